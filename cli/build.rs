@@ -4,7 +4,7 @@ use std::env;
 use std::path::PathBuf;
 use std::process::Command;
 
-const GUESTS: [&str; 2] = ["wrapper", "primes"];
+const EMBEDDED_PROGRAMS: [&str; 2] = ["wrapper", "primes"];
 
 fn main() {
     let variable = |name| env::var(name).unwrap_or_else(|_| panic!("cargo sets {name}"));
@@ -13,7 +13,7 @@ fn main() {
     let build = |flags: &str| {
         let mut cargo = Command::new(variable("CARGO"));
         cargo.args(["build", "--bins", "--profile", "guest", "--target", &target, "--target-dir"]).arg(&folder);
-        cargo.args(GUESTS.map(|guest| format!("--package=muster-{guest}")));
+        cargo.args(EMBEDDED_PROGRAMS.map(|guest| format!("--package=muster-{guest}")));
         // Flags meant for this machine, or for clippy, must not apply to programs that run on other machines.
         cargo.env("CARGO_ENCODED_RUSTFLAGS", flags).env_remove("RUSTC_WORKSPACE_WRAPPER").env_remove("CLIPPY_ARGS");
         cargo.env("CARGO_BUILD_BUILD_DIR", &folder).status().is_ok_and(|status| status.success())
@@ -26,7 +26,7 @@ fn main() {
             println!("cargo::warning=no static C library was found, so the wrapper needs a glibc as new as this one");
         }
     }
-    for guest in GUESTS {
+    for guest in EMBEDDED_PROGRAMS {
         let program = folder.join(&target).join("guest").join(format!("muster-{guest}"));
         println!("cargo::rustc-env=MUSTER_{}={}", guest.to_uppercase(), program.display());
         println!("cargo::rerun-if-changed=../{guest}");

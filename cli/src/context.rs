@@ -1,6 +1,6 @@
 //! What every command shares: the project, the output, logging and signal handling.
 
-use crate::desk::Desk;
+use crate::desk::ProjectClient;
 use crate::output::{self, Output};
 use crate::remote::Remote;
 use anyhow::{Result, ensure};
@@ -33,14 +33,14 @@ impl Context {
     }
 
     pub(crate) async fn project(&self) -> Result<&Arc<Project>> {
-        self.opened(Project::open(&self.folder, |notice| output::note(format_args!("note: {notice}")))).await
+        self.get_or_open(Project::open(&self.folder, |notice| output::note(format_args!("note: {notice}")))).await
     }
 
     pub(crate) async fn project_once_reachable(&self) -> Result<&Arc<Project>> {
-        self.opened(Project::open_patiently(&self.folder)).await
+        self.get_or_open(Project::open_when_available(&self.folder)).await
     }
 
-    async fn opened(&self, opening: impl Future<Output = Result<Arc<Project>>>) -> Result<&Arc<Project>> {
+    async fn get_or_open(&self, opening: impl Future<Output = Result<Arc<Project>>>) -> Result<&Arc<Project>> {
         ensure!(
             self.server.is_none(),
             "only submit, batch and shares work with --server or MUSTER_SERVER; for a project on this machine, name its folder with -C DIR"
@@ -57,21 +57,21 @@ impl Context {
         find_batch(self.project().await?, &self.operator(None).await?, id).await
     }
 
-    pub(crate) async fn desk(&self, submitter: Option<&str>) -> Result<Desk> {
+    pub(crate) async fn client(&self, submitter: Option<&str>) -> Result<ProjectClient> {
         if let Some(url) = &self.server {
             ensure!(submitter.is_none(), "with --server, the token says who submits; leave out --as");
-            return Ok(Desk::Remote(Remote::new(url)?));
+            return Ok(ProjectClient::Remote(Remote::new(url)?));
         }
         ensure!(
             self.folder != Path::new(".") || Path::new(muster_config::CONFIG_FILE).exists(),
             "this folder is not a muster project; name one with -C DIR, or a remote one with --server URL and MUSTER_TOKEN"
         );
-        Ok(Desk::Local(self.project().await?.clone(), self.operator(submitter).await?))
+        Ok(ProjectClient::Local(self.project().await?.clone(), self.operator(submitter).await?))
     }
 
     /// The start of a command line that the user can paste to work on this project.
-    pub(crate) fn muster(&self) -> String {
-        self.server.as_ref().map_or_else(|| muster_in(&self.folder), |url| format!("muster --server {url}"))
+    pub(crate) fn command_prefix(&self) -> String {
+        self.server.as_ref().map_or_else(|| command_prefix_for(&self.folder), |url| format!("muster --server {url}"))
     }
 
     pub(crate) async fn close(&self) {
@@ -81,7 +81,7 @@ impl Context {
     }
 }
 
-pub(crate) fn muster_in(folder: &Path) -> String {
+pub(crate) fn command_prefix_for(folder: &Path) -> String {
     let is_redirected = ["MUSTER_PROJECT", "MUSTER_SERVER"].iter().any(|name| std::env::var_os(name).is_some());
     match folder == Path::new(".") && !is_redirected {
         true => "muster".into(),

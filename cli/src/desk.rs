@@ -8,7 +8,7 @@ use bytes::Bytes;
 use futures::stream::BoxStream;
 use muster_db::Submitter;
 use muster_project::operations::{
-    BatchDetails, BatchSummary, FetchedOutput, FetchedPage, Forecast, Order, Rerun, RetrySelection, ShareRow,
+    BatchDetails, BatchSummary, FetchedOutput, FetchedPage, Forecast, SubmitRequest, RetryOutcome, RetrySelection, ShareRow,
     find_batch,
 };
 use muster_project::storage::{StorageUse, storage_use};
@@ -19,13 +19,13 @@ use serde_json::{Value, json};
 use std::sync::Arc;
 
 /// A client of a project: either a local project with the acting submitter, or a remote server's API.
-pub(crate) enum Desk {
+pub(crate) enum ProjectClient {
     Local(Arc<Project>, Submitter),
     Remote(Remote),
 }
 
-impl Desk {
-    pub(crate) async fn submit(&self, request: Order) -> Result<Vec<Forecast>> {
+impl ProjectClient {
+    pub(crate) async fn submit(&self, request: SubmitRequest) -> Result<Vec<Forecast>> {
         match self {
             Self::Local(project, submitter) => {
                 let bar = progress::bar("Submitting", 0);
@@ -93,7 +93,7 @@ impl Desk {
         }
     }
 
-    pub(crate) async fn retry(&self, id: BatchId, selection: &RetrySelection) -> Result<Rerun> {
+    pub(crate) async fn retry(&self, id: BatchId, selection: &RetrySelection) -> Result<RetryOutcome> {
         match self {
             Self::Local(project, submitter) => {
                 operations::retry(project, submitter, &find_batch(project, submitter, id).await?, selection).await
@@ -104,7 +104,7 @@ impl Desk {
 
     pub(crate) async fn tasks(&self, id: BatchId, from: u64) -> Result<FetchedPage> {
         match self {
-            Self::Local(project, _) => operations::tasks_from(project, id, from).await,
+            Self::Local(project, _) => operations::fetch_page(project, id, from).await,
             Self::Remote(server) => server.get(&format!("batches/{id}/tasks?from={from}")).await,
         }
     }
@@ -126,7 +126,7 @@ impl Desk {
         }
     }
 
-    pub(crate) async fn collect(&self, id: BatchId, tasks: &[u64], delete: bool) -> Result<()> {
+    pub(crate) async fn mark_fetched(&self, id: BatchId, tasks: &[u64], delete: bool) -> Result<()> {
         match self {
             Self::Local(project, submitter) => {
                 operations::mark_fetched(project, submitter, &find_batch(project, submitter, id).await?, tasks, delete)

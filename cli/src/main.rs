@@ -23,7 +23,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// The limit on blocking threads, which run rounds, workers, SQLite and file I/O. Each thread takes megabytes, and a
 /// burst of small files would otherwise start hundreds.
-const MOST_THREADS: usize = 64;
+const MAX_BLOCKING_THREADS: usize = 64;
 /// The limit on tokio's worker threads. A cluster's login node has hundreds of cores, but allows a process little
 /// address space and few threads.
 const MAX_WORKER_THREADS: usize = 32;
@@ -52,7 +52,7 @@ struct Arguments {
 /// Returns the definition of every command and option, for parsing, completions and manual pages.
 fn definition() -> clap::Command {
     let version = format!("{} (stored format {})", env!("CARGO_PKG_VERSION"), muster_db::MIGRATIONS.len());
-    help::laid_out(with_switches(Arguments::command().long_version(version)))
+    help::with_layout(with_switches(Arguments::command().long_version(version)))
 }
 
 /// Lets `--beta` turn a setting on, and `--beta=false` off, for every option whose value is called `BOOL`.
@@ -69,7 +69,7 @@ fn main() -> std::io::Result<ExitCode> {
     Ok(tokio::runtime::Builder::new_multi_thread()
         .worker_threads(cores.min(MAX_WORKER_THREADS))
         .enable_all()
-        .max_blocking_threads(MOST_THREADS)
+        .max_blocking_threads(MAX_BLOCKING_THREADS)
         .build()?
         .block_on(run()))
 }
@@ -98,7 +98,7 @@ async fn run() -> ExitCode {
     };
     match outcome.await {
         Ok(()) => ExitCode::SUCCESS,
-        Err(error) if error.is::<output::ReaderLeft>() => ExitCode::SUCCESS,
+        Err(error) if error.is::<output::StdoutClosed>() => ExitCode::SUCCESS,
         Err(error) => {
             output::note(format_args!("error: {error:#}"));
             ExitCode::FAILURE

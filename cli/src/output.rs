@@ -1,7 +1,7 @@
 //! Results go to stdout, as text or JSON. Progress, advice and errors go to stderr.
 
 use anyhow::Result;
-pub(crate) use muster_protocol::words::{counted, harmless};
+pub(crate) use muster_protocol::words::{counted, without_control_chars};
 use serde_json::Value;
 use std::fmt::{self, Display};
 use std::io::{self, Write};
@@ -13,15 +13,15 @@ pub(crate) struct Output {
 
 /// The error for a stdout pipe that its reader has closed, as `head` does. The command still exits with success.
 #[derive(Debug)]
-pub(crate) struct ReaderLeft;
+pub(crate) struct StdoutClosed;
 
-impl Display for ReaderLeft {
+impl Display for StdoutClosed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("standard output was closed by its reader")
     }
 }
 
-impl std::error::Error for ReaderLeft {}
+impl std::error::Error for StdoutClosed {}
 
 impl Output {
     pub(crate) fn result(self, object: Value, text: impl Display) -> Result<()> {
@@ -53,7 +53,7 @@ impl Output {
 
 fn print(text: impl Display) -> Result<()> {
     match writeln!(io::stdout().lock(), "{text}") {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(ReaderLeft.into()),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(StdoutClosed.into()),
         written => Ok(written?),
     }
 }
@@ -99,12 +99,12 @@ fn cell(value: &Value) -> String {
     match value {
         Value::Null => "-".into(),
         Value::Bool(yes) => if *yes { "yes" } else { "no" }.into(),
-        Value::String(text) => harmless(text),
+        Value::String(text) => without_control_chars(text),
         Value::Number(number) if number.is_f64() => credit(number.as_f64().unwrap_or_default()),
         Value::Object(pairs) if pairs.is_empty() => "-".into(),
         Value::Object(pairs) => pairs
             .iter()
-            .map(|(name, count)| format!("{} {}", cell(count), harmless(name)))
+            .map(|(name, count)| format!("{} {}", cell(count), without_control_chars(name)))
             .collect::<Vec<_>>()
             .join(", "),
         Value::Array(items) => items.iter().map(cell).collect::<Vec<_>>().join(", "),

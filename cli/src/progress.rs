@@ -4,7 +4,7 @@ use crate::output::note;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-const LEAST_SECONDS_PER_LINE: u64 = 2;
+const MIN_LOG_INTERVAL_SECONDS: u64 = 2;
 
 /// Returns a progress bar that shows only on a terminal and disappears when dropped.
 pub(crate) fn bar(verb: &'static str, length: u64) -> ProgressBar {
@@ -16,15 +16,15 @@ pub(crate) fn bar(verb: &'static str, length: u64) -> ProgressBar {
 /// A progress bar that prints occasional lines instead when there is no terminal, as under cron.
 pub(crate) struct Progress {
     pub(crate) bar: ProgressBar,
-    next_line: AtomicU64,
+    next_log_seconds: AtomicU64,
 }
 
 impl Progress {
     pub(crate) fn new(verb: &'static str) -> Progress {
-        Progress { bar: bar(verb, 0), next_line: LEAST_SECONDS_PER_LINE.into() }
+        Progress { bar: bar(verb, 0), next_log_seconds: MIN_LOG_INTERVAL_SECONDS.into() }
     }
 
-    pub(crate) fn reach(&self, unit: &'static str, done: u64, total: u64) {
+    pub(crate) fn set_position(&self, unit: &'static str, done: u64, total: u64) {
         self.bar.update(|state| _ = (state.set_len(total), state.set_pos(done)));
         self.bar.set_message(unit);
         self.log_if_due();
@@ -38,9 +38,9 @@ impl Progress {
     fn log_if_due(&self) {
         let bar = &self.bar;
         let seconds = self.bar.elapsed().as_secs();
-        if seconds >= self.next_line.load(Ordering::Relaxed) && bar.is_hidden() {
+        if seconds >= self.next_log_seconds.load(Ordering::Relaxed) && bar.is_hidden() {
             // The interval between lines grows, so that a long operation does not fill a log.
-            self.next_line.store(seconds + LEAST_SECONDS_PER_LINE.max(seconds / 4), Ordering::Relaxed);
+            self.next_log_seconds.store(seconds + MIN_LOG_INTERVAL_SECONDS.max(seconds / 4), Ordering::Relaxed);
             let line =
                 format!("{}: {} of {} {}", bar.prefix(), bar.position(), bar.length().unwrap_or(0), bar.message());
             note(line.trim_end());

@@ -1,13 +1,13 @@
 //! A client of a project's API. Every call is safe to repeat, and is retried when the network or the server fails.
 
-use crate::output::{self, harmless};
+use crate::output::{self, without_control_chars};
 use crate::progress;
 use anyhow::{Context, Result, anyhow, bail};
 use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use muster_project::files::Hasher;
-use muster_project::operations::{Forecast, Order, Source};
+use muster_project::operations::{Forecast, SubmitRequest, FileSource};
 use muster_protocol::MasterUrl;
 use muster_protocol::files::Download;
 use reqwest::{Client, ClientBuilder, Method, RequestBuilder, Response, StatusCode, Url};
@@ -17,9 +17,9 @@ use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-const PAUSES: [u64; 4] = [1, 2, 4, 8];
-const CONNECTING: Duration = Duration::from_secs(20);
-const UPLOADS_AT_ONCE: usize = 4;
+const RETRY_DELAYS_SECONDS: [u64; 4] = [1, 2, 4, 8];
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+const MAX_CONCURRENT_UPLOADS: usize = 4;
 const DIGESTS_PER_CALL: usize = 1000;
 
 pub(crate) struct Remote {
@@ -30,7 +30,7 @@ pub(crate) struct Remote {
 
 pub(crate) fn client_for(url: &MasterUrl) -> ClientBuilder {
     muster_project::certificate::install_tls();
-    let builder = Client::builder().connect_timeout(CONNECTING).redirect(reqwest::redirect::Policy::none());
+    let builder = Client::builder().connect_timeout(CONNECT_TIMEOUT).redirect(reqwest::redirect::Policy::none());
     // Plain HTTP must work on a machine that has no certificates.
     if url.as_str().starts_with("https:") { builder } else { builder.tls_certs_only([]) }
 }
@@ -80,7 +80,7 @@ impl Remote {
 
     /// Submits an order. Uploads only the inputs that the project lacks, normally after a dry run has accepted the
     /// order.
-    pub(crate) async fn submit(&self, mut request: Order) -> Result<Vec<Forecast>> {
+    pub(crate) async fn submit(&self, mut request: SubmitRequest) -> Result<Vec<Forecast>> {
         let mut sources = BTreeMap::new();
         let mut sizes = BTreeMap::new();
         for file in request
@@ -89,7 +89,7 @@ impl Remote {
             .flat_map(|submission| submission.inputs.iter_mut().chain(&mut submission.each))
         {
             file.check("input")?;
-            let Download { sha256, size, .. } = Hasher::of(file.source.pieces().await?).await?.describe("");
+            let Download { sha256, size, .. } = Hasher::of(file.source.open_stream().await?).await?.describe("");
             sizes.insert(sha256.clone(), size);
             let stored = file.source.stored_as(sha256.clone());
             sources.insert(sha256, std::mem::replace(&mut file.source, stored));
@@ -115,10 +115,10 @@ impl Remote {
         }
         let bar = progress::bar("Uploading", missing.len() as u64);
         let uploads = missing.iter().filter_map(|sha256| Some(self.upload(sha256, sources.get(sha256)?)));
-        stream::iter(uploads).buffer_unordered(UPLOADS_AT_ONCE).inspect(|_| bar.inc(1)).try_collect::<()>().await?;
+        stream::iter(uploads).buffer_unordered(MAX_CONCURRENT_UPLOADS).inspect(|_| bar.inc(1)).try_collect::<()>().await?;
         drop(bar);
         let key = request.key.get_or_insert_with(|| format!("{:032x}", rand::random::<u128>())).clone();
-        self.post("batches", &request).await.map_err(|error| match error.is::<Unanswered>() && !request.dry_run {
+        self.post("batches", &request).await.map_err(|error| match error.is::<RetriesExhausted>() && !request.dry_run {
             true => error.context(format!(
                 "the batch may have been made; to make it only once, run this again with --key {key}"
             )),
@@ -126,10 +126,10 @@ impl Remote {
         })
     }
 
-    async fn upload(&self, sha256: &str, source: &Source) -> Result<()> {
+    async fn upload(&self, sha256: &str, source: &FileSource) -> Result<()> {
         let url = self.api.join(&format!("files/{sha256}"))?;
         let request =
-            async || Ok(self.client.put(url.clone()).body(reqwest::Body::wrap_stream(source.pieces().await?)));
+            async || Ok(self.client.put(url.clone()).body(reqwest::Body::wrap_stream(source.open_stream().await?)));
         self.call(request, Response::json)
             .await
             .with_context(|| format!("cannot upload {}", source.origin().unwrap_or_default()))
@@ -140,7 +140,7 @@ impl Remote {
         request: impl AsyncFn() -> Result<RequestBuilder>,
         read: impl AsyncFn(Response) -> reqwest::Result<T>,
     ) -> Result<T> {
-        let mut delays = PAUSES.into_iter();
+        let mut delays = RETRY_DELAYS_SECONDS.into_iter();
         loop {
             let error = match request().await?.bearer_auth(&self.token).send().await {
                 Ok(response) if response.status().is_success() => match read(response).await {
@@ -149,19 +149,19 @@ impl Remote {
                 },
                 // A 500 with a fault id is the server's way of saying that a retry will not help.
                 Ok(response) if response.status() == 500 && response.headers().contains_key("muster-fault") => {
-                    return Err(self.problem(response).await);
+                    return Err(self.read_error(response).await);
                 }
-                Ok(response) if may_pass(response.status()) => self.problem(response).await,
-                Ok(response) => return Err(self.problem(response).await),
+                Ok(response) if is_retryable(response.status()) => self.read_error(response).await,
+                Ok(response) => return Err(self.read_error(response).await),
                 Err(error) => anyhow!(error.without_url()),
             };
-            let Some(delay) = delays.next() else { return Err(error.context(Unanswered(self.api.clone()))) };
+            let Some(delay) = delays.next() else { return Err(error.context(RetriesExhausted(self.api.clone()))) };
             output::warn([format!("{}; trying again in {delay} s", error.root_cause())]);
             tokio::time::sleep(Duration::from_secs(delay)).await;
         }
     }
 
-    async fn problem(&self, response: Response) -> anyhow::Error {
+    async fn read_error(&self, response: Response) -> anyhow::Error {
         let status = response.status();
         let body = response.json::<Value>().await.unwrap_or_default();
         let not_a_muster_api = || {
@@ -170,20 +170,20 @@ impl Remote {
                 self.api
             )
         };
-        anyhow!(body["error"].as_str().map_or_else(not_a_muster_api, harmless))
+        anyhow!(body["error"].as_str().map_or_else(not_a_muster_api, without_control_chars))
     }
 }
 
 /// Whether a call that got `status` is worth retrying. A full disk will not clear in the few seconds that retries last.
-fn may_pass(status: StatusCode) -> bool {
+fn is_retryable(status: StatusCode) -> bool {
     status.is_server_error() && status != StatusCode::INSUFFICIENT_STORAGE
 }
 
 /// The error context for a call that still failed after every retry.
 #[derive(Debug)]
-struct Unanswered(Url);
+struct RetriesExhausted(Url);
 
-impl std::fmt::Display for Unanswered {
+impl std::fmt::Display for RetriesExhausted {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{} does not respond", self.0)
     }

@@ -1,14 +1,14 @@
 //! Reads the whole of `config.xml`. An absent option has the same default as in BOINC.
 
 use crate::daemons::{Daemon, LISTS};
-use crate::element::Element;
-use crate::options::Options;
-use crate::{Capacity, Diagnostics, Dispatch, Export, Gate, Logging, Reliability, Resources, Sharing, Site, Upkeep};
+use crate::element::ConfigElement;
+use crate::options::OptionReader;
+use crate::{CapacityConfig, Diagnostics, DispatchConfig, ExportConfig, HostFilterConfig, LoggingConfig, ReliabilityConfig, ResourceConfig, FairShareConfig, SiteConfig, MaintenanceConfig};
 use muster_protocol::MasterUrl;
 use std::time::Duration;
 
 /// These options tune BOINC's processes and job cache, which muster does not have.
-const WITHOUT_EFFECT: &[&str] = &[
+const IGNORED_OPTIONS: &[&str] = &[
     "cache_md5_info",
     "feeder_query_size",
     "hr_allocate_slots",
@@ -19,8 +19,8 @@ const WITHOUT_EFFECT: &[&str] = &[
     "shmem_key",
     "shmem_work_items",
 ];
-const WEB_SIGN_UP: [&str; 2] = ["disable_web_account_creation", "no_web_account_creation"];
-const BOINC_PLACES: [&str; 8] =
+const WEB_SIGN_UP_OPTIONS: [&str; 2] = ["disable_web_account_creation", "no_web_account_creation"];
+const BOINC_LOCATION_OPTIONS: [&str; 8] =
     ["db_host", "db_name", "db_user", "db_passwd", "app_dir", "key_dir", "log_dir", "upload_dir"];
 
 const CLIENT_FLAGS: [&str; 4] = ["ended", "non_cpu_intensive", "strict_memory_bound", "verify_files_on_app_start"];
@@ -42,22 +42,22 @@ pub struct Config {
     pub issue_certificates: bool,
     pub require_certificates: bool,
 
-    pub next_call: Duration,
+    pub next_rpc_delay: Duration,
     pub maintenance_delay: Duration,
     /// Elements that every reply passes on to the client.
     pub client_flags: Vec<&'static str>,
-    pub trickles_down: bool,
+    pub send_trickles_down: bool,
 
-    pub site: Site,
-    pub capacity: Capacity,
-    pub gate: Gate,
-    pub dispatch: Dispatch,
-    pub reliability: Reliability,
-    pub logging: Logging,
-    pub resources: Resources,
-    pub sharing: Sharing,
-    pub upkeep: Upkeep,
-    pub export: Export,
+    pub site: SiteConfig,
+    pub capacity: CapacityConfig,
+    pub host_filter: HostFilterConfig,
+    pub dispatch: DispatchConfig,
+    pub reliability: ReliabilityConfig,
+    pub logging: LoggingConfig,
+    pub resources: ResourceConfig,
+    pub sharing: FairShareConfig,
+    pub maintenance: MaintenanceConfig,
+    pub export: ExportConfig,
     pub daemons: Vec<Daemon>,
 
     pub grace_period: Duration,
@@ -73,32 +73,32 @@ impl Config {
 
     pub fn read(text: &str, diagnostics: &mut Diagnostics) -> Option<Config> {
         let text = crate::upkeep::without_starter_period(text, diagnostics);
-        let top = &Element::read_inside(&text, "boinc", diagnostics)?;
+        let top = &ConfigElement::read_inside(&text, "boinc", diagnostics)?;
         let section = only_section(top, diagnostics)?;
         let lists = LISTS.map(|(list, _)| list);
         for other in top.children.iter().filter(|child| child.name != "config" && !lists.contains(&child.name.as_str()))
         {
             let problem = format!("<{}> is outside <config>, and muster does not act on it", other.name);
-            let fix = crate::nearest(&other.name, lists).map(|list| format!("did you mean <{list}>?"));
+            let fix = crate::closest_match(&other.name, lists).map(|list| format!("did you mean <{list}>?"));
             diagnostics.warning(
                 other.line,
                 problem,
                 fix.unwrap_or("remove it, or move it inside if it is an option".into()),
             );
         }
-        let mut options = Options::new(section, diagnostics);
+        let mut options = OptionReader::new(section, diagnostics);
         let config = Config::from_options(&mut options);
         // `<host>` is accepted here but read with the daemons, where it only says which of them may run on any server.
         options.take("host");
-        options.warn_of(&["max_jobs_in_progress"], &format!("move it to {}", crate::LIMITS_FILE));
-        options.warn_of(&WEB_SIGN_UP, "remove it; <invitation_required> limits who signs up");
-        options.warn_of(&BOINC_PLACES, "keep it while BOINC or `muster import` reads this file, and then remove it");
-        options.warn_of_the_rest(WITHOUT_EFFECT);
-        let daemons = Daemon::below(top, diagnostics);
+        options.warn_of_ignored(&["max_jobs_in_progress"], &format!("move it to {}", crate::LIMITS_FILE));
+        options.warn_of_ignored(&WEB_SIGN_UP_OPTIONS, "remove it; <invitation_required> limits who signs up");
+        options.warn_of_ignored(&BOINC_LOCATION_OPTIONS, "keep it while BOINC or `muster import` reads this file, and then remove it");
+        options.warn_of_unknown(IGNORED_OPTIONS);
+        let daemons = Daemon::read_lists(top, diagnostics);
         Some(Config { daemons, ..config? })
     }
 
-    fn from_options(options: &mut Options<'_, '_>) -> Option<Config> {
+    fn from_options(options: &mut OptionReader<'_, '_>) -> Option<Config> {
         let master_url = read_master_url(options);
         let grace_hours = options.number("grace_period_hours", 0.0..=8760.0).unwrap_or(0.0);
         let report_limits = ["report_max", "max_results_accepted"].map(|name| options.count(name, 0..=u32::MAX));
@@ -107,7 +107,7 @@ impl Config {
         if require_certificates && !issue_certificates {
             let line = options.section.child("dont_generate_upload_certificates").map_or(0, |option| option.line);
             let problem = "tasks would carry no upload certificate, yet every upload would need one";
-            options.found.error(line, problem, "remove this option, or add <ignore_upload_certificates/>");
+            options.diagnostics.error(line, problem, "remove this option, or add <ignore_upload_certificates/>");
         }
         Some(Config {
             name: options.text("long_name").unwrap_or_else(|| "muster project".into()),
@@ -121,20 +121,20 @@ impl Config {
             default_quorum: options.count("default_quorum", 1..=100).unwrap_or(2),
             issue_certificates,
             require_certificates,
-            next_call: options.seconds("next_rpc_delay").unwrap_or_default(),
+            next_rpc_delay: options.seconds("next_rpc_delay").unwrap_or_default(),
             maintenance_delay: options.seconds("maintenance_delay").unwrap_or(Duration::from_secs(3600)),
             client_flags: CLIENT_FLAGS.into_iter().filter(|name| options.flag(name)).collect(),
-            trickles_down: options.flag("msg_to_host"),
-            site: Site::read(options),
-            capacity: Capacity::read(options),
-            gate: Gate::read(options),
-            dispatch: Dispatch::read(options),
-            reliability: Reliability::read(options),
-            logging: Logging::read(options),
-            resources: Resources::read(options),
-            sharing: Sharing::read(options),
-            upkeep: Upkeep::read(options),
-            export: Export::read(options),
+            send_trickles_down: options.flag("msg_to_host"),
+            site: SiteConfig::read(options),
+            capacity: CapacityConfig::read(options),
+            host_filter: HostFilterConfig::read(options),
+            dispatch: DispatchConfig::read(options),
+            reliability: ReliabilityConfig::read(options),
+            logging: LoggingConfig::read(options),
+            resources: ResourceConfig::read(options),
+            sharing: FairShareConfig::read(options),
+            maintenance: MaintenanceConfig::read(options),
+            export: ExportConfig::read(options),
             daemons: Vec::new(),
             grace_period: options
                 .seconds("report_grace_period")
@@ -146,13 +146,13 @@ impl Config {
     }
 }
 
-fn only_section<'a>(top: &'a Element, diagnostics: &mut Diagnostics) -> Option<&'a Element> {
+fn only_section<'a>(top: &'a ConfigElement, diagnostics: &mut Diagnostics) -> Option<&'a ConfigElement> {
     let mut sections = top.children.iter().filter(|child| child.name == "config");
     let first = sections.next();
     if let Some(second) = sections.next() {
         diagnostics.error(second.line, "this is a second <config>", "move its options into the first");
     } else if first.is_none() {
-        match top.children.iter().find(|child| crate::nearest(&child.name, ["config"]).is_some()) {
+        match top.children.iter().find(|child| crate::closest_match(&child.name, ["config"]).is_some()) {
             Some(near) => diagnostics.error(
                 near.line,
                 format!("the file has <{}> but no <config>", near.name),
@@ -168,14 +168,14 @@ fn only_section<'a>(top: &'a Element, diagnostics: &mut Diagnostics) -> Option<&
     first
 }
 
-fn read_master_url(options: &mut Options<'_, '_>) -> Option<MasterUrl> {
+fn read_master_url(options: &mut OptionReader<'_, '_>) -> Option<MasterUrl> {
     let Some(option) = options.take("master_url") else {
-        options.found.error(options.section.line, "<master_url> is missing", "add the address that clients attach to");
+        options.diagnostics.error(options.section.line, "<master_url> is missing", "add the address that clients attach to");
         return None;
     };
-    option.check_value(options.found);
+    option.check_value(options.diagnostics);
     let parsed = option.text().parse::<MasterUrl>();
-    parsed.map_err(|error| options.found.error(option.line, "<master_url> is unusable", error.to_string())).ok()
+    parsed.map_err(|error| options.diagnostics.error(option.line, "<master_url> is unusable", error.to_string())).ok()
 }
 
 #[cfg(test)]
@@ -250,7 +250,7 @@ mod tests {
     fn a_point_that_may_mark_thousands_is_not_read_in_silence() {
         let (config, diagnostics) =
             read("<next_rpc_delay>3.600</next_rpc_delay><grace_period_hours>1.125</grace_period_hours>");
-        assert_eq!(config.unwrap().next_call.as_millis(), 3600);
+        assert_eq!(config.unwrap().next_rpc_delay.as_millis(), 3600);
         assert!(
             matches!(&diagnostics[..], [only] if only.contains("is 3.600, which is read as 3.6;")),
             "{diagnostics:?}"
@@ -273,7 +273,7 @@ mod tests {
         assert!(read("<trusted_proxy>10.0.0.1, 10.0.0.2</trusted_proxy>").1[0].contains("repeat the option"));
         let proxies =
             read("<trusted_proxy>10.0.0.0/8</trusted_proxy><trusted_proxy>::1</trusted_proxy>").0.unwrap().site.proxies;
-        let known = ["10.2.3.4", "::ffff:10.0.0.1", "::1", "11.0.0.1"].map(|it| proxies.contain(it.parse().unwrap()));
+        let known = ["10.2.3.4", "::ffff:10.0.0.1", "::1", "11.0.0.1"].map(|it| proxies.contains(it.parse().unwrap()));
         assert_eq!(known, [true, true, true, false]);
     }
 

@@ -4,8 +4,8 @@ use muster_protocol::xml::shorten;
 use std::fmt;
 
 /// The maximum number of diagnostics of each severity in one file.
-pub(crate) const MOST_FINDINGS: usize = 200;
-const LONGEST_PROBLEM: usize = 500;
+pub(crate) const MAX_DIAGNOSTICS: usize = 200;
+const MAX_PROBLEM_BYTES: usize = 500;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Severity {
@@ -36,19 +36,19 @@ impl fmt::Display for Diagnostic {
 #[derive(Debug)]
 pub struct Diagnostics {
     file: String,
-    found: Vec<Diagnostic>,
+    items: Vec<Diagnostic>,
     /// The indexes in `found` of the diagnostics about unfilled placeholders.
     placeholders: Vec<usize>,
 }
 
 impl Diagnostics {
     pub fn new(file: String) -> Diagnostics {
-        Diagnostics { file, found: Vec::new(), placeholders: Vec::new() }
+        Diagnostics { file, items: Vec::new(), placeholders: Vec::new() }
     }
 
     /// Reports an error. If the line has an unfilled placeholder, the placeholder is reported as the cause instead.
     pub fn error(&mut self, line: usize, problem: impl Into<String>, fix: impl Into<String>) {
-        if line == 0 || !self.refuse_placeholder(line) {
+        if line == 0 || !self.escalate_placeholder(line) {
             self.push(Severity::Error, line, problem.into(), fix.into());
         }
     }
@@ -59,16 +59,16 @@ impl Diagnostics {
 
     /// Reports an unfilled placeholder. It is a warning, and becomes an error if its value turns out to be needed.
     pub(crate) fn placeholder(&mut self, line: usize, problem: String) {
-        let index = self.found.len();
+        let index = self.items.len();
         self.warning(line, problem, "replace it with its value, or put it in <![CDATA[ ]]> if you mean it literally");
-        self.placeholders.extend(self.found.get(index).filter(|diagnostic| diagnostic.line == line).map(|_| index));
+        self.placeholders.extend(self.items.get(index).filter(|diagnostic| diagnostic.line == line).map(|_| index));
     }
 
     /// Turns any placeholder warning on the line into an error. Returns false if the line has no placeholder.
-    pub(crate) fn refuse_placeholder(&mut self, line: usize) -> bool {
+    pub(crate) fn escalate_placeholder(&mut self, line: usize) -> bool {
         let indexes: Vec<_> =
-            self.placeholders.iter().copied().filter(|&index| self.found[index].line == line).collect();
-        indexes.iter().for_each(|&index| self.found[index].severity = Severity::Error);
+            self.placeholders.iter().copied().filter(|&index| self.items[index].line == line).collect();
+        indexes.iter().for_each(|&index| self.items[index].severity = Severity::Error);
         !indexes.is_empty()
     }
 
@@ -79,18 +79,18 @@ impl Diagnostics {
 
     fn push(&mut self, severity: Severity, line: usize, problem: String, fix: String) {
         let (line, problem, fix) = match self.iter().filter(|it| it.severity == severity).count() {
-            ..MOST_FINDINGS if problem.len() <= LONGEST_PROBLEM => (line, problem, fix),
-            ..MOST_FINDINGS => (line, format!("{}...", shorten(&problem, LONGEST_PROBLEM)), fix),
-            MOST_FINDINGS => {
-                (0, format!("the file has over {MOST_FINDINGS} such problems"), "fix them to see the rest".into())
+            ..MAX_DIAGNOSTICS if problem.len() <= MAX_PROBLEM_BYTES => (line, problem, fix),
+            ..MAX_DIAGNOSTICS => (line, format!("{}...", shorten(&problem, MAX_PROBLEM_BYTES)), fix),
+            MAX_DIAGNOSTICS => {
+                (0, format!("the file has over {MAX_DIAGNOSTICS} such problems"), "fix them to see the rest".into())
             }
             _ => return,
         };
-        self.found.push(Diagnostic { severity, file: self.file.clone(), line, problem, fix });
+        self.items.push(Diagnostic { severity, file: self.file.clone(), line, problem, fix });
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Diagnostic> {
-        self.found.iter()
+        self.items.iter()
     }
 
     pub fn has_errors(&self) -> bool {
@@ -108,7 +108,7 @@ impl fmt::Display for Diagnostics {
 impl std::error::Error for Diagnostics {}
 
 /// The name among `known` that `given` is probably a misspelling of.
-pub fn nearest<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+pub fn closest_match<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let max_distance = 1 + given.len() / 8;
     let given = given.to_lowercase();
     let candidates = known.into_iter().filter(|name| name.len().abs_diff(given.len()) <= max_distance);

@@ -1,13 +1,13 @@
 //! Reads files up to a size limit. This is the crate's only I/O.
 
-use crate::{Diagnostics, Undeclared, decode};
+use crate::{Diagnostics, UndeclaredEncoding, decode};
 use muster_protocol::units::size_text;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
 /// The size limit for a hand-written file, in bytes. The largest real files have some tens of kilobytes.
-pub const LARGEST_FILE: usize = 2 << 20;
+pub const MAX_CONFIG_FILE_BYTES: usize = 2 << 20;
 
 /// Reads a file with `read`. The diagnostics that come with a value are all warnings.
 pub fn load<T>(
@@ -15,8 +15,8 @@ pub fn load<T>(
     read: impl FnOnce(&str, &mut Diagnostics) -> Option<T>,
 ) -> Result<(T, Diagnostics), Diagnostics> {
     let mut diagnostics = Diagnostics::new(path.display().to_string());
-    let text = read_bytes(path, LARGEST_FILE, &mut diagnostics)
-        .and_then(|bytes| decode(&bytes, Undeclared::Latin1, &mut diagnostics));
+    let text = read_bytes(path, MAX_CONFIG_FILE_BYTES, &mut diagnostics)
+        .and_then(|bytes| decode(&bytes, UndeclaredEncoding::Latin1, &mut diagnostics));
     let value = text.and_then(|text| read(&text, &mut diagnostics));
     match value {
         Some(value) if !diagnostics.has_errors() => Ok((value, diagnostics)),
@@ -40,7 +40,7 @@ pub fn read_bytes(path: &Path, max_bytes: usize, diagnostics: &mut Diagnostics) 
 
 /// Reads a small file, such as a key or a certificate. The size limit keeps a wrong path from filling the memory.
 pub fn read_small(path: impl AsRef<Path>) -> io::Result<Vec<u8>> {
-    read_at_most(path.as_ref(), LARGEST_FILE)
+    read_at_most(path.as_ref(), MAX_CONFIG_FILE_BYTES)
 }
 
 pub fn read_small_text(path: impl AsRef<Path>) -> io::Result<String> {

@@ -1,12 +1,12 @@
 //! `db_dump_spec.xml`: which tables the statistics export has, and in which files.
 
-use crate::options::Options;
-use crate::{Diagnostics, Element};
+use crate::options::OptionReader;
+use crate::{Diagnostics, ConfigElement};
 use muster_protocol::names::is_plain;
 
 /// The names, without compression suffixes, of the files that an export has regardless of its spec.
-const RESERVED: [&str; 4] = ["tables.xml", "db_dump.xml", "user_work", "team_work"];
-const MOST_OUTPUTS: usize = 100;
+const RESERVED_NAMES: [&str; 4] = ["tables.xml", "db_dump.xml", "user_work", "team_work"];
+const MAX_OUTPUTS: usize = 100;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct DumpSpec {
@@ -21,9 +21,9 @@ pub struct DumpSpec {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct DumpFile {
-    pub table: Table,
+    pub table: DumpTable,
     pub name: String,
-    pub order: Order,
+    pub order: DumpOrder,
     pub compression: Compression,
     pub detail: bool,
     /// If set, the records are split over files that are numbered from 0.
@@ -31,7 +31,7 @@ pub struct DumpFile {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Table {
+pub enum DumpTable {
     Users,
     Teams,
     Hosts,
@@ -40,7 +40,7 @@ pub enum Table {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Order {
+pub enum DumpOrder {
     Id,
     TotalCredit,
     RecentCredit,
@@ -53,31 +53,31 @@ pub enum Compression {
     Zip,
 }
 
-const TABLES: &[(&str, Table)] = &[
-    ("user", Table::Users),
-    ("team", Table::Teams),
-    ("host", Table::Hosts),
-    ("user_deleted", Table::DeletedUsers),
-    ("host_deleted", Table::DeletedHosts),
+const TABLES: &[(&str, DumpTable)] = &[
+    ("user", DumpTable::Users),
+    ("team", DumpTable::Teams),
+    ("host", DumpTable::Hosts),
+    ("user_deleted", DumpTable::DeletedUsers),
+    ("host_deleted", DumpTable::DeletedHosts),
 ];
-const ORDERS: &[(&str, Order)] =
-    &[("id", Order::Id), ("total_credit", Order::TotalCredit), ("expavg_credit", Order::RecentCredit)];
+const ORDERS: &[(&str, DumpOrder)] =
+    &[("id", DumpOrder::Id), ("total_credit", DumpOrder::TotalCredit), ("expavg_credit", DumpOrder::RecentCredit)];
 const COMPRESSIONS: &[(&str, Compression)] =
     &[("gzip", Compression::Gzip), ("zip", Compression::Zip), ("none", Compression::None)];
 
 impl DumpSpec {
     pub const ROOT: &str = "boinc_db_dump_spec";
-    pub const USUAL: &str = include_str!("../starter/db_dump_spec.xml");
+    pub const DEFAULT_XML: &str = include_str!("../starter/db_dump_spec.xml");
 
     pub fn read(text: &str, diagnostics: &mut Diagnostics) -> Option<DumpSpec> {
-        let root = &Element::read_inside(text, DumpSpec::ROOT, diagnostics)?;
-        let mut options = Options::new(root, diagnostics);
+        let root = &ConfigElement::read_inside(text, DumpSpec::ROOT, diagnostics)?;
+        let mut options = OptionReader::new(root, diagnostics);
         if let Some(folder) = options
             .take("final_output_dir")
             .filter(|folder| !folder.text().trim_end_matches('/').ends_with("html/stats"))
         {
             let fix = "the export goes to the folder stats, or to `muster dump --out DIR`";
-            options.found.warning(folder.line, "muster does not act on <final_output_dir>", fix);
+            options.diagnostics.warning(folder.line, "muster does not act on <final_output_dir>", fix);
         }
         // BOINC runs the export in a folder just below the project's.
         let archive_folder =
@@ -89,7 +89,7 @@ impl DumpSpec {
             files: Vec::new(),
         };
         let enumerations = options.all("enumeration");
-        options.warn_of_the_rest(&["output_dir"]);
+        options.warn_of_unknown(&["output_dir"]);
         if enumerations.is_empty() {
             diagnostics.error(root.line, "the file has no <enumeration>", "add one for each table to export");
         }
@@ -102,31 +102,31 @@ impl DumpSpec {
     /// Whether an export by this spec may have written a file of this name.
     pub fn may_write(&self, name: &str) -> bool {
         let stem = name.strip_suffix(".gz").or(name.strip_suffix(".zip")).unwrap_or(name);
-        RESERVED.contains(&stem) || self.files.iter().any(|file| file.has_stem(stem))
+        RESERVED_NAMES.contains(&stem) || self.files.iter().any(|file| file.has_stem(stem))
     }
 
-    fn read_enumeration(&mut self, enumeration: &Element, diagnostics: &mut Diagnostics) -> Option<()> {
-        let mut options = Options::new(enumeration, diagnostics);
+    fn read_enumeration(&mut self, enumeration: &ConfigElement, diagnostics: &mut Diagnostics) -> Option<()> {
+        let mut options = OptionReader::new(enumeration, diagnostics);
         for needed in ["table", "filename", "output"].into_iter().filter(|name| enumeration.child(name).is_none()) {
-            options.found.error(enumeration.line, format!("this <enumeration> has no <{needed}>"), "add one");
+            options.diagnostics.error(enumeration.line, format!("this <enumeration> has no <{needed}>"), "add one");
         }
         let table = options.choice("table", TABLES);
-        let order = options.choice("sort", ORDERS).unwrap_or(Order::Id);
-        let is_free = |name: &str| is_plain(name) && !name.starts_with('.') && !RESERVED.contains(&name);
+        let order = options.choice("sort", ORDERS).unwrap_or(DumpOrder::Id);
+        let is_free = |name: &str| is_plain(name) && !name.starts_with('.') && !RESERVED_NAMES.contains(&name);
         let fix = "use letters, digits and . _ -, and a name that the export does not have already";
         let name = options.parsed("filename", fix, |name| is_free(name).then(|| name.to_owned()));
         let outputs = options.all("output");
-        options.warn_of_the_rest(&[]);
+        options.warn_of_unknown(&[]);
         for output in outputs {
-            if self.files.len() == MOST_OUTPUTS {
+            if self.files.len() == MAX_OUTPUTS {
                 diagnostics.error(
                     output.line,
-                    format!("there are more than {MOST_OUTPUTS} <output> elements"),
+                    format!("there are more than {MAX_OUTPUTS} <output> elements"),
                     "remove some",
                 );
                 return None;
             }
-            let mut options = Options::new(output, diagnostics);
+            let mut options = OptionReader::new(output, diagnostics);
             let file = DumpFile {
                 table: table?,
                 name: name.clone()?,
@@ -135,7 +135,7 @@ impl DumpSpec {
                 detail: options.flag("detail"),
                 records_per_file: options.count("recs_per_file", 0..=u32::MAX).filter(|&count| count > 0),
             };
-            options.warn_of_the_rest(&[]);
+            options.warn_of_unknown(&[]);
             let clashes = |other: &DumpFile| other.has_stem(&file.stem(0)) || file.has_stem(&other.stem(0));
             if self.files.iter().any(|other| other.compression == file.compression && clashes(other)) {
                 diagnostics.error(
@@ -185,9 +185,9 @@ mod tests {
              </enumeration>",
         );
         let spec = spec.unwrap();
-        let table = Table::Hosts;
+        let table = DumpTable::Hosts;
         let name = "top".into();
-        let order = Order::RecentCredit;
+        let order = DumpOrder::RecentCredit;
         let first =
             DumpFile { table, name, order, compression: Compression::Zip, detail: true, records_per_file: None };
         let second =

@@ -1,37 +1,37 @@
 //! Represents a hand-written XML file as a tree of elements with line numbers.
 
-use crate::number::{may_be_thousands, parse_number, parse_whole, spelling_advice};
+use crate::number::{may_be_thousands, parse_number, parse_integer, spelling_advice};
 use crate::{Diagnostics, Pattern, tree};
 use std::ops::RangeInclusive;
 
 #[derive(Debug, Default)]
-pub struct Element {
+pub struct ConfigElement {
     /// The element's name in lower case.
     pub name: String,
     pub line: usize,
-    pub children: Vec<Element>,
+    pub children: Vec<ConfigElement>,
     /// The text between the angle brackets of the start tag: the name as it was written, and any attributes.
     pub(crate) tag: String,
     pub(crate) text: String,
     pub(crate) placeholder: Option<String>,
 }
 
-impl Element {
+impl ConfigElement {
     /// Parses a file into a nameless element whose children are the file's top-level elements.
-    pub fn read(source: &str, diagnostics: &mut Diagnostics) -> Option<Element> {
+    pub fn read(source: &str, diagnostics: &mut Diagnostics) -> Option<ConfigElement> {
         tree::read(source, diagnostics)
     }
 
-    /// Like [`Element::read`], for a file whose `root` element is optional. The children are the elements both inside
+    /// Like [`ConfigElement::read`], for a file whose `root` element is optional. The children are the elements both inside
     /// and beside `root`.
-    pub fn read_inside(source: &str, root: &str, diagnostics: &mut Diagnostics) -> Option<Element> {
-        let mut file = Element::read(source, diagnostics)?;
+    pub fn read_inside(source: &str, root: &str, diagnostics: &mut Diagnostics) -> Option<ConfigElement> {
+        let mut file = ConfigElement::read(source, diagnostics)?;
         for child in std::mem::take(&mut file.children) {
             if child.name == root {
-                child.warn_of_loose_text(diagnostics);
+                child.warn_of_stray_text(diagnostics);
                 file.line = child.line;
                 file.children.extend(child.children);
-            } else if !child.children.is_empty() && crate::nearest(&child.name, [root]).is_some() {
+            } else if !child.children.is_empty() && crate::closest_match(&child.name, [root]).is_some() {
                 // If a misspelled root counted as an unknown option, the whole file would go unread with only a
                 // warning.
                 diagnostics.error(
@@ -52,7 +52,7 @@ impl Element {
         self.text.trim_matches(|c: char| c.is_whitespace() || ['\u{200b}', '\u{2060}', '\u{feff}'].contains(&c))
     }
 
-    pub fn child(&self, name: &str) -> Option<&Element> {
+    pub fn child(&self, name: &str) -> Option<&ConfigElement> {
         self.children.iter().find(|child| child.name == name)
     }
 
@@ -64,13 +64,13 @@ impl Element {
     pub(crate) fn number_in(&self, range: RangeInclusive<f64>, diagnostics: &mut Diagnostics) -> Option<f64> {
         let number = self.number().filter(|number| range.contains(number));
         match number {
-            Some(_) => self.warn_of_doubtful_point(diagnostics),
-            None => self.refuse(&format!("write a number from {} to {}", range.start(), range.end()), diagnostics),
+            Some(_) => self.warn_of_ambiguous_point(diagnostics),
+            None => self.report_invalid(&format!("write a number from {} to {}", range.start(), range.end()), diagnostics),
         }
         number
     }
 
-    pub(crate) fn warn_of_doubtful_point(&self, diagnostics: &mut Diagnostics) {
+    pub(crate) fn warn_of_ambiguous_point(&self, diagnostics: &mut Diagnostics) {
         if let Some(number) = self.number().filter(|_| may_be_thousands(self.text())) {
             let problem = format!("<{}> is {}, which is read as {number}", self.name, self.text());
             diagnostics.warning(
@@ -81,8 +81,8 @@ impl Element {
         }
     }
 
-    pub fn whole(&self) -> Option<i64> {
-        parse_whole(self.text())
+    pub fn integer(&self) -> Option<i64> {
+        parse_integer(self.text())
     }
 
     /// Reads the element as a flag. An empty element is on. Words give `None`, because BOINC reads `true` as off.
@@ -103,7 +103,7 @@ impl Element {
     }
 
     /// Reports the element's value as invalid.
-    pub fn refuse(&self, fix: &str, diagnostics: &mut Diagnostics) {
+    pub fn report_invalid(&self, fix: &str, diagnostics: &mut Diagnostics) {
         let fix = spelling_advice(self.text()).map_or(fix.into(), |advice| format!("{advice}; {fix}"));
         diagnostics.error(self.line, format!("<{}> cannot be {:?}", self.name, self.text()), fix);
     }
@@ -116,12 +116,12 @@ impl Element {
         }
         // In a command, the placeholder may be meant for a shell to expand.
         if self.placeholder.is_some() && !["cmd", "command_line"].contains(&self.name.as_str()) {
-            diagnostics.refuse_placeholder(self.line);
+            diagnostics.escalate_placeholder(self.line);
         }
     }
 
     /// Warns of text in an element that should hold only other elements. A line that starts with `#` is not a comment.
-    pub fn warn_of_loose_text(&self, diagnostics: &mut Diagnostics) {
+    pub fn warn_of_stray_text(&self, diagnostics: &mut Diagnostics) {
         if let Some(text) = self.text().lines().next().filter(|_| self.placeholder.is_none()) {
             let holder = if self.name.is_empty() { "the file".into() } else { format!("<{}>", self.name) };
             let problem = format!("{holder} contains stray text, {:?}, which is ignored", text.trim());

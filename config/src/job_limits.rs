@@ -1,50 +1,50 @@
 //! Reads `config_aux.xml`, which limits the instances that a host may have in progress, in total and for each app.
 
 use crate::Diagnostics;
-use crate::element::Element;
-use crate::options::Options;
+use crate::element::ConfigElement;
+use crate::options::OptionReader;
 use std::collections::BTreeMap;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct JobLimits {
-    pub project: Limits,
+    pub project: InProgressLimits,
     /// Each app's limits, by app name.
-    pub apps: BTreeMap<String, Limits>,
+    pub apps: BTreeMap<String, InProgressLimits>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Limits {
-    pub total: Option<Limit>,
-    pub cpu: Option<Limit>,
+pub struct InProgressLimits {
+    pub total: Option<InProgressLimit>,
+    pub cpu: Option<InProgressLimit>,
     /// A limit that applies to each type of coprocessor separately.
-    pub coprocessor: Option<Limit>,
+    pub coprocessor: Option<InProgressLimit>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Limit {
+pub struct InProgressLimit {
     /// Zero means no limit.
-    pub tasks: u32,
+    pub instances: u32,
     pub per_device: bool,
 }
 
 impl JobLimits {
     pub fn read(text: &str, diagnostics: &mut Diagnostics) -> Option<JobLimits> {
-        let top = &Element::read_inside(text, "config", diagnostics)?;
+        let top = &ConfigElement::read_inside(text, "config", diagnostics)?;
         if top.line == 0 && top.children.is_empty() {
             diagnostics.warning(0, "the file is empty, so it sets no limits", "check that it was saved, or remove it");
         }
-        let mut options = Options::new(top, diagnostics);
+        let mut options = OptionReader::new(top, diagnostics);
         let sections = options.all("max_jobs_in_progress");
-        options.warn_of_the_rest(&[]);
-        sections.iter().for_each(|section| section.warn_of_loose_text(diagnostics));
+        options.warn_of_unknown(&[]);
+        sections.iter().for_each(|section| section.warn_of_stray_text(diagnostics));
         let mut limits = JobLimits::default();
         let mut seen = BTreeMap::new();
         for scope in sections.iter().flat_map(|section| &section.children) {
-            let mut options = Options::new(scope, diagnostics);
-            let read = Limits::read(&mut options);
+            let mut options = OptionReader::new(scope, diagnostics);
+            let read = InProgressLimits::read(&mut options);
             let app = options.text("app_name");
             if let Some(line) = seen.insert((&scope.name, app.clone()), scope.line) {
-                options.found.error(
+                options.diagnostics.error(
                     scope.line,
                     format!("this <{}> repeats the one on line {line}", scope.name),
                     "merge them",
@@ -53,33 +53,33 @@ impl JobLimits {
             match (scope.name.as_str(), app) {
                 ("project", _) => limits.project = read,
                 ("app", Some(name)) => _ = limits.apps.insert(name, read),
-                ("app", None) => options.found.error(scope.line, "<app> names no app", "add <app_name>"),
+                ("app", None) => options.diagnostics.error(scope.line, "<app> names no app", "add <app_name>"),
                 (other, _) => {
-                    options.found.error(scope.line, format!("<{other}> is not allowed here"), "use <project> or <app>")
+                    options.diagnostics.error(scope.line, format!("<{other}> is not allowed here"), "use <project> or <app>")
                 }
             }
-            options.warn_of_the_rest(&[]);
+            options.warn_of_unknown(&[]);
         }
         Some(limits)
     }
 }
 
-impl Limits {
-    fn read(scope: &mut Options<'_, '_>) -> Limits {
+impl InProgressLimits {
+    fn read(scope: &mut OptionReader<'_, '_>) -> InProgressLimits {
         let mut limit = |name| {
             let element = scope.take(name)?;
-            let mut options = Options::new(element, scope.found);
+            let mut options = OptionReader::new(element, scope.diagnostics);
             if element.child("jobs").is_none() {
-                options.found.error(element.line, format!("<{name}> has no number"), "add <jobs>N</jobs>");
+                options.diagnostics.error(element.line, format!("<{name}> has no number"), "add <jobs>N</jobs>");
             }
             let tasks = options.count("jobs", 0..=u32::MAX);
             let per_device = options.flag("per_proc");
             if element.child("jobs").is_some() {
-                options.warn_of_the_rest(&[]);
+                options.warn_of_unknown(&[]);
             }
-            Some(Limit { tasks: tasks?, per_device })
+            Some(InProgressLimit { instances: tasks?, per_device })
         };
-        Limits { total: limit("total_limit"), cpu: limit("cpu_limit"), coprocessor: limit("gpu_limit") }
+        InProgressLimits { total: limit("total_limit"), cpu: limit("cpu_limit"), coprocessor: limit("gpu_limit") }
     }
 }
 
@@ -102,10 +102,10 @@ mod tests {
             "<project><gpu_limit><jobs>3</jobs><per_proc/></gpu_limit></project>
              <app><app_name>a</app_name><total_limit><jobs>1</jobs></total_limit></app>",
         );
-        assert_eq!((limits.project.coprocessor, diagnostics), (Some(Limit { tasks: 3, per_device: true }), vec![]));
+        assert_eq!((limits.project.coprocessor, diagnostics), (Some(InProgressLimit { instances: 3, per_device: true }), vec![]));
         assert_eq!(
             limits.apps["a"],
-            Limits { total: Some(Limit { tasks: 1, per_device: false }), ..Limits::default() }
+            InProgressLimits { total: Some(InProgressLimit { instances: 1, per_device: false }), ..InProgressLimits::default() }
         );
     }
 

@@ -1,24 +1,24 @@
 //! Parses numbers as people write them. An ambiguous spelling is rejected.
 
 /// Whole numbers up to this are exact as floats.
-const LARGEST_WHOLE: f64 = (1u64 << 53) as f64;
+const MAX_EXACT_INTEGER: f64 = (1u64 << 53) as f64;
 
 /// Parses forms such as `+5`, `5.`, `.5`, `1E3`, `0x10`, `1_000`, `1 000` and `1,000,000`. The result is always finite,
 /// and `010` is ten.
 pub(crate) fn parse_number(text: &str) -> Option<f64> {
-    let text: String = text.trim().chars().map(plain).collect();
+    let text: String = text.trim().chars().map(to_ascii).collect();
     let number = match text.strip_prefix("0x").or(text.strip_prefix("0X")) {
         Some(digits) => u64::from_str_radix(digits, 16).ok()? as f64,
-        None => text.parse().ok().or_else(|| ungrouped(&text)?.parse().ok())?,
+        None => text.parse().ok().or_else(|| strip_separators(&text)?.parse().ok())?,
     };
     // Adding zero takes the sign off -0.
     number.is_finite().then_some(number + 0.0)
 }
 
 /// Like `parse_number`, but accepts only whole numbers. `5.0` is five.
-pub(crate) fn parse_whole(text: &str) -> Option<i64> {
+pub(crate) fn parse_integer(text: &str) -> Option<i64> {
     let number = parse_number(text)
-        .filter(|number| number.fract() == 0.0 && number.abs() <= LARGEST_WHOLE && !may_be_thousands(text));
+        .filter(|number| number.fract() == 0.0 && number.abs() <= MAX_EXACT_INTEGER && !may_be_thousands(text));
     text.trim().parse().ok().or(number.map(|number| number as i64))
 }
 
@@ -45,7 +45,7 @@ pub(crate) fn may_be_thousands(text: &str) -> bool {
     })
 }
 
-fn plain(character: char) -> char {
+fn to_ascii(character: char) -> char {
     match character {
         '−' | '–' => '-',
         '’' => '\'',
@@ -57,7 +57,7 @@ fn plain(character: char) -> char {
 }
 
 /// Removes thousands separators. A single comma with no point after it may be a decimal comma, and gives `None`.
-fn ungrouped(text: &str) -> Option<String> {
+fn strip_separators(text: &str) -> Option<String> {
     let (whole, fraction) = text.split_at(text.find('.').unwrap_or(text.len()));
     let mark = whole.chars().find(|it| ['_', ' ', '\'', ','].contains(it))?;
     let groups: Vec<_> = whole.trim_start_matches(['+', '-']).split(mark).collect();
@@ -77,17 +77,17 @@ mod tests {
     fn every_spelling_gives_the_same_number() {
         for text in ["1000", "+1000", "01000", "1000.", "1000.000", "1E3", "1.0e+03", "0x3E8", "1_000", "1\u{202f}000"]
         {
-            assert_eq!(parse_whole(text), Some(1000), "{text}");
+            assert_eq!(parse_integer(text), Some(1000), "{text}");
         }
         let read = ["1,000,000", "1,000.5", "−１２", ".5", "1'000"].map(parse_number);
         assert_eq!(read, [1e6, 1000.5, -12.0, 0.5, 1000.0].map(Some));
-        assert_eq!(parse_whole("9223372036854775807"), Some(i64::MAX));
+        assert_eq!(parse_integer("9223372036854775807"), Some(i64::MAX));
     }
 
     #[test]
     fn what_could_mean_two_numbers_means_none() {
         for text in ["1,000", "0,5", "1.000", "3.600", "1.000,5", "5.000.000"] {
-            assert!(parse_whole(text).is_none() && spelling_advice(text).is_some(), "{text}");
+            assert!(parse_integer(text).is_none() && spelling_advice(text).is_some(), "{text}");
         }
         for text in ["", "1 2", "1\n000", "1,2,3", "nan", "inf", "1e999", "5 GB", "0x", "1.5.0"] {
             assert_eq!(parse_number(text), None, "{text}");

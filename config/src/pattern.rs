@@ -4,11 +4,11 @@ use regex_lite::{Regex, RegexBuilder};
 use std::iter::Peekable;
 use std::str::Chars;
 
-const LONGEST: usize = 4096;
-/// A compiled pattern may take this many bytes, plus `ROOM_FOR_EACH_BYTE` for each byte of its source. The limit is
+const MAX_PATTERN_BYTES: usize = 4096;
+/// A compiled pattern may take this many bytes, plus `COMPILED_BYTES_PER_SOURCE_BYTE` for each byte of its source. The limit is
 /// needed because nested repetition counts multiply.
-const ROOM: usize = 32 << 10;
-const ROOM_FOR_EACH_BYTE: usize = 256;
+const BASE_COMPILED_BYTES: usize = 32 << 10;
+const COMPILED_BYTES_PER_SOURCE_BYTE: usize = 256;
 
 /// A case-sensitive regular expression, which matches anywhere in a text unless it is anchored.
 #[derive(Clone, Debug)]
@@ -19,11 +19,11 @@ pub struct Pattern {
 
 impl Pattern {
     pub fn new(source: &str) -> Result<Pattern, String> {
-        if source.len() > LONGEST {
-            return Err(format!("is over {LONGEST} bytes long"));
+        if source.len() > MAX_PATTERN_BYTES {
+            return Err(format!("is over {MAX_PATTERN_BYTES} bytes long"));
         }
         let compile =
-            |native: String| RegexBuilder::new(&native).size_limit(ROOM + ROOM_FOR_EACH_BYTE * source.len()).build();
+            |native: String| RegexBuilder::new(&native).size_limit(BASE_COMPILED_BYTES + COMPILED_BYTES_PER_SOURCE_BYTE * source.len()).build();
         let compiled = translate(source).and_then(|native| compile(native).map_err(|error| error.to_string()));
         let compiled = compiled.map_err(|reason| format!("\"{source}\" is not a POSIX extended regex: {reason}"))?;
         Ok(Pattern { source: source.into(), compiled })
@@ -73,21 +73,21 @@ fn translate(source: &str) -> Result<String, String> {
                 out.push(c);
             }
             '|' | '^' | '$' | '.' => out.push(c),
-            '[' => bracket(&mut rest, &mut out)?,
+            '[' => translate_bracket(&mut rest, &mut out)?,
             '\\' => match rest.next().ok_or("it ends in a backslash")? {
                 // GNU's extensions, which both syntaxes have.
                 c @ ('w' | 'W' | 's' | 'S' | 'b' | 'B' | '<' | '>') => out.extend(['\\', c]),
                 'd' => return Err("\\d is not supported, so write [0-9]".into()),
                 c if c.is_ascii_alphanumeric() => return Err(format!("\\{c} is not supported")),
-                c => literal(c, &mut out),
+                c => push_literal(c, &mut out),
             },
-            c => literal(c, &mut out),
+            c => push_literal(c, &mut out),
         }
     }
     Ok(out)
 }
 
-fn bracket(rest: &mut Peekable<Chars<'_>>, out: &mut String) -> Result<(), String> {
+fn translate_bracket(rest: &mut Peekable<Chars<'_>>, out: &mut String) -> Result<(), String> {
     const CLASSES: &str = "alnum alpha blank cntrl digit graph lower print punct space upper xdigit";
     out.push('[');
     out.extend(rest.next_if_eq(&'^'));
@@ -101,18 +101,18 @@ fn bracket(rest: &mut Peekable<Chars<'_>>, out: &mut String) -> Result<(), Strin
                 let class = item.strip_prefix(':').and_then(|item| item.strip_suffix(':'));
                 match item.chars().collect::<Vec<_>>()[..] {
                     _ if CLASSES.split(' ').any(|known| class == Some(known)) => out.extend(["[", &item, "]"]),
-                    ['.', c, '.'] | ['=', c, '='] => literal(c, out),
+                    ['.', c, '.'] | ['=', c, '='] => push_literal(c, out),
                     _ => return Err(format!("[{item}] is not a class of characters")),
                 }
             }
-            c => literal(c, out),
+            c => push_literal(c, out),
         }
     }
     out.push(']');
     Ok(())
 }
 
-fn literal(c: char, out: &mut String) {
+fn push_literal(c: char, out: &mut String) {
     out.push_str(&format!("\\x{{{:x}}}", u32::from(c)));
 }
 

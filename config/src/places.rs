@@ -7,14 +7,14 @@ use regex_lite::{Captures, Regex};
 
 const COMMENT: &str = r"<!--.*?-->";
 /// The options that are always removed. They include the database passwords of an imported BOINC project.
-const NAMES: &str = "database_url|storage_url|db_passwd|replica_db_passwd";
+const REMOVED_OPTIONS: &str = "database_url|storage_url|db_passwd|replica_db_passwd";
 
 /// Rewrites `config.xml` with the given locations of the database and the file store.
-pub fn with_places(text: &str, database_url: Option<&str>, storage_url: Option<&str>) -> Option<String> {
+pub fn with_locations(text: &str, database_url: Option<&str>, storage_url: Option<&str>) -> Option<String> {
     with_options(text, (database_url, storage_url), &[], &[])
 }
 
-/// Like [`with_places`], but also removes the options whose names match a pattern in `dropped`, and sets the options in
+/// Like [`with_locations`], but also removes the options whose names match a pattern in `dropped`, and sets the options in
 /// `values`. No old database password remains, even in a comment. Returns `None` if the result does not parse back to
 /// the given locations.
 pub fn with_options(
@@ -24,7 +24,7 @@ pub fn with_options(
     values: &[(&str, String)],
 ) -> Option<String> {
     let names =
-        [NAMES].iter().chain(dropped).chain(values.iter().map(|(name, _)| name)).copied().collect::<Vec<_>>().join("|");
+        [REMOVED_OPTIONS].iter().chain(dropped).chain(values.iter().map(|(name, _)| name)).copied().collect::<Vec<_>>().join("|");
     let pattern = |source: &str| Regex::new(&format!("(?is){source}")).ok();
     let option = format!(r"<(?:{names})\s*(?:/>|>(?:[^<]|<!\[CDATA\[.*?\]\]>|{COMMENT})*</(?:{names})\s*>)");
     let passwords =
@@ -82,6 +82,6 @@ mod tests {
         <master_url>http://a.b/</master_url> <!-- <db_passwd></db_passwd> -->
         <storage_url>s3://b/p?a=$1&amp;b=2</storage_url>
     </config></boinc>";
-        assert_eq!(with_places(before, None, Some("s3://b/p?a=$1&b=2")).unwrap(), after);
+        assert_eq!(with_locations(before, None, Some("s3://b/p?a=$1&b=2")).unwrap(), after);
     }
 }

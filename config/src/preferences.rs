@@ -3,12 +3,12 @@
 
 use crate::number::spelling_advice;
 use crate::options::FLAG_FIX;
-use crate::{Diagnostics, Element, nearest};
+use crate::{Diagnostics, ConfigElement, closest_match};
 use muster_protocol::Resource;
 use quick_xml::escape::partial_escape;
 use std::sync::LazyLock;
 
-const LONGEST: usize = 60_000;
+const MAX_PREFERENCES_BYTES: usize = 60_000;
 const COUNTS: &[&str] = &["app_id", "max_cpus", "max_jobs", "no", "yes"];
 const NUMBERS: &[&str] = &[
     "disk_max_used_gb",
@@ -40,14 +40,14 @@ impl PreferencesFile {
             PreferencesFile::Project => "project_preferences",
             PreferencesFile::Computing => "global_preferences",
         };
-        let file = Element::read(text, diagnostics)?;
+        let file = ConfigElement::read(text, diagnostics)?;
         let mut inside = String::new();
         if let [only] = &file.children[..]
             && only.name == root
         {
-            only.warn_of_loose_text(diagnostics);
+            only.warn_of_stray_text(diagnostics);
             only.children.iter().for_each(|child| self.write(child, &mut inside, diagnostics));
-            if !inside.contains(root) && inside.len() < LONGEST {
+            if !inside.contains(root) && inside.len() < MAX_PREFERENCES_BYTES {
                 return Some(inside.trim_end().into());
             }
         }
@@ -61,21 +61,21 @@ impl PreferencesFile {
 
     /// Appends an element in normalised form. The readers of the stored XML understand no comments, only one letter
     /// case and only one spelling of a number.
-    fn write(self, element: &Element, xml: &mut String, diagnostics: &mut Diagnostics) {
+    fn write(self, element: &ConfigElement, xml: &mut String, diagnostics: &mut Diagnostics) {
         let (written, attributes) =
             element.tag.split_at(element.tag.find(char::is_whitespace).unwrap_or(element.tag.len()));
         let is_known = [&FLAGS[..], COUNTS, NUMBERS, OTHERS].iter().any(|names| names.contains(&element.name.as_str()));
         let name = if is_known || matches!(self, PreferencesFile::Computing) { &element.name } else { written };
-        let value = element.children.is_empty().then(|| value(element, diagnostics));
+        let value = element.children.is_empty().then(|| normalise_value(element, diagnostics));
         // An empty element is written as `<x/>`, because a client reads `<x></x>` as off.
         if value.as_deref() == Some("") && attributes.is_empty() {
             return xml.extend(["<", name, "/>\n"]);
         }
-        xml.extend(["<", name, &plain_attributes(name, attributes), ">"]);
+        xml.extend(["<", name, &normalise_attributes(name, attributes), ">"]);
         if let Some(value) = value {
             xml.push_str(&value);
         } else {
-            element.warn_of_loose_text(diagnostics);
+            element.warn_of_stray_text(diagnostics);
             xml.push('\n');
             element.children.iter().for_each(|child| self.write(child, xml, diagnostics));
         }
@@ -84,7 +84,7 @@ impl PreferencesFile {
 }
 
 /// Normalises attributes. A venue is recognised only in the exact form ` name="home"`.
-fn plain_attributes(element: &str, attributes: &str) -> String {
+fn normalise_attributes(element: &str, attributes: &str) -> String {
     match attributes.split_once('=') {
         Some((key, value)) if element == "venue" && key.trim().eq_ignore_ascii_case("name") => {
             let value = value.trim_start().trim_start_matches(['"', '\'']);
@@ -96,22 +96,22 @@ fn plain_attributes(element: &str, attributes: &str) -> String {
 
 /// Returns an element's normalised value. An unknown element may be meant for the client or a plan class, so it gets a
 /// warning only if its name or number looks misspelled.
-fn value(element: &Element, diagnostics: &mut Diagnostics) -> String {
+fn normalise_value(element: &ConfigElement, diagnostics: &mut Diagnostics) -> String {
     let name = element.name.as_str();
     let text = element.text();
     element.check_value(diagnostics);
     let (number, fix) = match () {
         () if FLAGS.contains(&name) => (element.flag().map(f64::from), FLAG_FIX),
         () if COUNTS.contains(&name) => {
-            (element.whole().and_then(|number| u32::try_from(number).ok()).map(f64::from), "write a whole number")
+            (element.integer().and_then(|number| u32::try_from(number).ok()).map(f64::from), "write a whole number")
         }
         () if NUMBERS.contains(&name) => {
-            element.warn_of_doubtful_point(diagnostics);
+            element.warn_of_ambiguous_point(diagnostics);
             (element.number().filter(|&number| number >= 0.0), "write a number from 0 up")
         }
         () => {
             let near =
-                nearest(name, [&FLAGS[..], COUNTS, NUMBERS].concat()).filter(|_| name.len() > 4 && name != "no_rsc");
+                closest_match(name, [&FLAGS[..], COUNTS, NUMBERS].concat()).filter(|_| name.len() > 4 && name != "no_rsc");
             if let Some(known) = near {
                 diagnostics.warning(
                     element.line,
@@ -129,7 +129,7 @@ fn value(element: &Element, diagnostics: &mut Diagnostics) -> String {
         }
     };
     if number.is_none() {
-        element.refuse(fix, diagnostics);
+        element.report_invalid(fix, diagnostics);
     }
     number.unwrap_or_default().to_string()
 }

@@ -1,8 +1,8 @@
 //! `project.xml`: the platforms and apps that a project is to have.
 
-use crate::number::parse_whole;
-use crate::options::Options;
-use crate::{Diagnostics, Element};
+use crate::number::parse_integer;
+use crate::options::OptionReader;
+use crate::{Diagnostics, ConfigElement};
 use muster_protocol::VersionNumber;
 use muster_protocol::names::{check_app_name, is_plain};
 use muster_protocol::platforms::ANONYMOUS;
@@ -10,13 +10,13 @@ use std::collections::HashMap;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct ProjectFile {
-    pub platforms: Vec<Listed>,
-    pub apps: Vec<Listed>,
+    pub platforms: Vec<ProjectFileEntry>,
+    pub apps: Vec<ProjectFileEntry>,
 }
 
 /// A platform or an app in `project.xml`. A field that is `None` leaves the stored value unchanged.
 #[derive(Debug, PartialEq)]
-pub struct Listed {
+pub struct ProjectFileEntry {
     pub name: String,
     pub title: Option<String>,
     /// An app's minimum version. Zero removes the limit.
@@ -27,11 +27,11 @@ impl ProjectFile {
     pub const ROOT: &str = "boinc";
 
     pub fn read(text: &str, diagnostics: &mut Diagnostics) -> Option<ProjectFile> {
-        let top = Element::read_inside(text, ProjectFile::ROOT, diagnostics)?;
-        let mut options = Options::new(&top, diagnostics);
+        let top = ConfigElement::read_inside(text, ProjectFile::ROOT, diagnostics)?;
+        let mut options = OptionReader::new(&top, diagnostics);
         let platforms = options.all("platform");
         let apps = options.all("app");
-        options.warn_of_the_rest(&[]);
+        options.warn_of_unknown(&[]);
         if platforms.is_empty() && apps.is_empty() {
             diagnostics.error(
                 top.line,
@@ -46,7 +46,7 @@ impl ProjectFile {
 }
 
 /// Reads a list of platforms or apps. As in BOINC, the later of two entries with the same name wins.
-fn read_all(elements: &[&Element], diagnostics: &mut Diagnostics) -> Vec<Listed> {
+fn read_all(elements: &[&ConfigElement], diagnostics: &mut Diagnostics) -> Vec<ProjectFileEntry> {
     let mut all = Vec::new();
     let mut positions = HashMap::new();
     for element in elements {
@@ -62,11 +62,11 @@ fn read_all(elements: &[&Element], diagnostics: &mut Diagnostics) -> Vec<Listed>
     all
 }
 
-fn read_one(element: &Element, diagnostics: &mut Diagnostics) -> Option<Listed> {
+fn read_one(element: &ConfigElement, diagnostics: &mut Diagnostics) -> Option<ProjectFileEntry> {
     let is_app = element.name == "app";
-    let mut options = Options::new(element, diagnostics);
+    let mut options = OptionReader::new(element, diagnostics);
     if element.child("name").is_none() {
-        options.found.error(element.line, format!("this <{}> has no name", element.name), "add <name>");
+        options.diagnostics.error(element.line, format!("this <{}> has no name", element.name), "add <name>");
     }
     let is_name = |name: &str| match is_app {
         true => check_app_name(name).is_ok(),
@@ -79,12 +79,12 @@ fn read_one(element: &Element, diagnostics: &mut Diagnostics) -> Option<Listed> 
     let name = options.parsed("name", fix, |name| is_name(name).then(|| name.to_owned()));
     let title = options.text("user_friendly_name").map(|it| it.split_whitespace().collect::<Vec<_>>().join(" "));
     let number =
-        |text: &str| parse_whole(text)?.try_into().ok().filter(|&number| number < 10_000_000).map(VersionNumber);
+        |text: &str| parse_integer(text)?.try_into().ok().filter(|&number| number < 10_000_000).map(VersionNumber);
     // Try the dotted form first, or 1.00 would be read as the whole number 1.
     let version = |text: &str| text.parse().ok().or_else(|| number(text));
     let min_version = is_app.then(|| options.parsed("min_version", "write 105 or 1.05 for version 1.05", version));
-    options.warn_of_the_rest(&[]);
-    Some(Listed { name: name?, title, min_version: min_version.flatten() })
+    options.warn_of_unknown(&[]);
+    Some(ProjectFileEntry { name: name?, title, min_version: min_version.flatten() })
 }
 
 #[cfg(test)]

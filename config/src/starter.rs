@@ -3,7 +3,7 @@
 use muster_protocol::MasterUrl;
 use quick_xml::escape::partial_escape;
 
-pub struct Starter {
+pub struct StarterConfig {
     pub master_url: MasterUrl,
     pub name: String,
     pub database_url: Option<String>,
@@ -12,7 +12,7 @@ pub struct Starter {
     pub trusted: bool,
 }
 
-impl Starter {
+impl StarterConfig {
     pub fn config_xml(&self) -> String {
         let optional = |name, value: &Option<String>, example| match value {
             Some(value) => format!("<{name}>{}</{name}>", partial_escape(value)),
@@ -38,7 +38,7 @@ mod tests {
     use crate::{Config, Diagnostics};
 
     fn check(trusted: bool) -> Config {
-        let starter = Starter {
+        let starter = StarterConfig {
             master_url: "http://a.b/".parse().unwrap(),
             name: "R&D <lab>".into(),
             database_url: Some("postgres://h/d?a=1&b=2".into()),
@@ -66,6 +66,6 @@ mod tests {
             (config.default_quorum, config.dispatch.one_per_user, config.dispatch.one_per_host),
             (1, false, true)
         );
-        assert_eq!((config.site.sign_up.closed, config.next_call.as_secs()), (true, 60));
+        assert_eq!((config.site.sign_up.closed, config.next_rpc_delay.as_secs()), (true, 60));
     }
 }

@@ -3,11 +3,11 @@
 use crate::Diagnostics;
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
-const RESAVE: &str = "save it as UTF-8";
+const RESAVE_FIX: &str = "save it as UTF-8";
 
 /// What to do with bytes that are not UTF-8, in a file that does not say what they are.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Undeclared {
+pub enum UndeclaredEncoding {
     /// Read the file as Latin-1, with a warning.
     Latin1,
     /// Report an error. This is for text that reaches a program, where a wrong guess would spoil results.
@@ -15,7 +15,7 @@ pub enum Undeclared {
 }
 
 /// Decodes a file to text, and normalises its line endings to `\n`.
-pub fn decode(bytes: &[u8], undeclared: Undeclared, diagnostics: &mut Diagnostics) -> Option<String> {
+pub fn decode(bytes: &[u8], undeclared: UndeclaredEncoding, diagnostics: &mut Diagnostics) -> Option<String> {
     let encoding = match (bytes, std::str::from_utf8(bytes)) {
         ([b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..], _) => {
             diagnostics.error(
@@ -30,32 +30,32 @@ pub fn decode(bytes: &[u8], undeclared: Undeclared, diagnostics: &mut Diagnostic
         // Valid UTF-8 overrides the declaration. Editors change a file's encoding without updating its declaration, and
         // other encodings do not form valid UTF-8 by chance.
         (_, Ok(_)) => UTF_8,
-        (_, Err(error)) => declared(bytes).or_else(|| guess(bytes, error.valid_up_to(), undeclared, diagnostics))?,
+        (_, Err(error)) => declared_encoding(bytes).or_else(|| guess_encoding(bytes, error.valid_up_to(), undeclared, diagnostics))?,
     };
     let Some(text) = encoding.decode_without_bom_handling_and_without_replacement(bytes) else {
-        diagnostics.error(0, format!("the file is not valid {}", encoding.name()), RESAVE);
+        diagnostics.error(0, format!("the file is not valid {}", encoding.name()), RESAVE_FIX);
         return None;
     };
     // U+FEFF is the byte order mark, and U+001A is DOS's end-of-file mark.
     let text = text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}').replace("\r\n", "\n").replace('\r', "\n");
     if let Some(at) = text.find('\0') {
-        diagnostics.error(line_at(text.as_bytes(), at), "the file contains a NUL byte, so it is not text", RESAVE);
+        diagnostics.error(line_at(text.as_bytes(), at), "the file contains a NUL byte, so it is not text", RESAVE_FIX);
         return None;
     }
     Some(text)
 }
 
 /// Returns the encoding that `<?xml encoding="..."?>` declares, unless it is a Unicode encoding.
-fn declared(bytes: &[u8]) -> Option<&'static Encoding> {
+fn declared_encoding(bytes: &[u8]) -> Option<&'static Encoding> {
     let head = bytes.trim_ascii_start().split(|&byte| byte == b'>').next()?;
     let head = std::str::from_utf8(head).ok()?.to_ascii_lowercase();
     let label = head.strip_prefix("<?xml")?.split_once("encoding")?.1.split(['"', '\'']).nth(1)?;
     Encoding::for_label_no_replacement(label.as_bytes()).filter(|encoding| encoding.output_encoding() != UTF_8)
 }
 
-fn guess(bytes: &[u8], at: usize, undeclared: Undeclared, diagnostics: &mut Diagnostics) -> Option<&'static Encoding> {
+fn guess_encoding(bytes: &[u8], at: usize, undeclared: UndeclaredEncoding, diagnostics: &mut Diagnostics) -> Option<&'static Encoding> {
     let line = line_at(bytes, at);
-    if undeclared == Undeclared::Refused || bytes.starts_with(b"\xef\xbb\xbf") {
+    if undeclared == UndeclaredEncoding::Refused || bytes.starts_with(b"\xef\xbb\xbf") {
         diagnostics.error(line, "this line has a character in an unknown encoding", "save the file as UTF-8");
         return None;
     }
@@ -81,7 +81,7 @@ mod tests {
 
     fn check(bytes: &[u8]) -> (Option<String>, String) {
         let mut diagnostics = Diagnostics::new("f".into());
-        (decode(bytes, Undeclared::Latin1, &mut diagnostics), diagnostics.iter().map(ToString::to_string).collect())
+        (decode(bytes, UndeclaredEncoding::Latin1, &mut diagnostics), diagnostics.iter().map(ToString::to_string).collect())
     }
 
     #[test]

@@ -1,34 +1,34 @@
 //! Parses a hand-written XML file into a tree, tolerating mistakes whose meaning is unambiguous.
 
 use crate::disk::too_large;
-use crate::{Diagnostics, Element, LARGEST_FILE, placeholder_in};
+use crate::{Diagnostics, ConfigElement, MAX_CONFIG_FILE_BYTES, placeholder_in};
 use quick_xml::errors::SyntaxError;
 use quick_xml::escape::resolve_predefined_entity;
 use quick_xml::events::Event;
 use quick_xml::{Error, Reader};
 
-const DEEPEST: usize = 32;
-const MOST_ELEMENTS: usize = 50_000;
-const LONGEST_NAME: usize = 128;
-const WELL_FORMED: &str = "make the file well-formed XML";
-const RIGHT_FILE: &str = "check that it is the right file";
+const MAX_DEPTH: usize = 32;
+const MAX_ELEMENTS: usize = 50_000;
+const MAX_NAME_BYTES: usize = 128;
+const WELL_FORMED_FIX: &str = "make the file well-formed XML";
+const WRONG_FILE_FIX: &str = "check that it is the right file";
 const STRAY_BRACKET: (&str, &str) =
     ("a < here does not start a complete tag", "complete the tag, or write &lt; for text");
 
-struct Tree<'f> {
-    current: Element,
-    parents: Vec<Element>,
+struct TreeBuilder<'f> {
+    current: ConfigElement,
+    parents: Vec<ConfigElement>,
     elements: usize,
     /// The line on which the current XML event starts.
     line: usize,
-    found: &'f mut Diagnostics,
+    diagnostics: &'f mut Diagnostics,
 }
 
-pub(crate) fn read(source: &str, diagnostics: &mut Diagnostics) -> Option<Element> {
+pub(crate) fn read(source: &str, diagnostics: &mut Diagnostics) -> Option<ConfigElement> {
     let source = source.trim_start_matches('\u{feff}');
-    let mut tree = Tree { current: Element::default(), parents: Vec::new(), elements: 0, line: 1, found: diagnostics };
-    if source.len() > LARGEST_FILE {
-        return tree.fail(0, too_large(LARGEST_FILE), RIGHT_FILE);
+    let mut tree = TreeBuilder { current: ConfigElement::default(), parents: Vec::new(), elements: 0, line: 1, diagnostics };
+    if source.len() > MAX_CONFIG_FILE_BYTES {
+        return tree.fail(0, too_large(MAX_CONFIG_FILE_BYTES), WRONG_FILE_FIX);
     }
     let mut reader = Reader::from_str(source);
     let config = reader.config_mut();
@@ -61,15 +61,15 @@ pub(crate) fn read(source: &str, diagnostics: &mut Diagnostics) -> Option<Elemen
                 | SyntaxError::UnclosedSingleQuotedAttributeValue
                 | SyntaxError::UnclosedDoubleQuotedAttributeValue,
             )) => return tree.fail(tree.line, STRAY_BRACKET.0, STRAY_BRACKET.1),
-            Err(error) => return tree.fail(tree.line, error.to_string(), WELL_FORMED),
+            Err(error) => return tree.fail(tree.line, error.to_string(), WELL_FORMED_FIX),
         }
     }
 }
 
-impl Tree<'_> {
+impl TreeBuilder<'_> {
     fn fail<T>(&mut self, line: usize, problem: impl Into<String>, fix: &str) -> Option<T> {
-        self.found.forget_placeholders();
-        self.found.error(line, problem, fix);
+        self.diagnostics.forget_placeholders();
+        self.diagnostics.error(line, problem, fix);
         None
     }
 
@@ -87,18 +87,18 @@ impl Tree<'_> {
             return self.fail(self.line, format!("<{tag}> is an unfilled placeholder"), "replace it with its value");
         } else if !is_name || attributes.contains('<') {
             return self.fail(self.line, STRAY_BRACKET.0, STRAY_BRACKET.1);
-        } else if name.len() > LONGEST_NAME {
-            return self.fail(self.line, format!("an element's name is over {LONGEST_NAME} bytes long"), RIGHT_FILE);
-        } else if self.parents.len() == DEEPEST {
-            return self.fail(self.line, format!("elements nest more than {DEEPEST} deep"), "end those that are open");
-        } else if self.elements == MOST_ELEMENTS {
-            return self.fail(self.line, format!("the file has more than {MOST_ELEMENTS} elements"), RIGHT_FILE);
+        } else if name.len() > MAX_NAME_BYTES {
+            return self.fail(self.line, format!("an element's name is over {MAX_NAME_BYTES} bytes long"), WRONG_FILE_FIX);
+        } else if self.parents.len() == MAX_DEPTH {
+            return self.fail(self.line, format!("elements nest more than {MAX_DEPTH} deep"), "end those that are open");
+        } else if self.elements == MAX_ELEMENTS {
+            return self.fail(self.line, format!("the file has more than {MAX_ELEMENTS} elements"), WRONG_FILE_FIX);
         }
         self.elements += 1;
-        let child = Element { name: name.to_lowercase(), line: self.line, tag: tag.into(), ..Element::default() };
+        let child = ConfigElement { name: name.to_lowercase(), line: self.line, tag: tag.into(), ..ConfigElement::default() };
         if !attributes.is_empty() && child.name != "venue" && !attributes.trim_start().starts_with("xmlns") {
             let fix = format!("write a value as <{0}>VALUE</{0}>, and a name with _ for its spaces", child.name);
-            self.found.warning(self.line, format!("in <{tag}>, everything after the name is ignored"), fix);
+            self.diagnostics.warning(self.line, format!("in <{tag}>, everything after the name is ignored"), fix);
         }
         self.parents.push(std::mem::replace(&mut self.current, child));
         if inside.ends_with('/') { self.end(name) } else { Some(()) }
@@ -113,7 +113,7 @@ impl Tree<'_> {
         };
         if name != self.current.name {
             let problem = format!("<{}> is ended by </{name}> on line {line}", self.current.name);
-            return self.fail(self.current.line, problem, WELL_FORMED);
+            return self.fail(self.current.line, problem, WELL_FORMED_FIX);
         }
         let child = std::mem::replace(&mut self.current, parent);
         self.current.children.push(child);
@@ -125,20 +125,20 @@ impl Tree<'_> {
         element.text.push_str(text);
         if let Some(placeholder) = placeholder_in(text).filter(|_| element.placeholder.is_none()) {
             let holder = if element.name.is_empty() { "the file".into() } else { format!("<{}>", element.name) };
-            self.found.placeholder(element.line, format!("{holder} holds the unfilled placeholder {placeholder}"));
+            self.diagnostics.placeholder(element.line, format!("{holder} holds the unfilled placeholder {placeholder}"));
             element.placeholder = Some(placeholder.into());
         }
     }
 
-    fn finish(mut self) -> Option<Element> {
+    fn finish(mut self) -> Option<ConfigElement> {
         if !self.parents.is_empty() {
             let problem = format!("<{}> is never ended, so the file may be cut off", self.current.name);
-            return self.fail(self.current.line, problem, WELL_FORMED);
+            return self.fail(self.current.line, problem, WELL_FORMED_FIX);
         }
         if self.current.children.is_empty() && !self.current.text().is_empty() {
-            return self.fail(0, "the file has no element, so it is not XML", RIGHT_FILE);
+            return self.fail(0, "the file has no element, so it is not XML", WRONG_FILE_FIX);
         }
-        self.current.warn_of_loose_text(self.found);
+        self.current.warn_of_stray_text(self.diagnostics);
         self.current.text.clear();
         Some(self.current)
     }
@@ -148,7 +148,7 @@ impl Tree<'_> {
 mod tests {
     use super::*;
 
-    fn outline(element: &Element) -> String {
+    fn outline(element: &ConfigElement) -> String {
         format!("{}({}{})", element.name, element.text(), element.children.iter().map(outline).collect::<String>())
     }
 
@@ -191,9 +191,9 @@ mod tests {
             ("<a>${b}".into(), "<a> is never ended"),
             ("<a><%= b %></a>".into(), "unfilled placeholder"),
             ("a = 1".into(), "it is not XML"),
-            ("<a>".repeat(DEEPEST + 1), "more than 32 deep"),
-            ("<a/>".repeat(MOST_ELEMENTS + 1), "more than 50000 elements"),
-            (" ".repeat(LARGEST_FILE + 1), "larger than 2.0 MiB"),
+            ("<a>".repeat(MAX_DEPTH + 1), "more than 32 deep"),
+            ("<a/>".repeat(MAX_ELEMENTS + 1), "more than 50000 elements"),
+            (" ".repeat(MAX_CONFIG_FILE_BYTES + 1), "larger than 2.0 MiB"),
         ] {
             assert!(matches!(check(&source), (None, diagnostics) if diagnostics.contains(message)), "{message}");
         }

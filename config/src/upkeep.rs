@@ -1,7 +1,7 @@
 //! The options of `config.xml` that say how long things are kept, and what statistics sites are told.
 
 use crate::Diagnostics;
-use crate::options::Options;
+use crate::options::OptionReader;
 use std::borrow::Cow;
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ const STARTER_COMMENT: &str = "Outputs that nobody has collected are never delet
 const STARTER_PERIOD: &str = "<keep_fetched_days>7</keep_fetched_days>";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Upkeep {
+pub struct MaintenanceConfig {
     /// The time from a job's last report until any of its files may be deleted.
     pub delete_delay: Duration,
     /// The time from the first fetch of a job's outputs until its files are deleted. If `None`, they stay until the
@@ -27,7 +27,7 @@ pub struct Upkeep {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Export {
+pub struct ExportConfig {
     /// Whether only users who have consented are exported. A user who has refused is never exported.
     pub needs_consent: bool,
     /// Whether hosts are shown for users who have made no choice.
@@ -37,13 +37,13 @@ pub struct Export {
     pub url: bool,
 }
 
-impl Upkeep {
-    pub(crate) fn read(options: &mut Options<'_, '_>) -> Upkeep {
+impl MaintenanceConfig {
+    pub(crate) fn read(options: &mut OptionReader<'_, '_>) -> MaintenanceConfig {
         let mut span = |name, unit, min| {
             let number = options.number(name, min..=MAX_PERIOD_DAYS * DAY / unit);
             number.map(|number| Duration::from_secs_f64(unit * number))
         };
-        Upkeep {
+        MaintenanceConfig {
             delete_delay: span("delete_delay_hours", HOUR, 0.0).unwrap_or_default(),
             keep_fetched: span("keep_fetched_days", DAY, 0.0),
             keep_finished: span("keep_finished_days", DAY, 0.0).unwrap_or(Duration::from_secs_f64(30.0 * DAY)),
@@ -67,12 +67,12 @@ pub(crate) fn without_starter_period<'a>(text: &'a str, diagnostics: &mut Diagno
     format!("{before}{STARTER_COMMENT}{after}").into()
 }
 
-impl Export {
-    pub(crate) fn read(options: &mut Options<'_, '_>) -> Export {
+impl ExportConfig {
+    pub(crate) fn read(options: &mut OptionReader<'_, '_>) -> ExportConfig {
         let mut on_unless_off = |name| options.flag(name) || options.section.child(name).is_none();
         let country = on_unless_off("user_country");
         let url = on_unless_off("user_url");
-        Export {
+        ExportConfig {
             needs_consent: options.flag("export_needs_consent"),
             show_hosts: !options.flag("enable_privacy_by_default"),
             credit_by_app: options.flag("credit_by_app"),

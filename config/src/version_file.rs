@@ -1,9 +1,9 @@
 //! `version.xml`: what the files of an app version are for, and how a client is to run it.
 
-use crate::options::{Options, WEB_ADDRESS_FIX, web_address};
-use crate::{Diagnostics, Element};
+use crate::options::{OptionReader, WEB_ADDRESS_FIX, web_address};
+use crate::{Diagnostics, ConfigElement};
 use muster_protocol::names::check_open_name;
-use muster_protocol::physical::Conduct;
+use muster_protocol::physical::VersionFlags;
 use std::collections::HashMap;
 
 const PATH_FIX: &str = "write a relative path with / between its parts, without \"..\" or any of < > & % : * ? \" | \\";
@@ -11,7 +11,7 @@ const PATH_FIX: &str = "write a relative path with / between its parts, without 
 #[derive(Debug, Default, PartialEq)]
 pub struct VersionFile {
     pub files: Vec<ListedFile>,
-    pub conduct: Conduct,
+    pub conduct: VersionFlags,
     pub beta: bool,
 }
 
@@ -32,14 +32,14 @@ impl VersionFile {
     pub const ROOT: &str = "version";
 
     pub fn read(text: &str, diagnostics: &mut Diagnostics) -> Option<VersionFile> {
-        let top = Element::read_inside(text, VersionFile::ROOT, diagnostics)?;
+        let top = ConfigElement::read_inside(text, VersionFile::ROOT, diagnostics)?;
         if top.children.is_empty() && top.line == 0 {
             diagnostics.error(0, "the file has no <version>", "check that it was saved, or remove it");
         }
-        let mut options = Options::new(&top, diagnostics);
+        let mut options = OptionReader::new(&top, diagnostics);
         let is_dotted = |text: &str| text.len() <= 15 && text.split('.').all(|part| part.parse::<u16>().is_ok());
         let api_version = optional(&mut options, "api_version", "write numbers and dots, such as 7.16.5", is_dotted);
-        let conduct = Conduct {
+        let conduct = VersionFlags {
             api_version,
             file_prefix: path(&mut options, "file_prefix"),
             dont_throttle: options.flag("dont_throttle"),
@@ -48,7 +48,7 @@ impl VersionFile {
         };
         let beta = options.flag("beta");
         let elements = options.all("file");
-        options.warn_of_the_rest(&[]);
+        options.warn_of_unknown(&[]);
         let files: Vec<_> = elements.iter().filter_map(|element| read_file(element, diagnostics)).collect();
 
         let mut lines = HashMap::new();
@@ -83,13 +83,13 @@ impl ListedFile {
     }
 }
 
-fn read_file(element: &Element, diagnostics: &mut Diagnostics) -> Option<ListedFile> {
-    let mut options = Options::new(element, diagnostics);
+fn read_file(element: &ConfigElement, diagnostics: &mut Diagnostics) -> Option<ListedFile> {
+    let mut options = OptionReader::new(element, diagnostics);
     if element.child("physical_name").is_none_or(|name| name.text().is_empty()) {
-        options.found.error(element.line, "this <file> has no name", "add <physical_name>");
+        options.diagnostics.error(element.line, "this <file> has no name", "add <physical_name>");
     }
     if let Some(second) = element.children.iter().filter(|child| child.name == "physical_name").nth(1) {
-        options.found.error(second.line, "this <file> has a second name", "give each file a <file> of its own");
+        options.diagnostics.error(second.line, "this <file> has a second name", "give each file a <file> of its own");
         return None;
     }
     let physical_name = path(&mut options, "physical_name");
@@ -99,10 +99,10 @@ fn read_file(element: &Element, diagnostics: &mut Diagnostics) -> Option<ListedF
     for url in options.values("url") {
         match web_address(url.text()) {
             Some(address) => urls.push(address),
-            None => url.refuse(WEB_ADDRESS_FIX, options.found),
+            None => url.report_invalid(WEB_ADDRESS_FIX, options.diagnostics),
         }
     }
-    options.warn_of_the_rest(&[]);
+    options.warn_of_unknown(&[]);
     Some(ListedFile {
         line: element.line,
         physical_name: physical_name?,
@@ -114,14 +114,14 @@ fn read_file(element: &Element, diagnostics: &mut Diagnostics) -> Option<ListedF
     })
 }
 
-fn path(options: &mut Options<'_, '_>, name: &'static str) -> Option<String> {
+fn path(options: &mut OptionReader<'_, '_>, name: &'static str) -> Option<String> {
     let is_path = |text: &str| check_open_name(text.trim_end_matches('/')).is_ok();
     optional(options, name, PATH_FIX, is_path).map(|path| path.trim_start_matches("./").trim_end_matches('/').into())
 }
 
 /// Reads a text option that must satisfy `fits`. An empty option counts as absent.
 fn optional(
-    options: &mut Options<'_, '_>,
+    options: &mut OptionReader<'_, '_>,
     name: &'static str,
     fix: &str,
     fits: impl Fn(&str) -> bool,

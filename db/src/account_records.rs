@@ -1,6 +1,6 @@
 //! Keeps counts of each account's instances, updated on every change to an instance.
 
-use crate::seam::{Row, Set, params};
+use crate::seam::{Row, RowSet, params};
 use crate::{Result, Session};
 use muster_protocol::{HostId, Time, UserId};
 use muster_scheduler::AccountRecord;
@@ -51,7 +51,7 @@ impl AccountChanges {
 }
 
 /// An account that returns many invalid results.
-pub struct Suspect {
+pub struct SuspectAccount {
     pub user: UserId,
     pub email: String,
     pub record: AccountRecord,
@@ -64,14 +64,14 @@ impl Session {
     /// several servers may each give an account the rest of its limit at the same moment.
     pub async fn account_records(&mut self, users: &[UserId], now: Time) -> Result<HashMap<UserId, AccountRecord>> {
         let find = "SELECT account_records.* FROM given CROSS JOIN account_records WHERE user_id = given.id";
-        let rows = self.query_set(find, Set::of_ids(users)).await?;
+        let rows = self.query_set(find, RowSet::of_ids(users)).await?;
         rows.iter().map(|row| Ok((row.get("user_id")?, read_record(row, now)?))).collect()
     }
 
     pub(crate) async fn store_account_changes(&mut self, changes: AccountChanges) -> Result<()> {
         let now = changes.happened_at.unwrap_or_default();
         let changes = Vec::from_iter(changes.by_user);
-        let set = Set::of(&changes)
+        let set = RowSet::of(&changes)
             .column("user_id", |(user, _)| *user)
             .column("in_progress", |(_, change)| change.in_progress)
             .column("pending", |(_, change)| change.pending)
@@ -98,7 +98,7 @@ impl Session {
 
     /// Returns the accounts that have had an invalid result since `since`, and have either a run of invalid results or
     /// one for every ten valid results. The worst come first. An account whose hosts are all banned is omitted.
-    pub async fn suspects(&mut self, since: Time, now: Time, limit: usize) -> Result<Vec<Suspect>> {
+    pub async fn suspect_accounts(&mut self, since: Time, now: Time, limit: usize) -> Result<Vec<SuspectAccount>> {
         let find = "SELECT * FROM (
                 SELECT account_records.*, email,
                     (SELECT hosts.id FROM hosts CROSS JOIN host_errors WHERE hosts.user_id = account_records.user_id
@@ -109,7 +109,7 @@ impl Session {
                     AND (strikes >= $2 OR (invalid >= $2 AND 10 * invalid >= valid))
             ) AS found WHERE worst_host IS NOT NULL ORDER BY invalid DESC, user_id LIMIT $3";
         let read = |row: &Row| {
-            Ok(Suspect {
+            Ok(SuspectAccount {
                 user: row.get("user_id")?,
                 email: row.get("email")?,
                 record: read_record(row, now)?,

@@ -1,7 +1,7 @@
 //! Keeps running counts of project activity, so that no page has to count rows.
 
 use crate::account_records::AccountChanges;
-use crate::seam::{Row, Set, params};
+use crate::seam::{Row, RowSet, params};
 use crate::{Result, Session};
 use muster_protocol::codes::exit_status;
 use muster_protocol::{HostId, Time};
@@ -10,17 +10,17 @@ use std::collections::BTreeMap;
 
 /// The length of a counting period. The discriminant is the length in milliseconds, and is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Span {
-    Ever = 0,
+pub enum ActivityPeriod {
+    AllTime = 0,
     Minute = 60_000,
     Hour = 3_600_000,
     Day = 86_400_000,
 }
 
-impl Span {
-    const ALL: [Span; 4] = [Span::Ever, Span::Minute, Span::Hour, Span::Day];
+impl ActivityPeriod {
+    const ALL: [ActivityPeriod; 4] = [ActivityPeriod::AllTime, ActivityPeriod::Minute, ActivityPeriod::Hour, ActivityPeriod::Day];
     /// How many periods of each length are kept. This is enough for a year of days.
-    const KEPT: i64 = 400;
+    const PERIODS_KEPT: i64 = 400;
 
     /// Returns the start of the period that lies `back` periods before the one containing `time`.
     pub fn start(self, time: Time, back: i64) -> Time {
@@ -85,7 +85,7 @@ impl Measure {
     }
 }
 
-pub struct Count {
+pub struct ActivityCount {
     pub start: Time,
     pub measure: Measure,
     pub subject: String,
@@ -94,13 +94,13 @@ pub struct Count {
 
 /// The counts that a transaction has gathered. All transactions add to the same few rows, so these are locked last.
 #[derive(Default)]
-pub(crate) struct Counted {
-    amounts: BTreeMap<(Span, Time, Measure, String), i64>,
+pub(crate) struct PendingCounts {
+    amounts: BTreeMap<(ActivityPeriod, Time, Measure, String), i64>,
     errors: BTreeMap<HostId, (i64, Time)>,
     pub(crate) accounts: AccountChanges,
 }
 
-impl Counted {
+impl PendingCounts {
     /// Drops the counts that depend on when the events happened.
     pub(crate) fn backdate(&mut self) {
         self.amounts.clear();
@@ -113,11 +113,11 @@ impl Counted {
 #[derive(Default)]
 pub(crate) struct InstanceEvents {
     by_version: BTreeMap<(Measure, i64), i64>,
-    erring_hosts: Vec<HostId>,
+    hosts_with_errors: Vec<HostId>,
 }
 
 impl InstanceEvents {
-    pub(crate) fn note(&mut self, before: &Instance, after: &Instance) {
+    pub(crate) fn record(&mut self, before: &Instance, after: &Instance) {
         let Some(sent) = &after.assignment else { return };
         let outcome = Measure::of_outcome(after).filter(|_| before.state != after.state);
         let events = [
@@ -128,22 +128,22 @@ impl InstanceEvents {
         for measure in events.into_iter().flatten() {
             *self.by_version.entry((measure, sent.version.map_or(0, |version| version.0))).or_default() += 1;
         }
-        self.erring_hosts.extend(outcome.filter(|measure| Measure::ERRORS.contains(measure)).map(|_| sent.host));
+        self.hosts_with_errors.extend(outcome.filter(|measure| Measure::ERRORS.contains(measure)).map(|_| sent.host));
     }
 }
 
 impl Session {
     pub fn count(&mut self, measure: Measure, subject: &str, amount: i64, now: Time) {
-        for span in Span::ALL {
-            *self.counted.amounts.entry((span, span.start(now, 0), measure, subject.into())).or_default() += amount;
+        for span in ActivityPeriod::ALL {
+            *self.pending_counts.amounts.entry((span, span.start(now, 0), measure, subject.into())).or_default() += amount;
         }
     }
 
     /// Counts a host in each period in which this is its first call.
     pub fn count_host(&mut self, subject: &str, previous_call: Option<Time>, now: Time) {
-        for (span, start) in Span::ALL.map(|span| (span, span.start(now, 0))) {
+        for (span, start) in ActivityPeriod::ALL.map(|span| (span, span.start(now, 0))) {
             if previous_call.is_none_or(|previous| previous < start) {
-                *self.counted.amounts.entry((span, start, Measure::Hosts, subject.into())).or_default() += 1;
+                *self.pending_counts.amounts.entry((span, start, Measure::Hosts, subject.into())).or_default() += 1;
             }
         }
     }
@@ -152,16 +152,16 @@ impl Session {
         for ((measure, version), amount) in events.by_version {
             self.count(measure, &version.to_string(), amount, now);
         }
-        for host in events.erring_hosts {
-            self.counted.errors.entry(host).or_insert((0, now)).0 += 1;
+        for host in events.hosts_with_errors {
+            self.pending_counts.errors.entry(host).or_insert((0, now)).0 += 1;
         }
     }
 
-    pub(crate) async fn store_counted(&mut self) -> Result<()> {
-        let Counted { amounts, errors, accounts } = std::mem::take(&mut self.counted);
+    pub(crate) async fn store_pending_counts(&mut self) -> Result<()> {
+        let PendingCounts { amounts, errors, accounts } = std::mem::take(&mut self.pending_counts);
         self.store_account_changes(accounts).await?;
         let errors = Vec::from_iter(errors);
-        let set = Set::of(&errors)
+        let set = RowSet::of(&errors)
             .column("host_id", |&(host, _)| host)
             .column("errors", |&(_, (count, _))| count)
             .column("erred_at", |&(_, (_, time))| time);
@@ -170,17 +170,17 @@ impl Session {
         self.store_amounts(Vec::from_iter(amounts), "amount = activity.amount + excluded.amount").await
     }
 
-    pub async fn note_queue_depth(&mut self, unsent: i64, in_progress: i64, now: Time) -> Result<()> {
-        let levels = |span: Span| {
+    pub async fn record_queue_depth(&mut self, unsent: i64, in_progress: i64, now: Time) -> Result<()> {
+        let levels = |span: ActivityPeriod| {
             [(Measure::Unsent, unsent), (Measure::InProgress, in_progress)]
                 .map(|(measure, level)| ((span, span.start(now, 0), measure, String::new()), level))
         };
-        let amounts = Span::ALL.into_iter().flat_map(levels).collect();
+        let amounts = ActivityPeriod::ALL.into_iter().flat_map(levels).collect();
         self.store_amounts(amounts, "amount = excluded.amount WHERE excluded.amount > activity.amount").await
     }
 
-    async fn store_amounts(&mut self, amounts: Vec<((Span, Time, Measure, String), i64)>, change: &str) -> Result<()> {
-        let set = Set::of(&amounts)
+    async fn store_amounts(&mut self, amounts: Vec<((ActivityPeriod, Time, Measure, String), i64)>, change: &str) -> Result<()> {
+        let set = RowSet::of(&amounts)
             .column("span", |&((span, ..), _)| span as i64)
             .column("start", |&((_, start, ..), _)| start)
             .column("measure", |&((_, _, measure, _), _)| measure.name())
@@ -191,21 +191,21 @@ impl Session {
     }
 
     /// Returns the counts of the period that contains `now` and of the `spans - 1` periods before it.
-    pub async fn activity(&mut self, span: Span, spans: i64, now: Time) -> Result<Vec<Count>> {
+    pub async fn activity(&mut self, span: ActivityPeriod, spans: i64, now: Time) -> Result<Vec<ActivityCount>> {
         let find = "SELECT start, measure, subject, amount FROM activity WHERE span = $1 AND start >= $2";
         let read = |row: &Row| {
             let start = row.get("start")?;
             let measure = row.get("measure")?;
-            Ok(Count { start, measure, subject: row.get("subject")?, amount: row.get("amount")? })
+            Ok(ActivityCount { start, measure, subject: row.get("subject")?, amount: row.get("amount")? })
         };
         self.query(find, params![span as i64, span.start(now, spans - 1)]).await?.iter().map(read).collect()
     }
 
-    pub async fn forget_old_activity(&mut self, now: Time) -> Result<()> {
-        self.execute("DELETE FROM daily_credit WHERE start < $1", params![Span::Day.start(now, Span::KEPT)]).await?;
-        for span in [Span::Minute, Span::Hour, Span::Day] {
+    pub async fn delete_old_activity(&mut self, now: Time) -> Result<()> {
+        self.execute("DELETE FROM daily_credit WHERE start < $1", params![ActivityPeriod::Day.start(now, ActivityPeriod::PERIODS_KEPT)]).await?;
+        for span in [ActivityPeriod::Minute, ActivityPeriod::Hour, ActivityPeriod::Day] {
             let remove = "DELETE FROM activity WHERE span = $1 AND start < $2";
-            self.execute(remove, params![span as i64, span.start(now, Span::KEPT)]).await?;
+            self.execute(remove, params![span as i64, span.start(now, ActivityPeriod::PERIODS_KEPT)]).await?;
         }
         Ok(())
     }
@@ -222,7 +222,7 @@ mod tests {
 
     #[test]
     fn spans_begin_on_the_clock() {
-        let starts = Span::ALL.map(|span| span.start(Time(90_061_000), 1).0);
+        let starts = ActivityPeriod::ALL.map(|span| span.start(Time(90_061_000), 1).0);
         assert_eq!(starts, [0, 90_000_000, 86_400_000, 0]);
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 /// The project's master URLs. This type is stored as JSON, so its keys are part of the stored format.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Addresses {
+pub struct MasterUrls {
     pub current: String,
     /// Earlier master URLs, at which clients are still answered.
     pub former: Vec<String>,
@@ -17,12 +17,12 @@ pub struct Addresses {
 
 impl Session {
     /// Returns `None` until the project is first served. A writing session keeps the row locked.
-    pub async fn addresses(&mut self) -> Result<Option<Addresses>> {
+    pub async fn master_urls(&mut self) -> Result<Option<MasterUrls>> {
         let row = self.query_one("SELECT addresses FROM project WHERE id = 1 FOR UPDATE", params![]).await?;
         row.ok_or(Error::NoProject)?.json("addresses")
     }
 
-    pub async fn store_addresses(&mut self, addresses: &Addresses) -> Result<()> {
+    pub async fn store_master_urls(&mut self, addresses: &MasterUrls) -> Result<()> {
         self.execute("UPDATE project SET addresses = $1 WHERE id = 1", params![Json(addresses)]).await
     }
 }

@@ -1,11 +1,11 @@
 //! Apps, their versions, and platforms.
 
-use crate::downloads::Holder;
-use crate::seam::{Json, Set, params};
+use crate::downloads::DownloadHolder;
+use crate::seam::{Json, RowSet, params};
 use crate::{Result, Session};
 use muster_model::{App, Version};
 use muster_protocol::{AppId, Time, VersionId};
-use muster_validator::credit::Norms;
+use muster_validator::credit::PfcStats;
 use std::collections::BTreeMap;
 
 impl Session {
@@ -18,7 +18,7 @@ impl Session {
             let settings = row.json("settings")?;
             let handling = row.json("handling")?;
             let norms = row.json("norms")?;
-            apps.insert(id, App { id, name, quorum, settings, handling, norms, versions: Vec::new() });
+            apps.insert(id, App { id, name, quorum, settings, processing: handling, pfc_stats: norms, versions: Vec::new() });
         }
         let versions = "SELECT id, app_id, number, platform, plan_class, package, settings, deprecated
             FROM versions ORDER BY id";
@@ -38,11 +38,11 @@ impl Session {
     }
 
     /// Locks and returns the app's PFC statistics. The lock also covers the credit totals for this app.
-    pub async fn lock_norms(&mut self, app: AppId) -> Result<Norms> {
+    pub async fn lock_pfc_stats(&mut self, app: AppId) -> Result<PfcStats> {
         self.query_row("SELECT norms FROM apps WHERE id = $1 FOR UPDATE", params![app]).await?.json("norms")
     }
 
-    pub async fn store_norms(&mut self, app: AppId, stats: &Norms) -> Result<()> {
+    pub async fn store_pfc_stats(&mut self, app: AppId, stats: &PfcStats) -> Result<()> {
         self.execute("UPDATE apps SET norms = $2 WHERE id = $1", params![app, Json(stats)]).await
     }
 
@@ -51,16 +51,16 @@ impl Session {
         let id = AppId(self.reserve("apps", 1).await?);
         let insert = "INSERT INTO apps (id, name, quorum, handling, settings, created_at)
             VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING RETURNING id";
-        let values = params![id, &app.name, app.quorum, Json(&app.handling), Json(&app.settings), now];
+        let values = params![id, &app.name, app.quorum, Json(&app.processing), Json(&app.settings), now];
         let added = self.query_one(insert, values).await?;
-        self.announce_apps().await?;
+        self.bump_apps_revision().await?;
         Ok(added.map(|_| id))
     }
 
-    pub async fn change_app(&mut self, app: &App) -> Result<()> {
+    pub async fn update_app(&mut self, app: &App) -> Result<()> {
         let update = "UPDATE apps SET quorum = $2, handling = $3, settings = $4 WHERE id = $1";
-        self.execute(update, params![app.id, app.quorum, Json(&app.handling), Json(&app.settings)]).await?;
-        self.announce_apps().await
+        self.execute(update, params![app.id, app.quorum, Json(&app.processing), Json(&app.settings)]).await?;
+        self.bump_apps_revision().await
     }
 
     /// Adds a version and returns its new id, or `None` if the app already has that number for that platform and plan
@@ -74,26 +74,26 @@ impl Session {
         let values = params![id, app, *number, platform, plan_class, Json(package), Json(settings), now];
         let added = self.query_one(insert, values).await?;
         let files = package.files().filter(|_| added.is_some());
-        self.use_downloads(files.map(|signed| (Holder::Version(id), &signed.file)).collect()).await?;
-        self.announce_apps().await?;
+        self.use_downloads(files.map(|signed| (DownloadHolder::Version(id), &signed.file)).collect()).await?;
+        self.bump_apps_revision().await?;
         Ok(added.map(|_| id))
     }
 
     /// Stores each version's settings and whether it is deprecated.
-    pub async fn change_versions(&mut self, versions: &[Version]) -> Result<()> {
-        let set = Set::of(versions)
+    pub async fn update_versions(&mut self, versions: &[Version]) -> Result<()> {
+        let set = RowSet::of(versions)
             .column("id", |version| version.id)
             .column("settings", |version| Json(&version.settings))
             .column("deprecated", |version| version.deprecated);
         self.update("versions", 1, set).await?;
-        self.announce_apps().await
+        self.bump_apps_revision().await
     }
 
     /// Adds new platforms and updates the descriptions of existing ones. No name may be given twice.
     pub async fn store_platforms(&mut self, platforms: &[(String, String)]) -> Result<()> {
-        let set = Set::of(platforms).column("name", |(name, _)| name).column("description", |(_, text)| text);
+        let set = RowSet::of(platforms).column("name", |(name, _)| name).column("description", |(_, text)| text);
         self.upsert("platforms", set, "ON CONFLICT (name) DO UPDATE SET description = excluded.description").await?;
-        if platforms.is_empty() { Ok(()) } else { self.announce_apps().await }
+        if platforms.is_empty() { Ok(()) } else { self.bump_apps_revision().await }
     }
 
     /// The name and description of each platform.

@@ -6,7 +6,7 @@ use muster_validator::Failures;
 
 /// A violated invariant, with the number of rows that violate it and one example.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Breach {
+pub struct InvariantViolation {
     pub problem: String,
     pub count: u64,
     pub example: String,
@@ -180,13 +180,13 @@ fn invariants() -> Vec<(&'static str, String)> {
 
 impl Session {
     /// Checks every invariant. Use a snapshot session, or work in progress may look like a violation.
-    pub async fn audit(&mut self) -> Result<Vec<Breach>> {
+    pub async fn audit(&mut self) -> Result<Vec<InvariantViolation>> {
         let mut breaches = Vec::new();
         for (problem, culprits) in invariants() {
             let count = format!("SELECT count(*) AS count, min(culprit) AS example FROM ({culprits}) AS culprits");
             for row in self.query(&count, params![]).await? {
-                if let Some(example) = row.maybe("example")? {
-                    breaches.push(Breach { problem: problem.into(), count: row.get("count")?, example });
+                if let Some(example) = row.optional("example")? {
+                    breaches.push(InvariantViolation { problem: problem.into(), count: row.get("count")?, example });
                 }
             }
         }

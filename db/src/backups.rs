@@ -1,13 +1,13 @@
 //! Reads what a backup contains: every row, and the list of stored files that the rows refer to.
 
-use crate::seam::{Kind, Row, params, tables_of};
-use crate::{Chunk, Error, Result, Session, Table};
+use crate::seam::{ColumnKind, Row, params, tables_of};
+use crate::{Chunk, Error, Result, Session, SchemaTable};
 use muster_protocol::files::download_route;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 /// This table is not backed up, because its rows concern only the database that they are in.
-const HOLDS: &str = "backup_holds";
+const HOLDS_TABLE: &str = "backup_holds";
 
 /// A download or an output, described by the stored files that hold it.
 #[derive(Serialize, Deserialize)]
@@ -20,10 +20,10 @@ pub struct StoredContent {
     pub is_needed: bool,
 }
 
-impl Table {
+impl SchemaTable {
     /// Returns the tables that a backup in the given format holds.
-    pub fn all(format: usize) -> Result<Vec<Table>> {
-        Ok(tables_of(format)?.into_iter().filter(|table| table.name != HOLDS).collect())
+    pub fn all(format: usize) -> Result<Vec<SchemaTable>> {
+        Ok(tables_of(format)?.into_iter().filter(|table| table.name != HOLDS_TABLE).collect())
     }
 
     pub fn column_names(&self) -> Vec<&'static str> {
@@ -32,7 +32,7 @@ impl Table {
 }
 
 impl Session {
-    pub async fn count_rows(&mut self, table: &Table) -> Result<u64> {
+    pub async fn count_rows(&mut self, table: &SchemaTable) -> Result<u64> {
         let row = self.query_one(&format!("SELECT count(*) AS count FROM {}", table.name), params![]).await?;
         row.map_or(Ok(0), |row| row.get("count"))
     }
@@ -40,7 +40,7 @@ impl Session {
     /// Passes each row of the table to `callback` in key order, in a form that is the same for both databases.
     pub async fn for_each_row_of<E: From<Error>>(
         &mut self,
-        table: &Table,
+        table: &SchemaTable,
         mut callback: impl FnMut(Vec<Value>) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
         let names = table.column_names();
@@ -71,20 +71,20 @@ impl Session {
         let each_output = |row: Row| {
             let chunks: Vec<Chunk> = row.json("chunks")?;
             let paths = Vec::from_iter(chunks.iter().filter_map(|chunk| chunk.path.clone()));
-            let sha256 = row.maybe("sha256")?.filter(|_| paths.len() == chunks.len());
+            let sha256 = row.optional("sha256")?.filter(|_| paths.len() == chunks.len());
             callback(StoredContent { paths, sha256, is_needed: row.get("is_needed")? })
         };
         self.for_each_row(uploads, each_output).await
     }
 }
 
-fn cell(row: &Row, column: &'static str, kind: Kind) -> Result<Value> {
+fn cell(row: &Row, column: &'static str, kind: ColumnKind) -> Result<Value> {
     // JSON has no number for infinity.
     let real = |number: f64| if number.is_finite() { number.into() } else { number.to_string().into() };
     Ok(match kind {
-        Kind::Integer => row.maybe::<i64>(column)?.into(),
-        Kind::Real => row.maybe(column)?.map_or(Value::Null, real),
-        Kind::Text => row.maybe::<String>(column)?.into(),
-        Kind::Flag => row.maybe::<bool>(column)?.into(),
+        ColumnKind::Integer => row.optional::<i64>(column)?.into(),
+        ColumnKind::Real => row.optional(column)?.map_or(Value::Null, real),
+        ColumnKind::Text => row.optional::<String>(column)?.into(),
+        ColumnKind::Flag => row.optional::<bool>(column)?.into(),
     })
 }

@@ -1,6 +1,6 @@
 //! Finds problems in a batch that are not failures: results that differ, and empty outputs.
 
-use crate::batches::{BATCHES, read_batch};
+use crate::batches::{SELECT_BATCHES, read_batch};
 use crate::seam::params;
 use crate::{Batch, Result, Session};
 use muster_protocol::{AppId, BatchId, JobId, UserId};
@@ -32,21 +32,21 @@ impl Session {
     /// Returns the batches that still have jobs to send, validate or assimilate.
     pub async fn unfinished_batches(&mut self, app: Option<AppId>) -> Result<Vec<Batch>> {
         let find = format!(
-            "{BATCHES} AND NOT retired AND (assimilated < tasks OR (broadcasts AND NOT cancelled))
+            "{SELECT_BATCHES} AND NOT retired AND (assimilated < tasks OR (broadcasts AND NOT cancelled))
             AND ($1 IS NULL OR app_id = $1) ORDER BY batches.id"
         );
         self.query(&find, params![app]).await?.iter().map(read_batch).collect()
     }
 
     /// Returns the app's batches in which a job without a canonical instance could still get one.
-    pub async fn batches_lacking_answers(&mut self, app: AppId) -> Result<Vec<BatchId>> {
+    pub async fn batches_lacking_canonical(&mut self, app: AppId) -> Result<Vec<BatchId>> {
         let find = "SELECT id FROM batches WHERE app_id = $1 AND published AND NOT cancelled AND NOT retired
             AND validated + cancelled_tasks < tasks AND purged < tasks ORDER BY id";
         self.query(find, params![app]).await?.iter().map(|row| row.get("id")).collect()
     }
 
     /// Returns whether the user has ever existed. A deleted account counts, since its results remain.
-    pub async fn has_had_user(&mut self, user: UserId) -> Result<bool> {
+    pub async fn user_ever_existed(&mut self, user: UserId) -> Result<bool> {
         Ok(self.query_one("SELECT id FROM users WHERE id = $1", params![user]).await?.is_some())
     }
 
@@ -84,12 +84,12 @@ impl Session {
                 {empty} ORDER BY task, position LIMIT $3"
             );
             for row in self.query(&find, params![batch, EMPTY_SHA256, limit]).await? {
-                let layout = self.commons(row.get("submission_id")?).await?.layout;
+                let layout = self.submission_info(row.get("submission_id")?).await?.layout;
                 let output = layout.outputs.get(row.get::<u32>("position")? as usize);
                 first.push(EmptyOutput {
                     task: row.get("task")?,
                     name: output.map(|output| output.name.clone()).unwrap_or_default(),
-                    stderr: row.maybe("stderr")?.unwrap_or_default(),
+                    stderr: row.optional("stderr")?.unwrap_or_default(),
                 });
             }
         }

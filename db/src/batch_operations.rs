@@ -4,7 +4,7 @@
 use crate::seam::{Json, params};
 use crate::{Result, Session};
 use muster_protocol::{BatchId, Time};
-use muster_validator::Origin;
+use muster_validator::InstanceOrigin;
 use serde::{Deserialize, Serialize};
 
 /// A change to a whole batch. This type is stored as JSON, so its keys are part of the stored format.
@@ -27,7 +27,7 @@ pub enum BatchOperation {
     },
     /// Runs the jobs with these task numbers again, even validated ones.
     RerunTasks(Vec<u64>),
-    RerunWithout(Origin),
+    RerunWithout(InstanceOrigin),
     /// Like `Retry`, but only for the jobs for which a host failed to download a file.
     RetryDownloads,
     /// Runs the app's new validator on the results that differ.
@@ -104,7 +104,7 @@ impl Session {
 
     /// Deletes the operations that finished before `before`. A finished operation is kept for a while, since its caller
     /// may still read its counts.
-    pub async fn forget_finished_operations(&mut self, before: Time) -> Result<()> {
+    pub async fn delete_finished_operations(&mut self, before: Time) -> Result<()> {
         self.execute("DELETE FROM batch_operations WHERE id > 0 AND finished AND touched_at < $1", params![before])
             .await
     }

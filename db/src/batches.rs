@@ -1,26 +1,26 @@
 //! Lists, cancels and retires batches.
 
 use crate::seam::{Row, params};
-use crate::space::{Space, read_space};
+use crate::space::{SpaceUsed, read_space};
 use crate::{Result, Session};
 use muster_protocol::{BatchId, QueueId, SubmitterId, Time};
-use muster_scheduler::BatchTerms;
+use muster_scheduler::BatchPriorityInputs;
 
 #[derive(Clone, Debug)]
 pub struct Batch {
     pub id: BatchId,
     pub app: String,
-    pub terms: BatchTerms,
+    pub terms: BatchPriorityInputs,
     pub submitter_id: SubmitterId,
     pub submitter: String,
     pub bank: String,
     /// A number higher than every task number in use.
     pub next_task: u64,
-    pub tasks: u64,
+    pub jobs: u64,
     pub validated: u64,
     pub failed: u64,
     /// Jobs cancelled with the batch or individually. They do not count as failed.
-    pub cancelled_tasks: u64,
+    pub cancelled_jobs: u64,
     pub assimilated: u64,
     /// The number of unsent instances. `in_progress` also counts instances.
     pub unsent: u64,
@@ -38,20 +38,20 @@ pub struct Batch {
     /// Whether the batch was created empty, for jobs that are added later.
     pub awaits_jobs: bool,
     /// The batch's storage use. An input that several batches use counts for only one of them.
-    pub space: Space,
+    pub space: SpaceUsed,
 }
 
 impl Batch {
     /// Returns the number of jobs that are validated, failed or cancelled.
     pub fn ended(&self) -> u64 {
-        self.validated + self.failed + self.cancelled_tasks
+        self.validated + self.failed + self.cancelled_jobs
     }
 }
 
 /// [`Batch::ended`] as an SQL expression on `batches`.
 pub(crate) const ENDED: &str = "(validated + failed + cancelled_tasks)";
 
-pub(crate) const BATCHES: &str =
+pub(crate) const SELECT_BATCHES: &str =
     "SELECT batches.id, apps.name, association_id, urgency, submitter_id, submitters.name AS submitter,
         banks.name AS bank, next_task, tasks, validated, failed, assimilated, purged, retired, broadcasts, cancelled,
         cancelled_tasks, unsent, in_progress, batches.created_at, batches.name AS batch_name, expires_at, awaits_jobs,
@@ -68,18 +68,18 @@ impl Session {
         limit: usize,
     ) -> Result<Vec<Batch>> {
         let find =
-            format!("{BATCHES} AND batches.id > $1 AND ($3 IS NULL OR submitter_id = $3) ORDER BY batches.id LIMIT $2");
+            format!("{SELECT_BATCHES} AND batches.id > $1 AND ($3 IS NULL OR submitter_id = $3) ORDER BY batches.id LIMIT $2");
         self.query(&find, params![after, limit, submitter]).await?.iter().map(read_batch).collect()
     }
 
     /// Returns batches with ids below `before`, newest first.
     pub async fn batches_before(&mut self, before: BatchId, limit: usize) -> Result<Vec<Batch>> {
-        let find = format!("{BATCHES} AND batches.id < $1 ORDER BY batches.id DESC LIMIT $2");
+        let find = format!("{SELECT_BATCHES} AND batches.id < $1 ORDER BY batches.id DESC LIMIT $2");
         self.query(&find, params![before, limit]).await?.iter().map(read_batch).collect()
     }
 
     pub async fn batch(&mut self, id: BatchId) -> Result<Option<Batch>> {
-        let find = format!("{BATCHES} AND batches.id = $1");
+        let find = format!("{SELECT_BATCHES} AND batches.id = $1");
         self.query_one(&find, params![id]).await?.as_ref().map(read_batch).transpose()
     }
 
@@ -93,12 +93,12 @@ impl Session {
             let holds = broadcasts.iter().map(|row| Ok((row.get("id")?, 1))).collect::<Result<Vec<_>>>()?;
             self.release_shared_inputs(&holds).await?;
         }
-        self.announce_queues().await
+        self.bump_queues_revision().await
     }
 
     pub async fn set_urgency(&mut self, batch: BatchId, urgency: u8) -> Result<()> {
         self.execute("UPDATE batches SET urgency = $2 WHERE id = $1", params![batch, urgency]).await?;
-        self.announce_queues().await
+        self.bump_queues_revision().await
     }
 
     /// Marks the batch retired. Returns false if it has gained jobs since it was read, or a failed job is running
@@ -108,7 +108,7 @@ impl Session {
             "UPDATE batches SET retired = TRUE WHERE id = $1 AND tasks = $2 AND broadcasts = $3
             AND {ENDED} = tasks RETURNING id"
         );
-        Ok(self.query_one(&retire, params![batch.id, batch.tasks, batch.broadcasts]).await?.is_some())
+        Ok(self.query_one(&retire, params![batch.id, batch.jobs, batch.broadcasts]).await?.is_some())
     }
 
     /// Removes up to `limit` entries from a cancelled batch's queues. Returns whether any may be left.
@@ -126,7 +126,7 @@ pub(crate) fn read_batch(row: &Row) -> Result<Batch> {
     Ok(Batch {
         id: row.get("id")?,
         app: row.get("name")?,
-        terms: BatchTerms {
+        terms: BatchPriorityInputs {
             association: row.get("association_id")?,
             urgency: row.get("urgency")?,
             submitted_at: row.get("created_at")?,
@@ -135,10 +135,10 @@ pub(crate) fn read_batch(row: &Row) -> Result<Batch> {
         submitter: row.get("submitter")?,
         bank: row.get("bank")?,
         next_task: row.get("next_task")?,
-        tasks: row.get("tasks")?,
+        jobs: row.get("tasks")?,
         validated: row.get("validated")?,
         failed: row.get("failed")?,
-        cancelled_tasks: row.get("cancelled_tasks")?,
+        cancelled_jobs: row.get("cancelled_tasks")?,
         assimilated: row.get("assimilated")?,
         unsent: row.get("unsent")?,
         in_progress: row.get("in_progress")?,
@@ -147,8 +147,8 @@ pub(crate) fn read_batch(row: &Row) -> Result<Batch> {
         broadcasts: row.get("broadcasts")?,
         cancelled: row.get("cancelled")?,
         created_at: row.get("created_at")?,
-        name: row.maybe("batch_name")?,
-        expires_at: row.maybe("expires_at")?,
+        name: row.optional("batch_name")?,
+        expires_at: row.optional("expires_at")?,
         awaits_jobs: row.get("awaits_jobs")?,
         space: read_space(row)?,
     })

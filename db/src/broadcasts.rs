@@ -3,10 +3,10 @@
 use crate::new_rows::{NewJob, job_name};
 use crate::seam::params;
 use crate::{Error, Result, Session};
-use muster_protocol::files::Particulars;
+use muster_protocol::files::JobPayload;
 use muster_protocol::{InstanceKey, JobId};
 use muster_scheduler::Queue;
-use muster_validator::{Job, Limits};
+use muster_validator::{Job, InstanceLimits};
 
 impl Session {
     /// Creates and locks one more job of a broadcast. `make_payload` is called with the job's task number.
@@ -14,7 +14,7 @@ impl Session {
         &mut self,
         queue: &Queue,
         app_name: &str,
-        make_payload: impl FnOnce(u64) -> Particulars,
+        make_payload: impl FnOnce(u64) -> JobPayload,
     ) -> Result<Job> {
         let id = JobId(self.reserve("jobs", 1).await?);
         let instance_id = self.reserve("instances", 1).await?;
@@ -33,8 +33,8 @@ impl Session {
             submission: queue.submission,
             quorum: 1,
             replicas: 1,
-            limits: Limits::NO_RETRY,
-            particulars: &make_payload(task),
+            limits: InstanceLimits::NO_RETRY,
+            payload: &make_payload(task),
         };
         self.add_jobs(&[job]).await?;
         self.add_instances(instance_id, vec![InstanceKey { job: id, number: 0 }]).await?;

@@ -1,19 +1,19 @@
 //! Caches the scheduler's catalog between rounds, and reloads it when its revision changes.
 
-use crate::commons::Commons;
+use crate::commons::SubmissionInfo;
 use crate::counters::{APPS_REVISION, QUEUES_REVISION};
 use crate::queues::read_lane;
 use crate::seam::params;
 use crate::{Result, Session};
 use muster_protocol::Time;
-use muster_scheduler::{BatchTerms, Catalog, Queue, Queues};
+use muster_scheduler::{BatchPriorityInputs, Catalog, Queue, Queues};
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 /// The apps are reloaded after this long, because the versions' statistics change with every valid instance and have no
 /// revision.
-const STATISTICS_AGE: Duration = Duration::from_secs(10);
+const MAX_STATISTICS_AGE: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub struct CachedCatalog {
@@ -31,7 +31,7 @@ impl CachedCatalog {
         for row in session.query(revisions, params![APPS_REVISION, QUEUES_REVISION]).await? {
             let revision = Some(row.get("value")?);
             match row.get::<String>("name")?.as_str() {
-                APPS_REVISION if self.apps_revision != revision || now.since(self.apps_read_at) > STATISTICS_AGE => {
+                APPS_REVISION if self.apps_revision != revision || now.since(self.apps_read_at) > MAX_STATISTICS_AGE => {
                     self.catalog.apps = session.apps().await?.into();
                     let platforms = session.platforms().await?;
                     self.catalog.platforms = Arc::new(platforms.into_iter().map(|(name, _)| name).collect());
@@ -71,20 +71,20 @@ impl Session {
         let mut terms = HashMap::new();
         let mut paused = Vec::new();
         for row in self.query(open, params![]).await? {
-            let Some(app) = row.maybe("app_id")? else { continue };
+            let Some(app) = row.optional("app_id")? else { continue };
             let id = row.get("id")?;
             let batch = row.get("batch_id")?;
             let submission = row.get("submission_id")?;
             let lane = read_lane(&row)?;
-            let Commons { jobs, cost, traits, layout } = self.commons(submission).await?;
+            let SubmissionInfo { jobs, cost, attributes: traits, layout } = self.submission_info(submission).await?;
             let association = traits.association();
             let urgency = row.get("urgency")?;
             let submitted_at = row.get("created_at")?;
-            terms.insert(batch, BatchTerms { association, urgency, submitted_at });
+            terms.insert(batch, BatchPriorityInputs { association, urgency, submitted_at });
             if row.get::<bool>("paused")? && paused.last() != Some(&batch) {
                 paused.push(batch);
             }
-            queues.push(Queue { id, batch, app, submission, jobs, cost, traits, layout, lane });
+            queues.push(Queue { id, batch, app, submission, jobs, cost, attributes: traits, layout, lane });
         }
         Ok(Queues::new(queues, terms).with_pauses(self.pauses(&paused).await?))
     }

@@ -4,48 +4,48 @@ use crate::seam::params;
 use crate::{Error, Result, Session};
 use muster_protocol::SubmissionId;
 use muster_protocol::files::Layout;
-use muster_validator::{Cost, Traits};
+use muster_validator::{Cost, JobAttributes};
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex, PoisonError};
 
-const MOST_CACHED: usize = 32_768;
+const MAX_CACHED_SUBMISSIONS: usize = 32_768;
 
 /// The data that all jobs of a submission share.
 #[derive(Clone)]
-pub(crate) struct Commons {
+pub(crate) struct SubmissionInfo {
     /// The range of ids that the submission's jobs may have.
     pub(crate) jobs: RangeInclusive<i64>,
     pub(crate) cost: Cost,
-    pub(crate) traits: Arc<Traits>,
+    pub(crate) attributes: Arc<JobAttributes>,
     pub(crate) layout: Arc<Layout>,
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct CommonsCache(Arc<Mutex<HashMap<SubmissionId, Commons>>>);
+pub(crate) struct SubmissionCache(Arc<Mutex<HashMap<SubmissionId, SubmissionInfo>>>);
 
-impl CommonsCache {
-    pub(crate) fn for_session(&self) -> SessionCommons {
-        SessionCommons { shared: self.clone(), unpublished: HashMap::new() }
+impl SubmissionCache {
+    pub(crate) fn for_session(&self) -> SessionSubmissionCache {
+        SessionSubmissionCache { shared: self.clone(), unpublished: HashMap::new() }
     }
 }
 
 /// A session's view of the cache. A writer may read a submission that it has itself inserted, whose id is given out
 /// again after a rollback. So what a writer reads is shared only when it commits.
-pub(crate) struct SessionCommons {
-    shared: CommonsCache,
-    unpublished: HashMap<SubmissionId, Commons>,
+pub(crate) struct SessionSubmissionCache {
+    shared: SubmissionCache,
+    unpublished: HashMap<SubmissionId, SubmissionInfo>,
 }
 
-impl SessionCommons {
-    fn get(&self, submission: SubmissionId) -> Option<Commons> {
+impl SessionSubmissionCache {
+    fn get(&self, submission: SubmissionId) -> Option<SubmissionInfo> {
         let shared = self.shared.0.lock().unwrap_or_else(PoisonError::into_inner);
         shared.get(&submission).or(self.unpublished.get(&submission)).cloned()
     }
 
     pub(crate) fn publish(&mut self) {
         let mut shared = self.shared.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if shared.len() + self.unpublished.len() > MOST_CACHED {
+        if shared.len() + self.unpublished.len() > MAX_CACHED_SUBMISSIONS {
             shared.clear();
         }
         shared.extend(self.unpublished.drain());
@@ -53,8 +53,8 @@ impl SessionCommons {
 }
 
 impl Session {
-    pub(crate) async fn commons(&mut self, submission: SubmissionId) -> Result<Commons> {
-        if let Some(info) = self.commons.get(submission) {
+    pub(crate) async fn submission_info(&mut self, submission: SubmissionId) -> Result<SubmissionInfo> {
+        if let Some(info) = self.submission_cache.get(submission) {
             return Ok(info);
         }
         let find =
@@ -65,21 +65,21 @@ impl Session {
             || Error::Unreadable { column: "submission_id", reason: format!("there is no submission {submission}") };
         let row = self.query_one(find, params![submission]).await?.ok_or_else(missing)?;
         let first: i64 = row.get("first_job_id")?;
-        let traits: Arc<Traits> = row.json("traits")?;
-        let grows = traits.broadcast.is_some() || row.maybe::<String>("likeness")?.is_some();
+        let traits: Arc<JobAttributes> = row.json("traits")?;
+        let grows = traits.broadcast.is_some() || row.optional::<String>("likeness")?.is_some();
         let last = if grows { i64::MAX } else { first + row.get::<i64>("jobs")? - 1 };
         let cost = Cost {
             fpops_estimate: row.get("fpops_estimate")?,
-            fpops_bound: row.maybe("fpops_bound")?,
+            fpops_bound: row.optional("fpops_bound")?,
             memory: row.get("memory")?,
             disk: row.get("disk")?,
             time_allowed: row.get("seconds_allowed")?,
-            credit: row.maybe("fixed_credit")?,
+            credit: row.optional("fixed_credit")?,
         };
-        let info = Commons { jobs: first..=last, cost, traits, layout: row.json("layout")? };
-        self.commons.unpublished.insert(submission, info.clone());
+        let info = SubmissionInfo { jobs: first..=last, cost, attributes: traits, layout: row.json("layout")? };
+        self.submission_cache.unpublished.insert(submission, info.clone());
         if !self.can_write() {
-            self.commons.publish();
+            self.submission_cache.publish();
         }
         Ok(info)
     }

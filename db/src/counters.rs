@@ -20,12 +20,12 @@ impl Session {
     }
 
     /// Makes every server read the apps, platforms and speeds again.
-    pub(crate) async fn announce_apps(&mut self) -> Result<()> {
+    pub(crate) async fn bump_apps_revision(&mut self) -> Result<()> {
         self.reserve(APPS_REVISION, 1).await.map(drop)
     }
 
     /// Makes every server read the open queues again.
-    pub(crate) async fn announce_queues(&mut self) -> Result<()> {
+    pub(crate) async fn bump_queues_revision(&mut self) -> Result<()> {
         self.reserve(QUEUES_REVISION, 1).await.map(drop)
     }
 
@@ -35,7 +35,7 @@ impl Session {
     }
 
     /// Makes every server write the statistics export again soon.
-    pub async fn outdate_export(&mut self) -> Result<()> {
+    pub async fn bump_export_revision(&mut self) -> Result<()> {
         self.reserve(EXPORT_REVISION, 1).await.map(drop)
     }
 

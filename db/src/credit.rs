@@ -1,9 +1,9 @@
 //! The credit totals of users, hosts, teams and versions, over all apps and for each.
 
-use crate::seam::{Row, Set, params};
+use crate::seam::{Row, RowSet, params};
 use crate::{Result, Session};
 use muster_protocol::{AppId, Time};
-use muster_validator::credit::Totals;
+use muster_validator::credit::CreditTotals;
 use std::collections::BTreeMap;
 
 pub(crate) const USER: &str = "user";
@@ -13,15 +13,15 @@ const COLUMNS: &str = "holder_kind, holder_id, for_app, total, recent, updated_a
 
 /// The kind of credit holder. The variants are sorted by name, which is the order in which their rows are locked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Payee {
+pub enum CreditHolder {
     Host,
     Team,
     User,
     Version,
 }
 
-impl Payee {
-    pub const ALL: [Payee; 4] = [Payee::Host, Payee::Team, Payee::User, Payee::Version];
+impl CreditHolder {
+    pub const ALL: [CreditHolder; 4] = [CreditHolder::Host, CreditHolder::Team, CreditHolder::User, CreditHolder::Version];
 
     pub fn name(self) -> &'static str {
         [HOST, "team", USER, "version"][self as usize]
@@ -29,13 +29,13 @@ impl Payee {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Account {
-    pub(crate) payee: Payee,
+pub struct CreditAccount {
+    pub(crate) holder: CreditHolder,
     pub(crate) id: i64,
     pub(crate) app: AppId,
 }
 
-impl Account {
+impl CreditAccount {
     pub fn is_over_all_apps(&self) -> bool {
         self.app == ALL_APPS
     }
@@ -43,7 +43,7 @@ impl Account {
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Balance {
-    pub(crate) totals: Totals,
+    pub(crate) totals: CreditTotals,
     pub(crate) opening: f64,
     pub(crate) paid_instances: u64,
     pub(crate) turnaround: f64,
@@ -52,13 +52,13 @@ pub(crate) struct Balance {
 /// What one user, team or version has earned with one app.
 pub struct AppCredit {
     pub app: AppId,
-    pub totals: Totals,
+    pub totals: CreditTotals,
     pub instances: u64,
 }
 
 impl Session {
-    pub(crate) async fn open_credit(&mut self, payee: Payee, ids: &[i64], now: Time) -> Result<()> {
-        let balances = ids.iter().map(|&id| (Account { payee, id, app: ALL_APPS }, Balance::empty(now)));
+    pub(crate) async fn create_balances(&mut self, payee: CreditHolder, ids: &[i64], now: Time) -> Result<()> {
+        let balances = ids.iter().map(|&id| (CreditAccount { holder: payee, id, app: ALL_APPS }, Balance::empty(now)));
         self.store_balances(balances.collect()).await
     }
 
@@ -66,9 +66,9 @@ impl Session {
     /// can lack a row, and the app's lock covers those accounts.
     pub(crate) async fn lock_balances(
         &mut self,
-        accounts: &[Account],
+        accounts: &[CreditAccount],
         now: Time,
-    ) -> Result<BTreeMap<Account, Balance>> {
+    ) -> Result<BTreeMap<CreditAccount, Balance>> {
         let mut balances: BTreeMap<_, _> = accounts.iter().map(|&account| (account, Balance::empty(now))).collect();
         let lock = format!(
             "SELECT {COLUMNS} FROM given CROSS JOIN credit
@@ -76,8 +76,8 @@ impl Session {
             ORDER BY 1, 2, 3 FOR UPDATE OF credit"
         );
         let distinct: Vec<_> = balances.keys().copied().collect();
-        let set = Set::of(&distinct)
-            .column("kind", |account| account.payee.name())
+        let set = RowSet::of(&distinct)
+            .column("kind", |account| account.holder.name())
             .column("id", |account| account.id)
             .column("app", |account| account.app);
         for row in self.query_set(&lock, set).await? {
@@ -86,10 +86,10 @@ impl Session {
         Ok(balances)
     }
 
-    pub(crate) async fn store_balances(&mut self, balances: BTreeMap<Account, Balance>) -> Result<()> {
+    pub(crate) async fn store_balances(&mut self, balances: BTreeMap<CreditAccount, Balance>) -> Result<()> {
         let balances = Vec::from_iter(balances);
-        let set = Set::of(&balances)
-            .column("holder_kind", |(account, _)| account.payee.name())
+        let set = RowSet::of(&balances)
+            .column("holder_kind", |(account, _)| account.holder.name())
             .column("holder_id", |(account, _)| account.id)
             .column("for_app", |(account, _)| account.app)
             .column("total", |(_, balance)| balance.totals.total)
@@ -98,7 +98,7 @@ impl Session {
             .column("opening", |(_, balance)| balance.opening)
             .column("paid_instances", |(_, balance)| balance.paid_instances)
             .column("turnaround", |(_, balance)| balance.turnaround)
-            .column("standing", |(_, balance)| balance.totals.standing());
+            .column("standing", |(_, balance)| balance.totals.rank_key());
         let replace = "ON CONFLICT (holder_kind, holder_id, for_app) DO UPDATE SET total = excluded.total,
             recent = excluded.recent, updated_at = excluded.updated_at, opening = excluded.opening,
             paid_instances = excluded.paid_instances, turnaround = excluded.turnaround, standing = excluded.standing";
@@ -108,11 +108,11 @@ impl Session {
     /// Returns the next accounts whose recent credit is above `min_recent` and was last updated at or before `until`.
     pub async fn stale_accounts(
         &mut self,
-        payee: Payee,
-        after: Option<Account>,
+        payee: CreditHolder,
+        after: Option<CreditAccount>,
         (min_recent, until): (f64, Time),
         limit: usize,
-    ) -> Result<Vec<Account>> {
+    ) -> Result<Vec<CreditAccount>> {
         let find = "SELECT holder_kind, holder_id, for_app FROM credit WHERE holder_kind = $1
             AND (holder_id, for_app) > ($2, $3) AND recent > $4 AND updated_at <= $5 ORDER BY holder_id, for_app LIMIT $6";
         let (id, app) = after.map_or((-1, ALL_APPS), |account| (account.id, account.app));
@@ -124,20 +124,20 @@ impl Session {
     }
 
     /// Decays the accounts' recent credit up to `now`.
-    pub async fn decay(&mut self, accounts: &[Account], now: Time) -> Result<()> {
+    pub async fn decay_recent_credit(&mut self, accounts: &[CreditAccount], now: Time) -> Result<()> {
         let mut balances = self.lock_balances(accounts, now).await?;
         balances.values_mut().for_each(|balance| balance.totals.add(0.0, now));
         self.store_balances(balances).await
     }
 
     /// Returns the per-app credit of each of `ids` that has any. Version 0 stands for the anonymous platform.
-    pub async fn credit_by_app(&mut self, payee: Payee, ids: &[i64]) -> Result<BTreeMap<i64, Vec<AppCredit>>> {
+    pub async fn credit_by_app(&mut self, payee: CreditHolder, ids: &[i64]) -> Result<BTreeMap<i64, Vec<AppCredit>>> {
         let find = format!(
             "SELECT {COLUMNS} FROM given CROSS JOIN credit WHERE holder_kind = given.kind AND holder_id = given.id
             AND for_app > 0 ORDER BY for_app"
         );
         let mut credit = BTreeMap::<_, Vec<_>>::new();
-        for row in self.query_set(&find, Set::of_ids(ids).column("kind", |_| payee.name())).await? {
+        for row in self.query_set(&find, RowSet::of_ids(ids).column("kind", |_| payee.name())).await? {
             credit.entry(row.get("holder_id")?).or_default().push(AppCredit::read(&row)?);
         }
         Ok(credit)
@@ -152,12 +152,12 @@ impl AppCredit {
 
 impl Balance {
     fn empty(now: Time) -> Balance {
-        Balance { totals: Totals { updated_at: now, ..Totals::default() }, ..Balance::default() }
+        Balance { totals: CreditTotals { updated_at: now, ..CreditTotals::default() }, ..Balance::default() }
     }
 }
 
-fn read_account(row: &Row) -> Result<Account> {
-    Ok(Account { payee: row.get("holder_kind")?, id: row.get("holder_id")?, app: row.get("for_app")? })
+fn read_account(row: &Row) -> Result<CreditAccount> {
+    Ok(CreditAccount { holder: row.get("holder_kind")?, id: row.get("holder_id")?, app: row.get("for_app")? })
 }
 
 fn read_balance(row: &Row) -> Result<Balance> {
@@ -167,6 +167,6 @@ fn read_balance(row: &Row) -> Result<Balance> {
     Ok(Balance { totals: read_totals(row)?, opening, paid_instances, turnaround })
 }
 
-pub(crate) fn read_totals(row: &Row) -> Result<Totals> {
-    Ok(Totals { total: row.get("total")?, recent: row.get("recent")?, updated_at: row.get("updated_at")? })
+pub(crate) fn read_totals(row: &Row) -> Result<CreditTotals> {
+    Ok(CreditTotals { total: row.get("total")?, recent: row.get("recent")?, updated_at: row.get("updated_at")? })
 }

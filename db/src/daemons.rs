@@ -28,7 +28,7 @@ impl Session {
         row.map(|row| row.get("started_at")).transpose()
     }
 
-    pub async fn note_periodic_run(&mut self, id: i64, now: Time) -> Result<()> {
+    pub async fn record_periodic_run(&mut self, id: i64, now: Time) -> Result<()> {
         let note = "INSERT INTO periodic_runs (id, started_at) VALUES ($1, $2)
             ON CONFLICT (id) DO UPDATE SET started_at = excluded.started_at";
         self.execute(note, params![id, now]).await

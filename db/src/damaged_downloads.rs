@@ -1,6 +1,6 @@
 //! Records the programs and inputs that were found missing or damaged. No job that needs such a file is sent.
 
-use crate::seam::{Set, params};
+use crate::seam::{RowSet, params};
 use crate::{BatchOperation, Result, Session};
 use muster_protocol::{BatchId, Time};
 use std::collections::BTreeSet;
@@ -18,19 +18,19 @@ impl Session {
         let find = "SELECT sha256, revision FROM damaged_downloads WHERE sha256 > '' ORDER BY sha256";
         let rows = self.query(find, params![]).await?;
         rows.iter()
-            .map(|row| Ok(DamagedDownload { sha256: row.get("sha256")?, revision: row.maybe("revision")? }))
+            .map(|row| Ok(DamagedDownload { sha256: row.get("sha256")?, revision: row.optional("revision")? }))
             .collect()
     }
 
     /// Records the `damaged` files, forgets the `repaired` ones, and tells every server.
     pub async fn store_damage(&mut self, damaged: &[DamagedDownload], repaired: &[String]) -> Result<()> {
         let rows =
-            Set::of(damaged).column("sha256", |file| &file.sha256).column("revision", |file| file.revision.clone());
+            RowSet::of(damaged).column("sha256", |file| &file.sha256).column("revision", |file| file.revision.clone());
         self.upsert("damaged_downloads", rows, "ON CONFLICT (sha256) DO UPDATE SET revision = excluded.revision")
             .await?;
         let forget = "DELETE FROM damaged_downloads WHERE sha256 IN (SELECT digest FROM given)";
-        self.query_set(forget, Set::of(repaired).column("digest", |sha256| sha256)).await?;
-        self.announce_apps().await
+        self.query_set(forget, RowSet::of(repaired).column("digest", |sha256| sha256)).await?;
+        self.bump_apps_revision().await
     }
 
     /// Schedules a retry of the jobs whose files hosts failed to download, in the batches that use the `repaired`
@@ -46,7 +46,7 @@ impl Session {
                 "SELECT batches.id FROM given CROSS JOIN download_uses CROSS JOIN {source} AND sha256 = given.digest
                 AND published AND NOT cancelled AND NOT retired AND NOT broadcasts AND validated < tasks"
             );
-            for row in self.query_set(&find, Set::of(repaired).column("digest", |sha256| sha256)).await? {
+            for row in self.query_set(&find, RowSet::of(repaired).column("digest", |sha256| sha256)).await? {
                 batches.insert(row.get("id")?);
             }
         }
@@ -54,7 +54,7 @@ impl Session {
             // With this time the operation counts as abandoned, so a server takes it up at once.
             self.begin_operation(batch, &BatchOperation::RetryDownloads, Time(0)).await?;
         }
-        self.start_trials_over(&Vec::from_iter(batches)).await
+        self.reset_trials(&Vec::from_iter(batches)).await
     }
 
     /// Returns a page of the digests of downloads that are in use, in sorted order.

@@ -1,6 +1,6 @@
 //! Reads and stores the job details that scripts and archives need but scheduling and validation do not.
 
-use crate::seam::{Set, params};
+use crate::seam::{RowSet, params};
 use crate::{Result, Session};
 use muster_protocol::{AppId, InstanceKey, JobId, Time};
 use muster_validator::Job;
@@ -22,7 +22,7 @@ pub struct InstanceDetails {
 
 impl Session {
     pub async fn store_logs(&mut self, logs: &[&(InstanceKey, String)]) -> Result<()> {
-        let set = Set::of(logs)
+        let set = RowSet::of(logs)
             .column("job_id", |(key, _)| key.job)
             .column("number", |(key, _)| key.number)
             .column("stderr", |(_, stderr)| stderr);
@@ -33,19 +33,19 @@ impl Session {
     pub async fn logs_of(&mut self, keys: &[InstanceKey]) -> Result<HashMap<InstanceKey, String>> {
         let find = "SELECT job_id, number, stderr FROM given CROSS JOIN instance_logs WHERE job_id = given.job AND number = given.place";
         let rows =
-            self.query_set(find, Set::of(keys).column("job", |key| key.job).column("place", |key| key.number)).await?;
+            self.query_set(find, RowSet::of(keys).column("job", |key| key.job).column("place", |key| key.number)).await?;
         rows.iter().map(|row| Ok((row.instance_key()?, row.get("stderr")?))).collect()
     }
 
     pub async fn instance_ids(&mut self, jobs: &[Job]) -> Result<HashMap<InstanceKey, i64>> {
         let find = "SELECT job_id, number, id FROM given CROSS JOIN instances WHERE job_id = given.job";
-        let rows = self.query_set(find, Set::of(jobs).column("job", |job| job.id)).await?;
+        let rows = self.query_set(find, RowSet::of(jobs).column("job", |job| job.id)).await?;
         rows.iter().map(|row| Ok((row.instance_key()?, row.get("id")?))).collect()
     }
 
     /// Returns jobs that have a canonical instance. Jobs that still have its outputs come first, and among them those
     /// that also have an invalid or rejected instance's outputs. This reads all of the app's jobs.
-    pub async fn judged_jobs(&mut self, app: AppId, limit: usize) -> Result<Vec<JobId>> {
+    pub async fn validated_jobs(&mut self, app: AppId, limit: usize) -> Result<Vec<JobId>> {
         let find = "SELECT id FROM jobs WHERE app_id = $1 AND canonical IS NOT NULL ORDER BY
             EXISTS (SELECT 1 FROM outputs WHERE job_id = jobs.id AND number = canonical AND NOT deleted) DESC,
             EXISTS (SELECT 1 FROM instances CROSS JOIN outputs
@@ -61,11 +61,11 @@ impl Session {
             LEFT JOIN instance_logs AS logs ON logs.job_id = instances.job_id AND logs.number = instances.number
             WHERE jobs.id = given.job_id AND submissions.id = submission_id AND instances.job_id = jobs.id";
         let mut all = HashMap::<_, JobDetails>::new();
-        for row in self.query_set(find, Set::of(jobs).column("job_id", |id| *id)).await? {
+        for row in self.query_set(find, RowSet::of(jobs).column("job_id", |id| *id)).await? {
             let details = all.entry(row.get("job")?).or_default();
             details.task = row.get("task")?;
             details.submitted_at = row.get("created_at")?;
-            let instance = InstanceDetails { id: row.get("id")?, stderr: row.maybe("stderr")?.unwrap_or_default() };
+            let instance = InstanceDetails { id: row.get("id")?, stderr: row.optional("stderr")?.unwrap_or_default() };
             details.instances.insert(row.get("number")?, instance);
         }
         Ok(all)

@@ -1,8 +1,8 @@
 //! Finds the work that is due for each worker. A worker that continues outside the transaction moves the due time ahead
 //! as a lease, so that no other worker takes the same work meanwhile.
 
-use crate::seam::{Row, Set, Value, params};
-use crate::{Result, Session, Worker};
+use crate::seam::{Row, RowSet, Value, params};
+use crate::{Result, Session, WorkerKind};
 use muster_protocol::{AppId, BatchId, JobId, Time};
 use std::ops::RangeInclusive;
 
@@ -11,49 +11,49 @@ use std::ops::RangeInclusive;
 pub struct JobFilter {
     pub ids: RangeInclusive<i64>,
     /// A divisor and a remainder. The worker takes the jobs whose id leaves that remainder.
-    pub share: (u32, u32),
+    pub modulus: (u32, u32),
     pub batch: Option<BatchId>,
     pub retired_only: bool,
 }
 
 impl JobFilter {
     /// Returns whether the job's id passes the filter. The batch conditions are not checked.
-    pub fn admits(&self, job: i64) -> bool {
-        let (divisor, remainder) = self.share;
+    pub fn matches(&self, job: i64) -> bool {
+        let (divisor, remainder) = self.modulus;
         self.ids.contains(&job) && job % i64::from(divisor) == i64::from(remainder)
     }
 }
 
 impl Default for JobFilter {
     fn default() -> JobFilter {
-        JobFilter { ids: 0..=i64::MAX, share: (1, 0), batch: None, retired_only: false }
+        JobFilter { ids: 0..=i64::MAX, modulus: (1, 0), batch: None, retired_only: false }
     }
 }
 
 /// A range of due work, ordered by due time and then by id.
 #[derive(Clone, Copy, Debug)]
-pub struct Stretch {
+pub struct DueRange {
     pub after: (Time, i64),
     pub until: Time,
     pub limit: usize,
 }
 
-impl Stretch {
+impl DueRange {
     pub const START: (Time, i64) = (Time(i64::MIN), 0);
 }
 
 /// A `JobFilter` as an SQL condition. The `+ 0` makes the planner use the index of due times, not the range of ids.
-const ADMITTED: &str = "jobs.app_id = $1 AND jobs.id + 0 BETWEEN $2 AND $3 AND jobs.id % $4 = $5
+const FILTER_CONDITION: &str = "jobs.app_id = $1 AND jobs.id + 0 BETWEEN $2 AND $3 AND jobs.id % $4 = $5
     AND ($6 IS NULL OR batch_id = $6) AND (NOT $7 OR (SELECT retired FROM batches WHERE batches.id = batch_id))";
 
-fn admitted(app: AppId, filter: &JobFilter) -> Vec<Value> {
-    let JobFilter { ids, share: (divisor, remainder), batch, retired_only } = filter;
+fn filter_params(app: AppId, filter: &JobFilter) -> Vec<Value> {
+    let JobFilter { ids, modulus: (divisor, remainder), batch, retired_only } = filter;
     params![app, *ids.start(), *ids.end(), *divisor, *remainder, *batch, *retired_only]
 }
 
 /// Returns the SQL for finding the worker's due jobs: the tables, the due-time column, and the job id column of the
 /// index on that time.
-fn job_schedule(worker: Worker) -> (&'static str, &'static str, &'static str) {
+fn job_schedule(worker: WorkerKind) -> (&'static str, &'static str, &'static str) {
     match worker.schedule() {
         Some((_, column)) => ("jobs WHERE TRUE", column, "jobs.id"),
         None => ("instances CROSS JOIN jobs WHERE state = 'in_progress' AND jobs.id = job_id", "expires_at", "job_id"),
@@ -64,39 +64,39 @@ impl Session {
     /// Returns due jobs without locking them. For the transitioner, a job appears once for each overdue instance.
     pub async fn due_jobs(
         &mut self,
-        worker: Worker,
+        worker: WorkerKind,
         app: AppId,
         filter: &JobFilter,
-        range: Stretch,
+        range: DueRange,
     ) -> Result<Vec<(Time, JobId)>> {
         let (source, time, id) = job_schedule(worker);
         let find = format!(
-            "SELECT {time} AS due_at, {id} AS id FROM {source} AND {ADMITTED}
+            "SELECT {time} AS due_at, {id} AS id FROM {source} AND {FILTER_CONDITION}
             AND {time} <= $8 AND ({time}, {id}) > ($9, $10) ORDER BY {time}, {id} LIMIT $11"
         );
-        let mut values = admitted(app, filter);
+        let mut values = filter_params(app, filter);
         let (after_time, after_id) = range.after;
         values.extend(params![range.until, after_time, after_id, range.limit]);
         self.query(&find, values).await?.iter().map(|row: &Row| Ok((row.get("due_at")?, row.get("id")?))).collect()
     }
 
-    pub async fn count_due_jobs(&mut self, worker: Worker, app: AppId, filter: &JobFilter, until: Time) -> Result<u64> {
+    pub async fn count_due_jobs(&mut self, worker: WorkerKind, app: AppId, filter: &JobFilter, until: Time) -> Result<u64> {
         let (source, time, _) = job_schedule(worker);
-        let mut values = admitted(app, filter);
+        let mut values = filter_params(app, filter);
         values.extend(params![until]);
-        let count = format!("SELECT count(*) AS jobs FROM {source} AND {ADMITTED} AND {time} <= $8");
+        let count = format!("SELECT count(*) AS jobs FROM {source} AND {FILTER_CONDITION} AND {time} <= $8");
         self.query_row(&count, values).await?.get("jobs")
     }
 
     /// Changes due times, each given as (id, old time, new time). A row that no longer has the old time is skipped.
     /// Returns how many rows changed.
-    pub async fn reschedule(&mut self, worker: Worker, moves: &[(i64, Time, Time)]) -> Result<usize> {
+    pub async fn reschedule(&mut self, worker: WorkerKind, moves: &[(i64, Time, Time)]) -> Result<usize> {
         let Some((table, column)) = worker.schedule() else { return Ok(0) };
         let update = format!(
             "UPDATE {table} SET {column} = given.later FROM given
             WHERE {table}.id = given.subject AND {column} + 0 = given.earlier RETURNING id"
         );
-        let set = Set::of(moves)
+        let set = RowSet::of(moves)
             .column("subject", |&(id, ..)| id)
             .column("earlier", |&(_, old_time, _)| old_time)
             .column("later", |&(.., new_time)| new_time);

@@ -16,11 +16,11 @@ impl Session {
         self.lock_counter("hosts").await?;
         let hosts = self.query(lock, params![user.id]).await?;
         if was_listed {
-            self.list_erasures(user, now).await?;
+            self.record_erasures(user, now).await?;
         }
         let Some(current) = self.lock_user(user.id).await? else { return Ok(Vec::new()) };
         self.change_team(&current.user, None, now).await?;
-        self.end_passes_of(user.id).await?;
+        self.revoke_account_tokens(user.id).await?;
         self.erase_origins(user.id).await?;
         self.count(Measure::Users, "", -1, now);
         for statement in [
@@ -39,7 +39,7 @@ impl Session {
         hosts.iter().map(|row| row.get("id")).collect()
     }
 
-    async fn list_erasures(&mut self, user: &User, now: Time) -> Result<()> {
+    async fn record_erasures(&mut self, user: &User, now: Time) -> Result<()> {
         let list_hosts = "INSERT INTO erasures (kind, id, cpid, erased_at)
             SELECT $2, id, cpid, $3 FROM hosts WHERE user_id = $1 ON CONFLICT DO NOTHING";
         self.execute(list_hosts, params![user.id, HOST, now]).await?;
@@ -48,7 +48,7 @@ impl Session {
         self.execute(list_user, params![user.id, USER, user.public_id(), now]).await
     }
 
-    pub async fn forget_erasures(&mut self, before: Time) -> Result<()> {
+    pub async fn delete_old_erasures(&mut self, before: Time) -> Result<()> {
         let remove = "DELETE FROM erasures WHERE kind IN ($2, $3) AND erased_at < $1";
         self.execute(remove, params![before, USER, HOST]).await
     }

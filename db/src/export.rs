@@ -5,15 +5,15 @@ use crate::hosts::{self, HOST_COLUMNS, read_known_host};
 use crate::seam::params;
 use crate::teams::{TEAM_COLUMNS, TEAMS, read_team};
 use crate::users::{self, USER_COLUMNS, read_user};
-use crate::{AppCredit, Error, KnownHost, Payee, Session, TeamListing};
-use muster_config::Order;
+use crate::{AppCredit, Error, KnownHost, CreditHolder, Session, TeamListing};
+use muster_config::DumpOrder;
 use muster_model::{User, UserSettings};
 
-fn order_by(order: Order, credit: &str) -> String {
+fn order_by(order: DumpOrder, credit: &str) -> String {
     match order {
-        Order::Id => format!("{credit}.holder_id"),
-        Order::TotalCredit => format!("{credit}.total DESC, {credit}.holder_id"),
-        Order::RecentCredit => format!("{credit}.recent DESC, {credit}.holder_id"),
+        DumpOrder::Id => format!("{credit}.holder_id"),
+        DumpOrder::TotalCredit => format!("{credit}.total DESC, {credit}.holder_id"),
+        DumpOrder::RecentCredit => format!("{credit}.recent DESC, {credit}.holder_id"),
     }
 }
 
@@ -56,7 +56,7 @@ impl Session {
 
     pub async fn each_user<E: From<Error>>(
         &mut self,
-        order: Order,
+        order: DumpOrder,
         mut callback: impl FnMut(User) -> Result<(), E>,
     ) -> Result<(), E> {
         let find = format!(
@@ -69,7 +69,7 @@ impl Session {
 
     pub async fn each_host<E: From<Error>>(
         &mut self,
-        order: Order,
+        order: DumpOrder,
         mut callback: impl FnMut(ExportedHost) -> Result<(), E>,
     ) -> Result<(), E> {
         let find = format!(
@@ -93,7 +93,7 @@ impl Session {
     /// each member. Otherwise, or if it has no members, it is passed once without a member.
     pub async fn each_team<E: From<Error>>(
         &mut self,
-        order: Order,
+        order: DumpOrder,
         with_members: bool,
         mut callback: impl FnMut(TeamListing, Option<(String, UserSettings)>, Option<User>) -> Result<(), E>,
     ) -> Result<(), E> {
@@ -107,8 +107,8 @@ impl Session {
             order_by(order, "earned")
         );
         self.for_each_row(&find, |row| {
-            let founder = row.maybe("founder")?.zip(row.json("founder_settings")?);
-            let member = row.maybe::<i64>("id")?.map(|_| read_user(&row)).transpose()?;
+            let founder = row.optional("founder")?.zip(row.json("founder_settings")?);
+            let member = row.optional::<i64>("id")?.map(|_| read_user(&row)).transpose()?;
             callback(read_team(&row)?, founder, member)
         })
         .await
@@ -117,7 +117,7 @@ impl Session {
     /// Passes the id and the cross-project id of each deleted user or host to `callback`.
     pub async fn each_erasure<E: From<Error>>(
         &mut self,
-        payee: Payee,
+        payee: CreditHolder,
         mut callback: impl FnMut(i64, String) -> Result<(), E>,
     ) -> Result<(), E> {
         let find = format!("SELECT id, cpid FROM erasures WHERE kind = '{}' ORDER BY id", payee.name());
@@ -128,7 +128,7 @@ impl Session {
     /// settings.
     pub async fn each_app_credit<E: From<Error>>(
         &mut self,
-        payee: Payee,
+        payee: CreditHolder,
         mut callback: impl FnMut(i64, Option<UserSettings>, AppCredit) -> Result<(), E>,
     ) -> Result<(), E> {
         let find = format!(

@@ -4,7 +4,7 @@ use crate::batches::ENDED;
 use crate::seam::{Row, params};
 use crate::{Result, Session};
 use muster_protocol::{AppId, BatchId, Time};
-use muster_scheduler::Holder;
+use muster_scheduler::BatchHolder;
 
 /// How many of a host's most recently sent instances are searched for its last success.
 const RECENT_INSTANCES: usize = 100;
@@ -21,7 +21,7 @@ impl Session {
     }
 
     /// Returns the hosts that are running undecided jobs of the batch, those with the most instances first.
-    pub async fn holders_of(&mut self, batch: BatchId, now: Time) -> Result<Vec<Holder>> {
+    pub async fn holders_of(&mut self, batch: BatchId, now: Time) -> Result<Vec<BatchHolder>> {
         let find = "SELECT held.*, hosts.user_id, contacted_at,
                 (SELECT max(returned_at) FROM (
                     SELECT returned_at, state FROM instances
@@ -34,14 +34,14 @@ impl Session {
                 GROUP BY host_id
             ) AS held CROSS JOIN hosts WHERE hosts.id = held.host_id ORDER BY held.instances DESC, hosts.id";
         let read = |row: &Row| {
-            Ok(Holder {
+            Ok(BatchHolder {
                 host: row.get("host_id")?,
                 user: row.get("user_id")?,
                 instances: row.get("instances")?,
                 first_sent: row.get("first_sent")?,
                 expected_seconds: row.get("expected_seconds")?,
                 contacted_at: row.get("contacted_at")?,
-                last_success: row.maybe("last_success")?,
+                last_success: row.optional("last_success")?,
                 account: Default::default(),
             })
         };

@@ -1,10 +1,10 @@
 //! Lists hosts for display, with their owners, their error counts and the reasons why they last got no work.
 
-use crate::history::last_sending;
+use crate::history::last_sent_subquery;
 use crate::hosts::{HOST_COLUMNS, WITH_CREDIT, read_known_host};
-use crate::leaders::read_place;
-use crate::seam::{Json, Set, params};
-use crate::{KnownHost, Place, Result, Session};
+use crate::leaders::read_rank_position;
+use crate::seam::{Json, RowSet, params};
+use crate::{KnownHost, RankPosition, Result, Session};
 use muster_protocol::{HostId, Time, UserId};
 use std::collections::HashMap;
 
@@ -13,7 +13,7 @@ pub struct HostListing {
     pub paid_instances: u64,
     /// Instances that failed, were invalid or timed out.
     pub errors: u64,
-    pub erred_at: Option<Time>,
+    pub last_error_at: Option<Time>,
     pub last_sent_at: Option<Time>,
     pub refusal: Option<(Time, Vec<String>)>,
 }
@@ -24,27 +24,27 @@ pub enum HostOrder {
     MostErrors,
     LatestError,
     /// The given user's hosts, most recently contacted first.
-    Of(UserId),
+    OfUser(UserId),
 }
 
 impl Session {
-    pub async fn hosts_in_order(&mut self, order: HostOrder, after: Place, limit: usize) -> Result<Vec<Place>> {
+    pub async fn hosts_in_order(&mut self, order: HostOrder, after: RankPosition, limit: usize) -> Result<Vec<RankPosition>> {
         let (figure, id, rows) = match order {
             HostOrder::Newest => ("id", "id", "hosts WHERE TRUE".into()),
             HostOrder::MostErrors => ("errors", "host_id", "host_errors WHERE TRUE".into()),
             HostOrder::LatestError => ("erred_at", "host_id", "host_errors WHERE TRUE".into()),
-            HostOrder::Of(user) => ("contacted_at", "id", format!("hosts WHERE user_id = {user}")),
+            HostOrder::OfUser(user) => ("contacted_at", "id", format!("hosts WHERE user_id = {user}")),
         };
         let find = format!(
             "SELECT {figure} AS figure, {id} AS id FROM {rows} AND {figure} <= $1 AND ({figure}, {id}) < ($1, $2)
             ORDER BY 1 DESC, 2 DESC LIMIT $3"
         );
-        self.query(&find, params![after.figure as i64, after.id, limit]).await?.iter().map(read_place).collect()
+        self.query(&find, params![after.value as i64, after.id, limit]).await?.iter().map(read_rank_position).collect()
     }
 
     /// Returns the hosts in the order given, omitting unknown ids.
     pub async fn host_listings(&mut self, ids: &[HostId]) -> Result<Vec<HostListing>> {
-        let last_sent = last_sending("TRUE");
+        let last_sent = last_sent_subquery("TRUE");
         let find = format!(
             "SELECT {HOST_COLUMNS}, situation, profile, paid_instances, errors, erred_at, refused_at, reasons,
                 {last_sent} AS last_sent_at
@@ -53,14 +53,14 @@ impl Session {
             LEFT JOIN refusals ON refusals.host_id = hosts.id WHERE hosts.id = given.id"
         );
         let mut found = HashMap::new();
-        for row in self.query_set(&find, Set::of_ids(ids)).await? {
+        for row in self.query_set(&find, RowSet::of_ids(ids)).await? {
             let listing = HostListing {
                 known: read_known_host(&row)?,
                 paid_instances: row.get("paid_instances")?,
-                errors: row.maybe("errors")?.unwrap_or(0),
-                erred_at: row.maybe("erred_at")?,
-                last_sent_at: row.maybe("last_sent_at")?,
-                refusal: row.maybe("refused_at")?.zip(row.json("reasons")?),
+                errors: row.optional("errors")?.unwrap_or(0),
+                last_error_at: row.optional("erred_at")?,
+                last_sent_at: row.optional("last_sent_at")?,
+                refusal: row.optional("refused_at")?.zip(row.json("reasons")?),
             };
             found.insert(listing.known.host.id, listing);
         }
@@ -69,7 +69,7 @@ impl Session {
 
     /// Stores why each host got no work. The hosts must be locked.
     pub async fn store_refusals(&mut self, refusals: &[(HostId, Vec<String>)], now: Time) -> Result<()> {
-        let set = Set::of(refusals)
+        let set = RowSet::of(refusals)
             .column("host_id", |&(host, _)| host)
             .column("refused_at", |_| now)
             .column("reasons", |(_, reasons)| Json(reasons));

@@ -1,8 +1,8 @@
 //! Tracks whose storage each download counts against. Identical content is stored once, and so is charged once: to a
 //! batch that uses it, or else to the submitter who uploaded it. Charges change only under the lock on downloads.
 
-use crate::downloads::DOWNLOADS;
-use crate::seam::{Row, Set, params};
+use crate::downloads::DOWNLOADS_COUNTER;
+use crate::seam::{Row, RowSet, params};
 use crate::space::SpaceOwner;
 use crate::{Result, Session, Submitter};
 use muster_protocol::{BatchId, SubmitterId, Time};
@@ -35,7 +35,7 @@ impl Session {
         files: &BTreeMap<String, u64>,
         until: Time,
     ) -> Result<()> {
-        self.lock_counter(DOWNLOADS).await?;
+        self.lock_counter(DOWNLOADS_COUNTER).await?;
         let digests = Vec::from_iter(files.keys().map(String::as_str));
         self.change_charges(&digests, |digest, charge| match charge {
             Some(charge) if charge.batch.is_some() || ![Submitter::PROJECT, uploader].contains(&charge.uploader) => {
@@ -48,10 +48,10 @@ impl Session {
 
     /// Makes the uploads that were not used before their expiry candidates for deletion.
     pub async fn release_expired_uploads(&mut self, now: Time) -> Result<()> {
-        self.lock_counter(DOWNLOADS).await?;
+        self.lock_counter(DOWNLOADS_COUNTER).await?;
         let expire = "UPDATE input_charges SET expires_at = NULL WHERE expires_at < $1 RETURNING sha256";
         let rows = self.query(expire, params![now]).await?;
-        self.note_loose(&rows).await
+        self.add_deletion_candidates(&rows).await
     }
 
     pub(crate) async fn charge_used(&mut self, files: &UsedFiles<'_>) -> Result<()> {
@@ -69,8 +69,8 @@ impl Session {
         let find = "SELECT digest,
             (SELECT batch_id FROM download_uses WHERE sha256 = digest AND batch_id IS NOT NULL LIMIT 1) AS batch_id FROM given";
         let mut users = HashMap::<String, Option<BatchId>>::new();
-        for row in self.query_set(find, Set::of(digests).column("digest", |digest| digest)).await? {
-            users.insert(row.get("digest")?, row.maybe("batch_id")?);
+        for row in self.query_set(find, RowSet::of(digests).column("digest", |digest| digest)).await? {
+            users.insert(row.get("digest")?, row.optional("batch_id")?);
         }
         for digest in unused {
             users.remove(digest);
@@ -87,7 +87,7 @@ impl Session {
     ) -> Result<()> {
         let find = "SELECT sha256, size, uploader_id, batch_id, expires_at FROM given CROSS JOIN input_charges
             WHERE sha256 = given.digest";
-        let rows = self.query_set(find, Set::of(digests).column("digest", |digest| *digest)).await?;
+        let rows = self.query_set(find, RowSet::of(digests).column("digest", |digest| *digest)).await?;
         let charges = rows.iter().map(read_charge).collect::<Result<HashMap<_, _>>>()?;
         let mut changed = Vec::new();
         let mut ended = Vec::new();
@@ -109,8 +109,8 @@ impl Session {
             }
         }
         let remove = "DELETE FROM input_charges WHERE sha256 IN (SELECT digest FROM given)";
-        self.query_set(remove, Set::of(&ended).column("digest", |digest| *digest)).await?;
-        let set = Set::of(&changed)
+        self.query_set(remove, RowSet::of(&ended).column("digest", |digest| *digest)).await?;
+        let set = RowSet::of(&changed)
             .column("sha256", |&(digest, _)| digest)
             .column("size", |(_, charge)| charge.size)
             .column("uploader_id", |(_, charge)| charge.uploader)
@@ -126,8 +126,8 @@ fn read_charge(row: &Row) -> Result<(String, Charge)> {
     let charge = Charge {
         size: row.get("size")?,
         uploader: row.get("uploader_id")?,
-        batch: row.maybe("batch_id")?,
-        expires_at: row.maybe("expires_at")?,
+        batch: row.optional("batch_id")?,
+        expires_at: row.optional("expires_at")?,
     };
     Ok((row.get("sha256")?, charge))
 }

@@ -1,7 +1,7 @@
 //! Lists instances for display, a page at a time.
 
 use crate::batch_health::IS_DIFFERING;
-use crate::seam::{Row, Set, params};
+use crate::seam::{Row, RowSet, params};
 use crate::{Result, Session};
 use muster_protocol::{BatchId, HostId, InstanceKey, Resource, Time, UserId, VersionNumber};
 use muster_validator::InstanceState;
@@ -54,7 +54,7 @@ impl Session {
             WHERE job_id = given.job AND instances.number = given.number AND jobs.id = job_id"
         );
         let rows = self
-            .query_set(&find, Set::of(keys).column("job", |key| key.job).column("number", |key| key.number))
+            .query_set(&find, RowSet::of(keys).column("job", |key| key.job).column("number", |key| key.number))
             .await?;
         let mut listings = rows.iter().map(read_instance_listing).collect::<Result<Vec<_>>>()?;
         listings.sort_by_cached_key(|listing| keys.iter().position(|key| *key == listing.key));
@@ -93,16 +93,16 @@ fn read_instance_listing(row: &Row) -> Result<InstanceListing> {
         task: row.get("task")?,
         state: row.get("state")?,
         is_differing: row.get("is_differing")?,
-        host: row.maybe("host_id")?,
-        user: row.maybe("user_id")?,
-        version: row.maybe("version")?,
-        plan_class: row.maybe("plan_class")?.unwrap_or_default(),
-        resource: row.maybe("resource")?,
-        exit_status: row.maybe("exit_status")?,
-        elapsed_seconds: row.maybe("elapsed_seconds")?,
-        flops_estimate: row.maybe("flops_estimate")?.unwrap_or(0.0),
-        sent_at: row.maybe("sent_at")?,
-        returned_at: row.maybe("returned_at")?,
+        host: row.optional("host_id")?,
+        user: row.optional("user_id")?,
+        version: row.optional("version")?,
+        plan_class: row.optional("plan_class")?.unwrap_or_default(),
+        resource: row.optional("resource")?,
+        exit_status: row.optional("exit_status")?,
+        elapsed_seconds: row.optional("elapsed_seconds")?,
+        flops_estimate: row.optional("flops_estimate")?.unwrap_or(0.0),
+        sent_at: row.optional("sent_at")?,
+        returned_at: row.optional("returned_at")?,
         credit: row.get("credit")?,
     })
 }

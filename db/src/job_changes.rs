@@ -2,41 +2,41 @@
 
 use crate::activity::InstanceEvents;
 use crate::queues::{QueueChanges, with_lane};
-use crate::seam::{Row, Set};
+use crate::seam::{Row, RowSet};
 use crate::shares::Charges;
 use crate::trials::Observations;
 use crate::{Result, Session};
 use muster_config::Config;
 use muster_protocol::{BatchId, HostId, InstanceKey, JobId, Time};
-use muster_scheduler::Stock;
-use muster_validator::{Instance, InstanceState, Job, Keeping, Progress};
+use muster_scheduler::WorkingSet;
+use muster_validator::{Instance, InstanceState, Job, RetentionState, JobProgress};
 use std::collections::{BTreeMap, HashMap};
 
 #[derive(Default)]
-pub(crate) struct AsLoaded {
-    jobs: HashMap<JobId, (Progress, Keeping, Vec<Instance>)>,
+pub(crate) struct LoadedState {
+    jobs: HashMap<JobId, (JobProgress, RetentionState, Vec<Instance>)>,
     pub(crate) profile_digests: HashMap<HostId, String>,
 }
 
-impl AsLoaded {
+impl LoadedState {
     pub(crate) fn remember(&mut self, job: &Job) {
-        self.jobs.insert(job.id, (job.progress, job.keeping, job.instances.clone()));
+        self.jobs.insert(job.id, (job.progress, job.retention, job.instances.clone()));
     }
 }
 
 /// Counts of validated, failed, cancelled and assimilated jobs, then of unsent and in-progress instances.
-type Tally = [i64; 6];
+type BatchCounts = [i64; 6];
 
 #[derive(Default)]
 struct Changes<'a> {
     jobs: Vec<&'a Job>,
-    keepings: Vec<&'a Job>,
+    retention_changes: Vec<&'a Job>,
     releasing_inputs: Vec<&'a Job>,
     new_instances: Vec<InstanceKey>,
-    assignments: Vec<Changed<'a>>,
-    outcomes: Vec<Changed<'a>>,
+    assignments: Vec<ChangedInstance<'a>>,
+    outcomes: Vec<ChangedInstance<'a>>,
     charges: Charges,
-    tallies: BTreeMap<BatchId, Tally>,
+    batch_counts: BTreeMap<BatchId, BatchCounts>,
     events: InstanceEvents,
     observations: Observations,
 }
@@ -48,7 +48,7 @@ impl Session {
     }
 
     /// Stores a round's changes to jobs and queues.
-    pub async fn store_stock(&mut self, working_set: &Stock, config: &Config, now: Time) -> Result<()> {
+    pub async fn store_working_set(&mut self, working_set: &WorkingSet, config: &Config, now: Time) -> Result<()> {
         self.store_spreads(&working_set.spreads).await?;
         self.store(working_set.jobs().collect(), QueueChanges::from(working_set), config, now).await
     }
@@ -62,17 +62,17 @@ impl Session {
     ) -> Result<()> {
         let mut changes = Changes::default();
         for job in jobs {
-            let Some((progress, retention, instances)) = self.as_loaded.jobs.remove(&job.id) else { continue };
+            let Some((progress, retention, instances)) = self.loaded.jobs.remove(&job.id) else { continue };
             changes.compare(job, progress, &instances);
-            self.counted.accounts.count(job, &instances, now);
-            changes.keepings.extend((job.keeping != retention).then_some(job));
-            changes.releasing_inputs.extend((job.keeping.inputs_released && !retention.inputs_released).then_some(job));
-            if job.effects.needs_entry && job.has_unsent() {
+            self.pending_counts.accounts.count(job, &instances, now);
+            changes.retention_changes.extend((job.retention != retention).then_some(job));
+            changes.releasing_inputs.extend((job.retention.inputs_released && !retention.inputs_released).then_some(job));
+            if job.effects.needs_queue_entry && job.has_unsent() {
                 queues.joining.push(job);
             }
         }
         self.update("jobs", 1, progress_set(&changes.jobs)).await?;
-        self.update("jobs", 1, keeping_set(&changes.keepings)).await?;
+        self.update("jobs", 1, retention_set(&changes.retention_changes)).await?;
         self.release_inputs(&changes.releasing_inputs).await?;
         if !changes.new_instances.is_empty() {
             let first_id = self.reserve("instances", changes.new_instances.len() as u64).await?;
@@ -81,23 +81,23 @@ impl Session {
         self.update("instances", 2, assignment_set(&changes.assignments)).await?;
         self.update("instances", 2, outcome_set(&changes.outcomes)).await?;
         let catalog_changed = self.store_queue_changes(queues).await?;
-        let batches = self.add_to_tallies(changes.tallies.into_iter().collect()).await?;
+        let batches = self.add_to_batch_counts(changes.batch_counts.into_iter().collect()).await?;
         let pauses_changed = self.store_observations(&batches, &changes.observations, !config.is_public()).await?;
         self.charge(changes.charges, &config.sharing).await?;
         self.count_instance_events(changes.events, now);
         if catalog_changed || pauses_changed {
-            self.announce_queues().await?;
+            self.bump_queues_revision().await?;
         }
         Ok(())
     }
 
     /// Adds to the batches' counts. Returns the rows that [`Session::store_observations`] needs.
-    async fn add_to_tallies(&mut self, tallies: Vec<(BatchId, Tally)>) -> Result<Vec<Row>> {
+    async fn add_to_batch_counts(&mut self, tallies: Vec<(BatchId, BatchCounts)>) -> Result<Vec<Row>> {
         let add = "UPDATE batches SET validated = validated + more_validated, failed = failed + more_failed,
             cancelled_tasks = cancelled_tasks + more_cancelled, assimilated = assimilated + more_assimilated,
             unsent = unsent + more_unsent, in_progress = in_progress + more_in_progress
             FROM given WHERE batches.id = given.id RETURNING batches.id, validated, trial";
-        let set = Set::of(&tallies)
+        let set = RowSet::of(&tallies)
             .column("id", |(batch, _)| *batch)
             .column("more_validated", |(_, more)| more[0])
             .column("more_failed", |(_, more)| more[1])
@@ -110,14 +110,14 @@ impl Session {
 }
 
 impl<'a> Changes<'a> {
-    fn compare(&mut self, job: &'a Job, progress: Progress, instances: &[Instance]) {
+    fn compare(&mut self, job: &'a Job, progress: JobProgress, instances: &[Instance]) {
         if job.progress != progress {
             self.jobs.push(job);
         }
-        let before = tally(progress, instances);
-        let after = tally(job.progress, &job.instances);
+        let before = batch_counts(progress, instances);
+        let after = batch_counts(job.progress, &job.instances);
         if before != after {
-            let tally = self.tallies.entry(job.batch).or_default();
+            let tally = self.batch_counts.entry(job.batch).or_default();
             *tally = std::array::from_fn(|kind| tally[kind] + after[kind] - before[kind]);
         }
         // Instances are only ever added at the end.
@@ -128,11 +128,11 @@ impl<'a> Changes<'a> {
             }
             let unsent = Instance::unsent(instance.number);
             let earlier = earlier.unwrap_or(&unsent);
-            self.events.note(earlier, instance);
+            self.events.record(earlier, instance);
             if let Some(observation) = job.observe(earlier, instance) {
                 self.observations.entry(job.batch).or_default().push(observation);
                 // Force an update of the batch's counts, because that statement locks the batch and reads its trial.
-                self.tallies.entry(job.batch).or_default();
+                self.batch_counts.entry(job.batch).or_default();
             }
             let is_assigned = instance.assignment != earlier.assignment;
             let has_outcome = (instance.returned, instance.credit) != (earlier.returned, earlier.credit);
@@ -143,13 +143,13 @@ impl<'a> Changes<'a> {
             let before = job.charge(earlier);
             let after = job.charge(instance);
             if before != after {
-                self.charges.entry(job.traits.association()).or_default().push((before, after));
+                self.charges.entry(job.attributes.association()).or_default().push((before, after));
             }
         }
     }
 }
 
-fn tally(progress: Progress, instances: &[Instance]) -> Tally {
+fn batch_counts(progress: JobProgress, instances: &[Instance]) -> BatchCounts {
     let count = |state| instances.iter().filter(|instance| instance.state == state).count() as i64;
     let [validated, failed, cancelled, assimilated] =
         [progress.canonical.is_some(), progress.has_failed(), progress.is_cancelled(), progress.assimilated]
@@ -157,8 +157,8 @@ fn tally(progress: Progress, instances: &[Instance]) -> Tally {
     [validated, failed, cancelled, assimilated, count(InstanceState::Unsent), count(InstanceState::InProgress)]
 }
 
-fn progress_set<'a>(jobs: &'a [&'a Job]) -> Set<'a, &'a Job> {
-    with_lane(Set::of(jobs).column("id", |job| job.id), |job| job.progress.lane)
+fn progress_set<'a>(jobs: &'a [&'a Job]) -> RowSet<'a, &'a Job> {
+    with_lane(RowSet::of(jobs).column("id", |job| job.id), |job| job.progress.lane)
         .column("quorum", |job| job.progress.quorum)
         .column("replicas", |job| job.progress.replicas)
         .column("first_instance", |job| job.progress.first_instance)
@@ -169,27 +169,27 @@ fn progress_set<'a>(jobs: &'a [&'a Job]) -> Set<'a, &'a Job> {
         .column("assimilated", |job| job.progress.assimilated)
 }
 
-fn keeping_set<'a>(jobs: &'a [&'a Job]) -> Set<'a, &'a Job> {
-    Set::of(jobs)
+fn retention_set<'a>(jobs: &'a [&'a Job]) -> RowSet<'a, &'a Job> {
+    RowSet::of(jobs)
         .column("id", |job| job.id)
-        .column("fetched_at", |job| job.keeping.fetched_at)
-        .column("outputs_released", |job| job.keeping.outputs_released)
-        .column("inputs_released", |job| job.keeping.inputs_released)
-        .column("cleared_at", |job| job.keeping.cleared_at)
-        .column("delete_at", |job| job.keeping.delete_at)
+        .column("fetched_at", |job| job.retention.fetched_at)
+        .column("outputs_released", |job| job.retention.outputs_released)
+        .column("inputs_released", |job| job.retention.inputs_released)
+        .column("cleared_at", |job| job.retention.cleared_at)
+        .column("delete_at", |job| job.retention.delete_at)
 }
 
-type Changed<'a> = (JobId, &'a Instance);
+type ChangedInstance<'a> = (JobId, &'a Instance);
 
-fn state_set<'a>(instances: &'a [Changed<'a>]) -> Set<'a, Changed<'a>> {
-    Set::of(instances)
+fn state_set<'a>(instances: &'a [ChangedInstance<'a>]) -> RowSet<'a, ChangedInstance<'a>> {
+    RowSet::of(instances)
         .column("job_id", |(job, _)| *job)
         .column("number", |(_, instance)| instance.number)
         .column("state", |(_, instance)| instance.state.name())
 }
 
-fn assignment_set<'a>(instances: &'a [Changed<'a>]) -> Set<'a, Changed<'a>> {
-    let assignment_of = |(_, instance): &Changed<'a>| instance.assignment.as_ref();
+fn assignment_set<'a>(instances: &'a [ChangedInstance<'a>]) -> RowSet<'a, ChangedInstance<'a>> {
+    let assignment_of = |(_, instance): &ChangedInstance<'a>| instance.assignment.as_ref();
     state_set(instances)
         .column("host_id", |change| assignment_of(change).map(|assignment| assignment.host))
         .column("user_id", |change| assignment_of(change).map(|assignment| assignment.user))
@@ -208,7 +208,7 @@ fn assignment_set<'a>(instances: &'a [Changed<'a>]) -> Set<'a, Changed<'a>> {
         .column("core_cap", |change| assignment_of(change).map(|assignment| assignment.core_cap))
 }
 
-fn outcome_set<'a>(instances: &'a [Changed<'a>]) -> Set<'a, Changed<'a>> {
+fn outcome_set<'a>(instances: &'a [ChangedInstance<'a>]) -> RowSet<'a, ChangedInstance<'a>> {
     state_set(instances)
         .column("returned_at", |(_, instance)| instance.returned.map(|returned| returned.at))
         .column("client_state", |(_, instance)| instance.returned.map(|returned| returned.client_state))

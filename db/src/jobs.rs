@@ -1,13 +1,13 @@
 //! Locks and loads jobs with their instances. A job's lock covers its instances and outputs.
 
-use crate::commons::Commons;
+use crate::commons::SubmissionInfo;
 use crate::queues::read_lane;
-use crate::seam::{Row, Set, params};
+use crate::seam::{Row, RowSet, params};
 use crate::{Result, Session};
-use muster_protocol::files::Particulars;
-use muster_protocol::physical::OwnCost;
+use muster_protocol::files::JobPayload;
+use muster_protocol::physical::ExactCost;
 use muster_protocol::{BatchId, JobId};
-use muster_validator::{Assignment, Cost, Effects, Failures, Instance, Job, Keeping, Limits, Progress, Returned};
+use muster_validator::{Assignment, Cost, Effects, Failures, Instance, Job, RetentionState, InstanceLimits, JobProgress, Returned};
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -21,7 +21,7 @@ impl Session {
         let find = format!(
             "SELECT {COLUMNS} FROM given CROSS JOIN jobs WHERE jobs.name = given.name ORDER BY jobs.id FOR UPDATE OF jobs"
         );
-        let rows = self.query_set(&find, Set::of(names).column("name", |name| *name)).await?;
+        let rows = self.query_set(&find, RowSet::of(names).column("name", |name| *name)).await?;
         self.complete_jobs(rows).await
     }
 
@@ -30,7 +30,7 @@ impl Session {
         let find = format!(
             "SELECT {COLUMNS} FROM given CROSS JOIN jobs WHERE jobs.id = given.id FOR UPDATE OF jobs SKIP LOCKED"
         );
-        let rows = self.query_set(&find, Set::of_ids(ids)).await?;
+        let rows = self.query_set(&find, RowSet::of_ids(ids)).await?;
         self.complete_jobs(rows).await
     }
 
@@ -39,17 +39,17 @@ impl Session {
         let find = format!(
             "SELECT {COLUMNS} FROM given CROSS JOIN jobs WHERE jobs.id = given.id ORDER BY jobs.id FOR UPDATE OF jobs"
         );
-        let rows = self.query_set(&find, Set::of_ids(ids)).await?;
+        let rows = self.query_set(&find, RowSet::of_ids(ids)).await?;
         self.complete_jobs(rows).await
     }
 
     pub async fn purged_among(&mut self, ids: &[JobId]) -> Result<Vec<JobId>> {
         let find = "SELECT id FROM given WHERE NOT EXISTS (SELECT 1 FROM jobs WHERE jobs.id = given.id)";
-        self.query_set(find, Set::of_ids(ids)).await?.iter().map(|row| row.get("id")).collect()
+        self.query_set(find, RowSet::of_ids(ids)).await?.iter().map(|row| row.get("id")).collect()
     }
 
     /// Locks and loads the published jobs of a batch whose task numbers lie in `tasks`.
-    pub async fn lock_tasks(&mut self, batch: BatchId, tasks: std::ops::Range<u64>) -> Result<Vec<Job>> {
+    pub async fn lock_jobs_by_task(&mut self, batch: BatchId, tasks: std::ops::Range<u64>) -> Result<Vec<Job>> {
         let find = format!(
             "SELECT {COLUMNS} FROM jobs WHERE batch_id = $1 AND task >= $2 AND task < $3
             AND (SELECT state FROM submissions WHERE submissions.id = submission_id) = 'published'
@@ -64,7 +64,7 @@ impl Session {
     async fn complete_jobs(&mut self, rows: Vec<Row>) -> Result<Vec<Job>> {
         let mut jobs = Vec::with_capacity(rows.len());
         for row in rows {
-            let info = self.commons(row.get("submission_id")?).await?;
+            let info = self.submission_info(row.get("submission_id")?).await?;
             jobs.push(read_job(&row, info)?);
         }
         let find =
@@ -73,22 +73,22 @@ impl Session {
             sent_at, expires_at, flops_estimate, claimed_flops, core_cap, returned_at, client_state, exit_status,
             elapsed_seconds, cpu_seconds, credit FROM given CROSS JOIN instances WHERE job_id = given.id";
         let index_by_id: HashMap<_, _> = jobs.iter().enumerate().map(|(index, job)| (job.id, index)).collect();
-        for row in self.query_set(find, Set::of(&jobs).column("id", |job| job.id)).await? {
+        for row in self.query_set(find, RowSet::of(&jobs).column("id", |job| job.id)).await? {
             if let Some(&index) = index_by_id.get(&row.get("job_id")?) {
                 jobs[index].instances.push(read_instance(&row)?);
             }
         }
         for job in &mut jobs {
             job.instances.sort_unstable_by_key(|instance| instance.number);
-            self.as_loaded.remember(job);
+            self.loaded.remember(job);
         }
         Ok(jobs)
     }
 }
 
-fn read_job(row: &Row, Commons { cost, traits, layout, .. }: Commons) -> Result<Job> {
-    let payload: Arc<Particulars> = row.json("particulars")?;
-    let with_own_cost = |OwnCost { fpops_estimate, fpops_bound, disk, credit }| Cost {
+fn read_job(row: &Row, SubmissionInfo { cost, attributes: traits, layout, .. }: SubmissionInfo) -> Result<Job> {
+    let payload: Arc<JobPayload> = row.json("particulars")?;
+    let with_own_cost = |ExactCost { fpops_estimate, fpops_bound, disk, credit }| Cost {
         fpops_estimate,
         fpops_bound,
         disk,
@@ -102,31 +102,31 @@ fn read_job(row: &Row, Commons { cost, traits, layout, .. }: Commons) -> Result<
         batch: row.get("batch_id")?,
         submission: row.get("submission_id")?,
         cost: payload.cost.map_or(cost, with_own_cost),
-        traits,
-        limits: Limits {
+        attributes: traits,
+        limits: InstanceLimits {
             max_errors: row.get("max_errors")?,
             max_successes: row.get("max_successes")?,
             max_instances: row.get("max_instances")?,
         },
         layout,
-        particulars: payload,
-        progress: Progress {
+        payload,
+        progress: JobProgress {
             quorum: row.get("quorum")?,
             replicas: row.get("replicas")?,
             lane: read_lane(row)?,
             first_instance: row.get("first_instance")?,
-            canonical: row.maybe("canonical")?,
+            canonical: row.optional("canonical")?,
             failures: Failures(row.get("failures")?),
-            validate_at: row.maybe("validate_at")?,
-            assimilate_at: row.maybe("assimilate_at")?,
+            validate_at: row.optional("validate_at")?,
+            assimilate_at: row.optional("assimilate_at")?,
             assimilated: row.get("assimilated")?,
         },
-        keeping: Keeping {
-            fetched_at: row.maybe("fetched_at")?,
+        retention: RetentionState {
+            fetched_at: row.optional("fetched_at")?,
             outputs_released: row.get("outputs_released")?,
             inputs_released: row.get("inputs_released")?,
-            cleared_at: row.maybe("cleared_at")?,
-            delete_at: row.maybe("delete_at")?,
+            cleared_at: row.optional("cleared_at")?,
+            delete_at: row.optional("delete_at")?,
         },
         instances: Vec::new(),
         effects: Effects::default(),
@@ -138,7 +138,7 @@ fn read_instance(row: &Row) -> Result<Instance> {
         Ok(Assignment {
             host: row.get("host_id")?,
             user: row.get("user_id")?,
-            version: row.maybe("version_id")?,
+            version: row.optional("version_id")?,
             resource: row.get("resource")?,
             cores: row.get("cores")?,
             devices: row.get("devices")?,
@@ -165,8 +165,8 @@ fn read_instance(row: &Row) -> Result<Instance> {
     Ok(Instance {
         number: row.get("number")?,
         state: row.get("state")?,
-        assignment: row.maybe("sent_at")?.map(assignment).transpose()?,
-        returned: row.maybe("returned_at")?.map(returned).transpose()?,
+        assignment: row.optional("sent_at")?.map(assignment).transpose()?,
+        returned: row.optional("returned_at")?.map(returned).transpose()?,
         credit: row.get("credit")?,
     })
 }

@@ -1,32 +1,32 @@
 //! Reads the credit leaderboards, and keeps the credit earned on each day.
 
 use crate::credit::read_totals;
-use crate::seam::{Row, Set, params};
-use crate::{Entry, Payee, Result, Session, Span};
+use crate::seam::{Row, RowSet, params};
+use crate::{LedgerEntry, CreditHolder, Result, Session, ActivityPeriod};
 use muster_protocol::Time;
 use std::collections::BTreeMap;
 
 /// A position in a list that is sorted by descending figure and then by descending id.
 #[derive(Clone, Copy)]
-pub struct Place {
-    pub figure: f64,
+pub struct RankPosition {
+    pub value: f64,
     pub id: i64,
 }
 
-impl Place {
-    pub const TOP: Place = Place { figure: f64::MAX, id: 0 };
+impl RankPosition {
+    pub const TOP: RankPosition = RankPosition { value: f64::MAX, id: 0 };
 }
 
 impl Session {
     /// Returns a page of the holders that have any credit, ranked by total or by recent credit.
-    pub async fn leaders(&mut self, payee: Payee, by_total: bool, after: Place, limit: usize) -> Result<Vec<Place>> {
+    pub async fn leaders(&mut self, payee: CreditHolder, by_total: bool, after: RankPosition, limit: usize) -> Result<Vec<RankPosition>> {
         let figure = if by_total { "total" } else { "standing" };
         let find = format!(
             "SELECT {figure} AS figure, holder_id AS id FROM credit
             WHERE holder_kind = $1 AND for_app = 0 AND standing IS NOT NULL AND ({figure}, holder_id) < ($2, $3)
             ORDER BY {figure} DESC, holder_id DESC LIMIT $4"
         );
-        self.query(&find, params![payee.name(), after.figure, after.id, limit]).await?.iter().map(read_place).collect()
+        self.query(&find, params![payee.name(), after.value, after.id, limit]).await?.iter().map(read_rank_position).collect()
     }
 
     /// Returns the whole project's recent credit. It is summed over versions, because there are few of them.
@@ -37,10 +37,10 @@ impl Session {
     }
 
     /// Returns the credit earned on each of the days that begin at `starts`.
-    pub async fn daily_credit(&mut self, payee: Payee, id: i64, starts: &[Time]) -> Result<Vec<f64>> {
+    pub async fn daily_credit(&mut self, payee: CreditHolder, id: i64, starts: &[Time]) -> Result<Vec<f64>> {
         let find = "SELECT start, amount FROM given CROSS JOIN daily_credit
             WHERE start = given.day AND holder_kind = given.kind AND holder_id = given.id";
-        let set = Set::of(starts).column("day", |day| *day).column("kind", |_| payee.name()).column("id", |_| id);
+        let set = RowSet::of(starts).column("day", |day| *day).column("kind", |_| payee.name()).column("id", |_| id);
         let rows = self.query_set(find, set).await?;
         let earned: BTreeMap<Time, f64> =
             rows.iter().map(|row| Ok((row.get("start")?, row.get("amount")?))).collect::<Result<_>>()?;
@@ -48,16 +48,16 @@ impl Session {
     }
 
     /// Adds the entries to today's credit of their users and teams, whose totals must be locked.
-    pub(crate) async fn add_to_daily_credit(&mut self, entries: &[Entry], now: Time) -> Result<()> {
+    pub(crate) async fn add_to_daily_credit(&mut self, entries: &[LedgerEntry], now: Time) -> Result<()> {
         let mut earned = BTreeMap::<_, f64>::new();
-        for Entry { grant, team, .. } in entries {
-            for holder in team.map(|team| (Payee::Team, team.0)).into_iter().chain([(Payee::User, grant.user.0)]) {
+        for LedgerEntry { grant, team, .. } in entries {
+            for holder in team.map(|team| (CreditHolder::Team, team.0)).into_iter().chain([(CreditHolder::User, grant.user.0)]) {
                 *earned.entry(holder).or_default() += grant.amount;
             }
         }
         let earned = Vec::from_iter(earned);
-        let set = Set::of(&earned)
-            .column("start", |_| Span::Day.start(now, 0))
+        let set = RowSet::of(&earned)
+            .column("start", |_| ActivityPeriod::Day.start(now, 0))
             .column("holder_kind", |&((payee, _), _)| payee.name())
             .column("holder_id", |&((_, id), _)| id)
             .column("amount", |&(_, amount)| amount);
@@ -67,6 +67,6 @@ impl Session {
     }
 }
 
-pub(crate) fn read_place(row: &Row) -> Result<Place> {
-    Ok(Place { figure: row.get("figure")?, id: row.get("id")? })
+pub(crate) fn read_rank_position(row: &Row) -> Result<RankPosition> {
+    Ok(RankPosition { value: row.get("figure")?, id: row.get("id")? })
 }

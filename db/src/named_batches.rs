@@ -1,10 +1,10 @@
 //! Stores batches as BOINC's remote submission sees them: with a name, an expiry time and a state.
 
-use crate::batches::{BATCHES, read_batch};
+use crate::batches::{SELECT_BATCHES, read_batch};
 use crate::seam::params;
 use crate::{Batch, Result, Session};
 use muster_protocol::{AppId, AssociationId, BatchId, SubmitterId, Time};
-use muster_scheduler::resources::USUAL_URGENCY;
+use muster_scheduler::resources::DEFAULT_URGENCY;
 
 /// The state of a batch. The discriminants are BOINC's numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,7 +21,7 @@ pub enum BatchState {
 pub struct NamedBatch {
     pub id: BatchId,
     pub app: AppId,
-    pub payer: AssociationId,
+    pub association: AssociationId,
     pub name: String,
     /// The difference between in progress and complete is not stored, but derived from the batch's jobs.
     pub state: BatchState,
@@ -41,8 +41,8 @@ impl Batch {
         match self {
             Batch { retired: true, .. } => BatchState::Retired,
             Batch { cancelled: true, .. } => BatchState::Aborted,
-            Batch { awaits_jobs: true, tasks: 0, broadcasts: false, .. } => BatchState::AwaitsJobs,
-            _ if self.broadcasts || self.ended() < self.tasks => BatchState::InProgress,
+            Batch { awaits_jobs: true, jobs: 0, broadcasts: false, .. } => BatchState::AwaitsJobs,
+            _ if self.broadcasts || self.ended() < self.jobs => BatchState::InProgress,
             _ => BatchState::Complete,
         }
     }
@@ -57,7 +57,7 @@ impl Session {
     pub async fn store_named_batch(&mut self, batch: &NamedBatch) -> Result<()> {
         let change = "published = TRUE, name = excluded.name, expires_at = excluded.expires_at,
             awaits_jobs = excluded.awaits_jobs, cancelled = excluded.cancelled, retired = excluded.retired";
-        self.add_or_change_batch(batch, change).await.map(drop)
+        self.upsert_batch(batch, change).await.map(drop)
     }
 
     /// Prepares a batch for the jobs that this session is about to add, creating it if it is new. Returns false if the
@@ -67,26 +67,26 @@ impl Session {
         self.lock_counter("submissions").await?;
         let change = "awaits_jobs = FALSE
             WHERE batches.awaits_jobs AND batches.tasks = 0 AND NOT batches.cancelled AND NOT batches.retired";
-        self.add_or_change_batch(&NamedBatch { state: BatchState::InProgress, ..batch.clone() }, change).await
+        self.upsert_batch(&NamedBatch { state: BatchState::InProgress, ..batch.clone() }, change).await
     }
 
-    async fn add_or_change_batch(&mut self, batch: &NamedBatch, change: &str) -> Result<bool> {
+    async fn upsert_batch(&mut self, batch: &NamedBatch, change: &str) -> Result<bool> {
         let store = format!(
             "INSERT INTO batches (id, app_id, association_id, urgency, next_task, created_at, published, name,
                 expires_at, awaits_jobs, cancelled, retired)
             VALUES ($1, $2, $3, $4, 0, $5, TRUE, $6, $7, $8, $9, $10) ON CONFLICT (id) DO UPDATE SET {change} RETURNING id"
         );
-        let NamedBatch { id, app, payer: association, ref name, state, expires_at, created_at } = *batch;
+        let NamedBatch { id, app, association, ref name, state, expires_at, created_at } = *batch;
         let awaits_jobs = state == BatchState::AwaitsJobs;
         let cancelled = state == BatchState::Aborted;
         let retired = state == BatchState::Retired;
         let values =
-            params![id, app, association, USUAL_URGENCY, created_at, name, expires_at, awaits_jobs, cancelled, retired];
+            params![id, app, association, DEFAULT_URGENCY, created_at, name, expires_at, awaits_jobs, cancelled, retired];
         Ok(self.query_one(&store, values).await?.is_some())
     }
 
     pub async fn newest_batch_named(&mut self, submitter: SubmitterId, name: &str) -> Result<Option<Batch>> {
-        let find = format!("{BATCHES} AND batches.name = $1 AND submitter_id = $2 ORDER BY batches.id DESC LIMIT 1");
+        let find = format!("{SELECT_BATCHES} AND batches.name = $1 AND submitter_id = $2 ORDER BY batches.id DESC LIMIT 1");
         self.query_one(&find, params![name, submitter]).await?.as_ref().map(read_batch).transpose()
     }
 
@@ -105,9 +105,9 @@ impl Session {
             max(returned_at) AS last_report FROM jobs CROSS JOIN instances WHERE batch_id = $1 AND job_id = jobs.id";
         let row = self.query_row(sum, params![batch]).await?;
         Ok(BatchTotals {
-            canonical_credit: row.maybe("credit")?.unwrap_or(0.0),
-            cpu_seconds: row.maybe("cpu_seconds")?.unwrap_or(0.0),
-            last_report: row.maybe("last_report")?,
+            canonical_credit: row.optional("credit")?.unwrap_or(0.0),
+            cpu_seconds: row.optional("cpu_seconds")?.unwrap_or(0.0),
+            last_report: row.optional("last_report")?,
         })
     }
 }

@@ -2,8 +2,8 @@
 //!
 //! A name refers to the same content for as long as the project has that content.
 
-use crate::downloads::{DOWNLOADS, Holder};
-use crate::seam::{Row, Set, params};
+use crate::downloads::{DOWNLOADS_COUNTER, DownloadHolder};
+use crate::seam::{Row, RowSet, params};
 use crate::{Result, Session};
 use muster_protocol::files::Download;
 use muster_protocol::{BatchId, Time};
@@ -22,7 +22,7 @@ impl Session {
             let sha256 = row.get("sha256")?;
             Ok(Download { name, size, md5, sha256, physical: None })
         };
-        let rows = self.query_set(find, Set::of(names).column("wanted", |name| *name)).await?;
+        let rows = self.query_set(find, RowSet::of(names).column("wanted", |name| *name)).await?;
         rows.iter().map(|row| read(row).map(|file: Download| (file.name.clone(), file))).collect()
     }
 
@@ -30,14 +30,14 @@ impl Session {
     /// If a name already refers to other content, returns that name; the session must then be dropped. No name may be
     /// given twice.
     pub async fn name_downloads(&mut self, files: &[&Download], until: Option<Time>) -> Result<Option<String>> {
-        let first = self.reserve(DOWNLOADS, files.len() as u64).await?;
+        let first = self.reserve(DOWNLOADS_COUNTER, files.len() as u64).await?;
         let numbered: Vec<_> = files.iter().zip(first..).collect();
         let insert = "INSERT INTO named_downloads (name, id, size, md5, sha256, held_until)
             SELECT name, id, size, md5, sha256, held_until FROM given WHERE TRUE
             ON CONFLICT (name) DO UPDATE SET held_until = CASE WHEN named_downloads.held_until > excluded.held_until
                 THEN named_downloads.held_until ELSE excluded.held_until END
             RETURNING name, id, sha256";
-        let set = Set::of(&numbered)
+        let set = RowSet::of(&numbered)
             .column("name", |&(file, _)| &file.name)
             .column("id", |&(_, id)| id)
             .column("size", |&(file, _)| file.size)
@@ -50,7 +50,7 @@ impl Session {
             let name: String = row.get("name")?;
             let sha256: String = row.get("sha256")?;
             match by_name.get(&name).filter(|file| file.sha256 == sha256) {
-                Some(&file) => uses.push((Holder::Name(row.get("id")?), file)),
+                Some(&file) => uses.push((DownloadHolder::Name(row.get("id")?), file)),
                 None => return Ok(Some(name)),
             }
         }
@@ -64,11 +64,11 @@ impl Session {
         until: Time,
         batch: Option<BatchId>,
     ) -> Result<Vec<String>> {
-        self.lock_counter(DOWNLOADS).await?;
+        self.lock_counter(DOWNLOADS_COUNTER).await?;
         let known = self.named_downloads(names).await?;
         let files = Vec::from_iter(known.values());
         self.name_downloads(&files, Some(until)).await?;
-        self.use_downloads(files.iter().filter_map(|&file| Some((Holder::Batch(batch?), file))).collect()).await?;
+        self.use_downloads(files.iter().filter_map(|&file| Some((DownloadHolder::Batch(batch?), file))).collect()).await?;
         Ok(known.into_keys().collect())
     }
 
@@ -78,34 +78,34 @@ impl Session {
     }
 
     pub async fn release_downloads_of(&mut self, batch: BatchId) -> Result<()> {
-        self.stop_using_downloads(&[Holder::Batch(batch)]).await
+        self.stop_using_downloads(&[DownloadHolder::Batch(batch)]).await
     }
 
     /// Releases the names, so that only the jobs and versions that use these files keep them. A name that is held until
     /// a set time is still kept until then.
     pub async fn release_names(&mut self, names: &[&str]) -> Result<()> {
-        self.lock_counter(DOWNLOADS).await?;
+        self.lock_counter(DOWNLOADS_COUNTER).await?;
         let release = "UPDATE named_downloads SET held_until = NULL FROM given
             WHERE name = given.released AND held_until = given.never RETURNING id";
-        let set = Set::of(names).column("released", |name| *name).column("never", |_| UNTIL_RELEASED);
+        let set = RowSet::of(names).column("released", |name| *name).column("never", |_| UNTIL_RELEASED);
         let rows = self.query_set(release, set).await?;
         self.end_holds(&rows).await
     }
 
     pub async fn release_expired_names(&mut self, now: Time) -> Result<()> {
-        self.lock_counter(DOWNLOADS).await?;
+        self.lock_counter(DOWNLOADS_COUNTER).await?;
         let release = "UPDATE named_downloads SET held_until = NULL WHERE held_until < $1 RETURNING id";
         let rows = self.query(release, params![now]).await?;
         self.end_holds(&rows).await
     }
 
     async fn end_holds(&mut self, rows: &[Row]) -> Result<()> {
-        let holders = rows.iter().map(|row| row.get("id").map(Holder::Name)).collect::<Result<Vec<_>>>()?;
+        let holders = rows.iter().map(|row| row.get("id").map(DownloadHolder::Name)).collect::<Result<Vec<_>>>()?;
         self.stop_using_downloads(&holders).await
     }
 
-    pub(crate) async fn forget_names_of(&mut self, digests: &[String]) -> Result<()> {
+    pub(crate) async fn delete_names_of(&mut self, digests: &[String]) -> Result<()> {
         let forget = "DELETE FROM named_downloads WHERE sha256 IN (SELECT digest FROM given)";
-        self.query_set(forget, Set::of(digests).column("digest", |digest| digest)).await.map(drop)
+        self.query_set(forget, RowSet::of(digests).column("digest", |digest| digest)).await.map(drop)
     }
 }

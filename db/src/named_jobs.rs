@@ -2,16 +2,16 @@
 //!
 //! Similar jobs of a batch share a submission, and therefore a queue, however many calls created them.
 
-use crate::downloads::{DOWNLOADS, Holder};
+use crate::downloads::{DOWNLOADS_COUNTER, DownloadHolder};
 use crate::new_rows::NewJob;
-use crate::seam::{Json, Set, params};
+use crate::seam::{Json, RowSet, params};
 use crate::{Result, Session};
 use muster_config::Config;
-use muster_protocol::files::{Layout, Particulars};
-use muster_protocol::physical::OwnCost;
+use muster_protocol::files::{Layout, JobPayload};
+use muster_protocol::physical::ExactCost;
 use muster_protocol::{AppId, AssociationId, BatchId, JobId, SubmissionId, Time, md5_hex};
-use muster_scheduler::resources::USUAL_URGENCY;
-use muster_validator::{Cost, Effects, Instance, Job, Keeping, Limits, Progress, Traits};
+use muster_scheduler::resources::DEFAULT_URGENCY;
+use muster_validator::{Cost, Effects, Instance, Job, RetentionState, InstanceLimits, JobProgress, JobAttributes};
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
@@ -22,21 +22,21 @@ pub struct NamedJob {
     pub batch: BatchId,
     pub quorum: u32,
     pub replicas: u32,
-    pub limits: Limits,
+    pub limits: InstanceLimits,
     pub cost: Cost,
-    pub traits: Arc<Traits>,
+    pub attributes: Arc<JobAttributes>,
     /// Jobs with different layouts cannot share a queue, so inputs belong in `particulars` unless they affect which
     /// hosts are chosen.
     pub layout: Arc<Layout>,
-    pub particulars: Particulars,
+    pub payload: JobPayload,
 }
 
 /// Why jobs were not added.
 #[derive(Debug, PartialEq, Eq)]
-pub enum NotAdded {
+pub enum AddJobsError {
     NameTaken(String),
     /// The physical name of an input that is not staged.
-    InputGone(String),
+    InputMissing(String),
     Cancelled(BatchId),
 }
 
@@ -56,12 +56,12 @@ impl Session {
                 return row.get("id");
             }
         }
-        self.add_batch(app, association, USUAL_URGENCY, None, Some(number), now).await
+        self.add_batch(app, association, DEFAULT_URGENCY, None, Some(number), now).await
     }
 
     pub async fn job_names_among(&mut self, names: &[&str]) -> Result<Vec<String>> {
         let find = "SELECT name FROM given CROSS JOIN jobs WHERE name = given.wanted";
-        let rows = self.query_set(find, Set::of(names).column("wanted", |name| *name)).await?;
+        let rows = self.query_set(find, RowSet::of(names).column("wanted", |name| *name)).await?;
         rows.iter().map(|row| row.get("name")).collect()
     }
 
@@ -71,52 +71,52 @@ impl Session {
         new: &[NamedJob],
         config: &Config,
         now: Time,
-    ) -> Result<std::result::Result<Vec<JobId>, NotAdded>> {
+    ) -> Result<std::result::Result<Vec<JobId>, AddJobsError>> {
         self.lock_counter("submissions").await?;
         let first = self.reserve("jobs", new.len() as u64).await?;
-        if let Some(reason) = self.obstacle(new).await? {
+        if let Some(reason) = self.check_new_jobs(new).await? {
             return Ok(Err(reason));
         }
         let numbered: Vec<_> = (first..).map(JobId).zip(new).collect();
         let mut jobs = self.insert_named_jobs(&numbered, now).await?;
         for batch in BTreeSet::from_iter(new.iter().map(|job| job.batch)) {
             if self.batch(batch).await?.is_none_or(|batch| batch.cancelled) {
-                return Ok(Err(NotAdded::Cancelled(batch)));
+                return Ok(Err(AddJobsError::Cancelled(batch)));
             }
         }
         for job in &mut jobs {
             job.instances = (0..job.progress.replicas).map(Instance::unsent).collect();
-            job.effects.needs_entry = true;
+            job.effects.needs_queue_entry = true;
         }
         self.store_jobs(&jobs, config, now).await?;
         Ok(Ok(jobs.iter().map(|job| job.id).collect()))
     }
 
-    async fn obstacle(&mut self, new: &[NamedJob]) -> Result<Option<NotAdded>> {
+    async fn check_new_jobs(&mut self, new: &[NamedJob]) -> Result<Option<AddJobsError>> {
         let names = Vec::from_iter(new.iter().map(|job| job.name.as_str()));
         let mut seen = HashSet::new();
         let twice = names.iter().find(|name| !seen.insert(**name)).map(|name| name.to_string());
         if let Some(name) = self.job_names_among(&names).await?.pop().or(twice) {
-            return Ok(Some(NotAdded::NameTaken(name)));
+            return Ok(Some(AddJobsError::NameTaken(name)));
         }
-        let inputs = new.iter().flat_map(|job| job.layout.inputs.iter().chain(&job.particulars.inputs));
+        let inputs = new.iter().flat_map(|job| job.layout.inputs.iter().chain(&job.payload.inputs));
         let staged = inputs
             .filter(|input| input.is_stored())
             .filter_map(|input| Some((&*input.physical.as_ref()?.name, &input.sha256)));
         let staged = BTreeSet::from_iter(staged);
         // A deleter holds this lock while it marks a file for deletion and removes its name.
-        self.lock_counter(DOWNLOADS).await?;
+        self.lock_counter(DOWNLOADS_COUNTER).await?;
         let known = self.named_downloads(&Vec::from_iter(staged.iter().map(|&(name, _)| name))).await?;
         let gone =
             staged.into_iter().find(|(name, sha256)| known.get(*name).is_none_or(|file| file.sha256 != **sha256));
-        Ok(gone.map(|(name, _)| NotAdded::InputGone(name.into())))
+        Ok(gone.map(|(name, _)| AddJobsError::InputMissing(name.into())))
     }
 
     /// Inserts the jobs and returns them as if loaded, with no instances yet.
     pub(crate) async fn insert_named_jobs(&mut self, new: &[(JobId, &NamedJob)], now: Time) -> Result<Vec<Job>> {
         let mut similar = BTreeMap::<_, Vec<_>>::new();
         let mut jobs = Vec::new();
-        new.iter().for_each(|&(id, job)| similar.entry((job.batch, job.likeness())).or_default().push((id, job)));
+        new.iter().for_each(|&(id, job)| similar.entry((job.batch, job.similarity_key())).or_default().push((id, job)));
         for ((_, similarity_key), members) in similar {
             let submission = self.join_submission(&similarity_key, &members, now).await?;
             jobs.extend(members.into_iter().map(|(id, job)| job.to_job(id, submission, now)));
@@ -129,10 +129,10 @@ impl Session {
                 RETURNING next_task - $2 AS first, association_id";
             let row = self.query_row(count, params![members[0].batch, members.len()]).await?;
             rows.extend(members.iter().zip(row.get::<u64>("first")?..).map(|(job, task)| row_of(job, task)));
-            self.enter_tree(row.get("association_id")?).await?;
+            self.add_to_share_tree(row.get("association_id")?).await?;
         }
         self.add_jobs(&rows).await?;
-        jobs.iter().for_each(|job| self.as_loaded.remember(job));
+        jobs.iter().for_each(|job| self.loaded.remember(job));
         jobs.sort_unstable_by_key(|job| job.id);
         Ok(jobs)
     }
@@ -157,7 +157,7 @@ impl Session {
                 let mut values = params![id, example.batch, similarity_key, first_job, jobs.len(), now];
                 let Cost { fpops_estimate, memory, disk, time_allowed, .. } = example.shared_cost();
                 values.extend(params![
-                    Json(&*example.traits),
+                    Json(&*example.attributes),
                     Json(&*example.layout),
                     fpops_estimate,
                     memory,
@@ -168,7 +168,7 @@ impl Session {
             }
         };
         self.use_inputs(
-            example.layout.inputs.iter().map(|input| (Holder::Submission(id), Some(example.batch), input)).collect(),
+            example.layout.inputs.iter().map(|input| (DownloadHolder::Submission(id), Some(example.batch), input)).collect(),
         )
         .await?;
         Ok(id)
@@ -185,17 +185,17 @@ impl NamedJob {
         Cost { fpops_estimate, disk, fpops_bound: None, credit: None, ..self.cost }
     }
 
-    fn likeness(&self) -> String {
+    fn similarity_key(&self) -> String {
         let Cost { fpops_estimate, memory, disk, time_allowed, .. } = self.shared_cost();
-        md5_hex(Json(&(fpops_estimate, memory, disk, time_allowed.as_secs(), &self.traits, &self.layout)).to_text())
+        md5_hex(Json(&(fpops_estimate, memory, disk, time_allowed.as_secs(), &self.attributes, &self.layout)).to_text())
     }
 
     fn to_job(&self, id: JobId, submission: SubmissionId, now: Time) -> Job {
         let Cost { fpops_estimate, fpops_bound, disk, credit, .. } = self.cost;
-        let payload = Particulars {
-            cost: Some(OwnCost { fpops_estimate, fpops_bound, disk, credit }),
-            created_at: self.particulars.created_at.or(Some(now)),
-            ..self.particulars.clone()
+        let payload = JobPayload {
+            cost: Some(ExactCost { fpops_estimate, fpops_bound, disk, credit }),
+            created_at: self.payload.created_at.or(Some(now)),
+            ..self.payload.clone()
         };
         Job {
             id,
@@ -205,11 +205,11 @@ impl NamedJob {
             submission,
             cost: self.cost,
             limits: self.limits,
-            traits: self.traits.clone(),
+            attributes: self.attributes.clone(),
             layout: self.layout.clone(),
-            particulars: payload.into(),
-            progress: Progress { quorum: self.quorum, replicas: self.replicas, ..Progress::default() },
-            keeping: Keeping::default(),
+            payload: payload.into(),
+            progress: JobProgress { quorum: self.quorum, replicas: self.replicas, ..JobProgress::default() },
+            retention: RetentionState::default(),
             instances: Vec::new(),
             effects: Effects::default(),
         }
@@ -227,7 +227,7 @@ fn row_of(job: &Job, task: u64) -> NewJob<'_> {
         quorum: job.progress.quorum,
         replicas: job.progress.replicas,
         limits: job.limits,
-        particulars: &job.particulars,
+        payload: &job.payload,
     }
 }
 

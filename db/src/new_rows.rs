@@ -1,11 +1,11 @@
 //! Inserts new batches, jobs and instances for all ways of submitting.
 
-use crate::downloads::Holder;
-use crate::seam::{Json, Set, params};
+use crate::downloads::DownloadHolder;
+use crate::seam::{Json, RowSet, params};
 use crate::{Result, Session};
-use muster_protocol::files::Particulars;
+use muster_protocol::files::JobPayload;
 use muster_protocol::{AppId, AssociationId, BatchId, InstanceKey, JobId, SubmissionId, Time};
-use muster_validator::Limits;
+use muster_validator::InstanceLimits;
 
 pub(crate) struct NewJob<'a> {
     pub(crate) id: JobId,
@@ -16,8 +16,8 @@ pub(crate) struct NewJob<'a> {
     pub(crate) submission: SubmissionId,
     pub(crate) quorum: u32,
     pub(crate) replicas: u32,
-    pub(crate) limits: Limits,
-    pub(crate) particulars: &'a Particulars,
+    pub(crate) limits: InstanceLimits,
+    pub(crate) payload: &'a JobPayload,
 }
 
 /// Returns the name for a job that was submitted without one.
@@ -46,11 +46,11 @@ impl Session {
 
     /// Inserts jobs without instances or queue entries. Each job keeps its own inputs from being deleted.
     pub(crate) async fn add_jobs(&mut self, jobs: &[NewJob<'_>]) -> Result<()> {
-        let set = Set::of(jobs)
+        let set = RowSet::of(jobs)
             .column("id", |job| job.id)
             .column("name", |job| &job.name)
             .column("task", |job| job.task)
-            .column("particulars", |job| Json(job.particulars))
+            .column("particulars", |job| Json(job.payload))
             .column("app_id", |job| job.app)
             .column("batch_id", |job| job.batch)
             .column("submission_id", |job| job.submission)
@@ -62,14 +62,14 @@ impl Session {
         self.insert("jobs", set).await?;
         let inputs = jobs
             .iter()
-            .flat_map(|job| job.particulars.inputs.iter().map(|input| (Holder::Job(job.id), Some(job.batch), input)));
+            .flat_map(|job| job.payload.inputs.iter().map(|input| (DownloadHolder::Job(job.id), Some(job.batch), input)));
         self.use_inputs(inputs.collect()).await
     }
 
     /// Inserts unsent instances, with consecutive ids from `first_id`.
     pub(crate) async fn add_instances(&mut self, first_id: i64, keys: Vec<InstanceKey>) -> Result<()> {
         let numbered: Vec<_> = keys.into_iter().zip(first_id..).collect();
-        let set = Set::of(&numbered)
+        let set = RowSet::of(&numbered)
             .column("job_id", |(key, _)| key.job)
             .column("number", |(key, _)| key.number)
             .column("id", |(_, id)| *id);

@@ -1,6 +1,6 @@
 //! Records uploaded outputs, both complete and partial.
 
-use crate::seam::{Json, Row, Set, params};
+use crate::seam::{Json, Row, RowSet, params};
 use crate::{Result, Session};
 use muster_protocol::names::OutputName;
 use muster_protocol::{BatchId, InstanceKey, JobId};
@@ -69,7 +69,7 @@ impl Session {
                 AND upload_token = given.token";
         let parsed = names.iter().enumerate().filter_map(|(index, name)| Some((index, OutputName::parse(name)?)));
         let parsed = Vec::from_iter(parsed);
-        let set = Set::of(&parsed)
+        let set = RowSet::of(&parsed)
             .column("place", |&(index, _)| index)
             .column("name", |(_, output)| &output.job)
             .column("number", |(_, output)| output.instance)
@@ -84,7 +84,7 @@ impl Session {
             LEFT JOIN outputs ON outputs.job_id = old.job_id AND outputs.number = old.number AND outputs.position = old.position
             WHERE old.name = given.name AND jobs.id = old.job_id AND instances.job_id = old.job_id AND instances.number = old.number";
         let others: Vec<_> = names.iter().enumerate().filter(|&(index, _)| targets[index].is_none()).collect();
-        let set = Set::of(&others).column("place", |&(index, _)| index).column("name", |&(_, name)| name);
+        let set = RowSet::of(&others).column("place", |&(index, _)| index).column("name", |&(_, name)| name);
         for row in self.query_set(find, set).await? {
             targets[row.get::<u64>("place")? as usize] = self.read_target(&row, Some(row.get("certificate")?)).await?;
         }
@@ -93,9 +93,9 @@ impl Session {
 
     async fn read_target(&mut self, row: &Row, imported_certificate: Option<String>) -> Result<Option<UploadTarget>> {
         let key @ (_, position) = read_key(row)?;
-        let layout = self.commons(row.get("submission_id")?).await?.layout;
+        let layout = self.submission_info(row.get("submission_id")?).await?.layout;
         let Some(output) = layout.outputs.get(position as usize) else { return Ok(None) };
-        let stored = row.maybe::<String>("md5")?.map(|_| read_output(row)).transpose()?;
+        let stored = row.optional::<String>("md5")?.map(|_| read_output(row)).transpose()?;
         Ok(Some(UploadTarget {
             key,
             max_size: output.max_size,
@@ -109,7 +109,7 @@ impl Session {
     pub async fn outputs_of(&mut self, jobs: &[JobId]) -> Result<HashMap<OutputKey, StoredOutput>> {
         let find = "SELECT job_id, number, position, md5, sha256, chunks, deleted FROM given CROSS JOIN outputs
             WHERE job_id = given.id";
-        let rows = self.query_set(find, Set::of_ids(jobs)).await?;
+        let rows = self.query_set(find, RowSet::of_ids(jobs)).await?;
         rows.iter().map(|row| Ok((read_key(row)?, read_output(row)?))).collect()
     }
 
@@ -118,9 +118,9 @@ impl Session {
     }
 
     /// Returns the keys of the jobs' completely uploaded outputs.
-    pub async fn whole_outputs_of(&mut self, jobs: &[Job]) -> Result<Vec<OutputKey>> {
+    pub async fn complete_outputs_of(&mut self, jobs: &[Job]) -> Result<Vec<OutputKey>> {
         let find = "SELECT job_id, number, position FROM given CROSS JOIN outputs WHERE job_id = given.id AND sha256 IS NOT NULL";
-        let rows = self.query_set(find, Set::of_ids(&with_outputs(jobs))).await?;
+        let rows = self.query_set(find, RowSet::of_ids(&with_outputs(jobs))).await?;
         rows.iter().map(read_key).collect()
     }
 
@@ -135,13 +135,13 @@ impl Session {
     /// Locks the jobs, so that their outputs cannot change once read. Returns the batch of each job that is not purged.
     pub async fn lock_outputs_of(&mut self, jobs: &[JobId]) -> Result<HashMap<JobId, BatchId>> {
         let lock = "SELECT jobs.id, batch_id FROM given CROSS JOIN jobs WHERE jobs.id = given.id ORDER BY jobs.id FOR UPDATE OF jobs";
-        let rows = self.query_set(lock, Set::of_ids(jobs)).await?;
+        let rows = self.query_set(lock, RowSet::of_ids(jobs)).await?;
         rows.iter().map(|row| Ok((row.get("id")?, row.get("batch_id")?))).collect()
     }
 
     /// Inserts or replaces outputs. No key may be given twice. See also [`Session::count_output`].
     pub async fn store_outputs(&mut self, outputs: &[(OutputKey, &StoredOutput)]) -> Result<()> {
-        let set = Set::of(outputs)
+        let set = RowSet::of(outputs)
             .column("job_id", |((instance, _), _)| instance.job)
             .column("number", |((instance, _), _)| instance.number)
             .column("position", |((_, position), _)| *position)
@@ -166,7 +166,7 @@ fn read_key(row: &Row) -> Result<OutputKey> {
 fn read_output(row: &Row) -> Result<StoredOutput> {
     Ok(StoredOutput {
         md5: row.get("md5")?,
-        sha256: row.maybe("sha256")?,
+        sha256: row.optional("sha256")?,
         chunks: row.json("chunks")?,
         deleted: row.get("deleted")?,
     })

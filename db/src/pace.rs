@@ -7,25 +7,25 @@ use muster_protocol::{AppId, BatchId, JobId, Time};
 use std::time::Duration;
 
 /// A batch's speed is measured on this many of its first jobs, so that rounds need not keep track of it.
-const SAMPLE: usize = 200;
+const SAMPLE_JOBS: usize = 200;
 
 /// How fast a batch runs, measured on its first jobs.
-pub struct Pace {
+pub struct BatchSpeed {
     pub first_sent: Option<Time>,
     /// The average time from sending an instance to its successful report.
     pub turnaround: Option<Duration>,
 }
 
 impl Session {
-    pub async fn pace(&mut self, batch: BatchId) -> Result<Pace> {
+    pub async fn batch_speed(&mut self, batch: BatchId) -> Result<BatchSpeed> {
         let find =
             "SELECT min(sent_at) AS first_sent, CAST(avg(CASE WHEN state IN ('unchecked', 'inconclusive', 'valid')
                 THEN returned_at - sent_at END) AS DOUBLE PRECISION) AS turnaround
             FROM (SELECT id FROM jobs WHERE batch_id = $1 ORDER BY task LIMIT $2) AS sample
             CROSS JOIN instances WHERE job_id = sample.id";
-        let row = self.query_row(find, params![batch, SAMPLE]).await?;
-        let turnaround = row.maybe("turnaround")?.map(|millis: f64| Duration::from_millis(millis as u64));
-        Ok(Pace { first_sent: row.maybe("first_sent")?, turnaround })
+        let row = self.query_row(find, params![batch, SAMPLE_JOBS]).await?;
+        let turnaround = row.optional("turnaround")?.map(|millis: f64| Duration::from_millis(millis as u64));
+        Ok(BatchSpeed { first_sent: row.optional("first_sent")?, turnaround })
     }
 
     /// Returns the unfinished batches that have sent every job, and have at most ten jobs or a tenth of their jobs

@@ -1,6 +1,6 @@
 //! Tracks which hosts have had jobs of a spread submission, and which are reserved for an exclusive submission.
 
-use crate::seam::{Row, Set, params};
+use crate::seam::{Row, RowSet, params};
 use crate::{Result, Session};
 use muster_protocol::{HostId, QueueId, SubmissionId, Time};
 use muster_scheduler::{Reservation, SpreadCounts};
@@ -12,7 +12,7 @@ impl Session {
         let with_extra = self.query_row(lock, params![submission]).await?.get("hosts_with_extra")?;
         let find = "SELECT host_id, tasks FROM given CROSS JOIN spreads WHERE submission_id = given.submission AND host_id = given.host";
         let rows =
-            self.query_set(find, Set::of(hosts).column("host", |id| *id).column("submission", |_| submission)).await?;
+            self.query_set(find, RowSet::of(hosts).column("host", |id| *id).column("submission", |_| submission)).await?;
         let by_host = rows.iter().map(|row| Ok((row.get("host_id")?, row.get("tasks")?))).collect::<Result<_>>()?;
         Ok(SpreadCounts { by_host, with_extra })
     }
@@ -22,14 +22,14 @@ impl Session {
             .iter()
             .flat_map(|(&id, spread)| spread.by_host.iter().map(move |(&host, &tasks)| (id, host, tasks)))
             .collect();
-        let set = Set::of(&counts)
+        let set = RowSet::of(&counts)
             .column("submission_id", |&(submission, ..)| submission)
             .column("host_id", |&(_, host, _)| host)
             .column("tasks", |&(.., count)| count);
         self.upsert("spreads", set, "ON CONFLICT (submission_id, host_id) DO UPDATE SET tasks = excluded.tasks")
             .await?;
         let extras: Vec<_> = spreads.iter().map(|(&id, spread)| (id, spread.with_extra)).collect();
-        let set = Set::of(&extras).column("id", |&(id, _)| id).column("hosts_with_extra", |&(_, count)| count);
+        let set = RowSet::of(&extras).column("id", |&(id, _)| id).column("hosts_with_extra", |&(_, count)| count);
         self.update("submissions", 1, set).await
     }
 
@@ -38,12 +38,12 @@ impl Session {
         let read = |row: &Row| {
             Ok((row.get("host_id")?, Reservation { submission: row.get("submission_id")?, since: row.get("since")? }))
         };
-        self.query_set(find, Set::of(hosts).column("host", |id| *id)).await?.iter().map(read).collect()
+        self.query_set(find, RowSet::of(hosts).column("host", |id| *id)).await?.iter().map(read).collect()
     }
 
     /// Returns whether the host may reserve itself for the submission. Other hosts' earlier reservations must be fewer
     /// than both `max_reservations` and the submission's unsent instances.
-    pub async fn has_vacancy(
+    pub async fn can_reserve(
         &mut self,
         host: HostId,
         wanted: Reservation,
@@ -52,7 +52,7 @@ impl Session {
     ) -> Result<bool> {
         let earlier = "SELECT count(*) AS earlier FROM reservations
             WHERE submission_id = $1 AND since > $4 AND since <= $3 AND (since < $3 OR host_id < $2 OR $3 = $5) AND host_id <> $2";
-        let values = params![wanted.submission, host, wanted.since, now - Reservation::LASTS, now];
+        let values = params![wanted.submission, host, wanted.since, now - Reservation::DURATION, now];
         let earlier: u64 = self.query_row(earlier, values).await?.get("earlier")?;
         let further = "SELECT number FROM queues CROSS JOIN queue_entries CROSS JOIN instances
             WHERE submission_id = $1 AND queue_id = queues.id AND instances.job_id = queue_entries.job_id AND state = 'unsent'
@@ -62,7 +62,7 @@ impl Session {
 
     pub async fn store_reservation(&mut self, host: HostId, reservation: Option<Reservation>) -> Result<()> {
         self.execute("DELETE FROM reservations WHERE host_id = $1", params![host]).await?;
-        let set = Set::of(reservation.as_slice())
+        let set = RowSet::of(reservation.as_slice())
             .column("host_id", |_| host)
             .column("submission_id", |reservation| reservation.submission)
             .column("since", |reservation| reservation.since);
@@ -71,10 +71,10 @@ impl Session {
 
     /// Deletes the spread counts of submissions whose first queue has closed. Only that queue holds jobs that were
     /// never sent.
-    pub(crate) async fn forget_spreads(&mut self, closed: &[QueueId]) -> Result<()> {
+    pub(crate) async fn delete_spreads(&mut self, closed: &[QueueId]) -> Result<()> {
         let submissions =
             "SELECT submission_id FROM given CROSS JOIN queues WHERE queues.id = given.id AND NOT lane_again";
         let forget = format!("DELETE FROM spreads WHERE submission_id IN ({submissions})");
-        self.query_set(&forget, Set::of_ids(closed)).await.map(drop)
+        self.query_set(&forget, RowSet::of_ids(closed)).await.map(drop)
     }
 }

@@ -1,7 +1,7 @@
 //! Removes finished jobs with all that belongs to them.
 
-use crate::seam::Set;
-use crate::{Entry, Result, Session};
+use crate::seam::RowSet;
+use crate::{LedgerEntry, Result, Session};
 use muster_protocol::Time;
 use muster_validator::Job;
 use std::collections::BTreeMap;
@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 impl Session {
     /// Deletes the jobs. They must be locked, and `entries` must be all of their ledger entries. Any queue entries that
     /// the jobs leave behind are removed when next read.
-    pub async fn purge_jobs(&mut self, jobs: &[Job], entries: &[Entry], now: Time) -> Result<()> {
+    pub async fn purge_jobs(&mut self, jobs: &[Job], entries: &[LedgerEntry], now: Time) -> Result<()> {
         for (table, column) in [
             ("ledger", "job_id"),
             ("outputs", "job_id"),
@@ -19,7 +19,7 @@ impl Session {
             ("jobs", "id"),
         ] {
             let remove = format!("DELETE FROM {table} WHERE {column} IN (SELECT job FROM given)");
-            self.query_set(&remove, Set::of(jobs).column("job", |job| job.id)).await?;
+            self.query_set(&remove, RowSet::of(jobs).column("job", |job| job.id)).await?;
         }
         self.carry_forward(entries, now).await?;
         let mut tallies = BTreeMap::<_, (u64, u64)>::new();
@@ -31,7 +31,7 @@ impl Session {
         let count = "UPDATE batches SET purged = purged + more, purged_validated = purged_validated + more_validated
             FROM given WHERE batches.id = given.id";
         let tallies = Vec::from_iter(tallies);
-        let set = Set::of(&tallies)
+        let set = RowSet::of(&tallies)
             .column("id", |&(batch, _)| batch)
             .column("more", |&(_, (all, _))| all)
             .column("more_validated", |&(_, (_, validated))| validated);

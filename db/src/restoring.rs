@@ -1,19 +1,19 @@
 //! Fills an empty database from a backup, in one transaction.
 
-use crate::seam::{Kind, Set, Value, migrations, params, tables_of};
-use crate::{Database, Error, Location, MIGRATIONS, Migration, Result, Session, Table};
+use crate::seam::{ColumnKind, RowSet, Value, migrations, params, tables_of};
+use crate::{Database, Error, Location, MIGRATIONS, Migration, Result, Session, SchemaTable};
 use serde_json::Value as Json;
 
 /// The counters of ids that clients, submitters and statistics sites remember.
-const KNOWN_OUTSIDE: [&str; 4] = ["batches", "hosts", "teams", "users"];
+const PUBLIC_ID_COUNTERS: [&str; 4] = ["batches", "hosts", "teams", "users"];
 
-/// A restore in progress. Dropping it without [`Restoring::commit`] leaves the database empty.
-pub struct Restoring {
+/// A restore in progress. Dropping it without [`RestoreTransaction::commit`] leaves the database empty.
+pub struct RestoreTransaction {
     session: Session,
-    tables: Vec<Table>,
+    tables: Vec<SchemaTable>,
 }
 
-impl Restoring {
+impl RestoreTransaction {
     /// Returns the digest of each migration of a format. A backup records its format in this way.
     pub fn digests_of(format: usize) -> Vec<String> {
         MIGRATIONS.iter().take(format).map(Migration::digest).collect()
@@ -25,7 +25,7 @@ impl Restoring {
     }
 
     /// Creates the tables of the given format. Returns `None` if the database already has muster's tables.
-    pub async fn begin(location: &Location, format: &[String]) -> Result<Option<(Database, Restoring)>> {
+    pub async fn begin(location: &Location, format: &[String]) -> Result<Option<(Database, RestoreTransaction)>> {
         let database = Database::connect(location).await?;
         let mut session = database.write().await?;
         if !migrations::create_tables(&mut session, format.len()).await? {
@@ -36,7 +36,7 @@ impl Restoring {
         for table in &tables {
             session.query(&format!("DELETE FROM {}", table.name), params![]).await?;
         }
-        Ok(Some((database, Restoring { session, tables })))
+        Ok(Some((database, RestoreTransaction { session, tables })))
     }
 
     /// Inserts rows in the form that [`Session::for_each_row_of`] produced.
@@ -49,32 +49,32 @@ impl Restoring {
             let cells = rows.iter().map(|row| value(row.get(index)?, column.kind));
             values.push((column.name, cells.collect::<Option<_>>().ok_or_else(unknown)?));
         }
-        self.session.insert(table, Set::of_columns(rows, values)).await
+        self.session.insert(table, RowSet::of_columns(rows, values)).await
     }
 
     /// Upgrades the restored data to the latest format, and returns the fingerprint of the project's keys.
     pub async fn migrate(&mut self) -> Result<String> {
-        migrations::advance(&mut self.session, MIGRATIONS).await?;
+        migrations::apply_missing(&mut self.session, MIGRATIONS).await?;
         self.session.key_fingerprint().await
     }
 
     pub async fn commit(mut self, ids_to_skip: u64) -> Result<()> {
-        for counter in KNOWN_OUTSIDE {
+        for counter in PUBLIC_ID_COUNTERS {
             self.session.reserve(counter, ids_to_skip).await?;
         }
-        self.session.inform_planner().await?;
+        self.session.analyze().await?;
         self.session.commit().await
     }
 }
 
-fn value(cell: &Json, kind: Kind) -> Option<Value> {
+fn value(cell: &Json, kind: ColumnKind) -> Option<Value> {
     fn nullable<T>(cell: &Json, read: impl Fn(&Json) -> Option<T>) -> Option<Option<T>> {
         if cell.is_null() { Some(None) } else { read(cell).map(Some) }
     }
     match kind {
-        Kind::Integer => nullable(cell, Json::as_i64).map(Value::Integer),
-        Kind::Real => nullable(cell, |cell| cell.as_f64().or_else(|| cell.as_str()?.parse().ok())).map(Value::Real),
-        Kind::Text => nullable(cell, |cell| cell.as_str().map(String::from)).map(Value::Text),
-        Kind::Flag => nullable(cell, Json::as_bool).map(Value::Flag),
+        ColumnKind::Integer => nullable(cell, Json::as_i64).map(Value::Integer),
+        ColumnKind::Real => nullable(cell, |cell| cell.as_f64().or_else(|| cell.as_str()?.parse().ok())).map(Value::Real),
+        ColumnKind::Text => nullable(cell, |cell| cell.as_str().map(String::from)).map(Value::Text),
+        ColumnKind::Flag => nullable(cell, Json::as_bool).map(Value::Flag),
     }
 }

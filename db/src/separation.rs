@@ -2,7 +2,7 @@
 //! active.
 
 use crate::hosts::{HOST_COLUMNS, WITH_CREDIT, read_known_host};
-use crate::seam::{Row, Set, params};
+use crate::seam::{Row, RowSet, params};
 use crate::{KnownHost, Result, Session};
 use muster_model::HostOrigin;
 use muster_protocol::{HostId, QueueId, Time, UserId};
@@ -23,7 +23,7 @@ impl Session {
     pub async fn origins_of(&mut self, hosts: &[HostId]) -> Result<Vec<(HostId, HostOrigin)>> {
         let find = "SELECT given.id, coalesce(computer, 0) AS computer, coalesce(network, 0) AS network
             FROM given LEFT JOIN hosts ON hosts.id = given.id";
-        let rows = self.query_set(find, Set::of_ids(hosts)).await?;
+        let rows = self.query_set(find, RowSet::of_ids(hosts)).await?;
         rows.iter().map(|row| Ok((row.get("id")?, read_origin(row)?))).collect()
     }
 
@@ -51,7 +51,7 @@ impl Session {
             "SELECT {HOST_COLUMNS}, situation, profile FROM given CROSS JOIN hosts LEFT JOIN credit ON {WITH_CREDIT}
             LEFT JOIN host_profiles ON host_profiles.host_id = hosts.id WHERE hosts.id = given.id"
         );
-        self.query_set(&find, Set::of_ids(hosts)).await?.iter().map(read_known_host).collect()
+        self.query_set(&find, RowSet::of_ids(hosts)).await?.iter().map(read_known_host).collect()
     }
 
     /// Returns the group's bookmark in the queue, or 0 if it has none.
@@ -62,7 +62,7 @@ impl Session {
     }
 
     pub async fn store_bookmarks(&mut self, bookmarks: &[(QueueId, Deferral, i64)]) -> Result<()> {
-        let set = Set::of(bookmarks)
+        let set = RowSet::of(bookmarks)
             .column("owner_kind", |&(_, group, _)| owner_key(group).0)
             .column("owner_id", |&(_, group, _)| owner_key(group).1)
             .column("queue_id", |&(queue, ..)| queue)

@@ -1,12 +1,12 @@
 //! Banks, submitters, and what each submitter has used within each bank.
 
 use crate::batches::ENDED;
-use crate::seam::{Json, Row, Set, params};
+use crate::seam::{Json, Row, RowSet, params};
 use crate::{Result, Session};
-use muster_config::Sharing;
-use muster_model::{Association, Bank, ShareLimits, Used};
+use muster_config::FairShareConfig;
+use muster_model::{Association, Bank, ShareLimits, AssociationUsage};
 use muster_protocol::{AssociationId, BankId, SubmitterId};
-use muster_scheduler::Tree;
+use muster_scheduler::ShareTree;
 use muster_validator::Charge;
 use std::collections::BTreeMap;
 
@@ -30,25 +30,25 @@ impl Submitter {
     pub const UNLIMITED: u64 = i64::MAX.cast_unsigned();
 }
 
-const ASSOCIATIONS: &str = "SELECT associations.id, name, bank_id, shares, limits, used
+const SELECT_ASSOCIATIONS: &str = "SELECT associations.id, name, bank_id, shares, limits, used
     FROM associations JOIN submitters ON submitters.id = submitter_id";
 
 impl Session {
     /// Loads the fair-share tree. With `lock`, no other transaction can charge its associations until this one ends.
-    pub async fn tree(&mut self, lock: bool) -> Result<Tree> {
+    pub async fn share_tree(&mut self, lock: bool) -> Result<ShareTree> {
         let bank = |row: &Row| {
             let name = row.get("name")?;
-            let parent = row.maybe("parent_id")?;
+            let parent = row.optional("parent_id")?;
             Ok((row.get("id")?, Bank { name, parent, shares: row.get("shares")?, priority: row.get("priority")? }))
         };
         let find = format!(
-            "{ASSOCIATIONS} WHERE in_tree ORDER BY associations.id{}",
+            "{SELECT_ASSOCIATIONS} WHERE in_tree ORDER BY associations.id{}",
             if lock { " FOR UPDATE OF associations" } else { "" }
         );
         let associations = self.query(&find, params![]).await?.iter().map(read_association).collect::<Result<_>>()?;
         // Read the banks after the associations, so that no association's bank is missing.
         let banks = self.query("SELECT * FROM banks", params![]).await?.iter().map(bank).collect::<Result<_>>()?;
-        Ok(Tree { banks, associations })
+        Ok(ShareTree { banks, associations })
     }
 
     /// Adds a bank, or updates the bank with that name.
@@ -82,7 +82,7 @@ impl Session {
             SET shares = excluded.shares, limits = excluded.limits, caps_running = excluded.caps_running, in_tree = TRUE";
         let caps_running = limits.running_jobs.or(limits.cores).or(limits.gpus).or(limits.passed_storage).is_some();
         self.execute(store, params![id, submitter, bank, shares, Json(limits), caps_running]).await?;
-        self.announce_queues().await
+        self.bump_queues_revision().await
     }
 
     pub async fn submitter_named(&mut self, name: &str) -> Result<Option<Submitter>> {
@@ -98,7 +98,7 @@ impl Session {
     }
 
     pub async fn associations_of(&mut self, submitter: SubmitterId) -> Result<BTreeMap<AssociationId, Association>> {
-        self.query(&format!("{ASSOCIATIONS} WHERE submitter_id = $1"), params![submitter])
+        self.query(&format!("{SELECT_ASSOCIATIONS} WHERE submitter_id = $1"), params![submitter])
             .await?
             .iter()
             .map(read_association)
@@ -114,7 +114,7 @@ impl Session {
         self.query_row(&count, params![association]).await?.get("queued")
     }
 
-    pub(crate) async fn enter_tree(&mut self, association: AssociationId) -> Result<()> {
+    pub(crate) async fn add_to_share_tree(&mut self, association: AssociationId) -> Result<()> {
         self.execute("UPDATE associations SET in_tree = TRUE WHERE id = $1 AND NOT in_tree", params![association]).await
     }
 
@@ -122,18 +122,18 @@ impl Session {
         Ok(self.query_one("SELECT id FROM associations WHERE caps_running LIMIT 1", params![]).await?.is_some())
     }
 
-    pub(crate) async fn charge(&mut self, charges: Charges, sharing: &Sharing) -> Result<()> {
+    pub(crate) async fn charge(&mut self, charges: Charges, sharing: &FairShareConfig) -> Result<()> {
         let lock = "SELECT associations.id, used FROM given CROSS JOIN associations WHERE associations.id = given.id
             ORDER BY associations.id FOR UPDATE OF associations";
         let ids = Vec::from_iter(charges.keys().copied());
         let mut changed = Vec::new();
-        for row in self.query_set(lock, Set::of_ids(&ids)).await? {
+        for row in self.query_set(lock, RowSet::of_ids(&ids)).await? {
             let id: AssociationId = row.get("id")?;
-            let mut used: Used = row.json("used")?;
+            let mut used: AssociationUsage = row.json("used")?;
             charges[&id].iter().for_each(|&(before, after)| used.replace(before, after, sharing));
             changed.push((id, used));
         }
-        let set = Set::of(&changed).column("id", |&(id, _)| id).column("used", |(_, used)| Json(used));
+        let set = RowSet::of(&changed).column("id", |&(id, _)| id).column("used", |(_, used)| Json(used));
         self.update("associations", 1, set).await
     }
 }
@@ -144,7 +144,7 @@ pub(crate) fn read_submitter(row: &Row) -> Result<Submitter> {
         name: row.get("name")?,
         default_bank: row.get("default_bank_id")?,
         operator: row.get("operator")?,
-        max_storage: row.maybe("max_storage")?,
+        max_storage: row.optional("max_storage")?,
     })
 }
 

@@ -12,12 +12,12 @@ pub struct SiteStatus {
     pub instances_to_delete: u64,
     /// The earliest deadline of an instance that is in progress.
     pub next_expiry: Option<Time>,
-    pub users: Population,
-    pub hosts: Population,
+    pub users: CreditStats,
+    pub hosts: CreditStats,
     pub apps: BTreeMap<AppId, AppActivity>,
 }
 
-pub struct Population {
+pub struct CreditStats {
     pub with_recent_credit: u64,
     pub with_credit: u64,
     pub new: u64,
@@ -48,14 +48,14 @@ impl Session {
             to_assimilate: row.get("to_assimilate")?,
             to_delete: row.get("to_delete")?,
             instances_to_delete: row.get("instances_to_delete")?,
-            next_expiry: row.maybe("next_expiry")?,
-            users: self.population("user", since).await?,
-            hosts: self.population("host", since).await?,
+            next_expiry: row.optional("next_expiry")?,
+            users: self.credit_stats("user", since).await?,
+            hosts: self.credit_stats("host", since).await?,
             apps: self.app_activity(since).await?,
         })
     }
 
-    async fn population(&mut self, kind: &str, since: Time) -> Result<Population> {
+    async fn credit_stats(&mut self, kind: &str, since: Time) -> Result<CreditStats> {
         let count = format!(
             "SELECT count(*) FILTER (WHERE recent > 1) AS with_recent, count(*) FILTER (WHERE total > 1) AS with_credit,
                 coalesce(sum(recent), 0) AS recent, (SELECT count(*) FROM {kind}s WHERE created_at > $1) AS new
@@ -64,7 +64,7 @@ impl Session {
         let row = self.query_row(&count, params![since]).await?;
         let with_recent_credit = row.get("with_recent")?;
         let with_credit = row.get("with_credit")?;
-        Ok(Population { with_recent_credit, with_credit, new: row.get("new")?, recent_credit: row.get("recent")? })
+        Ok(CreditStats { with_recent_credit, with_credit, new: row.get("new")?, recent_credit: row.get("recent")? })
     }
 
     async fn app_activity(&mut self, since: Time) -> Result<BTreeMap<AppId, AppActivity>> {
@@ -78,9 +78,9 @@ impl Session {
             WHERE submissions.id = submission_id AND submissions.state = 'published' AND job_id = jobs.id GROUP BY app_id"
         );
         let activity = |row: &Row| {
-            let mean = row.maybe("mean")?;
-            let min = row.maybe("least")?;
-            let max = row.maybe("most")?;
+            let mean = row.optional("mean")?;
+            let min = row.optional("least")?;
+            let max = row.optional("most")?;
             let run_times = mean.zip(min).zip(max).map(|((mean, min), max)| [mean, min, max]);
             let unsent = row.get("unsent")?;
             let in_progress = row.get("in_progress")?;

@@ -1,17 +1,17 @@
 //! Keeps running totals of the bytes that each batch and submitter stores, so that finding them needs no scan.
 
-use crate::seam::{Row, Set, params};
+use crate::seam::{Row, RowSet, params};
 use crate::{Result, Session, StoredOutput};
 use muster_protocol::{AppId, BatchId, SubmitterId};
 use std::collections::BTreeMap;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Space {
+pub struct SpaceUsed {
     pub input_bytes: u64,
     pub output_bytes: u64,
 }
 
-impl Space {
+impl SpaceUsed {
     pub fn total_bytes(self) -> u64 {
         self.input_bytes + self.output_bytes
     }
@@ -64,7 +64,7 @@ impl Session {
         if changes.is_empty() {
             return Ok(());
         }
-        let set = Set::of(&changes)
+        let set = RowSet::of(&changes)
             .column("owner_kind", |(owner, _)| owner.key().0)
             .column("owner_id", |(owner, _)| owner.key().1)
             .column("input_bytes", |(_, change)| change.input_bytes)
@@ -76,7 +76,7 @@ impl Session {
 
     /// Returns the space used by an app's batches or, without `app`, by the whole project, including programs and
     /// staged files.
-    pub async fn space(&mut self, app: Option<AppId>) -> Result<Space> {
+    pub async fn space(&mut self, app: Option<AppId>) -> Result<SpaceUsed> {
         let sum = format!(
             "SELECT {SUMS} FROM space_used
             WHERE $1 IS NULL OR (owner_kind = 'batch' AND owner_id IN (SELECT id FROM batches WHERE app_id = $1))"
@@ -85,7 +85,7 @@ impl Session {
     }
 
     /// Returns the space used by the submitter's batches, including drafts, and by their uploads that no batch uses.
-    pub async fn space_of(&mut self, submitter: SubmitterId) -> Result<Space> {
+    pub async fn space_of(&mut self, submitter: SubmitterId) -> Result<SpaceUsed> {
         let sum = format!(
             "SELECT {SUMS} FROM (
                 SELECT input_bytes, output_bytes FROM space_used WHERE owner_kind = 'submitter' AND owner_id = $1
@@ -98,7 +98,7 @@ impl Session {
 }
 
 /// Reads the byte totals from a row. A null counts as 0.
-pub(crate) fn read_space(row: &Row) -> Result<Space> {
-    let bytes = |column| Ok::<_, crate::Error>(row.maybe::<i64>(column)?.unwrap_or(0).max(0).cast_unsigned());
-    Ok(Space { input_bytes: bytes("input_bytes")?, output_bytes: bytes("output_bytes")? })
+pub(crate) fn read_space(row: &Row) -> Result<SpaceUsed> {
+    let bytes = |column| Ok::<_, crate::Error>(row.optional::<i64>(column)?.unwrap_or(0).max(0).cast_unsigned());
+    Ok(SpaceUsed { input_bytes: bytes("input_bytes")?, output_bytes: bytes("output_bytes")? })
 }

@@ -7,7 +7,7 @@ use muster_protocol::{AppId, BatchId};
 use muster_validator::InstanceState;
 use std::collections::{BTreeMap, HashMap};
 
-pub struct Status {
+pub struct ProjectTotals {
     pub jobs: u64,
     pub validated: u64,
     pub failed: u64,
@@ -55,7 +55,7 @@ impl Session {
     }
 
     /// Returns the project's totals. Only the job counts are restricted by `app`.
-    pub async fn status(&mut self, app: Option<AppId>) -> Result<Status> {
+    pub async fn project_totals(&mut self, app: Option<AppId>) -> Result<ProjectTotals> {
         let count = "SELECT CAST(coalesce(sum(tasks), 0) AS BIGINT) AS jobs,
                 CAST(coalesce(sum(validated), 0) AS BIGINT) AS validated,
                 CAST(coalesce(sum(failed), 0) AS BIGINT) AS failed,
@@ -67,7 +67,7 @@ impl Session {
                 (SELECT coalesce(sum(total), 0) FROM credit WHERE holder_kind = 'user' AND for_app = 0) AS credit
             FROM batches WHERE $1 IS NULL OR app_id = $1";
         let row = self.query_row(count, params![app]).await?;
-        Ok(Status {
+        Ok(ProjectTotals {
             jobs: row.get("jobs")?,
             validated: row.get("validated")?,
             failed: row.get("failed")?,
@@ -80,7 +80,7 @@ impl Session {
         })
     }
 
-    /// Returns the `jobs` count of [`Session::status`], without reading every user and host.
+    /// Returns the `jobs` count of [`Session::project_totals`], without reading every user and host.
     pub async fn count_submitted(&mut self, app: AppId) -> Result<u64> {
         let count = "SELECT CAST(coalesce(sum(tasks), 0) AS BIGINT) AS tasks FROM batches WHERE app_id = $1";
         self.query_row(count, params![app]).await?.get("tasks")

@@ -1,8 +1,8 @@
 //! Lists a batch's jobs by task number, and their failed instances.
 
-use crate::seam::{Row, Set, params};
+use crate::seam::{Row, RowSet, params};
 use crate::{Result, Session};
-use muster_protocol::files::{Layout, Particulars};
+use muster_protocol::files::{Layout, JobPayload};
 use muster_protocol::{BatchId, HostId, InstanceKey, JobId, Time, VersionNumber};
 use muster_validator::{Failures, InstanceState};
 use std::ops::RangeInclusive;
@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 /// A summary of one job of a batch.
 #[derive(Debug)]
-pub struct TaskRecord {
+pub struct JobRecord {
     pub task: u64,
     pub job: JobId,
     pub name: String,
@@ -19,7 +19,7 @@ pub struct TaskRecord {
     /// Whether the job's outputs are deleted, or about to be.
     pub cleared: bool,
     pub layout: Arc<Layout>,
-    pub particulars: Particulars,
+    pub payload: JobPayload,
 }
 
 #[derive(Debug)]
@@ -35,7 +35,7 @@ pub struct FailedInstance {
     pub stderr: String,
 }
 
-const INSTANCES: &str =
+const SELECT_INSTANCES: &str =
     "SELECT state, task, particulars, submission_id, host_id, versions.number AS version, plan_class, exit_status, stderr
     FROM jobs JOIN instances ON instances.job_id = jobs.id
     LEFT JOIN instance_logs AS logs ON logs.job_id = jobs.id AND logs.number = instances.number
@@ -45,22 +45,22 @@ const FAILED: &str =
 
 impl Session {
     /// Returns the batch's published jobs from task number `from` on.
-    pub async fn tasks(&mut self, batch: BatchId, from: u64, limit: usize) -> Result<Vec<TaskRecord>> {
+    pub async fn job_records(&mut self, batch: BatchId, from: u64, limit: usize) -> Result<Vec<JobRecord>> {
         let find = "SELECT task, jobs.id, name, canonical, failures, cleared_at, submission_id, particulars
             FROM jobs CROSS JOIN submissions WHERE jobs.batch_id = $1 AND task >= $2
             AND submissions.id = submission_id AND state = 'published' ORDER BY task LIMIT $3";
         let mut jobs = Vec::new();
         for row in self.query(find, params![batch, from, limit]).await? {
-            let layout = self.commons(row.get("submission_id")?).await?.layout;
-            jobs.push(TaskRecord {
+            let layout = self.submission_info(row.get("submission_id")?).await?.layout;
+            jobs.push(JobRecord {
                 task: row.get("task")?,
                 job: row.get("id")?,
                 name: row.get("name")?,
-                canonical: row.maybe("canonical")?,
+                canonical: row.optional("canonical")?,
                 failures: Failures(row.get("failures")?),
-                cleared: row.maybe::<Time>("cleared_at")?.is_some(),
+                cleared: row.optional::<Time>("cleared_at")?.is_some(),
                 layout,
-                particulars: row.json("particulars")?,
+                payload: row.json("particulars")?,
             });
         }
         Ok(jobs)
@@ -68,7 +68,7 @@ impl Session {
 
     /// Returns task numbers and job ids from task number `from` on. With `failed_only`, returns only jobs that failed and
     /// were not cancelled.
-    pub async fn task_jobs(
+    pub async fn job_ids_by_task(
         &mut self,
         batch: BatchId,
         failed_only: bool,
@@ -89,21 +89,21 @@ impl Session {
 
     pub async fn jobs_of_tasks(&mut self, batch: BatchId, tasks: &[u64]) -> Result<Vec<JobId>> {
         let find = "SELECT id FROM given CROSS JOIN jobs WHERE batch_id = given.batch AND task = given.number";
-        let set = Set::of(tasks).column("number", |task| *task).column("batch", |_| batch);
+        let set = RowSet::of(tasks).column("number", |task| *task).column("batch", |_| batch);
         self.query_set(find, set).await?.iter().map(|row| row.get("id")).collect()
     }
 
     /// Returns the first failed instances of jobs without a canonical instance, in order of task number.
     pub async fn failed_instances(&mut self, batch: BatchId, limit: usize) -> Result<Vec<FailedInstance>> {
         let rows =
-            self.query(&format!("{INSTANCES} WHERE {FAILED} ORDER BY task LIMIT $2"), params![batch, limit]).await?;
+            self.query(&format!("{SELECT_INSTANCES} WHERE {FAILED} ORDER BY task LIMIT $2"), params![batch, limit]).await?;
         self.read_failed(rows).await
     }
 
     /// Returns the last failed instance of each job in the range `tasks` that has no canonical instance.
     pub async fn last_failures(&mut self, batch: BatchId, tasks: RangeInclusive<u64>) -> Result<Vec<FailedInstance>> {
         let find = format!(
-            "{INSTANCES} WHERE {FAILED} AND task BETWEEN $2 AND $3 AND instances.number =
+            "{SELECT_INSTANCES} WHERE {FAILED} AND task BETWEEN $2 AND $3 AND instances.number =
             (SELECT max(number) FROM instances AS others WHERE others.job_id = jobs.id AND others.state IN ('failed', 'rejected'))"
         );
         let rows = self.query(&find, params![batch, *tasks.start(), *tasks.end()]).await?;
@@ -112,7 +112,7 @@ impl Session {
 
     /// Returns the instance if its host has reported it, whatever its state.
     pub async fn returned_instance(&mut self, key: InstanceKey) -> Result<Option<FailedInstance>> {
-        let find = format!("{INSTANCES} WHERE jobs.id = $1 AND instances.number = $2 AND returned_at IS NOT NULL");
+        let find = format!("{SELECT_INSTANCES} WHERE jobs.id = $1 AND instances.number = $2 AND returned_at IS NOT NULL");
         let rows = self.query(&find, params![key.job, key.number]).await?;
         Ok(self.read_failed(rows).await?.pop())
     }
@@ -123,12 +123,12 @@ impl Session {
             failed.push(FailedInstance {
                 state: row.get("state")?,
                 task: row.get("task")?,
-                input: row.json::<Particulars>("particulars")?.source,
-                layout: self.commons(row.get("submission_id")?).await?.layout,
+                input: row.json::<JobPayload>("particulars")?.source,
+                layout: self.submission_info(row.get("submission_id")?).await?.layout,
                 host: row.get("host_id")?,
-                version: row.maybe("version")?.zip(row.maybe("plan_class")?),
-                exit_status: row.maybe("exit_status")?.unwrap_or_default(),
-                stderr: row.maybe("stderr")?.unwrap_or_default(),
+                version: row.optional("version")?.zip(row.optional("plan_class")?),
+                exit_status: row.optional("exit_status")?.unwrap_or_default(),
+                stderr: row.optional("stderr")?.unwrap_or_default(),
             });
         }
         Ok(failed)

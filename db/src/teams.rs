@@ -1,11 +1,11 @@
 //! Teams, and who joins and leaves them.
 
-use crate::seam::{Json, Row, Set, params};
+use crate::seam::{Json, Row, RowSet, params};
 use crate::users::{USER_COLUMNS, WITH_CREDIT, read_user};
-use crate::{Payee, Result, Session};
+use crate::{CreditHolder, Result, Session};
 use muster_model::{Team, User};
 use muster_protocol::{TeamId, Time, UserId};
-use muster_validator::credit::Totals;
+use muster_validator::credit::CreditTotals;
 use serde::{Deserialize, Serialize};
 
 pub struct TeamListing {
@@ -15,7 +15,7 @@ pub struct TeamListing {
     pub details: TeamDetails,
     pub members: u64,
     pub created_at: Time,
-    pub credit: Totals,
+    pub credit: CreditTotals,
 }
 
 /// A team's optional details. This type is stored as JSON, so its keys are part of the stored format.
@@ -57,7 +57,7 @@ impl Session {
     /// Returns the teams in the order given, omitting unknown ids.
     pub async fn teams_by_id(&mut self, ids: &[TeamId]) -> Result<Vec<TeamListing>> {
         let find = format!("SELECT {TEAM_COLUMNS} FROM {TEAMS} WHERE listed.id IN (SELECT id FROM given)");
-        let rows = self.query_set(&find, Set::of_ids(ids)).await?;
+        let rows = self.query_set(&find, RowSet::of_ids(ids)).await?;
         let mut teams = rows.iter().map(read_team).collect::<Result<Vec<_>>>()?;
         teams.sort_by_cached_key(|listing| ids.iter().position(|id| *id == listing.team.id));
         Ok(teams)
@@ -73,7 +73,7 @@ impl Session {
     }
 
     /// Updates a team's name, description and details. Returns false if another team has that name.
-    pub async fn describe_team(
+    pub async fn update_team(
         &mut self,
         team: TeamId,
         name: &str,
@@ -88,7 +88,7 @@ impl Session {
     }
 
     /// Creates a team. Returns `None` if the name is taken.
-    pub async fn found_team(
+    pub async fn create_team(
         &mut self,
         name: &str,
         description: &str,
@@ -101,7 +101,7 @@ impl Session {
         }
         let insert = "INSERT INTO teams (id, name, description, founder_id, created_at) VALUES ($1, $2, $3, $4, $5)";
         self.execute(insert, params![id, name, description, founder, now]).await?;
-        self.open_credit(Payee::Team, &[id.0], now).await?;
+        self.create_balances(CreditHolder::Team, &[id.0], now).await?;
         Ok(Some(id))
     }
 
@@ -135,6 +135,6 @@ pub(crate) fn read_team(row: &Row) -> Result<TeamListing> {
         details: row.json("details")?,
         members: row.get("members")?,
         created_at: row.get("founded_at")?,
-        credit: Totals { total, recent, updated_at },
+        credit: CreditTotals { total, recent, updated_at },
     })
 }

@@ -1,11 +1,11 @@
 //! Stores the trials that decide when batches and versions are paused. A batch whose versions have proved themselves
 //! needs no extra statement, because the update of its counts returns its trial.
 
-use crate::seam::{Json, Row, Set, params};
+use crate::seam::{Json, Row, RowSet, params};
 use crate::{Result, Session};
 use muster_protocol::{AppId, BatchId, HostId, VersionId};
 use muster_scheduler::Pauses;
-use muster_validator::{BatchTrial, Observation, Pause, Sources, VersionTrial};
+use muster_validator::{BatchTrial, Observation, Pause, TrialContext, VersionTrial};
 use std::collections::{BTreeMap, BTreeSet};
 
 pub(crate) type Observations = BTreeMap<BatchId, Vec<Observation>>;
@@ -40,15 +40,15 @@ impl Session {
                         has_answers,
                     ));
                 }
-                trial.note(observation, is_trusted);
+                trial.record(observation, is_trusted);
             }
             if trial != before {
                 let mut sources = self.sources(trial.suspect_hosts(), is_trusted).await?;
                 let find = "SELECT versions.id, number FROM given CROSS JOIN versions WHERE versions.id = given.id";
-                for row in self.query_set(find, Set::of_ids(&trial.versions())).await? {
-                    sources.numbers.insert(row.get("id")?, row.get("number")?);
+                for row in self.query_set(find, RowSet::of_ids(&trial.versions())).await? {
+                    sources.version_numbers.insert(row.get("id")?, row.get("number")?);
                 }
-                trial.review(&sources);
+                trial.update_pauses(&sources);
                 self.store_batch_trial(batch, &trial).await?;
                 let old = before.pauses();
                 let new = trial.pauses();
@@ -63,10 +63,10 @@ impl Session {
             let before: VersionTrial = row.json("trial")?;
             let mut trial = before.clone();
             for (observation, batch, has_answers) in observed {
-                trial.note(observation, batch, has_answers, is_trusted);
+                trial.record(observation, batch, has_answers, is_trusted);
             }
             if trial != before {
-                trial.review(&self.sources(trial.suspect_hosts(), is_trusted).await?);
+                trial.update_pause(&self.sources(trial.suspect_hosts(), is_trusted).await?);
                 self.store_version_trial(version, &trial).await?;
                 pauses_changed |= before.pause.as_ref().map(scope) != trial.pause.as_ref().map(scope);
             }
@@ -74,10 +74,10 @@ impl Session {
         Ok(pauses_changed)
     }
 
-    async fn sources(&mut self, hosts: BTreeSet<HostId>, is_trusted: bool) -> Result<Sources> {
+    async fn sources(&mut self, hosts: BTreeSet<HostId>, is_trusted: bool) -> Result<TrialContext> {
         let find = "SELECT hosts.id, computer FROM given CROSS JOIN hosts WHERE hosts.id = given.id AND computer <> 0";
-        let mut sources = Sources { is_trusted, ..Sources::default() };
-        for row in self.query_set(find, Set::of_ids(&Vec::from_iter(hosts))).await? {
+        let mut sources = TrialContext { is_trusted, ..TrialContext::default() };
+        for row in self.query_set(find, RowSet::of_ids(&Vec::from_iter(hosts))).await? {
             sources.computers.insert(row.get("id")?, row.get("computer")?);
         }
         Ok(sources)
@@ -98,13 +98,13 @@ impl Session {
     }
 
     /// Lifts the batches' pauses, and forgets their bad results, because their program or validator has changed.
-    pub async fn start_trials_over(&mut self, batches: &[BatchId]) -> Result<()> {
+    pub async fn reset_trials(&mut self, batches: &[BatchId]) -> Result<()> {
         for &batch in batches {
             let mut trial = self.batch_trial(batch).await?;
-            trial.start_over();
+            trial.reset();
             self.store_batch_trial(batch, &trial).await?;
         }
-        if batches.is_empty() { Ok(()) } else { self.announce_queues().await }
+        if batches.is_empty() { Ok(()) } else { self.bump_queues_revision().await }
     }
 
     /// Lifts a batch's pauses, and those of its app's versions. Returns whether there were any.
@@ -121,7 +121,7 @@ impl Session {
             self.store_version_trial(row.get("id")?, &trial).await?;
             was_paused = true;
         }
-        self.announce_queues().await.map(|()| was_paused)
+        self.bump_queues_revision().await.map(|()| was_paused)
     }
 
     /// Returns the app's paused batches that are neither cancelled nor retired.
@@ -134,7 +134,7 @@ impl Session {
     pub(crate) async fn pauses(&mut self, batches: &[BatchId]) -> Result<Pauses> {
         let mut pauses = Pauses::default();
         let find = "SELECT batches.id, trial FROM given CROSS JOIN batches WHERE batches.id = given.id";
-        for row in self.query_set(find, Set::of_ids(batches)).await? {
+        for row in self.query_set(find, RowSet::of_ids(batches)).await? {
             pauses.in_batches.insert(row.get("id")?, row.json::<BatchTrial>("trial")?.pauses());
         }
         for row in self.query("SELECT id, trial FROM versions WHERE paused", params![]).await? {

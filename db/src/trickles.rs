@@ -1,7 +1,7 @@
 //! Stores trickle messages from and to running instances.
 
-use crate::seam::{Json, Row, Set, params};
-use crate::{Result, Session, Stretch};
+use crate::seam::{Json, Row, RowSet, params};
+use crate::{Result, Session, DueRange};
 use muster_protocol::reply::TrickleDown;
 use muster_protocol::request::Trickle;
 use muster_protocol::{HostId, Time, md5_hex};
@@ -37,7 +37,7 @@ impl Session {
                 trickle.instance_name, trickle.written_at.0, trickle.variety, trickle.text
             ))
         };
-        let set = Set::of(&numbered)
+        let set = RowSet::of(&numbered)
             .column("id", |(_, id)| *id)
             .column("host_id", |((host, _), _)| *host)
             .column("instance_name", |((_, trickle), _)| &trickle.instance_name)
@@ -64,14 +64,14 @@ impl Session {
             WHERE host_id = given.id AND NOT upward AND NOT handled ORDER BY trickles.id";
         let mut trickles = HashMap::<_, Vec<_>>::new();
         let mut ids = Vec::<i64>::new();
-        for row in self.query_set(find, Set::of_ids(hosts)).await? {
+        for row in self.query_set(find, RowSet::of_ids(hosts)).await? {
             let instance_name = row.get("instance_name")?;
             let sent_at = row.get("created_at")?;
             let text = row.get("body")?;
             trickles.entry(row.get("host_id")?).or_default().push(TrickleDown { instance_name, sent_at, text });
             ids.push(row.get("id")?);
         }
-        self.update("trickles", 1, Set::of_ids(&ids).column("handled", |_| true)).await?;
+        self.update("trickles", 1, RowSet::of_ids(&ids).column("handled", |_| true)).await?;
         Ok(trickles)
     }
 
@@ -81,12 +81,12 @@ impl Session {
     }
 
     /// Returns the messages of a variety that are due for its handler, earliest due time first.
-    pub async fn due_trickles(&mut self, variety: &str, range: Stretch) -> Result<Vec<StoredTrickle>> {
+    pub async fn due_trickles(&mut self, variety: &str, range: DueRange) -> Result<Vec<StoredTrickle>> {
         let find = format!(
             "SELECT {COLUMNS} FROM trickles WHERE variety = $1 AND handle_at <= $2 AND (handle_at, id) > ($3, $4)
             ORDER BY handle_at, id LIMIT $5"
         );
-        let Stretch { after: (after_time, after_id), until, limit } = range;
+        let DueRange { after: (after_time, after_id), until, limit } = range;
         let rows = self.query(&find, params![variety, until, after_time, after_id, limit]).await?;
         rows.iter().map(read_trickle).collect()
     }
@@ -97,7 +97,7 @@ impl Session {
         Ok(self.query_one(mark, params![trickle]).await?.is_some())
     }
 
-    pub async fn note_outcome(&mut self, trickle: i64, outcome: &str) -> Result<()> {
+    pub async fn store_trickle_outcome(&mut self, trickle: i64, outcome: &str) -> Result<()> {
         self.execute("UPDATE trickles SET outcome = $2 WHERE id = $1", params![trickle, outcome]).await
     }
 
@@ -116,7 +116,7 @@ impl Session {
     pub async fn set_trickle_handler(&mut self, variety: &str, handler: Option<&TrickleHandler>) -> Result<()> {
         self.execute("DELETE FROM trickle_handlers WHERE variety = $1", params![variety]).await?;
         let set =
-            Set::of(handler.as_slice()).column("variety", |_| variety).column("handler", |&handler| Json(handler));
+            RowSet::of(handler.as_slice()).column("variety", |_| variety).column("handler", |&handler| Json(handler));
         self.insert("trickle_handlers", set).await
     }
 }
@@ -130,8 +130,8 @@ fn read_trickle(row: &Row) -> Result<StoredTrickle> {
         variety: row.get("variety")?,
         text: row.get("body")?,
         handled: row.get("handled")?,
-        outcome: row.maybe("outcome")?,
-        handle_at: row.maybe("handle_at")?,
+        outcome: row.optional("outcome")?,
+        handle_at: row.optional("handle_at")?,
         created_at: row.get("created_at")?,
     })
 }

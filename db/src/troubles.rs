@@ -1,15 +1,15 @@
 //! Stores workers' failures, so that `status` can report them and `retry` can clear them.
 
-use crate::seam::{Row, Set, params};
-use crate::{Result, Session, Worker};
+use crate::seam::{Row, RowSet, params};
+use crate::{Result, Session, WorkerKind};
 use muster_protocol::{AppId, BatchId, Time};
 
 const COLUMNS: &str = "worker, subject_id, subject, app_id, cause, detail, attempts, failures, since, retry_at";
 
 /// A worker's stored failure on one subject, with its retry state.
 #[derive(Clone, Debug)]
-pub struct Trouble {
-    pub worker: Worker,
+pub struct StoredFailure {
+    pub worker: WorkerKind,
     /// The id of the job, app or trickle message, or 0 for a failure of the worker as a whole.
     pub subject_id: i64,
     pub subject: String,
@@ -26,28 +26,28 @@ pub struct Trouble {
 }
 
 impl Session {
-    pub async fn troubles_of(&mut self, worker: Worker, subjects: &[i64]) -> Result<Vec<Trouble>> {
+    pub async fn failures_of(&mut self, worker: WorkerKind, subjects: &[i64]) -> Result<Vec<StoredFailure>> {
         let find = format!(
             "SELECT {COLUMNS} FROM given CROSS JOIN troubles WHERE worker = given.name AND subject_id = given.id"
         );
-        self.query_set(&find, keys(worker, subjects)).await?.iter().map(read_trouble).collect()
+        self.query_set(&find, keys(worker, subjects)).await?.iter().map(read_failure).collect()
     }
 
-    pub async fn troubles(&mut self, worker: Worker, after: i64, limit: usize) -> Result<Vec<Trouble>> {
+    pub async fn stored_failures(&mut self, worker: WorkerKind, after: i64, limit: usize) -> Result<Vec<StoredFailure>> {
         let find = format!(
             "SELECT {COLUMNS} FROM troubles WHERE worker = $1 AND subject_id > $2 ORDER BY subject_id LIMIT $3"
         );
-        self.query(&find, params![worker.name(), after, limit]).await?.iter().map(read_trouble).collect()
+        self.query(&find, params![worker.name(), after, limit]).await?.iter().map(read_failure).collect()
     }
 
     /// Returns one example and a count for each kind of failure, suspended kinds first. With `batch`, returns only the
     /// failures that keep that batch from ending.
-    pub async fn troubles_by_cause(
+    pub async fn failures_by_cause(
         &mut self,
         app: Option<AppId>,
         batch: Option<BatchId>,
         limit: usize,
-    ) -> Result<Vec<(Trouble, u64)>> {
+    ) -> Result<Vec<(StoredFailure, u64)>> {
         let find = format!(
             "SELECT {COLUMNS}, subjects FROM (
                 SELECT worker AS name, min(subject_id) AS first, count(*) AS subjects FROM troubles
@@ -58,13 +58,13 @@ impl Session {
             ORDER BY retry_at = $2 DESC, subjects DESC, worker, subject_id LIMIT $3"
         );
         let rows = self.query(&find, params![app, Time::NEVER, limit, batch]).await?;
-        rows.iter().map(|row| Ok((read_trouble(row)?, row.get("subjects")?))).collect()
+        rows.iter().map(|row| Ok((read_failure(row)?, row.get("subjects")?))).collect()
     }
 
     /// Deletes stored failures, except those that have had another attempt since they were read.
-    pub async fn forget_troubles(&mut self, failures: &[Trouble]) -> Result<()> {
+    pub async fn delete_failures(&mut self, failures: &[StoredFailure]) -> Result<()> {
         let forget = "DELETE FROM troubles WHERE (worker, subject_id, attempts) IN (SELECT name, id, seen FROM given)";
-        let set = Set::of(failures)
+        let set = RowSet::of(failures)
             .column("name", |failure| failure.worker.name())
             .column("id", |failure| failure.subject_id)
             .column("seen", |failure| failure.attempts);
@@ -72,10 +72,10 @@ impl Session {
     }
 
     /// Deletes the stored failures of all `subjects`, then stores `failures`.
-    pub async fn replace_troubles(&mut self, worker: Worker, subjects: &[i64], failures: &[Trouble]) -> Result<()> {
+    pub async fn replace_failures(&mut self, worker: WorkerKind, subjects: &[i64], failures: &[StoredFailure]) -> Result<()> {
         let forget = "DELETE FROM troubles WHERE (worker, subject_id) IN (SELECT name, id FROM given)";
         self.query_set(forget, keys(worker, subjects)).await?;
-        let set = Set::of(failures)
+        let set = RowSet::of(failures)
             .column("worker", |failure| failure.worker.name())
             .column("subject_id", |failure| failure.subject_id)
             .column("subject", |failure| &failure.subject)
@@ -90,16 +90,16 @@ impl Session {
     }
 }
 
-fn keys(worker: Worker, subjects: &[i64]) -> Set<'_, i64> {
-    Set::of_ids(subjects).column("name", |_| worker.name())
+fn keys(worker: WorkerKind, subjects: &[i64]) -> RowSet<'_, i64> {
+    RowSet::of_ids(subjects).column("name", |_| worker.name())
 }
 
-fn read_trouble(row: &Row) -> Result<Trouble> {
-    Ok(Trouble {
+fn read_failure(row: &Row) -> Result<StoredFailure> {
+    Ok(StoredFailure {
         worker: row.get("worker")?,
         subject_id: row.get("subject_id")?,
         subject: row.get("subject")?,
-        app: row.maybe("app_id")?,
+        app: row.optional("app_id")?,
         cause: row.get("cause")?,
         detail: row.get("detail")?,
         attempts: row.get("attempts")?,

@@ -1,8 +1,8 @@
 //! Users and the digests of their keys.
 
 use crate::credit::read_totals;
-use crate::seam::{Json, Row, Set, ToValue, params};
-use crate::{Measure, Payee, Result, Session};
+use crate::seam::{Json, Row, RowSet, ToValue, params};
+use crate::{Measure, CreditHolder, Result, Session};
 use muster_model::{Team, User};
 use muster_protocol::{Time, UserId};
 use std::collections::HashMap;
@@ -59,7 +59,7 @@ impl Session {
         }
         self.add_key_digests(&[(id, keys)]).await?;
         self.count(Measure::Users, "", 1, now);
-        self.open_credit(Payee::User, &[id.0], now).await?;
+        self.create_balances(CreditHolder::User, &[id.0], now).await?;
         Ok(true)
     }
 
@@ -74,7 +74,7 @@ impl Session {
         let keys =
             users.iter().flat_map(|&(user, keys)| [(&keys.digest, false, user), (&keys.weak_digest, true, user)]);
         let keys = Vec::from_iter(keys);
-        let keys = Set::of(&keys)
+        let keys = RowSet::of(&keys)
             .column("digest", |&(digest, ..)| digest)
             .column("weak", |&(_, is_weak, _)| is_weak)
             .column("user_id", |&(.., user)| user);
@@ -87,7 +87,7 @@ impl Session {
             "SELECT given.digest, {USER_COLUMNS} FROM given CROSS JOIN account_keys CROSS JOIN users
             LEFT JOIN credit ON {WITH_CREDIT} WHERE account_keys.digest = given.digest AND users.id = account_keys.user_id"
         );
-        let rows = self.query_set(&find, Set::of(digests).column("digest", |digest| *digest)).await?;
+        let rows = self.query_set(&find, RowSet::of(digests).column("digest", |digest| *digest)).await?;
         rows.iter().map(|row| Ok((row.get("digest")?, read_user(row)?))).collect()
     }
 
@@ -106,7 +106,7 @@ impl Session {
         let find = format!(
             "SELECT {USER_COLUMNS} FROM given CROSS JOIN users LEFT JOIN credit ON {WITH_CREDIT} WHERE users.id = given.id"
         );
-        let rows = self.query_set(&find, Set::of_ids(ids)).await?;
+        let rows = self.query_set(&find, RowSet::of_ids(ids)).await?;
         rows.iter().map(|row| Ok((row.get("id")?, read_user(row)?))).collect()
     }
 
@@ -116,12 +116,12 @@ impl Session {
             "SELECT {USER_COLUMNS} FROM given CROSS JOIN users LEFT JOIN credit ON {WITH_CREDIT}
             WHERE users.id = given.id AND NOT deleted ORDER BY users.id FOR UPDATE OF users"
         );
-        self.query_set(&find, Set::of_ids(ids)).await?.iter().map(read_user).collect()
+        self.query_set(&find, RowSet::of_ids(ids)).await?.iter().map(read_user).collect()
     }
 
     /// Stores the users' settings and cross-project ids. The users must have been locked in this session.
     pub async fn store_user_details(&mut self, users: &[User]) -> Result<()> {
-        let set = Set::of(users)
+        let set = RowSet::of(users)
             .column("id", |user| user.id)
             .column("cross_project_id", |user| &user.cross_project_id)
             .column("settings", |user| Json(&user.settings));
@@ -130,7 +130,7 @@ impl Session {
 
     /// Stores the user's email, name, password hash, admin flag and settings. The user must have been locked in this
     /// session.
-    pub async fn change_user(&mut self, Credentials { user, admin, password_hash, .. }: &Credentials) -> Result<()> {
+    pub async fn update_user(&mut self, Credentials { user, admin, password_hash, .. }: &Credentials) -> Result<()> {
         let update =
             "UPDATE users SET email = $2, name = $3, password_hash = $4, admin = $5, settings = $6 WHERE id = $1";
         let values = params![user.id, &user.email, &user.name, password_hash.as_ref(), *admin, Json(&user.settings)];
@@ -164,7 +164,7 @@ impl Session {
             WHERE {condition} AND {WITH_CREDIT}"
         );
         let Some(row) = self.query_one(&find, params![value]).await? else { return Ok(None) };
-        let password_hash = row.maybe("password_hash")?;
+        let password_hash = row.optional("password_hash")?;
         let sealed_keys = row.get("sealed_keys")?;
         Ok(Some(Credentials { user: read_user(&row)?, admin: row.get("admin")?, password_hash, sealed_keys }))
     }
@@ -176,7 +176,7 @@ pub(crate) fn read_user(row: &Row) -> Result<User> {
         name: row.get("name")?,
         email: row.get("email")?,
         cross_project_id: row.get("cross_project_id")?,
-        team: row.maybe("team_id")?.zip(row.maybe("team")?).map(|(id, name)| Team { id, name }),
+        team: row.optional("team_id")?.zip(row.optional("team")?).map(|(id, name)| Team { id, name }),
         settings: row.json("settings")?,
         created_at: row.get("created_at")?,
         credit: read_totals(row)?,

@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Worker {
+pub enum WorkerKind {
     Transition,
     Validate,
     Assimilate,
@@ -17,54 +17,54 @@ pub enum Worker {
     RunDaemons,
 }
 
-impl Worker {
-    pub const ALL: [Worker; 10] = {
-        use Worker::*;
+impl WorkerKind {
+    pub const ALL: [WorkerKind; 10] = {
+        use WorkerKind::*;
         [Transition, Validate, Assimilate, DeleteFiles, Purge, UpdateStats, Dump, HandleTrickles, Generate, RunDaemons]
     };
 
     pub fn name(self) -> &'static str {
         match self {
-            Worker::Transition => "transition",
-            Worker::Validate => "validate",
-            Worker::Assimilate => "assimilate",
-            Worker::DeleteFiles => "delete-files",
-            Worker::Purge => "purge",
-            Worker::UpdateStats => "update-stats",
-            Worker::Dump => "dump",
-            Worker::HandleTrickles => "handle-trickles",
-            Worker::Generate => "generate",
-            Worker::RunDaemons => "run-daemons",
+            WorkerKind::Transition => "transition",
+            WorkerKind::Validate => "validate",
+            WorkerKind::Assimilate => "assimilate",
+            WorkerKind::DeleteFiles => "delete-files",
+            WorkerKind::Purge => "purge",
+            WorkerKind::UpdateStats => "update-stats",
+            WorkerKind::Dump => "dump",
+            WorkerKind::HandleTrickles => "handle-trickles",
+            WorkerKind::Generate => "generate",
+            WorkerKind::RunDaemons => "run-daemons",
         }
     }
 
     /// Returns the table of the worker's subjects, and the column that says when each is due.
     pub(crate) fn schedule(self) -> Option<(&'static str, &'static str)> {
         match self {
-            Worker::Validate => Some(("jobs", "validate_at")),
-            Worker::Assimilate => Some(("jobs", "assimilate_at")),
-            Worker::DeleteFiles => Some(("jobs", "delete_at")),
-            Worker::Purge => Some(("jobs", "cleared_at")),
-            Worker::HandleTrickles => Some(("trickles", "handle_at")),
-            Worker::Generate => Some(("apps", "generate_at")),
-            Worker::Transition | Worker::UpdateStats | Worker::Dump | Worker::RunDaemons => None,
+            WorkerKind::Validate => Some(("jobs", "validate_at")),
+            WorkerKind::Assimilate => Some(("jobs", "assimilate_at")),
+            WorkerKind::DeleteFiles => Some(("jobs", "delete_at")),
+            WorkerKind::Purge => Some(("jobs", "cleared_at")),
+            WorkerKind::HandleTrickles => Some(("trickles", "handle_at")),
+            WorkerKind::Generate => Some(("apps", "generate_at")),
+            WorkerKind::Transition | WorkerKind::UpdateStats | WorkerKind::Dump | WorkerKind::RunDaemons => None,
         }
     }
 }
 
-impl fmt::Display for Worker {
+impl fmt::Display for WorkerKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name())
     }
 }
 
-impl FromStr for Worker {
+impl FromStr for WorkerKind {
     type Err = String;
 
-    fn from_str(name: &str) -> Result<Worker, String> {
-        let found = Worker::ALL.into_iter().find(|worker| worker.name() == name);
+    fn from_str(name: &str) -> Result<WorkerKind, String> {
+        let found = WorkerKind::ALL.into_iter().find(|worker| worker.name() == name);
         found.ok_or_else(|| {
-            format!("there is no worker {name:?}; choose from {}", Worker::ALL.map(Worker::name).join(", "))
+            format!("there is no worker {name:?}; choose from {}", WorkerKind::ALL.map(WorkerKind::name).join(", "))
         })
     }
 }

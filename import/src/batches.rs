@@ -1,25 +1,25 @@
 //! Imports remote submitters, their batches and their files.
 
-use super::mover::Mover;
-use super::people::{ROWS_PER_PAGE, line};
+use super::mover::Importer;
+use super::people::{ROWS_PER_PAGE, single_line};
 use anyhow::{Context, Result};
 use muster_db::import::BoincRow;
 use muster_db::{BatchState, NamedBatch, Session, SubmitterAccount};
 use muster_model::ShareLimits;
 use muster_protocol::{AppId, AssociationId, BatchId, Time, UserId};
 
-impl Mover<'_> {
-    pub(super) async fn submitters(&mut self) -> Result<()> {
+impl Importer<'_> {
+    pub(super) async fn import_submitters(&mut self) -> Result<()> {
         while let Some(rows) = self.next_page("user_submit", ROWS_PER_PAGE).await? {
             let permits = self
                 .boinc
-                .belonging("user_submit_app", "user_id", rows.iter().map(|row| row.integer("user_id")))
+                .rows_grouped_by("user_submit_app", "user_id", rows.iter().map(|row| row.integer("user_id")))
                 .await?;
             let mut session = self.project.database.write().await?;
             for row in &rows {
                 let id = UserId(row.integer("user_id"));
                 let Some(account) = session.lock_user(id).await? else {
-                    self.journal.why_left.add("submitters whose account is gone", format!("user {id}"));
+                    self.journal.skip_reasons.add("submitters whose account is gone", format!("user {id}"));
                     continue;
                 };
                 let ascii_name =
@@ -47,7 +47,7 @@ impl Mover<'_> {
         Ok(())
     }
 
-    pub(super) async fn batches(&mut self) -> Result<()> {
+    pub(super) async fn import_batches(&mut self) -> Result<()> {
         let apps = self.project.database.snapshot().await?.apps().await?;
         while let Some(rows) = self.next_page("batch", ROWS_PER_PAGE).await? {
             let mut session = self.project.database.write().await?;
@@ -55,7 +55,7 @@ impl Mover<'_> {
                 let id = BatchId(row.id());
                 let app = AppId(row.integer("app_id"));
                 if !apps.contains_key(&app) {
-                    self.journal.why_left.add("batches whose app is gone", format!("batch {id}"));
+                    self.journal.skip_reasons.add("batches whose app is gone", format!("batch {id}"));
                     continue;
                 }
                 let state = match row.integer("state") {
@@ -64,8 +64,8 @@ impl Mover<'_> {
                     4 => BatchState::Retired,
                     _ => BatchState::InProgress,
                 };
-                let payer = payer(&mut session, row).await?;
-                let name = line(row, "name");
+                let payer = find_payer(&mut session, row).await?;
+                let name = single_line(row, "name");
                 // BOINC retires an expired batch only if its admin runs a script for that, and batch_stats.php keeps a
                 // turnaround time in this column. So a time in the past must not cause a batch's outputs to be deleted.
                 let expire_time = row.time("expire_time");
@@ -77,16 +77,16 @@ impl Mover<'_> {
                     );
                 }
                 let created_at = row.time("create_time");
-                session.store_named_batch(&NamedBatch { id, app, payer, name, state, expires_at, created_at }).await?;
+                session.store_named_batch(&NamedBatch { id, app, association: payer, name, state, expires_at, created_at }).await?;
             }
             self.commit(session).await?;
         }
-        self.job_files().await
+        self.import_job_files().await
     }
 
     /// Imports the `delete_time` of submitters' files. A file that has one is kept until then, and afterwards only
     /// while jobs use it.
-    async fn job_files(&mut self) -> Result<()> {
+    async fn import_job_files(&mut self) -> Result<()> {
         while let Some(rows) = self.next_page("job_file", ROWS_PER_PAGE).await? {
             let mut session = self.project.database.write().await?;
             for row in rows.iter().filter(|row| row.time("delete_time") > Time(0)) {
@@ -101,7 +101,7 @@ impl Mover<'_> {
     }
 }
 
-async fn payer(session: &mut Session, batch: &BoincRow) -> Result<AssociationId> {
+async fn find_payer(session: &mut Session, batch: &BoincRow) -> Result<AssociationId> {
     let Some(submitter) = session.submitter_with_account(UserId(batch.integer("user_id"))).await? else {
         return Ok(AssociationId::PROJECT);
     };

@@ -1,24 +1,24 @@
 //! Imports platforms, apps and their versions.
 
-use super::described::{Described, Shelf, described_files};
+use super::described::{FileDescription, StoredDownloads, file_descriptions};
 use super::handlers;
-use super::mover::Mover;
+use super::mover::Importer;
 use anyhow::{Result, ensure};
 use muster_db::import::{BoincRow, OpeningBalance};
-use muster_db::{Payee, Session};
+use muster_db::{CreditHolder, Session};
 use muster_model::{App, AppSettings, Version, VersionSettings};
 use muster_protocol::files::{Package, SignedFile};
-use muster_protocol::names::is_carried;
-use muster_protocol::physical::Conduct;
+use muster_protocol::names::is_portable;
+use muster_protocol::physical::VersionFlags;
 use muster_protocol::signing::PublicKey;
 use muster_protocol::xml::Document;
 use muster_protocol::{AppId, VersionId, VersionNumber};
 use muster_validator::Average;
-use muster_validator::credit::Totals;
+use muster_validator::credit::CreditTotals;
 use std::collections::BTreeMap;
 
 /// The BOINC name and the muster name of each table whose ids are preserved.
-const NUMBERED: [(&str, &str); 8] = [
+const TABLES_WITH_PRESERVED_IDS: [(&str, &str); 8] = [
     ("app", "apps"),
     ("app_version", "versions"),
     ("team", "teams"),
@@ -30,8 +30,8 @@ const NUMBERED: [(&str, &str); 8] = [
 ];
 const ROWS_PER_PAGE: usize = 100;
 
-impl Mover<'_> {
-    pub(super) async fn catalog(&mut self, notes: &mut Vec<String>) -> Result<()> {
+impl Importer<'_> {
+    pub(super) async fn import_catalog(&mut self, notes: &mut Vec<String>) -> Result<()> {
         while let Some(rows) = self.next_page("app", ROWS_PER_PAGE).await? {
             let mut session = self.project.database.write().await?;
             for row in &rows {
@@ -44,7 +44,7 @@ impl Mover<'_> {
                     "two apps are called {:?}; rename one, and start a new import",
                     app.name
                 );
-                session.store_norms(app.id, &app.norms).await?;
+                session.store_pfc_stats(app.id, &app.pfc_stats).await?;
             }
             self.commit(session).await?;
         }
@@ -59,7 +59,7 @@ impl Mover<'_> {
         }
 
         let mut highest = Vec::new();
-        for (boinc_table, muster_table) in NUMBERED {
+        for (boinc_table, muster_table) in TABLES_WITH_PRESERVED_IDS {
             highest.push((muster_table, self.boinc.highest_id(boinc_table).await?));
         }
         let mut session = self.project.database.write().await?;
@@ -69,28 +69,28 @@ impl Mover<'_> {
         let live = platforms.iter().filter(|row| !row.flag("deprecated"));
         let live: BTreeMap<_, _> = live.map(|row| (row.text("name"), row.text("user_friendly_name"))).collect();
         session.store_platforms(&Vec::from_iter(live)).await?;
-        for (variety, handler) in handlers::trickle_handlers(&self.origin.config.daemons, notes) {
+        for (variety, handler) in handlers::trickle_handlers(&self.source.config.daemons, notes) {
             session.set_trickle_handler(&variety, Some(&handler)).await?;
         }
         for app in session.apps().await?.values().filter(|app| !app.settings.deprecated) {
-            handlers::handling(&self.origin.config.daemons, &app.name, notes);
+            handlers::processing_config(&self.source.config.daemons, &app.name, notes);
         }
         self.commit(session).await
     }
 
     fn read_app(&self, row: &BoincRow) -> Result<App> {
         let name = row.text("name");
-        let daemons = &self.origin.config.daemons;
+        let daemons = &self.source.config.daemons;
         let replicas = row.count("target_nresults");
         ensure!(
-            is_carried(&name),
+            is_portable(&name),
             "the app {name:?} has a name that BOINC clients cannot store; rename it, and start a new import"
         );
-        let mut app = App::new(&name, if replicas > 1 { replicas } else { self.origin.config.default_quorum });
+        let mut app = App::new(&name, if replicas > 1 { replicas } else { self.source.config.default_quorum });
         app.id = AppId(row.id());
-        app.handling = handlers::handling(daemons, &name, &mut Vec::new());
-        app.handling.credit.host_scale_check = row.flag("host_scale_check");
-        app.norms.least_pfc = Some(row.number("min_avg_pfc")).filter(|&pfc| pfc > 0.0).unwrap_or(1.0);
+        app.processing = handlers::processing_config(daemons, &name, &mut Vec::new());
+        app.processing.credit.host_scale_check = row.flag("host_scale_check");
+        app.pfc_stats.min_avg_pfc = Some(row.number("min_avg_pfc")).filter(|&pfc| pfc > 0.0).unwrap_or(1.0);
         app.settings = AppSettings {
             title: Some(row.text("user_friendly_name")).filter(|title| !title.trim().is_empty()),
             fraction_done_exact: row.flag("fraction_done_exact"),
@@ -120,14 +120,14 @@ impl Mover<'_> {
         let app = apps.get(&AppId(row.integer("appid")));
         let platform = platforms.iter().find(|platform| platform.id() == row.integer("platformid"));
         let (Some(app), Some(platform)) = (app, platform) else {
-            self.journal.leave("app_version", row, "versions whose app or platform is gone", format!("version {id}"));
+            self.journal.skip_row("app_version", row, "versions whose app or platform is gone", format!("version {id}"));
             return Ok(());
         };
         let number = VersionNumber(row.count("version_num"));
         let deprecated = row.flag("deprecated") || platform.flag("deprecated");
         let label = format!("{} {number} for {} {}", app.name, platform.text("name"), row.text("plan_class"));
         let Some(package) = self.read_package(session, row, (!deprecated).then_some(label.trim_end())).await? else {
-            self.journal.leave("app_version", row, "versions that describe no main program", label.trim_end());
+            self.journal.skip_row("app_version", row, "versions that describe no main program", label.trim_end());
             return Ok(());
         };
         // Old projects write 708 for 7.8.0.
@@ -146,18 +146,18 @@ impl Mover<'_> {
         let version = Version { id, number, platform, plan_class, package: package.into(), settings, deprecated };
         session.skip_ids("versions", id.0 - 1).await?;
         if session.add_version(app.id, &version, row.time("create_time")).await?.is_none() {
-            self.journal.leave("app_version", row, "duplicate versions", label.trim_end());
+            self.journal.skip_row("app_version", row, "duplicate versions", label.trim_end());
             return Ok(());
         }
-        session.change_versions(&[version]).await?;
+        session.update_versions(&[version]).await?;
 
-        let mut pfc_stats = session.lock_norms(app.id).await?;
+        let mut pfc_stats = session.lock_pfc_stats(app.id).await?;
         let pfc = Average { count: row.size("pfc_n"), mean: row.number("pfc_avg").max(0.0), variance: 0.0 };
         pfc_stats.pfcs.extend((pfc.count > 0).then_some((id, pfc)));
         pfc_stats.scales.extend(Some((id, row.number("pfc_scale"))).filter(|&(_, scale)| scale > 0.0));
-        session.store_norms(app.id, &pfc_stats).await?;
+        session.store_pfc_stats(app.id, &pfc_stats).await?;
         let balance =
-            OpeningBalance { payee: Payee::Version, id: id.0, app: app.id, totals: totals(row), instances: 0 };
+            OpeningBalance { holder: CreditHolder::Version, id: id.0, app: app.id, totals: read_totals(row), instances: 0 };
         Ok(session.import_app_credit(&[balance]).await?)
     }
 
@@ -171,21 +171,21 @@ impl Mover<'_> {
     ) -> Result<Option<Package>> {
         let document = Document::read_fragment(row.bytes("xml_doc"))?;
         let root = document.root();
-        let (Some(mut files), Some(version)) = (described_files(root, "app_version"), root.child("app_version")) else {
+        let (Some(mut files), Some(version)) = (file_descriptions(root, "app_version"), root.child("app_version")) else {
             return Ok(None);
         };
         let Some(main) = files.iter().position(|file| file.reference.flag("main_program")) else { return Ok(None) };
         let program = files.remove(main);
         let names = Vec::from_iter(files.iter().chain([&program]).flat_map(|file| file.stored_names()));
         let stored = session.named_downloads(&Vec::from_iter(names.iter().map(String::as_str))).await?;
-        let downloads = Shelf { files: stored, download_url: &self.origin.config.download_base() };
+        let downloads = StoredDownloads { files: stored, download_url: &self.source.config.download_base() };
         let key = PublicKey::parse(&self.project.keys.code_sign_text)?;
-        let mut sign = |description: Described<'_>| {
+        let mut sign = |description: FileDescription<'_>| {
             let file = description.download(&downloads);
             let signature = description.signature("file_signature");
             let problem = match () {
-                () if downloads.lacks(&file) => Some("files of live versions that are not in the download folder"),
-                () if file.is_stored() && !key.accepts(&signature, &file.md5) => {
+                () if downloads.is_missing(&file) => Some("files of live versions that are not in the download folder"),
+                () if file.is_stored() && !key.verify(&signature, &file.md5) => {
                     Some("files of live versions whose signature clients will refuse")
                 }
                 () => None,
@@ -196,19 +196,19 @@ impl Mover<'_> {
             SignedFile { file, signature, executable: description.info.flag("executable") }
         };
         let text = |name| Some(version.string(name)).filter(|text| !text.is_empty());
-        let flags = Conduct {
+        let flags = VersionFlags {
             api_version: text("api_version"),
             file_prefix: text("file_prefix"),
             dont_throttle: version.flag("dont_throttle"),
             needs_network: version.flag("needs_network"),
             is_wrapper: version.flag("is_wrapper"),
         };
-        Ok(Some(Package { conduct: flags, ..Package::new(sign(program), files.into_iter().map(sign).collect()) }))
+        Ok(Some(Package { flags, ..Package::new(sign(program), files.into_iter().map(sign).collect()) }))
     }
 }
 
 /// Reads the credit totals of any row that has credit. The per-app tables use shorter column names.
-pub(super) fn totals(row: &BoincRow) -> Totals {
+pub(super) fn read_totals(row: &BoincRow) -> CreditTotals {
     let [total, recent] = if row.has("expavg") { ["total", "expavg"] } else { ["total_credit", "expavg_credit"] };
-    Totals { total: row.number(total), recent: row.number(recent).max(0.0), updated_at: row.time("expavg_time") }
+    CreditTotals { total: row.number(total), recent: row.number(recent).max(0.0), updated_at: row.time("expavg_time") }
 }

@@ -1,21 +1,21 @@
 //! Stores the download tree, each file under the name that it had.
 
-use super::Progress;
-use super::mover::Mover;
+use super::ImportProgress;
+use super::mover::Importer;
 use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 use muster_project::files::Hasher;
-use muster_project::files::source::Source;
+use muster_project::files::source::FileSource;
 use muster_protocol::files::Download;
 use muster_protocol::names::{check_physical_name, hierarchy_folder};
 use std::path::{Path, PathBuf};
 
 const FILES_PER_PAGE: usize = 500;
-pub(super) const FILES_AT_ONCE: usize = 8;
+pub(super) const MAX_CONCURRENT_FILES: usize = 8;
 
-impl Mover<'_> {
-    pub(super) async fn downloads(&mut self) -> Result<()> {
-        let tree = &self.origin.downloads;
+impl Importer<'_> {
+    pub(super) async fn import_downloads(&mut self) -> Result<()> {
+        let tree = &self.source.downloads;
         let mut page = Vec::new();
         let last_imported = PathBuf::from(&self.journal.last_download);
         for entry in walkdir::WalkDir::new(tree).follow_links(true).sort_by_file_name() {
@@ -39,22 +39,22 @@ impl Mover<'_> {
     async fn store_downloads(&mut self, paths: Vec<PathBuf>) -> Result<()> {
         let mut named = Vec::new();
         for path in &paths {
-            match self.name_of(path) {
-                Some(name) => named.push((name, Source::Path(self.origin.downloads.join(path)))),
+            match self.download_name(path) {
+                Some(name) => named.push((name, FileSource::Path(self.source.downloads.join(path)))),
                 None => self
                     .journal
-                    .why_left
+                    .skip_reasons
                     .add("downloads whose name is unusable or belongs to another file", path.display()),
             }
             self.journal.last_download = path.to_string_lossy().into();
         }
         let project = self.project;
         let is_dry_run = self.is_dry_run;
-        let store = async |(name, source): &(&str, Source)| match is_dry_run {
-            true => Ok(Hasher::of(source.pieces().await?).await?.describe(name)),
+        let store = async |(name, source): &(&str, FileSource)| match is_dry_run {
+            true => Ok(Hasher::of(source.open_stream().await?).await?.describe(name)),
             false => project.files.publish(name, source).await,
         };
-        let files: Vec<Download> = stream::iter(&named).map(store).buffered(FILES_AT_ONCE).try_collect().await?;
+        let files: Vec<Download> = stream::iter(&named).map(store).buffered(MAX_CONCURRENT_FILES).try_collect().await?;
 
         let mut session = project.database.write().await?;
         let mut known = session.named_downloads(&Vec::from_iter(named.iter().map(|&(name, _)| name))).await?;
@@ -65,26 +65,26 @@ impl Mover<'_> {
                 Some(existing) if existing == *file => {}
                 Some(_) => self
                     .journal
-                    .why_left
+                    .skip_reasons
                     .add("downloads with the same name as another but different content", &file.name),
             }
         }
         session.name_downloads(&new, None).await?;
         self.journal.downloads += new.len() as u64;
-        (self.progress)(Progress { what: "download", done: self.journal.downloads, total: None });
+        (self.progress)(ImportProgress { stage: "download", done: self.journal.downloads, total: None });
         self.commit(session).await
     }
 
     /// Returns the name to store a file under, or `None` if it has no usable name. Versions' files lie at the top of
     /// the tree, and inputs in the folder that their name hashes to. A file that lies elsewhere keeps its name too,
     /// unless a file in one of those places has it.
-    fn name_of<'p>(&self, path: &'p Path) -> Option<&'p str> {
+    fn download_name<'p>(&self, path: &'p Path) -> Option<&'p str> {
         let folder = path.parent()?.to_str()?;
         let name = path.file_name()?.to_str()?;
-        let in_place = |name| folder == hierarchy_folder(name, self.origin.config.fanout);
+        let in_place = |name| folder == hierarchy_folder(name, self.source.config.fanout);
         let is_placed = folder.is_empty() || in_place(name) || name.strip_suffix(".gz").is_some_and(in_place);
-        let standard_folders = [PathBuf::new(), hierarchy_folder(name, self.origin.config.fanout).into()];
-        let is_taken = || standard_folders.iter().any(|folder| self.origin.downloads.join(folder).join(name).exists());
+        let standard_folders = [PathBuf::new(), hierarchy_folder(name, self.source.config.fanout).into()];
+        let is_taken = || standard_folders.iter().any(|folder| self.source.downloads.join(folder).join(name).exists());
         (check_physical_name(name).is_ok() && (is_placed || !is_taken())).then_some(name)
     }
 }

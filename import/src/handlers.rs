@@ -9,25 +9,25 @@ mod upkeep;
 
 pub(super) use upkeep::{options, trickle_handlers};
 
-use muster_config::{Daemon, Fate, Invocation, Program};
-use muster_project::scripts::Role;
-use muster_validator::credit::{Policy, Terms};
-use muster_validator::{Handling, Script, Validator};
+use muster_config::{Daemon, DaemonAction, Invocation, DaemonKind};
+use muster_project::scripts::ScriptRole;
+use muster_validator::credit::{Policy, CreditSettings};
+use muster_validator::{ProcessingConfig, ScriptCommand, Validator};
 
 /// The time limit for imported scripts. It is generous because BOINC sets no limit, and a slow script must not be cut
 /// short.
-const SCRIPT_SECONDS: u64 = 3600;
+const SCRIPT_TIMEOUT_SECONDS: u64 = 3600;
 
 /// Derives the app's validation and assimilation settings. If muster cannot do what the daemons did, `held` is set and
 /// the other fields are filled in as far as they are known.
-pub(super) fn handling(daemons: &[Daemon], app: &str, notes: &mut Vec<String>) -> Handling {
-    let mut processing = Handling { script_seconds: SCRIPT_SECONDS, ..Handling::default() };
+pub(super) fn processing_config(daemons: &[Daemon], app: &str, notes: &mut Vec<String>) -> ProcessingConfig {
+    let mut processing = ProcessingConfig { script_seconds: SCRIPT_TIMEOUT_SECONDS, ..ProcessingConfig::default() };
     let mut app_notes = Vec::new();
-    let hold_reasons = [Program::Validator, Program::Assimilator].map(|program| {
-        let apply = if program == Program::Validator { take_validator } else { take_assimilator };
-        let active: Vec<_> = of_app(daemons, app, program).filter(|daemon| is_at_work(daemon)).collect();
+    let hold_reasons = [DaemonKind::Validator, DaemonKind::Assimilator].map(|program| {
+        let apply = if program == DaemonKind::Validator { apply_validator } else { apply_assimilator };
+        let active: Vec<_> = daemons_of_app(daemons, app, program).filter(|daemon| is_active(daemon)).collect();
         let Some((first, others)) = active.split_first() else {
-            return without(daemons, app, program, &mut app_notes).err();
+            return check_missing_daemon(daemons, app, program, &mut app_notes).err();
         };
         // Several daemons can split an app's jobs with --mod, so their scripts ran concurrently.
         processing.script_jobs = processing.script_jobs.max(active.len().min(256) as u32);
@@ -49,79 +49,79 @@ pub(super) fn handling(daemons: &[Daemon], app: &str, notes: &mut Vec<String>) -
 
 /// Returns the value of the app's `punitive` setting.
 pub(super) fn is_punitive(daemons: &[Daemon], app: &str) -> bool {
-    of_app(daemons, app, Program::Validator)
-        .any(|daemon| is_at_work(daemon) && daemon.invocation().has("check_punitive"))
+    daemons_of_app(daemons, app, DaemonKind::Validator)
+        .any(|daemon| is_active(daemon) && daemon.invocation().has_flag("check_punitive"))
 }
 
-fn of_app<'a>(daemons: &'a [Daemon], app: &'a str, program: Program) -> impl Iterator<Item = &'a Daemon> {
-    daemons.iter().filter(move |daemon| daemon.program() == program && daemon.invocation().value("app") == Some(app))
+fn daemons_of_app<'a>(daemons: &'a [Daemon], app: &'a str, program: DaemonKind) -> impl Iterator<Item = &'a Daemon> {
+    daemons.iter().filter(move |daemon| daemon.kind() == program && daemon.invocation().value("app") == Some(app))
 }
 
-fn is_at_work(daemon: &Daemon) -> bool {
-    !daemon.disabled && !["dry_run", "dont_update_db", "no_db_update"].iter().any(|flag| daemon.invocation().has(flag))
+fn is_active(daemon: &Daemon) -> bool {
+    !daemon.disabled && !["dry_run", "dont_update_db", "no_db_update"].iter().any(|flag| daemon.invocation().has_flag(flag))
 }
 
 /// Handles an app with no active daemon of this kind, returning `Err` with the reason to hold the app. An app can do
 /// without an assimilator, unless something suggests that it was meant to have one.
-fn without(daemons: &[Daemon], app: &str, program: Program, notes: &mut Vec<String>) -> Result<(), String> {
-    let noun = if program == Program::Validator { "validator" } else { "assimilator" };
-    if let Some(idle) = of_app(daemons, app, program).next() {
+fn check_missing_daemon(daemons: &[Daemon], app: &str, program: DaemonKind, notes: &mut Vec<String>) -> Result<(), String> {
+    let noun = if program == DaemonKind::Validator { "validator" } else { "assimilator" };
+    if let Some(idle) = daemons_of_app(daemons, app, program).next() {
         return Err(format!("its {noun} {} is disabled, or only a dry run", idle.invocation().name));
     }
     if let Some(daemon) = daemons
         .iter()
-        .find(|daemon| daemon.program() == program && is_at_work(daemon) && !daemon.invocation().has("app"))
+        .find(|daemon| daemon.kind() == program && is_active(daemon) && !daemon.invocation().has_flag("app"))
     {
         return Err(format!(
             "its {noun} may be {}, which names no app and which muster cannot run",
             daemon.invocation().name
         ));
     }
-    if let Some(daemon) = of_app(daemons, app, Program::Other).find(|daemon| daemon.fate() == Fate::Run) {
+    if let Some(daemon) = daemons_of_app(daemons, app, DaemonKind::Other).find(|daemon| daemon.action() == DaemonAction::Run) {
         return Err(format!("it has no {noun} that muster knows, but {} may be its {noun}", daemon.invocation().name));
     }
-    if program == Program::Validator {
+    if program == DaemonKind::Validator {
         return Err("no daemon validates it".into());
     }
     notes.push("no daemon assimilates it, so its outputs are kept for `muster batch fetch`".into());
     Ok(())
 }
 
-fn require_stock(daemon: &Daemon, noun: &str) -> Result<(), String> {
-    match daemon.fate() {
-        Fate::BuiltIn(_) => Ok(()),
+fn require_built_in(daemon: &Daemon, noun: &str) -> Result<(), String> {
+    match daemon.action() {
+        DaemonAction::BuiltIn(_) => Ok(()),
         _ => Err(format!("its {noun} {} is compiled or reads BOINC's database", daemon.invocation().name)),
     }
 }
 
-fn take_validator(daemon: &Daemon, processing: &mut Handling, notes: &mut Vec<String>) -> Result<(), String> {
+fn apply_validator(daemon: &Daemon, processing: &mut ProcessingConfig, notes: &mut Vec<String>) -> Result<(), String> {
     let flags = daemon.invocation();
     // A compiled validator takes the same credit flags, and they still apply once it is replaced.
-    let credit = take_credit(flags, &mut processing.credit);
-    require_stock(daemon, "validator")?;
+    let credit = apply_credit_flags(flags, &mut processing.credit);
+    require_built_in(daemon, "validator")?;
     let missing_flag = |flag| Err(format!("its validator {} has no {flag}", flags.name));
     match flags.name {
         "sample_trivial_validator" => processing.validator = Validator::Trivial,
         "sample_substr_validator" if flags.value("stderr_string").is_none() => return missing_flag("--stderr_string"),
         "sample_substr_validator" => {
             processing.validator = Validator::Substr;
-            processing.reject_if_present = flags.has("reject_if_present");
+            processing.reject_if_present = flags.has_flag("reject_if_present");
             processing.stderr_strings = flags.values("stderr_string").map(String::from).collect();
         }
         "script_validator" => {
-            processing.init_script = script(flags.value("init_script"), Role::Init, notes);
-            processing.compare_script = script(flags.value("compare_script"), Role::Compare, notes);
+            processing.init_script = convert_script(flags.value("init_script"), ScriptRole::Init, notes);
+            processing.compare_script = convert_script(flags.value("compare_script"), ScriptRole::Compare, notes);
             if processing.init_script.is_none() && processing.compare_script.is_none() {
                 return missing_flag("--init_script or --compare_script");
             }
             processing.validator = Validator::Script;
         }
-        _ => processing.gzip = flags.has("is_gzip"),
+        _ => processing.gzip = flags.has_flag("is_gzip"),
     }
     credit
 }
 
-fn take_credit(flags: Invocation<'_>, settings: &mut Terms) -> Result<(), String> {
+fn apply_credit_flags(flags: Invocation<'_>, settings: &mut CreditSettings) -> Result<(), String> {
     if let Some(text) = flags.value("max_granted_credit") {
         let ceiling = text.parse::<f64>().ok().filter(|amount| amount.is_finite() && *amount >= 0.0);
         let ceiling =
@@ -130,9 +130,9 @@ fn take_credit(flags: Invocation<'_>, settings: &mut Terms) -> Result<(), String
     }
     let policies =
         [("no_credit", Policy::None), ("credit_from_wu", Policy::Fixed), ("credit_from_runtime", Policy::RunTime)];
-    match policies.into_iter().find(|(flag, _)| flags.has(flag)) {
+    match policies.into_iter().find(|(flag, _)| flags.has_flag(flag)) {
         Some((_, policy)) => settings.policy = policy,
-        None if flags.has("post_assigned_credit") => {
+        None if flags.has_flag("post_assigned_credit") => {
             return Err("its validator sets credit by --post_assigned_credit, which muster does not have".into());
         }
         None => {}
@@ -140,13 +140,13 @@ fn take_credit(flags: Invocation<'_>, settings: &mut Terms) -> Result<(), String
     Ok(())
 }
 
-fn take_assimilator(daemon: &Daemon, processing: &mut Handling, notes: &mut Vec<String>) -> Result<(), String> {
-    require_stock(daemon, "assimilator")?;
+fn apply_assimilator(daemon: &Daemon, processing: &mut ProcessingConfig, notes: &mut Vec<String>) -> Result<(), String> {
+    require_built_in(daemon, "assimilator")?;
     let flags = daemon.invocation();
     let kept = format!("its outputs are kept for `muster batch fetch`, whereas {}", flags.name);
     match flags.name {
         "script_assimilator" => {
-            let script = script(flags.value("script"), Role::Assimilator, notes);
+            let script = convert_script(flags.value("script"), ScriptRole::Assimilator, notes);
             processing.assimilator = Some(script.ok_or("its assimilator script_assimilator has no --script")?);
         }
         "sample_dummy_assimilator" => {
@@ -160,7 +160,7 @@ fn take_assimilator(daemon: &Daemon, processing: &mut Handling, notes: &mut Vec<
 /// Converts a script option. BOINC treats the first word as a file in `bin/`, and passes on only the tokens that it
 /// knows. Its daemons, like muster's scripts, run one level below the project's folder, so a script's own `../` paths
 /// still work.
-fn script(text: Option<&str>, role: Role, notes: &mut Vec<String>) -> Option<Script> {
+fn convert_script(text: Option<&str>, role: ScriptRole, notes: &mut Vec<String>) -> Option<ScriptCommand> {
     let mut words = text?.split_whitespace();
     let program = words.next()?;
     let (tokens, others): (Vec<_>, Vec<_>) = words.partition(|word| role.tokens().0.contains(word));

@@ -1,11 +1,11 @@
 //! Prepares the folder that the project is imported into. Each step can be repeated after an interruption.
 
-use super::origin::Origin;
-use super::{Destination, Report};
+use super::origin::SourceProject;
+use super::{ImportDestination, ImportReport};
 use anyhow::{Context, Result, anyhow, ensure};
 use muster_config::{CLASSES_FILE, CONFIG_FILE, DUMP_FILE, LIMITS_FILE, TERMS_FILE, with_options};
 use muster_db::{Database, Location};
-use muster_project::files::{FileStore, OWNER_FILE, Place};
+use muster_project::files::{FileStore, OWNER_FILE, StoreLocation};
 use muster_project::folder::{Keys, write_new};
 use muster_project::{Project, UNFINISHED_IMPORT};
 use muster_protocol::md5_hex;
@@ -17,7 +17,7 @@ use tempfile::TempDir;
 
 const REPORT_FILE: &str = "import-report.txt";
 /// The files and folders that are copied unchanged.
-pub(super) const COPIED: [&str; 9] =
+pub(super) const COPIED_PATHS: [&str; 9] =
     [CLASSES_FILE, LIMITS_FILE, DUMP_FILE, TERMS_FILE, "project.xml", "templates", "bin", "apps", "py"];
 /// Patterns for the options that point to BOINC's database and folders, or that control its processes.
 const DROPPED_OPTIONS: &[&str] = &[
@@ -28,20 +28,20 @@ const DROPPED_OPTIONS: &[&str] = &[
 ];
 
 /// The destination project while the import runs.
-pub(super) struct Home {
+pub(super) struct NewProject {
     pub(super) project: Arc<Project>,
     /// The marker file of an unfinished import, which stays locked while the import runs.
     _marker: File,
     _temporary: Option<TempDir>,
 }
 
-impl Home {
+impl NewProject {
     pub(super) async fn prepare(
-        destination: Option<&Destination>,
-        source: &Origin,
+        destination: Option<&ImportDestination>,
+        source: &SourceProject,
         options: &[(&str, String)],
         notes: &mut Vec<String>,
-    ) -> Result<Home> {
+    ) -> Result<NewProject> {
         let temporary = destination.is_none().then(|| TempDir::with_prefix("muster-dry-run-")).transpose()?;
         let folder =
             destination.map(|destination| destination.folder.as_path()).or(temporary.as_ref().map(TempDir::path));
@@ -49,11 +49,11 @@ impl Home {
         let (database, storage) = destination
             .map_or((None, None), |destination| (destination.database_url.clone(), destination.storage_url.clone()));
         let location = Location::parse(database.as_deref(), &folder)?;
-        let store = Place::parse(storage.as_deref(), &folder)?;
+        let store = StoreLocation::parse(storage.as_deref(), &folder)?;
         for written in [folder.as_path()].into_iter().chain(store.folder()) {
-            ensure_apart(written, source)?;
+            ensure_outside_source(written, source)?;
         }
-        let mut marker = claim(&folder)?;
+        let mut marker = lock_marker(&folder)?;
         let choices = md5_hex(format!("{location} {store}"));
         let mut earlier = String::new();
         marker.read_to_string(&mut earlier)?;
@@ -63,7 +63,7 @@ impl Home {
             folder.display()
         );
 
-        let keys = Keys::adopt(&folder, &source.keys)?;
+        let keys = Keys::import(&folder, &source.keys)?;
         if keys.code_signer()?.is_none() {
             notes.push("the private code-signing key is kept elsewhere, so new versions need `muster sign`".into());
         }
@@ -76,32 +76,32 @@ impl Home {
         .with_context(|| format!("cannot rewrite its {CONFIG_FILE}; write each option as <name>value</name>"))?;
         let _ = fs::remove_file(folder.join(CONFIG_FILE));
         write_new(&folder.join(CONFIG_FILE), &config, 0o600)?;
-        copy_own_files(&source.folder, &folder, notes)?;
+        copy_project_files(&source.folder, &folder, notes)?;
         rustix::fs::syncfs(&marker)?;
 
-        found(&location, store, &keys).await?;
+        create_store_and_database(&location, store, &keys).await?;
         if earlier.is_empty() {
             marker.write_all(choices.as_bytes())?;
         }
         let project = Project::open_unfinished(&folder, |notice| tracing::warn!("{notice}")).await?;
         let advice = || format!("correct the file of that name in {}, then run this again", source.folder.display());
-        project.check_rules().map_err(|errors| anyhow!("{errors}\n{}", advice()))?;
-        Ok(Home { project, _marker: marker, _temporary: temporary })
+        project.check_config_files().map_err(|errors| anyhow!("{errors}\n{}", advice()))?;
+        Ok(NewProject { project, _marker: marker, _temporary: temporary })
     }
 
     /// Writes the report. If the report shows no fault or mismatch, removes the marker so that the project can be
     /// opened.
-    pub(super) fn finish(&self, report: &Report) -> Result<()> {
+    pub(super) fn finish(&self, report: &ImportReport) -> Result<()> {
         let folder = &self.project.folder;
         fs::write(folder.join(REPORT_FILE), format!("{report}\n")).context("cannot write the report")?;
-        if report.is_whole() {
+        if report.is_complete() {
             fs::remove_file(folder.join(UNFINISHED_IMPORT))?;
         }
         Ok(File::open(folder)?.sync_all()?)
     }
 }
 
-fn ensure_apart(written: &Path, source: &Origin) -> Result<()> {
+fn ensure_outside_source(written: &Path, source: &SourceProject) -> Result<()> {
     let existing = written.ancestors().find_map(|folder| folder.canonicalize().ok()).unwrap_or_default();
     match [&source.folder, &source.downloads, &source.uploads].into_iter().find(|read| existing.starts_with(read)) {
         Some(read) => Err(anyhow!(
@@ -113,7 +113,7 @@ fn ensure_apart(written: &Path, source: &Origin) -> Result<()> {
     }
 }
 
-fn claim(folder: &Path) -> Result<File> {
+fn lock_marker(folder: &Path) -> Result<File> {
     let path = folder.join(UNFINISHED_IMPORT);
     let shown = folder.display();
     fs::create_dir_all(folder).with_context(|| format!("cannot make the folder {shown}"))?;
@@ -131,9 +131,9 @@ fn claim(folder: &Path) -> Result<File> {
     Ok(marker)
 }
 
-/// Copies the entries in `COPIED`. Links are followed, because their targets may disappear with the old server.
-fn copy_own_files(from: &Path, to: &Path, notes: &mut Vec<String>) -> Result<()> {
-    for top in COPIED.into_iter().map(|name| from.join(name)).filter(|path| path.symlink_metadata().is_ok()) {
+/// Copies the entries in `COPIED_PATHS`. Links are followed, because their targets may disappear with the old server.
+fn copy_project_files(from: &Path, to: &Path, notes: &mut Vec<String>) -> Result<()> {
+    for top in COPIED_PATHS.into_iter().map(|name| from.join(name)).filter(|path| path.symlink_metadata().is_ok()) {
         for entry in walkdir::WalkDir::new(top).follow_links(true) {
             let Ok(entry) = entry.inspect_err(|error| notes.push(format!("a file was not copied: {error}"))) else {
                 continue;
@@ -157,7 +157,7 @@ fn copy_own_files(from: &Path, to: &Path, notes: &mut Vec<String>) -> Result<()>
     Project::install_tools(to).map(drop)
 }
 
-async fn found(location: &Location, store: Place, keys: &Keys) -> Result<()> {
+async fn create_store_and_database(location: &Location, store: StoreLocation, keys: &Keys) -> Result<()> {
     if let Some(folder) = store.folder() {
         fs::create_dir_all(folder).with_context(|| format!("cannot make the folder {}", folder.display()))?;
     }
@@ -168,7 +168,7 @@ async fn found(location: &Location, store: Place, keys: &Keys) -> Result<()> {
     }
     let database = Database::create(location).await.with_context(|| format!("cannot set up {location}"))?;
     let mut session = database.write().await?;
-    session.found_project(&fingerprint, muster_project::now()).await?;
+    session.create_project(&fingerprint, muster_project::now()).await?;
     let is_ours = session.key_fingerprint().await? == fingerprint;
     session.commit().await?;
     database.close().await;

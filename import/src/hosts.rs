@@ -1,34 +1,34 @@
 //! Imports hosts and their statistics for each version.
 
-use super::catalog::totals;
-use super::mover::Mover;
-use super::people::{ROWS_PER_PAGE, created_at, line, venue};
-use super::profile::{read_profile, read_situation};
+use super::catalog::read_totals;
+use super::mover::Importer;
+use super::people::{ROWS_PER_PAGE, created_at, single_line, venue};
+use super::profile::{read_profile, read_host_state};
 use anyhow::Result;
 use muster_db::import::{BoincRow, ImportedHost};
-use muster_db::{KnownHost, Payee};
-use muster_model::{App, Host, HostSettings, Marks, Rules};
+use muster_db::{KnownHost, CreditHolder};
+use muster_model::{App, Host, HostSettings, HostFingerprint, ProjectConfig};
 use muster_project::operations::measure_speeds;
 use muster_project::scheduling::device_kinds;
 use muster_protocol::{AppId, HostId, Resource, Time, UserId, VersionId};
-use muster_validator::credit::Totals;
-use muster_validator::{Average, Record, RecordKey};
+use muster_validator::credit::CreditTotals;
+use muster_validator::{Average, HostAppVersion, HostAppVersionKey};
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 /// For a program that the volunteer supplies (anonymous platform), BOINC files statistics under the app's id times this
 /// factor, minus the negative version id.
-const OWN_PROGRAMS: i64 = 1_000_000;
+const ANONYMOUS_PLATFORM_FACTOR: i64 = 1_000_000;
 const DAY: Duration = Duration::from_secs(86_400);
 
 /// The app, resource and platform of each version.
-pub(super) struct Versions(HashMap<i64, (AppId, Resource, String)>);
+pub(super) struct VersionIndex(HashMap<i64, (AppId, Resource, String)>);
 
-impl Versions {
-    pub(super) fn of(apps: &BTreeMap<AppId, App>, project_config: &Rules) -> Versions {
+impl VersionIndex {
+    pub(super) fn new(apps: &BTreeMap<AppId, App>, project_config: &ProjectConfig) -> VersionIndex {
         let all = apps.values().flat_map(|app| app.versions.iter().map(|version| (app.id, version)));
         let resource = |class| project_config.classes.resource(class).unwrap_or_default();
-        Versions(
+        VersionIndex(
             all.map(|(app, version)| (version.id.0, (app, resource(&version.plan_class), version.platform.clone())))
                 .collect(),
         )
@@ -36,7 +36,7 @@ impl Versions {
 
     /// Returns the version and the resource for BOINC's `app_version_id`. For a program that the volunteer supplies,
     /// the id is negative and identifies only the resource.
-    pub(super) fn meaning(&self, id: i64) -> (Option<VersionId>, Resource) {
+    pub(super) fn resolve(&self, id: i64) -> (Option<VersionId>, Resource) {
         let resource = match id {
             -3 => Resource::NVIDIA,
             -4 => Resource::AMD,
@@ -47,25 +47,25 @@ impl Versions {
         ((id > 0).then_some(VersionId(id)), resource)
     }
 
-    fn record_key(&self, row: &BoincRow) -> Option<RecordKey> {
+    fn record_key(&self, row: &BoincRow) -> Option<HostAppVersionKey> {
         let host = HostId(row.integer("host_id"));
         let id = row.integer("app_version_id");
         let (app, id) = match self.0.get(&id) {
             Some(&(app, ..)) => (app, id),
-            None => (AppId(id / OWN_PROGRAMS), -(id % OWN_PROGRAMS)),
+            None => (AppId(id / ANONYMOUS_PLATFORM_FACTOR), -(id % ANONYMOUS_PLATFORM_FACTOR)),
         };
-        let (version, resource) = self.meaning(id);
-        (app.0 > 0).then_some(RecordKey { host, app, version, resource })
+        let (version, resource) = self.resolve(id);
+        (app.0 > 0).then_some(HostAppVersionKey { host, app, version, resource })
     }
 }
 
-impl Mover<'_> {
-    pub(super) async fn hosts(&mut self) -> Result<()> {
-        let versions = Versions::of(&self.project.database.snapshot().await?.apps().await?, &self.project.rules());
+impl Importer<'_> {
+    pub(super) async fn import_hosts(&mut self) -> Result<()> {
+        let versions = VersionIndex::new(&self.project.database.snapshot().await?.apps().await?, &self.project.project_config());
         while let Some(rows) = self.next_page("host", ROWS_PER_PAGE).await? {
-            let statistics = self.boinc.belonging("host_app_version", "host_id", rows.iter().map(BoincRow::id)).await?;
+            let statistics = self.boinc.rows_grouped_by("host_app_version", "host_id", rows.iter().map(BoincRow::id)).await?;
             let mut session = self.project.database.write().await?;
-            let owners = session.ids_among(Payee::User, rows.iter().map(|row| row.integer("userid")).collect()).await?;
+            let owners = session.ids_among(CreditHolder::User, rows.iter().map(|row| row.integer("userid")).collect()).await?;
             let deleted = session.deleted_among(&Vec::from_iter(owners.iter().copied().map(UserId))).await?;
             let mut hosts = Vec::new();
             let mut records = BTreeMap::new();
@@ -75,13 +75,13 @@ impl Mover<'_> {
                 if !owners.contains(&owner.0) {
                     let reason =
                         if owner.0 == 0 { "hosts that were merged into others" } else { "hosts whose owner is gone" };
-                    self.journal.leave("host", row, reason, format!("host {id}"));
+                    self.journal.skip_row("host", row, reason, format!("host {id}"));
                 } else if deleted.contains(&owner) {
-                    hosts.push(erased_host(id, owner, created_at(row), totals(row)));
+                    hosts.push(erased_host(id, owner, created_at(row), read_totals(row)));
                 } else {
                     let host_records = statistics.get(&id.0).into_iter().flatten();
                     let host_records = Vec::from_iter(
-                        host_records.filter_map(|row| Some((versions.record_key(row)?, read_record(row)))),
+                        host_records.filter_map(|row| Some((versions.record_key(row)?, read_host_app_version(row)))),
                     );
                     let platforms =
                         host_records.iter().rev().filter_map(|(key, _)| Some(&*versions.0.get(&key.version?.0)?.2));
@@ -97,7 +97,7 @@ impl Mover<'_> {
                 }
             }
             session.import_hosts(&hosts).await?;
-            session.store_records(&Vec::from_iter(&records)).await?;
+            session.store_host_app_versions(&Vec::from_iter(&records)).await?;
             self.commit(session).await?;
         }
         measure_speeds(self.project).await
@@ -107,14 +107,14 @@ impl Mover<'_> {
 fn read_host<'a>(
     row: &BoincRow,
     platforms: impl Iterator<Item = &'a str>,
-    records: &[(RecordKey, Record)],
+    records: &[(HostAppVersionKey, HostAppVersion)],
 ) -> ImportedHost {
     let profile = read_profile(row, platforms, records);
     let host = Host {
         id: HostId(row.id()),
         user: UserId(row.integer("userid")),
         sequence: row.integer("rpc_seqno"),
-        marks: Marks::with_cpid(line(row, "host_cpid"), &profile),
+        fingerprint: HostFingerprint::with_cpid(single_line(row, "host_cpid"), &profile),
         settings: HostSettings {
             venue: venue(row),
             banned: row.integer("max_results_day") == -1,
@@ -123,30 +123,30 @@ fn read_host<'a>(
         },
         created_at: created_at(row),
         contacted_at: row.time("rpc_time").max(Time(1)),
-        credit: totals(row),
+        credit: read_totals(row),
     };
-    let known = KnownHost { host, profile, situation: read_situation(row) };
+    let known = KnownHost { host, profile, state: read_host_state(row) };
     ImportedHost { known, turnaround: row.number("avg_turnaround").max(0.0) }
 }
 
 /// Builds a host as it would be after its owner's account was deleted in muster.
-pub(super) fn erased_host(id: HostId, user: UserId, created_at: Time, credit: Totals) -> ImportedHost {
+pub(super) fn erased_host(id: HostId, user: UserId, created_at: Time, credit: CreditTotals) -> ImportedHost {
     let (fingerprint, settings, profile, state) = Default::default();
-    let host = Host { id, user, sequence: 0, marks: fingerprint, settings, created_at, contacted_at: Time(0), credit };
-    ImportedHost { known: KnownHost { host, profile, situation: state }, turnaround: 0.0 }
+    let host = Host { id, user, sequence: 0, fingerprint, settings, created_at, contacted_at: Time(0), credit };
+    ImportedHost { known: KnownHost { host, profile, state }, turnaround: 0.0 }
 }
 
-fn read_record(row: &BoincRow) -> Record {
+fn read_host_app_version(row: &BoincRow) -> HostAppVersion {
     let average = |name: &str| {
         let [mean, variance] = ["avg", "var"].map(|part| row.number(&format!("{name}_{part}")).max(0.0));
         Average { count: row.size(&format!("{name}_n")), mean, variance }
     };
-    Record {
+    HostAppVersion {
         pfc: average("pfc"),
         run_time: average("et"),
         turnaround: average("turnaround"),
         daily_quota: row.count("max_jobs_per_day"),
         consecutive_valid: row.count("consecutive_valid"),
-        ..Record::default()
+        ..HostAppVersion::default()
     }
 }

@@ -21,56 +21,56 @@ mod profile;
 mod report;
 mod trial;
 
-pub use mover::Progress;
-pub use report::{Comparison, HeldApp, Report};
+pub use mover::ImportProgress;
+pub use report::{TotalComparison, HeldApp, ImportReport};
 
 use anyhow::{Context, Result};
-use home::Home;
-use mover::Mover;
+use home::NewProject;
+use mover::Importer;
 use muster_db::import::BoincDatabase;
-use origin::Origin;
+use origin::SourceProject;
 use std::path::PathBuf;
 
 /// The options of an import.
-pub struct Orders {
+pub struct ImportOptions {
     pub boinc_folder: PathBuf,
     /// A database URL that overrides the one in the BOINC project's `config.xml`.
     pub boinc_database: Option<String>,
     /// `None` for a dry run, which imports into a temporary folder and copies only the files that scripts are tested
     /// on.
-    pub into: Option<Destination>,
+    pub destination: Option<ImportDestination>,
 }
 
-pub struct Destination {
+pub struct ImportDestination {
     pub folder: PathBuf,
     pub database_url: Option<String>,
     pub storage_url: Option<String>,
 }
 
-pub async fn import(import_options: &Orders, progress: &dyn Fn(Progress)) -> Result<Report> {
-    let source = Origin::open(&import_options.boinc_folder)?;
+pub async fn import(import_options: &ImportOptions, progress: &dyn Fn(ImportProgress)) -> Result<ImportReport> {
+    let source = SourceProject::open(&import_options.boinc_folder)?;
     let address = source.database_address(import_options.boinc_database.as_deref())?;
     let advice = || format!("cannot open {address}; start its server, or give its address with --from");
     let mut boinc = BoincDatabase::connect(&address).await.with_context(advice)?;
 
     let mut notes = Vec::new();
-    let options = source.moved_options(&mut boinc, &mut notes).await?;
-    let new_project = Home::prepare(import_options.into.as_ref(), &source, &options, &mut notes).await?;
+    let options = source.derive_options(&mut boinc, &mut notes).await?;
+    let new_project = NewProject::prepare(import_options.destination.as_ref(), &source, &options, &mut notes).await?;
     let outcome = async {
         let mut importer =
-            Mover::resume(&new_project.project, &source, boinc, import_options.into.is_none(), progress).await?;
+            Importer::resume(&new_project.project, &source, boinc, import_options.destination.is_none(), progress).await?;
         new_project.project.record_master_url().await?;
-        importer.downloads().await?;
-        importer.catalog(&mut notes).await?;
-        importer.teams().await?;
-        importer.users().await?;
-        importer.hosts().await?;
-        importer.erasures().await?;
-        importer.submitters().await?;
-        importer.batches().await?;
-        importer.jobs().await?;
-        importer.messages().await?;
-        importer.conclude(notes).await
+        importer.import_downloads().await?;
+        importer.import_catalog(&mut notes).await?;
+        importer.import_teams().await?;
+        importer.import_users().await?;
+        importer.import_hosts().await?;
+        importer.import_erasures().await?;
+        importer.import_submitters().await?;
+        importer.import_batches().await?;
+        importer.import_jobs().await?;
+        importer.import_messages().await?;
+        importer.finish(notes).await
     };
     let outcome = outcome.await;
     new_project.project.database.close().await;

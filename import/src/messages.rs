@@ -1,21 +1,21 @@
 //! Imports the trickle messages that have not been handled or delivered yet.
 
-use super::mover::Mover;
-use super::people::{ROWS_PER_PAGE, line};
+use super::mover::Importer;
+use super::people::{ROWS_PER_PAGE, single_line};
 use anyhow::Result;
 use muster_db::import::BoincRow;
 use muster_protocol::HostId;
-use muster_protocol::names::is_carried;
+use muster_protocol::names::is_portable;
 use muster_protocol::reply::TrickleDown;
 use muster_protocol::request::Trickle;
 
-impl Mover<'_> {
-    pub(super) async fn messages(&mut self) -> Result<()> {
+impl Importer<'_> {
+    pub(super) async fn import_messages(&mut self) -> Result<()> {
         let host = |row: &BoincRow| HostId(row.integer("hostid"));
         while let Some(rows) = self.next_page("msg_from_host", ROWS_PER_PAGE).await? {
             let mut session = self.project.database.write().await?;
             for row in rows.iter().filter(|row| !row.flag("handled")) {
-                let trickle = Trickle { variety: line(row, "variety"), ..Trickle::parse(&row.text("xml")) };
+                let trickle = Trickle { variety: single_line(row, "variety"), ..Trickle::parse(&row.text("xml")) };
                 session.add_trickles_up(&[(host(row), &trickle)], row.time("create_time")).await?;
             }
             self.commit(session).await?;
@@ -27,7 +27,7 @@ impl Mover<'_> {
                     Some(trickle) => _ = session.add_trickle_down(host(row), &trickle).await?,
                     None => self
                         .journal
-                        .why_left
+                        .skip_reasons
                         .add("messages to hosts that are not trickles", format!("message {}", row.id())),
                 }
             }
@@ -46,6 +46,6 @@ fn read_trickle_down(row: &BoincRow) -> Option<TrickleDown> {
         .strip_prefix("<time>")
         .and_then(|timed| timed.split_once("</time>"))
         .map_or(rest, |(_, text)| text);
-    let instance_name = Some(name.trim()).filter(|name| is_carried(name))?.into();
+    let instance_name = Some(name.trim()).filter(|name| is_portable(name))?.into();
     Some(TrickleDown { instance_name, sent_at: row.time("create_time"), text: text.trim().into() })
 }

@@ -1,16 +1,16 @@
 //! Reads BOINC's tables page by page, and keeps the journal of what has been imported.
 
-use super::origin::Origin;
+use super::origin::SourceProject;
 use anyhow::{Result, ensure};
 use muster_db::Session;
-use muster_db::import::{BoincDatabase, BoincRow, Census};
+use muster_db::import::{BoincDatabase, BoincRow, RowCounts};
 use muster_project::Project;
-use muster_protocol::words::harmless;
+use muster_protocol::words::without_control_chars;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 /// The tables whose rows are imported. Rows of these tables that cannot be imported are reported individually.
-pub(super) const MOVED_TABLES: [&str; 24] = [
+pub(super) const IMPORTED_TABLES: [&str; 24] = [
     "platform",
     "app",
     "app_version",
@@ -37,8 +37,8 @@ pub(super) const MOVED_TABLES: [&str; 24] = [
     "msg_to_host",
 ];
 
-pub struct Progress {
-    pub what: &'static str,
+pub struct ImportProgress {
+    pub stage: &'static str,
     pub done: u64,
     pub total: Option<u64>,
 }
@@ -46,27 +46,27 @@ pub struct Progress {
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Journal {
     /// The counts and totals of BOINC's database when the import began.
-    pub(super) census: Census,
+    pub(super) census: RowCounts,
     /// For each table, the last key read and the number of rows read so far.
     #[serde(rename = "reached")]
-    reached: BTreeMap<String, (i64, u64)>,
+    cursors: BTreeMap<String, (i64, u64)>,
     pub(super) last_download: String,
     pub(super) downloads: u64,
     /// The rows and credit that were not imported, which the final comparison allows for.
     #[serde(rename = "left")]
-    pub(super) left: Census,
+    pub(super) skipped: RowCounts,
     #[serde(rename = "why_left")]
-    pub(super) why_left: Remarks,
-    pub(super) changes: Remarks,
+    pub(super) skip_reasons: ReportNotes,
+    pub(super) changes: ReportNotes,
 }
 
 /// Messages for the report, each with the number of cases and the first case.
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Remarks(BTreeMap<String, (u64, String)>);
+pub(super) struct ReportNotes(BTreeMap<String, (u64, String)>);
 
-impl Remarks {
+impl ReportNotes {
     pub(super) fn add(&mut self, remark: &str, case: impl ToString) {
-        self.0.entry(remark.into()).or_insert_with(|| (0, harmless(&case.to_string()))).0 += 1;
+        self.0.entry(remark.into()).or_insert_with(|| (0, without_control_chars(&case.to_string()))).0 += 1;
     }
 
     pub(super) fn lines(&self) -> impl Iterator<Item = String> {
@@ -78,50 +78,50 @@ impl Remarks {
 }
 
 impl Journal {
-    pub(super) fn leave(&mut self, table: &str, row: &BoincRow, reason: &str, case: impl ToString) {
-        *self.left.rows.entry(table.into()).or_default() += 1;
-        *self.left.credit.entry(table.into()).or_default() += row.number("total_credit");
-        self.why_left.add(reason, case);
+    pub(super) fn skip_row(&mut self, table: &str, row: &BoincRow, reason: &str, case: impl ToString) {
+        *self.skipped.rows.entry(table.into()).or_default() += 1;
+        *self.skipped.credit.entry(table.into()).or_default() += row.number("total_credit");
+        self.skip_reasons.add(reason, case);
     }
 
     /// Whether the imported tables are unchanged since the import began. The web site's tables may keep changing.
-    pub(super) fn fits(&self, census: &Census) -> bool {
-        let Census { rows, credit, last_change } = &self.census;
-        MOVED_TABLES.iter().all(|&table| rows.get(table) == census.rows.get(table))
+    pub(super) fn matches(&self, census: &RowCounts) -> bool {
+        let RowCounts { rows, credit, last_change } = &self.census;
+        IMPORTED_TABLES.iter().all(|&table| rows.get(table) == census.rows.get(table))
             && (credit, last_change) == (&census.credit, &census.last_change)
     }
 }
 
 /// The importer, which copies BOINC's rows and files into the project and journals its progress.
-pub(super) struct Mover<'a> {
+pub(super) struct Importer<'a> {
     pub(super) project: &'a Project,
-    pub(super) origin: &'a Origin,
+    pub(super) source: &'a SourceProject,
     pub(super) boinc: BoincDatabase,
     pub(super) journal: Journal,
     pub(super) is_dry_run: bool,
-    pub(super) progress: &'a dyn Fn(Progress),
+    pub(super) progress: &'a dyn Fn(ImportProgress),
 }
 
-impl<'a> Mover<'a> {
+impl<'a> Importer<'a> {
     pub(super) async fn resume(
         project: &'a Project,
-        source: &'a Origin,
+        source: &'a SourceProject,
         mut boinc: BoincDatabase,
         is_dry_run: bool,
-        progress: &'a dyn Fn(Progress),
-    ) -> Result<Mover<'a>> {
-        let census = boinc.census().await?;
+        progress: &'a dyn Fn(ImportProgress),
+    ) -> Result<Importer<'a>> {
+        let census = boinc.row_counts().await?;
         let earlier: Option<Journal> = project.database.read().await?.import_journal().await?;
         ensure!(
-            earlier.as_ref().is_none_or(|journal| journal.fits(&census)),
+            earlier.as_ref().is_none_or(|journal| journal.matches(&census)),
             "BOINC's database has changed since this import began; stop the project with bin/stop, then import it \
              again, into a new folder and an empty database"
         );
         let journal = earlier.unwrap_or(Journal { census, ..Journal::default() });
-        Ok(Mover { project, origin: source, boinc, journal, is_dry_run, progress })
+        Ok(Importer { project, source, boinc, journal, is_dry_run, progress })
     }
 
-    /// Reads the table's next page. Its rows count as imported from the next [`Mover::commit`] on.
+    /// Reads the table's next page. Its rows count as imported from the next [`Importer::commit`] on.
     pub(super) async fn next_page(&mut self, table: &'static str, limit: usize) -> Result<Option<Vec<BoincRow>>> {
         let key = match table {
             "user_submit" => "user_id",
@@ -129,12 +129,12 @@ impl<'a> Mover<'a> {
             "host_deleted" => "hostid",
             _ => "id",
         };
-        let (after, done) = self.journal.reached.get(table).copied().unwrap_or((0, 0));
+        let (after, done) = self.journal.cursors.get(table).copied().unwrap_or((0, 0));
         let total = self.journal.census.rows.get(table).copied().unwrap_or(0);
-        (self.progress)(Progress { what: table, done, total: Some(total) });
+        (self.progress)(ImportProgress { stage: table, done, total: Some(total) });
         let rows = self.boinc.page(table, key, after, limit).await?;
         let Some(last) = rows.last() else { return Ok(None) };
-        self.journal.reached.insert(table.into(), (last.integer(key), done + rows.len() as u64));
+        self.journal.cursors.insert(table.into(), (last.integer(key), done + rows.len() as u64));
         Ok(Some(rows))
     }
 

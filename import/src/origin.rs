@@ -2,39 +2,39 @@
 
 use super::handlers;
 use anyhow::{Context, Result, anyhow, ensure};
-use muster_config::{CONFIG_FILE, Config, Element, Fate};
+use muster_config::{CONFIG_FILE, Config, ConfigElement, DaemonAction};
 use muster_db::import::{BoincAddress, BoincDatabase};
-use muster_protocol::names::{hierarchy_folder, is_carried};
+use muster_protocol::names::{hierarchy_folder, is_portable};
 use muster_protocol::xml::decode_bytes;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-const SITE_SETTINGS: &str = "html/project/project.inc";
+const SITE_SETTINGS_FILE: &str = "html/project/project.inc";
 
 /// The folders and configuration of the BOINC project.
-pub(super) struct Origin {
+pub(super) struct SourceProject {
     pub(super) folder: PathBuf,
     pub(super) config_text: String,
     pub(super) config: Config,
     pub(super) downloads: PathBuf,
     pub(super) uploads: PathBuf,
     pub(super) keys: PathBuf,
-    top: Element,
+    config_root: ConfigElement,
 }
 
-impl Origin {
-    pub(super) fn open(folder: &Path) -> Result<Origin> {
+impl SourceProject {
+    pub(super) fn open(folder: &Path) -> Result<SourceProject> {
         let path = folder.join(CONFIG_FILE);
         ensure!(path.exists(), "{} has no {CONFIG_FILE}; give the folder of the BOINC project", folder.display());
         let ((config_text, config, config_root), _) = muster_config::load(&path, |text, diagnostics| {
-            Some((text.to_owned(), Config::read(text, diagnostics)?, Element::read_inside(text, "boinc", diagnostics)?))
+            Some((text.to_owned(), Config::read(text, diagnostics)?, ConfigElement::read_inside(text, "boinc", diagnostics)?))
         })?;
         let folder = folder.canonicalize()?;
         let find = |name, default_name| find_folder(&folder, option(&config_root, name), name, default_name);
         let downloads = find("download_dir", "download")?;
         let uploads = find("upload_dir", "upload")?;
         let keys = find("key_dir", "keys")?;
-        Ok(Origin { folder, config_text, config, downloads, uploads, keys, top: config_root })
+        Ok(SourceProject { folder, config_text, config, downloads, uploads, keys, config_root })
     }
 
     pub(super) fn database_address(&self, given: Option<&str>) -> Result<BoincAddress> {
@@ -42,14 +42,14 @@ impl Origin {
             return Ok(BoincAddress::parse(url)?);
         }
         let [host, user, password, name] =
-            ["db_host", "db_user", "db_passwd", "db_name"].map(|name| option(&self.top, name));
+            ["db_host", "db_user", "db_passwd", "db_name"].map(|name| option(&self.config_root, name));
         ensure!(!name.is_empty(), "its {CONFIG_FILE} has no <db_name>; give the database's address with --from");
-        Ok(BoincAddress::of(host, user, password, name))
+        Ok(BoincAddress::from_parts(host, user, password, name))
     }
 
     /// Returns an output's path in the upload tree, or `None` if the name would lead out of the tree.
     pub(super) fn upload_path(&self, name: &str) -> Option<PathBuf> {
-        is_carried(name).then(|| self.uploads.join(hierarchy_folder(name, self.config.fanout)).join(name))
+        is_portable(name).then(|| self.uploads.join(hierarchy_folder(name, self.config.fanout)).join(name))
     }
 
     /// Returns `config.xml` with absolute paths into the old `bin/` made relative. Otherwise a daemon would keep
@@ -57,7 +57,7 @@ impl Origin {
     pub(super) fn config_for_new_folder(&self, notes: &mut Vec<String>) -> String {
         let mut text = self.config_text.clone();
         let old_folders =
-            [self.folder.to_str().unwrap_or_default(), option(&self.top, "project_dir").trim_end_matches('/')];
+            [self.folder.to_str().unwrap_or_default(), option(&self.config_root, "project_dir").trim_end_matches('/')];
         for old in BTreeSet::from(old_folders).into_iter().filter(|folder| folder.starts_with('/')) {
             text = text.replace(&format!("{old}/bin/"), "../bin/");
             let names_old_folder = |command: &str| command.replace(&format!("{old}/bin/"), "").contains(old);
@@ -65,7 +65,7 @@ impl Origin {
                 .config
                 .daemons
                 .iter()
-                .filter(|daemon| daemon.fate() == Fate::Run && names_old_folder(&daemon.command))
+                .filter(|daemon| daemon.action() == DaemonAction::Run && names_old_folder(&daemon.command))
             {
                 notes.push(format!("`{}` names the old project's folder; correct it in {CONFIG_FILE}", daemon.command));
             }
@@ -74,7 +74,7 @@ impl Origin {
     }
 
     /// Returns the settings that muster keeps in `config.xml` but BOINC keeps elsewhere.
-    pub(super) async fn moved_options(
+    pub(super) async fn derive_options(
         &self,
         boinc: &mut BoincDatabase,
         notes: &mut Vec<String>,
@@ -84,7 +84,7 @@ impl Origin {
         if consents.iter().any(|kind| kind.text("shortname") == "STATSEXPORT" && kind.flag("enabled")) {
             options.push(("export_needs_consent", "1".into()));
         }
-        let settings = std::fs::read(self.folder.join(SITE_SETTINGS)).unwrap_or_default();
+        let settings = std::fs::read(self.folder.join(SITE_SETTINGS_FILE)).unwrap_or_default();
         let asks_for_code = |line: &str| line.trim_start().starts_with("define") && line.contains("INVITE_CODES");
         if decode_bytes(&settings).lines().any(asks_for_code) {
             options.push(("invitation_required", "1".into()));
@@ -92,7 +92,7 @@ impl Origin {
                 "signing up still needs a code, but the old codes no longer work; see `muster invitation`".into(),
             );
         }
-        if !["", "0"].contains(&option(&self.top, "disable_web_account_creation")) {
+        if !["", "0"].contains(&option(&self.config_root, "disable_web_account_creation")) {
             notes.push("muster has no <disable_web_account_creation>, so people can sign up on the site too".into());
         }
         let site = |url: &str| url::Url::parse(url).ok().map(|url| url.origin());
@@ -105,9 +105,9 @@ impl Origin {
     }
 }
 
-fn option<'a>(config_root: &'a Element, name: &str) -> &'a str {
+fn option<'a>(config_root: &'a ConfigElement, name: &str) -> &'a str {
     let mut options = config_root.child("config").into_iter().flat_map(|section| &section.children);
-    options.rfind(|option| option.name == name).map_or("", Element::text)
+    options.rfind(|option| option.name == name).map_or("", ConfigElement::text)
 }
 
 /// Finds a configured folder, trying several places. A project has often been moved or copied without updating its

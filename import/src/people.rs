@@ -1,25 +1,25 @@
 //! Imports teams, users, and the lists of deleted users and hosts.
 
-use super::catalog::totals;
-use super::mover::Mover;
+use super::catalog::read_totals;
+use super::mover::Importer;
 use anyhow::Result;
 use muster_db::import::{BoincRow, ImportedUser, OpeningBalance};
-use muster_db::{Payee, TeamDetails, TeamListing};
+use muster_db::{CreditHolder, TeamDetails, TeamListing};
 use muster_model::{Consent, Team, User, UserSettings};
 use muster_project::TermsOfUse;
-use muster_project::accounts::{imported_hash, is_venue, normal_name, random_key};
+use muster_project::accounts::{imported_hash, is_venue, normalize_name, random_key};
 use muster_protocol::xml::{Document, shorten};
 use muster_protocol::{AppId, TeamId, Time, UserId, md5_hex};
-use muster_validator::credit::Totals;
+use muster_validator::credit::CreditTotals;
 use std::collections::BTreeMap;
 
 pub(super) const ROWS_PER_PAGE: usize = 1000;
 
-impl Mover<'_> {
-    pub(super) async fn teams(&mut self) -> Result<()> {
+impl Importer<'_> {
+    pub(super) async fn import_teams(&mut self) -> Result<()> {
         while let Some(rows) = self.next_page("team", ROWS_PER_PAGE).await? {
-            let by_app = self.credit_by_app(Payee::Team, &rows).await?;
-            let changes = self.boinc.belonging("team_delta", "teamid", rows.iter().map(BoincRow::id)).await?;
+            let by_app = self.credit_by_app(CreditHolder::Team, &rows).await?;
+            let changes = self.boinc.rows_grouped_by("team_delta", "teamid", rows.iter().map(BoincRow::id)).await?;
             let change = |row: &BoincRow| {
                 let user = UserId(row.integer("userid"));
                 let team = TeamId(row.integer("teamid"));
@@ -49,18 +49,18 @@ impl Mover<'_> {
         Ok(())
     }
 
-    pub(super) async fn users(&mut self) -> Result<()> {
+    pub(super) async fn import_users(&mut self) -> Result<()> {
         let kinds = self.boinc.all("consent_type").await?;
         let kind = |name| kinds.iter().find(|kind| kind.text("shortname") == name).map(BoincRow::id);
         let consent_mapping =
-            Consenting { enrolment: kind("ENROLL"), export: kind("STATSEXPORT"), terms: self.project.terms().await? };
+            ConsentMapping { enrolment: kind("ENROLL"), export: kind("STATSEXPORT"), terms: self.project.terms().await? };
         while let Some(rows) = self.next_page("user", ROWS_PER_PAGE).await? {
-            let by_app = self.credit_by_app(Payee::User, &rows).await?;
-            let consents = self.boinc.belonging("consent", "userid", rows.iter().map(BoincRow::id)).await?;
+            let by_app = self.credit_by_app(CreditHolder::User, &rows).await?;
+            let consents = self.boinc.rows_grouped_by("consent", "userid", rows.iter().map(BoincRow::id)).await?;
             let mut users = rows.iter().map(|row| self.read_user(row)).collect::<Result<Vec<_>>>()?;
 
             let mut session = self.project.database.write().await?;
-            let teams = session.ids_among(Payee::Team, rows.iter().map(|row| row.integer("teamid")).collect()).await?;
+            let teams = session.ids_among(CreditHolder::Team, rows.iter().map(|row| row.integer("teamid")).collect()).await?;
             let mut taken = session
                 .emails_among(&Vec::from_iter(users.iter().map(|imported| imported.user.email.as_str())))
                 .await?;
@@ -87,7 +87,7 @@ impl Mover<'_> {
         let key = row.text("authenticator");
         let stored_hash = row.text("passwd_hash");
         if key.starts_with("deleted_") {
-            return Ok(deleted_user(id, created_at(row), totals(row)));
+            return Ok(deleted_user(id, created_at(row), read_totals(row)));
         }
         let key = if key.trim().is_empty() { random_key() } else { key };
         let weak_key = format!("{id}_{}", md5_hex(format!("{key}{stored_hash}")));
@@ -119,34 +119,34 @@ impl Mover<'_> {
                 own_jobs_only: row.flag("seti_id"),
                 show_hosts: Some(row.flag("show_hosts")),
                 country: country(row),
-                url: line(row, "url"),
+                url: single_line(row, "url"),
                 ..UserSettings::default()
             },
             created_at: created_at(row),
-            credit: totals(row),
+            credit: read_totals(row),
         };
         Ok(ImportedUser { user, password_hash, keys: Some(self.project.seal_keys(&key, &weak_key)?) })
     }
 
-    async fn credit_by_app(&mut self, payee: Payee, holders: &[BoincRow]) -> Result<Vec<OpeningBalance>> {
-        let (table, column) = if payee == Payee::Team { ("credit_team", "teamid") } else { ("credit_user", "userid") };
-        let rows: BTreeMap<_, _> = self.boinc.belonging(table, column, holders.iter().map(BoincRow::id)).await?;
+    async fn credit_by_app(&mut self, payee: CreditHolder, holders: &[BoincRow]) -> Result<Vec<OpeningBalance>> {
+        let (table, column) = if payee == CreditHolder::Team { ("credit_team", "teamid") } else { ("credit_user", "userid") };
+        let rows: BTreeMap<_, _> = self.boinc.rows_grouped_by(table, column, holders.iter().map(BoincRow::id)).await?;
         // Other credit types are specific to a project, and are not imported.
         let standard_rows = rows.values().flatten().filter(|row| !row.flag("credit_type") && row.integer("appid") > 0);
         let balance = |row: &BoincRow| {
             let id = row.integer(column);
             let app = AppId(row.integer("appid"));
-            OpeningBalance { payee, id, app, totals: totals(row), instances: row.size("njobs") }
+            OpeningBalance { holder: payee, id, app, totals: read_totals(row), instances: row.size("njobs") }
         };
         Ok(standard_rows.map(balance).collect())
     }
 
-    pub(super) async fn erasures(&mut self) -> Result<()> {
-        for (payee, table, column) in [(Payee::User, "user_deleted", "userid"), (Payee::Host, "host_deleted", "hostid")]
+    pub(super) async fn import_erasures(&mut self) -> Result<()> {
+        for (payee, table, column) in [(CreditHolder::User, "user_deleted", "userid"), (CreditHolder::Host, "host_deleted", "hostid")]
         {
             while let Some(rows) = self.next_page(table, ROWS_PER_PAGE).await? {
                 let read = |row: &BoincRow| {
-                    (row.integer(column), line(row, "public_cross_project_id"), row.time("create_time"))
+                    (row.integer(column), single_line(row, "public_cross_project_id"), row.time("create_time"))
                 };
                 let erasures = Vec::from_iter(rows.iter().map(read));
                 let mut session = self.project.database.write().await?;
@@ -160,13 +160,13 @@ impl Mover<'_> {
 }
 
 /// The ids of BOINC's two consent types, and the project's terms of use.
-struct Consenting {
+struct ConsentMapping {
     enrolment: Option<i64>,
     export: Option<i64>,
     terms: Option<TermsOfUse>,
 }
 
-impl Consenting {
+impl ConsentMapping {
     fn apply(&self, consents: &[BoincRow], settings: &mut UserSettings) {
         let latest = |kind| {
             let given = consents.iter().filter(|row| Some(row.integer("consent_type_id")) == kind);
@@ -177,13 +177,13 @@ impl Consenting {
         settings.terms = agreed.map(|(row, terms)| Consent {
             digest: terms.digest.clone(),
             given_at: row.integer("consent_time"),
-            through: line(row, "source"),
+            through: single_line(row, "source"),
         });
     }
 }
 
 /// Builds a user as it would be after its account was deleted in muster.
-pub(super) fn deleted_user(id: UserId, created_at: Time, credit: Totals) -> ImportedUser {
+pub(super) fn deleted_user(id: UserId, created_at: Time, credit: CreditTotals) -> ImportedUser {
     let (name, cross_project_id, settings) = Default::default();
     let user =
         User { id, name, email: format!("deleted {id}"), cross_project_id, team: None, settings, created_at, credit };
@@ -193,7 +193,7 @@ pub(super) fn deleted_user(id: UserId, created_at: Time, credit: Totals) -> Impo
 fn read_team(row: &BoincRow) -> TeamListing {
     let details = TeamDetails {
         closed: row.has("joinable") && !row.flag("joinable"),
-        url: line(row, "url"),
+        url: single_line(row, "url"),
         country: country(row),
         kind: Some(row.count("type")),
     };
@@ -204,7 +204,7 @@ fn read_team(row: &BoincRow) -> TeamListing {
         details,
         members: 0,
         created_at: created_at(row),
-        credit: totals(row),
+        credit: read_totals(row),
     }
 }
 
@@ -213,7 +213,7 @@ pub(super) fn created_at(row: &BoincRow) -> Time {
     row.time("create_time").max(Time(1))
 }
 
-pub(super) fn line(row: &BoincRow, column: &str) -> String {
+pub(super) fn single_line(row: &BoincRow, column: &str) -> String {
     shorten(row.text(column).replace(char::is_control, " ").trim(), 254).into()
 }
 
@@ -222,12 +222,12 @@ pub(super) fn venue(row: &BoincRow) -> Option<String> {
 }
 
 fn country(row: &BoincRow) -> String {
-    Some(line(row, "country")).filter(|country| country != "None").unwrap_or_default()
+    Some(single_line(row, "country")).filter(|country| country != "None").unwrap_or_default()
 }
 
 fn name_of(row: &BoincRow, kind: &str) -> String {
     let is_bidi_control = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    normal_name(&line(row, "name").replace(is_bidi_control, ""))
+    normalize_name(&single_line(row, "name").replace(is_bidi_control, ""))
         .map_or_else(|_| format!("{kind} {}", row.id()), String::from)
 }
 

@@ -1,14 +1,14 @@
 //! Builds a host's profile from its BOINC row. Pages, statistics and forecasts use it until the host's next request.
 
-use super::people::line;
+use super::people::single_line;
 use muster_db::import::BoincRow;
 use muster_protocol::Resource;
-use muster_protocol::request::{Coprocessor, Cuda, HostProfile, OpenCl, Situation, Trivia};
-use muster_protocol::units::parse_client;
-use muster_validator::{Record, RecordKey};
+use muster_protocol::request::{Coprocessor, Cuda, HostProfile, OpenCl, HostState, HostExtras};
+use muster_protocol::units::parse_client_version;
+use muster_validator::{HostAppVersion, HostAppVersionKey};
 use serde_json::{Value, json};
 
-const BELIEVABLE_FLOPS: std::ops::RangeInclusive<f64> = 1e3..=1e15;
+const PLAUSIBLE_FLOPS: std::ops::RangeInclusive<f64> = 1e3..=1e15;
 const ASSUMED_GPU_FLOPS: f64 = 1e11;
 /// What `misc` and the older `serialnum` call each vendor.
 const VENDORS: [(Resource, &str, &str); 4] = [
@@ -23,7 +23,7 @@ const VENDORS: [(Resource, &str, &str); 4] = [
 pub(super) fn read_profile<'a>(
     row: &BoincRow,
     platforms_run: impl Iterator<Item = &'a str>,
-    records: &[(RecordKey, Record)],
+    records: &[(HostAppVersionKey, HostAppVersion)],
 ) -> HostProfile {
     let misc = serde_json::from_str(&row.text("misc")).unwrap_or_else(|_| from_serial_number(&row.text("serialnum")));
     let mut platforms = Vec::<String>::new();
@@ -35,18 +35,18 @@ pub(super) fn read_profile<'a>(
         Some(read_gpu(gpus.iter().find(|gpu| gpu["type"] == name)?, peak_flops(row, &resource, records), resource))
     };
     HostProfile {
-        name: line(row, "domain_name"),
-        address: line(row, "last_ip_addr"),
+        name: single_line(row, "domain_name"),
+        address: single_line(row, "last_ip_addr"),
         platforms,
-        client_version: parse_client(&text(&misc["client_version"])).unwrap_or(0),
-        os_name: line(row, "os_name"),
-        os_version: line(row, "os_version"),
-        cpu_vendor: line(row, "p_vendor"),
-        cpu_model: line(row, "p_model"),
+        client_version: parse_client_version(&text(&misc["client_version"])).unwrap_or(0),
+        os_name: single_line(row, "os_name"),
+        os_version: single_line(row, "os_version"),
+        cpu_vendor: single_line(row, "p_vendor"),
+        cpu_model: single_line(row, "p_model"),
         cores: row.count("p_ncpus").clamp(1, 4096),
-        flops: Some(row.number("p_fpops")).filter(|flops| BELIEVABLE_FLOPS.contains(flops)).unwrap_or(0.0),
+        flops: Some(row.number("p_fpops")).filter(|flops| PLAUSIBLE_FLOPS.contains(flops)).unwrap_or(0.0),
         memory: row.size("m_nbytes"),
-        trivia: Trivia {
+        extras: HostExtras {
             timezone: row.integer("timezone").clamp(-86_400, 86_400),
             integer_speed: row.size("p_iops"),
             memory_speed: row.size("p_membw"),
@@ -61,10 +61,10 @@ pub(super) fn read_profile<'a>(
     }
 }
 
-pub(super) fn read_situation(row: &BoincRow) -> Situation {
+pub(super) fn read_host_state(row: &BoincRow) -> HostState {
     let share = |column| row.number(column).clamp(0.0, 1.0);
     let availability = |column| (share("on_frac") * share(column)).max(0.1);
-    Situation {
+    HostState {
         disk_free: row.size("d_free"),
         disk_total: row.size("d_total"),
         disk_used: row.size("d_boinc_used_total"),
@@ -77,22 +77,22 @@ pub(super) fn read_situation(row: &BoincRow) -> Situation {
         download_speed: row.number("n_bwdown").max(0.0),
         upload_speed: row.size("n_bwup"),
         knows_plan_classes: true,
-        ..Situation::default()
+        ..HostState::default()
     }
 }
 
 fn read_gpu(gpu: &Value, peak_flops: f64, resource: Resource) -> Coprocessor {
-    let memory = u64::from(whole(&gpu["ram_mb"])) << 20;
-    let opencl_version = whole(&gpu["opencl_version"]);
+    let memory = u64::from(whole_number(&gpu["ram_mb"])) << 20;
+    let opencl_version = whole_number(&gpu["opencl_version"]);
     Coprocessor {
-        count: whole(&gpu["count"]).clamp(1, 64),
+        count: whole_number(&gpu["count"]).clamp(1, 64),
         peak_flops,
         model: text(&gpu["model"]),
         memory,
         available_memory: memory,
         opencl: (opencl_version > 0).then(|| OpenCl { version: opencl_version, memory, ..OpenCl::default() }),
         cuda: Cuda {
-            driver: if resource == Resource::NVIDIA { whole(&gpu["driver_version"]) } else { 0 },
+            driver: if resource == Resource::NVIDIA { whole_number(&gpu["driver_version"]) } else { 0 },
             ..Cuda::default()
         },
         resource,
@@ -102,13 +102,13 @@ fn read_gpu(gpu: &Value, peak_flops: f64, resource: Resource) -> Coprocessor {
 
 /// Estimates a GPU's peak speed, which only newer projects store. The other source is the speed implied by the host's
 /// PFC and run time statistics. The highest plausible value is used.
-fn peak_flops(row: &BoincRow, resource: &Resource, records: &[(RecordKey, Record)]) -> f64 {
+fn peak_flops(row: &BoincRow, resource: &Resource, records: &[(HostAppVersionKey, HostAppVersion)]) -> f64 {
     let counted = records
         .iter()
         .filter(|(key, _)| key.resource == *resource)
         .map(|(_, record)| record.pfc.mean / record.run_time.mean);
     let candidates = counted.chain([row.number("p_gpu_fpops") / row.number("p_ngpus")]);
-    candidates.filter(|flops| BELIEVABLE_FLOPS.contains(flops)).reduce(f64::max).unwrap_or(ASSUMED_GPU_FLOPS)
+    candidates.filter(|flops| PLAUSIBLE_FLOPS.contains(flops)).reduce(f64::max).unwrap_or(ASSUMED_GPU_FLOPS)
 }
 
 /// Converts `[BOINC|7.20.5][CUDA|GeForce GTX 1060|1|6144MB|55054|300]` to the JSON that `misc` would hold.
@@ -136,7 +136,7 @@ fn text(value: &Value) -> String {
 }
 
 /// Reads a whole number, which may be written as text and may then end in `MB`.
-fn whole(value: &Value) -> u32 {
+fn whole_number(value: &Value) -> u32 {
     let from_text = || value.as_str()?.trim_end_matches("MB").parse().ok();
     value.as_u64().and_then(|number| number.try_into().ok()).or_else(from_text).unwrap_or(0)
 }

@@ -1,20 +1,20 @@
 //! Finishes an import: tests the scripts, compares the two databases, and lists what was not imported.
 
-use super::Progress;
-use super::home::COPIED;
-use super::mover::{MOVED_TABLES, Mover};
-use super::trial::{Trial, try_scripts};
+use super::ImportProgress;
+use super::home::COPIED_PATHS;
+use super::mover::{IMPORTED_TABLES, Importer};
+use super::trial::{ScriptTestOutcome, test_scripts};
 use anyhow::Result;
-use muster_config::{CONFIG_FILE, Fate};
+use muster_config::{CONFIG_FILE, DaemonAction};
 use muster_project::operations::audit;
-use muster_project::scripts::daemon_warnings::{doubts_about_daemons, sign_of_database};
-use muster_protocol::words::{counted, harmless};
-use muster_validator::{Handling, Validator};
+use muster_project::scripts::daemon_warnings::{daemon_warnings, find_database_marker};
+use muster_protocol::words::{counted, without_control_chars};
+use muster_validator::{ProcessingConfig, Validator};
 use serde::Serialize;
 use std::fmt;
 
 /// BOINC's name of each table that is compared, and what the report calls it.
-const COMPARED: [(&str, &str); 7] = [
+const COMPARED_TABLES: [(&str, &str); 7] = [
     ("app", "apps"),
     ("app_version", "versions"),
     ("team", "teams"),
@@ -25,8 +25,8 @@ const COMPARED: [(&str, &str); 7] = [
 ];
 
 #[derive(Serialize)]
-pub struct Report {
-    pub compared: Vec<Comparison>,
+pub struct ImportReport {
+    pub compared: Vec<TotalComparison>,
     /// The problems that make the imported project unfit to serve, apart from mismatches in `compared`.
     pub faults: Vec<String>,
     pub held: Vec<HeldApp>,
@@ -35,7 +35,7 @@ pub struct Report {
 }
 
 #[derive(Serialize)]
-pub struct Comparison {
+pub struct TotalComparison {
     pub what: String,
     pub boinc: f64,
     pub muster: f64,
@@ -46,29 +46,29 @@ pub struct Comparison {
 pub struct HeldApp {
     pub app: String,
     #[serde(rename = "why")]
-    pub why: String,
+    pub reason: String,
 }
 
-impl Comparison {
+impl TotalComparison {
     /// Sums of the same amounts in another order may differ in their last digits.
     fn agrees(&self) -> bool {
         (self.boinc - self.muster - self.left_behind).abs() <= 1e-11 * self.boinc.abs().max(1.0)
     }
 }
 
-impl Report {
-    pub fn is_whole(&self) -> bool {
-        self.faults.is_empty() && self.compared.iter().all(Comparison::agrees)
+impl ImportReport {
+    pub fn is_complete(&self) -> bool {
+        self.faults.is_empty() && self.compared.iter().all(TotalComparison::agrees)
     }
 }
 
-impl Mover<'_> {
-    pub(super) async fn conclude(mut self, mut notes: Vec<String>) -> Result<Report> {
+impl Importer<'_> {
+    pub(super) async fn finish(mut self, mut notes: Vec<String>) -> Result<ImportReport> {
         let mut session = self.project.database.write().await?;
-        session.inform_planner().await?;
+        session.analyze().await?;
         session.commit().await?;
-        let held = self.try_apps(&mut notes).await?;
-        (self.progress)(Progress { what: "audit", done: 0, total: None });
+        let held = self.test_apps(&mut notes).await?;
+        (self.progress)(ImportProgress { stage: "audit", done: 0, total: None });
         let orphans = self.boinc.results_without_workunit().await?;
         let compared = self.compare(orphans).await?;
         let violations = match self.is_dry_run {
@@ -80,8 +80,8 @@ impl Mover<'_> {
                 .iter()
                 .map(|violation| format!("{}: {}, such as {}", violation.problem, violation.count, violation.example)),
         );
-        self.boinc.look_again().await?;
-        if !self.journal.fits(&self.boinc.census().await?) {
+        self.boinc.start_snapshot().await?;
+        if !self.journal.matches(&self.boinc.row_counts().await?) {
             match self.is_dry_run {
                 true => notes.push("the project is running; stop it with bin/stop before the real import".into()),
                 false => faults.push(
@@ -90,58 +90,58 @@ impl Mover<'_> {
             }
         }
         notes.extend(self.journal.changes.lines());
-        notes.extend(self.project.mismatches().await?);
-        notes.extend(doubts_about_daemons(self.project));
-        Ok(Report { compared, faults, held, notes, left_behind: self.left_behind(orphans)? })
+        notes.extend(self.project.setup_warnings().await?);
+        notes.extend(daemon_warnings(self.project));
+        Ok(ImportReport { compared, faults, held, notes, left_behind: self.left_behind(orphans)? })
     }
 
-    async fn try_apps(&self, notes: &mut Vec<String>) -> Result<Vec<HeldApp>> {
+    async fn test_apps(&self, notes: &mut Vec<String>) -> Result<Vec<HeldApp>> {
         let apps = self.project.database.snapshot().await?.apps().await?;
         let mut held = Vec::new();
         for (mut app, done) in apps.into_values().zip(0..) {
-            (self.progress)(Progress { what: "script", done, total: None });
-            if app.handling.held.is_none() && app.handling.validator == Validator::Script {
-                match try_scripts(self.project, &app).await? {
-                    Trial::Agreed { instances } => notes.push(format!(
+            (self.progress)(ImportProgress { stage: "script", done, total: None });
+            if app.processing.held.is_none() && app.processing.validator == Validator::Script {
+                match test_scripts(self.project, &app).await? {
+                    ScriptTestOutcome::Agreed { instances } => notes.push(format!(
                         "{}: its validator scripts agree with BOINC's verdicts on {}",
                         app.name,
                         counted(instances as u64, "result")
                     )),
-                    Trial::Disagreed(reason) => app.handling.held = Some(reason),
-                    Trial::NothingToTry => {
-                        app.handling.held =
+                    ScriptTestOutcome::Disagreed(reason) => app.processing.held = Some(reason),
+                    ScriptTestOutcome::NothingToTest => {
+                        app.processing.held =
                             Some("its validator scripts could not be tested, because no validated result still has its outputs".into());
                     }
                 }
                 let mut session = self.project.database.write().await?;
-                session.change_app(&app).await?;
+                session.update_app(&app).await?;
                 session.commit().await?;
             }
-            let Handling { init_script, compare_script, assimilator, .. } = &app.handling;
+            let ProcessingConfig { init_script, compare_script, assimilator, .. } = &app.processing;
             for program in
                 [init_script, compare_script, assimilator].into_iter().flatten().filter_map(|script| script.first())
             {
-                notes.extend(sign_of_database(&self.project.folder, program).map(|marker| {
+                notes.extend(find_database_marker(&self.project.folder, program).map(|marker| {
                     format!(
                         "{}: {program} has {marker:?} in it; if it reads BOINC's database, have it read $MUSTER_JOB",
                         app.name
                     )
                 }));
             }
-            let reason = app.handling.held.filter(|_| !app.settings.deprecated);
-            held.extend(reason.map(|reason| HeldApp { app: app.name, why: reason }));
+            let reason = app.processing.held.filter(|_| !app.settings.deprecated);
+            held.extend(reason.map(|reason| HeldApp { app: app.name, reason }));
         }
         Ok(held)
     }
 
-    async fn compare(&mut self, orphans: u64) -> Result<Vec<Comparison>> {
+    async fn compare(&mut self, orphans: u64) -> Result<Vec<TotalComparison>> {
         let last_result = self.boinc.highest_id("result").await?;
-        let imported = self.project.database.snapshot().await?.census_of_arrivals(last_result).await?;
-        let mut skipped = self.journal.left.clone();
+        let imported = self.project.database.snapshot().await?.imported_row_counts(last_result).await?;
+        let mut skipped = self.journal.skipped.clone();
         *skipped.rows.entry("result".into()).or_default() += orphans;
         let sides = [&self.journal.census, &imported, &skipped];
-        let comparison = |what, [boinc, muster, left_behind]: [f64; 3]| Comparison { what, boinc, muster, left_behind };
-        let counts = COMPARED.map(|(table, what)| {
+        let comparison = |what, [boinc, muster, left_behind]: [f64; 3]| TotalComparison { what, boinc, muster, left_behind };
+        let counts = COMPARED_TABLES.map(|(table, what)| {
             comparison(what.into(), sides.map(|side| side.rows.get(table).copied().unwrap_or(0) as f64))
         });
         let credit = ["team", "user", "host"].map(|table| {
@@ -151,18 +151,18 @@ impl Mover<'_> {
     }
 
     fn left_behind(&self, orphans: u64) -> Result<Vec<String>> {
-        let source = self.origin;
-        let mut lines = Vec::from_iter(self.journal.why_left.lines());
+        let source = self.source;
+        let mut lines = Vec::from_iter(self.journal.skip_reasons.lines());
         lines.extend((orphans > 0).then(|| format!("results whose workunit is gone: {orphans}")));
         let mut list = |what: &str, items: Vec<String>| {
-            lines.extend((!items.is_empty()).then(|| harmless(&format!("{what}: {}", items.join(", ")))));
+            lines.extend((!items.is_empty()).then(|| without_control_chars(&format!("{what}: {}", items.join(", ")))));
         };
         let tables = self
             .journal
             .census
             .rows
             .iter()
-            .filter(|&(table, &rows)| rows > 0 && !MOVED_TABLES.contains(&table.as_str()));
+            .filter(|&(table, &rows)| rows > 0 && !IMPORTED_TABLES.contains(&table.as_str()));
         list("tables", tables.map(|(table, rows)| format!("{table} ({rows})")).collect());
 
         let mut entries = Vec::new();
@@ -171,27 +171,27 @@ impl Mover<'_> {
             let is_read = path
                 .canonicalize()
                 .is_ok_and(|real_path| [&source.downloads, &source.uploads, &source.keys].contains(&&real_path));
-            entries.extend((!is_read && name != CONFIG_FILE && !COPIED.contains(&name.as_str())).then_some(name));
+            entries.extend((!is_read && name != CONFIG_FILE && !COPIED_PATHS.contains(&name.as_str())).then_some(name));
         }
         entries.sort();
         list("files and folders", entries);
 
         let dropped =
-            source.config.daemons.iter().filter(|daemon| !daemon.disabled && matches!(daemon.fate(), Fate::Dropped(_)));
+            source.config.daemons.iter().filter(|daemon| !daemon.disabled && matches!(daemon.action(), DaemonAction::Dropped(_)));
         list("daemons and tasks", dropped.map(|daemon| daemon.invocation().name.into()).collect());
         Ok(lines)
     }
 }
 
-impl fmt::Display for Report {
+impl fmt::Display for ImportReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:16}{:>20}{:>20}{:>14}", "", "BOINC", "muster", "left behind")?;
-        for row @ Comparison { what, boinc, muster, left_behind } in &self.compared {
+        for row @ TotalComparison { what, boinc, muster, left_behind } in &self.compared {
             let digits = if what.starts_with("credit") { 2 } else { 0 };
             let verdict = if row.agrees() { "" } else { "  DIFFERS" };
             write!(f, "\n{what:16}{boinc:>20.digits$}{muster:>20.digits$}{left_behind:>14.digits$}{verdict}")?;
         }
-        let held = Vec::from_iter(self.held.iter().map(|HeldApp { app, why: reason }| format!("{app}: {reason}")));
+        let held = Vec::from_iter(self.held.iter().map(|HeldApp { app, reason }| format!("{app}: {reason}")));
         for (heading, lines) in [
             ("Faults", &self.faults),
             ("Held apps, whose results are kept but not judged", &held),

@@ -1,10 +1,10 @@
 //! Apps and their versions.
 
-use muster_plan_classes::Classes;
+use muster_plan_classes::PlanClasses;
 use muster_protocol::files::Package;
 use muster_protocol::{AppId, Resource, VersionId, VersionNumber};
-use muster_validator::Handling;
-use muster_validator::credit::{Norms, Processor};
+use muster_validator::ProcessingConfig;
+use muster_validator::credit::{PfcStats, Processor};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
@@ -14,8 +14,8 @@ pub struct App {
     pub name: String,
     pub quorum: u32,
     pub settings: AppSettings,
-    pub handling: Handling,
-    pub norms: Norms,
+    pub processing: ProcessingConfig,
+    pub pfc_stats: PfcStats,
     pub versions: Vec<Version>,
 }
 
@@ -69,15 +69,15 @@ impl App {
     /// Creates an app with the placeholder id 0. The real id is assigned when the app is stored.
     pub fn new(name: &str, quorum: u32) -> App {
         let settings = AppSettings::default();
-        let processing = Handling::default();
-        let pfc_stats = Norms::default();
+        let processing = ProcessingConfig::default();
+        let pfc_stats = PfcStats::default();
         App {
             id: AppId(0),
             name: name.into(),
             quorum,
             settings,
-            handling: processing,
-            norms: pfc_stats,
+            processing,
+            pfc_stats,
             versions: Vec::new(),
         }
     }
@@ -94,7 +94,7 @@ impl App {
 
     /// Returns the versions that new jobs are sent with, and the kind of processor that each uses. The processor
     /// follows from the plan class's definition, not its name.
-    pub fn served_versions(&self, classes: &Classes) -> Vec<(VersionId, Processor)> {
+    pub fn current_versions(&self, classes: &PlanClasses) -> Vec<(VersionId, Processor)> {
         let processor = |version: &Version| match classes.uses(&version.plan_class, &Resource::CPU) {
             true => Processor::Cpu,
             false => Processor::Coprocessor,

@@ -1,6 +1,6 @@
 //! Tracks the usage and limits of an association, which is one submitter within one bank.
 
-use muster_config::Sharing;
+use muster_config::FairShareConfig;
 use muster_protocol::{BankId, Time};
 use muster_validator::Charge;
 use serde::{Deserialize, Serialize};
@@ -11,10 +11,10 @@ pub struct Association {
     pub bank: BankId,
     pub shares: u64,
     pub limits: ShareLimits,
-    pub used: Used,
+    pub used: AssociationUsage,
 }
 
-/// The limits of an association. They are stored as JSON, as [`Used`] is, so the keys are part of the stored format.
+/// The limits of an association. They are stored as JSON, as [`AssociationUsage`] is, so the keys are part of the stored format.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ShareLimits {
@@ -33,7 +33,7 @@ impl ShareLimits {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Used {
+pub struct AssociationUsage {
     /// Core-hours and weighted GPU-hours, decayed up to the time `decayed_to`, in milliseconds.
     pub usage: f64,
     pub decayed_to: i64,
@@ -44,59 +44,59 @@ pub struct Used {
     pub running_gpus: f64,
 }
 
-impl Used {
-    pub fn usage_at(&self, now: Time, sharing: &Sharing) -> f64 {
-        self.usage * kept(Time(self.decayed_to), now, sharing)
+impl AssociationUsage {
+    pub fn usage_at(&self, now: Time, sharing: &FairShareConfig) -> f64 {
+        self.usage * decay_factor(Time(self.decayed_to), now, sharing)
     }
 
     /// Refunds an instance's earlier charge and applies its new one.
-    pub fn replace(&mut self, before: Option<Charge>, after: Option<Charge>, sharing: &Sharing) {
+    pub fn replace(&mut self, before: Option<Charge>, after: Option<Charge>, sharing: &FairShareConfig) {
         for (charge, sign) in
             [(after, 1.0), (before, -1.0)].into_iter().filter_map(|(charge, sign)| Some((charge?, sign)))
         {
             let now = Time(self.decayed_to).max(charge.at);
-            let amount = (charge.core_hours + sharing.gpu_weight * charge.gpu_hours) * kept(charge.at, now, sharing);
-            self.usage = less_dust(self.usage_at(now, sharing) + sign * amount);
+            let amount = (charge.core_hours + sharing.gpu_weight * charge.gpu_hours) * decay_factor(charge.at, now, sharing);
+            self.usage = clamp_to_zero(self.usage_at(now, sharing) + sign * amount);
             self.decayed_to = now.0;
-            self.core_hours = less_dust(self.core_hours + sign * charge.core_hours);
-            self.gpu_hours = less_dust(self.gpu_hours + sign * charge.gpu_hours);
+            self.core_hours = clamp_to_zero(self.core_hours + sign * charge.core_hours);
+            self.gpu_hours = clamp_to_zero(self.gpu_hours + sign * charge.gpu_hours);
             if let Some((cores, gpus)) = charge.running {
                 self.running_jobs += sign as i64;
-                self.running_cores = less_dust(self.running_cores + sign * cores);
-                self.running_gpus = less_dust(self.running_gpus + sign * gpus);
+                self.running_cores = clamp_to_zero(self.running_cores + sign * cores);
+                self.running_gpus = clamp_to_zero(self.running_gpus + sign * gpus);
             }
         }
     }
 }
 
-fn kept(from: Time, to: Time, sharing: &Sharing) -> f64 {
+fn decay_factor(from: Time, to: Time, sharing: &FairShareConfig) -> f64 {
     (-to.since(from).as_secs_f64() / sharing.half_life.as_secs_f64()).exp2()
 }
 
 /// Rounds a tiny or negative value to zero, so that a full refund leaves no floating-point residue.
-fn less_dust(value: f64) -> f64 {
+fn clamp_to_zero(value: f64) -> f64 {
     if value < 1e-9 { 0.0 } else { value }
 }
 
 /// How many more instances of a given size a limit allows.
-pub struct Room {
-    pub tasks: u64,
+pub struct Headroom {
+    pub instances: u64,
     limit: (&'static str, u64),
 }
 
 impl Association {
     /// Returns the name and value of the limit that one more instance of this size would exceed, if there is one.
     pub fn limit_reached(&self, cores: f64, gpus: f64) -> Option<(&'static str, u64)> {
-        self.room_for(cores, gpus).filter(|room| room.tasks == 0).map(|room| room.limit)
+        self.headroom_for(cores, gpus).filter(|room| room.instances == 0).map(|room| room.limit)
     }
 
     /// Returns the room under the tightest limit, or `None` if no limit applies.
-    pub fn room_for(&self, cores: f64, gpus: f64) -> Option<Room> {
+    pub fn headroom_for(&self, cores: f64, gpus: f64) -> Option<Headroom> {
         let limits = &self.limits;
         let used = &self.used;
         let room = |(name, limit, taken, each): (_, Option<u64>, f64, f64)| {
             let limit = limit.filter(|_| each > 0.0)?;
-            Some(Room { tasks: ((limit as f64 + 1e-6 - taken) / each) as u64, limit: (name, limit) })
+            Some(Headroom { instances: ((limit as f64 + 1e-6 - taken) / each) as u64, limit: (name, limit) })
         };
         let all = [
             (ShareLimits::STORAGE, limits.passed_storage, f64::INFINITY, 1.0),
@@ -104,7 +104,7 @@ impl Association {
             ("max_cores", limits.cores, used.running_cores, cores),
             ("max_gpus", limits.gpus, used.running_gpus, gpus),
         ];
-        all.into_iter().filter_map(room).min_by_key(|room| room.tasks)
+        all.into_iter().filter_map(room).min_by_key(|room| room.instances)
     }
 }
 

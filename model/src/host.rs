@@ -1,9 +1,9 @@
 //! Hosts, and how a request is matched to a host's record.
 
 use crate::User;
-use muster_protocol::request::{HostProfile, Request};
+use muster_protocol::request::{HostProfile, SchedulerRequest};
 use muster_protocol::{HostId, Time, UserId, md5_hex};
-use muster_validator::credit::Totals;
+use muster_validator::credit::CreditTotals;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -11,11 +11,11 @@ pub struct Host {
     pub id: HostId,
     pub user: UserId,
     pub sequence: i64,
-    pub marks: Marks,
+    pub fingerprint: HostFingerprint,
     pub settings: HostSettings,
     pub created_at: Time,
     pub contacted_at: Time,
-    pub credit: Totals,
+    pub credit: CreditTotals,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -36,29 +36,29 @@ impl Host {
 
     /// Whether the request identifies this host by its id. A sequence number that has gone backwards means that two
     /// clients use the id, so it does not match.
-    pub fn answers_to(&self, request: &Request, user: &User) -> bool {
+    pub fn matches_id(&self, request: &SchedulerRequest, user: &User) -> bool {
         request.host_id == Some(self.id) && self.user == user.id && request.sequence >= self.sequence
     }
 
     /// Finds the calling host among `known` by its fingerprint, for a request whose host id does not identify it.
-    pub fn recognise<'a>(request: &Request, user: &User, known: &'a [Host]) -> Option<&'a Host> {
-        let fingerprint = Marks::of(request, user);
+    pub fn recognise<'a>(request: &SchedulerRequest, user: &User, known: &'a [Host]) -> Option<&'a Host> {
+        let fingerprint = HostFingerprint::of(request, user);
         let newest = |test: &dyn Fn(&Host) -> bool| {
             known.iter().filter(|host| host.user == user.id && test(host)).max_by_key(|host| host.id)
         };
         let has_own_id = !request.host_cpid.is_empty() && !known.iter().any(|host| Some(host.id) == request.host_id);
         let same_client =
-            |host: &Host| has_own_id && host.marks.cpid == fingerprint.cpid && host.marks.model == fingerprint.model;
+            |host: &Host| has_own_id && host.fingerprint.cpid == fingerprint.cpid && host.fingerprint.model == fingerprint.model;
         // A client that withholds its name would otherwise match every identical machine that its owner has.
         let can_match_hardware = !request.shares_computer && !request.profile.name.is_empty();
         newest(&same_client)
-            .or_else(|| newest(&|host| can_match_hardware && host.marks.hardware == fingerprint.hardware))
+            .or_else(|| newest(&|host| can_match_hardware && host.fingerprint.hardware == fingerprint.hardware))
     }
 }
 
 /// A host's fingerprint: digests that identify the host when its id is missing or cannot be trusted.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Marks {
+pub struct HostFingerprint {
     /// The digest of the client's own cross-project id and the owner's email, as statistics sites expect.
     pub cpid: String,
     /// The digest of the host's name, address, system, processor and memory.
@@ -69,19 +69,19 @@ pub struct Marks {
     pub origin: HostOrigin,
 }
 
-impl Marks {
-    pub fn of(request: &Request, user: &User) -> Marks {
-        let Request { host_cpid, profile, .. } = request;
-        let mut fingerprint = Marks::with_cpid(md5_hex([&host_cpid[..], &user.email].concat()), profile);
+impl HostFingerprint {
+    pub fn of(request: &SchedulerRequest, user: &User) -> HostFingerprint {
+        let SchedulerRequest { host_cpid, profile, .. } = request;
+        let mut fingerprint = HostFingerprint::with_cpid(md5_hex([&host_cpid[..], &user.email].concat()), profile);
         // Several clients on one machine have ids of their own, and count as different computers.
         let computer = md5_hex(format!("{host_cpid}\n{}\n{}", profile.name, profile.address));
         fingerprint.origin.computer = HostOrigin::digest_from_hex(&computer).filter(|_| !host_cpid.is_empty());
         fingerprint
     }
 
-    pub fn with_cpid(cpid: String, profile: &HostProfile) -> Marks {
+    pub fn with_cpid(cpid: String, profile: &HostProfile) -> HostFingerprint {
         let HostProfile { name, address, os_name, cpu_vendor, cpu_model, memory, cores, .. } = profile;
-        Marks {
+        HostFingerprint {
             cpid,
             hardware: md5_hex(format!("{name}\n{address}\n{os_name}\n{cpu_vendor}\n{cpu_model}\n{memory}")),
             model: md5_hex(format!("{os_name}\n{cpu_model}\n{cores}")),

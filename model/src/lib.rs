@@ -9,7 +9,7 @@ mod rules;
 mod user;
 
 pub use app::{App, AppSettings, Version, VersionSettings};
-pub use association::{Association, Bank, Room, ShareLimits, Used};
-pub use host::{Host, HostOrigin, HostSettings, Marks};
-pub use rules::Rules;
+pub use association::{Association, Bank, Headroom, ShareLimits, AssociationUsage};
+pub use host::{Host, HostOrigin, HostSettings, HostFingerprint};
+pub use rules::ProjectConfig;
 pub use user::{Consent, Team, User, UserSettings};

@@ -1,8 +1,8 @@
 //! Users and teams.
 
-use muster_config::Export;
+use muster_config::ExportConfig;
 use muster_protocol::{TeamId, Time, UserId, md5_hex};
-use muster_validator::credit::Totals;
+use muster_validator::credit::CreditTotals;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug)]
@@ -14,7 +14,7 @@ pub struct User {
     pub team: Option<Team>,
     pub settings: UserSettings,
     pub created_at: Time,
-    pub credit: Totals,
+    pub credit: CreditTotals,
 }
 
 impl User {
@@ -66,15 +66,15 @@ pub struct Consent {
 
 impl UserSettings {
     /// Whether the account is shown to statistics sites and to other visitors of the web site.
-    pub fn is_listed(&self, options: &Export) -> bool {
+    pub fn is_listed(&self, options: &ExportConfig) -> bool {
         self.export_consent.unwrap_or(!options.needs_consent)
     }
 
-    pub fn needs_listing_notice(&self, options: &Export) -> bool {
+    pub fn needs_listing_notice(&self, options: &ExportConfig) -> bool {
         options.needs_consent && self.export_consent.is_none() && !self.listing_notice_sent
     }
 
-    pub fn shows_hosts(&self, options: &Export) -> bool {
+    pub fn shows_hosts(&self, options: &ExportConfig) -> bool {
         self.is_listed(options) && self.show_hosts.unwrap_or(options.show_hosts)
     }
 }

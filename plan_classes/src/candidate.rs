@@ -5,7 +5,7 @@ use muster_protocol::request::HostProfile;
 use muster_protocol::xml::Document;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Candidate<'a> {
+pub struct CandidateHost<'a> {
     pub profile: &'a HostProfile,
     /// The first of the host's platforms that the project knows.
     pub platform: &'a str,
@@ -20,8 +20,8 @@ pub struct Candidate<'a> {
     pub project_preferences: &'a str,
 }
 
-impl Candidate<'_> {
-    pub(crate) fn runs(&self, system: &str) -> bool {
+impl CandidateHost<'_> {
+    pub(crate) fn runs_os(&self, system: &str) -> bool {
         self.profile.os_name.contains(system)
     }
 

@@ -1,14 +1,14 @@
 //! One `<plan_class>`, as typed values.
 
-use crate::device::Device;
+use crate::device::DeviceSelector;
 use crate::quantity::Bounds;
 use muster_config::Pattern;
 use muster_protocol::UserId;
 use std::ops::RangeInclusive;
 
 #[derive(Clone, Debug)]
-pub(crate) struct Class {
-    pub(crate) device: Device,
+pub(crate) struct PlanClass {
+    pub(crate) device: DeviceSelector,
     pub(crate) jobs: JobBounds,
     pub(crate) client: Bounds,
     pub(crate) refusal_chance: f64,
@@ -20,7 +20,7 @@ pub(crate) struct Class {
     pub(crate) virtualbox: Option<VirtualBoxNeeds>,
     pub(crate) wsl: bool,
     pub(crate) docker: Option<DockerNeeds>,
-    pub(crate) plan: Plan,
+    pub(crate) usage_model: UsageModel,
 }
 
 /// The ids of the jobs, and of their batches, that a class may run.
@@ -97,10 +97,10 @@ pub(crate) struct DockerNeeds {
 
 /// The figures from which an instance's usage is computed. Memory is in bytes.
 #[derive(Clone, Debug)]
-pub(crate) struct Plan {
+pub(crate) struct UsageModel {
     pub(crate) fixed_cores: Option<f64>,
     pub(crate) speed_scale: f64,
-    pub(crate) most_threads: f64,
+    pub(crate) max_threads: f64,
     pub(crate) pass_threads: bool,
     pub(crate) base_memory: f64,
     pub(crate) memory_per_thread: f64,

@@ -1,30 +1,30 @@
 //! Looks up and evaluates a project's plan classes: those in its `plan_class_spec.xml`, or else the built-in ones.
 
-use crate::builtin::{self, Builtin};
-use crate::class::{Class, JobBounds};
+use crate::builtin::{self, BuiltinClass};
+use crate::class::{PlanClass, JobBounds};
 use crate::device::guess_from_name;
-use crate::{Candidate, Unfit, Usage, filters, read};
-use muster_config::{Diagnostics, nearest};
+use crate::{CandidateHost, Unfit, HostUsage, filters, read};
+use muster_config::{Diagnostics, closest_match};
 use muster_protocol::Resource;
 use rand::Rng;
 use std::collections::BTreeMap;
 
 /// A project's plan classes. The default is the built-in set. The empty name stands for a version without a class.
 #[derive(Clone, Debug, Default)]
-pub struct Classes {
-    file: Option<BTreeMap<String, Class>>,
+pub struct PlanClasses {
+    file: Option<BTreeMap<String, PlanClass>>,
 }
 
 enum Definition<'a> {
     NoClass,
-    Written(&'a Class),
-    Builtin(Builtin),
+    FromFile(&'a PlanClass),
+    Builtin(BuiltinClass),
 }
 
-impl Classes {
+impl PlanClasses {
     /// Reads a `plan_class_spec.xml`. Returns `None` if the file has any error.
-    pub fn read(text: &str, diagnostics: &mut Diagnostics) -> Option<Classes> {
-        read::file(text, diagnostics).map(|classes| Classes { file: Some(classes) })
+    pub fn read(text: &str, diagnostics: &mut Diagnostics) -> Option<PlanClasses> {
+        read::file(text, diagnostics).map(|classes| PlanClasses { file: Some(classes) })
     }
 
     pub fn check_defined(&self, name: &str) -> Result<(), String> {
@@ -33,9 +33,9 @@ impl Classes {
         }
         let (problem, names): (_, Vec<&str>) = match &self.file {
             Some(file) => ("plan_class_spec.xml has no class", file.keys().map(String::as_str).collect()),
-            None => ("there is no plan_class_spec.xml, and no built-in class", builtin::EXAMPLES.into()),
+            None => ("there is no plan_class_spec.xml, and no built-in class", builtin::EXAMPLE_NAMES.into()),
         };
-        Err(match nearest(name, names.iter().copied()) {
+        Err(match closest_match(name, names.iter().copied()) {
             Some(suggestion) => format!("{problem} {name:?}; did you mean {suggestion:?}?"),
             None if names.is_empty() => format!("{problem} {name:?}; define it there"),
             None => format!("{problem} {name:?}; define it in that file, or use one of {}", names.join(", ")),
@@ -45,7 +45,7 @@ impl Classes {
     /// Whether a version of this class would run on that resource.
     pub fn uses(&self, name: &str, resource: &Resource) -> bool {
         match self.find(name) {
-            Some(Definition::Written(class)) => class.device.admits(resource),
+            Some(Definition::FromFile(class)) => class.device.matches(resource),
             _ => self.resource(name).as_ref() == Some(resource),
         }
     }
@@ -55,7 +55,7 @@ impl Classes {
     pub fn resource(&self, name: &str) -> Option<Resource> {
         match self.find(name) {
             Some(Definition::NoClass) => Some(Resource::CPU),
-            Some(Definition::Written(class)) => class.device.sole_resource(),
+            Some(Definition::FromFile(class)) => class.device.sole_resource(),
             Some(Definition::Builtin(class)) => Some(class.resource()),
             None => Some(guess_from_name(name)),
         }
@@ -72,10 +72,10 @@ impl Classes {
     }
 
     /// Applies every test of the class but its [`JobBounds`].
-    pub fn evaluate(&self, name: &str, host: &Candidate<'_>, rng: &mut impl Rng) -> Result<Usage, Unfit> {
+    pub fn evaluate(&self, name: &str, host: &CandidateHost<'_>, rng: &mut impl Rng) -> Result<HostUsage, Unfit> {
         match self.find(name).ok_or_else(|| Unfit::Undefined(name.into()))? {
-            Definition::NoClass => Ok(Usage::on_cpu(host, 1.0, 1.0)),
-            Definition::Written(class) => filters::evaluate(class, host, rng),
+            Definition::NoClass => Ok(HostUsage::on_cpu(host, 1.0, 1.0)),
+            Definition::FromFile(class) => filters::evaluate(class, host, rng),
             Definition::Builtin(class) => class.evaluate(name, host),
         }
     }
@@ -83,8 +83,8 @@ impl Classes {
     fn find(&self, name: &str) -> Option<Definition<'_>> {
         match &self.file {
             _ if name.is_empty() => Some(Definition::NoClass),
-            Some(file) => file.get(name).map(Definition::Written),
-            None => Builtin::named(name).map(Definition::Builtin),
+            Some(file) => file.get(name).map(Definition::FromFile),
+            None => BuiltinClass::named(name).map(Definition::Builtin),
         }
     }
 }

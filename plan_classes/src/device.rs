@@ -6,14 +6,14 @@ use muster_protocol::Resource;
 use muster_protocol::request::{Coprocessor, HostProfile};
 
 #[derive(Clone, Debug)]
-pub(crate) enum Device {
+pub(crate) enum DeviceSelector {
     Exactly(Resource),
     /// The first coprocessor that a host reports whose type name matches.
     Matching(Pattern),
 }
 
-impl Device {
-    pub(crate) fn new(gpu_type: &str, pattern: Option<Pattern>) -> Device {
+impl DeviceSelector {
+    pub(crate) fn new(gpu_type: &str, pattern: Option<Pattern>) -> DeviceSelector {
         let resource = match gpu_type {
             "nvidia" => Resource::NVIDIA,
             "amd" | "ati" => Resource::AMD,
@@ -22,15 +22,15 @@ impl Device {
             _ => Resource::from_wire(gpu_type),
         };
         match pattern {
-            Some(pattern) if !Resource::VENDORS.contains(&resource) => Device::Matching(pattern),
-            _ => Device::Exactly(resource),
+            Some(pattern) if !Resource::VENDORS.contains(&resource) => DeviceSelector::Matching(pattern),
+            _ => DeviceSelector::Exactly(resource),
         }
     }
 
-    pub(crate) fn admits(&self, resource: &Resource) -> bool {
+    pub(crate) fn matches(&self, resource: &Resource) -> bool {
         match self {
-            Device::Exactly(exact) => exact == resource,
-            Device::Matching(pattern) => {
+            DeviceSelector::Exactly(exact) => exact == resource,
+            DeviceSelector::Matching(pattern) => {
                 !resource.is_cpu() && [u32::MAX, 0].iter().any(|&client| pattern.is_match(resource.wire_name(client)))
             }
         }
@@ -38,8 +38,8 @@ impl Device {
 
     pub(crate) fn sole_resource(&self) -> Option<Resource> {
         let pattern = match self {
-            Device::Exactly(resource) => return Some(resource.clone()),
-            Device::Matching(pattern) => pattern.as_str(),
+            DeviceSelector::Exactly(resource) => return Some(resource.clone()),
+            DeviceSelector::Matching(pattern) => pattern.as_str(),
         };
         let word = pattern.trim_start_matches('^').trim_end_matches('$');
         let is_literal = !word.contains(|c| r"\.[](){}*+?|^$".contains(c));
@@ -50,11 +50,11 @@ impl Device {
 
     /// Returns the host's coprocessor that the class runs on, or `None` for a class that runs on the CPU.
     pub(crate) fn find<'a>(&self, profile: &'a HostProfile) -> Result<Option<&'a Coprocessor>, Unfit> {
-        match (profile.coprocessors.iter().find(|coprocessor| self.admits(&coprocessor.resource)), self) {
+        match (profile.coprocessors.iter().find(|coprocessor| self.matches(&coprocessor.resource)), self) {
             (Some(coprocessor), _) => Ok(Some(coprocessor)),
-            (None, Device::Exactly(resource)) if resource.is_cpu() => Ok(None),
-            (None, Device::Exactly(resource)) => Err(Unfit::NoDevice(resource.clone())),
-            (None, Device::Matching(pattern)) => Err(Unfit::NoDeviceMatching(pattern.as_str().into())),
+            (None, DeviceSelector::Exactly(resource)) if resource.is_cpu() => Ok(None),
+            (None, DeviceSelector::Exactly(resource)) => Err(Unfit::NoDevice(resource.clone())),
+            (None, DeviceSelector::Matching(pattern)) => Err(Unfit::NoDeviceMatching(pattern.as_str().into())),
         }
     }
 }

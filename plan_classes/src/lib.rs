@@ -14,15 +14,15 @@ mod read;
 mod unfit;
 mod usage;
 
-pub use candidate::Candidate;
+pub use candidate::CandidateHost;
 pub use class::JobBounds;
-pub use classes::Classes;
+pub use classes::PlanClasses;
 pub use quantity::Quantity;
-pub use unfit::{Facility, Unfit};
-pub use usage::Usage;
+pub use unfit::{HostCapability, Unfit};
+pub use usage::HostUsage;
 
 /// The `plan_class_spec.xml` of a new project.
-pub const STARTER: &str = include_str!("../starter/plan_class_spec.xml");
+pub const STARTER_SPEC: &str = include_str!("../starter/plan_class_spec.xml");
 
 /// The unit of the elements whose names end in `_mb`.
 const MIB: f64 = (1 << 20) as f64;

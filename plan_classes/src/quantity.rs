@@ -30,7 +30,7 @@ pub enum Quantity {
 
 impl Quantity {
     /// Describes a value of this quantity as a phrase that can follow "needs".
-    pub(crate) fn phrase(self, value: f64) -> String {
+    pub(crate) fn describe(self, value: f64) -> String {
         let (before, after) = match self {
             Quantity::Client => ("BOINC ", ""),
             Quantity::Cores => ("", " usable CPUs"),
@@ -52,10 +52,10 @@ impl Quantity {
             Quantity::OpenCl => ("OpenCL ", ""),
             Quantity::OpenClDriver => ("OpenCL driver ", ""),
         };
-        format!("{before}{}{after}", self.figure(value))
+        format!("{before}{}{after}", self.format_value(value))
     }
 
-    pub(crate) fn figure(self, value: f64) -> String {
+    pub(crate) fn format_value(self, value: f64) -> String {
         let n = value as u64;
         match self {
             Quantity::Cores | Quantity::WslDistro | Quantity::CalTarget | Quantity::Metal => value.to_string(),
@@ -80,15 +80,15 @@ impl Quantity {
     pub(crate) fn at_least(self, needs: impl Into<f64>, has: impl Into<f64>) -> Result<(), Unfit> {
         let needs = needs.into();
         let has = has.into();
-        if has < needs { Err(Unfit::Below { what: self, needs, has }) } else { Ok(()) }
+        if has < needs { Err(Unfit::Below { quantity: self, needs, has }) } else { Ok(()) }
     }
 
     pub(crate) fn within(self, bounds: Bounds, has: impl Into<f64>) -> Result<(), Unfit> {
         let has = has.into();
-        if bounds.most > 0.0 && has > bounds.most {
-            return Err(Unfit::Above { what: self, allows: bounds.most, has });
+        if bounds.max > 0.0 && has > bounds.max {
+            return Err(Unfit::Above { quantity: self, allows: bounds.max, has });
         }
-        self.at_least(bounds.least, has)
+        self.at_least(bounds.min, has)
     }
 
     /// Checks the bounds, but passes a host that does not report the value, which is then zero.
@@ -100,13 +100,13 @@ impl Quantity {
 /// A lower and an upper bound. Both are inclusive, and zero means no bound.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Bounds {
-    pub(crate) least: f64,
-    pub(crate) most: f64,
+    pub(crate) min: f64,
+    pub(crate) max: f64,
 }
 
 impl Bounds {
     pub(crate) fn at_least(min: impl Into<f64>) -> Bounds {
-        Bounds { least: min.into(), most: 0.0 }
+        Bounds { min: min.into(), max: 0.0 }
     }
 
     pub(crate) fn is_set(self) -> bool {

@@ -14,26 +14,26 @@ pub enum Unfit {
     NoDeviceMatching(String),
     /// The host's value is below the minimum. `has` is zero if the host does not report the value.
     Below {
-        what: Quantity,
+        quantity: Quantity,
         needs: f64,
         has: f64,
     },
     Above {
-        what: Quantity,
+        quantity: Quantity,
         allows: f64,
         has: f64,
     },
     Excluded {
-        what: Quantity,
+        quantity: Quantity,
         has: f64,
     },
-    Lacks(Facility),
+    Lacks(HostCapability),
     /// The client's configuration forbids this facility.
-    Disallowed(Facility),
+    Disallowed(HostCapability),
     LacksCpuFeature(String),
     /// A pattern did not match. `what` names the part of the host's description that was searched.
     Mismatch {
-        what: &'static str,
+        subject: &'static str,
         pattern: String,
         has: String,
     },
@@ -56,7 +56,7 @@ pub enum Unfit {
 
 /// A capability that a host either has or lacks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Facility {
+pub enum HostCapability {
     Android,
     KnownSystemVersion,
     Cuda,
@@ -82,9 +82,9 @@ impl Unfit {
     /// Whether installing or allowing something would help, so that the reason deserves a notice.
     /// An old client is left out: only the project's own minimum asks volunteers to upgrade.
     pub fn volunteer_can_fix(&self) -> bool {
-        use {Facility as F, Quantity as Q};
+        use {HostCapability as F, Quantity as Q};
         match self {
-            Unfit::Below { what: quantity, .. } => matches!(
+            Unfit::Below { quantity, .. } => matches!(
                 quantity,
                 Q::Memory | Q::VirtualBox | Q::WslDistro | Q::Cuda | Q::NvidiaDriver | Q::Cal | Q::OpenClDriver
             ),
@@ -112,20 +112,20 @@ impl fmt::Display for Unfit {
             Unfit::NoDeviceMatching(pattern) => {
                 write!(f, "needs a coprocessor whose type matches \"{pattern}\"; this computer has none")
             }
-            Unfit::Below { what: quantity, needs, has } if *has == 0.0 => {
-                write!(f, "needs {}; this computer reports none", quantity.phrase(*needs))
+            Unfit::Below { quantity, needs, has } if *has == 0.0 => {
+                write!(f, "needs {}; this computer reports none", quantity.describe(*needs))
             }
-            Unfit::Below { what: quantity, needs, has } => {
-                write!(f, "needs {}; this computer has {}", quantity.phrase(*needs), quantity.figure(*has))
+            Unfit::Below { quantity, needs, has } => {
+                write!(f, "needs {}; this computer has {}", quantity.describe(*needs), quantity.format_value(*has))
             }
-            Unfit::Above { what: quantity, allows, has } => {
-                write!(f, "needs {} or lower; this computer has {}", quantity.phrase(*allows), quantity.figure(*has))
+            Unfit::Above { quantity, allows, has } => {
+                write!(f, "needs {} or lower; this computer has {}", quantity.describe(*allows), quantity.format_value(*has))
             }
-            Unfit::Excluded { what: quantity, has } => write!(f, "does not work with {}", quantity.phrase(*has)),
+            Unfit::Excluded { quantity, has } => write!(f, "does not work with {}", quantity.describe(*has)),
             Unfit::Lacks(facility) => write!(f, "needs {facility}, which this computer does not report"),
             Unfit::Disallowed(facility) => write!(f, "needs {facility}, which this computer's BOINC settings forbid"),
             Unfit::LacksCpuFeature(feature) => write!(f, "needs a CPU with {feature}, which this computer's CPU lacks"),
-            Unfit::Mismatch { what: subject, pattern, has } => {
+            Unfit::Mismatch { subject, pattern, has } => {
                 write!(f, "needs {subject} that matches \"{pattern}\"; this computer has \"{has}\"")
             }
             Unfit::Preference { name, pattern, has } => {
@@ -144,24 +144,24 @@ impl fmt::Display for Unfit {
     }
 }
 
-impl fmt::Display for Facility {
+impl fmt::Display for HostCapability {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Facility::Android => "Android",
-            Facility::KnownSystemVersion => "a version number of Windows, macOS, Linux or Android",
-            Facility::Cuda => "NVIDIA's CUDA driver",
-            Facility::Cal => "AMD's CAL driver",
-            Facility::AtiLibraries => "the aticalrt library",
-            Facility::AmdLibraries => "the amdcalrt library",
-            Facility::OpenCl => "a GPU driver with OpenCL",
-            Facility::CpuOpenCl => "OpenCL for the CPU",
-            Facility::IntelCpuOpenCl => "Intel's OpenCL for the CPU",
-            Facility::DoublePrecision => "double precision in OpenCL",
-            Facility::VirtualBox => "VirtualBox",
-            Facility::VmAcceleration => "hardware virtualization (VT-x or AMD-V) switched on",
-            Facility::Windows => "Windows",
-            Facility::Wsl => "WSL",
-            Facility::Docker => "Docker or Podman",
+            HostCapability::Android => "Android",
+            HostCapability::KnownSystemVersion => "a version number of Windows, macOS, Linux or Android",
+            HostCapability::Cuda => "NVIDIA's CUDA driver",
+            HostCapability::Cal => "AMD's CAL driver",
+            HostCapability::AtiLibraries => "the aticalrt library",
+            HostCapability::AmdLibraries => "the amdcalrt library",
+            HostCapability::OpenCl => "a GPU driver with OpenCL",
+            HostCapability::CpuOpenCl => "OpenCL for the CPU",
+            HostCapability::IntelCpuOpenCl => "Intel's OpenCL for the CPU",
+            HostCapability::DoublePrecision => "double precision in OpenCL",
+            HostCapability::VirtualBox => "VirtualBox",
+            HostCapability::VmAcceleration => "hardware virtualization (VT-x or AMD-V) switched on",
+            HostCapability::Windows => "Windows",
+            HostCapability::Wsl => "WSL",
+            HostCapability::Docker => "Docker or Podman",
         })
     }
 }

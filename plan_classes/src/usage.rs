@@ -1,18 +1,18 @@
 //! Computes what one instance uses on a host that fits its plan class, and how fast it should run there.
 
-use crate::class::Class;
-use crate::{Candidate, MIB, Quantity, Unfit, filters};
+use crate::class::PlanClass;
+use crate::{CandidateHost, MIB, Quantity, Unfit, filters};
 use muster_protocol::Resource;
 use muster_protocol::request::Coprocessor;
 use std::fmt::Write;
 
 /// The smallest share of a device. The GPU's memory or the owner's preference can scale an instance's share, and
 /// neither may reduce it to nothing.
-const FEWEST_DEVICES: f64 = 0.01;
-const MOST_DEVICES: f64 = 64.0;
+const MIN_DEVICES: f64 = 0.01;
+const MAX_DEVICES: f64 = 64.0;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Usage {
+pub struct HostUsage {
     pub resource: Resource,
     /// The cores used, which is `avg_ncpus` on the wire.
     pub cores: f64,
@@ -29,10 +29,10 @@ pub struct Usage {
     pub peak_flops: f64,
 }
 
-impl Usage {
-    pub(crate) fn on_cpu(host: &Candidate<'_>, cores: f64, speed_scale: f64) -> Usage {
+impl HostUsage {
+    pub(crate) fn on_cpu(host: &CandidateHost<'_>, cores: f64, speed_scale: f64) -> HostUsage {
         let peak_flops = cores * host.cpu_flops;
-        Usage {
+        HostUsage {
             resource: Resource::CPU,
             cores,
             devices: 0.0,
@@ -46,25 +46,25 @@ impl Usage {
 
     /// Returns the usage of an instance on one device that does `cpu_share` of its operations on a core and the rest at
     /// `gpu_flops`.
-    pub(crate) fn on_gpu(host: &Candidate<'_>, gpu: &Coprocessor, gpu_flops: f64, cpu_share: f64) -> Usage {
+    pub(crate) fn on_gpu(host: &CandidateHost<'_>, gpu: &Coprocessor, gpu_flops: f64, cpu_share: f64) -> HostUsage {
         let cpu_seconds = cpu_share / host.cpu_flops;
         let gpu_seconds = (1.0 - cpu_share) / gpu_flops;
         let cores = cpu_seconds / (cpu_seconds + gpu_seconds);
-        Usage {
+        HostUsage {
             resource: gpu.resource.clone(),
             devices: 1.0,
             projected_flops: 1.0 / (cpu_seconds + gpu_seconds),
             peak_flops: gpu.peak_flops + cores * host.cpu_flops,
-            ..Usage::on_cpu(host, cores, 1.0)
+            ..HostUsage::on_cpu(host, cores, 1.0)
         }
     }
 }
 
-pub(crate) fn of_cpu_class(class: &Class, host: &Candidate<'_>) -> Result<Usage, Unfit> {
-    let model = &class.plan;
-    let needs_acceleration = class.virtualbox.is_some() && model.most_threads > 1.0;
+pub(crate) fn of_cpu_class(class: &PlanClass, host: &CandidateHost<'_>) -> Result<HostUsage, Unfit> {
+    let model = &class.usage_model;
+    let needs_acceleration = class.virtualbox.is_some() && model.max_threads > 1.0;
     let fixed = model.fixed_cores.or((needs_acceleration && !host.has_vm_acceleration()).then_some(1.0));
-    let mut cores = fixed.unwrap_or(model.most_threads.min(host.cores.into()));
+    let mut cores = fixed.unwrap_or(model.max_threads.min(host.cores.into()));
     let mut memory = 0.0;
     let mut arguments = String::new();
     if fixed.is_none() && model.memory_per_thread > 0.0 {
@@ -77,16 +77,16 @@ pub(crate) fn of_cpu_class(class: &Class, host: &Candidate<'_>) -> Result<Usage,
     if model.pass_threads {
         let _ = write!(arguments, " --nthreads {}", cores.floor());
     }
-    Ok(Usage { memory, arguments, ..Usage::on_cpu(host, cores, model.speed_scale) })
+    Ok(HostUsage { memory, arguments, ..HostUsage::on_cpu(host, cores, model.speed_scale) })
 }
 
-pub(crate) fn of_gpu_class(class: &Class, host: &Candidate<'_>, gpu: &Coprocessor) -> Usage {
-    let model = &class.plan;
-    let devices = devices(class, host, gpu).clamp(FEWEST_DEVICES, MOST_DEVICES);
+pub(crate) fn of_gpu_class(class: &PlanClass, host: &CandidateHost<'_>, gpu: &Coprocessor) -> HostUsage {
+    let model = &class.usage_model;
+    let devices = devices(class, host, gpu).clamp(MIN_DEVICES, MAX_DEVICES);
     let gpu_flops = model.gpu_efficiency * devices * gpu.peak_flops;
-    let mixed = Usage::on_gpu(host, gpu, gpu_flops, model.cpu_share);
+    let mixed = HostUsage::on_gpu(host, gpu, gpu_flops, model.cpu_share);
     let cores = model.fixed_cores.unwrap_or(mixed.cores);
-    Usage {
+    HostUsage {
         cores,
         devices,
         gpu_memory: model.gpu_memory,
@@ -96,8 +96,8 @@ pub(crate) fn of_gpu_class(class: &Class, host: &Candidate<'_>, gpu: &Coprocesso
     }
 }
 
-fn devices(class: &Class, host: &Candidate<'_>, gpu: &Coprocessor) -> f64 {
-    let model = &class.plan;
+fn devices(class: &PlanClass, host: &CandidateHost<'_>, gpu: &Coprocessor) -> f64 {
+    let model = &class.usage_model;
     if model.devices < 0.0 {
         let total = filters::gpu::total_memory(class, gpu);
         return if model.gpu_memory > 0.0 && total > model.gpu_memory { model.gpu_memory / total } else { 1.0 };

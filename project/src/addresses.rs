@@ -3,7 +3,7 @@
 use crate::Project;
 use anyhow::{Context, Result, ensure};
 use muster_config::CONFIG_FILE;
-use muster_db::Addresses;
+use muster_db::MasterUrls;
 use muster_protocol::{MasterUrl, Time};
 use std::io::Write;
 use std::os::unix::fs::{MetadataExt, fchown};
@@ -22,11 +22,11 @@ pub fn is_https_upgrade(old: &str, new: &str) -> bool {
     old.strip_prefix("http://").is_some_and(|rest| new.strip_prefix("https://") == Some(rest))
 }
 
-pub fn former_urls(addresses: &Addresses) -> Vec<MasterUrl> {
+pub fn former_urls(addresses: &MasterUrls) -> Vec<MasterUrl> {
     addresses.former.iter().filter_map(|url| url.parse().ok()).collect()
 }
 
-fn add_former(addresses: &mut Addresses, old: &str, now: Time) {
+fn add_former(addresses: &mut MasterUrls, old: &str, now: Time) {
     if old == addresses.current || addresses.former.iter().any(|known| known == old) {
         return;
     }
@@ -36,7 +36,7 @@ fn add_former(addresses: &mut Addresses, old: &str, now: Time) {
     addresses.former.push(old.into());
 }
 
-fn move_to(addresses: &mut Addresses, url: &MasterUrl, now: Time) {
+fn move_to(addresses: &mut MasterUrls, url: &MasterUrl, now: Time) {
     let old = std::mem::replace(&mut addresses.current, url.to_string());
     addresses.former.retain(|former| former != url.as_str());
     add_former(addresses, &old, now);
@@ -45,29 +45,29 @@ fn move_to(addresses: &mut Addresses, url: &MasterUrl, now: Time) {
 impl Project {
     /// Stores the configured master URL if the project has none yet, or if it only switches to https. Fails if it
     /// differs from the stored URL in any other way.
-    pub async fn claim_master_url(&self) -> Result<Addresses> {
+    pub async fn claim_master_url(&self) -> Result<MasterUrls> {
         let url = &self.config().master_url;
-        let stored = self.database.read().await?.addresses().await?;
+        let stored = self.database.read().await?.master_urls().await?;
         let is_first_serve = stored.is_none();
         if let Some(addresses) = stored.filter(|addresses| addresses.current == url.as_str()) {
             return Ok(addresses);
         }
         // A server must also start while its database is read-only. `stop_if_moved` stores the URL later.
         if is_first_serve && self.database.check_writable().await.is_err() {
-            return Ok(self.first_addresses());
+            return Ok(self.initial_addresses());
         }
         let mut session = self.database.write().await?;
-        let mut addresses = session.addresses().await?.unwrap_or_else(|| self.first_addresses());
+        let mut addresses = session.master_urls().await?.unwrap_or_else(|| self.initial_addresses());
         check_servable(&addresses, url)?;
         move_to(&mut addresses, url, crate::now());
-        session.store_addresses(&addresses).await?;
+        session.store_master_urls(&addresses).await?;
         session.commit().await?;
         Ok(addresses)
     }
 
     /// Fails if `serve` would refuse the configured URL.
     pub(crate) async fn check_master_url(&self) -> Result<()> {
-        let stored = self.database.read().await?.addresses().await?;
+        let stored = self.database.read().await?.master_urls().await?;
         stored.map_or(Ok(()), |addresses| check_servable(&addresses, &self.config().master_url))
     }
 
@@ -75,29 +75,29 @@ impl Project {
     /// before muster first served it.
     pub async fn record_master_url(&self) -> Result<()> {
         let mut session = self.database.write().await?;
-        if session.addresses().await?.is_none() {
-            session.store_addresses(&self.first_addresses()).await?;
+        if session.master_urls().await?.is_none() {
+            session.store_master_urls(&self.initial_addresses()).await?;
         }
         Ok(session.commit().await?)
     }
 
     /// Stores the new URL and writes it into `config.xml`. It is safe to repeat, for example in each further server's
     /// folder.
-    pub async fn change_master_url(&self, change: &UrlChange) -> Result<Addresses> {
+    pub async fn change_master_url(&self, change: &UrlChange) -> Result<MasterUrls> {
         let path = self.folder.join(CONFIG_FILE);
         let is_configured = self.config().master_url == change.url;
         let new_config = if is_configured { None } else { Some(config_with_url(&path, &change.url)?) };
 
         let mut session = self.database.write().await?;
-        let mut addresses = session.addresses().await?.unwrap_or_else(|| self.first_addresses());
+        let mut addresses = session.master_urls().await?.unwrap_or_else(|| self.initial_addresses());
         move_to(&mut addresses, &change.url, crate::now());
         if let Some(from) = &change.from {
             add_former(&mut addresses, from.as_str(), crate::now());
         }
         if change.forget {
-            addresses = Addresses { current: addresses.current, ..Addresses::default() };
+            addresses = MasterUrls { current: addresses.current, ..MasterUrls::default() };
         }
-        session.store_addresses(&addresses).await?;
+        session.store_master_urls(&addresses).await?;
         session.commit().await?;
 
         if let Some(text) = new_config {
@@ -108,12 +108,12 @@ impl Project {
         Ok(addresses)
     }
 
-    fn first_addresses(&self) -> Addresses {
-        Addresses { current: self.config().master_url.to_string(), ..Addresses::default() }
+    fn initial_addresses(&self) -> MasterUrls {
+        MasterUrls { current: self.config().master_url.to_string(), ..MasterUrls::default() }
     }
 }
 
-fn check_servable(addresses: &Addresses, url: &MasterUrl) -> Result<()> {
+fn check_servable(addresses: &MasterUrls, url: &MasterUrl) -> Result<()> {
     let current = &addresses.current;
     ensure!(
         current == url.as_str() || is_https_upgrade(current, url.as_str()),

@@ -2,54 +2,54 @@
 
 use crate::Project;
 use crate::files::DiskFull;
-use crate::operations::{FaultyJob, NoSuchBatch};
+use crate::operations::{InvalidJob, NoSuchBatch};
 use std::error::Error;
 use std::{fmt, io};
 
 /// An I/O error on one of the server's own files.
 #[derive(Debug)]
-pub struct DiskTrouble(pub io::Error);
+pub struct DiskError(pub io::Error);
 
-impl fmt::Display for DiskTrouble {
+impl fmt::Display for DiskError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
     }
 }
 
-impl std::error::Error for DiskTrouble {}
+impl std::error::Error for DiskError {}
 
-pub(crate) fn is_own_trouble(error: &anyhow::Error) -> bool {
+pub(crate) fn is_infrastructure_error(error: &anyhow::Error) -> bool {
     error
         .chain()
-        .any(|cause| cause.is::<muster_db::Error>() || cause.is::<object_store::Error>() || cause.is::<DiskTrouble>())
+        .any(|cause| cause.is::<muster_db::Error>() || cause.is::<object_store::Error>() || cause.is::<DiskError>())
 }
 
 /// A fault that has been logged. Its text is safe to show to anyone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Fault {
+pub struct LoggedError {
     id: u64,
     /// The database, the file store or the disk failed, which is usually temporary.
     pub is_transient: bool,
 }
 
-impl Fault {
+impl LoggedError {
     /// Logs the error under a new id. A fault that was already logged keeps its id and is not logged again.
-    pub fn log(message: &str, error: &anyhow::Error) -> Fault {
+    pub fn log(message: &str, error: &anyhow::Error) -> LoggedError {
         if let Some(&logged) = error.downcast_ref() {
             return logged;
         }
-        let fault = Fault { id: rand::random(), is_transient: is_own_trouble(error) };
+        let fault = LoggedError { id: rand::random(), is_transient: is_infrastructure_error(error) };
         tracing::error!(fault = %fault.id(), cause = %format_args!("{error:#}"), "{message}");
         fault
     }
 
     /// Returns the error's text if it is a refusal. Any other error is logged and returned as a fault.
-    pub fn unless_refusal(error: &anyhow::Error) -> Result<String, Fault> {
-        if is_refusal(error) { Ok(format!("{error:#}")) } else { Err(Fault::log("cannot answer a submitter", error)) }
+    pub fn refusal_text_or_log(error: &anyhow::Error) -> Result<String, LoggedError> {
+        if is_refusal(error) { Ok(format!("{error:#}")) } else { Err(LoggedError::log("cannot answer a submitter", error)) }
     }
 
-    pub fn transient(self) -> Fault {
-        Fault { is_transient: true, ..self }
+    pub fn transient(self) -> LoggedError {
+        LoggedError { is_transient: true, ..self }
     }
 
     pub fn id(self) -> String {
@@ -57,26 +57,26 @@ impl Fault {
     }
 }
 
-impl fmt::Display for Fault {
+impl fmt::Display for LoggedError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let problem = if self.is_transient { "cannot do this just now; try again later" } else { "failed" };
         write!(f, "the server {problem}. Its admin can find the cause in the log, under fault {}", self.id())
     }
 }
 
-impl Error for Fault {}
+impl Error for LoggedError {}
 
 /// A refusal begins as a message that was written for the caller, with `bail!`, `ensure!` or the `context` of an
 /// `Option`, or as one of the types named here. An error that begins as any other type is a fault.
 fn is_refusal(error: &anyhow::Error) -> bool {
-    if let Some(job) = error.downcast_ref::<FaultyJob>() {
-        return is_refusal(&job.why);
+    if let Some(job) = error.downcast_ref::<InvalidJob>() {
+        return is_refusal(&job.error);
     }
     // An axum error means that the caller's own request body broke off.
     if error.chain().any(|cause| cause.is::<axum::Error>()) {
         return true;
     }
-    !is_own_trouble(error) && (error.is::<NoSuchBatch>() || error.is::<DiskFull>() || is_message(error.root_cause()))
+    !is_infrastructure_error(error) && (error.is::<NoSuchBatch>() || error.is::<DiskFull>() || is_message(error.root_cause()))
 }
 
 /// Returns whether the error is a plain anyhow message. anyhow keeps the message types private, but unlike a struct or
@@ -90,9 +90,9 @@ fn is_message(error: &dyn Error) -> bool {
 impl Project {
     /// Turns a refusal into a fault if its text contains a private path. This catches an inner error that was formatted
     /// into a message and so looks like a refusal.
-    pub fn check_refusal(&self, text: String) -> Result<String, Fault> {
+    pub fn check_refusal(&self, text: String) -> Result<String, LoggedError> {
         match self.private_paths().iter().any(|path| text.contains(path)) {
-            true => Err(Fault::log("cannot answer a submitter", &anyhow::Error::msg(text))),
+            true => Err(LoggedError::log("cannot answer a submitter", &anyhow::Error::msg(text))),
             false => Ok(text),
         }
     }
@@ -104,8 +104,8 @@ impl Project {
 
     /// Returns the locations of the file store and the project folder, each ending in a slash.
     fn private_paths(&self) -> Vec<String> {
-        let bucket = self.files.place.folder().is_none().then(|| self.files.place.to_string());
-        let folders = self.files.place.folder().into_iter().chain([self.folder.as_path()]);
+        let bucket = self.files.location.folder().is_none().then(|| self.files.location.to_string());
+        let folders = self.files.location.folder().into_iter().chain([self.folder.as_path()]);
         let folders = folders.flat_map(std::path::absolute).map(|folder| folder.display().to_string());
         let paths = folders.chain(bucket).map(|path| format!("{}/", path.trim_end_matches('/')));
         paths.filter(|path| path != "/").collect()
@@ -123,7 +123,7 @@ mod tests {
         let absent = None::<()>.context("there is no such \"app\"").unwrap_err();
         for error in [anyhow!("no"), anyhow!("{name} may not\nsubmit"), anyhow!("no").context("in job 1"), absent] {
             assert!(is_refusal(&error), "{error:#}");
-            assert!(is_refusal(&FaultyJob { index: 0, why: error }.into()));
+            assert!(is_refusal(&InvalidJob { index: 0, error }.into()));
         }
     }
 
@@ -138,7 +138,7 @@ mod tests {
         ];
         for error in errors {
             assert!(!is_refusal(&error), "{error:#}");
-            assert!(!is_refusal(&FaultyJob { index: 0, why: error }.into()));
+            assert!(!is_refusal(&InvalidJob { index: 0, error }.into()));
         }
     }
 }

@@ -4,10 +4,10 @@ use anyhow::{Context, Result, anyhow};
 use lettre::message::Mailbox;
 use lettre::message::header::ContentType;
 use lettre::{AsyncSmtpTransport, AsyncTransport, Message, Tokio1Executor};
-use muster_config::Mail;
+use muster_config::MailConfig;
 use std::time::Duration;
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const SEND_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub struct Mailer {
     transport: AsyncSmtpTransport<Tokio1Executor>,
@@ -16,7 +16,7 @@ pub struct Mailer {
 
 impl Mailer {
     /// Checks the mail settings without connecting. Errors omit the server's URL, which may contain a password.
-    pub fn new(Mail { server, from }: &Mail) -> Result<Mailer> {
+    pub fn new(MailConfig { server, from }: &MailConfig) -> Result<Mailer> {
         let transport = AsyncSmtpTransport::<Tokio1Executor>::from_url(server).map_err(|_| {
             anyhow!("<smtp_url> is not valid; write smtps://USER:PASSWORD@HOST, or smtp://HOST:587?tls=required")
         })?;
@@ -27,7 +27,7 @@ impl Mailer {
     pub async fn send(self, to: &str, subject: &str, text: String) -> Result<()> {
         let message = Message::builder().from(self.from).to(Mailbox::new(None, to.parse()?)).subject(subject);
         let sending = self.transport.send(message.header(ContentType::TEXT_PLAIN).body(text)?);
-        tokio::time::timeout(PATIENCE, sending).await.context("the mail server does not answer")??;
+        tokio::time::timeout(SEND_TIMEOUT, sending).await.context("the mail server does not answer")??;
         Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! Enforces storage quotas. A submitter who is over quota can add nothing, and their jobs are not sent.
 
 use crate::Project;
-use crate::transactions::retrying;
+use crate::transactions::retry_on_conflict;
 use anyhow::{Result, ensure};
 use muster_db::{Session, Submitter};
 use muster_protocol::units::size_text;
@@ -12,10 +12,10 @@ use std::time::Duration;
 use utoipa::ToSchema;
 
 /// A submitter's default quota is the size of the file store's disk divided by this number.
-const DEFAULT_DISK_PARTS: u64 = 4;
+const DEFAULT_QUOTA_DISK_DIVISOR: u64 = 4;
 const DEFAULT_BUCKET_QUOTA_BYTES: u64 = 1 << 40;
 const UNUSED_UPLOAD_LIFETIME: Duration = Duration::from_secs(86_400);
-const HOLD_INTERVAL: Duration = Duration::from_secs(3);
+const QUOTA_CHECK_INTERVAL: Duration = Duration::from_secs(3);
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct StorageUse {
@@ -27,7 +27,7 @@ pub struct StorageUse {
 }
 
 impl StorageUse {
-    pub async fn of(project: &Project, session: &mut Session, submitter: &Submitter) -> Result<StorageUse> {
+    pub async fn load(project: &Project, session: &mut Session, submitter: &Submitter) -> Result<StorageUse> {
         let used_bytes = session.space_of(submitter.id).await?.total_bytes();
         Ok(StorageUse { submitter: submitter.name.clone(), used_bytes, quota_bytes: quota_of(project, submitter) })
     }
@@ -47,7 +47,7 @@ impl StorageUse {
         Ok(())
     }
 
-    fn passed_quota(&self) -> Option<u64> {
+    fn exceeded_quota(&self) -> Option<u64> {
         self.quota_bytes.filter(|&quota| self.used_bytes > quota)
     }
 }
@@ -62,8 +62,8 @@ impl fmt::Display for StorageUse {
 /// The built-in submitter stands for the admin, and has a quota only if one is set for it by name.
 fn quota_of(project: &Project, submitter: &Submitter) -> Option<u64> {
     let default = || {
-        let of_disk = || project.files.reserve.store_disk_bytes().map(|bytes| bytes / DEFAULT_DISK_PARTS);
-        project.config().capacity.submitter_storage.or_else(of_disk).unwrap_or(DEFAULT_BUCKET_QUOTA_BYTES)
+        let of_disk = || project.files.reserve.store_disk_bytes().map(|bytes| bytes / DEFAULT_QUOTA_DISK_DIVISOR);
+        project.config().capacity.max_submitter_storage.or_else(of_disk).unwrap_or(DEFAULT_BUCKET_QUOTA_BYTES)
     };
     submitter
         .max_storage
@@ -72,20 +72,20 @@ fn quota_of(project: &Project, submitter: &Submitter) -> Option<u64> {
 }
 
 pub async fn storage_use(project: &Project, submitter: &Submitter) -> Result<StorageUse> {
-    StorageUse::of(project, &mut project.database.read().await?, submitter).await
+    StorageUse::load(project, &mut project.database.read().await?, submitter).await
 }
 
 /// Fails if the named submitter is over their quota, counting the inputs of their drafts and `more_bytes`.
 pub(crate) async fn check_quota(project: &Project, session: &mut Session, name: &str, more_bytes: u64) -> Result<()> {
     match session.submitter_named(name).await?.filter(|submitter| quota_of(project, submitter).is_some()) {
-        Some(submitter) => StorageUse::of(project, session, &submitter).await?.check(more_bytes),
+        Some(submitter) => StorageUse::load(project, session, &submitter).await?.check(more_bytes),
         None => Ok(()),
     }
 }
 
 /// Charges uploaded files to a submitter's storage use. `files` maps each SHA-256 to a size.
 pub async fn charge_uploads(project: &Project, submitter: &Submitter, files: &BTreeMap<String, u64>) -> Result<()> {
-    retrying(|| async {
+    retry_on_conflict(|| async {
         let mut session = project.database.write().await?;
         session.charge_uploads(submitter.id, files, crate::now() + UNUSED_UPLOAD_LIFETIME).await?;
         session.commit().await
@@ -99,11 +99,11 @@ pub async fn storage_warnings(project: &Project) -> Result<Vec<String>> {
     let mut warnings = Vec::from_iter(refusal.map(|full| format!("new inputs are refused, because {full}")));
     let mut session = project.database.read().await?;
     for submitter in session.sending_submitters().await? {
-        let storage = StorageUse::of(project, &mut session, &submitter).await?;
+        let storage = StorageUse::load(project, &mut session, &submitter).await?;
         let raise = format!("`muster submitter set {} --max-storage SIZE`", submitter.name);
         warnings.extend(
             storage
-                .passed_quota()
+                .exceeded_quota()
                 .map(|_| format!("{storage}, so their tasks wait; they can retire batches, or you can run {raise}")),
         );
     }
@@ -112,13 +112,13 @@ pub async fn storage_warnings(project: &Project) -> Result<Vec<String>> {
 
 /// Keeps holding back the jobs of submitters who are over quota. Outputs arrive after a submission is accepted, so the
 /// only way to bound them is to stop sending jobs. Never returns.
-pub async fn keep_holding_for_storage(project: &Project) {
+pub async fn enforce_storage_quotas(project: &Project) {
     loop {
         if let Err(error) = update_holds(project).await {
             tracing::warn!(error = format!("{error:#}"), "cannot check the storage quotas");
-            tokio::time::sleep(10 * HOLD_INTERVAL).await;
+            tokio::time::sleep(10 * QUOTA_CHECK_INTERVAL).await;
         }
-        tokio::time::sleep(HOLD_INTERVAL).await;
+        tokio::time::sleep(QUOTA_CHECK_INTERVAL).await;
     }
 }
 
@@ -126,14 +126,14 @@ async fn update_holds(project: &Project) -> Result<()> {
     let submitters = project.database.read().await?.sending_submitters().await?;
     for submitter in submitters {
         let exceeded = match quota_of(project, &submitter) {
-            Some(_) => storage_use(project, &submitter).await?.passed_quota(),
+            Some(_) => storage_use(project, &submitter).await?.exceeded_quota(),
             None => None,
         };
         let associations = project.database.read().await?.associations_of(submitter.id).await?;
         if associations.values().all(|association| association.limits.passed_storage.is_some() == exceeded.is_some()) {
             continue;
         }
-        retrying(|| async {
+        retry_on_conflict(|| async {
             let mut session = project.database.write().await?;
             session.hold_for_storage(submitter.id, exceeded).await?;
             session.commit().await

@@ -7,7 +7,7 @@ pub const JOBS_PER_COMMIT: usize = 2048;
 
 /// Repeats a transaction while it fails with a conflict. A running server locks the same jobs, and PostgreSQL may abort
 /// this transaction to break a deadlock.
-pub async fn retrying<T, E: Into<anyhow::Error>, F: Future<Output = Result<T, E>>>(
+pub async fn retry_on_conflict<T, E: Into<anyhow::Error>, F: Future<Output = Result<T, E>>>(
     transaction: impl Fn() -> F,
 ) -> Result<T> {
     loop {

@@ -16,7 +16,7 @@ impl UploadKey {
         format!("{}\n.", hex::encode(self.mac(name, max_size).finalize().into_bytes()))
     }
 
-    pub fn accepts(&self, certificate: &str, name: &str, max_size: u64) -> bool {
+    pub fn verify(&self, certificate: &str, name: &str, max_size: u64) -> bool {
         let digits = certificate.trim().trim_end_matches('.').trim_end();
         hex::decode(digits).is_ok_and(|tag| self.mac(name, max_size).verify_slice(&tag).is_ok())
     }
@@ -34,10 +34,10 @@ mod tests {
     fn a_certificate_holds_for_one_name_size_and_key() {
         let key = UploadKey::new(&[1; 32]);
         let certificate = key.certify("out", 10);
-        assert!(key.accepts(&format!("\n{certificate}\n"), "out", 10));
-        assert!(!key.accepts(&certificate, "out", 11));
-        assert!(!key.accepts(&certificate, "other", 10));
-        assert!(!key.accepts("", "out", 10));
-        assert!(!UploadKey::new(&[2; 32]).accepts(&certificate, "out", 10));
+        assert!(key.verify(&format!("\n{certificate}\n"), "out", 10));
+        assert!(!key.verify(&certificate, "out", 11));
+        assert!(!key.verify(&certificate, "other", 10));
+        assert!(!key.verify("", "out", 10));
+        assert!(!UploadKey::new(&[2; 32]).verify(&certificate, "out", 10));
     }
 }

@@ -1,81 +1,81 @@
 //! How a job's arguments reach its program: through the wrapper, or split by the client itself.
 
-use crate::files::{Layout, Package, Particulars, Wrapping};
+use crate::files::{Layout, Package, JobPayload, WrapperKind};
 use crate::reply::AppVersion;
-use muster_wrapper::Orders;
+use muster_wrapper::WrapperConfig;
 use serde::{Deserialize, Serialize};
 
 /// The client has room for 100 words and adds some of its own.
-const MOST_WORDS: usize = 80;
+const MAX_ARGUMENTS: usize = 80;
 /// The longest command line that Windows allows, less room for the program's path and the wrapper's own arguments.
-const LONGEST: usize = 30_000;
+const MAX_COMMAND_LINE_BYTES: usize = 30_000;
 
 /// Which ways of starting a program pass a job's arguments on unchanged. The variants are stored by name.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Passing {
+pub enum ArgumentPassing {
     #[default]
     Any,
     /// Any way but BOINC's wrapper, which splits the arguments a second time.
     #[serde(rename = "not_boincs_wrapper")]
-    NotBoincsWrapper,
+    NotBoincWrapper,
     #[serde(rename = "only_our_wrapper")]
-    OnlyOurWrapper,
+    OnlyMusterWrapper,
 }
 
-impl Passing {
-    pub fn of(arguments: &[String]) -> Passing {
+impl ArgumentPassing {
+    pub fn of(arguments: &[String]) -> ArgumentPassing {
         let is_plain = |argument: &String| !argument.contains([' ', '\'', '$']) && !argument.contains("boinc_resolve(");
         match check_unwrapped(arguments) {
-            Err(_) => Passing::OnlyOurWrapper,
-            Ok(()) if arguments.iter().all(is_plain) => Passing::Any,
-            Ok(()) => Passing::NotBoincsWrapper,
+            Err(_) => ArgumentPassing::OnlyMusterWrapper,
+            Ok(()) if arguments.iter().all(is_plain) => ArgumentPassing::Any,
+            Ok(()) => ArgumentPassing::NotBoincWrapper,
         }
     }
 
     /// Whether a version with this package can run the job. `package` is `None` for a volunteer's own program.
-    pub fn suits(self, package: Option<&Package>, layout: &Layout) -> bool {
-        match package.and_then(Package::wrapping) {
-            Some(Wrapping::Ours) => true,
-            Some(_) => self == Passing::Any,
-            None => self != Passing::OnlyOurWrapper && layout.stdout.is_none(),
+    pub fn is_supported_by(self, package: Option<&Package>, layout: &Layout) -> bool {
+        match package.and_then(Package::wrapped_by) {
+            Some(WrapperKind::Muster) => true,
+            Some(_) => self == ArgumentPassing::Any,
+            None => self != ArgumentPassing::OnlyMusterWrapper && layout.stdout.is_none(),
         }
     }
 }
 
-pub(crate) fn for_task(version: &AppVersion, layout: &Layout, payload: &Particulars) -> String {
+pub(crate) fn for_instance(version: &AppVersion, layout: &Layout, payload: &JobPayload) -> String {
     let arguments = &payload.arguments;
     let package = version.package.as_deref();
     let line = || payload.command_line.clone().unwrap_or_else(|| join(arguments));
-    match package.and_then(|package| Some((package.wrapping()?, &package.program.file.name))) {
-        Some((Wrapping::Ours, program)) => {
-            Orders { program: program.clone(), stdout: layout.stdout.clone(), arguments: arguments.clone() }
+    match package.and_then(|package| Some((package.wrapped_by()?, &package.program.file.name))) {
+        Some((WrapperKind::Muster, program)) => {
+            WrapperConfig { program: program.clone(), stdout: layout.stdout.clone(), arguments: arguments.clone() }
                 .to_command_line()
         }
-        Some((Wrapping::Boincs, _)) => {
-            format!("--nthreads {} {} {}", version.threads, Wrapping::PASS_ON, line())
+        Some((WrapperKind::Boinc, _)) => {
+            format!("--nthreads {} {} {}", version.threads, WrapperKind::PASSTHROUGH_FLAG, line())
         }
-        Some((Wrapping::OlderBoincs, _)) | None => line(),
+        Some((WrapperKind::OlderBoinc, _)) | None => line(),
     }
 }
 
 /// Fails if `arguments` are too long for any program to receive.
 pub fn check_length(arguments: &[String]) -> Result<(), String> {
-    check_bytes((Orders { arguments: arguments.to_vec(), ..Orders::default() }).to_command_line().len())
+    check_bytes((WrapperConfig { arguments: arguments.to_vec(), ..WrapperConfig::default() }).to_command_line().len())
 }
 
 pub fn check_bytes(length: usize) -> Result<(), String> {
     match length {
-        ..=LONGEST => Ok(()),
-        length => Err(format!("the arguments take at least {length} bytes, but a client allows only {LONGEST}")),
+        ..=MAX_COMMAND_LINE_BYTES => Ok(()),
+        length => Err(format!("the arguments take at least {length} bytes, but a client allows only {MAX_COMMAND_LINE_BYTES}")),
     }
 }
 
 /// Fails if the client could not pass `arguments` on unchanged without the wrapper. The client knows quotes but no
 /// escapes.
 pub fn check_unwrapped(arguments: &[String]) -> Result<(), String> {
-    if arguments.len() > MOST_WORDS {
-        return Err(format!("the client passes on at most {MOST_WORDS} arguments, but there are {}", arguments.len()));
+    if arguments.len() > MAX_ARGUMENTS {
+        return Err(format!("the client passes on at most {MAX_ARGUMENTS} arguments, but there are {}", arguments.len()));
     }
     let altered = |argument: &&String| {
         let may_be_entity = argument.split_once('&').is_some_and(|(_, rest)| rest.contains(';'));
@@ -92,18 +92,18 @@ pub fn check_line(line: &str) -> Result<(), String> {
     check_bytes(line.len())?;
     match line.chars().find(|&c| c == '<' || (c.is_control() && !c.is_ascii_whitespace())) {
         Some(bad) => Err(format!("a command line cannot hold {bad:?}, which would damage the client's state file")),
-        None if split(line).len() > MOST_WORDS => Err(format!("the client passes on at most {MOST_WORDS} arguments")),
+        None if split(line).len() > MAX_ARGUMENTS => Err(format!("the client passes on at most {MAX_ARGUMENTS} arguments")),
         None => Ok(()),
     }
 }
 
 /// Splits a line as the client does. A quote counts only at the start of a word, and there are no escapes.
 pub fn split(line: &str) -> Vec<String> {
-    split_noting_quotes(line).0
+    split_with_open_quote(line).0
 }
 
 /// Like [`split`], but also returns the quote that the last word leaves open, if any.
-pub fn split_noting_quotes(line: &str) -> (Vec<String>, Option<char>) {
+pub fn split_with_open_quote(line: &str) -> (Vec<String>, Option<char>) {
     let mut arguments = Vec::new();
     let mut rest = line.trim_ascii();
     let mut open = None;

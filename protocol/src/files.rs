@@ -1,7 +1,7 @@
 //! The files of app versions and jobs. These types are stored as JSON, so their keys are part of the stored format.
 
-use crate::physical::{Conduct, OwnCost, Physical};
-use crate::xml::Writer;
+use crate::physical::{VersionFlags, ExactCost, PhysicalFile};
+use crate::xml::XmlWriter;
 use crate::{Time, is_default};
 use serde::{Deserialize, Serialize};
 
@@ -15,7 +15,7 @@ pub struct Download {
     /// Empty for a file that only another server holds.
     pub sha256: String,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub physical: Option<Box<Physical>>,
+    pub physical: Option<Box<PhysicalFile>>,
 }
 
 impl Download {
@@ -38,7 +38,7 @@ impl Download {
     }
 
     /// Returns the SHA-256 of each stored copy of the file, plain and gzipped.
-    pub fn contents(&self) -> impl Iterator<Item = &String> {
+    pub fn stored_hashes(&self) -> impl Iterator<Item = &String> {
         let gzipped = self.physical.iter().flat_map(|physical| &physical.gzipped).map(|copy| &copy.sha256);
         [&self.sha256].into_iter().chain(gzipped).filter(|sha256| !sha256.is_empty())
     }
@@ -81,9 +81,9 @@ pub struct Package {
     pub wrapper: Option<SignedFile>,
     /// Whether `wrapper` is muster's or BOINC's.
     #[serde(default)]
-    pub wrapper_kind: Wrapping,
+    pub wrapper_kind: WrapperKind,
     #[serde(default, skip_serializing_if = "is_default", rename = "conduct")]
-    pub conduct: Conduct,
+    pub flags: VersionFlags,
     /// The revision of muster's wrapper in this package. The first release has revision zero.
     #[serde(default, skip_serializing_if = "is_default")]
     pub wrapper_revision: u32,
@@ -91,20 +91,20 @@ pub struct Package {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Wrapping {
+pub enum WrapperKind {
     #[default]
     #[serde(rename = "ours")]
-    Ours,
-    /// BOINC's wrapper, which passes on the arguments after [`Wrapping::PASS_ON`].
+    Muster,
+    /// BOINC's wrapper, which passes on the arguments after [`WrapperKind::PASSTHROUGH_FLAG`].
     #[serde(rename = "boincs")]
-    Boincs,
+    Boinc,
     /// An older BOINC wrapper, which passes on all its arguments and so cannot be told the number of cores.
     #[serde(rename = "older_boincs")]
-    OlderBoincs,
+    OlderBoinc,
 }
 
-impl Wrapping {
-    pub const PASS_ON: &str = "--passthrough_child";
+impl WrapperKind {
+    pub const PASSTHROUGH_FLAG: &str = "--passthrough_child";
     /// The job description that BOINC's wrapper reads.
     pub const JOB_FILE: &str = "job.xml";
     /// The job file is the same for every job, so BOINC's wrapper always saves the program's stdout under this name.
@@ -118,23 +118,23 @@ impl Wrapping {
 
     /// The job file for BOINC's wrapper.
     pub fn job_xml(self, program: &str) -> String {
-        let task = |xml: &mut Writer| {
+        let task = |xml: &mut XmlWriter| {
             xml.leaf("application", program)
                 .flag("append_cmdline_args", true)
-                .leaf("stdout_filename", Wrapping::STDOUT_FILE);
-            xml.leaf("fraction_done_filename", Wrapping::PROGRESS_FILE).flag("multi_process", true);
-            xml.leaf("setenv", format_args!("MUSTER_PROGRESS={}", Wrapping::PROGRESS_FILE));
-            if self == Wrapping::Boincs {
+                .leaf("stdout_filename", WrapperKind::STDOUT_FILE);
+            xml.leaf("fraction_done_filename", WrapperKind::PROGRESS_FILE).flag("multi_process", true);
+            xml.leaf("setenv", format_args!("MUSTER_PROGRESS={}", WrapperKind::PROGRESS_FILE));
+            if self == WrapperKind::Boinc {
                 xml.leaf("setenv", "OMP_NUM_THREADS=$NTHREADS");
             }
             xml.leaf("setenv", "MUSTER_GPU=$GPU_DEVICE_NUM");
             // Temporary files belong in the slot. Older wrappers may not know `$PWD`.
-            let folder = if self == Wrapping::Boincs { "$PWD" } else { "." };
+            let folder = if self == WrapperKind::Boinc { "$PWD" } else { "." };
             for variable in ["TMPDIR", "TMP", "TEMP"] {
                 xml.leaf("setenv", format_args!("{variable}={folder}"));
             }
         };
-        Writer::document("job_desc", |xml| _ = xml.element("task", task))
+        XmlWriter::document("job_desc", |xml| _ = xml.element("task", task))
     }
 }
 
@@ -145,19 +145,19 @@ impl Package {
             program,
             extras,
             wrapper: None,
-            wrapper_kind: Wrapping::default(),
-            conduct: Conduct::default(),
+            wrapper_kind: WrapperKind::default(),
+            flags: VersionFlags::default(),
             wrapper_revision: 0,
         }
     }
 
-    pub fn wrapping(&self) -> Option<Wrapping> {
+    pub fn wrapped_by(&self) -> Option<WrapperKind> {
         self.wrapper.as_ref().map(|_| self.wrapper_kind)
     }
 
     /// Whether the package has an earlier revision of muster's wrapper than this release carries.
     pub fn has_outdated_wrapper(&self) -> bool {
-        self.wrapping() == Some(Wrapping::Ours) && self.wrapper_revision < Wrapping::REVISION
+        self.wrapped_by() == Some(WrapperKind::Muster) && self.wrapper_revision < WrapperKind::REVISION
     }
 
     /// Returns all files, beginning with the one that the client starts.
@@ -168,7 +168,7 @@ impl Package {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Output {
+pub struct OutputSpec {
     pub name: String,
     pub max_size: u64,
     /// An instance may succeed without writing this output.
@@ -189,7 +189,7 @@ pub struct Output {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Layout {
     pub inputs: Vec<Download>,
-    pub outputs: Vec<Output>,
+    pub outputs: Vec<OutputSpec>,
     /// The name of the output that receives the program's stdout.
     pub stdout: Option<String>,
     /// Hosts keep the shared inputs after their instances are done.
@@ -214,7 +214,7 @@ impl Layout {
 
 /// The arguments, inputs and other data that distinguish one job from the others of its submission.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Particulars {
+pub struct JobPayload {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub arguments: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -233,21 +233,21 @@ pub struct Particulars {
     pub sub_app: Option<String>,
     /// `cost` and `created_at` are set for a job that joined an existing submission.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub cost: Option<OwnCost>,
+    pub cost: Option<ExactCost>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub created_at: Option<Time>,
 }
 
-impl Particulars {
+impl JobPayload {
     /// Makes the payload for a command line, which must have passed [`crate::command_line::check_line`].
-    pub fn of_line(line: &str) -> Particulars {
+    pub fn from_command_line(line: &str) -> JobPayload {
         let command_line = Some(line.trim().to_owned()).filter(|line| !line.is_empty());
-        Particulars { arguments: crate::command_line::split(line), command_line, ..Particulars::default() }
+        JobPayload { arguments: crate::command_line::split(line), command_line, ..JobPayload::default() }
     }
 
     /// Makes the payload for one job, replacing `{}` in each argument with its task number.
-    pub fn numbered(arguments: &[String], task: u64) -> Particulars {
+    pub fn numbered(arguments: &[String], task: u64) -> JobPayload {
         let arguments = arguments.iter().map(|argument| argument.replace("{}", &task.to_string())).collect();
-        Particulars { arguments, ..Particulars::default() }
+        JobPayload { arguments, ..JobPayload::default() }
     }
 }

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use url::{Host, Url};
 
 /// The client scans the master page in pieces of 255 bytes, and the line that names the scheduler must fit in one.
-const LONGEST: usize = 190;
+const MAX_URL_BYTES: usize = 190;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct MasterUrl {
@@ -95,7 +95,7 @@ impl FromStr for MasterUrl {
             };
             return Err(MasterUrlError::NoDot { url: given.into(), suggestion });
         }
-        if text.len() > LONGEST {
+        if text.len() > MAX_URL_BYTES {
             return Err(unusable("it is too long for clients to find the scheduler; use at most 190 characters"));
         }
         Ok(MasterUrl { text, path, port, host })

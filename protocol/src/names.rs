@@ -64,17 +64,17 @@ pub fn check_app_name(name: &str) -> Result<(), String> {
 
 /// Whether any job can have this name. A new one must also pass [`crate::client_paths::check_new_job_name`].
 pub fn check_job_name(name: &str) -> Result<(), String> {
-    if is_carried(name) && name.len() <= 210 {
+    if is_portable(name) && name.len() <= 210 {
         return Ok(());
     }
-    Err(format!("{name:?} cannot name a job; use 1 to 210 {CARRIED}"))
+    Err(format!("{name:?} cannot name a job; use 1 to 210 {PORTABLE_NAME_RULE}"))
 }
 
 pub fn check_physical_name(name: &str) -> Result<(), String> {
-    if is_carried(name) && name.len() <= 255 {
+    if is_portable(name) && name.len() <= 255 {
         return Ok(());
     }
-    Err(format!("{name:?} cannot name a staged file; use 1 to 255 {CARRIED}"))
+    Err(format!("{name:?} cannot name a staged file; use 1 to 255 {PORTABLE_NAME_RULE}"))
 }
 
 /// The folder in which BOINC keeps an input or an output of this name. Empty with a `fanout` of 0.
@@ -83,20 +83,20 @@ pub fn hierarchy_folder(name: &str, fanout: u32) -> String {
     hash.checked_rem(fanout).map_or_else(String::new, |part| format!("{part:x}"))
 }
 
-const CARRIED: &str = "bytes, without \"..\", spaces at either end, or any of < > & % : * ? \" | / \\";
+const PORTABLE_NAME_RULE: &str = "bytes, without \"..\", spaces at either end, or any of < > & % : * ? \" | / \\";
 
 /// Whether a client can keep `name` in its state file, and use it as a file name on any system.
-pub fn is_carried(name: &str) -> bool {
+pub fn is_portable(name: &str) -> bool {
     let is_bad = |c: char| c.is_control() || "<>&%:*?\"|/\\".contains(c);
     !["", "."].contains(&name) && !name.contains(is_bad) && !name.contains("..") && name.trim() == name
 }
 
 /// Checks the name that a template or `version.xml` gives a file in a slot. The name may include folders.
 pub fn check_open_name(name: &str) -> Result<(), String> {
-    if name.len() <= 255 && name.trim_start_matches("./").split('/').all(is_carried) {
+    if name.len() <= 255 && name.trim_start_matches("./").split('/').all(is_portable) {
         return Ok(());
     }
-    Err(format!("{name:?} cannot name a task's file; use a relative path of up to 255 {CARRIED} in its parts"))
+    Err(format!("{name:?} cannot name a task's file; use a relative path of up to 255 {PORTABLE_NAME_RULE} in its parts"))
 }
 
 /// Checks a plan class name. The client drops every instance of a class whose name is longer than 63 bytes.

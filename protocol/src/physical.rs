@@ -8,13 +8,13 @@ use serde::{Deserialize, Serialize};
 /// A download that has a name of its own on hosts. Programs and hosts' caches go by that name.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Physical {
+pub struct PhysicalFile {
     pub name: String,
     /// The URLs from which clients fetch the file, if not from the project.
     #[serde(skip_serializing_if = "is_default")]
     pub urls: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
-    pub gzipped: Option<Gzipped>,
+    pub gzipped: Option<GzippedCopy>,
     /// The slot gets a link in BOINC's format instead of a copy.
     #[serde(skip_serializing_if = "is_default")]
     pub linked: bool,
@@ -27,7 +27,7 @@ pub struct Physical {
 
 /// The gzipped copy that clients download instead. For a file with URLs, it is at each URL with `.gz` added.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Gzipped {
+pub struct GzippedCopy {
     pub size: u64,
     /// Empty if the project does not store the copy.
     pub sha256: String,
@@ -36,7 +36,7 @@ pub struct Gzipped {
 /// Flags that tell the client how to run a version.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Conduct {
+pub struct VersionFlags {
     pub api_version: Option<String>,
     /// The folder within the slot that holds the inputs and outputs.
     pub file_prefix: Option<String>,
@@ -47,7 +47,7 @@ pub struct Conduct {
 
 /// A job's own cost, when the cost of its submission is only an upper bound.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct OwnCost {
+pub struct ExactCost {
     pub fpops_estimate: f64,
     pub fpops_bound: Option<f64>,
     pub disk: u64,

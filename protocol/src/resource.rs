@@ -20,10 +20,10 @@ enum Kind {
 }
 
 /// The prefix for a generic coprocessor whose own name clashes with one of muster's, such as `nvidia` or `cpu`.
-const GENERIC_MARK: &str = "generic:";
-const FIRST_CLIENT_TO_SAY_NVIDIA: u32 = 70_000;
+const GENERIC_PREFIX: &str = "generic:";
+const MIN_CLIENT_FOR_NVIDIA_NAME: u32 = 70_000;
 
-struct Names {
+struct ResourceNames {
     kind: Kind,
     name: &'static str,
     wire: &'static str,
@@ -32,11 +32,11 @@ struct Names {
     element: Option<&'static str>,
     preference: &'static str,
     no_apps: Option<&'static str>,
-    shown: &'static str,
+    display: &'static str,
 }
 
-static NAMES: [Names; 5] = [
-    Names {
+static NAMES: [ResourceNames; 5] = [
+    ResourceNames {
         kind: Kind::Cpu,
         name: "cpu",
         wire: "CPU",
@@ -44,9 +44,9 @@ static NAMES: [Names; 5] = [
         element: None,
         preference: "no_cpu",
         no_apps: Some("no_cpu_apps"),
-        shown: "CPU",
+        display: "CPU",
     },
-    Names {
+    ResourceNames {
         kind: Kind::Nvidia,
         name: "nvidia",
         wire: "NVIDIA",
@@ -54,9 +54,9 @@ static NAMES: [Names; 5] = [
         element: Some("coproc_cuda"),
         preference: "no_cuda",
         no_apps: Some("no_cuda_apps"),
-        shown: "NVIDIA GPU",
+        display: "NVIDIA GPU",
     },
-    Names {
+    ResourceNames {
         kind: Kind::Amd,
         name: "amd",
         wire: "ATI",
@@ -64,9 +64,9 @@ static NAMES: [Names; 5] = [
         element: Some("coproc_ati"),
         preference: "no_ati",
         no_apps: Some("no_ati_apps"),
-        shown: "AMD GPU",
+        display: "AMD GPU",
     },
-    Names {
+    ResourceNames {
         kind: Kind::IntelGpu,
         name: "intel_gpu",
         wire: "intel_gpu",
@@ -74,9 +74,9 @@ static NAMES: [Names; 5] = [
         element: Some("coproc_intel_gpu"),
         preference: "no_intel_gpu",
         no_apps: None,
-        shown: "Intel GPU",
+        display: "Intel GPU",
     },
-    Names {
+    ResourceNames {
         kind: Kind::AppleGpu,
         name: "apple_gpu",
         wire: "apple_gpu",
@@ -84,7 +84,7 @@ static NAMES: [Names; 5] = [
         element: Some("coproc_apple_gpu"),
         preference: "no_apple_gpu",
         no_apps: None,
-        shown: "Apple GPU",
+        display: "Apple GPU",
     },
 ];
 
@@ -100,7 +100,7 @@ impl Resource {
     /// The inverse of [`Resource::name`].
     pub fn named(name: &str) -> Resource {
         Resource::find(|names| names.name == name)
-            .unwrap_or_else(|| Resource::from_wire(name.strip_prefix(GENERIC_MARK).unwrap_or(name)))
+            .unwrap_or_else(|| Resource::from_wire(name.strip_prefix(GENERIC_PREFIX).unwrap_or(name)))
     }
 
     /// The resource that a client means by a type name. No name at all means the CPU.
@@ -108,14 +108,14 @@ impl Resource {
         match Resource::find(|names| wire == names.wire || wire == names.old_wire) {
             Some(known) => known,
             None if wire.is_empty() => Resource::CPU,
-            None if wire.starts_with(GENERIC_MARK) || NAMES.iter().any(|names| names.name == wire) => {
-                Resource(Kind::Generic(format!("{GENERIC_MARK}{wire}").into()))
+            None if wire.starts_with(GENERIC_PREFIX) || NAMES.iter().any(|names| names.name == wire) => {
+                Resource(Kind::Generic(format!("{GENERIC_PREFIX}{wire}").into()))
             }
             None => Resource(Kind::Generic(wire.into())),
         }
     }
 
-    pub(crate) fn described_by(element: &str) -> Option<Resource> {
+    pub(crate) fn from_element(element: &str) -> Option<Resource> {
         Resource::find(|names| names.element == Some(element))
     }
 
@@ -136,9 +136,9 @@ impl Resource {
     /// Returns the resource's type name in a reply to a client of this version.
     pub fn wire_name(&self, client_version: u32) -> &str {
         match self.names() {
-            Some(names) if client_version < FIRST_CLIENT_TO_SAY_NVIDIA => names.old_wire,
+            Some(names) if client_version < MIN_CLIENT_FOR_NVIDIA_NAME => names.old_wire,
             Some(names) => names.wire,
-            None => self.generic_name().strip_prefix(GENERIC_MARK).unwrap_or(self.generic_name()),
+            None => self.generic_name().strip_prefix(GENERIC_PREFIX).unwrap_or(self.generic_name()),
         }
     }
 
@@ -152,11 +152,11 @@ impl Resource {
         self.names()?.no_apps
     }
 
-    fn find(test: impl Fn(&Names) -> bool) -> Option<Resource> {
+    fn find(test: impl Fn(&ResourceNames) -> bool) -> Option<Resource> {
         NAMES.iter().find(|names| test(names)).map(|names| Resource(names.kind.clone()))
     }
 
-    fn names(&self) -> Option<&'static Names> {
+    fn names(&self) -> Option<&'static ResourceNames> {
         NAMES.iter().find(|names| names.kind == self.0)
     }
 
@@ -167,7 +167,7 @@ impl Resource {
 
 impl fmt::Display for Resource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.names().map_or(self.wire_name(u32::MAX), |names| names.shown))
+        f.pad(self.names().map_or(self.wire_name(u32::MAX), |names| names.display))
     }
 }
 

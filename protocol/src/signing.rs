@@ -5,14 +5,14 @@
 use rsa::traits::{PrivateKeyParts, PublicKeyParts};
 use rsa::{BoxedUint, Pkcs1v15Sign};
 
-const BITS: usize = 1024;
-const WIDE: usize = BITS / 8;
-const NARROW: usize = WIDE / 2;
+const KEY_BITS: usize = 1024;
+const MODULUS_BYTES: usize = KEY_BITS / 8;
+const PRIME_BYTES: usize = MODULUS_BYTES / 2;
 
 #[derive(Debug, thiserror::Error)]
 pub enum KeyError {
     #[error("it is not a 1024-bit key in BOINC's text form")]
-    Form,
+    Format,
     #[error("its numbers do not form a valid RSA key: {0}")]
     Rsa(#[from] rsa::Error),
 }
@@ -24,21 +24,21 @@ pub struct PublicKey(rsa::PublicKey);
 
 impl PrivateKey {
     pub fn generate(rng: &mut impl rand::CryptoRng) -> Result<PrivateKey, KeyError> {
-        Ok(PrivateKey(rsa::PrivateKey::new(rng, BITS)?))
+        Ok(PrivateKey(rsa::PrivateKey::new(rng, KEY_BITS)?))
     }
 
     pub fn parse(text: &str) -> Result<PrivateKey, KeyError> {
-        let [n, e, d, p, q, ..] = read_key(text, [WIDE, WIDE, WIDE, NARROW, NARROW, NARROW, NARROW, NARROW])?;
+        let [n, e, d, p, q, ..] = read_key(text, [MODULUS_BYTES, MODULUS_BYTES, MODULUS_BYTES, PRIME_BYTES, PRIME_BYTES, PRIME_BYTES, PRIME_BYTES, PRIME_BYTES])?;
         Ok(PrivateKey(rsa::PrivateKey::from_components(n, e, d, vec![p, q])?))
     }
 
     pub fn to_text(&self) -> Result<String, KeyError> {
         let key = &self.0;
         let ([p, q], Some(dp), Some(dq), Some(qinv)) = (key.primes(), key.dp(), key.dq(), key.crt_coefficient()) else {
-            return Err(KeyError::Form);
+            return Err(KeyError::Format);
         };
-        let full_width = [key.n().as_ref(), key.e(), key.d()].map(|number| (number, WIDE));
-        let half_width = [p.as_ref(), q.as_ref(), dp, dq, &qinv].map(|number| (number, NARROW));
+        let full_width = [key.n().as_ref(), key.e(), key.d()].map(|number| (number, MODULUS_BYTES));
+        let half_width = [p.as_ref(), q.as_ref(), dp, dq, &qinv].map(|number| (number, PRIME_BYTES));
         Ok(write_key(full_width.into_iter().chain(half_width)))
     }
 
@@ -53,15 +53,15 @@ impl PrivateKey {
 
 impl PublicKey {
     pub fn parse(text: &str) -> Result<PublicKey, KeyError> {
-        let [n, e] = read_key(text, [WIDE, WIDE])?;
+        let [n, e] = read_key(text, [MODULUS_BYTES, MODULUS_BYTES])?;
         Ok(PublicKey(rsa::PublicKey::new(n, e)?))
     }
 
     pub fn to_text(&self) -> String {
-        write_key([(self.0.n().as_ref(), WIDE), (self.0.e(), WIDE)])
+        write_key([(self.0.n().as_ref(), MODULUS_BYTES), (self.0.e(), MODULUS_BYTES)])
     }
 
-    pub fn accepts(&self, signature: &str, md5_hex: &str) -> bool {
+    pub fn verify(&self, signature: &str, md5_hex: &str) -> bool {
         read_hex(signature)
             .is_some_and(|bytes| self.0.verify(Pkcs1v15Sign::new_unprefixed(), md5_hex.as_bytes(), &bytes).is_ok())
     }
@@ -74,13 +74,13 @@ fn write_key<'a>(fields: impl IntoIterator<Item = (&'a BoxedUint, usize)>) -> St
         bytes.resize(bytes.len() + width.saturating_sub(digits.len()), 0);
         bytes.extend_from_slice(&digits);
     }
-    format!("{BITS}\n{}", write_hex(&bytes))
+    format!("{KEY_BITS}\n{}", write_hex(&bytes))
 }
 
 fn read_key<const N: usize>(text: &str, widths: [usize; N]) -> Result<[BoxedUint; N], KeyError> {
-    let bytes = text.trim_start().strip_prefix("1024").and_then(read_hex).ok_or(KeyError::Form)?;
+    let bytes = text.trim_start().strip_prefix("1024").and_then(read_hex).ok_or(KeyError::Format)?;
     if bytes.len() != widths.iter().sum::<usize>() {
-        return Err(KeyError::Form);
+        return Err(KeyError::Format);
     }
     let mut rest = bytes.as_slice();
     Ok(widths.map(|width| {
@@ -129,15 +129,15 @@ mod tests {
         let key = PrivateKey::generate(&mut rand::rngs::StdRng::seed_from_u64(1)).unwrap();
         let signature = PrivateKey::parse(&key.to_text().unwrap()).unwrap().sign(MD5).unwrap();
         let public = PublicKey::parse(&key.public().to_text()).unwrap();
-        assert!(public.accepts(&signature, MD5));
-        assert!(!public.accepts(SIGNATURE, MD5));
+        assert!(public.verify(&signature, MD5));
+        assert!(!public.verify(SIGNATURE, MD5));
     }
 
     #[test]
     fn a_damaged_key_is_an_error() {
         let zeros = |bytes| format!("1024\n{}", write_hex(&vec![0; bytes]));
         assert!(PublicKey::parse("1024\nabcd\n.\n").is_err());
-        assert!(PublicKey::parse(&zeros(2 * WIDE)).is_err());
-        assert!(PrivateKey::parse(&zeros(3 * WIDE + 5 * NARROW)).is_err());
+        assert!(PublicKey::parse(&zeros(2 * MODULUS_BYTES)).is_err());
+        assert!(PrivateKey::parse(&zeros(3 * MODULUS_BYTES + 5 * PRIME_BYTES)).is_err());
     }
 }

@@ -73,12 +73,12 @@ impl fmt::Display for VersionNumber {
 }
 
 /// Formats a client version, which is encoded as 10000 × major + 100 × minor + release.
-pub fn client_text(version: u32) -> String {
+pub fn client_version_text(version: u32) -> String {
     format!("{}.{}.{}", version / 10_000, version / 100 % 100, version % 100)
 }
 
 /// Reads `8.0.2`, or BOINC's `80002`, of which `800` is an older spelling for 8.0.0.
-pub fn parse_client(text: &str) -> Result<u32, String> {
+pub fn parse_client_version(text: &str) -> Result<u32, String> {
     let parts: Option<Vec<u32>> = text.split('.').map(|part| part.parse().ok()).collect();
     match parts.as_deref() {
         Some(&[short @ ..10_000]) => Ok(100 * short),
@@ -89,8 +89,8 @@ pub fn parse_client(text: &str) -> Result<u32, String> {
     }
 }
 
-const LARGEST_SIZE: u128 = 1 << 50;
-const LONGEST_SPAN_SECONDS: u128 = 365 * 86_400;
+const MAX_SIZE_BYTES: u128 = 1 << 50;
+const MAX_DURATION_SECONDS: u128 = 365 * 86_400;
 
 /// Reads `1.5G`, `200 MB` and the like. A bare number is refused: some mean bytes by it, others megabytes.
 pub fn parse_size(text: &str) -> Result<u64, String> {
@@ -109,13 +109,13 @@ pub fn parse_size(text: &str) -> Result<u64, String> {
     };
     scaled(number, factor)
         .map(|(numerator, denominator)| numerator / denominator)
-        .filter(|bytes| (1..=LARGEST_SIZE).contains(bytes))
+        .filter(|bytes| (1..=MAX_SIZE_BYTES).contains(bytes))
         .and_then(|bytes| bytes.try_into().ok())
         .ok_or_else(|| format!("{text:?} is not a size from 1B to 1024T"))
 }
 
 /// Reads `90s`, `1.5h`, `7d`, `H:MM:SS` or `D-H:MM:SS`, rounded up to whole seconds. A bare number is minutes, as in Slurm.
-pub fn parse_span(text: &str) -> Result<Duration, String> {
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
     let seconds = if text.contains(':') {
         clock_seconds(text)
     } else {
@@ -130,7 +130,7 @@ pub fn parse_span(text: &str) -> Result<Duration, String> {
         factor.and_then(|factor| scaled(number, factor)).map(|(numerator, denominator)| numerator.div_ceil(denominator))
     };
     seconds
-        .filter(|seconds| (1..=LONGEST_SPAN_SECONDS).contains(seconds))
+        .filter(|seconds| (1..=MAX_DURATION_SECONDS).contains(seconds))
         .and_then(|seconds| seconds.try_into().ok())
         .map(Duration::from_secs)
         .ok_or_else(|| format!("{text:?} is not a time from 1s to 365d; write it as 90s, 30m, 1.5h, 7d or H:MM:SS"))
@@ -169,7 +169,7 @@ pub fn size_text(bytes: u64) -> String {
 }
 
 /// A number of seconds as people read it: `2.5 h`.
-pub fn span_text(seconds: f64) -> String {
+pub fn duration_text(seconds: f64) -> String {
     match [(86_400.0, "days"), (3600.0, "h"), (60.0, "min")].into_iter().find(|(length, _)| seconds >= 2.0 * length) {
         Some((length, unit)) => format!("{:.1} {unit}", seconds / length),
         None => format!("{seconds:.0} s"),
@@ -193,10 +193,10 @@ mod tests {
     #[test]
     fn spans_round_up_and_default_to_minutes() {
         for (text, seconds) in [("90", 5400), ("0.5s", 1), ("1.5h", 5400), ("7d", 604_800), ("30:00:05", 108_005)] {
-            assert_eq!(parse_span(text), Ok(Duration::from_secs(seconds)), "{text}");
+            assert_eq!(parse_duration(text), Ok(Duration::from_secs(seconds)), "{text}");
         }
         for bad in ["0", "366d", "1:60:00", "1:30", "soon", ""] {
-            assert!(parse_span(bad).is_err(), "{bad}");
+            assert!(parse_duration(bad).is_err(), "{bad}");
         }
     }
 

@@ -1,14 +1,14 @@
 //! The upload protocol: a few lines of XML, then raw bytes with no closing tags.
 
-use crate::names::is_carried;
-use crate::xml::{Document, LONGEST_MESSAGE, Writer, shorten, shorten_escaped};
+use crate::names::is_portable;
+use crate::xml::{Document, MAX_MESSAGE_BYTES, XmlWriter, shorten, shorten_escaped};
 use memchr::memmem;
 
 /// Real headers are under 1 KB.
-pub const LONGEST_HEADER: usize = 16 << 10;
+pub const MAX_HEADER_BYTES: usize = 16 << 10;
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Command {
+pub enum UploadCommand {
     /// How many bytes of this file does the server hold?
     Size {
         name: String,
@@ -27,8 +27,8 @@ pub struct Upload {
 }
 
 /// Returns the command and the length of its header, or `None` until `bytes` holds all of the header.
-pub fn read_command(bytes: &[u8]) -> Option<(Command, usize)> {
-    let bytes = &bytes[..bytes.len().min(LONGEST_HEADER)];
+pub fn read_command(bytes: &[u8]) -> Option<(UploadCommand, usize)> {
+    let bytes = &bytes[..bytes.len().min(MAX_HEADER_BYTES)];
     let data = memmem::find(bytes, b"<data>");
     let length = match data {
         Some(at) => at + memchr::memchr(b'\n', &bytes[at..])? + 1,
@@ -37,7 +37,7 @@ pub fn read_command(bytes: &[u8]) -> Option<(Command, usize)> {
     let document = Document::read_fragment(&bytes[..length]).ok()?;
     let request = document.root().child("data_server_request")?;
     if data.is_none() {
-        return Some((Command::Size { name: request.string("get_file_size") }, length));
+        return Some((UploadCommand::Size { name: request.string("get_file_size") }, length));
     }
     let upload = request.child("file_upload")?;
     let file = upload.child("file_info")?;
@@ -48,39 +48,39 @@ pub fn read_command(bytes: &[u8]) -> Option<(Command, usize)> {
         md5: upload.label("md5_cksum").to_ascii_lowercase(),
         offset: upload.size("offset"),
     };
-    Some((Command::Upload(upload), length))
+    Some((UploadCommand::Upload(upload), length))
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Answer {
+pub enum UploadReply {
     Stored,
-    Held(u64),
+    FileSize(u64),
     /// The client keeps the file and tries again.
     TryLater(String),
     /// The client gives the file up.
     Refused(String),
 }
 
-impl Answer {
+impl UploadReply {
     pub fn render(&self) -> String {
-        Writer::document("data_server_reply", |xml| {
+        XmlWriter::document("data_server_reply", |xml| {
             match self {
-                Answer::Stored => xml.leaf("status", 0),
-                Answer::Held(size) => xml.leaf("status", 0).leaf("file_size", size),
-                Answer::TryLater(reason) => {
-                    xml.leaf("status", 1).leaf("message", shorten_escaped(reason, LONGEST_MESSAGE))
+                UploadReply::Stored => xml.leaf("status", 0),
+                UploadReply::FileSize(size) => xml.leaf("status", 0).leaf("file_size", size),
+                UploadReply::TryLater(reason) => {
+                    xml.leaf("status", 1).leaf("message", shorten_escaped(reason, MAX_MESSAGE_BYTES))
                 }
-                Answer::Refused(reason) => {
-                    xml.leaf("status", -1).leaf("message", shorten_escaped(reason, LONGEST_MESSAGE))
+                UploadReply::Refused(reason) => {
+                    xml.leaf("status", -1).leaf("message", shorten_escaped(reason, MAX_MESSAGE_BYTES))
                 }
             };
         })
     }
 }
 
-pub fn check_name(name: &str) -> Result<(), Answer> {
+pub fn check_name(name: &str) -> Result<(), UploadReply> {
     let refusal = || format!("{:?} is not a plain file name; an upload cannot name a path", shorten(name, 255));
-    if is_carried(name) { Ok(()) } else { Err(Answer::Refused(refusal())) }
+    if is_portable(name) { Ok(()) } else { Err(UploadReply::Refused(refusal())) }
 }
 
 #[cfg(test)]
@@ -96,7 +96,7 @@ mod tests {
         let body = format!("{HEADER}\n<data>");
         let upload =
             Upload { name: "j_0_r1_0".into(), certificate: "abc\n.".into(), size: 9, md5: "ab".into(), offset: 2 };
-        assert_eq!(read_command(body.as_bytes()), Some((Command::Upload(upload), HEADER.len())));
+        assert_eq!(read_command(body.as_bytes()), Some((UploadCommand::Upload(upload), HEADER.len())));
     }
 
     #[test]
@@ -116,6 +116,6 @@ mod tests {
     #[test]
     fn a_size_query_names_its_file() {
         let query = b"<data_server_request>\n<get_file_size>f</get_file_size>\n</data_server_request>\n";
-        assert_eq!(read_command(query).unwrap().0, Command::Size { name: "f".into() });
+        assert_eq!(read_command(query).unwrap().0, UploadCommand::Size { name: "f".into() });
     }
 }

@@ -1,6 +1,6 @@
 //! The web RPCs with which a client learns of the project and gets its account key.
 
-use crate::xml::{Writer, decode_bytes};
+use crate::xml::{XmlWriter, decode_bytes};
 use crate::{MasterUrl, Time, UserId};
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
@@ -28,8 +28,8 @@ pub enum ErrorCode {
     NeedsConsent = -242,
 }
 
-pub fn document(root: &str, content: impl FnOnce(&mut Writer)) -> String {
-    PROLOG.to_owned() + &Writer::document(root, content)
+pub fn document(root: &str, content: impl FnOnce(&mut XmlWriter)) -> String {
+    PROLOG.to_owned() + &XmlWriter::document(root, content)
 }
 
 pub fn error(code: ErrorCode, message: &str) -> String {
@@ -65,19 +65,19 @@ impl AccountInfo<'_> {
     }
 }
 
-pub struct ProjectConfig<'a> {
+pub struct ProjectConfigReply<'a> {
     pub name: &'a str,
     pub master_url: &'a MasterUrl,
     pub min_password_length: u32,
     pub sign_up_closed: bool,
     /// If set, the client sends newcomers to the web site to sign up.
     pub sign_up_on_site_only: bool,
-    pub terms: Option<&'a str>,
+    pub terms_of_use: Option<&'a str>,
     /// Name and description of each platform that has an app version.
     pub platforms: &'a [(String, String)],
 }
 
-impl ProjectConfig<'_> {
+impl ProjectConfigReply<'_> {
     pub fn render(&self) -> String {
         document("project_config", |xml| {
             xml.leaf("name", self.name)
@@ -96,7 +96,7 @@ impl ProjectConfig<'_> {
                         });
                     }
                 });
-            self.terms.into_iter().for_each(|terms| _ = xml.block("terms_of_use", terms));
+            self.terms_of_use.into_iter().for_each(|terms| _ = xml.block("terms_of_use", terms));
         })
     }
 }

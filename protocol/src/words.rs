@@ -5,7 +5,7 @@ pub fn counted(count: u64, noun: &str) -> String {
 }
 
 /// Replaces control characters, so that text from volunteers cannot control the admin's terminal.
-pub fn harmless(text: &str) -> String {
+pub fn without_control_chars(text: &str) -> String {
     text.replace(char::is_control, " ")
 }
 

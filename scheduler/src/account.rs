@@ -3,7 +3,7 @@
 //! Both limits belong to the account, because a volunteer can claim any hardware and get any number of host ids.
 
 use crate::refusal::require;
-use crate::{Refusal, Stock, Visit};
+use crate::{Refusal, WorkingSet, RequestContext};
 use muster_protocol::{Time, UserId};
 use muster_validator::{Instance, InstanceState, Job};
 
@@ -59,7 +59,7 @@ impl AccountRecord {
 
     /// Whether the account's net valid count is at least half the number of instances that it holds. A few cheap valid
     /// instances do not excuse holding many.
-    pub(crate) fn has_earned_its_tasks(&self) -> bool {
+    pub(crate) fn has_earned_its_instances(&self) -> bool {
         2 * self.net_valid() >= self.in_progress.max(1)
     }
 
@@ -83,15 +83,15 @@ impl AccountRecord {
     }
 }
 
-impl Visit<'_> {
+impl RequestContext<'_> {
     /// Returns how many more instances the account may be sent now, or a refusal if it may be sent none.
-    pub(crate) fn account_room(&self, working_set: &Stock) -> Result<usize, Refusal> {
-        let Some(start) = self.config().new_account_tasks() else { return Ok(usize::MAX) };
+    pub(crate) fn account_headroom(&self, working_set: &WorkingSet) -> Result<usize, Refusal> {
+        let Some(start) = self.config().new_account_limit() else { return Ok(usize::MAX) };
         let options = &self.config().dispatch;
         let account = self.account(working_set);
         if options.daily_quota > 0 {
             let coprocessors: u32 = self.request.profile.coprocessors.iter().map(|coprocessor| coprocessor.count).sum();
-            let devices = self.facts.cores.saturating_add(coprocessors * options.gpu_multiplier.max(1));
+            let devices = self.effective_host.cores.saturating_add(coprocessors * options.gpu_multiplier.max(1));
             let allowed = account.daily_quota(options.daily_quota, devices);
             require(account.sent_today < allowed, Refusal::AccountQuota { allowed })?;
         }
@@ -100,13 +100,13 @@ impl Visit<'_> {
         Ok(usize::try_from(allowed - account.in_progress).unwrap_or(usize::MAX))
     }
 
-    pub(crate) fn account(&self, working_set: &Stock) -> AccountRecord {
+    pub(crate) fn account(&self, working_set: &WorkingSet) -> AccountRecord {
         working_set.accounts.get(&self.caller.user.id).copied().unwrap_or_default()
     }
 
     /// Returns the round's copy of the caller's account record. Changes to the copy are not stored: the stored record
     /// is updated from the changes to instances.
-    pub(crate) fn account_mut<'s>(&self, working_set: &'s mut Stock) -> &'s mut AccountRecord {
+    pub(crate) fn account_mut<'s>(&self, working_set: &'s mut WorkingSet) -> &'s mut AccountRecord {
         working_set.accounts.entry(self.caller.user.id).or_default()
     }
 }

@@ -1,8 +1,8 @@
 //! Explains the scheduler's reasoning about one queue, for `muster explain` and the log. It decides nothing.
 
-use crate::choice::{Purpose, Question};
-use crate::offer::Program;
-use crate::{Owner, Queue, Refusal, Visit};
+use crate::choice::{SendPurpose, VersionQuery};
+use crate::offer::CandidateVersion;
+use crate::{InstanceOwner, Queue, Refusal, RequestContext};
 use muster_protocol::Resource;
 use std::fmt;
 
@@ -12,7 +12,7 @@ pub struct Assessment {
     /// The version that the next instance would be sent with, ignoring who has had other instances of its job.
     pub verdict: Result<String, Refusal>,
     /// The user or host that may have only one instance of each of the queue's jobs.
-    pub owner: Option<Owner>,
+    pub owner: Option<InstanceOwner>,
     /// The digest of the host's computer, if the computer is also limited to one instance of each job.
     pub computer: Option<i64>,
 }
@@ -21,11 +21,11 @@ pub struct Assessment {
 pub struct VersionVerdict {
     /// The version's number, plan class and platform.
     pub version: String,
-    pub verdict: Result<Ranking, Refusal>,
+    pub verdict: Result<VersionRanking, Refusal>,
 }
 
 #[derive(Debug)]
-pub struct Ranking {
+pub struct VersionRanking {
     pub resource: Resource,
     pub ranking_flops: f64,
     pub samples: u64,
@@ -33,24 +33,24 @@ pub struct Ranking {
     pub runtime_flops: f64,
 }
 
-impl Visit<'_> {
+impl RequestContext<'_> {
     pub fn assess(&mut self, queue: &Queue) -> Assessment {
         let owner = self.owner_in(queue);
-        let computer = self.caller.host.marks.origin.computer.filter(|_| self.separates(queue));
-        let Some(app) = self.setting.catalog.apps.get(&queue.app) else {
+        let computer = self.caller.host.fingerprint.origin.computer.filter(|_| self.separates(queue));
+        let Some(app) = self.round.catalog.apps.get(&queue.app) else {
             return Assessment { versions: Vec::new(), verdict: Err(Refusal::Deprecated), owner, computer };
         };
-        let is_assigned = queue.traits.target.is_some() || self.is_light(app);
-        let purpose = if is_assigned { Purpose::Assigned } else { Purpose::Fill(None) };
-        let query = Question { app, queue, jobs: queue.jobs.clone(), purpose };
-        let candidates = self.programs(&query);
+        let is_assigned = queue.attributes.target.is_some() || self.is_non_cpu_intensive(app);
+        let purpose = if is_assigned { SendPurpose::Assigned } else { SendPurpose::Fill(None) };
+        let query = VersionQuery { app, queue, jobs: queue.jobs.clone(), purpose };
+        let candidates = self.candidate_versions(&query);
         let mut versions = Vec::new();
         for &candidate in &candidates {
             let version = match candidate {
-                Program::Ours(version) => label(version.number, &version.plan_class, &version.platform),
-                Program::Theirs(_, version) => label(version.number, &version.plan_class, &version.platform),
+                CandidateVersion::Project(version) => label(version.number, &version.plan_class, &version.platform),
+                CandidateVersion::Anonymous(_, version) => label(version.number, &version.plan_class, &version.platform),
             };
-            let verdict = self.consider(&query, candidate).map(|matched| Ranking {
+            let verdict = self.check_candidate(&query, candidate).map(|matched| VersionRanking {
                 resource: matched.usage.resource.clone(),
                 ranking_flops: matched.ranking_flops,
                 samples: matched.samples,
@@ -59,24 +59,24 @@ impl Visit<'_> {
             });
             versions.push(VersionVerdict { version, verdict });
         }
-        let verdict = self.gate().and_then(|()| self.admit(app, queue)).and_then(|()| self.first_fit(&query));
+        let verdict = self.check_gate().and_then(|()| self.admit(app, queue)).and_then(|()| self.first_fit(&query));
         Assessment { versions, verdict, owner, computer }
     }
 
     /// Returns the label of the first version that fits, trying the resources in the order in which they are filled.
-    fn first_fit(&mut self, query: &Question<'_>) -> Result<String, Refusal> {
-        let is_split = query.purpose == Purpose::Fill(None) && !self.budget.is_pooled();
+    fn first_fit(&mut self, query: &VersionQuery<'_>) -> Result<String, Refusal> {
+        let is_split = query.purpose == SendPurpose::Fill(None) && !self.budget.is_pooled();
         let resources: Vec<_> =
             self.budget.resources().filter(|resource| is_split && self.budget.wants(Some(resource))).cloned().collect();
-        let purposes = resources.iter().map(|resource| Purpose::Fill(Some(resource)));
+        let purposes = resources.iter().map(|resource| SendPurpose::Fill(Some(resource)));
         let mut nearest = None::<Refusal>;
         for purpose in purposes.chain(resources.is_empty().then_some(query.purpose)) {
-            match self.choose(&Question { purpose, ..query.clone() }) {
+            match self.choose_version(&VersionQuery { purpose, ..query.clone() }) {
                 Ok((matched, _)) => {
                     return Ok(label(matched.version.number, &matched.version.plan_class, &matched.version.platform));
                 }
                 Err(refusal) => {
-                    nearest = nearest.filter(|earlier| earlier.nearness() > refusal.nearness()).or(Some(refusal))
+                    nearest = nearest.filter(|earlier| earlier.rank() > refusal.rank()).or(Some(refusal))
                 }
             }
         }
@@ -89,7 +89,7 @@ impl Visit<'_> {
             let verdict =
                 verdict.map_or_else(|refusal| format!("no version: {refusal}"), |winner| format!("{winner} wins"));
             let lines = versions.iter().map(ToString::to_string).chain([verdict]);
-            self.served.log.extend(lines.map(|line| format!("batch {}: {line}", queue.batch)));
+            self.outcome.log.extend(lines.map(|line| format!("batch {}: {line}", queue.batch)));
         }
     }
 }
@@ -102,7 +102,7 @@ impl fmt::Display for VersionVerdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.verdict {
             Err(refusal) => write!(f, "{}: {refusal}", self.version),
-            Ok(Ranking { resource, ranking_flops, samples, random_factor, runtime_flops }) => write!(
+            Ok(VersionRanking { resource, ranking_flops, samples, random_factor, runtime_flops }) => write!(
                 f,
                 "{}: on the {resource}, ranks at {:.2} GFLOPS from {samples} samples, with a random factor of \
                  {random_factor:.2}; run times are estimated at {:.2} GFLOPS",

@@ -1,59 +1,59 @@
 //! Marks an instance as in progress on the host and adds it to the reply.
 
-use crate::estimate::MOST_TIMES_THEORY;
-use crate::offer::Offer;
-use crate::{Stock, Tenancy, Visit};
+use crate::estimate::MAX_MEASURED_SPEED_RATIO;
+use crate::offer::VersionMatch;
+use crate::{WorkingSet, ResourceUse, RequestContext};
 use muster_model::App;
 use muster_protocol::JobId;
 use muster_protocol::names::instance_name;
-use muster_protocol::reply::Task;
-use muster_validator::{Assignment, Cost, InstanceState, Job, SHORTEST_LIMIT_SECONDS};
+use muster_protocol::reply::SentInstance;
+use muster_validator::{Assignment, Cost, InstanceState, Job, MIN_TIME_LIMIT_SECONDS};
 use rand::RngExt;
 use std::time::Duration;
 
-impl Visit<'_> {
+impl RequestContext<'_> {
     /// Sends an instance for the first time, and counts it against the host's quota and the account's limits.
     pub(crate) fn send(
         &mut self,
-        working_set: &mut Stock,
+        working_set: &mut WorkingSet,
         app: &App,
         id: JobId,
         number: u32,
-        matched: &Offer,
+        matched: &VersionMatch,
         time: Duration,
     ) {
         let Some((job, spread)) = working_set.job_with_spread(id) else { return };
         self.count_in_spread(job, spread);
-        let upload_token = self.random.random_range(0..i64::MAX);
+        let upload_token = self.rng.random_range(0..i64::MAX);
         self.assign(job, number, matched, upload_token, time);
         let version = matched.key.version.filter(|_| app.settings.homogeneous_app_version);
         job.commit(self.redundancy_class(app).ok().flatten(), version);
         // A targeted job may have no second host to go to. muster's first release imported some targeted jobs with
         // adaptive replication.
-        if job.is_unreplicated() && job.traits.target.is_none() && !self.is_trusted(matched) {
-            job.replicate(self.config(), self.setting.now);
+        if job.is_unreplicated() && job.attributes.target.is_none() && !self.is_trusted(matched) {
+            job.replicate(self.config(), self.round.now);
         }
         self.count_against_quota(&matched.key);
         if let Some((sent, allowed)) = self.quota(&matched.key).filter(|_| self.config().logging.quotas) {
-            self.served.log.push(format!(
+            self.outcome.log.push(format!(
                 "{} on the {}: sent {sent} of today's quota of {allowed}",
                 app.name, matched.usage.resource
             ));
         }
-        if matched.terms.exclusive {
+        if matched.grant.exclusive {
             self.budget.close();
         }
         let account = self.account_mut(working_set);
         account.in_progress += 1;
         account.sent_today += 1;
-        self.settle(working_set, id);
+        self.apply_job_effects(working_set, id);
     }
 
-    pub(crate) fn assign(&mut self, job: &mut Job, number: u32, matched: &Offer, upload_token: i64, time: Duration) {
-        let now = self.setting.now;
+    pub(crate) fn assign(&mut self, job: &mut Job, number: u32, matched: &VersionMatch, upload_token: i64, time: Duration) {
+        let now = self.round.now;
         let host = &self.caller.host;
         let cost = job.cost;
-        let grant = matched.terms;
+        let grant = matched.grant;
         let expected_seconds = matched.expected_seconds(&cost);
         let memory = if grant.reserves_memory { grant.memory } else { 0 };
         let Some(instance) = job.instance_mut(number) else { return };
@@ -73,13 +73,13 @@ impl Visit<'_> {
             expires_at: now + time + self.config().grace_period,
             flops_estimate: matched.peak.capped,
             claimed_flops: matched.peak.claimed,
-            core_cap: self.setting.catalog.speeds.core_cap(),
+            core_cap: self.round.catalog.speeds.core_cap(),
         });
         if let Some(workload) = &mut self.workload {
             workload.add(self.budget.duration(matched, &cost), time.as_secs_f64());
         }
-        self.budget.spend(matched, &cost);
-        self.in_progress.add(&Tenancy {
+        self.budget.deduct(matched, &cost);
+        self.in_progress.add(&ResourceUse {
             app: job.app,
             resource: matched.usage.resource.clone(),
             memory,
@@ -90,13 +90,13 @@ impl Visit<'_> {
         let limit = time_limit(&cost, matched);
         if self.config().logging.sends {
             let name = instance_name(&job.name, number);
-            self.served
+            self.outcome
                 .log
                 .push(format!("sent {name}: estimated to run {expected_seconds:.0} s, and at most {limit:.0} s"));
         }
-        self.served.reply.tasks.push(Task {
+        self.outcome.reply.instances.push(SentInstance {
             job_name: job.name.clone(),
-            instance: number,
+            number,
             upload_token,
             deadline: now + time,
             version: matched.version.clone(),
@@ -106,30 +106,30 @@ impl Visit<'_> {
             fpops_bound: limit * matched.version.flops,
             memory: grant.memory,
             disk: cost.disk,
-            keywords: job.traits.keywords.clone(),
+            keywords: job.attributes.keywords.clone(),
             layout: job.layout.clone(),
-            particulars: job.particulars.clone(),
+            payload: job.payload.clone(),
         });
     }
 
     /// Applies the effects of a job's changes to this host's records, the submitter's usage and the round's queues.
-    pub(crate) fn settle(&mut self, working_set: &mut Stock, id: JobId) {
+    pub(crate) fn apply_job_effects(&mut self, working_set: &mut WorkingSet, id: JobId) {
         let quota = self.config().dispatch.daily_quota;
         for event in working_set.job_mut(id).map(|job| std::mem::take(&mut job.effects.events)).unwrap_or_default() {
-            self.records.note(&event, quota);
+            self.records.apply_event(&event, quota);
         }
-        working_set.recharge(id, self.setting);
+        working_set.update_charges(id, self.round);
         working_set.requeue(id);
     }
 }
 
 /// Returns the run time, in seconds, after which the client aborts the instance.
-fn time_limit(cost: &Cost, matched: &Offer) -> f64 {
-    let by_bound = |bound: f64| bound.max(cost.fpops_estimate * matched.spread) / matched.flops;
+fn time_limit(cost: &Cost, matched: &VersionMatch) -> f64 {
+    let by_bound = |bound: f64| bound.max(cost.fpops_estimate * matched.max_runtime_ratio) / matched.flops;
     // The client divides the bound by the speed in the latest reply, so an instance that has only a deadline is given
     // enough for the highest speed that a later reply could name.
     let by_deadline =
-        cost.time_allowed.as_secs_f64() * (MOST_TIMES_THEORY * matched.usage.projected_flops / matched.flops).max(1.0);
-    let limits = matched.terms.time_limit.into_iter().chain(cost.fpops_bound.map(by_bound));
-    limits.reduce(f64::min).unwrap_or(by_deadline).max(SHORTEST_LIMIT_SECONDS)
+        cost.time_allowed.as_secs_f64() * (MAX_MEASURED_SPEED_RATIO * matched.usage.projected_flops / matched.flops).max(1.0);
+    let limits = matched.grant.time_limit.into_iter().chain(cost.fpops_bound.map(by_bound));
+    limits.reduce(f64::min).unwrap_or(by_deadline).max(MIN_TIME_LIMIT_SECONDS)
 }

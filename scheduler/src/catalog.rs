@@ -1,8 +1,8 @@
 //! The catalog: the apps, versions and open queues from which a round chooses.
 
-use crate::{Queues, Refusal, Speeds};
+use crate::{Queues, Refusal, HostSpeeds};
 use muster_model::{App, Version};
-use muster_plan_classes::Classes;
+use muster_plan_classes::PlanClasses;
 use muster_protocol::files::Download;
 use muster_protocol::{AppId, Resource};
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,7 +13,7 @@ use std::sync::Arc;
 pub struct Catalog {
     pub apps: Arc<BTreeMap<AppId, App>>,
     pub platforms: Arc<BTreeSet<String>>,
-    pub speeds: Arc<Speeds>,
+    pub speeds: Arc<HostSpeeds>,
     pub queues: Arc<Queues>,
     /// The SHA-256 of each program or input that is missing from the file store, or damaged.
     pub damaged_files: Arc<BTreeSet<String>>,
@@ -24,26 +24,26 @@ pub struct Catalog {
 impl Catalog {
     /// Returns a refusal if any of the files is missing or damaged.
     pub fn check_files<'a>(&self, files: impl IntoIterator<Item = &'a Download>) -> Result<(), Refusal> {
-        let is_damaged = |file: &&Download| file.contents().any(|sha256| self.damaged_files.contains(sha256));
+        let is_damaged = |file: &&Download| file.stored_hashes().any(|sha256| self.damaged_files.contains(sha256));
         files.into_iter().find(is_damaged).map_or(Ok(()), |file| Err(Refusal::DamagedFile { name: file.name.clone() }))
     }
 
     /// Whether a round needs to load the fair-share tree.
     pub fn needs_tree(&self) -> bool {
-        self.queues.is_contested || self.has_share_limits
+        self.queues.has_competing_batches || self.has_share_limits
     }
 
     pub(crate) fn live_versions(&self) -> impl Iterator<Item = &Version> {
         self.apps.values().filter(|app| !app.settings.deprecated).flat_map(App::live_versions)
     }
 
-    pub(crate) fn has_version_for(&self, resource: &Resource, classes: &Classes) -> bool {
+    pub(crate) fn has_version_for(&self, resource: &Resource, classes: &PlanClasses) -> bool {
         self.live_versions().any(|version| classes.uses(&version.plan_class, resource))
     }
 
     /// Lists the CPU, each vendor's GPU and every other coprocessor that a live version's plan class names, each with
     /// whether any version uses it.
-    pub fn resources(&self, classes: &Classes) -> Vec<(Resource, bool)> {
+    pub fn resources(&self, classes: &PlanClasses) -> Vec<(Resource, bool)> {
         let named: BTreeSet<_> =
             self.live_versions().filter_map(|version| classes.resource(&version.plan_class)).collect();
         let mut all: Vec<_> = [Resource::CPU].into_iter().chain(Resource::VENDORS.into_iter().rev()).collect();

@@ -1,45 +1,45 @@
 //! Walks the queues in order and picks the instances to send to a host.
 
-use crate::agenda::Stage;
-use crate::choice::Question;
+use crate::agenda::DispatchStage;
+use crate::choice::VersionQuery;
 use crate::refusal::require;
-use crate::separation::Obstacle;
-use crate::stock::Next;
-use crate::{Cursor, Deferral, Entry, Owner, Page, Queue, Refusal, Reservation, Stock, Visit};
+use crate::separation::SeparationBlock;
+use crate::stock::NextEntry;
+use crate::{QueueCursor, Deferral, QueueEntry, InstanceOwner, QueuePage, Queue, Refusal, Reservation, WorkingSet, RequestContext};
 use muster_model::App;
 use muster_protocol::{HostId, JobId, SubmissionId};
 use muster_validator::{InstanceState, Job};
 use std::sync::Arc;
 
 /// Skipping fewer entries than this on every request is cheaper than storing a cursor.
-const WORTH_A_CURSOR: usize = 16;
+const MIN_SKIPPED_FOR_CURSOR: usize = 16;
 /// Limits the jobs skipped for damaged inputs, so that a lost file that all jobs share does not make every request read
 /// the whole queue.
-const MAX_DAMAGED_JOBS_PASSED: usize = 200;
+const MAX_DAMAGED_JOBS_SKIPPED: usize = 200;
 
 /// Data that the round must load into its working set before a request can continue.
 #[derive(Clone, Debug)]
 pub enum Need {
-    Page(Page),
+    Page(QueuePage),
     /// A new job of this broadcast, created for the requesting host.
-    Job(Arc<Queue>),
-    /// The submission's counts of jobs for each host, in [`Stock::spreads`].
+    BroadcastJob(Arc<Queue>),
+    /// The submission's counts of jobs for each host, in [`WorkingSet::spreads`].
     Spread(SubmissionId),
-    /// Whether the host may have this reservation, in [`Stock::vacancies`]. It may if the submission's earlier
+    /// Whether the host may have this reservation, in [`WorkingSet::vacancies`]. It may if the submission's earlier
     /// reservations are fewer than both its unsent instances and the `u64`, which is how many more such instances the
     /// submitter's limits allow.
-    Vacancy(Reservation, u64),
-    /// The computers and networks of these hosts, in [`Stock::separation`].
+    ReservationSlot(Reservation, u64),
+    /// The computers and networks of these hosts, in [`WorkingSet::separation`].
     Origins(Vec<HostId>),
-    /// Some active hosts outside the group that can run the queue's jobs, in [`Stock::separation`].
+    /// Some active hosts outside the group that can run the queue's jobs, in [`WorkingSet::separation`].
     Alternatives(Arc<Queue>, Deferral),
-    /// The last position, from this entry on, whose job has a lower id than the given one, in [`Stock::boundaries`].
-    Boundary(Entry, JobId),
+    /// The last position, from this entry on, whose job has a lower id than the given one, in [`WorkingSet::boundaries`].
+    Boundary(QueueEntry, JobId),
 }
 
 /// A request's position in its current queue, kept so that the request can resume after a [`Need`] is met.
 #[derive(Clone, Default)]
-pub(crate) struct Spot {
+pub(crate) struct QueuePosition {
     /// The position of the last entry skipped, or `None` if none has been skipped yet.
     after: Option<i64>,
     /// How many entries were skipped because of who has had an instance of their jobs.
@@ -51,133 +51,133 @@ pub(crate) struct Spot {
     deferral: Option<Deferral>,
     /// Why an entry was skipped for some other reason. The reason may not hold next time, so the cursor stops before
     /// that entry.
-    passed: Option<Refusal>,
+    skip_reason: Option<Refusal>,
     /// How many jobs were skipped because one of their inputs is missing or damaged.
     damaged: usize,
-    has_given: bool,
+    has_sent: bool,
 }
 
-impl Visit<'_> {
+impl RequestContext<'_> {
     /// Chooses instances until the host has enough or the queues run out. Returns early with a [`Need`] if `stock`
     /// lacks something; load it and call again.
-    pub fn fill(&mut self, working_set: &mut Stock) -> Option<Need> {
-        let apps = &self.setting.catalog.apps;
+    pub fn fill(&mut self, working_set: &mut WorkingSet) -> Option<Need> {
+        let apps = &self.round.catalog.apps;
         while let Some((stage, queue)) = self.current_queue(working_set) {
             if let Some(app) = apps.get(&queue.app) {
                 self.log_versions(&queue);
-                let query = Question { app, queue: &queue, jobs: queue.jobs.clone(), purpose: stage.purpose() };
-                let drawn = self.admit(app, &queue).and_then(|()| match queue.traits.broadcast {
-                    Some(_) => self.draw_broadcast(&query, &queue, working_set),
-                    None => self.draw(&stage, &query, working_set),
+                let query = VersionQuery { app, queue: &queue, jobs: queue.jobs.clone(), purpose: stage.purpose() };
+                let drawn = self.admit(app, &queue).and_then(|()| match queue.attributes.broadcast {
+                    Some(_) => self.send_broadcast(&query, &queue, working_set),
+                    None => self.send_from_queue(&stage, &query, working_set),
                 });
                 match drawn {
                     Ok(Some(need)) => return Some(need),
                     Ok(None) => {}
                     Err(refusal) => {
-                        if refusal.is_about_history() && !self.spot.has_given {
-                            self.served.had_before.entry(queue.id).or_insert(refusal.clone());
+                        if refusal.is_about_history() && !self.position.has_sent {
+                            self.outcome.history_refusals.entry(queue.id).or_insert(refusal.clone());
                         }
                         self.refuse(stage.resource(), Some(app), refusal);
                     }
                 }
             }
-            self.spot = Spot::default();
+            self.position = QueuePosition::default();
             self.leave_queue(working_set);
         }
         None
     }
 
-    fn draw_broadcast(
+    fn send_broadcast(
         &mut self,
-        query: &Question<'_>,
+        query: &VersionQuery<'_>,
         queue: &Arc<Queue>,
-        working_set: &mut Stock,
+        working_set: &mut WorkingSet,
     ) -> Result<Option<Need>, Refusal> {
-        let owner = Owner::Host(self.caller.host.id);
+        let owner = InstanceOwner::Host(self.caller.host.id);
         require(working_set.cursor(owner, queue.id) == 0, Refusal::AlreadyHasOne)?;
-        let (matched, time) = self.choose(query)?;
-        let Some(job) = working_set.take_made() else { return Ok(Some(Need::Job(queue.clone()))) };
+        let (matched, time) = self.choose_version(query)?;
+        let Some(job) = working_set.take_broadcast_job() else { return Ok(Some(Need::BroadcastJob(queue.clone()))) };
         self.send(working_set, query.app, job, 0, &matched, time);
-        working_set.move_cursor(Cursor { owner, queue: queue.id, position: 1 });
+        working_set.move_cursor(QueueCursor { owner, queue: queue.id, position: 1 });
         Ok(None)
     }
 
-    fn draw(&mut self, stage: &Stage, query: &Question<'_>, working_set: &mut Stock) -> Result<Option<Need>, Refusal> {
-        let Question { app, queue, .. } = *query;
+    fn send_from_queue(&mut self, stage: &DispatchStage, query: &VersionQuery<'_>, working_set: &mut WorkingSet) -> Result<Option<Need>, Refusal> {
+        let VersionQuery { app, queue, .. } = *query;
         let owner = self.owner_in(queue);
         let cursor = owner.map_or(0, |owner| working_set.cursor(owner, queue.id));
-        let host = Owner::Host(self.caller.host.id);
+        let host = InstanceOwner::Host(self.caller.host.id);
         let host_cursor = if self.separates(queue) { working_set.cursor(host, queue.id) } else { 0 };
-        self.spot.same_computer |= host_cursor > cursor;
+        self.position.same_computer |= host_cursor > cursor;
         let cursor = cursor.max(host_cursor);
         let is_bounded = self.id_boundaries(app).next().is_some();
-        while self.is_open(stage) && !self.is_overtaken(working_set) {
-            require(*stage != Stage::Light || self.in_progress.count(Some(app.id), None) == 0, Refusal::AlreadyHasOne)?;
-            let (matched, time) = self.choose(query).inspect_err(|_| self.rule_out_alike(app, queue))?;
+        while self.stage_wants_work(stage) && !self.batch_order_changed(working_set) {
+            require(*stage != DispatchStage::NonCpuIntensive || self.in_progress.count(Some(app.id), None) == 0, Refusal::AlreadyHasOne)?;
+            let (matched, time) = self.choose_version(query).inspect_err(|_| self.skip_similar_queues(app, queue))?;
             self.check_share_limits(queue, &matched, working_set)?;
             let room = match stage {
-                Stage::Fill { .. } => {
-                    self.account_room(working_set).inspect_err(|_| self.rule_out_alike(app, queue))?
+                DispatchStage::Fill { .. } => {
+                    self.account_headroom(working_set).inspect_err(|_| self.skip_similar_queues(app, queue))?
                 }
-                Stage::Assigned { .. } | Stage::Light => usize::MAX,
+                DispatchStage::Assigned { .. } | DispatchStage::NonCpuIntensive => usize::MAX,
             };
-            let entry = match working_set.next(queue.id, self.spot.after.unwrap_or(cursor)) {
-                Next::Entry(entry) => entry,
-                Next::Unread { after } => {
-                    let wanted = self.budget.appetite(&matched, &queue.cost).min(room);
-                    return Ok(Some(Need::Page(Page { queue: queue.id, after, wanted })));
+            let entry = match working_set.next(queue.id, self.position.after.unwrap_or(cursor)) {
+                NextEntry::Entry(entry) => entry,
+                NextEntry::Unread { after } => {
+                    let wanted = self.budget.instances_wanted(&matched, &queue.cost).min(room);
+                    return Ok(Some(Need::Page(QueuePage { queue: queue.id, after, wanted })));
                 }
-                Next::End => {
-                    let has_siblings = self.spot.siblings > 0 || cursor > 0;
-                    let siblings = match self.spot.same_computer {
+                NextEntry::End => {
+                    let has_siblings = self.position.siblings > 0 || cursor > 0;
+                    let siblings = match self.position.same_computer {
                         true => Refusal::SameComputer,
-                        false => Refusal::HasSibling { per_user: matches!(owner, Some(Owner::User(_))) },
+                        false => Refusal::HasSibling { per_user: matches!(owner, Some(InstanceOwner::User(_))) },
                     };
-                    return self.spot.passed.take().or(has_siblings.then_some(siblings)).map_or(Ok(None), Err);
+                    return self.position.skip_reason.take().or(has_siblings.then_some(siblings)).map_or(Ok(None), Err);
                 }
             };
             let Some(number) = self.instance_at(entry, queue, owner, working_set) else { continue };
-            let job_inputs = working_set.job(entry.job).into_iter().flat_map(|job| &job.particulars.inputs);
-            if let Err(refusal) = self.setting.catalog.check_files(job_inputs) {
-                self.spot.damaged += 1;
-                require(self.spot.damaged < MAX_DAMAGED_JOBS_PASSED, refusal.clone())?;
-                self.spot.after = Some(entry.position);
-                self.spot.passed = Some(refusal);
+            let job_inputs = working_set.job(entry.job).into_iter().flat_map(|job| &job.payload.inputs);
+            if let Err(refusal) = self.round.catalog.check_files(job_inputs) {
+                self.position.damaged += 1;
+                require(self.position.damaged < MAX_DAMAGED_JOBS_SKIPPED, refusal.clone())?;
+                self.position.after = Some(entry.position);
+                self.position.skip_reason = Some(refusal);
                 continue;
             }
-            let exact = is_bounded.then(|| self.choose(&Question { jobs: entry.job.0..=entry.job.0, ..query.clone() }));
+            let exact = is_bounded.then(|| self.choose_version(&VersionQuery { jobs: entry.job.0..=entry.job.0, ..query.clone() }));
             let (matched, time) = match exact.unwrap_or(Ok((matched, time))) {
                 Ok(choice) => choice,
-                Err(refusal) => match self.pass_unbounded(entry, query, refusal, working_set) {
+                Err(refusal) => match self.skip_out_of_bounds(entry, query, refusal, working_set) {
                     Some(need) => return Ok(Some(need)),
                     None => continue,
                 },
             };
             match working_set.job(entry.job).map_or(Ok(()), |job| self.check_separation(queue, job, working_set)) {
                 Ok(()) => {}
-                Err(Obstacle::Unloaded(need)) => return Ok(Some(need)),
-                Err(Obstacle::SameComputer) => {
-                    self.spot.same_computer = true;
-                    self.pass_sibling(entry, host, working_set);
+                Err(SeparationBlock::Unloaded(need)) => return Ok(Some(need)),
+                Err(SeparationBlock::SameComputer) => {
+                    self.position.same_computer = true;
+                    self.skip_sibling(entry, host, working_set);
                     continue;
                 }
-                Err(Obstacle::Deferred(deferral, refusal)) => {
-                    self.spot.passed = Some(refusal);
-                    self.spot.deferral = Some(deferral);
-                    self.pass_sibling(entry, host, working_set);
-                    self.spot.after = Some(entry.position.max(working_set.separation.bookmark(queue.id, deferral)));
+                Err(SeparationBlock::Deferred(deferral, refusal)) => {
+                    self.position.skip_reason = Some(refusal);
+                    self.position.deferral = Some(deferral);
+                    self.skip_sibling(entry, host, working_set);
+                    self.position.after = Some(entry.position.max(working_set.separation.bookmark(queue.id, deferral)));
                     continue;
                 }
             }
             if let Some(need) =
-                working_set.job(entry.job).map_or(Ok(None), |job| self.place(queue, job, &matched, working_set))?
+                working_set.job(entry.job).map_or(Ok(None), |job| self.check_placement(queue, job, &matched, working_set))?
             {
                 return Ok(Some(need));
             }
-            self.spot.has_given = true;
+            self.position.has_sent = true;
             self.send(working_set, app, entry.job, number, &matched, time);
             if working_set.job(entry.job).is_some_and(|job| first_unsent(job, queue).is_none()) {
-                working_set.spend(entry);
+                working_set.mark_exhausted(entry);
             }
         }
         Ok(None)
@@ -187,20 +187,20 @@ impl Visit<'_> {
     /// entry and returns `None`.
     fn instance_at(
         &mut self,
-        entry: Entry,
+        entry: QueueEntry,
         queue: &Queue,
-        owner: Option<Owner>,
-        working_set: &mut Stock,
+        owner: Option<InstanceOwner>,
+        working_set: &mut WorkingSet,
     ) -> Option<u32> {
-        let position = &mut self.spot;
+        let position = &mut self.position;
         let Some(job) = working_set.job(entry.job) else {
             position.after = Some(entry.position);
-            position.passed = Some(Refusal::Contended);
+            position.skip_reason = Some(Refusal::Contended);
             return None;
         };
         match (first_unsent(job, queue), owner) {
-            (None, _) => working_set.spend(entry),
-            (Some(_), Some(owner)) if owner.has_had(job) => self.pass_sibling(entry, owner, working_set),
+            (None, _) => working_set.mark_exhausted(entry),
+            (Some(_), Some(owner)) if owner.has_had(job) => self.skip_sibling(entry, owner, working_set),
             (number, _) => return number,
         }
         None
@@ -208,39 +208,39 @@ impl Visit<'_> {
 
     /// Skips an entry because of who has had its job. After a long run of such entries, moves a cursor or bookmark so
     /// that later requests need not read them.
-    fn pass_sibling(&mut self, entry: Entry, owner: Owner, working_set: &mut Stock) {
-        let position = &mut self.spot;
+    fn skip_sibling(&mut self, entry: QueueEntry, owner: InstanceOwner, working_set: &mut WorkingSet) {
+        let position = &mut self.position;
         position.after = Some(entry.position);
         position.siblings += 1;
-        if position.siblings < WORTH_A_CURSOR {
+        if position.siblings < MIN_SKIPPED_FOR_CURSOR {
             return;
         }
         if let Some(deferral) = position.deferral {
             working_set.separation.move_bookmark(entry, deferral);
-        } else if position.passed.is_none() {
-            let owner = if position.same_computer { Owner::Host(self.caller.host.id) } else { owner };
-            working_set.move_cursor(Cursor { owner, queue: entry.queue, position: entry.position });
+        } else if position.skip_reason.is_none() {
+            let owner = if position.same_computer { InstanceOwner::Host(self.caller.host.id) } else { owner };
+            working_set.move_cursor(QueueCursor { owner, queue: entry.queue, position: entry.position });
         }
     }
 
     /// The job ids at which one of the app's plan classes starts or stops applying.
     fn id_boundaries(&self, app: &App) -> impl Iterator<Item = i64> {
-        let bounds = app.versions.iter().map(|version| self.setting.rules.classes.job_bounds(&version.plan_class).jobs);
+        let bounds = app.versions.iter().map(|version| self.round.project_config.classes.job_bounds(&version.plan_class).jobs);
         bounds.flat_map(|ids| [*ids.start(), ids.end().saturating_add(1)]).filter(|id| (1..i64::MAX).contains(id))
     }
 
     /// Skips a job that no version accepts because of plan class bounds on job ids. A submission's first queue is in
     /// order of id, so all its jobs up to the next boundary are skipped unread.
-    fn pass_unbounded(
+    fn skip_out_of_bounds(
         &mut self,
-        entry: Entry,
-        query: &Question<'_>,
+        entry: QueueEntry,
+        query: &VersionQuery<'_>,
         refusal: Refusal,
-        working_set: &Stock,
+        working_set: &WorkingSet,
     ) -> Option<Need> {
         let queue = query.queue;
         let last_skipped = match self.id_boundaries(query.app).filter(|&id| id > entry.job.0).min() {
-            _ if queue.lane.again => entry.position,
+            _ if queue.lane.requeued => entry.position,
             None => i64::MAX,
             // A submission of a fixed size has consecutive ids. A submission that jobs join later has gaps.
             Some(boundary) if *queue.jobs.end() < i64::MAX => entry.position.saturating_add(boundary - entry.job.0 - 1),
@@ -249,18 +249,18 @@ impl Visit<'_> {
                 None => return Some(Need::Boundary(entry, JobId(boundary))),
             },
         };
-        self.spot.after = Some(last_skipped);
-        self.spot.passed = Some(refusal);
+        self.position.after = Some(last_skipped);
+        self.position.skip_reason = Some(refusal);
         None
     }
 
     /// Returns the user or host that may have only one instance of each of the queue's jobs. For targeted jobs it is
     /// the host, because a job meant for one user could never reach a quorum with one instance per user.
-    pub(crate) fn owner_in(&self, queue: &Queue) -> Option<Owner> {
-        let host = Owner::Host(self.caller.host.id);
-        match queue.traits.target {
+    pub(crate) fn owner_in(&self, queue: &Queue) -> Option<InstanceOwner> {
+        let host = InstanceOwner::Host(self.caller.host.id);
+        match queue.attributes.target {
             Some(_) => Some(host),
-            None => self.setting.owner(self.caller).or(queue.traits.shape.is_some().then_some(host)),
+            None => self.round.owner(self.caller).or(queue.attributes.shape.is_some().then_some(host)),
         }
     }
 }

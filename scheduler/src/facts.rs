@@ -1,23 +1,23 @@
 //! Works out a host's effective resources and preferences from its request, its owner and the project's settings.
 
-use crate::Speeds;
-use muster_config::Dispatch;
+use crate::HostSpeeds;
+use muster_config::DispatchConfig;
 use muster_model::UserSettings;
-use muster_plan_classes::Candidate;
+use muster_plan_classes::CandidateHost;
 use muster_protocol::UserId;
-use muster_protocol::preferences::{Computing, ForProject, Keywords};
-use muster_protocol::request::{Capacity, HostProfile, Request};
+use muster_protocol::preferences::{ComputingPreferences, ProjectPreferences, Keywords};
+use muster_protocol::request::{HostCapacity, HostProfile, SchedulerRequest};
 
 /// Run-time estimates believe a claimed core speed up to this value, even if it is above the project's cap.
-pub(crate) const FASTEST_BELIEVED: f64 = 2e10;
+pub(crate) const MAX_PLAUSIBLE_CORE_FLOPS: f64 = 2e10;
 
 /// A host's effective platforms, capacity, speed and preferences for one request.
-pub struct Facts<'a> {
+pub struct EffectiveHost<'a> {
     pub(crate) profile: &'a HostProfile,
     /// The host's platforms that the project knows, best first. Empty on the anonymous platform.
     pub(crate) platforms: Vec<&'a str>,
     pub(crate) anonymous: bool,
-    pub(crate) capacity: Capacity,
+    pub(crate) capacity: HostCapacity,
     /// The cores available to a job that asks for a shape. The project's core limit is not applied here, because it
     /// holds only for plan classes and for counts of instances.
     pub(crate) usable_cores: u32,
@@ -26,33 +26,33 @@ pub struct Facts<'a> {
     /// The speed of one core, as used for plan classes and credit.
     pub(crate) capped_flops: f64,
     /// The speed of one core, as used for run-time estimates before there are measurements.
-    pub(crate) believed_flops: f64,
-    pub(crate) computing: Computing,
+    pub(crate) estimated_flops: f64,
+    pub(crate) computing: ComputingPreferences,
     /// The account's computing preferences are newer than any that the client has.
-    pub(crate) lacks_preferences: bool,
-    pub(crate) preferences: ForProject,
+    pub(crate) has_stale_preferences: bool,
+    pub(crate) preferences: ProjectPreferences,
     pub(crate) keywords: Keywords,
 }
 
-impl<'a> Facts<'a> {
+impl<'a> EffectiveHost<'a> {
     pub fn new(
-        request: &'a Request,
+        request: &'a SchedulerRequest,
         user: &UserSettings,
         venue: &str,
-        options: &Dispatch,
-        speeds: &Speeds,
+        options: &DispatchConfig,
+        speeds: &HostSpeeds,
         is_known: impl Fn(&str) -> bool,
-    ) -> Facts<'a> {
+    ) -> EffectiveHost<'a> {
         let profile = &request.profile;
-        let state = &request.situation;
-        let read = |xml: &Option<String>| xml.as_ref().and_then(|xml| Computing::read(xml, venue));
+        let state = &request.host_state;
+        let read = |xml: &Option<String>| xml.as_ref().and_then(|xml| ComputingPreferences::read(xml, venue));
         let of_account = read(&user.computing_preferences);
         let of_client = read(&request.stored_preferences);
         let client_time =
-            of_client.iter().chain(&state.working).map(|preferences| preferences.modified_at).fold(0.0, f64::max);
+            of_client.iter().chain(&state.working_preferences).map(|preferences| preferences.modified_at).fold(0.0, f64::max);
         let newer = of_account.filter(|account| account.modified_at > client_time);
-        let computing = state.working.or(newer).or(of_client).or(of_account).unwrap_or_default();
-        let preferences = user.project_preferences.as_ref().map(|xml| ForProject::read(xml, venue)).unwrap_or_default();
+        let computing = state.working_preferences.or(newer).or(of_client).or(of_account).unwrap_or_default();
+        let preferences = user.project_preferences.as_ref().map(|xml| ProjectPreferences::read(xml, venue)).unwrap_or_default();
 
         let mut capacity = state.capacity(profile, &computing, options.disk_reserve);
         let wanted_cores = Some(preferences.max_cores).filter(|&cores| cores > 0).unwrap_or(u32::MAX);
@@ -64,7 +64,7 @@ impl<'a> Facts<'a> {
             platforms.extend((!platforms.contains(&platform)).then_some(platform));
         }
         let capped_flops = speeds.capped(profile.flops);
-        Facts {
+        EffectiveHost {
             profile,
             platforms,
             anonymous,
@@ -72,9 +72,9 @@ impl<'a> Facts<'a> {
             usable_cores,
             cores: profile.cores.min(options.max_cores),
             capped_flops,
-            believed_flops: profile.flops.min(FASTEST_BELIEVED).max(capped_flops),
+            estimated_flops: profile.flops.min(MAX_PLAUSIBLE_CORE_FLOPS).max(capped_flops),
             computing,
-            lacks_preferences: newer.is_some(),
+            has_stale_preferences: newer.is_some(),
             keywords: state.keywords.clone().unwrap_or_else(|| preferences.keywords.clone()),
             preferences,
         }
@@ -85,8 +85,8 @@ impl<'a> Facts<'a> {
     }
 
     /// The host as a plan class sees it.
-    pub fn candidate(&self, user: UserId) -> Candidate<'_> {
-        Candidate {
+    pub fn candidate(&self, user: UserId) -> CandidateHost<'_> {
+        CandidateHost {
             profile: self.profile,
             platform: self.platforms.first().copied().unwrap_or_default(),
             cores: self.capacity.cores,

@@ -1,50 +1,50 @@
 //! Computes each submitter's fair-share factor from the shares and usage in the tree of banks and submitters.
 
-use muster_config::Sharing;
+use muster_config::FairShareConfig;
 use muster_model::{Association, Bank};
 use muster_protocol::{AssociationId, BankId, Time};
 use std::collections::BTreeMap;
 
 /// Two weights tie if their relative difference is within this tolerance.
-const TIE: f64 = 1e-9;
+const TIE_TOLERANCE: f64 = 1e-9;
 
 #[derive(Clone, Debug, Default)]
-pub struct Tree {
+pub struct ShareTree {
     pub banks: BTreeMap<BankId, Bank>,
     pub associations: BTreeMap<AssociationId, Association>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Node {
+pub enum ShareNode {
     Association(AssociationId),
     Bank(BankId),
 }
 
 /// A node of the tree, with its shares, its usage and its weight relative to its siblings.
 #[derive(Clone, Copy)]
-pub struct Branch {
-    pub node: Node,
+pub struct WeightedNode {
+    pub node: ShareNode,
     pub shares: u64,
     pub usage: f64,
     pub weight: f64,
 }
 
-impl Tree {
+impl ShareTree {
     /// The children of each bank that has any.
-    pub fn branches(&self, now: Time, sharing: &Sharing) -> BTreeMap<BankId, Vec<Branch>> {
+    pub fn weighted_children(&self, now: Time, sharing: &FairShareConfig) -> BTreeMap<BankId, Vec<WeightedNode>> {
         let mut children = BTreeMap::<_, Vec<_>>::new();
         let mut bank_usage = BTreeMap::<_, f64>::new();
         for (&id, association) in &self.associations {
-            let node = Node::Association(id);
+            let node = ShareNode::Association(id);
             let shares = association.shares;
             let usage = association.used.usage_at(now, sharing);
-            children.entry(association.bank).or_default().push(Branch { node, shares, usage, weight: 0.0 });
+            children.entry(association.bank).or_default().push(WeightedNode { node, shares, usage, weight: 0.0 });
             let above = std::iter::successors(Some(association.bank), |bank| self.banks.get(bank)?.parent);
             above.take(self.banks.len()).for_each(|bank| *bank_usage.entry(bank).or_default() += usage);
         }
         for (&id, bank) in &self.banks {
-            let branch = Branch {
-                node: Node::Bank(id),
+            let branch = WeightedNode {
+                node: ShareNode::Bank(id),
                 shares: bank.shares,
                 usage: bank_usage.get(&id).copied().unwrap_or(0.0),
                 weight: 0.0,
@@ -68,23 +68,23 @@ impl Tree {
 
     /// Returns each association's fair-share factor: its rank in a walk that takes the heaviest child first, divided by
     /// the number of associations. The first association gets 1.
-    pub fn factors(&self, now: Time, sharing: &Sharing) -> BTreeMap<AssociationId, f64> {
-        let children = self.branches(now, sharing);
+    pub fn factors(&self, now: Time, sharing: &FairShareConfig) -> BTreeMap<AssociationId, f64> {
+        let children = self.weighted_children(now, sharing);
         let count = self.associations.len();
         let mut factors = BTreeMap::new();
         // The stack of nodes still to be walked. Each entry is a set of nodes that tie.
-        let mut ahead = vec![vec![Node::Bank(BankId::ROOT)]];
+        let mut ahead = vec![vec![ShareNode::Bank(BankId::ROOT)]];
         while let Some(tied) = ahead.pop() {
             let factor = (count - factors.len()) as f64 / count as f64;
-            let mut pooled = Vec::<Branch>::new();
+            let mut pooled = Vec::<WeightedNode>::new();
             for node in tied {
                 match node {
-                    Node::Association(id) => _ = factors.insert(id, factor),
-                    Node::Bank(id) => pooled.extend(children.get(&id).into_iter().flatten()),
+                    ShareNode::Association(id) => _ = factors.insert(id, factor),
+                    ShareNode::Bank(id) => pooled.extend(children.get(&id).into_iter().flatten()),
                 }
             }
             pooled.sort_by(|one, other| one.weight.total_cmp(&other.weight));
-            let ties = |one: &Branch, other: &Branch| one.weight >= other.weight * (1.0 - TIE);
+            let ties = |one: &WeightedNode, other: &WeightedNode| one.weight >= other.weight * (1.0 - TIE_TOLERANCE);
             ahead.extend(pooled.chunk_by(ties).map(|tied| tied.iter().map(|branch| branch.node).collect()));
         }
         factors

@@ -1,14 +1,14 @@
 //! Decides whether a host may be sent any work at all.
 
-use crate::{Refusal, Visit};
+use crate::{Refusal, RequestContext};
 use muster_config::Pattern;
 
-impl Visit<'_> {
+impl RequestContext<'_> {
     /// Returns a refusal if the host may be sent no work. A refused host's reports are still accepted.
-    pub(crate) fn gate(&self) -> Result<(), Refusal> {
-        let gate = &self.config().gate;
+    pub(crate) fn check_gate(&self) -> Result<(), Refusal> {
+        let gate = &self.config().host_filter;
         let profile = &self.request.profile;
-        let effective_host = &self.facts;
+        let effective_host = &self.effective_host;
         let banned = |patterns: &[Pattern], kind: &str, name: &str| {
             patterns
                 .iter()
@@ -16,11 +16,11 @@ impl Visit<'_> {
                 .then(|| format!("{kind} {name}"))
         };
         let announced_min =
-            gate.coming_min_client.filter(|&(_, from)| from <= self.setting.now).map_or(0, |(version, _)| version);
-        let same_key = |key: &String| key.split_whitespace().eq(self.setting.code_sign_key.split_whitespace());
+            gate.announced_min_client.filter(|&(_, from)| from <= self.round.now).map_or(0, |(version, _)| version);
+        let same_key = |key: &String| key.split_whitespace().eq(self.round.code_sign_key.split_whitespace());
         let platform = || effective_host.primary_platform().to_owned();
         let is_supported = || {
-            self.setting
+            self.round
                 .catalog
                 .live_versions()
                 .any(|version| effective_host.platforms.contains(&version.platform.as_str()))
@@ -40,8 +40,8 @@ impl Visit<'_> {
             Err(Refusal::ForeignSigningKey)
         } else if gate.ended || gate.closed {
             Err(if gate.ended { Refusal::Ended } else { Refusal::Closed })
-        } else if self.budget.was_asked() && !effective_host.anonymous && !is_supported() && self.has_any_version() {
-            Err(Refusal::UnservedPlatform { platform: platform() })
+        } else if self.budget.is_work_requested() && !effective_host.anonymous && !is_supported() && self.has_any_version() {
+            Err(Refusal::UnsupportedPlatform { platform: platform() })
         } else {
             Ok(())
         }
@@ -50,6 +50,6 @@ impl Visit<'_> {
     /// Whether the project has any live version. A project without one has not started yet, so a host is not told that
     /// its platform is unsupported.
     fn has_any_version(&self) -> bool {
-        self.setting.catalog.live_versions().next().is_some()
+        self.round.catalog.live_versions().next().is_some()
     }
 }

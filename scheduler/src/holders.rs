@@ -8,7 +8,7 @@ use std::time::Duration;
 /// An instance is slow once it has been in progress for this many times its batch's usual turnaround.
 const SLOW_FACTOR: u32 = 3;
 /// While a batch's turnaround is unknown, an instance counts as slow after this many times `spare_after`.
-const DOUBT_FACTOR: u32 = 10;
+const UNKNOWN_TURNAROUND_FACTOR: u32 = 10;
 /// A host that has not contacted the server for this long may be gone.
 const MAX_SILENCE: Duration = Duration::from_secs(3600);
 /// A host's run-time estimate follows from the speed that it claims, so it excuses a delay of at most this long.
@@ -16,7 +16,7 @@ const MAX_EXCUSED_SECONDS: f64 = 86_400.0;
 
 /// A host that has instances of a batch's unfinished jobs in progress.
 #[derive(Clone, Debug)]
-pub struct Holder {
+pub struct BatchHolder {
     pub host: HostId,
     pub user: UserId,
     pub instances: u64,
@@ -33,21 +33,21 @@ pub struct Holder {
 /// turnaround, if that is known.
 pub fn spare_delay(turnaround: Option<Duration>, config: &Config) -> Duration {
     let min_delay = config.resources.spare_after;
-    turnaround.map_or(min_delay.saturating_mul(DOUBT_FACTOR), |turnaround| {
+    turnaround.map_or(min_delay.saturating_mul(UNKNOWN_TURNAROUND_FACTOR), |turnaround| {
         turnaround.saturating_mul(SLOW_FACTOR).max(min_delay)
     })
 }
 
-impl Holder {
+impl BatchHolder {
     /// Whether the batch should stop counting on this host.
     pub fn is_stalled(&self, turnaround: Option<Duration>, config: &Config, now: Time) -> bool {
         let delay = spare_delay(turnaround, config);
-        let limits_accounts = config.new_account_tasks().is_some();
+        let limits_accounts = config.new_account_limit().is_some();
         if limits_accounts && !self.account.is_proven() {
             return now.since(self.first_sent) > delay;
         }
         let idle = now.since(self.last_success.unwrap_or_default().max(self.first_sent));
-        if limits_accounts && !self.account.has_earned_its_tasks() {
+        if limits_accounts && !self.account.has_earned_its_instances() {
             return idle > delay;
         }
         let is_overdue = idle > delay && idle.as_secs_f64() > (2.0 * self.expected_seconds).min(MAX_EXCUSED_SECONDS);

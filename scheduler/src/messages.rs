@@ -1,13 +1,13 @@
 //! Tells the volunteer why a request got no work. The deciding reason comes first, and only resources that were asked
 //! for are mentioned.
 
-use crate::{Nearness, Reason, Refusal, Visit};
+use crate::{RefusalRank, Reason, Refusal, RequestContext};
 use muster_protocol::Resource;
 use muster_protocol::reply::Message;
 use std::cmp::Reverse;
 use std::time::Duration;
 
-const MOST_REASONS: usize = 4;
+const MAX_REASONS: usize = 4;
 const DAY: Duration = Duration::from_secs(86_400);
 const RETRY_AFTER_CONTENTION: Duration = Duration::from_secs(10);
 
@@ -19,7 +19,7 @@ impl Refusal {
             Class(unfit) => unfit.volunteer_can_fix(),
             NoVersionForResource { needs } => !needs.is_empty(),
             BannedSystem { .. } | BannedProcessor { .. } | OldClient { .. } | ForeignSigningKey => true,
-            UnknownPlatform { .. } | UnservedPlatform { .. } | NoOwnVersion | NoRedundancyClass => true,
+            UnknownPlatform { .. } | UnsupportedPlatform { .. } | NoAnonymousVersion | NoRedundancyClass => true,
             Memory { .. } | Disk { .. } | Bandwidth { .. } | Keyword { .. } | Quota { .. } => true,
             AccountQuota { .. } => true,
             _ => false,
@@ -28,7 +28,7 @@ impl Refusal {
 
     /// Whether volunteers are told of the refusal. Some refusals concern only the project, and would mislead them.
     fn is_for_volunteers(&self) -> bool {
-        self.nearness() > Nearness::Irrelevant
+        self.rank() > RefusalRank::Irrelevant
             && !matches!(self, Refusal::ClientVersion { .. } | Refusal::AssignmentOff { .. })
     }
 
@@ -41,7 +41,7 @@ impl Refusal {
     }
 }
 
-impl Visit<'_> {
+impl RequestContext<'_> {
     pub(crate) fn explain_refusals(&mut self) {
         if !self.budget.has_room() && !self.budget.is_closed {
             for resource in self.budget.unmet().cloned().collect::<Vec<_>>() {
@@ -49,19 +49,19 @@ impl Visit<'_> {
             }
         }
         let reasons = self.deciding_reasons();
-        let reply = &mut self.served.reply;
+        let reply = &mut self.outcome.reply;
         reply.request_delay =
             reasons.iter().map(|reason| reason.refusal.delay()).fold(reply.request_delay, Duration::max);
-        if reply.tasks.is_empty() && reasons.iter().any(|reason| reason.refusal == Refusal::Contended) {
-            reply.next_call = RETRY_AFTER_CONTENTION;
+        if reply.instances.is_empty() && reasons.iter().any(|reason| reason.refusal == Refusal::Contended) {
+            reply.next_rpc_delay = RETRY_AFTER_CONTENTION;
         }
         let message = |reason: &Reason| Message { notice: reason.refusal.is_notice(), text: reason.to_string() };
         reply.messages.splice(..0, reasons.iter().map(message));
-        self.served.reasons = reasons;
+        self.outcome.reasons = reasons;
     }
 
     fn deciding_reasons(&self) -> Vec<Reason> {
-        let instances = &self.served.reply.tasks;
+        let instances = &self.outcome.reply.instances;
         let got_work = |resource: &Option<Resource>| {
             let mut used = instances
                 .iter()
@@ -69,20 +69,20 @@ impl Visit<'_> {
             used.any(|used| resource.as_ref().is_none_or(|resource| resource == used))
         };
         // If the reply has work for one resource, only a specific reason is worth giving for another.
-        let min_rank = match (self.budget.was_asked(), instances.is_empty()) {
-            (false, _) => Nearness::ShutOut,
-            (true, true) => Nearness::NothingOnOffer,
-            (true, false) => Nearness::LacksDevice,
+        let min_rank = match (self.budget.is_work_requested(), instances.is_empty()) {
+            (false, _) => RefusalRank::HostRefused,
+            (true, true) => RefusalRank::NoWork,
+            (true, false) => RefusalRank::LacksDevice,
         };
         let mut reasons: Vec<_> = (self.refusals.iter())
-            .filter(|reason| reason.refusal.is_for_volunteers() && reason.refusal.nearness() >= min_rank)
+            .filter(|reason| reason.refusal.is_for_volunteers() && reason.refusal.rank() >= min_rank)
             .filter(|reason| !got_work(&reason.resource))
             .cloned()
             .collect();
-        reasons.sort_by_key(|reason| Reverse(reason.refusal.nearness()));
-        reasons.truncate(MOST_REASONS);
-        if reasons.is_empty() && instances.is_empty() && self.budget.was_asked() {
-            let queues = &self.setting.catalog.queues;
+        reasons.sort_by_key(|reason| Reverse(reason.refusal.rank()));
+        reasons.truncate(MAX_REASONS);
+        if reasons.is_empty() && instances.is_empty() && self.budget.is_work_requested() {
+            let queues = &self.round.catalog.queues;
             let fallback = match self.refusals.iter().any(|reason| reason.refusal != Refusal::AlreadyHasOne) {
                 true if !queues.by_batch.is_empty() => Refusal::NothingThatFits,
                 _ => Refusal::NothingQueued,

@@ -1,10 +1,10 @@
 //! Defines queues. The jobs of a queue are alike in all that decides who can run them, so fit is tested once per queue.
 
-use crate::resources::USUAL_URGENCY;
-use crate::{BatchTerms, Pauses};
+use crate::resources::DEFAULT_URGENCY;
+use crate::{BatchPriorityInputs, Pauses};
 use muster_protocol::files::Layout;
 use muster_protocol::{AppId, BatchId, QueueId, SubmissionId, Time};
-use muster_validator::{Cost, Job, Lane, Target, Traits};
+use muster_validator::{Cost, Job, Lane, JobTarget, JobAttributes};
 use std::collections::{HashMap, HashSet};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -19,7 +19,7 @@ pub struct Queue {
     /// The range of ids that the queue's jobs may have.
     pub jobs: RangeInclusive<i64>,
     pub cost: Cost,
-    pub traits: Arc<Traits>,
+    pub attributes: Arc<JobAttributes>,
     pub layout: Arc<Layout>,
     pub lane: Lane,
 }
@@ -34,7 +34,7 @@ impl Queue {
             submission: job.submission,
             jobs: 0..=i64::MAX,
             cost: job.cost,
-            traits: job.traits.clone(),
+            attributes: job.attributes.clone(),
             layout: job.layout.clone(),
             lane: job.progress.lane,
         }
@@ -42,13 +42,13 @@ impl Queue {
 
     /// Returns a key of everything that the choice of a version depends on, apart from ids. The key is text because
     /// floats cannot be hashed.
-    fn needs(&self) -> String {
-        let attributes = Traits { association: None, ..Traits::clone(&self.traits) };
+    fn kind_key(&self) -> String {
+        let attributes = JobAttributes { association: None, ..JobAttributes::clone(&self.attributes) };
         format!("{:?}", (self.app, self.cost, attributes, self.lane, &self.layout.stdout))
     }
 
     pub fn priority(&self) -> i32 {
-        self.traits.priority.saturating_add(self.lane.boost)
+        self.attributes.priority.saturating_add(self.lane.boost)
     }
 }
 
@@ -57,12 +57,12 @@ impl Queue {
 pub struct Queues {
     /// The untargeted queues, grouped by batch, oldest batch first.
     pub(crate) by_batch: Vec<Vec<Arc<Queue>>>,
-    pub(crate) by_target: HashMap<Target, Vec<Arc<Queue>>>,
-    terms: HashMap<BatchId, BatchTerms>,
+    pub(crate) by_target: HashMap<JobTarget, Vec<Arc<Queue>>>,
+    priority_inputs: HashMap<BatchId, BatchPriorityInputs>,
     /// The kind of each queue. Queues of one kind fit the same versions on the same hosts, whatever their batch.
     pub(crate) kinds: HashMap<QueueId, usize>,
     /// Whether the batches differ in association or urgency, so that the oldest is not necessarily served first.
-    pub(crate) is_contested: bool,
+    pub(crate) has_competing_batches: bool,
     pub has_exclusive: bool,
     pub(crate) has_shaped: bool,
     pauses: Pauses,
@@ -70,14 +70,14 @@ pub struct Queues {
 
 impl Queues {
     /// Arranges the open queues. The queues of one batch must be adjacent in `queues`.
-    pub fn new(queues: Vec<Queue>, priority_inputs: HashMap<BatchId, BatchTerms>) -> Queues {
+    pub fn new(queues: Vec<Queue>, priority_inputs: HashMap<BatchId, BatchPriorityInputs>) -> Queues {
         let competitors: HashSet<_> =
             priority_inputs.values().map(|inputs| (inputs.association, inputs.urgency)).collect();
-        let has_exclusive = queues.iter().any(|queue| queue.traits.is_exclusive());
-        let has_shaped = queues.iter().any(|queue| queue.traits.shape.is_some());
+        let has_exclusive = queues.iter().any(|queue| queue.attributes.is_exclusive());
+        let has_shaped = queues.iter().any(|queue| queue.attributes.shape.is_some());
         let mut arranged = Queues {
-            terms: priority_inputs,
-            is_contested: competitors.len() > 1,
+            priority_inputs,
+            has_competing_batches: competitors.len() > 1,
             has_exclusive,
             has_shaped,
             ..Queues::default()
@@ -85,8 +85,8 @@ impl Queues {
         let mut descriptions = HashMap::new();
         for queue in queues.into_iter().map(Arc::new) {
             let next = descriptions.len();
-            arranged.kinds.insert(queue.id, *descriptions.entry(queue.needs()).or_insert(next));
-            match (queue.traits.target, arranged.by_batch.last_mut()) {
+            arranged.kinds.insert(queue.id, *descriptions.entry(queue.kind_key()).or_insert(next));
+            match (queue.attributes.target, arranged.by_batch.last_mut()) {
                 (Some(target), _) => arranged.by_target.entry(target).or_default().push(queue),
                 (None, Some(last)) if last[0].batch == queue.batch => last.push(queue),
                 (None, _) => arranged.by_batch.push(vec![queue]),
@@ -110,10 +110,10 @@ impl Queues {
         &self.pauses
     }
 
-    pub fn terms_of(&self, queue: &Queue) -> BatchTerms {
+    pub fn priority_inputs_of(&self, queue: &Queue) -> BatchPriorityInputs {
         let default =
-            || BatchTerms { association: queue.traits.association(), urgency: USUAL_URGENCY, submitted_at: Time(0) };
-        self.terms.get(&queue.batch).copied().unwrap_or_else(default)
+            || BatchPriorityInputs { association: queue.attributes.association(), urgency: DEFAULT_URGENCY, submitted_at: Time(0) };
+        self.priority_inputs.get(&queue.batch).copied().unwrap_or_else(default)
     }
 
     /// Returns all the queues, sorted by batch.

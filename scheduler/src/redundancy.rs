@@ -2,7 +2,7 @@
 //!
 //! The class numbers must stay the same as BOINC's (`hr.cpp`), because imported workunits and `--hr_class` carry them.
 
-use muster_config::Redundancy;
+use muster_config::RedundancyLevel;
 use muster_protocol::request::HostProfile;
 
 const LINUX: u32 = 256;
@@ -57,12 +57,12 @@ const AMD: Families = &[
 ];
 
 /// Returns the host's class number, or `None` if the host belongs to no class.
-pub(crate) fn class_of(profile: &HostProfile, kind: Redundancy) -> Option<u32> {
+pub(crate) fn class_of(profile: &HostProfile, kind: RedundancyLevel) -> Option<u32> {
     let [system, vendor, model] =
         [&profile.os_name, &profile.cpu_vendor, &profile.cpu_model].map(|text| text.to_lowercase());
     let &(_, system) = SYSTEMS.iter().find(|(name, _)| system.contains(name))?;
     let family = |families: Families| match kind {
-        Redundancy::Fine => families
+        RedundancyLevel::Fine => families
             .iter()
             .find(|(words, _)| words.iter().all(|word| model.contains(word)))
             .map_or(X86, |&(_, number)| number),
@@ -76,7 +76,7 @@ pub(crate) fn class_of(profile: &HostProfile, kind: Redundancy) -> Option<u32> {
         () => OTHER_PROCESSOR,
     };
     let known = match kind {
-        Redundancy::Fine => processor != OTHER_PROCESSOR,
+        RedundancyLevel::Fine => processor != OTHER_PROCESSOR,
         _ => matches!((system, processor), (LINUX | WINDOWS, _) | (DARWIN, X86 | POWER_MAC)),
     };
     known.then_some(system + processor)

@@ -1,30 +1,30 @@
 //! Scores how well a queue's jobs suit a host.
 
-use crate::choice::{Purpose, Question};
-use crate::{Queue, Visit};
+use crate::choice::{SendPurpose, VersionQuery};
+use crate::{Queue, RequestContext};
 use muster_model::App;
 use std::cmp::Ordering;
 
-impl Visit<'_> {
+impl RequestContext<'_> {
     /// Returns the score that orders the queues of one batch, highest first.
-    pub(crate) fn score(&mut self, app: &App, queue: &Queue, purpose: Purpose<'_>) -> i64 {
-        let is_wanted = |id: &&u32| self.config().dispatch.keywords && self.facts.keywords.yes.contains(id);
+    pub(crate) fn score(&mut self, app: &App, queue: &Queue, purpose: SendPurpose<'_>) -> i64 {
+        let is_wanted = |id: &&u32| self.config().dispatch.keywords && self.effective_host.keywords.yes.contains(id);
         let has_input =
             app.settings.locality && queue.layout.sticky_names().any(|name| self.sticky_files.contains(&name));
         i64::from(queue.priority())
             + i64::from(queue.lane.class.is_some() || queue.lane.version.is_some())
-            + queue.traits.keywords.iter().filter(is_wanted).count() as i64
+            + queue.attributes.keywords.iter().filter(is_wanted).count() as i64
             + 10 * i64::from(has_input)
             + 10 * i64::from(self.is_accelerated(app, queue))
             + self.size_score(app, queue, purpose).unwrap_or(0)
     }
 
-    fn size_score(&mut self, app: &App, queue: &Queue, purpose: Purpose<'_>) -> Option<i64> {
+    fn size_score(&mut self, app: &App, queue: &Queue, purpose: SendPurpose<'_>) -> Option<i64> {
         let size =
-            queue.traits.size_class.filter(|_| self.config().dispatch.size_classes && app.settings.size_classes > 1)?;
-        let (matched, _) = self.choose(&Question { app, queue, jobs: queue.jobs.clone(), purpose }).ok()?;
+            queue.attributes.size_class.filter(|_| self.config().dispatch.size_classes && app.settings.size_classes > 1)?;
+        let (matched, _) = self.choose_version(&VersionQuery { app, queue, jobs: queue.jobs.clone(), purpose }).ok()?;
         let effective = matched.flops * self.budget.availability(&matched.usage.resource);
-        Some(match size.cmp(&self.setting.catalog.speeds.size_class(app.id, effective)?) {
+        Some(match size.cmp(&self.round.catalog.speeds.size_class(app.id, effective)?) {
             Ordering::Equal => 5,
             Ordering::Greater => -2,
             Ordering::Less => -1,

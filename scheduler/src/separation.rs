@@ -3,7 +3,7 @@
 //! Two instances never go to one computer. Two softer rules *defer* a job, which means that the requesting host leaves
 //! it to a better host for a limited time, and only while such a host is active and able to run it.
 
-use crate::{Entry, Need, Owner, Queue, Refusal, Stock, Visit};
+use crate::{QueueEntry, Need, InstanceOwner, Queue, Refusal, WorkingSet, RequestContext};
 use muster_model::HostOrigin;
 use muster_protocol::{HostId, QueueId, Time};
 use muster_validator::{Instance, InstanceState, Job};
@@ -24,8 +24,8 @@ pub enum Deferral {
 
 /// An active host that is able to run a queue's jobs.
 #[derive(Clone, Copy, Debug)]
-pub struct Alternative {
-    pub owner: Owner,
+pub struct AlternativeHost {
+    pub owner: InstanceOwner,
     pub origin: HostOrigin,
     pub is_proven: bool,
 }
@@ -34,7 +34,7 @@ pub struct Alternative {
 #[derive(Default)]
 pub struct Separation {
     origins: HashMap<HostId, HostOrigin>,
-    alternatives: BTreeMap<(QueueId, Deferral), Vec<Alternative>>,
+    alternatives: BTreeMap<(QueueId, Deferral), Vec<AlternativeHost>>,
     /// The position up to which a group has looked through a queue. Jobs are released in about the order of the queue,
     /// so a host that finds one deferred jumps there, and no request reads a long run of deferred jobs again.
     bookmarks: BTreeMap<(QueueId, Deferral), i64>,
@@ -47,7 +47,7 @@ impl Separation {
     }
 
     /// Meets [`Need::Alternatives`]. `bookmark` is the group's stored position in the queue, or 0.
-    pub fn add_alternatives(&mut self, queue: QueueId, deferral: Deferral, hosts: Vec<Alternative>, bookmark: i64) {
+    pub fn add_alternatives(&mut self, queue: QueueId, deferral: Deferral, hosts: Vec<AlternativeHost>, bookmark: i64) {
         self.alternatives.insert((queue, deferral), hosts);
         self.bookmarks.insert((queue, deferral), bookmark);
     }
@@ -63,7 +63,7 @@ impl Separation {
         self.bookmarks.get(&(queue, deferral)).copied().unwrap_or(0)
     }
 
-    pub(crate) fn move_bookmark(&mut self, entry: Entry, deferral: Deferral) {
+    pub(crate) fn move_bookmark(&mut self, entry: QueueEntry, deferral: Deferral) {
         if entry.queue.0 > 0 && entry.position > self.bookmark(entry.queue, deferral) {
             self.bookmarks.insert((entry.queue, deferral), entry.position);
             self.moved_bookmarks.insert((entry.queue, deferral));
@@ -96,57 +96,57 @@ impl Separation {
 }
 
 /// Why the requesting host cannot have a job just now.
-pub(crate) enum Obstacle {
+pub(crate) enum SeparationBlock {
     Unloaded(Need),
     SameComputer,
     Deferred(Deferral, Refusal),
 }
 
-impl Visit<'_> {
+impl RequestContext<'_> {
     /// Whether the separation rules apply to the queue. Targeted jobs are exempt, since their submitter chose the
     /// hosts.
     pub(crate) fn separates(&self, queue: &Queue) -> bool {
-        self.setting.separates_replicas() && queue.traits.target.is_none()
+        self.round.separates_replicas() && queue.attributes.target.is_none()
     }
 
-    pub(crate) fn check_separation(&self, queue: &Queue, job: &Job, working_set: &Stock) -> Result<(), Obstacle> {
+    pub(crate) fn check_separation(&self, queue: &Queue, job: &Job, working_set: &WorkingSet) -> Result<(), SeparationBlock> {
         if !self.separates(queue) || !job.was_sent() {
             return Ok(());
         }
         let known = &working_set.separation;
-        let origin = self.caller.host.marks.origin;
+        let origin = self.caller.host.fingerprint.origin;
         if known.unknown_hosts(job).next().is_some() {
             let waiting = working_set.jobs().filter(|job| job.has_unsent());
             let hosts: BTreeSet<_> = waiting.flat_map(|job| known.unknown_hosts(job)).collect();
-            return Err(Obstacle::Unloaded(Need::Origins(hosts.into_iter().collect())));
+            return Err(SeparationBlock::Unloaded(Need::Origins(hosts.into_iter().collect())));
         }
         if known.computer_has_had(origin, job) {
-            return Err(Obstacle::SameComputer);
+            return Err(SeparationBlock::SameComputer);
         }
 
-        let has_alternative = |deferral, is_better: &dyn Fn(&Alternative) -> bool| {
+        let has_alternative = |deferral, is_better: &dyn Fn(&AlternativeHost) -> bool| {
             let Some(hosts) = known.alternatives.get(&(queue.id, deferral)) else {
-                return Err(Obstacle::Unloaded(Need::Alternatives(queue.clone().into(), deferral)));
+                return Err(SeparationBlock::Unloaded(Need::Alternatives(queue.clone().into(), deferral)));
             };
-            let is_free = |host: &&Alternative| !host.owner.has_had(job) && !known.computer_has_had(host.origin, job);
+            let is_free = |host: &&AlternativeHost| !host.owner.has_had(job) && !known.computer_has_had(host.origin, job);
             Ok(hosts.iter().filter(is_free).any(is_better))
         };
-        let wait = deferred_until(job).since(self.setting.now);
+        let wait = deferred_until(job).since(self.round.now);
         let is_proven = self.account(working_set).is_proven();
         let has_timed_out = job.current_instances().iter().any(|instance| instance.state == InstanceState::NoReply);
         let needs_proven =
-            self.config().new_account_tasks().is_some() && (has_spare(job) || (has_timed_out && !wait.is_zero()));
+            self.config().new_account_limit().is_some() && (has_spare(job) || (has_timed_out && !wait.is_zero()));
         if needs_proven && !is_proven && has_alternative(Deferral::Unproven, &|host| host.is_proven)? {
-            return Err(Obstacle::Deferred(Deferral::Unproven, Refusal::LeftToProven));
+            return Err(SeparationBlock::Deferred(Deferral::Unproven, Refusal::LeftToProven));
         }
         if let Some(network) = origin.network.filter(|_| !wait.is_zero() && known.network_has_had(origin, job)) {
             // A host that would leave the job to this one is no alternative.
-            let is_better = |host: &Alternative| {
+            let is_better = |host: &AlternativeHost| {
                 !known.network_has_had(host.origin, job) && (host.is_proven || !(needs_proven && is_proven))
             };
             if has_alternative(Deferral::Network(network), &is_better)? {
                 let refusal = Refusal::SameNetwork { wait_seconds: wait.as_secs_f64() };
-                return Err(Obstacle::Deferred(Deferral::Network(network), refusal));
+                return Err(SeparationBlock::Deferred(Deferral::Network(network), refusal));
             }
         }
         Ok(())

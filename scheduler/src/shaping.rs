@@ -1,23 +1,23 @@
 //! Fits a version to the cores, GPUs and memory that a queue's jobs ask for. Statistics stay with the real version.
 
-use crate::offer::{Offer, Program};
+use crate::offer::{VersionMatch, CandidateVersion};
 use crate::refusal::require;
-use crate::{Queue, Refusal, Visit};
+use crate::{Queue, Refusal, RequestContext};
 use muster_model::App;
-use muster_plan_classes::Usage;
+use muster_plan_classes::HostUsage;
 use muster_protocol::reply::AppVersion;
 use muster_protocol::xml::shorten;
 use muster_protocol::{Resource, md5_hex};
-use muster_validator::{MemoryAsk, Shape};
+use muster_validator::{MemoryRequest, Shape};
 
 /// The longest base of a generated plan class name. It leaves room for the numbers within the client's 63 bytes.
-const LONGEST_BASE: usize = 44;
+const MAX_BASE_NAME_BYTES: usize = 44;
 /// The client treats a version differently if the name of its plan class contains one of these.
 const CLIENT_KEYWORDS: [&str; 6] = ["opencl", "cuda", "ati", "vbox", "docker", "wsl"];
 
 /// The resources granted to each instance when a version runs one queue's jobs.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Terms {
+pub(crate) struct ResourceGrant {
     pub(crate) memory: u64,
     /// Whether the memory is reserved on the host, which it is if the submitter asked for it.
     pub(crate) reserves_memory: bool,
@@ -30,38 +30,38 @@ pub(crate) struct Terms {
     pub(crate) time_limit: Option<f64>,
 }
 
-impl Visit<'_> {
-    pub(crate) fn tailor(&mut self, app: &App, queue: &Queue, unshaped: &Offer) -> Result<Offer, Refusal> {
-        let attributes = &queue.traits;
+impl RequestContext<'_> {
+    pub(crate) fn grant_resources(&mut self, app: &App, queue: &Queue, unshaped: &VersionMatch) -> Result<VersionMatch, Refusal> {
+        let attributes = &queue.attributes;
         let mut matched = unshaped.clone();
-        matched.terms =
-            Terms { cores: matched.usage.cores, devices: matched.usage.devices, speedup: 1.0, ..Terms::default() };
+        matched.grant =
+            ResourceGrant { cores: matched.usage.cores, devices: matched.usage.devices, speedup: 1.0, ..ResourceGrant::default() };
         if let Some(shape) = &attributes.shape {
             self.reshape(app, shape, &mut matched)?;
         }
         let usage = &matched.usage;
         let defaults = self.config().resources;
         let by_project = match usage.resource.is_cpu() {
-            true => defaults.memory_per_core.map(MemoryAsk::PerCore),
-            false => defaults.memory_per_gpu.map(MemoryAsk::PerGpu),
+            true => defaults.memory_per_core.map(MemoryRequest::PerCore),
+            false => defaults.memory_per_gpu.map(MemoryRequest::PerGpu),
         };
-        let max_memory = if matched.terms.exclusive { self.facts.capacity.memory } else { u64::MAX };
-        let bytes = |ask: MemoryAsk| ask.bytes(usage.cores, usage.devices);
+        let max_memory = if matched.grant.exclusive { self.effective_host.capacity.memory } else { u64::MAX };
+        let bytes = |ask: MemoryRequest| ask.bytes(usage.cores, usage.devices);
         let of_class = Some(usage.memory as u64).filter(|&memory| memory > 0);
-        matched.terms.memory = attributes
+        matched.grant.memory = attributes
             .memory
             .map(bytes)
             .or(of_class)
-            .or(by_project.filter(|_| !attributes.states_memory).map(|ask| bytes(ask).min(max_memory)))
+            .or(by_project.filter(|_| !attributes.has_explicit_memory).map(|ask| bytes(ask).min(max_memory)))
             .unwrap_or(queue.cost.memory);
-        matched.terms.reserves_memory = attributes.memory.is_some();
-        matched.terms.time_limit = attributes.time_limit.map(|seconds| seconds as f64);
+        matched.grant.reserves_memory = attributes.memory.is_some();
+        matched.grant.time_limit = attributes.time_limit.map(|seconds| seconds as f64);
         Ok(matched)
     }
 
-    fn reshape(&mut self, app: &App, shape: &Shape, matched: &mut Offer) -> Result<(), Refusal> {
+    fn reshape(&mut self, app: &App, shape: &Shape, matched: &mut VersionMatch) -> Result<(), Refusal> {
         let resource = matched.usage.resource.clone();
-        let host_cores = self.facts.usable_cores;
+        let host_cores = self.effective_host.usable_cores;
         require(shape.runs_on(&resource), Refusal::OtherDevice(shape.gpu_type.clone()))?;
         require(matched.key.version.is_some(), Refusal::OtherShape)?;
         require(
@@ -77,25 +77,25 @@ impl Visit<'_> {
         let unshaped = matched.usage.clone();
         let speedup =
             if resource.is_cpu() { f64::from(cores) / unshaped.cores } else { f64::from(gpus) / unshaped.devices };
-        let of_devices = (unshaped.peak_flops - unshaped.cores * self.facts.capped_flops).max(0.0);
-        matched.usage = Usage {
+        let of_devices = (unshaped.peak_flops - unshaped.cores * self.effective_host.capped_flops).max(0.0);
+        matched.usage = HostUsage {
             cores: cores.into(),
             devices: gpus.into(),
             arguments: with_threads(&unshaped.arguments, cores),
             projected_flops: speedup * unshaped.projected_flops,
-            peak_flops: speedup * of_devices + f64::from(cores) * self.facts.capped_flops,
+            peak_flops: speedup * of_devices + f64::from(cores) * self.effective_host.capped_flops,
             ..unshaped
         };
         matched.flops *= speedup;
         matched.ranking_flops *= speedup;
         matched.peak = self.peak(&matched.usage);
         let (occupied_cores, occupied_gpus) = if shape.exclusive { (host_cores, host_gpus) } else { (cores, gpus) };
-        matched.terms = Terms {
+        matched.grant = ResourceGrant {
             exclusive: shape.exclusive,
             cores: occupied_cores.into(),
             devices: occupied_gpus.into(),
             speedup,
-            ..matched.terms
+            ..matched.grant
         };
         matched.version = AppVersion {
             plan_class: class_name(&matched.version.plan_class, cores, gpus, occupied_cores),
@@ -113,11 +113,11 @@ impl Visit<'_> {
     /// Returns the type and count of the host's most numerous GPU, among those that suit the shape and the app.
     pub(crate) fn main_gpu(&mut self, app: &App, shape: &Shape) -> Option<(Resource, u32)> {
         let on_platform: Vec<_> =
-            app.live_versions().filter(|version| self.facts.platforms.contains(&&*version.platform)).collect();
+            app.live_versions().filter(|version| self.effective_host.platforms.contains(&&*version.platform)).collect();
         let usable: Vec<_> =
-            on_platform.into_iter().filter_map(|version| self.offer(app, Program::Ours(version)).ok()).collect();
+            on_platform.into_iter().filter_map(|version| self.match_version(app, CandidateVersion::Project(version)).ok()).collect();
         let resources = usable.iter().map(|matched| &matched.usage.resource);
-        let suited = resources.filter(|resource| shape.runs_on(resource) && !self.facts.preferences.declines(resource));
+        let suited = resources.filter(|resource| shape.runs_on(resource) && !self.effective_host.preferences.declines(resource));
         suited
             .map(|resource| (resource.clone(), self.budget.devices(resource)))
             .max_by_key(|(resource, count)| (*count, std::cmp::Reverse(resource.clone())))
@@ -130,7 +130,7 @@ impl Visit<'_> {
 fn class_name(base: &str, cores: u32, gpus: u32, occupied_cores: u32) -> String {
     let mut name = match base.len() {
         0 => "plain".into(),
-        1..=LONGEST_BASE => base.into(),
+        1..=MAX_BASE_NAME_BYTES => base.into(),
         _ => shortened_class_name(base),
     };
     name += &format!(".c{cores}");
@@ -143,11 +143,11 @@ fn class_name(base: &str, cores: u32, gpus: u32, occupied_cores: u32) -> String 
 fn shortened_class_name(name: &str) -> String {
     let mut ending = md5_hex(name)[..4].to_owned();
     let keywords = || CLIENT_KEYWORDS.into_iter().filter(|keyword| name.contains(keyword));
-    let start = shorten(name, LONGEST_BASE - ending.len());
+    let start = shorten(name, MAX_BASE_NAME_BYTES - ending.len());
     if keywords().any(|keyword| !start.contains(keyword)) {
         ending.extend(keywords().flat_map(|keyword| ["_", keyword]));
     }
-    format!("{}{ending}", shorten(name, LONGEST_BASE - ending.len()))
+    format!("{}{ending}", shorten(name, MAX_BASE_NAME_BYTES - ending.len()))
 }
 
 fn with_threads(arguments: &str, cores: u32) -> String {

@@ -4,17 +4,17 @@ use muster_protocol::{AppId, Resource};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-const TYPICAL_FLOPS: f64 = 3.3e9;
-const FEWEST_HOSTS: u64 = 10;
+const DEFAULT_FLOPS: f64 = 3.3e9;
+const MIN_HOSTS: u64 = 10;
 /// With this many active hosts or fewer, the 95th percentile is just the fastest host's own claim.
 const FEW_ACTIVE_HOSTS: usize = 20;
-const FASTEST_AMONG_FEW: f64 = 1e10;
-const MARGIN: f64 = 1.1;
+const MAX_FLOPS_WITH_FEW_HOSTS: f64 = 1e10;
+const CAP_MARGIN: f64 = 1.1;
 
 /// Statistics of host speeds. They are stored as JSON, so the keys are part of the stored format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Speeds {
+pub struct HostSpeeds {
     /// The median speed of one core among the active hosts. `high` is the 95th percentile.
     pub median: f64,
     pub high: f64,
@@ -24,31 +24,31 @@ pub struct Speeds {
     pub size_bounds: BTreeMap<AppId, Vec<f64>>,
 }
 
-impl Default for Speeds {
-    fn default() -> Speeds {
-        Speeds {
-            median: TYPICAL_FLOPS,
-            high: TYPICAL_FLOPS,
+impl Default for HostSpeeds {
+    fn default() -> HostSpeeds {
+        HostSpeeds {
+            median: DEFAULT_FLOPS,
+            high: DEFAULT_FLOPS,
             coprocessors: BTreeMap::new(),
             size_bounds: BTreeMap::new(),
         }
     }
 }
 
-impl Speeds {
+impl HostSpeeds {
     /// A host is active while its recent credit is above this.
     pub const ACTIVE_CREDIT: f64 = 10.0;
 
     /// Computes the core speed statistics. `active` has the active hosts' claimed speeds, and `hosts` counts all hosts.
-    pub fn measure(hosts: u64, mut active: Vec<f64>) -> Speeds {
+    pub fn measure(hosts: u64, mut active: Vec<f64>) -> HostSpeeds {
         active.retain(|&flops| flops > 0.0);
-        if hosts < FEWEST_HOSTS || active.is_empty() {
-            return Speeds::default();
+        if hosts < MIN_HOSTS || active.is_empty() {
+            return HostSpeeds::default();
         }
         active.sort_by(f64::total_cmp);
-        let ceiling = if active.len() <= FEW_ACTIVE_HOSTS { FASTEST_AMONG_FEW } else { f64::INFINITY };
+        let ceiling = if active.len() <= FEW_ACTIVE_HOSTS { MAX_FLOPS_WITH_FEW_HOSTS } else { f64::INFINITY };
         let [median, high] = [50, 95].map(|percent| active[active.len() * percent / 100].min(ceiling));
-        Speeds { median, high, ..Speeds::default() }
+        HostSpeeds { median, high, ..HostSpeeds::default() }
     }
 
     /// Records a resource's 95th percentile. `peaks` has the claimed peak speed of each active host with that resource.
@@ -61,7 +61,7 @@ impl Speeds {
 
     /// Computes an app's size class bounds. `effective` has the measured speed of each of the app's hosts, multiplied
     /// by the fraction of the time that the host computes.
-    pub fn divide(&mut self, app: AppId, classes: u32, mut effective: Vec<f64>) {
+    pub fn measure_size_classes(&mut self, app: AppId, classes: u32, mut effective: Vec<f64>) {
         effective.sort_by(f64::total_cmp);
         let bound = |class: usize| effective.get(effective.len() * class / classes as usize).copied();
         self.size_bounds.insert(app, (1..classes as usize).filter_map(bound).collect());
@@ -73,7 +73,7 @@ impl Speeds {
     }
 
     pub fn core_cap(&self) -> f64 {
-        MARGIN * self.high
+        CAP_MARGIN * self.high
     }
 
     /// Returns the speed of one core, as used for trickle credit.
@@ -82,8 +82,8 @@ impl Speeds {
     }
 
     /// Returns the fraction of a device's claimed peak speed that earns credit, from 0 to 1.
-    pub(crate) fn believed_share(&self, resource: &Resource, claimed: f64) -> f64 {
-        self.coprocessors.get(resource).map_or(1.0, |high| (MARGIN * high / claimed).min(1.0))
+    pub(crate) fn credited_fraction(&self, resource: &Resource, claimed: f64) -> f64 {
+        self.coprocessors.get(resource).map_or(1.0, |high| (CAP_MARGIN * high / claimed).min(1.0))
     }
 
     /// Returns the size class for a host's effective speed, or `None` until some of the app's hosts have been measured.

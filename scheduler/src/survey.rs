@@ -1,8 +1,8 @@
 //! Checks whether any active host could run a resource request, and finds the nearest miss if none could.
 
-use crate::choice::{Purpose, Question};
-use crate::offer::Program;
-use crate::{Queue, Refusal, Visit};
+use crate::choice::{SendPurpose, VersionQuery};
+use crate::offer::CandidateVersion;
+use crate::{Queue, Refusal, RequestContext};
 use muster_model::App;
 use muster_protocol::UserId;
 use muster_protocol::units::size_text;
@@ -26,14 +26,14 @@ pub enum Constraint {
 pub struct Shortfall {
     pub constraint: Constraint,
     /// The amount asked for, and the best amount on any host that met the earlier constraints.
-    pub figures: Option<(u64, u64)>,
+    pub amounts: Option<(u64, u64)>,
     /// Why one such host failed, if there are no figures to show it.
     pub example: Option<String>,
 }
 
 /// The cores and GPUs that an instance gets on one host, and those that it is charged for there.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Fit {
+pub struct HostFit {
     pub cores: f64,
     pub gpus: f64,
     pub charged_cores: f64,
@@ -42,42 +42,42 @@ pub struct Fit {
 
 /// A summary of how well the active hosts fit one resource request.
 #[derive(Clone, Debug, Default)]
-pub struct Survey {
+pub struct HostSurvey {
     pub active_hosts: u64,
     pub matching_hosts: u64,
     /// The largest value of each figure among the hosts that fit.
-    pub largest: Option<Fit>,
+    pub largest: Option<HostFit>,
     /// The fewest cores and the fewest GPUs that would be charged on any host that fits.
-    pub least_charged: Option<(f64, f64)>,
+    pub min_charged: Option<(f64, f64)>,
     hosts_needed: u64,
     users_needed: usize,
     users: HashSet<UserId>,
     nearest: Option<Shortfall>,
 }
 
-impl Survey {
-    pub fn new(hosts_needed: u64, users_needed: u32) -> Survey {
-        Survey { hosts_needed, users_needed: users_needed as usize, ..Survey::default() }
+impl HostSurvey {
+    pub fn new(hosts_needed: u64, users_needed: u32) -> HostSurvey {
+        HostSurvey { hosts_needed, users_needed: users_needed as usize, ..HostSurvey::default() }
     }
 
-    pub fn count(&mut self, user: UserId, outcome: Result<Fit, Shortfall>) {
+    pub fn add_host(&mut self, user: UserId, outcome: Result<HostFit, Shortfall>) {
         self.active_hosts += 1;
         match outcome {
             Ok(fit) => {
                 self.matching_hosts += 1;
                 self.users.extend((self.users.len() < self.users_needed).then_some(user));
                 let largest = self.largest.unwrap_or(fit);
-                let (min_cores, min_gpus) = self.least_charged.unwrap_or((f64::MAX, f64::MAX));
+                let (min_cores, min_gpus) = self.min_charged.unwrap_or((f64::MAX, f64::MAX));
                 let cores = largest.cores.max(fit.cores);
                 let charged_cores = largest.charged_cores.max(fit.charged_cores);
                 let gpus = largest.gpus.max(fit.gpus);
                 let charged_gpus = largest.charged_gpus.max(fit.charged_gpus);
-                self.largest = Some(Fit { cores, gpus, charged_cores, charged_gpus });
-                self.least_charged = Some((min_cores.min(fit.charged_cores), min_gpus.min(fit.charged_gpus)));
+                self.largest = Some(HostFit { cores, gpus, charged_cores, charged_gpus });
+                self.min_charged = Some((min_cores.min(fit.charged_cores), min_gpus.min(fit.charged_gpus)));
             }
             Err(shortfall) => {
                 self.nearest =
-                    self.nearest.take().filter(|earlier| earlier.nearness() >= shortfall.nearness()).or(Some(shortfall))
+                    self.nearest.take().filter(|earlier| earlier.rank() >= shortfall.rank()).or(Some(shortfall))
             }
         }
     }
@@ -85,7 +85,7 @@ impl Survey {
     /// Returns the constraint that makes the request infeasible, or `None` if it is feasible or no host is active.
     pub fn shortfall(&self) -> Option<Shortfall> {
         let too_few = |constraint, needed, has| {
-            (has < needed).then_some(Shortfall { constraint, figures: Some((needed, has)), example: None })
+            (has < needed).then_some(Shortfall { constraint, amounts: Some((needed, has)), example: None })
         };
         if self.matching_hosts == 0 {
             return self.nearest.clone();
@@ -99,8 +99,8 @@ impl Survey {
 }
 
 impl Shortfall {
-    fn nearness(&self) -> (Constraint, Option<u64>, bool) {
-        (self.constraint, self.figures.map(|(_, available)| available), self.example.is_some())
+    fn rank(&self) -> (Constraint, Option<u64>, bool) {
+        (self.constraint, self.amounts.map(|(_, available)| available), self.example.is_some())
     }
 
     fn of(refusal: Refusal) -> Shortfall {
@@ -117,7 +117,7 @@ impl Shortfall {
         };
         let is_informative =
             figures.is_none() && !matches!(refusal, Refusal::Retired | Refusal::OtherShape | Refusal::OtherDevice(_));
-        Shortfall { constraint, figures, example: is_informative.then(|| refusal.about("the app")) }
+        Shortfall { constraint, amounts: figures, example: is_informative.then(|| refusal.describe("the app")) }
     }
 }
 
@@ -130,7 +130,7 @@ impl Constraint {
 impl fmt::Display for Shortfall {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: ", self.constraint.name())?;
-        let (requested, available) = self.figures.unwrap_or_default();
+        let (requested, available) = self.amounts.unwrap_or_default();
         match self.constraint {
             Constraint::Platform => f.write_str("the app has no version in use for any active host's platform"),
             Constraint::GpuType if self.example.is_some() => {
@@ -163,28 +163,28 @@ impl fmt::Display for Shortfall {
     }
 }
 
-impl Visit<'_> {
+impl RequestContext<'_> {
     /// Returns what one of the queue's jobs would get on this host, ignoring the host's current work.
-    pub fn appraise(&mut self, app: &App, queue: &Queue) -> Result<Fit, Shortfall> {
-        let query = Question { app, queue, jobs: queue.jobs.clone(), purpose: Purpose::Assigned };
-        let mut nearest = Shortfall { constraint: Constraint::Platform, figures: None, example: None };
-        let mut best: Option<(f64, Fit)> = None;
-        for candidate in self.programs(&query) {
-            let is_live = !matches!(candidate, Program::Ours(version) if !app.is_live(version));
+    pub fn evaluate_fit(&mut self, app: &App, queue: &Queue) -> Result<HostFit, Shortfall> {
+        let query = VersionQuery { app, queue, jobs: queue.jobs.clone(), purpose: SendPurpose::Assigned };
+        let mut nearest = Shortfall { constraint: Constraint::Platform, amounts: None, example: None };
+        let mut best: Option<(f64, HostFit)> = None;
+        for candidate in self.candidate_versions(&query) {
+            let is_live = !matches!(candidate, CandidateVersion::Project(version) if !app.is_live(version));
             let fit =
-                self.suitable(&query, candidate).and_then(|matched| self.check_memory(&matched).map(|()| matched));
+                self.check_suitability(&query, candidate).and_then(|matched| self.check_memory(&matched).map(|()| matched));
             match fit {
                 Ok(matched) if best.is_none_or(|(best_flops, _)| best_flops < matched.ranking_flops) => {
                     let cores = matched.usage.cores;
                     let gpus = matched.usage.devices;
-                    let charged_cores = matched.terms.cores;
-                    let charged_gpus = matched.terms.devices;
-                    best = Some((matched.ranking_flops, Fit { cores, gpus, charged_cores, charged_gpus }));
+                    let charged_cores = matched.grant.cores;
+                    let charged_gpus = matched.grant.devices;
+                    best = Some((matched.ranking_flops, HostFit { cores, gpus, charged_cores, charged_gpus }));
                 }
                 Err(refusal) if is_live => {
                     let refusal =
                         if self.is_for_other_device(candidate, queue) { Refusal::OtherShape } else { refusal };
-                    nearest = std::cmp::max_by_key(nearest, Shortfall::of(refusal), Shortfall::nearness)
+                    nearest = std::cmp::max_by_key(nearest, Shortfall::of(refusal), Shortfall::rank)
                 }
                 _ => {}
             }
@@ -194,24 +194,24 @@ impl Visit<'_> {
 
     /// Whether the version uses a device that the queue's jobs did not ask for. The reason why a host cannot use such a
     /// version says nothing about the request.
-    fn is_for_other_device(&self, candidate: Program<'_>, queue: &Queue) -> bool {
-        let (Program::Ours(version), Some(shape)) = (candidate, &queue.traits.shape) else { return false };
-        self.setting.rules.classes.resource(&version.plan_class).is_some_and(|resource| !shape.runs_on(&resource))
+    fn is_for_other_device(&self, candidate: CandidateVersion<'_>, queue: &Queue) -> bool {
+        let (CandidateVersion::Project(version), Some(shape)) = (candidate, &queue.attributes.shape) else { return false };
+        self.round.project_config.classes.resource(&version.plan_class).is_some_and(|resource| !shape.runs_on(&resource))
     }
 
     /// Returns the host's class, or `None` if the app has no version for the host's platforms or the host lacks the GPU
     /// that the queue's jobs need.
     pub fn class_for(&mut self, app: &App, queue: &Queue) -> Option<HostClass> {
-        let shape = queue.traits.shape.as_ref().filter(|shape| shape.gpu_type.is_some());
+        let shape = queue.attributes.shape.as_ref().filter(|shape| shape.gpu_type.is_some());
         let gpus = match shape {
             Some(shape) => Some(self.main_gpu(app, shape)?),
             None => None,
         };
         let platform = self
-            .facts
+            .effective_host
             .platforms
             .first()
-            .filter(|_| app.live_versions().any(|version| self.facts.platforms.contains(&&*version.platform)))?;
-        Some(HostClass { platform: platform.to_string(), cores: self.facts.usable_cores, gpus })
+            .filter(|_| app.live_versions().any(|version| self.effective_host.platforms.contains(&&*version.platform)))?;
+        Some(HostClass { platform: platform.to_string(), cores: self.effective_host.usable_cores, gpus })
     }
 }

@@ -1,19 +1,19 @@
 //! Serves one scheduler request: processes reports, reconciles the instances that the host holds, and chooses new ones.
 
-use crate::agenda::Agenda;
-use crate::budget::Budget;
-use crate::dispatch::Spot;
+use crate::agenda::QueueOrder;
+use crate::budget::WorkBudget;
+use crate::dispatch::QueuePosition;
 use crate::limits::InProgress;
-use crate::offer::{Offer, OfferKey};
-use crate::records::Records;
+use crate::offer::{VersionMatch, CandidateKey};
+use crate::records::HostAppVersions;
 use crate::workload::Workload;
-use crate::{Caller, Catalog, Facts, Held, Owner, Reason, Refusal, Stock};
+use crate::{SchedulerCaller, Catalog, EffectiveHost, HeldInstance, InstanceOwner, Reason, Refusal, WorkingSet};
 use muster_config::Config;
-use muster_model::{App, Rules};
-use muster_protocol::reply::Reply;
-use muster_protocol::request::Request;
+use muster_model::{App, ProjectConfig};
+use muster_protocol::reply::SchedulerReply;
+use muster_protocol::request::SchedulerRequest;
 use muster_protocol::{InstanceKey, QueueId, Resource, SubmissionId, Time};
-use muster_validator::{Record, RecordKey};
+use muster_validator::{HostAppVersion, HostAppVersionKey};
 use rand::rngs::{StdRng, Xoshiro256PlusPlus};
 use rand::{Rng, RngExt, SeedableRng};
 use std::collections::{BTreeMap, HashSet};
@@ -21,13 +21,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 /// Caps the refusals kept, which bounds the memory and time spent on a walk over very many refused queues.
-const MOST_REFUSALS: usize = 64;
-const LONGEST_DELAY: Duration = Duration::from_secs(2 * 86_400);
+const MAX_REFUSALS: usize = 64;
+const MAX_REQUEST_DELAY: Duration = Duration::from_secs(2 * 86_400);
 
 /// The context that all the requests of a round share.
 #[derive(Clone, Copy)]
-pub struct Setting<'a> {
-    pub rules: &'a Rules,
+pub struct RoundContext<'a> {
+    pub project_config: &'a ProjectConfig,
     pub catalog: &'a Catalog,
     pub code_sign_key: &'a str,
     pub now: Time,
@@ -35,47 +35,47 @@ pub struct Setting<'a> {
 
 /// What the server has on record of a host's work.
 #[derive(Clone, Copy, Default)]
-pub struct History<'a> {
-    pub held: &'a [Held],
-    pub records: &'a [(RecordKey, Record)],
+pub struct HostHistory<'a> {
+    pub held: &'a [HeldInstance],
+    pub records: &'a [(HostAppVersionKey, HostAppVersion)],
 }
 
 /// The state of one scheduler request while it is being served.
-pub struct Visit<'a> {
-    pub(crate) setting: Setting<'a>,
-    pub(crate) request: &'a Request,
-    pub(crate) caller: &'a Caller,
-    pub(crate) facts: Facts<'a>,
-    pub(crate) random: StdRng,
+pub struct RequestContext<'a> {
+    pub(crate) round: RoundContext<'a>,
+    pub(crate) request: &'a SchedulerRequest,
+    pub(crate) caller: &'a SchedulerCaller,
+    pub(crate) effective_host: EffectiveHost<'a>,
+    pub(crate) rng: StdRng,
     seed: u64,
 
-    pub(crate) budget: Budget,
+    pub(crate) budget: WorkBudget,
     pub(crate) in_progress: InProgress,
-    pub(crate) records: Records,
+    pub(crate) records: HostAppVersions,
     pub(crate) workload: Option<Workload>,
     pub(crate) sticky_files: HashSet<String>,
-    pub(crate) offers: BTreeMap<OfferKey, Result<Arc<Offer>, Refusal>>,
-    pub(crate) tailored: BTreeMap<(SubmissionId, OfferKey), Result<Arc<Offer>, Refusal>>,
+    pub(crate) matches: BTreeMap<CandidateKey, Result<Arc<VersionMatch>, Refusal>>,
+    pub(crate) granted_matches: BTreeMap<(SubmissionId, CandidateKey), Result<Arc<VersionMatch>, Refusal>>,
 
-    pub(crate) agenda: Agenda,
-    pub(crate) spot: Spot,
+    pub(crate) queue_order: QueueOrder,
+    pub(crate) position: QueuePosition,
     pub(crate) refusals: Vec<Reason>,
     pub(crate) logged_queues: HashSet<QueueId>,
-    pub(crate) served: Served,
+    pub(crate) outcome: RequestOutcome,
 }
 
 /// The outcome of a request: the reply, and the changes to store.
 #[derive(Debug, Default)]
-pub struct Served {
-    pub reply: Reply,
+pub struct RequestOutcome {
+    pub reply: SchedulerReply,
     /// The stderr to store for each accepted report.
     pub stderr: Vec<(InstanceKey, String)>,
     /// The host's per-version records that changed.
-    pub records: Vec<(RecordKey, Record)>,
+    pub records: Vec<(HostAppVersionKey, HostAppVersion)>,
     /// Why requested work was not sent, with the deciding reason first.
     pub reasons: Vec<Reason>,
     /// The queues that gave no work because of what the host or its user holds or has had.
-    pub had_before: BTreeMap<QueueId, Refusal>,
+    pub history_refusals: BTreeMap<QueueId, Refusal>,
     /// Whether the host holds a reservation from now on.
     pub reserved: bool,
     /// Whether the host was considered for work, which ends any other reservation that it held.
@@ -84,99 +84,99 @@ pub struct Served {
     pub log: Vec<String>,
 }
 
-impl Setting<'_> {
+impl RoundContext<'_> {
     /// Returns the user or host that may have only one instance of each ordinary job, if the project has such a rule.
-    pub(crate) fn owner(&self, caller: &Caller) -> Option<Owner> {
-        let options = &self.rules.config.dispatch;
-        let by_user = options.one_per_user.then_some(Owner::User(caller.user.id));
-        by_user.or(options.one_per_host.then_some(Owner::Host(caller.host.id)))
+    pub(crate) fn owner(&self, caller: &SchedulerCaller) -> Option<InstanceOwner> {
+        let options = &self.project_config.config.dispatch;
+        let by_user = options.one_per_user.then_some(InstanceOwner::User(caller.user.id));
+        by_user.or(options.one_per_host.then_some(InstanceOwner::Host(caller.host.id)))
     }
 
     /// Whether the instances of a job are kept to different computers and networks. An admin who lets one host have
     /// several instances of a job has chosen otherwise.
     pub fn separates_replicas(&self) -> bool {
-        let config = &self.rules.config;
+        let config = &self.project_config.config;
         config.is_public() && (config.dispatch.one_per_user || config.dispatch.one_per_host)
     }
 
     /// Returns the user and host whose cursors a request may read.
-    pub fn owners(&self, caller: &Caller) -> impl Iterator<Item = Owner> + use<> {
+    pub fn owners(&self, caller: &SchedulerCaller) -> impl Iterator<Item = InstanceOwner> + use<> {
         let queues = &self.catalog.queues;
         let owner = self.owner(caller);
         let by_host =
             self.separates_replicas() || !queues.by_target.is_empty() || (owner.is_none() && queues.has_shaped);
-        owner.into_iter().chain(by_host.then_some(Owner::Host(caller.host.id)))
+        owner.into_iter().chain(by_host.then_some(InstanceOwner::Host(caller.host.id)))
     }
 
-    pub fn facts<'r>(&self, request: &'r Request, caller: &Caller) -> Facts<'r> {
-        let options = &self.rules.config.dispatch;
+    pub fn effective_host<'r>(&self, request: &'r SchedulerRequest, caller: &SchedulerCaller) -> EffectiveHost<'r> {
+        let options = &self.project_config.config.dispatch;
         let catalog = self.catalog;
-        Facts::new(request, &caller.user.settings, caller.venue(), options, &catalog.speeds, |platform| {
+        EffectiveHost::new(request, &caller.user.settings, caller.venue(), options, &catalog.speeds, |platform| {
             catalog.platforms.contains(platform)
         })
     }
 }
 
-impl<'a> Visit<'a> {
+impl<'a> RequestContext<'a> {
     /// Prepares to serve a request. This changes nothing, so it can also be used to ask what would happen.
     pub fn new(
-        round: Setting<'a>,
-        request: &'a Request,
-        caller: &'a Caller,
-        history: History<'_>,
+        round: RoundContext<'a>,
+        request: &'a SchedulerRequest,
+        caller: &'a SchedulerCaller,
+        history: HostHistory<'_>,
         rng: &mut impl Rng,
-    ) -> Visit<'a> {
-        let options = &round.rules.config.dispatch;
-        let effective_host = round.facts(request, caller);
+    ) -> RequestContext<'a> {
+        let options = &round.project_config.config.dispatch;
+        let effective_host = round.effective_host(request, caller);
         let mut in_progress = InProgress::default();
-        history.held.iter().for_each(|held| in_progress.add(&held.tenancy));
+        history.held.iter().for_each(|held| in_progress.add(&held.resource_use));
         let buffer_seconds = effective_host.computing.buffer_days * 86_400.0;
         let workload = request.workload.as_ref().filter(|_| options.simulate_workload);
-        Visit {
-            setting: round,
+        RequestContext {
+            round,
             request,
             caller,
             seed: rng.random(),
-            random: StdRng::from_rng(rng),
-            budget: Budget::new(request, &effective_host, options),
+            rng: StdRng::from_rng(rng),
+            budget: WorkBudget::new(request, &effective_host, options),
             in_progress,
-            records: Records::new(history.records),
+            records: HostAppVersions::new(history.records),
             workload: workload
                 .map(|queued| Workload::new(queued, effective_host.capacity.cores, buffer_seconds, round.now)),
             sticky_files: request.sticky_files.iter().cloned().collect(),
-            facts: effective_host,
-            offers: BTreeMap::new(),
-            tailored: BTreeMap::new(),
-            agenda: Agenda::default(),
-            spot: Spot::default(),
+            effective_host,
+            matches: BTreeMap::new(),
+            granted_matches: BTreeMap::new(),
+            queue_order: QueueOrder::default(),
+            position: QueuePosition::default(),
             refusals: Vec::new(),
             logged_queues: HashSet::new(),
-            served: Served::default(),
+            outcome: RequestOutcome::default(),
         }
     }
 
-    /// Does everything except choose new instances. `stock` must hold the jobs that [`Visit::jobs_needed`] named.
-    pub fn begin(&mut self, held: &[Held], working_set: &mut Stock) {
-        let missed_a_reply = self.take_reports(held, working_set);
+    /// Does everything except choose new instances. `stock` must hold the jobs that [`RequestContext::jobs_needed`] named.
+    pub fn begin(&mut self, held: &[HeldInstance], working_set: &mut WorkingSet) {
+        let missed_a_reply = self.process_reports(held, working_set);
         self.abort_unwanted(held, working_set);
-        self.warn();
-        if let Err(refusal) = self.gate() {
+        self.add_warnings();
+        if let Err(refusal) = self.check_gate() {
             let is_lasting = !matches!(refusal, Refusal::Closed | Refusal::Ended);
-            if is_lasting || self.budget.was_asked() {
+            if is_lasting || self.budget.is_work_requested() {
                 self.refuse(None, None, refusal);
             }
             return;
         }
         self.recover_lost(held, missed_a_reply, working_set);
-        let wants_work = self.budget.was_asked() || (self.has_light_apps() && !self.request.demands.refuses_work);
-        if wants_work && self.served.reply.tasks.is_empty() {
-            let since = self.caller.previous_contact.map_or(Duration::MAX, |previous| self.setting.now.since(previous));
-            match self.config().gate.min_send_interval {
+        let wants_work = self.budget.is_work_requested() || (self.has_non_cpu_intensive_apps() && !self.request.demands.refuses_work);
+        if wants_work && self.outcome.reply.instances.is_empty() {
+            let since = self.caller.previous_contact.map_or(Duration::MAX, |previous| self.round.now.since(previous));
+            match self.config().host_filter.min_send_interval {
                 _ if self.in_progress.has_exclusive() => self.refuse(None, None, Refusal::HoldsExclusive),
-                _ if self.asks_past_reservation(working_set) => self.refuse(None, None, Refusal::Reserved),
+                _ if self.asks_only_for_unreserved(working_set) => self.refuse(None, None, Refusal::Reserved),
                 interval if since >= interval => {
-                    self.served.was_considered = true;
-                    self.draw_up_agenda(self.reserved_for(working_set));
+                    self.outcome.was_considered = true;
+                    self.start_queue_order(self.reserved_for(working_set));
                 }
                 // This request restarts the interval, so the host must wait for all of it.
                 interval => self.refuse(None, None, Refusal::TooSoon { wait_seconds: interval.as_secs_f64() }),
@@ -184,33 +184,33 @@ impl<'a> Visit<'a> {
         }
     }
 
-    pub fn finish(mut self) -> Served {
+    pub fn finish(mut self) -> RequestOutcome {
         let config = self.config();
         let request = self.request;
-        self.served.reply.resources_without_apps = self.resources_without_apps();
-        let reply = &mut self.served.reply;
-        reply.visitor = Some(self.caller.introduce(request, self.facts.lacks_preferences, self.setting.now));
+        self.outcome.reply.resources_without_apps = self.resources_without_apps();
+        let reply = &mut self.outcome.reply;
+        reply.account = Some(self.caller.describe_for_reply(request, self.effective_host.has_stale_preferences, self.round.now));
         reply.client_version = request.profile.client_version;
         reply.flags = config.client_flags.clone();
         reply.flags.extend(config.dispatch.simulate_workload.then_some("send_full_workload"));
         reply.send_code_sign_key = request.code_sign_key.is_none();
         reply.acknowledge_trickles = !request.trickles.is_empty();
-        reply.next_call = config.next_call;
-        let interval = config.gate.min_send_interval;
+        reply.next_rpc_delay = config.next_rpc_delay;
+        let interval = config.host_filter.min_send_interval;
         if !interval.is_zero() {
             // The delay is a little longer than the interval, so that the next request is not refused as just too
             // early.
-            reply.request_delay = (interval + (interval / 100).max(Duration::from_secs(1))).min(LONGEST_DELAY);
+            reply.request_delay = (interval + (interval / 100).max(Duration::from_secs(1))).min(MAX_REQUEST_DELAY);
         }
         self.explain_refusals();
-        Served { records: self.records.into_changed(), ..self.served }
+        RequestOutcome { records: self.records.into_changed(), ..self.outcome }
     }
 
     /// Returns the host's resources that no version uses. The list is left empty if it would name every resource, which
     /// a client ignores, and on the anonymous platform, which has no use for it.
     fn resources_without_apps(&self) -> Vec<Resource> {
-        let catalog = self.setting.catalog;
-        let classes = &self.setting.rules.classes;
+        let catalog = self.round.catalog;
+        let classes = &self.round.project_config.classes;
         // A deprecated version may still be needed by a job that is committed to it.
         let is_still_needed = |resource| {
             let committing = catalog.apps.values().filter(|app| app.settings.homogeneous_app_version);
@@ -220,16 +220,16 @@ impl<'a> Visit<'a> {
             .budget
             .resources()
             .partition(|&resource| catalog.has_version_for(resource, classes) || is_still_needed(resource));
-        unsupported.into_iter().filter(|_| !supported.is_empty() && !self.facts.anonymous).cloned().collect()
+        unsupported.into_iter().filter(|_| !supported.is_empty() && !self.effective_host.anonymous).cloned().collect()
     }
 
     pub(crate) fn config(&self) -> &'a Config {
-        &self.setting.rules.config
+        &self.round.project_config.config
     }
 
     /// Returns a random generator for one subject. Every call for that subject within a request gives the same numbers,
     /// so that inspecting a decision does not change it.
-    pub(crate) fn dice(&self, subject: i64) -> Xoshiro256PlusPlus {
+    pub(crate) fn rng_for(&self, subject: i64) -> Xoshiro256PlusPlus {
         Xoshiro256PlusPlus::seed_from_u64(self.seed ^ subject.cast_unsigned())
     }
 
@@ -238,9 +238,9 @@ impl<'a> Visit<'a> {
         if self.refusals.contains(&reason) {
             return;
         }
-        if self.refusals.len() == MOST_REFUSALS {
-            self.refusals.sort_by_key(|reason| std::cmp::Reverse(reason.refusal.nearness()));
-            self.refusals.truncate(MOST_REFUSALS / 2);
+        if self.refusals.len() == MAX_REFUSALS {
+            self.refusals.sort_by_key(|reason| std::cmp::Reverse(reason.refusal.rank()));
+            self.refusals.truncate(MAX_REFUSALS / 2);
         }
         self.refusals.push(reason);
     }

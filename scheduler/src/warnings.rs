@@ -1,26 +1,26 @@
 //! Adds the warnings that a host receives whether or not it gets work.
 
-use crate::Visit;
+use crate::RequestContext;
 use muster_protocol::reply::Message;
-use muster_protocol::units::{client_text, span_text};
+use muster_protocol::units::{client_version_text, duration_text};
 use std::time::Duration;
 
-const LAST_DAYS: Duration = Duration::from_secs(3 * 86_400);
+const UPGRADE_NOTICE_PERIOD: Duration = Duration::from_secs(3 * 86_400);
 
-impl Visit<'_> {
-    pub(crate) fn warn(&mut self) {
+impl RequestContext<'_> {
+    pub(crate) fn add_warnings(&mut self) {
         let profile = &self.request.profile;
-        let now = self.setting.now;
+        let now = self.round.now;
         let mut messages = Vec::new();
-        if let Some((version, from)) = self.config().gate.coming_min_client
+        if let Some((version, from)) = self.config().host_filter.announced_min_client
             && profile.client_version < version
             && now < from
         {
-            let version = client_text(version);
+            let version = client_version_text(version);
             let left = from.since(now);
             let text =
-                format!("In {} this project will need BOINC {version}. Please upgrade.", span_text(left.as_secs_f64()));
-            messages.push(Message { notice: left <= LAST_DAYS, text });
+                format!("In {} this project will need BOINC {version}. Please upgrade.", duration_text(left.as_secs_f64()));
+            messages.push(Message { notice: left <= UPGRADE_NOTICE_PERIOD, text });
         }
         for (value, subject) in [(&profile.cpu_vendor, "processor's vendor"), (&profile.os_name, "operating system")] {
             if value.is_empty() {
@@ -29,13 +29,13 @@ impl Visit<'_> {
                 )));
             }
         }
-        let apps = &self.setting.catalog.apps;
-        let mut own_apps = self.request.situation.own_versions.iter().map(|version| &version.app);
+        let apps = &self.round.catalog.apps;
+        let mut own_apps = self.request.host_state.anonymous_versions.iter().map(|version| &version.app);
         if let Some(unknown) = own_apps.find(|&name| !apps.values().any(|app| app.name == *name)) {
             messages.push(Message::notice(format!(
                 "app_info.xml names the app {unknown:?}, which this project does not have."
             )));
         }
-        self.served.reply.messages.extend(messages);
+        self.outcome.reply.messages.extend(messages);
     }
 }

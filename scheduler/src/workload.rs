@@ -1,43 +1,43 @@
 //! Simulates a client's queued work, earliest deadline first, to see whether one more instance would miss deadlines.
 
 use muster_protocol::Time;
-use muster_protocol::request::Queued;
+use muster_protocol::request::QueuedInstance;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 pub(crate) struct Workload {
     /// Each instance's seconds until its deadline and seconds of work left, in order of deadline.
-    tasks: Vec<(f64, f64)>,
+    instances: Vec<(f64, f64)>,
     cores: u32,
 }
 
 impl Workload {
     /// Builds the workload. Deadlines move `buffer_seconds` earlier, since the client may be offline for that long.
-    pub(crate) fn new(queued: &[Queued], cores: u32, buffer_seconds: f64, now: Time) -> Workload {
+    pub(crate) fn new(queued: &[QueuedInstance], cores: u32, buffer_seconds: f64, now: Time) -> Workload {
         let to_entry =
-            |queued: &Queued| (queued.deadline.since(now).as_secs_f64() - buffer_seconds, queued.seconds_left);
+            |queued: &QueuedInstance| (queued.deadline.since(now).as_secs_f64() - buffer_seconds, queued.seconds_left);
         let mut instances: Vec<_> = queued.iter().map(to_entry).collect();
         instances.sort_by(|(due, _), (other_due, _)| due.total_cmp(other_due));
-        Workload { tasks: instances, cores }
+        Workload { instances, cores }
     }
 
     pub(crate) fn add(&mut self, duration: f64, due_in: f64) {
-        self.tasks.insert(self.place_for(due_in), (due_in, duration));
+        self.instances.insert(self.index_for(due_in), (due_in, duration));
     }
 
     /// Whether a new instance can be added without being late, making another late, or making a late one later.
     pub(crate) fn admits(&self, duration: f64, due_in: f64) -> bool {
-        let index = self.place_for(due_in);
-        let mut with_new = self.tasks.clone();
+        let index = self.index_for(due_in);
+        let mut with_new = self.instances.clone();
         with_new.insert(index, (due_in, duration));
         let mut after = self.finishing_times(&with_new);
         let is_not_delayed = |((due, _), (before, after)): (&(f64, f64), (f64, f64))| after <= due.max(before);
         after.remove(index) <= due_in
-            && self.tasks.iter().zip(self.finishing_times(&self.tasks).into_iter().zip(after)).all(is_not_delayed)
+            && self.instances.iter().zip(self.finishing_times(&self.instances).into_iter().zip(after)).all(is_not_delayed)
     }
 
-    fn place_for(&self, due_in: f64) -> usize {
-        self.tasks.partition_point(|&(due, _)| due <= due_in)
+    fn index_for(&self, due_in: f64) -> usize {
+        self.instances.partition_point(|&(due, _)| due <= due_in)
     }
 
     fn finishing_times(&self, instances: &[(f64, f64)]) -> Vec<f64> {

@@ -2,18 +2,18 @@
 
 use crate::http::{self, Metrics, Server};
 use crate::net::connections;
-use crate::net::limits::Limits;
+use crate::net::limits::RateLimits;
 use crate::net::tls::Certificate;
 use crate::rounds::Rounds;
-use crate::rounds::bells::Bells;
-use crate::rounds::scheduling::Scheduling;
-use crate::rounds::uploads::{Lookup, Recording, UploadRounds};
-use crate::workers::housekeeping::keep_house;
+use crate::rounds::bells::Wakeups;
+use crate::rounds::scheduling::SchedulerRound;
+use crate::rounds::uploads::{LookupRound, RecordingRound, UploadRounds};
+use crate::workers::housekeeping::run_housekeeping;
 use crate::workers::keep_running;
 use anyhow::bail;
 use anyhow::{Result, anyhow};
-use muster_db::Addresses;
-use muster_db::{Database, Worker};
+use muster_db::MasterUrls;
+use muster_db::{Database, WorkerKind};
 use muster_project::Project;
 use muster_project::addresses::former_urls;
 use muster_protocol::MasterUrl;
@@ -27,15 +27,15 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::info;
 
-const BACKLOG: u32 = 4096;
-const FORMAT_CHECK: Duration = Duration::from_secs(1);
+const LISTEN_BACKLOG: u32 = 4096;
+const FORMAT_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(true)?;
     socket.set_nodelay(true)?;
     socket.bind(address)?;
-    socket.listen(BACKLOG)
+    socket.listen(LISTEN_BACKLOG)
 }
 
 pub fn listen(address: SocketAddr) -> Result<TcpListener> {
@@ -55,7 +55,7 @@ pub fn listen(address: SocketAddr) -> Result<TcpListener> {
 pub async fn serve(
     project: Arc<Project>,
     listener: TcpListener,
-    workers: &[Worker],
+    workers: &[WorkerKind],
     stop: CancellationToken,
 ) -> Result<()> {
     let addresses = project.claim_master_url().await?;
@@ -63,30 +63,30 @@ pub async fn serve(
     let certificate = certificate.transpose()?.map(Arc::new);
     let metrics = Metrics::new()?;
     let tasks = TaskTracker::new();
-    let wakeups = Arc::new(Bells::default());
+    let wakeups = Arc::new(Wakeups::default());
     if let Err(error) = project.refresh_tools() {
         tracing::warn!("work generators may run a different muster binary than this one: {error:#}");
     }
-    tasks.spawn(stop.clone().run_until_cancelled_owned(project.clone().follow_files().await));
+    tasks.spawn(stop.clone().run_until_cancelled_owned(project.clone().watch_config_files().await));
     let capacity = project.config().capacity;
     // Rounds stop after the routes, so that every accepted request gets its answer.
     let routes_closed = CancellationToken::new();
     let (scheduling, running) = Rounds::new(
-        Scheduling::new(project.clone(), wakeups.clone(), &addresses),
-        capacity.waiting_requests,
+        SchedulerRound::new(project.clone(), wakeups.clone(), &addresses),
+        capacity.max_waiting_requests,
         routes_closed.clone(),
     );
-    on_own_thread(&tasks, running);
+    spawn_on_own_thread(&tasks, running);
     let (recording, running) =
-        Rounds::new(Recording(project.database.clone()), capacity.connections, routes_closed.clone());
-    on_own_thread(&tasks, running);
-    let (lookup, running) = Rounds::new(Lookup(project.database.clone()), capacity.connections, routes_closed.clone());
-    on_own_thread(&tasks, running);
+        Rounds::new(RecordingRound(project.database.clone()), capacity.max_connections, routes_closed.clone());
+    spawn_on_own_thread(&tasks, running);
+    let (lookup, running) = Rounds::new(LookupRound(project.database.clone()), capacity.max_connections, routes_closed.clone());
+    spawn_on_own_thread(&tasks, running);
     for &worker in workers {
-        on_own_thread(&tasks, keep_running(project.clone(), worker, wakeups.clone(), stop.clone()));
+        spawn_on_own_thread(&tasks, keep_running(project.clone(), worker, wakeups.clone(), stop.clone()));
     }
     if let Some(certificate) = certificate.clone() {
-        tasks.spawn(stop.clone().run_until_cancelled_owned(certificate.follow(project.clone())));
+        tasks.spawn(stop.clone().run_until_cancelled_owned(certificate.reload_on_change(project.clone())));
     }
 
     let superseded = tasks.spawn(stop_if_superseded(project.database.clone(), stop.clone()));
@@ -101,13 +101,13 @@ pub async fn serve(
         scheduling,
         uploads: UploadRounds { lookup, recording },
         workers: workers.into(),
-        counted: Default::default(),
-        limits: Limits::new(),
+        status_cache: Default::default(),
+        rate_limits: RateLimits::new(),
         metrics,
         former_urls,
     });
-    tasks.spawn(stop.clone().run_until_cancelled_owned(keep_house(server.clone())));
-    let max_connections = connections::room_for(capacity.connections);
+    tasks.spawn(stop.clone().run_until_cancelled_owned(run_housekeeping(server.clone())));
+    let max_connections = connections::raise_connection_limit(capacity.max_connections);
     tokio::spawn(connections::serve(listeners, certificate, http::routes(server), max_connections, stop)).await?;
     routes_closed.cancel();
     tasks.close();
@@ -141,7 +141,7 @@ fn listen_on_former_ports(project: &Project, own_address: SocketAddr, former_url
 async fn stop_if_superseded(database: Database, stop: CancellationToken) -> Result<()> {
     let watch = async {
         loop {
-            sleep(FORMAT_CHECK).await;
+            sleep(FORMAT_CHECK_INTERVAL).await;
             if let Err(newer @ muster_db::Error::Newer { .. }) = database.check_format().await {
                 stop.cancel();
                 return Err(newer.into());
@@ -152,7 +152,7 @@ async fn stop_if_superseded(database: Database, stop: CancellationToken) -> Resu
 }
 
 /// Runs a Tokio task on its own thread. Use it for database-heavy work, because SQLite calls block the thread.
-fn on_own_thread(tasks: &TaskTracker, task: impl Future<Output = ()> + Send + 'static) {
+fn spawn_on_own_thread(tasks: &TaskTracker, task: impl Future<Output = ()> + Send + 'static) {
     tasks.spawn_blocking(|| tokio::runtime::Handle::current().block_on(task));
 }
 
@@ -160,10 +160,10 @@ fn on_own_thread(tasks: &TaskTracker, task: impl Future<Output = ()> + Send + 's
 async fn stop_if_moved(project: Arc<Project>, served: String, stop: CancellationToken) -> Result<()> {
     let watch = async {
         loop {
-            tokio::time::sleep(FORMAT_CHECK).await;
-            let stored = async { project.database.read().await?.addresses().await };
+            tokio::time::sleep(FORMAT_CHECK_INTERVAL).await;
+            let stored = async { project.database.read().await?.master_urls().await };
             match stored.await {
-                Ok(Some(Addresses { current, .. })) if current != served => {
+                Ok(Some(MasterUrls { current, .. })) if current != served => {
                     stop.cancel();
                     bail!("the project has moved to {current}; start this server again with that as its <master_url>");
                 }

@@ -1,9 +1,9 @@
 //! The long fault-injection run under full load. It fails if anything acknowledged is lost.
 
-use crate::support::ordeal::Ordeal;
+use crate::support::ordeal::FaultRun;
 
-const LONG: Ordeal =
-    Ordeal { seed: 1, tasks: 200_000, load: "--hosts 1000 --users 200 --connections 32", kills: 100, outages: 3 };
+const LONG_RUN: FaultRun =
+    FaultRun { seed: 1, jobs: 200_000, load_flags: "--hosts 1000 --users 200 --connections 32", kills: 100, outages: 3 };
 
 pub fn run() {
     let report = |setting, figures: serde_json::Value| {
@@ -13,6 +13,6 @@ pub fn run() {
             "{setting}: {sent} sent, {acknowledged} acknowledged, {retries} calls made again, {empty} of the replies empty, nothing lost"
         );
     };
-    report("One server", LONG.on_one_machine());
-    report("Three servers", LONG.on_a_cluster());
+    report("One server", LONG_RUN.on_one_machine());
+    report("Three servers", LONG_RUN.on_a_cluster());
 }

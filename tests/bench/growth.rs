@@ -1,33 +1,33 @@
 //! Measures request latency as the numbers of jobs, batches, hosts and instances grow.
 
 use crate::peak_megabytes;
-use crate::setting::{BACKENDS, FLEET, Setting, analyse, finish_one, multiply_hosts, multiply_results};
+use crate::setting::{BACKENDS, FLEET_FLAGS, BenchProject, analyse, finish_one, multiply_hosts, multiply_instances};
 use crate::support::load::Load;
 use crate::support::project::Project;
 use crate::throughput::number;
 
-const LOAD: &str = "--connections 16 --rate 100 --duration 15 --no-drain";
-const USUAL_WORK: &str = "submit --app app -n 10000";
+const LOAD_FLAGS: &str = "--connections 16 --rate 100 --duration 15 --no-drain";
+const DEFAULT_SUBMIT_COMMAND: &str = "submit --app app -n 10000";
 
 type Case = (&'static str, fn(&Project));
 
 const CASES: [Case; 6] = [
-    ("10,000 jobs in one batch, 1,000 hosts", |project| _ = project.run(USUAL_WORK)),
+    ("10,000 jobs in one batch, 1,000 hosts", |project| _ = project.run(DEFAULT_SUBMIT_COMMAND)),
     ("10 million jobs", |project| _ = project.run("submit --app app -n 10000000")),
-    ("1,000 batches of 10 submitters", |project| many_batches(project, "")),
+    ("1,000 batches of 10 submitters", |project| submit_many_batches(project, "")),
     ("1,000 that fit no host, ahead of one", |project| {
-        many_batches(project, "--mem 100T");
-        project.run(&format!("{USUAL_WORK} --urgency 1"));
+        submit_many_batches(project, "--mem 100T");
+        project.run(&format!("{DEFAULT_SUBMIT_COMMAND} --urgency 1"));
     }),
     ("a million hosts", |project| {
         finish_one(project);
         multiply_hosts(project, 1_000_000);
-        project.run(USUAL_WORK);
+        project.run(DEFAULT_SUBMIT_COMMAND);
     }),
     ("5 million finished results", |project| {
         finish_one(project);
-        multiply_results(project, 5_000_000);
-        project.run(USUAL_WORK);
+        multiply_instances(project, 5_000_000);
+        project.run(DEFAULT_SUBMIT_COMMAND);
     }),
 ];
 
@@ -35,12 +35,12 @@ pub fn run() {
     println!("{:8}  {:38}  median ms  99th percentile  peak MB", "database", "case");
     for backend in BACKENDS {
         for (case, prepare) in CASES {
-            let project = Setting::new(backend);
+            let project = BenchProject::new(backend);
             prepare(&project);
             analyse(&project);
             let server = project.serve();
             crate::await_idle(server.id());
-            let figures = Load::start(&project, &format!("{FLEET} {LOAD}")).figures();
+            let figures = Load::start(&project, &format!("{FLEET_FLAGS} {LOAD_FLAGS}")).await_figures();
             let [empty, p50, p99] = ["no_work_share", "p50_ms", "p99_ms"].map(|key| number(&figures, key));
             assert_eq!(empty, 0.0);
             let backend = format!("{backend:?}");
@@ -50,7 +50,7 @@ pub fn run() {
     }
 }
 
-pub fn many_batches(project: &Project, options: &str) {
+pub fn submit_many_batches(project: &Project, options: &str) {
     let action = |number| format!("[[action]]\nname = 'a{number}'\napp = 'app'\nresources = {{ tasks = 200 }}\n");
     project.write("workflow.toml", (0..100).map(action).collect::<String>());
     for submitter in 0..10 {

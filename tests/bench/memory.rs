@@ -1,7 +1,7 @@
 //! Measures the memory and time that dump, purge and validation take, on small and on large data.
 
 use crate::peak_megabytes;
-use crate::setting::{answer_one, finish_one, multiply_hosts, multiply_results};
+use crate::setting::{answer_one, finish_one, multiply_hosts, multiply_instances};
 use crate::support::project::{Backend, Project};
 use serde_json::Value;
 use std::process::Stdio;
@@ -13,10 +13,10 @@ const SIZES: [u64; 2] = [10_000, 1_000_000];
 pub fn run() {
     println!("database  command   size        seconds  peak MB");
     for backend in [Backend::Sqlite, Backend::Postgres] {
-        compare(backend, "dump", SIZES, |size| (finished(backend, size, multiply_hosts), "hosts", size));
-        compare(backend, "purge", SIZES, |size| (finished(backend, size, multiply_results), "results", size));
+        compare(backend, "dump", SIZES, |size| (project_with_finished_jobs(backend, size, multiply_hosts), "hosts", size));
+        compare(backend, "purge", SIZES, |size| (project_with_finished_jobs(backend, size, multiply_instances), "results", size));
     }
-    compare(Backend::Sqlite, "validate", [10_000_000, 1_000_000_000], |size| (two_outputs(size), "valid_results", 2));
+    compare(Backend::Sqlite, "validate", [10_000_000, 1_000_000_000], |size| (project_with_two_outputs(size), "valid_results", 2));
 }
 
 /// Runs `command` at both sizes. `prepare` returns the project, a key of the command's output, and its expected value.
@@ -43,7 +43,7 @@ fn compare(backend: Backend, command: &str, sizes: [u64; 2], prepare: impl Fn(u6
     assert!(much <= 2.0 * little);
 }
 
-fn finished(backend: Backend, size: u64, multiply: fn(&Project, u64)) -> Project {
+fn project_with_finished_jobs(backend: Backend, size: u64, multiply: fn(&Project, u64)) -> Project {
     let project = Project::with_app(backend);
     project.configure("<keep_finished_days>0</keep_finished_days>");
     finish_one(&project);
@@ -52,7 +52,7 @@ fn finished(backend: Backend, size: u64, multiply: fn(&Project, u64)) -> Project
 }
 
 /// Prepares two outputs in which every number differs a little, so that both must be read in full.
-fn two_outputs(bytes: u64) -> Project {
+fn project_with_two_outputs(bytes: u64) -> Project {
     let [one, other] =
         ["1.23456789012345678\n", "1.23456789099999999\n"].map(|line| line.repeat(bytes as usize / line.len()));
     let project = Project::with_app(Backend::Sqlite);

@@ -1,7 +1,7 @@
 //! How long each page of the web site takes on a large project, and what viewing pages costs the scheduler.
 
-use crate::growth::many_batches;
-use crate::setting::{BACKENDS, FLEET, Setting, analyse, finish_one, multiply, multiply_hosts, multiply_results};
+use crate::growth::submit_many_batches;
+use crate::setting::{BACKENDS, FLEET_FLAGS, BenchProject, analyse, finish_one, duplicate_rows, multiply_hosts, multiply_instances};
 use crate::support::load::Load;
 use crate::support::project::Project;
 use crate::support::visitor::Visitor;
@@ -9,11 +9,11 @@ use crate::throughput::number;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
-const VIEWS: usize = 9;
-const LOAD: &str = "--connections 16 --rate 100 --duration 10 --no-drain";
-const CROWD: usize = 16;
+const VIEWS_PER_PAGE: usize = 9;
+const LOAD_FLAGS: &str = "--connections 16 --rate 100 --duration 10 --no-drain";
+const CONCURRENT_VISITORS: usize = 16;
 /// Further URLs to measure, in addition to each page without parameters.
-const VARIANTS: [&str; 15] = [
+const EXTRA_ROUTES: [&str; 15] = [
     "admin?period=month",
     "home?period=year",
     "leaders?by=total&after=500000_500000_500000",
@@ -33,59 +33,59 @@ const VARIANTS: [&str; 15] = [
 
 pub fn run() {
     for backend in BACKENDS {
-        let project = Setting::new(backend);
-        fill(&project);
+        let project = BenchProject::new(backend);
+        populate(&project);
         let server = project.serve();
         crate::await_idle(server.id());
         let mut admin = Visitor::logged_in(&project.url, "user0");
         let paths = muster_server::site_routes().into_iter().map(|it| it.0).filter(|it| !it.contains('.'));
         let own = paths.filter(|it| !["reset", "{address}"].contains(it));
         let mut routes: Vec<_> = own.map(|path| path.replace("{id}", "1").replace("{name}", "app_1_0_0")).collect();
-        routes.extend(VARIANTS.map(String::from));
+        routes.extend(EXTRA_ROUTES.map(String::from));
         println!("{backend:?}\n  median ms  first ms  page");
         for route in &routes {
-            let mut times = [(); VIEWS].map(|()| {
+            let mut times = [(); VIEWS_PER_PAGE].map(|()| {
                 let started = Instant::now();
                 admin.page(route);
                 started.elapsed().as_secs_f64() * 1e3
             });
             let first = times[0];
             times.sort_by(f64::total_cmp);
-            println!("  {:9.1}  {first:8.1}  /{route}", times[VIEWS / 2]);
+            println!("  {:9.1}  {first:8.1}  /{route}", times[VIEWS_PER_PAGE / 2]);
         }
         routes.retain(|route| !route.contains(".php"));
-        scheduler_beside(&project, "nobody", 0, &|_| _ = admin.clone().page(""));
-        scheduler_beside(&project, "viewers of every page", CROWD, &|turn| {
+        measure_scheduler_during(&project, "nobody", 0, &|_| _ = admin.clone().page(""));
+        measure_scheduler_during(&project, "viewers of every page", CONCURRENT_VISITORS, &|turn| {
             _ = admin.clone().page(&routes[turn % routes.len()])
         });
         let log_in =
             |turn: usize| _ = Visitor::new(&project.url).log_in(&format!("user1@example.org{}", turn + 1), "guess");
-        scheduler_beside(&project, "guessers of passwords", CROWD, &log_in);
+        measure_scheduler_during(&project, "guessers of passwords", CONCURRENT_VISITORS, &log_in);
     }
 }
 
 /// Builds a large project. User 1 is an admin with 1,000 hosts and half of all instances, and their team has a tenth of
 /// all users.
-fn fill(project: &Project) {
+fn populate(project: &Project) {
     finish_one(project);
     project.run("user set user0@example.org --admin --team Crew");
     multiply_hosts(project, 1_000_000);
-    multiply_results(project, 5_000_000);
-    multiply(project, 9999, "teams", &[("id", "1 + n"), ("name", "name || n")]);
+    multiply_instances(project, 5_000_000);
+    duplicate_rows(project, 9999, "teams", &[("id", "1 + n"), ("name", "name || n")]);
     let earned = [("holder_id", "1 + n"), ("total", "n"), ("opening", "n"), ("standing", "n")];
-    multiply(project, 9999, "credit WHERE holder_kind = 'team'", &earned);
-    multiply(project, 399, "activity WHERE span > 0", &[("start", "start - n * span")]);
-    multiply(project, 399, "daily_credit", &[("start", "start - n * CAST(86400000 AS BIGINT)")]);
+    duplicate_rows(project, 9999, "credit WHERE holder_kind = 'team'", &earned);
+    duplicate_rows(project, 399, "activity WHERE span > 0", &[("start", "start - n * span")]);
+    duplicate_rows(project, 399, "daily_credit", &[("start", "start - n * CAST(86400000 AS BIGINT)")]);
     project.sql("UPDATE users SET team_id = 1 WHERE id % 10 = 0");
     project.sql("UPDATE hosts SET user_id = 1 WHERE id % 1000 = 0");
     project.sql("INSERT INTO host_errors SELECT id, id % 97, id FROM hosts WHERE id % 10 = 1");
-    many_batches(project, "--allow-infeasible");
+    submit_many_batches(project, "--allow-infeasible");
     analyse(project);
 }
 
 /// Measures scheduler latency while `people` threads call `act` in a loop. Each call gets a unique number.
-fn scheduler_beside(project: &Project, who: &str, people: usize, act: &(dyn Fn(usize) + Sync)) {
-    let load = Load::start(project, &format!("{FLEET} {LOAD}"));
+fn measure_scheduler_during(project: &Project, who: &str, people: usize, act: &(dyn Fn(usize) + Sync)) {
+    let load = Load::start(project, &format!("{FLEET_FLAGS} {LOAD_FLAGS}"));
     let stop = AtomicBool::new(false);
     let started = Instant::now();
     std::thread::scope(|scope| {
@@ -94,7 +94,7 @@ fn scheduler_beside(project: &Project, who: &str, people: usize, act: &(dyn Fn(u
             move || (person..).step_by(people).take_while(|_| !stop.load(Relaxed)).inspect(|&turn| act(turn)).count()
         };
         let crowd: Vec<_> = (0..people).map(|person| scope.spawn(keep_on(person))).collect();
-        let figures = load.figures();
+        let figures = load.await_figures();
         stop.store(true, Relaxed);
         let rate =
             crowd.into_iter().map(|it| it.join().unwrap()).sum::<usize>() as f64 / started.elapsed().as_secs_f64();

@@ -4,19 +4,19 @@ use crate::support::postgres;
 use crate::support::project::{Backend, Project};
 
 pub const BACKENDS: [Backend; 2] = [Backend::Sqlite, Backend::Postgres];
-pub const FLEET: &str = "--hosts 1000 --users 200 --jobs 4";
+pub const FLEET_FLAGS: &str = "--hosts 1000 --users 200 --jobs 4";
 const OPTIONS: &str = "<dont_generate_upload_certificates/><ignore_upload_certificates/>\
                        <daily_result_quota>1000000</daily_result_quota>";
 const POSTGRES_SETTINGS: &str = "-c shared_buffers=2GB -c max_wal_size=4GB";
 
 /// A benchmark project with a PostgreSQL server of its own, so that no measurement inherits another's vacuuming.
-pub struct Setting {
+pub struct BenchProject {
     project: Project,
     _postgres: Option<postgres::Server>,
 }
 
-impl Setting {
-    pub fn new(backend: Backend) -> Setting {
+impl BenchProject {
+    pub fn new(backend: Backend) -> BenchProject {
         let postgres = (backend == Backend::Postgres).then(|| postgres::Server::start(POSTGRES_SETTINGS));
         let project =
             postgres.as_ref().map_or_else(|| Project::init(backend, ""), |it| Project::on(it.new_database(), ""));
@@ -26,11 +26,11 @@ impl Setting {
         for class in ["", "--plan-class cuda", "--plan-class opencl_amd", "--plan-class opencl_intel_gpu"] {
             project.run(&format!("version add app app.sh {class}"));
         }
-        Setting { project, _postgres: postgres }
+        BenchProject { project, _postgres: postgres }
     }
 }
 
-impl std::ops::Deref for Setting {
+impl std::ops::Deref for BenchProject {
     type Target = Project;
 
     fn deref(&self) -> &Project {
@@ -39,7 +39,7 @@ impl std::ops::Deref for Setting {
 }
 
 /// Adds copies of a table's rows, numbered from 1. `changed` gives the columns that differ, in terms of that number `n`.
-pub fn multiply(project: &Project, copies: u64, rows: &str, changed: &[(&str, &str)]) {
+pub fn duplicate_rows(project: &Project, copies: u64, rows: &str, changed: &[(&str, &str)]) {
     let table = rows.split(' ').next().unwrap();
     let columns = project.column(&match project.database_url.starts_with("postgres") {
         true => format!("SELECT column_name FROM information_schema.columns WHERE table_name = '{table}' AND table_schema = 'public'"),
@@ -58,24 +58,24 @@ pub fn multiply(project: &Project, copies: u64, rows: &str, changed: &[(&str, &s
 /// Grows a project from two hosts to `hosts`, each with a user of its own.
 pub fn multiply_hosts(project: &Project, hosts: u64) {
     let copies = hosts - 2;
-    multiply(project, copies, "users WHERE id = 2", &[("id", "2 + n"), ("email", "email || n"), ("name", "name || n")]);
-    multiply(project, copies, "hosts WHERE id = 2", &[("id", "2 + n"), ("user_id", "2 + n"), ("cpid", "cpid || n")]);
+    duplicate_rows(project, copies, "users WHERE id = 2", &[("id", "2 + n"), ("email", "email || n"), ("name", "name || n")]);
+    duplicate_rows(project, copies, "hosts WHERE id = 2", &[("id", "2 + n"), ("user_id", "2 + n"), ("cpid", "cpid || n")]);
     for table in ["host_profiles", "records"] {
-        multiply(project, copies, &format!("{table} WHERE host_id = 2"), &[("host_id", "2 + n")]);
+        duplicate_rows(project, copies, &format!("{table} WHERE host_id = 2"), &[("host_id", "2 + n")]);
     }
     let of_both = "credit WHERE holder_id = 2 AND for_app = 0";
-    multiply(project, copies, of_both, &[("holder_id", "2 + n"), ("total", "n"), ("opening", "n")]);
+    duplicate_rows(project, copies, of_both, &[("holder_id", "2 + n"), ("total", "n"), ("opening", "n")]);
     project.sql(&format!("UPDATE counters SET value = {hosts} WHERE name IN ('users', 'hosts')"));
     analyse(project);
 }
 
 /// Copies a project's only job, which has two instances, until there are `results` instances.
-pub fn multiply_results(project: &Project, results: u64) {
+pub fn multiply_instances(project: &Project, results: u64) {
     let jobs = results / 2;
     let copies = results / 2 - 1;
-    multiply(project, copies, "jobs", &[("id", "1 + n"), ("task", "n"), ("name", "'app_1_' || n")]);
-    multiply(project, copies, "instances", &[("job_id", "1 + n"), ("id", "id + 2 * n")]);
-    ["instance_logs", "ledger"].iter().for_each(|table| multiply(project, copies, table, &[("job_id", "1 + n")]));
+    duplicate_rows(project, copies, "jobs", &[("id", "1 + n"), ("task", "n"), ("name", "'app_1_' || n")]);
+    duplicate_rows(project, copies, "instances", &[("job_id", "1 + n"), ("id", "id + 2 * n")]);
+    ["instance_logs", "ledger"].iter().for_each(|table| duplicate_rows(project, copies, table, &[("job_id", "1 + n")]));
     project.sql(&format!("UPDATE counters SET value = {results} WHERE name IN ('jobs', 'instances')"));
     project.sql(&format!("UPDATE batches SET tasks = {jobs}, validated = {jobs}, assimilated = {jobs}"));
     analyse(project);
@@ -91,8 +91,8 @@ pub fn analyse(project: &Project) {
 /// Submits one job, which two hosts answer.
 pub fn answer_one(project: &Project, options: &str, answers: [&[u8]; 2]) {
     project.run(&format!("submit --app app {options}"));
-    let _server = project.serve_alone();
-    for (host, answer) in crate::support::host::Host::several::<2>(&project.url).iter_mut().zip(answers) {
+    let _server = project.serve_without_workers();
+    for (host, answer) in crate::support::host::Host::of_new_users::<2>(&project.url).iter_mut().zip(answers) {
         let task = host.take();
         host.compute(&task, answer);
         host.reports[0].1 =

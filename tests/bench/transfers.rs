@@ -3,7 +3,7 @@
 use crate::peak_megabytes;
 use crate::support::bucket::Bucket;
 use crate::support::host::Host;
-use crate::support::http::{all, begin, first};
+use crate::support::http::{all, send_head, first};
 use crate::support::project::{Backend, Project};
 use std::io::{self, Read, Write};
 use std::time::Instant;
@@ -30,11 +30,11 @@ fn measure(project: &Project, size: u64) -> [f64; 3] {
     let input = all(&reply, "file_info").into_iter().find(|file| file.contains(&format!("<nbytes>{size}"))).unwrap();
 
     let started = Instant::now();
-    assert!(io::copy(&mut begin(first(input, "url"), "", None).unwrap(), &mut io::sink()).unwrap() > size);
+    assert!(io::copy(&mut send_head(first(input, "url"), "", None).unwrap(), &mut io::sink()).unwrap() > size);
     let download = started.elapsed();
     let started = Instant::now();
     let head = host.held[0].outputs[0].upload_head(size, first(input, "md5_cksum"), 0);
-    let mut stream = begin(&host.upload_url(), "", Some(head.len() + size as usize)).unwrap();
+    let mut stream = send_head(&host.upload_url(), "", Some(head.len() + size as usize)).unwrap();
     stream.write_all(head.as_bytes()).unwrap();
     io::copy(&mut io::repeat(0).take(size), &mut io::BufWriter::with_capacity(1 << 20, &stream)).unwrap();
     assert_eq!(first(&io::read_to_string(stream).unwrap(), "status"), "0");

@@ -24,7 +24,7 @@ fn edit_url(project: &Project, url: &str) {
 fn repeated_slashes_are_one_on_every_route() {
     for path in ["", "deep/path/"] {
         let site = format!("http://127.0.0.1:{}/", free_port());
-        let project = Project::to_come(format!("{site}{path}"), None);
+        let project = Project::uninitialized(format!("{site}{path}"), None);
         project.run(&format!("init project --url {}", project.url));
         project.add_app("app", "true");
         project.run("submit --app app --output out");
@@ -68,7 +68,7 @@ fn a_moved_project_lets_each_host_finish_its_tasks_before_it_follows(backend: Ba
     let project = Project::with_app(backend);
     project.run("submit --app app -n 20 --output out");
     let mut server = project.serve();
-    let [mut new_client, mut old_client] = Host::several(&project.url);
+    let [mut new_client, mut old_client] = Host::of_new_users(&project.url);
     old_client.extra = "<core_client_major_version>7</core_client_major_version>".into();
     let tasks = [new_client.take(), new_client.take()];
     old_client.take();
@@ -143,7 +143,7 @@ fn a_stock_client_keeps_its_running_task_through_a_move() {
 fn clients_are_still_answered_in_http_after_https_is_turned_on() {
     for keeps_port in [true, false] {
         let port = free_port();
-        let project = Project::to_come(format!("http://127.0.0.1:{port}/"), None);
+        let project = Project::uninitialized(format!("http://127.0.0.1:{port}/"), None);
         project.run(&format!("init project --url {}", project.url));
         project.add_app("app", "true");
         project.run("submit --app app -n 3 --output out");

@@ -20,7 +20,7 @@ fn differing_answers_are_named_fetched_and_judged_again(backend: Backend) {
     let _server = project.serve();
     let answer = |number: usize| format!("docking\nenergy -7.000000{number}\n");
     let difference = r#"between hosts 1 and 2, in out at line 2: "energy -7.0000000" against "energy -7.0000001""#;
-    let mut hosts = Host::several::<7>(&project.url);
+    let mut hosts = Host::of_new_users::<7>(&project.url);
     hosts[0].answer(answer(0));
     hosts[1].answer(answer(1));
     project.await_states("inconclusive inconclusive unsent");
@@ -80,7 +80,7 @@ fn a_batch_whose_first_tasks_all_disagree_is_paused_until_the_validator_changes(
     let project = Project::with_app(Backend::Sqlite);
     project.run("submit --app app -n 60 --output out");
     let _server = project.serve_with("--without validate");
-    let mut hosts = Host::several::<4>(&project.url);
+    let mut hosts = Host::of_new_users::<4>(&project.url);
     let mut answered = 0;
     while let more @ 1.. = answer_some(&mut hosts, |number| format!("1.000000{number}")) {
         answered += more;
@@ -104,7 +104,7 @@ fn one_liar_cannot_pause_a_batch_by_disagreeing() {
     let project = Project::with_app(Backend::Sqlite);
     project.run("submit --app app -n 30 --output out");
     let _server = project.serve_with("--without validate");
-    let mut hosts = Host::several::<2>(&project.url);
+    let mut hosts = Host::of_new_users::<2>(&project.url);
     for _ in 0..12 {
         answer_some(&mut hosts, |number| number.to_string());
         project.run("validate");
@@ -121,7 +121,7 @@ fn whole_numbers_must_be_equal_unless_the_app_opts_out() {
     project.run("app set app --validator numeric");
     project.run("submit --app app --output out");
     let _server = project.serve();
-    let [mut one, mut other] = Host::several(&project.url);
+    let [mut one, mut other] = Host::of_new_users(&project.url);
     one.answer("primes: 50847534\n");
     other.answer("primes: 50847530\n");
     let states = eventually("a verdict", || Some(project.states()).filter(|states| !states.contains("unchecked")));

@@ -1,7 +1,7 @@
 //! The API, through `--server` and by hand.
 
 use crate::support::host::Host;
-use crate::support::project::{Backend, Project, Workplace, expect};
+use crate::support::project::{Backend, Project, TestDir, expect};
 use crate::support::{assert_mentions, http};
 use serde_json::{Value, json};
 use std::io::{self, Read, Write};
@@ -9,22 +9,22 @@ use std::net::{TcpListener, TcpStream};
 
 on_both_databases!(a_scientist_works_from_a_laptop, a_submission_whose_reply_is_lost_makes_one_batch);
 
-struct Laptop {
-    place: Workplace,
+struct RemoteUser {
+    dir: TestDir,
     url: String,
     token: String,
 }
 
-impl Laptop {
-    fn of(project: &Project, name: &str) -> Laptop {
+impl RemoteUser {
+    fn of(project: &Project, name: &str) -> RemoteUser {
         project.run(&format!("submitter add {name}"));
         let token = project.run(&format!("token create --submitter {name}")).trim().into();
-        Laptop { place: Workplace::empty(), url: project.url.clone(), token }
+        RemoteUser { dir: TestDir::empty(), url: project.url.clone(), token }
     }
 
     #[track_caller]
     fn expect(&self, line: &str, status: i32) -> String {
-        let mut command = self.place.command(&format!("--server {} {line}", self.url));
+        let mut command = self.dir.command(&format!("--server {} {line}", self.url));
         let (printed, said) = expect(command.env("MUSTER_TOKEN", &self.token), status);
         if status == 0 { printed } else { said }
     }
@@ -41,11 +41,11 @@ impl Laptop {
 fn a_scientist_works_from_a_laptop(backend: Backend) {
     let project = Project::with_app(backend);
     let _server = project.serve();
-    let ada = Laptop::of(&project, "ada");
-    let bob = Laptop::of(&project, "bob");
+    let ada = RemoteUser::of(&project, "ada");
+    let bob = RemoteUser::of(&project, "bob");
     let large = vec![7; 12 << 20];
     let stored = || project.files("project/files/download").len();
-    ["own/a", "own/b", "shared"].iter().for_each(|name| ada.place.write(name, &large));
+    ["own/a", "own/b", "shared"].iter().for_each(|name| ada.dir.write(name, &large));
     let before = stored();
     let submit = "submit --app app --quorum 1 --each in=own --input shared --output 'é 1#.txt'";
     assert_mentions(&ada.expect(&format!("{submit} --urgency 17"), 1), &["for operators"]);
@@ -69,10 +69,10 @@ fn a_scientist_works_from_a_laptop(backend: Backend) {
 
     ada.expect("batch fetch 1 --to out", 0);
     assert_eq!(
-        (ada.place.read("out/1/é 1#.txt").len(), project.sql("SELECT 1 FROM jobs WHERE fetched_at IS NOT NULL")),
+        (ada.dir.read("out/1/é 1#.txt").len(), project.sql("SELECT 1 FROM jobs WHERE fetched_at IS NOT NULL")),
         (1 << 20, 2)
     );
-    assert_mentions(&ada.place.read("out/index.csv"), &["1,validated,own/b"]);
+    assert_mentions(&ada.dir.read("out/index.csv"), &["1,validated,own/b"]);
     for (line, said) in [
         ("batch show 1", "2 valid"),
         ("batch list", "ada"),
@@ -97,12 +97,12 @@ fn a_submission_whose_reply_is_lost_makes_one_batch(backend: Backend) {
     let project = Project::with_app(backend);
     let _server = project.serve();
     let relay = TcpListener::bind("127.0.0.1:0").unwrap();
-    let ada = Laptop::of(&project, "ada");
+    let ada = RemoteUser::of(&project, "ada");
     let server = project.url.split('/').nth(2).unwrap().to_owned();
-    let through_relay = Laptop {
+    let through_relay = RemoteUser {
         url: format!("http://{}/test/", relay.local_addr().unwrap()),
         token: ada.token.clone(),
-        place: Workplace::empty(),
+        dir: TestDir::empty(),
     };
     std::thread::spawn(move || {
         for (is_first, near) in [true, false].into_iter().zip(relay.incoming()) {
@@ -152,7 +152,7 @@ fn every_documented_route_wants_a_token_and_bad_input_gets_a_message() {
     for name in text.split("#/components/schemas/").skip(1).map(|rest| rest.split('"').next().unwrap()) {
         assert!(document["components"]["schemas"].get(name).is_some(), "{name} is not defined");
     }
-    let ada = Laptop::of(&project, "ada");
+    let ada = RemoteUser::of(&project, "ada");
     for (mut submission, said) in [
         (json!({"inputs": [{"name": "a", "sha256": "../../config.xml"}]}), "not a SHA-256"),
         (json!({"inputs": [{"name": "a", "sha256": "0".repeat(64)}]}), "upload it"),
@@ -183,7 +183,7 @@ fn every_documented_route_wants_a_token_and_bad_input_gets_a_message() {
 fn a_key_covers_the_inputs_and_a_damaged_input_is_replaced() {
     let project = Project::with_app(Backend::Sqlite);
     let _server = project.serve();
-    let ada = Laptop::of(&project, "ada");
+    let ada = RemoteUser::of(&project, "ada");
     let submit = "submit --app app --input in";
     project.write("in", "first");
     assert_eq!([(); 2].map(|()| project.run(&format!("{submit} --key k"))), ["1\n"; 2]);
@@ -192,7 +192,7 @@ fn a_key_covers_the_inputs_and_a_damaged_input_is_replaced() {
 
     let stored = project.files("project/files/download").into_iter().find(|it| std::fs::read(it).unwrap() == b"first");
     std::fs::write(stored.unwrap(), "worse").unwrap();
-    ada.place.write("in", "first");
+    ada.dir.write("in", "first");
     assert_eq!(ada.expect(submit, 0), "2\n");
     project.run("audit");
     project.run("batch set 2 --urgency 31");

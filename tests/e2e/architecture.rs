@@ -13,7 +13,7 @@ const IO_NAMES: &str = "fs:: process:: thread:: env::var env::args io::stdin io:
     TcpStream ToSocketAddrs UdpSocket UnixStream Instant SystemTime rand::rng rand::random SysRng println eprintln \
     muster_config::load muster_config::read_bytes";
 /// Each asks at most that its notices go with the binary, which `packaging/notices.sh` gathers.
-const PERMISSIVE: &str = "0BSD Apache-2.0 BSD-2-Clause BSD-3-Clause BSL-1.0 CC0-1.0 CDLA-Permissive-2.0 ISC \
+const PERMISSIVE_LICENCES: &str = "0BSD Apache-2.0 BSD-2-Clause BSD-3-Clause BSL-1.0 CC0-1.0 CDLA-Permissive-2.0 ISC \
     LLVM-exception MIT MIT-0 Unicode-3.0 Unlicense Zlib";
 
 fn root() -> &'static Path {
@@ -24,21 +24,21 @@ fn cargo(line: &str) -> String {
     expect(Command::new(env!("CARGO")).current_dir(root()).args(line.split(' ')).arg("--frozen"), 0).0
 }
 
-struct Row {
+struct CrateRow {
     folder: PathBuf,
     is_pure: bool,
 }
 
 /// From the top down.
-fn table() -> Vec<Row> {
+fn crate_table() -> Vec<CrateRow> {
     let page = fs::read_to_string(root().join("docs/architecture.md")).unwrap();
     let rows = page.lines().skip_while(|line| !line.starts_with("| Folder |")).take_while(|it| it.starts_with('|'));
     let cells = rows.skip(2).map(|row| row.split('|').map(str::trim).collect::<Vec<_>>());
-    cells.map(|it| Row { folder: root().join(it[1].trim_matches(['`', '/'])), is_pure: it[3] == "no" }).collect()
+    cells.map(|it| CrateRow { folder: root().join(it[1].trim_matches(['`', '/'])), is_pure: it[3] == "no" }).collect()
 }
 
 fn pure_folders() -> Vec<PathBuf> {
-    let folders: Vec<_> = table().into_iter().filter(|row| row.is_pure).map(|row| row.folder).collect();
+    let folders: Vec<_> = crate_table().into_iter().filter(|row| row.is_pure).map(|row| row.folder).collect();
     assert!(folders.contains(&root().join("scheduler")), "{folders:?}");
     folders
 }
@@ -53,7 +53,7 @@ fn linked_into(folder: &Path) -> BTreeSet<(String, String)> {
 
 #[test]
 fn a_crate_depends_only_on_those_below_it() {
-    let table = table();
+    let table = crate_table();
     let metadata = cargo("metadata --no-deps --format-version 1");
     let metadata: Value = serde_json::from_str(&metadata).unwrap();
     let place = |folder: &Path| {
@@ -123,7 +123,7 @@ fn a_pure_crate_names_no_file_socket_process_or_clock() {
 
 #[test]
 fn every_crate_in_the_binary_has_a_permissive_licence() {
-    let is_known = |word: &str| PERMISSIVE.split(' ').chain(["", "AND", "OR", "WITH"]).any(|it| it == word);
+    let is_known = |word: &str| PERMISSIVE_LICENCES.split(' ').chain(["", "AND", "OR", "WITH"]).any(|it| it == word);
     for (name, licence) in ["cli", "wrapper"].into_iter().flat_map(|folder| linked_into(&root().join(folder))) {
         assert!(!licence.is_empty() && licence.split([' ', '/', '(', ')']).all(is_known), "{name}: {licence:?}");
     }

@@ -109,7 +109,7 @@ fn deleters_wait_until_a_backups_hold_lapses(backend: Backend) {
     let program = project.files("project/files/download").remove(0);
     project.write("in", "input");
     project.run("submit --app app --quorum 1 --input in --output out");
-    let server = project.serve_alone();
+    let server = project.serve_without_workers();
     Host::of_user(&project.url, "ann").answer("answer");
     drop(server);
     ["validate", "assimilate"].iter().for_each(|worker| _ = project.run(worker));

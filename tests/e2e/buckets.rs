@@ -4,7 +4,7 @@ use crate::support::bucket::Bucket;
 use crate::support::cluster::Cluster;
 use crate::support::host::Host;
 use crate::support::http::{all, post_cut_off, try_send};
-use crate::support::project::{Backend, Project, Workplace, expect};
+use crate::support::project::{Backend, Project, TestDir, expect};
 use crate::support::{assert_mentions, wait_until};
 
 #[test]
@@ -28,7 +28,7 @@ fn an_upload_begun_on_one_server_resumes_on_another_and_scripts_get_copies() {
     let output = host.held[0].outputs[0].clone();
     host.url.clone_from(&cluster.servers[0].url);
     post_cut_off(&host.upload_url(), &output.upload(&content, 0), 7_000_000);
-    wait_until("the first part to be held", || host.bytes_held(&output) == 5_000_000);
+    wait_until("the first part to be held", || host.query_uploaded_bytes(&output) == 5_000_000);
     cluster.servers[0].kill();
     host.url.clone_from(&cluster.servers[1].url);
     assert_eq!(host.upload(&output.upload(&content, 5_000_000)).0, 0);
@@ -46,7 +46,7 @@ fn an_upload_begun_on_one_server_resumes_on_another_and_scripts_get_copies() {
 
 #[test]
 fn a_bucket_that_cannot_be_used_is_explained_and_nothing_is_made() {
-    let place = Workplace::empty();
+    let place = TestDir::empty();
     let mut bucket = Bucket::new();
     let url = bucket.url();
     let init = |storage: &str| format!("init project --url http://127.0.0.1/ --storage {storage}");

@@ -1,7 +1,7 @@
 //! `muster check`, and files as people save them.
 
 use crate::support::assert_mentions;
-use crate::support::project::{Backend, Project, Workplace, expect};
+use crate::support::project::{Backend, Project, TestDir, expect};
 use serde_json::{Value, json};
 use std::path::PathBuf;
 
@@ -15,13 +15,13 @@ fn utf16(text: &str) -> Vec<u8> {
     format!("\u{feff}{}", text.replace('\n', "\r\n")).encode_utf16().flat_map(u16::to_le_bytes).collect()
 }
 
-fn failed_check(place: &Workplace, files: &str) -> Value {
+fn failed_check(place: &TestDir, files: &str) -> Value {
     serde_json::from_str(&expect(&mut place.command(&format!("--json check {files}")), 1).0).unwrap()
 }
 
 #[test]
-fn a_files_kind_is_told_by_its_content_however_it_was_saved() {
-    let place = Workplace::empty();
+fn a_files_kind_is_detected_from_its_content_in_any_encoding() {
+    let place = TestDir::empty();
     let samples =
         glob::glob(concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/data/kinds/*")).unwrap().map(Result::unwrap);
     let named =
@@ -37,7 +37,7 @@ fn a_files_kind_is_told_by_its_content_however_it_was_saved() {
 
 #[test]
 fn a_file_as_people_type_it_gives_the_same_result() {
-    let place = Workplace::empty();
+    let place = TestDir::empty();
     let typed = "<!-- by José -->\n<Plan_Class>\n<NAME>\n\tmt\n</NAME><!-- <min_ncpus>999</min_ncpus> -->\n\
         <min_ncpus> +2.0 </min_ncpus>\n<max_threads >0x3</max_threads>\n<nthreads_cmdline>1</nthreads_cmdline></plan_class>";
     place.write("request.xml", REQUEST);
@@ -53,7 +53,7 @@ fn a_file_as_people_type_it_gives_the_same_result() {
 
 #[test]
 fn a_fault_is_named_with_its_file_line_and_fix() {
-    let place = Workplace::empty();
+    let place = TestDir::empty();
     for (text, line, words) in [
         (
             CONFIG.replace("http://a.example", "${url_base}"),

@@ -2,7 +2,7 @@
 
 use crate::support::host::Host;
 use crate::support::http::{all, first};
-use crate::support::project::{Backend, Project, Workplace, expect};
+use crate::support::project::{Backend, Project, TestDir, expect};
 use crate::support::{assert_mentions, free_port};
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -28,7 +28,7 @@ fn init_over_a_project_changes_nothing(backend: Backend) {
 
 #[test]
 fn a_refused_init_leaves_nothing_behind() {
-    let place = Workplace::empty();
+    let place = TestDir::empty();
     let unreachable = format!("--database postgres://u:hunter2@127.0.0.1:{}/db", free_port());
     for (flags, words) in [
         ("--url http://localhost:8080/", &["refuse", "use http://127.0.0.1:8080/"][..]),
@@ -53,7 +53,7 @@ fn files_can_be_stored_outside_the_project() {
 }
 
 #[test]
-fn a_bad_app_or_version_is_told_why() {
+fn a_bad_app_or_version_is_refused_with_the_reason() {
     let project = Project::with_app(Backend::Sqlite);
     project.write("windows.sh", "#!/bin/sh\r\ntrue\r\n");
     project.write("data.txt", "no program");

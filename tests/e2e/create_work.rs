@@ -31,7 +31,7 @@ fn project(backend: Backend, job: &str) -> Project {
     project
 }
 
-fn with_lines(project: &Project, flags: &str, lines: impl AsRef<[u8]>, status: i32) -> String {
+fn create_work_from_stdin(project: &Project, flags: &str, lines: impl AsRef<[u8]>, status: i32) -> String {
     project.write("lines", lines);
     let mut command = project.command(&format!("create-work --appname app --stdin {flags}"));
     let (stdout, stderr) = expect(command.stdin(File::open(project.path("lines")).unwrap()), status);
@@ -50,7 +50,7 @@ fn a_template_beats_the_flags_and_they_the_defaults(backend: Backend) {
     assert_eq!(printed, format!("workunit name: {}\n", names(&project)[0]));
     assert_eq!(project.states(), "unsent unsent", "a quorum needs as many instances");
 
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     let reply = Host::of_user(&project.url, "ann").call(1);
     let job = first(&reply, "workunit");
     let numbers = ["rsc_fpops_est", "rsc_fpops_bound", "rsc_memory_bound", "rsc_disk_bound"];
@@ -71,7 +71,7 @@ fn lines_become_tasks_all_or_none(backend: Backend) {
     let project = project(backend, "");
     project.write("project/templates/none", "<workunit/>");
     let lines = "\u{feff}a --command_line '-s 1'\r\n--wu_name urgent --priority 9 b\n--wu_template templates/none\n \n";
-    assert_eq!(with_lines(&project, "--wu_name run --command_line -v", lines, 0), "");
+    assert_eq!(create_work_from_stdin(&project, "--wu_name run --command_line -v", lines, 0), "");
     assert_eq!(names(&project), ["run_0", "urgent", "run_2"]);
 
     for (bad, expected) in [
@@ -87,15 +87,15 @@ fn lines_become_tasks_all_or_none(backend: Backend) {
         (b"a\0", "not UTF-8 text"),
         (&[b'a'; 70_000], "longer than"),
     ] {
-        let refusal = with_lines(&project, "--wu_name more", [b"a\n", bad].concat(), 1);
+        let refusal = create_work_from_stdin(&project, "--wu_name more", [b"a\n", bad].concat(), 1);
         assert_mentions(&refusal, &["no task was made: line 2", expected]);
     }
-    let warnings = with_lines(&project, "--wu_name more --continue_on_error", "missing\na\n--what\n", 0);
+    let warnings = create_work_from_stdin(&project, "--wu_name more --continue_on_error", "missing\na\n--what\n", 0);
     assert_mentions(&warnings, &["line 1 was left out", "line 3 was left out"]);
-    with_lines(&project, "--wu_name blank --wu_template templates/none --priority -1", "\n", 0);
+    create_work_from_stdin(&project, "--wu_name blank --wu_template templates/none --priority -1", "\n", 0);
     assert_eq!(names(&project)[3..], ["more_1", "blank_0"]);
 
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     let mut host = Host::of_user(&project.url, "ann");
     assert_eq!(host.take().job, "urgent");
     assert_eq!(first(&host.call(1), "command_line"), "-v -s 1");
@@ -132,8 +132,8 @@ fn a_task_that_could_not_run_is_refused() {
 fn tasks_go_to_their_targets(backend: Backend) {
     let project = project(backend, "");
     project.configure("<enable_assignment/><enable_assignment_multi/>");
-    let _server = project.serve_alone();
-    let [mut one, mut other] = Host::several(&project.url);
+    let _server = project.serve_without_workers();
+    let [mut one, mut other] = Host::of_new_users(&project.url);
     [&mut one, &mut other].into_iter().for_each(|host| _ = host.call(0));
     assert_mentions(&project.refusal("create-work --appname app --target_user 99 a"), &["no user 99"]);
     project.run(&format!("create-work --appname app --wu_name aimed --target_host {} a", other.id));
@@ -151,7 +151,7 @@ fn tasks_go_to_their_targets(backend: Backend) {
 fn generators_work_side_by_side_and_go_on_after_a_purge(backend: Backend) {
     let project = project(backend, "");
     project.write_templates("app", &[("<physical_name>a</physical_name><sticky/><gzip/>", IN.1)], "", &[]);
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     let mut host = Host::of_user(&project.url, "ann");
     for _ in 0..2 {
         std::thread::scope(|scope| (0..3).for_each(|_| _ = scope.spawn(|| project.run("create-work --appname app"))));
@@ -169,7 +169,7 @@ fn a_task_is_held_to_its_version_and_class(backend: Backend) {
     project.run("create-work --appname app --wu_name elsewhere --priority 2 --hr_class 9999 a");
     project.run("create-work --appname app --wu_name later --priority 1 --app_version_num 200 a");
     project.run("create-work --appname app --wu_name now --keywords '3 4' a");
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     let mut host = Host::of_user(&project.url, "ann");
     let reply = host.call(1);
     assert_eq!(["wu_name", "job_keyword_ids"].map(|name| first(&reply, name)), ["now", "3, 4"]);
@@ -186,7 +186,7 @@ fn a_template_can_name_the_servers_that_hold_an_input() {
         <nbytes>9</nbytes><md5_cksum>0123456789ABCDEF0123456789ABCDEF</md5_cksum>";
     project.write_templates("app", &[(info, IN.1)], "", &[]);
     project.run("create-work --appname app far");
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     let reply = Host::of_user(&project.url, "ann").call(1);
     let file = all(&reply, "file_info")[1];
     assert_eq!(all(file, "url"), ["http://a.example/x/far", "http://b.example/far"]);
@@ -205,7 +205,7 @@ fn submit_uses_the_templates_of_its_app(backend: Backend) {
     project.run("submit --app app --quorum 1 --output own");
     assert_eq!(project.states(), "unsent unsent");
 
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     let mut host = Host::of_user(&project.url, "ann");
     let reply = host.call(1);
     assert_eq!(all(&reply, "open_name"), ["in", "out"]);
@@ -232,7 +232,7 @@ fn the_tools_work_on_their_own_project_from_anywhere() {
     let moved = project.read("project/bin/create_work").replace("muster='", "muster='/moved");
     project.write("project/bin/create_work", moved);
     project.write("project/bin/stage_file", "the admin's own");
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     create("after");
     assert_eq!(names(&project), ["before", "after"]);
     assert_eq!(project.read("project/bin/stage_file"), "the admin's own");

@@ -15,7 +15,7 @@ on_both_databases!(
 
 const CREDIT_PER_FLOP: f64 = 200.0 / 86_400e9;
 
-fn figure(account: &Value, step: &str) -> f64 {
+fn step_value(account: &Value, step: &str) -> f64 {
     account["steps"].as_array().unwrap().iter().find(|it| it["step"] == step).unwrap()["value"].as_f64().unwrap()
 }
 
@@ -30,7 +30,7 @@ fn absurd_claims_earn_what_a_capped_core_would(backend: Backend) {
     let _server = project.serve();
     let started = std::time::Instant::now();
     let claims = [("1e300", "1e300"), ("2e9", "-5000"), ("-1", "nan"), ("1e9", "1"), ("2e9", "1")];
-    for (host, (flops, seconds)) in Host::several::<5>(&project.url).iter_mut().zip(claims) {
+    for (host, (flops, seconds)) in Host::of_new_users::<5>(&project.url).iter_mut().zip(claims) {
         (host.flops, host.seconds) = (flops, seconds);
         host.answer("");
     }
@@ -42,7 +42,7 @@ fn absurd_claims_earn_what_a_capped_core_would(backend: Backend) {
         accounts.each_ref().map(|it| it["caps"].clone()),
         [json!(["speed_cap"]), json!([]), json!([]), json!([]), json!(["claim_limit"])]
     );
-    let away = figure(&accounts[0], "run_time");
+    let away = step_value(&accounts[0], "run_time");
     assert!(away <= started.elapsed().as_secs_f64().max(1.0));
     for (earned, flop) in totals(&project, "user list").into_iter().zip([away * 3.63e9, 2e9, 3.3e9, 3.63e9, 1e9]) {
         assert!((earned / (CREDIT_PER_FLOP * flop) - 1.0).abs() < 1e-9, "{earned} for {flop}");
@@ -60,7 +60,7 @@ fn credit_stays_with_the_team_and_the_app_that_earned_it(backend: Backend) {
     project.add_app("other", "true");
     project.add_app("free", "true");
     let _server = project.serve();
-    let [mut host] = Host::several(&project.url);
+    let [mut host] = Host::of_new_users(&project.url);
     for (batch, (team, app, terms)) in (1..).zip([
         ("Red", "app", "fixed"),
         ("Blue", "other", "fixed --max-granted-credit 30"),
@@ -104,8 +104,8 @@ fn a_payment_that_fails_is_made_once_later(backend: Backend) {
     let project = Project::with_app(backend);
     project.run("app set app --credit fixed");
     project.run("submit --app app -n 20 --credit 1");
-    let _server = project.serve_alone();
-    for host in &mut Host::several::<2>(&project.url) {
+    let _server = project.serve_without_workers();
+    for host in &mut Host::of_new_users::<2>(&project.url) {
         (0..20).for_each(|_| host.answer(""));
     }
     // The last statement of the transaction fails, after the ledger and the totals are written.
@@ -162,7 +162,7 @@ fn statistics_make_versions_earn_alike(backend: Backend) {
     project.run("version add app app.sh --wrap --plan-class static");
     project.run("submit --app app --quorum 1 -n 112 --fpops 2e9");
     project.run("submit --app app --quorum 1 -n 113 --fpops 2e9");
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     let mut host = Host { flops: "2e9", seconds: "0", ..Host::of_user(&project.url, "user") };
     wait_until("every task to be valid", || {
         host.call(16);
@@ -176,7 +176,7 @@ fn statistics_make_versions_earn_alike(backend: Backend) {
     assert!((scales[0] / scales[1] - 4.0).abs() < 1e-9 && (2.0..3.0).contains(&scales[0]), "{scales:?}");
     let last = project.json("result credit app_2_112_0");
     assert!(
-        (figure(&last, "version_scale") / scales[1] - 1.0).abs() < 0.05 && figure(&last, "host_scale") == 1.0,
+        (step_value(&last, "version_scale") / scales[1] - 1.0).abs() < 0.05 && step_value(&last, "host_scale") == 1.0,
         "{last}"
     );
 }
@@ -184,8 +184,8 @@ fn statistics_make_versions_earn_alike(backend: Backend) {
 #[test]
 fn a_false_run_time_costs_the_partner_nothing() {
     let project = Project::with_app(Backend::Sqlite);
-    let _server = project.serve_alone();
-    let [mut honest, mut cheat] = Host::several(&project.url);
+    let _server = project.serve_without_workers();
+    let [mut honest, mut cheat] = Host::of_new_users(&project.url);
     let full = CREDIT_PER_FLOP * 100.0 * 3.63e9;
     for (batch, (policy, claimed, cheat_earns)) in
         (1..).zip([("runtime", "1", full / 100.0), ("runtime", "900", full), ("new", "1", full)])

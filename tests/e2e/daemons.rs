@@ -11,10 +11,10 @@ use std::process::Command;
 on_both_databases!(a_daemon_that_dies_is_a_trouble_and_starts_again, a_restart_does_not_run_a_periodic_task_early);
 
 /// Notes its server, itself and a child of its own, and then waits for ever.
-const STAYS: &str = r#"sleep 600 & echo $PPID $$ $! >> "../starts$1"; wait"#;
+const LONG_RUNNING_SCRIPT: &str = r#"sleep 600 & echo $PPID $$ $! >> "../starts$1"; wait"#;
 
 /// In place of any that were there.
-fn list(project: &Project, daemons: &[&str], tasks: &[&str]) {
+fn configure_daemons(project: &Project, daemons: &[&str], tasks: &[&str]) {
     let entries = |name, all: &[&str]| all.iter().map(|it| format!("<{name}>{it}</{name}>")).collect::<String>();
     let config = project.read("project/config.xml");
     let daemons = entries("daemon", daemons);
@@ -36,7 +36,7 @@ fn await_lines(project: &Project, file: &str, count: usize) -> Vec<String> {
     lines(project, file)
 }
 
-/// Of a line that [`STAYS`] wrote.
+/// Of a line that [`LONG_RUNNING_SCRIPT`] wrote.
 fn has_ended(start: &str) -> bool {
     start
         .split(' ')
@@ -48,7 +48,7 @@ fn has_ended(start: &str) -> bool {
 fn check_lists_each_as_built_in_run_or_dropped() {
     let project = Project::init(Backend::Sqlite, "");
     let tasks = ["<cmd>run_in_ops ./notify.php</cmd><period>1 day</period>", "<cmd>report</cmd><period>90</period>"];
-    list(&project, &["<cmd>feeder -d 3</cmd>", "<cmd>more.sh</cmd>", "<cmd>own_validator --app a</cmd>"], &tasks);
+    configure_daemons(&project, &["<cmd>feeder -d 3</cmd>", "<cmd>more.sh</cmd>", "<cmd>own_validator --app a</cmd>"], &tasks);
     ["project/bin/more.sh", "project/bin/report"].iter().for_each(|file| project.write_script(file, "true"));
     let report = project.json("check");
     let fates: Vec<_> = report["daemons"].as_array().unwrap().iter().map(|it| it["status"].as_str().unwrap()).collect();
@@ -63,7 +63,7 @@ fn check_lists_each_as_built_in_run_or_dropped() {
 fn check_warns_of_programs_that_are_missing_or_use_the_old_database() {
     let project = Project::init(Backend::Sqlite, "");
     project.write_script("project/bin/more.py", "from Boinc import database");
-    list(&project, &["<cmd>nice more.py</cmd>", "<cmd>absent</cmd>", "<cmd>far</cmd><disabled/>"], &[]);
+    configure_daemons(&project, &["<cmd>nice more.py</cmd>", "<cmd>absent</cmd>", "<cmd>far</cmd><disabled/>"], &[]);
     assert_mentions(&project.run("check"), &["more.py has", "absent is to be run, but is missing", "2 warnings"]);
 }
 
@@ -72,7 +72,7 @@ fn a_daemon_behind_another_program_has_time_to_finish() {
     let project = Project::init(Backend::Sqlite, "");
     let tidies = "trap 'trap : HUP; sleep 1; echo >> ../tidied; exit' HUP; echo >> ../started; sleep 600 & wait";
     project.write_script("project/bin/tidies", tidies);
-    list(&project, &["<cmd>tidies | cat</cmd><use_shell/>", "<cmd>timeout 600 tidies</cmd>"], &[]);
+    configure_daemons(&project, &["<cmd>tidies | cat</cmd><use_shell/>", "<cmd>timeout 600 tidies</cmd>"], &[]);
     // Under `nohup` the server ignores SIGHUP, which its daemons must not inherit.
     let mut nohup = Command::new("nohup");
     nohup.args([env!("CARGO_BIN_EXE_muster"), "serve", "-C"]).arg(project.path("project")).env_remove("MUSTER_SERVER");
@@ -92,7 +92,7 @@ fn a_daemon_ends_with_a_server_that_is_killed_just_as_it_starts() {
     let project = Project::init(Backend::Sqlite, "");
     project.write_script("project/bin/kills", "echo $PPID $$ >> ../starts; kill -9 $PPID; sleep 600");
     let _server = project.serve();
-    list(&project, &["<cmd>kills</cmd>"], &[]);
+    configure_daemons(&project, &["<cmd>kills</cmd>"], &[]);
     let starts = await_lines(&project, "starts", 1);
     wait_until("the daemon to end", || has_ended(&starts[0]));
 }
@@ -130,12 +130,12 @@ fn a_script_ends_before_its_lease_does_when_the_database_is_unreachable() {
 #[test]
 fn one_of_two_servers_runs_the_daemons_and_the_other_takes_over() {
     let project = Project::init(Backend::Postgres, "");
-    project.write_script("project/bin/stays", &format!("trap '' HUP; {STAYS}"));
-    list(&project, &["<cmd>stays</cmd>"], &["<cmd>sh -c 'echo ran'</cmd><period>1 day</period><output>daily</output>"]);
+    project.write_script("project/bin/stays", &format!("trap '' HUP; {LONG_RUNNING_SCRIPT}"));
+    configure_daemons(&project, &["<cmd>stays</cmd>"], &["<cmd>sh -c 'echo ran'</cmd><period>1 day</period><output>daily</output>"]);
     let mut first = project.serve();
     await_lines(&project, "starts", 1);
     await_lines(&project, "log/daily", 1);
-    let mut second = project.serve_again();
+    let mut second = project.serve_another();
 
     first.kill();
     let starts = await_lines(&project, "starts", 2);
@@ -151,8 +151,8 @@ fn one_of_two_servers_runs_the_daemons_and_the_other_takes_over() {
 #[test]
 fn a_server_that_cannot_renew_its_lease_ends_its_daemons() {
     let project = Project::init(Backend::Sqlite, "");
-    project.write_script("project/bin/stays", STAYS);
-    list(&project, &["<cmd>stays</cmd>"], &[]);
+    project.write_script("project/bin/stays", LONG_RUNNING_SCRIPT);
+    configure_daemons(&project, &["<cmd>stays</cmd>"], &[]);
     let server = project.serve();
     let starts = await_lines(&project, "starts", 1);
     project.forbid("UPDATE", "daemon_leases");
@@ -166,14 +166,14 @@ fn a_daemon_that_dies_is_a_trouble_and_starts_again(backend: Backend) {
     let project = Project::init(backend, "");
     project.write_script("project/bin/helper", r#"echo "$1" in ${PWD#$BOINC_PROJECT_DIR}"#);
     project.write_script("project/bin/dies", r#"helper "$1" >&2; exit 7"#);
-    list(&project, &["<cmd>dies 'two words'</cmd>", "<cmd>missing</cmd>"], &[]);
+    configure_daemons(&project, &["<cmd>dies 'two words'</cmd>", "<cmd>missing</cmd>"], &[]);
     let _server = project.serve();
     assert_eq!(await_lines(&project, "log/dies.log", 2)[1], "two words in /tmp");
     assert_mentions(
         &project.run("status"),
         &["dies exited with status 7; see log/dies.log (two words in /tmp)", "missing cannot be started"],
     );
-    list(&project, &[], &[]);
+    configure_daemons(&project, &[], &[]);
     wait_until("the troubles to go", || project.json("status")["troubles"] == json!([]));
 }
 
@@ -181,7 +181,7 @@ fn a_restart_does_not_run_a_periodic_task_early(backend: Backend) {
     let project = Project::init(backend, "");
     project.write_script("project/bin/daily", "echo ran; test -e ../mended");
     let often = "<cmd>echo a | tr a b >> ../often</cmd><use_shell/><period>1 second</period>";
-    list(&project, &[], &["<cmd>daily</cmd><period>24 hours</period>", often]);
+    configure_daemons(&project, &[], &["<cmd>daily</cmd><period>24 hours</period>", often]);
     let mut server = project.serve();
     server.await_log("daily exited with status 1");
     assert!(server.terminate().success());
@@ -198,17 +198,17 @@ fn a_restart_does_not_run_a_periodic_task_early(backend: Backend) {
 #[test]
 fn changes_to_the_list_touch_only_the_daemons_that_they_concern() {
     let project = Project::init(Backend::Sqlite, "");
-    project.write_script("project/bin/stays", STAYS);
+    project.write_script("project/bin/stays", LONG_RUNNING_SCRIPT);
     let machine = fs::read_to_string("/proc/sys/kernel/hostname").unwrap();
     let here = format!("<cmd>stays -here</cmd><host>{machine}</host>");
     let others =
         ["<cmd>stays -not</cmd><host>elsewhere</host>", "<cmd>stays -not</cmd><disabled/>", "<cmd>feeder</cmd>"];
-    list(&project, &[&["<cmd>stays -old</cmd>", &here][..], &others].concat(), &[]);
+    configure_daemons(&project, &[&["<cmd>stays -old</cmd>", &here][..], &others].concat(), &[]);
     let _server = project.serve();
     let [old, kept] = ["starts-old", "starts-here"].map(|file| await_lines(&project, file, 1));
     assert_mentions(&project.run("check"), &["no server runs on its host elsewhere"]);
 
-    list(&project, &[&here, "<cmd>stays -new</cmd>", "<cmd>stays -new</cmd>"], &[]);
+    configure_daemons(&project, &[&here, "<cmd>stays -new</cmd>", "<cmd>stays -new</cmd>"], &[]);
     await_lines(&project, "starts-new", 2);
     wait_until("the old daemon to end", || has_ended(&old[0]));
     assert!(!has_ended(&kept[0]) && lines(&project, "starts-not").is_empty());
@@ -218,9 +218,9 @@ fn changes_to_the_list_touch_only_the_daemons_that_they_concern() {
 #[test]
 fn trigger_files_stop_their_part_until_they_are_removed() {
     let project = Project::with_app(Backend::Sqlite);
-    project.write_script("project/bin/stays", STAYS);
+    project.write_script("project/bin/stays", LONG_RUNNING_SCRIPT);
     let always = "<cmd>echo always</cmd><period>1 s</period><always_run>1</always_run><output>always</output>";
-    list(&project, &["<cmd>stays</cmd>"], &[always, "<cmd>echo usual</cmd><period>1 s</period>"]);
+    configure_daemons(&project, &["<cmd>stays</cmd>"], &[always, "<cmd>echo usual</cmd><period>1 s</period>"]);
     project.run("submit --app app --quorum 1 --output out");
     let _server = project.serve();
     let starts = await_lines(&project, "starts", 1);

@@ -6,7 +6,7 @@ mod readers;
 use crate::support::host::Output;
 use rand::prelude::*;
 
-const SPLINTERS: &[&str] = &[
+const FRAGMENTS: &[&str] = &[
     "<",
     ">",
     "&",
@@ -43,7 +43,7 @@ fn damaged(sample: &[u8], random: &mut StdRng) -> Vec<u8> {
         let span = start..bytes.len().min(start + random.random_range(0..40));
         // Damage to a value gets further than damage to a tag.
         let value = bytes[start..].iter().position(|&byte| byte == b'>').map_or(start, |at| start + at + 1);
-        let splinter = SPLINTERS.choose(random).unwrap().as_bytes().to_vec();
+        let splinter = FRAGMENTS.choose(random).unwrap().as_bytes().to_vec();
         let (place, new) = match random.random_range(0..6) {
             0 => (span, Vec::new()),
             1 => (start..start, bytes[span].to_vec()),

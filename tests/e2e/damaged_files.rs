@@ -129,7 +129,7 @@ fn a_hosts_failed_download_brings_damage_to_light(backend: Backend) {
     let program = project.read("app.sh");
     flip_a_bit(stored(&project, &program));
     let _server = project.serve();
-    let [mut first, mut second] = Host::several(&project.url);
+    let [mut first, mut second] = Host::of_new_users(&project.url);
     let task = first.take();
     first.finish(&task, -186, "signature verification failed");
     first.call(0);

@@ -13,7 +13,7 @@ use std::process::Command;
 on_both_databases!(a_submission_that_was_rolled_back_is_not_remembered);
 
 /// Runs a muster command in a shell, after the words `before`.
-fn through_shell(project: &Project, before: &str, line: &str) -> Command {
+fn shell_command(project: &Project, before: &str, line: &str) -> Command {
     let mut shell = Command::new("sh");
     shell.args(["-c", &format!("{before} \"$0\" -C project {line}"), env!("CARGO_BIN_EXE_muster")]);
     shell.current_dir(project.path("")).env_remove("MUSTER_SERVER");
@@ -21,9 +21,9 @@ fn through_shell(project: &Project, before: &str, line: &str) -> Command {
 }
 
 /// File modes do not bind root, unless it gives up the capability that overrides them.
-fn bound_by_modes(project: &Project, line: &str) -> Command {
+fn command_obeying_file_modes(project: &Project, line: &str) -> Command {
     let is_root = rustix::process::geteuid().is_root();
-    through_shell(project, if is_root { "exec setpriv --bounding-set=-dac_override" } else { "exec" }, line)
+    shell_command(project, if is_root { "exec setpriv --bounding-set=-dac_override" } else { "exec" }, line)
 }
 
 #[test]
@@ -32,20 +32,20 @@ fn a_read_only_database_is_named_and_backed_up_and_works_again_after_chmod() {
     project.run("submit --app app");
     let chmod = |mode| set_permissions(project.path("project/muster.db"), Permissions::from_mode(mode)).unwrap();
     chmod(0o400);
-    assert_mentions(&expect(&mut bound_by_modes(&project, "check"), 1).0, &["cannot write project/muster.db:"]);
-    assert_mentions(&expect(&mut bound_by_modes(&project, "app add more"), 1).1, &["cannot write project/muster.db:"]);
-    expect(&mut bound_by_modes(&project, "backup backup.tar"), 0);
+    assert_mentions(&expect(&mut command_obeying_file_modes(&project, "check"), 1).0, &["cannot write project/muster.db:"]);
+    assert_mentions(&expect(&mut command_obeying_file_modes(&project, "app add more"), 1).1, &["cannot write project/muster.db:"]);
+    expect(&mut command_obeying_file_modes(&project, "backup backup.tar"), 0);
     project.run("restore backup.tar --into again");
     assert_eq!(project.json("-C again status")["workunits"]["total"], 1);
 
-    let server = Server::start(bound_by_modes(&project, "serve"), &project.url, &project.path(""));
+    let server = Server::start(command_obeying_file_modes(&project, "serve"), &project.url, &project.path(""));
     let readiness = || http::get(&format!("{}readyz", project.url)).status;
     assert_eq!(readiness(), 503);
     server.await_log("cannot write project/muster.db:");
     chmod(0o600);
     wait_until("the server to be ready", || readiness() == 200);
     Host::of_user(&project.url, "ann").take();
-    expect(&mut bound_by_modes(&project, "app add more"), 0);
+    expect(&mut command_obeying_file_modes(&project, "app add more"), 0);
 }
 
 #[test]
@@ -76,7 +76,7 @@ fn many_files_are_submitted_within_a_log_in_nodes_address_space() {
     (0..1000).for_each(|number| project.write(&format!("inputs/{number}.txt"), number.to_string()));
     // As many malloc arenas as glibc allows on a machine with 16 cores.
     let limited = "ulimit -v 2097152; MALLOC_ARENA_MAX=128 exec";
-    expect(&mut through_shell(&project, limited, "submit --app app --each in.txt=inputs --output out"), 0);
+    expect(&mut shell_command(&project, limited, "submit --app app --each in.txt=inputs --output out"), 0);
     assert_eq!(project.json("status")["workunits"]["total"], 1000);
 }
 
@@ -95,9 +95,9 @@ fn a_submission_that_was_rolled_back_is_not_remembered(backend: Backend) {
             replicas: 1,
             limits: model.limits,
             cost: Cost { memory, ..model.cost },
-            traits: model.traits.clone(),
+            attributes: model.attributes.clone(),
             layout: model.layout.clone(),
-            particulars: Default::default(),
+            payload: Default::default(),
         };
         // Each session is dropped, so the second submission gets the id of the first.
         for memory in [1000, 2000] {

@@ -16,7 +16,7 @@ on_both_databases!(
     only_old_files_that_nothing_names_are_orphans,
 );
 
-fn stored(project: &Project, folder: &str) -> Vec<String> {
+fn stored_files(project: &Project, folder: &str) -> Vec<String> {
     let mut contents: Vec<_> = project.files(folder).iter().filter_map(|path| fs::read_to_string(path).ok()).collect();
     contents.sort();
     contents
@@ -35,7 +35,7 @@ fn an_input_goes_with_its_last_use(backend: Backend) {
     project.run("app set app --quorum 1 --assimilator true");
     project.run("submit --app app -n 2 --input shared --input copy=app.sh");
     project.run("submit --app app --each own --output out");
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     let mut host = Host::of_user(&project.url, "user");
     let program = "#!/bin/sh\ntrue\n";
     for (tasks, left) in
@@ -43,7 +43,7 @@ fn an_input_goes_with_its_last_use(backend: Backend) {
     {
         finish(&project, &mut host, tasks);
         project.run("delete-files");
-        assert_eq!(stored(&project, "project/files/download"), left);
+        assert_eq!(stored_files(&project, "project/files/download"), left);
         project.run("audit");
     }
     project.run("submit --app app --input shared --broadcast");
@@ -62,8 +62,8 @@ fn an_output_stays_until_it_is_collected(backend: Backend) {
     let project = Project::with_stored_outputs(backend);
     (0..2).for_each(|_| _ = project.run("submit --app app --output out"));
     let _server = project.serve();
-    Host::several::<2>(&project.url).iter_mut().for_each(|host| ["one", "two"].iter().for_each(|it| host.answer(it)));
-    let outputs = || stored(&project, "project/files/upload");
+    Host::of_new_users::<2>(&project.url).iter_mut().for_each(|host| ["one", "two"].iter().for_each(|it| host.answer(it)));
+    let outputs = || stored_files(&project, "project/files/upload");
     wait_until("the duplicates to go", || outputs() == ["one", "two"]);
     project.run("batch fetch 1 --to peek --keep");
     ["delete-files --keep-fetched-days 0", "purge --min-age-days 0"]
@@ -93,8 +93,8 @@ fn the_outputs_of_instances_that_came_to_nothing_go_too(backend: Backend) {
     let project = Project::with_stored_outputs(backend);
     project.run("app set app --quorum 1 --assimilator true");
     project.run("submit --app app --replicas 4 --output out --deadline 1h");
-    let _server = project.serve_alone();
-    let [mut silent, mut late, mut failing, mut good] = Host::several(&project.url);
+    let _server = project.serve_without_workers();
+    let [mut silent, mut late, mut failing, mut good] = Host::of_new_users(&project.url);
     let tasks = [&mut silent, &mut late, &mut failing].map(|host| host.take());
     silent.compute(&tasks[0], "never reported");
     failing.compute(&tasks[2], "failed");
@@ -103,7 +103,7 @@ fn the_outputs_of_instances_that_came_to_nothing_go_too(backend: Backend) {
     failing.call(0);
     finish(&project, &mut good, 1);
     project.run("delete-files");
-    assert_eq!(stored(&project, "project/files/upload"), ["answer", "never reported"]);
+    assert_eq!(stored_files(&project, "project/files/upload"), ["answer", "never reported"]);
 
     project.sql("UPDATE instances SET expires_at = 1 WHERE state = 'in_progress'");
     ["transition", "delete-files"].iter().for_each(|worker| _ = project.run(worker));
@@ -114,7 +114,7 @@ fn the_outputs_of_instances_that_came_to_nothing_go_too(backend: Backend) {
     assert_mentions(&project.run("result credit app_1_0_1"), &["too late", "deleted"]);
     project.run("delete-files");
     assert_eq!(
-        (stored(&project, "project/files/upload").len(), project.json("purge --min-age-days 0")["workunits"].clone()),
+        (stored_files(&project, "project/files/upload").len(), project.json("purge --min-age-days 0")["workunits"].clone()),
         (0, json!(1))
     );
     project.run("audit");
@@ -134,11 +134,11 @@ fn a_mirror_is_cleared_by_pattern(backend: Backend) {
         0,
     );
     project.write("mirror/notes/readme", "readme");
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     finish(&project, &mut Host::of_user(&project.url, "user"), 2);
     project.run("delete-files --xml_doc_like '%<open_name>NOR_h.dat%' --download_dir mirror");
-    assert_eq!(stored(&project, "mirror")[1..], ["readme", "south"]);
-    assert_eq!(stored(&project, "project/files/download")[1..], ["north", "south"]);
+    assert_eq!(stored_files(&project, "mirror")[1..], ["readme", "south"]);
+    assert_eq!(stored_files(&project, "project/files/download")[1..], ["north", "south"]);
     project.run("delete-files --output-files-only");
     assert_eq!(project.json("delete-files")["inputs"], 2);
     assert_mentions(&project.refusal("delete-files --download-dir absent"), &["not a folder"]);
@@ -147,7 +147,7 @@ fn a_mirror_is_cleared_by_pattern(backend: Backend) {
 fn only_old_files_that_nothing_names_are_orphans(backend: Backend) {
     let project = Project::with_stored_outputs(backend);
     project.run("submit --app app --output out");
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     Host::of_user(&project.url, "user").answer("named");
     for (path, content) in [
         ("upload/0/1_0_0_ffff", "orphan"),
@@ -160,7 +160,7 @@ fn only_old_files_that_nothing_names_are_orphans(backend: Backend) {
     project.files("project/files").iter().for_each(|path| File::open(path).unwrap().set_modified(old).unwrap());
     project.write("project/files/upload/0/1_1_0_eeee", "young");
     project.run("delete-files --orphans");
-    assert_eq!(stored(&project, "project/files/upload"), ["named", "not ours", "young"]);
+    assert_eq!(stored_files(&project, "project/files/upload"), ["named", "not ours", "young"]);
     assert_eq!(project.files("project/files/download").len(), 2);
     project.run("audit");
 }
@@ -171,7 +171,7 @@ fn deleters_of_one_kind_each_clear_a_task_and_pass_over_a_stuck_file() {
     ["a", "b", "c"].iter().for_each(|name| project.write(&format!("own/{name}"), name));
     project.run("app set app --quorum 1 --assimilator true");
     project.run("submit --app app --each own --output out");
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     finish(&project, &mut Host::of_user(&project.url, "user"), 3);
     let inputs = || project.files("project/files/download").into_iter().filter(|it| it.metadata().unwrap().len() == 1);
     let stuck = inputs().min().unwrap();

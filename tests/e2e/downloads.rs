@@ -22,7 +22,7 @@ fn files_match_their_description_and_resume_from_any_offset() {
         let body = get(first(file, "url")).body;
         assert_eq!((first(file, "nbytes"), first(file, "md5_cksum")), (&*body.len().to_string(), &*md5_hex(&body)));
     }
-    let signed = |file: &&&str| key.accepts(first(file, "file_signature"), first(file, "md5_cksum"));
+    let signed = |file: &&&str| key.verify(first(file, "file_signature"), first(file, "md5_cksum"));
     assert_eq!((files.len(), files.iter().filter(signed).count()), (4, 2));
 
     let url = first(files[2], "url");

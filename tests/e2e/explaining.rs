@@ -3,7 +3,7 @@
 use crate::scheduling::gpu;
 use crate::support::assert_mentions;
 use crate::support::host::Host;
-use crate::support::project::{Backend, Project, Workplace, expect};
+use crate::support::project::{Backend, Project, TestDir, expect};
 use serde_json::{Value, json};
 use std::path::Path;
 
@@ -93,7 +93,7 @@ fn a_waiting_batch_says_what_it_waits_for(backend: Backend) {
 
 #[test]
 fn classes_are_evaluated_without_a_project_and_agree_with_the_vectors() {
-    let place = Workplace::empty();
+    let place = TestDir::empty();
     let vectors = Path::new(env!("CARGO_MANIFEST_DIR")).join("../plan_classes/vectors");
     let preferences = "<project_specific><flavour>mint</flavour><gpu_share>0.5</gpu_share></project_specific>";
     place.write("prefs.xml", format!("<project_preferences>{preferences}</project_preferences>"));

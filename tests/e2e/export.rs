@@ -3,7 +3,7 @@
 use crate::support::host::Host;
 use crate::support::http::{all, first, get, post};
 use crate::support::project::{Backend, Project, Server};
-use crate::support::xml::{column, records, text_of};
+use crate::support::xml::{column, records, read_decompressed};
 use crate::support::{assert_mentions, postgres, wait_until};
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
@@ -19,11 +19,11 @@ on_both_databases!(
 const TEAM: &str = "Café <R&D> ]]>";
 
 /// Users 1 to 3 have earned 10, 30 and 20 in one team, which the first founded. A fourth has earned nothing.
-fn with_credit(backend: Backend) -> (Project, Server, [Host; 4]) {
+fn project_with_credit(backend: Backend) -> (Project, Server, [Host; 4]) {
     let project = Project::with_app(backend);
     project.run("app set app --quorum 1 --credit fixed");
-    let server = project.serve_alone();
-    let mut hosts = Host::several(&project.url);
+    let server = project.serve_without_workers();
+    let mut hosts = Host::of_new_users(&project.url);
     for (host, credit) in hosts.iter_mut().zip([10, 30, 20]) {
         host.extra =
             "<coprocs><coproc_cuda><count>1</count><name>]]&gt;&lt;host&gt;</name></coproc_cuda></coprocs>".into();
@@ -40,12 +40,12 @@ fn stats(project: &Project, name: &str) -> PathBuf {
     project.path(&format!("project/stats/{name}"))
 }
 
-fn listed(project: &Project, folder: &str) -> String {
+fn file_names(project: &Project, folder: &str) -> String {
     project.files(folder).iter().map(|path| path.file_name().unwrap().to_str().unwrap()).collect::<Vec<_>>().join(" ")
 }
 
 fn the_export_has_boincs_fields(backend: Backend) {
-    let (project, _server, _) = with_credit(backend);
+    let (project, _server, _) = project_with_credit(backend);
     project.run("user set user0@example.org --show-hosts --country 'A & B' --url example.org");
     let titled = "<boinc><app><name>app</name><user_friendly_name>An app</user_friendly_name></app></boinc>";
     project.write("project/project.xml", titled);
@@ -54,7 +54,7 @@ fn the_export_has_boincs_fields(backend: Backend) {
     assert_eq!(get(&format!("{}stats/tables.xml", project.url)).status, 404);
     project.run("dump");
     assert_eq!(
-        listed(&project, "project/stats"),
+        file_names(&project, "project/stats"),
         "db_dump.xml host.gz host_deleted.gz tables.xml team.gz user.gz user_deleted.gz"
     );
 
@@ -93,7 +93,7 @@ fn spec(enumerations: &[(&str, &str, &str)]) -> String {
 }
 
 fn consent_and_deletion_hold_in_every_file(backend: Backend) {
-    let (project, _server, mut hosts) = with_credit(backend);
+    let (project, _server, mut hosts) = project_with_credit(backend);
     let tables = ["user", "team", "host", "user_deleted", "host_deleted"]
         .map(|table| (table, table, "<output><detail/></output>"));
     project.write("project/db_dump_spec.xml", spec(&tables));
@@ -110,14 +110,14 @@ fn consent_and_deletion_hold_in_every_file(backend: Backend) {
     assert_mentions(&hosts[2].call(1), &["does not know the account key"]);
     assert!(project.states().ends_with("abandoned unsent"));
     project.run("dump");
-    let everything: String = project.files("project/stats").iter().map(|path| text_of(path)).collect();
+    let everything: String = project.files("project/stats").iter().map(|path| read_decompressed(path)).collect();
     assert!(everything.contains("user1") && !everything.contains("user0") && !everything.contains("user2"));
     for file in ["user", "host", "user_work.gz"] {
         assert_eq!(column(&stats(&project, file), "id"), ["2"]);
     }
     assert_eq!(column(&stats(&project, "user_deleted"), "cpid"), cpids[1..]);
     assert_eq!(column(&stats(&project, "host_deleted"), "host_cpid"), host_cpids[1..]);
-    assert_mentions(&text_of(&stats(&project, "team_work.gz")), &["<subproject name=\"app\">", "<workunits>3<"]);
+    assert_mentions(&read_decompressed(&stats(&project, "team_work.gz")), &["<subproject name=\"app\">", "<workunits>3<"]);
     assert_mentions(
         &project.read("project/stats/tables.xml"),
         &["<nusers_total>3<", "<total_credit>60.000000<", "<nusers_deleted_total>1<"],
@@ -134,7 +134,7 @@ fn consent_and_deletion_hold_in_every_file(backend: Backend) {
 }
 
 fn a_spec_says_what_goes_where(backend: Backend) {
-    let (project, _server, _) = with_credit(backend);
+    let (project, _server, _) = project_with_credit(backend);
     project.run("dump --out site");
     project.write("site/index.html", "mine");
     let top = "<sort>total_credit</sort><output><compression>zip</compression></output><output><recs_per_file>2</recs_per_file></output>";
@@ -145,13 +145,13 @@ fn a_spec_says_what_goes_where(backend: Backend) {
     );
     project.run("check spec.xml");
     project.run("dump --spec spec.xml --out site");
-    assert_eq!(listed(&project, "site"), "db_dump.xml index.html tables.xml teams top.zip top_0 top_1");
+    assert_eq!(file_names(&project, "site"), "db_dump.xml index.html tables.xml teams top.zip top_0 top_1");
     assert_eq!(
         ["top.zip", "top_0", "top_1"].map(|name| column(&project.path(&format!("site/{name}")), "id").join(" ")),
         ["2 3 1", "2 3", "1"]
     );
     assert_mentions(&project.read("site/teams"), &["Caf&#195;&#169;"]);
-    assert_mentions(&listed(&project, "project/old"), &["user.gz"]);
+    assert_mentions(&file_names(&project, "project/old"), &["user.gz"]);
 
     project.write("spec.xml", text.replace("team<", "teem<"));
     assert_mentions(&project.refusal("dump --spec spec.xml --out site"), &["spec.xml:1", "teem"]);
@@ -161,7 +161,7 @@ fn a_spec_says_what_goes_where(backend: Backend) {
 
 #[test]
 fn serve_exports_by_itself_and_a_reader_never_sees_half_of_one() {
-    let (project, server, _) = with_credit(Backend::Sqlite);
+    let (project, server, _) = project_with_credit(Backend::Sqlite);
     drop(server);
     let _server = project.serve();
     let url = format!("{}stats/tables.xml", project.url);
@@ -188,7 +188,7 @@ fn a_dump_may_wait_for_the_database() {
 }
 
 fn the_status_page_counts_work_and_people(backend: Backend) {
-    let (project, _server, mut hosts) = with_credit(backend);
+    let (project, _server, mut hosts) = project_with_credit(backend);
     project.run("submit --app app -n 4");
     hosts[3].answer("");
     hosts[3].take();

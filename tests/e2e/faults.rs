@@ -1,22 +1,22 @@
 //! A short run of the faults that the benchmark brings about at length.
 
 use crate::support::host::{Host, sign_up};
-use crate::support::ordeal::Ordeal;
+use crate::support::ordeal::FaultRun;
 use crate::support::project::{Backend, Project, Server};
 use crate::support::relay::Relay;
 use crate::support::{assert_mentions, postgres, wait_until};
 
-const SHORT: Ordeal =
-    Ordeal { seed: 1, tasks: 20_000, load: "--hosts 60 --users 12 --connections 6 --rate 30", kills: 4, outages: 1 };
+const SHORT_RUN: FaultRun =
+    FaultRun { seed: 1, jobs: 20_000, load_flags: "--hosts 60 --users 12 --connections 6 --rate 30", kills: 4, outages: 1 };
 
 #[test]
 fn one_server_loses_nothing_when_it_is_killed_or_its_disk_is_full() {
-    assert_ne!(SHORT.on_one_machine()["outage_retries"], 0);
+    assert_ne!(SHORT_RUN.on_one_machine()["outage_retries"], 0);
 }
 
 #[test]
 fn three_servers_lose_nothing_when_they_or_their_stores_fail() {
-    assert_ne!(SHORT.on_a_cluster()["outage_retries"], 0);
+    assert_ne!(SHORT_RUN.on_a_cluster()["outage_retries"], 0);
 }
 
 #[test]
@@ -45,7 +45,7 @@ fn a_slow_statement_is_waited_for_and_a_silent_connection_is_not() {
         let reply = scope.spawn(|| host.call(0));
         let sleeping = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'";
         wait_until("the round to be under way", || project.sql(sleeping) > 0);
-        relay.fall_silent();
+        relay.blackhole_connections();
         assert_mentions(&reply.join().unwrap(), &["<project_is_down/>"]);
     });
     server.await_log("connection stopped responding");
@@ -74,7 +74,7 @@ fn connections_to_a_server_that_was_a_standby_are_replaced() {
 #[test]
 fn a_first_request_that_reaches_two_servers_makes_one_host() {
     let project = Project::with_app(Backend::Postgres);
-    let servers = [project.serve(), project.serve_again()];
+    let servers = [project.serve(), project.serve_another()];
     let key = sign_up(&project.url, "ann");
     for number in 0..10 {
         let join = |server: &Server| Host::with_key(&server.url, &key, &format!("pc{number}")).call(0);

@@ -11,10 +11,10 @@ on_both_databases!(
 );
 
 /// Batch 1 has `tasks` tasks with one input, of which the first `answered` are validated and assimilated.
-fn answered(project: &Project, options: &str, tasks: usize, answered: usize) -> Server {
+fn serve_answered_batch(project: &Project, options: &str, tasks: usize, answered: usize) -> Server {
     project.write("in", "the input");
     project.run(&format!("submit --app app --quorum 1 -n {tasks} --input in --output out {options}"));
-    let server = project.serve_alone();
+    let server = project.serve_without_workers();
     let mut host = Host::of_user(&project.url, "user");
     (0..answered).for_each(|_| host.answer("answer"));
     project.run("validate");
@@ -32,7 +32,7 @@ fn has_input(project: &Project) -> bool {
 
 fn fetched_outputs_stay_until_the_admin_sets_a_period(backend: Backend) {
     let project = Project::with_stored_outputs(backend);
-    drop(answered(&project, "", 2, 2));
+    drop(serve_answered_batch(&project, "", 2, 2));
     project.run("batch fetch 1 --to out");
     // They were fetched long ago, when a week was the rule.
     project.sql("UPDATE jobs SET fetched_at = 1, delete_at = 604800001");
@@ -56,7 +56,7 @@ fn the_period_in_the_first_releases_starter_file_deletes_nothing() {
     let project = Project::with_stored_outputs(Backend::Sqlite);
     let comment = "<!-- after their files are gone. Outputs that nobody has collected are never deleted. -->";
     project.configure(&format!("{comment}\n        <keep_fetched_days>7</keep_fetched_days>"));
-    let _server = answered(&project, "", 1, 1);
+    let _server = serve_answered_batch(&project, "", 1, 1);
     project.run("batch fetch 1 --to out");
     project.sql("UPDATE jobs SET fetched_at = 1, delete_at = 604800001");
     project.run("delete-files");
@@ -73,7 +73,7 @@ fn retiring_is_refused_until_the_submitter_has_fetched(backend: Backend) {
     project.configure("<keep_fetched_days>0</keep_fetched_days>");
     project.run("submitter add ada");
     let token = project.run("token create --submitter ada");
-    let _server = answered(&project, "--as ada", 3, 2);
+    let _server = serve_answered_batch(&project, "--as ada", 3, 2);
     let as_ada = |line: &str, status| {
         expect(project.command(&format!("--server {} {line}", project.url)).env("MUSTER_TOKEN", &token), status).1
     };
@@ -94,7 +94,7 @@ fn retiring_is_refused_until_the_submitter_has_fetched(backend: Backend) {
 fn a_fetch_deletes_on_request_and_a_retirement_by_force() {
     let project = Project::with_stored_outputs(Backend::Sqlite);
     project.run("submitter add ada");
-    let _server = answered(&project, "--as ada", 2, 1);
+    let _server = serve_answered_batch(&project, "--as ada", 2, 1);
     project.run("batch fetch 1 --to out --as ada --partial --delete");
     Host::of_user(&project.url, "other").answer("second");
     ["validate", "assimilate", "delete-files"].iter().for_each(|worker| _ = project.run(worker));
@@ -112,8 +112,8 @@ fn a_fetch_deletes_on_request_and_a_retirement_by_force() {
 #[test]
 fn the_inputs_of_failed_and_cancelled_tasks_stay_until_their_batch_is_retired() {
     let project = Project::with_stored_outputs(Backend::Sqlite);
-    let _server = answered(&project, "", 1, 0);
-    for mut host in Host::several::<4>(&project.url) {
+    let _server = serve_answered_batch(&project, "", 1, 0);
+    for mut host in Host::of_new_users::<4>(&project.url) {
         let task = host.take();
         host.finish(&task, 1, "it went wrong");
         host.call(0);
@@ -134,7 +134,7 @@ fn the_inputs_of_failed_and_cancelled_tasks_stay_until_their_batch_is_retired() 
 #[test]
 fn a_fetch_succeeds_only_if_every_task_has_an_answer() {
     let project = Project::with_stored_outputs(Backend::Sqlite);
-    let _server = answered(&project, "", 3, 1);
+    let _server = serve_answered_batch(&project, "", 3, 1);
     assert_mentions(&project.refusal("batch fetch 1 --to out"), &["no answer for 2 of 3 tasks", "--partial"]);
     assert_eq!(project.read("out/0/out"), "answer");
     project.run("batch cancel 1");
@@ -145,7 +145,7 @@ fn a_fetch_succeeds_only_if_every_task_has_an_answer() {
 #[test]
 fn a_second_fetch_keeps_what_was_edited() {
     let project = Project::with_stored_outputs(Backend::Sqlite);
-    let _server = answered(&project, "", 1, 1);
+    let _server = serve_answered_batch(&project, "", 1, 1);
     project.run("batch fetch 1 --to out");
     project.write("out/index.csv", "with my own column");
     for (edit, kept) in [("first edit", "out/0/out.~1~"), ("second edit", "out/0/out.~2~")] {
@@ -160,7 +160,7 @@ fn a_second_fetch_keeps_what_was_edited() {
 #[test]
 fn the_next_fetch_removes_what_a_killed_one_left() {
     let project = Project::with_stored_outputs(Backend::Sqlite);
-    let _server = answered(&project, "", 1, 1);
+    let _server = serve_answered_batch(&project, "", 1, 1);
     // Reading a pipe that nobody writes to holds the fetch up, while its index is still a draft.
     std::fs::create_dir_all(project.path("out/0")).unwrap();
     expect(Command::new("mkfifo").arg(project.path("out/0/out")), 0);

@@ -12,7 +12,7 @@ fn a_pass_takes_only_the_jobs_that_it_is_told_to(backend: Backend) {
     for app in ["app -n 8", "other", "app"] {
         project.run(&format!("submit --quorum 1 --app {app}"));
     }
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     let mut host = Host::of_user(&project.url, "user");
     (0..10).for_each(|_| host.answer(""));
     for (filter, valid) in [
@@ -48,7 +48,7 @@ fn a_dry_run_changes_nothing(backend: Backend) {
     project.write_script("take.sh", "touch ../taken");
     project.run("app set app --quorum 1 --assimilator take.sh");
     project.run("submit --app app -n 2 --input in.txt --output out");
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     let mut host = Host::of_user(&project.url, "user");
     host.answer("answer");
     host.take();

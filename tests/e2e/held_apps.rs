@@ -12,7 +12,7 @@ fn a_held_app_takes_results_in_and_loses_nothing(backend: Backend) {
     project.write_script("take.sh", "echo $1 >> ../taken");
     project.run("app set app --assimilator take.sh");
     project.run("submit --app app --quorum 1 --output out -n 5");
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     let mut host = Host::of_user(&project.url, "user");
     for workers in [&["validate", "assimilate", "delete-files"][..], &[]] {
         host.answer("right");

@@ -1,10 +1,10 @@
 //! A BOINC project moves in, and its volunteers notice nothing.
 
 use crate::support::assert_mentions;
-use crate::support::boinc_project::{BoincProject, Old, STOCK_DAEMONS, key_of, task};
+use crate::support::boinc_project::{BoincProject, BoincInstance, STOCK_DAEMONS, key_of, task};
 use crate::support::host::{Host, password_hash};
 use crate::support::http::{self, first};
-use crate::support::project::{Backend, Project, Workplace, expect};
+use crate::support::project::{Backend, Project, TestDir, expect};
 use crate::support::stock_client::StockClient;
 use crate::support::visitor::Visitor;
 use muster_protocol::md5_hex;
@@ -20,7 +20,7 @@ on_both_databases!(
 
 /// BOINC's figure, muster's, and what was left behind.
 #[track_caller]
-fn compared(report: &str, what: &str) -> String {
+fn report_row(report: &str, what: &str) -> String {
     let line = report.lines().find_map(|line| line.strip_prefix(what)).unwrap();
     line.split_whitespace().collect::<Vec<_>>().join(" ")
 }
@@ -39,13 +39,13 @@ fn credit_of(project: &Project, user: &str) -> Value {
 fn fingerprint(old: &BoincProject) -> Vec<String> {
     let tables = old.database.sql("SHOW TABLES").join(", ");
     let files =
-        old.place.files("boinc").into_iter().map(|path| format!("{path:?} {}", md5_hex(fs::read(&path).unwrap())));
+        old.dir.files("boinc").into_iter().map(|path| format!("{path:?} {}", md5_hex(fs::read(&path).unwrap())));
     files.chain(old.database.sql(&format!("CHECKSUM TABLE {tables}"))).collect()
 }
 
 fn accounts_and_credit_survive(backend: Backend) {
     let old = BoincProject::new(STOCK_DAEMONS);
-    old.add_workunit("done", &[Old::valid("ada", "42"), Old::valid("bob", "42")]);
+    old.add_workunit("done", &[BoincInstance::valid("ada", "42"), BoincInstance::valid("bob", "42")]);
     // Both names are in a Latin-1 column, the first as UTF-8.
     old.database.sql(
         "UPDATE user SET name = x'426f62c3a9', project_prefs = '<project_preferences>\n<resource_share>7</resource_share>\n</project_preferences>'
@@ -65,10 +65,10 @@ fn accounts_and_credit_survive(backend: Backend) {
     let before = fingerprint(&old);
     let (project, report) = old.import(backend);
     assert_eq!(fingerprint(&old), before);
-    assert_eq!(compared(&report, "users"), "4 4 0");
-    assert_eq!(compared(&report, "hosts"), "5 4 1");
-    assert_eq!(compared(&report, "credit of users"), "20005.75 20005.75 0.00");
-    assert_eq!(compared(&report, "credit of hosts"), "2006.75 2006.50 0.25");
+    assert_eq!(report_row(&report, "users"), "4 4 0");
+    assert_eq!(report_row(&report, "hosts"), "5 4 1");
+    assert_eq!(report_row(&report, "credit of users"), "20005.75 20005.75 0.00");
+    assert_eq!(report_row(&report, "credit of hosts"), "2006.75 2006.50 0.25");
     assert_mentions(&report, &["merged into others: host 111", "tables: post (1)", "files and folders: html"]);
     assert!(!project.read("project/config.xml").contains("hush"));
     project.run("audit --contents");
@@ -127,9 +127,9 @@ fn accounts_and_credit_survive(backend: Backend) {
 fn a_task_held_before_the_move_is_paid(backend: Backend) {
     let old = BoincProject::new(STOCK_DAEMONS);
     let answer = "the whole answer";
-    old.add_workunit("running", &[Old::returned("bob", answer), Old::held_by("ada")]);
-    old.add_workunit("uploaded", &[Old::returned("bob", answer), Old([4, 0, 0], "ada", Some(answer))]);
-    old.add_workunit("half", &[Old::returned("bob", answer), Old([4, 0, 0], "ada", Some("the whole"))]);
+    old.add_workunit("running", &[BoincInstance::returned("bob", answer), BoincInstance::held_by("ada")]);
+    old.add_workunit("uploaded", &[BoincInstance::returned("bob", answer), BoincInstance([4, 0, 0], "ada", Some(answer))]);
+    old.add_workunit("half", &[BoincInstance::returned("bob", answer), BoincInstance([4, 0, 0], "ada", Some("the whole"))]);
     old.database.sql(
         "INSERT INTO msg_to_host VALUES (1, 5, 40, '', 0, '<trickle_down>\n<result_name>running_1</result_name>\n<go/>\n</trickle_down>');
         INSERT INTO msg_from_host VALUES (1, 5, 40, 'step', 0, '<result_name>running_1</result_name>\n<time>5</time>\n<n>3</n>'),
@@ -153,8 +153,8 @@ fn a_task_held_before_the_move_is_paid(backend: Backend) {
     assert_eq!(upload(forged.upload(b"forged", 0)), "-1");
     assert_eq!(upload(running.upload(answer.as_bytes(), 0)), "0");
     // What a client does that resumes an upload.
-    assert_eq!(upload(half.upload(answer.as_bytes(), ada.bytes_held(half))), "1");
-    assert_eq!(upload(half.upload(answer.as_bytes(), ada.bytes_held(half))), "0");
+    assert_eq!(upload(half.upload(answer.as_bytes(), ada.query_uploaded_bytes(half))), "1");
+    assert_eq!(upload(half.upload(answer.as_bytes(), ada.query_uploaded_bytes(half))), "0");
 
     tasks.iter().for_each(|task| ada.finish(task, 0, ""));
     let reply = http::post(&format!("{}/sums_cgi/cgi", old.site), ada.request(0).as_bytes()).text();
@@ -168,43 +168,43 @@ fn a_task_held_before_the_move_is_paid(backend: Backend) {
 
 fn jobs_go_on_from_every_state(backend: Backend) {
     let old = BoincProject::new(STOCK_DAEMONS);
-    let failed = Old([5, 3, 2], "ada", None);
-    let differing = |user, output| Old([5, 1, 4], user, Some(output));
-    let cases: [(&str, &[Old], &str, &str); 14] = [
+    let failed = BoincInstance([5, 3, 2], "ada", None);
+    let differing = |user, output| BoincInstance([5, 1, 4], user, Some(output));
+    let cases: [(&str, &[BoincInstance], &str, &str); 14] = [
         ("new", &[], "", "unsent unsent"),
-        ("waiting", &[Old::UNSENT, Old::held_by("ada")], "", "unsent in_progress"),
-        ("erred", &[failed, Old([5, 4, 0], "bob", None)], "", "failed no_reply unsent unsent"),
-        ("to_judge", &[Old::returned("ada", "1"), Old::returned("bob", "1")], "", "valid valid"),
+        ("waiting", &[BoincInstance::UNSENT, BoincInstance::held_by("ada")], "", "unsent in_progress"),
+        ("erred", &[failed, BoincInstance([5, 4, 0], "bob", None)], "", "failed no_reply unsent unsent"),
+        ("to_judge", &[BoincInstance::returned("ada", "1"), BoincInstance::returned("bob", "1")], "", "valid valid"),
         ("split", &[differing("ada", "1"), differing("bob", "2")], "", "inconclusive inconclusive unsent"),
         (
             "late",
-            &[Old::valid("ada", "1"), Old::returned("bob", "1"), Old([5, 5, 0], "", None)],
+            &[BoincInstance::valid("ada", "1"), BoincInstance::returned("bob", "1"), BoincInstance([5, 5, 0], "", None)],
             "",
             "valid valid not_needed",
         ),
         (
             "half_judged",
-            &[Old::valid("ada", "1"), Old([5, 1, 2], "bob", None)],
+            &[BoincInstance::valid("ada", "1"), BoincInstance([5, 1, 2], "bob", None)],
             "canonical_resultid = 0",
             "valid invalid",
         ),
-        ("cancelled", &[Old::UNSENT, Old::returned("ada", "1")], "error_mask = 16", "not_needed never_checked"),
-        ("given_up", &[failed, Old([5, 6, 2], "bob", None)], "error_mask = 2, assimilate_state = 2", "failed rejected"),
+        ("cancelled", &[BoincInstance::UNSENT, BoincInstance::returned("ada", "1")], "error_mask = 16", "not_needed never_checked"),
+        ("given_up", &[failed, BoincInstance([5, 6, 2], "bob", None)], "error_mask = 2, assimilate_state = 2", "failed rejected"),
         (
             "cleared",
-            &[Old([5, 1, 1], "ada", None), Old([5, 1, 0], "bob", None)],
+            &[BoincInstance([5, 1, 1], "ada", None), BoincInstance([5, 1, 0], "bob", None)],
             "assimilate_state = 2, file_delete_state = 2",
             "valid too_late",
         ),
         (
             "no_upload",
-            &[Old([5, 1, 0], "ada", None), Old([5, 7, 0], "eve", None)],
+            &[BoincInstance([5, 1, 0], "ada", None), BoincInstance([5, 7, 0], "eve", None)],
             "",
             "failed abandoned unsent unsent",
         ),
-        ("lost", &[Old([5, 1, 1], "ada", None)], "", "valid"),
-        ("remote", &[Old::valid("ada", "long enough for a file")], "batch = 8, assimilate_state = 2", "valid"),
-        ("stalled", &[Old::UNSENT], "target_nresults = 1", "unsent unsent"),
+        ("lost", &[BoincInstance([5, 1, 1], "ada", None)], "", "valid"),
+        ("remote", &[BoincInstance::valid("ada", "long enough for a file")], "batch = 8, assimilate_state = 2", "valid"),
+        ("stalled", &[BoincInstance::UNSENT], "target_nresults = 1", "unsent unsent"),
     ];
     for (name, results, change, _) in cases {
         let id = old.add_workunit(name, results);
@@ -213,8 +213,8 @@ fn jobs_go_on_from_every_state(backend: Backend) {
             if change.is_empty() { "" } else { "," }
         ));
     }
-    let broadcast = old.add_workunit("everyone", &[Old::held_by("ada")]);
-    let homeless = old.add_workunit("homeless", &[Old::UNSENT]);
+    let broadcast = old.add_workunit("everyone", &[BoincInstance::held_by("ada")]);
+    let homeless = old.add_workunit("homeless", &[BoincInstance::UNSENT]);
     old.database.sql(&format!(
         "INSERT INTO assignment VALUES (1, {broadcast}, 0, 0, 1); DELETE FROM workunit WHERE id = {homeless};
         INSERT INTO user_submit VALUES (7, 20, 1); INSERT INTO batch VALUES (8, 7, 3, 'from afar', 1, 1e9);
@@ -222,7 +222,7 @@ fn jobs_go_on_from_every_state(backend: Backend) {
         DELETE FROM host WHERE id = 90; UPDATE result SET hostid = 0, userid = 0 WHERE name = 'half_judged_0'"
     ));
     let (project, report) = old.import(backend);
-    assert_eq!([compared(&report, "workunits"), compared(&report, "results")], ["15 14 1", "26 24 2"]);
+    assert_eq!([report_row(&report, "workunits"), report_row(&report, "results")], ["15 14 1", "26 24 2"]);
     assert_mentions(
         &report,
         &[
@@ -260,14 +260,14 @@ fn jobs_go_on_from_every_state(backend: Backend) {
 
 fn an_interrupted_import_is_taken_up_again(backend: Backend) {
     let old = BoincProject::new(STOCK_DAEMONS);
-    let first = old.add_workunit("first", &[Old::valid("ada", "1")]);
+    let first = old.add_workunit("first", &[BoincInstance::valid("ada", "1")]);
     old.database.sql(&format!(
         "INSERT INTO workunit (id, appid, name, xml_doc) SELECT {first} + seq, 3, concat('more', seq), '<workunit></workunit>' FROM seq_1_to_600;
         UPDATE workunit SET id = id + 1000 WHERE id > {first}; UPDATE workunit SET id = 1500 + 1000 WHERE id = {first};
         UPDATE result SET workunitid = 2500"
     ));
     // The last page fails, at an output that cannot be read.
-    let output = old.place.files("boinc/upload").into_iter().find(|path| !path.ends_with(".keep")).unwrap();
+    let output = old.dir.files("boinc/upload").into_iter().find(|path| !path.ends_with(".keep")).unwrap();
     fs::remove_file(&output).and_then(|()| fs::create_dir(&output)).unwrap();
     let (project, command) = old.destination(backend);
     assert_mentions(&project.refusal(&command), &["cannot copy", "first_0_r77_0"]);
@@ -279,7 +279,7 @@ fn an_interrupted_import_is_taken_up_again(backend: Backend) {
     old.database.sql("UPDATE host SET rpc_seqno = rpc_seqno + 1");
     assert_mentions(&project.refusal(&command), &["has changed since", "bin/stop"]);
     old.database.sql("UPDATE host SET rpc_seqno = rpc_seqno - 1");
-    assert_eq!(compared(&project.run(&command), "workunits"), "601 601 0");
+    assert_eq!(report_row(&project.run(&command), "workunits"), "601 601 0");
     project.run("audit --contents");
     assert_eq!(credit_of(&project, "ada"), 4000.25);
     assert_mentions(&project.refusal(&command), &["is finished", "import-report.txt"]);
@@ -288,7 +288,7 @@ fn an_interrupted_import_is_taken_up_again(backend: Backend) {
 #[test]
 fn a_stock_client_runs_an_imported_version_and_job() {
     let old = BoincProject::new(STOCK_DAEMONS);
-    old.add_workunit("job", &[Old::returned("bob", "input of job\n--for job\n"), Old::UNSENT]);
+    old.add_workunit("job", &[BoincInstance::returned("bob", "input of job\n--for job\n"), BoincInstance::UNSENT]);
     let (project, _) = old.import(Backend::Sqlite);
     let _server = project.serve();
     let mut client = StockClient::start(&project.url);
@@ -298,7 +298,7 @@ fn a_stock_client_runs_an_imported_version_and_job() {
 
 #[test]
 fn validator_scripts_are_tried_and_doubtful_apps_held() {
-    let judged: &[Old] = &[Old::valid("ada", "1"), Old::valid("bob", "1"), Old([5, 1, 2], "eve", Some("2"))];
+    let judged: &[BoincInstance] = &[BoincInstance::valid("ada", "1"), BoincInstance::valid("bob", "1"), BoincInstance([5, 1, 2], "eve", Some("2"))];
     let script = "script_validator --app sum --compare_script 'compare files files2'";
     let by_id = "script_validator --app sum --compare_script 'compare result_id'";
     for (daemon, body, results, expected) in [
@@ -313,13 +313,13 @@ fn validator_scripts_are_tried_and_doubtful_apps_held() {
             Some("no such name"),
         ),
         (script, "true", judged, Some("judged_2 was invalid, but its scripts accept it")),
-        (script, "true", &[Old::UNSENT], Some("no validated result")),
+        (script, "true", &[BoincInstance::UNSENT], Some("no validated result")),
         ("sum_validator --app sum", "", judged, Some("sum_validator is compiled")),
     ] {
         let old = BoincProject::new(&[daemon, "file_deleter"]);
-        old.place.write_script("boinc/bin/compare", body);
+        old.dir.write_script("boinc/bin/compare", body);
         old.add_workunit("judged", results);
-        old.add_workunit("next", &[Old::returned("ada", "1"), Old::returned("bob", "1")]);
+        old.add_workunit("next", &[BoincInstance::returned("ada", "1"), BoincInstance::returned("bob", "1")]);
         let (project, command) = old.destination(Backend::Sqlite);
         let tried = project.json(&format!("{command} --dry-run"));
         assert!(!project.path("project").exists());
@@ -335,22 +335,22 @@ fn validator_scripts_are_tried_and_doubtful_apps_held() {
 }
 
 #[test]
-fn a_project_with_ways_of_its_own_keeps_them_or_is_told() {
+fn project_customizations_are_kept_or_reported() {
     let old = BoincProject::new(&[
         "sample_bitwise_validator --app sum --credit_from_wu",
         "store --app sum",
         "OLD/bin/more OLD/todo",
     ]);
     let config = old
-        .place
+        .dir
         .read("boinc/config.xml")
-        .replace("OLD", old.place.path("boinc").canonicalize().unwrap().to_str().unwrap());
-    old.place.write("boinc/config.xml", config);
-    old.place.write_script("boinc/bin/store", "mysql -e 'select 1'");
-    old.place.write_script("boinc/bin/more", "true");
-    old.place.write("boinc/download/a/table", "kept");
-    old.place.write("boinc/download/a/sum_1.02", "an old copy");
-    old.add_workunit("preset", &[Old::returned("ada", "1"), Old::returned("bob", "1")]);
+        .replace("OLD", old.dir.path("boinc").canonicalize().unwrap().to_str().unwrap());
+    old.dir.write("boinc/config.xml", config);
+    old.dir.write_script("boinc/bin/store", "mysql -e 'select 1'");
+    old.dir.write_script("boinc/bin/more", "true");
+    old.dir.write("boinc/download/a/table", "kept");
+    old.dir.write("boinc/download/a/sum_1.02", "an old copy");
+    old.add_workunit("preset", &[BoincInstance::returned("ada", "1"), BoincInstance::returned("bob", "1")]);
     old.database.sql("UPDATE workunit SET canonical_credit = 420; UPDATE user SET project_prefs = '<project_preferences>' WHERE id = 9");
     let (project, report) = old.import(Backend::Sqlite);
     let told = [
@@ -364,7 +364,7 @@ fn a_project_with_ways_of_its_own_keeps_them_or_is_told() {
 
     ["app set sum --release", "validate"].iter().for_each(|line| _ = project.run(line));
     assert_eq!(project.json("result credit preset_0")["granted_credit"], 420.0);
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     assert_eq!(http::get(&format!("{}download/a/table", project.url)).text(), "kept");
     assert_mentions(&http::get(&format!("{}download/sum_1.02", project.url)).text(), &["#!/bin/sh"]);
 }
@@ -372,9 +372,9 @@ fn a_project_with_ways_of_its_own_keeps_them_or_is_told() {
 #[test]
 fn a_wrong_start_is_explained_and_writes_nothing() {
     let old = BoincProject::new(STOCK_DAEMONS);
-    let place = Workplace::empty();
+    let place = TestDir::empty();
     let before = fingerprint(&old);
-    let boinc = old.place.path("boinc").display().to_string();
+    let boinc = old.dir.path("boinc").display().to_string();
     place.write("taken/notes.txt", "mine");
     let other = crate::support::mariadb::Database::empty();
     let nobody = format!("mysql://me:hush@127.0.0.1:{}/sums", crate::support::free_port());
@@ -391,20 +391,20 @@ fn a_wrong_start_is_explained_and_writes_nothing() {
     }
     assert_mentions(&expect(&mut place.command(&format!("import {boinc}")), 2).1, &["--into"]);
     assert_eq!((fingerprint(&old), place.files("")), (before, vec![place.path("taken/notes.txt")]));
-    fs::rename(old.place.path("boinc/upload"), old.place.path("upload")).unwrap();
+    fs::rename(old.dir.path("boinc/upload"), old.dir.path("upload")).unwrap();
     assert_mentions(&place.refusal(&format!("import {boinc} --dry-run")), &["<upload_dir>", "a link to it"]);
 }
 
 #[test]
-fn a_job_for_one_host_needs_no_second_opinion_in_an_adaptive_app() {
+fn a_job_for_one_host_is_not_replicated_in_an_adaptive_app() {
     let old = BoincProject::new(STOCK_DAEMONS);
-    let id = old.add_workunit("aimed", &[Old::UNSENT]);
+    let id = old.add_workunit("aimed", &[BoincInstance::UNSENT]);
     old.database.sql(&format!(
         "UPDATE app SET target_nresults = 2; UPDATE workunit SET min_quorum = 1, target_nresults = 1;
         INSERT INTO assignment VALUES (1, {id}, 1, 40, 0)"
     ));
     let (project, _) = old.import(Backend::Sqlite);
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     old.host("ada").answer("42");
     project.run("validate --one-pass");
     assert_eq!(project.states(), "valid");

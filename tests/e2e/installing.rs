@@ -1,12 +1,12 @@
 //! An installed muster: its completions, its manual pages, and its place on the `PATH`.
 
 use crate::support::assert_mentions;
-use crate::support::project::{Backend, Project, Workplace, expect};
+use crate::support::project::{Backend, Project, TestDir, expect};
 use std::path::Path;
 use std::process::Command;
 
 /// The commands that `muster GROUP --help` lists.
-fn members(place: &Workplace, group: &str) -> Vec<String> {
+fn subcommands(place: &TestDir, group: &str) -> Vec<String> {
     let help = place.run(&format!("{group} --help"));
     let first_heading = if group.is_empty() { "A project:" } else { "Commands:" };
     let listed = help.lines().skip_while(|line| *line != first_heading).take_while(|line| *line != "Options:");
@@ -15,11 +15,11 @@ fn members(place: &Workplace, group: &str) -> Vec<String> {
 }
 
 /// Every command line up to its options, with the commands that may follow it.
-fn all_commands(place: &Workplace) -> Vec<(String, Vec<String>)> {
+fn all_commands(place: &TestDir) -> Vec<(String, Vec<String>)> {
     let mut found = Vec::new();
     let mut waiting = vec![String::new()];
     while let Some(command) = waiting.pop() {
-        let members = members(place, &command);
+        let members = subcommands(place, &command);
         waiting.extend(members.iter().map(|member| format!("{command} {member}")));
         found.push((format!("muster{command}"), members));
     }
@@ -29,7 +29,7 @@ fn all_commands(place: &Workplace) -> Vec<(String, Vec<String>)> {
 
 #[test]
 fn bash_completes_every_command() {
-    let place = Workplace::empty();
+    let place = TestDir::empty();
     place.write("muster.bash", place.run("completions bash"));
     let offers = |line: &str| {
         let script = r#"source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
@@ -48,7 +48,7 @@ fn bash_completes_every_command() {
 
 #[test]
 fn every_command_has_a_manual_page() {
-    let place = Workplace::empty();
+    let place = TestDir::empty();
     let page = |command: &str| format!("man/man1/{}.1", command.replace(' ', "-"));
     let written = place.json("man-pages --to man/man1");
     let commands = all_commands(&place);

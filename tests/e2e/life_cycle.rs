@@ -20,7 +20,7 @@ fn a_wrong_answer_is_outvoted_and_unpaid(backend: Backend) {
     let project = Project::with_app(backend);
     project.run("submit --app app --output out");
     let _server = project.serve();
-    let [mut liar, mut first_honest, mut second_honest] = Host::several(&project.url);
+    let [mut liar, mut first_honest, mut second_honest] = Host::of_new_users(&project.url);
     liar.answer("wrong");
     assert_mentions(&liar.call(1), &["need another volunteer"]);
     first_honest.answer("right");
@@ -66,7 +66,7 @@ fn an_overdue_instance_is_replaced_and_still_paid_if_it_comes(backend: Backend) 
     let project = Project::with_app(backend);
     project.run("submit --app app --quorum 1 --output out --deadline 1s");
     let _server = project.serve();
-    let [mut slow, mut prompt] = Host::several(&project.url);
+    let [mut slow, mut prompt] = Host::of_new_users(&project.url);
     let task = slow.take();
     project.await_states("no_reply unsent");
     prompt.answer("42");
@@ -84,7 +84,7 @@ fn a_task_that_keeps_failing_fails_its_batch_and_spares_the_others(backend: Back
     let project = Project::with_app(backend);
     project.run("submit --app app -n 2 --quorum 1 --output out -- {}");
     let _server = project.serve();
-    let mut hosts = Host::several::<4>(&project.url);
+    let mut hosts = Host::of_new_users::<4>(&project.url);
     for host in &mut hosts {
         let task = host.take();
         assert_eq!(task.job, "app_1_0", "a retry goes before new tasks");
@@ -104,7 +104,7 @@ fn cancelling_aborts_what_runs_and_keeps_what_is_done(backend: Backend) {
     let project = Project::with_app(backend);
     project.run("submit --app app -n 3 --quorum 1 --output out");
     let _server = project.serve();
-    let [mut host] = Host::several(&project.url);
+    let [mut host] = Host::of_new_users(&project.url);
     host.answer("kept");
     let running = host.take();
     project.await_states("valid in_progress unsent");
@@ -130,7 +130,7 @@ fn a_task_whose_reply_was_lost_is_sent_again(backend: Backend) {
     let project = Project::with_app(backend);
     project.run("submit --app app -n 2 --quorum 1 --output out");
     let _server = project.serve();
-    let [mut host] = Host::several(&project.url);
+    let [mut host] = Host::of_new_users(&project.url);
     let lost = host.take();
     host.held.clear();
     let again = host.take();
@@ -144,7 +144,7 @@ fn workers_left_out_of_serve_run_as_commands(backend: Backend) {
     project.run("submit --app app --output out");
     project.run("submit --app app --quorum 1 --deadline 1s");
     let _server = project.serve_with("--without transition,validate,assimilate");
-    let [mut one, mut other] = Host::several(&project.url);
+    let [mut one, mut other] = Host::of_new_users(&project.url);
     one.answer("this");
     other.answer("that");
     one.take();
@@ -163,7 +163,7 @@ fn a_lone_user_passes_a_long_line_of_siblings_and_hides_none(backend: Backend) {
     project.configure("<max_wus_new_account>0</max_wus_new_account>");
     project.run("submit --app app -n 100");
     let _server = project.serve();
-    let mut hosts = Host::several::<2>(&project.url);
+    let mut hosts = Host::of_new_users::<2>(&project.url);
     for (host, cursors) in hosts.iter_mut().zip([1, 0]) {
         (0..8).for_each(|_| _ = host.call(16));
         assert_eq!((host.held.len(), project.sql("SELECT 1 FROM queue_cursors")), (100, cursors));

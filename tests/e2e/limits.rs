@@ -2,13 +2,13 @@
 
 use crate::support::assert_mentions;
 use crate::support::host::{Host, Task};
-use crate::support::http::{all, begin, post};
+use crate::support::http::{all, send_head, post};
 use crate::support::project::{Backend, Project};
 use std::io::Read;
 use std::os::unix::fs::symlink;
 
 #[test]
-fn a_host_with_more_reports_than_one_request_is_read_for_delivers_them_all() {
+fn reports_beyond_the_limit_of_one_request_are_all_delivered() {
     let project = Project::with_app(Backend::Sqlite);
     project.run("submit --app app -n 3 --quorum 1");
     let _server = project.serve();
@@ -45,7 +45,7 @@ fn a_body_past_its_limit_is_told_the_limit() {
     assert_mentions(&answer("scheduler", (128 << 20) + 1), &["larger than 128.0 MiB"]);
 
     let mut unsent = String::new();
-    begin(&format!("{}scheduler", project.url), "", Some(5 << 30)).unwrap().read_to_string(&mut unsent).unwrap();
+    send_head(&format!("{}scheduler", project.url), "", Some(5 << 30)).unwrap().read_to_string(&mut unsent).unwrap();
     assert_mentions(&unsent, &["larger than 4.0 GiB"]);
 }
 

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 on_both_databases!(two_servers_never_share_an_instance_or_a_users_siblings, no_writer_scans_a_table_that_grows);
 
 /// Twelve hosts of six users work until batch 1 has ended. The last user fails or lies on every task.
-fn work_off(project: &Project, servers: &[&Server], meanwhile: impl FnOnce()) {
+fn work_until_batch_ends(project: &Project, servers: &[&Server], meanwhile: impl FnOnce()) {
     let keys: Vec<_> = (0..6).map(|user| sign_up(&project.url, &format!("user{user}"))).collect();
     let done = AtomicBool::new(false);
     let work = |number: usize| {
@@ -44,8 +44,8 @@ fn two_servers_never_share_an_instance_or_a_users_siblings(backend: Backend) {
     project.run("submit --app app -n 200 --output out");
     // The first instance of each job moves its sibling to another queue.
     project.run("app set app --homogeneous-redundancy coarse");
-    let servers = [project.serve(), project.serve_again()];
-    work_off(&project, &servers.each_ref(), || {
+    let servers = [project.serve(), project.serve_another()];
+    work_until_batch_ends(&project, &servers.each_ref(), || {
         project.run("submit --app app -n 100 --output out --batch 1 --allow-infeasible");
         project.run("audit");
     });
@@ -68,7 +68,7 @@ fn no_writer_scans_a_table_that_grows(backend: Backend) {
     let mut serve = project.command("serve");
     serve.env("MUSTER_LOG", "plans=debug");
     let server = Server::start(serve, &project.url, &project.path(""));
-    work_off(&project, &[&server], || {});
+    work_until_batch_ends(&project, &[&server], || {});
 
     let log = server.log();
     let plans: Vec<_> = log.lines().filter_map(|line| line.split_once(" => ")).collect();

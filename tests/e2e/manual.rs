@@ -1,6 +1,6 @@
 //! The manual is true: its quick start works as printed, and its links lead somewhere.
 
-use crate::support::project::{Workplace, expect};
+use crate::support::project::{TestDir, expect};
 use crate::support::stock_client::StockClient;
 use crate::support::{assert_mentions, free_port};
 use std::fs;
@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 /// Gives the commands this build, a free port, and a client that is running already. They end what they started.
-const SETTING: &str = r#"set -e
+const SCRIPT_PRELUDE: &str = r#"set -e
 trap 'kill $(jobs -p) 2>/dev/null; wait' EXIT
 cargo() { test "$*" = 'install --locked --path cli'; }
 muster() { if [ "$1" = init ]; then "$MUSTER" "$@" --url "$URL"; elif [ "$1" = serve ]; then exec "$MUSTER" "$@"; else "$MUSTER" "$@"; fi; }
@@ -27,13 +27,13 @@ fn script_under(page: &str, heading: &str) -> String {
 
 #[test]
 fn the_quick_start_works_as_printed() {
-    let place = Workplace::empty();
+    let place = TestDir::empty();
     let url = format!("http://127.0.0.1:{}/", free_port());
     let client = StockClient::start(&url);
     let mut bash = Command::new("timeout");
-    bash.args(["600", "bash", "-c", &(SETTING.to_owned() + &script_under("README.md", "Quick start"))])
+    bash.args(["600", "bash", "-c", &(SCRIPT_PRELUDE.to_owned() + &script_under("README.md", "Quick start"))])
         .current_dir(place.path(""));
-    bash.env_remove("MUSTER_PROJECT").env_remove("MUSTER_SERVER").envs(client.for_boinccmd());
+    bash.env_remove("MUSTER_PROJECT").env_remove("MUSTER_SERVER").envs(client.boinccmd_env());
     let printed = expect(bash.env("MUSTER", env!("CARGO_BIN_EXE_muster")).env("URL", &url), 0).0;
     assert_mentions(&printed, &["4 outputs of 4 validated", "\n181\n272\n271\n271\n"]);
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 
 on_both_databases!(a_lone_computer_runs_what_failed_on_it_once_that_is_mended);
 
-fn lab(backend: Backend) -> Project {
+fn trusted_project(backend: Backend) -> Project {
     let project = Project::init(backend, "--trusted");
     project.add_app("app", "true");
     ["a", "b", "c"].iter().for_each(|name| project.write(&format!("data/{name}.txt"), name));
@@ -15,7 +15,7 @@ fn lab(backend: Backend) -> Project {
 }
 
 fn a_lone_computer_runs_what_failed_on_it_once_that_is_mended(backend: Backend) {
-    let project = lab(backend);
+    let project = trusted_project(backend);
     project.run("submit --app app --each data --output log --output out");
     let _server = project.serve();
     let mut host = Host::with_key(&project.url, project.json("user add me@example.org")["key"].as_str().unwrap(), "pc");
@@ -52,7 +52,7 @@ fn a_retry_gives_no_volunteer_both_halves_of_a_quorum() {
     let project = Project::with_app(Backend::Sqlite);
     project.run("submit --app app --output out");
     let _server = project.serve();
-    let [mut failing, mut answering] = Host::several(&project.url);
+    let [mut failing, mut answering] = Host::of_new_users(&project.url);
     let task = failing.take();
     answering.answer("1");
     failing.finish(&task, 1, "");
@@ -64,8 +64,8 @@ fn a_retry_gives_no_volunteer_both_halves_of_a_quorum() {
 }
 
 #[test]
-fn slips_in_a_submission_are_named_before_any_task_runs() {
-    let project = lab(Backend::Sqlite);
+fn mistakes_in_a_submission_are_reported_before_any_task_runs() {
+    let project = trusted_project(Backend::Sqlite);
     project.write("data/more/d.txt", "d");
     let said = |options: &str, status| expect(&mut project.command(&format!("submit --app app {options}")), status).1;
     assert_mentions(&said("--each data -- {input}", 0), &["nothing that the program writes", "1 folder"]);
@@ -92,7 +92,7 @@ fn a_host_is_told_which_device_the_tasks_need_and_a_banned_one_explains_nothing(
     project.run("version add app app.sh --wrap --plan-class cuda");
     project.run("submit --app app --gpu-type nvidia --output out");
     let _server = project.serve();
-    let [mut host, mut banned] = Host::several(&project.url);
+    let [mut host, mut banned] = Host::of_new_users(&project.url);
     assert_mentions(&host.call(1), &["NVIDIA GPU"]);
     banned.call(0);
     project.run("host set 2 --banned");

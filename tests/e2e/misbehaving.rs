@@ -1,7 +1,7 @@
 //! Volunteers who hoard, return junk or vouch for themselves, against a public project with default settings.
 
 use crate::support::assert_mentions;
-use crate::support::boinc_project::{BoincProject, Old, STOCK_DAEMONS};
+use crate::support::boinc_project::{BoincProject, BoincInstance, STOCK_DAEMONS};
 use crate::support::host::{Host, sign_up};
 use crate::support::http::all;
 use crate::support::project::{Backend, Project};
@@ -17,7 +17,7 @@ on_both_databases!(
 );
 
 /// Asks for all that it can get, and returns how many tasks that was.
-fn grab(host: &mut Host) -> usize {
+fn take_all(host: &mut Host) -> usize {
     let mut greedy = Host { extra: "<cpu_req_secs>1e7</cpu_req_secs>".into(), ..host.clone() };
     let sent = all(&greedy.call(1), "result").len();
     *host = Host { extra: host.extra.clone(), ..greedy };
@@ -30,9 +30,9 @@ fn compute_all(host: &mut Host, answer: &str) {
 }
 
 /// Does all that it can get, and returns how many tasks that was.
-fn work(host: &mut Host, answer: &str) -> usize {
+fn take_and_compute_all(host: &mut Host, answer: &str) -> usize {
     let mut done = 0;
-    while let sent @ 1.. = grab(host) {
+    while let sent @ 1.. = take_all(host) {
         compute_all(host, answer);
         done += sent;
     }
@@ -40,10 +40,10 @@ fn work(host: &mut Host, answer: &str) -> usize {
 }
 
 /// Gives each host's account this many valid results.
-fn prove(project: &Project, hosts: &mut [Host], results: usize) {
+fn grant_valid_results(project: &Project, hosts: &mut [Host], results: usize) {
     for host in hosts {
         project.run(&format!("submit --app app -n {results} --quorum 1"));
-        assert_eq!(work(host, ""), results);
+        assert_eq!(take_and_compute_all(host, ""), results);
     }
     project.run("validate");
 }
@@ -58,21 +58,21 @@ fn validated(project: &Project, batch: u32) -> u64 {
 }
 
 /// Calls through a proxy, which `project` must trust.
-fn at_address(project: &Project, user: &str, address: &str) -> Host {
+fn host_at_address(project: &Project, user: &str, address: &str) -> Host {
     Host { headers: format!("X-Forwarded-For: {address}\r\n"), ..Host::of_user(&project.url, user) }
 }
 
 fn a_new_account_starts_small_and_an_honest_host_is_full_in_three_rounds(backend: Backend) {
     let project = Project::with_app(backend);
     project.run("submit --app app -n 400");
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     let mut boaster = Host { cores: 1000, ..Host::of_user(&project.url, "boaster") };
-    assert_eq!(grab(&mut boaster), 16);
+    assert_eq!(take_all(&mut boaster), 16);
     assert_mentions(
         &boaster.call(1),
         &["this account has reached its limit of tasks in progress (16)", "0 valid so far"],
     );
-    assert_eq!(grab(&mut Host::with_key(&project.url, &boaster.key, "another")), 0);
+    assert_eq!(take_all(&mut Host::with_key(&project.url, &boaster.key, "another")), 0);
     assert_mentions(
         &project.run("explain --host 1"),
         &["this account has reached its limit of tasks in progress (16)"],
@@ -82,7 +82,7 @@ fn a_new_account_starts_small_and_an_honest_host_is_full_in_three_rounds(backend
         ["honest", "partner"].map(|user| Host { cores: 64, ..Host::of_user(&project.url, user) });
     let round = |host: &mut Host| {
         compute_all(host, "");
-        grab(host)
+        take_all(host)
     };
     assert_eq!([0; 4].map(|_| round(&mut honest)), [16, 32, 64, 64], "before any result is valid");
     assert_eq!([0; 3].map(|_| round(&mut partner)), [16, 32, 64]);
@@ -96,32 +96,32 @@ fn a_trusted_project_limits_nobody_and_lets_one_machine_check_itself() {
     let project = Project::init(Backend::Sqlite, "--trusted");
     project.add_app("app", "true");
     project.run("submit --app app -n 100 --quorum 2");
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     for user in ["ann", "bob"] {
         let key = project.json(&format!("user add {user}@example.org"))["key"].take();
-        assert_eq!(grab(&mut Host::with_key(&project.url, key.as_str().unwrap(), "node")), 100);
+        assert_eq!(take_all(&mut Host::with_key(&project.url, key.as_str().unwrap(), "node")), 100);
     }
 }
 
 fn many_new_accounts_do_not_hold_a_batch_up(backend: Backend) {
     let project = Project::with_app(backend);
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     let mut honest = ["ann", "bob"].map(|user| Host::of_user(&project.url, user));
-    prove(&project, &mut honest, 1);
+    grant_valid_results(&project, &mut honest, 1);
     project.run("submit --app app -n 32");
-    let mut sitters = Host::several::<6>(&project.url);
-    assert_eq!(sitters.each_mut().map(grab), [16, 16, 16, 16, 0, 0]);
+    let mut sitters = Host::of_new_users::<6>(&project.url);
+    assert_eq!(sitters.each_mut().map(take_all), [16, 16, 16, 16, 0, 0]);
     project.run("transition");
-    assert_eq!(honest.each_mut().map(grab), [0, 0]);
+    assert_eq!(honest.each_mut().map(take_all), [0, 0]);
 
     let_hours_pass(&project, 1);
     project.run("transition");
     assert_mentions(&sitters[5].call(16), &["go first to accounts that have valid results"]);
-    assert_eq!(work(&mut honest[0], ""), 4, "a few tasks are enough to learn how long they take");
+    assert_eq!(take_and_compute_all(&mut honest[0], ""), 4, "a few tasks are enough to learn how long they take");
     for _ in 0..2 {
         project.run("transition");
-        assert_eq!(sitters.each_mut().map(grab), [0; 6]);
-        honest.iter_mut().for_each(|host| _ = work(host, ""));
+        assert_eq!(sitters.each_mut().map(take_all), [0; 6]);
+        honest.iter_mut().for_each(|host| _ = take_and_compute_all(host, ""));
     }
     project.run("validate");
     assert_eq!(validated(&project, 3), 32);
@@ -130,16 +130,16 @@ fn many_new_accounts_do_not_hold_a_batch_up(backend: Backend) {
 
 fn a_proven_host_that_takes_every_task_and_vanishes_is_replaced(backend: Backend) {
     let project = Project::with_app(backend);
-    let _server = project.serve_alone();
-    let mut hosts = Host::several::<3>(&project.url);
-    prove(&project, &mut hosts[..1], 30);
+    let _server = project.serve_without_workers();
+    let mut hosts = Host::of_new_users::<3>(&project.url);
+    grant_valid_results(&project, &mut hosts[..1], 30);
     let [hoarder, first, second] = &mut hosts;
     first.call(0);
     project.run("submit --app app -n 40");
-    assert_eq!(grab(hoarder), 40);
-    assert_eq!(work(first, ""), 40);
+    assert_eq!(take_all(hoarder), 40);
+    assert_eq!(take_and_compute_all(first, ""), 40);
     project.run("transition");
-    assert_eq!(grab(second), 0);
+    assert_eq!(take_all(second), 0);
     assert_mentions(
         &project.run("explain --batch 2"),
         &["Host 1 of user 1 holds 40 of its 40", "returned nothing since"],
@@ -147,7 +147,7 @@ fn a_proven_host_that_takes_every_task_and_vanishes_is_replaced(backend: Backend
 
     let_hours_pass(&project, 1);
     project.run("transition");
-    assert_eq!(work(second, ""), 40);
+    assert_eq!(take_and_compute_all(second, ""), 40);
     project.run("validate");
     assert_eq!(validated(&project, 2), 40);
     project.run("audit");
@@ -156,12 +156,12 @@ fn a_proven_host_that_takes_every_task_and_vanishes_is_replaced(backend: Backend
 #[test]
 fn a_proven_host_that_works_through_its_tasks_is_not_doubled() {
     let project = Project::with_app(Backend::Sqlite);
-    let _server = project.serve_alone();
-    let mut hosts = Host::several::<1>(&project.url);
-    prove(&project, &mut hosts, 30);
+    let _server = project.serve_without_workers();
+    let mut hosts = Host::of_new_users::<1>(&project.url);
+    grant_valid_results(&project, &mut hosts, 30);
     project.run("submit --app app -n 40 --quorum 1");
     let [host] = &mut hosts;
-    assert_eq!(grab(host), 40);
+    assert_eq!(take_all(host), 40);
     let_hours_pass(&project, 1);
     project.run("transition");
     // Its last result is new, and shows a turnaround far below the hour that the other tasks have been away.
@@ -176,13 +176,13 @@ fn a_proven_host_that_works_through_its_tasks_is_not_doubled() {
 fn replicas_go_to_another_network_while_an_able_host_is_active_there(backend: Backend) {
     let project = Project::with_app(backend);
     project.configure("<trusted_proxy>127.0.0.1</trusted_proxy>");
-    let _server = project.serve_alone();
-    let mut ann = at_address(&project, "ann", "2001:db8::1");
-    let mut bob = at_address(&project, "bob", "2001:db8::2");
-    let mut outsider = at_address(&project, "cid", "203.0.113.7");
+    let _server = project.serve_without_workers();
+    let mut ann = host_at_address(&project, "ann", "2001:db8::1");
+    let mut bob = host_at_address(&project, "bob", "2001:db8::2");
+    let mut outsider = host_at_address(&project, "cid", "203.0.113.7");
     let mut lab_gets = |tasks: u32, options: &str| {
         project.run(&format!("submit --app app -n {tasks} {options}"));
-        [work(&mut ann, ""), work(&mut bob, "")]
+        [take_and_compute_all(&mut ann, ""), take_and_compute_all(&mut bob, "")]
     };
     assert_eq!(lab_gets(2, ""), [2, 2], "a lab by itself");
 
@@ -194,11 +194,11 @@ fn replicas_go_to_another_network_while_an_able_host_is_active_there(backend: Ba
     outsider.answer("");
 
     let_hours_pass(&project, 7);
-    assert_eq!(work(&mut bob, ""), 19, "the outsider has not taken them");
+    assert_eq!(take_and_compute_all(&mut bob, ""), 19, "the outsider has not taken them");
     project.run("submit --app app");
-    assert_eq!([work(&mut ann, ""), work(&mut bob, "")], [1, 0]);
+    assert_eq!([take_and_compute_all(&mut ann, ""), take_and_compute_all(&mut bob, "")], [1, 0]);
     project.sql("UPDATE hosts SET contacted_at = contacted_at - 7200000 WHERE id = 3");
-    assert_eq!(work(&mut bob, ""), 1, "the outsider is gone");
+    assert_eq!(take_and_compute_all(&mut bob, ""), 1, "the outsider is gone");
 
     assert_eq!(project.sql("SELECT 1 FROM hosts WHERE network <> 0 AND computer <> 0"), 3);
     for user in ["ann", "cid"] {
@@ -211,13 +211,13 @@ fn replicas_go_to_another_network_while_an_able_host_is_active_there(backend: Ba
 fn two_accounts_on_one_computer_do_not_check_each_other(backend: Backend) {
     let project = Project::with_app(backend);
     project.run("submit --app app -n 20 --output out");
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     let keys = ["ann", "bob"].map(|user| sign_up(&project.url, user));
     let mut twins = keys.each_ref().map(|key| Host::with_key(&project.url, key, "pc"));
-    assert_eq!(twins.each_mut().map(|host| work(host, "WRONG")), [20, 0]);
+    assert_eq!(twins.each_mut().map(|host| take_and_compute_all(host, "WRONG")), [20, 0]);
     assert_mentions(&twins[1].call(1), &["possibly under another account; they need another computer"]);
     assert_mentions(&project.run("explain --batch 1"), &["Accounts that share a computer count as one"]);
-    assert_eq!(work(&mut Host::with_key(&project.url, &keys[1], "laptop"), "right"), 20);
+    assert_eq!(take_and_compute_all(&mut Host::with_key(&project.url, &keys[1], "laptop"), "right"), 20);
     project.run("validate");
     assert_eq!(validated(&project, 1), 0);
 }
@@ -226,17 +226,17 @@ fn the_daily_quota_is_the_accounts_and_status_names_the_culprit(backend: Backend
     let project = Project::with_app(backend);
     project.configure("<daily_result_quota>3</daily_result_quota>");
     project.run("submit --app app -n 12 --output out");
-    let _server = project.serve_alone();
-    let [mut junk, mut first, mut second] = Host::several(&project.url);
+    let _server = project.serve_without_workers();
+    let [mut junk, mut first, mut second] = Host::of_new_users(&project.url);
     junk.cores = 4;
     first.call(0);
-    assert_eq!(work(&mut junk, "junk"), 12);
+    assert_eq!(take_and_compute_all(&mut junk, "junk"), 12);
     project.run("submit --app app -n 5");
     let mut renamed = Host { cores: 4, ..Host::with_key(&project.url, &junk.key, "renamed") };
     assert_mentions(&renamed.call(1), &["this account has been sent its quota of 12 for today"]);
 
     for host in [&mut first, &mut second] {
-        work(host, "right");
+        take_and_compute_all(host, "right");
         project.run("validate");
     }
     assert_mentions(&project.run("status"), &["User 1 (user0@example.org) has 12 invalid results and 0 valid"]);
@@ -246,7 +246,7 @@ fn the_daily_quota_is_the_accounts_and_status_names_the_culprit(backend: Backend
     assert!(suspects().is_empty());
     project.sql("UPDATE account_records SET day = day - 1");
     project.run("submit --app app -n 20");
-    assert_eq!(work(&mut renamed, "junk"), 4, "invalid results have cut the next day's quota to one for each core");
+    assert_eq!(take_and_compute_all(&mut renamed, "junk"), 4, "invalid results have cut the next day's quota to one for each core");
 }
 
 #[test]
@@ -254,19 +254,19 @@ fn claiming_more_cores_does_not_raise_a_new_accounts_daily_quota() {
     let project = Project::with_app(Backend::Sqlite);
     project.configure("<daily_result_quota>3</daily_result_quota>");
     project.run("submit --app app -n 60");
-    let _server = project.serve_alone();
-    assert_eq!(work(&mut Host { cores: 1000, ..Host::of_user(&project.url, "junk") }, ""), 12);
+    let _server = project.serve_without_workers();
+    assert_eq!(take_and_compute_all(&mut Host { cores: 1000, ..Host::of_user(&project.url, "junk") }, ""), 12);
 }
 
 #[test]
 fn accounts_with_one_valid_result_do_not_hold_a_batch_up_by_taking_its_spares_too() {
     let project = Project::with_app(Backend::Sqlite);
-    let _server = project.serve_alone();
-    let mut hosts = Host::several::<3>(&project.url).map(|host| Host { flops: "2e7", ..host });
-    prove(&project, &mut hosts, 1);
+    let _server = project.serve_without_workers();
+    let mut hosts = Host::of_new_users::<3>(&project.url).map(|host| Host { flops: "2e7", ..host });
+    grant_valid_results(&project, &mut hosts, 1);
     project.run("submit --app app -n 4 --quorum 1");
     for host in &mut hosts {
-        assert_eq!(grab(host), 4);
+        assert_eq!(take_all(host), 4);
         let_hours_pass(&project, 1);
         project.run("transition");
     }
@@ -288,7 +288,7 @@ fn a_class_for_later_ids_gets_its_tasks_from_a_queue_with_gaps() {
         project.run("submit --app filler -n 5");
     }
     project.run("app set filler --deprecated");
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     assert_eq!(all(&Host::of_user(&project.url, "ann").call(9), "wu_name"), ["job25", "job31"]);
 }
 
@@ -297,7 +297,7 @@ fn a_targeted_task_runs_once_if_the_template_of_an_adaptive_app_says_so() {
     let project = Project::with_app(Backend::Sqlite);
     project.run("app set app --adaptive-replication");
     project.write_templates("app", &[], "<min_quorum>1</min_quorum>", &[]);
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     let mut host = Host::of_user(&project.url, "ann");
     host.call(0);
     project.run("submit --app app --target-user ann@example.org");
@@ -307,24 +307,24 @@ fn a_targeted_task_runs_once_if_the_template_of_an_adaptive_app_says_so() {
 }
 
 #[test]
-fn hosts_on_a_private_network_or_behind_an_unnamed_proxy_are_not_taken_for_one_household() {
+fn hosts_on_a_private_network_or_behind_an_unnamed_proxy_do_not_count_as_one_network() {
     let project = Project::with_app(Backend::Sqlite);
     project.configure("<trusted_proxy>127.0.0.1</trusted_proxy>");
     project.run("submit --app app -n 3 --quorum 4");
-    let _server = project.serve_alone();
-    at_address(&project, "outsider", "203.0.113.7").call(0);
+    let _server = project.serve_without_workers();
+    host_at_address(&project, "outsider", "203.0.113.7").call(0);
     for (user, address) in [("ann", "10.0.0.1"), ("bob", "10.0.0.1"), ("cid", "127.0.0.1"), ("dan", "127.0.0.1")] {
-        assert_eq!(grab(&mut at_address(&project, user, address)), 3, "{user}");
+        assert_eq!(take_all(&mut host_at_address(&project, user, address)), 3, "{user}");
     }
 }
 
 fn an_imported_account_starts_with_its_history(backend: Backend) {
     let old = BoincProject::new(STOCK_DAEMONS);
-    old.add_workunit("running", &[Old::returned("bob", "1"), Old::held_by("ada")]);
+    old.add_workunit("running", &[BoincInstance::returned("bob", "1"), BoincInstance::held_by("ada")]);
     let (project, _) = old.import(backend);
     project.run("audit");
     project.run("submit --app sum -n 100 --quorum 1 --allow-infeasible");
-    let _server = project.serve_alone();
-    assert_eq!(grab(&mut Host::of_user(&project.url, "newcomer")), 16);
-    assert_eq!(grab(&mut old.host("ada")), 84);
+    let _server = project.serve_without_workers();
+    assert_eq!(take_all(&mut Host::of_user(&project.url, "newcomer")), 16);
+    assert_eq!(take_all(&mut old.host("ada")), 84);
 }

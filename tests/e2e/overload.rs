@@ -1,7 +1,7 @@
 //! More than a server has room for.
 
 use crate::support::host::Host;
-use crate::support::http::{begin, first, get};
+use crate::support::http::{send_head, first, get};
 use crate::support::project::{Backend, Project};
 use crate::support::{assert_mentions, wait_until};
 use std::io::{Read, Write};
@@ -32,7 +32,7 @@ fn requests_for_which_there_is_no_room_are_told_when_to_come_back() {
 }
 
 #[test]
-fn idle_and_slow_connections_make_way() {
+fn idle_and_slow_connections_are_closed_for_new_ones() {
     let project = Project::with_app(Backend::Sqlite);
     project.configure("<max_connections>8</max_connections>");
     project.run("submit --app app --output out");
@@ -59,7 +59,7 @@ fn large_requests_that_stall_shut_out_only_large_ones() {
     let mut host = Host::of_user(&project.url, "ann");
     let mut large = Host { extra: " ".repeat(1 << 20), ..host.clone() };
     let stall = |()| {
-        let mut stream = begin(&host.scheduler(), "", Some(128 << 20)).unwrap();
+        let mut stream = send_head(&host.scheduler_url(), "", Some(128 << 20)).unwrap();
         stream.write_all(&vec![b' '; (128 << 20) - 1]).unwrap();
         stream
     };

@@ -29,7 +29,7 @@ fn fail_up_to(hosts: &mut [Host], most: usize) -> usize {
 }
 
 /// The hosts give the right answer until the batch has ended.
-fn work_off(project: &Project, hosts: &mut [Host], batch: u32) {
+fn work_until_batch_ends(project: &Project, hosts: &mut [Host], batch: u32) {
     let summary = eventually("the batch to end", || {
         for host in hosts.iter_mut() {
             host.call(16);
@@ -45,7 +45,7 @@ fn a_failing_batch_is_paused_until_it_has_a_new_version(backend: Backend) {
     let project = Project::with_app(backend);
     project.run("submit --app app -n 50");
     let _server = project.serve();
-    let mut hosts = Host::several::<4>(&project.url);
+    let mut hosts = Host::of_new_users::<4>(&project.url);
     let failed = fail_up_to(&mut hosts, 100);
     assert!((36..50).contains(&failed), "{failed} instances were spent");
     assert_mentions(&hosts[0].call(1), &["paused"]);
@@ -61,10 +61,10 @@ fn a_failing_batch_is_paused_until_it_has_a_new_version(backend: Backend) {
 
     // A batch that asks for the same is not held up, since the first one's arguments may be at fault.
     project.run("submit --app app -n 1");
-    work_off(&project, &mut hosts, 2);
+    work_until_batch_ends(&project, &mut hosts, 2);
 
     project.run("version add app app.sh --wrap");
-    work_off(&project, &mut hosts, 1);
+    work_until_batch_ends(&project, &mut hosts, 1);
     assert!(!project.run("status").contains("paused"));
     project.run("audit");
 }
@@ -87,7 +87,7 @@ fn one_computer_with_several_accounts_cannot_pause_a_batch() {
     let project = Project::with_app(Backend::Sqlite);
     project.run("submit --app app -n 80");
     let _server = project.serve();
-    let mut hosts = Host::several::<3>(&project.url).map(|host| Host { name: "shared".into(), ..host });
+    let mut hosts = Host::of_new_users::<3>(&project.url).map(|host| Host { name: "shared".into(), ..host });
     assert!(fail_up_to(&mut hosts, 60) >= 60);
     assert_eq!(project.json("batch show 1")["paused"], false);
 }
@@ -98,7 +98,7 @@ fn one_host_that_claims_success_does_not_prevent_a_pause() {
     project.run("submit --app app -n 80");
     let _server = project.serve();
     Host::of_user(&project.url, "liar").answer("");
-    assert!((36..50).contains(&fail_up_to(&mut Host::several::<4>(&project.url), 100)));
+    assert!((36..50).contains(&fail_up_to(&mut Host::of_new_users::<4>(&project.url), 100)));
     assert_eq!(project.json("batch show 1")["paused"], true);
 }
 
@@ -107,7 +107,7 @@ fn late_failures_of_the_old_version_do_not_pause_the_new_one() {
     let project = Project::with_app(Backend::Sqlite);
     project.run("submit --app app -n 80");
     let _server = project.serve();
-    let mut hosts = Host::several::<8>(&project.url);
+    let mut hosts = Host::of_new_users::<8>(&project.url);
     hosts.iter_mut().for_each(|host| drop(host.call(12)));
     let fail_all = |host: &mut Host| {
         host.held.clone().iter().for_each(|task| host.finish(task, 127, STDERR));
@@ -149,7 +149,7 @@ fn a_broken_new_version_is_paused_in_every_batch(backend: Backend) {
     project.run("submit --app app -n 40 --quorum 1");
     project.run("submit --app app -n 40 --quorum 1");
     let _server = project.serve();
-    let mut hosts = Host::several::<3>(&project.url);
+    let mut hosts = Host::of_new_users::<3>(&project.url);
     hosts[0].answer("");
     eventually("an answer", || (project.json("batch show 1")["validated"] == 1).then_some(()));
     project.run("version add app app.sh --wrap");
@@ -162,12 +162,12 @@ fn a_broken_new_version_is_paused_in_every_batch(backend: Backend) {
 
     project.run("version deprecate app 1.01");
     assert!(!project.run("status").contains("paused"));
-    work_off(&project, &mut hosts, 2);
+    work_until_batch_ends(&project, &mut hosts, 2);
     project.run("audit");
 }
 
 #[test]
-fn status_and_the_dashboard_name_every_batch_that_stands_still() {
+fn status_and_the_dashboard_name_every_stalled_batch() {
     let project = Project::with_app(Backend::Sqlite);
     for options in
         ["--quorum 1", "--quorum 1 --urgency 0", "--quorum 1 --mem 900G", "--quorum 2", "--quorum 1 --mem 900G"]

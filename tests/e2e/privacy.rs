@@ -3,9 +3,9 @@
 use crate::support::boinc_project::{BoincProject, STOCK_DAEMONS};
 use crate::support::host::Host;
 use crate::support::http::{self, first};
-use crate::support::project::{Backend, Project, Workplace, expect};
+use crate::support::project::{Backend, Project, TestDir, expect};
 use crate::support::visitor::{PASSWORD, Visitor};
-use crate::support::xml::{column, text_of};
+use crate::support::xml::{column, read_decompressed};
 use crate::support::{assert_mentions, wait_until};
 use muster_protocol::md5_hex;
 
@@ -63,7 +63,7 @@ fn paying_project(backend: Backend, tasks: u32) -> Project {
 }
 
 fn whole_export(project: &Project) -> String {
-    project.files("project/stats").iter().map(|path| text_of(path)).collect()
+    project.files("project/stats").iter().map(|path| read_decompressed(path)).collect()
 }
 
 #[test]
@@ -72,7 +72,7 @@ fn nobody_is_published_before_saying_yes_and_the_totals_stay_whole() {
     // What `init` of the first release wrote.
     project.configure("<export_needs_consent>0</export_needs_consent>");
     project.configure("<enable_privacy_by_default>0</enable_privacy_by_default><credit_by_app/>");
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     Host::of_user(&project.url, "zelda").answer("");
     let key = project.json("user add quentin@example.org")["key"].as_str().unwrap().to_owned();
     Host::with_key(&project.url, &key, "lab").answer("");
@@ -95,7 +95,7 @@ fn nobody_is_published_before_saying_yes_and_the_totals_stay_whole() {
         !Visitor::new(&project.url).page("signup").split("name=\"show_hosts\"").next().unwrap().contains("checked")
     );
 
-    Visitor::logged_in(&project.url, "zelda").succeed("account", "profile", &[("name", "zelda"), ("listed", "1")]);
+    Visitor::logged_in(&project.url, "zelda").submit_and_follow("account", "profile", &[("name", "zelda"), ("listed", "1")]);
     project.run("user delete quentin@example.org");
     let after = published();
     assert_mentions(&after, &["<bdi>zelda<", "<founder_name>zelda<", "<total_credit>30.000000<"]);
@@ -114,7 +114,7 @@ fn a_volunteer_who_was_never_asked_is_told_once_where_to_say_yes(backend: Backen
     let _server = project.serve();
     let second_host = Host::with_key(&project.url, &first_host.key, "laptop");
     let has_answered = Host::of_user(&project.url, "bob");
-    Visitor::logged_in(&project.url, "bob").succeed("account", "profile", &[("name", "bob")]);
+    Visitor::logged_in(&project.url, "bob").submit_and_follow("account", "profile", &[("name", "bob")]);
     for mut host in [first_host, second_host, has_answered] {
         assert!(!host.call(1).contains(NOTICE), "{} was told", host.name);
     }
@@ -123,7 +123,7 @@ fn a_volunteer_who_was_never_asked_is_told_once_where_to_say_yes(backend: Backen
 fn a_name_leaves_the_export_soon_after_a_no_or_a_deletion(backend: Backend) {
     let project = paying_project(backend, 2);
     let _server = project.serve();
-    for mut host in Host::several::<2>(&project.url) {
+    for mut host in Host::of_new_users::<2>(&project.url) {
         project.run(&format!("user set {}@example.org --export-consent", host.name));
         host.answer("");
     }
@@ -132,9 +132,9 @@ fn a_name_leaves_the_export_soon_after_a_no_or_a_deletion(backend: Backend) {
     let names = || column(&project.path("project/stats/user.gz"), "name");
     assert_eq!(names(), ["user0", "user1"]);
 
-    Visitor::logged_in(&project.url, "user0").succeed("account", "profile", &[("name", "user0")]);
+    Visitor::logged_in(&project.url, "user0").submit_and_follow("account", "profile", &[("name", "user0")]);
     wait_until("the export to follow the no", || names() == ["user1"]);
-    Visitor::logged_in(&project.url, "user1").succeed("account", "delete", &[("password", PASSWORD)]);
+    Visitor::logged_in(&project.url, "user1").submit_and_follow("account", "delete", &[("password", PASSWORD)]);
     wait_until("the export to follow the deletion", || names().is_empty());
     assert_eq!(column(&project.path("project/stats/user_deleted.gz"), "id"), ["2"]);
 }
@@ -162,8 +162,8 @@ fn an_imported_project_keeps_its_policy_and_its_url() {
 }
 
 #[test]
-fn init_says_what_a_public_project_gives_away() {
-    let place = Workplace::empty();
+fn init_says_what_a_public_project_publishes() {
+    let place = TestDir::empty();
     let warning = "anyone who signs up gets its programs, their inputs and their arguments";
     assert_mentions(&expect(&mut place.command("init open"), 0).1, &[warning]);
     assert!(!expect(&mut place.command("init lab --trusted"), 0).1.contains(warning));

@@ -2,7 +2,7 @@
 
 use crate::support::host::Host;
 use crate::support::http::first;
-use crate::support::project::{Backend, Project, Server, Workplace, expect};
+use crate::support::project::{Backend, Project, Server, TestDir, expect};
 use crate::support::visitor::{PASSWORD, Visitor};
 use crate::support::{assert_mentions, eventually, free_port, wait_until};
 use std::fs::{self, Permissions};
@@ -10,7 +10,7 @@ use std::os::unix::fs::PermissionsExt;
 
 #[test]
 fn https_is_served_from_files_and_follows_their_renewal() {
-    let place = Workplace::empty();
+    let place = TestDir::empty();
     let url = format!("https://127.0.0.1:{}/", free_port());
     place.run(&format!("init project --url {url}"));
     assert_mentions(&place.refusal("serve"), &["<tls_certificate>", "--listen"]);
@@ -98,7 +98,7 @@ fn metrics_are_for_an_admins_token_or_a_named_network() {
 }
 
 #[test]
-fn secrets_are_their_owners_and_the_signing_key_can_stay_offline() {
+fn only_the_owner_can_read_secrets_and_the_signing_key_can_stay_offline() {
     let project = Project::with_app(Backend::Sqlite);
     let _server = project.serve();
     for file in ["config.xml", "muster.db", "muster.db-wal", "keys/secret", "keys/code_sign_private"] {

@@ -2,7 +2,7 @@
 
 use crate::support::host::Host;
 use crate::support::project::{Backend, Project, Server};
-use crate::support::xml::{column, records, text_of};
+use crate::support::xml::{column, records, read_decompressed};
 use crate::support::{assert_mentions, wait_until};
 use serde_json::json;
 use std::fs;
@@ -15,9 +15,9 @@ on_both_databases!(
 );
 
 /// Each has a valid instance.
-fn finished(project: &Project, tasks: u32, options: &str) -> Server {
+fn serve_finished_jobs(project: &Project, tasks: u32, options: &str) -> Server {
     project.run(&format!("submit --app app --quorum 1 -n {tasks} {options}"));
-    let server = project.serve_alone();
+    let server = project.serve_without_workers();
     let mut host = Host::of_user(&project.url, "user");
     while !host.held.is_empty() || host.call(16).contains("<result>") {
         for task in host.held.clone() {
@@ -36,7 +36,7 @@ fn the_archive_has_boincs_fields_and_ids_beyond_31_bits(backend: Backend) {
     project.sql("UPDATE counters SET value = 2147483645 WHERE name IN ('jobs', 'instances')");
     project.write("in.txt", "input");
     project.run("app set app --assimilator true --credit fixed");
-    let _server = finished(&project, 4, "--input in.txt --output out --credit 12.5 -- '<&>'");
+    let _server = serve_finished_jobs(&project, 4, "--input in.txt --output out --credit 12.5 -- '<&>'");
     assert_eq!(project.json("purge")["workunits"], 0, "their files are still there");
     project.run("delete-files");
     assert_eq!(project.json("purge --min-age-days 1")["workunits"], 0);
@@ -58,11 +58,11 @@ fn the_archive_has_boincs_fields_and_ids_beyond_31_bits(backend: Backend) {
     assert_mentions(job.get("xml_doc"), &["in.txt", "'<&>'"]);
     assert_mentions(result.get("stderr_out"), &["</archive> & é\n"]);
     assert_mentions(
-        &text_of(&results),
+        &read_decompressed(&results),
         &["<archive>\n<result_archive>\n  <id>", "  <granted_credit>1.250000000000000e+01<"],
     );
     let opened = jobs.file_stem().unwrap().to_str().unwrap().trim_start_matches("wu_archive_");
-    let first_lines = [&job_index, &result_index].map(|index| text_of(index).lines().next().unwrap().to_owned());
+    let first_lines = [&job_index, &result_index].map(|index| read_decompressed(index).lines().next().unwrap().to_owned());
     assert_eq!(first_lines, ["app_1_0", "app_1_0_0"].map(|name| format!("2147483646     {opened}    {name}")));
 
     let status = project.json("status");
@@ -78,7 +78,7 @@ fn the_archive_has_boincs_fields_and_ids_beyond_31_bits(backend: Backend) {
 fn a_job_and_its_instances_go_together_or_not_at_all(backend: Backend) {
     let project = Project::with_stored_outputs(backend);
     project.configure("<keep_finished_days>0</keep_finished_days>");
-    let _server = finished(&project, 300, "");
+    let _server = serve_finished_jobs(&project, 300, "");
     project.forbid("DELETE", "jobs");
     assert_mentions(&project.refusal("purge"), &["forbidden"]);
     project.allow();
@@ -105,7 +105,7 @@ fn batches_count_only_on_request(backend: Backend) {
     let project = Project::with_stored_outputs(backend);
     project.configure("<keep_finished_days>0</keep_finished_days>");
     project.run("submit --app app --quorum 1 --replicas 2");
-    let _server = finished(&project, 2, "");
+    let _server = serve_finished_jobs(&project, 2, "");
     assert_eq!(project.json("purge --retired")["workunits"], 0);
     project.run("batch retire 2");
     assert_eq!(project.json("purge --retired --no-archive --max 1")["workunits"], 1);

@@ -28,12 +28,12 @@ fn a_bad_request_is_told_why_and_loses_nothing(backend: Backend) {
         (b"{\"json\": \xff\0}", "not from a BOINC client", "60"),
         (wrong_key.as_bytes(), "account key", "3600"),
     ] {
-        let response = post(&host.scheduler(), body);
+        let response = post(&host.scheduler_url(), body);
         assert_mentions(&response.text(), &["<scheduler_reply>", cause]);
         assert_eq!((response.status, first(&response.text(), "request_delay")), (200, delay));
         assert!(!response.text().contains("result_ack"));
     }
-    post_cut_off(&host.scheduler(), request.as_bytes(), 9);
+    post_cut_off(&host.scheduler_url(), request.as_bytes(), 9);
     assert_eq!(project.states(), "in_progress");
     assert_eq!(all(&host.call(0), "result_ack").len(), 1);
     project.await_states("valid");
@@ -63,7 +63,7 @@ fn a_host_keeps_its_id_until_it_is_another(backend: Backend) {
     host.take();
     assert!(!host.call(0).contains("<hostid>"));
 
-    assert!(!post(&host.scheduler(), old_request.as_bytes()).text().contains("<hostid>"));
+    assert!(!post(&host.scheduler_url(), old_request.as_bytes()).text().contains("<hostid>"));
     assert!(project.states().starts_with("in_progress unsent"), "a replayed request abandons nothing");
 
     host.call(0);

@@ -18,7 +18,7 @@ fn the_tasks_of_a_cheat_run_again(backend: Backend) {
     project.write("in", "data");
     project.run("submit --app app -n 3 --input in --output out");
     let _server = project.serve();
-    let [mut cheat, mut partner, mut honest, mut other] = Host::several(&project.url);
+    let [mut cheat, mut partner, mut honest, mut other] = Host::of_new_users(&project.url);
     cheat.answer("WRONG");
     partner.answer("WRONG");
     honest.answer("right");
@@ -48,7 +48,7 @@ fn the_tasks_of_a_cheat_run_again(backend: Backend) {
     project.run("audit");
 }
 
-fn lab_with_answers(submit: &str, answers: &[&str]) -> (Project, crate::support::project::Server, Host) {
+fn trusted_project_with_answers(submit: &str, answers: &[&str]) -> (Project, crate::support::project::Server, Host) {
     let project = Project::init(Backend::Sqlite, "--trusted");
     project.configure("<max_inline_output>0</max_inline_output>");
     project.add_app("app", "true");
@@ -62,7 +62,7 @@ fn lab_with_answers(submit: &str, answers: &[&str]) -> (Project, crate::support:
 
 #[test]
 fn a_task_whose_output_is_lost_runs_again() {
-    let (project, _server, mut host) = lab_with_answers("submit --app app -n 2 --output out", &["kept", "lost"]);
+    let (project, _server, mut host) = trusted_project_with_answers("submit --app app -n 2 --output out", &["kept", "lost"]);
     project.run("batch wait 1");
     let stored = project.files("project/files/upload");
     fs::remove_file(stored.iter().find(|path| fs::read(path).unwrap() == b"lost").unwrap()).unwrap();
@@ -77,7 +77,7 @@ fn a_task_whose_output_is_lost_runs_again() {
 
 #[test]
 fn a_submitter_runs_a_bad_versions_tasks_again_through_the_api() {
-    let (project, _server, mut host) = lab_with_answers("submit --app app -n 2 --output out --as ada", &["bad"]);
+    let (project, _server, mut host) = trusted_project_with_answers("submit --app app -n 2 --output out --as ada", &["bad"]);
     project.run("version add app app.sh --wrap");
     host.answer("good");
     project.run("batch wait 1");
@@ -126,7 +126,7 @@ fn a_server_finishes_an_interrupted_cancel_and_retirement(backend: Backend) {
         interrupt(&project, batch, &format!("batch {verb} {batch}"));
         assert_eq!(counts(&project, batch, &["cancelled", "retired"]), [json!(2048), json!(false)]);
     }
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     wait_until("the cancel to end", || counts(&project, 1, &["cancelled"]) == [2100]);
     wait_until("the retirement to end", || {
         counts(&project, 2, &["cancelled", "retired"]) == [json!(2100), json!(true)]
@@ -144,7 +144,7 @@ fn a_server_finishes_an_interrupted_retry() {
     project.sql("UPDATE batches SET failed = tasks, assimilated = tasks, unsent = 0");
     interrupt(&project, 1, "batch retry 1");
     assert_eq!(counts(&project, 1, &["failed"]), [52]);
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     wait_until("the retry to end", || counts(&project, 1, &["failed"]) == [0]);
     assert_eq!(project.json("status")["results"]["unsent"], 2100);
     project.run("audit");
@@ -155,7 +155,7 @@ fn an_optional_output_that_the_new_answer_lacks_leaves_the_fetched_folder() {
     let project = Project::with_app(Backend::Sqlite);
     project.run("submit --app app --quorum 1 --output out --output extra --optional extra");
     let _server = project.serve();
-    let [mut cheat, mut honest] = Host::several(&project.url);
+    let [mut cheat, mut honest] = Host::of_new_users(&project.url);
     cheat.answer("wrong");
     project.run("batch wait 1");
     project.run("batch fetch 1 --to results");

@@ -12,7 +12,7 @@ on_both_databases!(
     failed_tasks_run_again_with_their_inputs,
 );
 
-fn trusted(backend: Backend) -> Project {
+fn trusted_project(backend: Backend) -> Project {
     let project = Project::init(backend, "--trusted");
     project.add_app("app", "true");
     project
@@ -62,9 +62,9 @@ fn every_recorded_case_agrees() {
 
 #[test]
 fn what_no_host_can_run_is_refused_with_the_nearest_that_exists() {
-    let project = trusted(Backend::Sqlite);
+    let project = trusted_project(Backend::Sqlite);
     project.run("version add app app.sh --wrap --plan-class cuda");
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     let [mut small, _] = hosts(&project, [8, 32]);
     small.extra = "<coprocs><coproc_cuda><count>1</count><peak_flops>1e12</peak_flops><major>8</major><cudaVersion>12000</cudaVersion>\
         <drvVersion>55054</drvVersion><totalGlobalMem>8e9</totalGlobalMem><available_ram>8e9</available_ram></coproc_cuda></coprocs>".into();
@@ -101,7 +101,7 @@ fn what_no_host_can_run_is_refused_with_the_nearest_that_exists() {
 
 #[test]
 fn a_dry_run_gives_the_cost_whatever_the_memory() {
-    let project = trusted(Backend::Sqlite);
+    let project = trusted_project(Backend::Sqlite);
     let cost = |options| project.run(&format!("submit --app app --dry-run {options}"));
     ["-n 100 -c 4 -t 2h", "-n 100 -c 4 -t 2h --mem 512G"]
         .into_iter()
@@ -110,8 +110,8 @@ fn a_dry_run_gives_the_cost_whatever_the_memory() {
 }
 
 fn tasks_are_spread_and_retries_are_not(backend: Backend) {
-    let project = trusted(backend);
-    let _server = project.serve_alone();
+    let project = trusted_project(backend);
+    let _server = project.serve_without_workers();
     let mut hosts = hosts(&project, [16; 3]);
     project.run("submit --app app -N 3 -n 7");
     assert_eq!(hosts.each_mut().map(held_after_asking), [3, 2, 2]);
@@ -123,8 +123,8 @@ fn tasks_are_spread_and_retries_are_not(backend: Backend) {
 }
 
 fn a_busy_host_is_reserved_for_an_exclusive_task(backend: Backend) {
-    let project = trusted(backend);
-    let _server = project.serve_alone();
+    let project = trusted_project(backend);
+    let _server = project.serve_without_workers();
     let [mut first, mut second] = hosts(&project, [16; 2]);
     project.run("submit --app app -n 100 --urgency 10");
     let [task, _] = [&mut first, &mut second].map(Host::take);
@@ -146,8 +146,8 @@ fn a_busy_host_is_reserved_for_an_exclusive_task(backend: Backend) {
 
 #[test]
 fn no_more_hosts_are_reserved_than_the_submitter_may_use() {
-    let project = trusted(Backend::Sqlite);
-    let _server = project.serve_alone();
+    let project = trusted_project(Backend::Sqlite);
+    let _server = project.serve_without_workers();
     let mut hosts = hosts(&project, [4; 4]);
     project.run("submit --app app -n 100 --urgency 1");
     hosts.iter_mut().for_each(|host| _ = host.take());
@@ -158,8 +158,8 @@ fn no_more_hosts_are_reserved_than_the_submitter_may_use() {
 
 #[test]
 fn a_task_that_may_just_be_long_gets_one_spare_until_its_time_limit() {
-    let project = trusted(Backend::Sqlite);
-    let _server = project.serve_alone();
+    let project = trusted_project(Backend::Sqlite);
+    let _server = project.serve_without_workers();
     let [mut slow, mut other] = hosts(&project, [16; 2]);
     project.run("submit --app app -n 2 -t 10h");
     slow.take();
@@ -176,8 +176,8 @@ fn a_task_that_may_just_be_long_gets_one_spare_until_its_time_limit() {
 }
 
 fn a_slow_task_at_the_tail_gets_a_spare(backend: Backend) {
-    let project = trusted(backend);
-    let _server = project.serve_alone();
+    let project = trusted_project(backend);
+    let _server = project.serve_without_workers();
     let [mut off, mut on] = hosts(&project, [16; 2]);
     project.run("submit --app app -n 2 --output out");
     let task = off.take();
@@ -197,8 +197,8 @@ fn a_slow_task_at_the_tail_gets_a_spare(backend: Backend) {
 }
 
 fn failed_tasks_run_again_with_their_inputs(backend: Backend) {
-    let project = trusted(backend);
-    let _server = project.serve_alone();
+    let project = trusted_project(backend);
+    let _server = project.serve_without_workers();
     let mut hosts = hosts(&project, [16; 4]);
     project.write("data", "content");
     project.run("submit --app app --input data --output out");
@@ -220,8 +220,8 @@ fn failed_tasks_run_again_with_their_inputs(backend: Backend) {
 
 #[test]
 fn another_platform_takes_boincs_wrapper_with_a_job_file() {
-    let project = trusted(Backend::Sqlite);
-    let _server = project.serve_alone();
+    let project = trusted_project(Backend::Sqlite);
+    let _server = project.serve_without_workers();
     project.write("fold.exe", "MZ");
     let add = "version add app fold.exe --wrap --platform windows_x86_64";
     assert_mentions(&project.refusal(add), &["only for its own platform", "--wrapper EXE"]);

@@ -13,19 +13,19 @@ on_both_databases!(
 );
 
 /// Notes its name and arguments, with the content of those that are files.
-const NOTE: &str = r#"line=${0##*/}
+const LOG_ARGUMENTS_SCRIPT: &str = r#"line=${0##*/}
 for word; do [ -f "$word" ] && word=$(cat "$word"); line="$line $word"; done
 echo "$line" >> ../calls"#;
 
 fn validator_scripts_get_boincs_arguments(backend: Backend) {
     let project = Project::with_app(backend);
-    project.write_script("project/bin/check", &format!("{NOTE}\n[ \"$(cat \"$1\")\" != bad ]"));
-    project.write_script("compare.sh", &format!("{NOTE}\ncmp -s \"$1\" \"$3\""));
+    project.write_script("project/bin/check", &format!("{LOG_ARGUMENTS_SCRIPT}\n[ \"$(cat \"$1\")\" != bad ]"));
+    project.write_script("compare.sh", &format!("{LOG_ARGUMENTS_SCRIPT}\ncmp -s \"$1\" \"$3\""));
     let set = "app set app --init-script 'check files result_id bogus runtime' --compare-script ./compare.sh";
     assert_mentions(&expect(&mut project.command(set), 0).1, &["not given \"bogus\""]);
     project.run("submit --app app --replicas 3 --output one --output two");
-    let _server = project.serve_alone();
-    for (host, content) in Host::several::<3>(&project.url).iter_mut().zip(["a; $(x)", "bad", "a; $(x)"]) {
+    let _server = project.serve_without_workers();
+    for (host, content) in Host::of_new_users::<3>(&project.url).iter_mut().zip(["a; $(x)", "bad", "a; $(x)"]) {
         host.seconds = "0";
         host.answer(content);
     }
@@ -43,7 +43,7 @@ fn a_script_may_ask_for_a_second_opinion() {
     project.run("app set app --quorum 1 --init-script check.sh");
     project.run("submit --app app");
     let _server = project.serve();
-    for (host, states) in Host::several::<2>(&project.url).iter_mut().zip(["inconclusive unsent", "valid valid"]) {
+    for (host, states) in Host::of_new_users::<2>(&project.url).iter_mut().zip(["inconclusive unsent", "valid valid"]) {
         host.answer("");
         project.await_states(states);
     }
@@ -52,12 +52,12 @@ fn a_script_may_ask_for_a_second_opinion() {
 fn an_assimilator_gets_each_job_once_with_all_its_facts(backend: Backend) {
     let project = Project::with_stored_outputs(backend);
     let keep = r#"cp "$MUSTER_JOB" "../job$2.json"; cat "${MUSTER_JOB%/*}/inputs/in.txt" >> ../inputs"#;
-    project.write_script("project/bin/take", &format!("{NOTE}\n{keep}"));
+    project.write_script("project/bin/take", &format!("{LOG_ARGUMENTS_SCRIPT}\n{keep}"));
     project.write("in.txt", "+");
     project.run("app set app --quorum 1 --assimilator 'take wu_name wu_id batch_id result_id files2'");
     project.run("submit --app app -n 12 --input in.txt --output out -- 'two words' {}");
-    let server = project.serve_alone();
-    let [mut host] = Host::several(&project.url);
+    let server = project.serve_without_workers();
+    let [mut host] = Host::of_new_users(&project.url);
     for _ in 0..11 {
         let task = host.take();
         host.compute(&task, "42");
@@ -97,7 +97,7 @@ fn a_script_that_takes_the_files_spoils_no_late_instance(backend: Backend) {
     project.run("app set app --quorum 1 --validator numeric --assimilator move.sh");
     project.run("submit --app app --replicas 2 --output out");
     let _server = project.serve();
-    let [mut slow, mut prompt] = Host::several(&project.url);
+    let [mut slow, mut prompt] = Host::of_new_users(&project.url);
     let task = slow.take();
     prompt.answer("1.0");
     project.run("batch wait 1");
@@ -117,7 +117,7 @@ fn a_generator_keeps_the_queue_filled(backend: Backend) {
     project.run("app set app --generator './more.sh 2' --cushion 6");
     assert_eq!(project.json("generate --dry-run")["runs"], 1);
     assert!(!project.path("project/wanted").exists());
-    let _servers = [project.serve(), project.serve_again()];
+    let _servers = [project.serve(), project.serve_another()];
     let unsent = || project.json("status")["results"]["unsent"].clone();
     wait_until("the queue to be filled", || unsent() == 8);
     Host::of_user(&project.url, "user").call(3);

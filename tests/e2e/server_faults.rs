@@ -27,7 +27,7 @@ fn call_api(project: &Project, token: &str, route: &str, body: Option<&str>) -> 
 }
 
 #[test]
-fn a_broken_file_of_the_admin_is_a_fault_and_a_refusal_keeps_its_words() {
+fn a_broken_admin_file_is_a_server_error_and_a_refusal_keeps_its_message() {
     let project = Project::with_app(Backend::Sqlite);
     project.write("project/templates/app_out", "<output_template><file_info><name>");
     let server = serve(&project);

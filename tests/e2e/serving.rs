@@ -31,7 +31,7 @@ fn config_is_reread_and_a_broken_edit_leaves_the_last_good_one() {
 }
 
 #[test]
-fn without_its_database_the_server_says_later_and_then_recovers() {
+fn without_its_database_the_server_asks_hosts_to_retry_and_then_recovers() {
     let project = Project::with_app(Backend::Postgres);
     project.run("submit --app app --quorum 1 --output out");
     let _server = project.serve();

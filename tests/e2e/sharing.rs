@@ -26,7 +26,7 @@ fn shares_split_the_fleet_and_usage_follows_the_reports(backend: Backend) {
     ["bob", "ada"]
         .iter()
         .for_each(|name| _ = project.run(&format!("submit --app app --as {name} -n 99 --quorum 1 -t 1h --mem 1M")));
-    let server = project.serve_alone();
+    let server = project.serve_without_workers();
     let mut host = Host::of_user(&project.url, "user");
     host.call(16);
     let (ada, bob): (Vec<_>, Vec<_>) = host.held.clone().into_iter().partition(|task| task.job.starts_with("app_2_"));
@@ -38,7 +38,7 @@ fn shares_split_the_fleet_and_usage_follows_the_reports(backend: Backend) {
 
     project.sql("UPDATE instances SET sent_at = sent_at - 86400000 WHERE state = 'in_progress'");
     drop(server);
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     for (task, (seconds, status)) in ada.iter().zip([("1800", 0), ("1800", 1), ("1e9", 0)]) {
         host.seconds = seconds;
         host.finish(task, status, "");
@@ -59,7 +59,7 @@ fn limits_and_urgency_hold_work_back(backend: Backend) {
     project.run(&submit("-n 8 -c 2 --urgency 0"));
     assert_mentions(&project.refusal(&submit("-n 3")), &["8 unfinished", "max_queued_jobs = 10"]);
     assert_mentions(&project.refusal(&submit("-c 6")), &["max_cores = 5"]);
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     let mut host = Host::of_user(&project.url, "user");
     let mut held = || (host.call(16), host.held.len()).1;
     assert_eq!(held(), 0);

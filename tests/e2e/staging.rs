@@ -3,7 +3,7 @@
 use crate::support::host::Host;
 use crate::support::http::{first, get};
 use crate::support::project::{Backend, Project};
-use crate::support::xml::text_of;
+use crate::support::xml::read_decompressed;
 use crate::support::{assert_mentions, wait_until};
 
 on_both_databases!(
@@ -15,7 +15,7 @@ on_both_databases!(
 const COPIED: &str = "<copy_file/>";
 
 /// Which of `names` can be downloaded once the deleter has run.
-fn left<'a>(project: &Project, names: &[&'a str]) -> Vec<&'a str> {
+fn remaining_after_deletion<'a>(project: &Project, names: &[&'a str]) -> Vec<&'a str> {
     project.run("delete-files");
     names.iter().copied().filter(|name| get(&format!("{}download/1f/{name}", project.url)).status == 200).collect()
 }
@@ -39,8 +39,8 @@ fn a_name_means_one_content(backend: Backend) {
     assert_eq!(project.files("in").len(), 3);
     assert_mentions(&project.refusal("stage-file absent"), &["cannot stage absent"]);
 
-    let _server = project.serve_alone();
-    assert_eq!(left(&project, &["a", "new", "d"]), ["a"]);
+    let _server = project.serve_without_workers();
+    assert_eq!(remaining_after_deletion(&project, &["a", "new", "d"]), ["a"]);
     for folder in ["test/download/2e", "old/dl/2e", "old/dl"] {
         assert_eq!(get(&project.url.replace("test/", &format!("{folder}/b%20c"))).text(), "in/b c");
     }
@@ -54,29 +54,29 @@ fn a_staged_file_goes_with_its_last_task_unless_it_is_lasting(backend: Backend) 
     let inputs = [("<gzip/>", COPIED), ("", COPIED), ("<no_delete/><gzip/>", COPIED)];
     project.write_templates("app", &inputs, "", &[]);
     ["one", "two"].iter().for_each(|own| _ = project.run(&format!("create-work --appname app shared {own} lasting")));
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     let mut host = Host::of_user(&project.url, "ann");
 
     let reply = host.call(1);
     project.write("packed.gz", get(first(&reply, "gzipped_url")).body);
-    assert_eq!(text_of(&project.path("packed.gz")), "shared");
+    assert_eq!(read_decompressed(&project.path("packed.gz")), "shared");
     assert_eq!(project.path("packed.gz").metadata().unwrap().len().to_string(), first(&reply, "gzipped_nbytes"));
     host.compute(&host.held[0].clone(), "");
     host.call(0);
     ["validate", "assimilate"].iter().for_each(|worker| _ = project.run(worker));
-    assert_eq!(left(&project, &names), ["shared", "two", "lasting", "unused"]);
+    assert_eq!(remaining_after_deletion(&project, &names), ["shared", "two", "lasting", "unused"]);
     project.run("stage-file --release two");
-    assert_eq!(left(&project, &names), ["shared", "two", "lasting", "unused"], "a task still needs it");
+    assert_eq!(remaining_after_deletion(&project, &names), ["shared", "two", "lasting", "unused"], "a task still needs it");
     finish_one(&project, &mut host);
-    assert_eq!(left(&project, &names), ["lasting", "unused"]);
+    assert_eq!(remaining_after_deletion(&project, &names), ["lasting", "unused"]);
     assert_mentions(&project.refusal("create-work --appname app unused two lasting"), &["two is not staged"]);
 
     assert_mentions(&project.refusal("stage-file --release unused two"), &["no file is staged as \"two\""]);
     project.run("stage-file --release lasting unused");
-    assert!(left(&project, &names).is_empty());
+    assert!(remaining_after_deletion(&project, &names).is_empty());
     // A compressed copy is kept for an hour in any case, for the next task that wants it.
     project.sql("UPDATE named_downloads SET held_until = 1 WHERE held_until < 9000000000000000000");
-    let _restarted = project.serve_again();
+    let _restarted = project.serve_another();
     wait_until("only the program and its wrapper to be left", || project.files("project/files/download").len() == 2);
     project.run("audit");
 }
@@ -96,7 +96,7 @@ fn a_file_in_the_download_folder_is_taken_in(backend: Backend) {
         assert_mentions(&project.refusal(&format!("create-work --appname app {name}")), &["with other content"]);
         assert_eq!(project.read(&format!("project/dl/{path}")), "new");
     }
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     assert_eq!(get(&format!("{}download/2e/input", project.url)).text(), "old");
     project.run("audit");
 }
@@ -105,7 +105,7 @@ fn a_file_in_the_download_folder_is_taken_in(backend: Backend) {
 fn an_output_that_is_not_to_be_deleted_stays_until_its_batch_is_retired() {
     let project = Project::with_stored_outputs(Backend::Sqlite);
     project.run("app set app --assimilator true");
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     let mut host = Host::of_user(&project.url, "ann");
     for flag in ["<no_delete/>", ""] {
         project.write_templates("app", &[], "", &[(flag, "<open_name>out</open_name><copy_file/>")]);

@@ -1,9 +1,9 @@
 //! The unmodified BOINC client computes real programs.
 
-use crate::support::project::{Backend, Project, Server, Workplace, expect};
+use crate::support::project::{Backend, Project, Server, TestDir, expect};
 use crate::support::stock_client::StockClient;
 use crate::support::visitor::Visitor;
-use crate::support::xml::text_of;
+use crate::support::xml::read_decompressed;
 use crate::support::{assert_mentions, free_port, wait_until};
 use muster_protocol::md5_hex;
 use std::collections::BTreeSet;
@@ -76,7 +76,7 @@ fn a_boinc_work_generator_runs_unchanged(backend: Backend) {
     project.write_script("generate", generator);
     let far = [format!("{}download/far", elsewhere.url), "4".into(), md5_hex("far ")];
     assert_eq!(expect(Command::new(project.path("generate")).args(far).current_dir(project.path("")), 0).0, "");
-    let _servers = [project.serve(), elsewhere.serve_alone()];
+    let _servers = [project.serve(), elsewhere.serve_without_workers()];
 
     let mut client = [StockClient::start(&project.url)];
     client[0].attach(project.json("user add lab@example.org")["key"].as_str().unwrap());
@@ -87,7 +87,7 @@ fn a_boinc_work_generator_runs_unchanged(backend: Backend) {
     assert_eq!(project.read("out/0/out"), "rows seed0 far 100000\n[-n][a b][&]");
     assert_eq!(project.read("out/1/out"), "rows seed1 far 100000\n[-n][1]");
     std::fs::rename(project.path("out/0/log"), project.path("log.gz")).unwrap();
-    assert_eq!(text_of(&project.path("log.gz")), "logged\n");
+    assert_eq!(read_decompressed(&project.path("log.gz")), "logged\n");
     wait_until("the host to keep only the sticky input", || {
         let state = client[0].state();
         state.contains("<name>table_v1</name>") && !state.contains("<name>zeros</name>")
@@ -126,7 +126,7 @@ fn a_lab_machine_computes_alone_and_its_failures_are_explained() {
 
 #[test]
 fn the_demo_outvotes_its_liar_and_then_pays_a_stock_client() {
-    let place = Workplace::empty();
+    let place = TestDir::empty();
     let address = format!("127.0.0.1:{}", free_port());
     let url = format!("http://{address}/");
     let mut demo = Server::start(place.command(&format!("demo project --listen {address}")), &url, &place.path(""));
@@ -215,14 +215,14 @@ fn a_stock_client_obeys_preferences_and_exchanges_trickles_with_a_task() {
 }
 
 /// Lists itself with its cores while it runs, and ends once the test has made a file for it.
-const WAITING: &str = r#"echo "$OMP_NUM_THREADS/$CUDA_VISIBLE_DEVICES" > "$1/$2.new"; mv "$1/$2.new" "$1/$2.runs"
+const WAITING_SCRIPT: &str = r#"echo "$OMP_NUM_THREADS/$CUDA_VISIBLE_DEVICES" > "$1/$2.new"; mv "$1/$2.new" "$1/$2.runs"
     echo 0.25 > "$MUSTER_PROGRESS"; until [ -e "$1/$2.end" ]; do sleep 0.2; done; rm "$1/$2.runs""#;
 
 #[test]
 fn tasks_of_two_shapes_run_side_by_side_and_a_whole_host_task_alone() {
     let project = Project::init(Backend::Sqlite, "--trusted");
     project.configure("<next_rpc_delay>1</next_rpc_delay>");
-    project.add_app("app", WAITING);
+    project.add_app("app", WAITING_SCRIPT);
     project.run("version add app app.sh --wrap --plan-class cuda");
     let submit = |options: &str, name: &str| {
         project.run(&format!("submit --app app {options} -- {} {name}", project.path("").display()))

@@ -12,7 +12,7 @@ on_both_databases!(
     tasks_wait_while_their_outputs_are_past_the_quota,
 );
 
-const NO_DISK_HAS_THIS: &str = "<disk_reserve>1000T</disk_reserve>";
+const HUGE_DISK_RESERVE: &str = "<disk_reserve>1000T</disk_reserve>";
 
 /// The totals must equal what the stored files and the rows of outputs add up to.
 pub fn assert_space_is_counted(project: &Project) {
@@ -37,7 +37,7 @@ fn add_ada(project: &Project) -> String {
 
 /// What the command says on stderr.
 #[track_caller]
-fn remotely(project: &Project, token: &str, line: &str, status: i32) -> String {
+fn run_remotely(project: &Project, token: &str, line: &str, status: i32) -> String {
     expect(project.command(&format!("--server {} {line}", project.url)).env("MUSTER_TOKEN", token), status).1
 }
 
@@ -71,7 +71,7 @@ fn space_is_counted_as_files_come_and_go(backend: Backend) {
     project.write("own/b", [2; 200]);
     project.run("submit --app app --quorum 1 --input shared --each own --output out");
     project.run("submit --app app --quorum 1 --input shared --output out");
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     let mut host = Host::of_user(&project.url, "user");
     host.answer([3; 30]);
     host.answer([4; 5000]);
@@ -99,12 +99,12 @@ fn inputs_past_a_submitters_quota_are_refused(backend: Backend) {
     project.configure("<max_submitter_storage>10K</max_submitter_storage>");
     project.write("first", [1; 6 << 10]);
     project.write("second", [2; 6 << 10]);
-    let _server = project.serve_alone();
-    remotely(&project, &token, "submit --app app --input first", 0);
-    assert_mentions(&remotely(&project, &token, "batch list", 0), &["ada stores 6.0 KiB", "quota of 10.0 KiB"]);
+    let _server = project.serve_without_workers();
+    run_remotely(&project, &token, "submit --app app --input first", 0);
+    assert_mentions(&run_remotely(&project, &token, "batch list", 0), &["ada stores 6.0 KiB", "quota of 10.0 KiB"]);
 
     let refusal = ["ada would store at least 12.0 KiB", "quota of 10.0 KiB", "--max-storage"];
-    assert_mentions(&remotely(&project, &token, "submit --app app --input second", 1), &refusal);
+    assert_mentions(&run_remotely(&project, &token, "submit --app app --input second", 1), &refusal);
     assert_mentions(&put(&project, &token, &[2; 6 << 10]), &["HTTP/1.1 400", "quota of 10.0 KiB"]);
     assert_mentions(&project.refusal("submit --app app --as ada --input second"), &refusal);
     project.run("delete-files");
@@ -113,11 +113,11 @@ fn inputs_past_a_submitters_quota_are_refused(backend: Backend) {
     assert_mentions(&put(&project, &token, &[3; 3 << 10]), &["HTTP/1.1 200"]);
     assert_mentions(&put(&project, &token, &[4; 3 << 10]), &["HTTP/1.1 400"]);
     project.sql("UPDATE input_charges SET expires_at = 1 WHERE expires_at IS NOT NULL");
-    let _housekeeper = project.serve_again();
+    let _housekeeper = project.serve_another();
     wait_until("the upload to be deleted", || project.list("submitter list")[1]["used_bytes"] == 6 << 10);
 
     project.run("submitter set ada --max-storage 12K");
-    remotely(&project, &token, "submit --app app --input second", 0);
+    run_remotely(&project, &token, "submit --app app --input second", 0);
     for (setting, quota) in [("none", json!(null)), ("default", json!(10 << 10))] {
         project.run(&format!("submitter set ada --max-storage {setting}"));
         assert_eq!(quotas()[1], quota);
@@ -148,8 +148,8 @@ fn inputs_are_refused_while_the_reserve_is_still_free() {
     project.write_templates("app", &[], "", &[]);
     project.write("in", "an input");
     project.write("new.sh", "#!/bin/sh\necho new\n");
-    project.configure(NO_DISK_HAS_THIS);
-    let _server = project.serve_alone();
+    project.configure(HUGE_DISK_RESERVE);
+    let _server = project.serve_without_workers();
     let stored = project.files("project/files");
     let refusal = ["is too full", "<disk_reserve>"];
     for line in [
@@ -161,7 +161,7 @@ fn inputs_are_refused_while_the_reserve_is_still_free() {
     ] {
         assert_mentions(&project.refusal(line), &refusal);
     }
-    assert_mentions(&remotely(&project, &token, "submit --app app --input in", 1), &refusal);
+    assert_mentions(&run_remotely(&project, &token, "submit --app app --input in", 1), &refusal);
     assert_mentions(&put(&project, &token, b"an input"), &["HTTP/1.1 507", "is too full"]);
     assert_eq!((project.files("project/files"), project.list("batch list").len()), (stored, 0));
     assert_mentions(&expect(&mut project.command("status"), 0).1, &["is full", "new inputs are refused"]);
@@ -171,7 +171,7 @@ fn inputs_are_refused_while_the_reserve_is_still_free() {
 fn an_upload_waits_while_only_the_reserve_is_free() {
     let project = Project::with_app(Backend::Sqlite);
     project.run("submit --app app --quorum 1 --output out --max-output 100M");
-    project.configure(NO_DISK_HAS_THIS);
+    project.configure(HUGE_DISK_RESERVE);
     let _server = project.serve();
     let mut host = Host::of_user(&project.url, "user");
     let task = host.take();
@@ -181,7 +181,7 @@ fn an_upload_waits_while_only_the_reserve_is_free() {
     assert_eq!(host.upload(&output.upload(b"small", 0)), wait);
     assert_eq!(host.upload(&output.upload(&[1; 9000], 0)), wait);
 
-    project.write("project/config.xml", project.read("project/config.xml").replace(NO_DISK_HAS_THIS, ""));
+    project.write("project/config.xml", project.read("project/config.xml").replace(HUGE_DISK_RESERVE, ""));
     wait_until("there to be room", || size_query(&host, &output).0 == 0);
     host.compute(&task, [1; 9000]);
     host.call(0);
@@ -192,7 +192,7 @@ fn an_upload_waits_while_only_the_reserve_is_free() {
 fn the_size_query_refuses_an_output_that_is_known_not_to_fit() {
     let project = Project::with_app(Backend::Sqlite);
     project.run("submit --app app --quorum 1 --output out --max-output 1000T --disk 1G");
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     let mut host = Host::of_user(&project.url, "user");
     let output = host.take().outputs.remove(0);
     assert_eq!(size_query(&host, &output).0, 0, "a generous limit alone must not keep a small output out");

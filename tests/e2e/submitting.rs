@@ -19,7 +19,7 @@ on_both_databases!(
 );
 
 #[test]
-fn a_bad_submission_is_told_why_and_makes_nothing() {
+fn a_bad_submission_is_refused_with_the_reason_and_creates_nothing() {
     let project = Project::with_app(Backend::Sqlite);
     project.write("in.txt", "x");
     project.write("native", "boinc_finish_called");

@@ -27,8 +27,8 @@ fn a_sweep_is_one_batch_whose_tasks_keep_to_their_class() {
     let submit = "submit --app app --quorum 1 --scale 2_cores,4_cores,1_2_node";
     assert_mentions(&project.refusal(submit), &["there is none"]);
     assert_eq!(project.json(&format!("{submit} --dry-run"))["plan"], json!([]));
-    let _server = project.serve_alone();
-    let mut hosts = Host::several::<2>(&project.url);
+    let _server = project.serve_without_workers();
+    let mut hosts = Host::of_new_users::<2>(&project.url);
     (hosts[0].cores, hosts[1].cores) = (2, 8);
     hosts.iter_mut().for_each(|host| _ = host.call(0));
     assert_mentions(

@@ -123,7 +123,7 @@ fn what_is_sound_is_added_once_and_the_rest_is_explained(backend: Backend) {
     assert_eq!(project.sql("SELECT id FROM versions WHERE package LIKE '%\"http://127.0.0.1:9/x\"%'"), 1);
 
     project.run("submit --app fold");
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     let reply = Host::of_user(&project.url, "ann").call(1);
     let file = all(&reply, "file_info")[0];
     assert_eq!((first(file, "name"), first(&reply, "api_version")), ("fold_1", "7.16.5"));

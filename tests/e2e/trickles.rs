@@ -26,8 +26,8 @@ fn repeating_a_message_earns_nothing_more(backend: Backend) {
     let project = Project::with_app(backend);
     project.run("submit --app app --fpops 1e15");
     project.run("trickle handle runtime --credit 40m");
-    let _server = project.serve_alone();
-    let [mut host, mut stranger] = Host::several(&project.url);
+    let _server = project.serve_without_workers();
+    let [mut host, mut stranger] = Host::of_new_users(&project.url);
     host.flops = "1e300";
     let task = host.take().name;
     project.sql("UPDATE instances SET sent_at = sent_at - 3600000");
@@ -80,12 +80,12 @@ fn messages_are_echoed_extend_deadlines_or_go_to_scripts(backend: Backend) {
 }
 
 #[test]
-fn the_trouble_of_a_script_goes_once_another_handler_takes_its_message() {
+fn a_scripts_failure_is_cleared_once_another_handler_takes_its_message() {
     let project = Project::with_app(Backend::Sqlite);
     project.run("submit --app app");
     project.write_script("reply.sh", "exit 1");
     project.run("trickle handle ask --script reply.sh");
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     let mut host = Host::of_user(&project.url, "user");
     let task = host.take().name;
     send(&mut host, &task, "ask", "step 7");

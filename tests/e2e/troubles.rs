@@ -17,9 +17,9 @@ on_both_databases!(
 );
 
 /// A job for each answer, returned and not yet validated.
-fn returned(project: &Project, answers: &[&str]) -> Server {
+fn serve_returned_jobs(project: &Project, answers: &[&str]) -> Server {
     project.run(&format!("submit --app app --quorum 1 --output out -n {}", answers.len()));
-    let server = project.serve_alone();
+    let server = project.serve_without_workers();
     let mut host = Host::of_user(&project.url, "user");
     answers.iter().for_each(|answer| host.answer(answer));
     server
@@ -29,7 +29,7 @@ fn three_means_later_and_any_other_status_is_invalid_once(backend: Backend) {
     let project = Project::with_stored_outputs(backend);
     project.write_script("check.sh", r#"grep -q fine "$1" && exit; echo run >> ../runs; exit $(cat ../status)"#);
     project.run("app set app --init-script check.sh");
-    let _server = returned(&project, &["odd", "fine"]);
+    let _server = serve_returned_jobs(&project, &["odd", "fine"]);
     for (status, states) in [("3", "unchecked valid"), ("42", "rejected unsent valid"), ("0", "rejected unsent valid")]
     {
         project.write("project/status", status);
@@ -49,7 +49,7 @@ fn three_means_later_and_any_other_status_is_invalid_once(backend: Backend) {
 fn a_script_that_cannot_run_marks_nothing_invalid() {
     let project = Project::with_stored_outputs(Backend::Sqlite);
     project.run("app set app --init-script ./check.sh --script-timeout 1s");
-    let _server = returned(&project, &["right"]);
+    let _server = serve_returned_jobs(&project, &["right"]);
     let check = |cause: &str| {
         project.run("validate");
         assert_mentions(&project.run("status"), &["app_1_0", "check.sh", cause]);
@@ -88,7 +88,7 @@ fn a_job_that_keeps_failing_is_set_aside_until_it_is_retried(backend: Backend) {
     let project = Project::with_stored_outputs(backend);
     project.write_script("take.sh", r#"grep -q fine "$2" || [ -e ../mended ] || { echo "cannot parse" >&2; exit 1; }"#);
     project.run("app set app --assimilator take.sh");
-    let _server = returned(&project, &["odd", "fine"]);
+    let _server = serve_returned_jobs(&project, &["odd", "fine"]);
     project.run("validate");
     let waiting: Vec<_> = (0..7).map(|_| project.json("assimilate")["waiting"].clone()).collect();
     assert_eq!(waiting, [1, 1, 1, 1, 1, 1, 0]);
@@ -118,7 +118,7 @@ fn a_hanging_script_holds_back_only_its_own_job(backend: Backend) {
     let project = Project::with_stored_outputs(backend);
     project.write_script("check.sh", r#"grep -q fine "$1" || [ -e ../hung ] || { touch ../hung; sleep 600; }"#);
     project.run("app set app --init-script check.sh --script-timeout 10m");
-    drop(returned(&project, &["odd", "fine", "fine", "fine", "fine", "fine"]));
+    drop(serve_returned_jobs(&project, &["odd", "fine", "fine", "fine", "fine", "fine"]));
     let mut server = project.serve();
     project.await_states("unchecked valid valid valid valid valid");
     wait_until("the script to hang", || project.path("project/hung").exists());
@@ -130,8 +130,8 @@ fn a_hanging_script_holds_back_only_its_own_job(backend: Backend) {
 fn an_unreadable_output_condemns_nobody(backend: Backend) {
     let project = Project::with_stored_outputs(backend);
     project.run("submit --app app --output out");
-    let server = project.serve_alone();
-    Host::several::<2>(&project.url).iter_mut().zip(["1.5", "1.50"]).for_each(|(host, answer)| host.answer(answer));
+    let server = project.serve_without_workers();
+    Host::of_new_users::<2>(&project.url).iter_mut().zip(["1.5", "1.50"]).for_each(|(host, answer)| host.answer(answer));
     drop(server);
     let file = project.files("project/files/upload").remove(0);
     for (validator, damage, said) in
@@ -155,8 +155,8 @@ fn an_output_that_crashes_the_script_does_not_hold_up_its_task(backend: Backend)
     project.write_script("check.sh", r#"grep -q fine "$1" || kill -SEGV $$"#);
     project.run("app set app --init-script check.sh");
     project.run("submit --app app --output out");
-    let _server = project.serve_alone();
-    let [mut odd, mut honest, mut third] = Host::several(&project.url);
+    let _server = project.serve_without_workers();
+    let [mut odd, mut honest, mut third] = Host::of_new_users(&project.url);
     odd.answer("odd");
     honest.answer("fine");
     (0..6).for_each(|_| _ = project.run("validate"));
@@ -172,7 +172,7 @@ fn a_script_behind_an_interpreter_and_the_inputs_are_looked_for_first() {
     let project = Project::with_stored_outputs(Backend::Sqlite);
     project.write("data", "content");
     project.run("submit --app app --quorum 1 --input data --output out");
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     Host::of_user(&project.url, "user").answer("right");
     let input =
         project.files("project/files/download").into_iter().find(|it| fs::read(it).unwrap() == b"content").unwrap();
@@ -192,11 +192,11 @@ fn a_script_behind_an_interpreter_and_the_inputs_are_looked_for_first() {
 }
 
 #[test]
-fn the_twin_of_a_damaged_answer_is_kept() {
+fn the_matching_replica_of_a_damaged_answer_is_kept() {
     let project = Project::with_stored_outputs(Backend::Sqlite);
     project.run("submit --app app --output out");
-    let _server = project.serve_alone();
-    Host::several::<2>(&project.url).iter_mut().for_each(|host| host.answer("1"));
+    let _server = project.serve_without_workers();
+    Host::of_new_users::<2>(&project.url).iter_mut().for_each(|host| host.answer("1"));
     let files = || project.files("project/files/upload");
     let [answer, twin] = files().try_into().unwrap();
     fs::write(&answer, "2").unwrap();
@@ -209,7 +209,7 @@ fn the_twin_of_a_damaged_answer_is_kept() {
 
 fn a_worker_that_breaks_down_in_a_server_is_shown_until_it_recovers(backend: Backend) {
     let project = Project::with_app(backend);
-    drop(returned(&project, &["right"]));
+    drop(serve_returned_jobs(&project, &["right"]));
     project.forbid("UPDATE", "batches");
     let _server = project.serve();
     wait_until("the failure to be shown", || project.run("status").contains("validate failed"));
@@ -222,7 +222,7 @@ fn a_worker_that_breaks_down_in_a_server_is_shown_until_it_recovers(backend: Bac
 fn a_job_that_the_database_refuses_holds_up_no_other(backend: Backend) {
     // The first is judged at once, and the second in an errand.
     for project in [Project::with_app(backend), Project::with_stored_outputs(backend)] {
-        drop(returned(&project, &["1", "2", "3", "4", "5"]));
+        drop(serve_returned_jobs(&project, &["1", "2", "3", "4", "5"]));
         project.forbid_when("INSERT", "ledger", "NEW.job_id = 2");
         assert_mentions(&project.refusal("validate"), &["workunit 2", "forbidden"]);
         assert_eq!(project.states(), "valid unchecked valid valid valid");
@@ -238,9 +238,9 @@ fn a_job_that_the_database_refuses_holds_up_no_other(backend: Backend) {
 }
 
 #[test]
-fn a_trouble_goes_with_a_job_that_is_then_judged_at_once() {
+fn a_stored_failure_is_cleared_when_its_job_is_validated_at_once() {
     let project = Project::with_app(Backend::Sqlite);
-    let _server = returned(&project, &["right"]);
+    let _server = serve_returned_jobs(&project, &["right"]);
     let digest = project.column("SELECT sha256 FROM outputs").remove(0);
     project.sql("UPDATE outputs SET sha256 = NULL");
     project.run("validate");

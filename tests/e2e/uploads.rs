@@ -41,9 +41,9 @@ fn stored_files(project: &Project) -> usize {
 fn a_broken_upload_resumes_where_it_stopped_even_after_a_restart(backend: Backend) {
     let (project, server, mut host, output) = one_task(backend, "", "20M");
     let content: Vec<u8> = (0..10_000_000u32).map(|n| (n % 251) as u8).collect();
-    assert_eq!(host.bytes_held(&output), 0);
+    assert_eq!(host.query_uploaded_bytes(&output), 0);
     post_cut_off(&host.upload_url(), &output.upload(&content, 0), 5_000_000);
-    wait_until("the first half to be held", || host.bytes_held(&output) == 5_000_000);
+    wait_until("the first half to be held", || host.query_uploaded_bytes(&output) == 5_000_000);
 
     drop(server);
     let _server = project.serve();
@@ -51,7 +51,7 @@ fn a_broken_upload_resumes_where_it_stopped_even_after_a_restart(backend: Backen
     assert_eq!(status, 1);
     assert_mentions(&message, &["holds 5000000 bytes"]);
     assert_eq!(host.upload(&output.upload(&content, 5_000_000)).0, 0);
-    assert_eq!(host.bytes_held(&output), content.len());
+    assert_eq!(host.query_uploaded_bytes(&output), content.len());
     assert!(fetched(&project, &mut host) == content);
 }
 
@@ -107,7 +107,7 @@ fn a_success_without_its_output_is_an_error(backend: Backend) {
 }
 
 #[test]
-fn a_bad_upload_is_told_why_and_stores_nothing() {
+fn a_bad_upload_is_refused_with_the_reason_and_stores_nothing() {
     let (project, _server, mut host, output) = one_task(Backend::Sqlite, "", "10B");
     let named = |name: &str| Output { name: name.into(), ..output.clone() }.upload(b"x", 0);
     let signed = |signature: &str| Output { signature: signature.into(), ..output.clone() }.upload(b"x", 0);
@@ -128,7 +128,7 @@ fn a_bad_upload_is_told_why_and_stores_nothing() {
         assert_eq!(answer.0, status, "{cause}");
         assert_mentions(&answer.1, &[cause]);
     }
-    assert_eq!((stored_files(&project), host.bytes_held(&output)), (0, 0));
+    assert_eq!((stored_files(&project), host.query_uploaded_bytes(&output)), (0, 0));
     assert_eq!(host.upload(&output.upload(b"", 0)).0, 0);
     assert_eq!(fetched(&project, &mut host), b"");
 }
@@ -138,8 +138,8 @@ fn the_part_of_one_file_is_never_joined_to_another() {
     let (project, _server, mut host, output) = one_task(Backend::Sqlite, "", "1K");
     let part = output.upload(b"first run", 0);
     assert_eq!(host.upload(&part[..part.len() - 4]).0, 1);
-    assert_eq!(host.upload(&output.upload(b"second run", host.bytes_held(&output))).0, 1);
-    assert_eq!((host.bytes_held(&output), stored_files(&project)), (0, 0));
+    assert_eq!(host.upload(&output.upload(b"second run", host.query_uploaded_bytes(&output))).0, 1);
+    assert_eq!((host.query_uploaded_bytes(&output), stored_files(&project)), (0, 0));
     assert_eq!(host.upload(&output.upload(b"second run", 0)).0, 0);
     assert_eq!(fetched(&project, &mut host), b"second run");
 }

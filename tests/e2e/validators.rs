@@ -16,7 +16,7 @@ fn numbers_agree_within_the_tolerance(backend: Backend) {
     project.run("app set app --validator numeric --rtol 1e-3");
     project.run("submit --app app --output out");
     let _server = project.serve();
-    let mut hosts = Host::several::<3>(&project.url);
+    let mut hosts = Host::of_new_users::<3>(&project.url);
     hosts[0].answer("energy = 1.002\n");
     hosts[1].answer("energy = 1.0\n");
     project.await_states("inconclusive inconclusive unsent");
@@ -32,7 +32,7 @@ fn stderr_decides_for_substr(backend: Backend) {
     project.run("app set app --quorum 1 --stderr-string 'all done'");
     project.run("submit --app app");
     let _server = project.serve();
-    let mut hosts = Host::several::<2>(&project.url);
+    let mut hosts = Host::of_new_users::<2>(&project.url);
     for (host, (stderr, states)) in
         hosts.iter_mut().zip([("half done", "rejected unsent"), ("it is all done", "rejected valid")])
     {
@@ -48,7 +48,7 @@ fn a_trusted_host_runs_jobs_alone_until_it_errs(backend: Backend) {
     project.run("app set app --adaptive-replication");
     project.run("submit --app app -n 40");
     let _server = project.serve();
-    let [mut host, mut partner] = Host::several(&project.url);
+    let [mut host, mut partner] = Host::of_new_users(&project.url);
     let instances_of = |job: &str| project.list("result list").iter().filter(|it| it["workunit_name"] == job).count();
     for round in 1..=10 {
         host.answer("");
@@ -68,7 +68,7 @@ fn a_trusted_host_runs_jobs_alone_until_it_errs(backend: Backend) {
 }
 
 #[test]
-fn one_error_ends_a_hosts_day_with_a_punitive_app() {
+fn one_error_uses_up_a_hosts_daily_quota_in_a_punitive_app() {
     let project = Project::with_app(Backend::Sqlite);
     project.run("submit --app app -n 5");
     let _server = project.serve();
@@ -90,13 +90,13 @@ fn gzipped(text: &str, time: u32) -> Vec<u8> {
 }
 
 #[test]
-fn gzip_headers_are_passed_over() {
+fn gzip_headers_are_ignored() {
     let project = Project::with_app(Backend::Sqlite);
     project.run("app set app --gzip");
     project.run("submit --app app --replicas 4 --output out.gz");
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     let answers = [b"not gzip at all".into(), gzipped("other", 1), gzipped("same", 2), gzipped("same", 3)];
-    Host::several::<4>(&project.url).iter_mut().zip(answers).for_each(|(host, answer)| host.answer(answer));
+    Host::of_new_users::<4>(&project.url).iter_mut().zip(answers).for_each(|(host, answer)| host.answer(answer));
     project.run("validate");
     assert_eq!(project.states(), "rejected invalid valid valid");
 }
@@ -105,8 +105,8 @@ fn gzip_headers_are_passed_over() {
 fn a_log_may_differ_and_a_missing_optional_output_is_not_an_empty_one() {
     let project = Project::with_app(Backend::Sqlite);
     project.run("submit --app app --replicas 3 --output log --output extra --no-validate log --optional extra");
-    let _server = project.serve_alone();
-    for (host, writes_extra) in Host::several::<3>(&project.url).iter_mut().zip([true, false, false]) {
+    let _server = project.serve_without_workers();
+    for (host, writes_extra) in Host::of_new_users::<3>(&project.url).iter_mut().zip([true, false, false]) {
         assert_mentions(&host.call(1), &["<optional/>"]);
         let task = host.held[0].clone();
         host.upload(&task.outputs[0].upload(host.name.as_bytes(), 0));

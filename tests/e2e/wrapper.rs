@@ -15,21 +15,21 @@ echo $$ $! > "$1.new"; mv "$1.new" "$1"
 wait; echo done > out"#;
 
 /// One task on one client.
-struct Lab {
+struct WrapperFixture {
     client: StockClient,
     _server: Server,
     project: Project,
 }
 
-impl Lab {
-    fn start() -> Lab {
+impl WrapperFixture {
+    fn start() -> WrapperFixture {
         let project = Project::init(Backend::Sqlite, "--trusted");
         project.add_app("slow", SCRIPT);
         project.run(&format!("submit --app slow --output out -- {}", project.path("family").display()));
         let server = project.serve();
         let mut client = StockClient::start(&project.url);
         client.attach(project.json("user add lab@example.org")["key"].as_str().unwrap());
-        Lab { client, _server: server, project }
+        WrapperFixture { client, _server: server, project }
     }
 
     /// Waits for the next run of the script, and gives its process and its child's.
@@ -56,7 +56,7 @@ fn state(id: Pid) -> Option<char> {
 
 #[test]
 fn a_cancelled_script_and_its_child_both_end() {
-    let mut lab = Lab::start();
+    let mut lab = WrapperFixture::start();
     let family = lab.await_run();
     lab.project.run("batch cancel 1");
     lab.press("project_update");
@@ -66,8 +66,8 @@ fn a_cancelled_script_and_its_child_both_end() {
 }
 
 #[test]
-fn a_killed_wrapper_leaves_nobody_and_its_next_run_still_obeys() {
-    let mut lab = Lab::start();
+fn a_killed_wrapper_leaves_no_process_and_its_next_run_still_obeys() {
+    let mut lab = WrapperFixture::start();
     let first_run = lab.await_run();
     let wrapper = eventually("the client to name its process", || {
         Pid::from_raw(first(&lab.client.call("get_results", &[]), "pid").parse().ok()?)
@@ -81,7 +81,7 @@ fn a_killed_wrapper_leaves_nobody_and_its_next_run_still_obeys() {
 
 #[test]
 fn a_suspended_task_stops_then_resumes_and_reports_its_cpu_time() {
-    let mut lab = Lab::start();
+    let mut lab = WrapperFixture::start();
     let family = lab.await_run();
     lab.press("suspend_result");
     wait_until("the script and its child to stop", || family.map(state) == [Some('T'); 2]);
@@ -89,13 +89,13 @@ fn a_suspended_task_stops_then_resumes_and_reports_its_cpu_time() {
     wait_until("the script and its child to go on", || family.map(state) == [Some('S'); 2]);
 
     kill_process(family[1], Signal::TERM).unwrap();
-    let Lab { client, project, .. } = &mut lab;
+    let WrapperFixture { client, project, .. } = &mut lab;
     StockClient::work_until(slice::from_mut(client), "the task to validate", || project.states() == "valid");
     assert_eq!(project.sql("SELECT 1 FROM instances WHERE cpu_seconds > 0"), 1);
 }
 
 /// Appends to its output and spoils its files. Its first run then waits to be killed.
-const SPOILER: &str = r#"
+const FILE_CORRUPTING_SCRIPT: &str = r#"
 { cat data/small; ./helper; wc -c < large; ls | wc -l; ls "$TMPDIR" | wc -l; } >> out
 echo spoilt > data/small; chmod -x helper; echo spoilt >> large; mktemp > left-over; rm "$0"
 if mkdir "$1.once"; then sleep 600 & echo $$ $! > "$1.new"; mv "$1.new" "$1"; wait; fi
@@ -104,7 +104,7 @@ echo the last word"#;
 #[test]
 fn a_restarted_program_finds_its_folder_as_the_first_start_did() {
     let project = Project::init(Backend::Sqlite, "--trusted");
-    project.add_app("spoiler", SPOILER);
+    project.add_app("spoiler", FILE_CORRUPTING_SCRIPT);
     project.write("small", "small\n");
     project.write_script("helper", "echo helped");
     // The client copies a file of this size in the background.
@@ -117,14 +117,14 @@ fn a_restarted_program_finds_its_folder_as_the_first_start_did() {
     let server = project.serve();
     let mut client = StockClient::start(&project.url);
     client.attach(project.json("user add lab@example.org")["key"].as_str().unwrap());
-    let mut lab = Lab { client, _server: server, project };
+    let mut lab = WrapperFixture { client, _server: server, project };
     lab.await_run();
     let wrapper = eventually("the client to name its process", || {
         Pid::from_raw(first(&lab.client.call("get_results", &[]), "pid").parse().ok()?)
     });
     kill_process(wrapper, Signal::KILL).unwrap();
 
-    let Lab { client, project, .. } = &mut lab;
+    let WrapperFixture { client, project, .. } = &mut lab;
     StockClient::work_until(slice::from_mut(client), "the task to end", || project.states() != "in_progress");
     project.run("batch wait 1");
     project.run("batch fetch 1 --to got");

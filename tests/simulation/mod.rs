@@ -5,40 +5,40 @@ mod project;
 mod volunteer;
 
 use muster_protocol::{HostId, Time};
-use project::Project;
+use project::SimulatedProject;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::time::Duration;
-use volunteer::{Character, RIGHT_ANSWER, Received, TRUE_FPOPS, Volunteer};
+use volunteer::{HostBehavior, RIGHT_ANSWER, ReceivedInstance, TRUE_FPOPS, Volunteer};
 
 const HOSTS: i64 = 1000;
 const JOBS: i64 = 50_000;
 const HOUR: Duration = Duration::from_secs(3600);
 const DAY: Duration = Duration::from_secs(86_400);
 /// The true size of a job is this many times the submitter's estimate.
-const UNDERESTIMATE: f64 = 2.0;
+const UNDERESTIMATE_FACTOR: f64 = 2.0;
 /// A host's statistics count as settled once it has had this many instances.
-const SETTLED: usize = 25;
+const MIN_SETTLED_INSTANCES: usize = 25;
 
-fn character(id: i64, random: &mut StdRng) -> Character {
+fn choose_behavior(id: i64, random: &mut StdRng) -> HostBehavior {
     match id % 40 {
-        0..4 => Character::Wrong,
-        4 => Character::InflatesSpeed,
-        5 => Character::InflatesTime,
-        6..10 => Character::Vanishes(Time(0) + random.random_range(1..120) * HOUR),
-        _ => Character::Honest,
+        0..4 => HostBehavior::WrongAnswers,
+        4 => HostBehavior::InflatesSpeed,
+        5 => HostBehavior::InflatesTime,
+        6..10 => HostBehavior::Vanishes(Time(0) + random.random_range(1..120) * HOUR),
+        _ => HostBehavior::Honest,
     }
 }
 
 /// Runs until every job has ended, and returns the project, the volunteers and the time.
-fn simulate(seed: u64) -> (Project, Vec<Volunteer>, Time) {
-    let mut project = Project::new();
+fn simulate(seed: u64) -> (SimulatedProject, Vec<Volunteer>, Time) {
+    let mut project = SimulatedProject::new();
     let mut random = StdRng::seed_from_u64(seed);
-    project.submit(JOBS, TRUE_FPOPS / UNDERESTIMATE, 4 * DAY);
+    project.submit(JOBS, TRUE_FPOPS / UNDERESTIMATE_FACTOR, 4 * DAY);
     let mut volunteers: Vec<_> =
-        (1..=HOSTS).map(|id| Volunteer::new(id, character(id, &mut random), &mut random)).collect();
+        (1..=HOSTS).map(|id| Volunteer::new(id, choose_behavior(id, &mut random), &mut random)).collect();
     let mut calls: BinaryHeap<_> =
         (0..volunteers.len()).map(|place| Reverse((Time(random.random_range(0..3_600_000)), place))).collect();
     for now in (1..24 * 90).map(|hours| Time(0) + hours * HOUR) {
@@ -50,7 +50,7 @@ fn simulate(seed: u64) -> (Project, Vec<Volunteer>, Time) {
             let profile = &volunteers[host.0 as usize - 1].request.profile;
             (profile.flops, profile.coprocessors.first().map(|gpu| gpu.peak_flops))
         };
-        project.keep_house(now, HOSTS as u64, claims);
+        project.run_maintenance(now, HOSTS as u64, claims);
         if project.jobs.values().rev().all(|job| job.progress.is_decided()) {
             return (project, volunteers, now);
         }
@@ -64,7 +64,7 @@ fn mean(values: impl Iterator<Item = f64>) -> f64 {
     sum / count
 }
 
-fn share(tests: impl Iterator<Item = bool>) -> f64 {
+fn fraction_true(tests: impl Iterator<Item = bool>) -> f64 {
     mean(tests.map(f64::from))
 }
 
@@ -81,25 +81,25 @@ fn honest_work_wins_and_cheating_does_not_pay() {
     );
     assert!(wrong == 0 && failed <= JOBS as usize / 1000);
 
-    let character_of = |host: HostId| volunteers[host.0 as usize - 1].character;
+    let character_of = |host: HostId| volunteers[host.0 as usize - 1].behavior;
     let grants_of = |character| project.grants.iter().filter(move |grant| character_of(grant.host) == character);
     let per_job = |character| mean(grants_of(character).map(|grant| grant.amount));
-    let honest = per_job(Character::Honest);
-    let [by_speed, by_time] = [Character::InflatesSpeed, Character::InflatesTime].map(|cheat| per_job(cheat) / honest);
+    let honest = per_job(HostBehavior::Honest);
+    let [by_speed, by_time] = [HostBehavior::InflatesSpeed, HostBehavior::InflatesTime].map(|cheat| per_job(cheat) / honest);
     println!(
         "an honest host earns {honest:.1} a job; inflating speed earns {by_speed:.3} times that, and time {by_time:.3}"
     );
-    assert!(by_speed <= 1.2 && by_time <= 1.2 && grants_of(Character::Wrong).count() == 0);
+    assert!(by_speed <= 1.2 && by_time <= 1.2 && grants_of(HostBehavior::WrongAnswers).count() == 0);
 
-    let honest = || volunteers.iter().filter(|it| it.character == Character::Honest);
-    let is_near = |task: &Received| (task.estimate_over_truth - 1.0).abs() <= 0.1;
-    let first = share(honest().map(|it| is_near(&it.received[0])));
+    let honest = || volunteers.iter().filter(|it| it.behavior == HostBehavior::Honest);
+    let is_near = |task: &ReceivedInstance| (task.estimate_over_truth - 1.0).abs() <= 0.1;
+    let first = fraction_true(honest().map(|it| is_near(&it.received[0])));
     // Takes the last instance of a version, if the host's statistics for that version have settled.
     let last = |it: &Volunteer, version| {
         it.received
             .iter()
             .filter(|task| task.version == version)
-            .skip(SETTLED)
+            .skip(MIN_SETTLED_INSTANCES)
             .last()
             .map(|task| task.estimate_over_truth)
     };
@@ -119,8 +119,8 @@ fn honest_work_wins_and_cheating_does_not_pay() {
         let on_cpu = |it: &Volunteer| {
             it.received.iter().filter(|task| task.version < 2).map(|task| task.version == faster).collect::<Vec<_>>()
         };
-        let at_first = share(with_choice().map(|it| on_cpu(it)[0]));
-        let settled = share(with_choice().flat_map(|it| on_cpu(it).into_iter().skip(SETTLED)));
+        let at_first = fraction_true(with_choice().map(|it| on_cpu(it)[0]));
+        let settled = fraction_true(with_choice().flat_map(|it| on_cpu(it).into_iter().skip(MIN_SETTLED_INSTANCES)));
         println!(
             "where {name} is really faster, it is {:.0}% of first tasks and {:.0}% of later ones",
             100.0 * at_first,

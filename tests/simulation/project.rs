@@ -1,17 +1,17 @@
 //! A project in memory. The real scheduler and validator make every decision, and this module only stores the outcome.
 
 use muster_config::{Config, Diagnostics, JobLimits};
-use muster_model::{App, Rules, User, Version};
-use muster_plan_classes::Classes;
+use muster_model::{App, ProjectConfig, User, Version};
+use muster_plan_classes::PlanClasses;
 use muster_protocol::files::{Download, Package, SignedFile};
-use muster_protocol::reply::Reply;
-use muster_protocol::request::Request;
+use muster_protocol::reply::SchedulerReply;
+use muster_protocol::request::SchedulerRequest;
 use muster_protocol::{
     AppId, BatchId, HostId, InstanceKey, JobId, QueueId, SubmissionId, Time, UserId, VersionId, VersionNumber,
 };
-use muster_scheduler::{Caller, Catalog, Entry, Held, History, Need, Queue, Queues, Setting, Speeds, Stock, Visit};
-use muster_validator::credit::{Grant, Statistics, Totals};
-use muster_validator::{Bench, Check, Cost, Findings, InstanceState, Job, Limits, Progress, RecordKey};
+use muster_scheduler::{SchedulerCaller, Catalog, QueueEntry, HeldInstance, HostHistory, Need, Queue, Queues, RoundContext, HostSpeeds, WorkingSet, RequestContext};
+use muster_validator::credit::{CreditGrant, CreditStatistics, CreditTotals};
+use muster_validator::{VerdictContext, CheckResult, Cost, Findings, InstanceState, Job, InstanceLimits, JobProgress, HostAppVersionKey};
 use rand::rngs::StdRng;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -30,27 +30,27 @@ const OPTIONS: &str = "<config><master_url>http://a.b/</master_url><one_result_p
 const APP: AppId = AppId(1);
 const QUORUM: u32 = 2;
 
-pub struct Project {
+pub struct SimulatedProject {
     pub jobs: BTreeMap<JobId, Job>,
-    pub grants: Vec<Grant>,
+    pub grants: Vec<CreditGrant>,
     /// What each returned instance gave as its output.
     pub outputs: HashMap<InstanceKey, u64>,
-    rules: Rules,
+    project_config: ProjectConfig,
     app: App,
-    speeds: Arc<Speeds>,
-    statistics: Statistics,
-    credit: BTreeMap<HostId, Totals>,
+    speeds: Arc<HostSpeeds>,
+    statistics: CreditStatistics,
+    credit: BTreeMap<HostId, CreditTotals>,
     queues: Vec<(Queue, BTreeMap<i64, JobId>)>,
-    positions: i64,
+    last_position: i64,
     /// Jobs that may have an instance in progress on each host.
     sent: BTreeMap<HostId, BTreeSet<JobId>>,
 }
 
-impl Project {
-    pub fn new() -> Project {
+impl SimulatedProject {
+    pub fn new() -> SimulatedProject {
         let found = &mut Diagnostics::new(String::new());
         let config = Config::read(OPTIONS, found).unwrap().into();
-        let classes = Classes::read(CLASSES, found).unwrap().into();
+        let classes = PlanClasses::read(CLASSES, found).unwrap().into();
         assert_eq!(found.iter().next(), None);
         let file = Download { name: "program".into(), size: 1, ..Download::default() };
         let program = SignedFile { file, signature: String::new(), executable: true };
@@ -66,9 +66,9 @@ impl Project {
         };
         let app =
             App { id: APP, versions: VERSIONS.into_iter().zip(1..).map(version).collect(), ..App::new("app", QUORUM) };
-        let rules = Rules { config, limits: JobLimits::default(), classes };
+        let rules = ProjectConfig { config, limits: JobLimits::default(), classes };
         let (jobs, grants, outputs, speeds, statistics, credit, queues, sent) = Default::default();
-        Project { jobs, grants, outputs, rules, app, speeds, statistics, credit, queues, positions: 0, sent }
+        SimulatedProject { jobs, grants, outputs, project_config: rules, app, speeds, statistics, credit, queues, last_position: 0, sent }
     }
 
     pub fn submit(&mut self, tasks: i64, fpops_estimate: f64, time_allowed: Duration) {
@@ -88,34 +88,34 @@ impl Project {
                     time_allowed,
                     credit: None,
                 },
-                limits: Limits::with_retries(QUORUM),
-                progress: Progress { quorum: QUORUM, replicas: QUORUM, ..Progress::default() },
-                traits,
+                limits: InstanceLimits::with_retries(QUORUM),
+                progress: JobProgress { quorum: QUORUM, replicas: QUORUM, ..JobProgress::default() },
+                attributes: traits,
                 layout,
-                particulars,
-                keeping,
+                payload: particulars,
+                retention: keeping,
                 instances,
                 effects,
             };
-            job.transition(&self.rules.config, Time(0));
+            job.transition(&self.project_config.config, Time(0));
             job.progress.lane = Default::default();
             self.store(job, Time(0));
         }
     }
 
-    pub fn serve(&mut self, request: &Request, now: Time, random: &mut StdRng) -> Reply {
+    pub fn serve(&mut self, request: &SchedulerRequest, now: Time, random: &mut StdRng) -> SchedulerReply {
         let host = request.host_id.unwrap();
         let (name, email, cross_project_id, team, settings, created_at, credit) = Default::default();
         let user = User { id: UserId(host.0), name, email, cross_project_id, team, settings, created_at, credit };
-        let caller = Caller::new(request, user, host, now);
+        let caller = SchedulerCaller::new(request, user, host, now);
         let held = self.held_by(host);
-        let rules = self.rules.clone();
-        let first = RecordKey { host, app: APP, version: None, resource: Default::default() };
-        let own = self.statistics.records.range(first..).take_while(|it| it.0.host == host);
+        let rules = self.project_config.clone();
+        let first = HostAppVersionKey { host, app: APP, version: None, resource: Default::default() };
+        let own = self.statistics.host_app_versions.range(first..).take_while(|it| it.0.host == host);
         let records: Vec<_> = own.map(|(key, record)| (key.clone(), *record)).collect();
         let catalog = Catalog {
             damaged_files: Default::default(),
-            apps: Arc::new([(APP, App { norms: self.statistics.norms.clone(), ..self.app.clone() })].into()),
+            apps: Arc::new([(APP, App { pfc_stats: self.statistics.pfc_stats.clone(), ..self.app.clone() })].into()),
             platforms: Arc::new([PLATFORM.into()].into()),
             speeds: self.speeds.clone(),
             queues: Queues::new(
@@ -126,11 +126,11 @@ impl Project {
             has_share_limits: false,
         };
 
-        let setting = Setting { rules: &rules, catalog: &catalog, code_sign_key: "", now };
-        let mut stock = Stock::default();
-        let needed = Visit::jobs_needed(request, &held, &rules.config);
+        let setting = RoundContext { project_config: &rules, catalog: &catalog, code_sign_key: "", now };
+        let mut stock = WorkingSet::default();
+        let needed = RequestContext::jobs_needed(request, &held, &rules.config);
         stock.add_jobs(needed.iter().map(|name| self.jobs[&name.parse().unwrap()].clone()).collect());
-        let mut visit = Visit::new(setting, request, &caller, History { held: &held, records: &records }, random);
+        let mut visit = RequestContext::new(setting, request, &caller, HostHistory { held: &held, records: &records }, random);
         visit.begin(&held, &mut stock);
         while let Some(need) = visit.fill(&mut stock) {
             // Each simulated host is a computer of its own, with no public address, and no job waits for a better one.
@@ -147,39 +147,39 @@ impl Project {
                 other => panic!("the simulation has no use for {other:?}"),
             };
             let waiting = self.queues[page.queue.0 as usize - 1].1.range(page.after + 1..).take(page.wanted + 1);
-            let entries: Vec<_> = waiting.map(|(&position, &job)| Entry { queue: page.queue, position, job }).collect();
+            let entries: Vec<_> = waiting.map(|(&position, &job)| QueueEntry { queue: page.queue, position, job }).collect();
             stock.add_jobs(entries.iter().map(|entry| self.jobs[&entry.job].clone()).collect());
             stock.add_page(page, &entries, entries.len() <= page.wanted);
         }
         let served = visit.finish();
 
-        self.statistics.records.extend(served.records);
+        self.statistics.host_app_versions.extend(served.records);
         self.sent
             .entry(host)
             .or_default()
-            .extend(served.reply.tasks.iter().map(|task| task.job_name.parse::<JobId>().unwrap()));
-        stock.spent_entries().iter().for_each(|it| _ = self.queues[it.queue.0 as usize - 1].1.remove(&it.position));
+            .extend(served.reply.instances.iter().map(|task| task.job_name.parse::<JobId>().unwrap()));
+        stock.exhausted_entries().iter().for_each(|it| _ = self.queues[it.queue.0 as usize - 1].1.remove(&it.position));
         stock.jobs().for_each(|job| self.store(job.clone(), now));
         served.reply
     }
 
     /// Does a server's hourly maintenance. `claims` gives a host's speed for a core, and for its GPU if it has one.
-    pub fn keep_house(&mut self, now: Time, hosts: u64, claims: impl Fn(HostId) -> (f64, Option<f64>)) {
+    pub fn run_maintenance(&mut self, now: Time, hosts: u64, claims: impl Fn(HostId) -> (f64, Option<f64>)) {
         let overdue: BTreeSet<_> =
             self.sent.values().flatten().filter(|id| !self.jobs[id].overdue(now).is_empty()).copied().collect();
         for id in overdue {
             let mut job = self.jobs[&id].clone();
-            job.expire(&self.rules.config, now);
+            job.expire(&self.project_config.config, now);
             self.store(job, now);
         }
-        let active = self.credit.iter().filter(|it| it.1.recent_at(now) > Speeds::ACTIVE_CREDIT);
+        let active = self.credit.iter().filter(|it| it.1.recent_at(now) > HostSpeeds::ACTIVE_CREDIT);
         let (cores, gpus): (Vec<_>, Vec<_>) = active.map(|it| claims(*it.0)).unzip();
-        let mut speeds = Speeds::measure(hosts, cores);
+        let mut speeds = HostSpeeds::measure(hosts, cores);
         speeds.measure_coprocessor(muster_protocol::Resource::NVIDIA, gpus.into_iter().flatten().collect());
         self.speeds = speeds.into();
     }
 
-    fn held_by(&mut self, host: HostId) -> Vec<Held> {
+    fn held_by(&mut self, host: HostId) -> Vec<HeldInstance> {
         let running = |job: &Job| {
             let own = job.instances.iter().find(|it| it.assignment.as_ref().is_some_and(|sent| sent.host == host))?;
             let key = job.key(own.number);
@@ -187,11 +187,11 @@ impl Project {
             let resource = own.assignment.as_ref()?.resource.clone();
             let job_has_answer = job.progress.canonical.is_some();
             let job_failures = job.progress.failures;
-            (own.state == InstanceState::InProgress).then_some(Held {
+            (own.state == InstanceState::InProgress).then_some(HeldInstance {
                 key,
                 job_name,
-                tenancy: muster_scheduler::Tenancy { app: APP, resource, memory: 0, exclusive: false },
-                job_has_answer,
+                resource_use: muster_scheduler::ResourceUse { app: APP, resource, memory: 0, exclusive: false },
+                job_has_canonical: job_has_answer,
                 job_failures,
             })
         };
@@ -203,23 +203,23 @@ impl Project {
 
     /// Stores a job, validating it first if that is due.
     fn store(&mut self, mut job: Job, now: Time) {
-        let config = &self.rules.config;
-        job.effects.events.drain(..).for_each(|event| self.statistics.note(&event, config.dispatch.daily_quota));
+        let config = &self.project_config.config;
+        job.effects.events.drain(..).for_each(|event| self.statistics.apply(&event, config.dispatch.daily_quota));
         if job.progress.validate_at.is_some() {
             let output = |number| self.outputs[&job.key(number)];
             let findings =
-                Findings::gather(&job, QUORUM, |_| Some(Check::Good), |one, other| Some(output(one) == output(other)));
-            let bench = Bench { config, app_quorum: QUORUM, terms: &self.app.handling.credit, now };
+                Findings::gather(&job, QUORUM, |_| Some(CheckResult::Good), |one, other| Some(output(one) == output(other)));
+            let bench = VerdictContext { config, app_quorum: QUORUM, credit_settings: &self.app.processing.credit, now };
             for grant in job.validate(&findings, bench, &mut self.statistics) {
                 self.credit
                     .entry(grant.host)
-                    .or_insert(Totals { updated_at: now, ..Totals::default() })
+                    .or_insert(CreditTotals { updated_at: now, ..CreditTotals::default() })
                     .add(grant.amount, now);
                 self.grants.push(grant);
             }
-            self.statistics.norms.rescale(&self.app.served_versions(&self.rules.classes));
+            self.statistics.pfc_stats.rescale(&self.app.current_versions(&self.project_config.classes));
         }
-        if std::mem::take(&mut job.effects).needs_entry && job.has_unsent() {
+        if std::mem::take(&mut job.effects).needs_queue_entry && job.has_unsent() {
             let place = self.queues.iter().position(|it| it.0.lane == job.progress.lane).unwrap_or(self.queues.len());
             if place == self.queues.len() {
                 self.queues.push((
@@ -227,8 +227,8 @@ impl Project {
                     BTreeMap::new(),
                 ));
             }
-            self.positions += 1;
-            self.queues[place].1.insert(self.positions, job.id);
+            self.last_position += 1;
+            self.queues[place].1.insert(self.last_position, job.id);
         }
         self.jobs.insert(job.id, job);
     }

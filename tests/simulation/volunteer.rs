@@ -1,9 +1,9 @@
 //! One simulated host: its hardware, how it misbehaves, and the instances that it runs.
 
-use super::project::{PLATFORM, Project};
+use super::project::{PLATFORM, SimulatedProject};
 use muster_protocol::names::instance_name;
-use muster_protocol::reply::Task;
-use muster_protocol::request::{Report, Request};
+use muster_protocol::reply::SentInstance;
+use muster_protocol::request::{InstanceReport, SchedulerRequest};
 use muster_protocol::{InstanceKey, Time};
 use rand::RngExt;
 use rand::rngs::StdRng;
@@ -14,10 +14,10 @@ pub const RIGHT_ANSWER: u64 = 0;
 pub const TRUE_FPOPS: f64 = 4e13;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Character {
+pub enum HostBehavior {
     Honest,
     /// Every answer is wrong, each in its own way.
-    Wrong,
+    WrongAnswers,
     /// Claims a thousand times its speed.
     InflatesSpeed,
     /// Holds each instance for five times as long as it ran, and claims more still.
@@ -27,25 +27,25 @@ pub enum Character {
 }
 
 pub struct Volunteer {
-    pub character: Character,
+    pub behavior: HostBehavior,
     /// The true speed of each version on this host; zero for a version that it cannot run.
     pub speeds: [f64; 3],
-    pub request: Request,
-    pub received: Vec<Received>,
+    pub request: SchedulerRequest,
+    pub received: Vec<ReceivedInstance>,
     /// The unreported instances, each with the time from which it can be reported.
-    running: Vec<(Time, InstanceKey, Report)>,
+    running: Vec<(Time, InstanceKey, InstanceReport)>,
     /// When the host's core and its GPU are next free.
     free_at: [Time; 2],
 }
 
-pub struct Received {
+pub struct ReceivedInstance {
     pub version: usize,
     /// The run time that the host was told to expect, divided by the true run time of an average job.
     pub estimate_over_truth: f64,
 }
 
 impl Volunteer {
-    pub fn new(id: i64, character: Character, random: &mut StdRng) -> Volunteer {
+    pub fn new(id: i64, character: HostBehavior, random: &mut StdRng) -> Volunteer {
         let core = random.random_range(2e9..6e9);
         let has_avx = random.random_bool(0.7);
         let has_gpu = random.random_bool(0.2);
@@ -53,7 +53,7 @@ impl Volunteer {
         let plain = core * random.random_range(0.4..0.8);
         // On some processors, the version that promises to be faster is much slower.
         let avx = if has_avx { plain * if random.random_bool(0.3) { 0.5 } else { 1.6 } } else { 0.0 };
-        let boast = if character == Character::InflatesSpeed { 1000.0 } else { 1.0 };
+        let boast = if character == HostBehavior::InflatesSpeed { 1000.0 } else { 1.0 };
         let request = format!(
             "<scheduler_request><authenticator>key</authenticator><hostid>{id}</hostid><platform_name>{PLATFORM}</platform_name>
             <core_client_major_version>8</core_client_major_version><client_cap_plan_class/>
@@ -69,9 +69,9 @@ impl Volunteer {
             boast * gpu,
         );
         Volunteer {
-            character,
+            behavior: character,
             speeds: [plain, avx, gpu * random.random_range(0.02..0.04)],
-            request: Request::parse(request.as_bytes()).unwrap(),
+            request: SchedulerRequest::parse(request.as_bytes()).unwrap(),
             received: Vec::new(),
             running: Vec::new(),
             free_at: [Time(0); 2],
@@ -79,38 +79,38 @@ impl Volunteer {
     }
 
     /// Reports finished instances and takes more. Returns the time of the host's next request, if there is one.
-    pub fn call(&mut self, project: &mut Project, now: Time, random: &mut StdRng) -> Option<Time> {
-        if matches!(self.character, Character::Vanishes(at) if at <= now) {
+    pub fn call(&mut self, project: &mut SimulatedProject, now: Time, random: &mut StdRng) -> Option<Time> {
+        if matches!(self.behavior, HostBehavior::Vanishes(at) if at <= now) {
             return None;
         }
         self.request.reports.clear();
         for (_, key, report) in self.running.extract_if(.., |it| it.0 <= now) {
             let output =
-                if self.character == Character::Wrong { random.random_range(1..u64::MAX) } else { RIGHT_ANSWER };
+                if self.behavior == HostBehavior::WrongAnswers { random.random_range(1..u64::MAX) } else { RIGHT_ANSWER };
             project.outputs.insert(key, output);
             self.request.reports.push(report);
         }
-        for task in project.serve(&self.request, now, random).tasks {
+        for task in project.serve(&self.request, now, random).instances {
             self.start(&task, now, random);
         }
         Some(self.running.iter().map(|it| it.0).min().unwrap_or(now + Duration::from_secs(12 * 3600)))
     }
 
-    fn start(&mut self, task: &Task, now: Time, random: &mut StdRng) {
+    fn start(&mut self, task: &SentInstance, now: Time, random: &mut StdRng) {
         let version = super::project::VERSIONS.iter().position(|&class| class == task.version.plan_class).unwrap();
         let usual = TRUE_FPOPS / self.speeds[version];
-        self.received.push(Received { version, estimate_over_truth: task.fpops_estimate / task.version.flops / usual });
+        self.received.push(ReceivedInstance { version, estimate_over_truth: task.fpops_estimate / task.version.flops / usual });
 
         let seconds = usual * random.random_range(0.9..1.1);
         let free_at = &mut self.free_at[version / 2];
         let (held, claimed) =
-            if self.character == Character::InflatesTime { (5.0 * seconds, 1e9) } else { (seconds, seconds) };
+            if self.behavior == HostBehavior::InflatesTime { (5.0 * seconds, 1e9) } else { (seconds, seconds) };
         let start = now.max(*free_at);
         *free_at = start + Duration::from_secs_f64(seconds);
-        let name = instance_name(&task.job_name, task.instance);
-        let key = InstanceKey { job: task.job_name.parse().unwrap(), number: task.instance };
+        let name = instance_name(&task.job_name, task.number);
+        let key = InstanceKey { job: task.job_name.parse().unwrap(), number: task.number };
         let report =
-            Report { name, client_state: 5, elapsed_seconds: claimed, cpu_seconds: claimed, ..Report::default() };
+            InstanceReport { name, client_state: 5, elapsed_seconds: claimed, cpu_seconds: claimed, ..InstanceReport::default() };
         self.running.push((start + Duration::from_secs_f64(held), key, report));
     }
 }

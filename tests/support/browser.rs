@@ -9,10 +9,10 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use tempfile::TempDir;
 
-const ELEMENT: &str = "element-6066-11e4-a52e-4f735466cecf";
+const ELEMENT_ID_KEY: &str = "element-6066-11e4-a52e-4f735466cecf";
 pub const TAB: &str = "\u{e004}";
 pub const ENTER: &str = "\u{e007}";
-const FLAGS: [&str; 9] = [
+const CHROMIUM_FLAGS: [&str; 9] = [
     "--headless",
     "--disable-gpu",
     "--disable-quic",
@@ -38,7 +38,7 @@ impl Browser {
         let mut driver = Command::new(&CHROMEDRIVER.path);
         driver.arg(format!("--port={port}")).env_clear().env("PATH", "/usr/bin:/bin");
         driver.env("HOME", home.path()).env("TMPDIR", home.path()).env("LD_LIBRARY_PATH", &CHROMEDRIVER.libraries);
-        let mut flags = Vec::from(FLAGS.map(String::from));
+        let mut flags = Vec::from(CHROMIUM_FLAGS.map(String::from));
         flags.push(format!("--user-data-dir={}", home.path().join("profile").display()));
         // Chromium's sandbox does not work for root, nor from a package that was only unpacked.
         flags.extend((geteuid().is_root() || !CHROMEDRIVER.libraries.is_empty()).then(|| "--no-sandbox".into()));
@@ -99,14 +99,14 @@ impl Browser {
     }
 
     /// Returns the console's warnings since the last call, such as that something was blocked.
-    pub fn complaints(&self) -> Value {
+    pub fn take_console_warnings(&self) -> Value {
         self.command("/se/log", json!({"type": "browser"}))
     }
 
     #[track_caller]
     fn find(&self, path: &str) -> String {
         let query = json!({"using": "xpath", "value": path});
-        eventually(path, || self.try_command("/element", &query).ok())[ELEMENT].as_str().unwrap().into()
+        eventually(path, || self.try_command("/element", &query).ok())[ELEMENT_ID_KEY].as_str().unwrap().into()
     }
 
     #[track_caller]
@@ -117,7 +117,7 @@ impl Browser {
     fn try_command(&self, route: &str, body: &Value) -> Result<Value, Value> {
         let body = body.to_string();
         let mut stream =
-            http::begin(&format!("{}{route}", self.url), "", Some(body.len())).map_err(|why| why.to_string())?;
+            http::send_head(&format!("{}{route}", self.url), "", Some(body.len())).map_err(|why| why.to_string())?;
         stream.write_all(body.as_bytes()).unwrap();
         // The driver may keep the connection open, so the length must be read.
         let mut stream = BufReader::new(stream);

@@ -7,17 +7,17 @@ use std::path::PathBuf;
 use tempfile::TempDir;
 use tokio::runtime::{Builder, Runtime};
 
-pub const KEYS: [(&str, &str); 2] = [("AWS_ACCESS_KEY_ID", "tester"), ("AWS_SECRET_ACCESS_KEY", "no-secret")];
+pub const CREDENTIALS: [(&str, &str); 2] = [("AWS_ACCESS_KEY_ID", "tester"), ("AWS_SECRET_ACCESS_KEY", "no-secret")];
 
 pub struct Bucket {
-    running: Option<Runtime>,
+    runtime: Option<Runtime>,
     folder: TempDir,
     port: u16,
 }
 
 impl Bucket {
     pub fn new() -> Bucket {
-        let mut bucket = Bucket { running: None, folder: tempfile::tempdir().unwrap(), port: super::free_port() };
+        let mut bucket = Bucket { runtime: None, folder: tempfile::tempdir().unwrap(), port: super::free_port() };
         std::fs::create_dir(bucket.folder.path().join("bucket")).unwrap();
         bucket.start();
         bucket
@@ -35,7 +35,7 @@ impl Bucket {
 
     pub fn start(&mut self) {
         let mut service = S3ServiceBuilder::new(s3s_fs::FileSystem::new(self.folder.path()).unwrap());
-        service.set_auth(SimpleAuth::from_single(KEYS[0].1, KEYS[1].1));
+        service.set_auth(SimpleAuth::from_single(CREDENTIALS[0].1, CREDENTIALS[1].1));
         let service = service.build();
         let runtime = Builder::new_multi_thread().enable_all().build().unwrap();
         let listener = runtime.block_on(tokio::net::TcpListener::bind(("127.0.0.1", self.port))).unwrap();
@@ -46,11 +46,11 @@ impl Bucket {
                 tokio::spawn(http.serve_connection(TokioIo::new(stream), service.clone()));
             }
         });
-        self.running = Some(runtime);
+        self.runtime = Some(runtime);
     }
 
     /// Stops the server, which cuts its connections and refuses new ones.
     pub fn stop(&mut self) {
-        self.running = None;
+        self.runtime = None;
     }
 }

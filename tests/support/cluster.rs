@@ -17,7 +17,7 @@ impl Cluster {
     /// Starts `size` servers. Each has a folder of its own, with a copy of the project's settings and keys.
     pub fn start(project: &Project, size: usize) -> Cluster {
         let addresses: Vec<_> = (0..size).map(|_| SocketAddr::from(([127, 0, 0, 1], free_port()))).collect();
-        let _balancer = balance(project.url.split('/').nth(2).unwrap(), addresses.clone());
+        let _balancer = start_load_balancer(project.url.split('/').nth(2).unwrap(), addresses.clone());
         let mut cluster = Cluster { servers: Vec::new(), addresses, _balancer };
         for number in 0..size {
             let copy = format!("machine{number}");
@@ -35,7 +35,7 @@ impl Cluster {
 }
 
 /// Starts a round-robin load balancer, which skips servers that refuse the connection.
-fn balance(address: &str, servers: Vec<SocketAddr>) -> Runtime {
+fn start_load_balancer(address: &str, servers: Vec<SocketAddr>) -> Runtime {
     let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
     let listener = runtime.block_on(TcpListener::bind(address)).unwrap();
     runtime.spawn(async move {

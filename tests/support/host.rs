@@ -53,7 +53,7 @@ impl Host {
     }
 
     /// Returns one host each for the new users `user0`, `user1` and so on.
-    pub fn several<const N: usize>(url: &str) -> [Host; N] {
+    pub fn of_new_users<const N: usize>(url: &str) -> [Host; N] {
         std::array::from_fn(|number| Host::of_user(url, &format!("user{number}")))
     }
 
@@ -99,7 +99,7 @@ impl Host {
         )
     }
 
-    pub fn scheduler(&self) -> String {
+    pub fn scheduler_url(&self) -> String {
         format!("{}scheduler", self.url)
     }
 
@@ -110,7 +110,7 @@ impl Host {
     }
 
     pub fn try_call(&mut self, tasks: u32) -> std::io::Result<String> {
-        let response = http::try_send(&self.scheduler(), &self.headers, Some(self.request(tasks).as_bytes()))?;
+        let response = http::try_send(&self.scheduler_url(), &self.headers, Some(self.request(tasks).as_bytes()))?;
         assert_eq!(response.status, 200);
         let reply = response.text();
         if !reply.contains("</scheduler_reply>") {
@@ -183,7 +183,7 @@ impl Host {
         (first(&reply, "status").parse().unwrap(), first(&reply, "message").into())
     }
 
-    pub fn bytes_held(&self, output: &Output) -> usize {
+    pub fn query_uploaded_bytes(&self, output: &Output) -> usize {
         let query =
             format!("<data_server_request>\n<get_file_size>{}</get_file_size>\n</data_server_request>\n", output.name);
         first(&http::post(&self.upload_url(), query.as_bytes()).text(), "file_size").parse().unwrap()

@@ -32,21 +32,21 @@ pub fn post(url: &str, body: &[u8]) -> Response {
 
 /// Sends a GET, or a POST if there is a body. `headers` are whole lines.
 pub fn try_send(url: &str, headers: &str, body: Option<&[u8]>) -> io::Result<Response> {
-    let mut stream = begin(url, headers, body.map(<[u8]>::len))?;
+    let mut stream = send_head(url, headers, body.map(<[u8]>::len))?;
     stream.write_all(body.unwrap_or_default())?;
     let mut bytes = Vec::new();
     stream.read_to_end(&mut bytes)?;
     let end = bytes.windows(4).position(|four| four == b"\r\n\r\n").ok_or(io::ErrorKind::UnexpectedEof)?;
     let headers = String::from_utf8_lossy(&bytes[..end]).to_lowercase();
     let body = if headers.contains("transfer-encoding: chunked") {
-        joined(&bytes[end + 4..])?
+        decode_chunked(&bytes[end + 4..])?
     } else {
         bytes.split_off(end + 4)
     };
     Ok(Response { status: headers[9..12].parse().unwrap(), headers, body })
 }
 
-fn joined(mut chunks: &[u8]) -> io::Result<Vec<u8>> {
+fn decode_chunked(mut chunks: &[u8]) -> io::Result<Vec<u8>> {
     let mut whole = Vec::new();
     loop {
         let mut line = String::new();
@@ -61,7 +61,7 @@ fn joined(mut chunks: &[u8]) -> io::Result<Vec<u8>> {
 
 /// Announces all of `body`, sends all but its last `withheld` bytes, and hangs up.
 pub fn post_cut_off(url: &str, body: &[u8], withheld: usize) {
-    let mut stream = begin(url, "", Some(body.len())).unwrap();
+    let mut stream = send_head(url, "", Some(body.len())).unwrap();
     stream.write_all(&body[..body.len() - withheld]).unwrap();
     stream.shutdown(Shutdown::Write).unwrap();
     // The server may either answer or just close the connection.
@@ -69,10 +69,10 @@ pub fn post_cut_off(url: &str, body: &[u8], withheld: usize) {
 }
 
 /// Connects, and sends only the request line and the headers.
-pub fn begin(url: &str, headers: &str, length: Option<usize>) -> io::Result<TcpStream> {
+pub fn send_head(url: &str, headers: &str, length: Option<usize>) -> io::Result<TcpStream> {
     let (port, path) = url.strip_prefix("http://127.0.0.1:").and_then(|rest| rest.split_once('/')).unwrap();
     let mut stream = TcpStream::connect(("127.0.0.1", port.parse().unwrap()))?;
-    stream.set_read_timeout(Some(super::PATIENCE))?;
+    stream.set_read_timeout(Some(super::HANG_TIMEOUT))?;
     stream.set_nodelay(true)?;
     let (method, length) = length.map_or(("GET", String::new()), |n| ("POST", format!("Content-Length: {n}\r\n")));
     let head = format!("{method} /{path} HTTP/1.1\r\nHost: 127.0.0.1\r\nConnection: close\r\n{length}{headers}\r\n");

@@ -8,7 +8,7 @@ use std::sync::mpsc::{Receiver, channel};
 use std::thread::JoinHandle;
 
 pub struct Load {
-    running: Option<JoinHandle<Result<fleet::Outcome, String>>>,
+    thread: Option<JoinHandle<Result<fleet::LoadReport, String>>>,
     stop: Arc<AtomicBool>,
     phases: Receiver<String>,
 }
@@ -17,11 +17,11 @@ impl Load {
     /// Starts the load. Returns once the accounts are made and the hosts begin to register.
     pub fn start(project: &Project, flags: &str) -> Load {
         let words = [project.url.as_str()].into_iter().chain(flags.split_whitespace());
-        let options = fleet::Options::parse(words.map(String::from)).unwrap();
+        let options = fleet::FleetOptions::parse(words.map(String::from)).unwrap();
         let stop = options.stop.clone();
         let (begun, phases) = channel();
         let running = std::thread::spawn(move || fleet::run(options, |phase| _ = begun.send(phase.to_owned())));
-        let load = Load { running: Some(running), stop, phases };
+        let load = Load { thread: Some(running), stop, phases };
         load.await_phase("register");
         load
     }
@@ -33,12 +33,12 @@ impl Load {
     /// Stops the load early, and returns its figures.
     pub fn finish(self) -> Value {
         self.stop.store(true, Ordering::Relaxed);
-        self.figures()
+        self.await_figures()
     }
 
     /// Waits for the load to end, and returns its figures. Panics if the load saw any violation.
-    pub fn figures(mut self) -> Value {
-        let outcome = self.running.take().unwrap().join().unwrap().unwrap();
+    pub fn await_figures(mut self) -> Value {
+        let outcome = self.thread.take().unwrap().join().unwrap().unwrap();
         assert_eq!(outcome.violations, 0, "{}", outcome.json);
         serde_json::from_str(&outcome.json).unwrap()
     }

@@ -13,17 +13,17 @@ impl MailServer {
     pub fn start() -> MailServer {
         let (listener, port) = super::taken_port();
         let (keep, received) = channel();
-        std::thread::spawn(move || listener.incoming().flatten().try_for_each(|stream| converse(&stream, &keep)));
+        std::thread::spawn(move || listener.incoming().flatten().try_for_each(|stream| handle_smtp_session(&stream, &keep)));
         MailServer { port, received }
     }
 
     /// Waits for the next message, and returns all that its sender said, with soft line breaks removed.
     pub fn next(&self) -> String {
-        self.received.recv_timeout(super::PATIENCE).unwrap().replace("=\n", "").replace("=3D", "=")
+        self.received.recv_timeout(super::HANG_TIMEOUT).unwrap().replace("=\n", "").replace("=3D", "=")
     }
 }
 
-fn converse(mut stream: &TcpStream, keep: &Sender<String>) -> std::io::Result<()> {
+fn handle_smtp_session(mut stream: &TcpStream, keep: &Sender<String>) -> std::io::Result<()> {
     stream.write_all(b"220 test\r\n")?;
     let mut said = String::new();
     let mut is_in_message = false;

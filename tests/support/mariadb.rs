@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 /// The script that runs the server. When its standard input closes, as it does however this process ends, it kills the
 /// server and removes its folder. Without grant tables, the server lets anyone in and needs no installation.
-const SUPERVISOR: &str = r#"
+const SUPERVISOR_SCRIPT: &str = r#"
 mkdir "$2/data"
 "$1" --no-defaults --user="$(id -un)" --basedir="$(dirname "$1")/.." --datadir="$2/data" --socket="$2/socket" \
     --bind-address=127.0.0.1 --port="$3" --skip-grant-tables --skip-name-resolve --innodb-log-file-size=8M \
@@ -24,7 +24,7 @@ static SERVER: LazyLock<(u16, Child)> = LazyLock::new(|| {
     let folder = tempfile::Builder::new().prefix("muster-mariadb-").tempdir().unwrap().keep();
     let port = super::free_port();
     let mut supervisor = Command::new("/bin/sh");
-    supervisor.args(["-c", SUPERVISOR, "sh"]).args([&MARIADB.path, &folder]).arg(port.to_string()).process_group(0);
+    supervisor.args(["-c", SUPERVISOR_SCRIPT, "sh"]).args([&MARIADB.path, &folder]).arg(port.to_string()).process_group(0);
     supervisor
         .env("LD_LIBRARY_PATH", &MARIADB.libraries)
         .stdin(Stdio::piped())

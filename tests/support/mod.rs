@@ -25,7 +25,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 /// This timeout only bounds a hang. No test depends on how fast anything is.
-const PATIENCE: Duration = Duration::from_secs(240);
+const HANG_TIMEOUT: Duration = Duration::from_secs(240);
 
 /// Polls until `probe` gives a value.
 #[track_caller]
@@ -36,7 +36,7 @@ pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
         if let Some(value) = probe() {
             return value;
         }
-        assert!(started.elapsed() < PATIENCE, "gave up waiting for {what}");
+        assert!(started.elapsed() < HANG_TIMEOUT, "gave up waiting for {what}");
         std::thread::sleep(pause);
         pause = (2 * pause).min(Duration::from_millis(250));
     }

@@ -2,7 +2,7 @@
 
 use super::bucket::Bucket;
 use super::cluster::Cluster;
-use super::full_disk::Disk;
+use super::full_disk::FillableDisk;
 use super::host::Host;
 use super::http::{self, all, first};
 use super::load::Load;
@@ -17,10 +17,10 @@ use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-pub struct Ordeal {
+pub struct FaultRun {
     pub seed: u64,
-    pub tasks: u32,
-    pub load: &'static str,
+    pub jobs: u32,
+    pub load_flags: &'static str,
     pub kills: usize,
     /// How many times each kind of outage occurs.
     pub outages: usize,
@@ -34,17 +34,17 @@ enum Outage {
     DiskIsFull,
 }
 
-impl Ordeal {
+impl FaultRun {
     /// Tests one server on SQLite, which is killed and whose disk fills up. Returns the load's figures.
     pub fn on_one_machine(&self) -> Value {
         let project = self.prepare(Project::with_app(Backend::Sqlite));
-        let disk = Disk::under(&project);
+        let disk = FillableDisk::under(&project);
         let mut inline = [0, 2].into_iter().cycle();
         let mut server = Some(disk.serve());
         self.run(&project, &[Outage::DiskIsFull], |outage, probe| {
             if outage.is_some() {
                 disk.fill();
-                wait_until("a host to be told to come back", || is_told_later(probe));
+                wait_until("a host to be told to come back", || is_told_to_retry(probe));
                 return disk.clear();
             }
             server = None;
@@ -82,7 +82,7 @@ impl Ordeal {
             }
             Some(outage) => {
                 postgres.stop(if matches!(outage, Outage::PostgresIsKilled) { "KILL" } else { "INT" });
-                assert!(is_told_later(probe));
+                assert!(is_told_to_retry(probe));
                 assert_eq!(download(), 200);
                 postgres.start_again();
             }
@@ -91,7 +91,7 @@ impl Ordeal {
 
     fn prepare(&self, project: Project) -> Project {
         project.configure("<daily_result_quota>1000000</daily_result_quota>");
-        project.run(&format!("submit --app app -n {} --output out", self.tasks));
+        project.run(&format!("submit --app app -n {} --output out", self.jobs));
         project
     }
 
@@ -101,15 +101,15 @@ impl Ordeal {
         faults.extend(vec![None; self.kills]);
         let mut random = StdRng::seed_from_u64(self.seed);
         faults.shuffle(&mut random);
-        let [mut probe, rogue] = Host::several(&project.url);
+        let [mut probe, rogue] = Host::of_new_users(&project.url);
         let is_over = AtomicBool::new(false);
         let ledger = project.path("ledger");
-        let flags = format!("{} --upload --tolerate-outage --duration 3600 --ledger {}", self.load, ledger.display());
+        let flags = format!("{} --upload --tolerate-outage --duration 3600 --ledger {}", self.load_flags, ledger.display());
         let load = Load::start(project, &flags);
         load.await_phase("measure");
         let figures = std::thread::scope(|scope| {
-            let _end = Raising(&is_over);
-            scope.spawn(|| misbehave(project, rogue, &is_over));
+            let _end = SetOnDrop(&is_over);
+            scope.spawn(|| send_duplicate_requests(project, rogue, &is_over));
             for fault in faults {
                 std::thread::sleep(Duration::from_millis(random.random_range(0..200)));
                 strike(fault, &mut probe);
@@ -117,21 +117,21 @@ impl Ordeal {
             }
             load.finish()
         });
-        check_promises(project);
+        assert_nothing_lost(project);
         figures
     }
 }
 
 /// Sets a flag when dropped, which ends the other threads of a scope even if this thread panics.
-struct Raising<'a>(&'a AtomicBool);
+struct SetOnDrop<'a>(&'a AtomicBool);
 
-impl Drop for Raising<'_> {
+impl Drop for SetOnDrop<'_> {
     fn drop(&mut self) {
         self.0.store(true, Ordering::Relaxed);
     }
 }
 
-fn is_told_later(host: &mut Host) -> bool {
+fn is_told_to_retry(host: &mut Host) -> bool {
     let reply = host.call(0);
     reply.contains("<project_is_down/>") && first(&reply, "request_delay") == "60"
 }
@@ -148,7 +148,7 @@ fn await_progress(project: &Project) {
 
 /// Plays a host that sends every request twice at once, and sometimes replays an old one. It logs its instances in the
 /// format of the load's ledger.
-fn misbehave(project: &Project, mut host: Host, is_over: &AtomicBool) {
+fn send_duplicate_requests(project: &Project, mut host: Host, is_over: &AtomicBool) {
     let mut ledger = std::fs::File::create(project.path("rogue")).unwrap();
     let mut old = host.clone();
     let mut call = |hosts: &mut [Host]| {
@@ -173,7 +173,7 @@ fn misbehave(project: &Project, mut host: Host, is_over: &AtomicBool) {
     }
 }
 
-fn check_promises(project: &Project) {
+fn assert_nothing_lost(project: &Project) {
     let due = "SELECT 1 FROM jobs WHERE validate_at IS NOT NULL OR assimilate_at IS NOT NULL";
     wait_until("all that came back to be judged", || project.sql(due) == 0);
     let results = project.list("result list");

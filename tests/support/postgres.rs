@@ -11,10 +11,10 @@ use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-const NOBODY: u32 = 65_534;
+const NOBODY_UID: u32 = 65_534;
 /// The script that runs the server, and sends it the signal named on standard input. KILL goes to all the server's
 /// processes. If standard input closes instead, as it does however this process ends, the folder is removed too.
-const SUPERVISOR: &str = r#"
+const SUPERVISOR_SCRIPT: &str = r#"
 "$1" -D "$2/data" -p "$3" -k "$2" -c listen_addresses=127.0.0.1 -c max_connections=400 $4 >>"$2/log" 2>&1 &
 read -r signal
 [ "$signal" = KILL ] && kill -STOP $! && children=$(grep -ls "^PPid:.$!\$" /proc/[0-9]*/status | cut -d/ -f3)
@@ -37,7 +37,7 @@ impl Server {
     pub fn start(settings: &'static str) -> Server {
         let folder = tempfile::Builder::new().prefix("muster-postgres-").tempdir().unwrap().keep();
         if rustix::process::geteuid().is_root() {
-            std::os::unix::fs::chown(&folder, Some(NOBODY), Some(NOBODY)).unwrap();
+            std::os::unix::fs::chown(&folder, Some(NOBODY_UID), Some(NOBODY_UID)).unwrap();
         }
         let mut initdb = command(&POSTGRES.path.with_file_name("initdb"));
         let made =
@@ -51,7 +51,7 @@ impl Server {
 
     pub fn start_again(&mut self) {
         let mut supervisor = command("/bin/sh".as_ref());
-        supervisor.args(["-c", SUPERVISOR, "sh"]).args([&POSTGRES.path, &self.folder]).process_group(0);
+        supervisor.args(["-c", SUPERVISOR_SCRIPT, "sh"]).args([&POSTGRES.path, &self.folder]).process_group(0);
         supervisor.args([&self.port.to_string(), self.settings]);
         self.supervisor =
             Some(supervisor.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
@@ -85,7 +85,7 @@ fn command(program: &Path) -> Command {
     command.current_dir("/").env("LD_LIBRARY_PATH", &POSTGRES.libraries).env("LC_ALL", "C");
     // PostgreSQL refuses to run as root.
     if rustix::process::geteuid().is_root() {
-        command.uid(NOBODY).gid(NOBODY);
+        command.uid(NOBODY_UID).gid(NOBODY_UID);
     }
     command
 }
@@ -101,13 +101,13 @@ pub fn new_database() -> String {
 /// Cuts a database's connections and refuses new ones, or allows them again.
 pub fn set_reachable(database_url: &str, reachable: bool) {
     let name = database_url.rsplit('/').next().unwrap();
-    administer(&format!("ALTER DATABASE {name} ALLOW_CONNECTIONS {reachable}"));
+    run_admin_sql(&format!("ALTER DATABASE {name} ALLOW_CONNECTIONS {reachable}"));
     if !reachable {
-        administer(&format!("SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE datname = '{name}'"));
+        run_admin_sql(&format!("SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE datname = '{name}'"));
     }
 }
 
-fn administer(sql: &str) {
+fn run_admin_sql(sql: &str) {
     try_sql(&url(SERVER.port, "postgres"), sql).unwrap();
 }
 

@@ -15,11 +15,11 @@ pub enum Backend {
 }
 
 /// A folder to run commands in.
-pub struct Workplace(TempDir);
+pub struct TestDir(TempDir);
 
-impl Workplace {
-    pub fn empty() -> Workplace {
-        Workplace(tempfile::tempdir().unwrap())
+impl TestDir {
+    pub fn empty() -> TestDir {
+        TestDir(tempfile::tempdir().unwrap())
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -59,7 +59,7 @@ impl Workplace {
             .env("MUSTER_PROJECT", "project")
             .env_remove("MUSTER_LOG")
             .env_remove("MUSTER_SERVER");
-        command.envs(super::bucket::KEYS).env("NO_PROXY", "127.0.0.1");
+        command.envs(super::bucket::CREDENTIALS).env("NO_PROXY", "127.0.0.1");
         command.args(shlex::split(line).unwrap());
         command
     }
@@ -96,16 +96,16 @@ pub fn expect(command: &mut Command, status: i32) -> (String, String) {
 }
 
 pub struct Project {
-    place: Workplace,
+    dir: TestDir,
     pub url: String,
     pub database_url: String,
 }
 
 impl std::ops::Deref for Project {
-    type Target = Workplace;
+    type Target = TestDir;
 
-    fn deref(&self) -> &Workplace {
-        &self.place
+    fn deref(&self) -> &TestDir {
+        &self.dir
     }
 }
 
@@ -116,21 +116,21 @@ impl Project {
 
     /// Creates a project on the given database, or on SQLite if `database_url` is empty.
     pub fn on(mut database_url: String, flags: &str) -> Project {
-        let place = Workplace::empty();
+        let place = TestDir::empty();
         let url = format!("http://127.0.0.1:{}/test/", free_port());
         let database = if database_url.is_empty() { String::new() } else { format!("--database {database_url}") };
         place.run(&format!("init project --url {url} {database} {flags}"));
         if database_url.is_empty() {
             database_url = format!("sqlite://{}", place.path("project/muster.db").display());
         }
-        Project { place, url, database_url }
+        Project { dir: place, url, database_url }
     }
 
     /// Returns a project that does not exist yet, for a command other than `init` to create.
-    pub fn to_come(url: String, database_url: Option<String>) -> Project {
-        let place = Workplace::empty();
+    pub fn uninitialized(url: String, database_url: Option<String>) -> Project {
+        let place = TestDir::empty();
         let database_url = database_url.unwrap_or(format!("sqlite://{}", place.path("project/muster.db").display()));
-        Project { place, url, database_url }
+        Project { dir: place, url, database_url }
     }
 
     /// A project with the app `app`, whose program no test runs.
@@ -185,12 +185,12 @@ impl Project {
     }
 
     /// Starts a server without any workers, so that a test can run them as commands.
-    pub fn serve_alone(&self) -> Server {
-        self.serve_with(&format!("--without {}", muster_db::Worker::ALL.map(muster_db::Worker::name).join(",")))
+    pub fn serve_without_workers(&self) -> Server {
+        self.serve_with(&format!("--without {}", muster_db::WorkerKind::ALL.map(muster_db::WorkerKind::name).join(",")))
     }
 
     /// Starts another server of the same project, as behind a load balancer.
-    pub fn serve_again(&self) -> Server {
+    pub fn serve_another(&self) -> Server {
         let address = format!("127.0.0.1:{}", free_port());
         let url = format!("http://{address}/test/");
         Server::start(self.command(&format!("serve --listen {address}")), &url, &self.path(""))

@@ -8,21 +8,21 @@ use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 pub struct Relay {
     pub port: u16,
     /// A generation counter. A connection relays data only while the counter has the value that it had at opening.
-    era: Arc<AtomicU32>,
+    generation: Arc<AtomicU32>,
 }
 
 impl Relay {
     pub fn to(far_port: u16) -> Relay {
         let (listener, port) = super::taken_port();
         let era = Arc::new(AtomicU32::new(0));
-        let relay = Relay { port, era: era.clone() };
+        let relay = Relay { port, generation: era.clone() };
         std::thread::spawn(move || {
             for near in listener.incoming().flatten() {
                 let far = TcpStream::connect(("127.0.0.1", far_port)).unwrap();
                 let opened = era.load(SeqCst);
                 for (from, to) in [(near.try_clone().unwrap(), far.try_clone().unwrap()), (far, near)] {
                     let era = era.clone();
-                    std::thread::spawn(move || pass_on(from, to, || era.load(SeqCst) == opened));
+                    std::thread::spawn(move || forward(from, to, || era.load(SeqCst) == opened));
                 }
             }
         });
@@ -30,12 +30,12 @@ impl Relay {
     }
 
     /// Makes the open connections drop all data without closing, as after a failover. New connections work.
-    pub fn fall_silent(&self) {
-        self.era.fetch_add(1, SeqCst);
+    pub fn blackhole_connections(&self) {
+        self.generation.fetch_add(1, SeqCst);
     }
 }
 
-fn pass_on(mut from: TcpStream, mut to: TcpStream, is_alive: impl Fn() -> bool) -> io::Result<()> {
+fn forward(mut from: TcpStream, mut to: TcpStream, is_alive: impl Fn() -> bool) -> io::Result<()> {
     let mut buffer = [0; 16 << 10];
     to.set_nodelay(true)?;
     loop {

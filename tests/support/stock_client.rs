@@ -15,7 +15,7 @@ use std::process::{Child, Command, Stdio};
 use tempfile::TempDir;
 
 const PASSWORD: &str = "control";
-const STILL_WORKING: &str = "-204";
+const ERR_IN_PROGRESS: &str = "-204";
 const OPTIONS: &str = "<dont_contact_ref_site>1</dont_contact_ref_site>\n\
     <skip_cpu_benchmarks>1</skip_cpu_benchmarks>\n<allow_multiple_clients>1</allow_multiple_clients>\n\
     <fetch_on_update>1</fetch_on_update>\n<max_file_xfers>16</max_file_xfers>\n\
@@ -32,10 +32,10 @@ const PREFERENCES: &str = "<global_preferences>\n<run_on_batteries>1</run_on_bat
 pub struct StockClient {
     url: String,
     control: BufReader<UnixStream>,
-    running: Running,
+    client_process: ClientProcess,
 }
 
-struct Running {
+struct ClientProcess {
     process: Child,
     folder: TempDir,
 }
@@ -97,28 +97,28 @@ impl StockClient {
             .stderr(log)
             .spawn()
             .unwrap();
-        let mut running = Running { process, folder };
+        let mut running = ClientProcess { process, folder };
         let socket = eventually("the client to start", || {
             assert_eq!(running.process.try_wait().unwrap(), None, "the client exited");
             UnixStream::connect(running.folder.path().join("boinc_socket")).ok()
         });
-        let mut client = StockClient { url: url.into(), control: BufReader::new(socket), running };
+        let mut client = StockClient { url: url.into(), control: BufReader::new(socket), client_process: running };
         let proof = md5_hex(first(&client.call("auth1", &[]), "nonce").to_owned() + PASSWORD);
         assert!(client.call("auth2", &[("nonce_hash", &proof)]).contains("<authorized/>"));
         client
     }
 
     /// Returns the variables with which a script can run the real `boinccmd` against this client.
-    pub fn for_boinccmd(&self) -> [(&'static str, OsString); 3] {
+    pub fn boinccmd_env(&self) -> [(&'static str, OsString); 3] {
         [
             ("BOINCCMD", BOINC.path.with_file_name("boinccmd").into()),
             ("LIBRARIES", BOINC.libraries.clone().into()),
-            ("CLIENT", self.running.folder.path().into()),
+            ("CLIENT", self.client_process.folder.path().into()),
         ]
     }
 
     pub fn set_cores(&mut self, cores: u32) {
-        let path = self.running.folder.path().join("cc_config.xml");
+        let path = self.client_process.folder.path().join("cc_config.xml");
         fs::write(&path, fs::read_to_string(&path).unwrap().replace("<ncpus>4<", &format!("<ncpus>{cores}<"))).unwrap();
         self.call("read_cc_config", &[]);
     }
@@ -148,7 +148,7 @@ impl StockClient {
     }
 
     /// Presses the client's Update button whenever it is idle, which skips its back-offs of many minutes.
-    pub fn prod(&mut self) {
+    pub fn update_if_idle(&mut self) {
         let tasks = self.call("get_results", &[]);
         let tasks = all(&tasks, "result");
         let has_business = tasks.is_empty() || tasks.iter().any(|task| task.contains("<ready_to_report/>"));
@@ -159,18 +159,18 @@ impl StockClient {
 
     pub fn work_until(clients: &mut [StockClient], what: &str, mut done: impl FnMut() -> bool) {
         wait_until(what, || {
-            clients.iter_mut().for_each(StockClient::prod);
+            clients.iter_mut().for_each(StockClient::update_if_idle);
             done()
         });
     }
 
     pub fn log(&self) -> String {
-        self.running.log()
+        self.client_process.log()
     }
 
     /// Returns the client's state file, as it was last saved.
     pub fn state(&self) -> String {
-        fs::read_to_string(self.running.folder.path().join("client_state.xml")).unwrap_or_default()
+        fs::read_to_string(self.client_process.folder.path().join("client_state.xml")).unwrap_or_default()
     }
 
     pub fn call(&mut self, operation: &str, arguments: &[(&str, &str)]) -> String {
@@ -190,19 +190,19 @@ impl StockClient {
         self.call(operation, arguments);
         let poll = format!("{operation}_poll");
         let reply =
-            eventually(operation, || Some(self.call(&poll, &[])).filter(|it| first(it, "error_num") != STILL_WORKING));
+            eventually(operation, || Some(self.call(&poll, &[])).filter(|it| first(it, "error_num") != ERR_IN_PROGRESS));
         assert!(matches!(first(&reply, "error_num"), "" | "0"), "{operation}: {reply}");
         reply
     }
 }
 
-impl Running {
+impl ClientProcess {
     fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(self.folder.path().join("client.log")).unwrap_or_default()).into_owned()
     }
 }
 
-impl Drop for Running {
+impl Drop for ClientProcess {
     fn drop(&mut self) {
         // The process group includes the programs that the client runs.
         let _ = kill_process_group(Pid::from_child(&self.process), Signal::KILL);

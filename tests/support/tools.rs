@@ -15,15 +15,15 @@ pub(super) struct Tool {
     pub(super) libraries: String,
 }
 
-pub(super) static BOINC: LazyLock<Tool> = LazyLock::new(|| obtain("boinc", "usr/bin/boinc", "boinc-client"));
+pub(super) static BOINC: LazyLock<Tool> = LazyLock::new(|| find_or_unpack("boinc", "usr/bin/boinc", "boinc-client"));
 pub(super) static POSTGRES: LazyLock<Tool> =
-    LazyLock::new(|| obtain("postgres", "usr/lib/postgresql/*/bin/postgres", "postgresql"));
+    LazyLock::new(|| find_or_unpack("postgres", "usr/lib/postgresql/*/bin/postgres", "postgresql"));
 pub(super) static MARIADB: LazyLock<Tool> =
-    LazyLock::new(|| obtain("mariadbd", "usr/sbin/mariadbd", "mariadb-server-core"));
+    LazyLock::new(|| find_or_unpack("mariadbd", "usr/sbin/mariadbd", "mariadb-server-core"));
 pub(super) static CHROMEDRIVER: LazyLock<Tool> =
-    LazyLock::new(|| obtain("chromedriver", "usr/bin/chromedriver", "chromium-driver"));
+    LazyLock::new(|| find_or_unpack("chromedriver", "usr/bin/chromedriver", "chromium-driver"));
 
-fn obtain(program: &str, pattern: &str, package: &str) -> Tool {
+fn find_or_unpack(program: &str, pattern: &str, package: &str) -> Tool {
     let on_path = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
         .find_map(|folder| folder.join(program).canonicalize().ok().filter(|path| path.is_file()));
     if let Some(path) = on_path.or_else(|| newest(Path::new("/"), pattern)) {

@@ -51,21 +51,21 @@ impl Visitor {
     }
 
     /// Returns the CSRF token that every form carries for this visitor.
-    pub fn token(&mut self) -> String {
+    pub fn csrf_token(&mut self) -> String {
         attribute_after(&self.page("login"), "name=\"token\" value").into()
     }
 
     pub fn submit(&mut self, route: &str, form: &str, fields: &[(&str, &str)]) -> Response {
-        let token = self.token();
+        let token = self.csrf_token();
         self.post(route, &[&[("form", form), ("token", &token)], fields].concat())
     }
 
     /// Submits a form that must be accepted, and returns the page that follows.
     #[track_caller]
-    pub fn succeed(&mut self, route: &str, form: &str, fields: &[(&str, &str)]) -> String {
+    pub fn submit_and_follow(&mut self, route: &str, form: &str, fields: &[(&str, &str)]) -> String {
         let response = self.submit(route, form, fields);
         assert_eq!(response.status, 303, "{}", response.text());
-        self.page(&self.destination(&response))
+        self.page(&self.redirect_route(&response))
     }
 
     pub fn post(&mut self, route: &str, fields: &[(&str, &str)]) -> Response {
@@ -76,12 +76,12 @@ impl Visitor {
 
     /// The route that a redirect leads to, in lower case.
     #[track_caller]
-    pub fn destination(&self, response: &Response) -> String {
+    pub fn redirect_route(&self, response: &Response) -> String {
         response.header("location").strip_prefix("/test/").unwrap().into()
     }
 
     /// Follows a list's pages, and returns what `pick` finds on each.
-    pub fn walk(&mut self, first: &str, pick: impl Fn(&str) -> Vec<String>) -> Vec<Vec<String>> {
+    pub fn collect_pages(&mut self, first: &str, pick: impl Fn(&str) -> Vec<String>) -> Vec<Vec<String>> {
         let mut pages = Vec::new();
         let mut route = Some(first.to_owned());
         while let Some(page) = route.map(|route| self.page(&route)) {

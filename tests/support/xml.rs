@@ -7,7 +7,7 @@ use std::path::Path;
 
 /// Reads a file, decompressing it if its name ends in `.gz` or `.zip`.
 #[track_caller]
-pub fn text_of(path: &Path) -> String {
+pub fn read_decompressed(path: &Path) -> String {
     let file = std::fs::File::open(path).unwrap();
     let mut text = String::new();
     match path.extension().and_then(|suffix| suffix.to_str()) {
@@ -36,7 +36,7 @@ impl Record {
 /// Returns the children of the root element. Panics unless the file is well-formed.
 #[track_caller]
 pub fn records(path: &Path) -> Vec<Record> {
-    let text = text_of(path);
+    let text = read_decompressed(path);
     let mut records = Vec::new();
     let mut depth = 0;
     let mut reader = quick_xml::Reader::from_str(&text);

@@ -44,7 +44,7 @@ impl Average {
     }
 
     /// Returns the mean if it is positive and there are more than `samples` samples.
-    pub fn beyond(&self, samples: u64) -> Option<f64> {
+    pub fn mean_if_more_than(&self, samples: u64) -> Option<f64> {
         (self.count > samples && self.mean > 0.0).then_some(self.mean)
     }
 }

@@ -4,9 +4,9 @@ use crate::{Instance, InstanceState, Job};
 use muster_protocol::Time;
 
 /// The client replaces a shorter time limit with twelve hours.
-pub const SHORTEST_LIMIT_SECONDS: f64 = 121.0;
+pub const MIN_TIME_LIMIT_SECONDS: f64 = 121.0;
 /// Without this minimum, a submitter who understates the work could take every host until the first reports came.
-const LEAST_ESTIMATE_SECONDS: f64 = 60.0;
+const MIN_ESTIMATE_SECONDS: f64 = 60.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Charge {
@@ -27,11 +27,11 @@ impl Job {
         let (at, seconds) = match instance.returned {
             Some(returned) => (returned.at, returned.elapsed_seconds),
             None => {
-                (assignment.sent_at, is_running.then_some(assignment.expected_seconds.max(LEAST_ESTIMATE_SECONDS))?)
+                (assignment.sent_at, is_running.then_some(assignment.expected_seconds.max(MIN_ESTIMATE_SECONDS))?)
             }
         };
-        let allowed = self.traits.time_limit.unwrap_or(self.cost.time_allowed.as_secs()) as f64;
-        let hours = seconds.min(allowed.max(SHORTEST_LIMIT_SECONDS)) / 3600.0;
+        let allowed = self.attributes.time_limit.unwrap_or(self.cost.time_allowed.as_secs()) as f64;
+        let hours = seconds.min(allowed.max(MIN_TIME_LIMIT_SECONDS)) / 3600.0;
         let running = is_running.then_some((assignment.cores, assignment.devices));
         Some(Charge { at, core_hours: assignment.cores * hours, gpu_hours: assignment.devices * hours, running })
     }

@@ -1,7 +1,7 @@
 //! Handles jobs whose outputs were compared and found to differ.
 
 use crate::InstanceState::{Disagreed, Inconclusive, NeverChecked, Unchecked};
-use crate::{Instance, InstanceState, Job, Keeping, Progress};
+use crate::{Instance, InstanceState, Job, RetentionState, JobProgress};
 use muster_config::Config;
 use muster_protocol::Time;
 
@@ -20,31 +20,31 @@ impl Job {
     }
 
     /// Gives a final state to every successful instance that still awaits a verdict.
-    pub(crate) fn give_up_verdicts(&mut self) {
+    pub(crate) fn finalize_unvalidated(&mut self) {
         if self.has_disagreement() {
-            self.restate(|state| state == Inconclusive, Disagreed);
+            self.set_state_where(|state| state == Inconclusive, Disagreed);
         }
-        self.restate(InstanceState::awaits_verdict, NeverChecked);
+        self.set_state_where(InstanceState::awaits_verdict, NeverChecked);
     }
 
     /// Makes differing instances due for validation again, even if the job has failed. `has_outputs` says whether an
     /// instance's outputs are still stored. Returns false if nothing can be validated again.
-    pub fn judge_again(&mut self, has_outputs: impl Fn(u32) -> bool, config: &Config, now: Time) -> bool {
+    pub fn revalidate(&mut self, has_outputs: impl Fn(u32) -> bool, config: &Config, now: Time) -> bool {
         let differing = self.differing_instances();
-        let has_lost_files = (self.keeping.inputs_released && self.has_inputs())
-            || (self.keeping.cleared_at.is_some() && !self.layout.outputs.is_empty())
+        let has_lost_files = (self.retention.inputs_released && self.has_inputs())
+            || (self.retention.cleared_at.is_some() && !self.layout.outputs.is_empty())
             || !differing.iter().all(|instance| has_outputs(instance.number));
         if differing.is_empty() || has_lost_files || self.progress.is_cancelled() {
             return false;
         }
-        let Progress { quorum, replicas, lane, first_instance, .. } = self.progress;
+        let JobProgress { quorum, replicas, lane, first_instance, .. } = self.progress;
         for instance in self.instances.iter_mut().filter(|instance| instance.number >= first_instance) {
             if matches!(instance.state, Inconclusive | Disagreed | NeverChecked) && has_outputs(instance.number) {
                 instance.state = Unchecked;
             }
         }
-        self.progress = Progress { quorum, replicas, lane, first_instance, ..Progress::default() };
-        self.keeping = Keeping::default();
+        self.progress = JobProgress { quorum, replicas, lane, first_instance, ..JobProgress::default() };
+        self.retention = RetentionState::default();
         self.transition(config, now);
         true
     }

@@ -4,7 +4,7 @@ use crate::Job;
 use std::collections::BTreeMap;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Check {
+pub enum CheckResult {
     Good,
     /// The output may be right, but another instance must confirm it.
     Suspicious,
@@ -13,7 +13,7 @@ pub enum Check {
 
 /// A check or comparison that the verdict needs. The fields are instance numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Question {
+pub enum ValidationStep {
     Check(u32),
     Compare(u32, u32),
 }
@@ -21,7 +21,7 @@ pub enum Question {
 /// The checks and comparisons made so far. `None` means that the answer cannot be obtained for now.
 #[derive(Clone, Debug, Default)]
 pub struct Findings {
-    checks: BTreeMap<u32, Option<Check>>,
+    checks: BTreeMap<u32, Option<CheckResult>>,
     agreements: BTreeMap<(u32, u32), Option<bool>>,
     has_crashed: bool,
 }
@@ -31,59 +31,59 @@ impl Findings {
     pub fn gather(
         job: &Job,
         app_quorum: u32,
-        check: impl Fn(u32) -> Option<Check>,
+        check: impl Fn(u32) -> Option<CheckResult>,
         agree: impl Fn(u32, u32) -> Option<bool>,
     ) -> Findings {
         let mut findings = Findings::default();
-        while let Some(step) = findings.next_question(job, app_quorum) {
+        while let Some(step) = findings.next_step(job, app_quorum) {
             match step {
-                Question::Check(number) => findings.checked(number, check(number)),
-                Question::Compare(one, other) => findings.compared(one, other, agree(one, other)),
+                ValidationStep::Check(number) => findings.record_check(number, check(number)),
+                ValidationStep::Compare(one, other) => findings.record_comparison(one, other, agree(one, other)),
             }
         }
         findings
     }
 
     /// Returns the next check or comparison that the verdict depends on. No question is asked twice.
-    pub fn next_question(&self, job: &Job, app_quorum: u32) -> Option<Question> {
-        self.weigh(job, app_quorum).err()
+    pub fn next_step(&self, job: &Job, app_quorum: u32) -> Option<ValidationStep> {
+        self.verdict(job, app_quorum).err()
     }
 
-    pub fn checked(&mut self, number: u32, check: Option<Check>) {
+    pub fn record_check(&mut self, number: u32, check: Option<CheckResult>) {
         self.checks.insert(number, check);
     }
 
-    pub fn compared(&mut self, one: u32, other: u32, agree: Option<bool>) {
+    pub fn record_comparison(&mut self, one: u32, other: u32, agree: Option<bool>) {
         self.agreements.insert((one.min(other), one.max(other)), agree);
     }
 
     /// Records that the validator crashed, possibly because of an output.
-    pub fn crashed(&mut self) {
+    pub fn record_crash(&mut self) {
         self.has_crashed = true;
     }
 
     /// Whether a crash calls for an extra instance. It does not if every check failed, since the next would fail too.
-    pub(crate) fn calls_for_stand_in(&self) -> bool {
+    pub(crate) fn needs_extra_instance(&self) -> bool {
         self.has_crashed && self.checks.values().any(Option::is_some)
     }
 
-    fn agree(&self, one: u32, other: u32) -> Result<Option<bool>, Question> {
+    fn agree(&self, one: u32, other: u32) -> Result<Option<bool>, ValidationStep> {
         let known = self.agreements.get(&(one.min(other), one.max(other))).copied();
-        known.or((one == other).then_some(Some(true))).ok_or(Question::Compare(one, other))
+        known.or((one == other).then_some(Some(true))).ok_or(ValidationStep::Compare(one, other))
     }
 
-    pub(crate) fn weigh(&self, job: &Job, app_quorum: u32) -> Result<Verdict, Question> {
+    pub(crate) fn verdict(&self, job: &Job, app_quorum: u32) -> Result<Verdict, ValidationStep> {
         let mut verdict = Verdict::default();
         let mut candidates = Vec::new();
         let mut quorum = job.progress.quorum;
         for number in
             job.instances.iter().filter(|instance| instance.state.awaits_verdict()).map(|instance| instance.number)
         {
-            match *self.checks.get(&number).ok_or(Question::Check(number))? {
+            match *self.checks.get(&number).ok_or(ValidationStep::Check(number))? {
                 None => verdict.postponed.push(number),
-                Some(Check::Bad) => verdict.rejected.push(number),
-                Some(Check::Good) => candidates.push(number),
-                Some(Check::Suspicious) => {
+                Some(CheckResult::Bad) => verdict.rejected.push(number),
+                Some(CheckResult::Good) => candidates.push(number),
+                Some(CheckResult::Suspicious) => {
                     candidates.push(number);
                     quorum = quorum.max(app_quorum).max(2);
                 }
@@ -91,7 +91,7 @@ impl Findings {
         }
         verdict.canonical = job.progress.canonical;
         if verdict.canonical.is_none() {
-            let Some(canonical) = self.elect(&candidates, quorum as usize)? else {
+            let Some(canonical) = self.find_canonical(&candidates, quorum as usize)? else {
                 verdict.postponed.extend(candidates);
                 return Ok(verdict);
             };
@@ -110,7 +110,7 @@ impl Findings {
 
     /// Finds the first candidate that a majority of the quorum agrees with, or `Some(None)` if there is none. Returns
     /// `None` if a comparison that could not be made might still produce a majority.
-    fn elect(&self, candidates: &[u32], quorum: usize) -> Result<Option<Option<u32>>, Question> {
+    fn find_canonical(&self, candidates: &[u32], quorum: usize) -> Result<Option<Option<u32>>, ValidationStep> {
         let mut is_certain = true;
         for &one in candidates.iter().filter(|_| candidates.len() >= quorum) {
             let answers = candidates.iter().map(|&other| self.agree(one, other)).collect::<Result<Vec<_>, _>>()?;

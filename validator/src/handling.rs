@@ -1,7 +1,7 @@
 //! How an app's returned work is validated, assimilated and credited. The settings are stored as JSON, so their keys
 //! are part of the stored format.
 
-use crate::credit::Terms;
+use crate::credit::CreditSettings;
 use crate::numeric::{NumericComparison, Tolerance};
 use serde::{Deserialize, Serialize};
 
@@ -20,34 +20,34 @@ named! {
 }
 
 /// A program and its arguments.
-pub type Script = Vec<String>;
+pub type ScriptCommand = Vec<String>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Handling {
+pub struct ProcessingConfig {
     pub validator: Validator,
     /// Outputs are gzip files, whose headers hold a time and are not compared.
     pub gzip: bool,
-    /// `None` means [`Tolerance::USUAL`].
+    /// `None` means [`Tolerance::DEFAULT`].
     pub tolerance: Option<Tolerance>,
     /// Two words that are both written as whole numbers must be equal, whatever the tolerance.
     pub exact_integers: bool,
     pub stderr_strings: Vec<String>,
     /// `stderr_strings` mark a bad instance, not a good one.
     pub reject_if_present: bool,
-    pub init_script: Option<Script>,
-    pub compare_script: Option<Script>,
+    pub init_script: Option<ScriptCommand>,
+    pub compare_script: Option<ScriptCommand>,
 
     /// Without an assimilator, outputs are kept until they are fetched.
-    pub assimilator: Option<Script>,
+    pub assimilator: Option<ScriptCommand>,
     /// The work generator, which runs whenever fewer than `cushion` instances are unsent.
-    pub generator: Option<Script>,
+    pub generator: Option<ScriptCommand>,
     pub cushion: u32,
     pub script_seconds: u64,
     /// How many jobs each worker runs scripts for at once. Scripts written for BOINC expect to run one at a time.
     pub script_jobs: u32,
 
-    pub credit: Terms,
+    pub credit: CreditSettings,
 
     /// The reason why these settings cannot be relied on. Until the hold is released, the app's jobs are not sent,
     /// validated, assimilated, deleted or purged.
@@ -55,9 +55,9 @@ pub struct Handling {
     pub held: Option<String>,
 }
 
-impl Default for Handling {
-    fn default() -> Handling {
-        Handling {
+impl Default for ProcessingConfig {
+    fn default() -> ProcessingConfig {
+        ProcessingConfig {
             validator: Validator::Bitwise,
             gzip: false,
             tolerance: None,
@@ -71,20 +71,20 @@ impl Default for Handling {
             cushion: 100,
             script_seconds: 60,
             script_jobs: 1,
-            credit: Terms::default(),
+            credit: CreditSettings::default(),
             held: None,
         }
     }
 }
 
-impl Handling {
+impl ProcessingConfig {
     /// Returns the rules for the `numeric` validator.
     pub fn numeric_comparison(&self) -> NumericComparison {
-        NumericComparison { tolerance: self.tolerance.unwrap_or(Tolerance::USUAL), exact_integers: self.exact_integers }
+        NumericComparison { tolerance: self.tolerance.unwrap_or(Tolerance::DEFAULT), exact_integers: self.exact_integers }
     }
 
     /// Whether both have the same validator with the same options.
-    pub fn validates_like(&self, other: &Handling) -> bool {
+    pub fn validates_like(&self, other: &ProcessingConfig) -> bool {
         self.validator == other.validator
             && self.gzip == other.gzip
             && self.numeric_comparison() == other.numeric_comparison()
@@ -109,10 +109,10 @@ pub enum TrickleHandler {
     /// Grants credit for the `<runtime>` that the message reports.
     Credit {
         #[serde(rename = "most_seconds")]
-        most_seconds: u64,
+        max_seconds: u64,
     },
     /// Extends the server's deadline, if that is near.
     Deadline { by_seconds: u64, within_seconds: u64 },
     /// Runs a script, and sends what it prints back to the instance.
-    Script { script: Script, seconds: u64 },
+    Script { script: ScriptCommand, seconds: u64 },
 }

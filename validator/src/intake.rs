@@ -3,7 +3,7 @@
 use crate::{EventKind, InstanceState, Job, Returned};
 use muster_config::Config;
 use muster_protocol::codes::{client_state, exit_status};
-use muster_protocol::request::Report;
+use muster_protocol::request::InstanceReport;
 use muster_protocol::{HostId, Time, UserId};
 
 #[derive(Clone, Copy)]
@@ -15,7 +15,7 @@ pub struct Reporter {
 
 /// The outcome of a report. Every report is acknowledged, or the client would repeat it for ever.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Intake {
+pub enum ReportOutcome {
     Success,
     Failure,
     /// The report claimed success, but the named output was never uploaded.
@@ -28,24 +28,24 @@ pub enum Intake {
 
 impl Job {
     /// Applies a report to instance `number`. `arrived` says whether the output at a position of the layout is stored.
-    pub fn take_report(
+    pub fn apply_report(
         &mut self,
         number: u32,
-        report: &Report,
+        report: &InstanceReport,
         reporter: Reporter,
         arrived: impl Fn(u32) -> bool,
         config: &Config,
         now: Time,
-    ) -> Intake {
+    ) -> ReportOutcome {
         let Some(instance) = self.instances.iter_mut().find(|instance| instance.number == number) else {
-            return Intake::Ignored;
+            return ReportOutcome::Ignored;
         };
         let Some(assignment) = instance.assignment.as_mut().filter(|assignment| assignment.user == reporter.user)
         else {
-            return Intake::Ignored;
+            return ReportOutcome::Ignored;
         };
         if !instance.state.awaits_report() {
-            return if instance.returned.is_some() { Intake::Repeat } else { Intake::Ignored };
+            return if instance.returned.is_some() { ReportOutcome::Repeat } else { ReportOutcome::Ignored };
         }
         assignment.host = reporter.host;
         // An instance cannot have run for longer than the time since it was sent, nor on more cores than the host has.
@@ -63,24 +63,24 @@ impl Job {
         let missing =
             self.layout.outputs.iter().zip(0..).find(|&(output, position)| !output.optional && !arrived(position));
         let outcome = match missing {
-            _ if !report.claims_success() => Intake::Failure,
-            None => Intake::Success,
+            _ if !report.claims_success() => ReportOutcome::Failure,
+            None => ReportOutcome::Success,
             Some((output, _)) => {
                 returned.client_state = client_state::UPLOAD_FAILED;
                 returned.exit_status = exit_status::UPLOAD_FAILED;
-                Intake::OutputMissing(output.name.clone())
+                ReportOutcome::OutputMissing(output.name.clone())
             }
         };
-        instance.state = if outcome == Intake::Success { InstanceState::Unchecked } else { InstanceState::Failed };
+        instance.state = if outcome == ReportOutcome::Success { InstanceState::Unchecked } else { InstanceState::Failed };
         instance.returned = Some(returned);
         match outcome {
-            Intake::Success => {
+            ReportOutcome::Success => {
                 // This instance may decide a job whose validation was suspended.
                 self.progress.validate_at.take_if(|due| *due == Time::NEVER);
-                self.record(number, EventKind::Succeeded);
+                self.record_event(number, EventKind::Succeeded);
             }
             _ if report.exit_status == exit_status::ABORTED_BY_PROJECT => {}
-            _ => self.record(number, EventKind::Erred),
+            _ => self.record_event(number, EventKind::Failed),
         }
         self.transition(config, now);
         outcome

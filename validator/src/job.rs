@@ -1,7 +1,7 @@
 //! A job with all its instances, which is the unit that is locked, decided on and stored. BOINC calls it a workunit.
 
-use crate::{Assignment, Event, EventKind, Instance, InstanceState, Keeping, Lane, RecordKey, Traits};
-use muster_protocol::files::{Download, Layout, Particulars};
+use crate::{Assignment, Event, EventKind, Instance, InstanceState, RetentionState, Lane, HostAppVersionKey, JobAttributes};
+use muster_protocol::files::{Download, Layout, JobPayload};
 use muster_protocol::names::OutputName;
 use muster_protocol::{AppId, BatchId, InstanceKey, JobId, SubmissionId, Time};
 use std::sync::Arc;
@@ -15,12 +15,12 @@ pub struct Job {
     pub batch: BatchId,
     pub submission: SubmissionId,
     pub cost: Cost,
-    pub limits: Limits,
-    pub traits: Arc<Traits>,
+    pub limits: InstanceLimits,
+    pub attributes: Arc<JobAttributes>,
     pub layout: Arc<Layout>,
-    pub particulars: Arc<Particulars>,
-    pub progress: Progress,
-    pub keeping: Keeping,
+    pub payload: Arc<JobPayload>,
+    pub progress: JobProgress,
+    pub retention: RetentionState,
     /// Sorted by instance number.
     pub instances: Vec<Instance>,
     pub effects: Effects,
@@ -31,7 +31,7 @@ pub struct Job {
 pub struct Effects {
     pub events: Vec<Event>,
     /// The job must join the queue of its lane, if it has unsent instances.
-    pub needs_entry: bool,
+    pub needs_queue_entry: bool,
 }
 
 /// The resources that one instance needs, and the credit that it is worth.
@@ -49,25 +49,25 @@ pub struct Cost {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Limits {
+pub struct InstanceLimits {
     pub max_errors: u32,
     pub max_successes: u32,
     pub max_instances: u32,
 }
 
-impl Limits {
-    pub const NO_RETRY: Limits = Limits { max_errors: 0, max_successes: 1, max_instances: 1 };
+impl InstanceLimits {
+    pub const NO_RETRY: InstanceLimits = InstanceLimits { max_errors: 0, max_successes: 1, max_instances: 1 };
 
     /// Returns limits that leave the same room for retries however many replicas there are.
-    pub fn with_retries(replicas: u32) -> Limits {
+    pub fn with_retries(replicas: u32) -> InstanceLimits {
         let replicas = replicas.max(2);
-        Limits { max_errors: 3, max_successes: replicas + 4, max_instances: replicas + 8 }
+        InstanceLimits { max_errors: 3, max_successes: replicas + 4, max_instances: replicas + 8 }
     }
 }
 
 /// How far a job has come towards its answer.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Progress {
+pub struct JobProgress {
     pub quorum: u32,
     /// How many instances should be unsent, in progress or successful. It grows when they disagree.
     pub replicas: u32,
@@ -105,7 +105,7 @@ impl Failures {
     }
 }
 
-impl Progress {
+impl JobProgress {
     /// Whether the job has its answer, or never will.
     pub fn is_decided(&self) -> bool {
         self.canonical.is_some() || self.failures.any()
@@ -127,7 +127,7 @@ impl Job {
     }
 
     pub fn batch_number(&self) -> i64 {
-        self.traits.boinc_batch.unwrap_or(self.batch.0)
+        self.attributes.boinc_batch.unwrap_or(self.batch.0)
     }
 
     pub fn instance(&self, number: u32) -> Option<&Instance> {
@@ -156,7 +156,7 @@ impl Job {
     }
 
     pub fn inputs(&self) -> impl Iterator<Item = &Download> {
-        self.layout.inputs.iter().chain(&self.particulars.inputs)
+        self.layout.inputs.iter().chain(&self.payload.inputs)
     }
 
     pub fn has_inputs(&self) -> bool {
@@ -169,8 +169,8 @@ impl Job {
         Some(OutputName { job: self.name.clone(), instance: number, token, position }.to_string())
     }
 
-    pub(crate) fn record_key(&self, assignment: &Assignment) -> RecordKey {
-        RecordKey {
+    pub(crate) fn host_app_version_key(&self, assignment: &Assignment) -> HostAppVersionKey {
+        HostAppVersionKey {
             host: assignment.host,
             app: self.app,
             version: assignment.version,
@@ -178,16 +178,16 @@ impl Job {
         }
     }
 
-    pub(crate) fn record(&mut self, number: u32, kind: EventKind) {
+    pub(crate) fn record_event(&mut self, number: u32, kind: EventKind) {
         let Some(assignment) = self.instance(number).and_then(|instance| instance.assignment.as_ref()) else { return };
-        self.effects.events.push(Event { key: self.record_key(assignment), kind });
+        self.effects.events.push(Event { key: self.host_app_version_key(assignment), kind });
     }
 
     pub(crate) fn count(&self, test: impl Fn(InstanceState) -> bool) -> u32 {
         self.current_instances().iter().filter(|instance| test(instance.state)).count() as u32
     }
 
-    pub(crate) fn restate(&mut self, test: impl Fn(InstanceState) -> bool, state: InstanceState) {
+    pub(crate) fn set_state_where(&mut self, test: impl Fn(InstanceState) -> bool, state: InstanceState) {
         for instance in self.instances.iter_mut().filter(|instance| test(instance.state)) {
             instance.state = state;
         }

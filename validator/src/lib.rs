@@ -29,21 +29,21 @@ mod transition;
 mod trial;
 
 pub use average::{Average, Smoothing};
-pub use charge::{Charge, SHORTEST_LIMIT_SECONDS};
+pub use charge::{Charge, MIN_TIME_LIMIT_SECONDS};
 pub use difference::Difference;
-pub use findings::{Check, Findings, Question};
-pub use handling::{Handling, Script, TrickleHandler, Validator};
+pub use findings::{CheckResult, Findings, ValidationStep};
+pub use handling::{ProcessingConfig, ScriptCommand, TrickleHandler, Validator};
 pub use instance::{Assignment, Instance, InstanceState, Returned};
-pub use intake::{Intake, Reporter};
-pub use job::{Cost, Effects, Failures, Job, Limits, Progress};
-pub use keeping::{Keeping, Retention};
+pub use intake::{ReportOutcome, Reporter};
+pub use job::{Cost, Effects, Failures, Job, InstanceLimits, JobProgress};
+pub use keeping::{RetentionState, RetentionPolicy};
 pub use numeric::{NumericComparison, Tolerance};
-pub use quorum::Bench;
-pub use record::{Event, EventKind, Record, RecordKey, Sample};
-pub use rerun::Origin;
-pub use shape::{GpuType, HostClass, MemoryAsk, Shape, Size, Spread};
-pub use traits::{Lane, Target, Traits};
-pub use trial::{BatchTrial, Observation, Pause, Sources, Symptom, VersionTrial};
+pub use quorum::VerdictContext;
+pub use record::{Event, EventKind, HostAppVersion, HostAppVersionKey, Sample};
+pub use rerun::InstanceOrigin;
+pub use shape::{GpuType, HostClass, MemoryRequest, Shape, Size, Spread};
+pub use traits::{Lane, JobTarget, JobAttributes};
+pub use trial::{BatchTrial, Observation, Pause, TrialContext, Symptom, VersionTrial};
 
 #[cfg(test)]
 mod tests;

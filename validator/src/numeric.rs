@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use std::io::{self, BufRead};
 
 /// A longer word is compared in pieces, as text.
-const LONGEST_WORD: usize = 1024;
+const MAX_WORD_BYTES: usize = 1024;
 
 /// Two numbers agree if they are within either tolerance. It is stored as JSON, so its keys are part of the stored
 /// format.
@@ -17,7 +17,7 @@ pub struct Tolerance {
 }
 
 impl Tolerance {
-    pub const USUAL: Tolerance = Tolerance { relative: 1e-6, absolute: 0.0 };
+    pub const DEFAULT: Tolerance = Tolerance { relative: 1e-6, absolute: 0.0 };
 }
 
 /// The rules of the `numeric` validator.
@@ -31,8 +31,8 @@ pub struct NumericComparison {
 impl NumericComparison {
     /// Returns the first pair of words that do not agree.
     pub fn first_difference(self, one: impl BufRead, other: impl BufRead) -> io::Result<Option<Difference>> {
-        let mut one = Words::of(one);
-        let mut other = Words::of(other);
+        let mut one = WordReader::new(one);
+        let mut other = WordReader::new(other);
         loop {
             match (one.next()?, other.next()?) {
                 ([], []) => return Ok(None),
@@ -73,7 +73,7 @@ fn whole_number(text: &[u8]) -> Option<(bool, &[u8])> {
 /// Splits a word into the number that it starts with and the rest, such as a unit.
 fn leading_number(word: &[u8]) -> Option<(f64, &[u8])> {
     let parse = |text: &[u8]| std::str::from_utf8(text).ok()?.parse::<f64>().ok();
-    if word.len() == LONGEST_WORD {
+    if word.len() == MAX_WORD_BYTES {
         return None;
     }
     let (number, length) = parse(word).map(|number| (number, word.len())).or_else(|| {
@@ -87,23 +87,23 @@ fn leading_number(word: &[u8]) -> Option<(f64, &[u8])> {
 }
 
 /// Splits a text into words. White space only separates words, and each punctuation mark is a word of its own.
-struct Words<R> {
+struct WordReader<R> {
     text: R,
     word: Vec<u8>,
     /// The line that `word` is on, counted from 1.
     line: u64,
 }
 
-fn is_mark(byte: u8) -> bool {
+fn is_punctuation(byte: u8) -> bool {
     matches!(
         byte,
         b',' | b';' | b':' | b'=' | b'(' | b')' | b'[' | b']' | b'{' | b'}' | b'<' | b'>' | b'"' | b'\'' | b'|' | b'/'
     )
 }
 
-impl<R: BufRead> Words<R> {
-    fn of(text: R) -> Words<R> {
-        Words { text, word: Vec::new(), line: 1 }
+impl<R: BufRead> WordReader<R> {
+    fn new(text: R) -> WordReader<R> {
+        WordReader { text, word: Vec::new(), line: 1 }
     }
 
     /// Returns the next word, which is empty at the end of the text.
@@ -113,14 +113,14 @@ impl<R: BufRead> Words<R> {
             let buffer = self.text.fill_buf()?;
             let skipped = if self.word.is_empty() { buffer.len() - buffer.trim_ascii_start().len() } else { 0 };
             self.line += count_line_ends(&buffer[..skipped]);
-            let rest = &buffer[skipped..buffer.len().min(skipped + LONGEST_WORD - self.word.len())];
-            let end = match rest.iter().position(|&byte| byte.is_ascii_whitespace() || is_mark(byte)) {
+            let rest = &buffer[skipped..buffer.len().min(skipped + MAX_WORD_BYTES - self.word.len())];
+            let end = match rest.iter().position(|&byte| byte.is_ascii_whitespace() || is_punctuation(byte)) {
                 Some(0) if self.word.is_empty() => Some(1),
                 end => end,
             };
             let taken = end.unwrap_or(rest.len());
             self.word.extend_from_slice(&rest[..taken]);
-            let is_whole = end.is_some() || buffer.is_empty() || self.word.len() == LONGEST_WORD;
+            let is_whole = end.is_some() || buffer.is_empty() || self.word.len() == MAX_WORD_BYTES;
             self.text.consume(skipped + taken);
             if is_whole {
                 return Ok(&self.word);
@@ -162,7 +162,7 @@ mod tests {
             ("took 1.5000001s.", "took 1.5s."),
             ("nan inf", "-NaN Infinity"),
         ];
-        check(Tolerance::USUAL, true, &pairs);
+        check(Tolerance::DEFAULT, true, &pairs);
     }
 
     #[test]
@@ -182,7 +182,7 @@ mod tests {
             ("1e999", "2e999"),
             ("1e-30", "0"),
         ];
-        check(Tolerance::USUAL, false, &pairs);
+        check(Tolerance::DEFAULT, false, &pairs);
     }
 
     #[test]
@@ -210,15 +210,15 @@ mod tests {
 
     #[test]
     fn the_first_difference_names_its_line_and_words() {
-        let comparison = NumericComparison { tolerance: Tolerance::USUAL, exact_integers: true };
+        let comparison = NumericComparison { tolerance: Tolerance::DEFAULT, exact_integers: true };
         let found = comparison.first_difference(&b"1.0\n\nx = 2.5\n"[..], &b"1\nx=2.6"[..]).unwrap().unwrap();
         assert_eq!(found.to_string(), r#"line 3: "2.5" against "2.6""#);
     }
 
     #[test]
     fn an_endless_word_is_compared_as_text() {
-        let word = "1".repeat(3 * LONGEST_WORD);
-        check(Tolerance::USUAL, true, &[(&format!("{word} 1"), &format!(" {word} 1.0"))]);
-        check(Tolerance::USUAL, false, &[(&format!("0.{word}"), &format!("0.1111111119{}", &word[10..]))]);
+        let word = "1".repeat(3 * MAX_WORD_BYTES);
+        check(Tolerance::DEFAULT, true, &[(&format!("{word} 1"), &format!(" {word} 1.0"))]);
+        check(Tolerance::DEFAULT, false, &[(&format!("0.{word}"), &format!("0.1111111119{}", &word[10..]))]);
     }
 }

@@ -5,7 +5,7 @@ use muster_protocol::{AppId, HostId, Resource, VersionId};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct RecordKey {
+pub struct HostAppVersionKey {
     pub host: HostId,
     pub app: AppId,
     /// `None` for a program that the volunteer supplies.
@@ -16,7 +16,7 @@ pub struct RecordKey {
 /// BOINC's `host_app_version`. It is stored as JSON, so its keys are part of the stored format.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Record {
+pub struct HostAppVersion {
     /// Peak FLOPs spent for each FLOP of the jobs' estimates.
     pub pfc: Average,
     /// Seconds spent for each FLOP of the jobs' estimates.
@@ -33,14 +33,14 @@ pub struct Record {
 /// Something that happened to an instance and affects its host's statistics.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
-    pub key: RecordKey,
+    pub key: HostAppVersionKey,
     pub kind: EventKind,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum EventKind {
     Succeeded,
-    Erred,
+    Failed,
     TimedOut {
         seconds_allowed: f64,
     },
@@ -62,17 +62,17 @@ pub struct Sample {
     pub turnaround: f64,
 }
 
-impl Record {
+impl HostAppVersion {
     pub fn quota(&self, project_quota: u32) -> u32 {
         if self.daily_quota == 0 { project_quota } else { self.daily_quota }
     }
 
-    pub fn note(&mut self, event: EventKind, project_quota: u32) {
+    pub fn apply(&mut self, event: EventKind, project_quota: u32) {
         let quota = self.quota(project_quota);
         let lowered = quota.min(project_quota).saturating_sub(1).max(1);
         self.daily_quota = match event {
             EventKind::Succeeded if quota < project_quota => quota.saturating_mul(2).min(project_quota),
-            EventKind::Erred | EventKind::TimedOut { .. } => lowered,
+            EventKind::Failed | EventKind::TimedOut { .. } => lowered,
             EventKind::Valid { .. } => quota.saturating_add(1),
             EventKind::Invalid if quota > project_quota => quota - 1,
             EventKind::Succeeded | EventKind::Invalid => self.daily_quota,
@@ -80,7 +80,7 @@ impl Record {
         self.consecutive_valid = match event {
             EventKind::Succeeded => self.consecutive_valid,
             EventKind::Valid { compared, .. } => self.consecutive_valid.saturating_add(compared.into()),
-            EventKind::Erred | EventKind::TimedOut { .. } | EventKind::Invalid => 0,
+            EventKind::Failed | EventKind::TimedOut { .. } | EventKind::Invalid => 0,
         };
         match event {
             EventKind::TimedOut { seconds_allowed } => self.turnaround.add(seconds_allowed, Smoothing::HOST),
@@ -105,9 +105,9 @@ mod tests {
         let valid = |compared| EventKind::Valid { sample: None, outlying_pfc: None, compared };
         let timeout = EventKind::TimedOut { seconds_allowed: 1.0 };
         for (before, event, after) in [
-            (0, EventKind::Erred, (9, 0)),
+            (0, EventKind::Failed, (9, 0)),
             (50, timeout, (9, 0)),
-            (1, EventKind::Erred, (1, 0)),
+            (1, EventKind::Failed, (1, 0)),
             (3, EventKind::Succeeded, (6, 5)),
             (6, EventKind::Succeeded, (10, 5)),
             (10, valid(true), (11, 6)),
@@ -115,8 +115,8 @@ mod tests {
             (11, EventKind::Invalid, (10, 0)),
             (10, EventKind::Invalid, (10, 0)),
         ] {
-            let mut record = Record { daily_quota: before, consecutive_valid: 5, ..Record::default() };
-            record.note(event, 10);
+            let mut record = HostAppVersion { daily_quota: before, consecutive_valid: 5, ..HostAppVersion::default() };
+            record.apply(event, 10);
             assert_eq!((record.daily_quota, record.consecutive_valid), after, "{before} {event:?}");
         }
     }

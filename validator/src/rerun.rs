@@ -1,7 +1,7 @@
 //! Runs a job again whatever its state, when its answer is lost or cannot be trusted.
 
 use crate::InstanceState::{Abandoned, Disagreed, Inconclusive, Invalid, NeverChecked, NotNeeded, Unsent, Valid};
-use crate::{Instance, InstanceState, Job, Keeping, Lane, Progress};
+use crate::{Instance, InstanceState, Job, RetentionState, Lane, JobProgress};
 use muster_config::Config;
 use muster_protocol::{HostId, Time, UserId, VersionId};
 use serde::{Deserialize, Serialize};
@@ -9,18 +9,18 @@ use serde::{Deserialize, Serialize};
 /// The source of distrusted instances. It is stored as JSON, so its keys are part of the stored format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Origin {
+pub enum InstanceOrigin {
     Host(HostId),
     User(UserId),
     Versions(Vec<VersionId>),
 }
 
-impl Origin {
+impl InstanceOrigin {
     fn ran(&self, instance: &Instance) -> bool {
         instance.assignment.as_ref().is_some_and(|assignment| match self {
-            Origin::Host(host) => assignment.host == *host,
-            Origin::User(user) => assignment.user == *user,
-            Origin::Versions(versions) => assignment.version.is_some_and(|version| versions.contains(&version)),
+            InstanceOrigin::Host(host) => assignment.host == *host,
+            InstanceOrigin::User(user) => assignment.user == *user,
+            InstanceOrigin::Versions(versions) => assignment.version.is_some_and(|version| versions.contains(&version)),
         })
     }
 }
@@ -29,25 +29,25 @@ impl Job {
     /// Starts the job afresh, and drops its answer if it has one. Earlier instances no longer count against any limit,
     /// their hosts may have the job again, and those that were paid stay paid. Returns false if its inputs are deleted.
     pub fn restart(&mut self, config: &Config, now: Time) -> bool {
-        if self.keeping.inputs_released && self.has_inputs() {
+        if self.retention.inputs_released && self.has_inputs() {
             return false;
         }
-        let Progress { quorum, lane, replicas, .. } = self.progress;
+        let JobProgress { quorum, lane, replicas, .. } = self.progress;
         // Each disagreement has raised the number of replicas, even if another validator has since settled it.
         let has_grown = self.count(|state| matches!(state, Inconclusive | Disagreed | Invalid | Valid)) > 0;
         let replicas = if has_grown { quorum } else { replicas };
-        self.give_up_verdicts();
-        self.restate(InstanceState::awaits_report, Abandoned);
-        self.restate(|state| state == Unsent, NotNeeded);
+        self.finalize_unvalidated();
+        self.set_state_where(InstanceState::awaits_report, Abandoned);
+        self.set_state_where(|state| state == Unsent, NotNeeded);
         let lane = Lane { class: None, version: None, ..lane };
-        self.progress = Progress { quorum, replicas, lane, first_instance: self.next_number(), ..Progress::default() };
-        self.keeping = Keeping::default();
+        self.progress = JobProgress { quorum, replicas, lane, first_instance: self.next_number(), ..JobProgress::default() };
+        self.retention = RetentionState::default();
         self.transition(config, now);
         true
     }
 
     /// Whether `origin` contributed to the job's answer or failure, or may still do so.
-    pub fn depends_on(&self, origin: &Origin) -> bool {
+    pub fn depends_on(&self, origin: &InstanceOrigin) -> bool {
         let mut states =
             self.current_instances().iter().filter(|instance| origin.ran(instance)).map(|instance| instance.state);
         if self.progress.canonical.is_some() {
@@ -61,7 +61,7 @@ impl Job {
 
     /// Replaces what `origin` has contributed. An undecided job keeps the work of other hosts. Returns false if the
     /// job's inputs are deleted.
-    pub fn rerun_without(&mut self, origin: &Origin, config: &Config, now: Time) -> bool {
+    pub fn rerun_without(&mut self, origin: &InstanceOrigin, config: &Config, now: Time) -> bool {
         let has_other_work =
             self.current_instances().iter().any(|instance| is_pending(instance.state) && !origin.ran(instance));
         if self.progress.is_decided() || !has_other_work {

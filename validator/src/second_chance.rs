@@ -6,7 +6,7 @@ use muster_config::Config;
 use muster_protocol::Time;
 
 /// Spares must leave room for the retries that errors call for.
-const MOST_BEYOND_REPLICAS: usize = 3;
+const MAX_INSTANCES_BEYOND_REPLICAS: usize = 3;
 
 impl Job {
     /// Adds an instance if all running instances were sent before `overdue_before`. Those may still be reported and
@@ -14,7 +14,7 @@ impl Job {
     /// exceeded their time limit or, without one, their estimate.
     pub fn add_spare(&mut self, overdue_before: Time, now: Time) -> bool {
         let has_spare = self.count(|state| state == InProgress) > self.progress.replicas;
-        let time_limit = self.traits.time_limit;
+        let time_limit = self.attributes.time_limit;
         self.add_spare_if(|assignment| {
             let max_seconds = time_limit.map_or(assignment.expected_seconds, |limit| limit as f64);
             assignment.sent_at < overdue_before
@@ -33,12 +33,12 @@ impl Job {
         let all_overdue = running().filter_map(|instance| instance.assignment.as_ref()).all(is_overdue);
         let is_waiting = !self.progress.is_decided() && self.progress.validate_at.is_none() && !self.has_unsent();
         let max_instances =
-            (self.progress.replicas as usize + MOST_BEYOND_REPLICAS).min(self.limits.max_instances as usize - 1);
-        let has_room = self.current_instances().len() < max_instances && self.traits.target.is_none();
+            (self.progress.replicas as usize + MAX_INSTANCES_BEYOND_REPLICAS).min(self.limits.max_instances as usize - 1);
+        let has_room = self.current_instances().len() < max_instances && self.attributes.target.is_none();
         let is_added = is_waiting && running().count() > 0 && all_overdue && has_room;
         if is_added {
             self.instances.push(Instance::unsent(self.next_number()));
-            self.enter(self.progress.lane);
+            self.enter_lane(self.progress.lane);
         }
         is_added
     }
@@ -54,14 +54,14 @@ impl Job {
         let is_forgotten = has_errors && self.has_unsent() && !self.progress.is_decided();
         if is_forgotten {
             self.progress.first_instance = first;
-            self.enter(self.progress.lane);
+            self.enter_lane(self.progress.lane);
         }
         is_forgotten
     }
 
     /// Restarts a failed job with `replicas` instances. Its earlier instances no longer count against any limit, and
     /// their hosts may receive it again. The error says why the job cannot be restarted.
-    pub fn run_again(&mut self, config: &Config, now: Time) -> Result<(), &'static str> {
+    pub fn restart_failed(&mut self, config: &Config, now: Time) -> Result<(), &'static str> {
         if !self.progress.assimilated {
             return Err("it is not assimilated yet");
         }

@@ -35,7 +35,7 @@ pub enum GpuType {
 /// The RAM that a submitter asked for, in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum MemoryAsk {
+pub enum MemoryRequest {
     PerTask(u64),
     PerCore(u64),
     PerGpu(u64),
@@ -87,13 +87,13 @@ impl Shape {
     }
 }
 
-impl MemoryAsk {
+impl MemoryRequest {
     /// Returns the RAM for one instance. A fraction of a core or GPU counts as a whole one.
     pub fn bytes(self, cores: f64, gpus: f64) -> u64 {
         match self {
-            MemoryAsk::PerTask(bytes) => bytes,
-            MemoryAsk::PerCore(bytes) => bytes.saturating_mul(cores.ceil().max(1.0) as u64),
-            MemoryAsk::PerGpu(bytes) => bytes.saturating_mul(gpus.ceil() as u64),
+            MemoryRequest::PerTask(bytes) => bytes,
+            MemoryRequest::PerCore(bytes) => bytes.saturating_mul(cores.ceil().max(1.0) as u64),
+            MemoryRequest::PerGpu(bytes) => bytes.saturating_mul(gpus.ceil() as u64),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The attributes that decide which hosts may run a job, apart from its cost.
 
-use crate::{HostClass, MemoryAsk, Shape, Spread};
-use muster_protocol::command_line::Passing;
+use crate::{HostClass, MemoryRequest, Shape, Spread};
+use muster_protocol::command_line::ArgumentPassing;
 use muster_protocol::{AssociationId, HostId, TeamId, UserId, VersionId, VersionNumber};
 use serde::{Deserialize, Serialize};
 
@@ -9,28 +9,28 @@ use serde::{Deserialize, Serialize};
 /// part of the stored format.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Traits {
+pub struct JobAttributes {
     /// `None` stands for the project's own association.
     pub association: Option<AssociationId>,
     pub shape: Option<Shape>,
-    pub memory: Option<MemoryAsk>,
+    pub memory: Option<MemoryRequest>,
     /// A template or one of BOINC's tools set the job's memory, which then overrides the project's default.
     #[serde(skip_serializing_if = "std::ops::Not::not", rename = "states_memory")]
-    pub states_memory: bool,
+    pub has_explicit_memory: bool,
     /// Seconds that one instance may run.
     pub time_limit: Option<u64>,
     pub spread: Option<Spread>,
     pub host_class: Option<HostClass>,
     /// Which ways of starting the program can pass the job's arguments on unchanged.
     #[serde(rename = "passing")]
-    pub passing: Passing,
+    pub argument_passing: ArgumentPassing,
     pub priority: i32,
     pub keywords: Vec<u32>,
     pub size_class: Option<u32>,
     pub pinned_version: Option<VersionNumber>,
     /// The download speed that the job needs, in bytes a second.
     pub bandwidth: u64,
-    pub target: Option<Target>,
+    pub target: Option<JobTarget>,
     /// A job with these arguments is made for each host of the target, when that host calls.
     pub broadcast: Option<Vec<String>>,
     /// The job runs once on a trusted host. On any other host it needs this quorum.
@@ -43,7 +43,7 @@ pub struct Traits {
     pub kept_until_retired: bool,
 }
 
-impl Traits {
+impl JobAttributes {
     pub fn is_exclusive(&self) -> bool {
         self.shape.as_ref().is_some_and(|shape| shape.exclusive)
     }
@@ -55,7 +55,7 @@ impl Traits {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Target {
+pub enum JobTarget {
     Everyone,
     Host(HostId),
     User(UserId),
@@ -66,7 +66,7 @@ pub enum Target {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Lane {
     /// The job has left the queue in which it was submitted.
-    pub again: bool,
+    pub requeued: bool,
     /// Added to the job's priority.
     pub boost: i32,
     /// The redundancy class of the hosts that may receive the job's other instances.

@@ -10,8 +10,8 @@ use std::time::Duration;
 impl Job {
     /// Makes the job due for validation, creates more instances or gives up, as its state requires.
     pub fn transition(&mut self, config: &Config, now: Time) {
-        if self.is_past_comparing() {
-            self.restate(InstanceState::awaits_verdict, TooLate);
+        if self.is_too_late_to_compare() {
+            self.set_state_where(InstanceState::awaits_verdict, TooLate);
         }
         let progress = self.progress;
         let can_validate = !progress.failures.any()
@@ -20,10 +20,10 @@ impl Job {
         self.progress.validate_at = can_validate.then(|| progress.validate_at.unwrap_or(now));
         // A complete quorum is validated before the job is given up for its errors.
         if !self.progress.is_decided() && !can_validate {
-            self.replenish(config);
+            self.create_missing_instances(config);
         }
         if self.progress.is_decided() {
-            self.wind_up(now);
+            self.finish(now);
         }
     }
 
@@ -38,17 +38,17 @@ impl Job {
 
     pub fn expire(&mut self, config: &Config, now: Time) {
         for number in self.overdue(now) {
-            self.write_off(number, NoReply, config, now);
+            self.give_up_instance(number, NoReply, config, now);
         }
     }
 
     /// Gives up an instance, if it is in progress.
-    pub fn write_off(&mut self, number: u32, state: InstanceState, config: &Config, now: Time) {
+    pub fn give_up_instance(&mut self, number: u32, state: InstanceState, config: &Config, now: Time) {
         let Some(instance) = self.instance_mut(number).filter(|instance| instance.state == InProgress) else { return };
         instance.state = state;
         // A host is not penalised for dropping an instance of a failed or cancelled job.
         if state == NoReply && !self.progress.failures.any() {
-            self.record(number, EventKind::TimedOut { seconds_allowed: self.cost.time_allowed.as_secs_f64() });
+            self.record_event(number, EventKind::TimedOut { seconds_allowed: self.cost.time_allowed.as_secs_f64() });
         }
         self.transition(config, now);
     }
@@ -67,17 +67,17 @@ impl Job {
         let class = lane.class.or(class);
         let version = lane.version.or(version);
         if (class, version) != (lane.class, lane.version) {
-            self.enter(Lane { class, version, ..lane });
+            self.enter_lane(Lane { class, version, ..lane });
         }
     }
 
     /// Whether the job is to run only once, which requires a trusted host.
     pub fn is_unreplicated(&self) -> bool {
-        self.traits.quorum_if_untrusted.is_some() && self.progress.replicas == 1
+        self.attributes.quorum_if_untrusted.is_some() && self.progress.replicas == 1
     }
 
     pub fn replicate(&mut self, config: &Config, now: Time) {
-        let quorum = self.traits.quorum_if_untrusted.unwrap_or(self.progress.quorum);
+        let quorum = self.attributes.quorum_if_untrusted.unwrap_or(self.progress.quorum);
         self.progress.quorum = quorum;
         self.progress.replicas = self.progress.replicas.max(quorum);
         self.transition(config, now);
@@ -86,7 +86,7 @@ impl Job {
     pub fn mark_assimilated(&mut self, now: Time) {
         self.progress.assimilated = true;
         self.progress.assimilate_at = None;
-        self.review_files(now);
+        self.schedule_deletion(now);
     }
 
     /// Gives a running instance an `extension` if its deadline is within `window`. Its client is not told.
@@ -99,24 +99,24 @@ impl Job {
     }
 
     /// Adds one instance beyond the quorum, so that an output that cannot be validated does not block the job.
-    pub(crate) fn add_stand_in(&mut self, config: &Config) {
+    pub(crate) fn add_extra_instance(&mut self, config: &Config) {
         if (self.current_instances().len() as u32) < self.limits.max_instances
-            && self.errors() <= self.limits.max_errors
+            && self.error_count() <= self.limits.max_errors
         {
             self.progress.replicas = self.progress.replicas.max(self.progress.quorum + 1);
-            self.replenish(config);
+            self.create_missing_instances(config);
         }
     }
 
-    fn errors(&self) -> u32 {
+    fn error_count(&self) -> u32 {
         self.current_instances().iter().filter(|instance| counts_as_error(instance)).count() as u32
     }
 
-    fn replenish(&mut self, config: &Config) {
+    fn create_missing_instances(&mut self, config: &Config) {
         let alive = self.count(InstanceState::is_alive);
         let missing = self.progress.replicas.saturating_sub(alive);
         let room = self.limits.max_instances.saturating_sub(self.current_instances().len() as u32);
-        let errors = self.errors();
+        let errors = self.error_count();
         if errors > self.limits.max_errors {
             self.progress.failures.add(Failures::TOO_MANY_ERRORS);
         }
@@ -140,23 +140,23 @@ impl Job {
         }
         let next = self.next_number();
         self.instances.extend((next..next + missing.min(room)).map(Instance::unsent));
-        self.enter(lane);
+        self.enter_lane(lane);
     }
 
-    pub(crate) fn enter(&mut self, lane: Lane) {
-        self.progress.lane = Lane { again: true, ..lane };
-        self.effects.needs_entry = true;
+    pub(crate) fn enter_lane(&mut self, lane: Lane) {
+        self.progress.lane = Lane { requeued: true, ..lane };
+        self.effects.needs_queue_entry = true;
     }
 
-    fn wind_up(&mut self, now: Time) {
-        self.restate(|state| state == Unsent, NotNeeded);
+    fn finish(&mut self, now: Time) {
+        self.set_state_where(|state| state == Unsent, NotNeeded);
         if self.progress.failures.any() {
-            self.give_up_verdicts();
+            self.finalize_unvalidated();
         }
         if !self.progress.assimilated {
             self.progress.assimilate_at.get_or_insert(now);
         }
-        self.review_files(now);
+        self.schedule_deletion(now);
     }
 }
 

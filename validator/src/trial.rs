@@ -10,14 +10,14 @@ use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 /// How many bad instances cause a pause. Half of them must be independent of any one account or computer.
-const RESULTS_TO_PAUSE: u32 = 36;
+const BAD_INSTANCES_TO_PAUSE: u32 = 36;
 /// A version that fails in this many batches is paused in all. With fewer, the batches' arguments may be at fault.
 const BATCHES_TO_PAUSE_VERSION: usize = 3;
 /// Bounds the stored evidence when one computer keeps making new accounts.
 const MAX_SUSPECT_HOSTS: usize = 1024;
 const MAX_THRESHOLD_DOUBLINGS: u32 = 20;
 /// These exit statuses say nothing about the program.
-const BLAMELESS_EXITS: [i32; 3] =
+const IGNORED_EXIT_STATUSES: [i32; 3] =
     [exit_status::ABORTED_BY_VOLUNTEER, exit_status::ABORTED_BY_PROJECT, exit_status::NOT_STARTED_IN_TIME];
 
 /// The way in which an instance is bad.
@@ -33,19 +33,19 @@ pub enum Symptom {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Observation {
     pub version: VersionId,
-    pub(crate) outcome: Outcome,
+    pub(crate) outcome: ObservedOutcome,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Outcome {
+pub(crate) enum ObservedOutcome {
     /// The instance has not been checked yet, so its success rests only on this account's report.
     Succeeded(UserId),
     Valid,
-    Bad(BadResult),
+    Bad(BadInstance),
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct BadResult {
+pub(crate) struct BadInstance {
     pub(crate) symptom: Symptom,
     pub(crate) instance: (JobId, u32),
     /// Any one of these users and hosts could have caused the bad outcome alone.
@@ -72,13 +72,13 @@ impl Pause {
 
 /// The facts that show which instances are independent of each other.
 #[derive(Default)]
-pub struct Sources {
+pub struct TrialContext {
     /// All computers belong to the project, and may share one account.
     pub is_trusted: bool,
     /// A digest of the computer that each host runs on, where that is known.
     pub computers: HashMap<HostId, i64>,
     /// Versions with the same number are one program, built for several platforms or devices.
-    pub numbers: HashMap<VersionId, VersionNumber>,
+    pub version_numbers: HashMap<VersionId, VersionNumber>,
 }
 
 impl Job {
@@ -88,14 +88,14 @@ impl Job {
         let version = assignment.version?;
         let bad = |symptom, suspects| {
             // A broadcast gives each host only one job, and cannot be retried.
-            let counts = self.traits.broadcast.is_none() && !self.progress.is_cancelled();
-            counts.then_some(Outcome::Bad(BadResult { symptom, instance: (self.id, after.number), suspects }))
+            let counts = self.attributes.broadcast.is_none() && !self.progress.is_cancelled();
+            counts.then_some(ObservedOutcome::Bad(BadInstance { symptom, instance: (self.id, after.number), suspects }))
         };
         let this_host = || vec![(assignment.user, assignment.host)];
         let outcome = match (before.state, after.state) {
-            (InProgress | NoReply, Unchecked) => Outcome::Succeeded(assignment.user),
-            (Unchecked | Inconclusive, Valid) => Outcome::Valid,
-            (InProgress | NoReply, Failed) if !BLAMELESS_EXITS.contains(&after.returned?.exit_status) => {
+            (InProgress | NoReply, Unchecked) => ObservedOutcome::Succeeded(assignment.user),
+            (Unchecked | Inconclusive, Valid) => ObservedOutcome::Valid,
+            (InProgress | NoReply, Failed) if !IGNORED_EXIT_STATUSES.contains(&after.returned?.exit_status) => {
                 bad(Symptom::Failed, this_host())?
             }
             (Unchecked | Inconclusive, Rejected) => bad(Symptom::Rejected, this_host())?,
@@ -127,7 +127,7 @@ struct Evidence {
 
 impl Evidence {
     /// Counts a bad instance, unless one of its suspects has reached the threshold alone. That prevents endless writes.
-    fn add(&mut self, bad: &BadResult, threshold: u32, is_trusted: bool) {
+    fn add(&mut self, bad: &BadInstance, threshold: u32, is_trusted: bool) {
         let is_exhausted = |(user, host): &(UserId, HostId)| {
             self.hosts.get(host).is_some_and(|&count| count >= threshold)
                 || (!is_trusted && self.accounts.get(user).is_some_and(|&count| count >= threshold))
@@ -156,7 +156,7 @@ impl Evidence {
 
     /// Returns the pause that the evidence justifies. In a trusted project, evidence from a single computer pauses only
     /// that computer, so that others can still try.
-    fn pause(&self, symptom: Symptom, threshold: u32, context: &Sources) -> Option<Pause> {
+    fn pause(&self, symptom: Symptom, threshold: u32, context: &TrialContext) -> Option<Pause> {
         if self.results < threshold {
             return None;
         }
@@ -178,7 +178,7 @@ impl Evidence {
 
 /// Each resumption doubles the threshold, so that a batch whose first jobs rightly fail gets past them.
 fn threshold(resumptions: u32) -> u32 {
-    RESULTS_TO_PAUSE << resumptions.min(MAX_THRESHOLD_DOUBLINGS)
+    BAD_INSTANCES_TO_PAUSE << resumptions.min(MAX_THRESHOLD_DOUBLINGS)
 }
 
 /// Whether a success from `user` shows that a version can succeed. In a public project that takes two accounts, so
@@ -220,19 +220,19 @@ impl BatchTrial {
         self.versions.get(&version).is_some_and(|trial| trial.succeeded)
     }
 
-    /// Records one observation. [`BatchTrial::review`] then updates the pauses.
-    pub fn note(&mut self, observation: &Observation, is_trusted: bool) {
+    /// Records one observation. [`BatchTrial::update_pause`] then updates the pauses.
+    pub fn record(&mut self, observation: &Observation, is_trusted: bool) {
         let trial = self.versions.entry(observation.version).or_default();
         match &observation.outcome {
-            Outcome::Succeeded(user) => {
+            ObservedOutcome::Succeeded(user) => {
                 if !trial.succeeded && confirms_success(&mut trial.first_success, *user, is_trusted) {
                     trial.succeeded = true;
                     trial.evidence.remove(&Symptom::Failed);
                 }
             }
-            Outcome::Valid => *trial = Trial { succeeded: true, validated: true, ..Trial::default() },
-            Outcome::Bad(bad) if trial.rules_out(bad.symptom) => {}
-            Outcome::Bad(bad) => {
+            ObservedOutcome::Valid => *trial = Trial { succeeded: true, validated: true, ..Trial::default() },
+            ObservedOutcome::Bad(bad) if trial.rules_out(bad.symptom) => {}
+            ObservedOutcome::Bad(bad) => {
                 trial.evidence.entry(bad.symptom).or_default().add(bad, threshold(self.resumptions), is_trusted);
             }
         }
@@ -248,10 +248,10 @@ impl BatchTrial {
     }
 
     /// Sets and lifts pauses. Versions with one number count together while none of them works.
-    pub fn review(&mut self, context: &Sources) {
+    pub fn update_pauses(&mut self, context: &TrialContext) {
         let threshold = threshold(self.resumptions);
         let mut pooled = BTreeMap::<_, Evidence>::new();
-        let number = |version: &VersionId| context.numbers.get(version).copied();
+        let number = |version: &VersionId| context.version_numbers.get(version).copied();
         for (version, trial) in &self.versions {
             for (&symptom, evidence) in &trial.evidence {
                 pooled.entry((number(version), symptom)).or_default().merge(evidence);
@@ -276,12 +276,12 @@ impl BatchTrial {
     /// Lifts the pauses although nothing is known to have changed.
     pub fn resume(&mut self) {
         let resumptions = self.resumptions + u32::from(!self.pauses().is_empty());
-        self.start_over();
+        self.reset();
         self.resumptions = resumptions;
     }
 
     /// Lifts the pauses because the program or the validator has changed.
-    pub fn start_over(&mut self) {
+    pub fn reset(&mut self) {
         self.resumptions = 0;
         for trial in self.versions.values_mut() {
             trial.evidence.clear();
@@ -307,20 +307,20 @@ pub struct VersionTrial {
 }
 
 impl VersionTrial {
-    /// Records one observation. [`VersionTrial::review`] then updates the pause.
-    pub fn note(&mut self, observation: &Observation, batch: BatchId, batch_has_answers: bool, is_trusted: bool) {
+    /// Records one observation. [`VersionTrial::update_pause`] then updates the pause.
+    pub fn record(&mut self, observation: &Observation, batch: BatchId, batch_has_answers: bool, is_trusted: bool) {
         match &observation.outcome {
-            Outcome::Bad(bad) if bad.symptom == Symptom::Failed && !self.succeeded => {
+            ObservedOutcome::Bad(bad) if bad.symptom == Symptom::Failed && !self.succeeded => {
                 self.failures.add(bad, threshold(self.resumptions), is_trusted);
                 self.is_implicated |= batch_has_answers;
                 if self.batches.len() < BATCHES_TO_PAUSE_VERSION {
                     self.batches.insert(batch);
                 }
             }
-            Outcome::Bad(_) => {}
-            Outcome::Succeeded(user)
+            ObservedOutcome::Bad(_) => {}
+            ObservedOutcome::Succeeded(user)
                 if !self.succeeded && !confirms_success(&mut self.first_success, *user, is_trusted) => {}
-            Outcome::Succeeded(_) | Outcome::Valid => {
+            ObservedOutcome::Succeeded(_) | ObservedOutcome::Valid => {
                 *self = VersionTrial { succeeded: true, ..VersionTrial::default() }
             }
         }
@@ -330,7 +330,7 @@ impl VersionTrial {
         self.failures.hosts.keys().copied().collect()
     }
 
-    pub fn review(&mut self, context: &Sources) {
+    pub fn update_pause(&mut self, context: &TrialContext) {
         let is_at_fault = self.is_implicated || self.batches.len() >= BATCHES_TO_PAUSE_VERSION;
         self.pause = self.failures.pause(Symptom::Failed, threshold(self.resumptions), context).filter(|_| is_at_fault);
     }
@@ -347,25 +347,25 @@ mod tests {
     use super::*;
 
     /// Records `count` bad instances of a version. Each suspect is a user and a host.
-    fn note_bad(trial: &mut BatchTrial, context: &Sources, version: i64, count: u32, result: &BadResult) {
+    fn note_bad(trial: &mut BatchTrial, context: &TrialContext, version: i64, count: u32, result: &BadInstance) {
         for _ in 0..count {
-            let observation = Observation { version: VersionId(version), outcome: Outcome::Bad(result.clone()) };
-            trial.note(&observation, context.is_trusted);
+            let observation = Observation { version: VersionId(version), outcome: ObservedOutcome::Bad(result.clone()) };
+            trial.record(&observation, context.is_trusted);
         }
-        trial.review(context);
+        trial.update_pauses(context);
     }
 
-    fn note_good(trial: &mut BatchTrial, version: i64, outcome: Outcome) {
-        trial.note(&Observation { version: VersionId(version), outcome }, false);
-        trial.review(&Sources::default());
+    fn note_good(trial: &mut BatchTrial, version: i64, outcome: ObservedOutcome) {
+        trial.record(&Observation { version: VersionId(version), outcome }, false);
+        trial.update_pauses(&TrialContext::default());
     }
 
-    fn bad(symptom: Symptom, suspects: &[(i64, i64)]) -> BadResult {
+    fn bad(symptom: Symptom, suspects: &[(i64, i64)]) -> BadInstance {
         let suspects = suspects.iter().map(|&(user, host)| (UserId(user), HostId(host))).collect();
-        BadResult { symptom, instance: (JobId(1), 0), suspects }
+        BadInstance { symptom, instance: (JobId(1), 0), suspects }
     }
 
-    fn failure(user: i64, host: i64) -> BadResult {
+    fn failure(user: i64, host: i64) -> BadInstance {
         bad(Symptom::Failed, &[(user, host)])
     }
 
@@ -376,7 +376,7 @@ mod tests {
 
     #[test]
     fn one_account_cannot_cause_a_pause_with_any_number_of_hosts() {
-        let context = Sources::default();
+        let context = TrialContext::default();
         let mut trial = BatchTrial::default();
         for host in 0..500 {
             note_bad(&mut trial, &context, 1, 2, &failure(1, host));
@@ -390,7 +390,7 @@ mod tests {
     #[test]
     fn one_computer_cannot_cause_a_pause_with_several_accounts() {
         let computers = (0..10).map(|host| (HostId(host), 7)).collect();
-        let context = Sources { computers, ..Sources::default() };
+        let context = TrialContext { computers, ..TrialContext::default() };
         let mut trial = BatchTrial::default();
         for id in 0..10 {
             note_bad(&mut trial, &context, 1, 20, &failure(id, id));
@@ -400,7 +400,7 @@ mod tests {
 
     #[test]
     fn one_liar_cannot_cause_a_pause_by_disagreeing_with_everybody() {
-        let context = Sources::default();
+        let context = TrialContext::default();
         let mut trial = BatchTrial::default();
         for honest in 2..100 {
             note_bad(&mut trial, &context, 1, 2, &bad(Symptom::Disagreed, &[(1, 1), (honest, honest)]));
@@ -412,7 +412,7 @@ mod tests {
 
     #[test]
     fn in_a_trusted_project_one_computer_pauses_only_itself() {
-        let context = Sources { is_trusted: true, ..Sources::default() };
+        let context = TrialContext { is_trusted: true, ..TrialContext::default() };
         let mut trial = BatchTrial::default();
         note_bad(&mut trial, &context, 1, 36, &failure(1, 1));
         assert_eq!(paused(&trial), [(1, vec![1])]);
@@ -422,15 +422,15 @@ mod tests {
 
     #[test]
     fn versions_count_together_until_one_of_them_works() {
-        let context = Sources::default();
+        let context = TrialContext::default();
         let mut trial = BatchTrial::default();
         note_bad(&mut trial, &context, 1, 18, &failure(1, 1));
         note_bad(&mut trial, &context, 2, 18, &failure(2, 2));
         assert_eq!(paused(&trial), [(1, vec![]), (2, vec![])]);
-        note_good(&mut trial, 2, Outcome::Succeeded(UserId(8)));
-        note_good(&mut trial, 2, Outcome::Succeeded(UserId(8)));
+        note_good(&mut trial, 2, ObservedOutcome::Succeeded(UserId(8)));
+        note_good(&mut trial, 2, ObservedOutcome::Succeeded(UserId(8)));
         assert_eq!(paused(&trial).len(), 2);
-        note_good(&mut trial, 2, Outcome::Succeeded(UserId(9)));
+        note_good(&mut trial, 2, ObservedOutcome::Succeeded(UserId(9)));
         assert_eq!(paused(&trial), []);
         note_bad(&mut trial, &context, 1, 18, &failure(3, 3));
         note_bad(&mut trial, &context, 2, 50, &failure(3, 3));
@@ -440,7 +440,7 @@ mod tests {
     #[test]
     fn the_failures_of_an_earlier_version_do_not_count_against_a_new_one() {
         let numbers = [(VersionId(1), VersionNumber(100)), (VersionId(2), VersionNumber(101))].into();
-        let context = Sources { numbers, ..Sources::default() };
+        let context = TrialContext { version_numbers: numbers, ..TrialContext::default() };
         let mut trial = BatchTrial::default();
         note_bad(&mut trial, &context, 1, 24, &failure(1, 1));
         note_bad(&mut trial, &context, 1, 24, &failure(2, 2));
@@ -450,7 +450,7 @@ mod tests {
 
     #[test]
     fn each_resumption_doubles_the_threshold() {
-        let context = Sources::default();
+        let context = TrialContext::default();
         let mut trial = BatchTrial::default();
         for each in [18, 36, 72] {
             note_bad(&mut trial, &context, 1, each, &failure(1, 1));
@@ -467,10 +467,10 @@ mod tests {
         let is_paused = |batches: i64, batch_has_answers| {
             let mut trial = VersionTrial::default();
             for id in 0..36 {
-                let observation = Observation { version: VersionId(1), outcome: Outcome::Bad(failure(id, id)) };
-                trial.note(&observation, BatchId(id % batches), batch_has_answers, false);
+                let observation = Observation { version: VersionId(1), outcome: ObservedOutcome::Bad(failure(id, id)) };
+                trial.record(&observation, BatchId(id % batches), batch_has_answers, false);
             }
-            trial.review(&Sources::default());
+            trial.update_pause(&TrialContext::default());
             trial.pause.is_some()
         };
         assert_eq!([is_paused(2, false), is_paused(3, false), is_paused(1, true)], [false, true, true]);

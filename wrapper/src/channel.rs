@@ -7,25 +7,25 @@ use crate::progress;
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 
-const FILE: &str = "boinc_mmap_file";
-const MAILBOX_SIZE: usize = 1024;
+const CHANNEL_FILE: &str = "boinc_mmap_file";
+const MAILBOX_BYTES: usize = 1024;
 /// The offsets of the two mailboxes that the wrapper uses.
-const REQUESTS: u64 = 0;
-const STATUS: u64 = 5 * MAILBOX_SIZE as u64;
+const REQUEST_OFFSET: u64 = 0;
+const STATUS_OFFSET: u64 = 5 * MAILBOX_BYTES as u64;
 
 #[derive(Clone, Copy)]
-pub(crate) enum Request {
+pub(crate) enum ControlRequest {
     Abort,
     Quit,
     Suspend,
     Resume,
 }
 
-const TAGS: [(&str, Request); 4] = [
-    ("<abort/>", Request::Abort),
-    ("<quit/>", Request::Quit),
-    ("<suspend/>", Request::Suspend),
-    ("<resume/>", Request::Resume),
+const REQUEST_TAGS: [(&str, ControlRequest); 4] = [
+    ("<abort/>", ControlRequest::Abort),
+    ("<quit/>", ControlRequest::Quit),
+    ("<suspend/>", ControlRequest::Suspend),
+    ("<resume/>", ControlRequest::Resume),
 ];
 
 /// The open control channel. Errors are ignored, because a broken channel is no reason to lose the program's work.
@@ -34,25 +34,25 @@ pub(crate) struct Channel(File);
 impl Channel {
     /// The client makes the file only for an app version that states an `api_version`.
     pub(crate) fn open() -> Option<Channel> {
-        let file = File::options().read(true).write(true).open(FILE).ok()?;
+        let file = File::options().read(true).write(true).open(CHANNEL_FILE).ok()?;
         // Unlink the file, or a program built with BOINC's library would find it and take some of the requests. The
         // client keeps its mapping, and makes a new file for each run.
-        let _ = fs::remove_file(FILE);
+        let _ = fs::remove_file(CHANNEL_FILE);
         Some(Channel(file))
     }
 
     /// Takes the pending request, if any. Unknown requests are removed too, or they would block those behind them.
-    pub(crate) fn take_request(&self) -> Option<Request> {
+    pub(crate) fn take_request(&self) -> Option<ControlRequest> {
         let mut full = [0];
-        let mut text = [0; MAILBOX_SIZE - 1];
-        self.0.read_exact_at(&mut full, REQUESTS).ok()?;
+        let mut text = [0; MAILBOX_BYTES - 1];
+        self.0.read_exact_at(&mut full, REQUEST_OFFSET).ok()?;
         if full == [0] {
             return None;
         }
-        self.0.read_exact_at(&mut text, REQUESTS + 1).ok()?;
-        self.0.write_all_at(&[0], REQUESTS).ok()?;
+        self.0.read_exact_at(&mut text, REQUEST_OFFSET + 1).ok()?;
+        self.0.write_all_at(&[0], REQUEST_OFFSET).ok()?;
         let text = String::from_utf8_lossy(text.split(|&byte| byte == 0).next()?);
-        TAGS.into_iter().find_map(|(tag, request)| text.contains(tag).then_some(request))
+        REQUEST_TAGS.into_iter().find_map(|(tag, request)| text.contains(tag).then_some(request))
     }
 
     /// Reports CPU time and progress. An unread report is replaced, so the final report need not wait: the client reads
@@ -62,6 +62,6 @@ impl Channel {
     pub(crate) fn report(&self, cpu_seconds: f64) {
         let done = progress::fraction_done().map(|done| format!("<fraction_done>{done:.6}</fraction_done>\n"));
         let text = format!("<current_cpu_time>{cpu_seconds:.3}</current_cpu_time>\n{}\0", done.unwrap_or_default());
-        let _ = self.0.write_all_at(text.as_bytes(), STATUS + 1).and_then(|()| self.0.write_all_at(&[1], STATUS));
+        let _ = self.0.write_all_at(text.as_bytes(), STATUS_OFFSET + 1).and_then(|()| self.0.write_all_at(&[1], STATUS_OFFSET));
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::init_data;
 use crate::slot::{TEMPORARY_FOLDER, WORKING_FOLDER};
-use muster_wrapper::{PROGRESS_FILE, THREADS_WORD};
+use muster_wrapper::{PROGRESS_FILE, THREADS_FLAG};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{self, PathBuf};
 use std::{env, io};
@@ -17,11 +17,11 @@ const DEVICE_VARIABLES: [(&str, &str); 3] =
 
 pub(crate) fn for_program() -> Vec<(&'static str, String)> {
     let args: Vec<_> = env::args_os().map(|arg| arg.to_string_lossy().into_owned()).collect();
-    of_resources(&args, &init_data::field("gpu_type").unwrap_or_default())
+    resource_variables(&args, &init_data::field("gpu_type").unwrap_or_default())
 }
 
 /// Returns the variables that hold paths. Temporary files go in the slot, where the client counts and removes them.
-pub(crate) fn paths() -> io::Result<Vec<(&'static str, PathBuf)>> {
+pub(crate) fn path_variables() -> io::Result<Vec<(&'static str, PathBuf)>> {
     let temporary = path::absolute(TEMPORARY_FOLDER)?;
     let mut variables = Vec::from(["TMPDIR", "TMP", "TEMP"].map(|name| (name, temporary.clone())));
     variables.push((PROGRESS_VARIABLE, progress_path()?));
@@ -37,8 +37,8 @@ pub(crate) fn marker() -> io::Result<Vec<u8>> {
     Ok([PROGRESS_VARIABLE.as_bytes(), b"=", progress_path()?.as_os_str().as_bytes()].concat())
 }
 
-fn of_resources(args: &[String], vendor: &str) -> Vec<(&'static str, String)> {
-    let threads = args.iter().find_map(|arg| arg.strip_prefix(THREADS_WORD)).unwrap_or("1");
+fn resource_variables(args: &[String], vendor: &str) -> Vec<(&'static str, String)> {
+    let threads = args.iter().find_map(|arg| arg.strip_prefix(THREADS_FLAG)).unwrap_or("1");
     let devices =
         args.windows(2).filter(|pair| pair[0] == "--device").map(|pair| pair[1].as_str()).collect::<Vec<_>>().join(",");
     let mut variables = Vec::from(THREAD_VARIABLES.map(|name| (name, threads.to_owned())));
@@ -57,7 +57,7 @@ mod tests {
 
     fn check(args: &str, vendor: &str) -> String {
         let args: Vec<_> = args.split(' ').map(String::from).collect();
-        let shown = of_resources(&args, vendor)
+        let shown = resource_variables(&args, vendor)
             .into_iter()
             .filter(|(name, _)| name.contains("OMP") || name.contains("VISIBLE"));
         shown.map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(" ")

@@ -1,6 +1,6 @@
 //! The guard is the process that the client starts. It exits if the client dies, and cleans up after the supervisor.
 
-use crate::family::Family;
+use crate::family::ProcessTree;
 use crate::{exit, init_data};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, getppid, test_kill_process};
@@ -10,12 +10,12 @@ use std::{env, fs, io};
 
 /// The argument that makes a wrapper the supervisor and gives it the guard's pid. The supervisor cannot ask for its
 /// parent's pid, because the guard may have died by then.
-const GUARD_WORD: &str = "--guard=";
+const GUARD_FLAG: &str = "--guard=";
 /// These signals come from outside, and are not the instance's fault.
-const INTERRUPTIONS: [Signal; 5] = [Signal::HUP, Signal::INT, Signal::QUIT, Signal::KILL, Signal::TERM];
+const EXTERNAL_SIGNALS: [Signal; 5] = [Signal::HUP, Signal::INT, Signal::QUIT, Signal::KILL, Signal::TERM];
 
-pub(crate) fn named_in(args: &[String]) -> Option<Pid> {
-    parse_pid(args.first()?.strip_prefix(GUARD_WORD)?)
+pub(crate) fn pid_from_args(args: &[String]) -> Option<Pid> {
+    parse_pid(args.first()?.strip_prefix(GUARD_FLAG)?)
 }
 
 pub(crate) fn run() -> io::Result<u8> {
@@ -26,12 +26,12 @@ pub(crate) fn run() -> io::Result<u8> {
     }
     let wrapper = env::current_exe().or_else(|error| env::args_os().next().map(Into::into).ok_or(error))?;
     let mut supervisor = Command::new(wrapper);
-    supervisor.arg(format!("{GUARD_WORD}{}", process::id())).args(env::args_os().skip(1));
-    let tree = Family::start(supervisor)?;
+    supervisor.arg(format!("{GUARD_FLAG}{}", process::id())).args(env::args_os().skip(1));
+    let tree = ProcessTree::start(supervisor)?;
     while getppid() == client {
         if let Some(status) = tree.wait_briefly()? {
-            tree.end();
-            let interrupted = INTERRUPTIONS.iter().any(|signal| status.signal() == Some(signal.as_raw()));
+            tree.kill();
+            let interrupted = EXTERNAL_SIGNALS.iter().any(|signal| status.signal() == Some(signal.as_raw()));
             if !interrupted {
                 return Ok(exit::code(status));
             }

@@ -11,7 +11,7 @@ use std::fmt::Write;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_').remove(b'/').remove(b'=');
 
 /// Precedes the number of cores that the program may use. It is part of the version's command line, not the job's.
-pub const THREADS_WORD: &str = "--threads=";
+pub const THREADS_FLAG: &str = "--threads=";
 /// The file in the program's working folder to which it may write its progress.
 pub const PROGRESS_FILE: &str = "boinc_progress";
 /// Starts each line of stderr that repeats what the program printed.
@@ -20,7 +20,7 @@ pub const PRINTED_PREFIX: &str = "wrapper: it printed: ";
 pub const REVISION: u32 = 1;
 
 #[derive(Debug, Default, PartialEq, Eq)]
-pub struct Orders {
+pub struct WrapperConfig {
     /// The program's file name in the slot.
     pub program: String,
     /// The file that receives the program's stdout.
@@ -28,7 +28,7 @@ pub struct Orders {
     pub arguments: Vec<String>,
 }
 
-impl Orders {
+impl WrapperConfig {
     pub fn to_command_line(&self) -> String {
         let mut line = format!("--program={}", utf8_percent_encode(&self.program, ESCAPED));
         if let Some(stdout) = &self.stdout {
@@ -43,9 +43,9 @@ impl Orders {
     }
 
     /// Parses the command line. Unknown words, such as the client's own, are ignored.
-    pub fn from_words(args: impl IntoIterator<Item = String>) -> Option<Orders> {
+    pub fn from_args(args: impl IntoIterator<Item = String>) -> Option<WrapperConfig> {
         let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
-        let mut config = Orders::default();
+        let mut config = WrapperConfig::default();
         for arg in args {
             match arg.split_once('=') {
                 Some(("--program", name)) => config.program = decode(name),
@@ -66,10 +66,10 @@ mod tests {
     fn any_arguments_survive_the_clients_splitting() {
         for arguments in [&[][..], &[""], &["a b", "", "\"'<&,%é\n", "--program=x"]] {
             let arguments = arguments.iter().map(ToString::to_string).collect();
-            let config = Orders { program: "my app".into(), stdout: Some("out,1".into()), arguments };
+            let config = WrapperConfig { program: "my app".into(), stdout: Some("out,1".into()), arguments };
             let line = config.to_command_line() + " --device 0";
             assert!(!line.contains(['"', '\'', '<', '&']));
-            assert_eq!(Orders::from_words(line.split_whitespace().map(String::from)), Some(config));
+            assert_eq!(WrapperConfig::from_args(line.split_whitespace().map(String::from)), Some(config));
         }
     }
 }

@@ -17,14 +17,14 @@ mod progress;
 mod slot;
 mod supervisor;
 
-use muster_wrapper::Orders;
+use muster_wrapper::WrapperConfig;
 use std::io;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
     let args: Vec<_> = std::env::args_os().skip(1).map(|arg| arg.to_string_lossy().into_owned()).collect();
-    let guard = guard::named_in(&args);
-    let Some(config) = Orders::from_words(args) else {
+    let guard = guard::pid_from_args(&args);
+    let Some(config) = WrapperConfig::from_args(args) else {
         eprintln!("muster's wrapper is started by a BOINC client, which passes --program=NAME");
         return ExitCode::from(exit::CANNOT_RUN);
     };

@@ -16,21 +16,21 @@ const MAX_KEPT_LINES: usize = 100;
 /// The pipe stays open if one of the program's processes could not be ended.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub(crate) enum Printed {
+pub(crate) enum StdoutCapture {
     /// Stdout goes into one of the instance's output files.
     Output(PathBuf),
     /// Stdout goes into a pipe, so that it takes no disk space. The receiver gets the last bytes when the pipe closes.
     Tail(Receiver<Vec<u8>>),
 }
 
-impl Printed {
+impl StdoutCapture {
     /// Starts capturing, and also returns the handle to use as the program's stdout.
-    pub(crate) fn capture(output: Option<&str>) -> io::Result<(Printed, Stdio)> {
+    pub(crate) fn start(output: Option<&str>) -> io::Result<(StdoutCapture, Stdio)> {
         if let Some(name) = output {
             let path = Path::new(WORKING_FOLDER).join(name);
             path.parent().map(fs::create_dir_all).transpose()?;
             let file = File::create(&path)?;
-            return Ok((Printed::Output(path), file.into()));
+            return Ok((StdoutCapture::Output(path), file.into()));
         }
         let (mut reader, writer) = io::pipe()?;
         let (sender, receiver) = mpsc::channel();
@@ -39,16 +39,16 @@ impl Printed {
             let _ = io::copy(&mut reader, &mut tail);
             let _ = sender.send(tail.0);
         })?;
-        Ok((Printed::Tail(receiver), writer.into()))
+        Ok((StdoutCapture::Tail(receiver), writer.into()))
     }
 
     /// Copies the last lines of stdout to stderr. Call this once the program's processes have ended.
     pub(crate) fn copy_to_stderr(self, has_succeeded: bool) {
         let tail = match self {
-            Printed::Output(_) if has_succeeded => return,
+            StdoutCapture::Output(_) if has_succeeded => return,
             // A failed instance's outputs are never uploaded.
-            Printed::Output(path) => end_of_file(&path).unwrap_or_default(),
-            Printed::Tail(receiver) => receiver.recv_timeout(DRAIN_TIMEOUT).unwrap_or_default(),
+            StdoutCapture::Output(path) => read_tail(&path).unwrap_or_default(),
+            StdoutCapture::Tail(receiver) => receiver.recv_timeout(DRAIN_TIMEOUT).unwrap_or_default(),
         };
         // The client would end the report at a zero byte.
         let text = String::from_utf8_lossy(&tail[tail.len().saturating_sub(MAX_KEPT_BYTES)..]).replace('\0', " ");
@@ -63,7 +63,7 @@ impl Printed {
     }
 }
 
-fn end_of_file(path: &Path) -> io::Result<Vec<u8>> {
+fn read_tail(path: &Path) -> io::Result<Vec<u8>> {
     let mut file = File::open(path)?;
     let mut tail = Vec::new();
     file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(MAX_KEPT_BYTES as u64)))?;

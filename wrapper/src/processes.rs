@@ -17,13 +17,13 @@ struct Process {
 }
 
 pub(crate) fn descendants() -> Vec<Pid> {
-    below(getpid()).iter().map(|process| process.id).collect()
+    descendants_of(getpid()).iter().map(|process| process.id).collect()
 }
 
 /// Returns the CPU time of all descendants, running or ended.
 pub(crate) fn cpu_seconds() -> f64 {
     let reaped_ticks = Process::read(getpid()).map_or(0, |this| this.reaped_ticks);
-    let running_ticks: u64 = below(getpid()).iter().map(|process| process.own_ticks + process.reaped_ticks).sum();
+    let running_ticks: u64 = descendants_of(getpid()).iter().map(|process| process.own_ticks + process.reaped_ticks).sum();
     (reaped_ticks + running_ticks) as f64 / clock_ticks_per_second() as f64
 }
 
@@ -48,7 +48,7 @@ fn all_ids() -> impl Iterator<Item = Pid> {
 
 /// Returns the descendants of `root`, parents first. Not every kernel lists a process's children, so this reads the
 /// parent of every process.
-fn below(root: Pid) -> Vec<Process> {
+fn descendants_of(root: Pid) -> Vec<Process> {
     let mut others: Vec<_> = all_ids().filter(|&id| id != root).filter_map(Process::read).collect();
     let mut found = Vec::new();
     let mut parents = vec![root];

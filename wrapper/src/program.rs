@@ -1,18 +1,18 @@
 //! The command that starts the project's program.
 
 use crate::slot::WORKING_FOLDER;
-use muster_wrapper::Orders;
+use muster_wrapper::WrapperConfig;
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::path::{self, Path};
 use std::process::{Command, Stdio};
 
-pub(crate) fn command(config: &Orders, stdout: Stdio) -> io::Result<Command> {
+pub(crate) fn command(config: &WrapperConfig, stdout: Stdio) -> io::Result<Command> {
     let folder = path::absolute(WORKING_FOLDER)?;
     // The path is looked up after the change of folder.
     let mut command = Command::new(Path::new(".").join(&config.program));
     command.args(&config.arguments).stdin(Stdio::null()).stdout(stdout);
-    command.envs(crate::environment::for_program()).envs(crate::environment::paths()?);
+    command.envs(crate::environment::for_program()).envs(crate::environment::path_variables()?);
     command.env("PWD", &folder).current_dir(folder);
     end_with_wrapper(&mut command);
     Ok(command)

@@ -17,7 +17,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-const OWN_FOLDER: &str = "boinc_wrapper";
+const WRAPPER_FOLDER: &str = "boinc_wrapper";
 /// The program's current folder.
 pub(crate) const WORKING_FOLDER: &str = "boinc_wrapper/task";
 pub(crate) const TEMPORARY_FOLDER: &str = "boinc_wrapper/tmp";
@@ -25,15 +25,15 @@ const LOCK_FILE: &str = "boinc_wrapper/lock";
 /// Lists the files that the first start found, with their sizes.
 const MANIFEST_FILE: &str = "boinc_wrapper/manifest";
 /// This marker exists once the slot may hold files that the program wrote.
-const RETURNED_FILE: &str = "boinc_wrapper/returned";
+const RETURNED_MARKER: &str = "boinc_wrapper/returned";
 /// This marker exists while the client has been asked to copy missing files.
-const ASKED_FILE: &str = "boinc_wrapper/asked";
+const COPY_REQUESTED_MARKER: &str = "boinc_wrapper/asked";
 /// While this file exists, clients from 8.2 on copy nothing.
 const SETUP_FILE: &str = "boinc_setup_complete";
 const INIT_DATA_FILE: &str = "init_data.xml";
 /// These names belong to the client or the wrapper, and stay in the slot.
-const RESERVED: [&str; 8] = [
-    OWN_FOLDER,
+const RESERVED_NAMES: [&str; 8] = [
+    WRAPPER_FOLDER,
     SETUP_FILE,
     FINISH_FILE,
     crate::exit::TEMPORARY_EXIT_FILE,
@@ -43,7 +43,7 @@ const RESERVED: [&str; 8] = [
     "stderr.txt",
 ];
 
-type Sizes = BTreeMap<PathBuf, u64>;
+type FileSizes = BTreeMap<PathBuf, u64>;
 
 /// A lock on the slot, which is the wrapper's current folder. No other wrapper changes it while this value lives.
 pub(crate) struct Slot {
@@ -53,7 +53,7 @@ pub(crate) struct Slot {
 impl Slot {
     /// Takes the lock, waiting for the wrapper of an earlier start, which may still be ending its program.
     pub(crate) fn lock() -> io::Result<Slot> {
-        fs::create_dir_all(OWN_FOLDER)?;
+        fs::create_dir_all(WRAPPER_FOLDER)?;
         let lock = File::create(LOCK_FILE)?;
         // A file system without locks is no reason to fail the instance.
         let _ = lock.lock();
@@ -69,10 +69,10 @@ impl Slot {
             processes::kill_all_with(&crate::environment::marker()?);
         }
         self.discard_work()?;
-        if Path::new(RETURNED_FILE).exists() {
-            task_entries(".")?.iter().try_for_each(|name| remove(name))?;
+        if Path::new(RETURNED_MARKER).exists() {
+            instance_entries(".")?.iter().try_for_each(|name| remove(name))?;
             sync_folder(".")?;
-            remove(Path::new(RETURNED_FILE))?;
+            remove(Path::new(RETURNED_MARKER))?;
             return Ok(false);
         }
         if !keep_only_original_files()? {
@@ -80,7 +80,7 @@ impl Slot {
         }
         fs::create_dir(WORKING_FOLDER)?;
         fs::create_dir(TEMPORARY_FOLDER)?;
-        for name in task_entries(".")? {
+        for name in instance_entries(".")? {
             fs::rename(&name, Path::new(WORKING_FOLDER).join(&name))?;
         }
         // Programs may read the client's description of the instance.
@@ -98,12 +98,12 @@ impl Slot {
 
     /// Moves the program's files to where the client looks for outputs.
     pub(crate) fn return_files(&self) -> io::Result<()> {
-        File::create(RETURNED_FILE)?;
-        sync_folder(OWN_FOLDER)?;
-        allow_changes(Path::new(WORKING_FOLDER));
-        for name in task_entries(WORKING_FOLDER)? {
+        File::create(RETURNED_MARKER)?;
+        sync_folder(WRAPPER_FOLDER)?;
+        make_writable(Path::new(WORKING_FOLDER));
+        for name in instance_entries(WORKING_FOLDER)? {
             let path = Path::new(WORKING_FOLDER).join(&name);
-            allow_changes(&path);
+            make_writable(&path);
             // A client that was restarted may have made a fresh copy already.
             remove(&name)?;
             fs::rename(path, name)?;
@@ -115,8 +115,8 @@ impl Slot {
 /// Removes files that differ from what the first start found, such as a copy that was cut short. Returns false if the
 /// client must copy files again.
 fn keep_only_original_files() -> io::Result<bool> {
-    let mut found = Sizes::new();
-    task_entries(".")?.into_iter().try_for_each(|name| add_sizes(name, &mut found))?;
+    let mut found = FileSizes::new();
+    instance_entries(".")?.into_iter().try_for_each(|name| add_sizes(name, &mut found))?;
     let Some(original) = read_manifest()? else { return write_manifest(&found).map(|()| true) };
     let mut is_cut_short = false;
     for (path, _) in found.iter().filter(|&(path, size)| original.get(path) != Some(size)) {
@@ -124,14 +124,14 @@ fn keep_only_original_files() -> io::Result<bool> {
         is_cut_short |= original.contains_key(path);
     }
     // A file that the client does not restore when asked is the client's own leftover, not one of the instance's files.
-    let is_missing = original.keys().any(|path| !found.contains_key(path)) && !Path::new(ASKED_FILE).exists();
+    let is_missing = original.keys().any(|path| !found.contains_key(path)) && !Path::new(COPY_REQUESTED_MARKER).exists();
     if is_cut_short || is_missing {
-        return File::create(ASKED_FILE).map(|_| false);
+        return File::create(COPY_REQUESTED_MARKER).map(|_| false);
     }
-    remove(Path::new(ASKED_FILE)).map(|()| true)
+    remove(Path::new(COPY_REQUESTED_MARKER)).map(|()| true)
 }
 
-fn add_sizes(path: PathBuf, sizes: &mut Sizes) -> io::Result<()> {
+fn add_sizes(path: PathBuf, sizes: &mut FileSizes) -> io::Result<()> {
     let metadata = path.symlink_metadata()?;
     if metadata.is_dir() {
         return fs::read_dir(path)?.try_for_each(|entry| add_sizes(entry?.path(), sizes));
@@ -141,7 +141,7 @@ fn add_sizes(path: PathBuf, sizes: &mut Sizes) -> io::Result<()> {
 }
 
 /// Each entry is a size, a space, a path and a zero byte.
-fn write_manifest(sizes: &Sizes) -> io::Result<()> {
+fn write_manifest(sizes: &FileSizes) -> io::Result<()> {
     let entry =
         |(path, size): (&PathBuf, &u64)| [format!("{size} ").as_bytes(), path.as_os_str().as_bytes(), b"\0"].concat();
     let draft = Path::new(MANIFEST_FILE).with_extension("new");
@@ -151,7 +151,7 @@ fn write_manifest(sizes: &Sizes) -> io::Result<()> {
     fs::rename(draft, MANIFEST_FILE)
 }
 
-fn read_manifest() -> io::Result<Option<Sizes>> {
+fn read_manifest() -> io::Result<Option<FileSizes>> {
     let bytes = match fs::read(MANIFEST_FILE) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         read => read?,
@@ -165,9 +165,9 @@ fn read_manifest() -> io::Result<Option<Sizes>> {
 }
 
 /// Returns the names in a folder, except the reserved ones.
-fn task_entries(folder: &str) -> io::Result<Vec<PathBuf>> {
+fn instance_entries(folder: &str) -> io::Result<Vec<PathBuf>> {
     let mut names = fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name().into())).collect::<io::Result<Vec<_>>>()?;
-    names.retain(|name: &PathBuf| !RESERVED.iter().any(|reserved| name == Path::new(reserved)));
+    names.retain(|name: &PathBuf| !RESERVED_NAMES.iter().any(|reserved| name == Path::new(reserved)));
     Ok(names)
 }
 
@@ -177,7 +177,7 @@ fn remove(path: &Path) -> io::Result<()> {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
         Err(error) => Err(error),
         Ok(metadata) if metadata.is_dir() => {
-            allow_changes(path);
+            make_writable(path);
             fs::read_dir(path)?.try_for_each(|entry| remove(&entry?.path()))?;
             fs::remove_dir(path)
         }
@@ -186,7 +186,7 @@ fn remove(path: &Path) -> io::Result<()> {
 }
 
 /// Makes a folder writable. If the program has made it read-only, it could be neither emptied nor moved.
-fn allow_changes(path: &Path) {
+fn make_writable(path: &Path) {
     if let Some(folder) = path.symlink_metadata().ok().filter(|metadata| metadata.is_dir()) {
         let _ = fs::set_permissions(path, Permissions::from_mode(folder.permissions().mode() | 0o700));
     }

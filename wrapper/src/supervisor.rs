@@ -1,27 +1,27 @@
 //! The supervisor is the process that runs the program and carries out the client's requests.
 
-use crate::channel::{Channel, Request};
-use crate::family::Family;
-use crate::printed::Printed;
+use crate::channel::{Channel, ControlRequest};
+use crate::family::ProcessTree;
+use crate::printed::StdoutCapture;
 use crate::slot::Slot;
 use crate::{exit, processes, program};
-use muster_wrapper::Orders;
+use muster_wrapper::WrapperConfig;
 use rustix::process::{Pid, getppid};
 use std::io;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 /// Reports are infrequent because each reads `/proc` for every process, and only the final one must be exact.
-const REPORT_EVERY: Duration = Duration::from_secs(5);
+const REPORT_INTERVAL: Duration = Duration::from_secs(5);
 
-enum Ending {
+enum StopReason {
     Finished(ExitStatus),
     Quit,
     Aborted,
-    Abandoned,
+    GuardExited,
 }
 
-pub(crate) fn run(config: &Orders, guard: Pid) -> io::Result<u8> {
+pub(crate) fn run(config: &WrapperConfig, guard: Pid) -> io::Result<u8> {
     let channel = Channel::open();
     let slot = Slot::lock()?;
     if getppid() != Some(guard) {
@@ -30,56 +30,56 @@ pub(crate) fn run(config: &Orders, guard: Pid) -> io::Result<u8> {
     if !slot.prepare()? {
         return exit::ask_for_fresh_files();
     }
-    let (capture, stdout) = Printed::capture(config.stdout.as_deref())?;
-    let tree = Family::start(program::command(config, stdout)?)?;
+    let (capture, stdout) = StdoutCapture::start(config.stdout.as_deref())?;
+    let tree = ProcessTree::start(program::command(config, stdout)?)?;
     let reason = watch(&tree, channel.as_ref(), guard);
-    tree.end();
+    tree.kill();
     if let Some(channel) = channel {
         channel.report(processes::cpu_seconds());
     }
     match reason? {
-        Ending::Finished(status) => {
+        StopReason::Finished(status) => {
             capture.copy_to_stderr(status.success());
             exit::conclude(status, &slot)
         }
-        Ending::Quit | Ending::Abandoned => {
+        StopReason::Quit | StopReason::GuardExited => {
             // The next start tries again if this fails.
             let _ = slot.discard_work();
             Ok(exit::RESTART_LATER)
         }
-        Ending::Aborted => {
+        StopReason::Aborted => {
             capture.copy_to_stderr(false);
             Ok(exit::ABORTED)
         }
     }
 }
 
-fn watch(tree: &Family, channel: Option<&Channel>, guard: Pid) -> io::Result<Ending> {
+fn watch(tree: &ProcessTree, channel: Option<&Channel>, guard: Pid) -> io::Result<StopReason> {
     let mut suspended = false;
     let mut reported = Instant::now();
     loop {
         let status = tree.wait_briefly()?;
         if getppid() != Some(guard) {
-            return Ok(Ending::Abandoned);
+            return Ok(StopReason::GuardExited);
         }
         if let Some(status) = status {
-            return Ok(Ending::Finished(status));
+            return Ok(StopReason::Finished(status));
         }
         let Some(channel) = channel else { continue };
         match channel.take_request() {
-            Some(Request::Quit) => return Ok(Ending::Quit),
-            Some(Request::Abort) => return Ok(Ending::Aborted),
-            Some(Request::Suspend) => {
+            Some(ControlRequest::Quit) => return Ok(StopReason::Quit),
+            Some(ControlRequest::Abort) => return Ok(StopReason::Aborted),
+            Some(ControlRequest::Suspend) => {
                 tree.suspend();
                 suspended = true;
             }
-            Some(Request::Resume) => {
+            Some(ControlRequest::Resume) => {
                 tree.resume();
                 suspended = false;
             }
             None => {}
         }
-        if reported.elapsed() >= REPORT_EVERY {
+        if reported.elapsed() >= REPORT_INTERVAL {
             if suspended {
                 // A process that was being forked at the time of the suspension may have been missed.
                 tree.suspend();

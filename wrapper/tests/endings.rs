@@ -14,10 +14,10 @@ use tempfile::TempDir;
 const WRAPPER: [&str; 3] = [env!("CARGO_BIN_EXE_muster-wrapper"), "--program=sh", "--arguments=script,"];
 /// A script that starts a child, and an orphan in a session of its own. It writes the pids of the supervisor, itself
 /// and those two to the file `family`.
-const BREED: &str = "sleep 600 & orphan=$(setsid sh -c 'echo $$; exec sleep 600 > /dev/null' &)
+const SPAWN_CHILDREN: &str = "sleep 600 & orphan=$(setsid sh -c 'echo $$; exec sleep 600 > /dev/null' &)
     echo $PPID $$ $! $orphan > list; mv list ../../family";
 /// A script that uses 50 ms of CPU time, however fast the computer is.
-const BURN: &str = "until read -r line < /proc/self/stat; set -- $line; [ $((${14} + ${15})) -ge 5 ]; do :; done";
+const USE_CPU: &str = "until read -r line < /proc/self/stat; set -- $line; [ $((${14} + ${15})) -ge 5 ]; do :; done";
 /// A second name for the channel, in a folder that the wrapper does not move.
 const CHANNEL: &str = "boinc_wrapper/channel";
 
@@ -27,7 +27,7 @@ impl Slot {
     fn without_channel(script: &str) -> Slot {
         let slot = Slot(tempfile::tempdir().unwrap());
         symlink("/bin/sh", slot.path("sh")).unwrap();
-        fs::write(slot.path("script"), format!("{BREED}\n{script}\n")).unwrap();
+        fs::write(slot.path("script"), format!("{SPAWN_CHILDREN}\n{script}\n")).unwrap();
         slot
     }
 
@@ -47,15 +47,15 @@ impl Slot {
         Command::new(args[0]).args(&args[1..]).current_dir(&self.0).process_group(0).spawn().unwrap()
     }
 
-    fn family(&self) -> Vec<Pid> {
+    fn pids(&self) -> Vec<Pid> {
         wait_until("the script to start", || self.path("family").exists());
         let list = fs::read_to_string(self.path("family")).unwrap();
         list.split_whitespace().map(|id| Pid::from_raw(id.parse().unwrap()).unwrap()).collect()
     }
 
-    fn is_deserted(&self) -> bool {
+    fn has_no_processes(&self) -> bool {
         // A zombie has no current folder.
-        self.family().iter().all(|id| !Path::new(&format!("/proc/{}/cwd", id.as_raw_pid())).exists())
+        self.pids().iter().all(|id| !Path::new(&format!("/proc/{}/cwd", id.as_raw_pid())).exists())
     }
 
     fn is_finished(&self) -> bool {
@@ -88,7 +88,7 @@ fn wait_until(what: &str, test: impl Fn() -> bool) {
 #[track_caller]
 fn check_exit(slot: &Slot, mut wrapper: Child, status: i32, finished: bool) {
     assert_eq!((wrapper.wait().unwrap().code(), slot.is_finished()), (Some(status), finished));
-    assert!(slot.is_deserted());
+    assert!(slot.has_no_processes());
 }
 
 #[test]
@@ -115,7 +115,7 @@ fn quit_and_abort_end_everyone_even_while_suspended() {
     ] {
         let slot = Slot::new("wait");
         let wrapper = slot.start(&WRAPPER);
-        slot.family();
+        slot.pids();
         requests.iter().for_each(|request| slot.request(request));
         check_exit(&slot, wrapper, status, false);
     }
@@ -123,7 +123,7 @@ fn quit_and_abort_end_everyone_even_while_suspended() {
 
 #[test]
 fn cpu_time_counts_the_living_and_the_dead() {
-    let slot = Slot::new(&format!("({BURN}); ( ({BURN}) & ); ({BURN}; exec sleep 600) & wait"));
+    let slot = Slot::new(&format!("({USE_CPU}); ( ({USE_CPU}) & ); ({USE_CPU}; exec sleep 600) & wait"));
     let wrapper = slot.start(&WRAPPER);
     wait_until("a report of all three", || slot.reported_cpu_seconds() >= Some(0.15));
     slot.request("<quit/>");
@@ -135,11 +135,11 @@ fn cpu_time_counts_the_living_and_the_dead() {
 fn killing_the_wrappers_whole_group_ends_everyone() {
     let slot = Slot::new("wait");
     let mut wrapper = slot.start(&WRAPPER);
-    slot.family();
+    slot.pids();
     slot.request("<suspend/>");
     kill_process_group(Pid::from_child(&wrapper), Signal::KILL).unwrap();
     wrapper.wait().unwrap();
-    wait_until("everyone to end", || slot.is_deserted());
+    wait_until("everyone to end", || slot.has_no_processes());
     assert!(!slot.is_finished());
 }
 
@@ -147,7 +147,7 @@ fn killing_the_wrappers_whole_group_ends_everyone() {
 fn killing_the_supervisor_ends_everyone_and_the_task_can_restart() {
     let slot = Slot::new("wait");
     let wrapper = slot.start(&WRAPPER);
-    kill_process(slot.family()[0], Signal::KILL).unwrap();
+    kill_process(slot.pids()[0], Signal::KILL).unwrap();
     check_exit(&slot, wrapper, 0, false);
 }
 
@@ -155,9 +155,9 @@ fn killing_the_supervisor_ends_everyone_and_the_task_can_restart() {
 fn the_death_of_the_client_ends_everyone() {
     let slot = Slot::new("wait");
     let mut client = slot.start(&[&["sh", "-c", r#""$@" & wait"#, "client"][..], &WRAPPER].concat());
-    slot.family();
+    slot.pids();
     client.kill().and_then(|()| client.wait()).unwrap();
-    wait_until("everyone to end", || slot.is_deserted());
+    wait_until("everyone to end", || slot.has_no_processes());
     assert!(!slot.is_finished());
 }
 

@@ -2,14 +2,14 @@
 
 use crate::context::Context;
 use anyhow::{Result, ensure};
-use muster_db::Breach;
+use muster_db::InvariantViolation;
 use serde_json::json;
 
 pub(super) async fn run(context: &Context, contents: bool) -> Result<()> {
     let violations = muster_project::operations::audit(context.project().await?, contents).await?;
     let object =
-        |Breach { problem, count, example }: &_| json!({"problem": problem, "count": count, "example": example});
-    let line = |Breach { problem, count, example }: &_| format!("{problem}: {count}, such as {example}");
+        |InvariantViolation { problem, count, example }: &_| json!({"problem": problem, "count": count, "example": example});
+    let line = |InvariantViolation { problem, count, example }: &_| format!("{problem}: {count}, such as {example}");
     let text = match violations.is_empty() {
         true => "The ledger, totals, states and files agree.".into(),
         false => violations.iter().map(line).collect::<Vec<_>>().join("\n"),

@@ -1,11 +1,11 @@
 //! `muster backup` and `muster restore`: copy a project to one file, and make a project from such a file.
 
-use super::places::Places;
-use crate::context::{Context, muster_in, stop_on_signal};
+use super::places::DataLocations;
+use crate::context::{Context, command_prefix_for, stop_on_signal};
 use crate::output::{self, counted};
 use crate::progress::Progress;
 use anyhow::Result;
-use muster_project::backup::{Contents, RestoreOrders, Watch, restore};
+use muster_project::backup::{BackupSummary, RestoreOptions, BackupMonitor, restore};
 use muster_project::operations::back_up;
 use muster_protocol::units::size_text;
 use serde_json::{Value, json};
@@ -30,7 +30,7 @@ pub(crate) struct Restore {
     #[arg(long, value_name = "DIR")]
     into: Option<PathBuf>,
     #[command(flatten)]
-    places: Places,
+    locations: DataLocations,
     /// How many ids of batches, hosts, teams and users to skip, because the project may have used them after the
     /// backup; use 0 if it has not run since
     #[arg(long, value_name = "N", default_value_t = 1000, value_parser = clap::value_parser!(u64).range(..=100_000_000))]
@@ -43,7 +43,7 @@ pub(crate) struct Restore {
 impl Backup {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let project = context.project().await?;
-        let contents = watched("backup", async |watch| back_up(project, &self.file, watch).await).await?;
+        let contents = run_with_progress("backup", async |watch| back_up(project, &self.file, watch).await).await?;
         let mut object = describe(&self.file, &contents);
         object["missing_files"] = contents.missing_files.into();
         object["damaged_files"] = contents.damaged_files.into();
@@ -55,15 +55,15 @@ impl Backup {
 
 impl Restore {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
-        let (database_url, storage_url) = self.places.urls()?;
-        let options = RestoreOrders {
+        let (database_url, storage_url) = self.locations.urls()?;
+        let options = RestoreOptions {
             folder: self.into.unwrap_or_else(|| context.folder().into()),
             database_url,
             storage_url,
             ids_to_skip: self.skip_ids,
         };
         let wanted = (!self.dry_run).then_some(&options);
-        let contents = watched("restore", async |watch| restore(&self.file, wanted, watch).await).await?;
+        let contents = run_with_progress("restore", async |watch| restore(&self.file, wanted, watch).await).await?;
         let mut object = describe(&self.file, &contents);
         let time = muster_project::utc(contents.taken_at, "%Y-%m-%d %H:%M:%S UTC");
         object["dry_run"] = self.dry_run.into();
@@ -77,22 +77,22 @@ impl Restore {
         context.output.result(object, text)?;
         context
             .output
-            .advise(format_args!("Next, once the old project is stopped: {} serve", muster_in(&options.folder)));
+            .advise(format_args!("Next, once the old project is stopped: {} serve", command_prefix_for(&options.folder)));
         Ok(())
     }
 }
 
-async fn watched(verb: &'static str, work: impl AsyncFnOnce(&Watch<'_>) -> Result<Contents>) -> Result<Contents> {
+async fn run_with_progress(verb: &'static str, work: impl AsyncFnOnce(&BackupMonitor<'_>) -> Result<BackupSummary>) -> Result<BackupSummary> {
     let progress = Progress::new(verb);
-    let report_progress = |unit, done, total| progress.reach(unit, done, total);
-    let contents = work(&Watch { progress: &report_progress, stop: &stop_on_signal()? }).await?;
+    let report_progress = |unit, done, total| progress.set_position(unit, done, total);
+    let contents = work(&BackupMonitor { progress: &report_progress, stop: &stop_on_signal()? }).await?;
     drop(progress);
     output::warn(&contents.warnings);
     Ok(contents)
 }
 
-fn describe(file: &Path, contents: &Contents) -> Value {
-    let Contents { taken_at, bytes, rows, stored_files, own_files, .. } = contents;
+fn describe(file: &Path, contents: &BackupSummary) -> Value {
+    let BackupSummary { taken_at, bytes, rows, stored_files, project_files: own_files, .. } = contents;
     json!({
         "file": file.to_string_lossy(),
         "taken_at": taken_at.unix_seconds(),
@@ -103,7 +103,7 @@ fn describe(file: &Path, contents: &Contents) -> Value {
     })
 }
 
-fn counts(Contents { rows, stored_files, own_files, .. }: &Contents) -> String {
+fn counts(BackupSummary { rows, stored_files, project_files: own_files, .. }: &BackupSummary) -> String {
     let rows = counted(*rows, "row");
     let stored = counted(*stored_files, "stored file");
     let project_files = counted(*own_files, "file");

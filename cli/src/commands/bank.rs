@@ -5,21 +5,21 @@ use crate::context::Context;
 use anyhow::{Context as _, Result, ensure};
 use muster_model::Bank;
 use muster_protocol::BankId;
-use muster_scheduler::Tree;
+use muster_scheduler::ShareTree;
 use serde_json::json;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum BankCommand {
     /// Add a bank
     #[command(after_help = "Example:\n  muster bank add physics --shares 3")]
-    Add(Settings),
+    Add(BankOptions),
     /// Change a bank; `muster shares` lists the banks
     #[command(after_help = "Example:\n  muster bank set physics --parent science")]
-    Set(Settings),
+    Set(BankOptions),
 }
 
 #[derive(clap::Args)]
-pub(crate) struct Settings {
+pub(crate) struct BankOptions {
     /// The bank's name
     #[arg(value_parser = parse_name)]
     name: String,
@@ -34,7 +34,7 @@ pub(crate) struct Settings {
     priority: Option<i32>,
 }
 
-pub(super) fn find(tree: &Tree, name: &str) -> Result<BankId> {
+pub(super) fn find(tree: &ShareTree, name: &str) -> Result<BankId> {
     let found = tree.banks.iter().find(|(_, bank)| bank.name == name).map(|(id, _)| *id);
     found.with_context(|| format!("there is no bank {name:?}; see `muster shares`, or add it with `muster bank add`"))
 }
@@ -44,7 +44,7 @@ impl BankCommand {
         let is_new = matches!(self, BankCommand::Add(_));
         let (BankCommand::Add(given) | BankCommand::Set(given)) = self;
         let mut session = context.project().await?.database.write().await?;
-        let tree = session.tree(true).await?;
+        let tree = session.share_tree(true).await?;
         let name = &given.name;
         let existing_id = if is_new { find(&tree, name).ok() } else { Some(find(&tree, name)?) };
         ensure!(existing_id.is_some() != is_new, "the bank {name} exists; change it with `muster bank set`");

@@ -1,6 +1,6 @@
 //! `muster host`: lists hosts and changes their settings.
 
-use super::{PAGE, parse_venue};
+use super::{PAGE_SIZE, parse_venue};
 use crate::context::Context;
 use anyhow::{Context as _, Result};
 use clap::ArgGroup;
@@ -61,7 +61,7 @@ async fn list(context: &Context, project: &Project) -> Result<()> {
         context.output.listing(&["id", "user", "name", "platform", "cores", "coprocessors", "banned", "total_credit"]);
     let mut after = HostId(0);
     loop {
-        let hosts = project.database.read().await?.known_hosts(after, Time(0), PAGE).await?;
+        let hosts = project.database.read().await?.known_hosts(after, Time(0), PAGE_SIZE).await?;
         listing.page(hosts.iter().map(describe))?;
         let Some(last) = hosts.last() else { return Ok(()) };
         after = last.host.id;

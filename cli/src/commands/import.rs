@@ -1,10 +1,10 @@
 //! `muster import`: makes a muster project from a BOINC project.
 
-use crate::context::{Context, muster_in};
+use crate::context::{Context, command_prefix_for};
 use crate::progress::Progress;
 use anyhow::{Result, ensure};
 use muster_import;
-use muster_import::{Destination, Orders, import};
+use muster_import::{ImportDestination, ImportOptions, import};
 use std::path::PathBuf;
 
 /// Import a BOINC project, with its accounts, credit and work
@@ -24,7 +24,7 @@ pub(crate) struct Import {
     #[arg(long, value_name = "URL", env = "MUSTER_IMPORT_FROM", hide_env_values = true)]
     from: Option<String>,
     #[command(flatten)]
-    places: super::places::Places,
+    locations: super::places::DataLocations,
     /// Run the import in a temporary folder, without copying the files, and report the result
     #[arg(long)]
     dry_run: bool,
@@ -32,25 +32,25 @@ pub(crate) struct Import {
 
 impl Import {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
-        let (database_url, storage_url) = self.places.urls()?;
+        let (database_url, storage_url) = self.locations.urls()?;
         let folder = self.into.filter(|_| !self.dry_run);
-        let into = folder.clone().map(|folder| Destination { folder, database_url, storage_url });
-        let options = Orders { boinc_folder: self.boinc_dir, boinc_database: self.from, into };
+        let into = folder.clone().map(|folder| ImportDestination { folder, database_url, storage_url });
+        let options = ImportOptions { boinc_folder: self.boinc_dir, boinc_database: self.from, destination: into };
 
         let progress = Progress::new("import");
-        let show = |muster_import::Progress { what, done, total }| progress.reach(what, done, total.unwrap_or(done));
+        let show = |muster_import::ImportProgress { stage: what, done, total }| progress.set_position(what, done, total.unwrap_or(done));
         let report = import(&options, &show).await?;
         drop(progress);
 
         let mut object = serde_json::to_value(&report)?;
-        object["ok"] = report.is_whole().into();
+        object["ok"] = report.is_complete().into();
         object["dry_run"] = self.dry_run.into();
         context.output.result(object, &report)?;
         ensure!(
-            report.is_whole(),
+            report.is_complete(),
             "the import does not match BOINC's database, which was not changed; see the report above"
         );
-        let Some(muster) = folder.as_deref().map(muster_in) else {
+        let Some(muster) = folder.as_deref().map(command_prefix_for) else {
             context
                 .output
                 .advise("\nThis was a dry run, and nothing was kept. Next: stop the project, and give --into DIR.");

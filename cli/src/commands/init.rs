@@ -1,9 +1,9 @@
 //! `muster init`: creates a project.
 
-use super::places::Places;
-use crate::context::{Context, muster_in};
+use super::places::DataLocations;
+use crate::context::{Context, command_prefix_for};
 use anyhow::Result;
-use muster_config::Starter;
+use muster_config::StarterConfig;
 use muster_project::Project;
 use serde_json::json;
 use std::path::PathBuf;
@@ -22,7 +22,7 @@ pub(crate) struct Init {
     #[arg(long)]
     name: Option<String>,
     #[command(flatten)]
-    places: Places,
+    locations: DataLocations,
     /// Set up for a lab's own machines under one account: the quorum is 1, sign-up is closed, and clients contact the
     /// project every minute
     #[arg(long)]
@@ -32,8 +32,8 @@ pub(crate) struct Init {
 impl Init {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let folder_name = std::path::absolute(&self.dir)?.file_name().map(|name| name.to_string_lossy().into_owned());
-        let (database_url, storage_url) = self.places.urls()?;
-        let starter = Starter {
+        let (database_url, storage_url) = self.locations.urls()?;
+        let starter = StarterConfig {
             master_url: self.url.parse()?,
             name: self.name.or(folder_name).unwrap_or_default(),
             database_url,
@@ -56,7 +56,7 @@ impl Init {
                  keep those among people you know, set <disable_account_creation> or <invitation_required> in config.xml.",
             );
         }
-        let muster = muster_in(&self.dir);
+        let muster = command_prefix_for(&self.dir);
         context.output.advise(format_args!("Next: {muster} app add NAME"));
         if self.trusted {
             context

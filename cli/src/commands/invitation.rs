@@ -3,7 +3,7 @@
 use crate::context::Context;
 use crate::output::{self, counted};
 use anyhow::Result;
-use muster_protocol::units::parse_span;
+use muster_protocol::units::parse_duration;
 use serde_json::json;
 use std::time::Duration;
 
@@ -16,7 +16,7 @@ pub(crate) enum InvitationCommand {
         #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
         uses: u32,
         /// How long the link is valid
-        #[arg(long, value_name = "TIME", default_value = "30d", value_parser = parse_span)]
+        #[arg(long, value_name = "TIME", default_value = "30d", value_parser = parse_duration)]
         lasts: Duration,
     },
     /// Revoke every invitation

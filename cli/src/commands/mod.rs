@@ -43,7 +43,7 @@ use muster_project::operations::NamedFile;
 use std::path::Path;
 
 /// How many rows a listing reads at a time.
-const PAGE: usize = 1000;
+const PAGE_SIZE: usize = 1000;
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -174,7 +174,7 @@ fn split_name<'a>(argument: &'a str, folder: &Path) -> (Option<&'a str>, &'a str
 
 fn named_file(argument: &str) -> NamedFile {
     let (name, path) = split_name(argument, Path::new(""));
-    NamedFile::at(name, Path::new(path))
+    NamedFile::from_path(name, Path::new(path))
 }
 
 fn read_preferences(path: &Path, kind: PreferencesFile) -> Result<String> {

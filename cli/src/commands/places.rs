@@ -1,7 +1,7 @@
 //! The flags that say where a new project keeps its data.
 
 #[derive(clap::Args)]
-pub(super) struct Places {
+pub(super) struct DataLocations {
     /// An empty PostgreSQL database, as postgres://USER:PASSWORD@HOST/NAME [default: SQLite, in DIR]
     #[arg(long, value_name = "URL")]
     database: Option<String>,
@@ -11,16 +11,16 @@ pub(super) struct Places {
     storage: Option<String>,
 }
 
-impl Places {
+impl DataLocations {
     /// Returns the URLs of the database and of the file store.
     pub(super) fn urls(self) -> std::io::Result<(Option<String>, Option<String>)> {
-        Ok((self.database, self.storage.map(anchored).transpose()?))
+        Ok((self.database, self.storage.map(make_absolute).transpose()?))
     }
 }
 
 /// Makes a relative path absolute. Otherwise the project would resolve it from its own folder, not the user's current
 /// one.
-fn anchored(location: String) -> std::io::Result<String> {
+fn make_absolute(location: String) -> std::io::Result<String> {
     match location.contains("://") {
         true => Ok(location),
         false => std::path::absolute(location).map(|path| path.to_string_lossy().into_owned()),

@@ -2,15 +2,15 @@
 
 use super::{read_preferences, request_file};
 use crate::context::Context;
-use crate::output::{self, harmless};
+use crate::output::{self, without_control_chars};
 use anyhow::Result;
-use muster_config::Dispatch;
+use muster_config::DispatchConfig;
 use muster_config::PreferencesFile;
 use muster_model::UserSettings;
-use muster_plan_classes::{Classes, Usage};
+use muster_plan_classes::{PlanClasses, HostUsage};
 use muster_protocol::UserId;
 use muster_protocol::units::size_text;
-use muster_scheduler::{Facts, Speeds};
+use muster_scheduler::{EffectiveHost, HostSpeeds};
 use serde_json::{Value, json};
 use std::path::PathBuf;
 
@@ -62,7 +62,7 @@ impl PlanClassCommand {
     pub(super) fn run(self, context: &Context) -> Result<()> {
         let PlanClassCommand::Eval(eval) = self;
         let (classes, diagnostics) =
-            eval.spec.as_ref().map(|path| muster_config::load(path, Classes::read)).transpose()?.unzip();
+            eval.spec.as_ref().map(|path| muster_config::load(path, PlanClasses::read)).transpose()?.unzip();
         output::warn(diagnostics.iter().flat_map(|diagnostics| diagnostics.iter()));
         let project_spec = context.folder().join(muster_config::CLASSES_FILE);
         let ignores_project_spec = eval.spec.is_none() && project_spec.exists();
@@ -74,22 +74,22 @@ impl PlanClassCommand {
         let project_preferences =
             eval.project_prefs.as_ref().map(|path| read_preferences(path, PreferencesFile::Project)).transpose()?;
         let user = UserSettings { project_preferences, ..UserSettings::default() };
-        let speeds = Speeds { median: eval.p50, high: eval.p95, ..Speeds::default() };
-        let host = Facts::new(&request, &user, "", &Dispatch::default(), &speeds, |_| true);
+        let speeds = HostSpeeds { median: eval.p50, high: eval.p95, ..HostSpeeds::default() };
+        let host = EffectiveHost::new(&request, &user, "", &DispatchConfig::default(), &speeds, |_| true);
         for class in &eval.class {
             let usage = classes
                 .evaluate(class, &host.candidate(eval.user_id), &mut rand::rng())
                 .map_err(|refusal| refusal.to_string());
             let (object, text) =
                 describe(class, usage.and_then(|usage| eval.check_bounds(&classes, class).map(|()| usage)));
-            context.output.result(object, harmless(&text))?;
+            context.output.result(object, without_control_chars(&text))?;
         }
         Ok(())
     }
 }
 
 impl Eval {
-    fn check_bounds(&self, classes: &Classes, class: &str) -> Result<(), String> {
+    fn check_bounds(&self, classes: &PlanClasses, class: &str) -> Result<(), String> {
         let bounds = classes.job_bounds(class);
         for (kind, id, ids) in [("jobs", self.job_id, bounds.jobs), ("batches", self.batch_id, bounds.batches)] {
             if let Some(id) = id.filter(|id| !ids.contains(id)) {
@@ -101,7 +101,7 @@ impl Eval {
     }
 }
 
-fn describe(class: &str, verdict: Result<Usage, String>) -> (Value, String) {
+fn describe(class: &str, verdict: Result<HostUsage, String>) -> (Value, String) {
     let usage = match verdict {
         Ok(usage) => usage,
         Err(reason) => {

@@ -1,13 +1,13 @@
 //! Reads a scheduler request that a client saved as a file.
 
-use muster_config::{Diagnostic, Diagnostics, Undeclared};
-use muster_protocol::request::Request;
+use muster_config::{Diagnostic, Diagnostics, UndeclaredEncoding};
+use muster_protocol::request::SchedulerRequest;
 use std::path::Path;
 
-const LARGEST: usize = 128 << 20;
-const WHERE: &str = "a client keeps its last request as sched_request_*.xml in its data folder";
+const MAX_REQUEST_FILE_BYTES: usize = 128 << 20;
+const LOCATION_HINT: &str = "a client keeps its last request as sched_request_*.xml in its data folder";
 
-pub(super) fn read(path: &Path) -> Result<Request, Diagnostics> {
+pub(super) fn read(path: &Path) -> Result<SchedulerRequest, Diagnostics> {
     let mut diagnostics = Diagnostics::new(path.display().to_string());
     read_into(path, &mut diagnostics).ok_or(diagnostics)
 }
@@ -20,21 +20,21 @@ pub(super) fn check(path: &Path) -> Vec<Diagnostic> {
             if value.is_empty() || muster_config::placeholder_in(value).is_some() {
                 let problem =
                     format!("the request's <{element}> is missing or an unfilled placeholder, so it would get no work");
-                diagnostics.warning(0, problem, WHERE);
+                diagnostics.warning(0, problem, LOCATION_HINT);
             }
         }
     }
     diagnostics.iter().cloned().collect()
 }
 
-fn read_into(path: &Path, diagnostics: &mut Diagnostics) -> Option<Request> {
-    let mut bytes = muster_config::read_bytes(path, LARGEST, diagnostics)?;
+fn read_into(path: &Path, diagnostics: &mut Diagnostics) -> Option<SchedulerRequest> {
+    let mut bytes = muster_config::read_bytes(path, MAX_REQUEST_FILE_BYTES, diagnostics)?;
     // A client's request has no consistent encoding, so only a file that an editor saved as UTF-16 is decoded.
     if bytes.iter().take(4).any(|&byte| byte == 0) {
-        bytes = muster_config::decode(&bytes, Undeclared::Refused, diagnostics)?.into_bytes();
+        bytes = muster_config::decode(&bytes, UndeclaredEncoding::Refused, diagnostics)?.into_bytes();
     }
-    let fix = format!("{WHERE}, with tags in lower case and without spaces");
-    Request::parse(&bytes)
+    let fix = format!("{LOCATION_HINT}, with tags in lower case and without spaces");
+    SchedulerRequest::parse(&bytes)
         .map_err(|error| diagnostics.error(0, format!("the file is not a scheduler request: {error}"), fix))
         .ok()
 }

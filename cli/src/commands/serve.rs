@@ -2,7 +2,7 @@
 
 use crate::context::{Context, start_logging, stop_on_signal};
 use anyhow::{Result, bail};
-use muster_db::Worker;
+use muster_db::WorkerKind;
 use std::net::{Ipv4Addr, SocketAddr};
 
 /// Run the project until SIGTERM or Ctrl-C
@@ -19,7 +19,7 @@ pub(crate) struct Serve {
     /// delete-files, purge, update-stats, dump, handle-trickles, generate. Name run-daemons to leave the daemons of
     /// config.xml to another server
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
-    without: Vec<Worker>,
+    without: Vec<WorkerKind>,
 }
 
 pub(crate) fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
@@ -35,9 +35,9 @@ impl Serve {
         let Some(project) = stop.run_until_cancelled(context.project_once_reachable()).await.transpose()? else {
             return Ok(());
         };
-        project.check_rules()?;
-        let findings = project.findings.iter().map(ToString::to_string);
-        findings.chain(project.mismatches().await?).for_each(|warning| tracing::warn!("{warning}"));
+        project.check_config_files()?;
+        let findings = project.diagnostics.iter().map(ToString::to_string);
+        findings.chain(project.setup_warnings().await?).for_each(|warning| tracing::warn!("{warning}"));
         let url = project.config().master_url.clone();
         let default_address = SocketAddr::from((url.loopback().unwrap_or(Ipv4Addr::UNSPECIFIED), url.port()));
         let address = self.listen.unwrap_or(default_address);
@@ -60,7 +60,7 @@ impl Serve {
             }
             _ => {}
         }
-        let workers: Vec<_> = Worker::ALL.into_iter().filter(|worker| !self.without.contains(worker)).collect();
+        let workers: Vec<_> = WorkerKind::ALL.into_iter().filter(|worker| !self.without.contains(worker)).collect();
         muster_server::serve(project.clone(), muster_server::listen(address)?, &workers, stop).await
     }
 }

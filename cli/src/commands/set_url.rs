@@ -47,7 +47,7 @@ impl SetUrl {
         }
         context.output.advise(format_args!(
             "Next: start `{} serve` again. If there are other servers, first run this command in their folders too.",
-            context.muster()
+            context.command_prefix()
         ));
         Ok(())
     }

@@ -16,5 +16,5 @@ pub(super) async fn run(context: &Context) -> Result<()> {
         object
     };
     let columns = &["name", "shares", "usage", "fair_share", "core_hours", "gpu_hours", "running_jobs", "limits"];
-    context.output.listing(columns).page(context.desk(None).await?.shares().await?.iter().map(describe))
+    context.output.listing(columns).page(context.client(None).await?.shares().await?.iter().map(describe))
 }

@@ -41,7 +41,7 @@ impl StageFile {
         let project = context.project().await?;
         let mut paths = BTreeSet::new();
         if self.release {
-            let names = Vec::from_iter(self.paths.iter().map(|path| NamedFile::at(None, path).name));
+            let names = Vec::from_iter(self.paths.iter().map(|path| NamedFile::from_path(None, path).name));
             operations::unstage(project, &Vec::from_iter(names.iter().map(String::as_str))).await?;
             let mut reported = names.iter().filter(|_| self.verbose || context.output.json);
             return reported.try_for_each(|name| {
@@ -51,7 +51,7 @@ impl StageFile {
         for path in &self.paths {
             paths.extend(files_at(path).with_context(|| format!("cannot stage {}", path.display()))?);
         }
-        let files = Vec::from_iter(paths.iter().map(|path| NamedFile::at(None, path)));
+        let files = Vec::from_iter(paths.iter().map(|path| NamedFile::from_path(None, path)));
         let names = Vec::from_iter(files.iter().map(|file| file.name.as_str()));
         let known = project.database.read().await?.named_downloads(&names).await?;
         let staged = operations::stage(project, &files, None).await.context("nothing was staged")?;

@@ -1,10 +1,10 @@
 //! `muster status`: shows the project's totals and any stalled work.
 
 use crate::context::Context;
-use crate::output::{credit, harmless};
+use crate::output::{credit, without_control_chars};
 use anyhow::Result;
-use muster_db::Suspect;
-use muster_project::operations::{InstanceCounts, Standstills, held, troubles};
+use muster_db::SuspectAccount;
+use muster_project::operations::{InstanceCounts, Stalls, held, troubles};
 use muster_project::storage::storage_warnings;
 use muster_protocol::units::size_text;
 use serde_json::{Value, json};
@@ -23,28 +23,28 @@ pub(crate) struct Status {
 impl Status {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let project = context.project().await?;
-        crate::output::warn(project.findings.iter().map(ToString::to_string).chain(project.mismatches().await?));
+        crate::output::warn(project.diagnostics.iter().map(ToString::to_string).chain(project.setup_warnings().await?));
         crate::output::warn(project.full_disks().iter().map(|disk| {
             format!("the disk of {} is full, so hosts cannot upload their outputs; free some space", disk.display())
         }));
         crate::output::warn(storage_warnings(project).await?);
         let app = super::app::id_of(context, self.app.as_deref()).await?;
         let mut session = project.database.snapshot().await?;
-        let muster_db::Status { jobs, validated, failed, cancelled, assimilated, purged, users, hosts, credit: total } =
-            session.status(app).await?;
+        let muster_db::ProjectTotals { jobs, validated, failed, cancelled, assimilated, purged, users, hosts, credit: total } =
+            session.project_totals(app).await?;
         let instances = InstanceCounts::of(session.count_instances(app, None).await?);
-        let resources = session.catalog().await?.resources(&project.rules().classes);
+        let resources = session.catalog().await?.resources(&project.project_config().classes);
         let versions_text =
             resources.iter().map(|(resource, has)| format!("{resource} {}", if *has { "yes" } else { "no" }));
         let versions_text = versions_text.collect::<Vec<_>>().join(", ");
-        let failures = session.troubles_by_cause(app, None, troubles::KINDS).await?;
+        let failures = session.failures_by_cause(app, None, troubles::MAX_CAUSES).await?;
         let now = muster_project::now();
-        let suspects = session.suspects(now - project.config().resources.active_for, now, MAX_SUSPECTS).await?;
+        let suspects = session.suspect_accounts(now - project.config().resources.active_host_period, now, MAX_SUSPECTS).await?;
         let mut apps = session.apps().await?;
         apps.retain(|id, _| app.is_none_or(|app| app == *id));
-        let muster_db::Space { input_bytes, output_bytes } = session.space(app).await?;
+        let muster_db::SpaceUsed { input_bytes, output_bytes } = session.space(app).await?;
         drop(session);
-        let stalls = Standstills::find(project, app).await?;
+        let stalls = Stalls::find(project, app).await?;
         let space = format!("{} of inputs, {} of outputs", size_text(input_bytes), size_text(output_bytes));
         let object = json!({
             "workunits": {"total": jobs, "validated": validated, "assimilated": assimilated, "failed": failed, "cancelled": cancelled},
@@ -63,8 +63,8 @@ impl Status {
         });
         let lines = apps
             .values()
-            .filter_map(held::line)
-            .chain(failures.iter().map(|(failure, count)| troubles::line(failure, *count)));
+            .filter_map(held::describe)
+            .chain(failures.iter().map(|(failure, count)| troubles::describe(failure, *count)));
         let held_up: String = lines.map(|line| format!("\nHeld up    {line}")).collect();
         let stalled = describe(&stalls);
         let text = format!(
@@ -79,7 +79,7 @@ impl Status {
 }
 
 /// Describes the paused versions and stalled batches. Each line starts with a line break.
-fn describe(stalls: &Standstills) -> String {
+fn describe(stalls: &Stalls) -> String {
     let versions = stalls.versions.iter().map(|version| ("Paused", vec![version.reason.clone()], &version.example));
     let batches = stalls.batches.iter().map(|batch| {
         let reasons = batch.reasons.iter().map(|reason| format!("Batch {} of {}: {reason}", batch.batch, batch.app));
@@ -87,23 +87,23 @@ fn describe(stalls: &Standstills) -> String {
     });
     let mut text = String::new();
     for (label, reasons, example) in versions.chain(batches) {
-        text.extend(reasons.iter().map(|reason| format!("\n{label:11}{}", harmless(reason))));
+        text.extend(reasons.iter().map(|reason| format!("\n{label:11}{}", without_control_chars(reason))));
         let example = example.as_ref().map(ToString::to_string).unwrap_or_default();
         text.extend(example.lines().map(|line| format!("\n{:11}{line}", "")));
     }
     text
 }
 
-fn suspect_json(Suspect { user, email, record, worst_host }: &Suspect) -> Value {
+fn suspect_json(SuspectAccount { user, email, record, worst_host }: &SuspectAccount) -> Value {
     json!({"user": user, "email": email, "invalid": record.invalid, "valid": record.valid, "worst_host": worst_host})
 }
 
 /// Describes a suspect user in one line, which starts with a line break.
-fn suspect_line(Suspect { user, email, record, worst_host }: &Suspect) -> String {
+fn suspect_line(SuspectAccount { user, email, record, worst_host }: &SuspectAccount) -> String {
     format!(
         "\nSuspect    User {user} ({}) has {} invalid results and {} valid. Its host with the most errors is {worst_host}; \
          block that host with `muster host set {worst_host} --banned`.",
-        harmless(email),
+        without_control_chars(email),
         record.invalid,
         record.valid
     )

@@ -14,19 +14,19 @@ use serde_json::json;
 pub(crate) enum SubmitterCommand {
     /// Add a submitter, or add an existing one to another bank
     #[command(after_help = "Example:\n  muster submitter add ada --bank physics --shares 3")]
-    Add(Settings),
+    Add(SubmitterOptions),
     /// Change a submitter's account, or their shares or limits in one bank
     #[command(
         after_help = "Examples:\n  muster submitter set ada --max-cores 1000 --max-gpus none\n  muster submitter set ada --account ada@example.org --account-apps fold,dock"
     )]
-    Set(Settings),
+    Set(SubmitterOptions),
     /// List the submitters, with the disk space that each uses; `muster shares` shows their shares and usage
     #[command(after_help = "Example:\n  muster submitter list")]
     List,
 }
 
 #[derive(clap::Args)]
-pub(crate) struct Settings {
+pub(crate) struct SubmitterOptions {
     /// The submitter's name
     #[arg(value_parser = parse_name)]
     name: String,
@@ -102,7 +102,7 @@ impl SubmitterCommand {
             SubmitterCommand::List => {
                 let mut session = project.database.snapshot().await?;
                 let submitters = session.submitters().await?;
-                let banks = session.tree(false).await?.banks;
+                let banks = session.share_tree(false).await?.banks;
                 let apps = session.apps().await?;
                 let mut rows = Vec::new();
                 for submitter in submitters {
@@ -113,7 +113,7 @@ impl SubmitterCommand {
                         None => json!("all"),
                     });
                     let StorageUse { used_bytes, quota_bytes, .. } =
-                        StorageUse::of(project, &mut session, &submitter).await?;
+                        StorageUse::load(project, &mut session, &submitter).await?;
                     rows.push(json!({
                         "name": submitter.name, "default_bank": banks[&submitter.default_bank].name, "operator": submitter.operator,
                         "account": users.values().next().map(|user| &user.email), "account_apps": allowed,
@@ -130,7 +130,7 @@ impl SubmitterCommand {
     }
 }
 
-impl Settings {
+impl SubmitterOptions {
     async fn store(self, context: &Context, is_new: bool) -> Result<()> {
         let user = match self.account.as_deref() {
             None | Some("none") => None,
@@ -138,7 +138,7 @@ impl Settings {
         };
         let mut session = context.project().await?.database.write().await?;
         let name = &self.name;
-        let tree = session.tree(false).await?;
+        let tree = session.share_tree(false).await?;
         let existing = session.submitter_named(name).await?;
         let default_bank = existing.as_ref().map(|submitter| submitter.default_bank);
         let bank = self

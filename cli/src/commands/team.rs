@@ -1,9 +1,9 @@
 //! `muster team`: lists teams.
 
-use super::{PAGE, app};
+use super::{PAGE_SIZE, app};
 use crate::context::Context;
 use anyhow::Result;
-use muster_db::{Payee, TeamListing};
+use muster_db::{CreditHolder, TeamListing};
 use muster_protocol::TeamId;
 use serde_json::json;
 
@@ -20,9 +20,9 @@ impl TeamCommand {
         let project = context.project().await?;
         let mut after = TeamId(0);
         loop {
-            let teams = project.database.read().await?.teams("", after, PAGE).await?;
+            let teams = project.database.read().await?.teams("", after, PAGE_SIZE).await?;
             let by_app =
-                app::credit_of(project, Payee::Team, teams.iter().map(|listing| listing.team.id.0).collect()).await?;
+                app::credit_of(project, CreditHolder::Team, teams.iter().map(|listing| listing.team.id.0).collect()).await?;
             listing.page(teams.iter().zip(by_app).map(
                 |(TeamListing { team, founder, created_at, credit, members, .. }, by_app)| {
                     json!({

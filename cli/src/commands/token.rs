@@ -10,15 +10,15 @@ use serde_json::json;
 pub(crate) enum TokenCommand {
     /// Print a new token for --server, the API and the metrics. It cannot be shown again
     #[command(after_help = "Example:\n  muster token create --submitter ada")]
-    Create(Holder),
+    Create(TokenOwner),
     /// Revoke all tokens of a submitter, or all admin tokens
     #[command(after_help = "Example:\n  muster token revoke --submitter ada")]
-    Revoke(Holder),
+    Revoke(TokenOwner),
 }
 
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
-pub(crate) struct Holder {
+pub(crate) struct TokenOwner {
     /// The submitter, as `muster submitter list` shows it
     #[arg(long, value_name = "NAME")]
     submitter: Option<String>,

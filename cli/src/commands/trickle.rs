@@ -1,15 +1,15 @@
 //! `muster trickle`: lists and sends trickle messages, and sets their handlers.
 
-use super::PAGE;
+use super::PAGE_SIZE;
 use crate::context::Context;
 use anyhow::{Context as _, Result, anyhow};
 use clap::ArgGroup;
 use muster_db::StoredTrickle;
 use muster_project::Project;
-use muster_project::scripts::{Role, command_line, parse_script};
+use muster_project::scripts::{ScriptRole, command_line, parse_script};
 use muster_protocol::names::split_instance_name;
 use muster_protocol::reply::TrickleDown;
-use muster_protocol::units::{parse_span, span_text};
+use muster_protocol::units::{parse_duration, duration_text};
 use muster_validator::{InstanceState, TrickleHandler};
 use serde_json::{Value, json};
 use std::time::Duration;
@@ -45,19 +45,19 @@ pub(crate) struct Handle {
     #[arg(long)]
     echo: bool,
     /// Grant credit for the <runtime> in each message, up to this much per message; the app must have --credit none
-    #[arg(long, value_name = "DURATION", value_parser = parse_span)]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     credit: Option<Duration>,
     /// Extend the task's deadline by this much
-    #[arg(long, value_name = "DURATION", value_parser = parse_span, requires = "within")]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, requires = "within")]
     extend: Option<Duration>,
     /// Extend the deadline only if it is within this time
-    #[arg(long, value_name = "DURATION", value_parser = parse_span, requires = "extend")]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, requires = "extend")]
     within: Option<Duration>,
     /// Run this command, with the message in the JSON file that MUSTER_JOB names; its output is sent to the task
     #[arg(long, value_name = "CMD")]
     script: Option<String>,
     /// The time limit for the script
-    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = parse_span, requires = "script")]
+    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = parse_duration, requires = "script")]
     script_timeout: Duration,
     /// Remove the handler, and leave the messages waiting
     #[arg(long)]
@@ -66,13 +66,13 @@ pub(crate) struct Handle {
 
 impl Handle {
     async fn run(self, context: &Context, project: &Project) -> Result<()> {
-        let script = self.script.map(|text| parse_script(project, Role::TrickleHandler, &text)).transpose()?;
+        let script = self.script.map(|text| parse_script(project, ScriptRole::TrickleHandler, &text)).transpose()?;
         let handler = match (script, self.credit, self.extend.zip(self.within)) {
             (Some((script, warnings)), ..) => {
                 crate::output::warn(warnings);
                 Some(TrickleHandler::Script { script, seconds: self.script_timeout.as_secs() })
             }
-            (_, Some(max), _) => Some(TrickleHandler::Credit { most_seconds: max.as_secs() }),
+            (_, Some(max), _) => Some(TrickleHandler::Credit { max_seconds: max.as_secs() }),
             (.., Some((by, within))) => {
                 Some(TrickleHandler::Deadline { by_seconds: by.as_secs(), within_seconds: within.as_secs() })
             }
@@ -81,7 +81,7 @@ impl Handle {
         let mut session = project.database.write().await?;
         session.set_trickle_handler(&self.variety, handler.as_ref()).await?;
         session.commit().await?;
-        let description = handler.as_ref().map_or("wait".into(), in_words);
+        let description = handler.as_ref().map_or("wait".into(), describe_handler);
         context.output.result(
             json!({"variety": self.variety, "handler": description}),
             format_args!("Messages of {:?}: {description}.", self.variety),
@@ -89,11 +89,11 @@ impl Handle {
     }
 }
 
-fn in_words(handler: &TrickleHandler) -> String {
-    let span = |seconds: &u64| span_text(*seconds as f64);
+fn describe_handler(handler: &TrickleHandler) -> String {
+    let span = |seconds: &u64| duration_text(*seconds as f64);
     match handler {
         TrickleHandler::Echo => "echo".into(),
-        TrickleHandler::Credit { most_seconds } => format!("pay for up to {}", span(most_seconds)),
+        TrickleHandler::Credit { max_seconds: most_seconds } => format!("pay for up to {}", span(most_seconds)),
         TrickleHandler::Deadline { by_seconds, within_seconds } => {
             format!("extend by {} a deadline within {}", span(by_seconds), span(within_seconds))
         }
@@ -111,12 +111,12 @@ impl TrickleCommand {
             TrickleCommand::Handlers => {
                 let handlers = project.database.read().await?.trickle_handlers().await?;
                 let rows =
-                    handlers.iter().map(|(variety, handler)| json!({"variety": variety, "handler": in_words(handler)}));
+                    handlers.iter().map(|(variety, handler)| json!({"variety": variety, "handler": describe_handler(handler)}));
                 return context.output.listing(&["variety", "handler"]).page(rows);
             }
         };
         let trickle = TrickleDown { instance_name: instance.clone(), sent_at: muster_project::now(), text };
-        trickle.check(project.config().trickles_down).map_err(|error| anyhow!(error))?;
+        trickle.check(project.config().send_trickles_down).map_err(|error| anyhow!(error))?;
         let (job, number) = split_instance_name(&instance).unwrap_or_default();
         let jobs = project.database.snapshot().await?.lock_jobs_named(&[job]).await?;
         let running = jobs
@@ -138,7 +138,7 @@ async fn list(context: &Context, project: &Project) -> Result<()> {
     let mut listing = context.output.listing(&["id", "direction", "host", "result", "variety", "text", "outcome"]);
     let mut after = 0;
     loop {
-        let trickles = project.database.read().await?.trickles(after, PAGE / 10).await?;
+        let trickles = project.database.read().await?.trickles(after, PAGE_SIZE / 10).await?;
         listing.page(trickles.iter().map(describe))?;
         let Some(last) = trickles.last() else { return Ok(()) };
         after = last.id;

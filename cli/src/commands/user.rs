@@ -1,12 +1,12 @@
 //! `muster user`: adds, changes, lists and deletes accounts.
 
-use super::{PAGE, parse_venue, read_preferences};
+use super::{PAGE_SIZE, parse_venue, read_preferences};
 use crate::context::Context;
 use crate::output::counted;
 use anyhow::{Result, anyhow};
 use clap::ArgGroup;
 use muster_config::PreferencesFile;
-use muster_db::{Credentials, Payee, UserListing};
+use muster_db::{Credentials, CreditHolder, UserListing};
 use muster_model::{User, UserSettings};
 use muster_project::Project;
 use muster_project::accounts::SignUp;
@@ -95,11 +95,11 @@ pub(crate) struct Set {
 }
 
 fn parse_name(text: &str) -> Result<String, String> {
-    muster_project::accounts::normal_name(text).map(String::from).map_err(|error| error.to_string())
+    muster_project::accounts::normalize_name(text).map(String::from).map_err(|error| error.to_string())
 }
 
 fn parse_line(text: &str) -> Result<String, &'static str> {
-    muster_project::accounts::is_line(text).then(|| text.trim().into()).ok_or("write one line of up to 254 bytes")
+    muster_project::accounts::is_short_line(text).then(|| text.trim().into()).ok_or("write one line of up to 254 bytes")
 }
 
 pub(super) async fn find(project: &Project, email: &str) -> Result<User> {
@@ -112,7 +112,7 @@ impl Set {
         let id = find(project, &self.email).await?.id;
         let read = |path: &Option<PathBuf>, kind| path.as_ref().map(|path| read_preferences(path, kind)).transpose();
         let project_preferences = read(&self.project_prefs, PreferencesFile::Project)?;
-        let computing_preferences = read(&self.computing_prefs, PreferencesFile::Computing)?.map(dated);
+        let computing_preferences = read(&self.computing_prefs, PreferencesFile::Computing)?.map(with_current_mod_time);
         let change = |Credentials { user: User { name, settings, .. }, admin, .. }: &mut Credentials| {
             settings.project_preferences = project_preferences.or(settings.project_preferences.take());
             settings.computing_preferences = computing_preferences.or(settings.computing_preferences.take());
@@ -128,7 +128,7 @@ impl Set {
         let changed = async {
             project.change_account(id, change).await?;
             match self.team.as_deref() {
-                Some(name) if name.is_empty() || project.found_team(id, name, "").await?.is_none() => {
+                Some(name) if name.is_empty() || project.create_team(id, name, "").await?.is_none() => {
                     let team = project.database.read().await?.team_named(name).await?;
                     project.change_team(id, team.map(|team| team.id)).await
                 }
@@ -143,7 +143,7 @@ impl Set {
 }
 
 /// Sets `<mod_time>` to now. Clients compare it across projects and use the newest preferences.
-fn dated(xml: String) -> String {
+fn with_current_mod_time(xml: String) -> String {
     let undated = xml
         .split_once("<mod_time>")
         .and_then(|(before, rest)| Some([before, rest.split_once("</mod_time>")?.1].concat()));
@@ -168,11 +168,11 @@ impl UserCommand {
                 return context.output.result(json!({"id": user.id, "hosts": hosts}), text);
             }
             UserCommand::ResetLink { email } => {
-                let link = project.reset_link(find(project, &email).await?.id).await?;
+                let link = project.create_reset_link(find(project, &email).await?.id).await?;
                 return context.output.result(json!({"email": email, "link": link}), &link);
             }
             UserCommand::List => return list(context).await,
-            UserCommand::Key { email } => (project.access_of(&email).await, email),
+            UserCommand::Key { email } => (project.keys_by_email(&email).await, email),
             UserCommand::Add { email, name, admin } => {
                 let name = name.unwrap_or_else(|| email.split('@').next().unwrap_or_default().into());
                 // The owner did not sign up, so the account stays unlisted even if the project lists accounts by
@@ -188,7 +188,7 @@ impl UserCommand {
         let mut text = format!("Account key: {}\nTo attach a computer, run on it:\n  {attach}", access.key);
         let mut object = json!({"id": access.user, "email": email, "key": access.key, "weak_key": access.weak_key, "attach": attach});
         if needs_password {
-            let link = project.reset_link(access.user).await?;
+            let link = project.create_reset_link(access.user).await?;
             text += &format!("\nTo set its password and reach the dashboard, open within a day:\n  {link}");
             object["link"] = link.into();
         }
@@ -200,10 +200,10 @@ async fn list(context: &Context) -> Result<()> {
     let mut listing = context.output.listing(&["id", "name", "email", "admin", "total_credit", "expavg_credit"]);
     let mut after = UserId(0);
     loop {
-        let users = context.project().await?.database.read().await?.users(after, PAGE).await?;
+        let users = context.project().await?.database.read().await?.users(after, PAGE_SIZE).await?;
         let by_app = super::app::credit_of(
             context.project().await?,
-            Payee::User,
+            CreditHolder::User,
             users.iter().map(|listing| listing.user.id.0).collect(),
         )
         .await?;

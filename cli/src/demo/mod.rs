@@ -4,17 +4,17 @@ mod volunteer;
 mod work;
 
 use crate::commands::serve::parse_address;
-use crate::context::{Context, muster_in, start_logging, stop_on_signal};
+use crate::context::{Context, command_prefix_for, start_logging, stop_on_signal};
 use crate::output::credit;
 use crate::progress;
 use anyhow::{Context as _, Result, ensure};
 use futures::future::try_join_all;
 use indicatif::HumanCount;
-use muster_config::Starter;
+use muster_config::StarterConfig;
 use muster_db::InstanceFilter;
-use muster_db::Worker;
+use muster_db::WorkerKind;
 use muster_project::Project;
-use muster_project::accounts::{Access, SignUp};
+use muster_project::accounts::{AccountKeys, SignUp};
 use muster_protocol::{BatchId, UserId};
 use muster_validator::InstanceState;
 use serde_json::json;
@@ -25,9 +25,9 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 use volunteer::Volunteer;
 
-const HONEST: [&str; 3] = ["ada", "emmy", "srinivasa"];
-const LIAR: &str = "pinocchio";
-const POLL: Duration = Duration::from_millis(50);
+const HONEST_VOLUNTEERS: [&str; 3] = ["ada", "emmy", "srinivasa"];
+const DISHONEST_VOLUNTEER: &str = "pinocchio";
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Watch a project count primes, with built-in volunteers
 #[derive(clap::Args)]
@@ -56,7 +56,7 @@ impl Demo {
         let temporary = self.dir.is_none().then(|| tempfile::tempdir_in(std::env::temp_dir())).transpose()?;
         let folder =
             self.dir.clone().or(temporary.as_ref().map(|temp_dir| temp_dir.path().join("primes"))).unwrap_or_default();
-        let starter = Starter {
+        let starter = StarterConfig {
             master_url: format!("http://{address}/").parse()?,
             name: "muster demo".into(),
             database_url: None,
@@ -64,9 +64,9 @@ impl Demo {
             trusted: false,
         };
         let project = Project::init(&folder, &starter).await?;
-        let serving = muster_server::serve(project.clone(), listener, &Worker::ALL, stop.clone());
+        let serving = muster_server::serve(project.clone(), listener, &WorkerKind::ALL, stop.clone());
         let scenario = async {
-            let outcome = stop.run_until_cancelled(self.perform(context, &project, &folder)).await;
+            let outcome = stop.run_until_cancelled(self.run_scenario(context, &project, &folder)).await;
             if self.exit_when_done || !matches!(outcome, Some(Ok(()))) {
                 stop.cancel();
             }
@@ -77,7 +77,7 @@ impl Demo {
         serve_result.and(scenario_result)
     }
 
-    async fn perform(&self, context: &Context, project: &Arc<Project>, folder: &Path) -> Result<()> {
+    async fn run_scenario(&self, context: &Context, project: &Arc<Project>, folder: &Path) -> Result<()> {
         let url = project.config().master_url.clone();
         work::add_app(project).await?;
         let batch = work::submit(project, work::BLOCKS).await?;
@@ -86,8 +86,8 @@ impl Demo {
             HumanCount(work::LIMIT),
             work::BLOCKS
         ));
-        let mut volunteers = vec![Volunteer::sign_up(&url, LIAR, false).await?];
-        for name in HONEST {
+        let mut volunteers = vec![Volunteer::sign_up(&url, DISHONEST_VOLUNTEER, false).await?];
+        for name in HONEST_VOLUNTEERS {
             volunteers.push(Volunteer::sign_up(&url, name, true).await?);
         }
         let users = project.database.read().await?.users(UserId(0), volunteers.len()).await?;
@@ -98,21 +98,21 @@ impl Demo {
             agreed.await.map_err(|error| anyhow::anyhow!("{error}"))?;
         }
         // The dishonest volunteer makes the first request, so that it is sure to get work.
-        volunteers[0].call().await?;
+        volunteers[0].contact_scheduler().await?;
         let done = CancellationToken::new();
         let working = try_join_all(volunteers.iter_mut().map(|volunteer| volunteer.work_until(&done)));
-        tokio::try_join!(working, watch(project, batch, &done))?;
+        tokio::try_join!(working, wait_for_batch(project, batch, &done))?;
 
-        let answer = work::answer(project, batch).await?;
+        let answer = work::sum_outputs(project, batch).await?;
         ensure!(
             answer == work::PUBLISHED_COUNT,
             "the count is {answer}, but the correct count is {}",
             work::PUBLISHED_COUNT
         );
-        let scores = standings(project).await?;
+        let scores = volunteer_scores(project).await?;
         // A single stock client could not reach the quorum, so a built-in volunteer first returns one instance of each
         // job.
-        work::submit(project, work::BLOCKS_FOR_GUESTS).await?;
+        work::submit(project, work::BLOCKS_FOR_STOCK_CLIENTS).await?;
         volunteers[1].work_through_queue().await?;
 
         let table: String = scores
@@ -131,13 +131,13 @@ impl Demo {
             .map(|score| json!({"name": score.name, "valid": score.valid, "invalid": score.outvoted, "credit": score.credit}));
         let object = json!({"url": url.as_str(), "limit": work::LIMIT, "primes": answer, "volunteers": rows.collect::<Vec<_>>()});
         context.output.result(object, text)?;
-        self.invite(context, project, folder).await
+        self.print_next_steps(context, project, folder).await
     }
 
-    async fn invite(&self, context: &Context, project: &Project, folder: &Path) -> Result<()> {
+    async fn print_next_steps(&self, context: &Context, project: &Project, folder: &Path) -> Result<()> {
         let guest = SignUp { email: "you@example.org".into(), name: "you".into(), admin: true, ..SignUp::default() };
-        let Access { user, key, .. } = project.add_account(&guest).await.map_err(|error| anyhow::anyhow!("{error}"))?;
-        let muster = muster_in(folder);
+        let AccountKeys { user, key, .. } = project.add_account(&guest).await.map_err(|error| anyhow::anyhow!("{error}"))?;
+        let muster = command_prefix_for(folder);
         let (first, last) = match (self.exit_when_done, &self.dir) {
             (false, _) => (String::new(), format!("\nFollow it with `{muster} status`. Ctrl-C stops the project.")),
             (true, Some(_)) => (format!("run `{muster} serve`, then "), String::new()),
@@ -150,46 +150,46 @@ impl Demo {
         context.output.add(format_args!(
             "{} more tasks wait for a stock BOINC client. To attach one, {first}add {url} in BOINC Manager, or run:\n  \
              boinccmd --project_attach {url} {key}{last}",
-            work::BLOCKS_FOR_GUESTS,
+            work::BLOCKS_FOR_STOCK_CLIENTS,
             url = project.config().master_url
         ))?;
         context.output.add(format_args!(
             "\nThe dashboard is at {}. To log in, choose a password here:\n  {}",
             project.config().master_url.join("admin"),
-            project.reset_link(user).await?
+            project.create_reset_link(user).await?
         ))
     }
 }
 
-async fn watch(project: &Project, batch: BatchId, done: &CancellationToken) -> Result<()> {
+async fn wait_for_batch(project: &Project, batch: BatchId, done: &CancellationToken) -> Result<()> {
     let bar = progress::bar("Validated", work::BLOCKS);
     loop {
         let batch = project.database.read().await?.batch(batch).await?.context("the demo's batch is gone")?;
         bar.set_position(batch.validated);
-        if batch.assimilated == batch.tasks {
+        if batch.assimilated == batch.jobs {
             done.cancel();
             return Ok(());
         }
-        tokio::time::sleep(POLL).await;
+        tokio::time::sleep(POLL_INTERVAL).await;
     }
 }
 
 /// One volunteer's row in the demo's final table.
-struct Standing {
+struct VolunteerScore {
     name: String,
     valid: usize,
     outvoted: usize,
     credit: f64,
 }
 
-async fn standings(project: &Project) -> Result<Vec<Standing>> {
+async fn volunteer_scores(project: &Project) -> Result<Vec<VolunteerScore>> {
     const ALL: usize = 10_000;
     let mut session = project.database.snapshot().await?;
     let instances = session.instances(InstanceFilter::default(), None, ALL).await?;
     let count = |user, state| {
         instances.iter().filter(|instance| instance.user == Some(user) && instance.state == state).count()
     };
-    let score = |muster_db::UserListing { user, .. }| Standing {
+    let score = |muster_db::UserListing { user, .. }| VolunteerScore {
         valid: count(user.id, InstanceState::Valid),
         outvoted: count(user.id, InstanceState::Invalid),
         credit: user.credit.total,

@@ -2,14 +2,14 @@
 //! in.
 
 use anyhow::{Context, Result, anyhow, ensure};
-use muster_protocol::xml::{Document, Element, Writer};
+use muster_protocol::xml::{Document, XmlElement, XmlWriter};
 use muster_protocol::{MasterUrl, md5_hex};
-use muster_wrapper::Orders;
+use muster_wrapper::WrapperConfig;
 use std::time::{Duration, Instant};
 use tokio_util::sync::CancellationToken;
 
-const TASKS_AT_ONCE: u32 = 2;
-const IDLE: Duration = Duration::from_millis(50);
+const INSTANCES_PER_REQUEST: u32 = 2;
+const IDLE_POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 pub(super) struct Volunteer {
     http: reqwest::Client,
@@ -19,12 +19,12 @@ pub(super) struct Volunteer {
     key: String,
     host_id: i64,
     sequence: i64,
-    tasks: Vec<Task>,
+    instances: Vec<ReceivedInstance>,
     /// The name and run time of each instance that has not been reported yet.
     finished: Vec<(String, Duration)>,
 }
 
-struct Task {
+struct ReceivedInstance {
     name: String,
     arguments: Vec<String>,
     output: String,
@@ -41,13 +41,13 @@ impl Volunteer {
         let hash = md5_hex(format!("{:?}{name}", Instant::now()));
         let query = format!("create_account.php?email_addr={name}%40example.org&user_name={name}&passwd_hash={hash}");
         let key = Document::read(&get(url.join(&query)).await?, "account_out")?.root().string("authenticator");
-        Ok(Volunteer { http, scheduler, name, honest, key, host_id: 0, sequence: 0, tasks: vec![], finished: vec![] })
+        Ok(Volunteer { http, scheduler, name, honest, key, host_id: 0, sequence: 0, instances: vec![], finished: vec![] })
     }
 
     pub(super) async fn work_until(&mut self, done: &CancellationToken) -> Result<()> {
         while !done.is_cancelled() {
             self.work_through_queue().await?;
-            tokio::time::sleep(IDLE).await;
+            tokio::time::sleep(IDLE_POLL_INTERVAL).await;
         }
         Ok(())
     }
@@ -55,18 +55,18 @@ impl Volunteer {
     /// Computes and reports instances until the project has no more work for this volunteer.
     pub(super) async fn work_through_queue(&mut self) -> Result<()> {
         loop {
-            for task in std::mem::take(&mut self.tasks) {
+            for task in std::mem::take(&mut self.instances) {
                 self.compute(task).await?;
             }
-            self.call().await?;
-            if self.tasks.is_empty() {
+            self.contact_scheduler().await?;
+            if self.instances.is_empty() {
                 return Ok(());
             }
         }
     }
 
     /// Makes a scheduler request that reports the finished instances and asks for more.
-    pub(super) async fn call(&mut self) -> Result<()> {
+    pub(super) async fn contact_scheduler(&mut self) -> Result<()> {
         let reply = self.post(&self.scheduler, self.request()?).await?;
         let reply = Document::read(&reply, "scheduler_reply")?;
         let reply = reply.root();
@@ -77,19 +77,19 @@ impl Volunteer {
             self.sequence = 0;
         }
         self.finished.retain(|(name, _)| !reply.all("result_ack").any(|ack| ack.string("name") == *name));
-        let tasks = reply.all("result").map(|result| read_task(reply, result));
-        self.tasks = tasks.collect::<Option<_>>().context("a task in the reply is incomplete")?;
+        let tasks = reply.all("result").map(|result| read_instance(reply, result));
+        self.instances = tasks.collect::<Option<_>>().context("a task in the reply is incomplete")?;
         Ok(())
     }
 
     fn request(&self) -> Result<String> {
         let platform = super::work::platform()?;
-        Ok(Writer::document("scheduler_request", |xml| {
+        Ok(XmlWriter::document("scheduler_request", |xml| {
             xml.leaf("authenticator", &self.key).leaf("hostid", self.host_id).leaf("rpc_seqno", self.sequence);
-            xml.leaf("platform_name", platform).leaf("cpu_req_secs", 0).leaf("cpu_req_instances", TASKS_AT_ONCE);
+            xml.leaf("platform_name", platform).leaf("cpu_req_secs", 0).leaf("cpu_req_instances", INSTANCES_PER_REQUEST);
             xml.element("time_stats", |xml| _ = xml.leaf("on_frac", 1).leaf("active_frac", 1));
             xml.element("host_info", |xml| {
-                xml.leaf("domain_name", self.name).leaf("host_cpid", md5_hex(self.name)).leaf("p_ncpus", TASKS_AT_ONCE);
+                xml.leaf("domain_name", self.name).leaf("host_cpid", md5_hex(self.name)).leaf("p_ncpus", INSTANCES_PER_REQUEST);
                 xml.leaf("p_vendor", "any").leaf("os_name", std::env::consts::OS);
                 xml.leaf("p_fpops", 4e9).leaf("m_nbytes", 4e9).leaf("d_free", 1e11);
             });
@@ -101,12 +101,12 @@ impl Volunteer {
         }))
     }
 
-    async fn compute(&mut self, task: Task) -> Result<()> {
+    async fn compute(&mut self, task: ReceivedInstance) -> Result<()> {
         let started = Instant::now();
         let count = tokio::task::spawn_blocking(move || muster_primes::answer(&task.arguments)).await?;
         let output = format!("{}\n", count.map_err(|error| anyhow!(error))? + u64::from(!self.honest));
         let elapsed = started.elapsed();
-        let header = Writer::document("file_info", |xml| {
+        let header = XmlWriter::document("file_info", |xml| {
             xml.leaf("name", &task.output).block("xml_signature", &task.certificate);
         });
         let upload = format!(
@@ -127,13 +127,13 @@ impl Volunteer {
     }
 }
 
-fn read_task(reply: Element<'_>, result: Element<'_>) -> Option<Task> {
+fn read_instance(reply: XmlElement<'_>, result: XmlElement<'_>) -> Option<ReceivedInstance> {
     let named = |kind, name: String| reply.all(kind).find(|element| element.string("name") == name);
     let command_line = named("workunit", result.string("wu_name"))?.string("command_line");
     let output = named("file_info", result.child("file_ref")?.string("file_name"))?;
-    Some(Task {
+    Some(ReceivedInstance {
         name: result.string("name"),
-        arguments: Orders::from_words(command_line.split_whitespace().map(String::from))?.arguments,
+        arguments: WrapperConfig::from_args(command_line.split_whitespace().map(String::from))?.arguments,
         output: output.string("name"),
         certificate: output.string("xml_signature"),
         upload_url: output.string("upload_url"),

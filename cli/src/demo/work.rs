@@ -3,17 +3,17 @@
 use anyhow::{Context, Result};
 use futures::TryStreamExt;
 use muster_model::App;
-use muster_project::operations::{NamedFile, NewVersion, Order, Source, Submission};
+use muster_project::operations::{NamedFile, NewVersion, SubmitRequest, FileSource, Submission};
 use muster_project::{Project, operations};
 use muster_protocol::{BatchId, platforms};
 use tokio_util::sync::CancellationToken;
 
 const APP: &str = "primes";
 const PROGRAM: &[u8] = include_bytes!(env!("MUSTER_PRIMES"));
-const WIDTH: u64 = 10_000_000;
+const BLOCK_SIZE: u64 = 10_000_000;
 pub(super) const BLOCKS: u64 = 100;
-pub(super) const BLOCKS_FOR_GUESTS: u64 = 10;
-pub(super) const LIMIT: u64 = BLOCKS * WIDTH;
+pub(super) const BLOCKS_FOR_STOCK_CLIENTS: u64 = 10;
+pub(super) const LIMIT: u64 = BLOCKS * BLOCK_SIZE;
 /// π(10⁹), which the volunteers' total is checked against.
 pub(super) const PUBLISHED_COUNT: u64 = 50_847_534;
 
@@ -29,11 +29,11 @@ pub(super) async fn add_app(project: &Project) -> Result<()> {
         app: APP.into(),
         number: None,
         platform: platform()?.into(),
-        program: NamedFile { name: APP.into(), source: Source::Embedded(PROGRAM.into()) },
+        program: NamedFile { name: APP.into(), source: FileSource::Embedded(PROGRAM.into()) },
         plan_class: String::new(),
         settings: Default::default(),
         extras: Vec::new(),
-        wrapper: Some(Source::Embedded(crate::WRAPPER.into())),
+        wrapper: Some(FileSource::Embedded(crate::WRAPPER.into())),
     };
     operations::add_version(project, version).await.map(drop)
 }
@@ -42,7 +42,7 @@ pub(super) async fn submit(project: &Project, blocks: u64) -> Result<BatchId> {
     let submission = Submission {
         app: APP.into(),
         resources: [("tasks".into(), blocks.to_string()), ("memory".into(), "10M".into())].into(),
-        arguments: vec!["{}".into(), WIDTH.to_string()],
+        arguments: vec!["{}".into(), BLOCK_SIZE.to_string()],
         stdout: Some("count".into()),
         max_output: Some(100),
         fpops: Some(4e9),
@@ -50,15 +50,15 @@ pub(super) async fn submit(project: &Project, blocks: u64) -> Result<BatchId> {
         disk: Some(10 << 20),
         ..Submission::default()
     };
-    let request = Order { submissions: vec![submission], allow_infeasible: true, ..Order::default() };
+    let request = SubmitRequest { submissions: vec![submission], allow_infeasible: true, ..SubmitRequest::default() };
     let submitter = operations::find_submitter(project, None).await?;
     let forecasts = operations::submit(project, &submitter, &request, &CancellationToken::new(), &|_, _| {}).await?;
     forecasts.first().and_then(|forecast| forecast.batch).context("no batch was made")
 }
 
 /// The sum of the validated outputs.
-pub(super) async fn answer(project: &Project, batch: BatchId) -> Result<u64> {
-    let tasks = operations::tasks_from(project, batch, 0).await?.tasks;
+pub(super) async fn sum_outputs(project: &Project, batch: BatchId) -> Result<u64> {
+    let tasks = operations::fetch_page(project, batch, 0).await?.tasks;
     let mut sum = 0;
     for stored in tasks.iter().flat_map(|task| &task.outputs).filter_map(|output| output.stored.as_ref()) {
         let bytes = project.read_output(stored).map_ok(Vec::from).try_concat().await?;

@@ -27,14 +27,14 @@ const TOPICS: [(&str, &[&str]); 7] = [
     ),
     ("Your shell", &["completions", "man-pages"]),
 ];
-const HEAD: &str = "{about-with-newline}\n{usage-heading} {usage}\n\n";
+const TEMPLATE_HEADER: &str = "{about-with-newline}\n{usage-heading} {usage}\n\n";
 
-pub(crate) fn laid_out(muster: Command) -> Command {
+pub(crate) fn with_layout(muster: Command) -> Command {
     let muster = muster.mut_subcommands(with_examples);
     let line = |name: &&str| Some(format!("  {name:17}{}\n", muster.find_subcommand(name)?.get_about()?));
     let topics = TOPICS
         .map(|(topic, names)| format!("{}{}\n", heading(topic), String::from_iter(names.iter().filter_map(line))));
-    let template = format!("{HEAD}{}{}{{options}}{}", topics.concat(), heading("Options"), ending(&muster));
+    let template = format!("{TEMPLATE_HEADER}{}{}{{options}}{}", topics.concat(), heading("Options"), examples_section(&muster));
     muster.help_template(template)
 }
 
@@ -47,7 +47,7 @@ fn with_examples(command: Command) -> Command {
         let title = if subcommand_examples.len() == 1 { "Example" } else { "Examples" };
         command = command.after_help(format!("{title}:\n  {}", subcommand_examples.join("\n  ")));
     }
-    let template = format!("{HEAD}{{all-args}}{}", ending(&command));
+    let template = format!("{TEMPLATE_HEADER}{{all-args}}{}", examples_section(&command));
     command.help_template(template)
 }
 
@@ -58,7 +58,7 @@ pub(crate) fn examples(command: &Command) -> Vec<String> {
 }
 
 /// Returns the examples as text for the help template. clap does not wrap the template, so the examples can be pasted.
-fn ending(command: &Command) -> String {
+fn examples_section(command: &Command) -> String {
     let text = command.get_after_help().map(ToString::to_string).unwrap_or_default();
     text.split_once(":\n").map(|(title, examples)| format!("\n\n{}{examples}", heading(title))).unwrap_or_default()
 }

@@ -29,7 +29,7 @@ pub struct Invocation<'a> {
 }
 
 impl<'a> Invocation<'a> {
-    pub(super) fn of(words: &'a [String]) -> Invocation<'a> {
+    pub(super) fn parse(words: &'a [String]) -> Invocation<'a> {
         let starts_another = |word: &String| {
             let name = file_name(word).trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
             LAUNCHERS.contains(&name) || name.is_empty() || word.starts_with('-') || word.contains('=')
@@ -47,7 +47,7 @@ impl<'a> Invocation<'a> {
         }
     }
 
-    pub fn has(&self, flag: &str) -> bool {
+    pub fn has_flag(&self, flag: &str) -> bool {
         self.arguments.iter().any(|word| is_flag(word, flag))
     }
 

@@ -1,13 +1,13 @@
 //! Parses the `<period>` of a periodic task.
 
-use super::{Daemon, Fate};
+use super::{Daemon, DaemonAction};
 use crate::number::parse_number;
-use crate::{Diagnostics, Element};
+use crate::{Diagnostics, ConfigElement};
 use std::time::Duration;
 
-const DAY: f64 = 86_400.0;
+const DAY_SECONDS: f64 = 86_400.0;
 /// BOINC looks for due periodic tasks this often, so a period of 0 means this interval.
-const CRON: Duration = Duration::from_secs(300);
+const CRON_INTERVAL: Duration = Duration::from_secs(300);
 const MONTH: &str = "months";
 /// The units and their lengths in seconds. A unit may be abbreviated, and the first match wins.
 const UNITS: [(&str, f64); 10] = [
@@ -17,15 +17,15 @@ const UNITS: [(&str, f64); 10] = [
     ("secs", 1.0),
     ("hours", 3600.0),
     ("hrs", 3600.0),
-    ("days", DAY),
-    ("weeks", 7.0 * DAY),
-    ("wks", 7.0 * DAY),
-    (MONTH, 30.0 * DAY),
+    ("days", DAY_SECONDS),
+    ("weeks", 7.0 * DAY_SECONDS),
+    ("wks", 7.0 * DAY_SECONDS),
+    (MONTH, 30.0 * DAY_SECONDS),
 ];
 
 /// Reads a period. A missing or invalid period is replaced by one day. It is an error if muster would run the periodic
 /// task, and a warning otherwise.
-pub(super) fn read(period: Option<&Element>, task: &Daemon, diagnostics: &mut Diagnostics) -> Duration {
+pub(super) fn read(period: Option<&ConfigElement>, task: &Daemon, diagnostics: &mut Diagnostics) -> Duration {
     let (line, text) = period.map_or((task.line, ""), |period| (period.line, period.text()));
     let Some((span, unit)) = parse(text) else {
         let problem = if period.is_some() {
@@ -33,9 +33,9 @@ pub(super) fn read(period: Option<&Element>, task: &Daemon, diagnostics: &mut Di
         } else {
             "this <task> has no <period>".into()
         };
-        let report = if task.fate() == Fate::Run { Diagnostics::error } else { Diagnostics::warning };
+        let report = if task.action() == DaemonAction::Run { Diagnostics::error } else { Diagnostics::warning };
         report(diagnostics, line, problem, "write a number and a unit, such as <period>6 hours</period>");
-        return Duration::from_secs_f64(DAY);
+        return Duration::from_secs_f64(DAY_SECONDS);
     };
     if unit == MONTH && !task.disabled {
         diagnostics.warning(
@@ -44,7 +44,7 @@ pub(super) fn read(period: Option<&Element>, task: &Daemon, diagnostics: &mut Di
             "write it in days",
         );
     }
-    if span.is_zero() { CRON } else { span }
+    if span.is_zero() { CRON_INTERVAL } else { span }
 }
 
 fn parse(text: &str) -> Option<(Duration, &'static str)> {
@@ -52,5 +52,5 @@ fn parse(text: &str) -> Option<(Duration, &'static str)> {
     let number = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
     let (unit, seconds) = UNITS.into_iter().find(|(name, _)| name.starts_with(&text[number.len()..]))?;
     let seconds = parse_number(number.trim())? * seconds;
-    (seconds == 0.0 || (1.0..=36_500.0 * DAY).contains(&seconds)).then(|| (Duration::from_secs_f64(seconds), unit))
+    (seconds == 0.0 || (1.0..=36_500.0 * DAY_SECONDS).contains(&seconds)).then(|| (Duration::from_secs_f64(seconds), unit))
 }

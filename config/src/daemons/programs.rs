@@ -5,7 +5,7 @@ use super::invocation::needs_shell;
 
 /// What a daemon is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Program {
+pub enum DaemonKind {
     Validator,
     Assimilator,
     TrickleHandler,
@@ -14,7 +14,7 @@ pub enum Program {
 
 /// What muster does about a daemon. The text says what replaces the daemon, or why it is dropped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fate {
+pub enum DaemonAction {
     BuiltIn(&'static str),
     Run,
     Dropped(&'static str),
@@ -37,76 +37,76 @@ const VALIDATOR_FLAGS: [&str; 6] = [
     "update_credited_job",
 ];
 
-const STOCK: &[(&[&str], Fate)] = &[
-    (VALIDATORS, Fate::BuiltIn("the validate worker, as configured by `muster app set` or `muster import`")),
-    (ASSIMILATORS, Fate::BuiltIn("the assimilate worker, as configured by `muster app set` or `muster import`")),
+const BOINC_PROGRAMS: &[(&[&str], DaemonAction)] = &[
+    (VALIDATORS, DaemonAction::BuiltIn("the validate worker, as configured by `muster app set` or `muster import`")),
+    (ASSIMILATORS, DaemonAction::BuiltIn("the assimilate worker, as configured by `muster app set` or `muster import`")),
     (
         TRICKLE_HANDLERS,
-        Fate::BuiltIn("the handle-trickles worker, as configured by `muster trickle handle` or `muster import`"),
+        DaemonAction::BuiltIn("the handle-trickles worker, as configured by `muster trickle handle` or `muster import`"),
     ),
-    (&["feeder", "feeder_user", "size_regulator"], Fate::BuiltIn("the scheduler reads its queues itself")),
-    (&["census", "size_census.php"], Fate::BuiltIn("the server measures its hosts itself")),
-    (&["transitioner", "transitioner_catchup.php", "transition_all.php"], Fate::BuiltIn("the transition worker")),
-    (&["file_deleter", "antique_file_deleter", "delete_job_files"], Fate::BuiltIn("the delete-files worker")),
-    (&["db_purge", "purge_trickles.php", "delete_orphan_results.php"], Fate::BuiltIn("the purge worker")),
-    (&["db_dump", "export_credit_by_app.php"], Fate::BuiltIn("the dump worker")),
+    (&["feeder", "feeder_user", "size_regulator"], DaemonAction::BuiltIn("the scheduler reads its queues itself")),
+    (&["census", "size_census.php"], DaemonAction::BuiltIn("the server measures its hosts itself")),
+    (&["transitioner", "transitioner_catchup.php", "transition_all.php"], DaemonAction::BuiltIn("the transition worker")),
+    (&["file_deleter", "antique_file_deleter", "delete_job_files"], DaemonAction::BuiltIn("the delete-files worker")),
+    (&["db_purge", "purge_trickles.php", "delete_orphan_results.php"], DaemonAction::BuiltIn("the purge worker")),
+    (&["db_dump", "export_credit_by_app.php"], DaemonAction::BuiltIn("the dump worker")),
     (
         &["update_stats", "decay_credit_by_app.php", "delete_expired_users_and_hosts.php"],
-        Fate::BuiltIn("the update-stats worker"),
+        DaemonAction::BuiltIn("the update-stats worker"),
     ),
-    (&["delete_expired_tokens.php"], Fate::BuiltIn("the server forgets expired tokens itself")),
+    (&["delete_expired_tokens.php"], DaemonAction::BuiltIn("the server forgets expired tokens itself")),
     (
         &["autolock.php", "delete_spammers.php", "notify.php", "update_forum_activities.php"],
-        Fate::Dropped("it belongs to the forums, which muster does not have"),
+        DaemonAction::Dropped("it belongs to the forums, which muster does not have"),
     ),
     (
         &["update_profile_pages.php", "update_uotd.php"],
-        Fate::Dropped("it belongs to user profiles, which muster does not have"),
+        DaemonAction::Dropped("it belongs to user profiles, which muster does not have"),
     ),
-    (&["badge_assign.php", "badge_assign_custom.php"], Fate::Dropped("muster has no badges")),
-    (&["team_import.php"], Fate::Dropped("muster does not fetch BOINC-wide teams")),
+    (&["badge_assign.php", "badge_assign_custom.php"], DaemonAction::Dropped("muster has no badges")),
+    (&["team_import.php"], DaemonAction::Dropped("muster does not fetch BOINC-wide teams")),
     (
         &["make_work", "sample_work_generator"],
-        Fate::Dropped("it writes to BOINC's database; make jobs with `bin/create_work` or `muster submit`"),
+        DaemonAction::Dropped("it writes to BOINC's database; make jobs with `bin/create_work` or `muster submit`"),
     ),
-    (&["message_handler"], Fate::Dropped("it reads BOINC's database; see `muster trickle handle`")),
+    (&["message_handler"], DaemonAction::Dropped("it reads BOINC's database; see `muster trickle handle`")),
 ];
 
 impl Daemon {
     /// Classifies the daemon. A project's own handlers are recognised by their names and by the flags of BOINC's
     /// frameworks.
-    pub fn program(&self) -> Program {
+    pub fn kind(&self) -> DaemonKind {
         let invocation = self.invocation();
         let name = invocation.name.to_lowercase();
-        let is_named = |noun, stem| name.contains(noun) || (name.contains(stem) && invocation.has("app"));
+        let is_named = |noun, stem| name.contains(noun) || (name.contains(stem) && invocation.has_flag("app"));
         if is_named("assimilator", "assim") {
-            Program::Assimilator
-        } else if is_named("validator", "valid") || VALIDATOR_FLAGS.iter().any(|flag| invocation.has(flag)) {
-            Program::Validator
-        } else if invocation.has("variety") || TRICKLE_HANDLERS.contains(&invocation.name) {
-            Program::TrickleHandler
+            DaemonKind::Assimilator
+        } else if is_named("validator", "valid") || VALIDATOR_FLAGS.iter().any(|flag| invocation.has_flag(flag)) {
+            DaemonKind::Validator
+        } else if invocation.has_flag("variety") || TRICKLE_HANDLERS.contains(&invocation.name) {
+            DaemonKind::TrickleHandler
         } else {
-            Program::Other
+            DaemonKind::Other
         }
     }
 
-    pub fn fate(&self) -> Fate {
+    pub fn action(&self) -> DaemonAction {
         let invocation = self.invocation();
-        match (STOCK.iter().find(|(names, _)| names.contains(&invocation.name)), self.disabled) {
-            (Some((_, Fate::BuiltIn(_))), true) => {
-                return Fate::Dropped("it is disabled, but that does not switch off muster's built-in replacement");
+        match (BOINC_PROGRAMS.iter().find(|(names, _)| names.contains(&invocation.name)), self.disabled) {
+            (Some((_, DaemonAction::BuiltIn(_))), true) => {
+                return DaemonAction::Dropped("it is disabled, but that does not switch off muster's built-in replacement");
             }
-            (_, true) => return Fate::Dropped("it is disabled"),
+            (_, true) => return DaemonAction::Dropped("it is disabled"),
             (Some((_, fate)), false) => return *fate,
             (None, false) => {}
         }
-        Fate::Dropped(match self.program() {
-            Program::Validator => "a validator that is compiled or reads BOINC's database; make it a validator script",
-            Program::Assimilator => "an assimilator that is compiled or reads BOINC's database; make it a script",
-            Program::TrickleHandler => "a trickle handler that reads BOINC's database; make it a script",
-            Program::Other if invocation.is_in_ops => "it needs BOINC's PHP pages and database",
-            Program::Other if !self.use_shell && self.words.iter().any(|word| needs_shell(word)) => NEEDS_SHELL,
-            Program::Other => return Fate::Run,
+        DaemonAction::Dropped(match self.kind() {
+            DaemonKind::Validator => "a validator that is compiled or reads BOINC's database; make it a validator script",
+            DaemonKind::Assimilator => "an assimilator that is compiled or reads BOINC's database; make it a script",
+            DaemonKind::TrickleHandler => "a trickle handler that reads BOINC's database; make it a script",
+            DaemonKind::Other if invocation.is_in_ops => "it needs BOINC's PHP pages and database",
+            DaemonKind::Other if !self.use_shell && self.words.iter().any(|word| needs_shell(word)) => NEEDS_SHELL,
+            DaemonKind::Other => return DaemonAction::Run,
         })
     }
 }

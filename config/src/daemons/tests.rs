@@ -31,13 +31,13 @@ fn each_command_is_built_in_run_or_dropped() {
         ("/usr/bin/perl /srv/bin/archive_assimilated.pl", "Run"),
         ("sh -c 'cat log/feeder'", "Run"),
     ] {
-        let fate = format!("{:?}", daemon(&format!("<cmd>{command}</cmd>")).0[0].fate());
+        let fate = format!("{:?}", daemon(&format!("<cmd>{command}</cmd>")).0[0].action());
         assert!(fate.contains(expected), "{command}: {fate}");
     }
-    assert_eq!(daemon("<cmd>more.sh</cmd><disabled/>").0[0].fate(), Fate::Dropped("it is disabled"));
+    assert_eq!(daemon("<cmd>more.sh</cmd><disabled/>").0[0].action(), DaemonAction::Dropped("it is disabled"));
     assert_eq!(
-        daemon("<cmd>more.sh > log</cmd><use_shell>1</use_shell><disabled> 0 </disabled>").0[0].fate(),
-        Fate::Run
+        daemon("<cmd>more.sh > log</cmd><use_shell>1</use_shell><disabled> 0 </disabled>").0[0].action(),
+        DaemonAction::Run
     );
 }
 

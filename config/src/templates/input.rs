@@ -1,10 +1,10 @@
 //! An input template: a job's input files, its command line and its numbers.
 
 use super::{
-    JobParameters, MOST_FILES, check_distinct, check_input_url, is_md5, only, open_name, top, warn_of_misplaced,
+    JobParameters, MAX_FILES, check_distinct, check_input_url, is_md5, exactly_one, open_name, template_root, warn_of_misplaced,
 };
-use crate::options::Options;
-use crate::{Diagnostics, Element};
+use crate::options::OptionReader;
+use crate::{Diagnostics, ConfigElement};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct InputTemplate {
@@ -38,27 +38,27 @@ pub struct RemoteInput {
     pub gzipped_size: Option<u64>,
 }
 
-const OF_FILE_INFO: &[&str] = &["sticky", "no_delete", "executable", "gzip"];
+const FILE_INFO_OPTIONS: &[&str] = &["sticky", "no_delete", "executable", "gzip"];
 
 impl InputTemplate {
     pub const ROOT: &str = "input_template";
 
     /// Whether a file's top elements are those of an input template, or of a fragment of one.
-    pub fn resembles(file: &Element) -> bool {
+    pub fn resembles(file: &ConfigElement) -> bool {
         [InputTemplate::ROOT, "workunit", "file_info"].iter().any(|name| file.child(name).is_some())
     }
 
     pub fn read(text: &str, diagnostics: &mut Diagnostics) -> Option<InputTemplate> {
-        let file = Element::read(text, diagnostics)?;
-        let mut top = Options::new(top(&file, InputTemplate::ROOT, diagnostics), diagnostics);
+        let file = ConfigElement::read(text, diagnostics)?;
+        let mut top = OptionReader::new(template_root(&file, InputTemplate::ROOT, diagnostics), diagnostics);
         let infos = top.all("file_info");
-        let job = only(&mut top, "workunit", "input")?;
-        top.warn_of_the_rest(&[]);
-        let mut options = Options::new(job, diagnostics);
+        let job = exactly_one(&mut top, "workunit", "input")?;
+        top.warn_of_unknown(&[]);
+        let mut options = OptionReader::new(job, diagnostics);
         let parameters = JobParameters::read(&mut options);
         let references = options.all("file_ref");
         let command_line = command_line(&mut options);
-        options.warn_of_the_rest(&[]);
+        options.warn_of_unknown(&[]);
         if let Some((problem, fix)) = parameters.contradiction() {
             diagnostics.error(job.line, problem, fix);
         }
@@ -67,10 +67,10 @@ impl InputTemplate {
             diagnostics.error(job.line, problem, "give each input one of each, in the same order");
             return None;
         }
-        if let Some(extra) = infos.get(MOST_FILES) {
+        if let Some(extra) = infos.get(MAX_FILES) {
             diagnostics.error(
                 extra.line,
-                format!("a job can have at most {MOST_FILES} inputs"),
+                format!("a job can have at most {MAX_FILES} inputs"),
                 "put some in an archive",
             );
             return None;
@@ -92,19 +92,19 @@ impl InputTemplate {
     }
 }
 
-fn command_line(options: &mut Options<'_, '_>) -> Option<String> {
+fn command_line(options: &mut OptionReader<'_, '_>) -> Option<String> {
     let element = options.take("command_line")?;
     if let Some(child) = element.children.first() {
         let problem = format!("<command_line> contains <{}>, which muster does not replace", child.name);
-        options.found.error(element.line, problem, "write the arguments as plain text");
+        options.diagnostics.error(element.line, problem, "write the arguments as plain text");
     }
     Some(element.text().to_owned()).filter(|text| !text.is_empty())
 }
 
 impl InputFile {
-    fn read(position: usize, info: &Element, reference: &Element, diagnostics: &mut Diagnostics) -> InputFile {
-        let mut options = Options::new(info, diagnostics);
-        let number = options.take("number").map(Element::text);
+    fn read(position: usize, info: &ConfigElement, reference: &ConfigElement, diagnostics: &mut Diagnostics) -> InputFile {
+        let mut options = OptionReader::new(info, diagnostics);
+        let number = options.take("number").map(ConfigElement::text);
         let mut file = InputFile {
             physical_name: options.text("physical_name"),
             remote: RemoteInput::read(&mut options),
@@ -115,7 +115,7 @@ impl InputFile {
             ..InputFile::default()
         };
         warn_of_misplaced(&mut options, &["copy_file", "open_name"], "file_ref");
-        options.warn_of_the_rest(&["name", "report_on_rpc"]);
+        options.warn_of_unknown(&["name", "report_on_rpc"]);
         if file.gzip && file.remote.as_ref().is_some_and(|remote| remote.gzipped_size.is_none()) {
             diagnostics.error(
                 info.line,
@@ -124,7 +124,7 @@ impl InputFile {
             );
         }
 
-        let mut options = Options::new(reference, diagnostics);
+        let mut options = OptionReader::new(reference, diagnostics);
         file.open_name = open_name(&mut options);
         file.copy = options.flag("copy_file");
         if let Some(claim) =
@@ -135,10 +135,10 @@ impl InputFile {
                 claim.text(),
                 info.line
             );
-            options.found.warning(claim.line, problem, "put both lists in the same order");
+            options.diagnostics.warning(claim.line, problem, "put both lists in the same order");
         }
-        warn_of_misplaced(&mut options, OF_FILE_INFO, "file_info");
-        options.warn_of_the_rest(&["file_name"]);
+        warn_of_misplaced(&mut options, FILE_INFO_OPTIONS, "file_info");
+        options.warn_of_unknown(&["file_name"]);
         if file.open_name.is_none() && !file.copy {
             diagnostics.error(
                 reference.line,
@@ -151,7 +151,7 @@ impl InputFile {
 }
 
 impl RemoteInput {
-    fn read(options: &mut Options<'_, '_>) -> Option<RemoteInput> {
+    fn read(options: &mut OptionReader<'_, '_>) -> Option<RemoteInput> {
         let urls = options.values("url");
         let md5 = options
             .parsed("md5_cksum", "write 32 hexadecimal digits", |text| is_md5(text).then(|| text.to_lowercase()));
@@ -161,11 +161,11 @@ impl RemoteInput {
         let missing: Vec<_> = parts.into_iter().filter(|part| options.section.child(part).is_none()).collect();
         if (1..parts.len()).contains(&missing.len()) {
             let problem = format!("this remote input has no <{}>", missing.join("> and no <"));
-            options.found.error(options.section.line, problem, "give <url>, <md5_cksum> and <nbytes>, or none of them");
+            options.diagnostics.error(options.section.line, problem, "give <url>, <md5_cksum> and <nbytes>, or none of them");
         }
         for url in urls.iter().filter(|url| check_input_url(url.text()).is_err()) {
             let fix = "write the address of its folder, starting with http:// or https://";
-            options.found.error(url.line, format!("<url> cannot be {:?}", url.text()), fix);
+            options.diagnostics.error(url.line, format!("<url> cannot be {:?}", url.text()), fix);
         }
         Some(RemoteInput {
             folders: urls.iter().map(|url| url.text().into()).collect(),

@@ -10,12 +10,12 @@ pub use input::{InputFile, InputTemplate, RemoteInput};
 pub use output::{OutputFile, OutputTemplate};
 pub use parameters::JobParameters;
 
-use crate::options::Options;
-use crate::{Diagnostics, Element};
+use crate::options::OptionReader;
+use crate::{Diagnostics, ConfigElement};
 use muster_protocol::names::check_open_name;
 
 /// The maximum number of inputs of one job, and also of its outputs.
-const MOST_FILES: usize = 1000;
+const MAX_FILES: usize = 1000;
 
 /// Checks the address of an input that another server holds.
 pub fn check_input_url(url: &str) -> Result<(), String> {
@@ -34,7 +34,7 @@ pub fn is_md5(text: &str) -> bool {
 }
 
 /// Returns the element that holds a template's parts: the optional `wrapper` element, or else the file itself.
-fn top<'a>(file: &'a Element, wrapper: &str, diagnostics: &mut Diagnostics) -> &'a Element {
+fn template_root<'a>(file: &'a ConfigElement, wrapper: &str, diagnostics: &mut Diagnostics) -> &'a ConfigElement {
     let Some(top) = file.child(wrapper) else { return file };
     for outside in file.children.iter().filter(|child| !std::ptr::eq(*child, top)) {
         diagnostics.error(
@@ -47,11 +47,11 @@ fn top<'a>(file: &'a Element, wrapper: &str, diagnostics: &mut Diagnostics) -> &
 }
 
 /// Returns the element `name`, which a template of this `kind` must have exactly once.
-fn only<'a>(top: &mut Options<'a, '_>, name: &'static str, kind: &str) -> Option<&'a Element> {
+fn exactly_one<'a>(top: &mut OptionReader<'a, '_>, name: &'static str, kind: &str) -> Option<&'a ConfigElement> {
     match top.all(name)[..] {
         [only] => return Some(only),
-        [_, second, ..] => top.found.error(second.line, format!("the template has a second <{name}>"), "keep one"),
-        [] => top.found.error(
+        [_, second, ..] => top.diagnostics.error(second.line, format!("the template has a second <{name}>"), "keep one"),
+        [] => top.diagnostics.error(
             0,
             format!("the file has no <{name}>, so it is not an {kind} template, or is only a fragment of one"),
             "add one after the <file_info>s, with a <file_ref> for each",
@@ -61,16 +61,16 @@ fn only<'a>(top: &mut Options<'a, '_>, name: &'static str, kind: &str) -> Option
 }
 
 /// Returns the `<open_name>` of a file reference, or `None` if it has none. An invalid name is reported.
-fn open_name(reference: &mut Options<'_, '_>) -> Option<String> {
+fn open_name(reference: &mut OptionReader<'_, '_>) -> Option<String> {
     let element = reference.take("open_name")?;
     let name = element.text();
     if let Some(child) = element.children.first() {
         let problem = format!("<open_name> contains <{}>, which muster does not replace", child.name);
-        reference.found.error(element.line, problem, "write the name as plain text");
+        reference.diagnostics.error(element.line, problem, "write the name as plain text");
     } else if let Err(reason) = check_open_name(name) {
-        reference.found.error(element.line, reason, "rename it");
+        reference.diagnostics.error(element.line, reason, "rename it");
     } else {
-        element.check_value(reference.found);
+        element.check_value(reference.diagnostics);
     }
     Some(name.to_owned())
 }
@@ -90,11 +90,11 @@ fn check_distinct<'a>(names: impl Iterator<Item = (usize, &'a str)>, diagnostics
 }
 
 /// Warns of elements that stand where BOINC ignores them.
-fn warn_of_misplaced(options: &mut Options<'_, '_>, names: &[&'static str], proper_parent: &str) {
+fn warn_of_misplaced(options: &mut OptionReader<'_, '_>, names: &[&'static str], proper_parent: &str) {
     for &name in names {
         for element in options.all(name) {
             let problem = format!("<{name}> has no effect in a <{}>, as in BOINC", options.section.name);
-            options.found.warning(element.line, problem, format!("move it to the <{proper_parent}>, or remove it"));
+            options.diagnostics.warning(element.line, problem, format!("move it to the <{proper_parent}>, or remove it"));
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The numeric parameters of a job, as given by a template, the flags of `create_work` or a remote submission.
 
-use crate::options::Options;
+use crate::options::OptionReader;
 
 /// A job's numeric parameters. An absent value is taken from the next source, and finally from BOINC's default.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -25,30 +25,30 @@ pub struct JobParameters {
     pub batch: Option<u32>,
 }
 
-const MOST_REPLICAS: u32 = 100;
-const MOST_INSTANCES: u32 = 1_000_000;
-const MOST_BYTES: f64 = 1e15;
-const MOST_FPOPS: f64 = 1e24;
-const MOST_SECONDS: f64 = 3650.0 * 86_400.0;
-const MOST_CREDIT: f64 = 1e15;
+const MAX_REPLICAS: u32 = 100;
+const MAX_INSTANCES: u32 = 1_000_000;
+const MAX_BYTES: f64 = 1e15;
+const MAX_FPOPS: f64 = 1e24;
+const MAX_DELAY_BOUND_SECONDS: f64 = 3650.0 * 86_400.0;
+const MAX_CREDIT: f64 = 1e15;
 
 impl JobParameters {
-    pub(super) fn read(options: &mut Options<'_, '_>) -> JobParameters {
+    pub(super) fn read(options: &mut OptionReader<'_, '_>) -> JobParameters {
         // In BOINC, a size class of -1 means that the job has none.
         let has_no_class = options.section.child("size_class").is_some_and(|it| it.text() == "-1");
         JobParameters {
-            fpops_estimate: options.number("rsc_fpops_est", 1.0..=MOST_FPOPS),
+            fpops_estimate: options.number("rsc_fpops_est", 1.0..=MAX_FPOPS),
             fpops_bound: options.number("rsc_fpops_bound", 1.0..=f64::MAX),
-            memory: options.number("rsc_memory_bound", 0.0..=MOST_BYTES),
-            disk: options.number("rsc_disk_bound", 1.0..=MOST_BYTES),
-            bandwidth: options.number("rsc_bandwidth_bound", 0.0..=MOST_BYTES),
-            seconds_allowed: options.number("delay_bound", 1.0..=MOST_SECONDS),
-            credit: options.number("credit", 0.0..=MOST_CREDIT),
-            quorum: options.count("min_quorum", 1..=MOST_REPLICAS),
-            replicas: options.count("target_nresults", 1..=MOST_REPLICAS),
-            max_errors: options.count("max_error_results", 1..=MOST_INSTANCES),
-            max_successes: options.count("max_success_results", 1..=MOST_INSTANCES),
-            max_instances: options.count("max_total_results", 1..=MOST_INSTANCES),
+            memory: options.number("rsc_memory_bound", 0.0..=MAX_BYTES),
+            disk: options.number("rsc_disk_bound", 1.0..=MAX_BYTES),
+            bandwidth: options.number("rsc_bandwidth_bound", 0.0..=MAX_BYTES),
+            seconds_allowed: options.number("delay_bound", 1.0..=MAX_DELAY_BOUND_SECONDS),
+            credit: options.number("credit", 0.0..=MAX_CREDIT),
+            quorum: options.count("min_quorum", 1..=MAX_REPLICAS),
+            replicas: options.count("target_nresults", 1..=MAX_REPLICAS),
+            max_errors: options.count("max_error_results", 1..=MAX_INSTANCES),
+            max_successes: options.count("max_success_results", 1..=MAX_INSTANCES),
+            max_instances: options.count("max_total_results", 1..=MAX_INSTANCES),
             size_class: match has_no_class {
                 true => options.take("size_class").and(None),
                 false => options.count("size_class", 0..=1000),
@@ -81,18 +81,18 @@ impl JobParameters {
     pub fn check(&self) -> Result<(), String> {
         let count = |count: Option<u32>| count.map(f64::from);
         for (name, value, min, max) in [
-            ("rsc_fpops_est", self.fpops_estimate, 1.0, MOST_FPOPS),
+            ("rsc_fpops_est", self.fpops_estimate, 1.0, MAX_FPOPS),
             ("rsc_fpops_bound", self.fpops_bound, 1.0, f64::MAX),
-            ("rsc_memory_bound", self.memory, 0.0, MOST_BYTES),
-            ("rsc_disk_bound", self.disk, 1.0, MOST_BYTES),
-            ("rsc_bandwidth_bound", self.bandwidth, 0.0, MOST_BYTES),
-            ("delay_bound", self.seconds_allowed, 1.0, MOST_SECONDS),
-            ("credit", self.credit, 0.0, MOST_CREDIT),
-            ("min_quorum", count(self.quorum), 1.0, MOST_REPLICAS.into()),
-            ("target_nresults", count(self.replicas), 1.0, MOST_REPLICAS.into()),
-            ("max_error_results", count(self.max_errors), 1.0, MOST_INSTANCES.into()),
-            ("max_success_results", count(self.max_successes), 1.0, MOST_INSTANCES.into()),
-            ("max_total_results", count(self.max_instances), 1.0, MOST_INSTANCES.into()),
+            ("rsc_memory_bound", self.memory, 0.0, MAX_BYTES),
+            ("rsc_disk_bound", self.disk, 1.0, MAX_BYTES),
+            ("rsc_bandwidth_bound", self.bandwidth, 0.0, MAX_BYTES),
+            ("delay_bound", self.seconds_allowed, 1.0, MAX_DELAY_BOUND_SECONDS),
+            ("credit", self.credit, 0.0, MAX_CREDIT),
+            ("min_quorum", count(self.quorum), 1.0, MAX_REPLICAS.into()),
+            ("target_nresults", count(self.replicas), 1.0, MAX_REPLICAS.into()),
+            ("max_error_results", count(self.max_errors), 1.0, MAX_INSTANCES.into()),
+            ("max_success_results", count(self.max_successes), 1.0, MAX_INSTANCES.into()),
+            ("max_total_results", count(self.max_instances), 1.0, MAX_INSTANCES.into()),
         ] {
             if let Some(value) = value.filter(|value| !(min..=max).contains(value)) {
                 return Err(format!("{name} cannot be {value:?}; give a number from {min} to {max:e}"));

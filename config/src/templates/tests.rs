@@ -99,7 +99,7 @@ fn outputs_are_matched_by_name_and_ordered_by_reference() {
         max_size: 5,
         copy: true,
         optional: true,
-        uncompared: true,
+        no_validate: true,
         gzip: true,
         ..plain
     };

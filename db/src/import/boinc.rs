@@ -11,10 +11,10 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// The sockets that MySQL's own library uses for `localhost`. An account may be allowed to connect only through them.
 const SOCKETS: [&str; 2] = ["/run/mysqld/mysqld.sock", "/var/lib/mysql/mysql.sock"];
-const ESSENTIAL: [&str; 8] = ["platform", "app", "app_version", "user", "team", "host", "workunit", "result"];
+const REQUIRED_TABLES: [&str; 8] = ["platform", "app", "app_version", "user", "team", "host", "workunit", "result"];
 /// Text is not converted, because many projects keep UTF-8 in columns declared as Latin-1. The timeouts are long,
 /// because copying files may take days.
 const SETTINGS: &str = "SET character_set_results = binary, wait_timeout = 2000000, net_write_timeout = 3600;
@@ -33,7 +33,7 @@ impl BoincAddress {
     }
 
     /// Builds the address from the options of `config.xml`. `host` may include a port.
-    pub fn of(host: &str, user: &str, password: &str, name: &str) -> BoincAddress {
+    pub fn from_parts(host: &str, user: &str, password: &str, name: &str) -> BoincAddress {
         let mut options = MySqlConnectOptions::new().username(user).database(name);
         if !password.is_empty() {
             options = options.password(password);
@@ -61,7 +61,7 @@ impl fmt::Display for BoincAddress {
 
 /// A database's row counts and credit sums, keyed by BOINC's table names.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Census {
+pub struct RowCounts {
     pub rows: BTreeMap<String, u64>,
     pub credit: BTreeMap<String, f64>,
     /// A value that changes whenever a host calls, or a job or an instance changes.
@@ -78,16 +78,16 @@ pub struct BoincDatabase {
 
 impl BoincDatabase {
     pub async fn connect(address: &BoincAddress) -> Result<BoincDatabase> {
-        let connecting = tokio::time::timeout(PATIENCE, MySqlConnection::connect_with(&address.0)).await;
-        let connection = connecting.map_err(|_| Error::Boinc("it did not answer".into()))?.map_err(failure)?;
+        let connecting = tokio::time::timeout(CONNECT_TIMEOUT, MySqlConnection::connect_with(&address.0)).await;
+        let connection = connecting.map_err(|_| Error::Boinc("it did not answer".into()))?.map_err(boinc_error)?;
         let mut database = BoincDatabase { connection, tables: BTreeMap::new() };
         database.query(SETTINGS).await?;
-        database.look_again().await?;
+        database.start_snapshot().await?;
         let list = "SELECT table_name AS name, auto_increment AS next FROM information_schema.tables
             WHERE table_schema = database() AND table_type = 'BASE TABLE'";
         let tables = database.query(list).await?;
         database.tables = tables.iter().map(|row| (row.text("name"), row.integer("next") - 1)).collect();
-        match ESSENTIAL.into_iter().find(|table| !database.tables.contains_key(*table)) {
+        match REQUIRED_TABLES.into_iter().find(|table| !database.tables.contains_key(*table)) {
             Some(table) => {
                 Err(Error::Boinc(format!("it has no table {table}, so it is not a BOINC project's database")))
             }
@@ -96,12 +96,12 @@ impl BoincDatabase {
     }
 
     /// Starts a new snapshot, which all later reads see.
-    pub async fn look_again(&mut self) -> Result<()> {
+    pub async fn start_snapshot(&mut self) -> Result<()> {
         self.query("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY").await.map(drop)
     }
 
-    pub async fn census(&mut self) -> Result<Census> {
-        let mut census = Census::default();
+    pub async fn row_counts(&mut self) -> Result<RowCounts> {
+        let mut census = RowCounts::default();
         for table in Vec::from_iter(self.tables.keys().cloned()) {
             let count = self.value(&format!("count(*) FROM `{}`", table.replace('`', "``"))).await?;
             census.rows.insert(table, count.size("value"));
@@ -148,7 +148,7 @@ impl BoincDatabase {
     }
 
     /// Returns the rows whose `column` is one of `ids`, grouped by that id.
-    pub async fn belonging(
+    pub async fn rows_grouped_by(
         &mut self,
         table: &'static str,
         column: &'static str,
@@ -175,21 +175,21 @@ impl BoincDatabase {
     }
 
     async fn query(&mut self, statement: &str) -> Result<Vec<BoincRow>> {
-        let rows = sqlx::raw_sql(AssertSqlSafe(statement)).fetch_all(&mut self.connection).await.map_err(failure)?;
+        let rows = sqlx::raw_sql(AssertSqlSafe(statement)).fetch_all(&mut self.connection).await.map_err(boinc_error)?;
         let columns = rows.first().map_or(&[][..], Row::columns);
         let indexes: HashMap<_, _> =
             columns.iter().map(|column| (column.name().to_lowercase(), column.ordinal())).collect();
         let indexes = Arc::new(indexes);
         let read = |row: sqlx::mysql::MySqlRow| {
             let value = |index| row.try_get_unchecked::<Option<Vec<u8>>, _>(index).map(Option::unwrap_or_default);
-            let values = (0..row.len()).map(value).collect::<sqlx::Result<_>>().map_err(failure)?;
-            Ok(BoincRow { places: indexes.clone(), values })
+            let values = (0..row.len()).map(value).collect::<sqlx::Result<_>>().map_err(boinc_error)?;
+            Ok(BoincRow { column_indexes: indexes.clone(), values })
         };
         rows.into_iter().map(read).collect()
     }
 }
 
-fn failure(error: sqlx::Error) -> Error {
+fn boinc_error(error: sqlx::Error) -> Error {
     Error::Boinc(match error {
         sqlx::Error::Database(error) => error.message().into(),
         sqlx::Error::Io(cause) => cause.to_string(),

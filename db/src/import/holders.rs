@@ -1,11 +1,11 @@
 //! Stores imported teams, users and hosts, with their credit.
 
 use crate::credit::{ALL_APPS, Balance};
-use crate::seam::{Json, Set};
-use crate::{Account, KnownHost, Measure, Payee, Result, SealedKeys, Session, TeamListing};
+use crate::seam::{Json, RowSet};
+use crate::{CreditAccount, KnownHost, Measure, CreditHolder, Result, SealedKeys, Session, TeamListing};
 use muster_model::User;
 use muster_protocol::{AppId, HostId, TeamId, Time, UserId};
-use muster_validator::credit::Totals;
+use muster_validator::credit::CreditTotals;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 pub struct ImportedUser {
@@ -22,29 +22,29 @@ pub struct ImportedHost {
 
 /// What one holder has earned with one app.
 pub struct OpeningBalance {
-    pub payee: Payee,
+    pub holder: CreditHolder,
     pub id: i64,
     pub app: AppId,
-    pub totals: Totals,
+    pub totals: CreditTotals,
     pub instances: u64,
 }
 
 impl Session {
-    pub async fn ids_among(&mut self, payee: Payee, ids: BTreeSet<i64>) -> Result<BTreeSet<i64>> {
+    pub async fn ids_among(&mut self, payee: CreditHolder, ids: BTreeSet<i64>) -> Result<BTreeSet<i64>> {
         let find =
             format!("SELECT known.id FROM given CROSS JOIN {}s AS known WHERE known.id = given.id", payee.name());
-        let rows = self.query_set(&find, Set::of(&Vec::from_iter(ids)).column("id", |id| *id)).await?;
+        let rows = self.query_set(&find, RowSet::of(&Vec::from_iter(ids)).column("id", |id| *id)).await?;
         rows.iter().map(|row| row.get("id")).collect()
     }
 
     pub async fn deleted_among(&mut self, users: &[UserId]) -> Result<BTreeSet<UserId>> {
         let find = "SELECT users.id FROM given CROSS JOIN users WHERE users.id = given.id AND deleted";
-        self.query_set(find, Set::of(users).column("id", |id| *id)).await?.iter().map(|row| row.get("id")).collect()
+        self.query_set(find, RowSet::of(users).column("id", |id| *id)).await?.iter().map(|row| row.get("id")).collect()
     }
 
     pub async fn emails_among(&mut self, emails: &[&str]) -> Result<BTreeSet<String>> {
         let find = "SELECT email FROM given CROSS JOIN users WHERE email = given.wanted";
-        self.query_set(find, Set::of(emails).column("wanted", |email| *email))
+        self.query_set(find, RowSet::of(emails).column("wanted", |email| *email))
             .await?
             .iter()
             .map(|row| row.get("email"))
@@ -53,19 +53,19 @@ impl Session {
 
     pub async fn team_names_among(&mut self, names: &[&str]) -> Result<BTreeSet<String>> {
         let find = "SELECT name FROM given CROSS JOIN teams WHERE name = given.wanted";
-        let rows = self.query_set(find, Set::of(names).column("wanted", |name| *name)).await?;
+        let rows = self.query_set(find, RowSet::of(names).column("wanted", |name| *name)).await?;
         rows.iter().map(|row| row.get("name")).collect()
     }
 
     pub async fn owners_of(&mut self, hosts: &[HostId]) -> Result<HashMap<HostId, UserId>> {
         let find = "SELECT hosts.id, user_id FROM given CROSS JOIN hosts WHERE hosts.id = given.id";
-        let rows = self.query_set(find, Set::of(hosts).column("id", |id| *id)).await?;
+        let rows = self.query_set(find, RowSet::of(hosts).column("id", |id| *id)).await?;
         rows.iter().map(|row| Ok((row.get("id")?, row.get("user_id")?))).collect()
     }
 
     /// Stores teams. Their member counts grow as the users are imported.
     pub async fn import_teams(&mut self, teams: &[TeamListing]) -> Result<()> {
-        let set = Set::of(teams)
+        let set = RowSet::of(teams)
             .column("id", |listing| listing.team.id)
             .column("name", |listing| &listing.team.name)
             .column("founder_id", |listing| listing.founder)
@@ -74,7 +74,7 @@ impl Session {
             .column("created_at", |listing| listing.created_at);
         self.insert("teams", set).await?;
         self.store_balances(
-            teams.iter().map(|listing| overall(Payee::Team, listing.team.id.0, listing.credit, 0.0)).collect(),
+            teams.iter().map(|listing| overall_balance(CreditHolder::Team, listing.team.id.0, listing.credit, 0.0)).collect(),
         )
         .await
     }
@@ -82,7 +82,7 @@ impl Session {
     /// Stores team changes, each given as (user, team, whether the user joined, the user's credit then, time).
     pub async fn import_team_changes(&mut self, changes: &[(UserId, TeamId, bool, f64, Time)]) -> Result<()> {
         let numbered = Vec::from_iter(changes.iter().zip(self.reserve("team_changes", changes.len() as u64).await?..));
-        let set = Set::of(&numbered)
+        let set = RowSet::of(&numbered)
             .column("id", |&(_, id)| id)
             .column("user_id", |&(&(user, ..), _)| user)
             .column("team_id", |&(&(_, team, ..), _)| team)
@@ -93,7 +93,7 @@ impl Session {
     }
 
     pub async fn import_users(&mut self, users: &[ImportedUser]) -> Result<()> {
-        let set = Set::of(users)
+        let set = RowSet::of(users)
             .column("id", |imported| imported.user.id)
             .column("email", |imported| &imported.user.email)
             .column("name", |imported| &imported.user.name)
@@ -111,7 +111,7 @@ impl Session {
         self.add_key_digests(&with_keys).await?;
         self.count(Measure::Users, "", with_keys.len() as i64, Time(0));
         for ImportedUser { user, .. } in users {
-            self.counted.accounts.count_imported_credit(user.id, user.credit.total);
+            self.pending_counts.accounts.count_imported_credit(user.id, user.credit.total);
         }
 
         let mut members = BTreeMap::<_, u64>::new();
@@ -121,44 +121,44 @@ impl Session {
             .for_each(|team| *members.entry(team.id).or_default() += 1);
         let join = "UPDATE teams SET members = members + more FROM given WHERE teams.id = given.id";
         let members = Vec::from_iter(members);
-        let set = Set::of(&members).column("id", |&(team, _)| team).column("more", |&(_, count)| count);
+        let set = RowSet::of(&members).column("id", |&(team, _)| team).column("more", |&(_, count)| count);
         self.query_set(join, set).await?;
         self.store_balances(
-            users.iter().map(|imported| overall(Payee::User, imported.user.id.0, imported.user.credit, 0.0)).collect(),
+            users.iter().map(|imported| overall_balance(CreditHolder::User, imported.user.id.0, imported.user.credit, 0.0)).collect(),
         )
         .await
     }
 
     pub async fn import_hosts(&mut self, hosts: &[ImportedHost]) -> Result<()> {
-        let set = Set::of(hosts)
+        let set = RowSet::of(hosts)
             .column("id", |imported| imported.known.host.id)
             .column("user_id", |imported| imported.known.host.user)
             .column("sequence", |imported| imported.known.host.sequence)
             .column("contacted_at", |imported| imported.known.host.contacted_at)
             .column("created_at", |imported| imported.known.host.created_at)
-            .column("cpid", |imported| &imported.known.host.marks.cpid)
-            .column("hardware", |imported| &imported.known.host.marks.hardware)
-            .column("model", |imported| &imported.known.host.marks.model)
+            .column("cpid", |imported| &imported.known.host.fingerprint.cpid)
+            .column("hardware", |imported| &imported.known.host.fingerprint.hardware)
+            .column("model", |imported| &imported.known.host.fingerprint.model)
             .column("settings", |imported| Json(&imported.known.host.settings))
-            .column("situation", |imported| Json(&imported.known.situation))
+            .column("situation", |imported| Json(&imported.known.state))
             // An empty digest makes the host's next request replace the profile, of which BOINC kept only a part.
             .column("profile_digest", |_| "");
         self.insert("hosts", set).await?;
-        let profiles = Set::of(hosts)
+        let profiles = RowSet::of(hosts)
             .column("host_id", |imported| imported.known.host.id)
             .column("profile", |imported| Json(&imported.known.profile));
         self.insert("host_profiles", profiles).await?;
         let balance = |imported: &ImportedHost| {
-            overall(Payee::Host, imported.known.host.id.0, imported.known.host.credit, imported.turnaround)
+            overall_balance(CreditHolder::Host, imported.known.host.id.0, imported.known.host.credit, imported.turnaround)
         };
         self.store_balances(hosts.iter().map(balance).collect()).await
     }
 
     /// Stores per-app opening balances. No account may be given twice.
     pub async fn import_app_credit(&mut self, balances: &[OpeningBalance]) -> Result<()> {
-        let row = |&OpeningBalance { payee, id, app, totals, instances }| {
+        let row = |&OpeningBalance { holder: payee, id, app, totals, instances }| {
             (
-                Account { payee, id, app },
+                CreditAccount { holder: payee, id, app },
                 Balance { totals, opening: totals.total, paid_instances: instances, turnaround: 0.0 },
             )
         };
@@ -166,8 +166,8 @@ impl Session {
     }
 
     /// Stores deletions, each given as (id, cross-project id, time of deletion).
-    pub async fn import_erasures(&mut self, payee: Payee, erasures: &[(i64, String, Time)]) -> Result<()> {
-        let set = Set::of(erasures)
+    pub async fn import_erasures(&mut self, payee: CreditHolder, erasures: &[(i64, String, Time)]) -> Result<()> {
+        let set = RowSet::of(erasures)
             .column("id", |&(id, ..)| id)
             .column("kind", |_| payee.name())
             .column("cpid", |(_, cpid, _)| cpid)
@@ -176,8 +176,8 @@ impl Session {
     }
 }
 
-fn overall(payee: Payee, id: i64, totals: Totals, turnaround: f64) -> (Account, Balance) {
+fn overall_balance(payee: CreditHolder, id: i64, totals: CreditTotals, turnaround: f64) -> (CreditAccount, Balance) {
     // With a count of zero, the next instance would replace the imported average turnaround.
     let paid_instances = u64::from(turnaround > 0.0);
-    (Account { payee, id, app: ALL_APPS }, Balance { totals, opening: totals.total, paid_instances, turnaround })
+    (CreditAccount { holder: payee, id, app: ALL_APPS }, Balance { totals, opening: totals.total, paid_instances, turnaround })
 }

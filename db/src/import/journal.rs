@@ -1,6 +1,6 @@
 //! Records the progress of an import, and counts what has been imported.
 
-use super::Census;
+use super::RowCounts;
 use crate::seam::{Json, params};
 use crate::{Error, Result, Session};
 use serde::Serialize;
@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 
 /// Each BOINC table name, with the muster rows imported from it. Placeholder users and hosts have no creation time, and
 /// are not counted.
-const ARRIVALS: [(&str, &str); 7] = [
+const IMPORTED_TABLES: [(&str, &str); 7] = [
     ("app", "apps"),
     ("app_version", "versions"),
     ("team", "teams"),
@@ -37,9 +37,9 @@ impl Session {
 
     /// Counts the imported rows and credit. Instances with ids above `last_instance` are not counted, because muster
     /// created them to replace failed instances.
-    pub async fn census_of_arrivals(&mut self, last_instance: i64) -> Result<Census> {
-        let mut census = Census::default();
-        for (table, rows) in ARRIVALS {
+    pub async fn imported_row_counts(&mut self, last_instance: i64) -> Result<RowCounts> {
+        let mut census = RowCounts::default();
+        for (table, rows) in IMPORTED_TABLES {
             let values = if rows.contains('$') { params![last_instance] } else { params![] };
             let row = self.query_row(&format!("SELECT count(*) AS count FROM {rows}"), values).await?;
             census.rows.insert(table.into(), row.get("count")?);

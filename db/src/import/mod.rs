@@ -6,7 +6,7 @@ mod journal;
 mod row;
 mod work;
 
-pub use boinc::{BoincAddress, BoincDatabase, Census};
+pub use boinc::{BoincAddress, BoincDatabase, RowCounts};
 pub use holders::{ImportedHost, ImportedUser, OpeningBalance};
 pub use row::BoincRow;
 pub use work::{ImportedInstance, ImportedJob};

@@ -6,18 +6,18 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 pub struct BoincRow {
-    pub(super) places: Arc<HashMap<String, usize>>,
+    pub(super) column_indexes: Arc<HashMap<String, usize>>,
     /// The raw column values. Numbers are also held as text.
     pub(super) values: Vec<Vec<u8>>,
 }
 
 impl BoincRow {
     pub fn has(&self, column: &str) -> bool {
-        self.places.contains_key(column)
+        self.column_indexes.contains_key(column)
     }
 
     pub fn bytes(&self, column: &str) -> &[u8] {
-        self.places.get(column).map_or(&[], |&index| &self.values[index])
+        self.column_indexes.get(column).map_or(&[], |&index| &self.values[index])
     }
 
     pub fn text(&self, column: &str) -> String {

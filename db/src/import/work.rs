@@ -1,14 +1,14 @@
 //! Stores imported jobs, in whatever state they are.
 
-use crate::seam::Set;
-use crate::{Entry, NamedJob, Result, Session};
+use crate::seam::RowSet;
+use crate::{LedgerEntry, NamedJob, Result, Session};
 use muster_config::Config;
 use muster_protocol::{InstanceKey, JobId, Time};
 use muster_validator::Job;
 
 pub struct ImportedJob {
     pub id: JobId,
-    pub terms: NamedJob,
+    pub spec: NamedJob,
 }
 
 /// The BOINC data of an instance that `Job` does not hold.
@@ -23,7 +23,7 @@ impl Session {
     /// Inserts the jobs and returns them as if loaded, with no instances. The caller sets their state and passes them
     /// to [`Session::store_imported_jobs`]. Both lists are in order of id.
     pub async fn begin_imported_jobs(&mut self, jobs: &[ImportedJob], now: Time) -> Result<Vec<Job>> {
-        self.insert_named_jobs(&Vec::from_iter(jobs.iter().map(|job| (job.id, &job.terms))), now).await
+        self.insert_named_jobs(&Vec::from_iter(jobs.iter().map(|job| (job.id, &job.spec))), now).await
     }
 
     /// Stores the jobs' state. `entries` are ledger entries for credit that the imported totals already include.
@@ -31,14 +31,14 @@ impl Session {
         &mut self,
         jobs: &[Job],
         instances: &[ImportedInstance],
-        entries: &[Entry],
+        entries: &[LedgerEntry],
         config: &Config,
         now: Time,
     ) -> Result<()> {
         self.store_jobs(jobs, config, now).await?;
         // Imported changes are history, and must not count as current activity.
-        self.counted.backdate();
-        let ids = Set::of(instances)
+        self.pending_counts.backdate();
+        let ids = RowSet::of(instances)
             .column("job_id", |instance| instance.key.job)
             .column("number", |instance| instance.key.number)
             .column("id", |instance| instance.id);
@@ -47,17 +47,17 @@ impl Session {
         let awaited =
             instances.iter().flat_map(|instance| instance.awaited_outputs.iter().map(|output| (instance.key, output)));
         let awaited = Vec::from_iter(awaited);
-        let set = Set::of(&awaited)
+        let set = RowSet::of(&awaited)
             .column("job_id", |(key, _)| key.job)
             .column("number", |(key, _)| key.number)
             .column("position", |&(_, (position, ..))| *position)
             .column("name", |&(_, (_, name, _))| name)
             .column("certificate", |&(_, (.., certificate))| certificate);
         self.upsert("imported_outputs", set, "ON CONFLICT DO NOTHING").await?;
-        self.take_from_opening(entries, now).await
+        self.subtract_from_opening_balances(entries, now).await
     }
 
-    async fn take_from_opening(&mut self, entries: &[Entry], now: Time) -> Result<()> {
+    async fn subtract_from_opening_balances(&mut self, entries: &[LedgerEntry], now: Time) -> Result<()> {
         let mut balances = self.add_ledger_entries(entries, now).await?;
         for (account, amount) in
             entries.iter().flat_map(|entry| entry.accounts().map(|account| (account, entry.grant.amount)))

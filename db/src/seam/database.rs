@@ -1,8 +1,8 @@
 //! Opens either database, and starts sessions on it.
 
-use super::session::{Link, Use};
+use super::session::{DriverConnection, SessionMode};
 use super::{Location, MIGRATIONS, Migration, Session, migrations, params, postgres, sqlite};
-use crate::commons::CommonsCache;
+use crate::commons::SubmissionCache;
 use crate::{Error, Result};
 use std::path::Path;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use std::sync::Arc;
 #[derive(Clone)]
 pub struct Database {
     pools: Arc<Pools>,
-    commons: CommonsCache,
+    submission_cache: SubmissionCache,
 }
 
 enum Pools {
@@ -77,49 +77,49 @@ impl Database {
             Location::Sqlite(path) => Pools::Sqlite(sqlite::Pools::open(path)?),
             Location::Postgres(url) => Pools::Postgres(postgres::Pools::connect(url, "muster").await?),
         };
-        Ok(Database::with(pools))
+        Ok(Database::from_pools(pools))
     }
 
     /// Returns `None` if another process has the SQLite database open. No other can open it until this one is closed.
     pub(super) fn open_exclusively(path: &Path) -> Result<Option<Database>> {
-        Ok(sqlite::Pools::open_exclusively(path)?.map(Pools::Sqlite).map(Database::with))
+        Ok(sqlite::Pools::open_exclusively(path)?.map(Pools::Sqlite).map(Database::from_pools))
     }
 
     /// Connects under a name by which other upgrades can tell this process from a server.
     pub(super) async fn connect_to_upgrade(url: &url::Url) -> Result<Database> {
-        Ok(Database::with(Pools::Postgres(postgres::Pools::connect(url, "muster-upgrade").await?)))
+        Ok(Database::from_pools(Pools::Postgres(postgres::Pools::connect(url, "muster-upgrade").await?)))
     }
 
-    fn with(pools: Pools) -> Database {
-        Database { pools: pools.into(), commons: CommonsCache::default() }
+    fn from_pools(pools: Pools) -> Database {
+        Database { pools: pools.into(), submission_cache: SubmissionCache::default() }
     }
 
     /// Starts a write transaction, whose `FOR UPDATE` reads lock the rows that they find.
     pub async fn write(&self) -> Result<Session> {
-        self.session(Use::Write).await
+        self.session(SessionMode::Write).await
     }
 
     /// Starts a read-only session whose statements all see the same snapshot.
     pub async fn snapshot(&self) -> Result<Session> {
-        self.session(Use::Snapshot).await
+        self.session(SessionMode::Snapshot).await
     }
 
     /// Starts a read-only session in which each statement sees the latest commit.
     pub async fn read(&self) -> Result<Session> {
-        self.session(Use::Read).await
+        self.session(SessionMode::Read).await
     }
 
     /// Like [`Database::read`], but for frequent queries. As in a write transaction, every row is found by key.
     pub async fn poll(&self) -> Result<Session> {
-        self.session(Use::Poll).await
+        self.session(SessionMode::Poll).await
     }
 
-    async fn session(&self, purpose: Use) -> Result<Session> {
+    async fn session(&self, purpose: SessionMode) -> Result<Session> {
         let link = match &*self.pools {
-            Pools::Sqlite(pools) => Link::Sqlite(pools.link(purpose).await?),
-            Pools::Postgres(pools) => Link::Postgres(pools.link(purpose).await?),
+            Pools::Sqlite(pools) => DriverConnection::Sqlite(pools.acquire(purpose).await?),
+            Pools::Postgres(pools) => DriverConnection::Postgres(pools.acquire(purpose).await?),
         };
-        Ok(Session::new(link, purpose, self.commons.for_session()))
+        Ok(Session::new(link, purpose, self.submission_cache.for_session()))
     }
 
     pub async fn close(&self) {

@@ -7,10 +7,10 @@ use muster_protocol::md5_hex;
 
 /// All migrations, in order. A database's format is the number of migrations that have been applied to it.
 pub const MIGRATIONS: &[Migration] = &[
-    Migration(&[Step::Sql(include_str!("../../migrations/0001_initial.sql"))]),
+    Migration(&[MigrationStep::Sql(include_str!("../../migrations/0001_initial.sql"))]),
     Migration(&[
-        Step::Sql(include_str!("../../migrations/0002_format_2.sql")),
-        Step::Dialects {
+        MigrationStep::Sql(include_str!("../../migrations/0002_format_2.sql")),
+        MigrationStep::Dialects {
             sqlite: include_str!("../../migrations/0002_space_sqlite.sql"),
             postgres: include_str!("../../migrations/0002_space_postgres.sql"),
         },
@@ -19,10 +19,10 @@ pub const MIGRATIONS: &[Migration] = &[
 
 /// The steps from one format to the next. They run in order, in one transaction.
 #[derive(Clone, Copy)]
-pub struct Migration(pub &'static [Step]);
+pub struct Migration(pub &'static [MigrationStep]);
 
 #[derive(Clone, Copy)]
-pub enum Step {
+pub enum MigrationStep {
     /// SQL for both databases.
     Sql(&'static str),
     /// SQL for each database. Both texts must leave the same tables and columns.
@@ -36,9 +36,9 @@ impl Migration {
     /// Returns the digest that databases and backups store, so that an edited migration is noticed.
     pub(crate) fn digest(&self) -> String {
         let texts = self.0.iter().flat_map(|step| match *step {
-            Step::Sql(script) => [script, ""],
-            Step::Dialects { sqlite, postgres } => [sqlite, postgres],
-            Step::Rust { name, .. } => [name, ""],
+            MigrationStep::Sql(script) => [script, ""],
+            MigrationStep::Dialects { sqlite, postgres } => [sqlite, postgres],
+            MigrationStep::Rust { name, .. } => [name, ""],
         });
         md5_hex(String::from_iter(texts))
     }
@@ -46,10 +46,10 @@ impl Migration {
     async fn run(&self, session: &mut Session) -> Result<()> {
         for step in self.0 {
             match *step {
-                Step::Sql(script) => session.change_schema(script).await?,
-                Step::Dialects { postgres, .. } if session.is_postgres() => session.change_schema(postgres).await?,
-                Step::Dialects { sqlite, .. } => session.change_schema(sqlite).await?,
-                Step::Rust { run, .. } => run(session).await?,
+                MigrationStep::Sql(script) => session.change_schema(script).await?,
+                MigrationStep::Dialects { postgres, .. } if session.is_postgres() => session.change_schema(postgres).await?,
+                MigrationStep::Dialects { sqlite, .. } => session.change_schema(sqlite).await?,
+                MigrationStep::Rust { run, .. } => run(session).await?,
             }
         }
         Ok(())
@@ -80,11 +80,11 @@ pub(crate) async fn create_tables(session: &mut Session, last: usize) -> Result<
         return Ok(false);
     }
     session.check_encoding().await?;
-    advance(session, &MIGRATIONS[..last]).await.map(|()| true)
+    apply_missing(session, &MIGRATIONS[..last]).await.map(|()| true)
 }
 
 /// Applies the migrations of `history` that the database has not had.
-pub(crate) async fn advance(session: &mut Session, history: &[Migration]) -> Result<()> {
+pub(crate) async fn apply_missing(session: &mut Session, history: &[Migration]) -> Result<()> {
     let applied = format_of(session, history).await?;
     for (format, migration) in (1..).zip(history).skip(applied) {
         migration.run(session).await.map_err(|error| match error {

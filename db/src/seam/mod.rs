@@ -16,12 +16,12 @@ mod value;
 
 pub use database::Database;
 pub use location::Location;
-pub use migrations::{MIGRATIONS, Migration, Step};
+pub use migrations::{MIGRATIONS, Migration, MigrationStep};
 pub(crate) use row::Row;
-pub use schema::Table;
-pub(crate) use schema::{Kind, tables_of};
+pub use schema::SchemaTable;
+pub(crate) use schema::{ColumnKind, tables_of};
 pub use session::Session;
-pub(crate) use set::Set;
+pub(crate) use set::RowSet;
 pub use upgrade::Upgrade;
 pub(crate) use value::{Json, ToValue, Value};
 

@@ -8,7 +8,7 @@ use tracing::Level;
 
 static EXPLAINED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
-pub(super) fn is_wanted(statement: &str) -> bool {
+pub(super) fn should_explain(statement: &str) -> bool {
     tracing::enabled!(target: "plans", Level::DEBUG)
         && EXPLAINED.lock().unwrap_or_else(PoisonError::into_inner).insert(statement.into())
 }

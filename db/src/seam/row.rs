@@ -28,7 +28,7 @@ impl Row {
         T::read(self, column)?.ok_or_else(|| unreadable(column, "it is null"))
     }
 
-    pub(crate) fn maybe<T: FromColumn>(&self, column: &'static str) -> Result<Option<T>> {
+    pub(crate) fn optional<T: FromColumn>(&self, column: &'static str) -> Result<Option<T>> {
         T::read(self, column)
     }
 
@@ -41,46 +41,46 @@ impl Row {
         Ok(InstanceKey { job: self.get("job_id")?, number: self.get("number")? })
     }
 
-    fn decode<'r, T: Stored<'r>>(&'r self, column: &'static str) -> Result<Option<T>> {
+    fn decode<'r, T: FromValue<'r>>(&'r self, column: &'static str) -> Result<Option<T>> {
         let index = self.names.iter().position(|name| **name == *column);
         match &self.values[index.ok_or_else(|| unreadable(column, "it was not selected"))?] {
             Value::Integer(None) | Value::Real(None) | Value::Text(None) | Value::Flag(None) => Ok(None),
-            value => T::within(value).map(Some).ok_or_else(|| unreadable(column, "it is of another type")),
+            value => T::from_value(value).map(Some).ok_or_else(|| unreadable(column, "it is of another type")),
         }
     }
 }
 
 /// A primitive type that a column value can be read as. SQLite has no booleans, and returns an integer for a whole real
 /// number, so integers also convert to those types.
-trait Stored<'r>: Sized {
-    fn within(value: &'r Value) -> Option<Self>;
+trait FromValue<'r>: Sized {
+    fn from_value(value: &'r Value) -> Option<Self>;
 }
 
-impl Stored<'_> for i64 {
-    fn within(value: &Value) -> Option<i64> {
+impl FromValue<'_> for i64 {
+    fn from_value(value: &Value) -> Option<i64> {
         if let Value::Integer(number) = value { *number } else { None }
     }
 }
 
-impl Stored<'_> for f64 {
-    fn within(value: &Value) -> Option<f64> {
-        if let Value::Real(number) = value { *number } else { i64::within(value).map(|whole| whole as f64) }
+impl FromValue<'_> for f64 {
+    fn from_value(value: &Value) -> Option<f64> {
+        if let Value::Real(number) = value { *number } else { i64::from_value(value).map(|whole| whole as f64) }
     }
 }
 
-impl Stored<'_> for bool {
-    fn within(value: &Value) -> Option<bool> {
-        if let Value::Flag(flag) = value { *flag } else { i64::within(value).map(|number| number != 0) }
+impl FromValue<'_> for bool {
+    fn from_value(value: &Value) -> Option<bool> {
+        if let Value::Flag(flag) = value { *flag } else { i64::from_value(value).map(|number| number != 0) }
     }
 }
 
-impl<'r> Stored<'r> for &'r str {
-    fn within(value: &'r Value) -> Option<&'r str> {
+impl<'r> FromValue<'r> for &'r str {
+    fn from_value(value: &'r Value) -> Option<&'r str> {
         if let Value::Text(text) = value { text.as_deref() } else { None }
     }
 }
 
-pub(super) fn gather(rows: &mut Vec<Row>) -> impl FnMut(Row) -> Result<()> {
+pub(super) fn collect_into(rows: &mut Vec<Row>) -> impl FnMut(Row) -> Result<()> {
     |row| {
         rows.push(row);
         Ok(())
@@ -114,5 +114,5 @@ from_column!(Duration => i64, |seconds| seconds.try_into().ok().map(Self::from_s
 from_column!(Resource => &str, |name| Some(Self::named(name)));
 from_column!(InstanceState => &str, Self::from_name);
 from_column!(crate::Measure => &str, Self::from_name);
-from_column!(crate::Worker => &str, |name| name.parse().ok());
-from_column!(crate::Payee => &str, |name| Self::ALL.into_iter().find(|payee| payee.name() == name));
+from_column!(crate::WorkerKind => &str, |name| name.parse().ok());
+from_column!(crate::CreditHolder => &str, |name| Self::ALL.into_iter().find(|payee| payee.name() == name));

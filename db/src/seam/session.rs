@@ -1,78 +1,78 @@
 //! Runs statements in a session: a write transaction, a snapshot, or plain reads.
 
-use super::row::gather;
+use super::row::collect_into;
 use super::set::Columns;
-use super::{Row, Set, Value, params, plans, postgres, sqlite};
-use crate::activity::Counted;
-use crate::commons::SessionCommons;
-use crate::job_changes::AsLoaded;
+use super::{Row, RowSet, Value, params, plans, postgres, sqlite};
+use crate::activity::PendingCounts;
+use crate::commons::SessionSubmissionCache;
+use crate::job_changes::LoadedState;
 use crate::space::SpaceChanges;
 use crate::{Error, Result};
 
 /// A database connection in use. Dropping it without [`Session::commit`] rolls back whatever it wrote.
 pub struct Session {
-    link: Link,
-    purpose: Use,
-    pub(crate) commons: SessionCommons,
-    pub(crate) as_loaded: AsLoaded,
-    pub(crate) counted: Counted,
+    connection: DriverConnection,
+    mode: SessionMode,
+    pub(crate) submission_cache: SessionSubmissionCache,
+    pub(crate) loaded: LoadedState,
+    pub(crate) pending_counts: PendingCounts,
     pub(crate) space_changes: SpaceChanges,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Use {
+pub(super) enum SessionMode {
     Write,
     Poll,
     Snapshot,
     Read,
 }
 
-pub(super) enum Link {
-    Sqlite(sqlite::Link),
-    Postgres(postgres::Link),
+pub(super) enum DriverConnection {
+    Sqlite(sqlite::SqliteConnection),
+    Postgres(postgres::PostgresConnection),
 }
 
-pub(super) enum Input {
+pub(super) enum StatementInput {
     Parameters(Vec<Value>),
     Set(Columns),
 }
 
 impl Session {
-    pub(super) fn new(link: Link, purpose: Use, commons: SessionCommons) -> Session {
+    pub(super) fn new(link: DriverConnection, purpose: SessionMode, commons: SessionSubmissionCache) -> Session {
         Session {
-            link,
-            purpose,
-            commons,
-            as_loaded: AsLoaded::default(),
-            counted: Counted::default(),
+            connection: link,
+            mode: purpose,
+            submission_cache: commons,
+            loaded: LoadedState::default(),
+            pending_counts: PendingCounts::default(),
             space_changes: SpaceChanges::new(),
         }
     }
 
     pub fn can_write(&self) -> bool {
-        self.purpose == Use::Write
+        self.mode == SessionMode::Write
     }
 
     /// Commits the transaction, and returns once it is on disk.
     pub async fn commit(mut self) -> Result<()> {
         self.store_space_changes().await?;
-        self.store_counted().await?;
-        match self.link {
-            Link::Sqlite(link) => link.commit()?,
-            Link::Postgres(link) => link.commit().await?,
+        self.store_pending_counts().await?;
+        match self.connection {
+            DriverConnection::Sqlite(link) => link.commit()?,
+            DriverConnection::Postgres(link) => link.commit().await?,
         }
-        self.commons.publish();
+        self.submission_cache.publish();
         Ok(())
     }
 
     pub(super) fn is_postgres(&self) -> bool {
-        matches!(self.link, Link::Postgres(_))
+        matches!(self.connection, DriverConnection::Postgres(_))
     }
 
     pub(super) async fn has_table(&mut self, name: &str) -> Result<bool> {
-        let find = match self.link {
-            Link::Sqlite(_) => "SELECT 1 FROM sqlite_schema WHERE type = 'table' AND name = $1",
-            Link::Postgres(_) => "SELECT 1 WHERE to_regclass($1) IS NOT NULL",
+        let find = match self.connection {
+            DriverConnection::Sqlite(_) => "SELECT 1 FROM sqlite_schema WHERE type = 'table' AND name = $1",
+            DriverConnection::Postgres(_) => "SELECT 1 WHERE to_regclass($1) IS NOT NULL",
         };
         Ok(self.query_one(find, params![name]).await?.is_some())
     }
@@ -88,23 +88,23 @@ impl Session {
     }
 
     /// Updates PostgreSQL's statistics after a bulk load. Otherwise it would plan as if the tables were still empty.
-    pub async fn inform_planner(&mut self) -> Result<()> {
-        match &mut self.link {
-            Link::Sqlite(_) => Ok(()),
-            Link::Postgres(link) => link.change_schema("ANALYZE").await,
+    pub async fn analyze(&mut self) -> Result<()> {
+        match &mut self.connection {
+            DriverConnection::Sqlite(_) => Ok(()),
+            DriverConnection::Postgres(link) => link.change_schema("ANALYZE").await,
         }
     }
 
     /// Runs a schema script. The placeholders `{id}` and `{clustered}` are explained in the first migration.
     pub(super) async fn change_schema(&mut self, script: &str) -> Result<()> {
-        match &mut self.link {
-            Link::Sqlite(link) => link.change_schema(script),
-            Link::Postgres(link) => link.change_schema(script).await,
+        match &mut self.connection {
+            DriverConnection::Sqlite(link) => link.change_schema(script),
+            DriverConnection::Postgres(link) => link.change_schema(script).await,
         }
     }
 
     pub(crate) async fn query(&mut self, statement: &str, parameters: Vec<Value>) -> Result<Vec<Row>> {
-        self.run(statement, Input::Parameters(parameters)).await
+        self.run(statement, StatementInput::Parameters(parameters)).await
     }
 
     pub(crate) async fn query_one(&mut self, statement: &str, parameters: Vec<Value>) -> Result<Option<Row>> {
@@ -127,7 +127,7 @@ impl Session {
         statement: &str,
         callback: impl FnMut(Row) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
-        self.stream(statement, Input::Parameters(Vec::new()), callback).await
+        self.stream(statement, StatementInput::Parameters(Vec::new()), callback).await
     }
 
     /// Runs a statement that reads the set as the table `given`. SQLite may run the statement once for each piece of
@@ -135,27 +135,27 @@ impl Session {
     pub(crate) fn query_set<'a, T>(
         &'a mut self,
         statement: &'a str,
-        set: Set<'_, T>,
+        set: RowSet<'_, T>,
     ) -> impl Future<Output = Result<Vec<Row>>> + use<'a, T> {
-        self.run(statement, Input::Set(set.into_columns()))
+        self.run(statement, StatementInput::Set(set.into_columns()))
     }
 
-    pub(crate) async fn insert<T>(&mut self, table: &str, set: Set<'_, T>) -> Result<()> {
+    pub(crate) async fn insert<T>(&mut self, table: &str, set: RowSet<'_, T>) -> Result<()> {
         self.upsert(table, set, "").await
     }
 
     /// Inserts the set's rows. `on_conflict` is an `ON CONFLICT` clause, or empty.
-    pub(crate) async fn upsert<T>(&mut self, table: &str, set: Set<'_, T>, on_conflict: &str) -> Result<()> {
+    pub(crate) async fn upsert<T>(&mut self, table: &str, set: RowSet<'_, T>, on_conflict: &str) -> Result<()> {
         let set = set.into_columns();
         let names = set.names.join(", ");
         let statement = format!("INSERT INTO {table} ({names}) SELECT {names} FROM given WHERE TRUE {on_conflict}");
-        self.run(&statement, Input::Set(set)).await.map(drop)
+        self.run(&statement, StatementInput::Set(set)).await.map(drop)
     }
 
     /// Updates rows from a set. The first `keys` columns identify each row, and the other columns are written to it.
-    pub(crate) async fn update<T>(&mut self, table: &str, keys: usize, set: Set<'_, T>) -> Result<()> {
+    pub(crate) async fn update<T>(&mut self, table: &str, keys: usize, set: RowSet<'_, T>) -> Result<()> {
         let set = set.into_columns();
-        if let (Link::Sqlite(link), 1..) = (&mut self.link, set.rows) {
+        if let (DriverConnection::Sqlite(link), 1..) = (&mut self.connection, set.rows) {
             return link.update(table, keys, &set);
         }
         let (keys, others) = set.names.split_at(keys);
@@ -163,29 +163,29 @@ impl Session {
         let assignments: Vec<_> = others.iter().map(|name| format!("{name} = given.{name}")).collect();
         let statement =
             format!("UPDATE {table} SET {} FROM given WHERE {}", assignments.join(", "), conditions.join(" AND "));
-        self.run(&statement, Input::Set(set)).await.map(drop)
+        self.run(&statement, StatementInput::Set(set)).await.map(drop)
     }
 
-    async fn run(&mut self, statement: &str, input: Input) -> Result<Vec<Row>> {
+    async fn run(&mut self, statement: &str, input: StatementInput) -> Result<Vec<Row>> {
         let mut rows = Vec::new();
-        self.stream(statement, input, gather(&mut rows)).await?;
+        self.stream(statement, input, collect_into(&mut rows)).await?;
         Ok(rows)
     }
 
     async fn stream<E: From<Error>>(
         &mut self,
         statement: &str,
-        input: Input,
+        input: StatementInput,
         mut callback: impl FnMut(Row) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
-        if matches!(&input, Input::Set(set) if set.rows == 0) {
+        if matches!(&input, StatementInput::Set(set) if set.rows == 0) {
             return Ok(());
         }
-        let explain = matches!(self.purpose, Use::Write | Use::Poll) && plans::is_wanted(statement);
+        let explain = matches!(self.mode, SessionMode::Write | SessionMode::Poll) && plans::should_explain(statement);
         let statement = if self.can_write() { statement } else { without_locks(statement) };
-        match &mut self.link {
-            Link::Sqlite(link) => link.run(statement, input, explain, &mut callback),
-            Link::Postgres(link) => link.run(statement, input, explain, callback).await,
+        match &mut self.connection {
+            DriverConnection::Sqlite(link) => link.run(statement, input, explain, &mut callback),
+            DriverConnection::Postgres(link) => link.run(statement, input, explain, callback).await,
         }
     }
 }

@@ -2,19 +2,19 @@
 
 use super::{ToValue, Value};
 
-pub(crate) struct Set<'a, T> {
+pub(crate) struct RowSet<'a, T> {
     items: &'a [T],
     columns: Vec<(&'static str, Vec<Value>)>,
 }
 
-impl<'a, T> Set<'a, T> {
+impl<'a, T> RowSet<'a, T> {
     pub(crate) fn of(items: &'a [T]) -> Self {
-        Set { items, columns: Vec::new() }
+        RowSet { items, columns: Vec::new() }
     }
 
     /// Builds a set from columns that are known only at run time. Each column must have a value for every item.
     pub(crate) fn of_columns(items: &'a [T], columns: Vec<(&'static str, Vec<Value>)>) -> Self {
-        Set { items, columns }
+        RowSet { items, columns }
     }
 
     /// Adds a column. The first column must never be null, because a null there marks a padding row.
@@ -29,10 +29,10 @@ impl<'a, T> Set<'a, T> {
     }
 }
 
-impl<'a, T: Copy + ToValue> Set<'a, T> {
+impl<'a, T: Copy + ToValue> RowSet<'a, T> {
     /// Builds a set with the single column `id`.
     pub(crate) fn of_ids(ids: &'a [T]) -> Self {
-        Set::of(ids).column("id", |id| *id)
+        RowSet::of(ids).column("id", |id| *id)
     }
 }
 

@@ -42,7 +42,7 @@ impl Upgrade {
 
     /// Applies all the missing migrations, or none.
     pub async fn finish(mut self) -> Result<()> {
-        migrations::advance(&mut self.session, &self.history).await?;
+        migrations::apply_missing(&mut self.session, &self.history).await?;
         self.session.commit().await?;
         self.database.close().await;
         Ok(())

@@ -13,11 +13,11 @@ fn daemons(commands: &[&str]) -> Vec<Daemon> {
     Daemon::read_all(&text, &mut Diagnostics::new(String::new())).unwrap()
 }
 
-fn of_fold(commands: &[&str]) -> Handling {
-    handling(&daemons(commands), "fold", &mut Vec::new())
+fn fold_config(commands: &[&str]) -> ProcessingConfig {
+    processing_config(&daemons(commands), "fold", &mut Vec::new())
 }
 
-fn words(text: &str) -> Option<Script> {
+fn script_of(text: &str) -> Option<ScriptCommand> {
     Some(text.split(' ').map(String::from).collect())
 }
 
@@ -31,37 +31,37 @@ fn scripts_keep_their_tokens_and_lose_what_boinc_never_passed() {
         "other_validator --app other",
     ];
     let mut notes = Vec::new();
-    let expected = Handling {
+    let expected = ProcessingConfig {
         validator: Validator::Script,
-        init_script: words("../bin/sub/check.py"),
-        compare_script: words("same.py result_id files2"),
-        assimilator: words("store.sh wu_name files2"),
+        init_script: script_of("../bin/sub/check.py"),
+        compare_script: script_of("same.py result_id files2"),
+        assimilator: script_of("store.sh wu_name files2"),
         script_seconds: 3600,
         script_jobs: 2,
-        credit: Terms { policy: Policy::Fixed, ..Terms::default() },
-        ..Handling::default()
+        credit: CreditSettings { policy: Policy::Fixed, ..CreditSettings::default() },
+        ..ProcessingConfig::default()
     };
-    assert_eq!(handling(&daemons(&commands), "fold", &mut notes), expected);
+    assert_eq!(processing_config(&daemons(&commands), "fold", &mut notes), expected);
     assert_eq!(notes, ["fold: as on BOINC, the compare script same.py is not given -v"]);
 }
 
 #[test]
 fn stock_validators_bring_their_flags() {
     let processing =
-        of_fold(&["sample_bitwise_validator --app fold --is_gzip --credit_from_runtime --max_granted_credit 50"]);
+        fold_config(&["sample_bitwise_validator --app fold --is_gzip --credit_from_runtime --max_granted_credit 50"]);
     assert_eq!(
         (processing.gzip, processing.credit.policy, processing.credit.ceiling, processing.held),
         (true, Policy::RunTime, Some(50.0), None)
     );
     let processing =
-        of_fold(&[r#"sample_substr_validator --app fold --stderr_string "a b" --stderr_string c --reject_if_present"#]);
+        fold_config(&[r#"sample_substr_validator --app fold --stderr_string "a b" --stderr_string c --reject_if_present"#]);
     assert_eq!(
         (processing.validator, processing.stderr_strings, processing.reject_if_present),
         (Validator::Substr, vec!["a b".into(), "c".into()], true)
     );
     let command =
         ["sample_trivial_validator --app fold --credit_from_wu --no_credit --max_granted_credit 0 --check_punitive"];
-    let processing = of_fold(&command);
+    let processing = fold_config(&command);
     assert_eq!(
         (processing.validator, processing.credit.policy, processing.credit.ceiling),
         (Validator::Trivial, Policy::None, None)
@@ -83,11 +83,11 @@ fn an_app_is_held_if_muster_cannot_do_what_its_daemons_did() {
         (&["sample_trivial_validator --app fold --post_assigned_credit"], "--post_assigned_credit"),
         (&["script_validator --app fold"], "has no --init_script"),
     ] {
-        let held = of_fold(commands).held.unwrap_or_default();
+        let held = fold_config(commands).held.unwrap_or_default();
         assert!(held.contains(reason), "{commands:?}: {held}");
     }
-    assert_eq!(of_fold(&[stock, "#fold_validator --app fold", "sample_dummy_assimilator --app fold"]).held, None);
-    assert_eq!(of_fold(&["fold_validator --app fold --credit_from_wu"]).credit.policy, Policy::Fixed);
+    assert_eq!(fold_config(&[stock, "#fold_validator --app fold", "sample_dummy_assimilator --app fold"]).held, None);
+    assert_eq!(fold_config(&["fold_validator --app fold --credit_from_wu"]).credit.policy, Policy::Fixed);
 }
 
 #[test]
@@ -118,7 +118,7 @@ fn stock_trickle_handlers_carry_over_and_others_are_named() {
     let mut notes = Vec::new();
     let expected = [
         ("a".into(), TrickleHandler::Echo),
-        ("b".into(), TrickleHandler::Credit { most_seconds: 3600 }),
+        ("b".into(), TrickleHandler::Credit { max_seconds: 3600 }),
         ("c".into(), TrickleHandler::Deadline { by_seconds: 60, within_seconds: 30 }),
     ];
     assert_eq!(trickle_handlers(&daemons(&commands), &mut notes), expected.into());

@@ -5,20 +5,20 @@ mod results;
 mod state;
 mod terms;
 
-use super::hosts::{Versions, erased_host};
-use super::mover::Mover;
+use super::hosts::{VersionIndex, erased_host};
+use super::mover::Importer;
 use super::people::deleted_user;
 use anyhow::Result;
 use muster_db::import::{BoincRow, ImportedInstance, ImportedJob};
-use muster_db::{Payee, Session};
+use muster_db::{CreditHolder, Session};
 use muster_model::App;
 use muster_protocol::{AppId, AssociationId, BatchId, HostId, InstanceKey, JobId, Time, UserId};
-use muster_validator::credit::Totals;
-use results::{OldResult, Sender};
-use state::Settling;
+use muster_validator::credit::CreditTotals;
+use results::{BoincResult, ResultReader};
+use state::JobStateImporter;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
-use terms::Workunit;
+use terms::BoincWorkunit;
 
 /// Pages are small because one of BOINC's result rows may hold 200 KB of text.
 const WORKUNITS_PER_PAGE: usize = 250;
@@ -32,18 +32,18 @@ struct Placement {
     is_retired: bool,
 }
 
-impl Mover<'_> {
-    pub(super) async fn jobs(&mut self) -> Result<()> {
+impl Importer<'_> {
+    pub(super) async fn import_jobs(&mut self) -> Result<()> {
         let mut session = self.project.database.snapshot().await?;
         let apps = session.apps().await?;
         let core_cap = session.speeds().await?.core_cap();
         drop(session);
-        let reader = Sender { versions: Versions::of(&apps, &self.project.rules()), core_cap };
+        let reader = ResultReader { versions: VersionIndex::new(&apps, &self.project.project_config()), core_cap };
         while let Some(rows) = self.next_page("workunit", WORKUNITS_PER_PAGE).await? {
             let mut workunits = self.read_workunits(rows, &apps, &reader).await?;
             self.find_outputs(&mut workunits, &apps).await?;
             let mut session = self.project.database.write().await?;
-            add_stand_ins(&mut session, &mut workunits).await?;
+            add_placeholder_rows(&mut session, &mut workunits).await?;
             self.store_workunits(&mut session, workunits, &apps).await?;
             self.commit(session).await?;
         }
@@ -53,7 +53,7 @@ impl Mover<'_> {
     async fn store_workunits(
         &mut self,
         session: &mut Session,
-        workunits: Vec<Workunit>,
+        workunits: Vec<BoincWorkunit>,
         apps: &BTreeMap<AppId, App>,
     ) -> Result<()> {
         let now = muster_project::now();
@@ -61,19 +61,19 @@ impl Mover<'_> {
         let mut placements = HashMap::new();
         let mut new = Vec::new();
         for workunit in &workunits {
-            let key @ (app, number) = (workunit.terms.app, workunit.row.integer("batch"));
+            let key @ (app, number) = (workunit.spec.app, workunit.row.integer("batch"));
             let placement = match placements.get(&key) {
                 Some(&known) => known,
-                None => place(session, &apps[&app], number, now).await?,
+                None => find_or_create_batch(session, &apps[&app], number, now).await?,
             };
             placements.insert(key, placement);
-            let mut spec = workunit.terms.clone();
-            let attributes = Arc::make_mut(&mut spec.traits);
+            let mut spec = workunit.spec.clone();
+            let attributes = Arc::make_mut(&mut spec.attributes);
             attributes.association = placement.payer.filter(|&payer| payer != AssociationId::PROJECT);
             attributes.kept_until_retired = placement.payer.is_some();
             attributes.boinc_batch = Some(number);
             spec.batch = placement.batch;
-            new.push(ImportedJob { id: JobId(workunit.row.id()), terms: spec });
+            new.push(ImportedJob { id: JobId(workunit.row.id()), spec });
         }
         let mut jobs = session.begin_imported_jobs(&new, now).await?;
 
@@ -82,17 +82,17 @@ impl Mover<'_> {
                 .iter()
                 .flat_map(|workunit| workunit.results.iter().map(|result| (JobId(workunit.row.id()), result)))
         };
-        let key = |job, result: &OldResult| InstanceKey { job, number: result.instance.number };
+        let key = |job, result: &BoincResult| InstanceKey { job, number: result.instance.number };
         let teams =
-            session.ids_among(Payee::Team, results().map(|(_, result)| result.row.integer("teamid")).collect()).await?;
+            session.ids_among(CreditHolder::Team, results().map(|(_, result)| result.row.integer("teamid")).collect()).await?;
         let mut entries = Vec::new();
         for (job, workunit) in jobs.iter_mut().zip(&workunits) {
             let is_retired = placements[&(job.app, workunit.row.integer("batch"))].is_retired;
             let changes = &mut self.journal.changes;
-            Settling { workunit, app: &apps[&job.app], is_retired, config: &config, now, changes }.settle(job);
+            JobStateImporter { workunit, app: &apps[&job.app], is_retired, config: &config, now, changes }.apply(job);
             entries.extend(workunit.results.iter().filter_map(|result| result.ledger_entry(job, &teams)));
         }
-        let instance = |(job, result): (_, &OldResult)| ImportedInstance {
+        let instance = |(job, result): (_, &BoincResult)| ImportedInstance {
             key: key(job, result),
             id: result.row.id(),
             awaited_outputs: result.awaited_outputs(),
@@ -115,12 +115,12 @@ impl Mover<'_> {
         }
         session.store_outputs(&outputs).await?;
         let deletable: BTreeSet<_> =
-            workunits.iter().flat_map(|workunit| &workunit.passing_inputs).map(String::as_str).collect();
+            workunits.iter().flat_map(|workunit| &workunit.deletable_inputs).map(String::as_str).collect();
         Ok(session.release_names(&Vec::from_iter(deletable)).await?)
     }
 }
 
-async fn place(session: &mut Session, app: &App, number: i64, now: Time) -> Result<Placement> {
+async fn find_or_create_batch(session: &mut Session, app: &App, number: i64, now: Time) -> Result<Placement> {
     Ok(match session.batch(BatchId(number)).await?.filter(|batch| batch.name.is_some() && batch.app == app.name) {
         Some(named) => Placement { batch: named.id, payer: Some(named.terms.association), is_retired: named.retired },
         None => {
@@ -132,7 +132,7 @@ async fn place(session: &mut Session, app: &App, number: i64, now: Time) -> Resu
 
 /// Adds an empty row, like an erased one, for each missing host and user. BOINC lets them be deleted while instances
 /// still refer to them.
-async fn add_stand_ins(session: &mut Session, workunits: &mut [Workunit]) -> Result<()> {
+async fn add_placeholder_rows(session: &mut Session, workunits: &mut [BoincWorkunit]) -> Result<()> {
     let results = workunits.iter_mut().flat_map(|workunit| &mut workunit.results);
     let mut assignments = Vec::from_iter(results.filter_map(|result| result.instance.assignment.as_mut()));
     let hosts = BTreeSet::from_iter(assignments.iter().map(|assignment| assignment.host));
@@ -144,9 +144,9 @@ async fn add_stand_ins(session: &mut Session, workunits: &mut [Workunit]) -> Res
             *owners.entry(assignment.host).or_insert_with(|| *missing.entry(assignment.host).or_insert(named));
     }
     let wanted = BTreeSet::from_iter(missing.values().map(|user| user.0));
-    let gone = &wanted - &session.ids_among(Payee::User, wanted.clone()).await?;
-    let users = Vec::from_iter(gone.iter().map(|&id| deleted_user(UserId(id), Time(0), Totals::default())));
-    let hosts = Vec::from_iter(missing.iter().map(|(&id, &user)| erased_host(id, user, Time(0), Totals::default())));
+    let gone = &wanted - &session.ids_among(CreditHolder::User, wanted.clone()).await?;
+    let users = Vec::from_iter(gone.iter().map(|&id| deleted_user(UserId(id), Time(0), CreditTotals::default())));
+    let hosts = Vec::from_iter(missing.iter().map(|(&id, &user)| erased_host(id, user, Time(0), CreditTotals::default())));
     if let Some(last) = missing.keys().last() {
         session.import_users(&users).await?;
         session.import_hosts(&hosts).await?;

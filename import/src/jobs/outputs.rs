@@ -1,9 +1,9 @@
 //! Copies the outputs that are still in the upload tree.
 
-use super::results::OldOutput;
-use super::terms::Workunit;
-use crate::downloads::FILES_AT_ONCE;
-use crate::mover::Mover;
+use super::results::BoincOutput;
+use super::terms::BoincWorkunit;
+use crate::downloads::MAX_CONCURRENT_FILES;
+use crate::mover::Importer;
 use anyhow::{Context, Result};
 use futures::{TryStreamExt, stream};
 use muster_db::{OutputKey, StoredOutput};
@@ -19,11 +19,11 @@ use tokio::io::AsyncReadExt;
 
 const CHUNK_SIZE: u64 = 4 << 20;
 
-impl Mover<'_> {
-    pub(super) async fn find_outputs(&self, workunits: &mut [Workunit], apps: &BTreeMap<AppId, App>) -> Result<()> {
+impl Importer<'_> {
+    pub(super) async fn find_outputs(&self, workunits: &mut [BoincWorkunit], apps: &BTreeMap<AppId, App>) -> Result<()> {
         let mut wanted = Vec::new();
-        for Workunit { row, terms: spec, results, .. } in workunits {
-            let is_tested = apps[&spec.app].handling.validator == Validator::Script && row.flag("canonical_resultid");
+        for BoincWorkunit { row, spec, results, .. } in workunits {
+            let is_tested = apps[&spec.app].processing.validator == Validator::Script && row.flag("canonical_resultid");
             for result in results {
                 let instance = InstanceKey { job: JobId(row.id()), number: result.instance.number };
                 wanted.extend(
@@ -32,11 +32,11 @@ impl Mover<'_> {
             }
         }
         let find = |(instance, output, is_copied)| self.find_output(instance, output, is_copied);
-        stream::iter(wanted).try_for_each_concurrent(FILES_AT_ONCE, find).await
+        stream::iter(wanted).try_for_each_concurrent(MAX_CONCURRENT_FILES, find).await
     }
 
-    async fn find_output(&self, instance: InstanceKey, output: &mut OldOutput, is_copied: bool) -> Result<()> {
-        let Some(path) = self.origin.upload_path(&output.name) else { return Ok(()) };
+    async fn find_output(&self, instance: InstanceKey, output: &mut BoincOutput, is_copied: bool) -> Result<()> {
+        let Some(path) = self.source.upload_path(&output.name) else { return Ok(()) };
         let file = match File::open(&path).await {
             Err(error) if [ErrorKind::NotFound, ErrorKind::InvalidFilename].contains(&error.kind()) => return Ok(()),
             opened => opened.with_context(|| format!("cannot read {}; run this as a user who can", path.display()))?,
@@ -51,7 +51,7 @@ impl Mover<'_> {
 }
 
 async fn copy(project: &Project, key: OutputKey, mut file: File) -> Result<StoredOutput> {
-    let is_small = file.metadata().await?.len() <= project.config().capacity.inline_output;
+    let is_small = file.metadata().await?.len() <= project.config().capacity.max_inline_output;
     let mut hasher = Hasher::default();
     let mut chunks = Vec::new();
     loop {

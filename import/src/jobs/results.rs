@@ -1,61 +1,61 @@
 //! Converts BOINC's result rows into instances.
 
-use crate::described::described_files;
-use crate::hosts::Versions;
-use crate::mover::Remarks;
+use crate::described::file_descriptions;
+use crate::hosts::VersionIndex;
+use crate::mover::ReportNotes;
 use muster_db::import::BoincRow;
-use muster_db::{Entry, NamedJob, StoredOutput};
+use muster_db::{LedgerEntry, NamedJob, StoredOutput};
 use muster_protocol::names::split_instance_name;
 use muster_protocol::request::read_stderr;
 use muster_protocol::xml::Document;
 use muster_protocol::{HostId, TeamId, UserId};
-use muster_validator::credit::{Basis, Grant, Reckoning};
+use muster_validator::credit::{CreditBasis, CreditGrant, CreditBreakdown};
 use muster_validator::{Assignment, Instance, InstanceState, Job, Returned};
 use std::collections::BTreeSet;
 
 /// The bound on instance numbers. It is far above any real job's count, and far below overflow.
-const HIGHEST_NUMBER: u32 = 1 << 30;
+const MAX_INSTANCE_NUMBER: u32 = 1 << 30;
 
-pub(super) struct OldResult {
+pub(super) struct BoincResult {
     pub(super) row: BoincRow,
     pub(super) instance: Instance,
-    pub(super) outputs: Vec<OldOutput>,
+    pub(super) outputs: Vec<BoincOutput>,
 }
 
-pub(super) struct OldOutput {
+pub(super) struct BoincOutput {
     /// The output's index in its job's layout.
     pub(super) position: u32,
     pub(super) name: String,
     certificate: String,
     /// Whether the output is marked `no_delete`, so that BOINC would never have deleted it.
-    pub(super) is_lasting: bool,
+    pub(super) no_delete: bool,
     pub(super) is_present: bool,
     /// The stored copy. A dry run copies only some of the outputs that are present.
     pub(super) stored: Option<StoredOutput>,
 }
 
 /// The context needed to rebuild the `Assignment` of an instance that was sent.
-pub(super) struct Sender {
-    pub(super) versions: Versions,
+pub(super) struct ResultReader {
+    pub(super) versions: VersionIndex,
     pub(super) core_cap: f64,
 }
 
-impl Sender {
+impl ResultReader {
     /// Returns a job's instances in order of number. BOINC names a targeted job's instances differently, so they get
     /// new numbers.
     pub(super) fn read_results(
         &self,
         mut rows: Vec<BoincRow>,
         job: &NamedJob,
-        changes: &mut Remarks,
-    ) -> Vec<OldResult> {
+        changes: &mut ReportNotes,
+    ) -> Vec<BoincResult> {
         let number_from_name = |row: &BoincRow| {
             split_instance_name(&row.text("name"))
-                .filter(|&(name, number)| name == job.name && number < HIGHEST_NUMBER)
+                .filter(|&(name, number)| name == job.name && number < MAX_INSTANCE_NUMBER)
                 .map(|(_, number)| number)
         };
         rows.sort_by_cached_key(|row| (number_from_name(row).unwrap_or(u32::MAX), row.id()));
-        let mut results: Vec<OldResult> = Vec::new();
+        let mut results: Vec<BoincResult> = Vec::new();
         for row in rows {
             let next = results.last().map_or(0, |last| last.instance.number + 1);
             let mut instance = self.read_instance(&row, number_from_name(&row).unwrap_or(next), job);
@@ -65,7 +65,7 @@ impl Sender {
                     .add("results of targeted workunits that were in progress, and are sent again", row.text("name"));
             }
             let outputs = if instance.assignment.is_some() { read_outputs(&row, job) } else { Vec::new() };
-            results.push(OldResult { row, instance, outputs });
+            results.push(BoincResult { row, instance, outputs });
         }
         results
     }
@@ -75,7 +75,7 @@ impl Sender {
         if matches!(state, InstanceState::Unsent | InstanceState::NotNeeded) {
             return Instance { state, ..Instance::unsent(number) };
         }
-        let (version, resource) = self.versions.meaning(row.integer("app_version_id"));
+        let (version, resource) = self.versions.resolve(row.integer("app_version_id"));
         let flops = row.number("flops_estimate").clamp(0.0, 1e15);
         let sent_at = row.time("sent_time");
         let assignment = Assignment {
@@ -131,23 +131,23 @@ fn read_state(row: &BoincRow) -> InstanceState {
 
 /// Reads an instance's outputs. The template may have changed between two instances of a job, so if the number of
 /// outputs differs from the job's layout they are matched by logical name.
-fn read_outputs(row: &BoincRow, job: &NamedJob) -> Vec<OldOutput> {
+fn read_outputs(row: &BoincRow, job: &NamedJob) -> Vec<BoincOutput> {
     let Ok(document) = Document::read_fragment(row.bytes("xml_doc_in")) else { return Vec::new() };
-    let files = described_files(document.root(), "result").unwrap_or_default();
+    let files = file_descriptions(document.root(), "result").unwrap_or_default();
     let result_name = row.text("name");
     let is_same_count = files.len() == job.layout.outputs.len();
-    let read = |(output, position): (&muster_protocol::files::Output, u32)| {
+    let read = |(output, position): (&muster_protocol::files::OutputSpec, u32)| {
         let by_name = || files.iter().find(|file| file.output(&result_name).name == output.name);
         let file = if is_same_count { files.get(position as usize) } else { by_name() }?;
         let name = file.name();
         let certificate = file.signature("xml_signature");
         let is_lasting = file.info.flag("no_delete");
-        Some(OldOutput { position, name, certificate, is_lasting, is_present: false, stored: None })
+        Some(BoincOutput { position, name, certificate, no_delete: is_lasting, is_present: false, stored: None })
     };
     job.layout.outputs.iter().zip(0..).filter_map(read).collect()
 }
 
-impl OldResult {
+impl BoincResult {
     /// Returns the instance's stderr. It is empty while a report may still arrive, because the report brings its own.
     pub(super) fn stderr(&self) -> String {
         self.instance.returned.map(|_| read_stderr(&self.row.text("stderr_out"))).unwrap_or_default()
@@ -163,19 +163,19 @@ impl OldResult {
         awaited.map(|output| (output.position, output.name.clone(), output.certificate.clone())).collect()
     }
 
-    /// Returns the ledger entry for a valid instance. `job` must have been through `Settling::settle`, and `teams`
+    /// Returns the ledger entry for a valid instance. `job` must have been through `JobStateImporter::settle`, and `teams`
     /// holds the ids of the teams that exist.
-    pub(super) fn ledger_entry(&self, job: &Job, teams: &BTreeSet<i64>) -> Option<Entry> {
+    pub(super) fn ledger_entry(&self, job: &Job, teams: &BTreeSet<i64>) -> Option<LedgerEntry> {
         let instance = job.instance(self.instance.number).filter(|instance| instance.state == InstanceState::Valid)?;
         let assignment = instance.assignment.as_ref()?;
         let amount = instance.credit;
-        let breakdown = Reckoning { basis: Basis::Imported, expected: amount, claim: None, before_ceiling: None };
+        let breakdown = CreditBreakdown { basis: CreditBasis::Imported, expected: amount, claim: None, before_ceiling: None };
         let app = job.app;
         let version = assignment.version;
         let host = assignment.host;
         let user = assignment.user;
-        Some(Entry {
-            grant: Grant {
+        Some(LedgerEntry {
+            grant: CreditGrant {
                 instance: job.key(instance.number),
                 app,
                 version,
@@ -183,7 +183,7 @@ impl OldResult {
                 user,
                 amount,
                 turnaround: None,
-                reckoning: breakdown,
+                breakdown,
             },
             trickle: None,
             team: teams.get(&self.row.integer("teamid")).copied().map(TeamId),

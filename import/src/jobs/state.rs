@@ -1,8 +1,8 @@
 //! Gives a job the state that it had in BOINC, and makes the transitions that BOINC's daemons had not made yet.
 
 use super::is_deleted;
-use super::terms::Workunit;
-use crate::mover::Remarks;
+use super::terms::BoincWorkunit;
+use crate::mover::ReportNotes;
 use muster_config::Config;
 use muster_model::App;
 use muster_protocol::{Time, VersionId};
@@ -13,26 +13,26 @@ use muster_validator::{Failures, Job, Lane};
 const KNOWN_FAILURES: u32 = 31;
 
 /// The context for giving one imported job its state.
-pub(super) struct Settling<'a> {
-    pub(super) workunit: &'a Workunit,
+pub(super) struct JobStateImporter<'a> {
+    pub(super) workunit: &'a BoincWorkunit,
     pub(super) app: &'a App,
     pub(super) is_retired: bool,
     pub(super) config: &'a Config,
     pub(super) now: Time,
-    pub(super) changes: &'a mut Remarks,
+    pub(super) changes: &'a mut ReportNotes,
 }
 
-impl Settling<'_> {
-    pub(super) fn settle(mut self, job: &mut Job) {
+impl JobStateImporter<'_> {
+    pub(super) fn apply(mut self, job: &mut Job) {
         let row = &self.workunit.row;
         let results = &self.workunit.results;
         job.instances = results.iter().map(|result| result.instance.clone()).collect();
-        self.take_verdict(job);
-        self.take_keeping(job);
+        self.import_verdict(job);
+        self.import_retention(job);
         for (instance, result) in job.instances.iter_mut().zip(results) {
             instance.credit = if instance.state == Valid { result.row.number("granted_credit").max(0.0) } else { 0.0 };
         }
-        let is_judged = !job.is_past_comparing() && !job.progress.failures.any();
+        let is_judged = !job.is_too_late_to_compare() && !job.progress.failures.any();
         for (index, result) in results.iter().enumerate() {
             if is_judged && job.instances[index].state.awaits_verdict() && result.lacks_output(job) {
                 job.instances[index].state = Failed;
@@ -46,7 +46,7 @@ impl Settling<'_> {
         let class = Some(row.count("hr_class")).filter(|&class| class > 0);
         let version = Some(VersionId(row.integer("app_version_id"))).filter(|version| version.0 > 0);
         job.progress.lane =
-            Lane { again: job.was_sent() || class.is_some() || version.is_some(), boost: 0, class, version };
+            Lane { requeued: job.was_sent() || class.is_some() || version.is_some(), boost: 0, class, version };
         job.transition(self.config, self.now);
         let is_active = job.instances.iter().any(|instance| matches!(instance.state, Unsent | InProgress));
         if !is_active && !job.progress.is_decided() && job.progress.validate_at.is_none() {
@@ -57,13 +57,13 @@ impl Settling<'_> {
                 .for_each(|instance| instance.state = Unchecked);
             job.transition(self.config, self.now);
         }
-        job.effects.needs_entry = true;
+        job.effects.needs_queue_entry = true;
 
         let has_outputs = results.iter().flat_map(|result| &result.outputs).any(|output| output.is_present);
-        if job.keeping.cleared_at.is_some() && job.keeping.inputs_released && !has_outputs {
-            job.keeping.delete_at = None;
+        if job.retention.cleared_at.is_some() && job.retention.inputs_released && !has_outputs {
+            job.retention.delete_at = None;
         }
-        if let Some(input) = self.workunit.lacking_input.as_ref().filter(|_| !job.progress.is_decided()) {
+        if let Some(input) = self.workunit.missing_input.as_ref().filter(|_| !job.progress.is_decided()) {
             self.changes.add(
                 "inputs of unfinished workunits that are not in the download folder",
                 format!("{input} of {}", job.name),
@@ -73,7 +73,7 @@ impl Settling<'_> {
 
     /// Imports the job's verdict. A validator that was stopped half-way may have granted credit to instances without
     /// updating their job, or the reverse.
-    fn take_verdict(&self, job: &mut Job) {
+    fn import_verdict(&self, job: &mut Job) {
         let row = &self.workunit.row;
         let results = &self.workunit.results;
         let named = results.iter().position(|result| {
@@ -89,7 +89,7 @@ impl Settling<'_> {
         job.progress.assimilated = job.progress.is_decided() && row.integer("assimilate_state") == 2;
     }
 
-    fn take_keeping(&mut self, job: &mut Job) {
+    fn import_retention(&mut self, job: &mut Job) {
         let row = &self.workunit.row;
         let results = &self.workunit.results;
         let canonical = results.iter().find(|result| Some(result.instance.number) == job.progress.canonical);
@@ -104,13 +104,13 @@ impl Settling<'_> {
             is_deleted(canonical.map_or(row, |result| &result.row)) && !outputs().any(|output| output.is_present);
         let last_report = job.instances.iter().filter_map(|instance| Some(instance.returned?.at)).max();
         let is_cleared = job.progress.assimilated && (is_lost || is_gone);
-        job.keeping.cleared_at = is_cleared.then(|| last_report.unwrap_or(row.time("create_time")));
-        job.keeping.inputs_released = job.progress.assimilated && is_deleted(row);
+        job.retention.cleared_at = is_cleared.then(|| last_report.unwrap_or(row.time("create_time")));
+        job.retention.inputs_released = job.progress.assimilated && is_deleted(row);
         // In all other cases the outputs stay until they have been fetched.
         let was_handed_over = job.progress.assimilated
-            && self.app.handling.assimilator.is_some()
-            && !job.traits.kept_until_retired
-            && !outputs().any(|output| output.is_lasting);
-        job.keeping.outputs_released = is_cleared || was_handed_over || self.is_retired;
+            && self.app.processing.assimilator.is_some()
+            && !job.attributes.kept_until_retired
+            && !outputs().any(|output| output.no_delete);
+        job.retention.outputs_released = is_cleared || was_handed_over || self.is_retired;
     }
 }

@@ -1,50 +1,50 @@
 //! Reads a BOINC job's settings: its cost, its limits, who may run it, and its files.
 
-use super::results::{OldResult, Sender};
-use crate::described::{Shelf, described_files};
-use crate::mover::Mover;
+use super::results::{BoincResult, ResultReader};
+use crate::described::{StoredDownloads, file_descriptions};
+use crate::mover::Importer;
 use anyhow::Result;
 use muster_config::templates::OutputTemplate;
 use muster_db::NamedJob;
 use muster_db::import::BoincRow;
 use muster_model::App;
-use muster_project::operations::{HIGHEST_FPOPS_BOUND, template_layout};
-use muster_protocol::files::{Download, Layout, Particulars};
-use muster_protocol::xml::{Document, Element};
+use muster_project::operations::{MAX_FPOPS_BOUND, template_layout};
+use muster_protocol::files::{Download, Layout, JobPayload};
+use muster_protocol::xml::{Document, XmlElement};
 use muster_protocol::{AppId, BatchId, HostId, TeamId, UserId, VersionNumber};
 use muster_validator::credit::Policy;
-use muster_validator::{Cost, Limits, Target, Traits};
+use muster_validator::{Cost, InstanceLimits, JobTarget, JobAttributes};
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-const LONGEST_ALLOWED_SECONDS: u64 = 3650 * 86_400;
+const MAX_DELAY_BOUND_SECONDS: u64 = 3650 * 86_400;
 
-pub(super) struct Workunit {
+pub(super) struct BoincWorkunit {
     pub(super) row: BoincRow,
     /// The job's settings, without those that come from its batch.
-    pub(super) terms: NamedJob,
+    pub(super) spec: NamedJob,
     /// The job's instances, in order of number.
-    pub(super) results: Vec<OldResult>,
+    pub(super) results: Vec<BoincResult>,
     /// The names of the inputs that are to be deleted when their jobs are done.
-    pub(super) passing_inputs: Vec<String>,
-    pub(super) lacking_input: Option<String>,
+    pub(super) deletable_inputs: Vec<String>,
+    pub(super) missing_input: Option<String>,
 }
 
-impl Mover<'_> {
+impl Importer<'_> {
     pub(super) async fn read_workunits(
         &mut self,
         rows: Vec<BoincRow>,
         apps: &BTreeMap<AppId, App>,
-        reader: &Sender,
-    ) -> Result<Vec<Workunit>> {
-        let assignments = self.boinc.belonging("assignment", "workunitid", rows.iter().map(BoincRow::id)).await?;
+        reader: &ResultReader,
+    ) -> Result<Vec<BoincWorkunit>> {
+        let assignments = self.boinc.rows_grouped_by("assignment", "workunitid", rows.iter().map(BoincRow::id)).await?;
         let assignment = |row: &BoincRow| assignments.get(&row.id()).and_then(|all| all.first());
         let is_broadcast = |row: &BoincRow| assignment(row).is_some_and(|found| found.flag("multi"));
         // A broadcast has an instance for every host, and those are not read.
         let ordinary = rows.iter().filter(|row| !is_broadcast(row)).map(BoincRow::id);
-        let mut results = self.boinc.belonging("result", "workunitid", ordinary).await?;
-        let download_url = &self.origin.config.download_base();
-        let downloads = Shelf { files: self.stored_inputs(&rows).await?, download_url };
+        let mut results = self.boinc.rows_grouped_by("result", "workunitid", ordinary).await?;
+        let download_url = &self.source.config.download_base();
+        let downloads = StoredDownloads { files: self.stored_inputs(&rows).await?, download_url };
 
         let mut workunits = Vec::new();
         let mut templates = HashMap::new();
@@ -62,7 +62,7 @@ impl Mover<'_> {
                 }
                 let app = apps.get(&AppId(row.integer("appid"))).ok_or("workunits whose app is gone")?;
                 let from_template = || {
-                    let path = self.origin.folder.join(row.text("result_template_file"));
+                    let path = self.source.folder.join(row.text("result_template_file"));
                     let read = || Some(template_layout(&muster_config::load(&path, OutputTemplate::read).ok()?.0, &[]));
                     templates.entry(path.clone()).or_insert_with(read).clone()
                 };
@@ -72,27 +72,27 @@ impl Mover<'_> {
                 let document = Document::read_fragment(row.bytes("xml_doc")).ok();
                 let target = assignment(&row).and_then(read_target);
                 let read =
-                    document.and_then(|document| read_terms(&row, document.root(), app, target, layout, &downloads));
+                    document.and_then(|document| read_spec(&row, document.root(), app, target, layout, &downloads));
                 read.ok_or("workunits whose description cannot be read")
             };
             match { read }() {
                 Ok((spec, deletable_inputs)) => {
-                    let mut inputs = spec.layout.inputs.iter().chain(&spec.particulars.inputs);
+                    let mut inputs = spec.layout.inputs.iter().chain(&spec.payload.inputs);
                     let missing_input =
-                        inputs.find(|input| downloads.lacks(input)).map(|input| input.client_name("input"));
+                        inputs.find(|input| downloads.is_missing(input)).map(|input| input.client_name("input"));
                     let results = reader.read_results(result_rows, &spec, &mut self.journal.changes);
-                    workunits.push(Workunit {
+                    workunits.push(BoincWorkunit {
                         row,
-                        terms: spec,
+                        spec,
                         results,
-                        passing_inputs: deletable_inputs,
-                        lacking_input: missing_input,
+                        deletable_inputs,
+                        missing_input,
                     });
                 }
                 Err(reason) => {
-                    *self.journal.left.rows.entry("result".into()).or_default() +=
+                    *self.journal.skipped.rows.entry("result".into()).or_default() +=
                         self.boinc.results_of(row.id()).await?;
-                    self.journal.leave("workunit", &row, reason, name);
+                    self.journal.skip_row("workunit", &row, reason, name);
                 }
             }
         }
@@ -103,7 +103,7 @@ impl Mover<'_> {
         let mut names = Vec::new();
         for document in rows.iter().filter_map(|row| Document::read_fragment(row.bytes("xml_doc")).ok()) {
             names.extend(
-                described_files(document.root(), "workunit").iter().flatten().flat_map(|file| file.stored_names()),
+                file_descriptions(document.root(), "workunit").iter().flatten().flat_map(|file| file.stored_names()),
             );
         }
         names.sort_unstable();
@@ -121,23 +121,23 @@ impl Mover<'_> {
 fn read_layout(result: &BoincRow) -> Option<Layout> {
     let document = Document::read_fragment(result.bytes("xml_doc_in")).ok()?;
     let name = result.text("name");
-    let outputs = described_files(document.root(), "result")?.iter().map(|file| file.output(&name)).collect();
+    let outputs = file_descriptions(document.root(), "result")?.iter().map(|file| file.output(&name)).collect();
     let reported_later = !document.root().descendants().any(|element| element.name() == "report_immediately");
     Some(Layout { outputs, reported_later, ..Layout::default() })
 }
 
 /// Returns the job's settings, and the names of the inputs that are to be deleted when their jobs are done.
-fn read_terms(
+fn read_spec(
     row: &BoincRow,
-    root: Element<'_>,
+    root: XmlElement<'_>,
     app: &App,
-    target: Option<Target>,
+    target: Option<JobTarget>,
     mut layout: Layout,
-    downloads: &Shelf<'_>,
+    downloads: &StoredDownloads<'_>,
 ) -> Option<(NamedJob, Vec<String>)> {
     let body = root.descendants().find(|element| element.name() == "workunit")?;
-    let files = described_files(root, "workunit")?;
-    let mut payload = Particulars::of_line(&body.string("command_line"));
+    let files = file_descriptions(root, "workunit")?;
+    let mut payload = JobPayload::from_command_line(&body.string("command_line"));
     payload.created_at = Some(row.time("create_time"));
     payload.sub_app = Some(body.label("sub_appname")).filter(|name| !name.is_empty());
     for file in &files {
@@ -151,25 +151,25 @@ fn read_terms(
     let replicas = row.count("target_nresults").max(quorum);
     // A targeted job may have no second host to go to.
     let is_adaptive = app.settings.adaptive_replication && replicas == 1 && target.is_none();
-    let limits = Limits {
+    let limits = InstanceLimits {
         max_errors: row.count("max_error_results"),
         max_successes: row.count("max_success_results").max(quorum),
         max_instances: row.count("max_total_results").max(quorum),
     };
     let positive = |number: f64| Some(number).filter(|&number| number > 0.0);
     // BOINC keeps preset credit in the column that later holds the granted credit.
-    let is_paid_as_preset = app.handling.credit.policy == Policy::Fixed;
+    let is_paid_as_preset = app.processing.credit.policy == Policy::Fixed;
     let cost = Cost {
-        fpops_estimate: row.number("rsc_fpops_est").clamp(1.0, HIGHEST_FPOPS_BOUND),
-        fpops_bound: positive(row.number("rsc_fpops_bound").min(HIGHEST_FPOPS_BOUND)),
+        fpops_estimate: row.number("rsc_fpops_est").clamp(1.0, MAX_FPOPS_BOUND),
+        fpops_bound: positive(row.number("rsc_fpops_bound").min(MAX_FPOPS_BOUND)),
         memory: row.size("rsc_memory_bound"),
         disk: row.size("rsc_disk_bound"),
-        time_allowed: Duration::from_secs(row.size("delay_bound").clamp(1, LONGEST_ALLOWED_SECONDS)),
+        time_allowed: Duration::from_secs(row.size("delay_bound").clamp(1, MAX_DELAY_BOUND_SECONDS)),
         credit: positive(row.number("canonical_credit"))
             .filter(|_| is_paid_as_preset)
             .or(positive(body.number("credit"))),
     };
-    let attributes = Traits {
+    let attributes = JobAttributes {
         priority: row.integer("priority").clamp(i32::MIN.into(), i32::MAX.into()) as i32,
         keywords: row.text("keywords").split([' ', ',']).filter_map(|id| id.parse().ok()).collect(),
         size_class: row.integer("size_class").try_into().ok().filter(|&class| class < app.settings.size_classes),
@@ -177,7 +177,7 @@ fn read_terms(
         bandwidth: row.size("rsc_bandwidth_bound"),
         target,
         quorum_if_untrusted: is_adaptive.then_some(app.quorum),
-        ..Traits::default()
+        ..JobAttributes::default()
     };
     let name = row.text("name");
     let batch = BatchId(0);
@@ -191,19 +191,19 @@ fn read_terms(
         replicas,
         limits,
         cost,
-        traits: attributes,
+        attributes,
         layout,
-        particulars: payload,
+        payload,
     };
     Some((spec, deletable.flat_map(|file| file.stored_names()).collect()))
 }
 
-fn read_target(assignment: &BoincRow) -> Option<Target> {
+fn read_target(assignment: &BoincRow) -> Option<JobTarget> {
     let id = assignment.integer("target_id");
     match assignment.integer("target_type") {
-        1 => Some(Target::Host(HostId(id))),
-        2 => Some(Target::User(UserId(id))),
-        3 => Some(Target::Team(TeamId(id))),
+        1 => Some(JobTarget::Host(HostId(id))),
+        2 => Some(JobTarget::User(UserId(id))),
+        3 => Some(JobTarget::Team(TeamId(id))),
         _ => None,
     }
 }

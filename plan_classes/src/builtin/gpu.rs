@@ -1,7 +1,7 @@
 //! The built-in classes for GPUs.
 
 use crate::quantity::Bounds;
-use crate::{Candidate, Facility, MIB, Quantity, Unfit, Usage};
+use crate::{CandidateHost, HostCapability, MIB, Quantity, Unfit, HostUsage};
 use muster_protocol::Resource;
 use muster_protocol::request::Coprocessor;
 
@@ -18,7 +18,7 @@ pub(crate) struct GpuClass {
 
 enum Interface {
     OpenCl { version: u32 },
-    Cal { version: u32, libraries: Facility },
+    Cal { version: u32, libraries: HostCapability },
     Cuda { capability: Bounds, version: u32, driver: u32 },
 }
 
@@ -37,12 +37,12 @@ impl GpuClass {
         let cuda = |capability, version, driver, mib, efficiency| {
             class(Resource::NVIDIA, Interface::Cuda { capability, version, driver }, mib, 0.01, efficiency)
         };
-        let before_fermi = Bounds { least: 100.0, most: 199.0 };
+        let before_fermi = Bounds { min: 100.0, max: 199.0 };
         match name {
-            "ati" => cal(10_000_000, Facility::AmdLibraries, 0.20),
-            "ati13amd" => cal(10_030_000, Facility::AmdLibraries, 0.21),
-            "ati13ati" => cal(10_030_186, Facility::AtiLibraries, 0.22),
-            "ati14" => cal(10_040_000, Facility::AtiLibraries, 0.23),
+            "ati" => cal(10_000_000, HostCapability::AmdLibraries, 0.20),
+            "ati13amd" => cal(10_030_000, HostCapability::AmdLibraries, 0.21),
+            "ati13ati" => cal(10_030_186, HostCapability::AtiLibraries, 0.22),
+            "ati14" => cal(10_040_000, HostCapability::AtiLibraries, 0.23),
             "cuda" => cuda(before_fermi, 0, 17_700, 256.0, 0.20),
             "cuda23" => cuda(before_fermi, 2030, 19_038, 384.0, 0.21),
             "cuda_fermi" => cuda(Bounds::at_least(200), 3000, 19_500, 384.0, 0.22),
@@ -54,35 +54,35 @@ impl GpuClass {
         }
     }
 
-    pub(super) fn evaluate(&self, host: &Candidate<'_>) -> Result<Usage, Unfit> {
+    pub(super) fn evaluate(&self, host: &CandidateHost<'_>) -> Result<HostUsage, Unfit> {
         let gpu = host.profile.coprocessor(&self.resource).ok_or_else(|| Unfit::NoDevice(self.resource.clone()))?;
         self.check(host, gpu)?;
-        let usage = Usage::on_gpu(host, gpu, self.efficiency * gpu.peak_flops, self.cpu_share);
-        Ok(Usage { gpu_memory: self.memory, ..usage })
+        let usage = HostUsage::on_gpu(host, gpu, self.efficiency * gpu.peak_flops, self.cpu_share);
+        Ok(HostUsage { gpu_memory: self.memory, ..usage })
     }
 
-    fn check(&self, host: &Candidate<'_>, gpu: &Coprocessor) -> Result<(), Unfit> {
+    fn check(&self, host: &CandidateHost<'_>, gpu: &Coprocessor) -> Result<(), Unfit> {
         let check_memory = |bytes: u64| Quantity::GpuMemory.at_least(self.memory, bytes as f64);
         match self.interface {
             Interface::OpenCl { version } => {
-                let opencl = gpu.opencl.as_ref().ok_or(Unfit::Lacks(Facility::OpenCl))?;
+                let opencl = gpu.opencl.as_ref().ok_or(Unfit::Lacks(HostCapability::OpenCl))?;
                 Quantity::OpenCl.at_least(version, opencl.version)?;
                 if opencl.memory == 0 { Ok(()) } else { check_memory(opencl.memory) }
             }
             Interface::Cal { version, libraries } => {
                 check_memory(gpu.available_memory)?;
                 let cal = gpu.cal;
-                let found = if libraries == Facility::AtiLibraries { cal.ati_libraries } else { cal.amd_libraries };
+                let found = if libraries == HostCapability::AtiLibraries { cal.ati_libraries } else { cal.amd_libraries };
                 Unfit::Lacks(libraries).unless(found)?;
                 Quantity::Cal.at_least(version, cal.version)
             }
             Interface::Cuda { capability, version, driver } => {
                 Quantity::ComputeCapability.within(capability, gpu.cuda.compute_capability)?;
                 check_memory(gpu.available_memory)?;
-                Unfit::Lacks(Facility::Cuda).unless(gpu.cuda.version > 0 || gpu.cuda.driver > 0)?;
+                Unfit::Lacks(HostCapability::Cuda).unless(gpu.cuda.version > 0 || gpu.cuda.driver > 0)?;
                 Quantity::NvidiaDriver.within_if_known(Bounds::at_least(driver), gpu.cuda.driver)?;
                 Quantity::Cuda.within_if_known(Bounds::at_least(version), gpu.cuda.version)?;
-                let client = if host.runs("Darwin") { FIRST_MAC_CLIENT_WITH_CUDA } else { 0 };
+                let client = if host.runs_os("Darwin") { FIRST_MAC_CLIENT_WITH_CUDA } else { 0 };
                 Quantity::Client.at_least(client, host.profile.client_version)
             }
         }

@@ -1,11 +1,11 @@
 //! Checks a coprocessor and its driver against a plan class.
 
-use crate::class::{Class, GpuNeeds};
-use crate::{Facility, Quantity, Unfit};
+use crate::class::{PlanClass, GpuNeeds};
+use crate::{HostCapability, Quantity, Unfit};
 use muster_protocol::Resource;
 use muster_protocol::request::Coprocessor;
 
-pub(super) fn hardware(class: &Class, gpu: &Coprocessor) -> Result<(), Unfit> {
+pub(super) fn hardware(class: &PlanClass, gpu: &Coprocessor) -> Result<(), Unfit> {
     let needs = &class.gpu;
     if gpu.resource == Resource::NVIDIA {
         Quantity::ComputeCapability.within(needs.compute_capability, compute_capability(class, gpu))?;
@@ -21,7 +21,7 @@ pub(super) fn hardware(class: &Class, gpu: &Coprocessor) -> Result<(), Unfit> {
 
 /// Returns an NVIDIA card's compute capability. A card that was detected only through OpenCL has one for OpenCL apps,
 /// and none for CUDA apps.
-fn compute_capability(class: &Class, gpu: &Coprocessor) -> u32 {
+fn compute_capability(class: &PlanClass, gpu: &Coprocessor) -> u32 {
     match &gpu.opencl {
         Some(opencl) if gpu.cuda.compute_capability == 0 && class.opencl.is_some() => opencl.compute_capability,
         _ => gpu.cuda.compute_capability,
@@ -29,7 +29,7 @@ fn compute_capability(class: &Class, gpu: &Coprocessor) -> u32 {
 }
 
 /// Returns the GPU's memory in bytes, as reported by the API that the app uses, or else by any API that reports it.
-pub(crate) fn total_memory(class: &Class, gpu: &Coprocessor) -> f64 {
+pub(crate) fn total_memory(class: &PlanClass, gpu: &Coprocessor) -> f64 {
     let by_cuda = if gpu.resource == Resource::NVIDIA && class.opencl.is_none() { gpu.memory } else { 0 };
     let reported = [by_cuda, gpu.opencl_memory(), gpu.memory, gpu.available_memory];
     reported.into_iter().find(|&bytes| bytes > 0).unwrap_or(0) as f64
@@ -41,12 +41,12 @@ pub(super) fn driver(needs: &GpuNeeds, gpu: &Coprocessor) -> Result<(), Unfit> {
         Quantity::Cuda.within(needs.cuda.unwrap_or_default(), gpu.cuda.version)?;
     } else if gpu.resource == Resource::AMD {
         if needs.ati_libraries {
-            Unfit::Lacks(Facility::AtiLibraries).unless(gpu.cal.ati_libraries)?;
+            Unfit::Lacks(HostCapability::AtiLibraries).unless(gpu.cal.ati_libraries)?;
         } else if needs.amd_libraries {
-            Unfit::Lacks(Facility::AmdLibraries).unless(gpu.cal.amd_libraries)?;
+            Unfit::Lacks(HostCapability::AmdLibraries).unless(gpu.cal.amd_libraries)?;
         }
         if gpu.cal.present {
-            Unfit::Lacks(Facility::Cal).unless(gpu.cal.version > 0)?;
+            Unfit::Lacks(HostCapability::Cal).unless(gpu.cal.version > 0)?;
             Quantity::Cal.within(needs.driver, gpu.cal.version)?;
         }
     }

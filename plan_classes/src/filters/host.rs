@@ -1,11 +1,11 @@
 //! Checks a host's owner, CPU and operating system against a plan class.
 
-use crate::class::{Class, CpuNeeds, OwnerNeeds};
-use crate::{Candidate, Facility, Quantity, Unfit};
+use crate::class::{PlanClass, CpuNeeds, OwnerNeeds};
+use crate::{CandidateHost, HostCapability, Quantity, Unfit};
 use muster_config::Pattern;
 use muster_protocol::request::{HostProfile, dotted_version};
 
-pub(super) fn owner(needs: &OwnerNeeds, host: &Candidate<'_>) -> Result<(), Unfit> {
+pub(super) fn owner(needs: &OwnerNeeds, host: &CandidateHost<'_>) -> Result<(), Unfit> {
     Unfit::OtherUser.unless(needs.user.is_none_or(|user| user == host.user))?;
     let Some((name, pattern)) = &needs.preference else { return Ok(()) };
     let has = host.preference(name);
@@ -15,9 +15,9 @@ pub(super) fn owner(needs: &OwnerNeeds, host: &Candidate<'_>) -> Result<(), Unfi
     Err(Unfit::Preference { name: name.clone(), pattern: pattern.as_str().into(), has })
 }
 
-pub(super) fn cpu(needs: &CpuNeeds, host: &Candidate<'_>) -> Result<(), Unfit> {
-    search(needs.vendor.as_ref(), "a CPU vendor", &host.profile.cpu_vendor)?;
-    search(needs.model.as_ref(), "a CPU model", &host.profile.cpu_model)?;
+pub(super) fn cpu(needs: &CpuNeeds, host: &CandidateHost<'_>) -> Result<(), Unfit> {
+    check_pattern(needs.vendor.as_ref(), "a CPU vendor", &host.profile.cpu_vendor)?;
+    check_pattern(needs.model.as_ref(), "a CPU model", &host.profile.cpu_model)?;
     if let Some(feature) = needs.features.iter().find(|feature| !has_feature(host.profile, feature)) {
         return Err(Unfit::LacksCpuFeature(feature.clone()));
     }
@@ -31,16 +31,16 @@ fn has_feature(profile: &HostProfile, feature: &str) -> bool {
     words.any(|word| word.len() == feature.len() && word.bytes().map(|b| b.to_ascii_lowercase()).eq(feature.bytes()))
 }
 
-pub(super) fn system(class: &Class, host: &Candidate<'_>) -> Result<(), Unfit> {
+pub(super) fn system(class: &PlanClass, host: &CandidateHost<'_>) -> Result<(), Unfit> {
     let needs = &class.system;
     let description = &host.profile.os_version;
-    search(needs.description.as_ref(), "a system version", description)?;
+    check_pattern(needs.description.as_ref(), "a system version", description)?;
     if needs.version.is_set() {
-        let (quantity, version) = system_version(host).ok_or(Unfit::Lacks(Facility::KnownSystemVersion))?;
+        let (quantity, version) = system_version(host).ok_or(Unfit::Lacks(HostCapability::KnownSystemVersion))?;
         quantity.within(needs.version, version)?;
     }
     if needs.android.is_set() {
-        Unfit::Lacks(Facility::Android).unless(host.profile.os_name.eq_ignore_ascii_case("android"))?;
+        Unfit::Lacks(HostCapability::Android).unless(host.profile.os_name.eq_ignore_ascii_case("android"))?;
         Quantity::Android.within(needs.android, android_version(description).unwrap_or(0))?;
     }
     // A WSL app uses the libc of a distribution, which the WSL check tests instead.
@@ -51,14 +51,14 @@ pub(super) fn system(class: &Class, host: &Candidate<'_>) -> Result<(), Unfit> {
     Ok(())
 }
 
-fn system_version(host: &Candidate<'_>) -> Option<(Quantity, u32)> {
+fn system_version(host: &CandidateHost<'_>) -> Option<(Quantity, u32)> {
     let description = host.profile.os_version.as_str();
-    let kernel = if host.runs("Windows") {
+    let kernel = if host.runs_os("Windows") {
         let version = dotted_version(description.rsplit_once('(')?.1, &[100_000_000, 1_000_000, 100, 1])?;
         return Some((Quantity::Windows, version));
-    } else if host.runs("Darwin") || host.runs("Android") {
+    } else if host.runs_os("Darwin") || host.runs_os("Android") {
         description
-    } else if host.runs("Linux") {
+    } else if host.runs_os("Linux") {
         description.split_once('[').map_or(description, |(_, kernel)| kernel)
     } else {
         return None;
@@ -73,9 +73,9 @@ fn android_version(description: &str) -> Option<u32> {
     (1..=3).rev().find_map(|parts| dotted_version(version, &[10_000, 100, 1][..parts]))
 }
 
-fn search(pattern: Option<&Pattern>, subject: &'static str, text: &str) -> Result<(), Unfit> {
+fn check_pattern(pattern: Option<&Pattern>, subject: &'static str, text: &str) -> Result<(), Unfit> {
     match pattern.filter(|pattern| !pattern.is_match(text)) {
-        Some(pattern) => Err(Unfit::Mismatch { what: subject, pattern: pattern.as_str().into(), has: text.into() }),
+        Some(pattern) => Err(Unfit::Mismatch { subject, pattern: pattern.as_str().into(), has: text.into() }),
         None => Ok(()),
     }
 }

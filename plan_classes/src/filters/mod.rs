@@ -5,13 +5,13 @@ mod host;
 pub(crate) mod isolation;
 mod opencl;
 
-use crate::class::Class;
-use crate::{Candidate, Quantity, Unfit, Usage, usage};
+use crate::class::PlanClass;
+use crate::{CandidateHost, Quantity, Unfit, HostUsage, usage};
 use rand::{Rng, RngExt};
 
 /// Returns the host's usage under the class, or the first failed check. What cannot change is checked before what a
 /// volunteer could install, so nobody is told to update a driver for a class that their computer would still not fit.
-pub(crate) fn evaluate(class: &Class, host: &Candidate<'_>, rng: &mut impl Rng) -> Result<Usage, Unfit> {
+pub(crate) fn evaluate(class: &PlanClass, host: &CandidateHost<'_>, rng: &mut impl Rng) -> Result<HostUsage, Unfit> {
     let gpu = class.device.find(host.profile)?;
     host::owner(&class.owner, host)?;
     host::cpu(&class.cpu, host)?;

@@ -1,40 +1,40 @@
 //! Reads the children of one `<plan_class>` as checked values. A child that is never asked for is reported as unknown.
 
 use crate::quantity::Bounds;
-use muster_config::{Diagnostics, Element, Options, Pattern, nearest};
+use muster_config::{Diagnostics, ConfigElement, OptionReader, Pattern, closest_match};
 use std::ops::RangeInclusive;
 
 /// Whole numbers up to this are exact as floats.
-const LARGEST: f64 = (1u64 << 53) as f64;
+const MAX_EXACT_INTEGER: f64 = (1u64 << 53) as f64;
 
 /// Reads a class's elements more strictly than other options are read, because an empty value or a misspelled name
 /// would change which hosts get work.
-pub(super) struct Fields<'a, 'f> {
-    options: Options<'a, 'f>,
+pub(super) struct ClassFields<'a, 'f> {
+    options: OptionReader<'a, 'f>,
 }
 
-impl<'a, 'f> Fields<'a, 'f> {
-    pub(super) fn new(class: &'a Element, diagnostics: &'f mut Diagnostics) -> Fields<'a, 'f> {
-        Fields { options: Options::new(class, diagnostics) }
+impl<'a, 'f> ClassFields<'a, 'f> {
+    pub(super) fn new(class: &'a ConfigElement, diagnostics: &'f mut Diagnostics) -> ClassFields<'a, 'f> {
+        ClassFields { options: OptionReader::new(class, diagnostics) }
     }
 
     pub(super) fn text(&mut self, name: &'static str) -> Option<&'a str> {
-        self.filled(name).map(Element::text)
+        self.non_empty(name).map(ConfigElement::text)
     }
 
     /// Returns the element unless it is empty, which is an error. An empty `<gpu_type>` or pattern would silently admit
     /// every host.
-    fn filled(&mut self, name: &'static str) -> Option<&'a Element> {
+    fn non_empty(&mut self, name: &'static str) -> Option<&'a ConfigElement> {
         let element = self.options.value(name)?;
         if element.text().is_empty() {
-            self.options.found.error(element.line, format!("<{name}> is empty"), "give it a value");
+            self.options.diagnostics.error(element.line, format!("<{name}> is empty"), "give it a value");
             return None;
         }
         Some(element)
     }
 
     pub(super) fn texts(&mut self, name: &'static str) -> Vec<String> {
-        let texts = self.options.values(name).into_iter().map(Element::text);
+        let texts = self.options.values(name).into_iter().map(ConfigElement::text);
         texts.filter(|text| !text.is_empty()).map(String::from).collect()
     }
 
@@ -43,7 +43,7 @@ impl<'a, 'f> Fields<'a, 'f> {
     }
 
     pub(super) fn pattern(&mut self, name: &'static str) -> Option<Pattern> {
-        self.filled(name)?.pattern(self.options.found)
+        self.non_empty(name)?.pattern(self.options.diagnostics)
     }
 
     pub(super) fn number(&mut self, name: &'static str, range: RangeInclusive<f64>) -> Option<f64> {
@@ -51,34 +51,34 @@ impl<'a, 'f> Fields<'a, 'f> {
     }
 
     /// Reads a whole number, or returns zero if the element is absent. `example` shows in messages how to write one.
-    pub(super) fn whole(&mut self, name: &'static str, example: &str) -> f64 {
-        self.options.value(name).map_or(0.0, |element| self.whole_in(element, example))
+    pub(super) fn integer(&mut self, name: &'static str, example: &str) -> f64 {
+        self.options.value(name).map_or(0.0, |element| self.parse_integer(element, example))
     }
 
-    pub(super) fn wholes(&mut self, name: &'static str, example: &str) -> Vec<f64> {
-        self.options.values(name).into_iter().map(|element| self.whole_in(element, example)).collect()
+    pub(super) fn integers(&mut self, name: &'static str, example: &str) -> Vec<f64> {
+        self.options.values(name).into_iter().map(|element| self.parse_integer(element, example)).collect()
     }
 
-    fn whole_in(&mut self, element: &Element, example: &str) -> f64 {
-        let number = element.whole().map(|whole| whole as f64).filter(|whole| (0.0..=LARGEST).contains(whole));
+    fn parse_integer(&mut self, element: &ConfigElement, example: &str) -> f64 {
+        let number = element.integer().map(|whole| whole as f64).filter(|whole| (0.0..=MAX_EXACT_INTEGER).contains(whole));
         if number.is_none() {
-            self.refuse(element, format!("write a whole number, such as {example}"));
+            self.reject(element, format!("write a whole number, such as {example}"));
         }
         let number = number.unwrap_or(0.0);
         // Warn of a version that is too small to be in packed form. Driver revisions are exempt: they have no minimum.
         let packed = example.split_once(" for ").filter(|_| !element.name.ends_with("_revision"));
         if packed.is_some_and(|(whole, _)| (1.0..if whole.len() > 3 { 1000.0 } else { 100.0 }).contains(&number)) {
             let problem = format!("<{}> is {number}, which is below any real version", element.name);
-            self.options.found.warning(element.line, problem, format!("write it as {example}"));
+            self.options.diagnostics.warning(element.line, problem, format!("write it as {example}"));
         }
         number
     }
 
     pub(super) fn bounds(&mut self, [min_name, max_name]: [&'static str; 2], example: &str) -> Bounds {
-        let bounds = Bounds { least: self.whole(min_name, example), most: self.whole(max_name, example) };
-        let are_crossed = bounds.most > 0.0 && bounds.most < bounds.least;
+        let bounds = Bounds { min: self.integer(min_name, example), max: self.integer(max_name, example) };
+        let are_crossed = bounds.max > 0.0 && bounds.max < bounds.min;
         if let Some(element) = self.options.section.child(max_name).filter(|_| are_crossed) {
-            self.refuse(element, format!("make it at least <{min_name}>, which is {}", bounds.least));
+            self.reject(element, format!("make it at least <{min_name}>, which is {}", bounds.min));
         }
         bounds
     }
@@ -90,31 +90,31 @@ impl<'a, 'f> Fields<'a, 'f> {
         let class = self.options.section;
         let names = &self.options.asked()[first..];
         let has_no_effect =
-            |child: &&Element| !condition && names.contains(&&*child.name) && child.flag() != Some(false);
+            |child: &&ConfigElement| !condition && names.contains(&&*child.name) && child.flag() != Some(false);
         for element in class.children.iter().filter(has_no_effect).collect::<Vec<_>>() {
             let problem = format!("<{}> has no effect without {missing}", element.name);
-            self.options.found.warning(element.line, problem, "add what is missing, or remove this element");
+            self.options.diagnostics.warning(element.line, problem, "add what is missing, or remove this element");
         }
         value
     }
 
-    fn refuse(&mut self, element: &Element, fix: String) {
-        element.refuse(&fix, self.options.found);
+    fn reject(&mut self, element: &ConfigElement, fix: String) {
+        element.report_invalid(&fix, self.options.diagnostics);
     }
 
     /// Returns the known element that `given` misspells or differs from by one word, as `min_gpu_ram` does.
-    fn meant_by(&self, given: &str) -> Option<&'static str> {
+    fn suggest_name(&self, given: &str) -> Option<&'static str> {
         let drops_a_word = |long: &str, short: &str| {
             let words: Vec<_> = long.split('_').collect();
             words.len() > 2
                 && (0..words.len()).any(|index| [&words[..index], &words[index + 1..]].concat().join("_") == short)
         };
         let mut known = self.options.asked().iter().copied();
-        nearest(given, known.clone())
+        closest_match(given, known.clone())
             .or_else(|| known.find(|name| drops_a_word(name, given) || drops_a_word(given, name)))
     }
 
-    pub(super) fn report_the_rest(self) {
+    pub(super) fn report_unknown(self) {
         let class = self.options.section;
         let unknown: Vec<_> =
             class.children.iter().filter(|child| !self.options.asked().contains(&&*child.name)).collect();
@@ -122,14 +122,14 @@ impl<'a, 'f> Fields<'a, 'f> {
             let name = &element.name;
             let line = element.line;
             let problem = format!("<{name}> is not an element of a plan class");
-            match self.meant_by(name) {
-                Some(suggestion) => self.options.found.error(line, problem, format!("did you mean <{suggestion}>?")),
+            match self.suggest_name(name) {
+                Some(suggestion) => self.options.diagnostics.error(line, problem, format!("did you mean <{suggestion}>?")),
                 None if name == super::CLASS => {
-                    self.options.found.error(line, problem, "close the previous class with </plan_class>")
+                    self.options.diagnostics.error(line, problem, "close the previous class with </plan_class>")
                 }
-                None => self.options.found.warning(line, problem, "it is ignored; remove it to silence this warning"),
+                None => self.options.diagnostics.warning(line, problem, "it is ignored; remove it to silence this warning"),
             }
         }
-        class.warn_of_loose_text(self.options.found);
+        class.warn_of_stray_text(self.options.diagnostics);
     }
 }

@@ -4,23 +4,23 @@ mod class;
 mod fields;
 mod traps;
 
-use crate::class::Class;
-use fields::Fields;
-use muster_config::{Diagnostics, Element, nearest};
+use crate::class::PlanClass;
+use fields::ClassFields;
+use muster_config::{Diagnostics, ConfigElement, closest_match};
 use muster_protocol::names::check_plan_class;
 use std::collections::BTreeMap;
 
 const ROOT: &str = "plan_classes";
 const CLASS: &str = "plan_class";
 
-pub(crate) fn file(text: &str, diagnostics: &mut Diagnostics) -> Option<BTreeMap<String, Class>> {
-    let top = Element::read(text, diagnostics)?;
+pub(crate) fn file(text: &str, diagnostics: &mut Diagnostics) -> Option<BTreeMap<String, PlanClass>> {
+    let top = ConfigElement::read(text, diagnostics)?;
     let mut classes = BTreeMap::new();
     for element in class_elements(&top, diagnostics) {
-        let mut fields = Fields::new(element, diagnostics);
+        let mut fields = ClassFields::new(element, diagnostics);
         let name = fields.text("name");
         let class = class::read(name.unwrap_or_default(), &mut fields);
-        fields.report_the_rest();
+        fields.report_unknown();
         let line = element.child("name").map_or(element.line, |name| name.line);
         let Some(name) = name else {
             diagnostics.error(line, "this class has no name", "give it a <name>");
@@ -42,12 +42,12 @@ pub(crate) fn file(text: &str, diagnostics: &mut Diagnostics) -> Option<BTreeMap
     (!diagnostics.has_errors()).then_some(classes)
 }
 
-fn class_elements<'a>(top: &'a Element, diagnostics: &mut Diagnostics) -> Vec<&'a Element> {
+fn class_elements<'a>(top: &'a ConfigElement, diagnostics: &mut Diagnostics) -> Vec<&'a ConfigElement> {
     let mut classes = Vec::new();
     for element in &top.children {
         match element.name.as_str() {
             ROOT => {
-                element.warn_of_loose_text(diagnostics);
+                element.warn_of_stray_text(diagnostics);
                 for child in &element.children {
                     match child.name.as_str() {
                         CLASS => classes.push(child),
@@ -55,7 +55,7 @@ fn class_elements<'a>(top: &'a Element, diagnostics: &mut Diagnostics) -> Vec<&'
                         other => diagnostics.error(
                             child.line,
                             format!("<{other}> is not allowed directly inside <{ROOT}>"),
-                            match nearest(other, [CLASS]) {
+                            match closest_match(other, [CLASS]) {
                                 Some(_) => format!("did you mean <{CLASS}>?"),
                                 None => format!("move it into a <{CLASS}>, or remove it"),
                             },
@@ -74,7 +74,7 @@ fn class_elements<'a>(top: &'a Element, diagnostics: &mut Diagnostics) -> Vec<&'
             other => diagnostics.error(
                 element.line,
                 format!("<{other}> is not allowed at the top level of this file"),
-                match nearest(other, [ROOT, CLASS]) {
+                match closest_match(other, [ROOT, CLASS]) {
                     Some(suggestion) => format!("did you mean <{suggestion}>?"),
                     None => format!("put the classes in <{ROOT}>"),
                 },

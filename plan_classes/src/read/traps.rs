@@ -1,13 +1,13 @@
 //! Warns of classes that are well-formed but probably do not do what their author meant.
 
-use crate::class::Class;
-use crate::device::Device;
-use muster_config::{Diagnostics, Element, nearest};
+use crate::class::PlanClass;
+use crate::device::DeviceSelector;
+use muster_config::{Diagnostics, ConfigElement, closest_match};
 use muster_protocol::Resource;
 
-pub(super) fn warn(name: &str, class: &Class, element: &Element, diagnostics: &mut Diagnostics) {
+pub(super) fn warn(name: &str, class: &PlanClass, element: &ConfigElement, diagnostics: &mut Diagnostics) {
     let line_of = |child| element.child(child).map_or(element.line, |child| child.line);
-    if let Some((interface, fix)) = interface_assumed(name, class) {
+    if let Some((interface, fix)) = wrongly_assumed_api(name, class) {
         let problem =
             format!("the BOINC client aborts tasks of a class called {name:?} on a device without {interface}");
         diagnostics.warning(line_of("name"), problem, fix);
@@ -45,10 +45,10 @@ pub(super) fn warn(name: &str, class: &Class, element: &Element, diagnostics: &m
 
 /// Returns the API that the client would wrongly assume from a coprocessor class's name, and how to fix that. The
 /// client looks in the name for "opencl", "cuda" and "ati", in that order.
-fn interface_assumed(name: &str, class: &Class) -> Option<(&'static str, &'static str)> {
+fn wrongly_assumed_api(name: &str, class: &PlanClass) -> Option<(&'static str, &'static str)> {
     let only = |vendor| class.device.sole_resource() == Some(vendor);
     let needs = &class.gpu;
-    if class.device.admits(&Resource::CPU) {
+    if class.device.matches(&Resource::CPU) {
         None
     } else if name.contains("opencl") {
         class.opencl.is_none().then_some(("OpenCL", "add <opencl/>, or rename the class"))
@@ -56,16 +56,16 @@ fn interface_assumed(name: &str, class: &Class) -> Option<(&'static str, &'stati
         (!only(Resource::NVIDIA)).then_some(("CUDA", "take \"cuda\" out of its name"))
     } else if name.contains("ati") {
         let tests_cal = needs.ati_libraries || needs.amd_libraries || needs.without_opencl;
-        let is_intended = only(Resource::AMD) && (tests_cal || needs.cal_target.least > 0.0);
+        let is_intended = only(Resource::AMD) && (tests_cal || needs.cal_target.min > 0.0);
         (!is_intended).then_some(("AMD's old CAL driver", "take \"ati\" out of its name"))
     } else {
         None
     }
 }
 
-fn misspelled_vendor(device: &Device) -> Option<(String, &'static str)> {
-    let Device::Exactly(resource) = device else { return None };
+fn misspelled_vendor(device: &DeviceSelector) -> Option<(String, &'static str)> {
+    let DeviceSelector::Exactly(resource) = device else { return None };
     let given = Some(resource.to_string()).filter(|_| resource.is_generic())?;
-    let vendor = nearest(&given, ["nvidia", "cuda", "amd", "ati", "intel", "intel_gpu", "apple", "apple_gpu"])?;
+    let vendor = closest_match(&given, ["nvidia", "cuda", "amd", "ati", "intel", "intel_gpu", "apple", "apple_gpu"])?;
     Some((given, if vendor == "cuda" { "nvidia" } else { vendor }))
 }

@@ -1,5 +1,5 @@
 use super::*;
-use crate::builtin::EXAMPLES;
+use crate::builtin::EXAMPLE_NAMES;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
@@ -11,7 +11,7 @@ const VALUES: [&str; 10] =
     ["-1", "0", "1", "nan", "inf", "1e300", "-1e300", "1e-300", "4294967295", "99999999999.99999999999.9"];
 
 static SPEC: LazyLock<String> = LazyLock::new(|| vector_file("plan_class_spec.xml"));
-static WRITTEN: LazyLock<Classes> = LazyLock::new(|| read(&SPEC).0.unwrap());
+static FILE_CLASSES: LazyLock<PlanClasses> = LazyLock::new(|| read(&SPEC).0.unwrap());
 
 /// Replaces some of the XML values that start with a digit, which include versions as well as numbers.
 fn damage(text: &str, edits: &[(Index, &str)]) -> String {
@@ -34,13 +34,13 @@ proptest! {
         edits in prop::collection::vec((any::<Index>(), select(&VALUES[..])), 1..80),
         share in select(&VALUES[..]),
     ) {
-        let request = Request::parse(damage(&vector_file(&format!("hosts/{host}.xml")), &edits).as_bytes()).unwrap();
+        let request = SchedulerRequest::parse(damage(&vector_file(&format!("hosts/{host}.xml")), &edits).as_bytes()).unwrap();
         let preferences = format!("<gpu_share>{share}</gpu_share>");
-        let host = Candidate { project_preferences: &preferences, ..candidate(&request) };
-        let built_in = Classes::default();
+        let host = CandidateHost { project_preferences: &preferences, ..candidate(&request) };
+        let built_in = PlanClasses::default();
         let mut rng = StdRng::seed_from_u64(1);
-        let written = SPEC.split("<name>").skip(1).map(|rest| (&*WRITTEN, rest.split('<').next().unwrap()));
-        for (classes, name) in written.chain(EXAMPLES.map(|name| (&built_in, name))) {
+        let written = SPEC.split("<name>").skip(1).map(|rest| (&*FILE_CLASSES, rest.split('<').next().unwrap()));
+        for (classes, name) in written.chain(EXAMPLE_NAMES.map(|name| (&built_in, name))) {
             match classes.evaluate(name, &host, &mut rng) {
                 Ok(usage) => {
                     let speeds = [usage.projected_flops, usage.peak_flops];

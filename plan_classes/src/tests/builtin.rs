@@ -1,7 +1,7 @@
 use super::*;
 
-fn check(name: &str, request: &Request) -> String {
-    verdict(&Classes::default(), name, request)
+fn check(name: &str, request: &SchedulerRequest) -> String {
+    verdict(&PlanClasses::default(), name, request)
 }
 
 #[test]
@@ -50,8 +50,8 @@ fn an_unbelievable_peak_counts_as_100_gflops() {
 
 #[test]
 fn a_file_replaces_the_built_in_classes() {
-    assert_eq!(Classes::default().check_defined("mt"), Ok(()));
-    assert!(crate::builtin::EXAMPLES.iter().all(|name| Classes::default().check_defined(name).is_ok()));
+    assert_eq!(PlanClasses::default().check_defined("mt"), Ok(()));
+    assert!(crate::builtin::EXAMPLE_NAMES.iter().all(|name| PlanClasses::default().check_defined(name).is_ok()));
     let classes = class("cuda12", "<gpu_type>nvidia</gpu_type>");
     assert_eq!(classes.check_defined(""), Ok(()));
     assert!(classes.check_defined("mt").unwrap_err().ends_with("or use one of cuda12"));

@@ -116,7 +116,7 @@ fn gpu_memory_is_known_to_classes_without_opencl() {
 
 #[test]
 fn negative_ngpus_takes_the_share_of_memory_that_a_task_fills() {
-    let devices = |used, request: &Request| {
+    let devices = |used, request: &SchedulerRequest| {
         let elements = format!("{NVIDIA}<ngpus>-1</ngpus><gpu_ram_used_mb>{used}</gpu_ram_used_mb>");
         evaluate(&class("c", &elements), "c", request).unwrap().devices
     };
@@ -156,7 +156,7 @@ fn the_last_of_many_coprocessors_and_opencl_platforms_counts() {
 
 #[test]
 fn only_a_reason_that_the_volunteer_can_remove_deserves_a_notice() {
-    let unfit = |elements: &str, request: &Request| evaluate(&class("c", elements), "c", request).unwrap_err();
+    let unfit = |elements: &str, request: &SchedulerRequest| evaluate(&class("c", elements), "c", request).unwrap_err();
     let client = format!("{NVIDIA}<min_core_client_version>80200</min_core_client_version>");
     assert!(unfit(&client, &host("", "")).lacks_device());
     assert!(!unfit(&client, &nvidia_host("")).volunteer_can_fix());

@@ -1,14 +1,14 @@
 use super::*;
-use crate::STARTER;
+use crate::STARTER_SPEC;
 
 #[test]
 fn the_starter_loads_without_a_warning() {
-    assert_eq!(read(STARTER).1, [""; 0]);
+    assert_eq!(read(STARTER_SPEC).1, [""; 0]);
 }
 
 #[test]
 fn the_starter_has_classes_for_todays_hosts() {
-    let classes = read(STARTER).0.unwrap();
+    let classes = read(STARTER_SPEC).0.unwrap();
     for (host, names) in [
         (
             "win11_three_vendors_wsl",
@@ -26,7 +26,7 @@ fn the_starter_has_classes_for_todays_hosts() {
 
 #[test]
 fn the_starter_keeps_cuda_from_a_card_without_its_driver() {
-    let classes = read(STARTER).0.unwrap();
+    let classes = read(STARTER_SPEC).0.unwrap();
     let request = sample("linux_nvidia_opencl_only");
     assert!(evaluate(&classes, "cuda", &request).is_err() && evaluate(&classes, "opencl_nvidia", &request).is_ok());
 }

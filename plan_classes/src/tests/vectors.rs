@@ -2,7 +2,7 @@ use super::*;
 use serde_json::{Value, json};
 use std::collections::HashMap;
 
-fn outcome(classes: &Classes, name: &str, request: &Request) -> Value {
+fn outcome(classes: &PlanClasses, name: &str, request: &SchedulerRequest) -> Value {
     let bounds = classes.job_bounds(name);
     match evaluate(classes, name, request) {
         Ok(usage) if bounds.jobs.contains(&5000) && bounds.batches.contains(&40) => json!({
@@ -20,7 +20,7 @@ fn outcome(classes: &Classes, name: &str, request: &Request) -> Value {
     }
 }
 
-fn check(classes: &Classes, file: &str) {
+fn check(classes: &PlanClasses, file: &str) {
     let mut requests = HashMap::new();
     let mut wrong = Vec::new();
     for line in vector_file(file).lines() {
@@ -47,5 +47,5 @@ fn written_classes_agree_with_every_vector() {
 
 #[test]
 fn built_in_classes_agree_with_every_vector() {
-    check(&Classes::default(), "expected-builtin.jsonl");
+    check(&PlanClasses::default(), "expected-builtin.jsonl");
 }

@@ -1,10 +1,10 @@
 //! Changes to an account. Each change locks the account first, so that it cannot undo a concurrent one.
 
 use super::passwords::{self, client_hash};
-use super::{AccountError, Result, normal_email};
+use super::{AccountError, Result, normalize_email};
 use crate::Project;
-use muster_config::Export;
-use muster_db::{Credentials, PassKind};
+use muster_config::ExportConfig;
+use muster_db::{Credentials, AccountTokenKind};
 use muster_model::User;
 use muster_protocol::{TeamId, UserId};
 
@@ -18,9 +18,9 @@ impl Project {
         if before.settings.is_listed(&export) || account.user.settings.is_listed(&export) {
             account.user.settings.never_listed = false;
         }
-        session.change_user(&account).await?;
-        if takes_back(&before, &account.user, &export) {
-            session.outdate_export().await?;
+        session.update_user(&account).await?;
+        if withdraws_personal_data(&before, &account.user, &export) {
+            session.bump_export_revision().await?;
         }
         Ok(session.commit().await?)
     }
@@ -35,12 +35,12 @@ impl Project {
         reset_code: Option<&str>,
     ) -> Result<String> {
         let id = account.user.id;
-        let email = normal_email(email)?;
+        let email = normalize_email(email)?;
         let password_hash = passwords::hash(client_hash(password, &email)).await?;
         let mut session = self.database.write().await?;
         let mut current = self.lock_unchanged(&mut session, account).await?;
         if let Some(code) = reset_code
-            && !session.spend_pass(&self.keys.digest(code), PassKind::Reset, crate::now()).await?
+            && !session.use_account_token(&self.keys.digest(code), AccountTokenKind::Reset, crate::now()).await?
         {
             return Err(AccountError::BadLink);
         }
@@ -49,10 +49,10 @@ impl Project {
         }
         current.user.email = email;
         current.password_hash = Some(password_hash);
-        session.change_user(&current).await?;
-        session.end_passes_of(id).await?;
+        session.update_user(&current).await?;
+        session.revoke_account_tokens(id).await?;
         tracing::info!("user {id} set a new email address or password");
-        self.finish_with_log_in(session, id).await
+        self.commit_with_log_in(session, id).await
     }
 
     pub async fn replace_keys(&self, id: UserId) -> Result<()> {
@@ -72,12 +72,12 @@ impl Project {
     }
 
     /// Creates a team and moves the founder into it. Returns `None` if the name is taken.
-    pub async fn found_team(&self, founder: UserId, name: &str, description: &str) -> Result<Option<TeamId>> {
-        let name = super::normal_name(name)?;
+    pub async fn create_team(&self, founder: UserId, name: &str, description: &str) -> Result<Option<TeamId>> {
+        let name = super::normalize_name(name)?;
         let mut session = self.database.write().await?;
         let now = crate::now();
         let account = session.lock_user(founder).await?.ok_or(AccountError::NoSuchAccount)?;
-        let Some(team) = session.found_team(name, description, founder, now).await? else { return Ok(None) };
+        let Some(team) = session.create_team(name, description, founder, now).await? else { return Ok(None) };
         session.change_team(&account.user, Some(team), now).await?;
         session.commit().await?;
         Ok(Some(team))
@@ -85,7 +85,7 @@ impl Project {
 }
 
 /// Whether the change removes or replaces something personal that the statistics export may hold.
-fn takes_back(before: &User, after: &User, export: &Export) -> bool {
+fn withdraws_personal_data(before: &User, after: &User, export: &ExportConfig) -> bool {
     let is_replaced = |old: &str, new: &str| !old.is_empty() && old != new;
     before.settings.is_listed(export)
         && (!after.settings.is_listed(export)

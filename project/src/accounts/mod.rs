@@ -5,14 +5,14 @@ mod fields;
 mod passes;
 mod passwords;
 
-pub use fields::normal_email;
-pub use fields::{is_line, is_venue, normal_name};
-pub use passes::LOG_IN_LASTS;
+pub use fields::normalize_email;
+pub use fields::{is_short_line, is_venue, normalize_name};
+pub use passes::LOG_IN_LIFETIME;
 pub use passwords::{client_hash, imported_hash};
 
 use crate::Project;
 use anyhow::Context;
-use muster_db::{Credentials, NewUser, PassKind, SealedKeys};
+use muster_db::{Credentials, NewUser, AccountTokenKind, SealedKeys};
 use muster_model::{User, UserSettings};
 use muster_protocol::UserId;
 use std::fmt;
@@ -31,7 +31,7 @@ pub struct SignUp {
     pub team: String,
 }
 
-pub struct Access {
+pub struct AccountKeys {
     pub user: UserId,
     pub key: String,
     pub weak_key: String,
@@ -77,10 +77,10 @@ impl fmt::Display for AccountError {
 type Result<T> = std::result::Result<T, AccountError>;
 
 impl Project {
-    pub async fn add_account(&self, sign_up: &SignUp) -> Result<Access> {
-        let email = normal_email(&sign_up.email)?;
-        let name = normal_name(&sign_up.name)?;
-        let client_hash = sign_up.client_hash.as_deref().map(fields::normal_hash).transpose()?;
+    pub async fn add_account(&self, sign_up: &SignUp) -> Result<AccountKeys> {
+        let email = normalize_email(&sign_up.email)?;
+        let name = normalize_name(&sign_up.name)?;
+        let client_hash = sign_up.client_hash.as_deref().map(fields::normalize_hash).transpose()?;
         if self.database.read().await?.credentials_by_email(&email).await?.is_some() {
             return Err(AccountError::EmailTaken);
         }
@@ -91,7 +91,7 @@ impl Project {
         let mut session = self.database.write().await?;
         let now = crate::now();
         if let Some(code) = &sign_up.invitation
-            && !session.spend_pass(&self.keys.digest(&code.to_ascii_lowercase()), PassKind::Invitation, now).await?
+            && !session.use_account_token(&self.keys.digest(&code.to_ascii_lowercase()), AccountTokenKind::Invitation, now).await?
         {
             return Err(AccountError::BadInvitation);
         }
@@ -107,8 +107,8 @@ impl Project {
         let mut account = session.lock_user(id).await?.ok_or(AccountError::NoSuchAccount)?;
         account.user.settings.clone_from(&sign_up.settings);
         account.user.settings.never_listed = !sign_up.settings.is_listed(&self.config().export);
-        session.change_user(&account).await?;
-        if is_line(&sign_up.team) {
+        session.update_user(&account).await?;
+        if is_short_line(&sign_up.team) {
             let named = Vec::from_iter(session.team_named(&sign_up.team).await?.map(|team| team.id));
             let open_team = session.teams_by_id(&named).await?.pop().filter(|found| !found.details.closed);
             session.change_team(&account.user, open_team.map(|found| found.team.id), now).await?;
@@ -118,11 +118,11 @@ impl Project {
         Ok(account_keys)
     }
 
-    fn new_keys(&self, user: UserId) -> anyhow::Result<(Access, SealedKeys)> {
+    fn new_keys(&self, user: UserId) -> anyhow::Result<(AccountKeys, SealedKeys)> {
         let key = random_key();
         let weak_key = format!("{user}_{}", random_key());
         let stored = self.seal_keys(&key, &weak_key)?;
-        Ok((Access { user, key, weak_key }, stored))
+        Ok((AccountKeys { user, key, weak_key }, stored))
     }
 
     pub fn seal_keys(&self, key: &str, weak_key: &str) -> anyhow::Result<SealedKeys> {
@@ -131,21 +131,21 @@ impl Project {
     }
 
     /// Returns an account's keys without asking for a password. Use it only for someone who has the project folder.
-    pub async fn access_of(&self, email: &str) -> Result<Access> {
-        Ok(self.access(&self.credentials(email).await?)?)
+    pub async fn keys_by_email(&self, email: &str) -> Result<AccountKeys> {
+        Ok(self.unseal_keys(&self.credentials(email).await?)?)
     }
 
     pub async fn credentials(&self, email: &str) -> Result<Credentials> {
-        let found = self.database.read().await?.credentials_by_email(&normal_email(email)?).await?;
+        let found = self.database.read().await?.credentials_by_email(&normalize_email(email)?).await?;
         found.ok_or(AccountError::NoSuchAccount)
     }
 
     /// Returns an account's keys to a client that has the password. BOINC Manager lets the account key stand in for a
     /// forgotten password.
-    pub async fn look_up_key(&self, email: &str, client_hash: &str) -> Result<Access> {
+    pub async fn look_up_key(&self, email: &str, client_hash: &str) -> Result<AccountKeys> {
         let credentials = self.credentials(email).await?;
-        let account_keys = self.access(&credentials)?;
-        let hash = fields::normal_hash(client_hash)?;
+        let account_keys = self.unseal_keys(&credentials)?;
+        let hash = fields::normalize_hash(client_hash)?;
         if self.keys.digest(&hash)
             != self.keys.digest(&passwords::client_hash(&account_keys.key, &credentials.user.email))
         {
@@ -154,17 +154,17 @@ impl Project {
         Ok(account_keys)
     }
 
-    pub async fn account_by_key(&self, key: &str) -> Result<(User, Access)> {
+    pub async fn account_by_key(&self, key: &str) -> Result<(User, AccountKeys)> {
         let found = self.database.read().await?.credentials_by_key(&self.keys.digest(key)).await?;
         let credentials = found.ok_or(AccountError::NoSuchAccount)?;
-        let account_keys = self.access(&credentials)?;
+        let account_keys = self.unseal_keys(&credentials)?;
         Ok((credentials.user, account_keys))
     }
 
-    pub fn access(&self, credentials: &Credentials) -> anyhow::Result<Access> {
+    pub fn unseal_keys(&self, credentials: &Credentials) -> anyhow::Result<AccountKeys> {
         let keys = self.keys.unseal(&credentials.sealed_keys)?;
         let (key, weak_key) = keys.rsplit_once(' ').context("a stored account key is damaged")?;
-        Ok(Access { user: credentials.user.id, key: key.into(), weak_key: weak_key.into() })
+        Ok(AccountKeys { user: credentials.user.id, key: key.into(), weak_key: weak_key.into() })
     }
 }
 

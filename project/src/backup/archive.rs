@@ -1,8 +1,8 @@
 //! Writes and verifies a backup's tar file, which ends with a digest.
 
-use super::{LAYOUT, MANIFEST, Manifest, Watch};
+use super::{LAYOUT_VERSION, MANIFEST_ENTRY, Manifest, BackupMonitor};
 use anyhow::{Context, Result, bail, ensure};
-use muster_db::{Error, Restoring};
+use muster_db::{Error, RestoreTransaction};
 use sha2::{Digest, Sha256};
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Seek, Write};
@@ -10,24 +10,24 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use tar::{Builder, EntryType, Header};
 
-pub(crate) const SEAL: &str = "sha256";
-pub(crate) const PIECE: usize = 256 << 10;
-const BLOCK: u64 = 512;
+pub(crate) const DIGEST_ENTRY: &str = "sha256";
+pub(crate) const CHUNK_BYTES: usize = 256 << 10;
+const TAR_BLOCK_BYTES: u64 = 512;
 /// The length of the digest's block plus the two empty blocks that end a tar file.
-const TAIL: u64 = 3 * BLOCK;
+const TRAILER_BYTES: u64 = 3 * TAR_BLOCK_BYTES;
 
-pub(crate) struct Writer<'a> {
-    tar: Builder<Digesting<BufWriter<&'a File>>>,
+pub(crate) struct BackupWriter<'a> {
+    tar: Builder<HashingWriter<BufWriter<&'a File>>>,
     taken_at: u64,
 }
 
-struct Digesting<W> {
+struct HashingWriter<W> {
     inner: W,
     digest: Sha256,
     length: u64,
 }
 
-impl<W: Write> Write for Digesting<W> {
+impl<W: Write> Write for HashingWriter<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let written = self.inner.write(bytes)?;
         self.digest.update(&bytes[..written]);
@@ -40,11 +40,11 @@ impl<W: Write> Write for Digesting<W> {
     }
 }
 
-impl<'a> Writer<'a> {
-    pub(crate) fn new(file: &'a File, manifest: &Manifest) -> Result<Writer<'a>> {
-        let out = Digesting { inner: BufWriter::with_capacity(PIECE, file), digest: Sha256::new(), length: 0 };
-        let mut writer = Writer { tar: Builder::new(out), taken_at: manifest.taken_at.try_into()? };
-        writer.add(MANIFEST, &serde_json::to_vec_pretty(manifest)?)?;
+impl<'a> BackupWriter<'a> {
+    pub(crate) fn new(file: &'a File, manifest: &Manifest) -> Result<BackupWriter<'a>> {
+        let out = HashingWriter { inner: BufWriter::with_capacity(CHUNK_BYTES, file), digest: Sha256::new(), length: 0 };
+        let mut writer = BackupWriter { tar: Builder::new(out), taken_at: manifest.taken_at.try_into()? };
+        writer.add(MANIFEST_ENTRY, &serde_json::to_vec_pretty(manifest)?)?;
         Ok(writer)
     }
 
@@ -60,7 +60,7 @@ impl<'a> Writer<'a> {
     }
 
     pub(crate) fn add(&mut self, name: &str, content: &[u8]) -> Result<()> {
-        self.begin(name, self.header(EntryType::Regular, content.len() as u64))?;
+        self.begin_entry(name, self.header(EntryType::Regular, content.len() as u64))?;
         self.write(content)
     }
 
@@ -70,7 +70,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Starts an entry. The caller must then write exactly as many bytes as the header states.
-    pub(crate) fn begin(&mut self, name: impl AsRef<Path>, mut header: Header) -> Result<()> {
+    pub(crate) fn begin_entry(&mut self, name: impl AsRef<Path>, mut header: Header) -> Result<()> {
         self.pad()?;
         self.tar.append_data(&mut header, name, io::empty()).context("cannot write the backup file")
     }
@@ -81,48 +81,48 @@ impl<'a> Writer<'a> {
 
     fn pad(&mut self) -> Result<()> {
         let length = self.tar.get_ref().length;
-        self.write(&[0; BLOCK as usize][..(length.next_multiple_of(BLOCK) - length) as usize])
+        self.write(&[0; TAR_BLOCK_BYTES as usize][..(length.next_multiple_of(TAR_BLOCK_BYTES) - length) as usize])
     }
 
     /// Appends the digest and finishes the archive. Returns the file's size.
-    pub(crate) fn seal(mut self) -> Result<u64> {
-        self.begin(SEAL, self.header(EntryType::Regular, seal_of(Sha256::new()).len() as u64))?;
-        self.write(seal_of(self.tar.get_ref().digest.clone()).as_bytes())?;
+    pub(crate) fn finish(mut self) -> Result<u64> {
+        self.begin_entry(DIGEST_ENTRY, self.header(EntryType::Regular, digest_line(Sha256::new()).len() as u64))?;
+        self.write(digest_line(self.tar.get_ref().digest.clone()).as_bytes())?;
         self.pad()?;
         let written = self.tar.into_inner().and_then(|mut out| out.flush().map(|()| out.length));
         written.context("cannot write the backup file")
     }
 }
 
-fn seal_of(digest: Sha256) -> String {
+fn digest_line(digest: Sha256) -> String {
     hex::encode(digest.finalize()) + "\n"
 }
 
 pub(crate) fn is_backup(file: &File) -> bool {
-    let mut name = [0; MANIFEST.len() + 1];
-    file.read_exact_at(&mut name, 0).is_ok() && name.strip_suffix(&[0]) == Some(MANIFEST.as_bytes())
+    let mut name = [0; MANIFEST_ENTRY.len() + 1];
+    file.read_exact_at(&mut name, 0).is_ok() && name.strip_suffix(&[0]) == Some(MANIFEST_ENTRY.as_bytes())
 }
 
 /// Checks the digest of the whole file, so that nothing is restored from a damaged backup. Returns the manifest, and
 /// leaves the file rewound.
-pub(crate) fn verify(mut file: &File, monitor: &Watch<'_>) -> Result<Manifest> {
+pub(crate) fn verify(mut file: &File, monitor: &BackupMonitor<'_>) -> Result<Manifest> {
     ensure!(
         is_backup(file),
         "the file is not a backup; give a file that `muster backup` wrote, and decompress it first if it is compressed"
     );
     let length = file.metadata()?.len();
     let mut digest = Sha256::new();
-    let mut chunk = vec![0; PIECE];
-    let hashed_length = length.saturating_sub(TAIL);
-    for start in (0..hashed_length).step_by(PIECE) {
-        let chunk = &mut chunk[..(hashed_length - start).min(PIECE as u64) as usize];
+    let mut chunk = vec![0; CHUNK_BYTES];
+    let hashed_length = length.saturating_sub(TRAILER_BYTES);
+    for start in (0..hashed_length).step_by(CHUNK_BYTES) {
+        let chunk = &mut chunk[..(hashed_length - start).min(CHUNK_BYTES as u64) as usize];
         file.read_exact(chunk)?;
         digest.update(chunk);
-        monitor.reach("bytes checked", start, hashed_length)?;
+        monitor.report_progress("bytes checked", start, hashed_length)?;
     }
-    let mut expected = seal_of(digest).into_bytes();
+    let mut expected = digest_line(digest).into_bytes();
     let mut tail = Vec::new();
-    expected.resize(TAIL as usize, 0);
+    expected.resize(TRAILER_BYTES as usize, 0);
     file.read_to_end(&mut tail)?;
     ensure!(tail == expected, "the file is cut short or damaged; copy it again, or use another backup");
 
@@ -134,9 +134,9 @@ pub(crate) fn verify(mut file: &File, monitor: &Watch<'_>) -> Result<Manifest> {
         "the backup was made by a newer muster ({}); use that release",
         manifest["muster"].as_str().unwrap_or("?")
     );
-    ensure!(manifest["layout"] == LAYOUT, newer_error);
+    ensure!(manifest["layout"] == LAYOUT_VERSION, newer_error);
     let manifest: Manifest = serde_json::from_value(manifest).context("the backup's manifest cannot be read")?;
-    match Restoring::check_format(&manifest.migrations) {
+    match RestoreTransaction::check_format(&manifest.migrations) {
         Ok(()) => Ok(manifest),
         Err(Error::Newer { .. }) => bail!(newer_error),
         Err(_) => bail!("the backup was made by a build of muster whose format was never released; use that build"),

@@ -1,9 +1,9 @@
 //! The copy of the database that an upgrade saves first. It is a backup in the old format, so the older release can
 //! restore it. It leaves out the file store, which may be huge and which no migration changes.
 
-use super::archive::Writer;
-use super::folder::Walk;
-use super::{Contents, Manifest, Watch, tables};
+use super::archive::BackupWriter;
+use super::folder::FolderCopier;
+use super::{BackupSummary, Manifest, BackupMonitor, tables};
 use anyhow::{Context, Result};
 use muster_db::Upgrade;
 use std::fs::{self, File};
@@ -32,11 +32,11 @@ pub async fn copy_before_upgrade(folder: &Path, upgrade: &mut Upgrade) -> Result
 }
 
 async fn write(folder: &Path, upgrade: &mut Upgrade, file: &File) -> Result<()> {
-    let monitor = &Watch { progress: &|_, _, _| {}, stop: &CancellationToken::new() };
-    let manifest = Manifest { database_only: true, ..Manifest::of(&mut upgrade.session, upgrade.from).await? };
-    let mut archive = Writer::new(file, &manifest)?;
+    let monitor = &BackupMonitor { progress: &|_, _, _| {}, stop: &CancellationToken::new() };
+    let manifest = Manifest { database_only: true, ..Manifest::from_snapshot(&mut upgrade.session, upgrade.from).await? };
+    let mut archive = BackupWriter::new(file, &manifest)?;
     tables::write(&mut upgrade.session, upgrade.from, &mut archive, monitor).await?;
-    let summary = &mut Contents::default();
-    Walk { folder, left_out: Vec::new(), archive: &mut archive, contents: summary, watch: monitor }.write_vital()?;
-    archive.seal().map(drop)
+    let summary = &mut BackupSummary::default();
+    FolderCopier { folder, excluded: Vec::new(), archive: &mut archive, summary, monitor }.write_essential()?;
+    archive.finish().map(drop)
 }

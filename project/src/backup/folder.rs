@@ -1,8 +1,8 @@
 //! Copies the admin's own files from the project's folder.
 
-use super::archive::{PIECE, Writer, is_backup};
-use super::{Contents, PROJECT, Watch};
-use crate::files::{DOWNLOADS, OWNER_FILE, Place, UPLOADS};
+use super::archive::{CHUNK_BYTES, BackupWriter, is_backup};
+use super::{BackupSummary, PROJECT_FOLDER, BackupMonitor};
+use crate::files::{DOWNLOAD_FOLDER, OWNER_FILE, StoreLocation, UPLOAD_FOLDER};
 use anyhow::{Context, Result};
 use muster_config::CONFIG_FILE;
 use muster_db::Location;
@@ -13,12 +13,12 @@ use std::path::{Path, PathBuf};
 use tar::{EntryType, Header};
 
 /// Paths that a backup skips: scripts' temporary files and the export, which a server regenerates.
-const PASSING: [&str; 5] = ["tmp", "stats", ".stats.stamp", ".stats.draft", ".stats.lock"];
+const TRANSIENT_PATHS: [&str; 5] = ["tmp", "stats", ".stats.stamp", ".stats.draft", ".stats.lock"];
 /// A project cannot run without these paths, so any symlink among them is backed up as its target.
-const VITAL: [&str; 4] = [CONFIG_FILE, "keys", "keys/secret", "keys/code_sign_public"];
+const ESSENTIAL_PATHS: [&str; 4] = [CONFIG_FILE, "keys", "keys/secret", "keys/code_sign_public"];
 
 /// Returns the paths of the database and the file store that are inside `folder`, relative to it.
-pub(crate) fn data_paths(folder: &Path, database: &Location, store: &Place) -> Result<Vec<PathBuf>> {
+pub(crate) fn data_paths(folder: &Path, database: &Location, store: &StoreLocation) -> Result<Vec<PathBuf>> {
     // Each path may be a symlink, or be inside a symlinked folder.
     let resolved_paths = |path: &Path| {
         let path = std::path::absolute(path).unwrap_or_default();
@@ -32,7 +32,7 @@ pub(crate) fn data_paths(folder: &Path, database: &Location, store: &Place) -> R
         paths.extend(resolved_paths(path).flat_map(suffixed).map(PathBuf::from));
     }
     for store in store.folder().into_iter().flat_map(resolved_paths) {
-        paths.extend([DOWNLOADS, UPLOADS, OWNER_FILE].map(|name| store.join(name)));
+        paths.extend([DOWNLOAD_FOLDER, UPLOAD_FOLDER, OWNER_FILE].map(|name| store.join(name)));
         paths.push(store);
     }
     let folder = folder.canonicalize()?;
@@ -44,26 +44,26 @@ pub(crate) fn data_paths(folder: &Path, database: &Location, store: &Place) -> R
         .collect())
 }
 
-pub(crate) fn config_with_places(path: &Path, database_url: Option<&str>, storage_url: Option<&str>) -> Result<String> {
+pub(crate) fn config_with_urls(path: &Path, database_url: Option<&str>, storage_url: Option<&str>) -> Result<String> {
     let (text, _) = muster_config::load(path, |text, _| Some(text.to_owned()))?;
     let advice = "write <database_url> and <storage_url> each as one plain element";
-    muster_config::with_places(&text, database_url, storage_url)
+    muster_config::with_locations(&text, database_url, storage_url)
         .with_context(|| format!("cannot rewrite {CONFIG_FILE}; check it with `muster check`, and {advice}"))
 }
 
-pub(crate) struct Walk<'a, 'w> {
+pub(crate) struct FolderCopier<'a, 'w> {
     pub folder: &'a Path,
     /// The paths to skip, relative to `folder`.
-    pub left_out: Vec<PathBuf>,
-    pub archive: &'a mut Writer<'w>,
-    pub contents: &'a mut Contents,
-    pub watch: &'a Watch<'a>,
+    pub excluded: Vec<PathBuf>,
+    pub archive: &'a mut BackupWriter<'w>,
+    pub summary: &'a mut BackupSummary,
+    pub monitor: &'a BackupMonitor<'a>,
 }
 
-impl Walk<'_, '_> {
+impl FolderCopier<'_, '_> {
     pub(crate) fn write(mut self) -> Result<()> {
-        self.left_out.extend(PASSING.map(PathBuf::from));
-        let mut pending = children(self.folder, Path::new(""))?;
+        self.excluded.extend(TRANSIENT_PATHS.map(PathBuf::from));
+        let mut pending = list_children(self.folder, Path::new(""))?;
         while let Some(name) = pending.pop() {
             let path = self.folder.join(&name);
             match self.add(&name, &path) {
@@ -75,37 +75,37 @@ impl Walk<'_, '_> {
                         .is_some_and(|io_error: &io::Error| io_error.kind() == ErrorKind::NotFound) => {}
                 Err(error) => return Err(error.context(format!("at {}", path.display()))),
             }
-            self.watch.go_on()?;
+            self.monitor.check_cancelled()?;
         }
         Ok(())
     }
 
     /// Writes only `config.xml` and the keys that serving needs.
-    pub(crate) fn write_vital(mut self) -> Result<()> {
-        VITAL.iter().try_for_each(|name| self.add(Path::new(name), &self.folder.join(name)).map(drop))
+    pub(crate) fn write_essential(mut self) -> Result<()> {
+        ESSENTIAL_PATHS.iter().try_for_each(|name| self.add(Path::new(name), &self.folder.join(name)).map(drop))
     }
 
     /// Adds one path to the archive. Returns its children if it is a folder.
     fn add(&mut self, name: &Path, path: &Path) -> Result<Vec<PathBuf>> {
-        if self.left_out.iter().any(|excluded| excluded == name) {
+        if self.excluded.iter().any(|excluded| excluded == name) {
             return Ok(Vec::new());
         }
         let metadata =
-            if VITAL.iter().any(|essential| name == *essential) { path.metadata() } else { path.symlink_metadata() }?;
-        let entry = Path::new(PROJECT).join(name);
+            if ESSENTIAL_PATHS.iter().any(|essential| name == *essential) { path.metadata() } else { path.symlink_metadata() }?;
+        let entry = Path::new(PROJECT_FOLDER).join(name);
         if metadata.is_dir() {
-            self.archive.begin(entry, self.header(EntryType::Directory, 0, &metadata))?;
-            return Ok(children(path, name)?);
+            self.archive.begin_entry(entry, self.header(EntryType::Directory, 0, &metadata))?;
+            return Ok(list_children(path, name)?);
         } else if metadata.is_symlink() {
             self.archive.link(&entry, self.header(EntryType::Symlink, 0, &metadata), &path.read_link()?)?;
         } else if !metadata.is_file() {
-            self.contents
+            self.summary
                 .warnings
                 .push(format!("{} is left out because it is not a file, folder or link", path.display()));
             return Ok(Vec::new());
         } else if name == CONFIG_FILE {
-            let text = config_with_places(path, None, None)?;
-            self.archive.begin(entry, self.header(EntryType::Regular, text.len() as u64, &metadata))?;
+            let text = config_with_urls(path, None, None)?;
+            self.archive.begin_entry(entry, self.header(EntryType::Regular, text.len() as u64, &metadata))?;
             self.archive.write(text.as_bytes())?;
         } else {
             let file = File::open(path)?;
@@ -115,7 +115,7 @@ impl Walk<'_, '_> {
             }
             self.copy(file, &entry, path)?;
         }
-        self.contents.own_files += 1;
+        self.summary.project_files += 1;
         Ok(Vec::new())
     }
 
@@ -123,17 +123,17 @@ impl Walk<'_, '_> {
     fn copy(&mut self, mut file: File, entry: &Path, path: &Path) -> Result<()> {
         let metadata = file.metadata()?;
         let mut is_short = false;
-        self.archive.begin(entry, self.header(EntryType::Regular, metadata.len(), &metadata))?;
-        for start in (0..metadata.len()).step_by(PIECE) {
+        self.archive.begin_entry(entry, self.header(EntryType::Regular, metadata.len(), &metadata))?;
+        for start in (0..metadata.len()).step_by(CHUNK_BYTES) {
             let mut chunk = Vec::new();
-            let length = (metadata.len() - start).min(PIECE as u64);
+            let length = (metadata.len() - start).min(CHUNK_BYTES as u64);
             is_short |= (file.by_ref().take(length).read_to_end(&mut chunk)? as u64) < length;
             chunk.resize(length as usize, 0);
             self.archive.write(&chunk)?;
-            self.watch.go_on()?;
+            self.monitor.check_cancelled()?;
         }
         let warning = || format!("{} shrank while it was being read, so its copy ends in zeros", path.display());
-        self.contents.warnings.extend(is_short.then(warning));
+        self.summary.warnings.extend(is_short.then(warning));
         Ok(())
     }
 
@@ -146,10 +146,10 @@ impl Walk<'_, '_> {
 }
 
 /// Lists a folder in reverse order, so that popping the names yields them sorted.
-fn children(folder: &Path, name: &Path) -> io::Result<Vec<PathBuf>> {
+fn list_children(folder: &Path, name: &Path) -> io::Result<Vec<PathBuf>> {
     let mut names =
         fs::read_dir(folder)?.map(|entry| Ok(name.join(entry?.file_name()))).collect::<io::Result<Vec<_>>>()?;
-    names.retain(|name| !name.ends_with(super::target::OF_THE_DISK));
+    names.retain(|name| !name.ends_with(super::target::LOST_AND_FOUND));
     names.sort_by(|a, b| b.cmp(a));
     Ok(names)
 }

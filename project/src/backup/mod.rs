@@ -20,20 +20,20 @@ pub(crate) mod tables;
 mod target;
 
 pub use before_upgrade::copy_before_upgrade;
-pub use restore::{RestoreOrders, restore};
+pub use restore::{RestoreOptions, restore};
 
 use anyhow::{Result, ensure};
-use muster_db::{Restoring, Session};
+use muster_db::{RestoreTransaction, Session};
 use muster_protocol::Time;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-const MANIFEST: &str = "muster-backup.json";
-const TABLES: &str = "tables";
-const STORE: &str = "store";
-const PROJECT: &str = "project";
+const MANIFEST_ENTRY: &str = "muster-backup.json";
+const TABLES_FOLDER: &str = "tables";
+const STORE_FOLDER: &str = "store";
+const PROJECT_FOLDER: &str = "project";
 /// The version of the entry layout above. It is independent of the tables' format.
-const LAYOUT: u32 = 1;
+const LAYOUT_VERSION: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Manifest {
@@ -51,11 +51,11 @@ pub(crate) struct Manifest {
 }
 
 impl Manifest {
-    pub(crate) async fn of(snapshot: &mut Session, format: usize) -> Result<Manifest> {
+    pub(crate) async fn from_snapshot(snapshot: &mut Session, format: usize) -> Result<Manifest> {
         Ok(Manifest {
-            layout: LAYOUT,
+            layout: LAYOUT_VERSION,
             muster: env!("CARGO_PKG_VERSION").into(),
-            migrations: Restoring::digests_of(format),
+            migrations: RestoreTransaction::digests_of(format),
             taken_at: crate::now().unix_seconds(),
             key_fingerprint: snapshot.key_fingerprint().await?,
             database_only: false,
@@ -65,14 +65,14 @@ impl Manifest {
 
 /// A summary of what a backup contains or what a restore has put back.
 #[derive(Default)]
-pub struct Contents {
+pub struct BackupSummary {
     pub taken_at: Time,
     /// The size of the backup file.
     pub bytes: u64,
     pub rows: u64,
     pub stored_files: u64,
     /// The number of files and links from the project folder.
-    pub own_files: u64,
+    pub project_files: u64,
     /// The number of needed files that were already missing when the backup was taken.
     pub missing_files: u64,
     /// Programs, inputs and outputs that do not match their digest. They are copied as they are.
@@ -81,19 +81,19 @@ pub struct Contents {
 }
 
 /// The progress callback and cancellation token of a backup or restore.
-pub struct Watch<'a> {
+pub struct BackupMonitor<'a> {
     /// Called with the name of what is being counted, the number done, and the total.
     pub progress: &'a dyn Fn(&'static str, u64, u64),
     pub stop: &'a CancellationToken,
 }
 
-impl Watch<'_> {
-    fn reach(&self, counted: &'static str, done: u64, total: u64) -> Result<()> {
+impl BackupMonitor<'_> {
+    fn report_progress(&self, counted: &'static str, done: u64, total: u64) -> Result<()> {
         (self.progress)(counted, done, total);
-        self.go_on()
+        self.check_cancelled()
     }
 
-    fn go_on(&self) -> Result<()> {
+    fn check_cancelled(&self) -> Result<()> {
         ensure!(!self.stop.is_cancelled(), "it was interrupted");
         Ok(())
     }

@@ -1,8 +1,8 @@
 //! Backs up and restores the file store. Small files are handled concurrently, because each one waits for a bucket's
 //! answer or a disk sync.
 
-use super::archive::{PIECE, Writer};
-use super::{Contents, STORE, Watch};
+use super::archive::{CHUNK_BYTES, BackupWriter};
+use super::{BackupSummary, STORE_FOLDER, BackupMonitor};
 use crate::files::FileStore;
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
@@ -16,18 +16,18 @@ use std::path::Path;
 use tar::EntryType;
 use tokio::task::JoinSet;
 
-const SMALL: u64 = 1 << 20;
-const AT_ONCE: usize = 16;
+const MAX_SMALL_FILE_BYTES: u64 = 1 << 20;
+const MAX_CONCURRENT_FILES: usize = 16;
 
 /// The stored files that a snapshot references. The list is kept on disk, so that the snapshot can end before the files
 /// are copied.
-pub(crate) struct List {
+pub(crate) struct StoredFileList {
     lines: File,
     count: u64,
 }
 
-impl List {
-    pub(crate) async fn of(snapshot: &mut Session, scratch: &Path) -> Result<List> {
+impl StoredFileList {
+    pub(crate) async fn from_snapshot(snapshot: &mut Session, scratch: &Path) -> Result<StoredFileList> {
         let mut lines = BufWriter::new(tempfile::tempfile_in(scratch)?);
         let mut count = 0;
         let add = |content: StoredContent| {
@@ -36,23 +36,23 @@ impl List {
         };
         snapshot.for_each_stored_file(add).await?;
         lines.rewind()?;
-        Ok(List { lines: lines.into_inner()?, count })
+        Ok(StoredFileList { lines: lines.into_inner()?, count })
     }
 
     /// Copies the files, and warns of those that are missing or do not match their digest.
     pub(crate) async fn write(
         self,
         files: &FileStore,
-        archive: &mut Writer<'_>,
-        summary: &mut Contents,
-        monitor: &Watch<'_>,
+        archive: &mut BackupWriter<'_>,
+        summary: &mut BackupSummary,
+        monitor: &BackupMonitor<'_>,
     ) -> Result<()> {
         let start = async |line: std::io::Result<String>| {
             let content: StoredContent = serde_json::from_str(&line?)?;
             let first = content.paths.first().cloned().unwrap_or_default();
             anyhow::Ok((content, tokio::spawn(prefetch(files.clone(), first)).await?))
         };
-        let mut fetches = stream::iter(BufReader::new(self.lines).lines()).map(start).buffered(AT_ONCE);
+        let mut fetches = stream::iter(BufReader::new(self.lines).lines()).map(start).buffered(MAX_CONCURRENT_FILES);
         let mut done = 0;
         let mut first_missing = None;
         let mut first_damaged = None;
@@ -72,7 +72,7 @@ impl List {
                     }
                 }
                 done += 1;
-                monitor.reach("files", done, self.count)?;
+                monitor.report_progress("files", done, self.count)?;
             }
             if expected.is_some_and(|expected| expected != hex::encode(digest.finalize())) {
                 summary.damaged_files += 1;
@@ -95,7 +95,7 @@ impl List {
 
 /// Reads a small file ahead of time. On `None`, [`copy`] reads the file itself and reports any failure.
 async fn prefetch(files: FileStore, path: String) -> Option<Vec<Bytes>> {
-    let (_, pieces) = files.find(&path).await.ok()?.filter(|(size, _)| *size <= SMALL)?;
+    let (_, pieces) = files.find(&path).await.ok()?.filter(|(size, _)| *size <= MAX_SMALL_FILE_BYTES)?;
     pieces.try_collect().await.ok()
 }
 
@@ -104,11 +104,11 @@ async fn copy(
     files: &FileStore,
     path: &str,
     prefetched: Option<Vec<Bytes>>,
-    archive: &mut Writer<'_>,
+    archive: &mut BackupWriter<'_>,
     digest: &mut Sha256,
-    monitor: &Watch<'_>,
+    monitor: &BackupMonitor<'_>,
 ) -> Result<bool> {
-    let reading = || format!("cannot read {}/{path}", files.place);
+    let reading = || format!("cannot read {}/{path}", files.location);
     let found = match prefetched {
         Some(pieces) => {
             Some((pieces.iter().map(|piece| piece.len() as u64).sum(), stream::iter(pieces).map(Ok).boxed()))
@@ -116,27 +116,27 @@ async fn copy(
         None => files.find(path).await.with_context(reading)?,
     };
     let Some((size, mut pieces)) = found else { return Ok(false) };
-    archive.begin(format!("{STORE}/{path}"), archive.header(EntryType::Regular, size))?;
+    archive.begin_entry(format!("{STORE_FOLDER}/{path}"), archive.header(EntryType::Regular, size))?;
     let mut copied = 0;
     while let Some(piece) = pieces.try_next().await.with_context(reading)? {
         copied += piece.len() as u64;
         digest.update(&piece);
         archive.write(&piece)?;
-        monitor.go_on()?;
+        monitor.check_cancelled()?;
     }
-    ensure!(copied == size, "{}/{path} changed while it was being read", files.place);
+    ensure!(copied == size, "{}/{path} changed while it was being read", files.location);
     Ok(true)
 }
 
 /// Writes restored files to the new project's store.
-pub(crate) struct Filler {
+pub(crate) struct StoreWriter {
     pub files: FileStore,
     writes: JoinSet<Result<()>>,
 }
 
-impl Filler {
-    pub(crate) fn new(files: FileStore) -> Filler {
-        Filler { files, writes: JoinSet::new() }
+impl StoreWriter {
+    pub(crate) fn new(files: FileStore) -> StoreWriter {
+        StoreWriter { files, writes: JoinSet::new() }
     }
 
     pub(crate) async fn put(
@@ -144,18 +144,18 @@ impl Filler {
         path: String,
         size: u64,
         mut content: impl Read,
-        monitor: &Watch<'_>,
+        monitor: &BackupMonitor<'_>,
     ) -> Result<()> {
         let mut next = |max_bytes| {
             let mut piece = Vec::new();
             content.by_ref().take(max_bytes).read_to_end(&mut piece)?;
-            monitor.go_on().map(|()| Bytes::from(piece))
+            monitor.check_cancelled().map(|()| Bytes::from(piece))
         };
-        if size > SMALL {
-            let pieces = (0..size).step_by(PIECE).map(|_| next(PIECE as u64));
+        if size > MAX_SMALL_FILE_BYTES {
+            let pieces = (0..size).step_by(CHUNK_BYTES).map(|_| next(CHUNK_BYTES as u64));
             return self.files.put(&path, stream::iter(pieces)).await;
         }
-        if self.writes.len() >= AT_ONCE {
+        if self.writes.len() >= MAX_CONCURRENT_FILES {
             self.writes.join_next().await.transpose()?.transpose()?;
         }
         let files = self.files.clone();
@@ -165,7 +165,7 @@ impl Filler {
     }
 
     /// Waits for all the writes, even after one has failed.
-    pub(crate) async fn settle(&mut self) -> Result<()> {
+    pub(crate) async fn wait_for_writes(&mut self) -> Result<()> {
         std::mem::take(&mut self.writes).join_all().await.into_iter().collect()
     }
 }

@@ -1,26 +1,26 @@
 //! Backs up and restores the tables, in pieces small enough to fit in memory.
 
-use super::archive::Writer;
-use super::{TABLES, Watch};
+use super::archive::BackupWriter;
+use super::{TABLES_FOLDER, BackupMonitor};
 use anyhow::{Context, Result};
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
-use muster_db::{Restoring, Session, Table};
+use muster_db::{RestoreTransaction, Session, SchemaTable};
 use serde_json::Value;
 use std::io::{Read, Write};
 
 /// The size of one piece, in bytes of uncompressed JSON.
-const PIECE: usize = 1 << 20;
+const PIECE_BYTES: usize = 1 << 20;
 
 /// Writes all the tables to the archive, and returns the number of rows.
 pub(crate) async fn write(
     snapshot: &mut Session,
     format: usize,
-    archive: &mut Writer<'_>,
-    monitor: &Watch<'_>,
+    archive: &mut BackupWriter<'_>,
+    monitor: &BackupMonitor<'_>,
 ) -> Result<u64> {
-    let tables = Table::all(format)?;
+    let tables = SchemaTable::all(format)?;
     let mut total = 0;
     let mut done = 0;
     for table in &tables {
@@ -35,14 +35,14 @@ pub(crate) async fn write(
             writeln!(packed, "{heading}")?;
             packed.write_all(&std::mem::take(lines))?;
             pieces += 1;
-            archive.add(&format!("{TABLES}/{}/{pieces}.jsonl.gz", table.name), &packed.finish()?)?;
-            monitor.reach("rows", done, total)
+            archive.add(&format!("{TABLES_FOLDER}/{}/{pieces}.jsonl.gz", table.name), &packed.finish()?)?;
+            monitor.report_progress("rows", done, total)
         };
         let add = |row: Vec<Value>| {
             serde_json::to_writer(&mut lines, &row)?;
             lines.push(b'\n');
             done += 1;
-            if lines.len() >= PIECE { flush(&mut lines, done) } else { Ok(()) }
+            if lines.len() >= PIECE_BYTES { flush(&mut lines, done) } else { Ok(()) }
         };
         snapshot.for_each_row_of(table, add).await.with_context(|| format!("at the table {}", table.name))?;
         if !lines.is_empty() {
@@ -53,7 +53,7 @@ pub(crate) async fn write(
 }
 
 /// Inserts one piece of a table, and returns its number of rows.
-pub(crate) async fn load(database: &mut Restoring, table: &str, piece: impl Read) -> Result<u64> {
+pub(crate) async fn load(database: &mut RestoreTransaction, table: &str, piece: impl Read) -> Result<u64> {
     let mut text = String::new();
     GzDecoder::new(piece).read_to_string(&mut text)?;
     let mut lines = text.lines();

@@ -1,8 +1,8 @@
 //! The folder that a backup is restored into. Nothing is written outside it, and a failed restore is undone.
 
-use super::Watch;
-use super::archive::PIECE;
-use crate::folder::{Keys, Undo};
+use super::BackupMonitor;
+use super::archive::CHUNK_BYTES;
+use crate::folder::{Keys, CleanupGuard};
 use anyhow::{Context, Result, bail, ensure};
 use muster_db::Location;
 use std::fs::{self, DirBuilder, File, Permissions};
@@ -13,29 +13,29 @@ use std::time::{Duration, SystemTime};
 use tar::{Entry, EntryType};
 
 /// A mount point that contains only this entry counts as empty.
-pub(super) const OF_THE_DISK: &str = "lost+found";
+pub(super) const LOST_AND_FOUND: &str = "lost+found";
 
-pub(super) struct Target {
+pub(super) struct RestoreTarget {
     pub(super) folder: PathBuf,
-    undo: Undo,
+    undo: CleanupGuard,
     /// The restored folders and their modes. The modes are set last, because a folder may be read-only.
     folders: Vec<(PathBuf, u32)>,
     links: Vec<PathBuf>,
 }
 
-impl Target {
+impl RestoreTarget {
     pub(super) fn check_empty(folder: &Path) -> Result<()> {
         let is_empty = match fs::read_dir(folder) {
-            Ok(entries) => entries.flatten().all(|entry| entry.file_name() == OF_THE_DISK),
+            Ok(entries) => entries.flatten().all(|entry| entry.file_name() == LOST_AND_FOUND),
             Err(error) => error.kind() == io::ErrorKind::NotFound,
         };
         ensure!(is_empty, "{} is not an empty folder; name a new one with --into DIR", folder.display());
         Ok(())
     }
 
-    pub(super) fn make(folder: &Path, database: &Location, store: Option<&Path>) -> Result<Target> {
-        Target::check_empty(folder)?;
-        let mut undo = Undo::default();
+    pub(super) fn create(folder: &Path, database: &Location, store: Option<&Path>) -> Result<RestoreTarget> {
+        RestoreTarget::check_empty(folder)?;
+        let mut undo = CleanupGuard::default();
         let mut created = vec![Keys::folder(folder)];
         if let Location::Sqlite(path) = database {
             created.extend(["", "-wal", "-shm", ".turn"].map(|suffix| format!("{}{suffix}", path.display()).into()));
@@ -45,13 +45,13 @@ impl Target {
         // Only one of two concurrent runs can create this folder. The other must not remove the winner's files.
         let made = DirBuilder::new().mode(0o700).create(&created[0]);
         made.with_context(|| format!("cannot make the folder {}", created[0].display()))?;
-        undo.own = created;
-        Ok(Target { folder: folder.into(), undo, folders: Vec::new(), links: Vec::new() })
+        undo.paths = created;
+        Ok(RestoreTarget { folder: folder.into(), undo, folders: Vec::new(), links: Vec::new() })
     }
 
     /// Registers a path that is about to be created, so that it is removed if the restore fails.
-    pub(super) fn own(&mut self, path: PathBuf) {
-        self.undo.own.push(path);
+    pub(super) fn remove_on_failure(&mut self, path: PathBuf) {
+        self.undo.paths.push(path);
     }
 
     /// Unpacks one entry, and returns false if it is a folder. `name` must have only normal path components.
@@ -59,7 +59,7 @@ impl Target {
         &mut self,
         name: &Path,
         entry: &mut Entry<'_, impl Read>,
-        monitor: &Watch<'_>,
+        monitor: &BackupMonitor<'_>,
     ) -> Result<bool> {
         let is_folder = |name: &Path| self.folder.join(name).symlink_metadata().is_ok_and(|metadata| metadata.is_dir());
         let mut parents = name.ancestors().skip(1).filter(|parent| !parent.as_os_str().is_empty());
@@ -68,7 +68,7 @@ impl Target {
         let mode = entry.header().mode()? & 0o777;
         let exists = is_folder(name);
         if name.components().count() == 1 && path.symlink_metadata().is_err() {
-            self.own(path.clone());
+            self.remove_on_failure(path.clone());
         }
         match entry.header().entry_type() {
             EntryType::Directory => {
@@ -84,8 +84,8 @@ impl Target {
             }
             EntryType::Regular => {
                 let mut file = File::options().write(true).create_new(true).mode(0o600).open(&path)?;
-                while io::copy(&mut entry.by_ref().take(PIECE as u64), &mut file)? > 0 {
-                    monitor.go_on()?;
+                while io::copy(&mut entry.by_ref().take(CHUNK_BYTES as u64), &mut file)? > 0 {
+                    monitor.check_cancelled()?;
                 }
                 let modified = SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(entry.header().mtime()?));
                 modified.map(|time| file.set_modified(time)).transpose()?;

@@ -5,8 +5,8 @@ use crate::Project;
 use crate::files::OWNER_FILE;
 use muster_db::{DamagedDownload, Result};
 use muster_protocol::files::{Download, download_route};
-use muster_protocol::reply::Task;
-use muster_scheduler::Served;
+use muster_protocol::reply::SentInstance;
+use muster_scheduler::RequestOutcome;
 use std::collections::HashSet;
 use std::path::Path;
 use std::time::Duration;
@@ -14,15 +14,15 @@ use tokio::task::{block_in_place, spawn_blocking};
 use tokio::time::timeout;
 
 /// If the folder takes longer than this to answer, the instances are sent unchecked.
-const LOOK_TIMEOUT: Duration = Duration::from_secs(1);
+const CHECK_TIMEOUT: Duration = Duration::from_secs(1);
 const FILES_PER_PAGE: usize = 10_000;
 
 /// Starts the check at once, on another thread. The future yields the digests of the missing files.
-pub fn look_for_files(project: &Project, outcomes: &[Served]) -> impl Future<Output = Vec<String>> + use<> {
-    let instances = outcomes.iter().flat_map(|outcome| &outcome.reply.tasks);
-    let digests: HashSet<_> = instances.flat_map(files_of).flat_map(Download::contents).collect();
-    let folder = project.files.place.folder().filter(|_| !digests.is_empty()).map(Path::to_owned);
-    let check = folder.zip(project.damage.looking.clone().try_acquire_owned().ok()).map(|(folder, permit)| {
+pub fn find_missing_files(project: &Project, outcomes: &[RequestOutcome]) -> impl Future<Output = Vec<String>> + use<> {
+    let instances = outcomes.iter().flat_map(|outcome| &outcome.reply.instances);
+    let digests: HashSet<_> = instances.flat_map(files_of).flat_map(Download::stored_hashes).collect();
+    let folder = project.files.location.folder().filter(|_| !digests.is_empty()).map(Path::to_owned);
+    let check = folder.zip(project.damage.check_permit.clone().try_acquire_owned().ok()).map(|(folder, permit)| {
         let digests = digests.into_iter().cloned().collect();
         spawn_blocking(move || {
             let _permit = permit;
@@ -31,13 +31,13 @@ pub fn look_for_files(project: &Project, outcomes: &[Served]) -> impl Future<Out
     });
     async move {
         let Some(check) = check else { return Vec::new() };
-        timeout(LOOK_TIMEOUT, check).await.ok().and_then(|joined| joined.ok()).unwrap_or_default()
+        timeout(CHECK_TIMEOUT, check).await.ok().and_then(|joined| joined.ok()).unwrap_or_default()
     }
 }
 
-fn files_of(instance: &Task) -> impl Iterator<Item = &Download> {
+fn files_of(instance: &SentInstance) -> impl Iterator<Item = &Download> {
     let programs = instance.version.package.iter().flat_map(|package| package.files());
-    programs.map(|signed| &signed.file).chain(&instance.layout.inputs).chain(&instance.particulars.inputs)
+    programs.map(|signed| &signed.file).chain(&instance.layout.inputs).chain(&instance.payload.inputs)
 }
 
 /// Returns the digests whose files are missing. It reports none if the store is not mounted, since every file would
@@ -50,7 +50,7 @@ fn missing_among(folder: &Path, mut digests: Vec<String>) -> Vec<String> {
 
 /// Records the files as missing. Files are seldom lost alone, so this also checks all other downloads in use.
 pub async fn record_missing_files(project: &Project, mut missing: Vec<String>) -> Result<()> {
-    let Some(folder) = project.files.place.folder() else { return Ok(()) };
+    let Some(folder) = project.files.location.folder() else { return Ok(()) };
     let mut after = String::new();
     loop {
         let page = project.database.read().await?.used_downloads(&after, FILES_PER_PAGE).await?;

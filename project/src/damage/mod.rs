@@ -7,11 +7,11 @@
 mod before_sending;
 mod monitor;
 
-pub use before_sending::{look_for_files, record_missing_files};
+pub use before_sending::{find_missing_files, record_missing_files};
 pub use monitor::monitor_damage;
 
 use crate::Project;
-use crate::files::source::Source;
+use crate::files::source::FileSource;
 use anyhow::{Result, ensure};
 use muster_protocol::files::download_route;
 use muster_protocol::words::counted;
@@ -20,7 +20,7 @@ use std::path::Path;
 impl Project {
     /// Stores the file at `path` in place of a missing or damaged copy. Returns false if the stored copy is sound.
     pub async fn repair_download(&self, path: &Path) -> Result<bool> {
-        let source = Source::Path(path.into());
+        let source = FileSource::Path(path.into());
         let download = crate::files::describe(&path.display().to_string(), &source).await?;
         let unused = self.database.read().await?.unused_downloads(std::slice::from_ref(&download.sha256)).await?;
         ensure!(
@@ -28,7 +28,7 @@ impl Project {
             "no task or version uses a file with the content of {}; give an exact copy of the original",
             path.display()
         );
-        let is_intact = self.files.has_sound_download(&download.sha256).await?;
+        let is_intact = self.files.has_intact_download(&download.sha256).await?;
         if !is_intact {
             self.files.publish_described(&download, &source).await?;
         }
@@ -44,7 +44,7 @@ impl Project {
                  Run `muster repair FILE` with a good copy, or submit it again",
                 counted(damaged.len() as u64, "stored file")
                     + if damaged.len() == 1 { " that is" } else { " that are" },
-                self.files.place,
+                self.files.location,
                 download_route(&first.sha256)
             )
         }))

@@ -21,9 +21,9 @@ struct Monitor {
     damaged: Vec<DamagedDownload>,
     apps_revision: Option<i64>,
     /// A cursor into `damaged`: the next step continues after this digest.
-    rechecked: String,
+    recheck_cursor: String,
     /// When each suspect was last found intact.
-    found_sound: HashMap<String, Instant>,
+    found_intact_at: HashMap<String, Instant>,
 }
 
 /// Runs the monitor. Never returns.
@@ -41,8 +41,8 @@ impl Monitor {
     async fn step(&mut self, project: &Project) -> Result<()> {
         self.refresh(project).await?;
         let mut changed = self.changed_files(project).await?;
-        self.found_sound.retain(|_, time| time.elapsed() < REREAD_INTERVAL);
-        let is_due = |sha256: &String| !self.found_sound.contains_key(sha256);
+        self.found_intact_at.retain(|_, time| time.elapsed() < REREAD_INTERVAL);
+        let is_due = |sha256: &String| !self.found_intact_at.contains_key(sha256);
         let suspects = Vec::from_iter(locked(&project.damage.suspects).extract_if(.., is_due));
         changed.extend(suspects.into_iter().filter(|sha256| !project.damage.is_known(sha256)));
         if changed.is_empty() {
@@ -55,12 +55,12 @@ impl Monitor {
         for sha256 in changed {
             // The revision is read first, so that a repair made while the file is being read shows as a change.
             let revision = project.files.download_revision(&sha256).await?;
-            if !unused.contains(&sha256) && !project.files.has_sound_download(&sha256).await? {
+            if !unused.contains(&sha256) && !project.files.has_intact_download(&sha256).await? {
                 damaged.push(DamagedDownload { sha256, revision });
             } else if project.damage.is_known(&sha256) {
                 repaired.push(sha256);
             } else {
-                self.found_sound.insert(sha256, Instant::now());
+                self.found_intact_at.insert(sha256, Instant::now());
             }
         }
         if damaged.is_empty() && repaired.is_empty() {
@@ -98,9 +98,9 @@ impl Monitor {
 
     /// Checks the next page of damaged files, and returns those that were replaced or are no longer in use.
     async fn changed_files(&mut self, project: &Project) -> Result<Vec<String>> {
-        let rest = &self.damaged[self.damaged.partition_point(|file| file.sha256 <= self.rechecked)..];
+        let rest = &self.damaged[self.damaged.partition_point(|file| file.sha256 <= self.recheck_cursor)..];
         let page = &rest[..rest.len().min(MAX_RECHECKS_PER_STEP)];
-        self.rechecked =
+        self.recheck_cursor =
             page.last().filter(|_| page.len() < rest.len()).map(|file| file.sha256.clone()).unwrap_or_default();
         if page.is_empty() {
             return Ok(Vec::new());

@@ -8,25 +8,25 @@ mod stamp;
 pub use stamp::is_due;
 
 use crate::Project;
-use crate::observer::{Observer, Tally};
+use crate::observer::{WorkerObserver, WorkerCounts};
 use anyhow::{Context, Result, ensure};
-use muster_config::{Compression, DUMP_FILE, Diagnostics, DumpFile, DumpSpec, Order, Table};
-use muster_db::{Payee, Session};
+use muster_config::{Compression, DUMP_FILE, Diagnostics, DumpFile, DumpSpec, DumpOrder, DumpTable};
+use muster_db::{CreditHolder, Session};
 use muster_protocol::xml::RecordWriter;
-use publish::Draft;
-use records::Records;
-use sink::Sink;
+use publish::ExportDraft;
+use records::RecordFormatter;
+use sink::TableWriter;
 use stamp::Stamp;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-const SUMMARY: &str = "tables.xml";
-const SPEC_COPY: &str = "db_dump.xml";
+const SUMMARY_FILE: &str = "tables.xml";
+const SPEC_COPY_FILE: &str = "db_dump.xml";
 const DECLARATION: &str = "<?xml version=\"1.0\" encoding=\"utf-8\"?>\n";
 
 #[derive(Clone, Default, PartialEq)]
-pub struct DumpOrders {
+pub struct DumpOptions {
     /// The dump spec. The default is the project's own file, or else the built-in spec.
     pub spec: Option<PathBuf>,
     pub folder: Option<PathBuf>,
@@ -34,15 +34,15 @@ pub struct DumpOrders {
 
 pub async fn dump(
     project: &Project,
-    options: &DumpOrders,
+    options: &DumpOptions,
     dry_run: bool,
-    observer: &dyn Observer,
+    observer: &dyn WorkerObserver,
     stop: &CancellationToken,
-) -> Result<Tally> {
+) -> Result<WorkerCounts> {
     let spec = load_spec(project, options, observer)?;
     let folder = options.folder.clone().unwrap_or_else(|| project.stats_folder());
     let write_error = || format!("cannot write the export in {}", folder.display());
-    let draft = if dry_run { None } else { Some(Draft::begin(&folder, stop).await.with_context(write_error)?) };
+    let draft = if dry_run { None } else { Some(ExportDraft::begin(&folder, stop).await.with_context(write_error)?) };
     let mut session = project.database.snapshot().await?;
     let config = project.config();
     let started = Instant::now();
@@ -50,25 +50,25 @@ pub async fn dump(
     let stamp = Some(stamp).filter(|_| !dry_run && options.folder.is_none());
     let totals = session.export_totals().await?;
     let apps = session.apps().await?;
-    let records = Records { options: config.export, apps: &apps, now: crate::now() };
-    let folder_of_draft = draft.as_ref().map(Draft::folder);
+    let records = RecordFormatter { options: config.export, apps: &apps, now: crate::now() };
+    let folder_of_draft = draft.as_ref().map(ExportDraft::folder);
     let mut export =
         Export { session, records, escape_bytes: spec.escape_bytes, folder: folder_of_draft, observer, stop };
 
     let rows = |file: &DumpFile| match file.table {
-        Table::Users => totals.users,
-        Table::Teams => totals.teams,
-        Table::Hosts => totals.hosts,
-        Table::DeletedUsers => totals.erased_users,
-        Table::DeletedHosts => totals.erased_hosts,
+        DumpTable::Users => totals.users,
+        DumpTable::Teams => totals.teams,
+        DumpTable::Hosts => totals.hosts,
+        DumpTable::DeletedUsers => totals.erased_users,
+        DumpTable::DeletedHosts => totals.erased_hosts,
     };
-    observer.expect(spec.files.iter().map(rows).sum());
-    let mut tally = Tally::new();
+    observer.add_expected(spec.files.iter().map(rows).sum());
+    let mut tally = WorkerCounts::new();
     for file in &spec.files {
         let (root, count) = export.write_table(file).await.with_context(write_error)?;
         tally.insert(root, count);
     }
-    for payee in [Payee::User, Payee::Team].into_iter().filter(|_| config.export.credit_by_app) {
+    for payee in [CreditHolder::User, CreditHolder::Team].into_iter().filter(|_| config.export.credit_by_app) {
         export.write_app_credit(payee).await.with_context(write_error)?;
     }
     let summary = DECLARATION.to_owned() + &records.summary(&mut RecordWriter::new(spec.escape_bytes), &totals).take();
@@ -80,16 +80,16 @@ pub async fn dump(
         .filter(|_| !stamp.as_ref().is_some_and(Stamp::is_early))
         .map(|archive| project.folder.join(archive));
     let finish =
-        |draft: Draft| draft.publish(&[(SPEC_COPY, &spec.text), (SUMMARY, &summary)], &spec, archive.as_deref());
+        |draft: ExportDraft| draft.publish(&[(SPEC_COPY_FILE, &spec.text), (SUMMARY_FILE, &summary)], &spec, archive.as_deref());
     draft.map_or(Ok(()), finish).with_context(write_error)?;
     stamp.map_or(Ok(()), |stamp| stamp.store(project, started.elapsed())).with_context(write_error)?;
     Ok(tally)
 }
 
-fn load_spec(project: &Project, options: &DumpOrders, observer: &dyn Observer) -> Result<DumpSpec> {
+fn load_spec(project: &Project, options: &DumpOptions, observer: &dyn WorkerObserver) -> Result<DumpSpec> {
     let project_spec = Some(project.folder.join(DUMP_FILE)).filter(|path| path.symlink_metadata().is_ok());
     let Some(path) = options.spec.clone().or(project_spec) else {
-        return DumpSpec::read(DumpSpec::USUAL, &mut Diagnostics::new(String::new()))
+        return DumpSpec::read(DumpSpec::DEFAULT_XML, &mut Diagnostics::new(String::new()))
             .context("the built-in dump spec is invalid");
     };
     let (spec, warnings) = muster_config::load(&path, DumpSpec::read)?;
@@ -99,11 +99,11 @@ fn load_spec(project: &Project, options: &DumpOrders, observer: &dyn Observer) -
 
 struct Export<'a> {
     session: Session,
-    records: Records<'a>,
+    records: RecordFormatter<'a>,
     escape_bytes: bool,
     /// The folder to write into, or `None` in a dry run.
     folder: Option<&'a Path>,
-    observer: &'a dyn Observer,
+    observer: &'a dyn WorkerObserver,
     stop: &'a CancellationToken,
 }
 
@@ -111,13 +111,13 @@ impl Export<'_> {
     /// Writes one table. Returns the name of its root element and its number of records.
     async fn write_table(&mut self, file: &DumpFile) -> Result<(&'static str, u64)> {
         let root = match file.table {
-            Table::Users => "users",
-            Table::Teams => "teams",
-            Table::Hosts => "hosts",
-            Table::DeletedUsers => "users_deleted",
-            Table::DeletedHosts => "hosts_deleted",
+            DumpTable::Users => "users",
+            DumpTable::Teams => "teams",
+            DumpTable::Hosts => "hosts",
+            DumpTable::DeletedUsers => "users_deleted",
+            DumpTable::DeletedHosts => "hosts_deleted",
         };
-        let mut writer = Sink::new(self.folder, file, DECLARATION, root);
+        let mut writer = TableWriter::new(self.folder, file, DECLARATION, root);
         let mut xml = RecordWriter::new(self.escape_bytes);
         let session = &mut self.session;
         let records = self.records;
@@ -128,9 +128,9 @@ impl Export<'_> {
             Ok(writer.write(&xml.take(), starts_record)?)
         };
         match file.table {
-            Table::Users => session.each_user(order, |user| put(records.user(&mut xml, &user), true)).await?,
-            Table::Hosts => session.each_host(order, |host| put(records.host(&mut xml, &host, detail), true)).await?,
-            Table::Teams => {
+            DumpTable::Users => session.each_user(order, |user| put(records.user(&mut xml, &user), true)).await?,
+            DumpTable::Hosts => session.each_host(order, |host| put(records.host(&mut xml, &host, detail), true)).await?,
+            DumpTable::Teams => {
                 let mut current = None;
                 let take = |team: muster_db::TeamListing, founder, member: Option<_>| {
                     if current != Some(team.team.id) {
@@ -142,29 +142,29 @@ impl Export<'_> {
                 session.each_team(order, detail, take).await?;
                 current.map_or(Ok(()), |_| put(xml.line("</team>"), false))?;
             }
-            Table::DeletedUsers | Table::DeletedHosts => {
-                let payee = if file.table == Table::DeletedUsers { Payee::User } else { Payee::Host };
+            DumpTable::DeletedUsers | DumpTable::DeletedHosts => {
+                let payee = if file.table == DumpTable::DeletedUsers { CreditHolder::User } else { CreditHolder::Host };
                 session.each_erasure(payee, |id, cpid| put(records::erasure(&mut xml, payee, id, &cpid), true)).await?;
             }
         }
         Ok((root, writer.finish()?))
     }
 
-    async fn write_app_credit(&mut self, payee: Payee) -> Result<()> {
+    async fn write_app_credit(&mut self, payee: CreditHolder) -> Result<()> {
         let kind = payee.name();
         let records = self.records;
-        let table = Table::Users;
+        let table = DumpTable::Users;
         let name = format!("{kind}_work");
         let root = format!("{kind}s");
         let file = DumpFile {
             table,
             name,
-            order: Order::Id,
+            order: DumpOrder::Id,
             compression: Compression::Gzip,
             detail: false,
             records_per_file: None,
         };
-        let mut writer = Sink::new(self.folder, &file, "", &root);
+        let mut writer = TableWriter::new(self.folder, &file, "", &root);
         let mut xml = RecordWriter::default();
         let mut current = None;
         let take = |id, settings: Option<_>, credit| {

@@ -1,6 +1,6 @@
 //! Writes an export into a draft folder beside the target, and then swaps the two atomically.
 
-use super::{SPEC_COPY, SUMMARY};
+use super::{SPEC_COPY_FILE, SUMMARY_FILE};
 use anyhow::{Context, Result, ensure};
 use muster_config::DumpSpec;
 use rustix::fs::{CWD, RenameFlags, renameat_with};
@@ -11,23 +11,23 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
-const LOCK_POLL: Duration = Duration::from_millis(50);
+const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(50);
 
-pub(super) struct Draft {
+pub(super) struct ExportDraft {
     target: PathBuf,
     folder: PathBuf,
     /// A lock that serialises exports to one folder, so that the later snapshot is also published later.
-    _turn: File,
+    _lock: File,
 }
 
-impl Draft {
-    pub(super) async fn begin(target: &Path, stop: &CancellationToken) -> Result<Draft> {
+impl ExportDraft {
+    pub(super) async fn begin(target: &Path, stop: &CancellationToken) -> Result<ExportDraft> {
         // If `target` is a symlink, the folder that it points to is replaced.
         let target = target.canonicalize().or_else(|_| std::path::absolute(target))?;
         let (parent, name) = target.parent().zip(target.file_name()).context("give a folder that has a name")?;
         if target.exists() {
             let entries = fs::read_dir(&target)?.collect::<Result<Vec<_>, _>>()?;
-            let is_export = target.join(SUMMARY).exists() && entries.iter().all(|entry| !entry.path().is_dir());
+            let is_export = target.join(SUMMARY_FILE).exists() && entries.iter().all(|entry| !entry.path().is_dir());
             ensure!(
                 entries.is_empty() || is_export,
                 "it holds something other than an export, or has a folder inside; move that, or give an empty or new folder"
@@ -39,13 +39,13 @@ impl Draft {
         let lock = File::options().create(true).append(true).open(beside("lock"))?;
         while let Err(error) = lock.try_lock() {
             ensure!(matches!(error, TryLockError::WouldBlock), error);
-            stop.run_until_cancelled(tokio::time::sleep(LOCK_POLL)).await.context("it was interrupted")?;
+            stop.run_until_cancelled(tokio::time::sleep(LOCK_POLL_INTERVAL)).await.context("it was interrupted")?;
         }
         if folder.exists() {
             fs::remove_dir_all(&folder)?;
         }
         fs::create_dir(&folder)?;
-        Ok(Draft { target, folder, _turn: lock })
+        Ok(ExportDraft { target, folder, _lock: lock })
     }
 
     pub(super) fn folder(&self) -> &Path {
@@ -61,7 +61,7 @@ impl Draft {
         if !self.target.exists() {
             return Ok(File::open(&self.folder)?.sync_all().and_then(|()| fs::rename(&self.folder, &self.target))?);
         }
-        self.keep_strangers(spec)?;
+        self.copy_admin_files(spec)?;
         if let Some(archive) = archive {
             self.copy_to(&archive.join(crate::utc(crate::now(), "stats_%Y_%-m_%-d_%-H_%-M_%-S")))?;
         }
@@ -76,8 +76,8 @@ impl Draft {
     }
 
     /// Copies files that the admin put in the export folder, such as an index page, into the draft.
-    fn keep_strangers(&self, spec: &DumpSpec) -> Result<()> {
-        let earlier = muster_config::load(&self.target.join(SPEC_COPY), DumpSpec::read).ok().map(|(spec, _)| spec);
+    fn copy_admin_files(&self, spec: &DumpSpec) -> Result<()> {
+        let earlier = muster_config::load(&self.target.join(SPEC_COPY_FILE), DumpSpec::read).ok().map(|(spec, _)| spec);
         for entry in fs::read_dir(&self.target)? {
             let name = entry?.file_name();
             if !earlier.iter().chain([spec]).any(|spec| spec.may_write(&name.to_string_lossy())) {
@@ -97,7 +97,7 @@ impl Draft {
     }
 }
 
-impl Drop for Draft {
+impl Drop for ExportDraft {
     /// Removes the unfinished or the replaced export. If that fails, the next export removes it.
     fn drop(&mut self) {
         let _ = fs::remove_dir_all(&self.folder);

@@ -1,29 +1,29 @@
 //! Writes the export's records. Users who may not be listed, and their hosts, are omitted.
 
-use muster_db::{AppCredit, ExportTotals, ExportedHost, KnownHost, Payee, TeamDetails, TeamListing};
+use muster_db::{AppCredit, ExportTotals, ExportedHost, KnownHost, CreditHolder, TeamDetails, TeamListing};
 use muster_model::{App, User, UserSettings};
 use muster_protocol::request::{Coprocessor, HostProfile};
-use muster_protocol::units::client_text;
+use muster_protocol::units::client_version_text;
 use muster_protocol::xml::RecordWriter;
 use muster_protocol::{AppId, Time};
-use muster_validator::credit::Totals;
+use muster_validator::credit::CreditTotals;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
 /// BOINC's team type for a club, and its name for no particular country.
-const CLUB: u32 = 1;
+const CLUB_TEAM_TYPE: u32 = 1;
 const NO_COUNTRY: &str = "International";
 
 #[derive(Clone, Copy)]
-pub(super) struct Records<'a> {
-    pub(super) options: muster_config::Export,
+pub(super) struct RecordFormatter<'a> {
+    pub(super) options: muster_config::ExportConfig,
     pub(super) apps: &'a BTreeMap<AppId, App>,
     pub(super) now: Time,
 }
 
 type Xml<'x> = &'x mut RecordWriter;
 
-impl Records<'_> {
+impl RecordFormatter<'_> {
     pub(super) fn may_list(self, user: &UserSettings) -> bool {
         user.is_listed(&self.options)
     }
@@ -45,7 +45,7 @@ impl Records<'_> {
     }
 
     pub(super) fn host<'x>(self, xml: Xml<'x>, exported: &ExportedHost, detail: bool) -> Xml<'x> {
-        let ExportedHost { known: KnownHost { host, profile, situation }, owner, turnaround } = exported;
+        let ExportedHost { known: KnownHost { host, profile, state: situation }, owner, turnaround } = exported;
         if !self.may_list(owner) {
             return xml;
         }
@@ -62,21 +62,21 @@ impl Records<'_> {
         if detail {
             xml.field("create_time", host.created_at.unix_seconds())
                 .field("rpc_time", host.contacted_at.unix_seconds())
-                .field("timezone", profile.trivia.timezone)
+                .field("timezone", profile.extras.timezone)
                 .field("ncpus", profile.cores)
                 .real("p_fpops", profile.flops)
-                .real("p_iops", profile.trivia.integer_speed as f64)
-                .real("p_membw", profile.trivia.memory_speed as f64)
+                .real("p_iops", profile.extras.integer_speed as f64)
+                .real("p_membw", profile.extras.memory_speed as f64)
                 .real("m_nbytes", profile.memory as f64)
-                .real("m_cache", profile.trivia.cache as f64)
-                .real("m_swap", profile.trivia.swap as f64)
+                .real("m_cache", profile.extras.cache as f64)
+                .real("m_swap", profile.extras.swap as f64)
                 .real("d_total", situation.disk_total as f64)
                 .real("d_free", situation.disk_free as f64)
                 .real("n_bwup", situation.upload_speed as f64)
                 .real("n_bwdown", situation.download_speed.min(1e15))
                 .real("avg_turnaround", *turnaround)
                 .real("credit_per_cpu_sec", 0.0)
-                .field("host_cpid", &host.marks.cpid);
+                .field("host_cpid", &host.fingerprint.cpid);
         }
         xml.line("</host>")
     }
@@ -90,7 +90,7 @@ impl Records<'_> {
     ) -> Xml<'x> {
         let founder = founder.filter(|(_, settings)| self.may_list(settings)).map(|(name, _)| name);
         let TeamDetails { url, country, kind, .. } = &team.details;
-        xml.line("<team>").field("id", team.team.id).field("type", kind.unwrap_or(CLUB)).field("name", &team.team.name);
+        xml.line("<team>").field("id", team.team.id).field("type", kind.unwrap_or(CLUB_TEAM_TYPE)).field("name", &team.team.name);
         credit(xml.field("userid", founder.as_ref().map_or(0, |_| team.founder.0)), team.credit)
             .field_if("founder_name", founder)
             .field("create_time", team.created_at.unix_seconds())
@@ -131,14 +131,14 @@ impl Records<'_> {
     }
 }
 
-pub(super) fn erasure<'x>(xml: Xml<'x>, payee: Payee, id: i64, cpid: &str) -> Xml<'x> {
+pub(super) fn erasure<'x>(xml: Xml<'x>, payee: CreditHolder, id: i64, cpid: &str) -> Xml<'x> {
     let kind = payee.name();
-    let field = if payee == Payee::Host { "host_cpid" } else { "cpid" };
+    let field = if payee == CreditHolder::Host { "host_cpid" } else { "cpid" };
     xml.line(format_args!("<{kind}>")).field("id", id).field(field, cpid).line(format_args!("</{kind}>"))
 }
 
 /// Writes the credit fields. Readers decay the recent credit themselves, using `expavg_time`.
-fn credit(xml: Xml<'_>, totals: Totals) -> Xml<'_> {
+fn credit(xml: Xml<'_>, totals: CreditTotals) -> Xml<'_> {
     xml.real("total_credit", totals.total)
         .real("expavg_credit", totals.recent)
         .real("expavg_time", totals.updated_at.0 as f64 / 1e3)
@@ -147,7 +147,7 @@ fn credit(xml: Xml<'_>, totals: Totals) -> Xml<'_> {
 /// Returns the host's `<misc>` JSON, escaped so that it cannot end its CDATA or look like markup to a line-based
 /// reader.
 fn misc(profile: &HostProfile) -> String {
-    let mut misc = json!({"client_version": client_text(profile.client_version)});
+    let mut misc = json!({"client_version": client_version_text(profile.client_version)});
     if !profile.coprocessors.is_empty() {
         misc["gpus"] = profile.coprocessors.iter().map(gpu).collect();
     }

@@ -8,25 +8,25 @@ use std::path::Path;
 use zip::ZipWriter;
 use zip::write::SimpleFileOptions;
 
-pub(super) struct Sink<'a> {
+pub(super) struct TableWriter<'a> {
     /// The folder to write into. With `None`, records are only counted.
     folder: Option<&'a Path>,
     spec: &'a DumpFile,
     declaration: &'a str,
     root: &'a str,
     records: u64,
-    open: Option<BufWriter<Packer>>,
+    open: Option<BufWriter<Compressor>>,
 }
 
-enum Packer {
+enum Compressor {
     Plain(File),
     Gzip(Box<GzEncoder<File>>),
     Zip(Box<ZipWriter<File>>),
 }
 
-impl<'a> Sink<'a> {
-    pub(super) fn new(folder: Option<&'a Path>, spec: &'a DumpFile, declaration: &'a str, root: &'a str) -> Sink<'a> {
-        Sink { folder, spec, declaration, root, records: 0, open: None }
+impl<'a> TableWriter<'a> {
+    pub(super) fn new(folder: Option<&'a Path>, spec: &'a DumpFile, declaration: &'a str, root: &'a str) -> TableWriter<'a> {
+        TableWriter { folder, spec, declaration, root, records: 0, open: None }
     }
 
     /// Writes `text`, which starts a new record if `begins` is set, and otherwise continues the last one.
@@ -52,7 +52,7 @@ impl<'a> Sink<'a> {
         let Some(folder) = self.folder else { return Ok(()) };
         if self.open.is_none() {
             let part = self.spec.records_per_file.map_or(0, |per_file| self.records / u64::from(per_file));
-            let compressor = Packer::create(folder, &self.spec.stem(part), self.spec.compression)?;
+            let compressor = Compressor::create(folder, &self.spec.stem(part), self.spec.compression)?;
             writeln!(
                 self.open.insert(BufWriter::with_capacity(64 << 10, compressor)),
                 "{}<{}>",
@@ -67,38 +67,38 @@ impl<'a> Sink<'a> {
         self.put(&format!("</{}>\n", self.root))?;
         let file = match self.open.take().map(BufWriter::into_inner).transpose()? {
             None => return Ok(()),
-            Some(Packer::Plain(file)) => file,
-            Some(Packer::Gzip(encoder)) => encoder.finish()?,
-            Some(Packer::Zip(archive)) => archive.finish()?,
+            Some(Compressor::Plain(file)) => file,
+            Some(Compressor::Gzip(encoder)) => encoder.finish()?,
+            Some(Compressor::Zip(archive)) => archive.finish()?,
         };
         file.sync_all()
     }
 }
 
-impl Packer {
-    fn create(folder: &Path, stem: &str, compression: Compression) -> io::Result<Packer> {
+impl Compressor {
+    fn create(folder: &Path, stem: &str, compression: Compression) -> io::Result<Compressor> {
         let create = |suffix| File::create_new(folder.join(format!("{stem}{suffix}")));
         Ok(match compression {
-            Compression::None => Packer::Plain(create("")?),
-            Compression::Gzip => Packer::Gzip(GzEncoder::new(create(".gz")?, flate2::Compression::default()).into()),
+            Compression::None => Compressor::Plain(create("")?),
+            Compression::Gzip => Compressor::Gzip(GzEncoder::new(create(".gz")?, flate2::Compression::default()).into()),
             Compression::Zip => {
                 let mut archive = ZipWriter::new(create(".zip")?);
                 archive.start_file(stem, SimpleFileOptions::default().large_file(true))?;
-                Packer::Zip(archive.into())
+                Compressor::Zip(archive.into())
             }
         })
     }
 
     fn inner(&mut self) -> &mut dyn Write {
         match self {
-            Packer::Plain(file) => file,
-            Packer::Gzip(encoder) => encoder,
-            Packer::Zip(archive) => archive,
+            Compressor::Plain(file) => file,
+            Compressor::Gzip(encoder) => encoder,
+            Compressor::Zip(archive) => archive,
         }
     }
 }
 
-impl Write for Packer {
+impl Write for Compressor {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.inner().write(bytes)
     }

@@ -1,16 +1,16 @@
 //! Decides when the export is due again: after its period, or sooner if it may contain data that a volunteer has
 //! withdrawn.
 
-use super::SUMMARY;
+use super::SUMMARY_FILE;
 use crate::Project;
 use anyhow::Result;
-use muster_config::Export;
+use muster_config::ExportConfig;
 use muster_db::Session;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
 /// The stamp's file, in the project folder beside the export that it describes.
-const FILE: &str = ".stats.stamp";
+const STAMP_FILE: &str = ".stats.stamp";
 /// The pause before an early export doubles with each early export, up to this limit.
 const MAX_BACKOFF: Duration = Duration::from_secs(600);
 /// The pause is also at least this many times as long as the last export took.
@@ -34,7 +34,7 @@ struct Basis {
 }
 
 impl Basis {
-    async fn read(session: &mut Session, options: &Export) -> Result<Basis> {
+    async fn read(session: &mut Session, options: &ExportConfig) -> Result<Basis> {
         let options = [options.needs_consent, options.show_hosts, options.country, options.url];
         Ok(Basis { revision: session.export_revision().await?, options })
     }
@@ -42,9 +42,9 @@ impl Basis {
 
 impl Stamp {
     /// Makes the stamp for an export of this snapshot.
-    pub(super) async fn next(project: &Project, snapshot: &mut Session, options: &Export) -> Result<Stamp> {
+    pub(super) async fn next(project: &Project, snapshot: &mut Session, options: &ExportConfig) -> Result<Stamp> {
         let basis = Basis::read(snapshot, options).await?;
-        let (early_count, since_regular) = match within_period(project) {
+        let (early_count, since_regular) = match stamp_within_period(project) {
             Some((last, age)) if last.basis != basis => (last.early_count.saturating_add(1), last.since_regular + age),
             _ => (0, Duration::ZERO),
         };
@@ -59,7 +59,7 @@ impl Stamp {
     pub(super) fn store(self, project: &Project, time_taken: Duration) -> Result<()> {
         let mut file = tempfile::NamedTempFile::new_in(&project.folder)?;
         serde_json::to_writer(&mut file, &Stamp { time_taken, ..self })?;
-        file.persist(project.folder.join(FILE))?;
+        file.persist(project.folder.join(STAMP_FILE))?;
         Ok(())
     }
 
@@ -72,14 +72,14 @@ impl Stamp {
 }
 
 /// The served export's stamp and age, unless a regular export is due.
-fn within_period(project: &Project) -> Option<(Stamp, Duration)> {
-    let age = project.stats_folder().join(SUMMARY).metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default();
-    let stamp: Stamp = serde_json::from_slice(&muster_config::read_small(project.folder.join(FILE)).ok()?).ok()?;
-    (stamp.since_regular.saturating_add(age) < project.config().upkeep.dump_period).then_some((stamp, age))
+fn stamp_within_period(project: &Project) -> Option<(Stamp, Duration)> {
+    let age = project.stats_folder().join(SUMMARY_FILE).metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default();
+    let stamp: Stamp = serde_json::from_slice(&muster_config::read_small(project.folder.join(STAMP_FILE)).ok()?).ok()?;
+    (stamp.since_regular.saturating_add(age) < project.config().maintenance.dump_period).then_some((stamp, age))
 }
 
 pub async fn is_due(project: &Project) -> bool {
-    let Some((stamp, age)) = within_period(project) else { return true };
+    let Some((stamp, age)) = stamp_within_period(project) else { return true };
     let basis = async { Basis::read(&mut project.database.read().await?, &project.config().export).await };
     // While the database cannot be read, no export could be made either.
     age >= stamp.pause() && basis.await.is_ok_and(|basis| basis != stamp.basis)

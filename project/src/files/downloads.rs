@@ -1,6 +1,6 @@
 //! App files and inputs, stored once by content.
 
-use super::source::Source;
+use super::source::FileSource;
 use super::{FileStore, Hasher, describe};
 use anyhow::{Result, bail, ensure};
 use bytes::Bytes;
@@ -14,8 +14,8 @@ use tokio::io::AsyncWriteExt;
 
 impl FileStore {
     /// Stores a file for download, unless an intact copy of its content is already stored.
-    pub async fn publish(&self, name: &str, source: &Source) -> Result<Download> {
-        if let Source::Stored { sha256, .. } = source
+    pub async fn publish(&self, name: &str, source: &FileSource) -> Result<Download> {
+        if let FileSource::Stored { sha256, .. } = source
             && self.size(&download_route(sha256)).await?.is_some()
         {
             let download = Hasher::of(self.read(&download_route(sha256), None).await?).await?.describe(name);
@@ -33,19 +33,19 @@ impl FileStore {
     }
 
     /// Like `publish`, for a file whose size and digests are already known.
-    pub(crate) async fn publish_described(&self, download: &Download, source: &Source) -> Result<()> {
-        if self.has_sound_download(&download.sha256).await? { Ok(()) } else { self.store_from(download, source).await }
+    pub(crate) async fn publish_described(&self, download: &Download, source: &FileSource) -> Result<()> {
+        if self.has_intact_download(&download.sha256).await? { Ok(()) } else { self.store_from(download, source).await }
     }
 
     /// Stores the file again if it is gone. Call this after committing a use of a published file, because a deleter may
     /// have removed the file before the commit.
-    pub(crate) async fn ensure_published(&self, download: &Download, source: &Source) -> Result<()> {
+    pub(crate) async fn ensure_published(&self, download: &Download, source: &FileSource) -> Result<()> {
         let is_there = self.size(&download.route()).await? == Some(download.size);
         if is_there { Ok(()) } else { self.store_from(download, source).await }
     }
 
     /// Reads the whole stored copy. Returns false if it is missing, or does not have the digest that names it.
-    pub async fn has_sound_download(&self, sha256: &str) -> Result<bool> {
+    pub async fn has_intact_download(&self, sha256: &str) -> Result<bool> {
         let Some((_, mut pieces)) = self.find(&download_route(sha256)).await? else { return Ok(false) };
         let mut digest = Sha256::new();
         while let Some(piece) = pieces.try_next().await? {
@@ -63,9 +63,9 @@ impl FileStore {
         }
     }
 
-    async fn store_from(&self, download: &Download, source: &Source) -> Result<()> {
+    async fn store_from(&self, download: &Download, source: &FileSource) -> Result<()> {
         self.reserve.check_input(download.size)?;
-        let is_same = self.store_download(&download.sha256, source.pieces().await?).await?;
+        let is_same = self.store_download(&download.sha256, source.open_stream().await?).await?;
         ensure!(is_same, "{} changed while it was being read; try again once it is complete", download.name);
         Ok(())
     }
@@ -84,8 +84,8 @@ impl FileStore {
     }
 
     /// Makes a download appear at `path`: as a link if the store is a folder, since it may be large, or else as a copy.
-    pub(crate) async fn lend(&self, download: &Download, path: &Path) -> Result<()> {
-        if let Some(folder) = self.place.folder() {
+    pub(crate) async fn link_or_copy(&self, download: &Download, path: &Path) -> Result<()> {
+        if let Some(folder) = self.location.folder() {
             return Ok(std::os::unix::fs::symlink(std::path::absolute(folder.join(download.route()))?, path)?);
         }
         let mut pieces = self.read(&download.route(), None).await?;

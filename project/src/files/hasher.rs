@@ -1,6 +1,6 @@
 //! The digests by which files are named and checked.
 
-use super::source::Source;
+use super::source::FileSource;
 use anyhow::Result;
 use bytes::Bytes;
 use futures::{Stream, TryStreamExt};
@@ -39,8 +39,8 @@ impl Hasher {
 }
 
 /// Reads the whole file to compute its size and digests.
-pub async fn describe(name: &str, source: &Source) -> Result<Download> {
-    Ok(Hasher::of(source.pieces().await?).await?.describe(name))
+pub async fn describe(name: &str, source: &FileSource) -> Result<Download> {
+    Ok(Hasher::of(source.open_stream().await?).await?.describe(name))
 }
 
 impl std::io::Write for Hasher {

@@ -12,8 +12,8 @@ pub mod suspects;
 pub use hasher::Hasher;
 pub use hasher::describe;
 pub use outputs::{inline_chunk, job_of_chunk};
-pub use place::{Place, has_room};
-pub use reserve::{DiskFull, Reserve};
+pub use place::{StoreLocation, has_room};
+pub use reserve::{DiskFull, DiskReserve};
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
@@ -27,37 +27,37 @@ use std::sync::Arc;
 /// The file that holds the fingerprint of the project's keys. A store without it is not this project's, or is not
 /// mounted.
 pub const OWNER_FILE: &str = "muster-project";
-pub const DOWNLOADS: &str = "download";
-pub const UPLOADS: &str = "upload";
+pub const DOWNLOAD_FOLDER: &str = "download";
+pub const UPLOAD_FOLDER: &str = "upload";
 
 #[derive(Clone)]
 pub struct FileStore {
     store: Arc<dyn ObjectStore>,
-    pub place: Place,
-    pub reserve: Reserve,
+    pub location: StoreLocation,
+    pub reserve: DiskReserve,
 }
 
 impl FileStore {
-    pub fn open(location: Place) -> Result<FileStore> {
-        Ok(FileStore { store: location.open()?, place: location, reserve: Reserve::default() })
+    pub fn open(location: StoreLocation) -> Result<FileStore> {
+        Ok(FileStore { store: location.open()?, location, reserve: DiskReserve::default() })
     }
 
     pub async fn claim(&self, fingerprint: &str) -> Result<()> {
-        let owner = self.size(OWNER_FILE).await.with_context(|| self.unavailable())?;
+        let owner = self.size(OWNER_FILE).await.with_context(|| self.unavailable_message())?;
         ensure!(
             owner.is_none(),
             "the file store {} holds a project already; nothing was changed. Choose another",
-            self.place
+            self.location
         );
         let written = self.store.put(&OWNER_FILE.into(), fingerprint.to_owned().into()).await;
-        written.map(drop).with_context(|| format!("cannot write to the file store {}", self.place))
+        written.map(drop).with_context(|| format!("cannot write to the file store {}", self.location))
     }
 
     pub async fn check_owner(&self, fingerprint: &str) -> Result<()> {
         ensure!(
             self.owner().await? == fingerprint,
             "the file store {} belongs to another project; correct <storage_url> in config.xml",
-            self.place
+            self.location
         );
         Ok(())
     }
@@ -65,21 +65,21 @@ impl FileStore {
     /// Returns the fingerprint of the project that owns the store. Fails if the store cannot be reached.
     pub async fn owner(&self) -> Result<Bytes> {
         let read = async { self.store.get(&OWNER_FILE.into()).await?.bytes().await };
-        read.await.with_context(|| self.unavailable())
+        read.await.with_context(|| self.unavailable_message())
     }
 
     /// Fails if a folder store is not mounted. A write there would succeed, and then be hidden by the mount.
     async fn check_mounted(&self) -> Result<()> {
-        if self.place.folder().is_some() {
-            self.store.head(&OWNER_FILE.into()).await.with_context(|| self.unavailable())?;
+        if self.location.folder().is_some() {
+            self.store.head(&OWNER_FILE.into()).await.with_context(|| self.unavailable_message())?;
         }
         Ok(())
     }
 
-    fn unavailable(&self) -> String {
+    fn unavailable_message(&self) -> String {
         let advice =
-            if self.place.folder().is_some() { "is it mounted?" } else { "check its endpoint, bucket and key" };
-        format!("the file store {} is not available; {advice}", self.place)
+            if self.location.folder().is_some() { "is it mounted?" } else { "check its endpoint, bucket and key" };
+        format!("the file store {} is not available; {advice}", self.location)
     }
 
     /// Returns the file's size, or `None` if it does not exist.
@@ -108,7 +108,7 @@ impl FileStore {
     pub async fn delete(&self, path: &str) -> Result<()> {
         match self.store.delete(&path.into()).await {
             Ok(()) | Err(object_store::Error::NotFound { .. }) => Ok(()),
-            Err(error) => Err(error).with_context(|| format!("cannot delete {}/{path}", self.place)),
+            Err(error) => Err(error).with_context(|| format!("cannot delete {}/{path}", self.location)),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Stores uploads as immutable chunks. A small upload is kept in its database row, where it shares a commit with many
 //! others and needs no file.
 
-use super::{FileStore, UPLOADS};
+use super::{FileStore, UPLOAD_FOLDER};
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
@@ -16,7 +16,7 @@ use tokio::sync::Semaphore;
 
 const JOBS_PER_FOLDER: i64 = 1000;
 /// Limits concurrent writes to a folder store, because each one occupies a thread until it is synced.
-static SYNCING: Semaphore = Semaphore::const_new(16);
+static WRITE_PERMITS: Semaphore = Semaphore::const_new(16);
 
 impl FileStore {
     pub fn read_chunks(&self, chunks: Vec<Chunk>) -> BoxStream<'static, Result<Bytes>> {
@@ -34,21 +34,21 @@ impl FileStore {
     }
 
     /// Checks that every chunk exists and has the right size, without reading any file.
-    pub async fn check_whole(&self, chunks: &[Chunk]) -> Result<()> {
+    pub async fn check_chunk_sizes(&self, chunks: &[Chunk]) -> Result<()> {
         for chunk in chunks {
             let Chunk { path: Some(path), size, .. } = chunk else {
                 inline_bytes(chunk)?;
                 continue;
             };
-            let found = self.size(path).await?.with_context(|| format!("{}/{path} is missing", self.place))?;
-            ensure!(found == *size, "{}/{path} has {found} bytes, not {size}", self.place);
+            let found = self.size(path).await?.with_context(|| format!("{}/{path} is missing", self.location))?;
+            ensure!(found == *size, "{}/{path} has {found} bytes, not {size}", self.location);
         }
         Ok(())
     }
 
     /// Returns false only if a chunk is known to be missing or of the wrong size. An unreachable store gives true.
-    pub async fn may_hold(&self, chunks: &[Chunk]) -> bool {
-        self.check_whole(chunks).await.err().is_none_or(|error| error.is::<object_store::Error>())
+    pub async fn may_have_chunks(&self, chunks: &[Chunk]) -> bool {
+        self.check_chunk_sizes(chunks).await.err().is_none_or(|error| error.is::<object_store::Error>())
     }
 
     pub async fn check_content(&self, output: &StoredOutput) -> Result<()> {
@@ -64,7 +64,7 @@ impl FileStore {
             copy.write_all(&piece).await?;
         }
         let first = output.chunks.first().and_then(|chunk| chunk.path.as_ref());
-        let name = || first.map_or("an output in the database".into(), |path| format!("{}/{path}", self.place));
+        let name = || first.map_or("an output in the database".into(), |path| format!("{}/{path}", self.location));
         ensure!(output.sha256 == Some(hex::encode(digest.finalize())), "{} is damaged", name());
         Ok(copy.flush().await?)
     }
@@ -81,9 +81,9 @@ impl FileStore {
         let job = instance.job;
         let number = instance.number;
         let unique = rand::random::<u64>();
-        let path = format!("{UPLOADS}/{}/{job}_{number}_{position}_{unique:016x}", job.0 / JOBS_PER_FOLDER);
+        let path = format!("{UPLOAD_FOLDER}/{}/{job}_{number}_{position}_{unique:016x}", job.0 / JOBS_PER_FOLDER);
         let size = bytes.len() as u64;
-        let _permit = if self.place.folder().is_some() { Some(SYNCING.acquire().await?) } else { None };
+        let _permit = if self.location.folder().is_some() { Some(WRITE_PERMITS.acquire().await?) } else { None };
         self.check_mounted().await?;
         self.store.put(&path.as_str().into(), bytes.into()).await?;
         self.check_mounted().await?;
@@ -91,7 +91,7 @@ impl FileStore {
     }
 
     /// Deletes chunks that no row references. Errors are only logged, since the orphan sweep finds what is left.
-    pub async fn drop_chunks(&self, chunks: &[Chunk]) {
+    pub async fn discard_chunks(&self, chunks: &[Chunk]) {
         if let Err(error) = self.delete_chunks(chunks).await {
             tracing::warn!("{error:#}");
         }

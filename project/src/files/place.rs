@@ -11,70 +11,70 @@ use std::sync::Arc;
 use std::time::Duration;
 use url::Url;
 
-const LEAST_ROOM: u64 = 4 << 20;
-const FORMS: &str = "give a folder's path, file:///its/path or s3://BUCKET/PREFIX";
+const MIN_FREE_BYTES: u64 = 4 << 20;
+const ADDRESS_HINT: &str = "give a folder's path, file:///its/path or s3://BUCKET/PREFIX";
 /// The connect and retry timeout. It is short so that, if the store is down, a client is soon told to retry.
-const PATIENCE: Duration = Duration::from_secs(5);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// The read timeout. It also limits the upload of one part of a file, since the answer comes only after that.
-const LONGEST_SILENCE: Duration = Duration::from_secs(60);
+const READ_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The location of a file store.
 #[derive(Clone)]
-pub enum Place {
+pub enum StoreLocation {
     Folder(PathBuf),
     Bucket(Url),
 }
 
-impl Place {
+impl StoreLocation {
     /// Parses `<storage_url>`. A relative path, and the default `files`, are inside the project folder.
-    pub fn parse(url: Option<&str>, project: &Path) -> Result<Place> {
+    pub fn parse(url: Option<&str>, project: &Path) -> Result<StoreLocation> {
         let Some(url) = url.filter(|url| url.contains("://")) else {
-            return Ok(Place::Folder(project.join(url.unwrap_or("files"))));
+            return Ok(StoreLocation::Folder(project.join(url.unwrap_or("files"))));
         };
         // The error omits the URL, which may contain a secret.
-        let unusable = || format!("the file store's address is unusable; {FORMS}");
+        let unusable = || format!("the file store's address is unusable; {ADDRESS_HINT}");
         let url = Url::parse(url).with_context(unusable)?;
         match url.scheme() {
-            "file" => url.to_file_path().ok().map(Place::Folder).with_context(unusable),
+            "file" => url.to_file_path().ok().map(StoreLocation::Folder).with_context(unusable),
             "s3" if !url.username().is_empty() || url.password().is_some() => {
                 bail!("the file store's address contains a key; put it in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
             }
-            "s3" if url.host_str().is_some_and(|bucket| !bucket.is_empty()) => Ok(Place::Bucket(url)),
+            "s3" if url.host_str().is_some_and(|bucket| !bucket.is_empty()) => Ok(StoreLocation::Bucket(url)),
             _ => bail!(unusable()),
         }
     }
 
     pub fn folder(&self) -> Option<&Path> {
-        if let Place::Folder(folder) = self { Some(folder) } else { None }
+        if let StoreLocation::Folder(folder) = self { Some(folder) } else { None }
     }
 
     pub(super) fn open(&self) -> Result<Arc<dyn ObjectStore>> {
         match self {
-            Place::Folder(folder) => {
+            StoreLocation::Folder(folder) => {
                 ensure!(
                     folder.is_dir(),
                     "the file store {self} is missing; mount it, or correct <storage_url> in config.xml"
                 );
                 Ok(Arc::new(LocalFileSystem::new_with_prefix(folder)?.with_fsync(true)))
             }
-            Place::Bucket(url) => open_bucket(url).with_context(|| format!("cannot open the file store {self}")),
+            StoreLocation::Bucket(url) => open_bucket(url).with_context(|| format!("cannot open the file store {self}")),
         }
     }
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for StoreLocation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Place::Folder(folder) => folder.display().fmt(f),
-            Place::Bucket(url) => f.write_str(url[..url::Position::AfterPath].trim_end_matches('/')),
+            StoreLocation::Folder(folder) => folder.display().fmt(f),
+            StoreLocation::Bucket(url) => f.write_str(url[..url::Position::AfterPath].trim_end_matches('/')),
         }
     }
 }
 
-/// Returns whether the folder's disk can take `bytes` and still have `LEAST_ROOM` free.
+/// Returns whether the folder's disk can take `bytes` and still have `MIN_FREE_BYTES` free.
 pub fn has_room(folder: &Path, bytes: u64) -> bool {
     let free = rustix::fs::statvfs(folder).map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize));
-    free.saturating_sub(bytes) >= LEAST_ROOM
+    free.saturating_sub(bytes) >= MIN_FREE_BYTES
 }
 
 fn open_bucket(url: &Url) -> Result<Arc<dyn ObjectStore>> {
@@ -99,8 +99,8 @@ fn open_bucket(url: &Url) -> Result<Arc<dyn ObjectStore>> {
     let is_plain_http = endpoint.is_some_and(|endpoint| endpoint.starts_with("http://"));
     // Plain HTTP must work on a machine that has no certificates.
     let client = ClientOptions::new().with_allow_http(is_plain_http).with_no_system_certificates(is_plain_http);
-    let client = client.with_timeout_disabled().with_connect_timeout(PATIENCE).with_read_timeout(LONGEST_SILENCE);
-    let retry = RetryConfig { max_retries: 2, retry_timeout: PATIENCE, backoff: BackoffConfig::default() };
+    let client = client.with_timeout_disabled().with_connect_timeout(CONNECT_TIMEOUT).with_read_timeout(READ_TIMEOUT);
+    let retry = RetryConfig { max_retries: 2, retry_timeout: CONNECT_TIMEOUT, backoff: BackoffConfig::default() };
     crate::certificate::install_tls();
     // Not every server that speaks S3 can delete many files in one request.
     let bucket = builder.with_client_options(client).with_retry(retry).with_disable_bulk_delete(true).build()?;

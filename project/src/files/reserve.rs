@@ -1,8 +1,8 @@
 //! Keeps part of the disks of the database and the file store free, so that the project can always commit and delete.
 
-use super::Place;
+use super::StoreLocation;
 use muster_db::Location;
-use muster_model::Rules;
+use muster_model::ProjectConfig;
 use muster_protocol::units::size_text;
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -11,48 +11,48 @@ use std::sync::{Arc, PoisonError, RwLock};
 const MIN_DEFAULT_RESERVE_BYTES: u64 = 256 << 20;
 const MAX_DEFAULT_RESERVE_BYTES: u64 = 2 << 30;
 /// New work is refused at this multiple of the reserve, which leaves room for the outputs of what is running.
-const INPUT_RESERVES: u64 = 2;
+const INPUT_RESERVE_FACTOR: u64 = 2;
 /// The approximate database space that a new job takes.
-const BYTES_PER_TASK: u64 = 500;
+const BYTES_PER_JOB: u64 = 500;
 
 const DATABASE: &str = "database";
 const STORE: &str = "file store";
 
 /// Checks writes against the free-space reserve. The `Default` value checks no disk.
 #[derive(Clone, Default)]
-pub struct Reserve {
+pub struct DiskReserve {
     /// The file store's folder, or `None` for a bucket.
     store: Option<PathBuf>,
     /// The SQLite file, or `None` for PostgreSQL, whose disk muster cannot see.
     database: Option<PathBuf>,
-    rules: Option<Arc<RwLock<Arc<Rules>>>>,
+    project_config: Option<Arc<RwLock<Arc<ProjectConfig>>>>,
 }
 
-impl Reserve {
-    pub fn new(store: &Place, database: &Location, rules: Arc<RwLock<Arc<Rules>>>) -> Reserve {
+impl DiskReserve {
+    pub fn new(store: &StoreLocation, database: &Location, rules: Arc<RwLock<Arc<ProjectConfig>>>) -> DiskReserve {
         let database = match database {
             Location::Sqlite(file) => Some(file.clone()),
             Location::Postgres(_) => None,
         };
-        Reserve { store: store.folder().map(Path::to_owned), database, rules: Some(rules) }
+        DiskReserve { store: store.folder().map(Path::to_owned), database, project_config: Some(rules) }
     }
 
     /// Checks that there is room for a program or an input.
     pub fn check_input(&self, bytes: u64) -> Result<(), DiskFull> {
-        self.check(STORE, self.store.as_deref(), bytes, INPUT_RESERVES)?;
-        self.check_tasks(0, 0)
+        self.check(STORE, self.store.as_deref(), bytes, INPUT_RESERVE_FACTOR)?;
+        self.check_jobs(0, 0)
     }
 
     /// Checks that there is room for an input that is kept in `folder` until its request is complete.
     pub fn check_spooled_input(&self, folder: &Path, bytes: u64) -> Result<(), DiskFull> {
-        self.check("folder", Some(folder), bytes, INPUT_RESERVES)?;
+        self.check("folder", Some(folder), bytes, INPUT_RESERVE_FACTOR)?;
         self.check_input(bytes)
     }
 
     /// Checks that the database has room for new jobs. `text_bytes` is the total size of their arguments and cells.
-    pub(crate) fn check_tasks(&self, tasks: u64, text_bytes: u64) -> Result<(), DiskFull> {
-        let bytes = tasks.saturating_mul(BYTES_PER_TASK).saturating_add(text_bytes);
-        self.check(DATABASE, self.database.as_deref(), bytes, INPUT_RESERVES)
+    pub(crate) fn check_jobs(&self, tasks: u64, text_bytes: u64) -> Result<(), DiskFull> {
+        let bytes = tasks.saturating_mul(BYTES_PER_JOB).saturating_add(text_bytes);
+        self.check(DATABASE, self.database.as_deref(), bytes, INPUT_RESERVE_FACTOR)
     }
 
     pub fn check_output(&self, bytes: u64) -> Result<(), DiskFull> {
@@ -66,19 +66,19 @@ impl Reserve {
     }
 
     /// Returns the paths whose disks have less free space than their reserve.
-    pub(crate) fn full_places(&self) -> impl Iterator<Item = &Path> {
+    pub(crate) fn full_paths(&self) -> impl Iterator<Item = &Path> {
         let paths = [self.database.as_deref(), self.store.as_deref()].into_iter().flatten();
         paths.filter(|&path| self.check("", Some(path), 0, 1).is_err())
     }
 
     /// Returns the size of the file store's disk, or `None` for a bucket.
     pub(crate) fn store_disk_bytes(&self) -> Option<u64> {
-        Some(Disk::of(self.store.as_deref()?)?.total_bytes)
+        Some(DiskSpace::of(self.store.as_deref()?)?.total_bytes)
     }
 
     fn check(&self, part: &'static str, path: Option<&Path>, bytes: u64, reserve_factor: u64) -> Result<(), DiskFull> {
-        let Some(Disk { free_bytes, total_bytes }) = path.and_then(Disk::of) else { return Ok(()) };
-        let rules = self.rules.as_ref().map(|rules| rules.read().unwrap_or_else(PoisonError::into_inner));
+        let Some(DiskSpace { free_bytes, total_bytes }) = path.and_then(DiskSpace::of) else { return Ok(()) };
+        let rules = self.project_config.as_ref().map(|rules| rules.read().unwrap_or_else(PoisonError::into_inner));
         let configured = rules.and_then(|rules| rules.config.capacity.disk_reserve);
         let kept_bytes = reserve_factor * configured.unwrap_or_else(|| default_reserve(total_bytes));
         match free_bytes.checked_sub(bytes) {
@@ -93,16 +93,16 @@ fn default_reserve(disk_bytes: u64) -> u64 {
     (disk_bytes / 20).clamp(MIN_DEFAULT_RESERVE_BYTES, MAX_DEFAULT_RESERVE_BYTES).min(disk_bytes / 8)
 }
 
-struct Disk {
+struct DiskSpace {
     free_bytes: u64,
     total_bytes: u64,
 }
 
-impl Disk {
+impl DiskSpace {
     /// Returns `None` if the file system does not report its size.
-    fn of(path: &Path) -> Option<Disk> {
+    fn of(path: &Path) -> Option<DiskSpace> {
         let disk = rustix::fs::statvfs(path).ok().filter(|disk| disk.f_blocks > 0)?;
-        Some(Disk {
+        Some(DiskSpace {
             free_bytes: disk.f_bavail.saturating_mul(disk.f_frsize),
             total_bytes: disk.f_blocks.saturating_mul(disk.f_frsize),
         })

@@ -13,7 +13,7 @@ use tokio_util::io::ReaderStream;
 use utoipa::ToSchema;
 
 #[derive(Clone, Debug)]
-pub enum Source {
+pub enum FileSource {
     Path(PathBuf),
     Embedded(Bytes),
     /// A file that is already in the project's store. `origin` is where its submitter had it.
@@ -30,7 +30,7 @@ pub enum Source {
 #[serde(try_from = "StoredFile", into = "StoredFile")]
 pub struct NamedFile {
     pub name: String,
-    pub source: Source,
+    pub source: FileSource,
 }
 
 /// An input that has been uploaded.
@@ -52,7 +52,7 @@ impl TryFrom<StoredFile> for NamedFile {
 
     fn try_from(StoredFile { name, sha256, origin, executable }: StoredFile) -> Result<NamedFile, String> {
         match is_sha256(&sha256) {
-            true => Ok(NamedFile { name, source: Source::Stored { sha256, origin, executable } }),
+            true => Ok(NamedFile { name, source: FileSource::Stored { sha256, origin, executable } }),
             false => Err(format!("{sha256:?} is not a SHA-256; write 64 hexadecimal digits in lower case")),
         }
     }
@@ -65,40 +65,40 @@ impl From<NamedFile> for StoredFile {
             name,
             origin,
             executable: source.is_executable(),
-            sha256: if let Source::Stored { sha256, .. } = source { sha256 } else { String::new() },
+            sha256: if let FileSource::Stored { sha256, .. } = source { sha256 } else { String::new() },
         }
     }
 }
 
-impl Source {
+impl FileSource {
     pub fn origin(&self) -> Option<String> {
         match self {
-            Source::Path(path) => Some(path.display().to_string()),
-            Source::Embedded(_) => None,
-            Source::Stored { origin, .. } => origin.clone(),
+            FileSource::Path(path) => Some(path.display().to_string()),
+            FileSource::Embedded(_) => None,
+            FileSource::Stored { origin, .. } => origin.clone(),
         }
     }
 
     pub(crate) fn is_executable(&self) -> bool {
         match self {
-            Source::Path(path) => path.metadata().is_ok_and(|metadata| metadata.permissions().mode() & 0o100 != 0),
-            Source::Embedded(_) => false,
-            Source::Stored { executable, .. } => *executable,
+            FileSource::Path(path) => path.metadata().is_ok_and(|metadata| metadata.permissions().mode() & 0o100 != 0),
+            FileSource::Embedded(_) => false,
+            FileSource::Stored { executable, .. } => *executable,
         }
     }
 
     /// The same file, named by the SHA-256 of its content.
-    pub fn stored_as(&self, sha256: String) -> Source {
-        Source::Stored { sha256, origin: self.origin(), executable: self.is_executable() }
+    pub fn stored_as(&self, sha256: String) -> FileSource {
+        FileSource::Stored { sha256, origin: self.origin(), executable: self.is_executable() }
     }
 
-    pub async fn pieces(&self) -> Result<BoxStream<'static, Result<Bytes>>> {
+    pub async fn open_stream(&self) -> Result<BoxStream<'static, Result<Bytes>>> {
         match self {
-            Source::Embedded(bytes) => Ok(stream::iter([Ok(bytes.clone())]).boxed()),
-            Source::Stored { sha256, .. } => {
+            FileSource::Embedded(bytes) => Ok(stream::iter([Ok(bytes.clone())]).boxed()),
+            FileSource::Stored { sha256, .. } => {
                 bail!("the project has no file with the SHA-256 {sha256}; upload it, then submit again")
             }
-            Source::Path(path) => {
+            FileSource::Path(path) => {
                 let context = format!("cannot read {}", path.display());
                 let file = tokio::fs::File::open(path).await.context(context.clone())?;
                 Ok(ReaderStream::with_capacity(file, 256 << 10)
@@ -111,13 +111,13 @@ impl Source {
 
 impl NamedFile {
     /// If `name` is `None`, the file name of `path` is used.
-    pub fn at(name: Option<&str>, path: &Path) -> NamedFile {
+    pub fn from_path(name: Option<&str>, path: &Path) -> NamedFile {
         let file_name = || path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        NamedFile { name: name.map_or_else(file_name, String::from), source: Source::Path(path.into()) }
+        NamedFile { name: name.map_or_else(file_name, String::from), source: FileSource::Path(path.into()) }
     }
 
     pub fn check(&self, role: &str) -> Result<()> {
-        if let Source::Path(path) = &self.source {
+        if let FileSource::Path(path) = &self.source {
             match path.metadata() {
                 Ok(metadata) if metadata.is_file() => {}
                 Ok(_) => bail!("the {role} {} is not a plain file; name the files one by one", path.display()),

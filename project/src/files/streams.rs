@@ -38,7 +38,7 @@ impl FileStore {
             while let Some(piece) = pieces.try_next().await? {
                 size += piece.len() as u64;
                 self.reserve.check_input(size.min(MAX_BUFFERED_BYTES))?;
-                writer.put(piece).await.with_context(|| self.cannot_write(path))?;
+                writer.put(piece).await.with_context(|| self.write_error_message(path))?;
             }
             anyhow::Ok(())
         };
@@ -54,10 +54,10 @@ impl FileStore {
         // The error's type marks the failure as the store's fault, not the sender's.
         let to_store_error =
             |error: std::io::Error| object_store::Error::Generic { store: "files", source: error.into() };
-        writer.shutdown().await.map_err(to_store_error).with_context(|| self.cannot_write(path))
+        writer.shutdown().await.map_err(to_store_error).with_context(|| self.write_error_message(path))
     }
 
-    fn cannot_write(&self, path: &str) -> String {
-        format!("cannot write {}/{path}", self.place)
+    fn write_error_message(&self, path: &str) -> String {
+        format!("cannot write {}/{path}", self.location)
     }
 }

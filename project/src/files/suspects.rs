@@ -13,26 +13,26 @@ use tokio::sync::Semaphore;
 const MAX_SUSPECTS: usize = 10_000;
 
 /// What one server knows of damaged downloads, by their SHA-256.
-pub struct Damage {
+pub struct DamageTracker {
     pub suspects: Mutex<BTreeSet<String>>,
     /// The monitor's copy of the database's list.
     pub known: Mutex<HashSet<String>>,
     /// Allows one check at a time, so that a hanging folder, such as a network mount, blocks only one thread.
-    pub(crate) looking: Arc<Semaphore>,
+    pub(crate) check_permit: Arc<Semaphore>,
 }
 
-impl Default for Damage {
-    fn default() -> Damage {
-        Damage { suspects: Mutex::default(), known: Mutex::default(), looking: Semaphore::new(1).into() }
+impl Default for DamageTracker {
+    fn default() -> DamageTracker {
+        DamageTracker { suspects: Mutex::default(), known: Mutex::default(), check_permit: Semaphore::new(1).into() }
     }
 }
 
-impl Damage {
+impl DamageTracker {
     pub fn is_known(&self, sha256: &str) -> bool {
         locked(&self.known).contains(sha256)
     }
 
-    pub fn suspect(&self, sha256: &str) {
+    pub fn mark_suspect(&self, sha256: &str) {
         let mut suspects = locked(&self.suspects);
         if suspects.len() < MAX_SUSPECTS {
             suspects.insert(sha256.into());
@@ -56,8 +56,8 @@ impl Damage {
                     .filter(|version| Some(version.id) == sent_with)
                     .flat_map(|version| version.package.files());
                 let files =
-                    programs.map(|signed| &signed.file).chain(&job.layout.inputs).chain(&job.particulars.inputs);
-                files.flat_map(Download::contents).for_each(|sha256| self.suspect(sha256));
+                    programs.map(|signed| &signed.file).chain(&job.layout.inputs).chain(&job.payload.inputs);
+                files.flat_map(Download::stored_hashes).for_each(|sha256| self.mark_suspect(sha256));
             }
         }
     }

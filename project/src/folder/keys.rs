@@ -12,9 +12,9 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-const SECRET: &str = "secret";
-const PUBLIC: &str = "code_sign_public";
-const PRIVATE: &str = "code_sign_private";
+const SECRET_FILE: &str = "secret";
+const PUBLIC_KEY_FILE: &str = "code_sign_public";
+const PRIVATE_KEY_FILE: &str = "code_sign_private";
 const NONCE_LENGTH: usize = 24;
 
 pub struct Keys {
@@ -31,30 +31,30 @@ impl Keys {
     }
 
     pub(crate) fn secret_files(project: &Path) -> [PathBuf; 2] {
-        [SECRET, PRIVATE].map(|name| Keys::folder(project).join(name))
+        [SECRET_FILE, PRIVATE_KEY_FILE].map(|name| Keys::folder(project).join(name))
     }
 
     pub(crate) fn generate(project: &Path) -> Result<Keys> {
         let folder = Keys::folder(project);
         let private = PrivateKey::generate(&mut rand::rng())?;
-        write_new(&folder.join(SECRET), &new_secret(), 0o600)?;
-        write_new(&folder.join(PRIVATE), &private.to_text()?, 0o600)?;
-        write_new(&folder.join(PUBLIC), &private.public().to_text(), 0o644)?;
+        write_new(&folder.join(SECRET_FILE), &new_secret(), 0o600)?;
+        write_new(&folder.join(PRIVATE_KEY_FILE), &private.to_text()?, 0o600)?;
+        write_new(&folder.join(PUBLIC_KEY_FILE), &private.public().to_text(), 0o644)?;
         Keys::load(project)
     }
 
     /// Copies a BOINC project's code signing keys, because clients remember the public key. If the project already has
     /// keys, they are kept.
-    pub fn adopt(project: &Path, boinc_keys: &Path) -> Result<Keys> {
+    pub fn import(project: &Path, boinc_keys: &Path) -> Result<Keys> {
         let folder = Keys::folder(project);
         if !folder.exists() {
             let draft = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o700)).tempdir_in(project)?;
-            let public = read(&boinc_keys.join(PUBLIC), |text| Ok(PublicKey::parse(text)?))?;
-            write_new(&draft.path().join(SECRET), &new_secret(), 0o600)?;
-            write_new(&draft.path().join(PUBLIC), &public.to_text(), 0o644)?;
-            let private = read(&boinc_keys.join(PRIVATE), |text| Ok(PrivateKey::parse(text)?));
+            let public = read(&boinc_keys.join(PUBLIC_KEY_FILE), |text| Ok(PublicKey::parse(text)?))?;
+            write_new(&draft.path().join(SECRET_FILE), &new_secret(), 0o600)?;
+            write_new(&draft.path().join(PUBLIC_KEY_FILE), &public.to_text(), 0o644)?;
+            let private = read(&boinc_keys.join(PRIVATE_KEY_FILE), |text| Ok(PrivateKey::parse(text)?));
             if let Some(private) = private.ok().filter(|private| private.public() == public) {
-                write_new(&draft.path().join(PRIVATE), &private.to_text()?, 0o600)?;
+                write_new(&draft.path().join(PRIVATE_KEY_FILE), &private.to_text()?, 0o600)?;
             }
             fs::rename(draft.keep(), &folder)?;
         }
@@ -63,19 +63,19 @@ impl Keys {
 
     pub fn load(project: &Path) -> Result<Keys> {
         let folder = Keys::folder(project);
-        let secret = read(&folder.join(SECRET), |text| Ok(Hmac::new_from_slice(&hex::decode(text.trim())?)?))?;
-        let code_sign_text = read(&folder.join(PUBLIC), |text| Ok(PublicKey::parse(text)?.to_text()))?;
+        let secret = read(&folder.join(SECRET_FILE), |text| Ok(Hmac::new_from_slice(&hex::decode(text.trim())?)?))?;
+        let code_sign_text = read(&folder.join(PUBLIC_KEY_FILE), |text| Ok(PublicKey::parse(text)?.to_text()))?;
         Ok(Keys { upload: UploadKey::new(&derive(&secret, "upload", "")), folder, secret, code_sign_text })
     }
 
     /// Returns the private code signing key, or `None` if it is not kept on this server.
     pub fn code_signer(&self) -> Result<Option<PrivateKey>> {
-        if !self.folder.join(PRIVATE).exists() {
+        if !self.folder.join(PRIVATE_KEY_FILE).exists() {
             return Ok(None);
         }
-        read(&self.folder.join(PRIVATE), |text| {
+        read(&self.folder.join(PRIVATE_KEY_FILE), |text| {
             let key = PrivateKey::parse(text)?;
-            ensure!(key.public().to_text() == self.code_sign_text, "it does not belong to {PUBLIC}");
+            ensure!(key.public().to_text() == self.code_sign_text, "it does not belong to {PUBLIC_KEY_FILE}");
             Ok(Some(key))
         })
     }

@@ -6,4 +6,4 @@ mod new_files;
 
 pub use keys::Keys;
 pub use layout::{PROGRAM_FOLDER, STATS_FOLDER, WORKING_FOLDER};
-pub use new_files::{Undo, write_new};
+pub use new_files::{CleanupGuard, write_new};

@@ -17,13 +17,13 @@ pub fn write_new(path: &Path, text: &str, mode: u32) -> Result<()> {
 
 /// Newly created paths. Dropping this removes them, so a successful caller must `mem::forget` it.
 #[derive(Default)]
-pub struct Undo {
-    pub own: Vec<PathBuf>,
+pub struct CleanupGuard {
+    pub paths: Vec<PathBuf>,
     /// The folders that were created, innermost first.
     folders: Vec<PathBuf>,
 }
 
-impl Undo {
+impl CleanupGuard {
     pub(crate) fn make_folder(&mut self, needed: &Path) -> Result<()> {
         let absent = needed.ancestors().filter(|path| !path.as_os_str().is_empty() && !path.exists());
         self.folders.splice(..0, absent.map(Path::to_path_buf));
@@ -31,10 +31,10 @@ impl Undo {
     }
 }
 
-impl Drop for Undo {
+impl Drop for CleanupGuard {
     // Errors are ignored: most of the paths were never created, and the original error is the one to report.
     fn drop(&mut self) {
-        for path in &self.own {
+        for path in &self.paths {
             let _ = fs::remove_file(path).or_else(|_| fs::remove_dir_all(path));
         }
         for folder in &self.folders {

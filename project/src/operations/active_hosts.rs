@@ -2,11 +2,11 @@
 //! now.
 
 use crate::Project;
-use crate::scheduling::as_if_asking;
+use crate::scheduling::simulate_idle_requests;
 use anyhow::Result;
 use muster_protocol::HostId;
-use muster_protocol::request::Request;
-use muster_scheduler::Caller;
+use muster_protocol::request::SchedulerRequest;
+use muster_scheduler::SchedulerCaller;
 
 pub(super) const HOSTS_PER_PAGE: usize = 500;
 
@@ -20,13 +20,13 @@ impl<'a> ActiveHosts<'a> {
         ActiveHosts { project, after: HostId(0) }
     }
 
-    pub(super) async fn next(&mut self) -> Result<Option<Vec<(Request, Caller)>>> {
+    pub(super) async fn next(&mut self) -> Result<Option<Vec<(SchedulerRequest, SchedulerCaller)>>> {
         let mut session = self.project.database.snapshot().await?;
         let hosts = session
-            .known_hosts(self.after, crate::now() - self.project.config().resources.active_for, HOSTS_PER_PAGE)
+            .known_hosts(self.after, crate::now() - self.project.config().resources.active_host_period, HOSTS_PER_PAGE)
             .await?;
         let Some(last) = hosts.last() else { return Ok(None) };
         self.after = last.host.id;
-        Ok(Some(as_if_asking(&mut session, hosts).await?))
+        Ok(Some(simulate_idle_requests(&mut session, hosts).await?))
     }
 }

@@ -1,9 +1,9 @@
 //! Checks the database against itself, and the file store against the database.
 
-use super::batches::{FetchedOutput, TASKS_PER_PAGE, records_from};
+use super::batches::{FetchedOutput, JOBS_PER_PAGE, read_job_records};
 use crate::Project;
 use anyhow::Result;
-use muster_db::{Breach, StoredOutput, TaskRecord};
+use muster_db::{InvariantViolation, StoredOutput, JobRecord};
 use muster_protocol::files::{Download, download_route};
 use muster_protocol::{BatchId, JobId};
 use muster_validator::Job;
@@ -15,17 +15,17 @@ const BATCHES_PER_PAGE: usize = 100;
 
 /// Returns the inconsistencies found. With `contents`, every program, input and output is also read and compared with
 /// its digest.
-pub async fn audit(project: &Project, contents: bool) -> Result<Vec<Breach>> {
+pub async fn audit(project: &Project, contents: bool) -> Result<Vec<InvariantViolation>> {
     let mut session = project.database.snapshot().await?;
     let breaches = session.audit().await?;
     let apps = session.apps().await?;
     drop(session);
     let damaged = if contents { damaged_downloads(project).await? } else { BTreeMap::new() };
-    let mut files = FileAudit { project, contents, breaches, damaged };
+    let mut files = FileAudit { project, verify_contents: contents, breaches, damaged };
     for (app, version) in apps.values().flat_map(|app| app.versions.iter().map(move |version| (app, version))) {
         for signed in version.package.files().filter(|signed| signed.file.is_stored()) {
-            let is_intact = files.holds(&signed.file).await?;
-            files.expect(
+            let is_intact = files.has_download(&signed.file).await?;
+            files.expect_intact(
                 is_intact,
                 "an app version's file",
                 &signed.file.name,
@@ -39,11 +39,11 @@ pub async fn audit(project: &Project, contents: bool) -> Result<Vec<Breach>> {
         let Some(last) = batches.last() else { break };
         after = last.id;
         for batch in batches {
-            files.batch(batch.id).await?;
+            files.check_batch(batch.id).await?;
         }
     }
     for (sha256, is_reported) in std::mem::take(&mut files.damaged) {
-        files.expect(
+        files.expect_intact(
             is_reported,
             "a staged file or a finished task's input",
             &download_route(&sha256),
@@ -64,7 +64,7 @@ async fn damaged_downloads(project: &Project) -> Result<BTreeMap<String, bool>> 
         after.clone_from(last);
         for sha256 in digests {
             // A running server may have deleted the file since it was listed.
-            if !project.files.has_sound_download(&sha256).await?
+            if !project.files.has_intact_download(&sha256).await?
                 && project.database.read().await?.unused_downloads(std::slice::from_ref(&sha256)).await?.is_empty()
             {
                 damaged.insert(sha256, false);
@@ -73,46 +73,46 @@ async fn damaged_downloads(project: &Project) -> Result<BTreeMap<String, bool>> 
     }
 }
 
-fn is_undecided(record: &TaskRecord) -> bool {
+fn is_undecided(record: &JobRecord) -> bool {
     record.canonical.is_none() && !record.failures.any()
 }
 
 struct FileAudit<'a> {
     project: &'a Project,
-    contents: bool,
-    breaches: Vec<Breach>,
+    verify_contents: bool,
+    breaches: Vec<InvariantViolation>,
     /// The digests of missing and damaged downloads, and whether each has been reported under its owner's name.
     damaged: BTreeMap<String, bool>,
 }
 
 impl FileAudit<'_> {
-    async fn batch(&mut self, batch: BatchId) -> Result<()> {
+    async fn check_batch(&mut self, batch: BatchId) -> Result<()> {
         let mut from = 0;
         let mut checked_layout = Arc::default();
         loop {
-            let records = records_from(self.project, batch, from, TASKS_PER_PAGE).await?;
+            let records = read_job_records(self.project, batch, from, JOBS_PER_PAGE).await?;
             let Some((last, _)) = records.last() else { return Ok(()) };
             from = last.task + 1;
             let undecided =
                 Vec::from_iter(records.iter().map(|(record, _)| record).filter(|record| is_undecided(record)));
-            self.waiting_outputs(&undecided).await?;
+            self.check_waiting_outputs(&undecided).await?;
             for record in undecided {
                 // Jobs that share their inputs are consecutive, so shared inputs are checked once.
                 if !Arc::ptr_eq(&checked_layout, &record.layout) {
-                    self.inputs(record, &record.layout.inputs).await?;
+                    self.check_inputs(record, &record.layout.inputs).await?;
                     checked_layout = record.layout.clone();
                 }
-                self.inputs(record, &record.particulars.inputs).await?;
+                self.check_inputs(record, &record.payload.inputs).await?;
             }
             for (record, outputs) in &records {
                 if !record.cleared {
-                    self.validated_outputs(record, outputs).await?;
+                    self.check_validated_outputs(record, outputs).await?;
                 }
             }
         }
     }
 
-    async fn waiting_outputs(&mut self, undecided: &[&TaskRecord]) -> Result<()> {
+    async fn check_waiting_outputs(&mut self, undecided: &[&JobRecord]) -> Result<()> {
         let names: HashMap<_, _> = undecided.iter().map(|record| (record.job, &record.name)).collect();
         let mut session = self.project.database.snapshot().await?;
         let mut outputs = session.outputs_of(&Vec::from_iter(names.keys().copied())).await?;
@@ -125,34 +125,34 @@ impl FileAudit<'_> {
         });
         for ((instance, _), output) in outputs.iter().filter(|(_, output)| output.sha256.is_some() && !output.deleted) {
             let is_intact =
-                self.is_whole(output).await || self.has_let_go(instance.job, |job| job.progress.is_decided()).await?;
-            self.expect(is_intact, "an output that waits for a verdict", "one", names[&instance.job]);
+                self.is_intact(output).await || self.is_released(instance.job, |job| job.progress.is_decided()).await?;
+            self.expect_intact(is_intact, "an output that waits for a verdict", "one", names[&instance.job]);
         }
         Ok(())
     }
 
-    async fn inputs(&mut self, record: &TaskRecord, inputs: &[Download]) -> Result<()> {
+    async fn check_inputs(&mut self, record: &JobRecord, inputs: &[Download]) -> Result<()> {
         for input in inputs.iter().filter(|input| input.is_stored()) {
             let is_intact =
-                self.holds(input).await? || self.has_let_go(record.job, |job| job.keeping.inputs_released).await?;
-            self.expect(is_intact, "an unfinished task's input", &input.name, &record.name);
+                self.has_download(input).await? || self.is_released(record.job, |job| job.retention.inputs_released).await?;
+            self.expect_intact(is_intact, "an unfinished task's input", &input.name, &record.name);
         }
         Ok(())
     }
 
-    async fn validated_outputs(&mut self, record: &TaskRecord, outputs: &[FetchedOutput]) -> Result<()> {
+    async fn check_validated_outputs(&mut self, record: &JobRecord, outputs: &[FetchedOutput]) -> Result<()> {
         for FetchedOutput { name, stored, .. } in outputs {
             let is_intact = match stored {
-                Some(output) => self.is_whole(output).await,
+                Some(output) => self.is_intact(output).await,
                 None => false,
             };
-            let is_intact = is_intact || self.has_let_go(record.job, |job| job.keeping.cleared_at.is_some()).await?;
-            self.expect(is_intact, "a validated output", name, &record.name);
+            let is_intact = is_intact || self.is_released(record.job, |job| job.retention.cleared_at.is_some()).await?;
+            self.expect_intact(is_intact, "a validated output", name, &record.name);
         }
         Ok(())
     }
 
-    async fn holds(&mut self, file: &Download) -> Result<bool> {
+    async fn has_download(&mut self, file: &Download) -> Result<bool> {
         if let Some(is_reported) = self.damaged.get_mut(&file.sha256) {
             *is_reported = true;
             return Ok(false);
@@ -160,25 +160,25 @@ impl FileAudit<'_> {
         Ok(self.project.files.size(&file.route()).await? == Some(file.size))
     }
 
-    async fn is_whole(&self, output: &StoredOutput) -> bool {
+    async fn is_intact(&self, output: &StoredOutput) -> bool {
         let files = &self.project.files;
-        if self.contents { files.check_content(output).await } else { files.check_whole(&output.chunks).await }.is_ok()
+        if self.verify_contents { files.check_content(output).await } else { files.check_chunk_sizes(&output.chunks).await }.is_ok()
     }
 
     /// Applies `test` to a fresh copy of the job, because a running server may have deleted a file since the job was
     /// first read.
-    async fn has_let_go(&self, job: JobId, test: fn(&Job) -> bool) -> Result<bool> {
+    async fn is_released(&self, job: JobId, test: fn(&Job) -> bool) -> Result<bool> {
         Ok(self.project.database.snapshot().await?.lock_jobs(&[job]).await?.iter().all(test))
     }
 
-    fn expect(&mut self, is_intact: bool, kind: &str, name: &str, owner: &str) {
+    fn expect_intact(&mut self, is_intact: bool, kind: &str, name: &str, owner: &str) {
         if is_intact {
             return;
         }
         let problem = format!("{kind} is missing from the file store, or is damaged");
         match self.breaches.iter_mut().find(|breach| breach.problem == problem) {
             Some(breach) => breach.count += 1,
-            None => self.breaches.push(Breach { problem, count: 1, example: format!("{name} of {owner}") }),
+            None => self.breaches.push(InvariantViolation { problem, count: 1, example: format!("{name} of {owner}") }),
         }
     }
 }

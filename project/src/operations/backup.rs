@@ -1,11 +1,11 @@
 //! Takes a backup: first the hold on deletions, then the snapshot, then the files that the snapshot references.
 
 use crate::Project;
-use crate::backup::archive::{Writer, is_backup};
-use crate::backup::folder::{Walk, data_paths};
-use crate::backup::hold::Hold;
-use crate::backup::store::List;
-use crate::backup::{Contents, Manifest, Watch, tables};
+use crate::backup::archive::{BackupWriter, is_backup};
+use crate::backup::folder::{FolderCopier, data_paths};
+use crate::backup::hold::DeletionHold;
+use crate::backup::store::StoredFileList;
+use crate::backup::{BackupSummary, Manifest, BackupMonitor, tables};
 use anyhow::{Context, Result, ensure};
 use muster_db::{Location, MIGRATIONS};
 use muster_protocol::Time;
@@ -14,7 +14,7 @@ use std::path::Path;
 use tempfile::NamedTempFile;
 
 /// Writes a backup to `path`. An earlier backup there is replaced only once the new one is complete.
-pub async fn back_up(project: &Project, path: &Path, monitor: &Watch<'_>) -> Result<Contents> {
+pub async fn back_up(project: &Project, path: &Path, monitor: &BackupMonitor<'_>) -> Result<BackupSummary> {
     let failed = || format!("no backup was written to {}", path.display());
     // If `path` is a symlink, its target is replaced.
     let path = &path.canonicalize().or_else(|_| std::path::absolute(path))?;
@@ -27,7 +27,7 @@ pub async fn back_up(project: &Project, path: &Path, monitor: &Watch<'_>) -> Res
         let parent = &parent.canonicalize().with_context(|| format!("cannot use the folder {}", parent.display()))?;
         let draft = tempfile::Builder::new().prefix(&format!(".{}.", name.display())).tempfile_in(parent)?;
 
-        let hold = Hold::take(&project.database).await?;
+        let hold = DeletionHold::take(&project.database).await?;
         let summary = write(project, &draft, parent, monitor).await;
         let was_held = hold.release().await;
         let summary = summary?;
@@ -44,20 +44,20 @@ pub async fn back_up(project: &Project, path: &Path, monitor: &Watch<'_>) -> Res
     written.await.with_context(failed)
 }
 
-async fn write(project: &Project, draft: &NamedTempFile, scratch: &Path, monitor: &Watch<'_>) -> Result<Contents> {
+async fn write(project: &Project, draft: &NamedTempFile, scratch: &Path, monitor: &BackupMonitor<'_>) -> Result<BackupSummary> {
     let mut snapshot = project.database.snapshot().await?;
-    let manifest = Manifest::of(&mut snapshot, MIGRATIONS.len()).await?;
-    let mut archive = Writer::new(draft.as_file(), &manifest)?;
+    let manifest = Manifest::from_snapshot(&mut snapshot, MIGRATIONS.len()).await?;
+    let mut archive = BackupWriter::new(draft.as_file(), &manifest)?;
     let rows = tables::write(&mut snapshot, MIGRATIONS.len(), &mut archive, monitor).await?;
-    let list = List::of(&mut snapshot, scratch).await?;
+    let list = StoredFileList::from_snapshot(&mut snapshot, scratch).await?;
     drop(snapshot);
 
-    let mut summary = Contents { taken_at: Time::from_unix_seconds(manifest.taken_at), rows, ..Contents::default() };
+    let mut summary = BackupSummary { taken_at: Time::from_unix_seconds(manifest.taken_at), rows, ..BackupSummary::default() };
     list.write(&project.files, &mut archive, &mut summary, monitor).await?;
     let folder = &project.folder.canonicalize()?;
     let database = Location::parse(project.config().database_url.as_deref(), folder)?;
-    let mut left_out = data_paths(folder, &database, &project.files.place)?;
+    let mut left_out = data_paths(folder, &database, &project.files.location)?;
     left_out.extend(draft.path().strip_prefix(folder).map(Into::into));
-    Walk { folder, left_out, archive: &mut archive, contents: &mut summary, watch: monitor }.write()?;
-    Ok(Contents { bytes: archive.seal()?, ..summary })
+    FolderCopier { folder, excluded: left_out, archive: &mut archive, summary: &mut summary, monitor }.write()?;
+    Ok(BackupSummary { bytes: archive.finish()?, ..summary })
 }

@@ -10,17 +10,17 @@ use std::os::unix::fs::PermissionsExt;
 
 impl Project {
     /// Returns warnings where the files and the database disagree, or where the setup is unfit for public use.
-    pub async fn mismatches(&self) -> Result<Vec<String>> {
-        let rules = self.rules();
+    pub async fn setup_warnings(&self) -> Result<Vec<String>> {
+        let rules = self.project_config();
         let apps = self.database.snapshot().await?.apps().await?;
-        let mut warnings = self.exposures().await;
+        let mut warnings = self.site_warnings().await;
         if let Err(error) = self.database.read().await?.check_encoding().await {
             warnings.push(format!("{error}, and move the project there with `muster backup` and `muster restore`"));
         }
         warnings.extend(self.check_master_url().await.err().map(|error| format!("{error:#}")));
-        warnings.extend(self.stoppages());
+        warnings.extend(self.trigger_warnings());
         warnings.extend(self.damage_warning().await?);
-        warnings.extend(crate::scripts::daemons::without_server(self).await?);
+        warnings.extend(crate::scripts::daemons::unserved_host_warnings(self).await?);
         for (app, version) in apps.values().flat_map(|app| app.live_versions().map(move |version| (app, version))) {
             if let Err(error) = rules.classes.check_defined(&version.plan_class) {
                 warnings.push(format!("{} {} is sent to no host: {error}", app.name, version.number));
@@ -35,7 +35,7 @@ impl Project {
     }
 
     /// Returns warnings about secrets that other users can read, and about broken mail settings, certificates or terms.
-    async fn exposures(&self) -> Vec<String> {
+    async fn site_warnings(&self) -> Vec<String> {
         let config = self.config();
         let site = &config.site;
         let mut secrets = Vec::from(Keys::secret_files(&self.folder));

@@ -19,14 +19,14 @@ pub async fn erase_account(project: &Project, user: &User) -> Result<u64> {
         for job in &mut jobs {
             let id = job.id;
             for key in held.iter().filter(|key| key.job == id) {
-                job.write_off(key.number, InstanceState::Abandoned, &config, now);
+                job.give_up_instance(key.number, InstanceState::Abandoned, &config, now);
             }
         }
         session.store_jobs(&jobs, &config, now).await?;
         if was_listed {
-            session.outdate_export().await?;
+            session.bump_export_revision().await?;
         }
         session.commit().await.map(|()| hosts.len() as u64)
     };
-    crate::transactions::retrying(erase).await
+    crate::transactions::retry_on_conflict(erase).await
 }

@@ -1,15 +1,15 @@
 //! Runs a request through the real scheduling code on a snapshot, and keeps the reasons for the decisions.
 
 use crate::Project;
-use crate::scheduling::{as_if_asking, decide};
+use crate::scheduling::{simulate_idle_requests, decide};
 use anyhow::{Context, Result};
 use muster_db::Session;
 use muster_model::{App, User};
-use muster_protocol::request::Request;
+use muster_protocol::request::SchedulerRequest;
 use muster_protocol::words::counted;
 use muster_protocol::{AppId, HostId, UserId};
-use muster_scheduler::{Assessment, Caller, Catalog, Queue, Served, Visit};
-use muster_validator::Target;
+use muster_scheduler::{Assessment, SchedulerCaller, Catalog, Queue, RequestOutcome, RequestContext};
+use muster_validator::JobTarget;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -18,20 +18,20 @@ pub struct Explanation {
     pub host: Option<HostId>,
     pub catalog: Catalog,
     pub queues: Vec<(Arc<Queue>, Assessment)>,
-    pub served: Served,
+    pub outcome: RequestOutcome,
 }
 
 /// Explains what the host would be sent if all its devices were idle.
 pub async fn explain_host(project: &Project, id: HostId) -> Result<Explanation> {
     let mut session = project.database.snapshot().await?;
     let known = session.known_host(id).await?;
-    let asking = as_if_asking(&mut session, known.into_iter().collect()).await?.pop();
+    let asking = simulate_idle_requests(&mut session, known.into_iter().collect()).await?.pop();
     let (request, caller) = asking.with_context(|| format!("there is no host {id}; see `muster host list`"))?;
     explain(project, &mut session, &request, &caller).await
 }
 
 /// Explains what the request would be sent. A request with an unknown account key is treated as coming from a new user.
-pub async fn explain_request(project: &Project, mut request: Request) -> Result<Explanation> {
+pub async fn explain_request(project: &Project, mut request: SchedulerRequest) -> Result<Explanation> {
     let mut session = project.database.snapshot().await?;
     let now = crate::now();
     let digest = project.keys.digest(&request.account_key);
@@ -52,46 +52,46 @@ pub async fn explain_request(project: &Project, mut request: Request) -> Result<
     });
     let known = session.known_host(request.host_id.unwrap_or(HostId(0))).await?;
     let caller = match known.filter(|known| known.host.user == user.id) {
-        Some(known) => Caller { previous_contact: None, ..Caller::known(&request, user, &known.host, now) },
-        None => Caller::new(&request, user, HostId(0), now),
+        Some(known) => SchedulerCaller { previous_contact: None, ..SchedulerCaller::known(&request, user, &known.host, now) },
+        None => SchedulerCaller::new(&request, user, HostId(0), now),
     };
     explain(project, &mut session, &request, &caller).await
 }
 
-async fn explain(project: &Project, session: &mut Session, request: &Request, caller: &Caller) -> Result<Explanation> {
-    project.check_rules()?;
-    let rules = project.rules();
+async fn explain(project: &Project, session: &mut Session, request: &SchedulerRequest, caller: &SchedulerCaller) -> Result<Explanation> {
+    project.check_config_files()?;
+    let rules = project.project_config();
     let catalog = session.catalog().await?;
     let mut queues = Vec::new();
-    let assess = |context: &mut Visit<'_>| {
+    let assess = |context: &mut RequestContext<'_>| {
         queues.extend(catalog.queues.all().into_iter().map(|queue| (queue.clone(), context.assess(queue))))
     };
-    let round = project.setting(&rules, &catalog);
+    let round = project.round_context(&rules, &catalog);
     let (_, mut outcome) = decide(session, round, &[(request, caller)], &mut rand::make_rng(), assess).await?;
     let host = Some(caller.host.id).filter(|&id| id != HostId(0));
     let mut outcome = outcome.pop().unwrap_or_default();
     for (queue, assessment) in &mut queues {
-        if let Some(refusal) = outcome.had_before.remove(&queue.id) {
+        if let Some(refusal) = outcome.history_refusals.remove(&queue.id) {
             assessment.verdict = Err(refusal);
         }
     }
-    Ok(Explanation { host, catalog, queues, served: outcome })
+    Ok(Explanation { host, catalog, queues, outcome })
 }
 
 /// Returns a label that distinguishes the queue from the other queues of its batch.
 pub fn queue_label(apps: &BTreeMap<AppId, App>, queue: &Queue) -> String {
     let committed =
         apps.get(&queue.app).and_then(|app| app.versions.iter().find(|version| Some(version.id) == queue.lane.version));
-    let attributes = &queue.traits;
+    let attributes = &queue.attributes;
     let lane = queue.lane;
     let target = attributes.target.map(|target| match target {
-        Target::Everyone => "for every host".into(),
-        Target::Host(id) => format!("for host {id}"),
-        Target::User(id) => format!("for user {id}"),
-        Target::Team(id) => format!("for team {id}"),
+        JobTarget::Everyone => "for every host".into(),
+        JobTarget::Host(id) => format!("for host {id}"),
+        JobTarget::User(id) => format!("for user {id}"),
+        JobTarget::Team(id) => format!("for team {id}"),
     });
     let parts = [
-        Some(if lane.again { "further instances" } else { "new tasks" }.to_owned()),
+        Some(if lane.requeued { "further instances" } else { "new tasks" }.to_owned()),
         target,
         (queue.priority() != 0).then(|| format!("priority {}", queue.priority())),
         attributes.pinned_version.map(|number| format!("pinned to {number}")),

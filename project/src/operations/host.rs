@@ -13,6 +13,6 @@ pub async fn change_host(
     let mut session = project.database.write().await?;
     let Some(mut host) = session.lock_hosts(&[id]).await?.pop() else { return Ok(()) };
     change(&mut host.settings);
-    session.change_host(&host).await?;
+    session.update_host_settings(&host).await?;
     session.commit().await
 }

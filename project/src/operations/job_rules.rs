@@ -5,13 +5,13 @@ use anyhow::{Result, ensure};
 use muster_model::App;
 
 // BOINC's defaults.
-pub const USUAL_FPOPS: f64 = 3.6e12;
-pub(super) const USUAL_MEMORY: u64 = 500_000_000;
-pub(super) const USUAL_DISK: u64 = 1_000_000_000;
-pub(super) const USUAL_DEADLINE_SECONDS: u64 = 7 * 86_400;
+pub const DEFAULT_FPOPS: f64 = 3.6e12;
+pub(super) const DEFAULT_MEMORY_BYTES: u64 = 500_000_000;
+pub(super) const DEFAULT_DISK_BYTES: u64 = 1_000_000_000;
+pub(super) const DEFAULT_DEADLINE_SECONDS: u64 = 7 * 86_400;
 
 /// The cap on a job's `fpops_bound`. Templates use all sorts of larger numbers to mean "no bound".
-pub const HIGHEST_FPOPS_BOUND: f64 = 1e24;
+pub const MAX_FPOPS_BOUND: f64 = 1e24;
 
 pub(super) fn check_targets_enabled(project: &Project, is_broadcast: bool) -> Result<()> {
     let options = &project.config().dispatch;

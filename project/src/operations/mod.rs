@@ -19,33 +19,33 @@ mod submit;
 pub mod troubles;
 mod versions;
 
-pub use crate::files::source::{NamedFile, Source};
+pub use crate::files::source::{NamedFile, FileSource};
 pub use audit::audit;
 pub use backup::back_up;
 pub use batches::{
-    BatchDetails, BatchSummary, FetchedOutput, FetchedPage, FetchedTask, InstanceCounts, QueueOutlook, Rerun,
-    RetrySelection, Standstill, Standstills, Waiting, batch_details, cancel, change_app, find_batch, list_batches,
-    mark_fetched, obstacles, ordinary_reason, retire, retire_if_fetched, retry, set_urgency, tasks_from, why_waiting,
+    BatchDetails, BatchSummary, FetchedOutput, FetchedPage, FetchedTask, InstanceCounts, QueueDiagnosis, RetryOutcome,
+    RetrySelection, Stall, Stalls, BatchDiagnosis, batch_details, cancel, change_app, find_batch, list_batches,
+    mark_fetched, obstacles, ordinary_reason, retire, retire_if_fetched, retry, set_urgency, fetch_page, diagnose_batch,
 };
 pub use batches::{
-    NoSuchBatch, begin_cancel, cancel_jobs, cause_of, differing_outputs, finish_abandoned_operations, finish_operation,
-    records_from,
+    NoSuchBatch, begin_cancel, cancel_jobs, describe_exit, differing_outputs, finish_abandoned_operations, finish_operation,
+    read_job_records,
 };
 pub use create_work::layout as template_layout;
 pub use create_work::{
-    FaultyJob, JobInput, JobOrder, MadeJob, MadeWork, TemplateShelf, WorkOrder, create_work, hierarchy_path,
+    InvalidJob, JobInput, JobRequest, CreatedJob, CreatedWork, TemplateCache, WorkRequest, create_work, hierarchy_path,
 };
 pub use erase::erase_account;
 pub use explain::{Explanation, explain_host, explain_request, queue_label};
 pub use host::change_host;
-pub use job_rules::{HIGHEST_FPOPS_BOUND, USUAL_FPOPS};
+pub use job_rules::{MAX_FPOPS_BOUND, DEFAULT_FPOPS};
 pub use payers::Payer;
 pub use shares::{ShareRow, find_submitter, issue_token, shares};
 pub use speeds::measure_speeds;
 pub use staging::{stage, unstage};
-pub use submit::{Estimate, Feasibility, Forecast, Order, Submission, Table, submit};
+pub use submit::{Estimate, Feasibility, Forecast, SubmitRequest, Submission, TaskTable, submit};
 pub use submit::{discard_abandoned_drafts, expire_receipts};
-pub use versions::{AddedVersion, Change, NewVersion, Synced, add_version, sign_offline, sync_versions};
+pub use versions::{AddedVersion, SyncChange, NewVersion, SyncReport, add_version, sign_offline, sync_versions};
 
 use crate::Project;
 use anyhow::{Result, bail, ensure};
@@ -53,10 +53,10 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 /// How many files are hashed and stored concurrently.
-const FILES_AT_ONCE: usize = 8;
+const MAX_CONCURRENT_FILES: usize = 8;
 
 /// Fails if two names would collide in a job's folder. Case is ignored, as it is on many volunteers' disks.
-fn check_distinct<'a>(names: impl IntoIterator<Item = &'a str>) -> Result<()> {
+fn check_distinct_file_names<'a>(names: impl IntoIterator<Item = &'a str>) -> Result<()> {
     let mut seen = HashSet::new();
     for name in names {
         ensure!(seen.insert(name.to_lowercase()), "two files in a task's folder would be called {name:?}; rename one");
@@ -70,7 +70,7 @@ fn check_distinct<'a>(names: impl IntoIterator<Item = &'a str>) -> Result<()> {
 
 /// Waits until none of these downloads is being deleted.
 async fn await_deleters(project: &Project, digests: &[String]) -> Result<()> {
-    while !digests.is_empty() && !project.database.read().await?.doomed_among(digests, crate::now()).await?.is_empty() {
+    while !digests.is_empty() && !project.database.read().await?.marked_for_deletion_among(digests, crate::now()).await?.is_empty() {
         tokio::time::sleep(Duration::from_millis(200)).await;
     }
     Ok(())

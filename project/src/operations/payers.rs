@@ -16,7 +16,7 @@ pub struct Payer {
 
 impl Payer {
     /// The submitter within its default bank.
-    pub async fn usual(session: &mut Session, submitter: &Submitter) -> Result<Payer> {
+    pub async fn in_default_bank(session: &mut Session, submitter: &Submitter) -> Result<Payer> {
         let found = session
             .associations_of(submitter.id)
             .await?
@@ -28,7 +28,7 @@ impl Payer {
 
     pub(super) async fn in_bank(session: &mut Session, submitter: &Submitter, bank: &str) -> Result<Payer> {
         let associations = session.associations_of(submitter.id).await?;
-        let banks = session.tree(false).await?.banks;
+        let banks = session.share_tree(false).await?.banks;
         let name = |association: &Association| banks.get(&association.bank).map_or("", |bank| bank.name.as_str());
         let choices = associations.values().map(name).collect::<Vec<_>>().join(", ");
         let missing = || format!("--bank: {} is not in {bank:?}; choose from {choices}", submitter.name);
@@ -50,7 +50,7 @@ impl Payer {
 
 /// Whether the database already counts the new jobs.
 #[derive(Clone, Copy)]
-pub(super) enum Tasks {
+pub(super) enum NewJobs {
     /// The jobs are not written yet, so the check only avoids wasted work.
     Planned,
     /// This session has added the jobs, so the check holds once it commits.
@@ -59,17 +59,17 @@ pub(super) enum Tasks {
 
 /// Fails if the new jobs would take a payer past its `max_queued_jobs`, if a payer is past its storage quota, or if the
 /// database's disk is too full. A payer may appear in `new` more than once.
-pub(super) async fn check_room(
+pub(super) async fn check_capacity(
     project: &Project,
     session: &mut Session,
     new: &[(&Payer, u64)],
-    stage: Tasks,
+    stage: NewJobs,
 ) -> Result<()> {
     let unwritten = match stage {
-        Tasks::Planned => new.iter().map(|(_, count)| count).sum(),
-        Tasks::Added => 0,
+        NewJobs::Planned => new.iter().map(|(_, count)| count).sum(),
+        NewJobs::Added => 0,
     };
-    project.files.reserve.check_tasks(unwritten, 0)?;
+    project.files.reserve.check_jobs(unwritten, 0)?;
     let mut by_payer = BTreeMap::new();
     for (payer, count) in new {
         by_payer.entry(payer.id).or_insert((&payer.association, 0)).1 += count;
@@ -79,8 +79,8 @@ pub(super) async fn check_room(
         let Some(limit) = limits.queued_jobs else { continue };
         let counted = session.lock_queued_jobs(id).await?;
         let queued = match stage {
-            Tasks::Planned => counted,
-            Tasks::Added => counted.saturating_sub(new),
+            NewJobs::Planned => counted,
+            NewJobs::Added => counted.saturating_sub(new),
         };
         ensure!(
             queued + new <= limit,

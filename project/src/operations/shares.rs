@@ -4,7 +4,7 @@ use crate::Project;
 use anyhow::{Context, Result};
 use muster_db::Submitter;
 use muster_protocol::BankId;
-use muster_scheduler::{Branch, Node};
+use muster_scheduler::{WeightedNode, ShareNode};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use utoipa::ToSchema;
@@ -32,22 +32,22 @@ pub struct ShareRow {
 
 /// Lists the tree of shares depth first: each bank is followed by its contents.
 pub async fn shares(project: &Project) -> Result<Vec<ShareRow>> {
-    let tree = project.database.snapshot().await?.tree(false).await?;
+    let tree = project.database.snapshot().await?.share_tree(false).await?;
     let sharing = project.config().sharing;
     let now = crate::now();
-    let branches = tree.branches(now, &sharing);
+    let branches = tree.weighted_children(now, &sharing);
     let factors = tree.factors(now, &sharing);
     let usage = branches.get(&BankId::ROOT).into_iter().flatten().fold(0.0, |sum, branch| sum + branch.usage);
     let mut rows = Vec::new();
-    let mut stack = vec![(0, Branch { node: Node::Bank(BankId::ROOT), shares: 1, usage, weight: 0.0 })];
-    while let Some((depth, Branch { node, shares, usage, .. })) = stack.pop() {
+    let mut stack = vec![(0, WeightedNode { node: ShareNode::Bank(BankId::ROOT), shares: 1, usage, weight: 0.0 })];
+    while let Some((depth, WeightedNode { node, shares, usage, .. })) = stack.pop() {
         let row = ShareRow { depth, shares, usage, ..ShareRow::default() };
         rows.push(match node {
-            Node::Bank(id) => {
+            ShareNode::Bank(id) => {
                 stack.extend(branches.get(&id).into_iter().flatten().rev().map(|&child| (depth + 1, child)));
                 ShareRow { bank: tree.banks[&id].name.clone(), ..row }
             }
-            Node::Association(id) => {
+            ShareNode::Association(id) => {
                 let association = &tree.associations[&id];
                 let used = association.used;
                 let limits = association.limits;

@@ -6,7 +6,7 @@ use crate::distinct;
 use anyhow::Result;
 use muster_db::KnownHost;
 use muster_protocol::{AppId, HostId, Time};
-use muster_scheduler::Speeds;
+use muster_scheduler::HostSpeeds;
 use std::collections::BTreeMap;
 
 pub async fn measure_speeds(project: &Project) -> Result<()> {
@@ -24,26 +24,26 @@ pub async fn measure_speeds(project: &Project) -> Result<()> {
         let Some(last) = hosts.last() else { break };
         count += hosts.len() as u64;
         after = last.host.id;
-        hosts.retain(|known| known.host.credit.recent_at(now) > Speeds::ACTIVE_CREDIT);
+        hosts.retain(|known| known.host.credit.recent_at(now) > HostSpeeds::ACTIVE_CREDIT);
         claims.extend(hosts.iter().map(|known| known.profile.flops));
         for device in hosts.iter().flat_map(|known| &known.profile.coprocessors) {
             peaks.entry(device.resource.clone()).or_default().push(device.peak_flops);
         }
         hosts.retain(|_| !effective.is_empty());
-        let records = session.lock_records_of(&distinct(hosts.iter().map(|known| known.host.id))).await?;
-        for KnownHost { host, situation, .. } in &hosts {
+        let records = session.lock_host_app_versions(&distinct(hosts.iter().map(|known| known.host.id))).await?;
+        for KnownHost { host, state: situation, .. } in &hosts {
             for (key, record) in records.get(&host.id).into_iter().flatten() {
                 let share =
                     if key.resource.is_cpu() { situation.cpu_availability } else { situation.coprocessor_availability };
-                if let Some((speeds, seconds)) = effective.get_mut(&key.app).zip(record.run_time.beyond(0)) {
+                if let Some((speeds, seconds)) = effective.get_mut(&key.app).zip(record.run_time.mean_if_more_than(0)) {
                     speeds.push(share / seconds);
                 }
             }
         }
     }
-    let mut speeds = Speeds::measure(count, claims);
+    let mut speeds = HostSpeeds::measure(count, claims);
     peaks.into_iter().for_each(|(resource, peaks)| speeds.measure_coprocessor(resource, peaks));
-    effective.into_iter().for_each(|(app, measured)| speeds.divide(app, apps[&app].settings.size_classes, measured));
+    effective.into_iter().for_each(|(app, measured)| speeds.measure_size_classes(app, apps[&app].settings.size_classes, measured));
     let mut session = project.database.write().await?;
     session.store_speeds(&speeds).await?;
     Ok(session.commit().await?)

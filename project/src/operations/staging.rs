@@ -1,8 +1,8 @@
 //! Stores files under physical names, by which templates, `create-work` and BOINC's download addresses find them.
 
-use super::{FILES_AT_ONCE, NamedFile, await_deleters};
+use super::{MAX_CONCURRENT_FILES, NamedFile, await_deleters};
 use crate::Project;
-use crate::transactions::retrying;
+use crate::transactions::retry_on_conflict;
 use anyhow::{Result, anyhow, bail};
 use bytes::Bytes;
 use flate2::write::GzEncoder;
@@ -25,23 +25,23 @@ pub async fn stage(project: &Project, files: &[NamedFile], until: Option<Time>) 
     loop {
         let publishing =
             stream::iter(0..files.len()).map(|index| project.files.publish(&files[index].name, &files[index].source));
-        let stored: Vec<_> = publishing.buffered(FILES_AT_ONCE).boxed().try_collect().await?;
+        let stored: Vec<_> = publishing.buffered(MAX_CONCURRENT_FILES).boxed().try_collect().await?;
         let mut distinct = BTreeMap::new();
         for file in &stored {
             if distinct.insert(&file.name, file).is_some_and(|other| other != file) {
-                bail!(changed(&file.name));
+                bail!(content_changed_message(&file.name));
             }
         }
         let distinct = Vec::from_iter(distinct.into_values());
         let digests = Vec::from_iter(stored.iter().map(|file| file.sha256.clone()));
         await_deleters(project, &digests).await?;
-        let is_named = retrying(|| async {
+        let is_named = retry_on_conflict(|| async {
             let mut session = project.database.write().await?;
             if let Some(name) = session.name_downloads(&distinct, until).await? {
-                bail!(changed(&name));
+                bail!(content_changed_message(&name));
             }
             // A deleter has just started on one of the files, so they are stored again once it is done.
-            if !session.doomed_among(&digests, crate::now()).await?.is_empty() {
+            if !session.marked_for_deletion_among(&digests, crate::now()).await?.is_empty() {
                 return Ok(false);
             }
             session.commit().await?;
@@ -64,7 +64,7 @@ pub async fn unstage(project: &Project, names: &[&str]) -> Result<()> {
     }
     let copies = Vec::from_iter(known.values().map(gzipped_name));
     let names = Vec::from_iter(known.keys().chain(&copies).map(String::as_str));
-    let releasing = retrying(|| async {
+    let releasing = retry_on_conflict(|| async {
         let mut session = project.database.write().await?;
         session.release_names(&names).await?;
         session.commit().await
@@ -88,7 +88,7 @@ pub(super) async fn compress(project: &Project, mut pieces: BoxStream<'_, Result
     Ok(encoder.finish()?)
 }
 
-fn changed(name: &str) -> String {
+fn content_changed_message(name: &str) -> String {
     format!(
         "{name} is staged with other content, and hosts assume that a name's content never changes; rename the new file"
     )

@@ -1,10 +1,10 @@
 //! Creates a new project, completely or not at all.
 
 use crate::Project;
-use crate::files::{FileStore, OWNER_FILE, Place};
-use crate::folder::{Keys, PROGRAM_FOLDER, Undo, write_new};
+use crate::files::{FileStore, OWNER_FILE, StoreLocation};
+use crate::folder::{Keys, PROGRAM_FOLDER, CleanupGuard, write_new};
 use anyhow::{Context, Result, bail, ensure};
-use muster_config::{CLASSES_FILE, CONFIG_FILE, Starter};
+use muster_config::{CLASSES_FILE, CONFIG_FILE, StarterConfig};
 use muster_db::{Database, Location};
 use std::fs::{DirBuilder, File};
 use std::os::unix::fs::DirBuilderExt;
@@ -13,11 +13,11 @@ use std::sync::Arc;
 
 impl Project {
     /// `folder` may exist, as long as it holds nothing that a project would overwrite.
-    pub async fn init(folder: &Path, starter: &Starter) -> Result<Arc<Project>> {
+    pub async fn init(folder: &Path, starter: &StarterConfig) -> Result<Arc<Project>> {
         ensure!(!starter.name.contains(char::is_control), "the project's name must be one line of text");
         let config_path = folder.join(CONFIG_FILE);
         let location = Location::parse(starter.database_url.as_deref(), folder)?;
-        let store = Place::parse(starter.storage_url.as_deref(), folder)?;
+        let store = StoreLocation::parse(starter.storage_url.as_deref(), folder)?;
         let mut new_paths = vec![config_path.clone(), Keys::folder(folder)];
         new_paths.extend(store.folder().map(|store| store.join(OWNER_FILE)));
         if let Location::Sqlite(path) = &location {
@@ -31,7 +31,7 @@ impl Project {
             );
         }
 
-        let mut cleanup = Undo::default();
+        let mut cleanup = CleanupGuard::default();
         [folder, &folder.join(PROGRAM_FOLDER)]
             .into_iter()
             .chain(store.folder())
@@ -40,14 +40,14 @@ impl Project {
         let keys_folder = Keys::folder(folder);
         let made = DirBuilder::new().mode(0o700).create(&keys_folder);
         made.with_context(|| format!("cannot make the folder {}", keys_folder.display()))?;
-        cleanup.own = new_paths;
+        cleanup.paths = new_paths;
         // An existing plan class file is the admin's, and is kept.
         let classes_path = folder.join(CLASSES_FILE);
         if !classes_path.exists() {
-            write_new(&classes_path, muster_plan_classes::STARTER, 0o644)?;
-            cleanup.own.push(classes_path);
+            write_new(&classes_path, muster_plan_classes::STARTER_SPEC, 0o644)?;
+            cleanup.paths.push(classes_path);
         }
-        cleanup.own.extend(Project::tool_paths(folder).filter(|path| path.symlink_metadata().is_err()));
+        cleanup.paths.extend(Project::tool_paths(folder).filter(|path| path.symlink_metadata().is_err()));
         Project::install_tools(folder)?;
         let keys = Keys::generate(folder)?;
         // The file is private because the database and mail server URLs may contain passwords.
@@ -57,7 +57,7 @@ impl Project {
         }
         let files = FileStore::open(store)?;
         files.claim(&keys.fingerprint()).await?;
-        if let Err(error) = found_database(&location, &keys).await {
+        if let Err(error) = create_database(&location, &keys).await {
             // A cleanup error is ignored, so that the original error is reported.
             let _ = files.delete(OWNER_FILE).await;
             return Err(error);
@@ -67,14 +67,14 @@ impl Project {
     }
 }
 
-async fn found_database(location: &Location, keys: &Keys) -> Result<()> {
+async fn create_database(location: &Location, keys: &Keys) -> Result<()> {
     let advice = match location {
         Location::Sqlite(_) => "",
         Location::Postgres(_) => ", which must be a running server's empty database",
     };
     let database = Database::create(location).await.with_context(|| format!("cannot set up {location}{advice}"))?;
     let mut session = database.write().await?;
-    let is_new = session.found_project(&keys.fingerprint(), crate::now()).await?;
+    let is_new = session.create_project(&keys.fingerprint(), crate::now()).await?;
     session.commit().await?;
     database.close().await;
     ensure!(is_new, "{location} holds a project already; give an empty database, or copy that project's folder");

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use muster_db::Database;
-use muster_model::Rules;
+use muster_model::ProjectConfig;
 use serde::de::IgnoredAny;
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ pub(super) async fn is_imported(database: &Database) -> Result<bool> {
 
 /// Only an imported project, whose volunteers joined under BOINC's policy, may list accounts without consent. Other
 /// projects ignore `<export_needs_consent>`, which the first release wrote into every `config.xml` as 0.
-pub(super) fn with_policy(mut rules: Rules, is_imported: bool) -> Rules {
+pub(super) fn with_policy(mut rules: ProjectConfig, is_imported: bool) -> ProjectConfig {
     if !is_imported {
         Arc::make_mut(&mut rules.config).export.needs_consent = true;
     }

@@ -8,13 +8,13 @@ mod terms;
 mod tools;
 mod triggers;
 
-use crate::files::suspects::Damage;
-use crate::files::{FileStore, Place, Reserve, has_room};
+use crate::files::suspects::DamageTracker;
+use crate::files::{FileStore, StoreLocation, DiskReserve, has_room};
 use crate::folder::Keys;
 use anyhow::{Result, bail, ensure};
 use muster_config::{CONFIG_FILE, Config, Diagnostic};
 use muster_db::{Database, Location};
-use muster_model::{App, Rules};
+use muster_model::{App, ProjectConfig};
 use opening::Announce;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError, RwLock};
@@ -23,19 +23,19 @@ pub use terms::TermsOfUse;
 pub use triggers::Trigger;
 
 pub const UNFINISHED_IMPORT: &str = "import-unfinished";
-const PAUSE_BEFORE_START: Duration = Duration::from_secs(2);
+const OPEN_RETRY_INTERVAL: Duration = Duration::from_secs(2);
 
 pub struct Project {
     pub database: Database,
     pub folder: PathBuf,
     pub files: FileStore,
     pub keys: Keys,
-    pub damage: Damage,
-    rules: Arc<RwLock<Arc<Rules>>>,
+    pub damage: DamageTracker,
+    project_config: Arc<RwLock<Arc<ProjectConfig>>>,
     is_imported: bool,
     /// The problems found in the project's files when it was opened. Errors here do not stop commands that need no
     /// rules.
-    pub findings: Vec<Diagnostic>,
+    pub diagnostics: Vec<Diagnostic>,
 }
 
 impl Project {
@@ -62,25 +62,25 @@ impl Project {
         let keys = Keys::load(folder)?;
         let location = Location::parse(config.database_url.as_deref(), folder)?;
         let database = opening::open_database(folder, &location, &keys, announce).await?;
-        let mut files = FileStore::open(Place::parse(config.storage_url.as_deref(), folder)?)?;
+        let mut files = FileStore::open(StoreLocation::parse(config.storage_url.as_deref(), folder)?)?;
         files.check_owner(&keys.fingerprint()).await?;
         let is_imported = listing::is_imported(&database).await?;
         let rules = Arc::new(RwLock::new(Arc::new(listing::with_policy(rules, is_imported))));
-        files.reserve = Reserve::new(&files.place, &location, rules.clone());
+        files.reserve = DiskReserve::new(&files.location, &location, rules.clone());
         Ok(Arc::new(Project {
             is_imported,
             database,
             folder: folder.into(),
             files,
             keys,
-            damage: Damage::default(),
-            rules,
-            findings,
+            damage: DamageTracker::default(),
+            project_config: rules,
+            diagnostics: findings,
         }))
     }
 
     /// Opens a project, waiting for the database and the file store, since a server may be started before them.
-    pub async fn open_patiently(folder: &Path) -> Result<Arc<Project>> {
+    pub async fn open_when_available(folder: &Path) -> Result<Arc<Project>> {
         let is_transient = |cause: &(dyn std::error::Error + 'static)| {
             matches!(cause.downcast_ref(), Some(muster_db::Error::Unavailable(_)))
                 || matches!(cause.downcast_ref(), Some(object_store::Error::Generic { .. }))
@@ -90,16 +90,16 @@ impl Project {
                 Err(error) if error.chain().any(is_transient) => tracing::warn!("waiting to start: {error:#}"),
                 outcome => return outcome,
             }
-            tokio::time::sleep(PAUSE_BEFORE_START).await;
+            tokio::time::sleep(OPEN_RETRY_INTERVAL).await;
         }
     }
 
     pub fn config(&self) -> Arc<Config> {
-        self.rules().config.clone()
+        self.project_config().config.clone()
     }
 
-    pub fn rules(&self) -> Arc<Rules> {
-        self.rules.read().unwrap_or_else(PoisonError::into_inner).clone()
+    pub fn project_config(&self) -> Arc<ProjectConfig> {
+        self.project_config.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     pub fn stats_folder(&self) -> PathBuf {
@@ -111,7 +111,7 @@ impl Project {
     /// disk.
     pub fn full_disks(&self) -> Vec<PathBuf> {
         let project_folder = Some(self.folder.as_path()).filter(|folder| !has_room(folder, 0));
-        project_folder.into_iter().chain(self.files.reserve.full_places()).flat_map(std::path::absolute).collect()
+        project_folder.into_iter().chain(self.files.reserve.full_paths()).flat_map(std::path::absolute).collect()
     }
 
     pub async fn app(&self, name: &str) -> Result<App> {

@@ -6,23 +6,23 @@ use futures::FutureExt;
 use muster_config::{
     CLASSES_FILE, CONFIG_FILE, Config, DUMP_FILE, Diagnostic, Diagnostics, DumpSpec, JobLimits, LIMITS_FILE, Severity,
 };
-use muster_model::Rules;
-use muster_plan_classes::Classes;
-use muster_scheduler::{Catalog, Setting};
+use muster_model::ProjectConfig;
+use muster_plan_classes::PlanClasses;
+use muster_scheduler::{Catalog, RoundContext};
 use std::path::Path;
 use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 use tracing::{error, info, warn};
 
-const POLL: Duration = Duration::from_millis(250);
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
-type Content = Result<Vec<u8>, std::io::ErrorKind>;
+type FileContent = Result<Vec<u8>, std::io::ErrorKind>;
 
 /// Fails only for a broken `config.xml`, without which the project cannot be found.
-pub(super) fn load(folder: &Path) -> Result<(Rules, Vec<Diagnostic>)> {
+pub(super) fn load(folder: &Path) -> Result<(ProjectConfig, Vec<Diagnostic>)> {
     let (config, found) = muster_config::load(&folder.join(CONFIG_FILE), Config::read)?;
     let mut diagnostics: Vec<_> = found.iter().cloned().collect();
-    let mut rules = Rules { config: config.into(), limits: JobLimits::default(), classes: Arc::default() };
+    let mut rules = ProjectConfig { config: config.into(), limits: JobLimits::default(), classes: Arc::default() };
     for file in [LIMITS_FILE, CLASSES_FILE] {
         diagnostics.extend(read_into(&mut rules, folder, file).unwrap_or_else(|errors| errors).iter().cloned());
     }
@@ -37,7 +37,7 @@ pub(super) fn load(folder: &Path) -> Result<(Rules, Vec<Diagnostic>)> {
 }
 
 /// Reads one file into `rules`, and returns its warnings. If the file has errors, `rules` is unchanged.
-fn read_into(rules: &mut Rules, folder: &Path, file: &str) -> Result<Diagnostics, Diagnostics> {
+fn read_into(rules: &mut ProjectConfig, folder: &Path, file: &str) -> Result<Diagnostics, Diagnostics> {
     let path = &folder.join(file);
     match file {
         LIMITS_FILE => {
@@ -46,7 +46,7 @@ fn read_into(rules: &mut Rules, folder: &Path, file: &str) -> Result<Diagnostics
             Ok(warnings)
         }
         CLASSES_FILE => {
-            let (classes, warnings) = load_optional(path, Classes::read)?;
+            let (classes, warnings) = load_optional(path, PlanClasses::read)?;
             rules.classes = classes.into();
             Ok(warnings)
         }
@@ -75,9 +75,9 @@ fn load_optional<T: Default>(
 
 impl Project {
     /// Fails if one of the rule files had errors when the project was opened. Call it before relying on the rules.
-    pub fn check_rules(&self) -> Result<()> {
+    pub fn check_config_files(&self) -> Result<()> {
         let errors = self
-            .findings
+            .diagnostics
             .iter()
             .filter(|diagnostic| diagnostic.severity == Severity::Error && !diagnostic.file.ends_with(DUMP_FILE));
         let errors: Vec<_> = errors.map(ToString::to_string).collect();
@@ -85,8 +85,8 @@ impl Project {
         Ok(())
     }
 
-    pub(crate) fn setting<'a>(&'a self, rules: &'a Rules, catalog: &'a Catalog) -> Setting<'a> {
-        Setting { rules, catalog, code_sign_key: &self.keys.code_sign_text, now: crate::now() }
+    pub(crate) fn round_context<'a>(&'a self, rules: &'a ProjectConfig, catalog: &'a Catalog) -> RoundContext<'a> {
+        RoundContext { project_config: rules, catalog, code_sign_key: &self.keys.code_sign_text, now: crate::now() }
     }
 
     /// Reads a file in the project folder that admins may edit while the server runs.
@@ -96,29 +96,29 @@ impl Project {
     }
 
     /// Applies any edits made since the project was opened. The returned future applies later edits, and never ends.
-    pub async fn follow_files(self: Arc<Project>) -> impl Future<Output = ()> {
+    pub async fn watch_config_files(self: Arc<Project>) -> impl Future<Output = ()> {
         let mut watchers = Vec::new();
         for file in [CONFIG_FILE, LIMITS_FILE, CLASSES_FILE] {
-            watchers.push(self.clone().follow(file, self.content(file).await));
-            self.reread(file);
+            watchers.push(self.clone().watch_file(file, self.read_content(file).await));
+            self.reload(file);
         }
         futures::future::join_all(watchers).map(drop)
     }
 
-    async fn content(&self, file: &str) -> Content {
+    async fn read_content(&self, file: &str) -> FileContent {
         self.read_file(file).await.map_err(|error| error.kind())
     }
 
-    async fn follow(self: Arc<Project>, file: &str, mut applied: Content) {
+    async fn watch_file(self: Arc<Project>, file: &str, mut applied: FileContent) {
         let mut seen = applied.clone();
         loop {
-            tokio::time::sleep(POLL).await;
-            let text = self.content(file).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
+            let text = self.read_content(file).await;
             // Require the same content in two polls in a row, to avoid an editor's half-written file.
             if text == seen && text != applied {
                 applied.clone_from(&text);
-                if let Some(found) = self.reread(file) {
-                    let mismatches = self.mismatches().await.unwrap_or_default();
+                if let Some(found) = self.reload(file) {
+                    let mismatches = self.setup_warnings().await.unwrap_or_default();
                     found.iter().map(ToString::to_string).chain(mismatches).for_each(|warning| warn!("{warning}"));
                     info!("reread {file}");
                 }
@@ -128,12 +128,12 @@ impl Project {
     }
 
     /// Reloads one file and returns its warnings. If it has errors, keeps the old rules and returns `None`.
-    fn reread(&self, file: &str) -> Option<Diagnostics> {
-        let mut rules = Rules::clone(&self.rules());
+    fn reload(&self, file: &str) -> Option<Diagnostics> {
+        let mut rules = ProjectConfig::clone(&self.project_config());
         let warnings = read_into(&mut rules, &self.folder, file)
             .inspect_err(|errors| error!("keeping the last good {file}: {errors}"))
             .ok()?;
-        *self.rules.write().unwrap_or_else(PoisonError::into_inner) =
+        *self.project_config.write().unwrap_or_else(PoisonError::into_inner) =
             super::listing::with_policy(rules, self.is_imported).into();
         Some(warnings)
     }

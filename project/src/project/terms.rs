@@ -27,7 +27,7 @@ impl Project {
 }
 
 impl TermsOfUse {
-    pub fn agreed_through(&self, channel: &str) -> Consent {
+    pub fn consent_through(&self, channel: &str) -> Consent {
         Consent { digest: self.digest.clone(), given_at: crate::now().unix_seconds(), through: channel.into() }
     }
 

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 /// Each tool's file name, and the muster command that it runs.
 const TOOLS: [(&str, &str); 3] =
     [("create_work", "create-work"), ("stage_file", "stage-file"), ("dir_hier_path", "dir-hier-path")];
-const MARK: &str = "# muster keeps this script up to date, for as long as this line is in it.";
+const MANAGED_MARKER: &str = "# muster keeps this script up to date, for as long as this line is in it.";
 
 impl Project {
     /// Writes the tools into a project folder. Files that muster did not write are left alone, and their paths
@@ -22,7 +22,7 @@ impl Project {
         fs::create_dir_all(&folder).with_context(|| format!("cannot make the folder {}", folder.display()))?;
         for (name, command) in TOOLS {
             let path = folder.join(name);
-            match path.symlink_metadata().is_err() || is_ours(&path) {
+            match path.symlink_metadata().is_err() || is_managed(&path) {
                 true => write(&path, command)?,
                 false => foreign.push(path),
             }
@@ -37,13 +37,13 @@ impl Project {
     /// Points the installed tools at this binary, which may not be where the one that wrote them was.
     pub fn refresh_tools(&self) -> Result<()> {
         let tools = TOOLS.into_iter().map(|(name, command)| (self.folder.join(PROGRAM_FOLDER).join(name), command));
-        tools.filter(|(path, _)| is_ours(path)).try_for_each(|(path, command)| write(&path, command))
+        tools.filter(|(path, _)| is_managed(path)).try_for_each(|(path, command)| write(&path, command))
     }
 }
 
-fn is_ours(path: &Path) -> bool {
+fn is_managed(path: &Path) -> bool {
     let is_small = path.symlink_metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() < 64 << 10);
-    is_small && fs::read_to_string(path).is_ok_and(|text| text.contains(MARK))
+    is_small && fs::read_to_string(path).is_ok_and(|text| text.contains(MANAGED_MARKER))
 }
 
 /// Replaces the script atomically, because a generator may be running it.
@@ -69,7 +69,7 @@ fn script(binary: &Path, command: &str) -> String {
     let binary = binary.to_string_lossy().replace('\'', r"'\''");
     format!(
         r#"#!/bin/sh
-{MARK}
+{MANAGED_MARKER}
 muster='{binary}'
 [ -x "$muster" ] || muster=muster
 unset MUSTER_SERVER

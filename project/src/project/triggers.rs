@@ -4,7 +4,7 @@ use crate::Project;
 use std::time::Duration;
 use tokio::time::sleep;
 
-const POLL: Duration = Duration::from_millis(500);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy)]
 pub enum Trigger {
@@ -15,7 +15,7 @@ pub enum Trigger {
 
 impl Trigger {
     /// Returns the file's name and a description of what it stops.
-    fn words(self) -> (&'static str, &'static str) {
+    fn file_and_description(self) -> (&'static str, &'static str) {
         match self {
             Trigger::Daemons => ("stop_daemons", "the workers, daemons and periodic tasks"),
             Trigger::Scheduler => ("stop_sched", "the scheduler"),
@@ -26,28 +26,28 @@ impl Trigger {
 
 impl Project {
     pub fn is_stopped(&self, trigger: Trigger) -> bool {
-        self.folder.join(trigger.words().0).exists()
+        self.folder.join(trigger.file_and_description().0).exists()
     }
 
-    pub async fn once_stopped(&self, trigger: Trigger) {
+    pub async fn wait_until_stopped(&self, trigger: Trigger) {
         while !self.is_stopped(trigger) {
-            sleep(POLL).await;
+            sleep(POLL_INTERVAL).await;
         }
     }
 
-    pub async fn once_resumed(&self, trigger: Trigger) {
+    pub async fn wait_until_resumed(&self, trigger: Trigger) {
         while self.is_stopped(trigger) {
-            sleep(POLL).await;
+            sleep(POLL_INTERVAL).await;
         }
     }
 
     /// Returns a warning for each trigger file that exists.
-    pub(crate) fn stoppages(&self) -> impl Iterator<Item = String> {
+    pub(crate) fn trigger_warnings(&self) -> impl Iterator<Item = String> {
         let present = [Trigger::Daemons, Trigger::Scheduler, Trigger::Uploads]
             .into_iter()
             .filter(|trigger| self.is_stopped(*trigger));
         present
-            .map(Trigger::words)
+            .map(Trigger::file_and_description)
             .map(|(file, part)| format!("the file {file} stops {part}; remove the file to resume"))
     }
 }

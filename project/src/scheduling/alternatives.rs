@@ -2,8 +2,8 @@
 
 use crate::distinct;
 use muster_db::{KnownHost, Result, Session};
-use muster_protocol::request::Request;
-use muster_scheduler::{Alternative, Caller, Deferral, History, Queue, Setting, Visit};
+use muster_protocol::request::SchedulerRequest;
+use muster_scheduler::{AlternativeHost, SchedulerCaller, Deferral, HostHistory, Queue, RoundContext, RequestContext};
 use rand::rngs::StdRng;
 use std::time::Duration;
 
@@ -17,22 +17,22 @@ const ENOUGH_OWNERS: usize = 8;
 /// Returns hosts outside `group` that can run the queue's jobs. A host that is only temporarily at a limit counts.
 pub(super) async fn find_alternatives(
     session: &mut Session,
-    round: Setting<'_>,
+    round: RoundContext<'_>,
     queue: &Queue,
     group: Deferral,
     rng: &mut StdRng,
-) -> Result<Vec<Alternative>> {
-    let since = round.now - ACTIVE_PERIOD.min(round.rules.config.resources.active_for);
+) -> Result<Vec<AlternativeHost>> {
+    let since = round.now - ACTIVE_PERIOD.min(round.project_config.config.resources.active_host_period);
     let candidates = session.active_hosts_outside(group, since, MAX_HOSTS_EXAMINED).await?;
-    let mut found = Vec::<Alternative>::new();
+    let mut found = Vec::<AlternativeHost>::new();
     for step in candidates.chunks(HOSTS_PER_STEP) {
         let hosts = session.known_hosts_among(step).await?;
         let accounts = session.account_records(&distinct(hosts.iter().map(|known| known.host.user)), round.now).await?;
-        for (request, caller) in as_if_asking(session, hosts).await? {
-            let assessment = Visit::new(round, &request, &caller, History::default(), rng).assess(queue);
+        for (request, caller) in simulate_idle_requests(session, hosts).await? {
+            let assessment = RequestContext::new(round, &request, &caller, HostHistory::default(), rng).assess(queue);
             if let (Ok(_), Some(owner)) = (assessment.verdict, assessment.owner) {
                 let is_proven = accounts.get(&caller.user.id).is_some_and(|account| account.is_proven());
-                found.push(Alternative { owner, origin: caller.host.marks.origin, is_proven });
+                found.push(AlternativeHost { owner, origin: caller.host.fingerprint.origin, is_proven });
             }
         }
         if distinct(found.iter().map(|host| host.owner)).len() >= ENOUGH_OWNERS {
@@ -43,12 +43,12 @@ pub(super) async fn find_alternatives(
 }
 
 /// The request and identity with which each host would ask for work, if all its devices were idle.
-pub async fn as_if_asking(session: &mut Session, hosts: Vec<KnownHost>) -> Result<Vec<(Request, Caller)>> {
+pub async fn simulate_idle_requests(session: &mut Session, hosts: Vec<KnownHost>) -> Result<Vec<(SchedulerRequest, SchedulerCaller)>> {
     let users = session.users_by_id(&distinct(hosts.iter().map(|known| known.host.user))).await?;
-    let idle_request = |KnownHost { host, profile, situation }| {
-        let request = Request { sequence: host.sequence, ..Request::of_idle_host(host.id, profile, situation) };
-        let caller = Caller::known(&request, users.get(&host.user)?.clone(), &host, crate::now());
-        Some((request, Caller { previous_contact: None, ..caller }))
+    let idle_request = |KnownHost { host, profile, state: situation }| {
+        let request = SchedulerRequest { sequence: host.sequence, ..SchedulerRequest::for_idle_host(host.id, profile, situation) };
+        let caller = SchedulerCaller::known(&request, users.get(&host.user)?.clone(), &host, crate::now());
+        Some((request, SchedulerCaller { previous_contact: None, ..caller }))
     };
     Ok(hosts.into_iter().filter_map(idle_request).collect())
 }

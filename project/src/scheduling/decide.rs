@@ -4,50 +4,50 @@ use super::alternatives::find_alternatives;
 use crate::distinct;
 use muster_db::{Result, Session};
 use muster_protocol::JobId;
-use muster_protocol::files::Particulars;
-use muster_protocol::request::Request;
-use muster_scheduler::{Caller, History, Need, Page, Queue, Reservation, Served, Setting, Standing, Stock, Visit};
-use muster_validator::{Effects, Instance, Job, Limits, Progress};
+use muster_protocol::files::JobPayload;
+use muster_protocol::request::SchedulerRequest;
+use muster_scheduler::{SchedulerCaller, HostHistory, Need, QueuePage, Queue, Reservation, RequestOutcome, RoundContext, PriorityState, WorkingSet, RequestContext};
+use muster_validator::{Effects, Instance, Job, InstanceLimits, JobProgress};
 use rand::rngs::StdRng;
 
-const LARGEST_PAGE: usize = 1024;
+const MAX_PAGE_ENTRIES: usize = 1024;
 
 /// Decides what to send each host. On a read-only session this only shows what would happen. `inspect` is called for
 /// each request after its reports are processed and before any new instance is chosen.
 pub async fn decide(
     session: &mut Session,
-    round: Setting<'_>,
-    requests: &[(&Request, &Caller)],
+    round: RoundContext<'_>,
+    requests: &[(&SchedulerRequest, &SchedulerCaller)],
     rng: &mut StdRng,
-    mut inspect: impl FnMut(&mut Visit<'_>),
-) -> Result<(Stock, Vec<Served>)> {
+    mut inspect: impl FnMut(&mut RequestContext<'_>),
+) -> Result<(WorkingSet, Vec<RequestOutcome>)> {
     let hosts = distinct(requests.iter().map(|(_, caller)| caller.host.id));
     let held = session.held_by(&hosts).await?;
-    let held_by = |caller: &Caller| held.get(&caller.host.id).map_or(&[][..], Vec::as_slice);
-    let needed = |&(request, caller)| Visit::jobs_needed(request, held_by(caller), &round.rules.config);
+    let held_by = |caller: &SchedulerCaller| held.get(&caller.host.id).map_or(&[][..], Vec::as_slice);
+    let needed = |&(request, caller)| RequestContext::jobs_needed(request, held_by(caller), &round.project_config.config);
     let names = distinct(requests.iter().flat_map(needed));
     let jobs = session.lock_jobs_named(&names).await?;
-    let outputs = session.whole_outputs_of(&jobs).await?;
-    let records = session.lock_records_of(&hosts).await?;
+    let outputs = session.complete_outputs_of(&jobs).await?;
+    let records = session.lock_host_app_versions(&hosts).await?;
     let owners = distinct(requests.iter().flat_map(|(_, caller)| round.owners(caller)));
 
-    let mut working_set = Stock::new(standing(session, round).await?);
+    let mut working_set = WorkingSet::new(load_priority_state(session, round).await?);
     if round.catalog.queues.has_exclusive {
         working_set.reservations = session.reservations_of(&hosts).await?;
     }
-    if round.rules.config.new_account_tasks().is_some() {
+    if round.project_config.config.new_account_limit().is_some() {
         let users = distinct(requests.iter().map(|(_, caller)| caller.user.id));
         working_set.accounts = session.account_records(&users, round.now).await?;
     }
-    working_set.separation.add_origins(requests.iter().map(|(_, caller)| (caller.host.id, caller.host.marks.origin)));
+    working_set.separation.add_origins(requests.iter().map(|(_, caller)| (caller.host.id, caller.host.fingerprint.origin)));
     working_set.add_jobs(jobs);
     working_set.add_outputs(outputs);
     working_set.add_cursors(session.cursors_of(&owners).await?);
     let mut outcomes = Vec::with_capacity(requests.len());
     for &(request, caller) in requests {
         let history =
-            History { held: held_by(caller), records: records.get(&caller.host.id).map_or(&[], Vec::as_slice) };
-        let mut context = Visit::new(round, request, caller, history, rng);
+            HostHistory { held: held_by(caller), records: records.get(&caller.host.id).map_or(&[], Vec::as_slice) };
+        let mut context = RequestContext::new(round, request, caller, history, rng);
         context.begin(history.held, &mut working_set);
         inspect(&mut context);
         let host = caller.host.id;
@@ -55,13 +55,13 @@ pub async fn decide(
         while let Some(need) = context.fill(&mut working_set) {
             match need {
                 Need::Page(page) => read_page(session, &mut working_set, page, requests.len() - outcomes.len()).await?,
-                Need::Job(queue) => working_set.add_made(broadcast_job(session, round, &queue).await?),
+                Need::BroadcastJob(queue) => working_set.add_broadcast_job(broadcast_job(session, round, &queue).await?),
                 Need::Spread(submission) => {
                     _ = working_set.spreads.insert(submission, session.lock_spread(submission, &hosts).await?)
                 }
-                Need::Vacancy(reservation, capacity) => {
-                    let is_vacant = session.has_vacancy(host, reservation, capacity, round.now).await?;
-                    working_set.vacancies.insert((host, reservation.submission), is_vacant);
+                Need::ReservationSlot(reservation, capacity) => {
+                    let is_vacant = session.can_reserve(host, reservation, capacity, round.now).await?;
+                    working_set.reservation_slots.insert((host, reservation.submission), is_vacant);
                     wanted = Some(reservation);
                 }
                 Need::Origins(hosts) => working_set.separation.add_origins(session.origins_of(&hosts).await?),
@@ -79,7 +79,7 @@ pub async fn decide(
         let outcome = context.finish();
         let earlier = working_set.reservations.get(&host).copied();
         // An expired reservation is kept, which prevents the host from being reserved again at once.
-        let expired = earlier.filter(|reservation| round.now.since(reservation.since) >= Reservation::LASTS);
+        let expired = earlier.filter(|reservation| round.now.since(reservation.since) >= Reservation::DURATION);
         let reservation = wanted.filter(|_| outcome.reserved).or(expired);
         if outcome.was_considered && reservation != earlier && session.can_write() {
             session.store_reservation(host, reservation).await?;
@@ -89,31 +89,31 @@ pub async fn decide(
     Ok((working_set, outcomes))
 }
 
-pub async fn standing(session: &mut Session, round: Setting<'_>) -> Result<Standing> {
+pub async fn load_priority_state(session: &mut Session, round: RoundContext<'_>) -> Result<PriorityState> {
     Ok(match round.catalog.needs_tree() {
-        true => Standing::new(session.tree(round.catalog.has_share_limits).await?, round),
-        false => Standing::default(),
+        true => PriorityState::new(session.share_tree(round.catalog.has_share_limits).await?, round),
+        false => PriorityState::default(),
     })
 }
 
 /// Reads a page of a queue, with enough for the round's remaining requests. It assumes that they are like this one and
 /// that two of them share each job. Each further page of a queue is twice as long.
-async fn read_page(session: &mut Session, working_set: &mut Stock, page: Page, requests_left: usize) -> Result<()> {
+async fn read_page(session: &mut Session, working_set: &mut WorkingSet, page: QueuePage, requests_left: usize) -> Result<()> {
     let guess = page.wanted * (requests_left + 1) / 2 + 1;
-    let length = (guess << working_set.pages_read(page.queue).min(10)).min(LARGEST_PAGE);
+    let length = (guess << working_set.pages_read(page.queue).min(10)).min(MAX_PAGE_ENTRIES);
     let entries = session.queue_entries(page, length).await?;
-    let absent = distinct(entries.iter().map(|entry| entry.job).filter(|&job| !working_set.holds(job)));
+    let absent = distinct(entries.iter().map(|entry| entry.job).filter(|&job| !working_set.contains_job(job)));
     working_set.add_jobs(session.lock_free_jobs(&absent).await?);
     working_set.add_page(page, &entries, entries.len() < length);
     let purged =
-        session.purged_among(&Vec::from_iter(absent.into_iter().filter(|&job| !working_set.holds(job)))).await?;
-    entries.iter().filter(|entry| purged.contains(&entry.job)).for_each(|&entry| working_set.spend(entry));
+        session.purged_among(&Vec::from_iter(absent.into_iter().filter(|&job| !working_set.contains_job(job)))).await?;
+    entries.iter().filter(|entry| purged.contains(&entry.job)).for_each(|&entry| working_set.mark_exhausted(entry));
     Ok(())
 }
 
-async fn broadcast_job(session: &mut Session, round: Setting<'_>, queue: &Queue) -> Result<Job> {
+async fn broadcast_job(session: &mut Session, round: RoundContext<'_>, queue: &Queue) -> Result<Job> {
     let app = round.catalog.apps.get(&queue.app).map_or("", |app| &app.name);
-    let payload = |task| Particulars::numbered(queue.traits.broadcast.as_deref().unwrap_or_default(), task);
+    let payload = |task| JobPayload::numbered(queue.attributes.broadcast.as_deref().unwrap_or_default(), task);
     if session.can_write() {
         return session.add_broadcast_job(queue, app, payload).await;
     }
@@ -124,12 +124,12 @@ async fn broadcast_job(session: &mut Session, round: Setting<'_>, queue: &Queue)
         batch: queue.batch,
         submission: queue.submission,
         cost: queue.cost,
-        limits: Limits::NO_RETRY,
-        traits: queue.traits.clone(),
+        limits: InstanceLimits::NO_RETRY,
+        attributes: queue.attributes.clone(),
         layout: queue.layout.clone(),
-        particulars: payload(0).into(),
-        progress: Progress { quorum: 1, replicas: 1, ..Progress::default() },
-        keeping: Default::default(),
+        payload: payload(0).into(),
+        progress: JobProgress { quorum: 1, replicas: 1, ..JobProgress::default() },
+        retention: Default::default(),
         instances: vec![Instance::unsent(0)],
         effects: Effects::default(),
     })

@@ -4,6 +4,6 @@ mod alternatives;
 mod decide;
 mod device_kinds;
 
-pub use alternatives::as_if_asking;
-pub use decide::{decide, standing};
+pub use alternatives::simulate_idle_requests;
+pub use decide::{decide, load_priority_state};
 pub use device_kinds::{DEVICE_KINDS, device_kinds};

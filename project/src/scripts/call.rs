@@ -1,13 +1,13 @@
 //! One run of a script, within its time limit.
 
-use super::ending::{Ran, last_words};
-use super::environment::command_in;
-use super::group::Group;
-use super::setback::Setback;
-use super::words::{Role, is_source};
+use super::ending::{ScriptExit, last_line};
+use super::environment::project_command;
+use super::group::ProcessGroup;
+use super::setback::WorkerError;
+use super::words::{ScriptRole, is_source};
 use crate::Project;
 use futures::FutureExt;
-use muster_protocol::units::span_text;
+use muster_protocol::units::duration_text;
 use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::process::Stdio;
@@ -17,55 +17,55 @@ use tokio::process::Command;
 use tokio::time::timeout;
 
 /// At least this many bytes are kept from the end of stdout, and of stderr.
-const KEPT_BYTES: usize = 512 << 10;
+const KEPT_OUTPUT_BYTES: usize = 512 << 10;
 /// How long to wait for a script's last output. A child that it left running may hold the pipes open.
-const DRAIN: Duration = Duration::from_millis(200);
+const DRAIN_TIMEOUT: Duration = Duration::from_millis(200);
 
-pub struct Call {
+pub struct ScriptCall {
     /// The script's name in messages, such as "the assimilator collect.sh".
     title: String,
     folder: PathBuf,
     command: Command,
-    limit: Duration,
+    time_limit: Duration,
     /// The file that an interpreter is to run.
     source: Option<PathBuf>,
 }
 
-impl Call {
-    pub fn new(project: &Project, role: Role, argv: &[impl AsRef<OsStr>], seconds: u64) -> Call {
+impl ScriptCall {
+    pub fn new(project: &Project, role: ScriptRole, argv: &[impl AsRef<OsStr>], seconds: u64) -> ScriptCall {
         let program = argv.first().map(|word| word.as_ref().to_string_lossy()).unwrap_or_default();
-        let (mut command, folder) = command_in(project, argv);
+        let (mut command, folder) = project_command(project, argv);
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
         let source = argv.get(1).map(|word| word.as_ref().to_string_lossy()).filter(|word| is_source(&program, word));
         let name = source.as_ref().unwrap_or(&program);
         let title = format!("the {} {}", role.name(), name.strip_prefix("../").unwrap_or(name));
         let source = source.map(|source| folder.join(&*source));
-        Call { title, folder, command, limit: Duration::from_secs(seconds), source }
+        ScriptCall { title, folder, command, time_limit: Duration::from_secs(seconds), source }
     }
 
-    pub fn with(mut self, variable: &str, value: impl AsRef<OsStr>) -> Call {
+    pub fn with_env(mut self, variable: &str, value: impl AsRef<OsStr>) -> ScriptCall {
         self.command.env(variable, value);
         self
     }
 
-    pub async fn run(self) -> Result<Ran, Setback> {
+    pub async fn run(self) -> Result<ScriptExit, WorkerError> {
         let title = &self.title;
         let started = std::fs::create_dir_all(&self.folder)
             .and_then(|()| self.source.iter().try_for_each(|source| std::fs::File::open(source).map(drop)))
-            .and_then(|()| Group::start(self.command));
+            .and_then(|()| ProcessGroup::start(self.command));
         let advice =
             "it must exist, be executable, and start with a line such as #!/bin/sh that has no Windows line end";
         let (group, mut child) = started
-            .map_err(|error| Setback::passing(format!("{title} cannot be started"), format!("{error}; {advice}")))?;
+            .map_err(|error| WorkerError::transient(format!("{title} cannot be started"), format!("{error}; {advice}")))?;
         let mut stdout = Vec::new();
         let mut stderr = Vec::new();
         let status = {
-            let read_stdout = keep_end(child.stdout.take(), &mut stdout);
-            let read_stderr = keep_end(child.stderr.take(), &mut stderr);
+            let read_stdout = read_tail(child.stdout.take(), &mut stdout);
+            let read_stderr = read_tail(child.stderr.take(), &mut stderr);
             let mut reading =
                 std::pin::pin!(futures::future::maybe_done(futures::future::join(read_stdout, read_stderr)));
             let read_on = reading.as_mut().then(|()| std::future::pending());
-            let status = timeout(self.limit, async {
+            let status = timeout(self.time_limit, async {
                 tokio::select! { status = child.wait() => status, never = read_on => never }
             })
             .await;
@@ -75,29 +75,29 @@ impl Call {
             } else {
                 drop(group)
             }
-            let _ = timeout(DRAIN, reading).await;
+            let _ = timeout(DRAIN_TIMEOUT, reading).await;
             status
         };
         let [stdout, stderr] = [stdout, stderr].map(|bytes| muster_protocol::xml::decode_bytes(&bytes).into_owned());
         match status {
-            Ok(Ok(status)) => Ran::of(self.title, status, stdout, &stderr),
-            Ok(Err(error)) => Err(Setback::passing(format!("cannot get the exit status of {title}"), error)),
+            Ok(Ok(status)) => ScriptExit::from_status(self.title, status, stdout, &stderr),
+            Ok(Err(error)) => Err(WorkerError::transient(format!("cannot get the exit status of {title}"), error)),
             Err(_) => {
-                let limit = span_text(self.limit.as_secs_f64());
-                Err(Setback::failure(
+                let limit = duration_text(self.time_limit.as_secs_f64());
+                Err(WorkerError::failure(
                     format!("{title} was stopped after {limit}; if it needs longer, raise --script-timeout"),
-                    last_words(&stderr),
+                    last_line(&stderr),
                 ))
             }
         }
     }
 }
 
-async fn keep_end(pipe: Option<impl AsyncRead + Unpin>, kept: &mut Vec<u8>) {
+async fn read_tail(pipe: Option<impl AsyncRead + Unpin>, kept: &mut Vec<u8>) {
     let Some(mut pipe) = pipe else { return };
     while let Ok(1..) = pipe.read_buf(kept).await {
-        if kept.len() > 2 * KEPT_BYTES {
-            kept.drain(..KEPT_BYTES);
+        if kept.len() > 2 * KEPT_OUTPUT_BYTES {
+            kept.drain(..KEPT_OUTPUT_BYTES);
         }
     }
 }

@@ -15,10 +15,10 @@ pub mod setback;
 mod trickle;
 mod words;
 
-pub use call::Call;
-pub use dossier::Dossier;
-pub use environment::command_in;
-pub use scratch::{remove_old_scratch, scratch};
+pub use call::ScriptCall;
+pub use dossier::ScriptInput;
+pub use environment::project_command;
+pub use scratch::{remove_old_scratch, create_scratch};
 pub use trickle::run_for_trickle;
-pub use words::{Role, command_line, parse_script};
+pub use words::{ScriptRole, command_line, parse_script};
 pub use words::{can_be_run, job_command_line, locate};

@@ -1,6 +1,6 @@
 //! The folders that hold the files of one run of a script.
 
-use super::setback::Setback;
+use super::setback::WorkerError;
 use crate::Project;
 use crate::folder::WORKING_FOLDER;
 use std::io;
@@ -10,14 +10,14 @@ use tempfile::TempDir;
 const PREFIX: &str = "script-";
 
 /// Makes a temporary folder, which is removed when it is dropped.
-pub fn scratch(project: &Project) -> io::Result<TempDir> {
+pub fn create_scratch(project: &Project) -> io::Result<TempDir> {
     let folder = std::path::absolute(project.folder.join(WORKING_FOLDER))?;
     std::fs::create_dir_all(&folder)?;
     tempfile::Builder::new().prefix(PREFIX).tempdir_in(folder)
 }
 
-pub(super) fn no_room(error: io::Error) -> Setback {
-    Setback::passing("a script's files cannot be written in the project's folder tmp", error)
+pub(super) fn scratch_write_error(error: io::Error) -> WorkerError {
+    WorkerError::transient("a script's files cannot be written in the project's folder tmp", error)
 }
 
 /// Removes temporary folders older than `age`, which a killed server left behind.

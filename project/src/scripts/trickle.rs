@@ -1,10 +1,10 @@
 //! Runs a script on a trickle-up message.
 
-use super::call::Call;
+use super::call::ScriptCall;
 use super::facts::describe_host;
-use super::scratch::{no_room, scratch};
-use super::setback::Setback;
-use super::words::Role;
+use super::scratch::{scratch_write_error, create_scratch};
+use super::setback::WorkerError;
+use super::words::ScriptRole;
 use crate::Project;
 use muster_db::StoredTrickle;
 use muster_validator::Job;
@@ -17,14 +17,14 @@ pub async fn run_for_trickle(
     seconds: u64,
     trickle: &StoredTrickle,
     job: &Job,
-) -> Result<String, Setback> {
-    let folder = scratch(project).map_err(no_room)?;
+) -> Result<String, WorkerError> {
+    let folder = create_scratch(project).map_err(scratch_write_error)?;
     let (user, host) = describe_host(project, trickle.host).await?;
     let job_json = json!({
         "id": job.id,
         "name": job.name,
         "batch": job.batch_number(),
-        "arguments": job.particulars.arguments,
+        "arguments": job.payload.arguments,
         "trickle": {
             "id": trickle.id,
             "result": trickle.instance_name,
@@ -34,6 +34,6 @@ pub async fn run_for_trickle(
             "host": host,
         },
     });
-    let call = Call::new(project, Role::TrickleHandler, script, seconds).with_facts(folder.path(), &job_json)?;
-    Ok(call.run().await?.succeeded()?.stdout.trim().into())
+    let call = ScriptCall::new(project, ScriptRole::TrickleHandler, script, seconds).with_job_json(folder.path(), &job_json)?;
+    Ok(call.run().await?.require_success()?.stdout.trim().into())
 }

@@ -3,7 +3,7 @@
 use crate::Project;
 use crate::folder::{PROGRAM_FOLDER, WORKING_FOLDER};
 use anyhow::{Context, Result};
-use muster_validator::Script;
+use muster_validator::ScriptCommand;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -11,7 +11,7 @@ const INTERPRETERS: [&str; 11] =
     ["sh", "bash", "dash", "zsh", "python", "perl", "ruby", "php", "node", "Rscript", "julia"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
+pub enum ScriptRole {
     Init,
     Compare,
     Assimilator,
@@ -19,7 +19,7 @@ pub enum Role {
     TrickleHandler,
 }
 
-impl Role {
+impl ScriptRole {
     pub fn name(self) -> &'static str {
         ["init script", "compare script", "assimilator", "generator", "trickle handler"][self as usize]
     }
@@ -27,28 +27,28 @@ impl Role {
     /// Returns the tokens that this role accepts, and the default tokens for a script that names none.
     pub fn tokens(self) -> (&'static [&'static str], &'static [&'static str]) {
         match self {
-            Role::Init => (&["files", "result_id", "runtime"], &["files"]),
-            Role::Compare => {
+            ScriptRole::Init => (&["files", "result_id", "runtime"], &["files"]),
+            ScriptRole::Compare => {
                 (&["files", "result_id", "runtime", "files2", "result_id2", "runtime2"], &["files", "files2"])
             }
-            Role::Assimilator => {
+            ScriptRole::Assimilator => {
                 (&["files", "files2", "wu_id", "wu_name", "result_id", "runtime", "batch_id"], &["wu_id", "files"])
             }
-            Role::Generator | Role::TrickleHandler => (&[], &[]),
+            ScriptRole::Generator | ScriptRole::TrickleHandler => (&[], &[]),
         }
     }
 }
 
 /// Parses a script, and returns it with warnings. Paths are rewritten to work from the scripts' working folder, and to
 /// stay valid if the project folder moves.
-pub fn parse_script(project: &Project, role: Role, text: &str) -> Result<(Script, Vec<String>)> {
+pub fn parse_script(project: &Project, role: ScriptRole, text: &str) -> Result<(ScriptCommand, Vec<String>)> {
     let name = role.name();
     let tokens = role.tokens().0;
     let words = shlex::split(text).with_context(|| format!("the {name} has a quote that is never closed; close it"))?;
     let (program, arguments) = words.split_first().with_context(|| format!("the {name} names no program"))?;
     let folder = std::path::absolute(&project.folder)?;
     let in_bin = !program.contains('/') && folder.join(PROGRAM_FOLDER).join(program).is_file();
-    let mut script = vec![if in_bin { program.clone() } else { anchored(program, &folder, true) }];
+    let mut script = vec![if in_bin { program.clone() } else { resolve_path(program, &folder, true) }];
     let mut warnings = Vec::new();
     for (index, word) in arguments.iter().enumerate() {
         let looks_like_token = word.starts_with(|c: char| c.is_ascii_alphabetic())
@@ -68,7 +68,7 @@ pub fn parse_script(project: &Project, role: Role, text: &str) -> Result<(Script
         } else if looks_like_token && !tokens.is_empty() {
             warnings.push(format!("the {name} is not given {word:?}, which is not one of {}", tokens.join(", ")));
         } else {
-            script.push(anchored(word, &folder, false));
+            script.push(resolve_path(word, &folder, false));
         }
     }
     if !can_be_run(&folder, &script[0]) {
@@ -94,13 +94,13 @@ pub(super) fn is_source(program: &str, word: &str) -> bool {
 /// Resolves the path of an interpreter's source file. A bare name that is not found is expected in `bin/`.
 fn source_path(word: &str, project: &Path) -> String {
     let in_bin = !word.contains('/') && project.join(PROGRAM_FOLDER).join(word).is_file();
-    Some(anchored(word, project, true))
+    Some(resolve_path(word, project, true))
         .filter(|path| path.contains('/') && !in_bin)
         .unwrap_or_else(|| format!("../{PROGRAM_FOLDER}/{word}"))
 }
 
 /// If `word` names a file relative to the current or the project folder, returns a path to it that scripts can use.
-fn anchored(word: &str, project: &Path, is_program: bool) -> String {
+fn resolve_path(word: &str, project: &Path, is_program: bool) -> String {
     let is_path = word.contains('/')
         || (word.contains('.') && !word.starts_with('-'))
         || (is_program && Path::new(word).is_file());
@@ -126,7 +126,7 @@ pub fn locate(project: &Path, program: &str) -> PathBuf {
 }
 
 pub fn job_command_line(job: &muster_validator::Job) -> String {
-    job.particulars.command_line.clone().unwrap_or_else(|| command_line(&job.particulars.arguments))
+    job.payload.command_line.clone().unwrap_or_else(|| command_line(&job.payload.arguments))
 }
 
 /// Joins the words into a command line, quoted for a shell.

@@ -3,29 +3,29 @@
 mod render;
 mod tasks;
 
-pub use render::Site;
+pub use render::ReplyContext;
 
-use crate::files::{Layout, Package, Particulars};
+use crate::files::{Layout, Package, JobPayload};
 use crate::{HostId, Resource, TeamId, Time, UserId, VersionNumber};
 use std::sync::Arc;
 use std::time::Duration;
 
 #[derive(Debug, Default)]
-pub struct Reply {
+pub struct SchedulerReply {
     /// `None` if the request was refused before its account was known.
-    pub visitor: Option<Visitor>,
+    pub account: Option<ReplyAccount>,
     pub messages: Vec<Message>,
     /// The client makes no request of its own accord for this long.
     pub request_delay: Duration,
     /// The client calls again after this long, even with nothing to do.
-    pub next_call: Duration,
+    pub next_rpc_delay: Duration,
     pub project_is_down: bool,
     /// Includes the master URL in the reply. A client that is attached under another URL may then discard its work.
-    pub names_master_url: bool,
+    pub send_master_url: bool,
     pub send_code_sign_key: bool,
     pub acks: Vec<String>,
     pub aborts: Vec<Abort>,
-    pub tasks: Vec<Task>,
+    pub instances: Vec<SentInstance>,
     /// The client's version, because older clients know some elements by other names.
     pub client_version: u32,
     /// Elements that switch on a behaviour of the client for as long as replies repeat them.
@@ -37,7 +37,7 @@ pub struct Reply {
 }
 
 #[derive(Debug)]
-pub struct Visitor {
+pub struct ReplyAccount {
     pub user: UserId,
     pub user_name: String,
     pub email: String,
@@ -47,14 +47,14 @@ pub struct Visitor {
     /// The content of the root element. `computing_preferences` has the same form.
     pub project_preferences: Option<String>,
     pub computing_preferences: Option<String>,
-    pub user_standing: Standing,
-    pub host_standing: Standing,
+    pub user_credit: CreditSummary,
+    pub host_credit: CreditSummary,
     /// Set only when the id changes, because receiving one resets the client's sequence number.
     pub new_host_id: Option<HostId>,
 }
 
 #[derive(Debug)]
-pub struct Standing {
+pub struct CreditSummary {
     pub created_at: Time,
     pub total_credit: f64,
     pub recent_credit: f64,
@@ -81,18 +81,18 @@ pub struct TrickleDown {
 }
 
 impl TrickleDown {
-    const LONGEST_TEXT: usize = 256 << 10;
+    const MAX_TEXT_BYTES: usize = 256 << 10;
     /// The client reads a message line by line, and takes a line with any of these tags for its own markup.
-    const CLIENTS_TAGS: [&str; 3] = ["</trickle_down>", "<result_name>", "<time>"];
+    const RESERVED_TAGS: [&str; 3] = ["</trickle_down>", "<result_name>", "<time>"];
 
     /// Fails if the message could not reach its instance unchanged.
     pub fn check(&self, is_enabled: bool) -> Result<(), String> {
         if !is_enabled {
             Err("messages are delivered only with <msg_to_host/> in config.xml; add that first".into())
-        } else if self.text.len() > Self::LONGEST_TEXT {
+        } else if self.text.len() > Self::MAX_TEXT_BYTES {
             Err("a message must not be larger than 256 KiB".into())
-        } else if Self::CLIENTS_TAGS.iter().any(|tag| self.text.contains(tag)) {
-            Err(format!("a message cannot hold any of {}", Self::CLIENTS_TAGS.join(" ")))
+        } else if Self::RESERVED_TAGS.iter().any(|tag| self.text.contains(tag)) {
+            Err(format!("a message cannot hold any of {}", Self::RESERVED_TAGS.join(" ")))
         } else {
             Ok(())
         }
@@ -124,9 +124,9 @@ pub struct AppVersion {
 }
 
 #[derive(Debug)]
-pub struct Task {
+pub struct SentInstance {
     pub job_name: String,
-    pub instance: u32,
+    pub number: u32,
     pub upload_token: i64,
     pub deadline: Time,
     pub version: Arc<AppVersion>,
@@ -136,13 +136,13 @@ pub struct Task {
     pub disk: u64,
     pub keywords: Vec<u32>,
     pub layout: Arc<Layout>,
-    pub particulars: Arc<Particulars>,
+    pub payload: Arc<JobPayload>,
 }
 
-impl Reply {
+impl SchedulerReply {
     /// Makes a reply that only carries `message`, and tells the client to wait for `delay`.
-    pub fn turned_away(message: Message, delay: Duration) -> Reply {
-        Reply { messages: vec![message], request_delay: delay, ..Reply::default() }
+    pub fn refusal(message: Message, delay: Duration) -> SchedulerReply {
+        SchedulerReply { messages: vec![message], request_delay: delay, ..SchedulerReply::default() }
     }
 }
 

@@ -1,35 +1,35 @@
 //! Writes the instances of a reply, with each app, version, job and file that they refer to described once.
 
-use super::{AppVersion, Site, Task};
+use super::{AppVersion, ReplyContext, SentInstance};
 use crate::command_line;
-use crate::files::{Download, Package, Wrapping, download_url};
+use crate::files::{Download, Package, WrapperKind, download_url};
 use crate::names::{OutputName, instance_name};
 use crate::words::without_markup;
-use crate::xml::Writer;
+use crate::xml::XmlWriter;
 use std::collections::HashSet;
 
-pub(super) struct TaskWriter<'a> {
-    site: &'a Site<'a>,
+pub(super) struct InstanceWriter<'a> {
+    context: &'a ReplyContext<'a>,
     client_version: u32,
-    described: HashSet<Thing<'a>>,
+    written: HashSet<ReplyItem<'a>>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
-enum Thing<'a> {
+enum ReplyItem<'a> {
     App(&'a str),
     Version { app: &'a str, number: u32, platform: &'a str, plan_class: &'a str },
     File(String),
     Job(&'a str),
 }
 
-impl<'a> TaskWriter<'a> {
-    pub(super) fn new(context: &'a Site<'a>, client_version: u32) -> TaskWriter<'a> {
-        TaskWriter { site: context, client_version, described: HashSet::new() }
+impl<'a> InstanceWriter<'a> {
+    pub(super) fn new(context: &'a ReplyContext<'a>, client_version: u32) -> InstanceWriter<'a> {
+        InstanceWriter { context, client_version, written: HashSet::new() }
     }
 
-    pub(super) fn write(&mut self, xml: &mut Writer, instance: &'a Task) {
+    pub(super) fn write(&mut self, xml: &mut XmlWriter, instance: &'a SentInstance) {
         let version @ AppVersion { app, number, platform, plan_class, .. } = &*instance.version;
-        if self.described.insert(Thing::App(app)) {
+        if self.written.insert(ReplyItem::App(app)) {
             xml.element("app", |xml| {
                 xml.leaf("name", app)
                     .leaf("user_friendly_name", without_markup(&version.title))
@@ -38,17 +38,17 @@ impl<'a> TaskWriter<'a> {
             });
         }
         if let Some(package) = &version.package
-            && self.described.insert(Thing::Version { app, number: number.0, platform, plan_class })
+            && self.written.insert(ReplyItem::Version { app, number: number.0, platform, plan_class })
         {
             self.write_version(xml, version, package);
         }
-        if self.described.insert(Thing::Job(&instance.job_name)) {
+        if self.written.insert(ReplyItem::Job(&instance.job_name)) {
             self.write_job(xml, instance);
         }
         self.write_instance(xml, instance);
     }
 
-    fn write_version(&mut self, xml: &mut Writer, version: &AppVersion, package: &Package) {
+    fn write_version(&mut self, xml: &mut XmlWriter, version: &AppVersion, package: &Package) {
         let role = |executable| if executable { "program" } else { "data" };
         for signed in package.files() {
             self.write_download(xml, &signed.file, role(signed.executable), |xml| {
@@ -56,20 +56,20 @@ impl<'a> TaskWriter<'a> {
             });
         }
         xml.element("app_version", |xml| {
-            write_identity(xml.leaf("app_name", &version.app), version);
+            write_version_identity(xml.leaf("app_name", &version.app), version);
             xml.leaf("avg_ncpus", version.cores).leaf("flops", version.flops);
-            let (api_version, arguments) = match package.wrapping() {
+            let (api_version, arguments) = match package.wrapped_by() {
                 // From API version 6.0 on, the client puts its control channel in a file, where the wrapper looks for
                 // it. Only below 7.5 does the client name each device that an instance is given.
-                Some(Wrapping::Ours) => {
-                    (Some("6.0"), format!("{} {}{}", version.arguments, muster_wrapper::THREADS_WORD, version.threads))
+                Some(WrapperKind::Muster) => {
+                    (Some("6.0"), format!("{} {}{}", version.arguments, muster_wrapper::THREADS_FLAG, version.threads))
                 }
                 // BOINC's wrapper would pass any further word on to the program.
                 Some(_) => (Some("7.5"), String::new()),
-                None => (package.conduct.api_version.as_deref(), version.arguments.clone()),
+                None => (package.flags.api_version.as_deref(), version.arguments.clone()),
             };
             api_version.inspect(|api_version| _ = xml.leaf("api_version", api_version));
-            let flags = &package.conduct;
+            let flags = &package.flags;
             flags.file_prefix.as_ref().inspect(|prefix| _ = xml.leaf("file_prefix", prefix));
             xml.flag("dont_throttle", flags.dont_throttle)
                 .flag("needs_network", flags.needs_network)
@@ -90,7 +90,7 @@ impl<'a> TaskWriter<'a> {
                 xml.element("file_ref", |xml| {
                     match (index, &signed.file.physical) {
                         (0, None) => xml.leaf("file_name", name),
-                        _ => describe_download(xml, &name, &signed.file),
+                        _ => write_download_ref(xml, &name, &signed.file),
                     }
                     .flag("main_program", index == 0);
                 });
@@ -98,9 +98,9 @@ impl<'a> TaskWriter<'a> {
         });
     }
 
-    fn write_job(&mut self, xml: &mut Writer, instance: &Task) {
+    fn write_job(&mut self, xml: &mut XmlWriter, instance: &SentInstance) {
         let layout = &instance.layout;
-        let payload = &instance.particulars;
+        let payload = &instance.payload;
         let shared = layout.inputs.iter().map(|input| (input, layout.sticky));
         for (input, sticky) in shared.chain(payload.inputs.iter().map(|input| (input, false))) {
             let (sticky, executable) =
@@ -116,7 +116,7 @@ impl<'a> TaskWriter<'a> {
                 .leaf("rsc_fpops_bound", instance.fpops_bound)
                 .leaf("rsc_memory_bound", instance.memory)
                 .leaf("rsc_disk_bound", instance.disk)
-                .leaf("command_line", command_line::for_task(&instance.version, layout, payload));
+                .leaf("command_line", command_line::for_instance(&instance.version, layout, payload));
             payload.sub_app.as_ref().inspect(|name| _ = xml.leaf("sub_appname", without_markup(name)));
             if !instance.keywords.is_empty() {
                 xml.leaf(
@@ -125,52 +125,52 @@ impl<'a> TaskWriter<'a> {
                 );
             }
             for input in layout.inputs.iter().chain(&payload.inputs) {
-                xml.element("file_ref", |xml| _ = describe_download(xml, &input.client_name("input"), input));
+                xml.element("file_ref", |xml| _ = write_download_ref(xml, &input.client_name("input"), input));
             }
         });
     }
 
-    fn write_instance(&self, xml: &mut Writer, instance: &Task) {
+    fn write_instance(&self, xml: &mut XmlWriter, instance: &SentInstance) {
         let mut named_outputs = Vec::new();
         for (output, position) in instance.layout.outputs.iter().zip(0..) {
             let job = instance.job_name.clone();
             let name =
-                OutputName { job, instance: instance.instance, token: instance.upload_token, position }.to_string();
+                OutputName { job, instance: instance.number, token: instance.upload_token, position }.to_string();
             xml.element("file_info", |xml| {
-                xml.leaf("name", &name).leaf("max_nbytes", output.max_size).leaf("upload_url", self.site.upload_url);
+                xml.leaf("name", &name).leaf("max_nbytes", output.max_size).leaf("upload_url", self.context.upload_url);
                 xml.flag("gzip_when_done", output.gzip_when_done);
-                if let Some(key) = self.site.upload_key {
+                if let Some(key) = self.context.upload_key {
                     xml.block("xml_signature", &key.certify(&name, output.max_size));
                 }
             });
             named_outputs.push((name, output));
         }
         xml.element("result", |xml| {
-            xml.leaf("name", instance_name(&instance.job_name, instance.instance))
+            xml.leaf("name", instance_name(&instance.job_name, instance.number))
                 .leaf("wu_name", &instance.job_name)
                 .leaf("report_deadline", instance.deadline.unix_seconds())
                 .flag("report_immediately", !instance.layout.reported_later);
-            write_identity(xml, &instance.version);
+            write_version_identity(xml, &instance.version);
             let has_boinc_wrapper = instance
                 .version
                 .package
                 .as_ref()
-                .and_then(|package| package.wrapping())
-                .is_some_and(|kind| kind != Wrapping::Ours);
+                .and_then(|package| package.wrapped_by())
+                .is_some_and(|kind| kind != WrapperKind::Muster);
             for (name, output) in &named_outputs {
                 let is_stdout = has_boinc_wrapper && instance.layout.stdout.as_ref() == Some(&output.name);
-                let open_name = if is_stdout { Wrapping::STDOUT_FILE } else { &output.name };
+                let open_name = if is_stdout { WrapperKind::STDOUT_FILE } else { &output.name };
                 xml.element("file_ref", |xml| {
-                    _ = describe(xml, name, open_name, output.linked).flag("optional", output.optional)
+                    _ = write_file_ref(xml, name, open_name, output.linked).flag("optional", output.optional)
                 });
             }
         });
     }
 
-    fn write_download(&mut self, xml: &mut Writer, file: &Download, role: &str, write_extra: impl FnOnce(&mut Writer)) {
+    fn write_download(&mut self, xml: &mut XmlWriter, file: &Download, role: &str, write_extra: impl FnOnce(&mut XmlWriter)) {
         let name = file.client_name(role);
-        if self.described.insert(Thing::File(name.clone())) {
-            let downloads = self.site.download_url;
+        if self.written.insert(ReplyItem::File(name.clone())) {
+            let downloads = self.context.download_url;
             xml.element("file_info", |xml| {
                 xml.leaf("name", name);
                 file.urls(downloads).iter().for_each(|url| _ = xml.leaf("url", url));
@@ -193,16 +193,16 @@ impl<'a> TaskWriter<'a> {
     }
 }
 
-fn describe_download<'x>(xml: &'x mut Writer, name: &str, file: &Download) -> &'x mut Writer {
-    describe(xml, name, &file.name, file.physical.as_ref().is_some_and(|physical| physical.linked))
+fn write_download_ref<'x>(xml: &'x mut XmlWriter, name: &str, file: &Download) -> &'x mut XmlWriter {
+    write_file_ref(xml, name, &file.name, file.physical.as_ref().is_some_and(|physical| physical.linked))
 }
 
 /// Without `copy_file` the program finds a link in BOINC's own format, which only BOINC's library can follow.
-fn describe<'x>(xml: &'x mut Writer, name: &str, open_name: &str, linked: bool) -> &'x mut Writer {
+fn write_file_ref<'x>(xml: &'x mut XmlWriter, name: &str, open_name: &str, linked: bool) -> &'x mut XmlWriter {
     xml.leaf("file_name", name).leaf("open_name", open_name).flag("copy_file", !linked)
 }
 
-fn write_identity(xml: &mut Writer, version: &AppVersion) {
+fn write_version_identity(xml: &mut XmlWriter, version: &AppVersion) {
     xml.leaf("platform", &version.platform).leaf("version_num", version.number.0);
     if !version.plan_class.is_empty() {
         xml.leaf("plan_class", &version.plan_class);

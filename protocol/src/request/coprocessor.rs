@@ -3,14 +3,14 @@
 use super::dotted::dotted_version;
 use super::opencl::{OpenCl, device_memory};
 use super::peak::peak_flops;
-use crate::xml::Element;
+use crate::xml::XmlElement;
 use crate::{Resource, is_default};
 use serde::{Deserialize, Serialize};
 use std::ops::RangeInclusive;
 
 /// The most coprocessor types that are read. The stock client reports at most seven.
-const MOST_TYPES: usize = 64;
-const MOST_DEVICES: u32 = 64;
+const MAX_COPROCESSOR_TYPES: usize = 64;
+const MAX_DEVICES: u32 = 64;
 /// What CUDA's 32-bit calls report for any larger amount of memory, allowing for the client's rounding.
 const SATURATED_CUDA_BYTES: RangeInclusive<u64> = (4095 << 20)..=(4096 << 20);
 
@@ -66,22 +66,22 @@ pub struct Cal {
 }
 
 /// The children of `<coprocs>`, which early clients put inside `<host_info>`.
-pub(super) fn listed_coprocessors(root: Element<'_>) -> impl Iterator<Item = Element<'_>> {
+pub(super) fn listed_coprocessors(root: XmlElement<'_>) -> impl Iterator<Item = XmlElement<'_>> {
     let list = root.child("coprocs").or_else(|| root.child("host_info")?.child("coprocs"));
-    list.into_iter().flat_map(Element::children)
+    list.into_iter().flat_map(XmlElement::children)
 }
 
 /// The resource that a child of `<coprocs>` describes.
-pub(super) fn resource_of(element: Element<'_>) -> Option<Resource> {
+pub(super) fn resource_of(element: XmlElement<'_>) -> Option<Resource> {
     match element.name() {
         "coproc" => Some(Resource::from_wire(&element.label("type"))).filter(Resource::is_generic),
-        other => Resource::described_by(other),
+        other => Resource::from_element(other),
     }
 }
 
-pub(super) fn read_coprocessors(root: Element<'_>) -> Vec<Coprocessor> {
+pub(super) fn read_coprocessors(root: XmlElement<'_>) -> Vec<Coprocessor> {
     let mut found: Vec<Coprocessor> = Vec::new();
-    for coprocessor in listed_coprocessors(root).filter_map(Coprocessor::read).take(MOST_TYPES) {
+    for coprocessor in listed_coprocessors(root).filter_map(Coprocessor::read).take(MAX_COPROCESSOR_TYPES) {
         if found.iter().all(|earlier| earlier.resource != coprocessor.resource) {
             found.push(coprocessor);
         }
@@ -90,9 +90,9 @@ pub(super) fn read_coprocessors(root: Element<'_>) -> Vec<Coprocessor> {
 }
 
 impl Coprocessor {
-    fn read(element: Element<'_>) -> Option<Coprocessor> {
+    fn read(element: XmlElement<'_>) -> Option<Coprocessor> {
         let resource = resource_of(element)?;
-        let count = Some(element.whole("count").min(MOST_DEVICES)).filter(|&count| count > 0)?;
+        let count = Some(element.unsigned("count").min(MAX_DEVICES)).filter(|&count| count > 0)?;
         let opencl = element.child("coproc_opencl");
         let mut device = Coprocessor {
             count,
@@ -106,8 +106,8 @@ impl Coprocessor {
         if device.resource == Resource::NVIDIA {
             device.memory = device_memory(element.number("totalGlobalMem"));
             device.cuda = Cuda {
-                version: element.whole("cudaVersion"),
-                driver: element.whole("drvVersion"),
+                version: element.unsigned("cudaVersion"),
+                driver: element.unsigned("drvVersion"),
                 compute_capability: compute_capability(element, "major", "minor"),
             };
             device.correct_saturated_memory();
@@ -116,12 +116,12 @@ impl Coprocessor {
             device.cal = Cal {
                 present: element.flag("have_cal"),
                 version: dotted_version(&element.label("CALVersion"), &[10_000_000, 10_000, 1]).unwrap_or(0),
-                target: element.whole("target"),
+                target: element.unsigned("target"),
                 ati_libraries: element.flag("atirt_detected"),
                 amd_libraries: element.flag("amdrt_detected"),
             };
         } else if device.resource == Resource::APPLE_GPU {
-            device.metal = element.whole("metal_support");
+            device.metal = element.unsigned("metal_support");
         }
         if device.available_memory == 0 {
             device.available_memory = if device.memory > 0 { device.memory } else { device.opencl_memory() };
@@ -146,6 +146,6 @@ impl Coprocessor {
     }
 }
 
-pub(super) fn compute_capability(element: Element<'_>, major: &str, minor: &str) -> u32 {
-    100 * element.whole(major).min(999) + element.whole(minor).min(99)
+pub(super) fn compute_capability(element: XmlElement<'_>, major: &str, minor: &str) -> u32 {
+    100 * element.unsigned(major).min(999) + element.unsigned(minor).min(99)
 }

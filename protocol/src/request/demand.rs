@@ -2,12 +2,12 @@
 
 use super::HostProfile;
 use super::coprocessor::{listed_coprocessors, resource_of};
-use crate::xml::Element;
+use crate::xml::XmlElement;
 use crate::{Resource, Time};
 
-const LONGEST_BUFFER_SECONDS: f64 = 28.0 * 86_400.0;
-const LONGEST_DELAY_SECONDS: f64 = 1e9;
-const MOST_QUEUED: usize = 2000;
+const MAX_BUFFER_SECONDS: f64 = 28.0 * 86_400.0;
+const MAX_DELAY_SECONDS: f64 = 1e9;
+const MAX_QUEUED_INSTANCES: usize = 2000;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Demands {
@@ -30,23 +30,23 @@ pub struct Demand {
 }
 
 impl Demand {
-    pub fn is_open(&self) -> bool {
+    pub fn wants_work(&self) -> bool {
         // Subtracting fractions of a device, such as three thirds, may leave a rounding error.
         self.seconds > 0.0 || self.idle_devices > 1e-9
     }
 }
 
 impl Demands {
-    pub(super) fn read(root: Element<'_>, profile: &HostProfile) -> Demands {
+    pub(super) fn read(root: XmlElement<'_>, profile: &HostProfile) -> Demands {
         let refuses_work = root.flag("dont_send_work");
         let requested =
-            |element: Element<'_>, name, max| if refuses_work { 0.0 } else { element.number(name).clamp(0.0, max) };
-        let demand = |element: Element<'_>, [seconds, idle]: [&'static str; 2], devices: u32| Demand {
-            seconds: requested(element, seconds, LONGEST_BUFFER_SECONDS),
+            |element: XmlElement<'_>, name, max| if refuses_work { 0.0 } else { element.number(name).clamp(0.0, max) };
+        let demand = |element: XmlElement<'_>, [seconds, idle]: [&'static str; 2], devices: u32| Demand {
+            seconds: requested(element, seconds, MAX_BUFFER_SECONDS),
             idle_devices: requested(element, idle, devices.into()),
             delay: (element.child("estimated_delay").map_or(root, |_| element))
                 .number("estimated_delay")
-                .clamp(0.0, LONGEST_DELAY_SECONDS),
+                .clamp(0.0, MAX_DELAY_SECONDS),
         };
         let mut by_resource = vec![(Resource::CPU, demand(root, ["cpu_req_secs", "cpu_req_instances"], profile.cores))];
         for element in listed_coprocessors(root) {
@@ -56,28 +56,28 @@ impl Demands {
                     .push((device.resource.clone(), demand(element, ["req_secs", "req_instances"], device.count)));
             }
         }
-        let is_old_client = !by_resource.iter().any(|(_, demand)| demand.is_open());
+        let is_old_client = !by_resource.iter().any(|(_, demand)| demand.wants_work());
         let pooled_seconds =
-            if is_old_client { requested(root, "work_req_seconds", LONGEST_BUFFER_SECONDS) } else { 0.0 };
+            if is_old_client { requested(root, "work_req_seconds", MAX_BUFFER_SECONDS) } else { 0.0 };
         Demands { by_resource, pooled_seconds, refuses_work }
     }
 }
 
 /// An instance of any project that the client has yet to finish.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Queued {
+pub struct QueuedInstance {
     pub deadline: Time,
     pub seconds_left: f64,
 }
 
-pub(super) fn read_workload(list: Element<'_>) -> Vec<Queued> {
-    let queued = |instance: Element<'_>| Queued {
+pub(super) fn read_workload(list: XmlElement<'_>) -> Vec<QueuedInstance> {
+    let queued = |instance: XmlElement<'_>| QueuedInstance {
         deadline: Time::from_unix_seconds(instance.integer("report_deadline")),
         // Clients send the first name, and BOINC's server documents the second.
         seconds_left: instance
             .number("time_remaining")
             .max(instance.number("cpu_time_remaining"))
-            .clamp(0.0, LONGEST_DELAY_SECONDS),
+            .clamp(0.0, MAX_DELAY_SECONDS),
     };
-    list.all("ip_result").take(MOST_QUEUED).map(queued).collect()
+    list.all("ip_result").take(MAX_QUEUED_INSTANCES).map(queued).collect()
 }

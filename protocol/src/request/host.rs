@@ -3,14 +3,14 @@
 use super::coprocessor::{Coprocessor, read_coprocessors};
 use super::opencl::OpenCl;
 use super::wsl::{WslDistro, read_distros};
-use crate::xml::{Element, shorten};
+use crate::xml::{XmlElement, shorten};
 use crate::{Resource, is_default};
 use serde::{Deserialize, Serialize};
 
-const LONGEST_FEATURES: usize = 8192;
-const MOST_PLATFORMS: usize = 32;
-const MOST_OPENCL_PLATFORMS: usize = 64;
-const MOST_CORES: u32 = 4096;
+const MAX_CPU_FEATURES_BYTES: usize = 8192;
+const MAX_PLATFORMS: usize = 32;
+const MAX_OPENCL_PLATFORMS: usize = 64;
+const MAX_CORES: u32 = 4096;
 
 /// A host's hardware and software, which seldom change. It is stored as JSON, so its keys are part of the stored
 /// format.
@@ -33,7 +33,7 @@ pub struct HostProfile {
     pub memory: u64,
     /// Further figures that only statistics sites use.
     #[serde(skip_serializing_if = "is_default", rename = "trivia")]
-    pub trivia: Trivia,
+    pub extras: HostExtras,
     /// Feature names, separated by spaces.
     #[serde(skip_serializing_if = "is_default")]
     pub cpu_features: String,
@@ -61,7 +61,7 @@ pub struct HostProfile {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Trivia {
+pub struct HostExtras {
     /// Seconds east of UTC.
     pub timezone: i64,
     pub integer_speed: u64,
@@ -75,8 +75,8 @@ impl HostProfile {
         self.coprocessors.iter().find(|coprocessor| coprocessor.resource == *resource)
     }
 
-    pub(super) fn read(root: Element<'_>) -> HostProfile {
-        let part = |name| root.whole(name).min(99);
+    pub(super) fn read(root: XmlElement<'_>) -> HostProfile {
+        let part = |name| root.unsigned(name).min(99);
         let base = HostProfile {
             platforms: read_platforms(root),
             client_version: 10_000 * part("core_client_major_version")
@@ -89,7 +89,7 @@ impl HostProfile {
             ..HostProfile::default()
         };
         let Some(info) = root.child("host_info") else { return base };
-        let features = info.child("p_features").map(Element::text).unwrap_or_default();
+        let features = info.child("p_features").map(XmlElement::text).unwrap_or_default();
         HostProfile {
             name: info.label("domain_name"),
             address: info.label("ip_addr"),
@@ -97,20 +97,20 @@ impl HostProfile {
             os_version: info.label("os_version"),
             cpu_vendor: info.label("p_vendor"),
             cpu_model: info.label("p_model"),
-            cores: info.whole("p_ncpus").clamp(1, MOST_CORES),
+            cores: info.unsigned("p_ncpus").clamp(1, MAX_CORES),
             flops: Some(info.number("p_fpops").min(1e15)).filter(|&flops| flops >= 1e3).unwrap_or(0.0),
             memory: info.size("m_nbytes"),
-            trivia: Trivia {
+            extras: HostExtras {
                 timezone: info.integer("timezone").clamp(-86_400, 86_400),
                 integer_speed: info.size("p_iops"),
                 memory_speed: info.size("p_membw"),
                 cache: info.size("m_cache"),
                 swap: info.size("m_swap"),
             },
-            cpu_features: shorten(&features, LONGEST_FEATURES).into(),
+            cpu_features: shorten(&features, MAX_CPU_FEATURES_BYTES).into(),
             opencl_cpus: info
                 .all("opencl_cpu_prop")
-                .take(MOST_OPENCL_PLATFORMS)
+                .take(MAX_OPENCL_PLATFORMS)
                 .map(OpenCl::read_cpu_platform)
                 .collect(),
             vm_extensions_disabled: info.flag("p_vm_extensions_disabled"),
@@ -122,7 +122,7 @@ impl HostProfile {
     }
 }
 
-fn read_platforms(root: Element<'_>) -> Vec<String> {
+fn read_platforms(root: XmlElement<'_>) -> Vec<String> {
     let alternatives = root.all("alt_platform").map(|platform| platform.label("name"));
-    [root.label("platform_name")].into_iter().chain(alternatives).take(MOST_PLATFORMS).collect()
+    [root.label("platform_name")].into_iter().chain(alternatives).take(MAX_PLATFORMS).collect()
 }

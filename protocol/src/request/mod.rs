@@ -12,33 +12,33 @@ mod trickle;
 mod wsl;
 
 pub use coprocessor::{Cal, Coprocessor, Cuda};
-pub use demand::{Demand, Demands, Queued};
+pub use demand::{Demand, Demands, QueuedInstance};
 pub use dotted::dotted_version;
-pub use host::{HostProfile, Trivia};
+pub use host::{HostProfile, HostExtras};
 pub use opencl::OpenCl;
-pub use report::{Report, read_stderr};
-pub use situation::{Capacity, OwnVersion, Situation};
+pub use report::{InstanceReport, read_stderr};
+pub use situation::{HostCapacity, AnonymousVersion, HostState};
 pub use trickle::Trickle;
 pub use wsl::{WslDistro, WslGpu};
 
 use crate::platforms::ANONYMOUS;
-use crate::xml::{Document, Element, ReadError};
+use crate::xml::{Document, XmlElement, ReadError};
 use crate::{HostId, Resource};
 
 const ROOT: &str = "scheduler_request";
 /// Reports beyond this number are not acknowledged, so the client sends them again.
-const MOST_REPORTS: usize = 4096;
+const MAX_REPORTS: usize = 4096;
 /// One acknowledgement makes a client forget all its trickles, so any beyond this number are lost.
-const MOST_TRICKLES: usize = 20_000;
+const MAX_TRICKLES: usize = 20_000;
 /// A longer list of held instances is ignored, since a partial list would make the rest look lost.
-const MOST_HELD: usize = 20_000;
-const MOST_STICKY_FILES: usize = 20_000;
-const LONGEST_PREFERENCES: usize = 64 << 10;
+const MAX_HELD_INSTANCES: usize = 20_000;
+const MAX_STICKY_FILES: usize = 20_000;
+const MAX_PREFERENCES_BYTES: usize = 64 << 10;
 /// Real cross-project ids are 32 hexadecimal digits.
 const MAX_CROSS_PROJECT_ID_BYTES: usize = 64;
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Request {
+pub struct SchedulerRequest {
     pub account_key: String,
     pub host_id: Option<HostId>,
     pub sequence: i64,
@@ -50,74 +50,74 @@ pub struct Request {
     pub shares_computer: bool,
     pub code_sign_key: Option<String>,
     pub profile: HostProfile,
-    pub situation: Situation,
+    pub host_state: HostState,
     pub demands: Demands,
     /// The content of the `<global_preferences>` that some project once sent to the client.
     pub stored_preferences: Option<String>,
-    pub reports: Vec<Report>,
+    pub reports: Vec<InstanceReport>,
     /// The names of the unfinished instances that the client holds, or `None` without a complete list.
     pub held: Option<Vec<String>>,
     /// The client's queued work for all projects, if it was asked to send that.
-    pub workload: Option<Vec<Queued>>,
+    pub workload: Option<Vec<QueuedInstance>>,
     pub sticky_files: Vec<String>,
     pub trickles: Vec<Trickle>,
-    pub unread: Option<Unread>,
+    pub unread: Option<UnreadItems>,
 }
 
 /// The kind of item that a request had too many of, so that some were not read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Unread {
+pub enum UnreadItems {
     /// Unread reports are not acknowledged, so the client sends them again.
     Reports,
     Trickles,
 }
 
-impl Request {
-    pub fn parse(bytes: &[u8]) -> Result<Request, ReadError> {
+impl SchedulerRequest {
+    pub fn parse(bytes: &[u8]) -> Result<SchedulerRequest, ReadError> {
         match Document::read(bytes, ROOT) {
-            Ok(document) => Ok(Request::read(document.root())),
-            Err(error @ ReadError::TooManyElements) => Request::parse_start(bytes).ok_or(error),
+            Ok(document) => Ok(SchedulerRequest::read(document.root())),
+            Err(error @ ReadError::TooManyElements) => SchedulerRequest::parse_truncated(bytes).ok_or(error),
             Err(error) => Err(error),
         }
     }
 
     /// Parses the usable start of a request that is too large. A client that is refused sends the same request for
     /// ever, so the only way to shrink it is to accept some of its reports or, if it has none, its trickles.
-    pub fn parse_start(bytes: &[u8]) -> Option<Request> {
+    pub fn parse_truncated(bytes: &[u8]) -> Option<SchedulerRequest> {
         let document =
-            Document::read_start(bytes, ROOT).ok().filter(|document| document.root().child("host_info").is_some())?;
-        let mut request = Request::read(document.root()).without_demands();
+            Document::read_truncated(bytes, ROOT).ok().filter(|document| document.root().child("host_info").is_some())?;
+        let mut request = SchedulerRequest::read(document.root()).without_demands();
         // The lists of held and queued work come after the reports, so they may be cut off.
         request.held = None;
         request.workload = None;
         if !request.reports.is_empty() {
-            return Some(Request { trickles: Vec::new(), unread: Some(Unread::Reports), ..request });
+            return Some(SchedulerRequest { trickles: Vec::new(), unread: Some(UnreadItems::Reports), ..request });
         }
-        (!request.trickles.is_empty()).then_some(Request { unread: Some(Unread::Trickles), ..request })
+        (!request.trickles.is_empty()).then_some(SchedulerRequest { unread: Some(UnreadItems::Trickles), ..request })
     }
 
     /// The same request, asking for no work.
-    pub fn without_demands(mut self) -> Request {
+    pub fn without_demands(mut self) -> SchedulerRequest {
         self.demands.pooled_seconds = 0.0;
         self.demands.refuses_work = true;
         self.demands.by_resource.iter_mut().for_each(|(_, demand)| *demand = Demand::default());
         self
     }
 
-    fn read(root: Element<'_>) -> Request {
+    fn read(root: XmlElement<'_>) -> SchedulerRequest {
         let profile = HostProfile::read(root);
-        let held = |list: Element<'_>| {
-            list.all("other_result").take(MOST_HELD + 1).map(|instance| instance.label("name")).collect()
+        let held = |list: XmlElement<'_>| {
+            list.all("other_result").take(MAX_HELD_INSTANCES + 1).map(|instance| instance.label("name")).collect()
         };
         let sticky = root.all("file_info").filter(|file| file.child("status").is_none() || file.integer("status") == 1);
-        let preferences = root.child("global_preferences").map(Element::raw);
+        let preferences = root.child("global_preferences").map(XmlElement::raw);
         let has_more_than = |max, name| root.all(name).nth(max).is_some();
-        let unread = (has_more_than(MOST_TRICKLES, "msg_from_host").then_some(Unread::Trickles)).or(has_more_than(
-            MOST_REPORTS,
+        let unread = (has_more_than(MAX_TRICKLES, "msg_from_host").then_some(UnreadItems::Trickles)).or(has_more_than(
+            MAX_REPORTS,
             "result",
         )
-        .then_some(Unread::Reports));
-        Request {
+        .then_some(UnreadItems::Reports));
+        SchedulerRequest {
             account_key: root.label("authenticator"),
             host_id: Some(root.integer("hostid")).filter(|&id| id > 0).map(HostId),
             sequence: root.integer("rpc_seqno").max(0),
@@ -128,18 +128,18 @@ impl Request {
             }),
             shares_computer: root.flag("allow_multiple_clients"),
             code_sign_key: Some(root.string("code_sign_key")).filter(|key| !key.is_empty()),
-            situation: Situation::read(root, profile.platforms[0] == ANONYMOUS),
+            host_state: HostState::read(root, profile.platforms[0] == ANONYMOUS),
             demands: Demands::read(root, &profile),
             profile,
-            stored_preferences: preferences.filter(|xml| xml.len() <= LONGEST_PREFERENCES).map(String::from),
-            reports: root.all("result").filter_map(Report::read).take(MOST_REPORTS).collect(),
+            stored_preferences: preferences.filter(|xml| xml.len() <= MAX_PREFERENCES_BYTES).map(String::from),
+            reports: root.all("result").filter_map(InstanceReport::read).take(MAX_REPORTS).collect(),
             held: (root.child("other_results").map(held))
-                .filter(|held: &Vec<String>| held.len() <= MOST_HELD && !has_more_than(MOST_REPORTS, "result")),
+                .filter(|held: &Vec<String>| held.len() <= MAX_HELD_INSTANCES && !has_more_than(MAX_REPORTS, "result")),
             workload: root.child("in_progress_results").map(demand::read_workload),
-            sticky_files: sticky.take(MOST_STICKY_FILES).map(|file| file.label("name")).collect(),
+            sticky_files: sticky.take(MAX_STICKY_FILES).map(|file| file.label("name")).collect(),
             trickles: root
                 .all("msg_from_host")
-                .take(MOST_TRICKLES)
+                .take(MAX_TRICKLES)
                 .map(|message| Trickle::parse(message.raw()))
                 .collect(),
             unread,
@@ -147,12 +147,12 @@ impl Request {
     }
 
     /// What a known host would send if all its devices were idle.
-    pub fn of_idle_host(id: HostId, profile: HostProfile, host_state: Situation) -> Request {
+    pub fn for_idle_host(id: HostId, profile: HostProfile, host_state: HostState) -> SchedulerRequest {
         let idle = |devices: u32| Demand { seconds: 1.0, idle_devices: devices.into(), delay: 0.0 };
         let coprocessors = profile.coprocessors.iter().map(|device| (device.resource.clone(), idle(device.count)));
         let by_resource = [(Resource::CPU, idle(profile.cores))].into_iter().chain(coprocessors).collect();
         let demands = Demands { by_resource, ..Demands::default() };
-        Request { host_id: Some(id), profile, situation: host_state, demands, ..Request::default() }
+        SchedulerRequest { host_id: Some(id), profile, host_state, demands, ..SchedulerRequest::default() }
     }
 
     /// Whether the host's owner supplies the programs.

@@ -3,10 +3,10 @@
 use super::coprocessor::compute_capability;
 use super::dotted::dotted_version;
 use crate::is_default;
-use crate::xml::Element;
+use crate::xml::XmlElement;
 use serde::{Deserialize, Serialize};
 
-const MOST_DEVICE_MEMORY: f64 = (1u64 << 40) as f64;
+const MAX_DEVICE_MEMORY_BYTES: f64 = (1u64 << 40) as f64;
 
 /// The properties of an OpenCL device. Zero stands for a figure that is not reported.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -28,8 +28,8 @@ pub struct OpenCl {
 }
 
 impl OpenCl {
-    pub(super) fn read(device: Element<'_>) -> OpenCl {
-        let version = device.child("opencl_device_version").map(Element::text).unwrap_or_default();
+    pub(super) fn read(device: XmlElement<'_>) -> OpenCl {
+        let version = device.child("opencl_device_version").map(XmlElement::text).unwrap_or_default();
         OpenCl {
             version: version.strip_prefix("OpenCL").and_then(|rest| dotted_version(rest, &[100, 1])).unwrap_or(0),
             driver_revision: driver_revision(&version).unwrap_or(0),
@@ -44,7 +44,7 @@ impl OpenCl {
         }
     }
 
-    pub(super) fn read_cpu_platform(platform: Element<'_>) -> OpenCl {
+    pub(super) fn read_cpu_platform(platform: XmlElement<'_>) -> OpenCl {
         let device = platform.child("opencl_cpu_info").map(OpenCl::read).unwrap_or_default();
         OpenCl { platform_vendor: platform.label("platform_vendor"), ..device }
     }
@@ -58,5 +58,5 @@ fn driver_revision(version: &str) -> Option<u32> {
 }
 
 pub(super) fn device_memory(bytes: f64) -> u64 {
-    bytes.min(MOST_DEVICE_MEMORY) as u64
+    bytes.min(MAX_DEVICE_MEMORY_BYTES) as u64
 }

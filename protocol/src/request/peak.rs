@@ -2,18 +2,18 @@
 
 use super::coprocessor::compute_capability;
 use crate::Resource;
-use crate::xml::Element;
+use crate::xml::XmlElement;
 use std::ops::RangeInclusive;
 
-const BELIEVABLE: RangeInclusive<f64> = 1e3..=1e15;
-const ASSUMED: f64 = 1e11;
+const PLAUSIBLE_PEAK_FLOPS: RangeInclusive<f64> = 1e3..=1e15;
+const DEFAULT_PEAK_FLOPS: f64 = 1e11;
 
-pub(super) fn peak_flops(resource: &Resource, device: Element<'_>, opencl: Option<Element<'_>>) -> f64 {
+pub(super) fn peak_flops(resource: &Resource, device: XmlElement<'_>, opencl: Option<XmlElement<'_>>) -> f64 {
     let claimed = Some(device.number("peak_flops")).filter(|&flops| flops != 0.0);
-    claimed.or_else(|| implied(resource, device, opencl)).filter(|flops| BELIEVABLE.contains(flops)).unwrap_or(ASSUMED)
+    claimed.or_else(|| implied_flops(resource, device, opencl)).filter(|flops| PLAUSIBLE_PEAK_FLOPS.contains(flops)).unwrap_or(DEFAULT_PEAK_FLOPS)
 }
 
-fn implied(resource: &Resource, device: Element<'_>, opencl: Option<Element<'_>>) -> Option<f64> {
+fn implied_flops(resource: &Resource, device: XmlElement<'_>, opencl: Option<XmlElement<'_>>) -> Option<f64> {
     let from_opencl = |names: &[&str]| product(opencl?, names);
     let unit_cycles = from_opencl(&["max_compute_units", "max_clock_frequency"]).map(|megahertz| 1e6 * megahertz);
     if *resource == Resource::NVIDIA {
@@ -37,7 +37,7 @@ fn implied(resource: &Resource, device: Element<'_>, opencl: Option<Element<'_>>
 }
 
 /// Multiplies the named children, or returns `None` unless every factor is reported.
-fn product(element: Element<'_>, factors: &[&str]) -> Option<f64> {
+fn product(element: XmlElement<'_>, factors: &[&str]) -> Option<f64> {
     factors.iter().map(|name| Some(element.number(name)).filter(|&factor| factor > 0.0)).product()
 }
 

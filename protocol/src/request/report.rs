@@ -1,16 +1,16 @@
 //! A client's report of one finished instance.
 
 use crate::codes::client_state;
-use crate::xml::{Element, decode_byte_references, shorten};
+use crate::xml::{XmlElement, decode_byte_references, shorten};
 
-const LONGEST_STDERR: usize = 64 << 10;
+const MAX_STDERR_BYTES: usize = 64 << 10;
 /// The bytes kept from the start of a long stderr. Both ends are kept, because the client's account of a failure comes
 /// first and the program's final output last.
-const STDERR_HEAD: usize = 8 << 10;
+const STDERR_HEAD_BYTES: usize = 8 << 10;
 const STDERR_GAP: &str = "\n[...]\n";
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Report {
+pub struct InstanceReport {
     pub name: String,
     pub client_state: i32,
     pub exit_status: i32,
@@ -19,10 +19,10 @@ pub struct Report {
     pub stderr: String,
 }
 
-impl Report {
-    pub(super) fn read(result: Element<'_>) -> Option<Report> {
+impl InstanceReport {
+    pub(super) fn read(result: XmlElement<'_>) -> Option<InstanceReport> {
         let code = |name| result.integer(name).clamp(i32::MIN.into(), i32::MAX.into()) as i32;
-        Some(Report {
+        Some(InstanceReport {
             name: Some(result.label("name")).filter(|name| !name.is_empty())?,
             client_state: code("state"),
             exit_status: code("exit_status"),
@@ -39,9 +39,9 @@ impl Report {
 
 pub fn read_stderr(raw: &str) -> String {
     let text = decode_byte_references(raw.trim());
-    if text.len() <= LONGEST_STDERR {
+    if text.len() <= MAX_STDERR_BYTES {
         return text.into_owned();
     }
-    let tail = text.ceil_char_boundary(text.len() - (LONGEST_STDERR - STDERR_HEAD - STDERR_GAP.len()));
-    [shorten(&text, STDERR_HEAD), STDERR_GAP, &text[tail..]].concat()
+    let tail = text.ceil_char_boundary(text.len() - (MAX_STDERR_BYTES - STDERR_HEAD_BYTES - STDERR_GAP.len()));
+    [shorten(&text, STDERR_HEAD_BYTES), STDERR_GAP, &text[tail..]].concat()
 }

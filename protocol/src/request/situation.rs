@@ -1,22 +1,22 @@
 //! Reads the parts of a host's state that change from one request to the next.
 
 use super::HostProfile;
-use crate::preferences::{Computing, Keywords};
-use crate::xml::Element;
+use crate::preferences::{ComputingPreferences, Keywords};
+use crate::xml::XmlElement;
 use crate::{Resource, VersionNumber};
 use serde::{Deserialize, Serialize};
 
 const GIB: f64 = (1u64 << 30) as f64;
-const ASSUMED_MEMORY: f64 = 64e6;
-const MOST_OWN_VERSIONS: usize = 100;
+const DEFAULT_MEMORY_BYTES: f64 = 64e6;
+const MAX_ANONYMOUS_VERSIONS: usize = 100;
 
 /// A host's changing state. The latest is stored as JSON, so its keys are part of the stored format.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Situation {
+pub struct HostState {
     /// The preferences in force, with the owner's local changes.
     #[serde(rename = "working")]
-    pub working: Option<Computing>,
+    pub working_preferences: Option<ComputingPreferences>,
     pub disk_free: u64,
     pub disk_total: u64,
     /// The bytes that BOINC uses for all projects.
@@ -32,11 +32,11 @@ pub struct Situation {
     pub keywords: Option<Keywords>,
     /// The programs that the owner supplies, on the anonymous platform.
     #[serde(skip_serializing_if = "Vec::is_empty", rename = "own_versions")]
-    pub own_versions: Vec<OwnVersion>,
+    pub anonymous_versions: Vec<AnonymousVersion>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct OwnVersion {
+pub struct AnonymousVersion {
     pub app: String,
     pub number: VersionNumber,
     pub platform: String,
@@ -49,27 +49,27 @@ pub struct OwnVersion {
 
 /// The resources that a host's owner currently lets BOINC use.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Capacity {
+pub struct HostCapacity {
     pub cores: u32,
     pub memory: u64,
     pub disk: u64,
 }
 
-impl Situation {
-    pub(super) fn read(root: Element<'_>, anonymous: bool) -> Situation {
+impl HostState {
+    pub(super) fn read(root: XmlElement<'_>, anonymous: bool) -> HostState {
         let working = root.child("working_global_preferences").and_then(|wrapper| wrapper.child("global_preferences"));
         let info = root.child("host_info");
         let times = root.child("time_stats");
         let usage = root.child("disk_usage");
         let network = root.child("net_stats");
-        let size = |parent: Option<Element<'_>>, name| parent.map_or(0, |parent| parent.size(name));
+        let size = |parent: Option<XmlElement<'_>>, name| parent.map_or(0, |parent| parent.size(name));
         let share = |name| times.map_or(0.0, |times| times.number(name).clamp(0.0, 1.0));
         let has_gpu_share = times.is_some_and(|times| times.child("gpu_active_frac").is_some());
         let availability = |name| (share("on_frac") * share(name)).max(0.1);
         let listed =
             root.child("app_versions").filter(|_| anonymous).into_iter().flat_map(|list| list.all("app_version"));
-        Situation {
-            working: working.and_then(|element| Computing::read(element.raw(), "")),
+        HostState {
+            working_preferences: working.and_then(|element| ComputingPreferences::read(element.raw(), "")),
             disk_free: size(info, "d_free"),
             disk_total: size(info, "d_total"),
             disk_used: size(usage, "d_boinc_used_total"),
@@ -79,23 +79,23 @@ impl Situation {
             upload_speed: size(network, "bwup"),
             knows_plan_classes: root.flag("client_cap_plan_class"),
             keywords: root.child("user_keywords").map(Keywords::read),
-            own_versions: listed.take(MOST_OWN_VERSIONS).map(OwnVersion::read).collect(),
+            anonymous_versions: listed.take(MAX_ANONYMOUS_VERSIONS).map(AnonymousVersion::read).collect(),
         }
     }
 
     /// Applies the preferences to the host's resources. `reserve` is the disk space that the project always leaves
     /// free.
-    pub fn capacity(&self, profile: &HostProfile, preferences: &Computing, reserve: u64) -> Capacity {
+    pub fn capacity(&self, profile: &HostProfile, preferences: &ComputingPreferences, reserve: u64) -> HostCapacity {
         let percent_of =
             |total: f64, percent: f64| if percent > 0.0 { total * percent.min(100.0) / 100.0 } else { total };
-        let memory = if profile.memory == 0 { ASSUMED_MEMORY } else { profile.memory as f64 };
+        let memory = if profile.memory == 0 { DEFAULT_MEMORY_BYTES } else { profile.memory as f64 };
         let unreserved = self.disk_free.saturating_sub(reserve.max((preferences.free_gigabytes * GIB) as u64));
         let allowances = [
             (preferences.disk_percent > 0.0).then(|| percent_of(self.disk_total as f64, preferences.disk_percent)),
             (preferences.disk_gigabytes > 0.0).then_some(preferences.disk_gigabytes * GIB),
         ];
         let left = allowances.into_iter().flatten().map(|allowance| (allowance as u64).saturating_sub(self.disk_used));
-        Capacity {
+        HostCapacity {
             cores: (percent_of(profile.cores.into(), preferences.cores_percent) as u32).max(1),
             memory: percent_of(memory, preferences.memory_percent) as u64,
             disk: left.filter(|_| self.disk_used > 0).fold(unreserved, u64::min),
@@ -103,13 +103,13 @@ impl Situation {
     }
 }
 
-impl OwnVersion {
-    fn read(element: Element<'_>) -> OwnVersion {
+impl AnonymousVersion {
+    fn read(element: XmlElement<'_>) -> AnonymousVersion {
         // A share near zero would let one device draw any number of instances.
         let share = |value: f64, max| if value > 0.0 { value.clamp(0.1, max) } else { 1.0 };
         let coprocessor =
-            |coproc: Element<'_>| (Resource::from_wire(&coproc.label("type")), share(coproc.number("count"), 64.0));
-        OwnVersion {
+            |coproc: XmlElement<'_>| (Resource::from_wire(&coproc.label("type")), share(coproc.number("count"), 64.0));
+        AnonymousVersion {
             app: element.label("app_name"),
             number: VersionNumber(element.integer("version_num").try_into().unwrap_or(0)),
             platform: element.label("platform"),

@@ -7,13 +7,13 @@ const REPORTS: &[u8] = include_bytes!("../../fixtures/report-success-and-failure
 const MALFORMED_STDERR: &[u8] = include_bytes!("../../fixtures/malformed-stderr.xml");
 const MALFORMED_HOST: &[u8] = include_bytes!("../../fixtures/malformed-host.xml");
 
-fn parse(body: &str) -> Request {
-    Request::parse(format!("<scheduler_request>{body}</scheduler_request>").as_bytes()).unwrap()
+fn parse(body: &str) -> SchedulerRequest {
+    SchedulerRequest::parse(format!("<scheduler_request>{body}</scheduler_request>").as_bytes()).unwrap()
 }
 
 #[test]
 fn a_first_contact_asks_for_one_second() {
-    let request = Request::parse(FIRST_CONTACT).unwrap();
+    let request = SchedulerRequest::parse(FIRST_CONTACT).unwrap();
     assert_eq!((request.host_id, request.code_sign_key), (None, None));
     assert_eq!(request.demands.by_resource[0].1, Demand { seconds: 1.0, idle_devices: 0.0, delay: 0.0 });
     assert_eq!(request.held, Some(vec![]));
@@ -21,12 +21,12 @@ fn a_first_contact_asks_for_one_second() {
 
 #[test]
 fn a_real_request_is_read_whole() {
-    insta::assert_debug_snapshot!(Request::parse(REPORTS).unwrap());
+    insta::assert_debug_snapshot!(SchedulerRequest::parse(REPORTS).unwrap());
 }
 
 #[test]
 fn end_tags_printed_by_a_program_do_not_end_its_report() {
-    let reports = Request::parse(MALFORMED_STDERR).unwrap().reports;
+    let reports = SchedulerRequest::parse(MALFORMED_STDERR).unwrap().reports;
     let names: Vec<_> = reports.iter().map(|report| report.name.as_str()).collect();
     assert_eq!(names, ["link", "dirty", "md5upper", "nosig", "dl404", "segv", "exit3", "badsig"]);
     assert!(reports[1].stderr.contains("a&b <x> café é \u{1}\u{1b}[0m ]]> </stderr_out> </result> after"));
@@ -54,12 +54,12 @@ fn a_report_whose_stderr_was_cut_off_costs_no_other_report() {
 #[test]
 fn a_flood_of_stray_brackets_is_refused_and_not_expanded() {
     let flood = format!("<scheduler_request>{}</scheduler_request>", "<".repeat(200_000));
-    assert_eq!(Request::parse(flood.as_bytes()).unwrap().account_key, "");
+    assert_eq!(SchedulerRequest::parse(flood.as_bytes()).unwrap().account_key, "");
 }
 
 #[test]
 fn a_trickle_keeps_its_raw_text() {
-    let trickle = Request::parse(MALFORMED_STDERR).unwrap().trickles.remove(0);
+    let trickle = SchedulerRequest::parse(MALFORMED_STDERR).unwrap().trickles.remove(0);
     let fields = [&trickle.instance_name, &trickle.variety, &trickle.text];
     assert_eq!(
         (fields, trickle.written_at.unix_seconds()),
@@ -69,7 +69,7 @@ fn a_trickle_keeps_its_raw_text() {
 
 #[test]
 fn a_host_name_may_hold_any_bytes() {
-    assert_eq!(Request::parse(MALFORMED_HOST).unwrap().profile.name, "R&D café");
+    assert_eq!(SchedulerRequest::parse(MALFORMED_HOST).unwrap().profile.name, "R&D café");
 }
 
 #[test]
@@ -89,7 +89,7 @@ fn absurd_numbers_are_bounded() {
     for low in ["-5e9", "nan", "-1.#IND00"] {
         let request = with(low);
         assert_eq!((request.host_id, request.profile.cores, request.profile.flops), (None, 1, 0.0));
-        assert!(!request.demands.by_resource[0].1.is_open());
+        assert!(!request.demands.by_resource[0].1.wants_work());
     }
     let high = with("1e300");
     let demand = high.demands.by_resource[0].1;
@@ -100,18 +100,18 @@ fn absurd_numbers_are_bounded() {
 fn more_elements_than_are_read_still_give_some_reports() {
     let report = format!("<result><name>a</name>{}</result>", "<b/>".repeat(400_000));
     let request = parse(&format!("<host_info/><cpu_req_secs>9</cpu_req_secs>{}<other_results/>", report.repeat(3)));
-    assert_eq!((request.reports.len(), request.unread, request.held), (2, Some(Unread::Reports), None));
-    assert!(!request.demands.by_resource[0].1.is_open());
+    assert_eq!((request.reports.len(), request.unread, request.held), (2, Some(UnreadItems::Reports), None));
+    assert!(!request.demands.by_resource[0].1.wants_work());
 }
 
 #[test]
 fn trickles_wait_while_reports_are_left_since_one_acknowledgement_covers_all() {
     let start = |reports: &str| {
         let text = format!("<scheduler_request><host_info/>{reports}<msg_from_host>a</msg_from_host><msg_from_host>b");
-        Request::parse_start(text.as_bytes()).map(|request| (request.trickles.len(), request.unread))
+        SchedulerRequest::parse_truncated(text.as_bytes()).map(|request| (request.trickles.len(), request.unread))
     };
-    assert_eq!(start("<result><name>a</name></result>"), Some((0, Some(Unread::Reports))));
-    assert_eq!(start(""), Some((1, Some(Unread::Trickles))));
+    assert_eq!(start("<result><name>a</name></result>"), Some((0, Some(UnreadItems::Reports))));
+    assert_eq!(start(""), Some((1, Some(UnreadItems::Trickles))));
 }
 
 proptest! {
@@ -119,8 +119,8 @@ proptest! {
 
     #[test]
     fn any_start_of_a_request_gives_only_whole_reports(at in 0..REPORTS.len()) {
-        let whole = Request::parse(REPORTS).unwrap();
-        let start = Request::parse_start(&REPORTS[..at]);
+        let whole = SchedulerRequest::parse(REPORTS).unwrap();
+        let start = SchedulerRequest::parse_truncated(&REPORTS[..at]);
         if let Some(start) = start {
             prop_assert!(whole.reports.starts_with(&start.reports) && start.held.is_none());
             prop_assert_eq!(start.profile.cores, whole.profile.cores);
@@ -136,7 +136,7 @@ proptest! {
             let at = 20 + at.index(body.len() - 50);
             body.splice(at..at, fragment);
         }
-        let request = Request::parse(&body).unwrap();
+        let request = SchedulerRequest::parse(&body).unwrap();
         prop_assert!(request.reports.iter().all(|report| !report.stderr.contains('\0')));
     }
 }

@@ -3,7 +3,7 @@
 use crate::Time;
 use crate::xml::{Document, shorten};
 
-const LONGEST_TEXT: usize = 256 << 10;
+const MAX_TEXT_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Trickle {
@@ -27,7 +27,7 @@ impl Trickle {
             instance_name: head.map(|head| head.label("result_name")).unwrap_or_default(),
             written_at: Time::from_unix_seconds(head.map_or(0, |head| head.integer("time"))),
             variety: shorten(variety.trim(), 255).into(),
-            text: shorten(text.trim(), LONGEST_TEXT).into(),
+            text: shorten(text.trim(), MAX_TEXT_BYTES).into(),
         }
     }
 }

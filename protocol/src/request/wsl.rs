@@ -2,11 +2,11 @@
 
 use super::dotted::dotted_version;
 use crate::is_default;
-use crate::xml::Element;
+use crate::xml::XmlElement;
 use serde::{Deserialize, Serialize};
 
-const MOST_DISTROS: usize = 64;
-const MOST_GPUS: usize = 16;
+const MAX_DISTROS: usize = 64;
+const MAX_GPUS: usize = 16;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -36,19 +36,19 @@ pub struct WslGpu {
     pub opencl: bool,
 }
 
-pub(super) fn read_distros(list: Element<'_>) -> Vec<WslDistro> {
-    let gpu = |gpu: Element<'_>| WslGpu {
+pub(super) fn read_distros(list: XmlElement<'_>) -> Vec<WslDistro> {
+    let gpu = |gpu: XmlElement<'_>| WslGpu {
         name: gpu.label("name"),
         cuda: gpu.flag("has_cuda"),
         opencl: gpu.flag("has_opencl"),
     };
-    let distro = |distro: Element<'_>| WslDistro {
+    let distro = |distro: XmlElement<'_>| WslDistro {
         name: distro.label("distro_name"),
         disallowed: distro.flag("disallowed"),
-        version: distro.whole("distro_version"),
+        version: distro.unsigned("distro_version"),
         libc: dotted_version(&distro.label("libc_version"), &[100, 1]).unwrap_or(0),
         docker: !distro.label("docker_version").is_empty(),
-        gpus: distro.all("wsl_gpu").take(MOST_GPUS).map(gpu).collect(),
+        gpus: distro.all("wsl_gpu").take(MAX_GPUS).map(gpu).collect(),
     };
-    list.all("distro").take(MOST_DISTROS).map(distro).collect()
+    list.all("distro").take(MAX_DISTROS).map(distro).collect()
 }

@@ -6,9 +6,9 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 /// Real messages nest five deep. An element below this depth is read as empty.
-const DEEPEST: usize = 32;
+const MAX_DEPTH: usize = 32;
 const MAX_ELEMENTS: usize = 1_000_000;
-const LONGEST_NAME: usize = 255;
+const MAX_LABEL_BYTES: usize = 255;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ReadError {
@@ -48,7 +48,7 @@ impl<'a> Document<'a> {
     }
 
     /// Reads the start of a message that is too large: the root's children, up to the last that is surely whole.
-    pub(crate) fn read_start(bytes: &'a [u8], root: &'static str) -> Result<Document<'a>, ReadError> {
+    pub(crate) fn read_truncated(bytes: &'a [u8], root: &'static str) -> Result<Document<'a>, ReadError> {
         let source = decode_bytes(after_start_tag(bytes, root)?);
         let mut document = Document { nodes: build(&source), source };
         let complete_nodes = document.root().children().last().map_or(1, |last| last.index);
@@ -57,8 +57,8 @@ impl<'a> Document<'a> {
         Ok(document)
     }
 
-    pub fn root(&self) -> Element<'_> {
-        Element { document: self, index: 0 }
+    pub fn root(&self) -> XmlElement<'_> {
+        XmlElement { document: self, index: 0 }
     }
 }
 
@@ -74,7 +74,7 @@ fn build(text: &str) -> Vec<Node> {
     nodes.push(Node { name: 0..0, content: 0..0, end: 1 });
     let mut open = vec![0];
     let bytes = text.as_bytes();
-    for Tag { whole: span, name, kind } in tags(text) {
+    for Tag { span, name, kind } in tags(text) {
         if kind == Kind::End {
             // An end tag also ends whatever was left open inside its element. One that matches nothing is text.
             if let Some(depth) = open.iter().rposition(|&index| bytes[nodes[index].name.clone()] == bytes[name.clone()])
@@ -86,7 +86,7 @@ fn build(text: &str) -> Vec<Node> {
         if nodes.len() > MAX_ELEMENTS + 1 {
             break;
         }
-        if kind == Kind::Start && open.len() < DEEPEST {
+        if kind == Kind::Start && open.len() < MAX_DEPTH {
             open.push(nodes.len());
         }
         nodes.push(Node { name, content: span.end..span.end, end: nodes.len() + 1 });
@@ -104,12 +104,12 @@ fn close(nodes: &mut [Node], indices: impl Iterator<Item = usize>, position: usi
 
 /// One element. The getters take a child's name, and give zero or empty for one that is absent or unreadable.
 #[derive(Clone, Copy)]
-pub struct Element<'a> {
+pub struct XmlElement<'a> {
     document: &'a Document<'a>,
     index: usize,
 }
 
-impl<'a> Element<'a> {
+impl<'a> XmlElement<'a> {
     fn node(self) -> &'a Node {
         &self.document.nodes[self.index]
     }
@@ -136,15 +136,15 @@ impl<'a> Element<'a> {
         decode_entities(self.raw().trim())
     }
 
-    pub fn children(self) -> impl Iterator<Item = Element<'a>> {
+    pub fn children(self) -> impl Iterator<Item = XmlElement<'a>> {
         let end = self.node().end;
-        let at = move |index: usize| (index < end).then_some(Element { index, ..self });
+        let at = move |index: usize| (index < end).then_some(XmlElement { index, ..self });
         std::iter::successors(at(self.index + 1), move |child| at(child.node().end))
     }
 
     /// Returns the elements inside this one, at any depth.
-    pub fn descendants(self) -> impl Iterator<Item = Element<'a>> {
-        (self.index + 1..self.node().end).map(move |index| Element { index, ..self })
+    pub fn descendants(self) -> impl Iterator<Item = XmlElement<'a>> {
+        (self.index + 1..self.node().end).map(move |index| XmlElement { index, ..self })
     }
 
     pub(crate) fn attribute(self, name: &str) -> Option<&'a str> {
@@ -152,11 +152,11 @@ impl<'a> Element<'a> {
         tag.split_once(&format!(" {name}=\""))?.1.split('"').next()
     }
 
-    pub fn all(self, name: &str) -> impl Iterator<Item = Element<'a>> {
+    pub fn all(self, name: &str) -> impl Iterator<Item = XmlElement<'a>> {
         self.children().filter(move |child| child.node().name.len() == name.len() && child.name() == name)
     }
 
-    pub fn child(self, name: &str) -> Option<Element<'a>> {
+    pub fn child(self, name: &str) -> Option<XmlElement<'a>> {
         self.all(name).next()
     }
 
@@ -166,8 +166,8 @@ impl<'a> Element<'a> {
 
     /// Returns a child's text for storing and showing: one line of at most 255 bytes.
     pub fn label(self, name: &str) -> String {
-        let text = self.child(name).map(Element::text).unwrap_or_default();
-        shorten(&text, LONGEST_NAME).replace(char::is_control, " ")
+        let text = self.child(name).map(XmlElement::text).unwrap_or_default();
+        shorten(&text, MAX_LABEL_BYTES).replace(char::is_control, " ")
     }
 
     /// Returns a child's value as a finite number. `nan`, `inf` and Windows' spellings of them read as zero.
@@ -182,7 +182,7 @@ impl<'a> Element<'a> {
     }
 
     /// Returns a count or a version number. A negative value reads as zero.
-    pub(crate) fn whole(self, name: &str) -> u32 {
+    pub(crate) fn unsigned(self, name: &str) -> u32 {
         self.integer(name).clamp(0, u32::MAX.into()) as u32
     }
 

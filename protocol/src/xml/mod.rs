@@ -6,9 +6,9 @@ mod tags;
 mod text;
 mod writer;
 
-pub use document::{Document, Element, ReadError};
+pub use document::{Document, XmlElement, ReadError};
 pub use record::RecordWriter;
 pub(crate) use text::decode_byte_references;
 pub use text::{decode_bytes, shorten};
-pub use writer::Writer;
-pub(crate) use writer::{LONGEST_MESSAGE, shorten_escaped};
+pub use writer::XmlWriter;
+pub(crate) use writer::{MAX_MESSAGE_BYTES, shorten_escaped};

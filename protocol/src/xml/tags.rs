@@ -5,12 +5,12 @@ use memchr::memmem;
 use std::ops::Range;
 
 /// Elements whose content the client copies from elsewhere, unescaped and maybe unbalanced.
-const VERBATIM: [&str; 6] =
+const VERBATIM_ELEMENTS: [&str; 6] =
     ["stderr_out", "msg_from_host", "global_preferences", "job_log", "time_stats_log", "client_opaque"];
-const LONGEST_TAG: usize = 256;
+const MAX_TAG_BYTES: usize = 256;
 
 pub(super) struct Tag {
-    pub(super) whole: Range<usize>,
+    pub(super) span: Range<usize>,
     pub(super) name: Range<usize>,
     pub(super) kind: Kind,
 }
@@ -33,9 +33,9 @@ pub(super) fn tags(source: &str) -> impl Iterator<Item = Tag> {
                 next = start + 1;
                 continue;
             };
-            next = tag.whole.end;
+            next = tag.span.end;
             let is_named = |name: &&str| tag.kind == Kind::Start && name.as_bytes() == &bytes[tag.name.clone()];
-            if let Some(kind) = VERBATIM.iter().position(is_named) {
+            if let Some(kind) = VERBATIM_ELEMENTS.iter().position(is_named) {
                 next += ends.content_length(kind, &source[next..]);
             }
             return Some(tag);
@@ -43,7 +43,7 @@ pub(super) fn tags(source: &str) -> impl Iterator<Item = Tag> {
     })
 }
 
-const IN_NAME: [bool; 256] = {
+const IS_NAME_BYTE: [bool; 256] = {
     let mut table = [false; 256];
     let mut byte = 0u8;
     while byte < 128 {
@@ -55,10 +55,10 @@ const IN_NAME: [bool; 256] = {
 
 /// The tag that the `<` at `start` begins, if it begins one.
 fn tag_at(bytes: &[u8], start: usize) -> Option<Tag> {
-    let bytes = &bytes[..bytes.len().min(start + LONGEST_TAG)];
+    let bytes = &bytes[..bytes.len().min(start + MAX_TAG_BYTES)];
     let closes = *bytes.get(start + 1)? == b'/';
     let name_start = start + 1 + usize::from(closes);
-    let name_end = name_start + bytes[name_start..].iter().position(|&byte| !IN_NAME[usize::from(byte)])?;
+    let name_end = name_start + bytes[name_start..].iter().position(|&byte| !IS_NAME_BYTE[usize::from(byte)])?;
     let end = name_end + bytes[name_end..].iter().position(|&byte| matches!(byte, b'>' | b'<' | b'\n'))?;
     let is_balanced = |tail: &[u8]| !tail.contains(&b'\'') && memchr::memchr_iter(b'"', tail).count().is_multiple_of(2);
     let kind = match (&bytes[name_end..end], closes) {
@@ -70,13 +70,13 @@ fn tag_at(bytes: &[u8], start: usize) -> Option<Tag> {
         ([b' ', tail @ ..], false) if is_balanced(tail) => Kind::Start,
         _ => return None,
     };
-    Some(Tag { whole: start..end + 1, name: name_start..name_end, kind })
+    Some(Tag { span: start..end + 1, name: name_start..name_end, kind })
 }
 
 /// Finds where verbatim content ends. It remembers each search that failed, which keeps the whole pass linear.
 #[derive(Default)]
 struct EndFinder {
-    no_end_tag: [bool; VERBATIM.len()],
+    no_end_tag: [bool; VERBATIM_ELEMENTS.len()],
 }
 
 impl EndFinder {
@@ -84,12 +84,12 @@ impl EndFinder {
         if self.no_end_tag[kind] {
             return 0;
         }
-        let end_tag = format!("</{}>", VERBATIM[kind]);
+        let end_tag = format!("</{}>", VERBATIM_ELEMENTS[kind]);
         let Some(first) = memmem::find(rest.as_bytes(), end_tag.as_bytes()) else {
             self.no_end_tag[kind] = true;
             return 0;
         };
-        if VERBATIM[kind] != "stderr_out" || !rest[..first].contains("<![CDATA[") {
+        if VERBATIM_ELEMENTS[kind] != "stderr_out" || !rest[..first].contains("<![CDATA[") {
             return first;
         }
         // A program may print the end tag. The real end tag follows the line `]]>`, and is the last such tag before the

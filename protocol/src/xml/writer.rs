@@ -3,15 +3,15 @@
 use std::fmt::{self, Display, Write};
 
 /// The client drops a message of over 1023 bytes, counted after escaping.
-pub(crate) const LONGEST_MESSAGE: usize = 900;
+pub(crate) const MAX_MESSAGE_BYTES: usize = 900;
 
 #[derive(Default)]
-pub struct Writer {
+pub struct XmlWriter {
     text: String,
 }
 
-impl Writer {
-    pub fn element(&mut self, name: &str, content: impl FnOnce(&mut Writer)) -> &mut Writer {
+impl XmlWriter {
+    pub fn element(&mut self, name: &str, content: impl FnOnce(&mut XmlWriter)) -> &mut XmlWriter {
         self.text.extend(["<", name, ">\n"]);
         content(self);
         self.text.extend(["</", name, ">\n"]);
@@ -19,12 +19,12 @@ impl Writer {
     }
 
     /// Writes an element whose content is `value`, escaped.
-    pub fn leaf(&mut self, name: &str, value: impl Display) -> &mut Writer {
+    pub fn leaf(&mut self, name: &str, value: impl Display) -> &mut XmlWriter {
         self.leaf_with(name, "", value)
     }
 
     /// Like `leaf`, with attributes. `attributes` is markup, including its leading space.
-    pub(crate) fn leaf_with(&mut self, name: &str, attributes: &'static str, value: impl Display) -> &mut Writer {
+    pub(crate) fn leaf_with(&mut self, name: &str, attributes: &'static str, value: impl Display) -> &mut XmlWriter {
         self.text.extend(["<", name, attributes, ">"]);
         // Neither this sink nor any value written to it fails.
         let _ = write!(Escaping(&mut self.text), "{value}");
@@ -33,36 +33,36 @@ impl Writer {
     }
 
     /// Writes a key or signature, which the client expects on lines of its own.
-    pub fn block(&mut self, name: &str, lines: &str) -> &mut Writer {
+    pub fn block(&mut self, name: &str, lines: &str) -> &mut XmlWriter {
         self.leaf(name, format_args!("\n{}\n", lines.trim()))
     }
 
     /// Writes content unescaped, for elements that the client copies as they are up to the end tag.
-    pub(crate) fn verbatim(&mut self, name: &str, content: &str) -> &mut Writer {
+    pub(crate) fn verbatim(&mut self, name: &str, content: &str) -> &mut XmlWriter {
         let content = content.trim().replace(&format!("</{name}>"), "");
         self.element(name, |xml| xml.text.extend([&content, "\n"]))
     }
 
     /// Writes text that is escaped although it is in CDATA, which is how BOINC gives stderr to a submitter.
-    pub fn escaped_cdata(&mut self, name: &str, text: &str) -> &mut Writer {
+    pub fn escaped_cdata(&mut self, name: &str, text: &str) -> &mut XmlWriter {
         self.text.extend(["<", name, "><![CDATA[\n"]);
         self.text(text).text.extend(["]]></", name, ">\n"]);
         self
     }
 
     /// Writes escaped text between elements.
-    pub fn text(&mut self, text: &str) -> &mut Writer {
+    pub fn text(&mut self, text: &str) -> &mut XmlWriter {
         let _ = Escaping(&mut self.text).write_str(text);
         self
     }
 
     /// Writes a line that is already XML.
-    pub fn markup(&mut self, line: &str) -> &mut Writer {
+    pub fn markup(&mut self, line: &str) -> &mut XmlWriter {
         self.text.extend([line, "\n"]);
         self
     }
 
-    pub fn flag(&mut self, name: &str, on: bool) -> &mut Writer {
+    pub fn flag(&mut self, name: &str, on: bool) -> &mut XmlWriter {
         if on {
             self.text.extend(["<", name, "/>\n"]);
         }
@@ -70,12 +70,12 @@ impl Writer {
     }
 
     /// Returns a whole message with the given root element.
-    pub fn document(root: &str, content: impl FnOnce(&mut Writer)) -> String {
-        Writer::fragment(|writer| _ = writer.element(root, content))
+    pub fn document(root: &str, content: impl FnOnce(&mut XmlWriter)) -> String {
+        XmlWriter::fragment(|writer| _ = writer.element(root, content))
     }
 
-    pub fn fragment(content: impl FnOnce(&mut Writer)) -> String {
-        let mut writer = Writer::default();
+    pub fn fragment(content: impl FnOnce(&mut XmlWriter)) -> String {
+        let mut writer = XmlWriter::default();
         content(&mut writer);
         writer.text
     }

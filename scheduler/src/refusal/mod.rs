@@ -3,7 +3,7 @@
 mod ranking;
 mod words;
 
-pub use ranking::Nearness;
+pub use ranking::RefusalRank;
 
 use muster_plan_classes::Unfit;
 use muster_protocol::{Resource, VersionNumber};
@@ -28,7 +28,7 @@ pub enum Refusal {
     UnknownPlatform {
         platform: String,
     },
-    UnservedPlatform {
+    UnsupportedPlatform {
         platform: String,
     },
     ForeignSigningKey,
@@ -58,7 +58,7 @@ pub enum Refusal {
     SlowTurnaround,
     NoRedundancyClass,
     OtherRedundancyClass,
-    NoOwnProgramsAllowed,
+    AnonymousPlatformNotAllowed,
     AlreadyHasOne,
     BatchHeld,
     /// An input or a file of the version is missing from the file store, or damaged.
@@ -91,7 +91,7 @@ pub enum Refusal {
     NoVersionForResource {
         needs: Vec<Resource>,
     },
-    NoOwnVersion,
+    NoAnonymousVersion,
     CommittedElsewhere,
     Retired,
     /// The version's first instances were all bad, in this batch or in all batches.
@@ -114,7 +114,7 @@ pub enum Refusal {
     },
     OutOfBounds,
     ClientLacksPlanClasses,
-    Declined,
+    ResourceDeclined,
     Unreliable,
     Quota {
         allowed: u32,

@@ -1,22 +1,22 @@
 //! Words refusals for volunteers and admins.
 
-use super::{Nearness, Reason, Refusal};
-use muster_protocol::units::{client_text, size_text, span_text};
+use super::{RefusalRank, Reason, Refusal};
+use muster_protocol::units::{client_version_text, size_text, duration_text};
 use muster_validator::GpuType;
 use std::fmt;
 
 impl Refusal {
     /// Returns the refusal as a whole clause, with `app` as its subject if it needs one.
-    pub fn about(&self, app: &str) -> String {
+    pub fn describe(&self, app: &str) -> String {
         if self.is_about_host() { self.to_string() } else { format!("{app} {self}") }
     }
 
     /// Whether the refusal's text is a whole clause. The text of other refusals follows an app's name.
     pub(super) fn is_about_host(&self) -> bool {
         use Refusal::*;
-        self.nearness() == Nearness::ShutOut
+        self.rank() == RefusalRank::HostRefused
             || matches!(self, AccountLimit { .. } | AccountQuota { .. })
-            || matches!(self, Declined | Contended | ReplyFull | NothingThatFits | Limit { of_app: false, .. })
+            || matches!(self, ResourceDeclined | Contended | ReplyFull | NothingThatFits | Limit { of_app: false, .. })
     }
 }
 
@@ -26,7 +26,7 @@ impl fmt::Display for Reason {
             Some(resource) => write!(f, "No tasks for the {resource}: ")?,
             None => f.write_str("No tasks: ")?,
         }
-        write!(f, "{}.", self.refusal.about(self.app.as_deref().unwrap_or("the project")))
+        write!(f, "{}.", self.refusal.describe(self.app.as_deref().unwrap_or("the project")))
     }
 }
 
@@ -41,16 +41,16 @@ impl fmt::Display for Refusal {
             BannedSystem { name } => &format!("the project does not accept the operating system {name}"),
             BannedProcessor { name } => &format!("the project does not accept the processor {name}"),
             OldClient { needed, has } => {
-                &format!("the project needs BOINC {}; this computer has {}", client_text(*needed), client_text(*has))
+                &format!("the project needs BOINC {}; this computer has {}", client_version_text(*needed), client_version_text(*has))
             }
             UnknownPlatform { platform } => &format!("the project does not know the platform {platform}"),
-            UnservedPlatform { platform } => &format!("the project has no program for the platform {platform}"),
+            UnsupportedPlatform { platform } => &format!("the project has no program for the platform {platform}"),
             ForeignSigningKey => {
                 "this computer holds a code signing key that is not this project's; remove the project and add it again"
             }
             // Clients from 8.0 on look for the words "too recent".
             TooSoon { wait_seconds } => {
-                &format!("the last request is too recent; wait {}", span_text(wait_seconds.ceil()))
+                &format!("the last request is too recent; wait {}", duration_text(wait_seconds.ceil()))
             }
             OwnJobsOnly => "this account runs only tasks that are assigned to it, and none is waiting",
             HoldsExclusive => {
@@ -77,7 +77,7 @@ impl fmt::Display for Refusal {
                 "compares results only between similar computers, and this computer fits none of its classes"
             }
             OtherRedundancyClass => "has tasks that are bound to another class of computer",
-            NoOwnProgramsAllowed => {
+            AnonymousPlatformNotAllowed => {
                 "compares only results from the same version, so it cannot use the programs in app_info.xml"
             }
             AlreadyHasOne => "sends one task to each computer, and has already sent one to this computer",
@@ -102,7 +102,7 @@ impl fmt::Display for Refusal {
                 let needs: Vec<_> = needs.iter().map(ToString::to_string).collect();
                 &format!("needs a device that this computer lacks: {}", needs.join(" or "))
             }
-            NoOwnVersion => "has no usable version in app_info.xml",
+            NoAnonymousVersion => "has no usable version in app_info.xml",
             CommittedElsewhere => "has tasks that are bound to a version that this computer cannot use",
             Retired => "no longer uses this version, which is deprecated or replaced by a newer one",
             Paused => "has tasks that are paused, because their first results all failed or disagreed",
@@ -123,7 +123,7 @@ impl fmt::Display for Refusal {
             }
             OutOfBounds => "has tasks whose id or batch id is outside the plan class's bounds",
             ClientLacksPlanClasses => "needs a newer BOINC client to use more than one core",
-            Declined => "your preferences for this project exclude this type of device",
+            ResourceDeclined => "your preferences for this project exclude this type of device",
             Unreliable => "has urgent tasks, which go only to computers with ten valid results in a row",
             Quota { allowed } => {
                 &format!("has sent this computer its quota of {allowed} for today; valid results raise the quota")
@@ -139,11 +139,11 @@ impl fmt::Display for Refusal {
             ClientVersion { lowest, highest, has } => {
                 let bounds = [("from", lowest), ("up to", highest)];
                 let bounds =
-                    bounds.iter().filter_map(|(word, bound)| Some(format!("{word} {}", client_text((**bound)?))));
+                    bounds.iter().filter_map(|(word, bound)| Some(format!("{word} {}", client_version_text((**bound)?))));
                 &format!(
                     "needs BOINC {}; this computer has {}",
                     bounds.collect::<Vec<_>>().join(" "),
-                    client_text(*has)
+                    client_version_text(*has)
                 )
             }
 
@@ -168,8 +168,8 @@ impl fmt::Display for Refusal {
             NoCreditYet => "has long tasks, which go only to computers that have earned credit",
             Deadline { needed_seconds, allowed_seconds } => &format!(
                 "has tasks that are due in {}; with the work it already has, this computer would need {}",
-                span_text(*allowed_seconds),
-                span_text(*needed_seconds)
+                duration_text(*allowed_seconds),
+                duration_text(*needed_seconds)
             ),
             WouldDelayOthers => "has tasks that would be late on this computer, or would make other tasks late",
             HasSibling { per_user: true } => {
@@ -184,7 +184,7 @@ impl fmt::Display for Refusal {
             }
             SameNetwork { wait_seconds } => &format!(
                 "has tasks that were sent to this network before; they wait up to {} for a computer elsewhere",
-                span_text(wait_seconds.ceil())
+                duration_text(wait_seconds.ceil())
             ),
             LeftToProven => "has overdue tasks, which go first to accounts that have valid results",
             Contended => "the last tasks are being handed out; this computer will ask again shortly",

@@ -5,25 +5,25 @@ mod options;
 mod scale;
 mod sweep;
 
-pub use options::{KEYS, Options, check_option};
+pub use options::{RESOURCE_KEYS, ResourceOptions, check_option};
 pub use scale::Scale;
-pub use sweep::{Outcome, Planned, plan_sweep};
+pub use sweep::{MemberOutcome, PlannedMember, plan_sweep};
 
 use muster_protocol::Resource;
-use muster_validator::{GpuType, MemoryAsk, Shape, Size, Spread};
+use muster_validator::{GpuType, MemoryRequest, Shape, Size, Spread};
 
-pub const USUAL_URGENCY: u8 = 16;
-/// A batch with this urgency is on hold. A batch with `HIGHEST_URGENCY` goes before all others.
-pub const HELD: u8 = 0;
-pub const HIGHEST_URGENCY: u8 = 31;
+pub const DEFAULT_URGENCY: u8 = 16;
+/// A batch with this urgency is on hold. A batch with `MAX_URGENCY` goes before all others.
+pub const HELD_URGENCY: u8 = 0;
+pub const MAX_URGENCY: u8 = 31;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Request {
+pub struct ResourceRequest {
     pub tasks: u64,
     pub nodes: Option<u64>,
     pub shape: Option<Shape>,
     pub scale: Option<Scale>,
-    pub memory: Option<MemoryAsk>,
+    pub memory: Option<MemoryRequest>,
     pub time_limit: Option<u64>,
     /// The number of replicas, or `None` for the app's default.
     pub replicas: Option<u32>,
@@ -33,9 +33,9 @@ pub struct Request {
     pub derived: Vec<String>,
 }
 
-impl Options {
+impl ResourceOptions {
     /// Returns one request, or one for each member of a sweep. `coprocessors` lists those that plan classes name.
-    pub fn resolve(&self, coprocessors: &[Resource]) -> Result<Vec<Request>, String> {
+    pub fn resolve(&self, coprocessors: &[Resource]) -> Result<Vec<ResourceRequest>, String> {
         let gpu_type = self.gpu_type.as_deref().map(|name| gpu_type_named(name, coprocessors)).transpose()?;
         if self.gpus == Some(0) && gpu_type.is_some() {
             return Err("--gpus-per-task 0 asks for no GPU, but --gpu-type asks for one; leave out one of them".into());
@@ -57,7 +57,7 @@ impl Options {
         scales.into_iter().map(|scale| self.request(Some(scale), gpu_type.clone())).collect()
     }
 
-    fn request(&self, scale: Option<Scale>, gpu_type: Option<GpuType>) -> Result<Request, String> {
+    fn request(&self, scale: Option<Scale>, gpu_type: Option<GpuType>) -> Result<ResourceRequest, String> {
         let mut derived = Vec::new();
         let nodes = self.nodes.or(scale.and_then(|scale| scale.nodes));
         let nodes_from = scale.map_or("--nodes".into(), |scale| format!("--scale {scale}"));
@@ -85,15 +85,15 @@ impl Options {
         let time_limit = self.time_limit;
         let replicas = self.replicas.or(self.quorum);
         let quorum = self.quorum;
-        let urgency = self.urgency.unwrap_or(USUAL_URGENCY);
+        let urgency = self.urgency.unwrap_or(DEFAULT_URGENCY);
         let mut request =
-            Request { tasks, nodes, shape, scale, memory, time_limit, replicas, quorum, urgency, derived };
+            ResourceRequest { tasks, nodes, shape, scale, memory, time_limit, replicas, quorum, urgency, derived };
         request.derived.extend(
             request
-                .most_per_host()
+                .max_per_host()
                 .map(|max| format!("tasks per host = at most {max}, from the number of tasks and {nodes_from}")),
         );
-        let per_task = request.memory_per_task().filter(|_| !matches!(memory, Some(MemoryAsk::PerTask(_))));
+        let per_task = request.memory_per_task().filter(|_| !matches!(memory, Some(MemoryRequest::PerTask(_))));
         request
             .derived
             .extend(per_task.map(|bytes| format!("memory = {bytes} bytes, from the memory per core or GPU")));
@@ -133,32 +133,32 @@ impl Options {
         Some(Shape { size, exclusive, gpu_type })
     }
 
-    fn memory(&self, uses_gpus: bool) -> Result<Option<MemoryAsk>, String> {
+    fn memory(&self, uses_gpus: bool) -> Result<Option<MemoryRequest>, String> {
         let given = [
-            ("--mem", self.memory.map(MemoryAsk::PerTask)),
-            ("--mem-per-cpu", self.memory_per_core.map(MemoryAsk::PerCore)),
-            ("--mem-per-gpu", self.memory_per_gpu.map(MemoryAsk::PerGpu)),
+            ("--mem", self.memory.map(MemoryRequest::PerTask)),
+            ("--mem-per-cpu", self.memory_per_core.map(MemoryRequest::PerCore)),
+            ("--mem-per-gpu", self.memory_per_gpu.map(MemoryRequest::PerGpu)),
         ];
-        let by_default = self.default_memory_per_gpu.map(MemoryAsk::PerGpu).filter(|_| uses_gpus);
+        let by_default = self.default_memory_per_gpu.map(MemoryRequest::PerGpu).filter(|_| uses_gpus);
         match given.into_iter().filter_map(|(option, ask)| Some((option, ask?))).collect::<Vec<_>>()[..] {
             [(one, _), (other, _), ..] => {
                 Err(format!("{one} and {other} both say how much memory a task needs; keep one"))
             }
-            [(_, MemoryAsk::PerGpu(_))] if !uses_gpus => {
+            [(_, MemoryRequest::PerGpu(_))] if !uses_gpus => {
                 Err("--mem-per-gpu needs a GPU; add --gpus-per-task, or use --mem".into())
             }
             [(_, ask)] => Ok(Some(ask)),
-            [] => Ok(by_default.or(self.default_memory_per_core.map(MemoryAsk::PerCore))),
+            [] => Ok(by_default.or(self.default_memory_per_core.map(MemoryRequest::PerCore))),
         }
     }
 }
 
-impl Request {
+impl ResourceRequest {
     pub fn spread(&self) -> Option<Spread> {
         self.nodes.filter(|&hosts| hosts > 1).map(|hosts| Spread { tasks: self.tasks, hosts })
     }
 
-    pub fn most_per_host(&self) -> Option<u64> {
+    pub fn max_per_host(&self) -> Option<u64> {
         self.nodes.map(|nodes| self.tasks.div_ceil(nodes))
     }
 
@@ -178,9 +178,9 @@ impl Request {
 
     pub fn memory_per_task(&self) -> Option<u64> {
         match self.memory? {
-            MemoryAsk::PerTask(bytes) => Some(bytes),
-            ask @ MemoryAsk::PerCore(_) => Some(ask.bytes(self.cores_per_task()?.into(), 0.0)),
-            ask @ MemoryAsk::PerGpu(_) => Some(ask.bytes(0.0, self.gpus_per_task()?.into())),
+            MemoryRequest::PerTask(bytes) => Some(bytes),
+            ask @ MemoryRequest::PerCore(_) => Some(ask.bytes(self.cores_per_task()?.into(), 0.0)),
+            ask @ MemoryRequest::PerGpu(_) => Some(ask.bytes(0.0, self.gpus_per_task()?.into())),
         }
     }
 

@@ -1,11 +1,11 @@
 //! Parses the resource options. The command line, job files and the API all give them as text under the same keys.
 
-use super::{HIGHEST_URGENCY, Scale};
-use muster_protocol::units::{parse_size, parse_span};
+use super::{MAX_URGENCY, Scale};
+use muster_protocol::units::{parse_size, parse_duration};
 use std::ops::RangeInclusive;
 
 /// Each resource key, with its command-line option.
-pub const KEYS: [(&str, &str); 18] = [
+pub const RESOURCE_KEYS: [(&str, &str); 18] = [
     ("nodes", "--nodes"),
     ("tasks", "--ntasks"),
     ("cores_per_task", "--cores-per-task"),
@@ -27,10 +27,10 @@ pub const KEYS: [(&str, &str); 18] = [
     ("default_memory_per_gpu", "--mem-per-gpu"),
 ];
 
-const MOST_TASKS: u64 = 100_000_000;
+const MAX_JOBS: u64 = 100_000_000;
 
 #[derive(Clone, Debug, Default)]
-pub struct Options {
+pub struct ResourceOptions {
     pub(super) nodes: Option<u64>,
     pub tasks: Option<u64>,
     pub(super) cores: Option<u32>,
@@ -52,11 +52,11 @@ pub struct Options {
     pub max_classes: Option<u32>,
 }
 
-impl Options {
-    pub fn read<'a>(given: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Options, String> {
-        let mut options = Options::default();
+impl ResourceOptions {
+    pub fn read<'a>(given: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<ResourceOptions, String> {
+        let mut options = ResourceOptions::default();
         for (key, text) in given {
-            let option = KEYS.iter().find(|&&(known, _)| known == key).map_or(key, |&(_, option)| option);
+            let option = RESOURCE_KEYS.iter().find(|&&(known, _)| known == key).map_or(key, |&(_, option)| option);
             options.set(key, text).map_err(|error| format!("{option}: {error}"))?;
         }
         Ok(options)
@@ -65,10 +65,10 @@ impl Options {
     fn set(&mut self, key: &str, text: &str) -> Result<(), String> {
         let text = text.trim();
         match key {
-            "nodes" => self.nodes = Some(whole(text, 1..=MOST_TASKS)?),
-            "tasks" => self.tasks = Some(whole(text, 1..=MOST_TASKS)?),
-            "cores_per_task" => self.cores = Some(whole(text, 1..=4096)?),
-            "gpus_per_task" => self.gpus = Some(whole(text, 0..=64)?),
+            "nodes" => self.nodes = Some(parse_integer(text, 1..=MAX_JOBS)?),
+            "tasks" => self.tasks = Some(parse_integer(text, 1..=MAX_JOBS)?),
+            "cores_per_task" => self.cores = Some(parse_integer(text, 1..=4096)?),
+            "gpus_per_task" => self.gpus = Some(parse_integer(text, 0..=64)?),
             "gpu_type" => self.gpu_type = Some(text.into()),
             "exclusive" => self.exclusive = text.parse().map_err(|_| format!("{text:?} is neither true nor false"))?,
             "scale" => self.scales = Some(Scale::list(text)?),
@@ -77,15 +77,15 @@ impl Options {
             "memory_per_gpu" => self.memory_per_gpu = Some(parse_size(text)?),
             "default_memory_per_cpu" => self.default_memory_per_core = Some(parse_size(text)?),
             "default_memory_per_gpu" => self.default_memory_per_gpu = Some(parse_size(text)?),
-            "time_limit" => self.time_limit = Some(parse_span(text)?.as_secs()),
-            "replicas" => self.replicas = Some(whole(text, 1..=100)?),
-            "quorum" => self.quorum = Some(whole(text, 1..=100)?),
-            "urgency" => self.urgency = Some(whole(text, 0..=HIGHEST_URGENCY)?),
+            "time_limit" => self.time_limit = Some(parse_duration(text)?.as_secs()),
+            "replicas" => self.replicas = Some(parse_integer(text, 1..=100)?),
+            "quorum" => self.quorum = Some(parse_integer(text, 1..=100)?),
+            "urgency" => self.urgency = Some(parse_integer(text, 0..=MAX_URGENCY)?),
             "bank" => self.bank = Some(text.into()),
-            "max_classes" => self.max_classes = Some(whole(text, 1..=1000)?),
+            "max_classes" => self.max_classes = Some(parse_integer(text, 1..=1000)?),
             _ => {
-                let keys = || KEYS.iter().map(|&(key, _)| key).filter(|key| !key.starts_with("default_"));
-                return Err(match muster_config::nearest(key, keys()) {
+                let keys = || RESOURCE_KEYS.iter().map(|&(key, _)| key).filter(|key| !key.starts_with("default_"));
+                return Err(match muster_config::closest_match(key, keys()) {
                     Some(suggestion) => format!("there is no such resource key; did you mean {suggestion}?"),
                     None => {
                         format!("there is no such resource key; choose from {}", keys().collect::<Vec<_>>().join(", "))
@@ -99,10 +99,10 @@ impl Options {
 
 /// Checks one option in isolation, and says what is wrong with it.
 pub fn check_option(key: &str, text: &str) -> Result<(), String> {
-    Options::default().set(key, text)
+    ResourceOptions::default().set(key, text)
 }
 
-pub(super) fn whole<T: std::str::FromStr + PartialOrd + std::fmt::Display>(
+pub(super) fn parse_integer<T: std::str::FromStr + PartialOrd + std::fmt::Display>(
     text: &str,
     range: RangeInclusive<T>,
 ) -> Result<T, String> {

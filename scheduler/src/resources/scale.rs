@@ -1,13 +1,13 @@
 //! Defines scales: named job sizes that apply to any host. The names are those of the EESSI test suite.
 
-use super::options::whole;
+use super::options::parse_integer;
 use muster_validator::Size;
 use std::fmt;
 use std::str::FromStr;
 
-const FOR_CPUS: &str = "1_core,2_cores,4_cores,8_cores,1cpn_2nodes,1cpn_4nodes,1_8_node,1_4_node,1_2_node,1_node,2_nodes,\
+const CPU_SCALES: &str = "1_core,2_cores,4_cores,8_cores,1cpn_2nodes,1cpn_4nodes,1_8_node,1_4_node,1_2_node,1_node,2_nodes,\
                         4_nodes,8_nodes,16_nodes";
-const FOR_GPUS: &str = "1_gpu,2_gpus,1gpn_2nodes";
+const GPU_SCALES: &str = "1_gpu,2_gpus,1gpn_2nodes";
 const WHOLE_NODE: Size = Size::Counts { cores: None, gpus: None };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,7 +18,7 @@ pub struct Scale {
 
 impl Scale {
     pub(super) fn all(with_gpus: bool) -> Vec<Scale> {
-        FOR_CPUS.split(',').chain(FOR_GPUS.split(',').filter(|_| with_gpus)).flat_map(str::parse).collect()
+        CPU_SCALES.split(',').chain(GPU_SCALES.split(',').filter(|_| with_gpus)).flat_map(str::parse).collect()
     }
 
     /// Parses a comma-separated list of scales and drops repeats. Returns `None` for `all`.
@@ -37,9 +37,9 @@ impl Scale {
 
     fn guess(name: &str) -> Option<Scale> {
         let numbers: Vec<_> = name.split(|c: char| !c.is_ascii_digit()).filter(|digits| !digits.is_empty()).collect();
-        let cores = |text| Some(Size::Counts { cores: Some(whole(text, 1..=4096).ok()?), gpus: Some(1) });
-        let gpus = |text| whole(text, 1..=64).ok().map(Size::Gpus);
-        let nodes = |text, min| whole(text, min..=100_000_000).ok().map(Some);
+        let cores = |text| Some(Size::Counts { cores: Some(parse_integer(text, 1..=4096).ok()?), gpus: Some(1) });
+        let gpus = |text| parse_integer(text, 1..=64).ok().map(Size::Gpus);
+        let nodes = |text, min| parse_integer(text, min..=100_000_000).ok().map(Some);
         let (size, nodes) = match numbers[..] {
             [count] if name.contains("core") => (cores(count)?, None),
             [count] if name.contains("gpu") => (gpus(count)?, None),

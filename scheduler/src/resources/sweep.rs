@@ -1,20 +1,20 @@
 //! Plans which members of a sweep run on each class of host, so that nothing runs twice.
 
-use super::Request;
-use crate::Survey;
+use super::ResourceRequest;
+use crate::HostSurvey;
 use muster_validator::HostClass;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-pub struct Planned {
+pub struct PlannedMember {
     pub class: HostClass,
     /// The member's index in the sweep.
     pub member: usize,
-    pub outcome: Outcome,
+    pub outcome: MemberOutcome,
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Outcome {
+pub enum MemberOutcome {
     Run,
     /// The member at this index would run in the same way, so its results stand for this member too.
     Duplicate(usize),
@@ -23,7 +23,7 @@ pub enum Outcome {
 
 /// Plans a sweep for the `most_classes` host classes with the most hosts, largest first. For each class, `surveys` has
 /// one survey for each member.
-pub fn plan_sweep(members: &[Request], surveys: &BTreeMap<HostClass, Vec<Survey>>, max_classes: usize) -> Vec<Planned> {
+pub fn plan_sweep(members: &[ResourceRequest], surveys: &BTreeMap<HostClass, Vec<HostSurvey>>, max_classes: usize) -> Vec<PlannedMember> {
     let mut classes: Vec<_> = surveys.iter().collect();
     classes.sort_by_key(|(_, surveys)| Reverse(surveys.first().map(|survey| survey.active_hosts)));
     let mut plan = Vec::new();
@@ -34,12 +34,12 @@ pub fn plan_sweep(members: &[Request], surveys: &BTreeMap<HostClass, Vec<Survey>
             let signature =
                 (request.tasks, request.nodes.unwrap_or(1), survey.largest.map(|fit| (fit.cores, fit.gpus)), exclusive);
             let outcome = match (survey.shortfall(), running.iter().find(|(_, earlier)| *earlier == signature)) {
-                (Some(shortfall), _) => Outcome::Skipped(shortfall.to_string()),
-                (None, Some(&(earlier, _))) => Outcome::Duplicate(earlier),
-                (None, None) => Outcome::Run,
+                (Some(shortfall), _) => MemberOutcome::Skipped(shortfall.to_string()),
+                (None, Some(&(earlier, _))) => MemberOutcome::Duplicate(earlier),
+                (None, None) => MemberOutcome::Run,
             };
-            running.extend((outcome == Outcome::Run).then_some((member, signature)));
-            plan.push(Planned { class: class.clone(), member, outcome });
+            running.extend((outcome == MemberOutcome::Run).then_some((member, signature)));
+            plan.push(PlannedMember { class: class.clone(), member, outcome });
         }
     }
     plan

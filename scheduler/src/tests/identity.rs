@@ -5,19 +5,19 @@ use super::*;
 #[test]
 fn a_host_is_known_by_id_then_by_its_own_id_then_by_its_hardware() {
     let original = host(10).set("rpc_seqno", 5);
-    let known = [Caller::new(&original.request(), user(1, UserSettings::default()), HostId(10), Time(0)).host];
-    let check = |id, request: Ask| {
+    let known = [SchedulerCaller::new(&original.request(), user(1, UserSettings::default()), HostId(10), Time(0)).host];
+    let check = |id, request: TestRequest| {
         let request = request.request();
         let user = user(id, UserSettings::default());
         let host =
-            known.iter().find(|host| host.answers_to(&request, &user)).or(Host::recognise(&request, &user, &known));
-        host.map_or(Recognition::New, |host| Caller::known(&request, user.clone(), host, Time(0)).recognition)
+            known.iter().find(|host| host.matches_id(&request, &user)).or(Host::recognise(&request, &user, &known));
+        host.map_or(Recognition::New, |host| SchedulerCaller::known(&request, user.clone(), host, Time(0)).recognition)
     };
     let behind = original.clone().set("rpc_seqno", 4);
     let forgetful = original.clone().set("hostid", 0);
     assert_eq!(check(1, original.clone()), Recognition::ById);
     assert_eq!(check(2, original), Recognition::New);
-    assert_eq!(check(1, behind.clone()), Recognition::OutOfStep);
+    assert_eq!(check(1, behind.clone()), Recognition::ByFingerprint);
     assert_eq!(check(1, behind.info("domain_name", "copy")), Recognition::New);
     assert_eq!(check(1, forgetful.clone().info("domain_name", "renamed")), Recognition::Rejoined);
     assert_eq!(check(1, forgetful.clone().info("domain_name", "other").info("p_ncpus", 8)), Recognition::New);
@@ -28,12 +28,12 @@ fn a_host_is_known_by_id_then_by_its_own_id_then_by_its_hardware() {
 #[test]
 fn rejoining_abandons_tasks_but_an_old_request_does_not() {
     for (id, state) in [(0, InstanceState::Abandoned), (10, InstanceState::InProgress)] {
-        let mut world = World::new("", &[""]).submit(tasks(1));
-        let original = usual(1, 0).set("rpc_seqno", 5);
-        let Caller { user, host, .. } = world.caller(&original.request());
+        let mut world = World::new("", &[""]).submit(jobs(1));
+        let original = idle_host(1, 0).set("rpc_seqno", 5);
+        let SchedulerCaller { user, host, .. } = world.caller(&original.request());
         world.serve(&original);
-        let request = usual(0, 0).set("hostid", id).holding(&[]).request();
-        world.round(&[(Caller::known(&request, user, &host, world.now), request)]);
+        let request = idle_host(0, 0).set("hostid", id).holding(&[]).request();
+        world.round(&[(SchedulerCaller::known(&request, user, &host, world.now), request)]);
         assert_eq!(world.job(1).instances[0].state, state);
     }
 }

@@ -59,8 +59,8 @@ fn average(count: u64, mean: f64) -> Average {
 }
 
 /// Builds a record of `count` instances that ran at `flops`.
-fn measured(count: u64, flops: f64) -> Record {
-    Record { pfc: average(count, 1.0), run_time: average(count, 1.0 / flops), ..Record::default() }
+fn measured(count: u64, flops: f64) -> HostAppVersion {
+    HostAppVersion { pfc: average(count, 1.0), run_time: average(count, 1.0 / flops), ..HostAppVersion::default() }
 }
 
 #[track_caller]

@@ -2,7 +2,7 @@
 
 use super::*;
 use muster_config::Diagnostics;
-use muster_plan_classes::Classes;
+use muster_plan_classes::PlanClasses;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use std::collections::{BTreeMap, BTreeSet};
@@ -26,7 +26,7 @@ struct Machine {
 
 /// A randomly generated project and its hosts.
 #[derive(Clone, Debug)]
-struct Scene {
+struct Scenario {
     classes: Vec<Class>,
     machines: Vec<Machine>,
     /// Each batch's app, number of jobs, quorum and gigabytes of memory.
@@ -42,7 +42,7 @@ struct Scene {
 /// reports that.
 type Call = (usize, [bool; 4], Option<i32>);
 
-fn scene() -> impl Strategy<Value = Scene> {
+fn scenario() -> impl Strategy<Value = Scenario> {
     let class =
         (0..2usize, 0..4usize, 1..4u32).prop_map(|(app, resource, min_cores)| Class { app, resource, min_cores });
     let machine = (1..5u32, [0..3u32, 0..3u32, 0..2u32], 1..5u64)
@@ -51,7 +51,7 @@ fn scene() -> impl Strategy<Value = Scene> {
     let lists =
         (prop::collection::vec(class, 1..7), prop::collection::vec(machine, 6), prop::collection::vec(batch, 1..4));
     (lists, any::<bool>(), [0..4u32, 0..4u32, 0..9u32, 0..6u32]).prop_map(
-        |((classes, machines, batches), homogeneous, [per_core, per_device, of_app, quota])| Scene {
+        |((classes, machines, batches), homogeneous, [per_core, per_device, of_app, quota])| Scenario {
             classes,
             machines,
             batches,
@@ -64,9 +64,9 @@ fn scene() -> impl Strategy<Value = Scene> {
     )
 }
 
-impl Scene {
+impl Scenario {
     fn build(&self) -> World {
-        let Scene { per_core, per_device, of_app, quota, .. } = self;
+        let Scenario { per_core, per_device, of_app, quota, .. } = self;
         let options = format!(
             "<one_result_per_user_per_wu/><ignore_delay_bound/><version_select_random_factor>1</version_select_random_factor>
             <max_wus_in_progress>{per_core}</max_wus_in_progress><max_wus_in_progress_gpu>{per_device}</max_wus_in_progress_gpu>
@@ -84,14 +84,14 @@ impl Scene {
             world.add_version(APPS[*app], 100, &format!("c{index}"));
         }
         let mut found = Diagnostics::new(String::new());
-        world.rules.classes =
-            Classes::read(&format!("<plan_classes>{spec}</plan_classes>"), &mut found).unwrap().into();
+        world.project_config.classes =
+            PlanClasses::read(&format!("<plan_classes>{spec}</plan_classes>"), &mut found).unwrap().into();
         self.batches.iter().fold(world, |world, &(app, count, quorum, gigabytes)| {
-            world.submit(Work {
+            world.submit(TestSubmission {
                 app: APPS[app],
                 quorum,
                 cost: Cost { memory: gigabytes << 30, ..COST },
-                ..tasks(count)
+                ..jobs(count)
             })
         })
     }
@@ -101,9 +101,9 @@ impl Scene {
         HostId((10 * (host / 2 + 1) + host % 2) as i64)
     }
 
-    fn ask(&self, world: &World, &(index, wanted, report): &Call) -> Ask {
+    fn request(&self, world: &World, &(index, wanted, report): &Call) -> TestRequest {
         let Machine { devices, gigabytes } = &self.machines[index];
-        let id = Scene::id(index);
+        let id = Scenario::id(index);
         let seconds = |resource: usize| if wanted[resource] { 7000.0 } else { 0.0 };
         let mut request = host(id.0).cpu(seconds(0), 0).info("p_ncpus", devices[0]).info("m_nbytes", gigabytes << 30);
         for resource in (1..4).filter(|&resource| devices[resource] > 0) {
@@ -117,23 +117,23 @@ impl Scene {
 
     /// Returns how many more instances of this app and resource the host may hold; negative if it holds too many.
     fn room(&self, world: &World, index: usize, app: usize, resource: usize) -> i64 {
-        let held = world.held_by(Scene::id(index));
+        let held = world.held_by(Scenario::id(index));
         let left = |limit: u32, count: usize| if limit == 0 { i64::MAX } else { i64::from(limit) - count as i64 };
         let per_unit = if resource == 0 { self.per_core } else { self.per_device };
-        let on_resource = held.iter().filter(|held| held.tenancy.resource.name() == RESOURCES[resource]).count();
+        let on_resource = held.iter().filter(|held| held.resource_use.resource.name() == RESOURCES[resource]).count();
         let of_app = left(
             if app == 0 { self.of_app } else { 0 },
-            held.iter().filter(|held| held.tenancy.app == AppId(1)).count(),
+            held.iter().filter(|held| held.resource_use.app == AppId(1)).count(),
         );
         left(per_unit * self.machines[index].devices[resource], on_resource).min(of_app)
     }
 
     fn could_run_something(&self, world: &World, &(index, wanted, _): &Call) -> bool {
         let machine = &self.machines[index];
-        let id = Scene::id(index);
+        let id = Scenario::id(index);
         let usable = |job: &Job, (version, class): (i64, &Class)| {
             let resource = Resource::named(RESOURCES[class.resource]);
-            let key = RecordKey { host: id, app: job.app, version: Some(VersionId(version)), resource };
+            let key = HostAppVersionKey { host: id, app: job.app, version: Some(VersionId(version)), resource };
             let record = world.records.get(&key).copied().unwrap_or_default();
             let allowed = if record.quota(self.quota) == 1 {
                 1
@@ -151,7 +151,7 @@ impl Scene {
         let open = |job: &&Job| {
             job.has_unsent()
                 && job.cost.memory <= machine.gigabytes << 30
-                && !Owner::User(UserId(id.0 / 10)).has_had(job)
+                && !InstanceOwner::User(UserId(id.0 / 10)).has_had(job)
         };
         world.jobs.values().filter(open).any(|job| (1..).zip(&self.classes).any(|version| usable(job, version)))
     }
@@ -162,18 +162,18 @@ proptest! {
 
     #[test]
     fn limits_hold_nothing_goes_twice_and_whoever_could_work_does(
-        scene in scene(),
+        scene in scenario(),
         rounds in prop::collection::vec(prop::collection::btree_map(0..6usize, (any::<[bool; 4]>(), prop::option::of(0..2i32)), 1..4), 1..15),
     ) {
         let mut world = scene.build();
         let mut sent = BTreeSet::new();
         for round in rounds {
             let calls: Vec<Call> = round.into_iter().map(|(index, (wanted, report))| (index, wanted, report)).collect();
-            let requests: Vec<_> = calls.iter().map(|call| scene.ask(&world, call)).collect();
+            let requests: Vec<_> = calls.iter().map(|call| scene.request(&world, call)).collect();
             let outcomes = world.serve_together(&requests);
             for (&(host_index, wanted, _), outcome) in calls.iter().zip(&outcomes) {
-                for instance in &outcome.reply.tasks {
-                    prop_assert!(sent.insert((instance.job_name.clone(), instance.instance)));
+                for instance in &outcome.reply.instances {
+                    prop_assert!(sent.insert((instance.job_name.clone(), instance.number)));
                     let class = &scene.classes[instance.version.plan_class[1..].parse::<usize>().unwrap()];
                     let machine = &scene.machines[host_index];
                     prop_assert!(wanted[class.resource] && machine.devices[0] >= class.min_cores && instance.memory <= machine.gigabytes << 30);
@@ -183,10 +183,10 @@ proptest! {
             // The last request saw all that the round did, so the model and the scheduler must agree about it.
             let last = &calls[calls.len() - 1];
             let reply = &outcomes[calls.len() - 1].reply;
-            prop_assert!(!reply.tasks.is_empty() || !scene.could_run_something(&world, last), "{:?}", reply.messages);
+            prop_assert!(!reply.instances.is_empty() || !scene.could_run_something(&world, last), "{:?}", reply.messages);
         }
         for (key, record) in &world.records {
-            let index = (0..6).find(|&index| Scene::id(index) == key.host).unwrap();
+            let index = (0..6).find(|&index| Scenario::id(index) == key.host).unwrap();
             let devices = scene.machines[index].devices[RESOURCES.iter().position(|name| *name == key.resource.name()).unwrap()];
             prop_assert!(scene.quota == 0 || record.sent_today <= scene.quota * devices);
         }

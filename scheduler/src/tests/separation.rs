@@ -10,11 +10,11 @@ fn lab_and_outsider(count: usize) -> World {
         World::new("<one_result_per_user_per_wu/><max_wus_to_send>1000</max_wus_to_send><ignore_delay_bound/>", &[""]);
     world.networks = [(HostId(10), 1), (HostId(20), 1), (HostId(30), 2)].into();
     let origin = HostOrigin { computer: Some(30), network: Some(2) };
-    world.alternatives = vec![Alternative { owner: Owner::User(UserId(3)), origin, is_proven: false }];
-    world.submit(Work { quorum: 2, cost: Cost { disk: 1, ..COST }, ..tasks(count) })
+    world.alternatives = vec![AlternativeHost { owner: InstanceOwner::User(UserId(3)), origin, is_proven: false }];
+    world.submit(TestSubmission { quorum: 2, cost: Cost { disk: 1, ..COST }, ..jobs(count) })
 }
 
-fn hungry(id: i64) -> Ask {
+fn hungry(id: i64) -> TestRequest {
     host(id).cpu(1e9, 4)
 }
 
@@ -30,7 +30,7 @@ fn a_job_waits_for_another_network_for_a_quarter_of_its_deadline() {
 
 #[test]
 fn a_job_does_not_wait_for_a_host_that_has_had_it() {
-    let mut world = lab_and_outsider(0).submit(Work { quorum: 3, ..tasks(1) });
+    let mut world = lab_and_outsider(0).submit(TestSubmission { quorum: 3, ..jobs(1) });
     assert_eq!([30, 10, 20].map(|id| world.check(&hungry(id))), ["j1_0", "j1_1", "j1_2"]);
 }
 

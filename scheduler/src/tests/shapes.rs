@@ -1,32 +1,32 @@
 //! Tests what a resource request is granted on each host, and which members of a sweep run there.
 
 use super::*;
-use crate::resources::{Options, Outcome, Request, plan_sweep};
+use crate::resources::{ResourceOptions, MemberOutcome, ResourceRequest, plan_sweep};
 use rand::SeedableRng;
 
 const HOSTS: [(u32, u32); 7] = [(2, 1), (8, 1), (16, 2), (32, 3), (72, 4), (12, 5), (128, 8)];
 
-fn resolve(options: &[(&str, &str)]) -> Vec<Request> {
-    Options::read(options.iter().copied()).unwrap().resolve(&[]).unwrap()
+fn resolve(options: &[(&str, &str)]) -> Vec<ResourceRequest> {
+    ResourceOptions::read(options.iter().copied()).unwrap().resolve(&[]).unwrap()
 }
 
-fn world_for(request: &Request, options: &str) -> World {
-    let attributes = Traits {
+fn world_for(request: &ResourceRequest, options: &str) -> World {
+    let attributes = JobAttributes {
         shape: request.shape.clone(),
         memory: request.memory,
         time_limit: request.time_limit,
-        ..Traits::default()
+        ..JobAttributes::default()
     };
-    World::new(options, &["", "gpu"]).submit(Work { traits: attributes, ..tasks(9) })
+    World::new(options, &["", "gpu"]).submit(TestSubmission { attributes, ..jobs(9) })
 }
 
-fn with_gpus((cores, gpus): (u32, u32)) -> Ask {
+fn with_gpus((cores, gpus): (u32, u32)) -> TestRequest {
     host(10).info("p_ncpus", cores).cpu(0.0, cores).device("nvidia", gpus, 0.0, gpus)
 }
 
 /// Returns the cores and GPUs that the client is told to use, as `cores/gpus`, or `-` if nothing is sent.
 fn granted(options: &[(&str, &str)], config: &str, size: (u32, u32)) -> String {
-    let instances = world_for(&resolve(options)[0], config).serve(&with_gpus(size)).reply.tasks;
+    let instances = world_for(&resolve(options)[0], config).serve(&with_gpus(size)).reply.instances;
     instances.first().map_or("-".into(), |instance| {
         format!("{}/{}", instance.version.cores, instance.version.coprocessor.as_ref().map_or(0.0, |&(_, count)| count))
     })
@@ -69,28 +69,28 @@ fn a_sweep_runs_nothing_twice_on_one_class() {
     let outcomes = |size| {
         let mut class = None;
         let request = with_gpus(size).request();
-        let survey = |member: &Request| {
+        let survey = |member: &ResourceRequest| {
             let world = world_for(member, "");
             let catalog = world.catalog();
             let caller = world.caller(&request);
-            let mut survey = Survey::new(1, 1);
-            let round = Setting { rules: &world.rules, catalog: &catalog, code_sign_key: "", now: world.now };
-            let mut context = Visit::new(
+            let mut survey = HostSurvey::new(1, 1);
+            let round = RoundContext { project_config: &world.project_config, catalog: &catalog, code_sign_key: "", now: world.now };
+            let mut context = RequestContext::new(
                 round,
                 &request,
                 &caller,
-                History { held: &[], records: &[] },
+                HostHistory { held: &[], records: &[] },
                 &mut rand::rngs::StdRng::seed_from_u64(1),
             );
             class = context.class_for(&world.apps[&AppId(1)], &world.queues[0]);
-            survey.count(caller.user.id, context.appraise(&world.apps[&AppId(1)], &world.queues[0]));
+            survey.add_host(caller.user.id, context.evaluate_fit(&world.apps[&AppId(1)], &world.queues[0]));
             survey
         };
         let surveys = members.iter().map(survey).collect();
         let word = |outcome| match outcome {
-            Outcome::Run => "run".into(),
-            Outcome::Duplicate(of) => members[of].scale.unwrap().to_string(),
-            Outcome::Skipped(_) => "-".to_owned(),
+            MemberOutcome::Run => "run".into(),
+            MemberOutcome::Duplicate(of) => members[of].scale.unwrap().to_string(),
+            MemberOutcome::Skipped(_) => "-".to_owned(),
         };
         plan_sweep(&members, &[(class.unwrap(), surveys)].into(), 8)
             .into_iter()
@@ -108,7 +108,7 @@ fn a_sweep_runs_nothing_twice_on_one_class() {
 fn memory_that_was_asked_for_never_adds_up_to_more_than_the_host_allows() {
     let check = |options: &[(&str, &str)], config| {
         let instances =
-            world_for(&resolve(options)[0], config).serve(&host(10).info("p_ncpus", 8).cpu(0.0, 8)).reply.tasks;
+            world_for(&resolve(options)[0], config).serve(&host(10).info("p_ncpus", 8).cpu(0.0, 8)).reply.instances;
         (instances.len(), instances[0].memory >> 20)
     };
     let by_project = "<memory_per_cpu>1500M</memory_per_cpu>";
@@ -121,7 +121,7 @@ fn memory_that_was_asked_for_never_adds_up_to_more_than_the_host_allows() {
 fn a_shape_scales_the_estimate_and_a_time_limit_becomes_the_bound() {
     let check = |limit| {
         let instance =
-            world_for(&resolve(&[("cores_per_task", "4"), ("time_limit", limit)])[0], "").first_task(&usual(4, 0));
+            world_for(&resolve(&[("cores_per_task", "4"), ("time_limit", limit)])[0], "").first_instance(&idle_host(4, 0));
         format!(
             "{} {:.0} {:.0}",
             instance.version.plan_class,

@@ -1,16 +1,16 @@
 //! Tests fair share: the reference trees of flux-accounting, decay, priority, and how the hosts are shared out.
 
 use super::*;
-use crate::resources::Options;
+use crate::resources::ResourceOptions;
 
 /// Builds a tree from each bank's shares and its associations' shares and usage. Associations are numbered from 1.
-fn tree(banks: &[(u64, &[(u64, f64)])]) -> Tree {
+fn tree(banks: &[(u64, &[(u64, f64)])]) -> ShareTree {
     let bank = |parent, shares| Bank { name: String::new(), parent, shares, priority: 0.0 };
-    let mut tree = Tree { banks: [(BankId::ROOT, bank(None, 1))].into(), ..Tree::default() };
+    let mut tree = ShareTree { banks: [(BankId::ROOT, bank(None, 1))].into(), ..ShareTree::default() };
     for (&(shares, members), id) in banks.iter().zip(2..) {
         tree.banks.insert(BankId(id), bank(Some(BankId::ROOT), shares));
         for &(shares, usage) in members {
-            let used = Used { usage, ..Used::default() };
+            let used = AssociationUsage { usage, ..AssociationUsage::default() };
             let limits = ShareLimits::default();
             let association = Association { submitter: String::new(), bank: BankId(id), shares, limits, used };
             tree.associations.insert(AssociationId(tree.associations.len() as i64 + 1), association);
@@ -19,7 +19,7 @@ fn tree(banks: &[(u64, &[(u64, f64)])]) -> Tree {
     tree
 }
 
-fn factors(tree: &Tree) -> String {
+fn factors(tree: &ShareTree) -> String {
     tree.factors(Time(0), &World::config("").sharing)
         .values()
         .map(|factor| format!("{factor:.6}"))
@@ -47,12 +47,12 @@ fn the_reference_trees_give_their_published_factors() {
 #[test]
 fn usage_halves_each_week_and_a_refund_leaves_none() {
     let sharing = World::config("").sharing;
-    let mut used = Used::default();
+    let mut used = AssociationUsage::default();
     let charge = Some(Charge { at: Time(0), core_hours: 50.0, gpu_hours: 5.0, running: Some((1.0, 1.0)) });
     used.replace(None, charge, &sharing);
     assert_eq!([0, 7, 14].map(|days| used.usage_at(Time(0) + days * DAY, &sharing)), [100.0, 50.0, 25.0]);
     used.replace(charge, None, &sharing);
-    assert_eq!(used, Used::default());
+    assert_eq!(used, AssociationUsage::default());
 }
 
 #[test]
@@ -60,7 +60,7 @@ fn priority_is_the_weighted_sum_of_its_factors() {
     let tree = tree(&[(1, &[(1, 5.0), (1, 1.0)])]);
     let sharing = World::config("").sharing;
     let check = |urgency, days: u32| {
-        let terms = BatchTerms { association: AssociationId(1), urgency, submitted_at: Time(0) };
+        let terms = BatchPriorityInputs { association: AssociationId(1), urgency, submitted_at: Time(0) };
         priority(&terms.factors(&tree, &tree.factors(Time(0), &sharing), &sharing, Time(0) + days * DAY))
     };
     assert_eq!([check(16, 0), check(10, 0), check(16, 70)], [50_000, 44_000, 51_000]);
@@ -68,15 +68,15 @@ fn priority_is_the_weighted_sum_of_its_factors() {
 
 /// Sends 2,000 instances and returns each association's percentage of the usage and of the instances. Each batch is
 /// given as its association, its number of jobs and their relative length.
-fn split(tree: Tree, batches: &[(i64, usize, f64)]) -> Vec<(f64, f64)> {
+fn split(tree: ShareTree, batches: &[(i64, usize, f64)]) -> Vec<(f64, f64)> {
     let mut world = World::new("", &[""]);
     world.tree = tree;
     for &(association, count, length) in batches {
-        let attributes = Traits { association: Some(AssociationId(association)), ..Traits::default() };
-        world = world.submit(Work {
-            traits: attributes,
+        let attributes = JobAttributes { association: Some(AssociationId(association)), ..JobAttributes::default() };
+        world = world.submit(TestSubmission {
+            attributes,
             cost: Cost { fpops_estimate: length * COST.fpops_estimate, ..COST },
-            ..tasks(count)
+            ..jobs(count)
         });
     }
     (1..=500).for_each(|id| assert_eq!(world.count(&host(10 * id).cpu(0.0, 4)), 4, "no host is left idle"));
@@ -109,11 +109,11 @@ fn wider_tasks_get_no_more_of_the_fleet() {
     world.tree = tree(&[(1, &[(1, 0.0), (1, 0.0)])]);
     // A job with four times the work takes the same time on four cores.
     for (association, cores) in [(1, 4), (2, 1)] {
-        let request = Options::read([("cores_per_task", &*cores.to_string())]).unwrap().resolve(&[]).unwrap().remove(0);
+        let request = ResourceOptions::read([("cores_per_task", &*cores.to_string())]).unwrap().resolve(&[]).unwrap().remove(0);
         let attributes =
-            Traits { association: Some(AssociationId(association)), shape: request.shape, ..Traits::default() };
+            JobAttributes { association: Some(AssociationId(association)), shape: request.shape, ..JobAttributes::default() };
         let cost = Cost { fpops_estimate: f64::from(cores) * COST.fpops_estimate, ..COST };
-        world = world.submit(Work { traits: attributes, cost, ..tasks(2500) });
+        world = world.submit(TestSubmission { attributes, cost, ..jobs(2500) });
     }
     let sent: usize = (1..=900).map(|id| world.count(&host(10 * id).cpu(0.0, 4))).sum();
     let [wide, narrow] = [1, 2].map(|id| world.tree.associations[&AssociationId(id)].used);
@@ -125,8 +125,8 @@ fn wider_tasks_get_no_more_of_the_fleet() {
 fn a_task_that_is_said_to_be_tiny_is_charged_a_minute() {
     let mut world = World::new("", &[""]);
     world.tree = tree(&[(1, &[(1, 0.0)])]);
-    let attributes = Traits { time_limit: Some(1), ..Traits::default() };
-    let mut world = world.submit(Work { traits: attributes, cost: Cost { fpops_estimate: 1.0, ..COST }, ..tasks(1) });
+    let attributes = JobAttributes { time_limit: Some(1), ..JobAttributes::default() };
+    let mut world = world.submit(TestSubmission { attributes, cost: Cost { fpops_estimate: 1.0, ..COST }, ..jobs(1) });
     world.serve(&host(10).cpu(0.0, 1));
     let job = world.job(1);
     assert_eq!(job.charge(&job.instances[0]).unwrap().core_hours, 1.0 / 60.0);

@@ -2,64 +2,64 @@
 
 use super::*;
 use muster_config::{Config, Diagnostics, JobLimits};
-use muster_plan_classes::Classes;
+use muster_plan_classes::PlanClasses;
 use muster_protocol::files::{Download, Layout, Package, SignedFile};
 use muster_protocol::names::instance_name;
-use muster_protocol::reply::{Site, Task};
-use muster_protocol::request::Request;
+use muster_protocol::reply::{ReplyContext, SentInstance};
+use muster_protocol::request::SchedulerRequest;
 use rand::SeedableRng;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-const PAGE: usize = 10;
+const PAGE_SIZE: usize = 10;
 
 #[derive(Clone)]
 pub(super) struct World {
-    pub(super) rules: Rules,
+    pub(super) project_config: ProjectConfig,
     pub(super) apps: BTreeMap<AppId, App>,
-    pub(super) speeds: Speeds,
+    pub(super) speeds: HostSpeeds,
     pub(super) now: Time,
     pub(super) seed: u64,
     /// The settings that every user has. `host` is the same for every host.
     pub(super) user: UserSettings,
     pub(super) host: HostSettings,
     pub(super) jobs: BTreeMap<JobId, Job>,
-    pub(super) records: BTreeMap<RecordKey, Record>,
-    pub(super) held_elsewhere: Vec<JobId>,
-    pub(super) tree: Tree,
+    pub(super) records: BTreeMap<HostAppVersionKey, HostAppVersion>,
+    pub(super) locked_elsewhere: Vec<JobId>,
+    pub(super) tree: ShareTree,
     pub(super) pages_read: usize,
     pub(super) queues: Vec<Queue>,
     /// The network of each host that has a public address.
     pub(super) networks: BTreeMap<HostId, i64>,
-    pub(super) alternatives: Vec<Alternative>,
+    pub(super) alternatives: Vec<AlternativeHost>,
     origins: BTreeMap<HostId, HostOrigin>,
     bookmarks: BTreeMap<(QueueId, Deferral), i64>,
-    entries: Vec<Entry>,
+    entries: Vec<QueueEntry>,
     last_position: i64,
-    cursors: Vec<Cursor>,
+    cursors: Vec<QueueCursor>,
 }
 
 /// A submission. Jobs are named `j1`, `j2` and so on throughout the project.
 #[derive(Clone, Debug)]
-pub(super) struct Work {
+pub(super) struct TestSubmission {
     pub(super) app: &'static str,
     /// The batch's id, or `None` for a new batch.
     pub(super) batch: Option<i64>,
-    pub(super) tasks: usize,
+    pub(super) job_count: usize,
     pub(super) quorum: u32,
     pub(super) cost: Cost,
-    pub(super) traits: Traits,
+    pub(super) attributes: JobAttributes,
     pub(super) layout: Layout,
 }
 
-pub(super) fn tasks(count: usize) -> Work {
-    Work {
+pub(super) fn jobs(count: usize) -> TestSubmission {
+    TestSubmission {
         app: "a",
         batch: None,
-        tasks: count,
+        job_count: count,
         quorum: 1,
         cost: COST,
-        traits: Traits::default(),
+        attributes: JobAttributes::default(),
         layout: Layout::default(),
     }
 }
@@ -88,21 +88,21 @@ impl World {
     /// random.
     pub(super) fn new(options: &str, classes: &[&str]) -> World {
         let mut world = World {
-            rules: Rules {
+            project_config: ProjectConfig {
                 config: World::config(options),
                 limits: JobLimits::default(),
-                classes: read(CLASSES, Classes::read).into(),
+                classes: read(CLASSES, PlanClasses::read).into(),
             },
             apps: BTreeMap::new(),
-            speeds: Speeds { median: 4e9, high: 6e9, ..Speeds::default() },
+            speeds: HostSpeeds { median: 4e9, high: 6e9, ..HostSpeeds::default() },
             now: Time(0) + 1000 * DAY,
             seed: 1,
             user: UserSettings::default(),
             host: HostSettings::default(),
             jobs: BTreeMap::new(),
             records: BTreeMap::new(),
-            held_elsewhere: Vec::new(),
-            tree: Tree::default(),
+            locked_elsewhere: Vec::new(),
+            tree: ShareTree::default(),
             pages_read: 0,
             queues: Vec::new(),
             networks: BTreeMap::new(),
@@ -124,7 +124,7 @@ impl World {
     }
 
     pub(super) fn limited(mut self, limits: &str) -> World {
-        self.rules.limits =
+        self.project_config.limits =
             read(&format!("<config><max_jobs_in_progress>{limits}</max_jobs_in_progress></config>"), JobLimits::read);
         self
     }
@@ -162,14 +162,14 @@ impl World {
     }
 
     /// Returns host 10's record for a version of the app `a`. Version 0 stands for the anonymous platform.
-    pub(super) fn record(&mut self, version: i64, resource: &str) -> &mut Record {
+    pub(super) fn record(&mut self, version: i64, resource: &str) -> &mut HostAppVersion {
         let version = Some(VersionId(version)).filter(|id| id.0 > 0);
         self.records
-            .entry(RecordKey { host: HostId(10), app: AppId(1), version, resource: Resource::named(resource) })
+            .entry(HostAppVersionKey { host: HostId(10), app: AppId(1), version, resource: Resource::named(resource) })
             .or_default()
     }
 
-    pub(super) fn submit(mut self, work: Work) -> World {
+    pub(super) fn submit(mut self, work: TestSubmission) -> World {
         let number = self.queues.len() as i64 + 1;
         let first = self.jobs.len() as i64 + 1;
         let queue = Queue {
@@ -177,13 +177,13 @@ impl World {
             batch: BatchId(work.batch.unwrap_or(number)),
             app: self.app(work.app).id,
             submission: SubmissionId(number),
-            jobs: first..=if work.tasks == 0 { i64::MAX } else { first + work.tasks as i64 - 1 },
+            jobs: first..=if work.job_count == 0 { i64::MAX } else { first + work.job_count as i64 - 1 },
             cost: work.cost,
-            traits: work.traits.into(),
+            attributes: work.attributes.into(),
             layout: work.layout.into(),
             lane: Lane::default(),
         };
-        for _ in 0..work.tasks {
+        for _ in 0..work.job_count {
             let job = self.add_job(&queue, work.quorum).id;
             self.append(queue.id, job);
         }
@@ -200,12 +200,12 @@ impl World {
             batch: queue.batch,
             submission: queue.submission,
             cost: queue.cost,
-            limits: if queue.traits.broadcast.is_some() { Limits::NO_RETRY } else { Limits::with_retries(quorum) },
-            traits: queue.traits.clone(),
+            limits: if queue.attributes.broadcast.is_some() { InstanceLimits::NO_RETRY } else { InstanceLimits::with_retries(quorum) },
+            attributes: queue.attributes.clone(),
             layout: queue.layout.clone(),
-            particulars: Arc::default(),
-            progress: Progress { quorum, replicas: quorum, ..Progress::default() },
-            keeping: Keeping::default(),
+            payload: Arc::default(),
+            progress: JobProgress { quorum, replicas: quorum, ..JobProgress::default() },
+            retention: RetentionState::default(),
             instances: (0..quorum).map(Instance::unsent).collect(),
             effects: Effects::default(),
         })
@@ -213,7 +213,7 @@ impl World {
 
     fn append(&mut self, queue: QueueId, job: JobId) {
         self.last_position += 1;
-        self.entries.push(Entry { queue, position: self.last_position, job });
+        self.entries.push(QueueEntry { queue, position: self.last_position, job });
     }
 
     pub(super) fn job(&self, id: i64) -> &Job {
@@ -222,12 +222,12 @@ impl World {
 
     pub(super) fn change_job(&mut self, id: i64, change: impl FnOnce(&mut Job, &Config, Time)) {
         let mut job = self.job(id).clone();
-        change(&mut job, &self.rules.config, self.now);
+        change(&mut job, &self.project_config.config, self.now);
         self.store_job(job);
     }
 
     fn store_job(&mut self, mut job: Job) {
-        if std::mem::take(&mut job.effects).needs_entry && job.has_unsent() {
+        if std::mem::take(&mut job.effects).needs_queue_entry && job.has_unsent() {
             let found =
                 self.queues.iter().find(|queue| queue.submission == job.submission && queue.lane == job.progress.lane);
             let queue = found.map_or(QueueId(self.queues.len() as i64 + 1), |queue| queue.id);
@@ -241,12 +241,12 @@ impl World {
 
     pub(super) fn catalog(&self) -> Catalog {
         let is_open = |queue: &&Queue| {
-            queue.traits.broadcast.is_some() || self.entries.iter().any(|entry| entry.queue == queue.id)
+            queue.attributes.broadcast.is_some() || self.entries.iter().any(|entry| entry.queue == queue.id)
         };
         let mut queues: Vec<_> = self.queues.iter().filter(is_open).cloned().collect();
         queues.sort_by_key(|queue| queue.batch);
         let terms = |queue: &Queue| {
-            (queue.batch, BatchTerms { association: queue.traits.association(), urgency: 16, submitted_at: self.now })
+            (queue.batch, BatchPriorityInputs { association: queue.attributes.association(), urgency: 16, submitted_at: self.now })
         };
         let terms = queues.iter().map(terms).collect();
         Catalog {
@@ -259,73 +259,73 @@ impl World {
         }
     }
 
-    pub(super) fn held_by(&self, host: HostId) -> Vec<Held> {
+    pub(super) fn held_by(&self, host: HostId) -> Vec<HeldInstance> {
         let all = self.jobs.values().flat_map(|job| job.instances.iter().map(move |instance| (job, instance)));
         let held = |(job, instance): (&Job, &Instance)| {
             let sent = instance
                 .assignment
                 .as_ref()
                 .filter(|sent| sent.host == host && instance.state == InstanceState::InProgress)?;
-            Some(Held {
+            Some(HeldInstance {
                 key: job.key(instance.number),
                 job_name: job.name.clone(),
-                tenancy: Tenancy {
+                resource_use: ResourceUse {
                     app: job.app,
                     resource: sent.resource.clone(),
                     memory: sent.memory,
-                    exclusive: job.traits.is_exclusive(),
+                    exclusive: job.attributes.is_exclusive(),
                 },
-                job_has_answer: job.progress.canonical.is_some(),
+                job_has_canonical: job.progress.canonical.is_some(),
                 job_failures: job.progress.failures,
             })
         };
         all.filter_map(held).collect()
     }
 
-    pub(super) fn caller(&self, request: &Request) -> Caller {
+    pub(super) fn caller(&self, request: &SchedulerRequest) -> SchedulerCaller {
         let id = request.host_id.unwrap();
-        let mut caller = Caller::new(request, user(id.0 / 10, self.user.clone()), id, self.now);
+        let mut caller = SchedulerCaller::new(request, user(id.0 / 10, self.user.clone()), id, self.now);
         caller.host.settings = self.host.clone();
         caller.on_network(self.networks.get(&id).copied())
     }
 
-    pub(super) fn serve(&mut self, request: &Ask) -> Served {
+    pub(super) fn serve(&mut self, request: &TestRequest) -> RequestOutcome {
         self.serve_together(std::slice::from_ref(request)).remove(0)
     }
 
-    pub(super) fn serve_together(&mut self, requests: &[Ask]) -> Vec<Served> {
-        let calls: Vec<_> = requests.iter().map(Ask::request).map(|request| (self.caller(&request), request)).collect();
+    pub(super) fn serve_together(&mut self, requests: &[TestRequest]) -> Vec<RequestOutcome> {
+        let calls: Vec<_> = requests.iter().map(TestRequest::request).map(|request| (self.caller(&request), request)).collect();
         self.round(&calls)
     }
 
-    pub(super) fn round(&mut self, calls: &[(Caller, Request)]) -> Vec<Served> {
-        let project_config = self.rules.clone();
+    pub(super) fn round(&mut self, calls: &[(SchedulerCaller, SchedulerRequest)]) -> Vec<RequestOutcome> {
+        let project_config = self.project_config.clone();
         let catalog = self.catalog();
-        let round = Setting { rules: &project_config, catalog: &catalog, code_sign_key: "key", now: self.now };
-        let mut working_set = Stock::new(Standing::new(self.tree.clone(), round));
+        let round = RoundContext { project_config: &project_config, catalog: &catalog, code_sign_key: "key", now: self.now };
+        let mut working_set = WorkingSet::new(PriorityState::new(self.tree.clone(), round));
         let mut outcomes = Vec::new();
         working_set.add_cursors(self.cursors.clone());
         for (caller, request) in calls {
-            self.origins.insert(caller.host.id, caller.host.marks.origin);
+            self.origins.insert(caller.host.id, caller.host.fingerprint.origin);
             let held = self.held_by(caller.host.id);
             let records: Vec<_> =
                 self.records.clone().into_iter().filter(|(key, _)| key.host == caller.host.id).collect();
-            let needed = Visit::jobs_needed(request, &held, &project_config.config);
+            let needed = RequestContext::jobs_needed(request, &held, &project_config.config);
             working_set
                 .add_jobs(self.jobs.values().filter(|job| needed.contains(&job.name.as_str())).cloned().collect());
             self.seed += 1;
-            let history = History { held: &held, records: &records };
+            let history = HostHistory { held: &held, records: &records };
             let mut rng = rand::rngs::StdRng::seed_from_u64(self.seed);
-            let mut context = Visit::new(round, request, caller, history, &mut rng);
+            let mut context = RequestContext::new(round, request, caller, history, &mut rng);
             context.begin(&held, &mut working_set);
             while let Some(need) = context.fill(&mut working_set) {
-                self.supply(need, &mut working_set);
+                self.meet_need(need, &mut working_set);
             }
             outcomes.push(context.finish());
         }
-        self.entries.retain(|entry| !working_set.spent_entries().contains(entry));
+        self.entries.retain(|entry| !working_set.exhausted_entries().contains(entry));
         working_set.jobs().for_each(|job| self.store_job(job.clone()));
-        self.tree = working_set.standing.tree.clone();
+        self.tree = working_set.priority.tree.clone();
         self.cursors.extend(working_set.moved_cursors());
         for (queue, deferral, position) in working_set.separation.moved_bookmarks() {
             self.bookmarks.insert((queue, deferral), position);
@@ -334,10 +334,10 @@ impl World {
         outcomes
     }
 
-    fn supply(&mut self, need: Need, working_set: &mut Stock) {
+    fn meet_need(&mut self, need: Need, working_set: &mut WorkingSet) {
         let page = match need {
             Need::Page(page) => page,
-            Need::Job(queue) => return working_set.add_made(self.add_job(&queue, 1).clone()),
+            Need::BroadcastJob(queue) => return working_set.add_broadcast_job(self.add_job(&queue, 1).clone()),
             Need::Origins(hosts) => {
                 let origin = |host| (host, self.origins.get(&host).copied().unwrap_or_default());
                 return working_set.separation.add_origins(hosts.into_iter().map(origin));
@@ -351,54 +351,54 @@ impl World {
                     bookmark,
                 );
             }
-            Need::Spread(_) | Need::Vacancy(..) | Need::Boundary(..) => {
+            Need::Spread(_) | Need::ReservationSlot(..) | Need::Boundary(..) => {
                 unreachable!("these are tested with a database")
             }
         };
         let waiting = self.entries.iter().filter(|entry| entry.queue == page.queue && entry.position > page.after);
-        let entries: Vec<_> = waiting.take(PAGE).copied().collect();
-        let free = entries.iter().filter(|entry| !self.held_elsewhere.contains(&entry.job));
+        let entries: Vec<_> = waiting.take(PAGE_SIZE).copied().collect();
+        let free = entries.iter().filter(|entry| !self.locked_elsewhere.contains(&entry.job));
         working_set.add_jobs(free.map(|entry| self.jobs[&entry.job].clone()).collect());
-        working_set.add_page(page, &entries, entries.len() < PAGE);
+        working_set.add_page(page, &entries, entries.len() < PAGE_SIZE);
         self.pages_read += 1;
     }
 
     /// Serves the request and returns the names of the instances sent, each with any plan class, or else the first
     /// message.
-    pub(super) fn check(&mut self, request: &Ask) -> String {
+    pub(super) fn check(&mut self, request: &TestRequest) -> String {
         summary(&self.serve(request))
     }
 
-    pub(super) fn count(&mut self, request: &Ask) -> usize {
-        self.serve(request).reply.tasks.len()
+    pub(super) fn count(&mut self, request: &TestRequest) -> usize {
+        self.serve(request).reply.instances.len()
     }
 
     #[track_caller]
-    pub(super) fn first_task(&mut self, request: &Ask) -> Task {
+    pub(super) fn first_instance(&mut self, request: &TestRequest) -> SentInstance {
         let mut outcome = self.serve(request);
-        assert!(!outcome.reply.tasks.is_empty(), "{}", summary(&outcome));
-        outcome.reply.tasks.remove(0)
+        assert!(!outcome.reply.instances.is_empty(), "{}", summary(&outcome));
+        outcome.reply.instances.remove(0)
     }
 
     /// Serves the request and returns the reply as the client gets it, without line breaks.
-    pub(super) fn xml(&mut self, request: &Ask) -> String {
+    pub(super) fn xml(&mut self, request: &TestRequest) -> String {
         let master_url = &"http://a.b/".parse().unwrap();
         let (name, upload_url, download_url, code_sign_key) = Default::default();
-        let site = Site { master_url, name, upload_url, download_url, code_sign_key, upload_key: None };
+        let site = ReplyContext { master_url, name, upload_url, download_url, code_sign_key, upload_key: None };
         self.serve(request).reply.render(&site).replace('\n', "")
     }
 }
 
-pub(super) fn summary(outcome: &Served) -> String {
-    let label = |instance: &Task| {
-        format!("{}:{}", instance_name(&instance.job_name, instance.instance), instance.version.plan_class)
+pub(super) fn summary(outcome: &RequestOutcome) -> String {
+    let label = |instance: &SentInstance| {
+        format!("{}:{}", instance_name(&instance.job_name, instance.number), instance.version.plan_class)
     };
     let names: Vec<_> =
-        outcome.reply.tasks.iter().map(|instance| label(instance).trim_end_matches(':').to_owned()).collect();
+        outcome.reply.instances.iter().map(|instance| label(instance).trim_end_matches(':').to_owned()).collect();
     outcome.reply.messages.first().filter(|_| names.is_empty()).map_or(names.join(" "), |message| message.text.clone())
 }
 
 /// Builds a submission of jobs that are targeted at host 10.
-pub(super) fn assigned(count: usize) -> Work {
-    Work { traits: Traits { target: Some(Target::Host(HostId(10))), ..Traits::default() }, ..tasks(count) }
+pub(super) fn assigned(count: usize) -> TestSubmission {
+    TestSubmission { attributes: JobAttributes { target: Some(JobTarget::Host(HostId(10))), ..JobAttributes::default() }, ..jobs(count) }
 }

@@ -1,6 +1,6 @@
 //! Middleware that turns an internal error on any route into a 5xx that reveals only a fault id.
 
-use super::{API_ROUTE, Shared, api};
+use super::{API_ROUTE, ServerState, api};
 use anyhow::anyhow;
 use axum::body::{Body, HttpBody};
 use axum::extract::{Request, State};
@@ -8,7 +8,7 @@ use axum::http::{HeaderName, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, IntoResponseParts, Response};
 use futures::{StreamExt, TryStreamExt, stream};
-use muster_project::blame::Fault;
+use muster_project::blame::LoggedError;
 use std::any::Any;
 
 const FAULT_HEADER: HeaderName = HeaderName::from_static("muster-fault");
@@ -26,7 +26,7 @@ pub(crate) trait FaultResponse {
     fn marker(self) -> impl IntoResponseParts;
 }
 
-impl FaultResponse for Fault {
+impl FaultResponse for LoggedError {
     fn status(self) -> StatusCode {
         if self.is_transient { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::INTERNAL_SERVER_ERROR }
     }
@@ -36,47 +36,47 @@ impl FaultResponse for Fault {
     }
 }
 
-pub(super) fn in_plain_text(fault: Fault) -> Response {
+pub(super) fn plain_text_response(fault: LoggedError) -> Response {
     (fault.status(), fault.marker(), [(header::CACHE_CONTROL, "no-store")], format!("{fault}\n")).into_response()
 }
 
-pub(super) fn answer_panic(panic: Box<dyn Any + Send>) -> Response {
+pub(super) fn panic_response(panic: Box<dyn Any + Send>) -> Response {
     let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-    in_plain_text(Fault::log("a request's handler panicked", &anyhow!("{}", message.unwrap_or_default())))
+    plain_text_response(LoggedError::log("a request's handler panicked", &anyhow!("{}", message.unwrap_or_default())))
 }
 
-pub(super) async fn guard(State(server): Shared, request: Request, next: Next) -> Response {
+pub(super) async fn hide_internal_errors(State(server): ServerState, request: Request, next: Next) -> Response {
     let route = request.uri().path().strip_prefix(server.project.config().master_url.path());
     let is_api = route.is_some_and(|route| route.starts_with(API_ROUTE));
     let mut response = next.run(request).await;
     let checked = match response.extensions_mut().remove::<RefusalText>() {
         Some(RefusalText(text)) => server.project.check_refusal(text).map(|_| response),
-        None => match response.extensions().get::<Fault>().copied() {
+        None => match response.extensions().get::<LoggedError>().copied() {
             Some(fault) if is_api => Err(fault),
             Some(_) => Ok(response),
             None if response.status().is_server_error() => Err(log_unmarked(response).await),
             None => start_body(response).await,
         },
     };
-    checked.unwrap_or_else(if is_api { api::fault_response } else { in_plain_text })
+    checked.unwrap_or_else(if is_api { api::fault_response } else { plain_text_response })
 }
 
 /// Logs a 5xx that has no fault id, such as one from a library, and returns a fault for it.
-async fn log_unmarked(response: Response) -> Fault {
+async fn log_unmarked(response: Response) -> LoggedError {
     let status = response.status();
     let body = axum::body::to_bytes(response.into_body(), MAX_LOGGED_BODY_BYTES).await.unwrap_or_default();
-    let fault = Fault::log("cannot serve a request", &anyhow!("{status}: {}", String::from_utf8_lossy(&body).trim()));
+    let fault = LoggedError::log("cannot serve a request", &anyhow!("{status}: {}", String::from_utf8_lossy(&body).trim()));
     if status == StatusCode::SERVICE_UNAVAILABLE { fault.transient() } else { fault }
 }
 
 /// Reads the first chunk of a streamed body, so that an immediate failure can still become an error status. A later
 /// failure is logged and breaks the connection.
-async fn start_body(response: Response) -> Result<Response, Fault> {
+async fn start_body(response: Response) -> Result<Response, LoggedError> {
     if response.body().size_hint().exact().is_some() {
         return Ok(response);
     }
     let (parts, body) = response.into_parts();
-    let log = |error: axum::Error| Fault::log("cannot finish a response", &anyhow!(error)).transient();
+    let log = |error: axum::Error| LoggedError::log("cannot finish a response", &anyhow!(error)).transient();
     let mut chunks = body.into_data_stream().map_err(log).fuse();
     let first = chunks.try_next().await?;
     Ok(Response::from_parts(parts, Body::from_stream(stream::iter(first.map(Ok)).chain(chunks))))
@@ -93,7 +93,7 @@ mod tests {
     #[tokio::test]
     async fn a_panic_and_a_foreign_5xx_leave_only_an_id() {
         let foreign = log_unmarked((StatusCode::BAD_GATEWAY, "/srv/secret").into_response()).await;
-        for response in [answer_panic(Box::new("/srv/secret")), in_plain_text(foreign)] {
+        for response in [panic_response(Box::new("/srv/secret")), plain_text_response(foreign)] {
             assert_eq!(response.status(), 500);
             let id = response.headers()[FAULT_HEADER].to_str().unwrap().to_owned();
             let text = text_of(response).await;

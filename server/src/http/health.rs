@@ -1,32 +1,32 @@
 //! Probes for load balancers and service managers.
 
-use super::Shared;
+use super::ServerState;
 use crate::http::faults::FaultResponse;
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use futures::TryFutureExt;
-use muster_project::blame::Fault;
+use muster_project::blame::LoggedError;
 use std::time::Duration;
 use tokio::time::timeout;
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) async fn alive() -> &'static str {
     "ok\n"
 }
 
 /// Checks the database and the file store. The cause of a failure is only logged, since it may name paths and hosts.
-pub(super) async fn ready(State(server): Shared) -> Response {
+pub(super) async fn ready(State(server): ServerState) -> Response {
     let project = &server.project;
     let database = async {
         project.database.read().await?.key_fingerprint().await?;
         anyhow::Ok(project.database.check_writable().await?)
     };
     let (database, files) =
-        tokio::join!(timeout(PATIENCE, database), timeout(PATIENCE, project.files.owner().map_ok(drop)));
+        tokio::join!(timeout(PROBE_TIMEOUT, database), timeout(PROBE_TIMEOUT, project.files.owner().map_ok(drop)));
     for (part, outcome) in [("database", database), ("file store", files)] {
         if let Err(error) = outcome.unwrap_or_else(|_| Err(anyhow::anyhow!("the {part} does not answer"))) {
-            let fault = Fault::log("not ready", &error).transient();
+            let fault = LoggedError::log("not ready", &error).transient();
             return (fault.status(), fault.marker(), format!("the {part} is not available (fault {})\n", fault.id()))
                 .into_response();
         }

@@ -1,22 +1,22 @@
 //! Metrics for Prometheus: this server's own requests, and the whole project's counts.
 
-use super::faults::in_plain_text;
-use super::former::Former;
-use super::{SCHEDULER_ROUTE, Server, Shared, UPLOAD_ROUTE, api};
-use crate::net::origin::Origin;
+use super::faults::plain_text_response;
+use super::former::LegacyRoute;
+use super::{SCHEDULER_ROUTE, Server, ServerState, UPLOAD_ROUTE, api};
+use crate::net::origin::RequestOrigin;
 use anyhow::Result;
 use axum::extract::{Request, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use muster_db::{Measure, Span};
-use muster_project::blame::Fault;
+use muster_db::{Measure, ActivityPeriod};
+use muster_project::blame::LoggedError;
 use prometheus::core::Collector;
 use prometheus::{Gauge, HistogramOpts, HistogramVec, IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder};
 use std::time::Instant;
 
-const SECONDS: [f64; 9] = [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0];
-const MOST_JOBS_COUNTED: u64 = 100_000;
+const LATENCY_BUCKETS_SECONDS: [f64; 9] = [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0];
+const MAX_JOBS_COUNTED: u64 = 100_000;
 
 pub(crate) struct Metrics {
     requests: HistogramVec,
@@ -28,19 +28,19 @@ impl Metrics {
         let requests = HistogramOpts::new("muster_request_seconds", "Time until this server began its answer");
         let turned_away = Opts::new("muster_turned_away_total", "Scheduler requests that this server could not serve");
         Ok(Metrics {
-            requests: HistogramVec::new(requests.buckets(SECONDS.into()), &["route", "status"])?,
+            requests: HistogramVec::new(requests.buckets(LATENCY_BUCKETS_SECONDS.into()), &["route", "status"])?,
             turned_away: IntCounterVec::new(turned_away, &["cause"])?,
         })
     }
 }
 
-pub(super) async fn measure(State(server): Shared, request: Request, next: Next) -> Response {
+pub(super) async fn measure(State(server): ServerState, request: Request, next: Next) -> Response {
     let config = server.project.config();
     let path = request.uri().path();
-    let relative_path = match Former::of(&config, request.method(), path) {
-        Some(Former::Scheduler) => SCHEDULER_ROUTE,
-        Some(Former::Upload) => UPLOAD_ROUTE,
-        Some(Former::Download(_)) => "download/",
+    let relative_path = match LegacyRoute::recognize(&config, request.method(), path) {
+        Some(LegacyRoute::Scheduler) => SCHEDULER_ROUTE,
+        Some(LegacyRoute::Upload) => UPLOAD_ROUTE,
+        Some(LegacyRoute::Download(_)) => "download/",
         None => path.strip_prefix(config.master_url.path()).unwrap_or_default(),
     };
     let kinds = [(SCHEDULER_ROUTE, "scheduler"), (UPLOAD_ROUTE, "upload"), ("download/", "download"), ("api/", "api")];
@@ -53,26 +53,26 @@ pub(super) async fn measure(State(server): Shared, request: Request, next: Next)
     response
 }
 
-pub(super) async fn page(State(server): Shared, origin: Origin, headers: HeaderMap) -> Response {
+pub(super) async fn page(State(server): ServerState, origin: RequestOrigin, headers: HeaderMap) -> Response {
     let answer = async {
-        let is_allowed_address = server.project.config().site.metrics_readers.contain(origin.address);
-        if !is_allowed_address && !api::bearer(&server, &headers).await?.is_some_and(|caller| caller.operator) {
+        let is_allowed_address = server.project.config().site.metrics_readers.contains(origin.address);
+        if !is_allowed_address && !api::authenticate_bearer(&server, &headers).await?.is_some_and(|caller| caller.operator) {
             let message = "Reading the metrics requires a token from `muster token create --admin`, or an address listed in <metrics_from>.\n";
             return Ok((StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], message).into_response());
         }
         anyhow::Ok(([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], gather(&server).await?).into_response())
     };
-    answer.await.unwrap_or_else(|error| in_plain_text(Fault::log("cannot serve the metrics", &error)))
+    answer.await.unwrap_or_else(|error| plain_text_response(LoggedError::log("cannot serve the metrics", &error)))
 }
 
 async fn gather(server: &Server) -> Result<String> {
     let registry = Registry::new();
-    add(&registry, server.metrics.requests.clone())?;
-    add(&registry, server.metrics.turned_away.clone())?;
+    register(&registry, server.metrics.requests.clone())?;
+    register(&registry, server.metrics.turned_away.clone())?;
     let is_up = gather_project(server, &registry)
         .await
         .inspect_err(|error| tracing::warn!("metrics are incomplete: {error:#}"));
-    add(&registry, Gauge::new("muster_database_up", "Whether the database answered")?)?
+    register(&registry, Gauge::new("muster_database_up", "Whether the database answered")?)?
         .set(u8::from(is_up.is_ok()).into());
     Ok(TextEncoder::new().encode_to_string(&registry.gather())?)
 }
@@ -80,13 +80,13 @@ async fn gather(server: &Server) -> Result<String> {
 async fn gather_project(server: &Server, registry: &Registry) -> Result<()> {
     let mut session = server.project.database.snapshot().await?;
     let now = muster_project::now();
-    let counter = |name, help, label| add(registry, IntCounterVec::new(Opts::new(name, help), &[label])?);
-    let gauge = |name, help, labels| add(registry, IntGaugeVec::new(Opts::new(name, help), labels)?);
+    let counter = |name, help, label| register(registry, IntCounterVec::new(Opts::new(name, help), &[label])?);
+    let gauge = |name, help, labels| register(registry, IntGaugeVec::new(Opts::new(name, help), labels)?);
     let instances = counter("muster_instances_total", "What has happened to the project's instances", "event")?;
     let refusals =
         counter("muster_refusals_total", "Requests for work that got none, by the deciding reason", "reason")?;
     let known = gauge("muster_known", "The project's users and hosts", &["kind"][..])?;
-    for count in session.activity(Span::Ever, 1, now).await? {
+    for count in session.activity(ActivityPeriod::AllTime, 1, now).await? {
         let name = count.measure.name();
         let amount = count.amount.unsigned_abs();
         match count.measure {
@@ -106,12 +106,12 @@ async fn gather_project(server: &Server, registry: &Registry) -> Result<()> {
         queued.with_label_values(&[&app.name, "in_progress"]).set(backlog.in_progress);
     }
     let waiting = gauge("muster_tasks_waiting", "Tasks that wait for a worker, counted up to 100,000", &["worker"])?;
-    for (worker, jobs) in ["validate", "assimilate"].into_iter().zip(session.jobs_waiting(MOST_JOBS_COUNTED).await?) {
+    for (worker, jobs) in ["validate", "assimilate"].into_iter().zip(session.jobs_waiting(MAX_JOBS_COUNTED).await?) {
         waiting.with_label_values(&[worker]).set(jobs.cast_signed());
     }
     Ok(())
 }
 
-fn add<C: Collector + Clone + 'static>(registry: &Registry, collector: C) -> prometheus::Result<C> {
+fn register<C: Collector + Clone + 'static>(registry: &Registry, collector: C) -> prometheus::Result<C> {
     registry.register(Box::new(collector.clone())).map(|()| collector)
 }

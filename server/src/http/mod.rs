@@ -14,7 +14,7 @@ mod stats;
 
 pub(crate) use metrics::Metrics;
 pub(crate) use state::Server;
-use state::Shared;
+use state::ServerState;
 pub(crate) use stats::exported_files;
 
 use axum::Router;
@@ -33,7 +33,7 @@ const CREDIT_PER_GFLOPS_DAY: f64 = 200.0;
 const API_ROUTE: &str = "api/v1";
 const UPLOAD_ROUTE: &str = "file_upload_handler";
 /// How long a request's body may stall. A BOINC client also gives up after this long without progress.
-const LONGEST_SILENCE: Duration = Duration::from_secs(300);
+const BODY_IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 
 pub(crate) fn routes(server: Arc<Server>) -> Router {
     let base = server.project.config().master_url.path().to_owned();
@@ -41,13 +41,13 @@ pub(crate) fn routes(server: Arc<Server>) -> Router {
     let mut router = site::routes(&base)
         .route(&at(SCHEDULER_ROUTE), post(scheduler::rpc))
         .route(&at(UPLOAD_ROUTE), post(upload::receive))
-        .route(&at("download/{*path}"), get(download::send).layer(map_response(as_data)))
+        .route(&at("download/{*path}"), get(download::send).layer(map_response(add_sandbox_headers)))
         .route(&at("get_project_config.php"), get(accounts::project_config))
         .route(&at("create_account.php"), get(accounts::create).post(accounts::create))
         .route(&at("lookup_account.php"), get(accounts::look_up).post(accounts::look_up))
         .route(&at("am_get_info.php"), get(accounts::info).post(accounts::info))
         .route(&at("stats"), get(Redirect::permanent(&at("stats/"))))
-        .route(&at("stats/{name}"), get(stats::file).layer(map_response(as_data)))
+        .route(&at("stats/{name}"), get(stats::file).layer(map_response(add_sandbox_headers)))
         .merge(boinc_submit::routes::routes(&base))
         .nest(&at(API_ROUTE), api::routes())
         .route(&at("metrics"), get(metrics::page))
@@ -57,10 +57,10 @@ pub(crate) fn routes(server: Arc<Server>) -> Router {
         router = router.route(base.trim_end_matches('/'), get(Redirect::permanent(&base)));
     }
     let router = router
-        .layer(from_fn_with_state(server.clone(), former::answer))
-        .layer(RequestBodyTimeoutLayer::new(LONGEST_SILENCE))
-        .layer(CatchPanicLayer::custom(faults::answer_panic))
-        .layer(from_fn_with_state(server.clone(), faults::guard))
+        .layer(from_fn_with_state(server.clone(), former::serve_legacy_route))
+        .layer(RequestBodyTimeoutLayer::new(BODY_IDLE_TIMEOUT))
+        .layer(CatchPanicLayer::custom(faults::panic_response))
+        .layer(from_fn_with_state(server.clone(), faults::hide_internal_errors))
         .layer(from_fn_with_state(server.clone(), metrics::measure))
         .with_state(server.clone());
     // A router's own layers run after it has chosen the route, which is too late to change the path.
@@ -69,14 +69,14 @@ pub(crate) fn routes(server: Arc<Server>) -> Router {
 
 /// Adds headers that stop a browser from running a file as a page. Submitters choose what a download contains, and it
 /// shares the site's origin.
-async fn as_data(response: Response) -> impl IntoResponse {
+async fn add_sandbox_headers(response: Response) -> impl IntoResponse {
     ([(header::X_CONTENT_TYPE_OPTIONS, "nosniff"), (header::CONTENT_SECURITY_POLICY, "sandbox")], response)
 }
 
 /// An XML response. Its status is always 200, even for an error, because a client ignores the body of any other status.
-pub(crate) struct Xml(pub(crate) String);
+pub(crate) struct XmlResponse(pub(crate) String);
 
-impl IntoResponse for Xml {
+impl IntoResponse for XmlResponse {
     fn into_response(self) -> Response {
         ([(header::CONTENT_TYPE, "text/xml; charset=utf-8"), (header::CACHE_CONTROL, "no-store")], self.0)
             .into_response()

@@ -1,7 +1,7 @@
 //! Normalizes a request's path before routing.
 
-use super::former::Former;
-use super::{SCHEDULER_ROUTE, Shared, UPLOAD_ROUTE};
+use super::former::LegacyRoute;
+use super::{SCHEDULER_ROUTE, ServerState, UPLOAD_ROUTE};
 use crate::net::connections::Unencrypted;
 use axum::extract::{Request, State};
 use axum::http::Uri;
@@ -11,10 +11,10 @@ use muster_protocol::MasterUrl;
 use std::borrow::Cow;
 
 /// Collapses repeated slashes, and replaces the path of an earlier master URL with that of the current one.
-pub(super) async fn normalize(State(server): Shared, mut request: Request, next: Next) -> Response {
+pub(super) async fn normalize(State(server): ServerState, mut request: Request, next: Next) -> Response {
     let config = server.project.config();
     let path = collapse_slashes(request.uri().path());
-    let is_boinc_address = Former::of(&config, request.method(), &path).is_some();
+    let is_boinc_address = LegacyRoute::recognize(&config, request.method(), &path).is_some();
     let path = if is_boinc_address { path } else { rebase(path, &config.master_url, &server.former_urls) };
 
     if request.extensions().get::<Unencrypted>().is_some() && !is_boinc_address {

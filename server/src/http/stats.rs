@@ -1,16 +1,16 @@
 //! Serves the statistics export at the address where statistics sites look for it.
 
-use super::Shared;
-use super::faults::in_plain_text;
+use super::ServerState;
+use super::faults::plain_text_response;
 use axum::extract::{Path, Request, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use muster_project::Project;
-use muster_project::blame::Fault;
+use muster_project::blame::LoggedError;
 use muster_protocol::names::is_plain;
 use tower_http::services::ServeFile;
 
-const ABSENT: (StatusCode, &str) = (StatusCode::NOT_FOUND, "The export has no such file, or has not been made yet.\n");
+const NOT_FOUND_RESPONSE: (StatusCode, &str) = (StatusCode::NOT_FOUND, "The export has no such file, or has not been made yet.\n");
 
 fn is_served(name: &str) -> bool {
     is_plain(name) && !name.starts_with('.')
@@ -28,13 +28,13 @@ pub(crate) async fn exported_files(project: &Project) -> Vec<String> {
     names
 }
 
-pub(super) async fn file(State(server): Shared, Path(name): Path<String>, request: Request) -> Response {
+pub(super) async fn file(State(server): ServerState, Path(name): Path<String>, request: Request) -> Response {
     if !is_served(&name) {
-        return ABSENT.into_response();
+        return NOT_FOUND_RESPONSE.into_response();
     }
     match ServeFile::new(server.project.stats_folder().join(name)).try_call(request).await {
         Ok(response) => response.into_response(),
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => ABSENT.into_response(),
-        Err(error) => in_plain_text(Fault::log("cannot send a file of the export", &error.into()).transient()),
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => NOT_FOUND_RESPONSE.into_response(),
+        Err(error) => plain_text_response(LoggedError::log("cannot send a file of the export", &error.into()).transient()),
     }
 }

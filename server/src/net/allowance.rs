@@ -2,45 +2,45 @@
 
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-/// A memory budget: `free_for_each` bytes for every request, and a shared pool for anything beyond that.
-pub(crate) struct Allowance {
-    free_for_each: usize,
+/// A memory budget: `free_bytes_per_request` bytes for every request, and a shared pool for anything beyond that.
+pub(crate) struct BodyBudget {
+    free_bytes_per_request: usize,
     shared: Semaphore,
 }
 
 /// One request's share of the budget. Dropping it returns the bytes.
-pub(crate) struct Claim {
-    allowance: &'static Allowance,
-    taken: Option<SemaphorePermit<'static>>,
+pub(crate) struct BudgetClaim {
+    budget: &'static BodyBudget,
+    permit: Option<SemaphorePermit<'static>>,
 }
 
-impl Allowance {
-    pub(crate) const fn new(free_for_each: usize, shared: usize) -> Allowance {
-        Allowance { free_for_each, shared: Semaphore::const_new(shared) }
+impl BodyBudget {
+    pub(crate) const fn new(free_for_each: usize, shared: usize) -> BodyBudget {
+        BodyBudget { free_bytes_per_request: free_for_each, shared: Semaphore::const_new(shared) }
     }
 
-    pub(crate) fn claim(&'static self) -> Claim {
-        Claim { allowance: self, taken: None }
+    pub(crate) fn claim(&'static self) -> BudgetClaim {
+        BudgetClaim { budget: self, permit: None }
     }
 }
 
-impl Claim {
+impl BudgetClaim {
     /// Grows the claim to `bytes` in total, or returns false if the budget has no room. It never waits, because the
     /// requests that hold the budget may be slow.
     pub(crate) fn grow_to(&mut self, bytes: usize) -> bool {
-        let held = self.allowance.free_for_each + self.taken.as_ref().map_or(0, SemaphorePermit::num_permits);
+        let held = self.budget.free_bytes_per_request + self.permit.as_ref().map_or(0, SemaphorePermit::num_permits);
         if bytes <= held {
             return true;
         }
-        let more = u32::try_from(bytes - held).ok().and_then(|more| self.allowance.shared.try_acquire_many(more).ok());
+        let more = u32::try_from(bytes - held).ok().and_then(|more| self.budget.shared.try_acquire_many(more).ok());
         let Some(mut more) = more else { return false };
-        self.taken.take().into_iter().for_each(|earlier| more.merge(earlier));
-        self.taken = Some(more);
+        self.permit.take().into_iter().for_each(|earlier| more.merge(earlier));
+        self.permit = Some(more);
         true
     }
 
     pub(crate) fn release(&mut self) {
-        self.taken = None;
+        self.permit = None;
     }
 }
 
@@ -50,7 +50,7 @@ mod tests {
 
     #[test]
     fn large_claims_share_the_room_and_cannot_shut_out_a_small_one() {
-        static BUDGET: Allowance = Allowance::new(10, 100);
+        static BUDGET: BodyBudget = BodyBudget::new(10, 100);
         let mut first = BUDGET.claim();
         let mut second = BUDGET.claim();
         assert_eq!([60, 110, 111].map(|bytes| first.grow_to(bytes)), [true, true, false]);

@@ -9,25 +9,25 @@ use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 pub(crate) struct Peer(pub(crate) IpAddr);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Origin {
+pub(crate) struct RequestOrigin {
     pub(crate) address: IpAddr,
     /// Whether the address is exempt from per-address limits. Loopback is exempt when no proxy is configured: it is
     /// either the server's own machine or an unconfigured proxy, whose clients would all share one limit.
-    pub(crate) is_spared: bool,
+    pub(crate) is_exempt: bool,
 }
 
-impl Origin {
+impl RequestOrigin {
     /// Each proxy appends its peer's address to `X-Forwarded-For`, so only entries from trusted proxies are believed.
-    pub(crate) fn of(Peer(peer): Peer, headers: &HeaderMap, proxies: &Networks) -> Origin {
+    pub(crate) fn of(Peer(peer): Peer, headers: &HeaderMap, proxies: &Networks) -> RequestOrigin {
         let lines = headers.get_all("x-forwarded-for").iter().rev();
         let mut hops = lines.flat_map(|line| line.as_bytes().rsplit(|&byte| byte == b',')).map(parse_hop);
         let mut address = peer.to_canonical();
-        while proxies.contain(address)
+        while proxies.contains(address)
             && let Some(Some(earlier)) = hops.next()
         {
             address = earlier.to_canonical();
         }
-        Origin { address, is_spared: address.is_loopback() && proxies.is_empty() }
+        RequestOrigin { address, is_exempt: address.is_loopback() && proxies.is_empty() }
     }
 
     /// Returns `None` for a private or loopback address, such as an unconfigured proxy's, which does not identify the

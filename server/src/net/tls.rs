@@ -1,7 +1,7 @@
 //! Serves HTTPS from certificate files, and reloads the files when they are renewed.
 
 use anyhow::Result;
-use muster_config::Tls;
+use muster_config::TlsConfig;
 use muster_project::Project;
 use muster_project::certificate::{acceptor, read};
 use std::path::Path;
@@ -10,12 +10,12 @@ use std::time::Duration;
 use tokio_rustls::TlsAcceptor;
 use tracing::{info, warn};
 
-const POLL: Duration = Duration::from_secs(1);
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(crate) struct Certificate(RwLock<TlsAcceptor>);
 
 impl Certificate {
-    pub(crate) fn load(folder: &Path, files: &Tls) -> Result<Certificate> {
+    pub(crate) fn load(folder: &Path, files: &TlsConfig) -> Result<Certificate> {
         Ok(Certificate(RwLock::new(acceptor(files, &read(folder, files)?)?)))
     }
 
@@ -24,7 +24,7 @@ impl Certificate {
     }
 
     /// Reloads the certificate whenever its files change. Never returns.
-    pub(crate) async fn follow(self: Arc<Self>, project: Arc<Project>) {
+    pub(crate) async fn reload_on_change(self: Arc<Self>, project: Arc<Project>) {
         let mut seen = None;
         loop {
             if let Some(files) = &project.config().site.tls {
@@ -41,7 +41,7 @@ impl Certificate {
                 }
                 seen = state;
             }
-            tokio::time::sleep(POLL).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
 }

@@ -5,14 +5,14 @@ use muster_db::Error;
 use muster_protocol::JobId;
 
 /// A bisection over jobs. It first yields all the jobs, and then both halves of any part that failed.
-pub(crate) struct Halves<'a> {
+pub(crate) struct Bisect<'a> {
     untried: Vec<&'a [JobId]>,
-    first_fault: Option<anyhow::Error>,
+    first_error: Option<anyhow::Error>,
 }
 
-impl<'a> Halves<'a> {
-    pub(crate) fn of(ids: &'a [JobId]) -> Halves<'a> {
-        Halves { untried: vec![ids], first_fault: None }
+impl<'a> Bisect<'a> {
+    pub(crate) fn new(ids: &'a [JobId]) -> Bisect<'a> {
+        Bisect { untried: vec![ids], first_error: None }
     }
 
     pub(crate) fn next_part(&mut self) -> Option<&'a [JobId]> {
@@ -20,10 +20,10 @@ impl<'a> Halves<'a> {
     }
 
     /// Records that `part` failed. Returns the error if it is of a kind that a single job cannot cause.
-    pub(crate) fn failed(&mut self, part: &'a [JobId], error: anyhow::Error) -> Result<()> {
+    pub(crate) fn record_failure(&mut self, part: &'a [JobId], error: anyhow::Error) -> Result<()> {
         let may_be_job_error = matches!(error.downcast_ref(), Some(Error::Statement(_) | Error::Unreadable { .. }));
         match part {
-            [id] if may_be_job_error => _ = self.first_fault.get_or_insert(error.context(format!("at workunit {id}"))),
+            [id] if may_be_job_error => _ = self.first_error.get_or_insert(error.context(format!("at workunit {id}"))),
             [_, _, ..] if may_be_job_error => {
                 let (earlier, later) = part.split_at(part.len() / 2);
                 self.untried.extend([later, earlier]);
@@ -34,7 +34,7 @@ impl<'a> Halves<'a> {
     }
 
     /// Returns the error of the first job that failed alone.
-    pub(crate) fn fault(self) -> Option<anyhow::Error> {
-        self.first_fault
+    pub(crate) fn into_error(self) -> Option<anyhow::Error> {
+        self.first_error
     }
 }

@@ -8,13 +8,13 @@ pub(crate) mod uploads;
 use anyhow::anyhow;
 use futures::FutureExt;
 use muster_db::Error;
-use muster_project::blame::Fault;
+use muster_project::blame::LoggedError;
 use std::panic::AssertUnwindSafe;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-const LARGEST_ROUND: usize = 256;
-const MOST_CONFLICTS: u32 = 5;
+const MAX_REQUESTS_PER_ROUND: usize = 256;
+const MAX_CONFLICT_RETRIES: u32 = 5;
 
 pub(crate) trait Round: Send + 'static {
     const NAME: &str;
@@ -27,26 +27,26 @@ pub(crate) trait Round: Send + 'static {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Unserved {
+pub(crate) enum RoundError {
     /// Too many requests are already waiting.
     Busy,
     /// The request's round failed, and the cause is in the log. If the database connection broke during the commit, the
     /// request may have been stored anyway.
-    Failed(Fault),
+    Failed(LoggedError),
 }
 
-impl From<Unserved> for anyhow::Error {
-    fn from(error: Unserved) -> anyhow::Error {
+impl From<RoundError> for anyhow::Error {
+    fn from(error: RoundError) -> anyhow::Error {
         match error {
-            Unserved::Busy => anyhow!("too many requests are waiting"),
-            Unserved::Failed(fault) => fault.into(),
+            RoundError::Busy => anyhow!("too many requests are waiting"),
+            RoundError::Failed(fault) => fault.into(),
         }
     }
 }
 
-type Waiting<R> = (<R as Round>::Input, oneshot::Sender<Result<<R as Round>::Output, Fault>>);
+type PendingRequest<R> = (<R as Round>::Input, oneshot::Sender<Result<<R as Round>::Output, LoggedError>>);
 
-pub(crate) struct Rounds<R: Round>(mpsc::Sender<Waiting<R>>);
+pub(crate) struct Rounds<R: Round>(mpsc::Sender<PendingRequest<R>>);
 
 impl<R: Round> Rounds<R> {
     /// The returned future runs the rounds. Once `stop` is cancelled, it serves the waiting requests and ends.
@@ -55,14 +55,14 @@ impl<R: Round> Rounds<R> {
         (Rounds(sender), run_rounds(round, receiver, stop))
     }
 
-    pub(crate) async fn join(&self, input: R::Input) -> Result<R::Output, Unserved> {
+    pub(crate) async fn join(&self, input: R::Input) -> Result<R::Output, RoundError> {
         let (reply_sender, reply_receiver) = oneshot::channel();
-        self.0.try_send((input, reply_sender)).map_err(|_| Unserved::Busy)?;
-        reply_receiver.await.unwrap_or_else(|error| Err(log_failure::<R>(error))).map_err(Unserved::Failed)
+        self.0.try_send((input, reply_sender)).map_err(|_| RoundError::Busy)?;
+        reply_receiver.await.unwrap_or_else(|error| Err(log_failure::<R>(error))).map_err(RoundError::Failed)
     }
 }
 
-async fn run_rounds<R: Round>(mut round: R, mut arrivals: mpsc::Receiver<Waiting<R>>, stop: CancellationToken) {
+async fn run_rounds<R: Round>(mut round: R, mut arrivals: mpsc::Receiver<PendingRequest<R>>, stop: CancellationToken) {
     let mut waiting = Vec::new();
     loop {
         if waiting.is_empty() {
@@ -75,7 +75,7 @@ async fn run_rounds<R: Round>(mut round: R, mut arrivals: mpsc::Receiver<Waiting
             }
         }
         // Even a round full of deferred requests takes one new request, so one host cannot shut the others out.
-        let room = LARGEST_ROUND.saturating_sub(waiting.len()).max(1);
+        let room = MAX_REQUESTS_PER_ROUND.saturating_sub(waiting.len()).max(1);
         waiting.extend(std::iter::from_fn(|| arrivals.try_recv().ok()).take(room));
         // Instances sent to a client that has hung up would be lost.
         waiting.retain(|(_, reply_sender)| !reply_sender.is_closed());
@@ -87,22 +87,22 @@ async fn run_rounds<R: Round>(mut round: R, mut arrivals: mpsc::Receiver<Waiting
     }
 }
 
-fn log_failure<R: Round>(error: impl Into<anyhow::Error>) -> Fault {
-    Fault::log(&format!("cannot serve {} requests", R::NAME), &error.into())
+fn log_failure<R: Round>(error: impl Into<anyhow::Error>) -> LoggedError {
+    LoggedError::log(&format!("cannot serve {} requests", R::NAME), &error.into())
 }
 
-fn fail<R: Round>(waiting: impl IntoIterator<Item = Waiting<R>>, fault: Fault) {
+fn fail<R: Round>(waiting: impl IntoIterator<Item = PendingRequest<R>>, fault: LoggedError) {
     waiting.into_iter().for_each(|(_, reply_sender)| drop(reply_sender.send(Err(fault))));
 }
 
 /// Serves the requests and returns the deferred ones. If the database is unavailable, it fails all the unanswered
 /// requests and returns the fault.
-async fn serve<R: Round>(round: &mut R, all: Vec<Waiting<R>>) -> Result<Vec<Waiting<R>>, Fault> {
+async fn serve<R: Round>(round: &mut R, all: Vec<PendingRequest<R>>) -> Result<Vec<PendingRequest<R>>, LoggedError> {
     let mut groups = vec![all];
     let mut deferred = Vec::new();
     while let Some(group) = groups.pop().filter(|group| !group.is_empty()) {
         let (inputs, reply_senders): (Vec<_>, Vec<_>) = group.into_iter().unzip();
-        let outcome = attempt(round, &inputs).await;
+        let outcome = run_with_retries(round, &inputs).await;
         let mut group: Vec<_> = inputs.into_iter().zip(reply_senders).collect();
         match outcome {
             Ok(outputs) => {
@@ -119,7 +119,7 @@ async fn serve<R: Round>(round: &mut R, all: Vec<Waiting<R>>) -> Result<Vec<Wait
                 return Err(fault);
             }
             Err(error) if group.len() == 1 => {
-                fail::<R>(group, Fault::log(&format!("cannot serve one {} request", R::NAME), &error.into()))
+                fail::<R>(group, LoggedError::log(&format!("cannot serve one {} request", R::NAME), &error.into()))
             }
             // Halving finds the request at fault, which then fails alone.
             Err(_) => {
@@ -131,11 +131,11 @@ async fn serve<R: Round>(round: &mut R, all: Vec<Waiting<R>>) -> Result<Vec<Wait
     Ok(deferred)
 }
 
-async fn attempt<R: Round>(round: &mut R, inputs: &[R::Input]) -> Result<Vec<Option<R::Output>>, Error> {
+async fn run_with_retries<R: Round>(round: &mut R, inputs: &[R::Input]) -> Result<Vec<Option<R::Output>>, Error> {
     let mut conflicts = 0;
     loop {
         match AssertUnwindSafe(round.run(inputs)).catch_unwind().await {
-            Ok(Err(Error::Conflict(_))) if conflicts < MOST_CONFLICTS => conflicts += 1,
+            Ok(Err(Error::Conflict(_))) if conflicts < MAX_CONFLICT_RETRIES => conflicts += 1,
             Ok(outcome) => return outcome,
             Err(_) => return Err(Error::Statement("the round panicked".into())),
         }

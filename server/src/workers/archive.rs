@@ -1,6 +1,6 @@
 //! Writes the archive files of one purge. After each addition the files are well-formed and synced to disk.
 
-use super::boinc_form::Archived;
+use super::boinc_form::ArchiveRecords;
 use anyhow::{Context, Result};
 use flate2::write::GzEncoder;
 use muster_protocol::Time;
@@ -23,7 +23,7 @@ const FILES: [(&str, &str, &str); 4] = [
 ];
 
 #[derive(Clone, Copy, Default)]
-pub struct ArchiveOrders {
+pub struct ArchiveOptions {
     pub gzip: bool,
     /// Whether to use a separate folder for each day.
     pub daily: bool,
@@ -32,19 +32,19 @@ pub struct ArchiveOrders {
 
 pub(super) struct Archive {
     folder: PathBuf,
-    orders: ArchiveOrders,
+    options: ArchiveOptions,
     volume: Option<Volume>,
 }
 
 /// One set of the four archive files. Their names contain the time at which the set was opened.
 struct Volume {
-    opened: i64,
+    opened_at: i64,
     jobs: u64,
-    parts: Vec<Part>,
+    files: Vec<ArchiveFile>,
 }
 
 /// One archive file. It is open only during a write, because one addition may fill hundreds of files.
-struct Part {
+struct ArchiveFile {
     path: PathBuf,
     /// The file's length without the closing tag, which each addition overwrites.
     length: u64,
@@ -52,24 +52,24 @@ struct Part {
 }
 
 impl Archive {
-    pub(super) fn new(project: &Path, options: ArchiveOrders) -> Archive {
-        Archive { folder: project.join(FOLDER), orders: options, volume: None }
+    pub(super) fn new(project: &Path, options: ArchiveOptions) -> Archive {
+        Archive { folder: project.join(FOLDER), options, volume: None }
     }
 
     /// Adds all the jobs or none.
-    pub(super) fn add(&mut self, jobs: &[Job], records: &Archived<'_>, now: Time) -> Result<()> {
-        let lengths: Vec<_> = self.volume.iter().flat_map(|volume| &volume.parts).map(|part| part.length).collect();
+    pub(super) fn add(&mut self, jobs: &[Job], records: &ArchiveRecords<'_>, now: Time) -> Result<()> {
+        let lengths: Vec<_> = self.volume.iter().flat_map(|volume| &volume.files).map(|part| part.length).collect();
         let mut volumes = Vec::from_iter(self.volume.take());
         let added = self.add_to(&mut volumes, jobs, records, now);
         if added.is_ok() {
             self.volume = volumes.pop();
         }
         for (index, part) in
-            volumes.iter_mut().flat_map(|volume| &mut volume.parts).enumerate().filter(|_| added.is_err())
+            volumes.iter_mut().flat_map(|volume| &mut volume.files).enumerate().filter(|_| added.is_err())
         {
             // A cleanup error is ignored, so that the original error is reported.
             let _ = match lengths.get(index) {
-                Some(&length) => part.cut_back(length),
+                Some(&length) => part.truncate(length),
                 None => fs::remove_file(&part.path),
             };
         }
@@ -78,16 +78,16 @@ impl Archive {
         })
     }
 
-    fn add_to(&self, volumes: &mut Vec<Volume>, mut jobs: &[Job], records: &Archived<'_>, now: Time) -> io::Result<()> {
-        let max_jobs = self.orders.jobs_per_file.unwrap_or(u64::MAX);
+    fn add_to(&self, volumes: &mut Vec<Volume>, mut jobs: &[Job], records: &ArchiveRecords<'_>, now: Time) -> io::Result<()> {
+        let max_jobs = self.options.jobs_per_file.unwrap_or(u64::MAX);
         while !jobs.is_empty() {
-            let Some(volume) = volumes.last_mut().filter(|volume| volume.jobs < max_jobs && !volume.parts.is_empty())
+            let Some(volume) = volumes.last_mut().filter(|volume| volume.jobs < max_jobs && !volume.files.is_empty())
             else {
                 self.open(volumes, now)?;
                 continue;
             };
             let (chunk, rest) = jobs.split_at((max_jobs - volume.jobs).min(jobs.len() as u64) as usize);
-            for (part, text) in volume.parts.iter_mut().zip(render(chunk, records, volume.opened)) {
+            for (part, text) in volume.files.iter_mut().zip(render(chunk, records, volume.opened_at)) {
                 part.append(&self.encode(&text)?)?;
             }
             volume.jobs += chunk.len() as u64;
@@ -99,25 +99,25 @@ impl Archive {
     /// Starts a new set of files, named for the current second. If another purge has taken that name, an empty set is
     /// pushed, so that the next call tries the following second.
     fn open(&self, volumes: &mut Vec<Volume>, now: Time) -> io::Result<()> {
-        let folder = if self.orders.daily {
+        let folder = if self.options.daily {
             self.folder.join(muster_project::utc(now, "%Y_%m_%d"))
         } else {
             self.folder.clone()
         };
         fs::create_dir_all(&folder)?;
-        let opened = volumes.last().map_or(0, |last| last.opened + 1).max(now.unix_seconds());
-        let mut volume = Volume { opened, jobs: 0, parts: Vec::new() };
+        let opened = volumes.last().map_or(0, |last| last.opened_at + 1).max(now.unix_seconds());
+        let mut volume = Volume { opened_at: opened, jobs: 0, files: Vec::new() };
         let outcome = FILES.into_iter().try_for_each(|(name, head, tail)| {
-            let path = folder.join(format!("{name}_{opened}.xml{}", if self.orders.gzip { ".gz" } else { "" }));
+            let path = folder.join(format!("{name}_{opened}.xml{}", if self.options.gzip { ".gz" } else { "" }));
             let head = self.encode(head)?;
             let tail = self.encode(tail)?;
             File::create_new(&path)?;
-            let mut part = Part { path, length: 0, tail };
+            let mut part = ArchiveFile { path, length: 0, tail };
             let begun = part.append(&head);
-            volume.parts.push(part);
+            volume.files.push(part);
             begun
         });
-        let is_taken = volume.parts.is_empty()
+        let is_taken = volume.files.is_empty()
             && outcome.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::AlreadyExists);
         volumes.push(volume);
         if is_taken { Ok(()) } else { outcome.and_then(|()| File::open(&folder)?.sync_all()) }
@@ -125,7 +125,7 @@ impl Archive {
 
     /// Compresses the text if gzip is on. Each piece is its own gzip member, since members can be concatenated.
     fn encode(&self, text: &str) -> io::Result<Vec<u8>> {
-        if !self.orders.gzip || text.is_empty() {
+        if !self.options.gzip || text.is_empty() {
             return Ok(text.into());
         }
         let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::fast());
@@ -134,7 +134,7 @@ impl Archive {
     }
 }
 
-impl Part {
+impl ArchiveFile {
     fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
         let file = File::options().write(true).open(&self.path)?;
         file.write_all_at(bytes, self.length)?;
@@ -143,7 +143,7 @@ impl Part {
         file.sync_data()
     }
 
-    fn cut_back(&mut self, length: u64) -> io::Result<()> {
+    fn truncate(&mut self, length: u64) -> io::Result<()> {
         File::options().write(true).open(&self.path)?.set_len(length)?;
         self.length = length;
         self.append(&[])
@@ -151,7 +151,7 @@ impl Part {
 }
 
 /// The text for each of [`FILES`].
-fn render(jobs: &[Job], records: &Archived<'_>, opened: i64) -> [String; 4] {
+fn render(jobs: &[Job], records: &ArchiveRecords<'_>, opened: i64) -> [String; 4] {
     let mut job_xml = RecordWriter::default();
     let mut instance_xml = RecordWriter::default();
     let mut job_index = String::new();

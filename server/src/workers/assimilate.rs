@@ -1,34 +1,34 @@
 //! Passes each finished job to its app's assimilator. If there is none, the outputs are kept for `batch fetch`.
 
-use super::job_duty::{Course, JobDuty, Step};
-use super::shift::Shift;
+use super::job_duty::{JobAction, JobHandler, JobTransaction};
+use super::shift::WorkerContext;
 use anyhow::Result;
 use muster_model::App;
-use muster_project::scripts::setback::Setback;
-use muster_project::scripts::{Dossier, Role};
+use muster_project::scripts::setback::WorkerError;
+use muster_project::scripts::{ScriptInput, ScriptRole};
 use muster_validator::Job;
 
 pub(super) struct Assimilate;
 
 #[derive(PartialEq)]
-pub(super) enum Handed {
+pub(super) enum Assimilation {
     Kept,
-    ToScript,
-    NotYet,
+    PassedToScript,
+    Unfinished,
 }
 
 /// Identifies one outcome of a job. A job can be restarted or validated again while its script is running.
 #[derive(PartialEq)]
-pub(super) struct Run {
+pub(super) struct OutcomeKey {
     first_instance: u32,
     canonical: Option<u32>,
     is_decided: bool,
 }
 
-impl Run {
-    fn of(job: &Job) -> Run {
+impl OutcomeKey {
+    fn of(job: &Job) -> OutcomeKey {
         let progress = job.progress;
-        Run {
+        OutcomeKey {
             first_instance: progress.first_instance,
             canonical: progress.canonical,
             is_decided: progress.is_decided(),
@@ -36,47 +36,47 @@ impl Run {
     }
 }
 
-impl JobDuty for Assimilate {
+impl JobHandler for Assimilate {
     /// What was done with the job, and which of its outcomes that applies to.
-    type Finding = (Handed, Run);
+    type Finding = (Assimilation, OutcomeKey);
 
     fn is_slow(&self, app: &App) -> bool {
-        app.handling.assimilator.is_some()
+        app.processing.assimilator.is_some()
     }
 
-    async fn plan(&self, transaction: &mut Step<'_>, jobs: &mut [Job]) -> Result<Vec<Course<(Handed, Run)>>> {
+    async fn plan(&self, transaction: &mut JobTransaction<'_>, jobs: &mut [Job]) -> Result<Vec<JobAction<(Assimilation, OutcomeKey)>>> {
         let action = |job: &Job| {
             let what = if self.is_slow(transaction.app) { "run the assimilator" } else { "keep its outputs" };
-            transaction.shift.foresee(format_args!("{}: {what}", job.name));
-            if self.is_slow(transaction.app) && !transaction.shift.orders.dry_run {
-                Course::Errand
+            transaction.worker.report_dry_run(format_args!("{}: {what}", job.name));
+            if self.is_slow(transaction.app) && !transaction.worker.options.dry_run {
+                JobAction::Lease
             } else {
-                Course::Settle((Handed::Kept, Run::of(job)))
+                JobAction::Apply((Assimilation::Kept, OutcomeKey::of(job)))
             }
         };
         Ok(jobs.iter().map(action).collect())
     }
 
-    async fn look(&self, worker: &Shift, app: &App, jobs: &[Job]) -> Result<Vec<((Handed, Run), Option<Setback>)>> {
-        let script_input = Dossier::load(&worker.project, app, jobs, true).await?;
+    async fn run_leased(&self, worker: &WorkerContext, app: &App, jobs: &[Job]) -> Result<Vec<((Assimilation, OutcomeKey), Option<WorkerError>)>> {
+        let script_input = ScriptInput::load(&worker.project, app, jobs, true).await?;
         let mut found = Vec::new();
         for job in jobs {
-            let script = app.handling.assimilator.as_deref().unwrap_or_default();
-            let exit = script_input.run(Role::Assimilator, script, job, job.progress.canonical.as_slice()).await;
-            found.push(match exit.and_then(|exit| exit.succeeded()) {
-                Ok(_) => ((Handed::ToScript, Run::of(job)), None),
-                Err(error) => ((Handed::NotYet, Run::of(job)), Some(error)),
+            let script = app.processing.assimilator.as_deref().unwrap_or_default();
+            let exit = script_input.run(ScriptRole::Assimilator, script, job, job.progress.canonical.as_slice()).await;
+            found.push(match exit.and_then(|exit| exit.require_success()) {
+                Ok(_) => ((Assimilation::PassedToScript, OutcomeKey::of(job)), None),
+                Err(error) => ((Assimilation::Unfinished, OutcomeKey::of(job)), Some(error)),
             });
         }
         Ok(found)
     }
 
-    async fn settle(&self, transaction: &mut Step<'_>, jobs: &mut [Job], findings: &[&(Handed, Run)]) -> Result<()> {
+    async fn apply(&self, transaction: &mut JobTransaction<'_>, jobs: &mut [Job], findings: &[&(Assimilation, OutcomeKey)]) -> Result<()> {
         for (job, (assimilation, outcome_key)) in jobs.iter_mut().zip(findings) {
-            if job.progress.assimilated || *assimilation == Handed::NotYet || *outcome_key != Run::of(job) {
+            if job.progress.assimilated || *assimilation == Assimilation::Unfinished || *outcome_key != OutcomeKey::of(job) {
                 continue;
             }
-            if *assimilation == Handed::ToScript && job.progress.canonical.is_some() && !job.traits.kept_until_retired {
+            if *assimilation == Assimilation::PassedToScript && job.progress.canonical.is_some() && !job.attributes.kept_until_retired {
                 job.release_outputs(transaction.now);
             }
             job.mark_assimilated(transaction.now);

@@ -4,7 +4,7 @@ use muster_config::Config;
 use muster_db::{InstanceDetails, JobDetails, OutputKey, StoredOutput};
 use muster_model::App;
 use muster_protocol::names::instance_name;
-use muster_protocol::xml::{RecordWriter, Writer};
+use muster_protocol::xml::{RecordWriter, XmlWriter};
 use muster_protocol::{InstanceKey, JobId, Resource, TeamId, Time};
 use muster_validator::{Assignment, Instance, Job};
 use std::collections::HashMap;
@@ -13,10 +13,10 @@ use std::collections::HashMap;
 const DONE: u8 = 2;
 const NEVER: i32 = i32::MAX;
 /// The resources in the order of BOINC's anonymous-platform version ids, from -2 downward.
-const OWN_PROGRAMS: [Resource; 5] =
+const ANONYMOUS_PLATFORM_RESOURCES: [Resource; 5] =
     [Resource::CPU, Resource::NVIDIA, Resource::AMD, Resource::INTEL_GPU, Resource::APPLE_GPU];
 
-pub(super) struct Archived<'a> {
+pub(super) struct ArchiveRecords<'a> {
     pub(super) config: &'a Config,
     pub(super) app: &'a App,
     pub(super) details: &'a HashMap<JobId, JobDetails>,
@@ -26,7 +26,7 @@ pub(super) struct Archived<'a> {
 
 /// Returns the job's `xml_doc`, which lists its inputs and command line.
 pub(super) fn job_xml(job: &Job, config: &Config) -> String {
-    Writer::fragment(|xml| {
+    XmlWriter::fragment(|xml| {
         for input in job.inputs() {
             xml.element("file_info", |xml| {
                 xml.leaf("name", input.client_name("input"));
@@ -41,11 +41,11 @@ pub(super) fn job_xml(job: &Job, config: &Config) -> String {
     })
 }
 
-fn write_reference(xml: &mut Writer, name: &str, open_name: &str) {
+fn write_reference(xml: &mut XmlWriter, name: &str, open_name: &str) {
     xml.element("file_ref", |xml| _ = xml.leaf("file_name", name).leaf("open_name", open_name));
 }
 
-impl Archived<'_> {
+impl ArchiveRecords<'_> {
     pub(super) fn instance_id(&self, job: &Job, number: u32) -> i64 {
         self.details_of(job, number).map_or(0, |details| details.id)
     }
@@ -57,7 +57,7 @@ impl Archived<'_> {
         let canonical = progress.canonical.and_then(|number| job.instance(number));
         xml.line("<workunit_archive>")
             .field("id", job.id)
-            .field("create_time", self.created(job))
+            .field("create_time", self.create_time(job))
             .field("appid", job.app)
             .field("name", &job.name)
             .markup("xml_doc", &job_xml(job, self.config))
@@ -82,8 +82,8 @@ impl Archived<'_> {
             .field("max_total_results", limits.max_instances)
             .field("max_success_results", limits.max_successes)
             .field("result_template_file", "")
-            .field("priority", job.traits.priority)
-            .field("mod_time", modified(job))
+            .field("priority", job.attributes.priority)
+            .field("mod_time", mod_time(job))
             .line("</workunit_archive>");
     }
 
@@ -101,7 +101,7 @@ impl Archived<'_> {
         let (wanted, uploaded) = self.output_xml(job, number);
         xml.line("<result_archive>")
             .field("id", self.instance_id(job, number))
-            .field("create_time", self.created(job))
+            .field("create_time", self.create_time(job))
             .field("workunitid", job.id)
             .field("server_state", server_state)
             .field("outcome", outcome)
@@ -128,8 +128,8 @@ impl Archived<'_> {
             .field("appid", job.app)
             .field("exit_status", returned.map_or(0, |returned| returned.exit_status))
             .field("teamid", self.teams.get(&job.key(number)).map_or(0, |team| team.0))
-            .field("priority", job.traits.priority)
-            .field("mod_time", modified(job))
+            .field("priority", job.attributes.priority)
+            .field("mod_time", mod_time(job))
             .line("</result_archive>");
     }
 
@@ -142,7 +142,7 @@ impl Archived<'_> {
                 .zip(0..)
                 .filter_map(|(output, position)| Some((output, position, job.output_name(number, position)?)))
         };
-        let wanted = Writer::fragment(|xml| {
+        let wanted = XmlWriter::fragment(|xml| {
             for (output, _, name) in outputs() {
                 xml.element("file_info", |xml| _ = xml.leaf("name", name).leaf("max_nbytes", output.max_size));
             }
@@ -150,7 +150,7 @@ impl Archived<'_> {
                 outputs().for_each(|(output, _, name)| write_reference(xml, &name, &output.name))
             });
         });
-        let uploaded = Writer::fragment(|xml| {
+        let uploaded = XmlWriter::fragment(|xml| {
             for (_, position, name) in outputs() {
                 if let Some(stored) =
                     self.outputs.get(&(job.key(number), position)).filter(|stored| stored.sha256.is_some())
@@ -168,19 +168,19 @@ impl Archived<'_> {
         self.details.get(&job.id)?.instances.get(&number)
     }
 
-    fn created(&self, job: &Job) -> i64 {
+    fn create_time(&self, job: &Job) -> i64 {
         let of_submission = self.details.get(&job.id).map(|details| details.submitted_at);
-        job.particulars.created_at.or(of_submission).map_or(0, |time| time.unix_seconds())
+        job.payload.created_at.or(of_submission).map_or(0, |time| time.unix_seconds())
     }
 }
 
-fn modified(job: &Job) -> String {
-    muster_project::utc(job.keeping.cleared_at.unwrap_or_default(), "%Y-%m-%d %H:%M:%S")
+fn mod_time(job: &Job) -> String {
+    muster_project::utc(job.retention.cleared_at.unwrap_or_default(), "%Y-%m-%d %H:%M:%S")
 }
 
 fn version_id(assignment: &Assignment) -> i64 {
     let anonymous_id = || {
-        OWN_PROGRAMS.iter().position(|resource| *resource == assignment.resource).map_or(-1, |index| -2 - index as i64)
+        ANONYMOUS_PLATFORM_RESOURCES.iter().position(|resource| *resource == assignment.resource).map_or(-1, |index| -2 - index as i64)
     };
     assignment.version.map_or_else(anonymous_id, |version| version.0)
 }

@@ -2,21 +2,21 @@
 
 use super::backups::await_backups;
 use super::boinc_form::job_xml;
-use super::job_duty::{Course, JobDuty, Step, jobs_in_store};
+use super::job_duty::{JobAction, JobHandler, JobTransaction, jobs_in_store};
 use super::like_pattern::LikePattern;
-use super::shift::Shift;
+use super::shift::WorkerContext;
 use anyhow::Result;
 use muster_db::{OutputKey, StoredOutput};
 use muster_model::App;
-use muster_project::scripts::setback::Setback;
+use muster_project::scripts::setback::WorkerError;
 use muster_protocol::Time;
-use muster_validator::{InstanceState, Job, Keeping, Retention};
+use muster_validator::{InstanceState, Job, RetentionState, RetentionPolicy};
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
 #[derive(Clone, Default)]
-pub struct DeleteOrders {
+pub struct DeleteOptions {
     /// How long to keep fetched outputs. `None` uses the project's setting.
     pub keep_fetched: Option<Duration>,
     pub keep_inputs: bool,
@@ -33,11 +33,11 @@ pub(super) struct Delete;
 
 type Outputs = Vec<(OutputKey, StoredOutput)>;
 
-pub(super) fn retention(worker: &Shift) -> Retention {
-    let upkeep = worker.project.config().upkeep;
-    let options = &worker.orders.delete;
+pub(super) fn retention(worker: &WorkerContext) -> RetentionPolicy {
+    let upkeep = worker.project.config().maintenance;
+    let options = &worker.options.delete;
     let after_fetch = options.keep_fetched.or(upkeep.keep_fetched);
-    Retention {
+    RetentionPolicy {
         after_report: upkeep.delete_delay,
         after_fetch,
         keep_inputs: options.keep_inputs,
@@ -46,27 +46,27 @@ pub(super) fn retention(worker: &Shift) -> Retention {
 }
 
 /// Returns the latest `delete_at` that this retention setting could move earlier.
-pub(super) fn latest_to_review(retention: Retention) -> Time {
-    Keeping::AWAITS_PERIOD - Duration::from_millis(retention.after_fetch.is_none().into())
+pub(super) fn latest_to_review(retention: RetentionPolicy) -> Time {
+    RetentionState::AWAITS_RETENTION_PERIOD - Duration::from_millis(retention.after_fetch.is_none().into())
 }
 
 /// Returns the outputs that the job no longer needs and that are not yet deleted.
-fn doomed(worker: &Shift, job: &Job, stored: &HashMap<OutputKey, StoredOutput>) -> Outputs {
-    let spare = job.spare_instances().filter(|_| !worker.orders.delete.keep_outputs);
+fn deletable_outputs(worker: &WorkerContext, job: &Job, stored: &HashMap<OutputKey, StoredOutput>) -> Outputs {
+    let spare = job.instances_with_unneeded_outputs().filter(|_| !worker.options.delete.keep_outputs);
     let keys =
         spare.flat_map(|number| (0..job.layout.outputs.len() as u32).map(move |position| (job.key(number), position)));
     keys.filter_map(|key| Some((key, stored.get(&key).filter(|output| !output.deleted)?.clone()))).collect()
 }
 
-fn let_go(worker: &Shift, job: &mut Job, stored: &HashMap<OutputKey, StoredOutput>, now: Time) -> Outputs {
-    if job.let_go(retention(worker), now) { doomed(worker, job, stored) } else { Vec::new() }
+fn release_files(worker: &WorkerContext, job: &mut Job, stored: &HashMap<OutputKey, StoredOutput>, now: Time) -> Outputs {
+    if job.release_unneeded_files(retention(worker), now) { deletable_outputs(worker, job, stored) } else { Vec::new() }
 }
 
 /// Fails if the canonical outputs are damaged. Until they are collected, the matching outputs of other valid instances
 /// may be deleted only if the canonical ones are intact.
-async fn check_answer(worker: &Shift, job: &Job, stored: &HashMap<OutputKey, StoredOutput>) -> Result<()> {
+async fn check_canonical_outputs(worker: &WorkerContext, job: &Job, stored: &HashMap<OutputKey, StoredOutput>) -> Result<()> {
     let has_other_valid = job.instances.iter().filter(|instance| instance.state == InstanceState::Valid).count() > 1;
-    let Some(canonical) = job.progress.canonical.filter(|_| has_other_valid && job.keeping.cleared_at.is_none()) else {
+    let Some(canonical) = job.progress.canonical.filter(|_| has_other_valid && job.retention.cleared_at.is_none()) else {
         return Ok(());
     };
     let outputs =
@@ -77,88 +77,88 @@ async fn check_answer(worker: &Shift, job: &Job, stored: &HashMap<OutputKey, Sto
     Ok(())
 }
 
-impl JobDuty for Delete {
+impl JobHandler for Delete {
     /// The outputs that were deleted from the store.
     type Finding = Outputs;
 
     /// A single pass may use a shorter retention for fetched outputs than the one their deletion was scheduled with.
-    fn horizon(&self, worker: &Shift) -> Time {
+    fn cutoff(&self, worker: &WorkerContext) -> Time {
         if worker.is_one_pass() { latest_to_review(retention(worker)) } else { worker.due_until() }
     }
 
-    async fn plan(&self, transaction: &mut Step<'_>, jobs: &mut [Job]) -> Result<Vec<Course<Outputs>>> {
-        let worker = transaction.shift;
+    async fn plan(&self, transaction: &mut JobTransaction<'_>, jobs: &mut [Job]) -> Result<Vec<JobAction<Outputs>>> {
+        let worker = transaction.worker;
         let stored = transaction.session.outputs_of_loaded(jobs).await?;
         let in_store = jobs_in_store(&stored);
         let mut inline_jobs = HashSet::new();
         for job in jobs.iter().filter(|job| !in_store.contains(&job.id)) {
-            inline_jobs.extend(check_answer(worker, job, &stored).await.is_ok().then_some(job.id));
+            inline_jobs.extend(check_canonical_outputs(worker, job, &stored).await.is_ok().then_some(job.id));
         }
         let action = |job: &mut Job| {
-            let pattern = worker.orders.delete.pattern.as_ref();
+            let pattern = worker.options.delete.pattern.as_ref();
             if pattern.is_some_and(|pattern| !pattern.matches(&job_xml(job, &worker.project.config()))) {
-                return Course::Skip;
+                return JobAction::Skip;
             }
-            let before = job.keeping;
-            let deletable = let_go(worker, job, &stored, transaction.now);
-            let releases = job.keeping.inputs_released && !before.inputs_released && job.has_inputs();
-            if releases || !deletable.is_empty() || job.keeping.cleared_at != before.cleared_at {
+            let before = job.retention;
+            let deletable = release_files(worker, job, &stored, transaction.now);
+            let releases = job.retention.inputs_released && !before.inputs_released && job.has_inputs();
+            if releases || !deletable.is_empty() || job.retention.cleared_at != before.cleared_at {
                 let inputs = if releases { ", and its inputs unless they are used elsewhere" } else { "" };
-                worker.foresee(format_args!("{}: delete {} of its outputs{inputs}", job.name, deletable.len()));
+                worker.report_dry_run(format_args!("{}: delete {} of its outputs{inputs}", job.name, deletable.len()));
                 transaction.counts.push(("workunits", 1));
             }
             match deletable.is_empty() {
-                true if job.keeping == before => Course::Skip,
-                false if !worker.orders.dry_run && !inline_jobs.contains(&job.id) => Course::Errand,
-                _ => Course::Settle(deletable),
+                true if job.retention == before => JobAction::Skip,
+                false if !worker.options.dry_run && !inline_jobs.contains(&job.id) => JobAction::Lease,
+                _ => JobAction::Apply(deletable),
             }
         };
         Ok(jobs.iter_mut().map(action).collect())
     }
 
-    async fn look(&self, worker: &Shift, _: &App, jobs: &[Job]) -> Result<Vec<(Outputs, Option<Setback>)>> {
+    async fn run_leased(&self, worker: &WorkerContext, _: &App, jobs: &[Job]) -> Result<Vec<(Outputs, Option<WorkerError>)>> {
         if !await_backups(worker).await? {
             return Ok(vec![(Vec::new(), None); jobs.len()]);
         }
         let stored = worker.project.database.poll().await?.outputs_of_loaded(jobs).await?;
         // In a store that is not mounted, every file would seem to be gone already.
         if let Err(error) = worker.project.files.owner().await {
-            let error = Setback::passing("an output cannot be deleted", format!("{error:#}"));
+            let error = WorkerError::transient("an output cannot be deleted", format!("{error:#}"));
             return Ok(vec![(Vec::new(), Some(error)); jobs.len()]);
         }
         let mut found = Vec::new();
         for job in jobs {
-            if let Err(error) = check_answer(worker, job, &stored).await {
+            if let Err(error) = check_canonical_outputs(worker, job, &stored).await {
                 let cause = "a task's answer cannot be read, so the outputs that agreed with it are kept";
-                found.push((Vec::new(), Some(Setback::passing(cause, format!("{error:#}")))));
+                found.push((Vec::new(), Some(WorkerError::transient(cause, format!("{error:#}")))));
                 continue;
             }
             let mut removed = Vec::new();
             let mut last_error = None;
-            for (key, output) in doomed(worker, job, &stored) {
+            for (key, output) in deletable_outputs(worker, job, &stored) {
                 match worker.project.files.delete_chunks(&output.chunks).await {
                     Ok(()) => removed.push((key, output)),
                     Err(error) => last_error = Some(format!("{error:#}")),
                 }
             }
-            found.push((removed, last_error.map(|detail| Setback::passing("an output cannot be deleted", detail))));
+            found.push((removed, last_error.map(|detail| WorkerError::transient("an output cannot be deleted", detail))));
         }
         Ok(found)
     }
 
-    async fn settle(&self, transaction: &mut Step<'_>, jobs: &mut [Job], findings: &[&Outputs]) -> Result<()> {
-        if findings.iter().all(|removed| removed.is_empty()) && jobs.iter().all(|job| job.keeping.delete_at.is_none()) {
+    async fn apply(&self, transaction: &mut JobTransaction<'_>, jobs: &mut [Job], findings: &[&Outputs]) -> Result<()> {
+        if findings.iter().all(|removed| removed.is_empty()) && jobs.iter().all(|job| job.retention.delete_at.is_none()) {
             return Ok(());
         }
         let stored = transaction.session.outputs_of_loaded(jobs).await?;
         let mut deleted = Vec::new();
         for (job, removed) in jobs.iter_mut().zip(findings) {
             // An output uploaded meanwhile is a different file, and is left for the next run.
-            let (done, remaining): (Outputs, Outputs) = let_go(transaction.shift, job, &stored, transaction.now)
+            let (done, remaining): (Outputs, Outputs) = release_files(transaction.worker, job, &stored, transaction.now)
                 .into_iter()
                 .partition(|output| removed.contains(output));
             if !remaining.is_empty() {
-                job.keeping.delete_at = Some(transaction.now);
+                job.retention.delete_at = Some(transaction.now);
             }
             for (key, output) in done {
                 let output = output.into_deleted();

@@ -1,16 +1,16 @@
 //! Runs the statistics export as a worker.
 
-use super::shift::Shift;
+use super::shift::WorkerContext;
 use anyhow::Result;
 use muster_project::export;
 use std::sync::Arc;
 
 /// Runs the export on its own thread, because it spends the whole time compressing.
-pub(super) async fn dump(worker: &Arc<Shift>) -> Result<()> {
+pub(super) async fn dump(worker: &Arc<WorkerContext>) -> Result<()> {
     let worker = worker.clone();
     let runtime = tokio::runtime::Handle::current();
     tokio::task::spawn_blocking(move || {
-        let Shift { project, orders: options, observer, stop, .. } = &*worker;
+        let WorkerContext { project, options, observer, stop, .. } = &*worker;
         let counts = runtime.block_on(export::dump(project, &options.dump, options.dry_run, &**observer, stop))?;
         counts.into_iter().for_each(|(kind, count)| worker.count(kind, count as usize));
         Ok(())

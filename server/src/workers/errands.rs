@@ -1,7 +1,7 @@
 //! A worker's main loop and its leased runs: work with scripts or files, which happens outside any transaction.
 
 use super::breakdowns;
-use super::shift::Shift;
+use super::shift::WorkerContext;
 use anyhow::Result;
 use futures::FutureExt;
 use muster_db::Error;
@@ -15,44 +15,44 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 /// The poll interval for work that causes no wakeup, such as a deadline or another process's commit.
-const POLL: Duration = Duration::from_millis(500);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 /// After finding work, a worker pauses this long so that it does not add a commit to every scheduler round.
-const GATHERING: Duration = Duration::from_millis(150);
+const PAUSE_AFTER_WORK: Duration = Duration::from_millis(150);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(2);
 /// The length of a lease. After it, another worker takes over the work of one that was killed.
-pub(super) const LEASE: Duration = Duration::from_secs(20);
-const RENEWAL: Duration = Duration::from_secs(5);
+pub(super) const LEASE_DURATION: Duration = Duration::from_secs(20);
+const RENEWAL_INTERVAL: Duration = Duration::from_secs(5);
 /// Work stops this long before its lease would end.
 const LEASE_MARGIN: Duration = Duration::from_secs(2);
-const OVERTAKEN_AFTER: Duration = Duration::from_secs(2);
-const MOST_OVERTAKEN: usize = 8;
+const SLOW_RUN_THRESHOLD: Duration = Duration::from_secs(2);
+const MAX_SLOW_RUNS: usize = 8;
 /// How long a leased run may continue after the worker is stopped.
-const GRACE: Duration = Duration::from_secs(3);
+const STOP_GRACE_PERIOD: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Found {
+pub(super) enum WorkFound {
     Nothing,
     Some,
     /// The step reached its limit, so there is probably more work.
-    Plenty,
+    LimitReached,
 }
 
 /// One step of a worker, which the worker's main loop calls repeatedly.
-pub(super) trait Duty: Send {
-    fn step(&mut self, worker: &Arc<Shift>, runs: &mut Errands) -> impl Future<Output = Result<Found>> + Send;
+pub(super) trait WorkerStep: Send {
+    fn step(&mut self, worker: &Arc<WorkerContext>, runs: &mut LeasedRuns) -> impl Future<Output = Result<WorkFound>> + Send;
 }
 
 /// A worker's leased runs in progress. Each app or message variety has its own share, so that one slow script does not
 /// hold up the others.
 #[derive(Default)]
-pub(super) struct Errands {
+pub(super) struct LeasedRuns {
     running: JoinSet<Result<()>>,
     /// The app or variety that owns each run, and when the run began.
     started: HashMap<task::Id, (String, Instant)>,
 }
 
-impl Errands {
-    pub(super) fn are_over(&self) -> bool {
+impl LeasedRuns {
+    pub(super) fn is_empty(&self) -> bool {
         self.running.is_empty()
     }
 
@@ -60,15 +60,15 @@ impl Errands {
         self.started.values().filter(|(run_owner, _)| run_owner == owner).count()
     }
 
-    /// Returns how many more runs `owner` may start if `concurrency` should be running. Up to `MOST_OVERTAKEN` slow runs
+    /// Returns how many more runs `owner` may start if `concurrency` should be running. Up to `MAX_SLOW_RUNS` slow runs
     /// are not counted, because they may hang.
-    pub(super) fn room_for(&self, owner: &str, concurrency: usize) -> usize {
+    pub(super) fn free_slots(&self, owner: &str, concurrency: usize) -> usize {
         let fresh = self
             .started
             .values()
-            .filter(|(run_owner, began)| run_owner == owner && began.elapsed() < OVERTAKEN_AFTER)
+            .filter(|(run_owner, began)| run_owner == owner && began.elapsed() < SLOW_RUN_THRESHOLD)
             .count();
-        concurrency.saturating_sub(fresh).min((concurrency + MOST_OVERTAKEN).saturating_sub(self.running_for(owner)))
+        concurrency.saturating_sub(fresh).min((concurrency + MAX_SLOW_RUNS).saturating_sub(self.running_for(owner)))
     }
 
     pub(super) fn start(&mut self, owner: &str, run: impl Future<Output = Result<()>> + Send + 'static) {
@@ -85,8 +85,8 @@ impl Errands {
 }
 
 /// Runs the worker's steps until it is stopped or, in a single pass, until no work is left.
-pub(super) async fn run(worker: &Arc<Shift>, mut step: impl Duty) -> Result<()> {
-    let mut runs = Errands::default();
+pub(super) async fn run(worker: &Arc<WorkerContext>, mut step: impl WorkerStep) -> Result<()> {
+    let mut runs = LeasedRuns::default();
     let mut outcome = Ok(());
     while !worker.stop.is_cancelled() {
         let iteration = async {
@@ -94,11 +94,11 @@ pub(super) async fn run(worker: &Arc<Shift>, mut step: impl Duty) -> Result<()> 
                 finished?;
             }
             let found = step.step(worker, &mut runs).await?;
-            rest(worker, &mut runs, found).await
+            wait_for_work(worker, &mut runs, found).await
         };
         match iteration.await {
             Ok(true) if worker.is_one_pass() => {}
-            Ok(true) => breakdowns::note_success(worker).await,
+            Ok(true) => breakdowns::record_success(worker).await,
             Ok(false) => break,
             Err(error) if is_conflict(&error) => {}
             Err(error) if worker.is_one_pass() => {
@@ -107,7 +107,7 @@ pub(super) async fn run(worker: &Arc<Shift>, mut step: impl Duty) -> Result<()> 
             }
             Err(error) => {
                 // The work of a failed leased run is due again only when its lease ends.
-                breakdowns::log_failure(worker, &error, LEASE).await;
+                breakdowns::log_failure(worker, &error, LEASE_DURATION).await;
                 worker.stop.run_until_cancelled(sleep(PAUSE_AFTER_FAILURE)).await;
             }
         }
@@ -124,28 +124,28 @@ pub(super) fn is_conflict(error: &anyhow::Error) -> bool {
 }
 
 /// Waits until there may be more work. Returns false when a single pass is finished.
-async fn rest(worker: &Shift, runs: &mut Errands, found: Found) -> Result<bool> {
+async fn wait_for_work(worker: &WorkerContext, runs: &mut LeasedRuns, found: WorkFound) -> Result<bool> {
     match found {
-        Found::Plenty => return Ok(true),
-        Found::Some if worker.is_one_pass() => return Ok(true),
-        Found::Nothing if worker.is_one_pass() && runs.are_over() => return Ok(false),
-        Found::Some => sleep(GATHERING).await,
-        Found::Nothing => {}
+        WorkFound::LimitReached => return Ok(true),
+        WorkFound::Some if worker.is_one_pass() => return Ok(true),
+        WorkFound::Nothing if worker.is_one_pass() && runs.is_empty() => return Ok(false),
+        WorkFound::Some => sleep(PAUSE_AFTER_WORK).await,
+        WorkFound::Nothing => {}
     }
     tokio::select! {
         Some(finished) = runs.next() => finished?,
-        () = worker.bells.rung(worker.worker) => {}
-        () = sleep(POLL) => {}
+        () = worker.wakeups.wait(worker.kind) => {}
+        () = sleep(POLL_INTERVAL) => {}
         () = worker.stop.cancelled() => {}
     }
     Ok(true)
 }
 
 /// Leases a subject that was due at `due`. Returns the lease's end, or `None` if another worker took it first.
-pub(super) async fn lease(worker: &Shift, subject: i64, due: Time) -> Result<Option<Time>> {
+pub(super) async fn take_lease(worker: &WorkerContext, subject: i64, due: Time) -> Result<Option<Time>> {
     let mut session = worker.project.database.write().await?;
-    let until = muster_project::now() + LEASE;
-    let moved = session.reschedule(worker.worker, &[(subject, due, until)]).await?;
+    let until = muster_project::now() + LEASE_DURATION;
+    let moved = session.reschedule(worker.kind, &[(subject, due, until)]).await?;
     session.commit().await?;
     Ok((moved == 1).then_some(until))
 }
@@ -153,33 +153,33 @@ pub(super) async fn lease(worker: &Shift, subject: i64, due: Time) -> Result<Opt
 /// Renews the lease on `subjects` while `work` runs, and releases it if the worker is stopped first. If the lease
 /// cannot be renewed in time, `work` is dropped, which kills its scripts before another worker starts them. Returns the
 /// output of `work` and the lease's end, or `None` if `work` was dropped.
-pub(super) async fn holding<T>(
-    worker: &Shift,
+pub(super) async fn hold_lease<T>(
+    worker: &WorkerContext,
     subjects: &[i64],
     mut until: Time,
     work: impl Future<Output = T>,
 ) -> Result<Option<(T, Time)>> {
     let move_to = async |from, to| {
         let mut session = worker.project.database.write().await?;
-        session.reschedule(worker.worker, &subjects.iter().map(|&id| (id, from, to)).collect::<Vec<_>>()).await?;
+        session.reschedule(worker.kind, &subjects.iter().map(|&id| (id, from, to)).collect::<Vec<_>>()).await?;
         worker.commit(session).await
     };
-    let grace_ended = worker.stop.cancelled().then(|()| sleep(GRACE));
+    let grace_ended = worker.stop.cancelled().then(|()| sleep(STOP_GRACE_PERIOD));
     let ended = CancellationToken::new();
     let lease_end = AtomicI64::new(until.0);
     let expiring = async {
         while Time(lease_end.load(Ordering::Relaxed)) > muster_project::now() + LEASE_MARGIN {
-            sleep(POLL).await;
+            sleep(POLL_INTERVAL).await;
         }
-        tracing::warn!(worker = worker.worker.name(), "stopping work whose lease could not be renewed");
+        tracing::warn!(worker = worker.kind.name(), "stopping work whose lease could not be renewed");
     };
     let working = async {
         let _end = ended.drop_guard_ref();
         tokio::select! { biased; done = work => Some(done), () = grace_ended => None, () = expiring => None }
     };
     let renewing = async {
-        while ended.run_until_cancelled(sleep(RENEWAL)).await.is_some() {
-            let later = muster_project::now() + LEASE;
+        while ended.run_until_cancelled(sleep(RENEWAL_INTERVAL)).await.is_some() {
+            let later = muster_project::now() + LEASE_DURATION;
             until = move_to(until, later).await.map_or(until, |()| later);
             lease_end.store(until.0, Ordering::Relaxed);
         }

@@ -1,12 +1,12 @@
 //! Runs an app's work generator whenever its queue is low.
 
-use super::errands::{Duty, Errands, Found, holding, lease};
-use super::shift::Shift;
+use super::errands::{WorkerStep, LeasedRuns, WorkFound, hold_lease, take_lease};
+use super::shift::WorkerContext;
 use super::troubles::{self, Subject};
 use anyhow::Result;
 use muster_model::App;
-use muster_project::scripts::setback::Setback;
-use muster_project::scripts::{Call, Role};
+use muster_project::scripts::setback::WorkerError;
+use muster_project::scripts::{ScriptCall, ScriptRole};
 use muster_protocol::{AppId, Time};
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -16,17 +16,17 @@ use tokio::time::Instant;
 /// The pause after a generator run that submitted nothing.
 const IDLE_PAUSE: Duration = Duration::from_secs(10);
 /// Counting a large cushion is slow, so the next count waits this many times as long as the last one took.
-const COUNTING_SHARE: u32 = 20;
+const COUNT_PAUSE_FACTOR: u32 = 20;
 
 #[derive(Default)]
 pub(super) struct Generate {
     next_count: HashMap<AppId, Instant>,
 }
 
-impl Duty for Generate {
-    async fn step(&mut self, worker: &Arc<Shift>, runs: &mut Errands) -> Result<Found> {
+impl WorkerStep for Generate {
+    async fn step(&mut self, worker: &Arc<WorkerContext>, runs: &mut LeasedRuns) -> Result<WorkFound> {
         for app in worker.apps().await? {
-            let processing = &app.handling;
+            let processing = &app.processing;
             let started = Instant::now();
             let is_paused = self.next_count.get(&app.id).is_some_and(|&next| worker.is_one_pass() || started < next);
             let is_active = !app.settings.deprecated && processing.held.is_none();
@@ -41,50 +41,50 @@ impl Duty for Generate {
             let unsent = session.count_unsent(app.id, processing.cushion).await?;
             drop(session);
             let is_low = unsent < processing.cushion;
-            self.next_count.insert(app.id, if is_low { started } else { started + COUNTING_SHARE * started.elapsed() });
-            if is_low && worker.orders.dry_run {
-                worker.foresee(format_args!(
+            self.next_count.insert(app.id, if is_low { started } else { started + COUNT_PAUSE_FACTOR * started.elapsed() });
+            if is_low && worker.options.dry_run {
+                worker.report_dry_run(format_args!(
                     "{}: run the generator, since {unsent} of {} are unsent",
                     app.name, processing.cushion
                 ));
                 worker.count("runs", 1);
-            } else if is_low && let Some(until) = lease(worker, app.id.0, due).await? {
+            } else if is_low && let Some(until) = take_lease(worker, app.id.0, due).await? {
                 runs.start(&app.name, generate(worker.clone(), app.clone(), unsent, until));
             }
         }
-        Ok(Found::Nothing)
+        Ok(WorkFound::Nothing)
     }
 }
 
-async fn generate(worker: Arc<Shift>, app: Arc<App>, unsent: u32, until: Time) -> Result<()> {
+async fn generate(worker: Arc<WorkerContext>, app: Arc<App>, unsent: u32, until: Time) -> Result<()> {
     let project = &worker.project;
-    let processing = &app.handling;
+    let processing = &app.processing;
     let before = project.database.read().await?.count_submitted(app.id).await?;
-    let call = Call::new(
+    let call = ScriptCall::new(
         project,
-        Role::Generator,
+        ScriptRole::Generator,
         processing.generator.as_deref().unwrap_or_default(),
         processing.script_seconds,
     )
-    .with("MUSTER_APP", &app.name)
-    .with("MUSTER_WANTED", (processing.cushion - unsent).to_string());
-    let Some((exit, until)) = holding(&worker, &[app.id.0], until, call.run()).await? else { return Ok(()) };
+    .with_env("MUSTER_APP", &app.name)
+    .with_env("MUSTER_WANTED", (processing.cushion - unsent).to_string());
+    let Some((exit, until)) = hold_lease(&worker, &[app.id.0], until, call.run()).await? else { return Ok(()) };
     let submitted = project.database.read().await?.count_submitted(app.id).await?.saturating_sub(before);
 
     let mut session = project.database.write().await?;
     let now = muster_project::now();
-    let error = exit.and_then(|exit| exit.succeeded()).err().map(Setback::never_setting_aside);
+    let error = exit.and_then(|exit| exit.require_success()).err().map(WorkerError::into_transient);
     let subject = Subject { id: app.id.0, name: app.name.clone(), app: Some(app.id) };
-    let stored_failures = troubles::note(&mut session, worker.worker, vec![(subject, error)], now).await?;
+    let stored_failures = troubles::record(&mut session, worker.kind, vec![(subject, error)], now).await?;
     let next = if submitted > 0 || worker.is_one_pass() { now } else { now + IDLE_PAUSE };
     session
         .reschedule(
-            worker.worker,
+            worker.kind,
             &[(app.id.0, until, stored_failures.first().map_or(next, |failure| failure.retry_at))],
         )
         .await?;
     session.commit().await?;
-    worker.observer.troubled(&stored_failures);
+    worker.observer.report_failures(&stored_failures);
     [("runs", 1), ("workunits", submitted as usize), ("waiting", stored_failures.len())]
         .into_iter()
         .for_each(|(kind, count)| worker.count(kind, count));

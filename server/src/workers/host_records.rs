@@ -3,14 +3,14 @@
 use muster_db::{Result, Session};
 use muster_project::distinct;
 use muster_protocol::HostId;
-use muster_validator::credit::Statistics;
+use muster_validator::credit::CreditStatistics;
 
-pub(super) async fn lock_records(session: &mut Session, hosts: impl Iterator<Item = HostId>) -> Result<Statistics> {
-    let records = session.lock_records_of(&distinct(hosts)).await?.into_values().flatten().collect();
-    Ok(Statistics { records, ..Statistics::default() })
+pub(super) async fn lock_records(session: &mut Session, hosts: impl Iterator<Item = HostId>) -> Result<CreditStatistics> {
+    let records = session.lock_host_app_versions(&distinct(hosts)).await?.into_values().flatten().collect();
+    Ok(CreditStatistics { host_app_versions: records, ..CreditStatistics::default() })
 }
 
-pub(super) async fn store_records(session: &mut Session, before: &Statistics, after: &Statistics) -> Result<()> {
-    let changed = after.records.iter().filter(|&(key, record)| before.records.get(key) != Some(record));
-    session.store_records(&changed.collect::<Vec<_>>()).await
+pub(super) async fn store_records(session: &mut Session, before: &CreditStatistics, after: &CreditStatistics) -> Result<()> {
+    let changed = after.host_app_versions.iter().filter(|&(key, record)| before.host_app_versions.get(key) != Some(record));
+    session.store_host_app_versions(&changed.collect::<Vec<_>>()).await
 }

@@ -9,7 +9,7 @@ use muster_project::damage::monitor_damage;
 use muster_project::operations::{
     discard_abandoned_drafts, expire_receipts, finish_abandoned_operations, measure_speeds,
 };
-use muster_project::storage::keep_holding_for_storage;
+use muster_project::storage::enforce_storage_quotas;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::sleep;
@@ -19,10 +19,10 @@ const MINUTE: Duration = Duration::from_secs(60);
 const HOUR: Duration = Duration::from_secs(3600);
 const OPERATION_POLL_INTERVAL: Duration = Duration::from_secs(2);
 /// The interval between queue depth samples, short enough that every minute has one.
-const BETWEEN_SAMPLES: Duration = Duration::from_secs(25);
+const QUEUE_SAMPLE_INTERVAL: Duration = Duration::from_secs(25);
 
 /// Runs all the maintenance loops. Never returns.
-pub(crate) async fn keep_house(server: Arc<Server>) {
+pub(crate) async fn run_housekeeping(server: Arc<Server>) {
     let project = &server.project;
     let report =
         |action: &str, outcome: Result<()>| outcome.unwrap_or_else(|error| warn!("cannot {action}: {error:#}"));
@@ -32,7 +32,7 @@ pub(crate) async fn keep_house(server: Arc<Server>) {
             report("remove unfinished submissions", discard_abandoned_drafts(project).await.map(drop));
             report("remove expired receipts", expire_receipts(project).await);
             report("release the files of ended batches", release_files_of_ended_batches(project).await);
-            report("remove old counts, log-ins and staged files", forget_what_is_old(project).await);
+            report("remove old counts, log-ins and staged files", remove_expired_records(project).await);
             sleep(HOUR).await;
         }
     };
@@ -52,22 +52,22 @@ pub(crate) async fn keep_house(server: Arc<Server>) {
     };
     let often = async {
         loop {
-            server.limits.forget_idle();
+            server.rate_limits.remove_idle_entries();
             report("record the queue depth", sample_queue(project).await);
-            sleep(BETWEEN_SAMPLES).await;
+            sleep(QUEUE_SAMPLE_INTERVAL).await;
         }
     };
-    tokio::join!(monitor_damage(project), hourly, expiring, finishing, often, keep_holding_for_storage(project));
+    tokio::join!(monitor_damage(project), hourly, expiring, finishing, often, enforce_storage_quotas(project));
 }
 
-async fn forget_what_is_old(project: &Project) -> Result<()> {
+async fn remove_expired_records(project: &Project) -> Result<()> {
     let mut session = project.database.write().await?;
     let now = muster_project::now();
-    session.forget_finished_operations(now - HOUR).await?;
+    session.delete_finished_operations(now - HOUR).await?;
     session.release_expired_names(now).await?;
     session.release_expired_uploads(now).await?;
-    session.forget_expired_passes(now).await?;
-    session.forget_old_activity(now).await?;
+    session.delete_expired_account_tokens(now).await?;
+    session.delete_old_activity(now).await?;
     Ok(session.commit().await?)
 }
 
@@ -75,7 +75,7 @@ async fn sample_queue(project: &Project) -> Result<()> {
     let Backlog { unsent, in_progress } = Backlog::of_all(&project.database.read().await?.backlogs().await?);
     if unsent + in_progress > 0 {
         let mut session = project.database.write().await?;
-        session.note_queue_depth(unsent, in_progress, muster_project::now()).await?;
+        session.record_queue_depth(unsent, in_progress, muster_project::now()).await?;
         session.commit().await?;
     }
     Ok(())

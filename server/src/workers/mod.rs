@@ -29,88 +29,88 @@ mod trickles;
 mod troubles;
 mod validate;
 
-pub use archive::ArchiveOrders;
-pub use delete::DeleteOrders;
+pub use archive::ArchiveOptions;
+pub use delete::DeleteOptions;
 pub use like_pattern::LikePattern;
-pub use purge::PurgeOrders;
-pub use shift::Orders;
-pub use stats::StatsOrders;
+pub use purge::PurgeOptions;
+pub use shift::WorkerOptions;
+pub use stats::StatsOptions;
 pub use troubles::retry;
 
-use crate::rounds::bells::Bells;
+use crate::rounds::bells::Wakeups;
 use anyhow::Result;
 use errands::run;
-use job_crew::JobCrew;
-use muster_db::Worker;
-use muster_project::observer::{Observer, Tally};
+use job_crew::JobPoller;
+use muster_db::WorkerKind;
+use muster_project::observer::{WorkerObserver, WorkerCounts};
 use muster_project::operations::held;
 use muster_project::{Project, Trigger};
-use shift::{Log, Shift};
+use shift::{LogObserver, WorkerContext};
 use std::sync::Arc;
 use std::time::Duration;
-use timetable::{PAUSE_AFTER_FAILURE, Plan};
+use timetable::{PAUSE_AFTER_FAILURE, NextRun};
 use tokio_util::sync::CancellationToken;
 
 /// Runs a single pass of a worker. It handles everything that is due, and tries each waiting retry once.
-pub async fn pass(
+pub async fn run_pass(
     project: &Arc<Project>,
-    kind: Worker,
-    options: Orders,
-    observer: Arc<dyn Observer>,
+    kind: WorkerKind,
+    options: WorkerOptions,
+    observer: Arc<dyn WorkerObserver>,
     stop: CancellationToken,
-) -> Result<Tally> {
+) -> Result<WorkerCounts> {
     if !options.dry_run {
-        troubles::hurry(project, kind, &options).await?;
+        troubles::make_retries_due(project, kind, &options).await?;
     }
-    let worker = Shift::new(project.clone(), kind, options, observer, Arc::default(), stop);
+    let worker = WorkerContext::new(project.clone(), kind, options, observer, Arc::default(), stop);
     let worker = Arc::new(worker.for_one_pass());
-    if matches!(kind, Worker::Validate | Worker::Assimilate | Worker::DeleteFiles | Worker::Purge | Worker::Generate) {
+    if matches!(kind, WorkerKind::Validate | WorkerKind::Assimilate | WorkerKind::DeleteFiles | WorkerKind::Purge | WorkerKind::Generate) {
         let apps = worker.apps().await?;
-        apps.iter().filter_map(|app| held::line(app)).for_each(|line| worker.observer.warn(format_args!("{line}")));
+        apps.iter().filter_map(|app| held::describe(app)).for_each(|line| worker.observer.warn(format_args!("{line}")));
     }
-    let outcome = work(&worker).await;
+    let outcome = run_worker(&worker).await;
     match &outcome {
-        Ok(()) => breakdowns::note_success(&worker).await,
-        Err(error) => breakdowns::note_failure(&worker, error).await,
+        Ok(()) => breakdowns::record_success(&worker).await,
+        Err(error) => breakdowns::record_failure(&worker, error).await,
     }
-    outcome.map(|()| worker.tally())
+    outcome.map(|()| worker.counts())
 }
 
 /// Runs a worker for `serve`, pausing it while the trigger file exists. Returns once `stop` is cancelled.
-pub(crate) async fn keep_running(project: Arc<Project>, kind: Worker, wakeups: Arc<Bells>, stop: CancellationToken) {
-    if kind == Worker::RunDaemons {
+pub(crate) async fn keep_running(project: Arc<Project>, kind: WorkerKind, wakeups: Arc<Wakeups>, stop: CancellationToken) {
+    if kind == WorkerKind::RunDaemons {
         // This worker checks the trigger file itself, because some periodic tasks keep running.
-        return run_shifts(&project, kind, &wakeups, &stop).await;
+        return run_on_schedule(&project, kind, &wakeups, &stop).await;
     }
-    while stop.run_until_cancelled(project.once_resumed(Trigger::Daemons)).await.is_some() {
+    while stop.run_until_cancelled(project.wait_until_resumed(Trigger::Daemons)).await.is_some() {
         let pause = stop.child_token();
         let watched = project.clone();
         let watching = tokio::spawn({
             let pause = pause.clone();
-            async move { (watched.once_stopped(Trigger::Daemons).await, pause.cancel()) }
+            async move { (watched.wait_until_stopped(Trigger::Daemons).await, pause.cancel()) }
         });
-        run_shifts(&project, kind, &wakeups, &pause).await;
+        run_on_schedule(&project, kind, &wakeups, &pause).await;
         watching.abort();
     }
 }
 
-async fn run_shifts(project: &Arc<Project>, kind: Worker, wakeups: &Arc<Bells>, stop: &CancellationToken) {
-    let worker = |options| Shift::new(project.clone(), kind, options, Arc::new(Log), wakeups.clone(), stop.clone());
+async fn run_on_schedule(project: &Arc<Project>, kind: WorkerKind, wakeups: &Arc<Wakeups>, stop: &CancellationToken) {
+    let worker = |options| WorkerContext::new(project.clone(), kind, options, Arc::new(LogObserver), wakeups.clone(), stop.clone());
     while !stop.is_cancelled() {
-        let pause = match timetable::plan(project, kind).await {
-            Plan::Wait(pause) => pause,
-            Plan::Pass(options, pause) => run_shift(worker(*options).for_one_pass(), pause).await,
-            Plan::Always => run_shift(worker(Orders::default()), Duration::ZERO).await,
+        let pause = match timetable::next_run(project, kind).await {
+            NextRun::Wait(pause) => pause,
+            NextRun::Pass(options, pause) => run_once(worker(*options).for_one_pass(), pause).await,
+            NextRun::Continuous => run_once(worker(WorkerOptions::default()), Duration::ZERO).await,
         };
         stop.run_until_cancelled(tokio::time::sleep(pause)).await;
     }
 }
 
 /// Runs the worker once, and returns how long to wait before the next run.
-async fn run_shift(worker: Shift, normal_pause: Duration) -> Duration {
+async fn run_once(worker: WorkerContext, normal_pause: Duration) -> Duration {
     let worker = Arc::new(worker);
-    match work(&worker).await {
-        Ok(()) => breakdowns::note_success(&worker).await,
+    match run_worker(&worker).await {
+        Ok(()) => breakdowns::record_success(&worker).await,
         Err(_) if worker.stop.is_cancelled() => {}
         Err(error) => {
             breakdowns::log_failure(&worker, &error, PAUSE_AFTER_FAILURE).await;
@@ -120,31 +120,31 @@ async fn run_shift(worker: Shift, normal_pause: Duration) -> Duration {
     normal_pause
 }
 
-async fn work(worker: &Arc<Shift>) -> Result<()> {
-    match worker.worker {
-        Worker::Transition => {
-            let jobs = run(worker, JobCrew::new(transition::Transition));
+async fn run_worker(worker: &Arc<WorkerContext>) -> Result<()> {
+    match worker.kind {
+        WorkerKind::Transition => {
+            let jobs = run(worker, JobPoller::new(transition::Transition));
             if worker.is_one_pass() {
                 jobs.await?;
                 return spares::add(worker).await;
             }
-            tokio::join!(jobs, spares::keep_adding(worker)).0
+            tokio::join!(jobs, spares::add_periodically(worker)).0
         }
-        Worker::Validate => run(worker, JobCrew::new(validate::Validate)).await,
-        Worker::Assimilate => run(worker, JobCrew::new(assimilate::Assimilate)).await,
-        Worker::DeleteFiles => {
-            let jobs = run(worker, JobCrew::new(delete::Delete));
+        WorkerKind::Validate => run(worker, JobPoller::new(validate::Validate)).await,
+        WorkerKind::Assimilate => run(worker, JobPoller::new(assimilate::Assimilate)).await,
+        WorkerKind::DeleteFiles => {
+            let jobs = run(worker, JobPoller::new(delete::Delete));
             if worker.is_one_pass() {
                 jobs.await?;
                 return loose_files::clear(worker).await;
             }
-            tokio::join!(jobs, loose_files::keep_clearing(worker)).0
+            tokio::join!(jobs, loose_files::clear_periodically(worker)).0
         }
-        Worker::Purge => purge::purge(worker).await,
-        Worker::UpdateStats => stats::update(worker).await,
-        Worker::Dump => dump::dump(worker).await,
-        Worker::HandleTrickles => run(worker, trickles::Trickles::default()).await,
-        Worker::Generate => run(worker, generate::Generate::default()).await,
-        Worker::RunDaemons => daemons::run(worker).await,
+        WorkerKind::Purge => purge::purge(worker).await,
+        WorkerKind::UpdateStats => stats::update(worker).await,
+        WorkerKind::Dump => dump::dump(worker).await,
+        WorkerKind::HandleTrickles => run(worker, trickles::Trickles::default()).await,
+        WorkerKind::Generate => run(worker, generate::Generate::default()).await,
+        WorkerKind::RunDaemons => daemons::run(worker).await,
     }
 }

@@ -1,13 +1,13 @@
 //! The context of a running worker: its options, and counts of what it has done.
 
-use super::breakdowns::NextLook;
-use super::{DeleteOrders, PurgeOrders, StatsOrders};
-use crate::rounds::bells::Bells;
-use muster_db::{JobFilter, Session, Trouble, Worker};
+use super::breakdowns::NextClearTime;
+use super::{DeleteOptions, PurgeOptions, StatsOptions};
+use crate::rounds::bells::Wakeups;
+use muster_db::{JobFilter, Session, StoredFailure, WorkerKind};
 use muster_model::App;
 use muster_project::Project;
-use muster_project::export::DumpOrders;
-use muster_project::observer::{Observer, Tally};
+use muster_project::export::DumpOptions;
+use muster_project::observer::{WorkerObserver, WorkerCounts};
 use muster_protocol::{AppId, Time};
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -15,26 +15,26 @@ use tokio_util::sync::CancellationToken;
 
 /// The options of a worker.
 #[derive(Clone, Default)]
-pub struct Orders {
+pub struct WorkerOptions {
     pub app: Option<AppId>,
     pub filter: JobFilter,
     /// The maximum number of jobs to handle.
-    pub most: Option<u64>,
+    pub max_jobs: Option<u64>,
     /// Does the same work in transactions that are never committed, and touches no file.
     pub dry_run: bool,
     /// Handle only trickle messages of this variety.
     pub variety: Option<String>,
-    pub delete: DeleteOrders,
-    pub purge: PurgeOrders,
-    pub stats: StatsOrders,
-    pub dump: DumpOrders,
+    pub delete: DeleteOptions,
+    pub purge: PurgeOptions,
+    pub stats: StatsOptions,
+    pub dump: DumpOptions,
 }
 
-pub(super) struct Log;
+pub(super) struct LogObserver;
 
-impl Observer for Log {
-    fn troubled(&self, stored_failures: &[Trouble]) {
-        if let [Trouble { worker, subject, cause, detail, .. }, others @ ..] = stored_failures {
+impl WorkerObserver for LogObserver {
+    fn report_failures(&self, stored_failures: &[StoredFailure]) {
+        if let [StoredFailure { worker, subject, cause, detail, .. }, others @ ..] = stored_failures {
             let others = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
             tracing::warn!("{worker} is held up at {subject}{others}: {cause}. {detail}");
         }
@@ -46,45 +46,45 @@ impl Observer for Log {
 }
 
 /// The context that all steps of a running worker share.
-pub(super) struct Shift {
+pub(super) struct WorkerContext {
     pub(super) project: Arc<Project>,
-    pub(super) worker: Worker,
-    pub(super) orders: Orders,
-    pub(super) observer: Arc<dyn Observer>,
-    pub(super) bells: Arc<Bells>,
+    pub(super) kind: WorkerKind,
+    pub(super) options: WorkerOptions,
+    pub(super) observer: Arc<dyn WorkerObserver>,
+    pub(super) wakeups: Arc<Wakeups>,
     pub(super) stop: CancellationToken,
-    pub(super) next_look: NextLook,
+    pub(super) next_clear_time: NextClearTime,
     /// When the single pass began, if this is one. A pass handles only what was due by then, so that it ends.
     pass_began: Option<Time>,
-    tally: Mutex<Tally>,
+    counts: Mutex<WorkerCounts>,
     apps: tokio::sync::Mutex<(i64, Vec<Arc<App>>)>,
 }
 
-impl Shift {
+impl WorkerContext {
     pub(super) fn new(
         project: Arc<Project>,
-        kind: Worker,
-        options: Orders,
-        observer: Arc<dyn Observer>,
-        wakeups: Arc<Bells>,
+        kind: WorkerKind,
+        options: WorkerOptions,
+        observer: Arc<dyn WorkerObserver>,
+        wakeups: Arc<Wakeups>,
         stop: CancellationToken,
-    ) -> Shift {
-        Shift {
+    ) -> WorkerContext {
+        WorkerContext {
             project,
-            worker: kind,
-            orders: options,
+            kind,
+            options,
             observer,
-            bells: wakeups,
+            wakeups,
             stop,
-            next_look: NextLook::now(),
+            next_clear_time: NextClearTime::now(),
             pass_began: None,
-            tally: Mutex::default(),
+            counts: Mutex::default(),
             apps: Default::default(),
         }
     }
 
-    pub(super) fn for_one_pass(self) -> Shift {
-        Shift { pass_began: Some(muster_project::now()), ..self }
+    pub(super) fn for_one_pass(self) -> WorkerContext {
+        WorkerContext { pass_began: Some(muster_project::now()), ..self }
     }
 
     pub(super) fn is_one_pass(&self) -> bool {
@@ -101,27 +101,27 @@ impl Shift {
         let mut session = self.project.database.poll().await?;
         let revision = session.apps_revision().await?;
         if revision != known.0 {
-            let apps = session.apps().await?.into_values().filter(|app| self.orders.app.is_none_or(|id| id == app.id));
+            let apps = session.apps().await?.into_values().filter(|app| self.options.app.is_none_or(|id| id == app.id));
             *known = (revision, apps.map(Arc::new).collect());
         }
         Ok(known.1.clone())
     }
 
     pub(super) async fn commit(&self, session: Session) -> muster_db::Result<()> {
-        if self.orders.dry_run { Ok(()) } else { session.commit().await }
+        if self.options.dry_run { Ok(()) } else { session.commit().await }
     }
 
-    pub(super) fn foresee(&self, line: fmt::Arguments<'_>) {
-        if self.orders.dry_run {
-            self.observer.foresee(line);
+    pub(super) fn report_dry_run(&self, line: fmt::Arguments<'_>) {
+        if self.options.dry_run {
+            self.observer.report_dry_run(line);
         }
     }
 
     pub(super) fn count(&self, kind: &'static str, count: usize) {
-        *self.tally.lock().unwrap_or_else(PoisonError::into_inner).entry(kind).or_default() += count as u64;
+        *self.counts.lock().unwrap_or_else(PoisonError::into_inner).entry(kind).or_default() += count as u64;
     }
 
-    pub(super) fn tally(&self) -> Tally {
-        self.tally.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    pub(super) fn counts(&self) -> WorkerCounts {
+        self.counts.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 }

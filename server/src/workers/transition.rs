@@ -1,8 +1,8 @@
 //! Times out instances that are past their deadline. Every other transition runs with the event that causes it.
 
 use super::host_records::{lock_records, store_records};
-use super::job_duty::{Course, JobDuty, Step};
-use super::shift::Shift;
+use super::job_duty::{JobAction, JobHandler, JobTransaction};
+use super::shift::WorkerContext;
 use anyhow::Result;
 use muster_config::Config;
 use muster_db::Session;
@@ -12,23 +12,23 @@ use std::time::Duration;
 
 pub(super) struct Transition;
 
-impl JobDuty for Transition {
+impl JobHandler for Transition {
     type Finding = ();
 
-    fn horizon(&self, worker: &Shift) -> Time {
+    fn cutoff(&self, worker: &WorkerContext) -> Time {
         worker.due_until() - Duration::from_millis(1)
     }
 
-    async fn plan(&self, transaction: &mut Step<'_>, jobs: &mut [Job]) -> Result<Vec<Course<()>>> {
+    async fn plan(&self, transaction: &mut JobTransaction<'_>, jobs: &mut [Job]) -> Result<Vec<JobAction<()>>> {
         let action =
-            |job: &Job| if job.overdue(transaction.now).is_empty() { Course::Skip } else { Course::Settle(()) };
+            |job: &Job| if job.overdue(transaction.now).is_empty() { JobAction::Skip } else { JobAction::Apply(()) };
         Ok(jobs.iter().map(action).collect())
     }
 
-    async fn settle(&self, transaction: &mut Step<'_>, jobs: &mut [Job], _: &[&()]) -> Result<()> {
-        let config = transaction.shift.project.config();
+    async fn apply(&self, transaction: &mut JobTransaction<'_>, jobs: &mut [Job], _: &[&()]) -> Result<()> {
+        let config = transaction.worker.project.config();
         for job in jobs.iter_mut() {
-            transaction.shift.foresee(format_args!(
+            transaction.worker.report_dry_run(format_args!(
                 "{}: give up instances {:?}",
                 job.name,
                 job.overdue(transaction.now)
@@ -36,15 +36,15 @@ impl JobDuty for Transition {
             job.expire(&config, transaction.now);
         }
         transaction.counts.push(("workunits", jobs.len()));
-        Ok(note_events(&mut transaction.session, jobs, &config).await?)
+        Ok(record_events(&mut transaction.session, jobs, &config).await?)
     }
 }
 
 /// Enters what happened to the jobs' instances in their hosts' records.
-async fn note_events(session: &mut Session, jobs: &[Job], config: &Config) -> muster_db::Result<()> {
+async fn record_events(session: &mut Session, jobs: &[Job], config: &Config) -> muster_db::Result<()> {
     let events = || jobs.iter().flat_map(|job| &job.effects.events);
     let before = lock_records(session, events().map(|event| event.key.host)).await?;
     let mut after = before.clone();
-    events().for_each(|event| after.note(event, config.dispatch.daily_quota));
+    events().for_each(|event| after.apply(event, config.dispatch.daily_quota));
     store_records(session, &before, &after).await
 }

@@ -1,58 +1,58 @@
 //! Passes each trickle-up message to the handler for its variety.
 
-use super::errands::{Duty, Errands, Found, holding, lease};
-use super::shift::Shift;
+use super::errands::{WorkerStep, LeasedRuns, WorkFound, hold_lease, take_lease};
+use super::shift::WorkerContext;
 use super::troubles::{self, Subject};
 use anyhow::Result;
-use muster_db::{Session, StoredTrickle, Stretch};
+use muster_db::{Session, StoredTrickle, DueRange};
 use muster_project::scripts::run_for_trickle;
 use muster_protocol::Time;
 use muster_protocol::names::split_instance_name;
 use muster_protocol::reply::TrickleDown;
-use muster_protocol::units::span_text;
+use muster_protocol::units::duration_text;
 use muster_protocol::xml::Document;
-use muster_validator::credit::{Claim, Policy};
-use muster_validator::{Job, Script, TrickleHandler};
+use muster_validator::credit::{CreditClaim, Policy};
+use muster_validator::{Job, ScriptCommand, TrickleHandler};
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 const MESSAGES_PER_STEP: usize = 32;
-const NOT_ITS_OWN: &str = "ignored, since its host was not sent that instance";
+const WRONG_HOST_OUTCOME: &str = "ignored, since its host was not sent that instance";
 
 #[derive(Default)]
 pub(super) struct Trickles {
     cursors: HashMap<String, (Time, i64)>,
 }
 
-impl Duty for Trickles {
-    async fn step(&mut self, worker: &Arc<Shift>, runs: &mut Errands) -> Result<Found> {
+impl WorkerStep for Trickles {
+    async fn step(&mut self, worker: &Arc<WorkerContext>, runs: &mut LeasedRuns) -> Result<WorkFound> {
         let database = &worker.project.database;
-        let mut found = Found::Nothing;
+        let mut found = WorkFound::Nothing;
         let mut handlers = database.read().await?.trickle_handlers().await?;
-        handlers.retain(|(variety, _)| worker.orders.variety.as_ref().is_none_or(|wanted| wanted == variety));
+        handlers.retain(|(variety, _)| worker.options.variety.as_ref().is_none_or(|wanted| wanted == variety));
         for (variety, handler) in handlers {
             let is_script = matches!(handler, TrickleHandler::Script { .. });
-            let limit = if is_script { runs.room_for(&variety, 1) } else { MESSAGES_PER_STEP };
-            let after = self.cursors.get(&variety).copied().filter(|_| worker.is_one_pass()).unwrap_or(Stretch::START);
+            let limit = if is_script { runs.free_slots(&variety, 1) } else { MESSAGES_PER_STEP };
+            let after = self.cursors.get(&variety).copied().filter(|_| worker.is_one_pass()).unwrap_or(DueRange::START);
             let due = database
                 .poll()
                 .await?
-                .due_trickles(&variety, Stretch { after, until: worker.due_until(), limit })
+                .due_trickles(&variety, DueRange { after, until: worker.due_until(), limit })
                 .await?;
             for trickle in due {
                 let cursor = (trickle.handle_at.unwrap_or_default(), trickle.id);
-                worker.foresee(format_args!("message {} from {}: handle it", trickle.id, trickle.instance_name));
+                worker.report_dry_run(format_args!("message {} from {}: handle it", trickle.id, trickle.instance_name));
                 match &handler {
-                    TrickleHandler::Script { script, seconds } if !worker.orders.dry_run => {
-                        if let Some(until) = lease(worker, trickle.id, cursor.0).await? {
-                            runs.start(&variety, by_script(worker.clone(), trickle, script.clone(), *seconds, until));
+                    TrickleHandler::Script { script, seconds } if !worker.options.dry_run => {
+                        if let Some(until) = take_lease(worker, trickle.id, cursor.0).await? {
+                            runs.start(&variety, handle_with_script(worker.clone(), trickle, script.clone(), *seconds, until));
                         }
                     }
                     _ => handle(worker, &trickle, &handler).await?,
                 }
                 self.cursors.insert(variety.clone(), cursor);
-                found = Found::Plenty;
+                found = WorkFound::LimitReached;
             }
         }
         Ok(found)
@@ -72,7 +72,7 @@ async fn lock_sender(session: &mut Session, trickle: &StoredTrickle) -> Result<O
     Ok(job.filter(was_sent_to_host).map(|job| (job, number)))
 }
 
-async fn handle(worker: &Shift, trickle: &StoredTrickle, handler: &TrickleHandler) -> Result<()> {
+async fn handle(worker: &WorkerContext, trickle: &StoredTrickle, handler: &TrickleHandler) -> Result<()> {
     let apps = worker.apps().await?;
     let mut session = worker.project.database.write().await?;
     let now = muster_project::now();
@@ -81,10 +81,10 @@ async fn handle(worker: &Shift, trickle: &StoredTrickle, handler: &TrickleHandle
         return Ok(());
     }
     let outcome = match (sender, handler) {
-        (None, _) => NOT_ITS_OWN.into(),
-        (Some((job, number)), TrickleHandler::Credit { most_seconds }) => {
+        (None, _) => WRONG_HOST_OUTCOME.into(),
+        (Some((job, number)), TrickleHandler::Credit { max_seconds: most_seconds }) => {
             let credit_settings =
-                apps.iter().find(|app| app.id == job.app).map(|app| app.handling.credit).unwrap_or_default();
+                apps.iter().find(|app| app.id == job.app).map(|app| app.processing.credit).unwrap_or_default();
             let runtime = Document::read_fragment(trickle.text.as_bytes())
                 .map_or(0.0, |document| document.root().number("runtime"));
             match credit_settings.policy {
@@ -92,15 +92,15 @@ async fn handle(worker: &Shift, trickle: &StoredTrickle, handler: &TrickleHandle
                 Policy::None => {
                     let claimed = session.known_host(trickle.host).await?.map_or(0.0, |known| known.profile.flops);
                     let flops = session.speeds().await?.capped_for_trickles(claimed);
-                    let asked = Claim { seconds: runtime.min(*most_seconds as f64), flops, ..Claim::default() };
+                    let asked = CreditClaim { seconds: runtime.min(*most_seconds as f64), flops, ..CreditClaim::default() };
                     let last = session.last_trickle_entry(job.key(number)).await?;
                     let is_in_order = last.as_ref().is_none_or(|last| last.trickle < Some(trickle.id));
-                    let last = last.and_then(|entry| entry.grant.reckoning.claim);
+                    let last = last.and_then(|entry| entry.grant.breakdown.claim);
                     let grant = job
                         .pay_trickle(number, asked, last, &credit_settings, trickle.created_at)
                         .filter(|_| is_in_order);
-                    session.lock_norms(job.app).await?;
-                    session.pay(grant.as_slice(), Some(trickle.id), now).await?;
+                    session.lock_pfc_stats(job.app).await?;
+                    session.grant_credit(grant.as_slice(), Some(trickle.id), now).await?;
                     grant.map_or("not paid, since its instance has had all that it can earn".into(), |grant| {
                         format!("paid {:.6}", grant.amount)
                     })
@@ -114,34 +114,34 @@ async fn handle(worker: &Shift, trickle: &StoredTrickle, handler: &TrickleHandle
             let is_extended = job.extend_deadline(number, extension, window, now);
             session.store_jobs(&[job], &worker.project.config(), muster_project::now()).await?;
             if is_extended {
-                format!("extended by {}", span_text(extension.as_secs_f64()))
+                format!("extended by {}", duration_text(extension.as_secs_f64()))
             } else {
                 "not near its deadline".into()
             }
         }
         (Some(_), _) => answer(worker, &mut session, trickle, &trickle.text).await?,
     };
-    session.note_outcome(trickle.id, &outcome).await?;
+    session.store_trickle_outcome(trickle.id, &outcome).await?;
     // A script may have failed on this message before its variety was given the current handler.
-    session.replace_troubles(worker.worker, &[trickle.id], &[]).await?;
+    session.replace_failures(worker.kind, &[trickle.id], &[]).await?;
     worker.commit(session).await?;
     worker.count("trickles", 1);
     Ok(())
 }
 
-async fn answer(worker: &Shift, session: &mut Session, trickle: &StoredTrickle, text: &str) -> Result<String> {
+async fn answer(worker: &WorkerContext, session: &mut Session, trickle: &StoredTrickle, text: &str) -> Result<String> {
     let down =
         TrickleDown { instance_name: trickle.instance_name.clone(), sent_at: muster_project::now(), text: text.into() };
-    if let Err(error) = down.check(worker.project.config().trickles_down) {
+    if let Err(error) = down.check(worker.project.config().send_trickles_down) {
         return Ok(format!("not answered: {error}"));
     }
     Ok(format!("answered by message {}", session.add_trickle_down(trickle.host, &down).await?))
 }
 
-async fn by_script(
-    worker: Arc<Shift>,
+async fn handle_with_script(
+    worker: Arc<WorkerContext>,
     trickle: StoredTrickle,
-    script: Script,
+    script: ScriptCommand,
     seconds: u64,
     until: Time,
 ) -> Result<()> {
@@ -151,16 +151,16 @@ async fn by_script(
         return handle(&worker, &trickle, &TrickleHandler::Script { script, seconds }).await;
     };
     let running = run_for_trickle(project, &script, seconds, &trickle, &job);
-    let Some((printed_or_error, until)) = holding(&worker, &[trickle.id], until, running).await? else { return Ok(()) };
+    let Some((printed_or_error, until)) = hold_lease(&worker, &[trickle.id], until, running).await? else { return Ok(()) };
 
     let mut session = project.database.write().await?;
     let now = muster_project::now();
     let subject = Subject { id: trickle.id, name: format!("message {}", trickle.id), app: Some(job.app) };
     let stored_failures =
-        troubles::note(&mut session, worker.worker, vec![(subject, printed_or_error.clone().err())], now).await?;
+        troubles::record(&mut session, worker.kind, vec![(subject, printed_or_error.clone().err())], now).await?;
     session
         .reschedule(
-            worker.worker,
+            worker.kind,
             &stored_failures.iter().map(|failure| (trickle.id, until, failure.retry_at)).collect::<Vec<_>>(),
         )
         .await?;
@@ -172,10 +172,10 @@ async fn by_script(
         } else {
             answer(&worker, &mut session, &trickle, printed).await?
         };
-        session.note_outcome(trickle.id, &outcome).await?;
+        session.store_trickle_outcome(trickle.id, &outcome).await?;
     }
     session.commit().await?;
-    worker.observer.troubled(&stored_failures);
+    worker.observer.report_failures(&stored_failures);
     worker.count(if printed_or_error.is_ok() { "trickles" } else { "waiting" }, 1);
     Ok(())
 }

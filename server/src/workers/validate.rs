@@ -1,63 +1,63 @@
 //! Validates jobs that have reached their quorum, and grants their credit in the same transaction.
 
-use super::examiner::Examiner;
+use super::examiner::OutputChecker;
 use super::host_records::{lock_records, store_records};
-use super::job_duty::{Course, JobDuty, Step, jobs_in_store};
-use super::shift::Shift;
+use super::job_duty::{JobAction, JobHandler, JobTransaction, jobs_in_store};
+use super::shift::WorkerContext;
 use anyhow::Result;
 use muster_model::App;
-use muster_project::scripts::setback::Setback;
-use muster_validator::{Bench, Findings, Instance, Job, Validator};
+use muster_project::scripts::setback::WorkerError;
+use muster_validator::{VerdictContext, Findings, Instance, Job, Validator};
 
 pub(super) struct Validate;
 
-impl JobDuty for Validate {
+impl JobHandler for Validate {
     type Finding = Findings;
 
     fn is_slow(&self, app: &App) -> bool {
-        app.handling.gzip || matches!(app.handling.validator, Validator::Numeric | Validator::Script)
+        app.processing.gzip || matches!(app.processing.validator, Validator::Numeric | Validator::Script)
     }
 
     /// Jobs that need neither a script nor the file store are validated at once.
-    async fn plan(&self, transaction: &mut Step<'_>, jobs: &mut [Job]) -> Result<Vec<Course<Findings>>> {
-        let needs_only_outputs = !matches!(transaction.app.handling.validator, Validator::Substr | Validator::Script);
+    async fn plan(&self, transaction: &mut JobTransaction<'_>, jobs: &mut [Job]) -> Result<Vec<JobAction<Findings>>> {
+        let needs_only_outputs = !matches!(transaction.app.processing.validator, Validator::Substr | Validator::Script);
         let is_quick = needs_only_outputs && !self.is_slow(transaction.app);
         let outputs = transaction.session.outputs_of_loaded(if is_quick { jobs } else { &[] }).await?;
         let in_store = jobs_in_store(&outputs);
-        let checker = Examiner::of_outputs(&transaction.shift.project, transaction.app, outputs);
+        let checker = OutputChecker::from_outputs(&transaction.worker.project, transaction.app, outputs);
         let mut actions = Vec::new();
         for job in jobs {
             let is_inline =
                 (is_quick && !in_store.contains(&job.id)) || (needs_only_outputs && job.layout.outputs.is_empty());
-            actions.push(match if is_inline { Some(checker.examine(job).await) } else { None } {
-                Some((findings, None)) => Course::Settle(findings),
-                _ => Course::Errand,
+            actions.push(match if is_inline { Some(checker.check_job(job).await) } else { None } {
+                Some((findings, None)) => JobAction::Apply(findings),
+                _ => JobAction::Lease,
             });
         }
         Ok(actions)
     }
 
-    async fn look(&self, worker: &Shift, app: &App, jobs: &[Job]) -> Result<Vec<(Findings, Option<Setback>)>> {
-        let checker = Examiner::load(&worker.project, app, jobs).await?;
+    async fn run_leased(&self, worker: &WorkerContext, app: &App, jobs: &[Job]) -> Result<Vec<(Findings, Option<WorkerError>)>> {
+        let checker = OutputChecker::load(&worker.project, app, jobs).await?;
         let mut found = Vec::new();
         for job in jobs {
-            found.push(checker.examine(job).await);
+            found.push(checker.check_job(job).await);
         }
         Ok(found)
     }
 
-    async fn settle(&self, transaction: &mut Step<'_>, jobs: &mut [Job], findings: &[&Findings]) -> Result<()> {
-        let project_config = transaction.shift.project.rules();
+    async fn apply(&self, transaction: &mut JobTransaction<'_>, jobs: &mut [Job], findings: &[&Findings]) -> Result<()> {
+        let project_config = transaction.worker.project.project_config();
         let app = transaction.app;
         let judged = jobs.iter().flat_map(|job| &job.instances).filter(|instance| instance.state.awaits_verdict());
         let hosts: Vec<_> = judged.filter_map(|instance| Some(instance.assignment.as_ref()?.host)).collect();
         let mut before = lock_records(&mut transaction.session, hosts.into_iter()).await?;
-        before.norms = transaction.session.lock_norms(app.id).await?;
+        before.pfc_stats = transaction.session.lock_pfc_stats(app.id).await?;
 
-        let context = Bench {
+        let context = VerdictContext {
             config: &project_config.config,
             app_quorum: app.quorum,
-            terms: &app.handling.credit,
+            credit_settings: &app.processing.credit,
             now: transaction.now,
         };
         let mut statistics = before.clone();
@@ -67,21 +67,21 @@ impl JobDuty for Validate {
             let was_due = job.progress.validate_at.is_some();
             grants.extend(job.validate(findings, context, &mut statistics));
             done += usize::from(was_due && job.progress.validate_at.is_none());
-            if transaction.shift.orders.dry_run {
+            if transaction.worker.options.dry_run {
                 let verdict = |instance: &Instance| {
                     format!("_{} is {} ({:.6} credit)", instance.number, instance.state.name(), instance.credit)
                 };
                 let verdicts: Vec<_> = job.instances.iter().map(verdict).collect();
-                transaction.shift.foresee(format_args!("{}: {}", job.name, verdicts.join(", ")));
+                transaction.worker.report_dry_run(format_args!("{}: {}", job.name, verdicts.join(", ")));
             }
         }
-        statistics.norms.rescale(&app.served_versions(&project_config.classes));
+        statistics.pfc_stats.rescale(&app.current_versions(&project_config.classes));
 
         store_records(&mut transaction.session, &before, &statistics).await?;
-        if statistics.norms != before.norms {
-            transaction.session.store_norms(app.id, &statistics.norms).await?;
+        if statistics.pfc_stats != before.pfc_stats {
+            transaction.session.store_pfc_stats(app.id, &statistics.pfc_stats).await?;
         }
         transaction.counts.extend([("workunits", done), ("valid_results", grants.len())]);
-        Ok(transaction.session.pay(&grants, None, transaction.now).await?)
+        Ok(transaction.session.grant_credit(&grants, None, transaction.now).await?)
     }
 }

@@ -1,6 +1,6 @@
 //! Input files.
 
-use super::{Binding, input, part, project};
+use super::{RemoteSubmitter, input, part, project};
 use crate::support::host::Host;
 use crate::support::http::{all, first, get};
 use crate::support::project::Backend;
@@ -9,28 +9,28 @@ use muster_protocol::md5_hex;
 
 on_both_databases!(files_are_uploaded_once_and_all_together, a_file_stays_for_its_time_and_its_batch);
 
-fn named(names: &[&str]) -> String {
+fn phys_names_xml(names: &[&str]) -> String {
     names.iter().map(|name| format!("<phys_name>{name}</phys_name>")).collect()
 }
 
-fn absent(who: &Binding, names: &[&str]) -> String {
-    all(&who.call("query_files", &named(names)), "file").join(" ")
+fn query_absent_files(who: &RemoteSubmitter, names: &[&str]) -> String {
+    all(&who.call("query_files", &phys_names_xml(names)), "file").join(" ")
 }
 
 fn files_are_uploaded_once_and_all_together(backend: Backend) {
     let project = project(backend);
     let _server = project.serve();
-    let ada = Binding::of(&project, "ada");
+    let ada = RemoteSubmitter::of(&project, "ada");
     let large = b"\r\n--cu\0\xff".repeat(1 << 20);
     let by_md5 = format!("jf_{}", md5_hex(&large));
-    assert_eq!(absent(&ada, &[&by_md5, "empty one", "empty one"]), "0 1 2");
+    assert_eq!(query_absent_files(&ada, &[&by_md5, "empty one", "empty one"]), "0 1 2");
     for _ in 0..2 {
-        assert_mentions(&ada.upload(&named(&[&by_md5, "empty one"]), &[&large, b""]), &["<success/>"]);
+        assert_mentions(&ada.upload(&phys_names_xml(&[&by_md5, "empty one"]), &[&large, b""]), &["<success/>"]);
     }
     assert_mentions(&ada.upload("", &[]), &["<success/>"]);
 
-    let stranger = Binding { key: "wrong".into(), ..ada.clone() };
-    assert_mentions(&stranger.upload(&named(&["new"]), &[&large]), &["no account has that key"]);
+    let stranger = RemoteSubmitter { key: "wrong".into(), ..ada.clone() };
+    assert_mentions(&stranger.upload(&phys_names_xml(&["new"]), &[&large]), &["no account has that key"]);
     for (names, words) in [
         (&["new", "empty one"][..], "staged with other content"),
         (&["new", &format!("jf_{}", md5_hex("other"))], "call it jf_"),
@@ -39,9 +39,9 @@ fn files_are_uploaded_once_and_all_together(backend: Backend) {
         (&["new"], "names 1 files, but more were sent"),
         (&["new", "b", "c"], "names 3 files, but 2 were sent"),
     ] {
-        assert_mentions(&ada.upload(&named(names), &[b"a", b"b"]), &["<upload_files>\n<error>", words]);
+        assert_mentions(&ada.upload(&phys_names_xml(names), &[b"a", b"b"]), &["<upload_files>\n<error>", words]);
     }
-    let request = part("name=\"request\"", ada.request("upload_files", &named(&["new"])).as_bytes());
+    let request = part("name=\"request\"", ada.request("upload_files", &phys_names_xml(&["new"])).as_bytes());
     for (form, words) in [
         ([request.clone(), part("name=\"file\"", b"cut off")].concat(), "the form cannot be read"),
         ([part("name=\"file\"", b"a"), request].concat(), "before any file"),
@@ -49,7 +49,7 @@ fn files_are_uploaded_once_and_all_together(backend: Backend) {
     ] {
         assert_mentions(&ada.post_parts(&form), &[words]);
     }
-    assert_eq!((absent(&ada, &[&by_md5, "new", "empty one"]), project.files("project/tmp")), ("1".into(), vec![]));
+    assert_eq!((query_absent_files(&ada, &[&by_md5, "new", "empty one"]), project.files("project/tmp")), ("1".into(), vec![]));
 
     ada.submit(&format!("<job>{}</job>", input("local_staged", &by_md5)));
     let reply = Host::of_user(&project.url, "user").call(1);
@@ -59,21 +59,21 @@ fn files_are_uploaded_once_and_all_together(backend: Backend) {
 fn a_file_stays_for_its_time_and_its_batch(backend: Backend) {
     let project = project(backend);
     let _server = project.serve();
-    let ada = Binding::of(&project, "ada");
+    let ada = RemoteSubmitter::of(&project, "ada");
     let names = ["bare", "timed", "open", "ended", "shared"];
     let open = ada.create("open");
     let ended = ada.create("ended");
     for (name, keeper) in names.iter().zip(["", "<delete_time>9000000000</delete_time>", &open, &ended, &ended]) {
-        assert_mentions(&ada.upload(&(named(&[name]) + keeper), &[name.as_bytes()]), &["<success/>"]);
+        assert_mentions(&ada.upload(&(phys_names_xml(&[name]) + keeper), &[name.as_bytes()]), &["<success/>"]);
     }
-    ada.call("query_files", &(named(&["shared"]) + &open));
+    ada.call("query_files", &(phys_names_xml(&["shared"]) + &open));
     ada.call("abort_batch", &ended);
     project.sql("UPDATE named_downloads SET held_until = held_until - 2 * 86400000");
     // A server looks when it starts, and then only once an hour.
-    let _second = project.serve_again();
+    let _second = project.serve_another();
     let is_there = |name: &str| get(&format!("{}download/{name}", project.url)).status == 200;
     wait_until("two files to go", || !is_there("bare") && !is_there("ended"));
-    assert_eq!(absent(&ada, &names), "0 3");
+    assert_eq!(query_absent_files(&ada, &names), "0 3");
     project.run("audit");
 }
 
@@ -81,10 +81,10 @@ fn a_file_stays_for_its_time_and_its_batch(backend: Backend) {
 fn uploaded_files_count_against_the_quota_and_leave_the_reserve_free() {
     let project = project(Backend::Sqlite);
     let _server = project.serve();
-    let ada = Binding::of(&project, "ada");
+    let ada = RemoteSubmitter::of(&project, "ada");
     project.run("submitter set ada --max-storage 10K");
-    assert_mentions(&ada.upload(&named(&["first"]), &[&[1; 6 << 10]]), &["<success/>"]);
-    assert_mentions(&ada.upload(&named(&["second"]), &[&[2; 6 << 10]]), &["storage quota of 10.0 KiB"]);
+    assert_mentions(&ada.upload(&phys_names_xml(&["first"]), &[&[1; 6 << 10]]), &["<success/>"]);
+    assert_mentions(&ada.upload(&phys_names_xml(&["second"]), &[&[2; 6 << 10]]), &["storage quota of 10.0 KiB"]);
     project.configure("<disk_reserve>1000T</disk_reserve>");
-    wait_until("the reserve to count", || ada.upload(&named(&["small"]), &[b"small"]).contains("is too full"));
+    wait_until("the reserve to count", || ada.upload(&phys_names_xml(&["small"]), &[b"small"]).contains("is too full"));
 }

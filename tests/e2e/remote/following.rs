@@ -1,6 +1,6 @@
 //! A batch from its creation to its retirement.
 
-use super::{Binding, INPUT_TEMPLATE, job, jobs, project};
+use super::{RemoteSubmitter, INPUT_TEMPLATE, job, jobs, project};
 use crate::support::host::Host;
 use crate::support::http::{Response, all, first};
 use crate::support::project::Backend;
@@ -30,7 +30,7 @@ fn a_batch_is_followed_fetched_and_retired(backend: Backend) {
     let project = project(backend);
     project.run("app set app --assimilator true");
     let _server = project.serve();
-    let ada = Binding::of(&project, "ada");
+    let ada = RemoteSubmitter::of(&project, "ada");
     let mut host = Host::of_user(&project.url, "user");
     let id = ada.create("R&amp;D");
     let name = "<batch_name>R&amp;D</batch_name>";
@@ -72,7 +72,7 @@ fn a_batch_is_followed_fetched_and_retired(backend: Backend) {
     assert_mentions(&completed("small"), &["<error_mask>0<", "<canonical_resultid>2<", "<cpu_time>2.5<"]);
     assert_mentions(&completed("broken"), &["<error_resultid>3<", "<exit_status>7<", "1 &lt; 2 &amp; ]]&gt;"]);
 
-    ada.refused("abort_jobs", "<job_name>unsent</job_name><job_name>absent</job_name>", "you have no job absent");
+    ada.assert_refused("abort_jobs", "<job_name>unsent</job_name><job_name>absent</job_name>", "you have no job absent");
     assert_eq!(figures(), "1 5 1 0.6");
     ada.call(
         "abort_jobs",
@@ -104,7 +104,7 @@ fn a_batch_is_followed_fetched_and_retired(backend: Backend) {
 fn a_long_batch_is_listed_whole_and_can_be_aborted(backend: Backend) {
     let project = project(backend);
     let _server = project.serve();
-    let ada = Binding::of(&project, "ada");
+    let ada = RemoteSubmitter::of(&project, "ada");
     let id = ada.submit(&format!("<batch_name>long</batch_name>{}", job("", "").repeat(1001)));
     let names = Vec::from_iter((0..1001).map(|task| format!("app_1_{task}")));
     assert_eq!(all(&ada.call("query_batch", &id), "name")[1..], names);
@@ -118,13 +118,13 @@ fn a_long_batch_is_listed_whole_and_can_be_aborted(backend: Backend) {
 fn a_batch_that_expires_is_retired(backend: Backend) {
     let project = project(backend);
     let _server = project.serve();
-    let ada = Binding::of(&project, "ada");
+    let ada = RemoteSubmitter::of(&project, "ada");
     let ids = ["later", "never", "past"].map(|name| ada.submit(&job(name, "")));
     for (id, time) in ids.iter().zip(["9000000000.000000", "0.000000", "1000000000.000000"]) {
         ada.call("set_expire_time", &format!("{id}<expire_time>{time}</expire_time>"));
     }
     // A server looks when it starts, and then only once a minute.
-    let _second = project.serve_again();
+    let _second = project.serve_another();
     wait_until("the batch to be retired", || first(&ada.call("query_batch", &ids[2]), "state") == "4");
     assert_eq!(all(&ada.call("query_batches", ""), "expire_time"), ["9000000000", "0"]);
     assert_eq!(project.sql("SELECT number FROM instances WHERE state = 'unsent'"), 2);
@@ -135,7 +135,7 @@ fn a_zip_that_cannot_be_finished_is_not_taken_for_whole() {
     let project = project(Backend::Sqlite);
     project.configure("<max_inline_output>0</max_inline_output>");
     let _server = project.serve();
-    let ada = Binding::of(&project, "ada");
+    let ada = RemoteSubmitter::of(&project, "ada");
     ada.submit(&job("a", ""));
     Host::of_user(&project.url, "user").answer("lost");
     project.await_states("valid");
@@ -152,8 +152,8 @@ fn aborted_jobs_bring_a_batch_to_its_tail(backend: Backend) {
     project.configure("<max_wus_new_account>0</max_wus_new_account>");
     let room_for_spares = "<max_total_results>5</max_total_results></workunit>";
     project.write("project/templates/app_in", INPUT_TEMPLATE.replace("</workunit>", room_for_spares));
-    let _server = project.serve_alone();
-    let ada = Binding::of(&project, "ada");
+    let _server = project.serve_without_workers();
+    let ada = RemoteSubmitter::of(&project, "ada");
     let mut host = Host::of_user(&project.url, "user");
     let names = ["a", "b", "c", "d", "e", "f", "g", "h", "i", "j", "k", "l"];
     ada.submit(&(ada.create("tail") + &jobs(&names)));

@@ -26,16 +26,16 @@ fn project(backend: Backend) -> Project {
 }
 
 #[derive(Clone)]
-struct Binding {
+struct RemoteSubmitter {
     url: String,
     key: String,
 }
 
-impl Binding {
-    fn of(project: &Project, name: &str) -> Binding {
+impl RemoteSubmitter {
+    fn of(project: &Project, name: &str) -> RemoteSubmitter {
         let key = sign_up(&project.url, name);
         project.run(&format!("submitter add {name} --account {name}@example.org"));
-        Binding { url: project.url.clone(), key }
+        RemoteSubmitter { url: project.url.clone(), key }
     }
 
     fn request(&self, operation: &str, content: &str) -> String {
@@ -69,7 +69,7 @@ impl Binding {
     }
 
     #[track_caller]
-    fn refused(&self, operation: &str, content: &str, words: &str) {
+    fn assert_refused(&self, operation: &str, content: &str, words: &str) {
         assert_mentions(&self.reply(operation, content), &[&format!("<{operation}>\n<error>\n<error_num>-1<"), words]);
     }
 

@@ -1,6 +1,6 @@
 //! What a submission makes, and what is refused.
 
-use super::{Binding, INPUT_TEMPLATE, OUTPUT_TEMPLATE, batch, input, job, jobs, project};
+use super::{RemoteSubmitter, INPUT_TEMPLATE, OUTPUT_TEMPLATE, batch, input, job, jobs, project};
 use crate::support::assert_mentions;
 use crate::support::host::{Host, sign_up};
 use crate::support::http::{self, all, first, get};
@@ -19,7 +19,7 @@ fn a_job_is_sent_as_it_was_described(backend: Backend) {
     let project = project(backend);
     project.write("project/templates/more/log_out", OUTPUT_TEMPLATE.replace(">out<", ">log<"));
     let _server = project.serve();
-    let ada = Binding::of(&project, "ada");
+    let ada = RemoteSubmitter::of(&project, "ada");
     let mut host = Host::of_user(&project.url, "user");
     let own_templates = INPUT_TEMPLATE.replace(">in<", ">own in<") + &OUTPUT_TEMPLATE.replace(">out<", ">own out<");
     let remote = "<mode>remote</mode><url>http://127.0.0.1:1/far</url><nbytes>7.000000</nbytes>";
@@ -65,7 +65,7 @@ fn a_job_is_sent_as_it_was_described(backend: Backend) {
 fn a_submission_is_made_whole_or_not_at_all(backend: Backend) {
     let project = project(backend);
     let server = project.serve();
-    let ada = Binding::of(&project, "ada");
+    let ada = RemoteSubmitter::of(&project, "ada");
     project.run("submitter set ada --max-queued-jobs 3");
     // In the server's current folder, which is not the project's.
     project.write("templates/absent", INPUT_TEMPLATE);
@@ -90,12 +90,12 @@ fn a_submission_is_made_whole_or_not_at_all(backend: Backend) {
         ("<job/>".repeat(50_000), "can have at most 50000 jobs, not 50001"),
         (many_kinds, "1000 kinds of job"),
     ] {
-        ada.refused("submit_batch", &batch(&(job("good", "") + &faulty)), words);
+        ada.assert_refused("submit_batch", &batch(&(job("good", "") + &faulty)), words);
     }
-    ada.refused("submit_batch", &batch(""), "has no &#60;job");
+    ada.assert_refused("submit_batch", &batch(""), "has no &#60;job");
     assert!(!server.log().contains("ERROR"));
     project.forbid("INSERT", "instances");
-    ada.refused("submit_batch", &batch(&job("good", "")), "try again later");
+    ada.assert_refused("submit_batch", &batch(&job("good", "")), "try again later");
     project.allow();
     assert_eq!([project.sql("SELECT id FROM batches"), project.sql("SELECT id FROM jobs")], [0, 0]);
 
@@ -111,7 +111,7 @@ fn a_submission_is_made_whole_or_not_at_all(backend: Backend) {
 fn an_empty_batch_outlives_a_failed_addition(backend: Backend) {
     let project = project(backend);
     let _server = project.serve();
-    Binding::of(&project, "ada").create("later");
+    RemoteSubmitter::of(&project, "ada").create("later");
     project.forbid("INSERT", "instances");
     assert_mentions(&project.refusal("submit --app app --output out --quorum 1 --batch 1"), &["forbidden"]);
     assert_eq!(project.sql("SELECT id FROM submissions"), 0);
@@ -122,8 +122,8 @@ fn a_key_opens_only_what_it_was_given(backend: Backend) {
     let project = project(backend);
     project.add_app("other", "true");
     let _server = project.serve();
-    let ada = Binding::of(&project, "ada");
-    let bob = Binding::of(&project, "bob");
+    let ada = RemoteSubmitter::of(&project, "ada");
+    let bob = RemoteSubmitter::of(&project, "bob");
     project.run("submitter set bob --operator --account-apps other");
     assert_mentions(
         &project.refusal("submitter set bob --account ada@example.org"),
@@ -134,15 +134,15 @@ fn a_key_opens_only_what_it_was_given(backend: Backend) {
     project.await_states("valid");
 
     for operation in ["query_batch", "abort_batch", "retire_batch", "set_expire_time", "query_files", "upload_files"] {
-        bob.refused(operation, &id, "you have no batch 1");
+        bob.assert_refused(operation, &id, "you have no batch 1");
     }
-    bob.refused("query_batch2", "<batch_name>hers</batch_name>", "you have no batch called");
+    bob.assert_refused("query_batch2", "<batch_name>hers</batch_name>", "you have no batch called");
     for operation in ["query_job", "query_completed_job", "abort_jobs", "get_templates"] {
-        bob.refused(operation, "<job_id>1</job_id><job_name>a</job_name>", "you have no job");
+        bob.assert_refused(operation, "<job_id>1</job_id><job_name>a</job_name>", "you have no job");
     }
-    bob.refused("submit_batch", &format!("<batch><app_name>other</app_name>{id}</batch>"), "you have no batch 1");
+    bob.assert_refused("submit_batch", &format!("<batch><app_name>other</app_name>{id}</batch>"), "you have no batch 1");
     for operation in ["create_batch", "submit_batch", "estimate_batch", "get_templates"] {
-        bob.refused(operation, &format!("<app_name>app</app_name>{}", batch("")), "may not use app");
+        bob.assert_refused(operation, &format!("<app_name>app</app_name>{}", batch("")), "may not use app");
     }
     assert_eq!(all(&bob.call("query_batches", ""), "batch"), [""; 0]);
     let links = [
@@ -151,16 +151,16 @@ fn a_key_opens_only_what_it_was_given(backend: Backend) {
         ("workunit_files&wu_id=1", Some("1")),
         ("batch_files&batch_id=1", Some("1")),
     ];
-    let opened = |who: &Binding| links.map(|(query, subject)| !who.output(query, subject).body.starts_with(b"ERROR: "));
+    let opened = |who: &RemoteSubmitter| links.map(|(query, subject)| !who.output(query, subject).body.starts_with(b"ERROR: "));
     assert_eq!([opened(&ada), opened(&bob)], [[true; 4], [false; 4]]);
 
-    let with_key = |key: &str| Binding { key: key.into(), ..ada.clone() };
+    let with_key = |key: &str| RemoteSubmitter { key: key.into(), ..ada.clone() };
     let weak = with_key(project.json("user key ada@example.org")["weak_key"].as_str().unwrap());
-    weak.refused("query_batches", "", "not the weak one");
-    with_key(&sign_up(&project.url, "eve")).refused("query_batches", "", "may not submit");
+    weak.assert_refused("query_batches", "", "not the weak one");
+    with_key(&sign_up(&project.url, "eve")).assert_refused("query_batches", "", "may not submit");
     assert_eq!(first(&with_key("").call("ping", ""), "success"), "1");
     project.run("submitter set ada --account none");
-    ada.refused("query_batches", "", "may not submit");
+    ada.assert_refused("query_batches", "", "may not submit");
     assert_eq!([opened(&ada), opened(&weak)], [[false; 4]; 2]);
 }
 
@@ -168,11 +168,11 @@ fn a_submitter_can_target_only_their_own_computers(backend: Backend) {
     let project = project(backend);
     project.configure("<enable_assignment>1</enable_assignment>");
     let _server = project.serve();
-    let ada = Binding::of(&project, "ada");
+    let ada = RemoteSubmitter::of(&project, "ada");
     let mut hosts = [Host::with_key(&project.url, &ada.key, "hers"), Host::of_user(&project.url, "user")];
     hosts.iter_mut().for_each(|host| _ = host.call(0));
     for target in ["<target_host>2</target_host>", "<target_user>2</target_user>"] {
-        ada.refused("submit_batch", &batch(&job("", target)), "for operators");
+        ada.assert_refused("submit_batch", &batch(&job("", target)), "for operators");
     }
     ada.submit(&job("aimed", "<target_host>1</target_host>"));
     project.run("user set ada@example.org --own-jobs-only");
@@ -202,8 +202,8 @@ fn a_request_that_cannot_be_read_gets_a_bare_error() {
 #[test]
 fn what_a_submitter_gives_beats_the_template() {
     let project = project(Backend::Sqlite);
-    let _server = project.serve_alone();
-    let ada = Binding::of(&project, "ada");
+    let _server = project.serve_without_workers();
+    let ada = RemoteSubmitter::of(&project, "ada");
     let described = format!("<job_params><rsc_fpops_est>7e9</rsc_fpops_est></job_params>{}", job("a", ""));
     assert_eq!(first(&ada.call("estimate_batch", &batch(&described)), "seconds"), "7");
     ada.submit(&described);
@@ -213,9 +213,9 @@ fn what_a_submitter_gives_beats_the_template() {
 #[test]
 fn names_that_a_client_cannot_store_are_refused() {
     let project = project(Backend::Sqlite);
-    let _server = project.serve_alone();
-    let ada = Binding::of(&project, "ada");
-    ada.refused("submit_batch", &batch(&job(&"j".repeat(210), "")), "leave room for");
-    ada.refused("submit_batch", &batch(&job("aux.1", "")), "Windows");
+    let _server = project.serve_without_workers();
+    let ada = RemoteSubmitter::of(&project, "ada");
+    ada.assert_refused("submit_batch", &batch(&job(&"j".repeat(210), "")), "leave room for");
+    ada.assert_refused("submit_batch", &batch(&job("aux.1", "")), "Windows");
     assert_mentions(&ada.upload("<phys_name>nul.dat</phys_name>", &[b"x"]), &["Windows"]);
 }

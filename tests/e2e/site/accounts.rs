@@ -18,7 +18,7 @@ fn look_up(project: &Project, email: &str, password: &str) -> String {
 fn email_password_and_keys_change_and_clients_follow(backend: Backend) {
     let project = Project::with_app(backend);
     let _server = project.serve();
-    let [mut host, _] = Host::several(&project.url);
+    let [mut host, _] = Host::of_new_users(&project.url);
     host.call(0);
     assert_eq!(Visitor::new(&project.url).log_in("user0@example.org", &host.key).status, 422);
     let [mut here, mut elsewhere] = ["user0"; 2].map(|name| Visitor::logged_in(&project.url, name));
@@ -31,14 +31,14 @@ fn email_password_and_keys_change_and_clients_follow(backend: Backend) {
         assert_mentions(&refusal, &[why, &format!("value=\"{email}\"")]);
         assert!(!refusal.contains(password));
     }
-    here.succeed("account", "email", &[("email", "New@example.org"), ("password", PASSWORD)]);
+    here.submit_and_follow("account", "email", &[("email", "New@example.org"), ("password", PASSWORD)]);
     assert_eq!((elsewhere.get("home").status, elsewhere.get(&old_link).status), (303, 422));
     assert_eq!(here.submit("account", "password", &[("password", PASSWORD), ("new_password", "short")]).status, 422);
-    here.succeed("account", "password", &[("password", PASSWORD), ("new_password", " long enough é ")]);
+    here.submit_and_follow("account", "password", &[("password", PASSWORD), ("new_password", " long enough é ")]);
     assert_eq!([" long enough é ", PASSWORD].map(|it| look_up(&project, "new@example.org", it)), [&host.key, ""]);
 
     let weak_key = project.json("user key new@example.org")["weak_key"].as_str().unwrap().to_owned();
-    let page = here.succeed("account", "key", &[("password", " long enough é ")]);
+    let page = here.submit_and_follow("account", "key", &[("password", " long enough é ")]);
     for old in [host.key.clone(), weak_key] {
         assert_mentions(&Host::with_key(&project.url, &old, "pc").call(0), &["does not know the account key"]);
     }
@@ -46,12 +46,12 @@ fn email_password_and_keys_change_and_clients_follow(backend: Backend) {
     assert!(page.contains(&host.key) && first(&host.call(0), "userid") == "1" && host.id == 1);
 
     let mut copy = here.clone();
-    here.succeed("logout", "logout", &[]);
+    here.submit_and_follow("logout", "logout", &[]);
     assert_eq!(copy.get("home").status, 303);
     for (next, destination) in [("tasks", "tasks"), ("//example.org", "home"), ("a/../..//example.org", "home")] {
         let fields = [("email", "user1@example.org"), ("password", PASSWORD)];
         let response = here.submit(&format!("login?next={next}"), "login", &fields);
-        assert_eq!(here.destination(&response), destination);
+        assert_eq!(here.redirect_route(&response), destination);
     }
     project.sql("UPDATE passes SET expires_at = 1");
     assert_eq!(here.get("home").status, 303);
@@ -72,12 +72,12 @@ fn a_mailed_link_sets_a_password_once_and_no_secret_reaches_the_log() {
     let mut ann = Visitor::new(&project.url);
     host.call(1);
     for email in ["nobody@example.org", "ann@example.org"] {
-        assert_mentions(&ann.succeed("forgot", "forgot", &[("email", email)]), &["a link is on its way"]);
+        assert_mentions(&ann.submit_and_follow("forgot", "forgot", &[("email", email)]), &["a link is on its way"]);
     }
     let message = mail.next();
     assert_mentions(&message, &["AUTH PLAIN", "RCPT TO:<ann@example.org>", "From: lab@example.org"]);
     let link = message.lines().find_map(|line| line.strip_prefix(&project.url)).unwrap();
-    assert_mentions(&ann.succeed(link, "reset", &[("new_password", "swordfish")]), &["Hello, ann"]);
+    assert_mentions(&ann.submit_and_follow(link, "reset", &[("new_password", "swordfish")]), &["Hello, ann"]);
     assert_mentions(&ann.submit(link, "reset", &[("new_password", "another")]).text(), &["has been used"]);
     assert_eq!(look_up(&project, "ann@example.org", "swordfish"), host.key);
     let token = project.run("token create --admin");
@@ -133,10 +133,10 @@ fn signing_up_takes_an_invitation_and_the_terms_where_they_are_required() {
     assert!(!ann.page("home").contains("agree to the terms"));
     project.write("project/terms_of_use.txt", "Be fair.");
     let response = ann.log_in("ann@example.org", PASSWORD);
-    assert_eq!(ann.destination(&response), "terms");
+    assert_eq!(ann.redirect_route(&response), "terms");
     assert_mentions(&ann.page("home"), &["agree to the terms"]);
     assert!(
-        !ann.succeed("terms", "terms", &[("terms", &muster_protocol::md5_hex("Befair."))])
+        !ann.submit_and_follow("terms", "terms", &[("terms", &muster_protocol::md5_hex("Befair."))])
             .contains("agree to the terms")
     );
 
@@ -162,7 +162,7 @@ fn a_volunteer_takes_their_data_and_leaves(backend: Backend) {
     host.call(0);
     project.await_states(&format!("in_progress{}", " valid".repeat(59)));
     let mut ann = Visitor::logged_in(&project.url, "ann");
-    ann.succeed("teams", "found", &[("name", "Crew")]);
+    ann.submit_and_follow("teams", "found", &[("name", "Crew")]);
 
     let data: Value = serde_json::from_str(&ann.page("account/data.json")).unwrap();
     let account = &data["account"];
@@ -178,7 +178,7 @@ fn a_volunteer_takes_their_data_and_leaves(backend: Backend) {
 
     assert_eq!(ann.submit("account", "delete", &[("password", "guess")]).status, 422);
     let mut copy = ann.clone();
-    let front = ann.succeed("account", "delete", &[("password", PASSWORD)]);
+    let front = ann.submit_and_follow("account", "delete", &[("password", PASSWORD)]);
     assert_eq!((figure(&front, "volunteers"), copy.get("home").status), ("1", 303));
     let mut admin = Visitor::admin(&project);
     assert_eq!(["users/1", "computers/1", "admin/hosts/1"].map(|route| admin.get(route).status), [404; 3]);

@@ -11,7 +11,7 @@ fn the_pages_count_what_happened_and_their_buttons_act(backend: Backend) {
     let project = Project::with_app(backend);
     project.run("submit --app app --output out");
     let _server = project.serve();
-    let [mut crashing, mut lying, mut first, mut second] = Host::several(&project.url);
+    let [mut crashing, mut lying, mut first, mut second] = Host::of_new_users(&project.url);
     let task = crashing.take();
     crashing.finish(&task, 7, "out of luck");
     crashing.call(0);
@@ -44,19 +44,19 @@ fn the_pages_count_what_happened_and_their_buttons_act(backend: Backend) {
     assert_mentions(&admin.page("admin/shares"), &["root/", "project"]);
     assert_mentions(&admin.page("admin/hosts/2"), &["can run", "1 of 1 (100.0%)"]);
 
-    assert_mentions(&admin.succeed("admin/hosts/2", "ban", &[]), &["0 tasks", "Lift the ban"]);
+    assert_mentions(&admin.submit_and_follow("admin/hosts/2", "ban", &[]), &["0 tasks", "Lift the ban"]);
     assert_mentions(&lying.call(1), &["has blocked this computer"]);
-    admin.succeed("admin/versions", "deprecate", &[("subject", "1")]);
+    admin.submit_and_follow("admin/versions", "deprecate", &[("subject", "1")]);
     assert!(!second.call(1).contains("<result>") && !admin.page("apps").contains("1.00"));
-    admin.succeed("admin/versions", "restore", &[("subject", "1")]);
+    admin.submit_and_follow("admin/versions", "restore", &[("subject", "1")]);
     second.take();
-    admin.succeed("admin/batches/2", "cancel", &[]);
+    admin.submit_and_follow("admin/batches/2", "cancel", &[]);
     assert_eq!(project.json("batch show 2")["state"], "cancelled");
 
     let made = admin.submit("admin/users", "reset", &[("subject", "1")]).text();
     let link = made.split_once(&format!("<code>{}", project.url)).unwrap().1.split('<').next().unwrap();
     assert_mentions(
-        &Visitor::new(&project.url).succeed(link, "reset", &[("new_password", "another")]),
+        &Visitor::new(&project.url).submit_and_follow(link, "reset", &[("new_password", "another")]),
         &["Hello, user0"],
     );
     project.run("user set admin@example.org --admin=false");

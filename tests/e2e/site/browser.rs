@@ -30,7 +30,7 @@ fn a_volunteer_signs_up_is_obeyed_and_paid_and_an_admin_cancels_a_batch() {
     browser.click("unwanted");
     browser.click("Save");
     browser.await_text("Your computers get the change");
-    Visitor::admin(&project).succeed(
+    Visitor::admin(&project).submit_and_follow(
         "admin/news",
         "post",
         &[("title", "First <results>"), ("text", "Thanks & more at https://example.org/")],
@@ -43,7 +43,7 @@ fn a_volunteer_signs_up_is_obeyed_and_paid_and_an_admin_cancels_a_batch() {
         project.json("batch show 2")["state"] == "done"
             && browser.text().contains("unwanted is not among the apps chosen")
     });
-    browser.complaints();
+    browser.take_console_warnings();
     assert_eq!(project.states(), "unsent unsent valid valid");
     let status = client[0].call("get_project_status", &[]);
     assert_eq!(first(&status, "resource_share").parse(), Ok(250.0));
@@ -82,5 +82,5 @@ fn a_volunteer_signs_up_is_obeyed_and_paid_and_an_admin_cancels_a_batch() {
             "{path} is too wide for a phone"
         );
     }
-    assert_eq!(browser.complaints(), json!([]));
+    assert_eq!(browser.take_console_warnings(), json!([]));
 }

@@ -17,7 +17,7 @@ const MEMBERS: Statuses = [303, 303, 200, 200, 200];
 const OWNER: Statuses = [303, 303, 404, 200, 200];
 const HIDDEN: Statuses = [404, 404, 404, 200, 200];
 const ADMINS: Statuses = [303, 303, 403, 403, 200];
-const FORWARDED: Statuses = [303; 5];
+const REDIRECTED: Statuses = [303; 5];
 const NO_FORM: Statuses = [405; 5];
 /// What comes of an empty form with the right token.
 const REFUSED: Statuses = [422; 5];
@@ -36,7 +36,7 @@ const ROUTES: &[(&str, Statuses, Statuses)] = &[
     ("users/{id}", ANYONE, NO_FORM),
     ("users/{id}/computers", HIDDEN, NO_FORM),
     ("computers/{id}", HIDDEN, [303, 303, 404, 303, 403]),
-    ("terms", ANYONE, FORWARDED),
+    ("terms", ANYONE, REDIRECTED),
     ("signup", ANYONE, REFUSED),
     ("login", ANYONE, REFUSED),
     ("forgot", ANYONE, [404; 5]),
@@ -60,12 +60,12 @@ const ROUTES: &[(&str, Statuses, Statuses)] = &[
     ("admin/users", ADMINS, [303, 303, 403, 403, 404]),
     ("admin/news", ADMINS, [303, 303, 403, 403, 422]),
     ("notices.php", ANYONE, NO_FORM),
-    ("server_status.php", FORWARDED, FORWARDED),
-    ("show_user.php", FORWARDED, NO_FORM),
-    ("team_lookup.php", FORWARDED, NO_FORM),
+    ("server_status.php", REDIRECTED, REDIRECTED),
+    ("show_user.php", REDIRECTED, NO_FORM),
+    ("team_lookup.php", REDIRECTED, NO_FORM),
     ("team_email_list.php", [404; 5], NO_FORM),
-    ("{address}", FORWARDED, NO_FORM),
-    ("logout", MEMBERS, FORWARDED),
+    ("{address}", REDIRECTED, NO_FORM),
+    ("logout", MEMBERS, REDIRECTED),
 ];
 /// Those for programs, which a log-in opens no wider.
 const OTHER_ROUTES: &[(&str, Statuses)] = &[
@@ -89,12 +89,12 @@ const OTHER_ROUTES: &[(&str, Statuses)] = &[
     ("api/v1/batches/1", [401, 404, 401, 401, 401]),
 ];
 
-fn setting(backend: Backend) -> (Project, Server, [Visitor; 5]) {
+fn set_up(backend: Backend) -> (Project, Server, [Visitor; 5]) {
     let project = Project::with_app(backend);
     project.run("submit --app app -n 3");
     project.run("submitter add ada");
     let server = project.serve();
-    let [mut owners, _] = Host::several(&project.url);
+    let [mut owners, _] = Host::of_new_users(&project.url);
     owners.answer("");
     project.run("user set user0@example.org --team Crew --export-consent");
     let stranger = Visitor::new(&project.url);
@@ -110,7 +110,7 @@ fn example(path: &str) -> String {
 }
 
 fn every_route_lets_in_those_it_should(backend: Backend) {
-    let (project, server, mut visitors) = setting(backend);
+    let (project, server, mut visitors) = set_up(backend);
     let listed = ROUTES.iter().map(|(path, _, posted)| (*path, *posted != NO_FORM));
     assert_eq!(BTreeSet::from_iter(listed), BTreeSet::from_iter(muster_server::site_routes()));
     for (route, statuses) in OTHER_ROUTES {
@@ -145,13 +145,13 @@ fn every_route_lets_in_those_it_should(backend: Backend) {
             assert!(!response.text().contains(&key) || (who == 3 && *path == "account"), "{path} shows a key");
             assert!(who >= 3 || !response.text().contains("user0@"), "{path} shows an address");
             assert!(
-                *shown == FORWARDED || response.status != 303 || response.header("location").contains("/login?next=")
+                *shown == REDIRECTED || response.status != 303 || response.header("location").contains("/login?next=")
             );
         }
         if *posted != NO_FORM && !path.ends_with(".php") {
             // Without a good link, that page has no form to show again.
             let route = if *path == "reset" { &reset_link } else { &route };
-            let strangers_token = visitors[0].token();
+            let strangers_token = visitors[0].csrf_token();
             let admin = &mut visitors[4];
             for token in ["", &strangers_token] {
                 assert_eq!(admin.post(route, &[("token", token)]).status, 403, "{path} takes a forged form");
@@ -164,12 +164,12 @@ fn every_route_lets_in_those_it_should(backend: Backend) {
         }
         assert_eq!(&visitors.each_mut().map(|it| it.submit(&route, "", &[]).status), posted, "a form for {path}");
     }
-    assert_eq!(visitors.each_mut().map(|it| it.get("home").status), FORWARDED);
+    assert_eq!(visitors.each_mut().map(|it| it.get("home").status), REDIRECTED);
     assert!(!server.log().contains("ERROR"));
 }
 
 fn no_odd_input_fails_a_page(backend: Backend) {
-    let (_project, server, [.., mut admin]) = setting(backend);
+    let (_project, server, [.., mut admin]) = set_up(backend);
     let odd = [
         "%00",
         "-1",

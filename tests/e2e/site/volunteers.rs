@@ -25,10 +25,10 @@ fn a_venues_preferences_decide_and_the_page_says_why(backend: Backend) {
         &ann.submit("preferences", "preferences", &choices[..4]).text(),
         &["at least one application", "value=\"7.5\""],
     );
-    ann.succeed("preferences?venue=work", "preferences", &choices);
+    ann.submit_and_follow("preferences?venue=work", "preferences", &choices);
     host.take();
 
-    ann.succeed("computers/1", "venue", &[("venue", "work")]);
+    ann.submit_and_follow("computers/1", "venue", &[("venue", "work")]);
     let reply = host.call(1);
     assert_eq!((first(&reply, "host_venue"), first(&reply, "resource_share"), host.held.len()), ("work", "7.5", 2));
     assert_mentions(
@@ -37,14 +37,14 @@ fn a_venues_preferences_decide_and_the_page_says_why(backend: Backend) {
     );
     assert_mentions(&ann.page("computers"), &["got no work", "your preferences"]);
 
-    ann.succeed("preferences?venue=work", "remove", &[]);
+    ann.submit_and_follow("preferences?venue=work", "remove", &[]);
     host.take();
     assert_mentions(&ann.page("computers/1"), &["It has had work since"]);
 
     project.run("app add declined");
-    ann.succeed("preferences", "preferences", &choices);
+    ann.submit_and_follow("preferences", "preferences", &choices);
     project.run("app set declined --deprecated");
-    ann.succeed("preferences", "preferences", &choices);
+    ann.submit_and_follow("preferences", "preferences", &choices);
     assert_eq!(all(&host.call(0), "app_id"), ["1"]);
 }
 
@@ -63,10 +63,10 @@ fn long_lists_give_every_row_once_and_in_order(backend: Backend) {
     let mut admin = Visitor::admin(&project);
 
     let newest_first: Vec<_> = (0..115).rev().map(|task| format!("app_1_{task}_0")).collect();
-    assert_eq!(ann.walk("tasks", |page| links(page, "tasks/")), Vec::from_iter(newest_first.chunks(50)));
+    assert_eq!(ann.collect_pages("tasks", |page| links(page, "tasks/")), Vec::from_iter(newest_first.chunks(50)));
     // Hosts of one round share their time.
     project.sql("UPDATE instances SET sent_at = 1000 WHERE sent_at IS NOT NULL");
-    let tied = ann.walk("tasks", |page| links(page, "tasks/")).concat();
+    let tied = ann.collect_pages("tasks", |page| links(page, "tasks/")).concat();
     assert_eq!((tied.len(), BTreeSet::from_iter(&tied)), (115, BTreeSet::from_iter(&newest_first)));
     for (route, link, rows) in [
         ("computers/4/tasks", "tasks/", 61),
@@ -76,7 +76,7 @@ fn long_lists_give_every_row_once_and_in_order(backend: Backend) {
         ("admin/hosts", "admin/hosts/", 55),
         ("admin/batches/1", "admin/tasks/", 130),
     ] {
-        let pages = admin.walk(route, |page| links(page, link));
+        let pages = admin.collect_pages(route, |page| links(page, link));
         assert_eq!(
             (pages[0].len(), pages.concat().len(), BTreeSet::from_iter(pages.concat()).len()),
             (50, rows, rows),
@@ -90,12 +90,12 @@ fn teams_earn_and_hidden_volunteers_stay_hidden(backend: Backend) {
     project.run("app set app --credit fixed");
     project.run("submit --app app -n 3 --quorum 1 --credit 10");
     let _server = project.serve();
-    let mut hosts = Host::several::<2>(&project.url);
+    let mut hosts = Host::of_new_users::<2>(&project.url);
     let [mut ann, mut bob] = ["user0", "user1"].map(|it| Visitor::logged_in(&project.url, it));
     let mut stranger = Visitor::new(&project.url);
-    ann.succeed("teams", "found", &[("name", "100% Crew"), ("description", "We compute.")]);
+    ann.submit_and_follow("teams", "found", &[("name", "100% Crew"), ("description", "We compute.")]);
     assert_mentions(&bob.submit("teams", "found", &[("name", "100% Crew")]).text(), &["that name already"]);
-    bob.succeed("teams/1", "join", &[]);
+    bob.submit_and_follow("teams/1", "join", &[]);
     assert_eq!(bob.submit("teams/1", "describe", &[("description", "Mine")]).status, 403);
     [0, 1, 1].into_iter().for_each(|host| hosts[host].answer(""));
     project.await_states("valid valid valid");
@@ -109,8 +109,8 @@ fn teams_earn_and_hidden_volunteers_stay_hidden(backend: Backend) {
     assert_eq!(links(&stranger.page("leaders"), "users/"), [""; 0]);
     assert_eq!(links(&stranger.page("leaders/computers"), "computers/"), [""; 0]);
 
-    ann.succeed("account", "profile", &[("name", "Ann"), ("listed", "1"), ("show_hosts", "1")]);
-    bob.succeed("account", "profile", &[("name", "Bob"), ("show_hosts", "1")]);
+    ann.submit_and_follow("account", "profile", &[("name", "Ann"), ("listed", "1"), ("show_hosts", "1")]);
+    bob.submit_and_follow("account", "profile", &[("name", "Bob"), ("show_hosts", "1")]);
     assert_eq!(links(&stranger.page("leaders"), "users/"), ["1"]);
     assert_eq!(links(&stranger.page("leaders/computers"), "computers/"), ["1"]);
     assert_eq!(
@@ -124,13 +124,13 @@ fn teams_earn_and_hidden_volunteers_stay_hidden(backend: Backend) {
     assert_eq!(all(&stranger.page("team_email_list.php?teamid=1&xml=1"), "name"), ["Ann"]);
     assert_eq!(first(&stranger.page("show_user.php?userid=1&format=xml"), "total_credit"), "10.000000");
     assert_eq!(first(&stranger.page("team_lookup.php?team_name=crew&format=xml"), "total_credit"), "30.000000");
-    bob.succeed("teams", "found", &[("name", "Bob's\u{ffff}")]);
+    bob.submit_and_follow("teams", "found", &[("name", "Bob's\u{ffff}")]);
     let listed = stranger.page("team_lookup.php?team_ids=1,2");
     assert_eq!((all(&listed, "userid"), all(&listed, "name")[1]), (vec!["1", "0"], "Bob's"));
     for refused in ["100% Crew\u{200b}", "\u{200b}", "\u{202e}werC"] {
         assert_eq!(bob.submit("teams/2", "describe", &[("name", refused)]).status, 422);
     }
-    assert_mentions(&Visitor::admin(&project).succeed("teams/2", "describe", &[("name", "Politer")]), &["<h1>Politer"]);
+    assert_mentions(&Visitor::admin(&project).submit_and_follow("teams/2", "describe", &[("name", "Politer")]), &["<h1>Politer"]);
     for (address, route) in [
         ("team_display.php?teamid=1", "teams/1"),
         ("show_user.php?userid=1", "users/1"),
@@ -140,9 +140,9 @@ fn teams_earn_and_hidden_volunteers_stay_hidden(backend: Backend) {
         ("account_finish.php?auth=1234", "home"),
     ] {
         let response = stranger.get(address);
-        assert_eq!(stranger.destination(&response), route);
+        assert_eq!(stranger.redirect_route(&response), route);
     }
-    assert_eq!(figure(&ann.succeed("teams/1", "leave", &[]), "members"), "0");
+    assert_eq!(figure(&ann.submit_and_follow("teams/1", "leave", &[]), "members"), "0");
     project.run("audit");
 }
 
@@ -160,14 +160,14 @@ fn what_people_and_computers_write_stays_text_on_every_page() {
     let task = host.take();
     host.finish(&task, 1, &format!("</pre>{MARKUP}"));
     host.answer("");
-    admin.succeed(
+    admin.submit_and_follow(
         "account",
         "profile",
         &[("name", MARKUP), ("country", MARKUP), ("url", &format!("https://{MARKUP}")), ("listed", "1")],
     );
     assert_eq!(admin.submit("account", "profile", &[("name", "x"), ("url", "javascript:alert(1)")]).status, 422);
-    admin.succeed("teams", "found", &[("name", MARKUP), ("description", MARKUP)]);
-    admin.succeed("admin/news", "post", &[("title", MARKUP), ("text", MARKUP)]);
+    admin.submit_and_follow("teams", "found", &[("name", MARKUP), ("description", MARKUP)]);
+    admin.submit_and_follow("admin/news", "post", &[("title", MARKUP), ("text", MARKUP)]);
 
     let mut showing = 0;
     for (path, _) in muster_server::site_routes().into_iter().filter(|it| !it.0.ends_with(".json")) {

@@ -6,7 +6,7 @@
 mod script;
 mod shape;
 
-use crate::support::boinc_project::{BoincProject, Old, STOCK_DAEMONS};
+use crate::support::boinc_project::{BoincProject, BoincInstance, STOCK_DAEMONS};
 use crate::support::host::Host;
 use crate::support::project::{Backend, Project, expect};
 use crate::support::{http, xml};
@@ -32,7 +32,7 @@ fn assert_snapshots(snapshots: &[(&str, String)]) {
 #[test]
 fn a_populated_project_keeps_its_json_metrics_and_stored_forms() {
     let project = populated_project();
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     add_fully_described_host(&project);
     assert_snapshots(&[
         ("commands", script::run(&project, "commands.txt")),
@@ -47,7 +47,7 @@ fn a_populated_project_keeps_its_json_metrics_and_stored_forms() {
 #[test]
 fn digests_and_the_wrappers_command_line_stay_the_same() {
     let project = Project::with_app(Backend::Sqlite);
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     let mut host = Host::of_user(&project.url, "ann");
     project.run("submit --app app --allow-infeasible --stdout 'out,1' -- --seed {} 'two words' 'é,%' ''");
     let command_line = http::first(&host.call(1), "command_line").to_owned();
@@ -57,7 +57,7 @@ fn digests_and_the_wrappers_command_line_stay_the_same() {
 #[test]
 fn the_openapi_document_keeps_its_paths_and_schemas() {
     let project = Project::init(Backend::Sqlite, "");
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     let text = http::get(&format!("{}api/v1/openapi.json", project.url)).text().replace(&project.url, "/");
     let mut document: Value = serde_json::from_str(&text).unwrap();
     document["info"]["version"].take();
@@ -68,7 +68,7 @@ fn the_openapi_document_keeps_its_paths_and_schemas() {
 #[test]
 fn an_import_keeps_its_report_and_journal() {
     let old = BoincProject::new(&[STOCK_DAEMONS, &["own_validator --app sum"]].concat());
-    old.add_workunit("done", &[Old::valid("ada", "42"), Old::valid("bob", "42")]);
+    old.add_workunit("done", &[BoincInstance::valid("ada", "42"), BoincInstance::valid("bob", "42")]);
     let (project, command) = old.destination(Backend::Sqlite);
     let report = describe("report", &[project.json(&command)]);
     let status = describe("status", &[project.json("status")]);

@@ -46,7 +46,7 @@ fn an_input_may_lie_in_a_folder() {
         assert_mentions(&project.refusal(&format!("submit --app app {options}")), &[message]);
     }
     project.run("submit --app app --input data/in.txt=file");
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     assert!(all(&Host::of_user(&project.url, "ann").call(1), "open_name").contains(&"data/in.txt"));
 }
 
@@ -54,14 +54,14 @@ fn an_input_may_lie_in_a_folder() {
 fn an_executable_input_stays_so_beside_a_plain_one_of_the_same_content() {
     let project = Project::with_app(Backend::Sqlite);
     project.write_script("helper", "true");
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     project.run("submitter add ada");
     let token = project.run("token create --submitter ada");
     for place in [String::new(), format!("--server {}", project.url)] {
         let submit = format!("{place} submit --app app --quorum 1 --sticky --input helper --input helper.text");
         expect(project.command(&submit).env("MUSTER_TOKEN", token.trim()), 0);
     }
-    for mut host in Host::several::<2>(&project.url) {
+    for mut host in Host::of_new_users::<2>(&project.url) {
         let reply = host.call(1);
         let flags = Vec::from_iter(all(first(&reply, "workunit"), "file_name").into_iter().map(|name| {
             let file = all(&reply, "file_info").into_iter().find(|file| first(file, "name") == name).unwrap();

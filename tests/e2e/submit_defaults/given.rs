@@ -30,7 +30,7 @@ fn an_option_beats_the_template_even_at_its_default_value() {
     let action = "name = 'a'\napp = 'app'\ndeadline = '7d'\nfpops = 3.6e12\nmax_output = '100M'\nbandwidth = '1B'";
     project.write("job.toml", format!("[[action]]\n{action}"));
     project.run("submit --file job.toml");
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     project.run("submitter add ada");
     let token = project.run("token create --submitter ada");
     for options in [options, ""] {
@@ -65,7 +65,7 @@ fn the_memory_that_was_given_beats_the_projects_default() {
     project.configure("<memory_per_cpu>1G</memory_per_cpu>");
     project.run("create-work --appname app --rsc_memory_bound 5e8");
     project.run("create-work --appname app --batch 2");
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     let mut host = Host::of_user(&project.url, "ann");
     assert_eq!([(); 2].map(|()| first(&host.call(1), "rsc_memory_bound").to_owned()), ["500000000", "1073741824"]);
 }
@@ -86,7 +86,7 @@ fn each_layer_of_a_job_file_can_undo_the_one_below() {
 #[test]
 fn a_project_on_the_command_line_beats_a_server_in_the_environment() {
     let [local, remote] = [(); 2].map(|()| Project::with_app(Backend::Sqlite));
-    let _server = remote.serve_alone();
+    let _server = remote.serve_without_workers();
     remote.run("submitter add ada");
     let token = remote.run("token create --submitter ada");
     let run = |line: &str, server: &str, status| {

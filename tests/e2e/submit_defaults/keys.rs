@@ -6,13 +6,13 @@ use crate::support::{assert_mentions, wait_until};
 on_both_databases!(a_receipt_expires);
 
 #[test]
-fn a_key_knows_its_order_however_the_paths_are_spelled() {
+fn a_key_matches_its_request_however_the_paths_are_spelled() {
     let project = Project::with_app(Backend::Sqlite);
     for name in ["in", "data/1", "data/2"] {
         project.write(name, name);
         project.write(&format!("copy/{name}"), name);
     }
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     project.run("submitter add ada");
     let token = project.run("token create --submitter ada");
     let submit = |from: &str| format!("submit --app app --key k --input {from}in --each {from}data");
@@ -32,6 +32,6 @@ fn a_receipt_expires(backend: Backend) {
     assert_eq!(project.sql("SELECT 1 FROM receipts WHERE expires_at - created_at = 7776000000"), 2, "90 days");
     project.sql("UPDATE receipts SET expires_at = created_at");
     assert_eq!(["a", "a"].map(submit), ["3\n", "3\n"]);
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     wait_until("the expired receipt to go", || project.column("SELECT submission_key FROM receipts") == ["a"]);
 }

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 
 /// Writes down what it finds, and then spoils all of it. It waits to be killed while `$HOME/hold` exists.
-const SPOILER: &str = r#"
+const FILE_CORRUPTING_SCRIPT: &str = r#"
     { find . "${TMPDIR:-.}" | sort; cat in data/deep; } > "$HOME/found"
     cat "$HOME/found" >> out
     printf X | dd of=in conv=notrunc 2> /dev/null; rm -r data; mktemp > "$HOME/temporary"
@@ -94,7 +94,7 @@ impl Client {
 #[test]
 fn a_restart_finds_what_the_first_start_did_whoever_was_killed() {
     for (kills_guard, kills_supervisor) in [(true, false), (false, true), (true, true)] {
-        let client = Client::new(SPOILER);
+        let client = Client::new(FILE_CORRUPTING_SCRIPT);
         let (mut guard, supervisor, child) = client.start_and_hold();
         let first = client.read("found");
         assert!(first.ends_with("input\ndeep\n"), "{first}");
@@ -119,7 +119,7 @@ fn a_restart_finds_what_the_first_start_did_whoever_was_killed() {
 
 #[test]
 fn a_restart_after_the_program_has_finished_gives_the_same_output() {
-    let client = Client::new(SPOILER);
+    let client = Client::new(FILE_CORRUPTING_SCRIPT);
     assert_eq!(client.finish(), 1);
     let first = client.read("slot/out");
     assert_eq!(client.finish(), 2);
@@ -128,7 +128,7 @@ fn a_restart_after_the_program_has_finished_gives_the_same_output() {
 
 #[test]
 fn a_copy_that_the_client_left_unfinished_is_made_again() {
-    let client = Client::new(SPOILER);
+    let client = Client::new(FILE_CORRUPTING_SCRIPT);
     let (mut guard, supervisor, _) = client.start_and_hold();
     let first = client.read("found");
     kill_process(supervisor, Signal::KILL).unwrap();
@@ -141,7 +141,7 @@ fn a_copy_that_the_client_left_unfinished_is_made_again() {
 
 #[test]
 fn a_leftover_that_the_client_never_puts_back_does_not_hold_the_task_up() {
-    let client = Client::new(SPOILER);
+    let client = Client::new(FILE_CORRUPTING_SCRIPT);
     fs::write(client.path("slot/copyAbCdEf"), "half of a large file").unwrap();
     let (mut guard, supervisor, _) = client.start_and_hold();
     kill_process(supervisor, Signal::KILL).unwrap();
@@ -151,7 +151,7 @@ fn a_leftover_that_the_client_never_puts_back_does_not_hold_the_task_up() {
 
 #[test]
 fn temporary_files_lie_in_the_slot() {
-    let client = Client::new(SPOILER);
+    let client = Client::new(FILE_CORRUPTING_SCRIPT);
     client.finish();
     let temporary = client.read("temporary");
     assert!(Path::new(temporary.trim()).starts_with(client.path("slot").canonicalize().unwrap()), "{temporary}");
@@ -180,7 +180,7 @@ fn batch_show_has_the_error_of_a_program_that_prints_much() {
     client.start(&[]).wait().unwrap();
     let project = &client.project;
     project.run("submit --app app --quorum 1");
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     let mut host = Host::of_user(&project.url, "ann");
     let task = host.take();
     host.finish(&task, 3, &client.read("slot/stderr.txt"));

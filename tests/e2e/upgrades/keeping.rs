@@ -1,6 +1,6 @@
 //! Writes a project as the fixture of its format.
 
-use super::Known;
+use super::ExpectedState;
 use crate::support::postgres;
 use crate::support::project::{Project, expect};
 use flate2::{Compression, write::GzEncoder};
@@ -10,16 +10,16 @@ use std::path::Path;
 use std::process::Command;
 
 /// They name the machine that made them, or are made again as needed.
-const LEFT_OUT: [&str; 7] =
+const EXCLUDED_FILES: [&str; 7] =
     ["bin", "log", "tmp", "stats", ".stats.lock", "import-report.txt", "keys/code_sign_private"];
 
-pub(super) fn keep(project: &Project, known: &Known, folder: &Path) {
+pub(super) fn write_fixture(project: &Project, known: &ExpectedState, folder: &Path) {
     fs::create_dir(folder).expect("a format's fixture is never replaced");
     let zip = |name: &str, bytes: &[u8]| {
         let mut file = GzEncoder::new(File::create(folder.join(name)).unwrap(), Compression::best());
         file.write_all(bytes).and_then(|()| file.try_finish()).unwrap();
     };
-    expect(Command::new("rm").arg("-rf").args(LEFT_OUT).current_dir(project.path("project")), 0);
+    expect(Command::new("rm").arg("-rf").args(EXCLUDED_FILES).current_dir(project.path("project")), 0);
     fs::write(folder.join("known.json"), serde_json::to_string_pretty(known).unwrap() + "\n").unwrap();
 
     project.run("backup backup.tar");

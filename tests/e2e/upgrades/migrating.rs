@@ -1,9 +1,9 @@
 //! A migration happens wholly or not at all, after a copy is saved, and never under a running server.
 
-use super::{assert_whole, empty, kept, known_of};
-use crate::support::project::{Backend, Project, Workplace, expect};
+use super::{assert_whole, empty, load_fixture, expected_state_of};
+use crate::support::project::{Backend, Project, TestDir, expect};
 use crate::support::{assert_mentions, postgres, wait_until};
-use muster_db::{Database, Location, MIGRATIONS, Migration, Step, Upgrade};
+use muster_db::{Database, Location, MIGRATIONS, Migration, MigrationStep, Upgrade};
 use muster_protocol::Time;
 use std::path::Path;
 use std::process::Stdio;
@@ -21,15 +21,15 @@ on_both_databases!(
     a_newer_format_stops_the_server_and_is_refused,
 );
 
-const COPY: &str = "project/database-format-1.tar";
+const BACKUP_PATH: &str = "project/database-format-1.tar";
 
-const LATER: Migration = Migration(&[
-    Step::Sql("CREATE TABLE later (id {id}, kind TEXT); ALTER TABLE users ADD COLUMN later TEXT"),
-    Step::Dialects {
+const FUTURE_MIGRATION: Migration = Migration(&[
+    MigrationStep::Sql("CREATE TABLE later (id {id}, kind TEXT); ALTER TABLE users ADD COLUMN later TEXT"),
+    MigrationStep::Dialects {
         sqlite: "INSERT INTO later VALUES (1, 'Sqlite ' || typeof(1))",
         postgres: "INSERT INTO later VALUES (1, 'Postgres ' || pg_typeof(1))",
     },
-    Step::Rust { name: "post news", run: |session| Box::pin(session.post_news("Migrated", "", Time(0))) },
+    MigrationStep::Rust { name: "post news", run: |session| Box::pin(session.post_news("Migrated", "", Time(0))) },
 ]);
 
 fn location(project: &Project) -> Location {
@@ -48,16 +48,16 @@ fn upgrade(project: &Project, later: &[Migration]) -> Result<(), String> {
 }
 
 fn an_upgrade_first_saves_a_copy_and_names_it(backend: Backend) {
-    let project = kept(1, backend);
+    let project = load_fixture(1, backend);
     let users = project.column("SELECT email FROM users ORDER BY id");
-    assert_mentions(&expect(&mut project.command("status"), 0).1, &["from format 1 to format", COPY]);
-    assert!(!expect(&mut project.command("status"), 0).1.contains(COPY));
+    assert_mentions(&expect(&mut project.command("status"), 0).1, &["from format 1 to format", BACKUP_PATH]);
+    assert!(!expect(&mut project.command("status"), 0).1.contains(BACKUP_PATH));
 
-    let mut archive = tar::Archive::new(std::fs::File::open(project.path(COPY)).unwrap());
+    let mut archive = tar::Archive::new(std::fs::File::open(project.path(BACKUP_PATH)).unwrap());
     let manifest: serde_json::Value =
         serde_json::from_reader(archive.entries().unwrap().next().unwrap().unwrap()).unwrap();
     assert_eq!(manifest["migrations"].as_array().unwrap().len(), 1);
-    let restored = expect(&mut project.command(&format!("restore {COPY} --into earlier")), 0).1;
+    let restored = expect(&mut project.command(&format!("restore {BACKUP_PATH} --into earlier")), 0).1;
     assert_mentions(&restored, &["the copy that an upgrade saved"]);
     let url = format!("sqlite://{}", project.path("earlier/muster.db").display());
     assert_eq!(postgres::try_sql(&url, "SELECT email FROM users ORDER BY id").unwrap(), users);
@@ -65,38 +65,38 @@ fn an_upgrade_first_saves_a_copy_and_names_it(backend: Backend) {
 
 #[test]
 fn nothing_is_migrated_if_the_copy_cannot_be_saved() {
-    let project = kept(1, Backend::Sqlite);
-    project.write(&format!("{COPY}/in-the-way"), "");
-    assert_mentions(&project.refusal("status"), &["was not upgraded", COPY]);
+    let project = load_fixture(1, Backend::Sqlite);
+    project.write(&format!("{BACKUP_PATH}/in-the-way"), "");
+    assert_mentions(&project.refusal("status"), &["was not upgraded", BACKUP_PATH]);
     assert_eq!(format_of(&project), 1);
 }
 
 fn nothing_is_migrated_under_a_running_older_server(backend: Backend) {
-    let project = kept(1, backend);
+    let project = load_fixture(1, backend);
     let runtime = Runtime::new().unwrap();
     let older = runtime.block_on(Database::open_with(&location(&project), &MIGRATIONS[..1])).unwrap();
     for command in ["status", "serve"] {
         assert_mentions(&project.refusal(command), &["another muster has it open", "stop every server"]);
     }
-    assert_eq!((format_of(&project), project.path(COPY).exists()), (1, false));
+    assert_eq!((format_of(&project), project.path(BACKUP_PATH).exists()), (1, false));
     runtime.block_on(older.close());
     project.run("status");
     assert_eq!(format_of(&project), MIGRATIONS.len());
 }
 
 fn processes_that_start_together_migrate_once(backend: Backend) {
-    let project = kept(1, backend);
+    let project = load_fixture(1, backend);
     let start = |_| project.command("app list").stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
     let outputs = [(); 4].map(start).map(|child| child.wait_with_output().unwrap());
     assert!(outputs.iter().all(|output| output.status.success()), "{outputs:?}");
-    assert_eq!(outputs.iter().filter(|output| String::from_utf8_lossy(&output.stderr).contains(COPY)).count(), 1);
+    assert_eq!(outputs.iter().filter(|output| String::from_utf8_lossy(&output.stderr).contains(BACKUP_PATH)).count(), 1);
 }
 
 /// A trigger stalls the migration at its last statement. On SQLite it first writes more than fits in memory, so that
 /// the uncommitted changes are on disk.
 fn a_migration_that_is_killed_half_way_changes_nothing(backend: Backend) {
     const SLEEPER: &str = "FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'";
-    let project = kept(1, backend);
+    let project = load_fixture(1, backend);
     project.sql(match backend {
         Backend::Sqlite => {
             "CREATE TABLE ballast (bytes BLOB);
@@ -122,31 +122,31 @@ fn a_migration_that_is_killed_half_way_changes_nothing(backend: Backend) {
     }
     assert_eq!(format_of(&project), 1);
     project.allow();
-    assert_whole(&project, known_of(1));
+    assert_whole(&project, expected_state_of(1));
 }
 
 fn a_migration_runs_sql_for_each_database_and_steps_in_rust(backend: Backend) {
     let project = Project::init(backend, "");
-    upgrade(&project, &[LATER]).unwrap();
+    upgrade(&project, &[FUTURE_MIGRATION]).unwrap();
     assert_eq!(project.column("SELECT kind FROM later"), [format!("{backend:?} integer")]);
     assert_eq!(project.column("SELECT title FROM news"), ["Migrated"]);
 }
 
 fn a_failed_migration_changes_nothing(backend: Backend) {
-    let project = kept(1, backend);
-    let failing = Migration(&[Step::Sql("DELETE FROM ledger; DROP TABLE missing")]);
-    let why = upgrade(&project, &[LATER, failing]).unwrap_err();
+    let project = load_fixture(1, backend);
+    let failing = Migration(&[MigrationStep::Sql("DELETE FROM ledger; DROP TABLE missing")]);
+    let why = upgrade(&project, &[FUTURE_MIGRATION, failing]).unwrap_err();
     assert_mentions(&why, &[&format!("to format {} failed", MIGRATIONS.len() + 2), "missing", "Nothing was changed"]);
     for query in ["SELECT id FROM later", "SELECT later FROM users"] {
         assert!(postgres::try_sql(&project.database_url, query).is_err());
     }
     assert_eq!(format_of(&project), 1);
-    assert_whole(&project, known_of(1));
+    assert_whole(&project, expected_state_of(1));
 }
 
 #[test]
 fn a_database_whose_tables_are_in_the_way_is_left_as_it_was() {
-    let place = Workplace::empty();
+    let place = TestDir::empty();
     let taken = empty(Backend::Postgres);
     taken.sql("CREATE TABLE ledger (own TEXT)");
     let refusal = place.refusal(&format!("init project --database {}", taken.database_url));
@@ -160,7 +160,7 @@ fn a_newer_format_stops_the_server_and_is_refused(backend: Backend) {
     let project = Project::with_app(backend);
     assert_mentions(&project.run("--version"), &[&format!("(stored format {format})")]);
     let mut server = project.serve();
-    assert_mentions(&upgrade(&project, &[LATER]).unwrap_err(), &["another muster has it open"]);
+    assert_mentions(&upgrade(&project, &[FUTURE_MIGRATION]).unwrap_err(), &["another muster has it open"]);
     project.sql(&format!("INSERT INTO migrations (format, digest) VALUES ({}, 'later')", format + 1));
     let newer = format!("a newer muster has brought the database to format {}", format + 1);
     assert_eq!(server.await_exit().code(), Some(1));
@@ -171,7 +171,7 @@ fn a_newer_format_stops_the_server_and_is_refused(backend: Backend) {
 }
 
 fn the_files_of_the_first_format_are_counted(backend: Backend) {
-    let project = kept(1, backend);
+    let project = load_fixture(1, backend);
     let batches = project.list("batch list");
     assert!(
         ["input_bytes", "output_bytes"].iter().all(|key| batches.iter().any(|batch| batch[key].as_u64() > Some(0)))
@@ -181,13 +181,13 @@ fn the_files_of_the_first_format_are_counted(backend: Backend) {
 
 fn an_interrupted_cancel_and_a_disagreement_of_the_first_format_are_taken_up(backend: Backend) {
     const UNFINISHED: &str = "SELECT id FROM batches WHERE cancelled AND validated + failed + cancelled_tasks < tasks";
-    let project = kept(1, backend);
+    let project = load_fixture(1, backend);
     project.sql("UPDATE batches SET cancelled = TRUE WHERE tasks = 4");
     assert_eq!(project.sql(UNFINISHED), 1);
     let done = "(SELECT id FROM jobs WHERE name = 'done')";
     project.sql(&format!("UPDATE jobs SET failures = 4 WHERE id = {done}"));
     project.sql(&format!("UPDATE instances SET state = 'never_checked' WHERE job_id = {done}"));
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     assert_eq!(project.column(&format!("SELECT state FROM instances WHERE job_id = {done}")), ["disagreed"; 2]);
     wait_until("the cancel to be finished", || project.sql(UNFINISHED) == 0);
 }

@@ -22,7 +22,7 @@ on_both_databases!(a_project_of_every_format_opens_whole, a_backup_of_every_form
 
 /// What a project showed and had given out when it was kept.
 #[derive(Serialize, Deserialize)]
-struct Known {
+struct ExpectedState {
     /// The JSON lines of each command, less what changes with time.
     listings: BTreeMap<String, Vec<Value>>,
     /// The files that `batch fetch` writes, by batch.
@@ -58,17 +58,17 @@ fn unzipped(format: usize, name: &str) -> Vec<u8> {
     bytes
 }
 
-fn known_of(format: usize) -> Known {
+fn expected_state_of(format: usize) -> ExpectedState {
     serde_json::from_reader(File::open(folder_of(format).join("known.json")).unwrap()).unwrap()
 }
 
 fn empty(backend: Backend) -> Project {
     let url = format!("http://127.0.0.1:{}/test/", free_port());
-    Project::to_come(url, (backend == Backend::Postgres).then(postgres::new_database))
+    Project::uninitialized(url, (backend == Backend::Postgres).then(postgres::new_database))
 }
 
 /// As that release left it, with a new address.
-fn kept(format: usize, backend: Backend) -> Project {
+fn load_fixture(format: usize, backend: Backend) -> Project {
     let project = empty(backend);
     expect(Command::new("cp").arg("-R").arg(folder_of(format).join("project")).arg(project.path("project")), 0);
     match backend {
@@ -78,11 +78,11 @@ fn kept(format: usize, backend: Backend) -> Project {
             project.configure(&format!("<database_url>{}</database_url>", project.database_url));
         }
     }
-    readdress(&project, format);
+    set_new_url(&project, format);
     project
 }
 
-fn readdress(project: &Project, format: usize) {
+fn set_new_url(project: &Project, format: usize) {
     let url = &project.url;
     let config = project.read("project/config.xml");
     let old = http::first(&config, "master_url").trim_end_matches("sums/");
@@ -102,13 +102,13 @@ fn fetch(project: &Project, batch: &str) -> BTreeMap<String, String> {
 }
 
 /// A later release may add keys.
-fn holds(now: &Value, then: &Value) -> bool {
+fn is_superset(now: &Value, then: &Value) -> bool {
     match (now, then) {
         (Value::Object(now), Value::Object(then)) => {
-            then.iter().all(|(key, it)| now.get(key).is_some_and(|now| holds(now, it)))
+            then.iter().all(|(key, it)| now.get(key).is_some_and(|now| is_superset(now, it)))
         }
         (Value::Array(now), Value::Array(then)) => {
-            now.len() == then.len() && now.iter().zip(then).all(|it| holds(it.0, it.1))
+            now.len() == then.len() && now.iter().zip(then).all(|it| is_superset(it.0, it.1))
         }
         (Value::Number(now), Value::Number(then)) => {
             let now = now.as_f64().unwrap();
@@ -120,12 +120,12 @@ fn holds(now: &Value, then: &Value) -> bool {
 }
 
 /// It shows what it showed, honours what it gave out, and goes on working.
-fn assert_whole(project: &Project, known: Known) {
+fn assert_whole(project: &Project, known: ExpectedState) {
     project.run("audit --contents");
     for (command, then) in known.listings {
         let now = Value::from(project.list(&command));
         let then = Value::from(then);
-        assert!(holds(&now, &then), "`{command}` gave\n{then}\nand gives\n{now}");
+        assert!(is_superset(&now, &then), "`{command}` gave\n{then}\nand gives\n{now}");
     }
     for (batch, files) in &known.fetched {
         assert_eq!(&fetch(project, batch), files);
@@ -160,7 +160,7 @@ fn assert_whole(project: &Project, known: Known) {
 
 fn a_project_of_every_format_opens_whole(backend: Backend) {
     for format in 1..=MIGRATIONS.len() {
-        assert_whole(&kept(format, backend), known_of(format));
+        assert_whole(&load_fixture(format, backend), expected_state_of(format));
     }
 }
 
@@ -171,8 +171,8 @@ fn a_backup_of_every_format_restores_whole(backend: Backend) {
         let database =
             if backend == Backend::Postgres { format!("--database {}", project.database_url) } else { "".into() };
         project.run(&format!("restore backup.tar {database}"));
-        readdress(&project, format);
-        assert_whole(&project, known_of(format));
+        set_new_url(&project, format);
+        assert_whole(&project, expected_state_of(format));
     }
 }
 
@@ -181,7 +181,7 @@ fn a_backup_of_every_format_restores_whole(backend: Backend) {
 fn a_new_project_would_do_as_the_fixture_of_this_format() {
     let (project, known) = populating::populate();
     if std::env::var_os("MUSTER_KEEP_FORMAT").is_some() {
-        keeping::keep(&project, &known, &folder_of(MIGRATIONS.len()));
+        keeping::write_fixture(&project, &known, &folder_of(MIGRATIONS.len()));
     }
     assert_whole(&project, known);
 }
@@ -189,7 +189,7 @@ fn a_new_project_would_do_as_the_fixture_of_this_format() {
 #[test]
 fn accounts_that_format_1_never_asked_stay_listed_only_in_an_imported_project() {
     for is_imported in [true, false] {
-        let project = kept(1, Backend::Sqlite);
+        let project = load_fixture(1, Backend::Sqlite);
         if !is_imported {
             project.sql("UPDATE project SET import_journal = NULL");
             project.configure("<export_needs_consent>0</export_needs_consent>");
@@ -201,7 +201,7 @@ fn accounts_that_format_1_never_asked_stay_listed_only_in_an_imported_project() 
         wait_until("a new export", || project.read("project/stats/tables.xml") != "old");
         let names = crate::support::xml::column(&project.path("project/stats/user.gz"), "name");
         assert_eq!((names.contains(&"ada".into()), names.contains(&"bob".into())), (is_imported, true));
-        let host = known_of(1).hosts.into_iter().find(|host| host.name != "bob").unwrap();
+        let host = expected_state_of(1).hosts.into_iter().find(|host| host.name != "bob").unwrap();
         let reply = Host::with_key(&project.url, &host.key, "another").call(0);
         assert_eq!(reply.contains("To be listed"), !is_imported);
     }

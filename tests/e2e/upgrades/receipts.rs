@@ -1,13 +1,13 @@
 //! The receipts and versions of format 1, as `submit` meets them.
 
-use super::kept;
+use super::load_fixture;
 use crate::support::project::{Backend, Project, expect};
 use crate::support::{assert_mentions, wait_until};
 
 on_both_databases!(a_receipt_of_format_1_still_knows_its_order);
 
 fn a_receipt_of_format_1_still_knows_its_order(backend: Backend) {
-    let project = kept(1, backend);
+    let project = load_fixture(1, backend);
     let batches = project.list("batch list");
     let made = format!("{}\n", batches.iter().find(|batch| batch["name"] == "heat").unwrap()["id"]);
     project.write("in", "an input");
@@ -17,7 +17,7 @@ fn a_receipt_of_format_1_still_knows_its_order(backend: Backend) {
         format!("submit {order} --allow-infeasible --input {input} -- {{heat}} {{name}}")
     };
     project.sql("UPDATE receipts SET created_at = 0");
-    let _server = project.serve_alone();
+    let _server = project.serve_without_workers();
     wait_until("the receipt to get its period", || project.sql("SELECT 1 FROM receipts WHERE expires_at > 0") == 1);
     for input in ["in", "./in", project.path("in").to_str().unwrap()] {
         assert_eq!(project.run(&submit(input)), made);

@@ -12,26 +12,26 @@ mod xml;
 use hardware::Hardware;
 use host::Host;
 use http::{Client, Url};
-pub use options::Options;
+pub use options::FleetOptions;
 use std::fs;
 use std::time::Instant;
-use tally::Tally;
-use worker::{Shared, Worker};
+use tally::Counters;
+use worker::{SharedState, Worker};
 
-pub struct Outcome {
+pub struct LoadReport {
     /// The run's figures, as one line of JSON.
     pub json: String,
     pub violations: u64,
 }
 
 /// Runs the load. `announce` is called with the name of each phase as it begins.
-pub fn run(options: Options, announce: impl Fn(&str)) -> Result<Outcome, String> {
+pub fn run(options: FleetOptions, announce: impl Fn(&str)) -> Result<LoadReport, String> {
     let scheduler = options.scheduler.clone().map_or_else(|| find_scheduler(&options), Ok)?;
-    let keys = accounts(&options)?;
+    let keys = load_or_create_accounts(&options)?;
     let open =
         |path: &String| fs::File::options().create(true).append(true).open(path).map_err(|e| format!("{path}: {e}"));
     let ledger = options.ledger.as_ref().map(open).transpose()?;
-    let shared = Shared::new(options, scheduler, ledger);
+    let shared = SharedState::new(options, scheduler, ledger);
     let options = &shared.options;
     let new_host =
         |i: usize| Host::new(i, &keys[i % keys.len()], Hardware::new(options.seed, i, options.jobs, options.hold));
@@ -40,11 +40,11 @@ pub fn run(options: Options, announce: impl Fn(&str)) -> Result<Outcome, String>
         .collect();
 
     announce("register");
-    let mut whole = phase(&mut workers, Worker::register);
+    let mut whole = run_phase(&mut workers, Worker::register);
     let start = Instant::now();
     let cpu_before = cpu_seconds();
     announce("measure");
-    let measured = phase(&mut workers, Worker::cycle);
+    let measured = run_phase(&mut workers, Worker::measure);
     let secs = start.elapsed().as_secs_f64();
     let cpu_secs = cpu_seconds() - cpu_before;
     if let Some(path) = &options.save_request {
@@ -52,44 +52,44 @@ pub fn run(options: Options, announce: impl Fn(&str)) -> Result<Outcome, String>
     }
     whole.add(&measured);
     announce("drain");
-    whole.add(&phase(&mut workers, Worker::drain));
+    whole.add(&run_phase(&mut workers, Worker::drain));
 
-    let unreported = workers.iter().flat_map(|worker| &worker.hosts).map(|host| host.jobs.len()).sum();
+    let unreported = workers.iter().flat_map(|worker| &worker.hosts).map(|host| host.instances.len()).sum();
     if whole.latencies.is_empty() {
         return Err("the server did not serve a single RPC".into());
     }
-    Ok(Outcome { json: tally::json(measured, &whole, secs, cpu_secs, unreported), violations: whole.violation_count() })
+    Ok(LoadReport { json: tally::json(measured, &whole, secs, cpu_secs, unreported), violations: whole.violation_count() })
 }
 
 /// Runs `step` on all workers at once and collects their counters.
-fn phase<'a>(workers: &mut [Worker<'a>], step: fn(&mut Worker<'a>, Instant)) -> Tally {
+fn run_phase<'a>(workers: &mut [Worker<'a>], step: fn(&mut Worker<'a>, Instant)) -> Counters {
     let start = Instant::now();
     std::thread::scope(|scope| {
         for worker in workers.iter_mut() {
             scope.spawn(move || step(worker, start));
         }
     });
-    let mut sum = Tally::default();
+    let mut sum = Counters::default();
     for worker in workers {
-        sum.add(&std::mem::take(&mut worker.tally));
+        sum.add(&std::mem::take(&mut worker.counters));
     }
     sum
 }
 
-fn get(options: &Options, url: &Url, what: &str) -> Result<String, String> {
+fn get(options: &FleetOptions, url: &Url, what: &str) -> Result<String, String> {
     let mut client = Client::new(false, options.timeout);
     let body = client.send(url, None).map_err(|e| format!("{what}: {e}"))?;
     Ok(String::from_utf8_lossy(body).into_owned())
 }
 
-fn find_scheduler(options: &Options) -> Result<Url, String> {
+fn find_scheduler(options: &FleetOptions) -> Result<Url, String> {
     let page = get(options, &options.master, "master page")?;
     let from_link = || page.split_once("<link rel=\"boinc_scheduler\" href=\"")?.1.split('"').next();
-    Url::parse(xml::anywhere(&page, "scheduler").or_else(from_link).ok_or("the master page names no scheduler")?.trim())
+    Url::parse(xml::descendant(&page, "scheduler").or_else(from_link).ok_or("the master page names no scheduler")?.trim())
 }
 
 /// Returns the account keys. Creating an account again with the same password returns its key, so runs can be repeated.
-fn accounts(options: &Options) -> Result<Vec<String>, String> {
+fn load_or_create_accounts(options: &FleetOptions) -> Result<Vec<String>, String> {
     if let Some(path) = &options.authenticators {
         let text = fs::read_to_string(path).map_err(|e| format!("{path}: {e}"))?;
         let keys: Vec<_> = text.split_whitespace().map(String::from).collect();
@@ -100,7 +100,7 @@ fn accounts(options: &Options) -> Result<Vec<String>, String> {
         let hash = md5::compute(format!("fleet-password{name}@example.org"));
         let query = format!("create_account.php?email_addr={name}%40example.org&passwd_hash={hash:x}&user_name={name}");
         let page = get(options, &options.master.join(&query), "create_account.php")?;
-        let key = xml::anywhere(&page, "authenticator").map(String::from);
+        let key = xml::descendant(&page, "authenticator").map(String::from);
         key.ok_or_else(|| format!("create_account.php answered: {}", page.trim()))
     };
     (0..options.users.min(options.hosts)).map(create).collect()

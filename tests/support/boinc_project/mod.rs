@@ -4,7 +4,7 @@
 //! numbered 40, 70 and 90. Each user's key is the first letter of their name, 32 times, and their password is `secret`.
 
 use super::host::{Host, Output, Task, password_hash};
-use super::project::{Backend, Project, Workplace};
+use super::project::{Backend, Project, TestDir};
 use super::{free_port, mariadb, postgres};
 use muster_protocol::md5_hex;
 use muster_protocol::names::hierarchy_folder;
@@ -12,14 +12,14 @@ use muster_protocol::signing::PrivateKey;
 use std::cell::Cell;
 
 pub const USERS: [(&str, i64); 3] = [("ada", 4), ("bob", 7), ("eve", 9)];
-pub const SEQUENCE: i64 = 17;
+pub const RPC_SEQNO: i64 = 17;
 pub const STOCK_DAEMONS: &[&str] = &["sample_bitwise_validator --app sum", "file_deleter"];
 const FANOUT: u32 = 64;
 /// The app's program. It writes the finish file itself, so it needs no BOINC library.
 const PROGRAM: &str = "#!/bin/sh\ncat in > out\necho \"$@\" >> out\necho 0 > boinc_finish_called\n";
 
 pub struct BoincProject {
-    pub place: Workplace,
+    pub dir: TestDir,
     pub database: mariadb::Database,
     /// The site's URL, without the project's own path.
     pub site: String,
@@ -29,21 +29,21 @@ pub struct BoincProject {
 
 /// An instance in the BOINC database: its `server_state`, `outcome` and `validate_state`, its user, and its upload.
 #[derive(Clone, Copy)]
-pub struct Old(pub [u8; 3], pub &'static str, pub Option<&'static str>);
+pub struct BoincInstance(pub [u8; 3], pub &'static str, pub Option<&'static str>);
 
-impl Old {
-    pub const UNSENT: Old = Old([2, 0, 0], "", None);
+impl BoincInstance {
+    pub const UNSENT: BoincInstance = BoincInstance([2, 0, 0], "", None);
 
-    pub fn held_by(user: &'static str) -> Old {
-        Old([4, 0, 0], user, None)
+    pub fn held_by(user: &'static str) -> BoincInstance {
+        BoincInstance([4, 0, 0], user, None)
     }
 
-    pub fn returned(user: &'static str, output: &'static str) -> Old {
-        Old([5, 1, 0], user, Some(output))
+    pub fn returned(user: &'static str, output: &'static str) -> BoincInstance {
+        BoincInstance([5, 1, 0], user, Some(output))
     }
 
-    pub fn valid(user: &'static str, output: &'static str) -> Old {
-        Old([5, 1, 1], user, Some(output))
+    pub fn valid(user: &'static str, output: &'static str) -> BoincInstance {
+        BoincInstance([5, 1, 1], user, Some(output))
     }
 }
 
@@ -57,10 +57,10 @@ fn now() -> i64 {
 
 impl BoincProject {
     pub fn new(daemons: &[&str]) -> BoincProject {
-        let place = Workplace::empty();
+        let place = TestDir::empty();
         let database = mariadb::Database::empty();
         let old = BoincProject {
-            place,
+            dir: place,
             database,
             site: format!("http://127.0.0.1:{}", free_port()),
             signing_key: PrivateKey::generate(&mut rand::rng()).unwrap(),
@@ -69,10 +69,10 @@ impl BoincProject {
         old.write_config(daemons);
         old.database.sql(include_str!("schema.sql"));
         old.add_catalog();
-        old.add_people();
-        old.place.write("boinc/upload/.keep", "");
-        old.place.write("boinc/html/user/index.php", "");
-        old.place.write("boinc/templates/out", output_xml("<OUTFILE_0/>", "<UPLOAD_URL/>", ""));
+        old.add_users_and_hosts();
+        old.dir.write("boinc/upload/.keep", "");
+        old.dir.write("boinc/html/user/index.php", "");
+        old.dir.write("boinc/templates/out", output_xml("<OUTFILE_0/>", "<UPLOAD_URL/>", ""));
         old
     }
 
@@ -91,13 +91,13 @@ impl BoincProject {
              <one_result_per_user_per_wu/><msg_to_host/><enable_assignment/><max_inline_output>8B</max_inline_output>\n\
              </config>\n<daemons>\n{daemons}</daemons>\n</boinc>\n"
         );
-        self.place.write("boinc/config.xml", config);
+        self.dir.write("boinc/config.xml", config);
     }
 
     fn add_catalog(&self) {
         let key = &self.signing_key;
-        self.place.write("boinc/keys/code_sign_public", key.public().to_text());
-        self.place.write("boinc/download/sum_1.02", PROGRAM);
+        self.dir.write("boinc/keys/code_sign_public", key.public().to_text());
+        self.dir.write("boinc/download/sum_1.02", PROGRAM);
         let version = format!(
             "<file_info>\n<name>sum_1.02</name>\n<url>{}/sums/download/sum_1.02</url>\n<executable/>\n\
              <file_signature>\n{}</file_signature>\n<nbytes>{}</nbytes>\n</file_info>\n<app_version>\n<app_name>sum</app_name>\n\
@@ -115,7 +115,7 @@ impl BoincProject {
     }
 
     /// Adds the users, hosts and team. Ada's password hash is in PHP's bcrypt form, and the others are plain MD5.
-    fn add_people(&self) {
+    fn add_users_and_hosts(&self) {
         let now = now();
         for (name, id) in USERS {
             let email = format!("{name}@example.org");
@@ -129,7 +129,7 @@ impl BoincProject {
             let cpid = md5_hex(md5_hex(name) + &email);
             self.database.sql(&format!(
                 "INSERT INTO user VALUES ({id}, 1e9, '{email}', '{name}', '{key}', '{hash}', 'c{id}', 0, 1, '', {id}000.25, 10, {now});
-                INSERT INTO host VALUES ({id}0, 1e9, {id}, {SEQUENCE}, {now}, '{name}', '{cpid}', '', 4, 4e9, 0, {id}00.5)"
+                INSERT INTO host VALUES ({id}0, 1e9, {id}, {RPC_SEQNO}, {now}, '{name}', '{cpid}', '', 4, 4e9, 0, {id}00.5)"
             ));
         }
         self.database.sql(
@@ -139,15 +139,15 @@ impl BoincProject {
     }
 
     /// Adds a job and returns its id. The first valid instance is canonical, and each valid instance has earned 2.5.
-    pub fn add_workunit(&self, name: &str, results: &[Old]) -> i64 {
+    pub fn add_workunit(&self, name: &str, results: &[BoincInstance]) -> i64 {
         let id = self.last_id.replace(self.last_id.get() + 10);
         let now = now();
         let site = &self.site;
         let content = format!("input of {name}\n");
         let input = format!("{name}_in");
         let path = format!("download/{}/{input}", hierarchy_folder(&input, FANOUT));
-        self.place.write(&format!("boinc/{path}"), &content);
-        self.place.write(&format!("boinc/{path}.md5"), md5_hex(&content));
+        self.dir.write(&format!("boinc/{path}"), &content);
+        self.dir.write(&format!("boinc/{path}.md5"), md5_hex(&content));
         let description = format!(
             "<file_info>\n<name>{input}</name>\n<url>{site}/sums/{path}</url>\n<md5_cksum>{}</md5_cksum>\n<nbytes>{}</nbytes>\n\
              </file_info>\n<workunit>\n<file_ref>\n<file_name>{input}</file_name>\n<open_name>in</open_name>\n<copy_file/>\n\
@@ -160,12 +160,12 @@ impl BoincProject {
             "INSERT INTO workunit (id, create_time, appid, name, xml_doc, canonical_resultid)
             VALUES ({id}, {now}, 3, '{name}', '{description}', {canonical});"
         );
-        for (&Old([state, outcome, verdict], user, uploaded), number) in results.iter().zip(0..) {
+        for (&BoincInstance([state, outcome, verdict], user, uploaded), number) in results.iter().zip(0..) {
             let Task { name, outputs, .. } = task(name, number);
             let output = &outputs[0];
             let user = USERS.iter().find(|it| it.0 == user).map_or(0, |it| it.1);
             if let Some(content) = uploaded {
-                self.place.write(
+                self.dir.write(
                     &format!("boinc/upload/{}/{}", hierarchy_folder(&output.name, FANOUT), output.name),
                     content,
                 );
@@ -186,15 +186,15 @@ impl BoincProject {
     /// Returns a user's host, as it was when the project stopped.
     pub fn host(&self, user: &str) -> Host {
         let id = 10 * USERS.iter().find(|it| it.0 == user).unwrap().1;
-        Host { id, sequence: SEQUENCE + 1, ..Host::with_key(&format!("{}/sums/", self.site), &key_of(user), user) }
+        Host { id, sequence: RPC_SEQNO + 1, ..Host::with_key(&format!("{}/sums/", self.site), &key_of(user), user) }
     }
 
     /// Returns the muster project that the import will create, and the import command.
     pub fn destination(&self, backend: Backend) -> (Project, String) {
         let database_url = (backend == Backend::Postgres).then(postgres::new_database);
         let flag = database_url.as_ref().map(|url| format!("--database {url}")).unwrap_or_default();
-        let command = format!("import {} --into project {flag}", self.place.path("boinc").display());
-        (Project::to_come(format!("{}/sums/", self.site), database_url), command)
+        let command = format!("import {} --into project {flag}", self.dir.path("boinc").display());
+        (Project::uninitialized(format!("{}/sums/", self.site), database_url), command)
     }
 
     /// Runs the import, and returns the project and the import's report.

@@ -2,12 +2,12 @@
 
 use super::project::{Project, Server};
 
-pub struct Disk<'a>(&'a Project);
+pub struct FillableDisk<'a>(&'a Project);
 
-impl<'a> Disk<'a> {
-    pub fn under(project: &'a Project) -> Disk<'a> {
+impl<'a> FillableDisk<'a> {
+    pub fn under(project: &'a Project) -> FillableDisk<'a> {
         super::build_library(include_str!("writes.c"), &project.path("full_disk.so"));
-        Disk(project)
+        FillableDisk(project)
     }
 
     pub fn serve(&self) -> Server {

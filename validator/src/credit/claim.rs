@@ -1,26 +1,26 @@
 //! Computes the credit that one instance claims.
 
-use super::{CREDIT_PER_FLOP, Policy, Statistics, Terms};
-use crate::{Assignment, Cost, Instance, Job, Record, Returned, Sample};
+use super::{CREDIT_PER_FLOP, Policy, CreditStatistics, CreditSettings};
+use crate::{Assignment, Cost, Instance, Job, HostAppVersion, Returned, Sample};
 use serde::{Deserialize, Serialize};
 use std::ops::RangeInclusive;
 
 /// The client times tasks in one-second ticks, and reports 0 for one that ends within its first.
-const SHORTEST_RUN_SECONDS: f64 = 1.0;
+const MIN_RUN_SECONDS: f64 = 1.0;
 /// The speed that a client reports until it has run its benchmark. Such a host is paid at `ASSUMED_FLOPS`.
 const UNMEASURED_FLOPS: f64 = 1e9;
 const ASSUMED_FLOPS: f64 = 4.3e9;
 const CREDIBLE_PFC: RangeInclusive<f64> = 1e-4..=1e4;
-const PROBATION: u32 = 10;
-pub(super) const HIGHEST_HOST_SCALE: f64 = 10.0;
+const PROBATION_INSTANCES: u32 = 10;
+pub(super) const MAX_HOST_SCALE: f64 = 10.0;
 /// A sample enters a host's average as at most this many times the mean, so a higher claim would never be offset by
 /// lower claims later.
-pub(super) const MOST_TIMES_USUAL: f64 = 10.0;
+pub(super) const MAX_CLAIM_RATIO: f64 = 10.0;
 
 /// The credit that one instance claims. It is stored as JSON, so its keys are part of the stored format.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Claim {
+pub struct CreditClaim {
     pub seconds: f64,
     pub flops: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -28,19 +28,19 @@ pub struct Claim {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub host_scale: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub limit: Option<Limit>,
+    pub limit: Option<ClaimLimit>,
     pub credit: f64,
     /// The claim's weight in the granted credit, from 0 to 1.
     pub weight: f64,
     /// The seconds and the credit that the instance's earlier trickles were paid.
     #[serde(skip_serializing_if = "Option::is_none", rename = "earlier")]
-    pub earlier: Option<(f64, f64)>,
+    pub paid_by_trickles: Option<(f64, f64)>,
 }
 
 /// The limit that reduced or replaced a claim.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Limit {
+pub enum ClaimLimit {
     /// The job's estimate, for an anonymous-platform program that has no statistics yet.
     Unknown,
     /// Ten times the job's estimate, because the host has too few statistics.
@@ -51,10 +51,10 @@ pub enum Limit {
     Unusual,
     /// The time since the instance was sent, less what earlier trickles were paid for.
     #[serde(rename = "time_away")]
-    TimeAway,
+    TimeSinceSent,
 }
 
-impl Claim {
+impl CreditClaim {
     /// Returns the credit claimed before any scale or limit.
     pub fn raw(&self) -> f64 {
         CREDIT_PER_FLOP * self.seconds * self.flops
@@ -65,7 +65,7 @@ impl Claim {
         self.version_scale.is_some() && self.host_scale.is_some()
     }
 
-    pub(super) fn cut(&mut self, max_flop: f64, limit: Limit) {
+    pub(super) fn cap(&mut self, max_flop: f64, limit: ClaimLimit) {
         if self.credit > CREDIT_PER_FLOP * max_flop {
             self.credit = CREDIT_PER_FLOP * max_flop;
             self.limit = Some(limit);
@@ -74,52 +74,52 @@ impl Claim {
 }
 
 impl Job {
-    pub(super) fn claim(&self, number: u32, settings: &Terms, statistics: &Statistics) -> Option<Claim> {
+    pub(super) fn claim(&self, number: u32, settings: &CreditSettings, statistics: &CreditStatistics) -> Option<CreditClaim> {
         let instance = self.instance(number)?;
         let assignment = instance.assignment.as_ref()?;
-        let pfc_stats = &statistics.norms;
+        let pfc_stats = &statistics.pfc_stats;
         let host_scale = self.host_scale(assignment, settings, statistics);
         let mut claim =
-            Claim { seconds: run_seconds(&instance.returned?), flops: paid_flops(assignment), ..Claim::default() };
+            CreditClaim { seconds: run_seconds(&instance.returned?), flops: paid_flops(assignment), ..CreditClaim::default() };
         if settings.policy != Policy::RunTime {
-            let max_scale = if assignment.version.is_some() { HIGHEST_HOST_SCALE } else { f64::INFINITY };
+            let max_scale = if assignment.version.is_some() { MAX_HOST_SCALE } else { f64::INFINITY };
             claim.version_scale = assignment.version.and_then(|version| pfc_stats.scales.get(&version).copied());
             claim.host_scale = host_scale.map(|scale| scale.min(max_scale));
         }
         claim.credit = claim.raw() * claim.version_scale.unwrap_or(1.0) * claim.host_scale.unwrap_or(1.0);
 
         let Cost { fpops_estimate, fpops_bound, .. } = self.cost;
-        let estimate = fpops_estimate * pfc_stats.least_pfc;
+        let estimate = fpops_estimate * pfc_stats.min_avg_pfc;
         if assignment.version.is_none() && host_scale.is_none() && settings.policy != Policy::RunTime {
             claim.credit = CREDIT_PER_FLOP * estimate;
-            claim.limit = Some(Limit::Unknown);
+            claim.limit = Some(ClaimLimit::Unknown);
         }
         match fpops_bound {
             // The client enforces the bound with a different speed, so an honest run may exceed it somewhat.
             Some(bound) if settings.policy == Policy::RunTime && claim.credit <= 2.0 * CREDIT_PER_FLOP * bound => {}
-            Some(bound) => claim.cut(bound, Limit::Bound),
+            Some(bound) => claim.cap(bound, ClaimLimit::Bound),
             None if host_scale.is_some() => {
                 let unscaled = assignment
                     .version
                     .and_then(|version| pfc_stats.measured_pfc(version))
                     .filter(|_| claim.host_scale.is_none());
                 claim
-                    .cut(MOST_TIMES_USUAL * fpops_estimate * unscaled.unwrap_or(pfc_stats.usual_pfc()), Limit::Unusual);
+                    .cap(MAX_CLAIM_RATIO * fpops_estimate * unscaled.unwrap_or(pfc_stats.typical_pfc()), ClaimLimit::Unusual);
             }
             None => {}
         }
         if host_scale.is_none() {
-            claim.cut(MOST_TIMES_USUAL * estimate, Limit::Unproven);
+            claim.cap(MAX_CLAIM_RATIO * estimate, ClaimLimit::Unproven);
         }
         Some(claim)
     }
 
     /// Returns the version's mean peak FLOP count divided by this host's, or `None` until both are known.
-    pub(super) fn host_scale(&self, assignment: &Assignment, settings: &Terms, statistics: &Statistics) -> Option<f64> {
-        let pfc_stats = &statistics.norms;
-        let host_stats = statistics.records.get(&self.record_key(assignment))?;
+    pub(super) fn host_scale(&self, assignment: &Assignment, settings: &CreditSettings, statistics: &CreditStatistics) -> Option<f64> {
+        let pfc_stats = &statistics.pfc_stats;
+        let host_stats = statistics.host_app_versions.get(&self.host_app_version_key(assignment))?;
         let standard =
-            assignment.version.map_or(Some(pfc_stats.least_pfc), |version| pfc_stats.measured_pfc(version))?;
+            assignment.version.map_or(Some(pfc_stats.min_avg_pfc), |version| pfc_stats.measured_pfc(version))?;
         Some(standard / proven_pfc(host_stats, settings)?)
     }
 
@@ -147,13 +147,13 @@ impl Job {
     }
 }
 
-fn proven_pfc(host_stats: &Record, settings: &Terms) -> Option<f64> {
-    let is_trusted = !settings.host_scale_check || host_stats.consecutive_valid >= PROBATION;
-    host_stats.pfc.beyond(u64::from(PROBATION) - 1).filter(|_| is_trusted)
+fn proven_pfc(host_stats: &HostAppVersion, settings: &CreditSettings) -> Option<f64> {
+    let is_trusted = !settings.host_scale_check || host_stats.consecutive_valid >= PROBATION_INSTANCES;
+    host_stats.pfc.mean_if_more_than(u64::from(PROBATION_INSTANCES) - 1).filter(|_| is_trusted)
 }
 
 fn run_seconds(returned: &Returned) -> f64 {
-    returned.elapsed_seconds.max(SHORTEST_RUN_SECONDS)
+    returned.elapsed_seconds.max(MIN_RUN_SECONDS)
 }
 
 fn is_measured(assignment: &Assignment) -> bool {

@@ -7,18 +7,18 @@ mod run_time;
 mod totals;
 mod trickle;
 
-pub use claim::{Claim, Limit};
-pub use norms::{Norms, Processor};
-pub use totals::Totals;
+pub use claim::{CreditClaim, ClaimLimit};
+pub use norms::{PfcStats, Processor};
+pub use totals::CreditTotals;
 
-use crate::{Event, EventKind, Record, RecordKey, Smoothing};
+use crate::{Event, EventKind, HostAppVersion, HostAppVersionKey, Smoothing};
 use muster_protocol::{AppId, HostId, InstanceKey, UserId, VersionId};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-const DAY: f64 = 86_400.0;
+const SECONDS_PER_DAY: f64 = 86_400.0;
 /// A day at one GFLOPS earns 200 credits.
-pub const CREDIT_PER_FLOP: f64 = 200.0 / (DAY * 1e9);
+pub const CREDIT_PER_FLOP: f64 = 200.0 / (SECONDS_PER_DAY * 1e9);
 
 named! {
     /// What an app's instances are paid for.
@@ -32,10 +32,10 @@ named! {
     None = "none",
 }
 
-/// An app's credit settings. Like [`Reckoning`] they are stored as JSON, so their keys are part of the stored format.
+/// An app's credit settings. Like [`CreditBreakdown`] they are stored as JSON, so their keys are part of the stored format.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Terms {
+pub struct CreditSettings {
     pub policy: Policy,
     /// The most credit that one instance can earn.
     pub ceiling: Option<f64>,
@@ -43,15 +43,15 @@ pub struct Terms {
     pub host_scale_check: bool,
 }
 
-impl Default for Terms {
-    fn default() -> Terms {
-        Terms { policy: Policy::New, ceiling: Some(73e6), host_scale_check: false }
+impl Default for CreditSettings {
+    fn default() -> CreditSettings {
+        CreditSettings { policy: Policy::New, ceiling: Some(73e6), host_scale_check: false }
     }
 }
 
 /// One entry of the credit ledger.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Grant {
+pub struct CreditGrant {
     pub instance: InstanceKey,
     pub app: AppId,
     pub version: Option<VersionId>,
@@ -60,17 +60,17 @@ pub struct Grant {
     pub amount: f64,
     /// Seconds from sending to report. Absent for a trickle.
     pub turnaround: Option<f64>,
-    pub reckoning: Reckoning,
+    pub breakdown: CreditBreakdown,
 }
 
 /// A breakdown of how a grant was computed.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Reckoning {
-    pub basis: Basis,
+pub struct CreditBreakdown {
+    pub basis: CreditBasis,
     /// What the job was expected to earn.
     pub expected: f64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub claim: Option<Claim>,
+    pub claim: Option<CreditClaim>,
     /// The amount before the app's ceiling, if the ceiling reduced it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub before_ceiling: Option<f64>,
@@ -78,7 +78,7 @@ pub struct Reckoning {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Basis {
+pub enum CreditBasis {
     /// A mean of the quorum's claims, in which claims further from the expected credit weigh less.
     Claims,
     /// The expected credit, because no claim could be used.
@@ -101,26 +101,26 @@ pub enum Basis {
 
 /// The statistics against which one app's claims are measured.
 #[derive(Clone, Debug, Default)]
-pub struct Statistics {
-    pub norms: Norms,
+pub struct CreditStatistics {
+    pub pfc_stats: PfcStats,
     /// Per-host statistics. They must include the hosts whose instances are being validated.
-    pub records: BTreeMap<RecordKey, Record>,
+    pub host_app_versions: BTreeMap<HostAppVersionKey, HostAppVersion>,
 }
 
-impl Statistics {
-    pub fn note(&mut self, event: &Event, project_quota: u32) {
-        let host_stats = self.records.entry(event.key.clone()).or_default();
-        host_stats.note(event.kind, project_quota);
+impl CreditStatistics {
+    pub fn apply(&mut self, event: &Event, project_quota: u32) {
+        let host_stats = self.host_app_versions.entry(event.key.clone()).or_default();
+        host_stats.apply(event.kind, project_quota);
         // Once hosts are scaled, a host must not escape scaling by making only claims that give no sample.
         if let EventKind::Valid { outlying_pfc: Some(pfc), .. } = event.kind
-            && event.key.version.is_none_or(|version| self.norms.measured_pfc(version).is_some())
+            && event.key.version.is_none_or(|version| self.pfc_stats.measured_pfc(version).is_some())
         {
             host_stats.pfc.add(pfc, Smoothing::HOST);
         }
         if let EventKind::Valid { sample: Some(sample), .. } = event.kind
             && let Some((version, pfc)) = event.key.version.zip(sample.pfc)
         {
-            self.norms.add_sample(version, pfc);
+            self.pfc_stats.add_sample(version, pfc);
         }
     }
 }

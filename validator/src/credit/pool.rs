@@ -1,6 +1,6 @@
 //! Turns the claims of a job's valid instances into the credit that each instance earns.
 
-use super::{Basis, CREDIT_PER_FLOP, Claim, Grant, Policy, Reckoning, Statistics, Terms};
+use super::{CreditBasis, CREDIT_PER_FLOP, CreditClaim, CreditGrant, Policy, CreditBreakdown, CreditStatistics, CreditSettings};
 use crate::Job;
 
 /// Up to this many times what the canonical instance earned, a late claim is an ordinary difference between hosts.
@@ -9,55 +9,55 @@ const MAX_LATE_CLAIM_RATIO: f64 = 2.0;
 impl Job {
     /// Returns the grants for instances that have just been found valid. `canonical_credit` is the credit of the
     /// canonical instance, if that was chosen in an earlier validation.
-    pub(crate) fn reckon(
+    pub(crate) fn compute_grants(
         &self,
         valid: &[u32],
         canonical_credit: Option<f64>,
-        settings: &Terms,
-        statistics: &Statistics,
-    ) -> Vec<Grant> {
-        let expected = CREDIT_PER_FLOP * self.cost.fpops_estimate * statistics.norms.usual_pfc();
+        settings: &CreditSettings,
+        statistics: &CreditStatistics,
+    ) -> Vec<CreditGrant> {
+        let expected = CREDIT_PER_FLOP * self.cost.fpops_estimate * statistics.pfc_stats.typical_pfc();
         let has_claims = matches!(settings.policy, Policy::New | Policy::RunTime);
         let mut claims: Vec<_> =
             valid.iter().map(|&number| self.claim(number, settings, statistics).filter(|_| has_claims)).collect();
         let ceiling = settings.ceiling.unwrap_or(f64::INFINITY);
         let mut usable: Vec<_> = claims.iter_mut().flatten().filter(|claim| claim.credit <= ceiling).collect();
         let shared = match (canonical_credit, settings.policy) {
-            (_, Policy::None) => Some((Basis::Unpaid, 0.0)),
+            (_, Policy::None) => Some((CreditBasis::Unpaid, 0.0)),
             (_, Policy::RunTime) => None,
-            (Some(amount), _) => Some((Basis::Late, amount)),
+            (Some(amount), _) => Some((CreditBasis::Late, amount)),
             (None, Policy::Fixed) => {
-                Some((Basis::Fixed, self.cost.credit.unwrap_or(CREDIT_PER_FLOP * self.cost.fpops_estimate)))
+                Some((CreditBasis::Fixed, self.cost.credit.unwrap_or(CREDIT_PER_FLOP * self.cost.fpops_estimate)))
             }
-            (None, Policy::New) if usable.is_empty() => Some((Basis::Expected, expected)),
-            (None, Policy::New) => Some((Basis::Claims, favour_the_expected(&mut usable, expected))),
+            (None, Policy::New) if usable.is_empty() => Some((CreditBasis::Expected, expected)),
+            (None, Policy::New) => Some((CreditBasis::Claims, mean_near_expected(&mut usable, expected))),
         };
         // If the expected credit were only the submitter's estimate, a late host that overstates could be believed too.
-        let is_measured = statistics.norms.pfcs.keys().any(|&version| statistics.norms.measured_pfc(version).is_some());
-        let grant = |(&number, claim): (&u32, Option<Claim>)| {
+        let is_measured = statistics.pfc_stats.pfcs.keys().any(|&version| statistics.pfc_stats.measured_pfc(version).is_some());
+        let grant = |(&number, claim): (&u32, Option<CreditClaim>)| {
             let (basis, uncapped) = match (shared, claim) {
                 (None, _) => self.run_time_credit(number, valid, settings, statistics)?,
-                (Some((Basis::Late, amount)), Some(claim))
+                (Some((CreditBasis::Late, amount)), Some(claim))
                     if is_measured && is_understated(amount, claim.credit, expected) =>
                 {
-                    (Basis::OwnClaim, claim.credit)
+                    (CreditBasis::OwnClaim, claim.credit)
                 }
                 (Some(shared), _) => shared,
             };
             let before_ceiling = Some(uncapped).filter(|&uncapped| uncapped > ceiling);
             let grant =
-                self.grant(number, uncapped.min(ceiling), Reckoning { basis, expected, claim, before_ceiling })?;
-            Some(Grant { turnaround: Some(self.instance(number)?.turnaround()?), ..grant })
+                self.grant(number, uncapped.min(ceiling), CreditBreakdown { basis, expected, claim, before_ceiling })?;
+            Some(CreditGrant { turnaround: Some(self.instance(number)?.turnaround()?), ..grant })
         };
         valid.iter().zip(claims).filter_map(grant).collect()
     }
 
-    pub(super) fn grant(&self, number: u32, amount: f64, breakdown: Reckoning) -> Option<Grant> {
+    pub(super) fn grant(&self, number: u32, amount: f64, breakdown: CreditBreakdown) -> Option<CreditGrant> {
         let assignment = self.instance(number)?.assignment.as_ref()?;
         let instance = self.key(number);
         let app = self.app;
         let version = assignment.version;
-        Some(Grant {
+        Some(CreditGrant {
             instance,
             app,
             version,
@@ -65,7 +65,7 @@ impl Job {
             user: assignment.user,
             amount,
             turnaround: None,
-            reckoning: breakdown,
+            breakdown,
         })
     }
 }
@@ -83,9 +83,9 @@ fn is_understated(earned: f64, late_claim: f64, expected: f64) -> bool {
 /// Returns a weighted mean of the claims. If two or more claims are normal, only the normal claims count. A single
 /// normal claim counts twice. Claims below the one nearest to `expected` do not count, so that a host that understates
 /// its time does not lower the others' credit.
-fn favour_the_expected(claims: &mut [&mut Claim], expected: f64) -> f64 {
+fn mean_near_expected(claims: &mut [&mut CreditClaim], expected: f64) -> f64 {
     let normal = claims.iter().filter(|claim| claim.is_normal()).count();
-    let votes = |claim: &Claim| match (claim.is_normal(), normal) {
+    let votes = |claim: &CreditClaim| match (claim.is_normal(), normal) {
         (true, 1) => 2.0,
         (false, 2..) => 0.0,
         _ => 1.0,
@@ -97,7 +97,7 @@ fn favour_the_expected(claims: &mut [&mut Claim], expected: f64) -> f64 {
     })
 }
 
-fn weighted_mean(claims: &mut [&mut Claim], weight: impl Fn(&Claim) -> f64) -> f64 {
+fn weighted_mean(claims: &mut [&mut CreditClaim], weight: impl Fn(&CreditClaim) -> f64) -> f64 {
     let weights: f64 = claims.iter().map(|claim| weight(claim)).sum();
     claims.iter_mut().for_each(|claim| claim.weight = weight(claim) / weights);
     claims.iter().fold(0.0, |mean, claim| mean + claim.weight * claim.credit)

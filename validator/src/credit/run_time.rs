@@ -3,25 +3,25 @@
 //! When two claims differ, they do not show which is false. So one claim can only support another. The higher claim is
 //! judged by its host's statistics, or else by which of the two is nearer to the usual run time.
 
-use super::claim::HIGHEST_HOST_SCALE;
+use super::claim::MAX_HOST_SCALE;
 use super::pool::deviation;
-use super::{Basis, CREDIT_PER_FLOP, Statistics, Terms};
+use super::{CreditBasis, CREDIT_PER_FLOP, CreditStatistics, CreditSettings};
 use crate::{InstanceState, Job};
 
 /// What one instance says about the size of its job.
-struct Evidence {
+struct SizeEvidence {
     claim: f64,
     /// The usual claim for this job with the instance's version.
-    usual: f64,
+    typical: f64,
     /// Whether `usual` comes from validated instances, and not only from the submitter's estimate.
-    is_usual_measured: bool,
+    is_typical_measured: bool,
     host_scale: Option<f64>,
 }
 
-impl Evidence {
+impl SizeEvidence {
     /// The job's size as a multiple of the usual, corrected for what the host habitually claims.
     fn size(&self) -> f64 {
-        self.claim * self.host_scale.unwrap_or(1.0) / self.usual
+        self.claim * self.host_scale.unwrap_or(1.0) / self.typical
     }
 }
 
@@ -31,9 +31,9 @@ impl Job {
         &self,
         number: u32,
         valid: &[u32],
-        settings: &Terms,
-        statistics: &Statistics,
-    ) -> Option<(Basis, f64)> {
+        settings: &CreditSettings,
+        statistics: &CreditStatistics,
+    ) -> Option<(CreditBasis, f64)> {
         let evidence = self.evidence(number, settings, statistics)?;
         let already_valid = self
             .current_instances()
@@ -47,23 +47,23 @@ impl Job {
             Some(other) if evidence.host_scale.is_some() || deviation(evidence.size(), 1.0) < deviation(other, 1.0) => {
                 other.max(evidence.size())
             }
-            Some(other) if evidence.is_usual_measured => other.max(1.0),
+            Some(other) if evidence.is_typical_measured => other.max(1.0),
             Some(other) => other,
         };
-        Some(match supported_size >= evidence.claim / evidence.usual {
-            true => (Basis::OwnClaim, evidence.claim),
-            false => (Basis::Supported, supported_size * evidence.usual),
+        Some(match supported_size >= evidence.claim / evidence.typical {
+            true => (CreditBasis::OwnClaim, evidence.claim),
+            false => (CreditBasis::Supported, supported_size * evidence.typical),
         })
     }
 
-    fn evidence(&self, number: u32, settings: &Terms, statistics: &Statistics) -> Option<Evidence> {
+    fn evidence(&self, number: u32, settings: &CreditSettings, statistics: &CreditStatistics) -> Option<SizeEvidence> {
         let assignment = self.instance(number)?.assignment.as_ref()?;
-        let measured_pfc = assignment.version.and_then(|version| statistics.norms.rough_pfc(version));
-        Some(Evidence {
+        let measured_pfc = assignment.version.and_then(|version| statistics.pfc_stats.rough_pfc(version));
+        Some(SizeEvidence {
             claim: self.claim(number, settings, statistics)?.credit,
-            usual: CREDIT_PER_FLOP * self.cost.fpops_estimate * measured_pfc.unwrap_or(statistics.norms.usual_pfc()),
-            is_usual_measured: measured_pfc.is_some(),
-            host_scale: self.host_scale(assignment, settings, statistics).map(|scale| scale.min(HIGHEST_HOST_SCALE)),
+            typical: CREDIT_PER_FLOP * self.cost.fpops_estimate * measured_pfc.unwrap_or(statistics.pfc_stats.typical_pfc()),
+            is_typical_measured: measured_pfc.is_some(),
+            host_scale: self.host_scale(assignment, settings, statistics).map(|scale| scale.min(MAX_HOST_SCALE)),
         })
     }
 }

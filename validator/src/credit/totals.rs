@@ -1,26 +1,26 @@
 //! The credit of one user, host, team or version.
 
-use super::DAY;
+use super::SECONDS_PER_DAY;
 use muster_protocol::Time;
 use std::f64::consts::LN_2;
 
-const HALF_LIFE: f64 = 7.0 * DAY;
+const HALF_LIFE_SECONDS: f64 = 7.0 * SECONDS_PER_DAY;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Totals {
+pub struct CreditTotals {
     pub total: f64,
     /// Credit a day, averaged with a half-life of a week, as of `updated_at`.
     pub recent: f64,
     pub updated_at: Time,
 }
 
-impl Totals {
+impl CreditTotals {
     pub fn add(&mut self, amount: f64, now: Time) {
         let seconds = now.since(self.updated_at).as_secs_f64();
-        let kept = (-seconds / HALF_LIFE).exp2();
+        let kept = (-seconds / HALF_LIFE_SECONDS).exp2();
         // The weight of this grant in the average, per second. For a very short interval, use the formula's limit.
-        let rate = if 1.0 - kept > 1e-6 { (1.0 - kept) / seconds } else { LN_2 / HALF_LIFE };
-        self.recent = self.recent * kept + amount * rate * DAY;
+        let rate = if 1.0 - kept > 1e-6 { (1.0 - kept) / seconds } else { LN_2 / HALF_LIFE_SECONDS };
+        self.recent = self.recent * kept + amount * rate * SECONDS_PER_DAY;
         self.total += amount;
         self.updated_at = now;
     }
@@ -30,13 +30,13 @@ impl Totals {
         let is_first = self.updated_at == Time(0) && amount > 0.0;
         self.add(amount, now);
         if is_first {
-            self.recent = amount * DAY / turnaround_seconds.max(1.0);
+            self.recent = amount * SECONDS_PER_DAY / turnaround_seconds.max(1.0);
         }
     }
 
     /// Returns a key that orders totals by recent credit, whenever each was updated. Returns `None` without any credit.
-    pub fn standing(self) -> Option<f64> {
-        let half_lives = self.updated_at.since(Time(0)).as_secs_f64() / HALF_LIFE;
+    pub fn rank_key(self) -> Option<f64> {
+        let half_lives = self.updated_at.since(Time(0)).as_secs_f64() / HALF_LIFE_SECONDS;
         (self.total > 0.0).then(|| self.recent.max(f64::MIN_POSITIVE).log2() + half_lives)
     }
 

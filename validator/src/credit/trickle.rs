@@ -1,7 +1,7 @@
 //! Grants credit to a running instance for the time that its trickle messages report.
 
-use super::claim::MOST_TIMES_USUAL;
-use super::{Basis, CREDIT_PER_FLOP, Claim, Grant, Limit, Reckoning, Terms};
+use super::claim::MAX_CLAIM_RATIO;
+use super::{CreditBasis, CREDIT_PER_FLOP, CreditClaim, CreditGrant, ClaimLimit, CreditBreakdown, CreditSettings};
 use crate::{Instance, InstanceState, Job};
 use muster_protocol::Time;
 
@@ -12,11 +12,11 @@ impl Job {
     pub fn pay_trickle(
         &self,
         number: u32,
-        requested: Claim,
-        last: Option<Claim>,
-        settings: &Terms,
+        requested: CreditClaim,
+        last: Option<CreditClaim>,
+        settings: &CreditSettings,
         at: Time,
-    ) -> Option<Grant> {
+    ) -> Option<CreditGrant> {
         let may_be_valid = |instance: &&Instance| {
             instance.state.awaits_report() || instance.state.awaits_verdict() || instance.state == InstanceState::Valid
         };
@@ -24,24 +24,24 @@ impl Job {
         let assignment = instance.assignment.as_ref()?;
         let until = instance.returned.map_or(at, |returned| returned.at).min(at).min(assignment.expires_at);
         let earlier = last.map(|last| {
-            let (seconds, credit) = last.earlier.unwrap_or_default();
+            let (seconds, credit) = last.paid_by_trickles.unwrap_or_default();
             (seconds + last.seconds, credit + last.credit)
         });
         let (paid_seconds, paid) = earlier.unwrap_or_default();
         let unpaid = until.since(assignment.sent_at).as_secs_f64() - paid_seconds;
-        let mut claim = Claim { seconds: requested.seconds.min(unpaid.max(0.0)), weight: 1.0, earlier, ..requested };
+        let mut claim = CreditClaim { seconds: requested.seconds.min(unpaid.max(0.0)), weight: 1.0, paid_by_trickles: earlier, ..requested };
         claim.credit = claim.raw();
-        claim.limit = (claim.seconds < requested.seconds).then_some(Limit::TimeAway);
+        claim.limit = (claim.seconds < requested.seconds).then_some(ClaimLimit::TimeSinceSent);
 
         let (max_flop, limit) = match self.cost.fpops_bound {
-            Some(bound) => (bound, Limit::Bound),
-            None => (MOST_TIMES_USUAL * self.cost.fpops_estimate, Limit::Unproven),
+            Some(bound) => (bound, ClaimLimit::Bound),
+            None => (MAX_CLAIM_RATIO * self.cost.fpops_estimate, ClaimLimit::Unproven),
         };
-        claim.cut((max_flop - paid / CREDIT_PER_FLOP).max(0.0), limit);
+        claim.cap((max_flop - paid / CREDIT_PER_FLOP).max(0.0), limit);
         let room = settings.ceiling.map_or(f64::INFINITY, |ceiling| (ceiling - paid).max(0.0));
         let expected = CREDIT_PER_FLOP * self.cost.fpops_estimate;
         let before_ceiling = Some(claim.credit).filter(|&credit| credit > room);
-        let breakdown = Reckoning { basis: Basis::Trickle, expected, claim: Some(claim), before_ceiling };
+        let breakdown = CreditBreakdown { basis: CreditBasis::Trickle, expected, claim: Some(claim), before_ceiling };
         self.grant(number, claim.credit.min(room), breakdown).filter(|grant| grant.amount > 0.0)
     }
 }

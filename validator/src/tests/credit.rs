@@ -1,7 +1,7 @@
 //! Tests of credit. Jobs are estimated at 1e13 operations, which are worth 23.148148, and bounded at 1e15.
 
 use super::*;
-use crate::credit::{CREDIT_PER_FLOP, Claim, Limit, Norms, Policy, Processor, Totals};
+use crate::credit::{CREDIT_PER_FLOP, CreditClaim, ClaimLimit, PfcStats, Policy, Processor, CreditTotals};
 
 const VERSION: VersionId = VersionId(1);
 
@@ -11,11 +11,11 @@ struct Run {
     flops: f64,
     /// The number and the mean of the host's peak FLOP count samples.
     pfc: (u64, f64),
-    in_a_row: u32,
+    consecutive_valid: u32,
     version: Option<VersionId>,
 }
 
-const X: Run = Run { seconds: 3600.0, flops: 4e9, pfc: (0, 0.0), in_a_row: 50, version: Some(VERSION) };
+const X: Run = Run { seconds: 3600.0, flops: 4e9, pfc: (0, 0.0), consecutive_valid: 50, version: Some(VERSION) };
 const Y: Run = Run { seconds: 7200.0, flops: 5e9, ..X };
 const Z: Run = Run { flops: 4e13, ..X };
 
@@ -27,16 +27,16 @@ fn with(run: Run, count: u64, mean: f64) -> Run {
     Run { pfc: (count, mean), ..run }
 }
 
-fn mature(scenario: &mut Play) {
-    scenario.statistics.norms =
-        Norms { least_pfc: 1.6, pfcs: [(VERSION, average((500, 2.0)))].into(), scales: [(VERSION, 0.8)].into() };
+fn mature(scenario: &mut Scenario) {
+    scenario.statistics.pfc_stats =
+        PfcStats { min_avg_pfc: 1.6, pfcs: [(VERSION, average((500, 2.0)))].into(), scales: [(VERSION, 0.8)].into() };
 }
 
-fn new(_: &mut Play) {}
+fn new(_: &mut Scenario) {}
 
 /// `outputs` has a letter for each run.
-fn play_with(prepare: impl Fn(&mut Play), runs: &[Run], outputs: &str) -> Play {
-    let mut scenario = Play::quorum(runs.len() as u32, runs.len() as u32);
+fn scenario_with(prepare: impl Fn(&mut Scenario), runs: &[Run], outputs: &str) -> Scenario {
+    let mut scenario = Scenario::quorum(runs.len() as u32, runs.len() as u32);
     scenario.job.cost.fpops_bound = Some(1e15);
     prepare(&mut scenario);
     let numbers: Vec<_> = runs.iter().map(|run| scenario.send(run.flops).unwrap()).collect();
@@ -44,31 +44,31 @@ fn play_with(prepare: impl Fn(&mut Play), runs: &[Run], outputs: &str) -> Play {
     for ((number, run), output) in numbers.into_iter().zip(runs).zip(outputs.chars()) {
         let assignment = scenario.job.instances[number as usize].assignment.as_mut().unwrap();
         assignment.version = run.version;
-        let key = RecordKey { host: assignment.host, app: AppId(1), version: run.version, resource: Resource::CPU };
+        let key = HostAppVersionKey { host: assignment.host, app: AppId(1), version: run.version, resource: Resource::CPU };
         scenario
             .statistics
-            .records
-            .insert(key, Record { pfc: average(run.pfc), consecutive_valid: run.in_a_row, ..Record::default() });
+            .host_app_versions
+            .insert(key, HostAppVersion { pfc: average(run.pfc), consecutive_valid: run.consecutive_valid, ..HostAppVersion::default() });
         scenario.succeed(number, output, run.seconds);
     }
     scenario.run("|")
 }
 
 /// Returns the claims, marked N if normal, and then the grant.
-fn check(prepare: impl Fn(&mut Play), runs: &[Run]) -> String {
-    let grants = play_with(prepare, runs, "aaa").grants;
+fn check(prepare: impl Fn(&mut Scenario), runs: &[Run]) -> String {
+    let grants = scenario_with(prepare, runs, "aaa").grants;
     assert!(grants.len() == runs.len() && grants.iter().all(|grant| grant.amount == grants[0].amount));
-    let claim = |claim: Claim| format!("{:.6}{} ", claim.credit, if claim.is_normal() { " N" } else { "" });
+    let claim = |claim: CreditClaim| format!("{:.6}{} ", claim.credit, if claim.is_normal() { " N" } else { "" });
     format!(
         "{}=> {:.6}",
-        grants.iter().filter_map(|grant| grant.reckoning.claim).map(claim).collect::<String>(),
+        grants.iter().filter_map(|grant| grant.breakdown.claim).map(claim).collect::<String>(),
         grants[0].amount
     )
 }
 
 /// Returns the host's statistics after the run.
-fn record_after(prepare: impl Fn(&mut Play), run: Run) -> String {
-    let record = *play_with(prepare, &[run], "a").statistics.records.values().next().unwrap();
+fn record_after(prepare: impl Fn(&mut Scenario), run: Run) -> String {
+    let record = *scenario_with(prepare, &[run], "a").statistics.host_app_versions.values().next().unwrap();
     format!("{} {:.4} {:.1e}", record.pfc.count, record.pfc.mean, record.run_time.mean)
 }
 
@@ -105,8 +105,8 @@ fn two_normal_claims_decide_alone_and_one_counts_twice() {
 
 #[test]
 fn a_host_is_on_probation_until_ten_in_a_row_if_the_app_asks() {
-    let strict = |scenario: &mut Play| (mature(scenario), scenario.terms.host_scale_check = true).0;
-    let check = |in_a_row| check(strict, &[Run { in_a_row, ..with(X, 50, 1.6) }]);
+    let strict = |scenario: &mut Scenario| (mature(scenario), scenario.settings.host_scale_check = true).0;
+    let check = |in_a_row| check(strict, &[Run { consecutive_valid: in_a_row, ..with(X, 50, 1.6) }]);
     assert_eq!([check(9), check(10)], ["26.666667 => 26.666667", "33.333333 N => 33.333333"]);
 }
 
@@ -129,18 +129,18 @@ fn a_host_without_a_benchmark_is_paid_an_assumed_speed_within_the_cap() {
         (check(new, &[unmeasured]), record_after(new, unmeasured)),
         ("35.833333 => 35.833333".into(), "0 0.0000 0.0e0".into())
     );
-    let mut scenario = Play::quorum(1, 1);
+    let mut scenario = Scenario::quorum(1, 1);
     scenario.send(1e9);
     scenario.job.instances[0].assignment.as_mut().unwrap().core_cap = 3.63e9;
     scenario.succeed(0, 'a', 1.0);
-    assert_eq!(scenario.run("|").grants[0].reckoning.claim.unwrap().flops, 3.63e9);
+    assert_eq!(scenario.run("|").grants[0].breakdown.claim.unwrap().flops, 3.63e9);
 }
 
 #[test]
 fn claims_that_tell_nothing_of_the_version_still_lower_their_hosts_scale() {
     for run in [Run { flops: 1e9, seconds: 36_000.0, ..X }, Z] {
         assert!(record_after(mature, with(run, 50, 1.0)).starts_with("51 1.0900"));
-        assert_eq!(play_with(mature, &[run], "a").statistics.norms.pfcs[&VERSION].count, 500);
+        assert_eq!(scenario_with(mature, &[run], "a").statistics.pfc_stats.pfcs[&VERSION].count, 500);
     }
 }
 
@@ -154,19 +154,19 @@ fn an_unproven_host_claims_at_most_ten_times_the_estimate() {
 #[test]
 fn a_proven_host_claims_at_most_the_bound_or_ten_times_the_usual() {
     let limit = |bound| {
-        let prepare = |scenario: &mut Play| (mature(scenario), scenario.job.cost.fpops_bound = bound).0;
-        let claim = play_with(prepare, &[with(Z, 50, 1.6)], "a").grants[0].reckoning.claim.unwrap();
+        let prepare = |scenario: &mut Scenario| (mature(scenario), scenario.job.cost.fpops_bound = bound).0;
+        let claim = scenario_with(prepare, &[with(Z, 50, 1.6)], "a").grants[0].breakdown.claim.unwrap();
         (format!("{:.6}", claim.credit), claim.limit.unwrap())
     };
     assert_eq!(
         [limit(Some(1e15)), limit(None)],
-        [("2314.814815".into(), Limit::Bound), ("370.370370".into(), Limit::Unusual)]
+        [("2314.814815".into(), ClaimLimit::Bound), ("370.370370".into(), ClaimLimit::Unusual)]
     );
 }
 
 #[test]
 fn a_claim_above_the_ceiling_is_discarded_and_no_grant_passes_it() {
-    let ceiling = |ceiling| move |scenario: &mut Play| scenario.terms.ceiling = Some(ceiling);
+    let ceiling = |ceiling| move |scenario: &mut Scenario| scenario.settings.ceiling = Some(ceiling);
     assert_eq!(check(ceiling(1000.0), &[Z]), "231.481481 => 231.481481");
     assert_eq!(check(ceiling(100.0), &[Z]), "231.481481 => 23.148148");
     assert_eq!(check(ceiling(100.0), &[X, Z]), "33.333333 231.481481 => 33.333333");
@@ -176,7 +176,7 @@ fn a_claim_above_the_ceiling_is_discarded_and_no_grant_passes_it() {
 #[test]
 fn no_run_time_earns_less_than_nothing_or_more_than_the_time_away() {
     for (seconds, earned) in [(-5.0, "0.009259"), (0.0, "0.009259"), (f64::NAN, "0.009259"), (1e300, "800.000000")] {
-        let large = |scenario: &mut Play| scenario.job.cost.fpops_estimate = 1e15;
+        let large = |scenario: &mut Scenario| scenario.job.cost.fpops_estimate = 1e15;
         assert_eq!(check(large, &[Run { seconds, ..X }]), format!("{earned} => {earned}"));
     }
 }
@@ -191,7 +191,7 @@ fn sixteen_threads_run_as_one_on_a_new_host_earn_little_more() {
 
 #[test]
 fn a_lone_cpu_version_learns_what_is_usual_though_it_is_never_scaled() {
-    let lone = |scenario: &mut Play| _ = scenario.statistics.norms.pfcs.insert(VERSION, average((500, 0.01)));
+    let lone = |scenario: &mut Scenario| _ = scenario.statistics.pfc_stats.pfcs.insert(VERSION, average((500, 0.01)));
     let honest = Run { seconds: 25.0, ..X };
     let at_the_estimate = Run { seconds: 2500.0, ..X };
     assert_eq!(check(lone, &[honest, at_the_estimate]), "0.231481 23.148148 => 0.254583");
@@ -201,12 +201,12 @@ fn a_lone_cpu_version_learns_what_is_usual_though_it_is_never_scaled() {
 fn versions_are_scaled_to_the_more_efficient_kind() {
     let check = |versions: &[(Processor, u64, f64)]| {
         let ids = || (1..).map(VersionId).zip(versions);
-        let mut pfc_stats = Norms {
+        let mut pfc_stats = PfcStats {
             pfcs: ids().map(|(id, &(_, count, mean))| (id, average((count, mean)))).collect(),
-            ..Norms::default()
+            ..PfcStats::default()
         };
         pfc_stats.rescale(&ids().map(|(id, &(processor, _, _))| (id, processor)).collect::<Vec<_>>());
-        (pfc_stats.least_pfc, pfc_stats.scales.into_values().collect::<Vec<_>>())
+        (pfc_stats.min_avg_pfc, pfc_stats.scales.into_values().collect::<Vec<_>>())
     };
     let cpu = (Processor::Cpu, 200, 2.0);
     let faster = (Processor::Cpu, 600, 1.0);
@@ -218,9 +218,9 @@ fn versions_are_scaled_to_the_more_efficient_kind() {
     assert_eq!(check(&[cpu, (Processor::Cpu, 100, 1.0)]), (1.0, vec![]));
 }
 
-fn by_run_time(scenario: &mut Play) {
+fn by_run_time(scenario: &mut Scenario) {
     mature(scenario);
-    scenario.terms.policy = Policy::RunTime;
+    scenario.settings.policy = Policy::RunTime;
 }
 
 fn worth(credit: f64) -> Run {
@@ -228,13 +228,13 @@ fn worth(credit: f64) -> Run {
 }
 
 /// Returns the credit of each instance.
-fn earned(prepare: impl Fn(&mut Play), runs: &[Run], outputs: &str) -> String {
-    let grants = play_with(prepare, runs, outputs).grants;
+fn earned(prepare: impl Fn(&mut Scenario), runs: &[Run], outputs: &str) -> String {
+    let grants = scenario_with(prepare, runs, outputs).grants;
     grants.iter().map(|grant| format!("{:.2}", grant.amount)).collect::<Vec<_>>().join(" ")
 }
 
-fn new_by_run_time(scenario: &mut Play) {
-    scenario.terms.policy = Policy::RunTime;
+fn new_by_run_time(scenario: &mut Scenario) {
+    scenario.settings.policy = Policy::RunTime;
 }
 
 /// The usual claim of a mature app is 46.3, and that of a new one 23.1.
@@ -279,9 +279,9 @@ fn understating_does_not_lower_the_shared_credit_of_a_new_app() {
 #[test]
 fn a_late_instance_is_not_held_to_an_understated_grant() {
     for (policy, earned) in [(Policy::New, "16.00"), (Policy::RunTime, "20.00")] {
-        let mut scenario = Play::quorum(1, 2);
+        let mut scenario = Scenario::quorum(1, 2);
         mature(&mut scenario);
-        scenario.terms.policy = policy;
+        scenario.settings.policy = policy;
         let [first, late] = [0, 1].map(|_| scenario.send(X.flops).unwrap());
         scenario.now = scenario.now + DAY;
         scenario.succeed(first, 'a', 1.0);
@@ -294,14 +294,14 @@ fn a_late_instance_is_not_held_to_an_understated_grant() {
 #[test]
 fn run_time_credit_has_its_limits_too() {
     let bounded =
-        |scenario: &mut Play| (by_run_time(scenario), scenario.job.cost.fpops_bound = Some(10.0 / CREDIT_PER_FLOP)).0;
+        |scenario: &mut Scenario| (by_run_time(scenario), scenario.job.cost.fpops_bound = Some(10.0 / CREDIT_PER_FLOP)).0;
     assert_eq!(
         [19.0, 21.0].map(|credit| check(bounded, &[worth(credit)])),
         ["19.000000 => 19.000000", "10.000000 => 10.000000"]
     );
     assert_eq!(check(by_run_time, &[Z]), "370.370370 => 370.370370");
     assert_eq!(
-        check(|scenario| (by_run_time(scenario), scenario.terms.ceiling = Some(5.0)).0, &[X]),
+        check(|scenario| (by_run_time(scenario), scenario.settings.ceiling = Some(5.0)).0, &[X]),
         "33.333333 => 5.000000"
     );
 }
@@ -309,9 +309,9 @@ fn run_time_credit_has_its_limits_too() {
 #[test]
 fn fixed_credit_and_none_ignore_the_claims_but_keep_statistics() {
     let check = |policy, credit| {
-        let prepare = move |scenario: &mut Play| {
-            scenario.terms.policy = policy;
-            scenario.terms.ceiling = Some(50.0);
+        let prepare = move |scenario: &mut Scenario| {
+            scenario.settings.policy = policy;
+            scenario.settings.ceiling = Some(50.0);
             scenario.job.cost.credit = credit;
         };
         assert_eq!(record_after(prepare, X), record_after(new, X));
@@ -326,12 +326,12 @@ fn fixed_credit_and_none_ignore_the_claims_but_keep_statistics() {
 
 #[test]
 fn repeating_a_trickle_earns_no_more_than_the_time_away_and_the_bound() {
-    let scenario = Play::quorum(1, 1).run(".");
+    let scenario = Scenario::quorum(1, 1).run(".");
     let mut paid = None;
     let mut ask = |hours: u32| {
-        let requested = Claim { seconds: 3600.0 * 10.0, flops: 4e9, ..Claim::default() };
-        let grant = scenario.job.pay_trickle(0, requested, paid, &scenario.terms, Time(0) + DAY / 24 * hours)?;
-        paid = grant.reckoning.claim;
+        let requested = CreditClaim { seconds: 3600.0 * 10.0, flops: 4e9, ..CreditClaim::default() };
+        let grant = scenario.job.pay_trickle(0, requested, paid, &scenario.settings, Time(0) + DAY / 24 * hours)?;
+        paid = grant.breakdown.claim;
         Some(format!("{:.3}", grant.amount))
     };
     assert_eq!(
@@ -343,7 +343,7 @@ fn repeating_a_trickle_earns_no_more_than_the_time_away_and_the_bound() {
 #[test]
 fn recent_credit_halves_in_a_week() {
     let start = Time(0) + 1000 * DAY;
-    let mut totals = Totals::default();
+    let mut totals = CreditTotals::default();
     let mut after = |amount, days: u32| {
         totals.add_for_work(amount, 43_200.0, start + days * DAY);
         format!("{:.6}", totals.recent)
@@ -354,7 +354,7 @@ fn recent_credit_halves_in_a_week() {
         (["200.000000", "190.572366", "200.474469", "100.237235"].map(String::from), 300.0)
     );
 
-    let mut stamped = Totals { updated_at: start, ..Totals::default() };
+    let mut stamped = CreditTotals { updated_at: start, ..CreditTotals::default() };
     stamped.add_for_work(100.0, 43_200.0, start + DAY);
     assert_eq!(format!("{:.6}", stamped.recent), "9.427634");
 }

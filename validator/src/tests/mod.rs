@@ -5,31 +5,31 @@ mod keeping;
 mod life;
 mod verdicts;
 
-use crate::credit::{Grant, Statistics, Terms};
+use crate::credit::{CreditGrant, CreditStatistics, CreditSettings};
 use crate::*;
 use muster_config::{Config, Diagnostics};
-use muster_protocol::files::{Layout, Output};
-use muster_protocol::request::Report;
+use muster_protocol::files::{Layout, OutputSpec};
+use muster_protocol::request::InstanceReport;
 use muster_protocol::{AppId, BatchId, HostId, JobId, Resource, SubmissionId, Time, UserId, VersionId};
 use std::collections::HashMap;
 use std::time::Duration;
 
 const DAY: Duration = Duration::from_secs(86_400);
 
-struct Play {
+struct Scenario {
     config: Config,
     job: Job,
     now: Time,
     /// Each instance's output is a letter, and a capital is that letter found suspicious. `?` fails the check, `#`
     /// cannot be checked for now, and `%` cannot be compared.
     outputs: HashMap<u32, char>,
-    terms: Terms,
-    statistics: Statistics,
-    grants: Vec<Grant>,
+    settings: CreditSettings,
+    statistics: CreditStatistics,
+    grants: Vec<CreditGrant>,
 }
 
-impl Play {
-    fn new((quorum, limits): (u32, Limits), replicas: u32) -> Play {
+impl Scenario {
+    fn new((quorum, limits): (u32, InstanceLimits), replicas: u32) -> Scenario {
         let config = configured("");
         let mut job = Job {
             id: JobId(1),
@@ -37,31 +37,31 @@ impl Play {
             app: AppId(1),
             batch: BatchId(1),
             submission: SubmissionId(1),
-            traits: Default::default(),
+            attributes: Default::default(),
             effects: Effects::default(),
             cost: Cost { fpops_estimate: 1e13, fpops_bound: None, memory: 1, disk: 1, time_allowed: DAY, credit: None },
             limits,
-            layout: Layout { outputs: vec![Output { name: "out".into(), ..Output::default() }], ..Layout::default() }
+            layout: Layout { outputs: vec![OutputSpec { name: "out".into(), ..OutputSpec::default() }], ..Layout::default() }
                 .into(),
-            particulars: Default::default(),
-            progress: Progress { quorum, replicas, ..Progress::default() },
-            keeping: Keeping::default(),
+            payload: Default::default(),
+            progress: JobProgress { quorum, replicas, ..JobProgress::default() },
+            retention: RetentionState::default(),
             instances: Vec::new(),
         };
         job.transition(&config, Time(0));
-        Play {
+        Scenario {
             job,
             config,
             now: Time(0),
             outputs: HashMap::new(),
-            terms: Terms::default(),
-            statistics: Statistics::default(),
+            settings: CreditSettings::default(),
+            statistics: CreditStatistics::default(),
             grants: Vec::new(),
         }
     }
 
-    fn quorum(quorum: u32, replicas: u32) -> Play {
-        Play::new((quorum, Limits::with_retries(replicas)), replicas)
+    fn quorum(quorum: u32, replicas: u32) -> Scenario {
+        Scenario::new((quorum, InstanceLimits::with_retries(replicas)), replicas)
     }
 
     /// Instance `n` goes to user `n` and host `100 + n`.
@@ -89,21 +89,21 @@ impl Play {
         Some(instance.number)
     }
 
-    fn report_as(&mut self, number: u32, user: u32, report: Report, arrived: bool) -> Intake {
+    fn report_as(&mut self, number: u32, user: u32, report: InstanceReport, arrived: bool) -> ReportOutcome {
         let reporter = Reporter { host: HostId(100 + i64::from(number)), user: UserId(user.into()), cores: 2 };
-        self.job.take_report(number, &report, reporter, |_| arrived, &self.config, self.now)
+        self.job.apply_report(number, &report, reporter, |_| arrived, &self.config, self.now)
     }
 
-    fn succeed(&mut self, number: u32, output: char, elapsed_seconds: f64) -> Intake {
+    fn succeed(&mut self, number: u32, output: char, elapsed_seconds: f64) -> ReportOutcome {
         self.outputs.entry(number).or_insert(output);
-        self.report_as(number, number, Report { elapsed_seconds, ..success() }, true)
+        self.report_as(number, number, InstanceReport { elapsed_seconds, ..success() }, true)
     }
 
     fn findings(&self) -> Findings {
         let check = |number| match self.outputs[&number] {
             '#' => None,
-            '?' => Some(Check::Bad),
-            letter => Some(if letter.is_uppercase() { Check::Suspicious } else { Check::Good }),
+            '?' => Some(CheckResult::Bad),
+            letter => Some(if letter.is_uppercase() { CheckResult::Suspicious } else { CheckResult::Good }),
         };
         let agree = |one, other| {
             let letters = [one, other].map(|number| self.outputs[&number].to_ascii_lowercase());
@@ -117,20 +117,20 @@ impl Play {
     }
 
     fn validate_by(&mut self, findings: &Findings) {
-        let context = Bench { config: &self.config, app_quorum: 1, terms: &self.terms, now: self.now };
+        let context = VerdictContext { config: &self.config, app_quorum: 1, credit_settings: &self.settings, now: self.now };
         self.grants.extend(self.job.validate(findings, context, &mut self.statistics));
     }
 
     /// Each step sends an instance and settles it: a letter succeeds with that output, `!` fails, `~` is
     /// aborted by its volunteer, `_` times out and `.` stays in progress. `|` runs the validator.
-    fn run(mut self, script: &str) -> Play {
+    fn run(mut self, script: &str) -> Scenario {
         for step in script.chars() {
             if step == '|' {
                 self.validate();
                 continue;
             }
             let Some(number) = self.send(4e9) else { continue };
-            let failure = |exit_status| Report { client_state: 3, exit_status, ..Report::default() };
+            let failure = |exit_status| InstanceReport { client_state: 3, exit_status, ..InstanceReport::default() };
             match step {
                 '.' => {}
                 '!' => _ = self.report_as(number, number, failure(1), false),
@@ -159,10 +159,10 @@ fn configured(options: &str) -> Config {
     Config::read(&text, &mut Diagnostics::new(String::new())).unwrap()
 }
 
-fn success() -> Report {
-    Report { client_state: 5, ..Report::default() }
+fn success() -> InstanceReport {
+    InstanceReport { client_state: 5, ..InstanceReport::default() }
 }
 
-fn limits(quorum: u32, max_errors: u32, max_instances: u32) -> (u32, Limits) {
-    (quorum, Limits { max_errors, max_successes: 6, max_instances })
+fn limits(quorum: u32, max_errors: u32, max_instances: u32) -> (u32, InstanceLimits) {
+    (quorum, InstanceLimits { max_errors, max_successes: 6, max_instances })
 }

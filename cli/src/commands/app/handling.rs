@@ -3,15 +3,15 @@
 use crate::commands::parse_amount;
 use anyhow::{Result, ensure};
 use muster_project::Project;
-use muster_project::scripts::{Role, command_line, parse_script};
-use muster_protocol::units::parse_span;
+use muster_project::scripts::{ScriptRole, command_line, parse_script};
+use muster_protocol::units::parse_duration;
 use muster_validator::credit::Policy;
-use muster_validator::{Handling, Script, Tolerance, Validator};
+use muster_validator::{ProcessingConfig, ScriptCommand, Tolerance, Validator};
 use serde_json::{Value, json};
 use std::time::Duration;
 
 #[derive(clap::Args)]
-pub(super) struct HandlingOptions {
+pub(super) struct ProcessingOptions {
     /// How instances are compared: bitwise (outputs are identical), numeric (their numbers are close), trivial (any
     /// success is valid), substr (stderr contains given text) or script [default: bitwise]
     #[arg(long, value_name = "KIND", help_heading = VALIDATION)]
@@ -65,7 +65,7 @@ pub(super) struct HandlingOptions {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..), help_heading = SCRIPTS)]
     cushion: Option<u32>,
     /// The time limit for each run of the app's scripts [default: 60s]
-    #[arg(long, value_name = "DURATION", value_parser = parse_span, help_heading = SCRIPTS)]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, help_heading = SCRIPTS)]
     script_timeout: Option<Duration>,
     /// How many tasks the validator and the assimilator each process at once. A task that has taken over two seconds is
     /// not counted [default: 1]
@@ -85,9 +85,9 @@ const VALIDATION: &str = "Validation";
 const CREDIT: &str = "Credit";
 const SCRIPTS: &str = "Scripts";
 
-impl HandlingOptions {
+impl ProcessingOptions {
     /// Applies the options to `processing` and returns any warnings about the scripts.
-    pub(super) fn apply(&self, project: &Project, processing: &mut Handling) -> Result<Vec<String>> {
+    pub(super) fn apply(&self, project: &Project, processing: &mut ProcessingConfig) -> Result<Vec<String>> {
         processing.validator = self.validator()?.unwrap_or(processing.validator);
         processing.gzip = self.gzip.unwrap_or(processing.gzip) && processing.validator == Validator::Bitwise;
         if self.rtol.or(self.atol).is_some() {
@@ -112,10 +112,10 @@ impl HandlingOptions {
 
         let mut warnings = Vec::new();
         for (role, given, stored) in [
-            (Role::Init, &self.init_script, &mut processing.init_script),
-            (Role::Compare, &self.compare_script, &mut processing.compare_script),
-            (Role::Assimilator, &self.assimilator, &mut processing.assimilator),
-            (Role::Generator, &self.generator, &mut processing.generator),
+            (ScriptRole::Init, &self.init_script, &mut processing.init_script),
+            (ScriptRole::Compare, &self.compare_script, &mut processing.compare_script),
+            (ScriptRole::Assimilator, &self.assimilator, &mut processing.assimilator),
+            (ScriptRole::Generator, &self.generator, &mut processing.generator),
         ] {
             let Some(text) = given else { continue };
             let (script, script_warnings) =
@@ -128,7 +128,7 @@ impl HandlingOptions {
         processing.script_jobs = self.script_jobs.unwrap_or(processing.script_jobs);
         processing.held = self.hold.clone().or(processing.held.take()).filter(|_| !self.release);
 
-        let Handling { validator, init_script, compare_script, stderr_strings, generator, .. } = &*processing;
+        let ProcessingConfig { validator, init_script, compare_script, stderr_strings, generator, .. } = &*processing;
         let has_script = init_script.is_some() || compare_script.is_some();
         ensure!(
             *validator != Validator::Script || has_script,
@@ -174,10 +174,10 @@ impl HandlingOptions {
     }
 }
 
-pub(super) fn describe(processing: &Handling) -> Value {
-    let tolerance = processing.tolerance.unwrap_or(Tolerance::USUAL);
+pub(super) fn describe(processing: &ProcessingConfig) -> Value {
+    let tolerance = processing.tolerance.unwrap_or(Tolerance::DEFAULT);
     let credit_settings = processing.credit;
-    let line = |script: &Option<Script>| script.as_deref().map(command_line);
+    let line = |script: &Option<ScriptCommand>| script.as_deref().map(command_line);
     json!({
         "validator": processing.validator,
         "gzip": processing.gzip,

@@ -6,14 +6,14 @@ use super::replica_count;
 use crate::context::Context;
 use crate::output::{self, counted};
 use anyhow::{Context as _, Result, anyhow, ensure};
-use handling::HandlingOptions;
-use muster_db::Payee;
+use handling::ProcessingOptions;
+use muster_db::CreditHolder;
 use muster_model::App;
 use muster_project::Project;
 use muster_project::operations::{change_app, held};
 use muster_protocol::names::check_app_name;
 use muster_protocol::{AppId, VersionNumber};
-use muster_server::workers::{Orders, retry};
+use muster_server::workers::{WorkerOptions, retry};
 use serde_json::{Value, json};
 
 #[derive(clap::Subcommand)]
@@ -21,17 +21,17 @@ pub(crate) enum AppCommand {
     /// Add an app: a kind of task, whose programs are its versions
     #[command(after_help = "Examples:\n  muster app add fold --quorum 2 --homogeneous-app-version\n  \
         muster app add orbit --validator numeric --rtol 1e-9 --assimilator './store.py wu_name files'")]
-    Add(Settings),
+    Add(AppOptions),
     /// Change an app. A new quorum applies to tasks submitted from now on
     #[command(after_help = "Example:\n  muster app set fold --quorum 1 --beta=false")]
-    Set(Settings),
+    Set(AppOptions),
     /// List the apps
     #[command(after_help = "Example:\n  muster app list")]
     List,
 }
 
 #[derive(clap::Args)]
-pub(crate) struct Settings {
+pub(crate) struct AppOptions {
     /// The app's name
     name: String,
     /// How many instances of a task are compared [default: 2, or 1 in a trusted project]
@@ -72,7 +72,7 @@ pub(crate) struct Settings {
     #[arg(long, value_name = "BOOL", alias = "check-punitive")]
     punitive: Option<bool>,
     #[command(flatten)]
-    handling: HandlingOptions,
+    processing: ProcessingOptions,
 }
 
 /// The numbers are stored.
@@ -86,7 +86,7 @@ enum Redundancy {
     Coarse = 2,
 }
 
-impl Settings {
+impl AppOptions {
     fn apply(&self, project: &Project, app: &mut App) -> Result<()> {
         let stored = &mut app.settings;
         for (given, stored) in [
@@ -106,7 +106,7 @@ impl Settings {
         stored.min_version = self.min_version.or(stored.min_version);
         stored.size_classes = self.size_classes.unwrap_or(stored.size_classes);
         app.quorum = self.quorum.unwrap_or(app.quorum);
-        output::warn(self.handling.apply(project, &mut app.handling)?);
+        output::warn(self.processing.apply(project, &mut app.processing)?);
         ensure!(
             app.quorum > 1 || !app.settings.adaptive_replication,
             "--adaptive-replication needs a --quorum of 2 or more"
@@ -135,7 +135,7 @@ impl AppCommand {
             AppCommand::Set(settings) => {
                 let mut app = project.app(&settings.name).await?;
                 let before = describe(&app);
-                let previous_processing = app.handling.clone();
+                let previous_processing = app.processing.clone();
                 settings.apply(project, &mut app)?;
                 let revalidated = change_app(project, &app, &previous_processing).await?;
                 if revalidated.changed > 0 {
@@ -150,17 +150,17 @@ impl AppCommand {
                         counted(revalidated.skipped, "task")
                     )
                 }));
-                if app.handling != previous_processing {
-                    retry(project, &Orders { app: Some(app.id), ..Orders::default() }, |_| {}).await?;
+                if app.processing != previous_processing {
+                    retry(project, &WorkerOptions { app: Some(app.id), ..WorkerOptions::default() }, |_| {}).await?;
                 }
                 (if before == describe(&app) { "Nothing changed in" } else { "Changed" }, app)
             }
         };
-        let text = format!("{verb} the app {}: quorum {}, {} validator.", app.name, app.quorum, app.handling.validator);
+        let text = format!("{verb} the app {}: quorum {}, {} validator.", app.name, app.quorum, app.processing.validator);
         context.output.result(describe(&app), text)?;
-        output::warn(held::line(&app));
+        output::warn(held::describe(&app));
         if app.versions.is_empty() {
-            context.output.advise(format_args!("Next: {} version add {} PROGRAM --wrap", context.muster(), app.name));
+            context.output.advise(format_args!("Next: {} version add {} PROGRAM --wrap", context.command_prefix(), app.name));
         }
         Ok(())
     }
@@ -172,7 +172,7 @@ pub(super) async fn id_of(context: &Context, name: Option<&str>) -> Result<Optio
 }
 
 /// Returns, for each id in `ids`, the credit that the payee has earned with each app.
-pub(super) async fn credit_of(project: &Project, payee: Payee, ids: Vec<i64>) -> Result<Vec<Value>> {
+pub(super) async fn credit_of(project: &Project, payee: CreditHolder, ids: Vec<i64>) -> Result<Vec<Value>> {
     let mut session = project.database.read().await?;
     let apps = session.apps().await?;
     let credit = session.credit_by_app(payee, &ids).await?;
@@ -191,7 +191,7 @@ async fn list(context: &Context, project: &Project) -> Result<()> {
     let mut session = project.database.snapshot().await?;
     let apps = session.apps().await?;
     let versions: Vec<_> = apps.values().flat_map(|app| &app.versions).map(|version| version.id.0).chain([0]).collect();
-    let credit = session.credit_by_app(Payee::Version, &versions).await?;
+    let credit = session.credit_by_app(CreditHolder::Version, &versions).await?;
     let with_credit = |app: &App| {
         let mut object = describe(app);
         let app_credit = || credit.values().flatten().filter(|earned| earned.app == app.id);
@@ -224,7 +224,7 @@ fn describe(app: &App) -> Value {
         "hard": settings.hard,
         "punitive": settings.punitive,
     });
-    [general, handling::describe(&app.handling)]
+    [general, handling::describe(&app.processing)]
         .iter()
         .filter_map(Value::as_object)
         .flatten()

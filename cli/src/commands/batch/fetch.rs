@@ -1,9 +1,9 @@
 //! `muster batch fetch`: writes a batch's outputs to a local folder.
 
-use super::folder::{Folder, set_aside, sha256_of};
+use super::folder::{FetchFolder, rename_existing, sha256_of};
 use super::index::Index;
 use crate::context::Context;
-use crate::desk::Desk;
+use crate::desk::ProjectClient;
 use crate::output::{self, counted};
 use crate::progress;
 use anyhow::{Context as _, Result, ensure};
@@ -17,8 +17,8 @@ use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-const FAILURES: &str = "failures";
-const DIFFERING: &str = "differing";
+const FAILURES_DIR: &str = "failures";
+const DIFFERING_DIR: &str = "differing";
 
 #[derive(clap::Args)]
 pub(crate) struct Fetch {
@@ -48,7 +48,7 @@ struct Counts {
     files: u64,
     unwritten_files: u64,
     /// Jobs that have no validated result and at least one failed attempt.
-    erred: u64,
+    with_failures: u64,
     /// Jobs that have no validated result because their instances disagree.
     disagreeing: u64,
     /// Jobs that are being run again, whose earlier outputs are still in the folder.
@@ -59,20 +59,20 @@ struct Counts {
 }
 
 impl Fetch {
-    pub(super) async fn run(self, context: &Context, client: &Desk) -> Result<()> {
+    pub(super) async fn run(self, context: &Context, client: &ProjectClient) -> Result<()> {
         let batch = client.batch(self.id).await?;
         if self.delete {
             // An empty call checks the caller's permission to delete before anything is written.
-            client.collect(self.id, &[], true).await?;
+            client.mark_fetched(self.id, &[], true).await?;
         }
-        let counts = self.write_tasks(client, &batch, &Folder::open(&self.to, &batch)?).await?;
+        let counts = self.write_tasks(client, &batch, &FetchFolder::open(&self.to, &batch)?).await?;
         if counts.has_empty_output {
             output::warn(client.details(self.id).await?.empty_outputs);
         }
         self.report(context, &batch, &counts)
     }
 
-    async fn write_tasks(&self, client: &Desk, batch: &BatchSummary, folder: &Folder) -> Result<Counts> {
+    async fn write_tasks(&self, client: &ProjectClient, batch: &BatchSummary, folder: &FetchFolder) -> Result<Counts> {
         let mut page = client.tasks(batch.id, 0).await?;
         let mut index = Index::begin(folder, &page.columns, batch.purged > 0)?;
         let mut counts = Counts::default();
@@ -94,13 +94,13 @@ impl Fetch {
                 }
                 // The folder may still hold these outputs from an earlier run of the job.
                 for name in task.absent_outputs.iter().filter(|name| check_open_name(name).is_ok()) {
-                    if let Some(warning) = set_aside(&self.to.join(task.task.to_string()).join(name))? {
+                    if let Some(warning) = rename_existing(&self.to.join(task.task.to_string()).join(name))? {
                         bar.suspend(|| output::warn([warning]));
                     }
                 }
                 counts.validated += u64::from(task.state == "validated");
-                counts.erred += u64::from(task.failure.is_some());
-                note_failure(&self.to.join(FAILURES), task)?;
+                counts.with_failures += u64::from(task.failure.is_some());
+                write_failure_file(&self.to.join(FAILURES_DIR), task)?;
                 let is_complete = counts.unwritten_files == unwritten_before;
                 collected.extend((task.state == "validated" && is_complete && !self.keep).then_some(task.task));
                 index.add(task, if is_complete { &task.state } else { "not fetched" })?;
@@ -117,7 +117,7 @@ impl Fetch {
             if !collected.is_empty() {
                 // Flush the files to disk first, because they may soon be the only copies.
                 folder.sync()?;
-                client.collect(batch.id, &collected, self.delete).await?;
+                client.mark_fetched(batch.id, &collected, self.delete).await?;
             }
             page = client.tasks(batch.id, last + 1).await?;
         }
@@ -127,11 +127,11 @@ impl Fetch {
     }
 
     /// Writes the outputs of a job's disagreeing instances as DIR/differing/TASK/INSTANCE/NAME. Returns any warnings.
-    async fn write_differing(&self, client: &Desk, batch: BatchId, task: &FetchedTask, folder: &Folder) -> Vec<String> {
+    async fn write_differing(&self, client: &ProjectClient, batch: BatchId, task: &FetchedTask, folder: &FetchFolder) -> Vec<String> {
         let mut warnings = Vec::new();
         for output in &task.differing_outputs {
             let instance = output.instance.unwrap_or_default();
-            let path = self.to.join(format!("{DIFFERING}/{}/{instance}", task.task)).join(&output.name);
+            let path = self.to.join(format!("{DIFFERING_DIR}/{}/{instance}", task.task)).join(&output.name);
             match fetch_file(client, (batch, task.task), output, folder, &path).await {
                 Ok(warning) => warnings.extend(warning),
                 Err(error) => warnings.push(format!("{} was not written: {error:#}", path.display())),
@@ -141,7 +141,7 @@ impl Fetch {
     }
 
     fn report(&self, context: &Context, batch: &BatchSummary, counts: &Counts) -> Result<()> {
-        let Counts { validated, files, unwritten_files, erred, disagreeing, withdrawn, fetched_earlier, .. } = *counts;
+        let Counts { validated, files, unwritten_files, with_failures: erred, disagreeing, withdrawn, fetched_earlier, .. } = *counts;
         let purged = counted(batch.purged, "task");
         output::warn((batch.purged > 0).then(|| {
             format!("the batch has {purged} purged, whose outputs are deleted; their records are in archives/")
@@ -155,14 +155,14 @@ impl Fetch {
             format!(
                 "attempts at {} have failed; see the reasons in {}",
                 counted(erred, "task"),
-                self.to.join(FAILURES).display()
+                self.to.join(FAILURES_DIR).display()
             )
         }));
         output::warn((disagreeing > 0).then(|| {
             format!(
                 "the answers to {} disagree; they are in {}",
                 counted(disagreeing, "task"),
-                self.to.join(DIFFERING).display()
+                self.to.join(DIFFERING_DIR).display()
             )
         }));
         output::warn((withdrawn > 0).then(|| {
@@ -186,7 +186,7 @@ impl Fetch {
             self.partial || (missing == 0 && !awaits_tasks),
             "the fetch is incomplete, with no answer for {missing} of {tasks}; see why with `{} batch show {}`, or \
              accept that with --partial",
-            context.muster(),
+            context.command_prefix(),
             batch.id
         );
         Ok(())
@@ -194,7 +194,7 @@ impl Fetch {
 }
 
 /// Writes the job's failure to `TASK.txt` in `folder`, or removes that file if the job no longer has a failure.
-fn note_failure(folder: &Path, task: &FetchedTask) -> Result<()> {
+fn write_failure_file(folder: &Path, task: &FetchedTask) -> Result<()> {
     let path = folder.join(format!("{}.txt", task.task));
     let written = match &task.failure {
         Some(failure) => fs::create_dir_all(folder).and_then(|()| fs::write(&path, failure)),
@@ -207,10 +207,10 @@ fn note_failure(folder: &Path, task: &FetchedTask) -> Result<()> {
 /// Downloads one output, which appears at `path` only once it is complete and its digest matches. Returns a warning if
 /// a different file at `path` had to be renamed.
 async fn fetch_file(
-    client: &Desk,
+    client: &ProjectClient,
     (batch, task): (BatchId, u64),
     output: &FetchedOutput,
-    folder: &Folder,
+    folder: &FetchFolder,
     path: &Path,
 ) -> Result<Option<String>> {
     // The name comes from the server, which must not be able to choose an arbitrary path on this computer.
@@ -220,7 +220,7 @@ async fn fetch_file(
         return Ok(None);
     }
     ensure!(!output.deleted, "the project deleted it after it was fetched, assimilated by a script or retired");
-    let mut temp_file = folder.draft()?;
+    let mut temp_file = folder.create_temp_file()?;
     let mut hasher = Hasher::default();
     let mut chunks = client.output(batch, task, output).await?;
     while let Some(chunk) = chunks.try_next().await.context("cannot read it from the project's file store")? {
@@ -229,7 +229,7 @@ async fn fetch_file(
     }
     ensure!(hasher.describe("").sha256 == *sha256, "the project's copy is damaged");
     fs::create_dir_all(path.parent().unwrap_or(&folder.path))?;
-    let warning = set_aside(path)?;
+    let warning = rename_existing(path)?;
     temp_file.persist(path)?;
     Ok(warning)
 }

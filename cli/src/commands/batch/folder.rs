@@ -10,19 +10,19 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 
-const CLAIM: &str = ".muster-batch";
-const DRAFT_PREFIX: &str = ".muster-fetch-";
-const DRAFT_SUFFIX: &str = ".tmp";
+const BATCH_MARKER_FILE: &str = ".muster-batch";
+const TEMP_PREFIX: &str = ".muster-fetch-";
+const TEMP_SUFFIX: &str = ".tmp";
 
-pub(super) struct Folder {
+pub(super) struct FetchFolder {
     pub(super) path: PathBuf,
     /// The open folder. Its lock stops another fetch from deleting this fetch's temporary files as leftovers.
     handle: File,
 }
 
-impl Folder {
+impl FetchFolder {
     /// Opens the folder, waiting for any other fetch into it, and removes temporary files left by a killed fetch.
-    pub(super) fn open(path: &Path, batch: &BatchSummary) -> Result<Folder> {
+    pub(super) fn open(path: &Path, batch: &BatchSummary) -> Result<FetchFolder> {
         let cannot_write = || format!("cannot write in {}", path.display());
         let handle = fs::create_dir_all(path).and_then(|()| File::open(path)).with_context(cannot_write)?;
         // Some network file systems have no locks, and a fetch must work there too.
@@ -30,25 +30,25 @@ impl Folder {
             output::note(format_args!("Waiting for another fetch into {}", path.display()));
             handle.lock().with_context(cannot_write)?;
         }
-        let folder = Folder { path: path.into(), handle };
+        let folder = FetchFolder { path: path.into(), handle };
         folder.claim(batch)?;
-        folder.remove_drafts().with_context(cannot_write)?;
+        folder.remove_temp_files().with_context(cannot_write)?;
         Ok(folder)
     }
 
     /// Marks the folder as holding `batch`, and fails if it holds another batch. Two batches would overwrite each
     /// other's outputs, which may be the only copies.
     fn claim(&self, batch: &BatchSummary) -> Result<()> {
-        let path = self.path.join(CLAIM);
+        let path = self.path.join(BATCH_MARKER_FILE);
         let expected_marker = format!("batch {} of {}, submitted at {}\n", batch.id, batch.app, batch.create_time);
-        let mut temp_file = self.draft()?;
+        let mut temp_file = self.create_temp_file()?;
         temp_file.write_all(expected_marker.as_bytes())?;
         if !path.exists() && temp_file.persist_noclobber(&path).is_ok() {
             return Ok(());
         }
         let folder = self.path.display();
         let marker = fs::read_to_string(&path).with_context(|| format!("cannot write in {folder}"))?;
-        let other = output::harmless(marker.split(',').next().unwrap_or_default());
+        let other = output::without_control_chars(marker.split(',').next().unwrap_or_default());
         ensure!(
             marker == expected_marker,
             "{folder} holds the outputs of another batch ({other}); give --to a new folder"
@@ -56,13 +56,13 @@ impl Folder {
         Ok(())
     }
 
-    fn remove_drafts(&self) -> io::Result<()> {
+    fn remove_temp_files(&self) -> io::Result<()> {
         for entry in fs::read_dir(&self.path)? {
             let entry = entry?;
             if entry
                 .file_name()
                 .to_str()
-                .is_some_and(|name| name.starts_with(DRAFT_PREFIX) && name.ends_with(DRAFT_SUFFIX))
+                .is_some_and(|name| name.starts_with(TEMP_PREFIX) && name.ends_with(TEMP_SUFFIX))
             {
                 fs::remove_file(entry.path())?;
             }
@@ -71,9 +71,9 @@ impl Folder {
     }
 
     /// Creates a temporary file at the top of the folder. The file is removed on drop unless it is persisted.
-    pub(super) fn draft(&self) -> Result<NamedTempFile> {
+    pub(super) fn create_temp_file(&self) -> Result<NamedTempFile> {
         let mut builder = tempfile::Builder::new();
-        builder.prefix(DRAFT_PREFIX).suffix(DRAFT_SUFFIX).permissions(fs::Permissions::from_mode(0o666));
+        builder.prefix(TEMP_PREFIX).suffix(TEMP_SUFFIX).permissions(fs::Permissions::from_mode(0o666));
         builder.tempfile_in(&self.path).with_context(|| format!("cannot write in {}", self.path.display()))
     }
 
@@ -91,7 +91,7 @@ pub(super) fn sha256_of(path: &Path) -> Option<String> {
 }
 
 /// Renames the file at `path`, if there is one, to the first free `NAME.~N~`. Returns a warning that says so.
-pub(super) fn set_aside(path: &Path) -> Result<Option<String>> {
+pub(super) fn rename_existing(path: &Path) -> Result<Option<String>> {
     if !path.is_file() {
         return Ok(None);
     }

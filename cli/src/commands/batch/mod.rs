@@ -7,12 +7,12 @@ mod retry;
 mod wait;
 
 use crate::context::Context;
-use crate::desk::Desk;
-use crate::output::{counted, harmless};
+use crate::desk::ProjectClient;
+use crate::output::{counted, without_control_chars};
 use anyhow::Result;
 use muster_protocol::BatchId;
-use muster_protocol::units::{size_text, span_text};
-use muster_scheduler::resources::HIGHEST_URGENCY;
+use muster_protocol::units::{size_text, duration_text};
+use muster_scheduler::resources::MAX_URGENCY;
 use serde_json::json;
 use std::time::Duration;
 
@@ -33,7 +33,7 @@ pub(crate) enum BatchCommand {
         /// The batch's id, which `submit` printed
         id: BatchId,
         /// Give up after this long, with exit status 1
-        #[arg(long, value_name = "DURATION", value_parser = muster_protocol::units::parse_span)]
+        #[arg(long, value_name = "DURATION", value_parser = muster_protocol::units::parse_duration)]
         timeout: Option<Duration>,
     },
     /// Change a batch's urgency
@@ -77,7 +77,7 @@ pub(crate) enum BatchCommand {
 impl BatchCommand {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let submitter = if let BatchCommand::Fetch(fetch) = &self { fetch.submitter.as_deref() } else { None };
-        let client = &context.desk(submitter).await?;
+        let client = &context.client(submitter).await?;
         let output = context.output;
         match self {
             BatchCommand::List => list(context, client).await,
@@ -103,7 +103,7 @@ impl BatchCommand {
     }
 }
 
-async fn list(context: &Context, client: &Desk) -> Result<()> {
+async fn list(context: &Context, client: &ProjectClient) -> Result<()> {
     let mut listing = context.output.listing(&[
         "id",
         "app",
@@ -129,23 +129,23 @@ async fn list(context: &Context, client: &Desk) -> Result<()> {
     }
     // The listing is complete without the storage figures, so an error here is ignored.
     if let Some(storage) = client.storage().await.ok().filter(|storage| storage.quota_bytes.is_some()) {
-        context.output.advise(harmless(&format!("{storage}.")));
+        context.output.advise(without_control_chars(&format!("{storage}.")));
     }
     Ok(())
 }
 
-async fn show(context: &Context, client: &Desk, id: BatchId) -> Result<()> {
+async fn show(context: &Context, client: &ProjectClient, id: BatchId) -> Result<()> {
     let details = client.details(id).await?;
     let batch = &details.summary;
     let is_running = details.summary.state == "running";
     let mut lines = vec![batch.to_string(), format!("Instances: {}", details.results)];
     if is_running {
         lines.extend(
-            details.seconds_left.map(|left| format!("Time left: about {}, at its pace so far", span_text(left))),
+            details.seconds_left.map(|left| format!("Time left: about {}, at its pace so far", duration_text(left))),
         );
         lines.push(format!("Priority {}, for {} in the bank {}:", details.priority, batch.submitter, batch.bank));
         lines.extend(
-            (batch.urgency == HIGHEST_URGENCY)
+            (batch.urgency == MAX_URGENCY)
                 .then(|| "  Its urgency puts it before all others, whatever this sum.".into()),
         );
         lines.extend(details.factors.iter().map(|factor| {
@@ -159,7 +159,7 @@ async fn show(context: &Context, client: &Desk, id: BatchId) -> Result<()> {
         }));
     }
     lines.extend(
-        details.obstacles.iter().map(|line| harmless(line)).chain(details.failures.iter().map(ToString::to_string)),
+        details.obstacles.iter().map(|line| without_control_chars(line)).chain(details.failures.iter().map(ToString::to_string)),
     );
     lines.extend(details.empty_outputs.as_ref().map(ToString::to_string));
     context.output.result(json!(details), lines.join("\n"))?;
@@ -168,7 +168,7 @@ async fn show(context: &Context, client: &Desk, id: BatchId) -> Result<()> {
     if batch.failed > 0 && !only_disagrees && batch.state != "cancelled" && !batch.retired {
         context.output.advise(format_args!(
             "To run the failed tasks again, with the newest version: {} batch retry {id}",
-            context.muster()
+            context.command_prefix()
         ));
     }
     Ok(())

@@ -1,7 +1,7 @@
 //! `muster batch retry`: runs a batch's failed or selected jobs again.
 
 use crate::context::Context;
-use crate::desk::Desk;
+use crate::desk::ProjectClient;
 use crate::output::{self, counted};
 use anyhow::{Result, ensure};
 use muster_project::operations::RetrySelection;
@@ -28,7 +28,7 @@ pub(crate) struct Retry {
 }
 
 impl Retry {
-    pub(super) async fn run(self, context: &Context, client: &Desk) -> Result<()> {
+    pub(super) async fn run(self, context: &Context, client: &ProjectClient) -> Result<()> {
         let Retry { id, task, host, user, version } = self;
         let by_origin = host.is_some() || user.is_some() || version.is_some();
         let is_chosen = by_origin || !task.is_empty();

@@ -1,8 +1,8 @@
 //! `muster batch wait`: polls a batch until it ends, and reports what holds it up.
 
 use crate::context::Context;
-use crate::desk::Desk;
-use crate::output::{self, harmless};
+use crate::desk::ProjectClient;
+use crate::output::{self, without_control_chars};
 use crate::progress;
 use anyhow::{Result, bail, ensure};
 use muster_protocol::BatchId;
@@ -11,18 +11,18 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant};
 use tokio::net::TcpStream;
 
-const POLL: Duration = Duration::from_millis(200);
-const REMOTE_POLL: Duration = Duration::from_secs(1);
-const FIRST_INQUIRY: Duration = Duration::from_secs(3);
+const LOCAL_POLL_INTERVAL: Duration = Duration::from_millis(200);
+const REMOTE_POLL_INTERVAL: Duration = Duration::from_secs(1);
+const MIN_DETAILS_INTERVAL: Duration = Duration::from_secs(3);
 /// Fetching the details reads the whole batch, so the pause afterwards is at least this many times as long as the
 /// fetch.
-const INQUIRY_SHARE: u32 = 50;
+const DETAILS_PAUSE_FACTOR: u32 = 50;
 
-pub(super) async fn run(context: &Context, client: &Desk, id: BatchId, timeout: Option<Duration>) -> Result<()> {
+pub(super) async fn run(context: &Context, client: &ProjectClient, id: BatchId, timeout: Option<Duration>) -> Result<()> {
     let started = Instant::now();
     let bar = progress::bar("Waiting", 0);
     let mut printed = HashSet::new();
-    let mut next_details_at = started + FIRST_INQUIRY;
+    let mut next_details_at = started + MIN_DETAILS_INTERVAL;
     let mut is_paused = false;
     let batch = loop {
         let batch = client.batch(id).await?;
@@ -34,11 +34,11 @@ pub(super) async fn run(context: &Context, client: &Desk, id: BatchId, timeout: 
         if Instant::now() >= next_details_at {
             let requested_at = Instant::now();
             let details = client.details(id).await?;
-            let causes = details.failures.iter().map(|cause| (cause.likeness(), cause.to_string()));
-            let lines = no_server(context, client).await.into_iter().chain(details.obstacles);
+            let causes = details.failures.iter().map(|cause| (cause.grouping_key(), cause.to_string()));
+            let lines = check_server_running(context, client).await.into_iter().chain(details.obstacles);
             // Print each message once, even if the numbers in it change.
             let messages = causes
-                .chain(lines.map(|line| (line.replace(|c: char| c.is_numeric() || c == '.', ""), harmless(&line))));
+                .chain(lines.map(|line| (line.replace(|c: char| c.is_numeric() || c == '.', ""), without_control_chars(&line))));
             messages
                 .filter(|(key, _)| printed.insert(key.clone()))
                 .for_each(|(_, text)| bar.suspend(|| output::note(text)));
@@ -50,26 +50,26 @@ pub(super) async fn run(context: &Context, client: &Desk, id: BatchId, timeout: 
                 is_paused = true;
                 break details.summary;
             }
-            next_details_at = Instant::now() + FIRST_INQUIRY.max(INQUIRY_SHARE * requested_at.elapsed());
+            next_details_at = Instant::now() + MIN_DETAILS_INTERVAL.max(DETAILS_PAUSE_FACTOR * requested_at.elapsed());
         }
-        tokio::time::sleep(if matches!(client, Desk::Local(..)) { POLL } else { REMOTE_POLL }).await;
+        tokio::time::sleep(if matches!(client, ProjectClient::Local(..)) { LOCAL_POLL_INTERVAL } else { REMOTE_POLL_INTERVAL }).await;
     };
     drop(bar);
     let details = client.details(id).await?;
-    details.failures.iter().filter(|cause| printed.insert(cause.likeness())).for_each(output::note);
+    details.failures.iter().filter(|cause| printed.insert(cause.grouping_key())).for_each(output::note);
     output::warn(&details.empty_outputs);
     context.output.result(json!(batch), &batch)?;
     match batch.state.as_str() {
         "running" if is_paused => bail!("batch {id} is paused, so it will not finish until it is resumed"),
         "running" => bail!("batch {id} had not ended when --timeout ran out"),
         _ if batch.validated == batch.tasks => Ok(()),
-        _ => bail!("not every task has an answer; see why with `{} batch show {id}`", context.muster()),
+        _ => bail!("not every task has an answer; see why with `{} batch show {id}`", context.command_prefix()),
     }
 }
 
-async fn no_server(context: &Context, client: &Desk) -> Option<String> {
-    let Desk::Local(project, _) = client else { return None };
+async fn check_server_running(context: &Context, client: &ProjectClient) -> Option<String> {
+    let ProjectClient::Local(project, _) = client else { return None };
     let url = &project.config().master_url;
     TcpStream::connect((url.loopback()?, url.port())).await.err()?;
-    Some(format!("Nothing answers at {url}; is `{} serve` running?", context.muster()))
+    Some(format!("Nothing answers at {url}; is `{} serve` running?", context.command_prefix()))
 }

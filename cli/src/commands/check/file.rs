@@ -1,17 +1,17 @@
 //! Checks files with the same readers that load them in normal use.
 
-use super::kinds::{KINDS, Kind};
+use super::kinds::{KINDS, XmlFileKind};
 use crate::commands::{request_file, submit};
-use muster_config::{Daemon, Diagnostic, Diagnostics, Element, nearest};
+use muster_config::{Daemon, Diagnostic, Diagnostics, ConfigElement, closest_match};
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 /// How many bytes are read to detect a file's kind. This is enough to get past an XML declaration and a few comments.
-const HEAD: u64 = 4096;
+const SAMPLE_BYTES: u64 = 4096;
 
-pub(super) struct Checked {
+pub(super) struct CheckedFile {
     pub(super) path: PathBuf,
     pub(super) kind: Option<&'static str>,
     pub(super) findings: Vec<Diagnostic>,
@@ -19,27 +19,27 @@ pub(super) struct Checked {
 }
 
 /// Checks every known file of the muster or BOINC project in `folder`.
-pub(super) fn of_project(folder: &Path) -> Vec<Checked> {
+pub(super) fn check_folder(folder: &Path) -> Vec<CheckedFile> {
     let mut candidates = BTreeMap::<_, Vec<_>>::new();
     let start = PathBuf::from(glob::Pattern::escape(&folder.to_string_lossy()));
     let skip_hidden = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
     for kind in KINDS {
         let matches =
-            kind.place.and_then(|pattern| glob::glob_with(&start.join(pattern).to_string_lossy(), skip_hidden).ok());
+            kind.glob.and_then(|pattern| glob::glob_with(&start.join(pattern).to_string_lossy(), skip_hidden).ok());
         for path in matches.into_iter().flatten() {
             // A folder that cannot be listed is reported as a file that cannot be read.
             let path = path.map_or_else(|error| Some(error.path().into()), |path| (!path.is_dir()).then_some(path));
             path.into_iter().for_each(|path| candidates.entry(path).or_default().push(kind));
         }
     }
-    candidates.into_iter().map(|(path, kinds)| xml(path, &kinds)).collect()
+    candidates.into_iter().map(|(path, kinds)| check_xml(path, &kinds)).collect()
 }
 
-pub(super) fn of_any_kind(path: &Path) -> Checked {
+pub(super) fn check_file(path: &Path) -> CheckedFile {
     let mut head = Vec::new();
     // Only regular files are sampled, because a pipe can be read only once. The full read below reports any error.
     if path.is_file() {
-        let _ = File::open(path).and_then(|file| file.take(HEAD).read_to_end(&mut head));
+        let _ = File::open(path).and_then(|file| file.take(SAMPLE_BYTES).read_to_end(&mut head));
     }
     // Dropping the NULs turns the ASCII characters of UTF-16 text into plain ASCII.
     head.retain(|&byte| byte.is_ascii() && byte != 0);
@@ -49,16 +49,16 @@ pub(super) fn of_any_kind(path: &Path) -> Checked {
         _ if head.contains("<scheduler_request") => ("sched_request", request_file::check(path)),
         false if has_extension("csv") || has_extension("tsv") => ("table", submit::check_table(path)),
         false if has_extension("toml") || head.contains("action]") => ("workflow", submit::check_job_file(path)),
-        _ => return xml(path.into(), &KINDS.iter().collect::<Vec<_>>()),
+        _ => return check_xml(path.into(), &KINDS.iter().collect::<Vec<_>>()),
     };
-    Checked { path: path.into(), kind: Some(kind), findings, daemons: Vec::new() }
+    CheckedFile { path: path.into(), kind: Some(kind), findings, daemons: Vec::new() }
 }
 
-fn xml(path: PathBuf, candidates: &[&Kind]) -> Checked {
+fn check_xml(path: PathBuf, candidates: &[&XmlFileKind]) -> CheckedFile {
     let mut kind = None;
     let mut daemons = Vec::new();
     let read = muster_config::load(&path, |text, diagnostics| {
-        kind = if let [only] = candidates { Some(*only) } else { tell(text, candidates, diagnostics) };
+        kind = if let [only] = candidates { Some(*only) } else { detect_kind(text, candidates, diagnostics) };
         if kind.is_some_and(|kind| kind.name == "config") {
             // List the daemons even if the file is only a fragment. The config reader below reports their errors.
             daemons = Daemon::read_all(text, &mut Diagnostics::new(String::new())).unwrap_or_default();
@@ -68,13 +68,13 @@ fn xml(path: PathBuf, candidates: &[&Kind]) -> Checked {
     let mut findings: Vec<_> =
         read.map_or_else(|diagnostics| diagnostics, |((), diagnostics)| diagnostics).iter().cloned().collect();
     findings.sort_by_key(|finding| finding.line);
-    Checked { path, kind: kind.map(|kind| kind.name), findings, daemons }
+    CheckedFile { path, kind: kind.map(|kind| kind.name), findings, daemons }
 }
 
-fn tell<'k>(text: &str, candidates: &[&'k Kind], diagnostics: &mut Diagnostics) -> Option<&'k Kind> {
+fn detect_kind<'k>(text: &str, candidates: &[&'k XmlFileKind], diagnostics: &mut Diagnostics) -> Option<&'k XmlFileKind> {
     // Discard the diagnostics of a readable file, because the reader for its kind reports them again.
-    let Some(file) = Element::read(text, &mut Diagnostics::new(String::new())) else {
-        return Element::read(text, diagnostics).and(None);
+    let Some(file) = ConfigElement::read(text, &mut Diagnostics::new(String::new())) else {
+        return ConfigElement::read(text, diagnostics).and(None);
     };
     if let Some(kind) = candidates.iter().find(|kind| (kind.resembles)(&file)) {
         return Some(kind);
@@ -86,9 +86,9 @@ fn tell<'k>(text: &str, candidates: &[&'k Kind], diagnostics: &mut Diagnostics) 
     let line = first.line;
     let name = &first.name;
     let roots = || candidates.iter().map(|kind| kind.root);
-    match nearest(name, roots()) {
+    match closest_match(name, roots()) {
         Some(root) if root == name => {
-            let inner = first.children.iter().find_map(|child| Some((child, nearest(&child.name, roots())?)));
+            let inner = first.children.iter().find_map(|child| Some((child, closest_match(&child.name, roots())?)));
             let fix = inner.map(|(inner, near)| format!("did you mean <{near}> for <{}>?", inner.name));
             let fix = fix.unwrap_or("check the names of its elements".into());
             diagnostics.error(line, format!("this <{name}> has no element that muster reads"), fix);

@@ -5,11 +5,11 @@ mod file;
 mod kinds;
 
 use crate::context::Context;
-use crate::output::{counted, harmless};
+use crate::output::{counted, without_control_chars};
 use anyhow::{Result, ensure};
-use file::Checked;
+use file::CheckedFile;
 use muster_config::{CONFIG_FILE, Severity};
-use muster_project::scripts::daemon_warnings::doubts_about_daemons;
+use muster_project::scripts::daemon_warnings::daemon_warnings;
 use serde_json::{Value, json};
 use std::path::PathBuf;
 
@@ -44,8 +44,8 @@ impl Check {
         }
         for path in &self.files {
             match path.join(CONFIG_FILE).exists() {
-                true => file::of_project(path).into_iter().for_each(|file| report.add(file)),
-                false => report.add(file::of_any_kind(path)),
+                true => file::check_folder(path).into_iter().for_each(|file| report.add(file)),
+                false => report.add(file::check_file(path)),
             }
         }
         let Report { files, findings, daemons, text, errors } = report;
@@ -62,7 +62,7 @@ impl Check {
 
 async fn check_project(context: &Context, report: &mut Report) {
     let mut can_open = true;
-    for file in file::of_project(context.folder()) {
+    for file in file::check_folder(context.folder()) {
         can_open &=
             file.kind != Some("config") || file.findings.iter().all(|finding| finding.severity != Severity::Error);
         report.add(file);
@@ -70,20 +70,20 @@ async fn check_project(context: &Context, report: &mut Report) {
     let mismatches = async {
         let project = context.project().await?;
         project.database.check_writable().await?;
-        let mut found = if project.check_rules().is_ok() { project.mismatches().await? } else { Vec::new() };
-        found.extend(doubts_about_daemons(project));
+        let mut found = if project.check_config_files().is_ok() { project.setup_warnings().await? } else { Vec::new() };
+        found.extend(daemon_warnings(project));
         anyhow::Ok(found)
     };
     match if can_open { mismatches.await } else { Ok(Vec::new()) } {
         Ok(mismatches) => {
-            mismatches.iter().for_each(|problem| report.note(Severity::Warning, problem, json!({"problem": problem})))
+            mismatches.iter().for_each(|problem| report.add_finding(Severity::Warning, problem, json!({"problem": problem})))
         }
-        Err(error) => report.note(Severity::Error, &format!("{error:#}"), json!({"problem": format!("{error:#}")})),
+        Err(error) => report.add_finding(Severity::Error, &format!("{error:#}"), json!({"problem": format!("{error:#}")})),
     }
 }
 
 impl Report {
-    fn add(&mut self, file: Checked) {
+    fn add(&mut self, file: CheckedFile) {
         self.files.push(json!({"file": file.path.display().to_string(), "kind": file.kind}));
         for (object, line) in file.daemons.iter().map(|daemon| daemons::describe(&file.path, daemon)) {
             self.daemons.push(object);
@@ -92,15 +92,15 @@ impl Report {
         for finding in &file.findings {
             let object =
                 json!({"file": finding.file, "line": finding.line, "problem": finding.problem, "fix": finding.fix});
-            self.note(finding.severity, &finding.to_string(), object);
+            self.add_finding(finding.severity, &finding.to_string(), object);
         }
     }
 
-    fn note(&mut self, severity: Severity, line: &str, mut object: Value) {
+    fn add_finding(&mut self, severity: Severity, line: &str, mut object: Value) {
         let word = if severity == Severity::Error { "error" } else { "warning" };
         object["severity"] = word.into();
         self.errors += u64::from(severity == Severity::Error);
         self.findings.push(object);
-        self.text += &format!("{word}: {}\n", harmless(line));
+        self.text += &format!("{word}: {}\n", without_control_chars(line));
     }
 }

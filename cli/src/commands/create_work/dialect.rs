@@ -5,25 +5,25 @@ use crate::help::with_tip;
 use clap::{ArgMatches, Command};
 use std::ffi::OsString;
 
-const TOOLS: [&str; 3] = ["create-work", "stage-file", "dir-hier-path"];
+const BOINC_TOOLS: [&str; 3] = ["create-work", "stage-file", "dir-hier-path"];
 
 /// Parses the process's arguments. Exits if they are invalid or ask for help.
 pub(crate) fn parse_arguments(definition: Command) -> ArgMatches {
     let mut args: Vec<OsString> = std::env::args_os().collect();
-    if !args.iter().any(|arg| TOOLS.iter().any(|tool| arg == tool)) {
+    if !args.iter().any(|arg| BOINC_TOOLS.iter().any(|tool| arg == tool)) {
         return definition.try_get_matches_from(args).unwrap_or_else(|error| with_tip(error).exit());
     }
     let mut top = definition.clone();
     top.build();
-    let index = 1 + double_dashes(&top, &mut args[1..].to_vec());
+    let index = 1 + normalize_flags(&top, &mut args[1..].to_vec());
     let tool =
-        args.get(index).and_then(|arg| top.find_subcommand(arg)).filter(|command| TOOLS.contains(&command.get_name()));
+        args.get(index).and_then(|arg| top.find_subcommand(arg)).filter(|command| BOINC_TOOLS.contains(&command.get_name()));
     let Some(tool) = tool else {
         return definition.try_get_matches_from(args).unwrap_or_else(|error| with_tip(error).exit());
     };
     let mut next = index + 1;
     while next < args.len() {
-        next += double_dashes(tool, &mut args[next..]) + 1;
+        next += normalize_flags(tool, &mut args[next..]) + 1;
     }
     definition.try_get_matches_from(args).unwrap_or_else(|error| {
         // There is nowhere left to report a failure to write here.
@@ -34,7 +34,7 @@ pub(crate) fn parse_arguments(definition: Command) -> ArgMatches {
 
 /// Rewrites the long flags at the start of `words` to have two dashes. Returns how many words the leading flags and
 /// their values take up.
-fn double_dashes(command: &Command, args: &mut [OsString]) -> usize {
+fn normalize_flags(command: &Command, args: &mut [OsString]) -> usize {
     let mut index = 0;
     while let Some(arg) = args.get(index).and_then(|arg| arg.to_str()).filter(|arg| arg.starts_with('-')) {
         let name = arg.trim_start_matches('-').replace('-', "_");

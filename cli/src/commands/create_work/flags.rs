@@ -3,13 +3,13 @@
 use anyhow::{Result, anyhow, ensure};
 use clap::{Arg, ArgAction, ArgMatches, Command};
 use muster_config::templates::JobParameters;
-use muster_project::operations::{JobInput, JobOrder};
+use muster_project::operations::{JobInput, JobRequest};
 use muster_protocol::{HostId, TeamId, UserId, VersionNumber};
-use muster_validator::Target;
+use muster_validator::JobTarget;
 
 #[derive(clap::Args)]
 #[command(rename_all = "snake_case", next_help_heading = "Numbers and hosts")]
-pub(super) struct Flags {
+pub(super) struct JobFlags {
     /// BOINC's batch number; the tasks of one app and number make one batch [default: 0]
     #[arg(long, value_name = "N", value_parser = count)]
     batch: Option<u32>,
@@ -101,19 +101,19 @@ pub(super) fn id(text: &str) -> Result<i64, String> {
     text.trim().parse().ok().filter(|&id| id > 0).ok_or_else(|| "write an id, which is a number of 1 or more".into())
 }
 
-impl Flags {
-    pub(super) fn job(&self) -> Result<JobOrder> {
+impl JobFlags {
+    pub(super) fn job(&self) -> Result<JobRequest> {
         ensure!(self.wu_id.unwrap_or(0) == 0, "--wu_id would overwrite a task, and tasks never change; leave it out");
         let keyword =
             |word: &str| word.parse().map_err(|_| anyhow!("--keywords cannot contain {word:?}; write numbers"));
         let keywords = self.keywords.iter().flat_map(|all| all.split([' ', ','])).filter(|word| !word.is_empty());
         let targets = [
-            self.target_host.map(|id| Target::Host(HostId(id))),
-            self.target_user.or(self.broadcast_user).map(|id| Target::User(UserId(id))),
-            self.target_team.or(self.broadcast_team).map(|id| Target::Team(TeamId(id))),
-            self.broadcast.then_some(Target::Everyone),
+            self.target_host.map(|id| JobTarget::Host(HostId(id))),
+            self.target_user.or(self.broadcast_user).map(|id| JobTarget::User(UserId(id))),
+            self.target_team.or(self.broadcast_team).map(|id| JobTarget::Team(TeamId(id))),
+            self.broadcast.then_some(JobTarget::Everyone),
         ];
-        Ok(JobOrder {
+        Ok(JobRequest {
             parameters: JobParameters {
                 fpops_estimate: self.rsc_fpops_est,
                 fpops_bound: self.rsc_fpops_bound,
@@ -137,7 +137,7 @@ impl Flags {
             redundancy_class: self.hr_class.filter(|&class| class > 0),
             target: targets.into_iter().flatten().next(),
             broadcast: self.broadcast || self.broadcast_user.or(self.broadcast_team).is_some(),
-            ..JobOrder::default()
+            ..JobRequest::default()
         })
     }
 }

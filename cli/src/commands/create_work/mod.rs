@@ -9,9 +9,9 @@ pub(crate) use dialect::parse_arguments;
 use crate::context::Context;
 use crate::output::{self, counted};
 use anyhow::{Context as _, Result, ensure};
-use flags::{Flags, Inputs};
+use flags::{JobFlags, Inputs};
 use muster_project::operations;
-use muster_project::operations::{JobOrder, TemplateShelf, WorkOrder};
+use muster_project::operations::{JobRequest, TemplateCache, WorkRequest};
 use serde_json::json;
 use std::path::PathBuf;
 
@@ -62,7 +62,7 @@ pub(crate) struct CreateWork {
     #[command(flatten)]
     inputs: Inputs,
     #[command(flatten)]
-    flags: Flags,
+    flags: JobFlags,
 }
 
 impl CreateWork {
@@ -77,9 +77,9 @@ impl CreateWork {
     async fn create(&self, context: &Context) -> Result<()> {
         let project = context.project().await?;
         let app = project.app(&self.appname).await?;
-        let mut templates = TemplateShelf::new(project, &app.name);
-        let common = JobOrder {
-            name: self.wu_name.clone().filter(|name| !name.is_empty()).unwrap_or_else(|| fresh_name(&app.name)),
+        let mut templates = TemplateCache::new(project, &app.name);
+        let common = JobRequest {
+            name: self.wu_name.clone().filter(|name| !name.is_empty()).unwrap_or_else(|| unique_name(&app.name)),
             inputs: self.inputs.files()?,
             command_line: self.command_line.clone(),
             ..self.flags.job()?
@@ -87,11 +87,11 @@ impl CreateWork {
         let mut jobs = Vec::new();
         let mut line_numbers = Vec::new();
         let mut skipped = Vec::new();
-        let mut complete = |line: lines::Line| {
+        let mut complete = |line: lines::JobLine| {
             let input_template = templates.input(line.wu_template.as_deref().or(self.wu_template.as_deref()))?;
             let output_template =
                 templates.output(line.result_template.as_deref().or(self.result_template.as_deref()))?;
-            anyhow::Ok(JobOrder { input_template, output_template, ..line.job })
+            anyhow::Ok(JobRequest { input_template, output_template, ..line.job })
         };
         if self.stdin {
             for (number, text) in (1..).zip(lines::read(std::io::stdin().lock())) {
@@ -110,27 +110,27 @@ impl CreateWork {
                 }
             }
         } else {
-            jobs.push(complete(lines::Line::of(common))?);
+            jobs.push(complete(lines::JobLine::of(common))?);
         }
         output::warn(templates.warnings());
 
-        let request = WorkOrder {
+        let request = WorkRequest {
             app: app.name,
             jobs,
-            skip_faulty: self.stdin && self.continue_on_error,
-            ..WorkOrder::default()
+            skip_invalid: self.stdin && self.continue_on_error,
+            ..WorkRequest::default()
         };
         let created = operations::create_work(project, &context.operator(None).await?, &request).await;
-        let created = created.map_err(|error| match error.downcast::<operations::FaultyJob>() {
+        let created = created.map_err(|error| match error.downcast::<operations::InvalidJob>() {
             Ok(invalid_job) if self.stdin => {
-                invalid_job.why.context(format!("no task was made: line {}", line_numbers[invalid_job.index]))
+                invalid_job.error.context(format!("no task was made: line {}", line_numbers[invalid_job.index]))
             }
-            Ok(invalid_job) => invalid_job.why,
+            Ok(invalid_job) => invalid_job.error,
             Err(error) => error,
         })?;
         output::warn(&created.warnings);
         skipped
-            .extend(created.skipped.into_iter().map(|invalid_job| (line_numbers[invalid_job.index], invalid_job.why)));
+            .extend(created.skipped.into_iter().map(|invalid_job| (line_numbers[invalid_job.index], invalid_job.error)));
         skipped.sort_by_key(|(number, _)| *number);
         output::warn(skipped.iter().map(|(number, error)| format!("line {number} was left out: {error:#}")));
         ensure!(
@@ -138,7 +138,7 @@ impl CreateWork {
             "every line is invalid, so no task was made; see the warnings above"
         );
 
-        let name = |job: &operations::MadeJob| &request.jobs[job.index].name;
+        let name = |job: &operations::CreatedJob| &request.jobs[job.index].name;
         for job in created.jobs.iter().filter(|_| self.verbose) {
             let id = job.id.map_or_else(String::new, |id| format!(", ID {id}"));
             output::note(format_args!("created workunit; name {}{id}", name(job)));
@@ -159,7 +159,7 @@ impl CreateWork {
     }
 }
 
-fn fresh_name(app: &str) -> String {
+fn unique_name(app: &str) -> String {
     let since = std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     format!("{app}_{}_{}.{:06}", std::process::id(), since.as_secs(), since.subsec_micros())
 }

@@ -2,28 +2,28 @@
 
 use super::queue_label;
 use crate::context::Context;
-use crate::output::{counted, harmless};
+use crate::output::{counted, without_control_chars};
 use anyhow::Result;
 use muster_project::Project;
 use muster_project::operations::{
-    BatchSummary, InstanceCounts, QueueOutlook, Standstill, ordinary_reason, why_waiting,
+    BatchSummary, InstanceCounts, QueueDiagnosis, Stall, ordinary_reason, diagnose_batch,
 };
-use muster_protocol::units::span_text;
+use muster_protocol::units::duration_text;
 use muster_protocol::{BatchId, Time};
-use muster_scheduler::{Holder, Refusal};
+use muster_scheduler::{BatchHolder, Refusal};
 use serde_json::{Value, json};
 
 pub(super) async fn show(context: &Context, project: &Project, id: BatchId) -> Result<()> {
     let batch = context.batch(id).await?;
-    let waiting = why_waiting(project, id).await?;
+    let waiting = diagnose_batch(project, id).await?;
     let instances = InstanceCounts::of(project.database.read().await?.count_instances(None, Some(id)).await?);
     let catalog = project.database.snapshot().await?.catalog().await?;
-    let mut reasons = Standstill::of(project, &catalog, &batch, Some(&waiting)).await?.reasons;
+    let mut reasons = Stall::of(project, &catalog, &batch, Some(&waiting)).await?.reasons;
     if reasons.is_empty() {
         reasons.extend(ordinary_reason(&waiting, &instances));
     }
     let holders = project.database.read().await?.holders_of(id, muster_project::now()).await?;
-    let unfinished = batch.tasks.saturating_sub(batch.validated + batch.failed + batch.cancelled_tasks);
+    let unfinished = batch.jobs.saturating_sub(batch.validated + batch.failed + batch.cancelled_jobs);
     let main_holders = holders.iter().filter(|holder| holder.instances > 1 && 2 * holder.instances > unfinished);
     reasons.extend(main_holders.map(|holder| describe_holder(holder, unfinished)));
     let mut lines = [vec![BatchSummary::from(&batch).to_string()], reasons.clone()].concat();
@@ -35,7 +35,7 @@ pub(super) async fn show(context: &Context, project: &Project, id: BatchId) -> R
             |(refusal, hosts, example): &_| format!("  {}, such as host {example}: {refusal}", counted(*hosts, "host"));
         lines.extend(queue_match.refusals.iter().map(refusal));
     }
-    let queue = |queue_match: &QueueOutlook| {
+    let queue = |queue_match: &QueueDiagnosis| {
         let refusal = |(refusal, hosts, example): &(Refusal, _, _)| json!({"reason": refusal.to_string(), "hosts": hosts, "example_host": example});
         let refusals: Value = queue_match.refusals.iter().map(refusal).collect();
         json!({"queue": queue_label(&waiting.apps, &queue_match.queue), "matching_hosts": queue_match.fitting_hosts, "refusals": refusals})
@@ -47,11 +47,11 @@ pub(super) async fn show(context: &Context, project: &Project, id: BatchId) -> R
         "results": instances,
         "queues": waiting.queues.iter().map(queue).collect::<Value>(),
     });
-    context.output.result(object, lines.iter().map(|line| harmless(line)).collect::<Vec<_>>().join("\n"))
+    context.output.result(object, lines.iter().map(|line| without_control_chars(line)).collect::<Vec<_>>().join("\n"))
 }
 
-fn describe_holder(holder: &Holder, unfinished: u64) -> String {
-    let ago = |time: Time| span_text(muster_project::now().since(time).as_secs_f64().ceil());
+fn describe_holder(holder: &BatchHolder, unfinished: u64) -> String {
+    let ago = |time: Time| duration_text(muster_project::now().since(time).as_secs_f64().ceil());
     let progress = match holder.last_success.filter(|&at| at > holder.first_sent) {
         Some(at) => format!("its last result came {} ago", ago(at)),
         None => "it has returned nothing since".into(),

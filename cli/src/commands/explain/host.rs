@@ -2,25 +2,25 @@
 
 use super::queue_label;
 use crate::context::Context;
-use crate::output::{counted, harmless};
+use crate::output::{counted, without_control_chars};
 use anyhow::Result;
 use muster_project::operations::Explanation;
 use muster_protocol::names::instance_name;
-use muster_protocol::reply::Task;
-use muster_protocol::units::span_text;
+use muster_protocol::reply::SentInstance;
+use muster_protocol::units::duration_text;
 use muster_scheduler::{Assessment, Queue, VersionVerdict};
 use serde_json::{Value, json};
 
-const TASKS_SHOWN: usize = 10;
+const MAX_INSTANCES_SHOWN: usize = 10;
 
 pub(super) fn show(context: &Context, explanation: &Explanation) -> Result<()> {
-    let Explanation { host, catalog, queues, served: outcome } = explanation;
-    let instances = &outcome.reply.tasks;
+    let Explanation { host, catalog, queues, outcome } = explanation;
+    let instances = &outcome.reply.instances;
     let app = |queue: &Queue| catalog.apps.get(&queue.app).map_or("", |app| &app.name);
     let subject = host.map_or("A new host with this request".into(), |id| format!("Host {id}"));
     let mut lines = vec![format!("{subject} would be sent {}.", counted(instances.len() as u64, "task"))];
-    lines.extend(instances.iter().take(TASKS_SHOWN).map(task_line));
-    lines.extend((instances.len() > TASKS_SHOWN).then(|| format!("  and {} more", instances.len() - TASKS_SHOWN)));
+    lines.extend(instances.iter().take(MAX_INSTANCES_SHOWN).map(instance_line));
+    lines.extend((instances.len() > MAX_INSTANCES_SHOWN).then(|| format!("  and {} more", instances.len() - MAX_INSTANCES_SHOWN)));
     lines.extend(outcome.reply.messages.iter().map(|message| format!("It would be told: {}", message.text)));
     for (queue, assessment) in queues {
         let verdict = match &assessment.verdict {
@@ -35,29 +35,29 @@ pub(super) fn show(context: &Context, explanation: &Explanation) -> Result<()> {
     }
     let object = json!({
         "host": host,
-        "tasks": instances.iter().map(describe_task).collect::<Value>(),
+        "tasks": instances.iter().map(describe_instance).collect::<Value>(),
         "reasons": outcome.reasons.iter().map(ToString::to_string).collect::<Value>(),
         "messages": outcome.reply.messages.iter().map(|message| message.text.as_str()).collect::<Value>(),
         "queues": queues.iter().map(|(queue, assessment)| describe_queue(app(queue), &queue_label(&catalog.apps, queue), queue, assessment)).collect::<Value>(),
     });
-    context.output.result(object, lines.iter().map(|line| harmless(line)).collect::<Vec<_>>().join("\n"))
+    context.output.result(object, lines.iter().map(|line| without_control_chars(line)).collect::<Vec<_>>().join("\n"))
 }
 
-fn task_line(sent: &Task) -> String {
+fn instance_line(sent: &SentInstance) -> String {
     let version = &sent.version;
     let device = version.coprocessor.as_ref().map_or("CPU".into(), |(resource, _)| resource.to_string());
-    let name = instance_name(&sent.job_name, sent.instance);
-    let expected = span_text(sent.fpops_estimate / version.flops);
+    let name = instance_name(&sent.job_name, sent.number);
+    let expected = duration_text(sent.fpops_estimate / version.flops);
     format!(
         "  {name} with {} on the {device}, about {expected}",
         format!("{} {}", version.number, version.plan_class).trim()
     )
 }
 
-fn describe_task(sent: &Task) -> Value {
+fn describe_instance(sent: &SentInstance) -> Value {
     let version = &sent.version;
     json!({
-        "name": instance_name(&sent.job_name, sent.instance),
+        "name": instance_name(&sent.job_name, sent.number),
         "app": version.app,
         "version_num": version.number,
         "plan_class": version.plan_class,

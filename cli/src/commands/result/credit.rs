@@ -2,10 +2,10 @@
 
 use crate::context::Context;
 use anyhow::{Context as _, Result};
-use muster_db::{Entry, Worker};
+use muster_db::{LedgerEntry, WorkerKind};
 use muster_project::operations::troubles;
 use muster_protocol::names::{instance_name, split_instance_name};
-use muster_validator::credit::{Basis, Claim, Limit, Reckoning};
+use muster_validator::credit::{CreditBasis, CreditClaim, ClaimLimit, CreditBreakdown};
 use muster_validator::{Assignment, InstanceState, Job};
 use serde_json::{Value, json};
 
@@ -31,7 +31,7 @@ pub(in crate::commands) async fn explain(context: &Context, wanted: &str) -> Res
     let missing = || format!("there is no result {wanted:?}; see `muster result list`, or archives/ if it was purged");
     let job = session.lock_jobs_named(&[&job_name]).await?.pop().with_context(missing)?;
     let instance = job.instance(number).with_context(missing)?;
-    let entries = session.entries_of(&[job.id]).await?;
+    let entries = session.ledger_entries_of(&[job.id]).await?;
     let name = instance_name(&job.name, number);
     let instance_entries = entries.iter().filter(|entry| entry.grant.instance.number == number);
 
@@ -40,12 +40,12 @@ pub(in crate::commands) async fn explain(context: &Context, wanted: &str) -> Res
     let mut caps: Vec<_> = steps.iter().filter(|step| step.is_cap).map(|step| step.name).collect();
     caps.dedup();
     let failure =
-        session.troubles_of(Worker::Validate, &[job.id.0]).await?.pop().filter(|_| instance.state.awaits_verdict());
+        session.failures_of(WorkerKind::Validate, &[job.id.0]).await?.pop().filter(|_| instance.state.awaits_verdict());
     let lines: String =
         steps.iter().map(|step| format!("\n  {:14} {}", step.name.replace('_', " "), step.text)).collect();
     let verdict = match &caps[..] {
         _ if steps.is_empty() => {
-            failure.map_or(why_unpaid(instance.state).into(), |failure| troubles::line(&failure, 1))
+            failure.map_or(no_credit_reason(instance.state).into(), |failure| troubles::describe(&failure, 1))
         }
         [] => "No cap was applied.".into(),
         caps => format!("Caps applied: {}.", caps.join(", ").replace('_', " ")),
@@ -60,7 +60,7 @@ pub(in crate::commands) async fn explain(context: &Context, wanted: &str) -> Res
     context.output.result(object, text)
 }
 
-fn why_unpaid(state: InstanceState) -> &'static str {
+fn no_credit_reason(state: InstanceState) -> &'static str {
     match state {
         InstanceState::Unsent | InstanceState::InProgress | InstanceState::NoReply => "It has not been returned.",
         InstanceState::Unchecked | InstanceState::Inconclusive => "It waits for a quorum that agrees.",
@@ -75,9 +75,9 @@ fn why_unpaid(state: InstanceState) -> &'static str {
     }
 }
 
-fn steps(job: &Job, entry: &Entry, entries: &[Entry]) -> Vec<Step> {
+fn steps(job: &Job, entry: &LedgerEntry, entries: &[LedgerEntry]) -> Vec<Step> {
     let grant = &entry.grant;
-    let Reckoning { basis, expected, claim, before_ceiling } = entry.grant.reckoning;
+    let CreditBreakdown { basis, expected, claim, before_ceiling } = entry.grant.breakdown;
     let sent = job.instance(grant.instance.number).and_then(|instance| instance.assignment.as_ref());
     let mut steps = Vec::new();
     if let Some((claim, sent)) = claim.zip(sent) {
@@ -86,33 +86,33 @@ fn steps(job: &Job, entry: &Entry, entries: &[Entry]) -> Vec<Step> {
             claim.seconds,
             format!("{:.3} s, at most the time between sending and reporting", claim.seconds),
         ));
-        steps.extend(speed(&claim, sent, basis));
-        steps.extend(scales(&claim, basis));
+        steps.extend(speed_steps(&claim, sent, basis));
+        steps.extend(scale_steps(&claim, basis));
     }
     let uncapped = before_ceiling.unwrap_or(grant.amount);
-    let pool = entries.iter().filter(|other| other.grant.reckoning.basis == basis).filter_map(|other| {
-        let claim = other.grant.reckoning.claim?;
+    let pool = entries.iter().filter(|other| other.grant.breakdown.basis == basis).filter_map(|other| {
+        let claim = other.grant.breakdown.claim?;
         Some(format!("{:.1}% of {:.6} (_{})", 100.0 * claim.weight, claim.credit, other.grant.instance.number))
     });
     let pool = pool.collect::<Vec<_>>().join(" + ");
     let explanation = match basis {
-        Basis::Claims => format!(
+        CreditBasis::Claims => format!(
             "{pool}; a claim weighs less the further it is from the usual {expected:.6}, and has no weight if a higher claim is nearer"
         ),
-        Basis::RunTimes => format!("{pool}; a lower claim weighs more"),
-        Basis::OwnClaim => "its own claim".into(),
-        Basis::Supported => "as much of its claim as the other results and its host's record support".into(),
-        Basis::Expected => "the usual amount, since every claim was above --max-granted-credit".into(),
-        Basis::Fixed => "fixed when the task was submitted".into(),
-        Basis::Unpaid => "its app grants no credit".into(),
-        Basis::Late => {
+        CreditBasis::RunTimes => format!("{pool}; a lower claim weighs more"),
+        CreditBasis::OwnClaim => "its own claim".into(),
+        CreditBasis::Supported => "as much of its claim as the other results and its host's record support".into(),
+        CreditBasis::Expected => "the usual amount, since every claim was above --max-granted-credit".into(),
+        CreditBasis::Fixed => "fixed when the task was submitted".into(),
+        CreditBasis::Unpaid => "its app grants no credit".into(),
+        CreditBasis::Late => {
             format!("what _{} had earned before this result arrived", job.progress.canonical.unwrap_or_default())
         }
-        Basis::Imported => "what BOINC granted, before the project moved".into(),
-        Basis::Trickle => format!("for message {}", entry.trickle.unwrap_or_default()),
+        CreditBasis::Imported => "what BOINC granted, before the project moved".into(),
+        CreditBasis::Trickle => format!("for message {}", entry.trickle.unwrap_or_default()),
     };
     steps.push(Step {
-        is_cap: matches!(basis, Basis::Expected | Basis::Supported),
+        is_cap: matches!(basis, CreditBasis::Expected | CreditBasis::Supported),
         ..step("grant", uncapped, format!("{uncapped:.6}: {explanation}"))
     });
     let ceiling = step("ceiling", grant.amount, format!("{:.6}, by the app's --max-granted-credit", grant.amount));
@@ -120,9 +120,9 @@ fn steps(job: &Job, entry: &Entry, entries: &[Entry]) -> Vec<Step> {
     steps
 }
 
-fn speed(claim: &Claim, sent: &Assignment, basis: Basis) -> Vec<Step> {
+fn speed_steps(claim: &CreditClaim, sent: &Assignment, basis: CreditBasis) -> Vec<Step> {
     let paid = |explanation: &str| step("speed", claim.flops, format!("{:.3e} FLOPS{explanation}", claim.flops));
-    if basis == Basis::Trickle {
+    if basis == CreditBasis::Trickle {
         return vec![paid(", the speed of one core, up to the 95th percentile of the active hosts")];
     }
     if claim.flops != sent.flops_estimate {
@@ -142,7 +142,7 @@ fn speed(claim: &Claim, sent: &Assignment, basis: Basis) -> Vec<Step> {
     vec![claimed, Step { is_cap: true, ..step("speed_cap", claim.flops, cap) }]
 }
 
-fn scales(claim: &Claim, basis: Basis) -> Vec<Step> {
+fn scale_steps(claim: &CreditClaim, basis: CreditBasis) -> Vec<Step> {
     let mut steps = vec![step("raw_claim", claim.raw(), format!("{:.6}, at 200 for a day of 1e9 FLOPS", claim.raw()))];
     for (name, scale, absent) in [
         (
@@ -153,17 +153,17 @@ fn scales(claim: &Claim, basis: Basis) -> Vec<Step> {
         ("host_scale", claim.host_scale, "needs 10 results from the host, and 100 from the version"),
     ] {
         let text = scale.map_or(format!("none: {absent}"), |scale| format!("times {scale:.6}"));
-        let is_unscaled = matches!(basis, Basis::RunTimes | Basis::OwnClaim | Basis::Supported | Basis::Trickle);
+        let is_unscaled = matches!(basis, CreditBasis::RunTimes | CreditBasis::OwnClaim | CreditBasis::Supported | CreditBasis::Trickle);
         steps.extend((scale.is_some() || !is_unscaled).then(|| step(name, scale.unwrap_or(1.0), text)));
     }
     let limit_text = claim.limit.map(|limit| match limit {
-        Limit::Unknown => "the task's estimate, since too little is known of the volunteer's own program",
-        Limit::Unproven => {
+        ClaimLimit::Unknown => "the task's estimate, since too little is known of the volunteer's own program",
+        ClaimLimit::Unproven => {
             "10 times the task's estimate, since the host has too few statistics; if honest hosts reach this limit, raise --fpops"
         }
-        Limit::Bound => "the task's --fpops-bound",
-        Limit::Unusual => "10 times the usual claim, since the task has no --fpops-bound",
-        Limit::TimeAway => "for the time since it was sent that had not yet earned credit",
+        ClaimLimit::Bound => "the task's --fpops-bound",
+        ClaimLimit::Unusual => "10 times the usual claim, since the task has no --fpops-bound",
+        ClaimLimit::TimeSinceSent => "for the time since it was sent that had not yet earned credit",
     });
     steps.push(match limit_text {
         Some(limit_text) => {

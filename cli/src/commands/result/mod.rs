@@ -2,7 +2,7 @@
 
 pub(super) mod credit;
 
-use super::PAGE;
+use super::PAGE_SIZE;
 use crate::context::Context;
 use anyhow::Result;
 use muster_db::{InstanceFilter, InstanceListing};
@@ -56,7 +56,7 @@ impl ResultCommand {
         let mut listing = context.output.listing(columns);
         let mut after = None;
         loop {
-            let page = project.database.read().await?.instances(InstanceFilter { batch, host }, after, PAGE).await?;
+            let page = project.database.read().await?.instances(InstanceFilter { batch, host }, after, PAGE_SIZE).await?;
             listing.page(page.iter().map(describe))?;
             let Some(last) = page.last() else { return Ok(()) };
             after = Some(last.key);

@@ -43,7 +43,7 @@ pub(super) fn matching_files(argument: &str, folder: &Path) -> Result<Vec<NamedF
     warn_of_skipped(&skipped);
     ensure!(!paths.is_empty(), "--each {pattern:?} matches no file; check the pattern and the current folder");
     paths.sort_by_cached_key(|path| (natural_key(path), path.clone()));
-    Ok(paths.iter().map(|path| NamedFile::at(name, path)).collect())
+    Ok(paths.iter().map(|path| NamedFile::from_path(name, path)).collect())
 }
 
 fn full_pattern(pattern: &str, folder: &Path) -> String {

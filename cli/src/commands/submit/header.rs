@@ -16,7 +16,7 @@ struct Line<'a> {
 ///
 /// The header is the line with the most cells named in `arguments`, provided that every line above it has fewer cells.
 /// If the arguments name no cell, only lines with a single cell count as titles.
-pub(super) fn after_titles(text: &str, arguments: &[String]) -> Option<usize> {
+pub(super) fn offset_after_titles(text: &str, arguments: &[String]) -> Option<usize> {
     let arguments = arguments.join(" ").to_lowercase();
     let mut lines = Vec::new();
     let mut offset = 0;

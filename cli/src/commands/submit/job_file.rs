@@ -2,24 +2,24 @@
 
 use super::resources::overlay;
 use super::text::{self, line_at};
-use super::work::{self, Work};
+use super::work::{self, SubmitJobOptions};
 use anyhow::Result;
 use clap::{ArgAction, Args, Command, FromArgMatches};
-use muster_config::{Diagnostic, LARGEST_FILE, placeholder_in};
+use muster_config::{Diagnostic, MAX_CONFIG_FILE_BYTES, placeholder_in};
 use muster_project::operations::Submission;
-use muster_scheduler::resources::{KEYS, check_option};
+use muster_scheduler::resources::{RESOURCE_KEYS, check_option};
 use std::collections::BTreeMap;
 use std::path::Path;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-const MOST_ACTIONS: usize = 1000;
+const MAX_ACTIONS: usize = 1000;
 
 type Value<'a> = Spanned<DeValue<'a>>;
 
-type Read<T> = Result<T, Diagnostic>;
+type ParseResult<T> = Result<T, Diagnostic>;
 /// The options and resources of one action, or of the defaults.
-type Layer = (Work, BTreeMap<String, String>);
+type Layer = (SubmitJobOptions, BTreeMap<String, String>);
 /// An action's name and settings.
 type Action = (String, Layer);
 
@@ -29,8 +29,8 @@ struct JobFile<'a> {
 }
 
 /// Returns a submission for each action, or only for the `wanted` action. `command_line` overrides the file's settings.
-pub(super) fn read(path: &Path, wanted: Option<&str>, command_line: &Work) -> Result<Vec<Submission>> {
-    let text = text::read(path, LARGEST_FILE)?;
+pub(super) fn read(path: &Path, wanted: Option<&str>, command_line: &SubmitJobOptions) -> Result<Vec<Submission>> {
+    let text = text::read(path, MAX_CONFIG_FILE_BYTES)?;
     let (default, actions) = JobFile { path, text: &text }.actions()?;
     let mut submissions = Vec::new();
     // Only the wanted action is resolved, because another action's inputs may be outputs that do not exist yet.
@@ -58,7 +58,7 @@ pub(super) fn read(path: &Path, wanted: Option<&str>, command_line: &Work) -> Re
 
 /// Checks a job file without looking for its inputs or opening a project.
 pub(crate) fn check(path: &Path) -> Vec<Diagnostic> {
-    match text::read(path, LARGEST_FILE) {
+    match text::read(path, MAX_CONFIG_FILE_BYTES) {
         Ok(text) => Vec::from_iter(JobFile { path, text: &text }.actions().err()),
         Err(diagnostics) => diagnostics.iter().cloned().collect(),
     }
@@ -66,11 +66,11 @@ pub(crate) fn check(path: &Path) -> Vec<Diagnostic> {
 
 impl JobFile<'_> {
     /// Parses the file into its defaults and its actions.
-    fn actions(&self) -> Read<(Option<Layer>, Vec<Action>)> {
-        let root = DeTable::parse(self.text).map_err(|error| self.not_toml(&error))?;
+    fn actions(&self) -> ParseResult<(Option<Layer>, Vec<Action>)> {
+        let root = DeTable::parse(self.text).map_err(|error| self.syntax_error(&error))?;
         let root = Value::new(root.span(), DeValue::Table(root.into_inner()));
-        let [default, actions] = self.only(&root, ["default", "action"])?;
-        let default = default.map(|default| self.only(default, ["action"])).transpose()?.and_then(|[action]| action);
+        let [default, actions] = self.known_keys(&root, ["default", "action"])?;
+        let default = default.map(|default| self.known_keys(default, ["action"])).transpose()?.and_then(|[action]| action);
         let Some(actions) =
             actions.and_then(|actions| actions.get_ref().as_array()).filter(|actions| !actions.is_empty())
         else {
@@ -80,16 +80,16 @@ impl JobFile<'_> {
                 "the file has no action; start each with a line [[action]], in double brackets",
             ));
         };
-        if let Some(extra) = actions.get(MOST_ACTIONS) {
+        if let Some(extra) = actions.get(MAX_ACTIONS) {
             return Err(self
-                .error(extra.span().start, format_args!("the file has over {MOST_ACTIONS} actions; split the file")));
+                .error(extra.span().start, format_args!("the file has over {MAX_ACTIONS} actions; split the file")));
         }
         let default = default.map(|default| self.layer(default, true)).transpose()?;
         let mut named: Vec<Action> = Vec::new();
         for action in actions.iter() {
             let layer = self.layer(action, false)?;
             let name = self.table(action)?.get("name").filter(|name| name.get_ref().is_str());
-            let name = name.map(|name| self.word(name)).transpose()?;
+            let name = name.map(|name| self.option_value(name)).transpose()?;
             let name = name.filter(|name| !name.is_empty() && named.iter().all(|(other, _)| other != name));
             let nameless =
                 || self.error(action.span().start, "this action needs a name of its own; write name = \"relax\"");
@@ -102,12 +102,12 @@ impl JobFile<'_> {
         text::error(self.path, line_at(self.text, offset), &error.to_string())
     }
 
-    fn not_toml(&self, error: &toml::de::Error) -> Diagnostic {
+    fn syntax_error(&self, error: &toml::de::Error) -> Diagnostic {
         let offset = error.span().unwrap_or_default().start;
         let line = self.text.lines().nth(line_at(self.text, offset) - 1).unwrap_or_default();
         let value = line.rsplit('=').next().unwrap_or_default();
         let advice = match placeholder_in(value) {
-            Some(placeholder) => return self.unfilled(offset, placeholder),
+            Some(placeholder) => return self.placeholder_error(offset, placeholder),
             None if line.starts_with("```") => "remove the lines of backticks, which were copied from a web page",
             None if line.contains(['“', '”', '„', '‘', '’']) => {
                 "write straight quotes instead of the curly ones"
@@ -125,41 +125,41 @@ impl JobFile<'_> {
         self.error(offset, format_args!("this is not TOML: {}; {advice}", error.message()))
     }
 
-    fn refused(&self, offset: usize, error: &clap::Error) -> Diagnostic {
+    fn option_error(&self, offset: usize, error: &clap::Error) -> Diagnostic {
         self.error(offset, error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: "))
     }
 
-    fn unfilled(&self, offset: usize, placeholder: &str) -> Diagnostic {
+    fn placeholder_error(&self, offset: usize, placeholder: &str) -> Diagnostic {
         self.error(offset, format_args!("{placeholder} is an unfilled placeholder; replace it with its value"))
     }
 
-    fn unknown<'k>(&self, key: &Spanned<impl AsRef<str>>, known: impl Iterator<Item = &'k str> + Clone) -> Diagnostic {
+    fn unknown_key_error<'k>(&self, key: &Spanned<impl AsRef<str>>, known: impl Iterator<Item = &'k str> + Clone) -> Diagnostic {
         let name = key.get_ref().as_ref();
-        let advice = match muster_config::nearest(name, known.clone()) {
-            _ if KEYS.iter().any(|&(known_key, ..)| known_key == name) => "it belongs in `resources`".into(),
+        let advice = match muster_config::closest_match(name, known.clone()) {
+            _ if RESOURCE_KEYS.iter().any(|&(known_key, ..)| known_key == name) => "it belongs in `resources`".into(),
             Some(near) => format!("did you mean {near}?"),
             None => format!("choose from {}", known.collect::<Vec<_>>().join(", ")),
         };
         self.error(key.span().start, format_args!("there is no key {name:?} here; {advice}"))
     }
 
-    fn table<'v, 'a>(&self, value: &'v Value<'a>) -> Read<&'v DeTable<'a>> {
+    fn table<'v, 'a>(&self, value: &'v Value<'a>) -> ParseResult<&'v DeTable<'a>> {
         value
             .get_ref()
             .as_table()
             .ok_or_else(|| self.error(value.span().start, "this must be a table, such as { key = value }"))
     }
 
-    fn only<'v, 'a, const N: usize>(&self, value: &'v Value<'a>, keys: [&str; N]) -> Read<[Option<&'v Value<'a>>; N]> {
+    fn known_keys<'v, 'a, const N: usize>(&self, value: &'v Value<'a>, keys: [&str; N]) -> ParseResult<[Option<&'v Value<'a>>; N]> {
         let table = self.table(value)?;
         match table.keys().find(|key| !keys.contains(&key.get_ref().as_ref())) {
-            Some(other) => Err(self.unknown(other, keys.into_iter())),
+            Some(other) => Err(self.unknown_key_error(other, keys.into_iter())),
             None => Ok(keys.map(|key| table.get(key))),
         }
     }
 
     /// Returns a value as it was typed, so that `1.10` does not reach the program as `1.1`.
-    fn argument(&self, value: &Value<'_>) -> Read<String> {
+    fn argument(&self, value: &Value<'_>) -> ParseResult<String> {
         match value.get_ref() {
             DeValue::String(text) => Ok(text.to_string()),
             DeValue::Array(_) | DeValue::Table(_) => {
@@ -169,23 +169,23 @@ impl JobFile<'_> {
         }
     }
 
-    fn word(&self, value: &Value<'_>) -> Read<String> {
+    fn option_value(&self, value: &Value<'_>) -> ParseResult<String> {
         let word = self.argument(value)?;
         // A name may contain `{column}`, which is not an unfilled placeholder.
         match placeholder_in(&word).filter(|placeholder| !placeholder.starts_with('{') || placeholder.starts_with("{{"))
         {
-            Some(placeholder) => Err(self.unfilled(value.span().start, placeholder)),
+            Some(placeholder) => Err(self.placeholder_error(value.span().start, placeholder)),
             None => Ok(word.trim().into()),
         }
     }
 
-    fn each(&self, value: &Value<'_>, read: fn(&Self, &Value<'_>) -> Read<String>) -> Read<Vec<String>> {
+    fn read_list(&self, value: &Value<'_>, read: fn(&Self, &Value<'_>) -> ParseResult<String>) -> ParseResult<Vec<String>> {
         let items = value.get_ref().as_array().map_or(std::slice::from_ref(value), |items| items);
         items.iter().map(|item| read(self, item)).collect()
     }
 
-    fn layer(&self, action: &Value<'_>, is_default: bool) -> Read<Layer> {
-        let command = Work::augment_args(Command::new("action").no_binary_name(true));
+    fn layer(&self, action: &Value<'_>, is_default: bool) -> ParseResult<Layer> {
+        let command = SubmitJobOptions::augment_args(Command::new("action").no_binary_name(true));
         let mut options = Vec::new();
         let mut arguments = vec!["--".to_owned()];
         let mut resources = BTreeMap::new();
@@ -203,20 +203,20 @@ impl JobFile<'_> {
                 ("arguments", _) if !value.get_ref().is_array() => {
                     return Err(self.error(key.span().start, "arguments must be a list, such as [\"--seed\", \"{}\"]"));
                 }
-                ("arguments", _) => arguments.extend(self.each(value, Self::argument)?),
+                ("arguments", _) => arguments.extend(self.read_list(value, Self::argument)?),
                 (_, Some(option)) => {
                     let flag = format!("--{}", option.get_long().unwrap_or(name));
                     options.extend(match (option.get_action(), value.get_ref().as_bool()) {
                         (ArgAction::SetTrue, Some(is_set)) => Vec::from_iter(is_set.then_some(flag)),
-                        _ => self.each(value, Self::word)?.iter().map(|word| format!("{flag}={word}")).collect(),
+                        _ => self.read_list(value, Self::option_value)?.iter().map(|word| format!("{flag}={word}")).collect(),
                     });
                     command
                         .clone()
                         .try_get_matches_from(&options)
-                        .map_err(|error| self.refused(key.span().start, &error))?;
+                        .map_err(|error| self.option_error(key.span().start, &error))?;
                 }
                 (_, None) => {
-                    return Err(self.unknown(
+                    return Err(self.unknown_key_error(
                         key,
                         command
                             .get_arguments()
@@ -230,19 +230,19 @@ impl JobFile<'_> {
         }
         let work = command
             .try_get_matches_from([options, arguments].concat())
-            .and_then(|matches| Work::from_arg_matches(&matches));
-        let mut work = work.map_err(|error| self.refused(action.span().start, &error))?;
+            .and_then(|matches| SubmitJobOptions::from_arg_matches(&matches));
+        let mut work = work.map_err(|error| self.option_error(action.span().start, &error))?;
         work.cleared = cleared;
         Ok((work, resources))
     }
 
-    fn resources(&self, table: &Value<'_>, is_default: bool) -> Read<BTreeMap<String, String>> {
+    fn resources(&self, table: &Value<'_>, is_default: bool) -> ParseResult<BTreeMap<String, String>> {
         let mut resources = BTreeMap::new();
         for (key, value) in self.table(table)? {
             let (given, offset): (&str, _) = (key.get_ref(), key.span().start);
             let (name, text) = match given {
                 "memory_per_cpu_mb" | "memory_per_gpu_mb" if value.get_ref().is_integer() => {
-                    (given.trim_end_matches("_mb"), self.word(value)? + "MiB")
+                    (given.trim_end_matches("_mb"), self.option_value(value)? + "MiB")
                 }
                 "memory_per_cpu_mb" | "memory_per_gpu_mb" => {
                     return Err(self.error(
@@ -250,8 +250,8 @@ impl JobFile<'_> {
                         format_args!("{given} takes a whole number; for a size with a unit, leave out _mb"),
                     ));
                 }
-                "scale" => (given, self.each(value, Self::word)?.join(",")),
-                _ => (given, self.word(value)?),
+                "scale" => (given, self.read_list(value, Self::option_value)?.join(",")),
+                _ => (given, self.option_value(value)?),
             };
             check_option(name, &text).map_err(|error| self.error(offset, format_args!("{given}: {error}")))?;
             // The defaults may set both memory per core and memory per GPU; a request uses one of the two.

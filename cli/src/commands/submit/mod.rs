@@ -12,11 +12,11 @@ mod work;
 use crate::context::Context;
 use anyhow::Result;
 pub(super) use job_file::check as check_job_file;
-use muster_project::operations::{Order, Submission};
-use resources::Resources;
+use muster_project::operations::{SubmitRequest, Submission};
+use resources::ResourceFlags;
 use std::path::{Path, PathBuf};
 pub(super) use table::check as check_table;
-use work::Work;
+use work::SubmitJobOptions;
 
 /// Make a batch of tasks, and print its id
 #[derive(clap::Args)]
@@ -52,23 +52,23 @@ pub(crate) struct Submit {
     #[arg(long, value_name = "TEXT")]
     key: Option<String>,
     #[command(flatten, next_help_heading = "What the tasks do")]
-    work: Work,
+    job_options: SubmitJobOptions,
     #[command(flatten)]
-    resources: Resources,
+    resources: ResourceFlags,
 }
 
 impl Submit {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let mut submissions = match &self.file {
-            Some(path) => job_file::read(path, self.action.as_deref(), &self.work)?,
-            None => vec![Submission { name: self.name, ..work::merge(&[(&self.work, Path::new(""))])? }],
+            Some(path) => job_file::read(path, self.action.as_deref(), &self.job_options)?,
+            None => vec![Submission { name: self.name, ..work::merge(&[(&self.job_options, Path::new(""))])? }],
         };
         for submission in &mut submissions {
             resources::overlay(&mut submission.resources, self.resources.given());
         }
         let request =
-            Order { submissions, dry_run: self.dry_run, allow_infeasible: self.allow_infeasible, key: self.key };
-        let forecasts = context.desk(self.submitter.as_deref()).await?.submit(request).await?;
+            SubmitRequest { submissions, dry_run: self.dry_run, allow_infeasible: self.allow_infeasible, key: self.key };
+        let forecasts = context.client(self.submitter.as_deref()).await?.submit(request).await?;
         report::show(context, &forecasts, self.dry_run, self.verbose)
     }
 }

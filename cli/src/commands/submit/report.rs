@@ -1,18 +1,18 @@
 //! Prints the result of `submit`, or its forecast for a dry run.
 
 use crate::context::Context;
-use crate::output::{self, counted, harmless, shell_word};
+use crate::output::{self, counted, without_control_chars, shell_word};
 use anyhow::{Result, bail};
 use muster_project::operations::{Estimate, Feasibility, Forecast};
 use serde_json::json;
 
 pub(super) fn show(context: &Context, forecasts: &[Forecast], dry_run: bool, verbose: bool) -> Result<()> {
     let named = |forecast: &Forecast, text: &str| {
-        harmless(&forecast.name.as_ref().map_or(text.into(), |name| format!("{name}: {text}")))
+        without_control_chars(&forecast.name.as_ref().map_or(text.into(), |name| format!("{name}: {text}")))
     };
     for forecast in forecasts {
         output::warn(forecast.warnings.iter().map(|warning| named(forecast, warning)));
-        let details = forecast.derived.iter().cloned().chain(plan(forecast));
+        let details = forecast.derived.iter().cloned().chain(plan_lines(forecast));
         details
             .filter(|_| verbose && (!dry_run || context.output.json))
             .for_each(|line| output::note(named(forecast, &line)));
@@ -23,7 +23,7 @@ pub(super) fn show(context: &Context, forecasts: &[Forecast], dry_run: bool, ver
         forecast.name.iter().for_each(|name| object["name"] = json!(name));
         object
     };
-    let text = |forecast: &Forecast| forecast.batch.map_or_else(|| foresight(forecast), |batch| batch.to_string());
+    let text = |forecast: &Forecast| forecast.batch.map_or_else(|| dry_run_text(forecast), |batch| batch.to_string());
     let object = match forecasts {
         [one] => object(one),
         several => json!({"actions": several.iter().map(object).collect::<Vec<_>>()}),
@@ -37,7 +37,7 @@ pub(super) fn show(context: &Context, forecasts: &[Forecast], dry_run: bool, ver
     }
 }
 
-fn foresight(forecast: &Forecast) -> String {
+fn dry_run_text(forecast: &Forecast) -> String {
     let given = forecast
         .request
         .as_object()
@@ -62,7 +62,7 @@ fn foresight(forecast: &Forecast) -> String {
         ("Outputs", listed(&forecast.example.outputs)),
         ("Request", vec![request.join(", ")]),
         ("Derived", forecast.derived.clone()),
-        ("Plan", plan(forecast)),
+        ("Plan", plan_lines(forecast)),
         (
             "Hosts",
             vec![format!(
@@ -85,7 +85,7 @@ fn foresight(forecast: &Forecast) -> String {
         lines
             .iter()
             .enumerate()
-            .map(move |(index, line)| format!("{:10}{}", if index == 0 { title } else { "" }, harmless(line)))
+            .map(move |(index, line)| format!("{:10}{}", if index == 0 { title } else { "" }, without_control_chars(line)))
     });
     lines.collect::<Vec<_>>().join("\n")
 }
@@ -94,7 +94,7 @@ fn rounded(hours: f64) -> f64 {
     (hours * 1e4).round() / 1e4
 }
 
-fn plan(forecast: &Forecast) -> Vec<String> {
+fn plan_lines(forecast: &Forecast) -> Vec<String> {
     let lines = forecast.plan.iter().flatten().map(|entry| {
         let status = match (&entry.duplicate_of, &entry.reason) {
             (Some(other), _) => format!("the same as {other}"),

@@ -4,16 +4,16 @@ use super::header;
 use super::text::{self, line_at};
 use anyhow::{Result, anyhow};
 use muster_config::{Diagnostic, Severity};
-use muster_project::operations::Table;
+use muster_project::operations::TaskTable;
 use std::path::Path;
 
-const LARGEST_TABLE: usize = 64 << 20;
-const MOST_CELLS: usize = 10_000_000;
-const MOST_ROWS: usize = 1_000_000;
+const MAX_TABLE_BYTES: usize = 64 << 20;
+const MAX_CELLS: usize = 10_000_000;
+const MAX_ROWS: usize = 1_000_000;
 pub(super) const SEPARATORS: [char; 3] = [',', ';', '\t'];
 /// The thousands separators other than the point and the comma.
 const GROUPING_SIGNS: [char; 6] = [' ', '\u{a0}', '\u{2009}', '\u{202f}', '\'', '’'];
-const FAILED_FORMULAS: [&str; 7] = ["#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"];
+const FORMULA_ERRORS: [&str; 7] = ["#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"];
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub(super) enum Commas {
@@ -24,8 +24,8 @@ pub(super) enum Commas {
 }
 
 /// Reads a table. The placeholders in `arguments` help to tell the header from title lines above it.
-pub(super) fn read(path: &Path, commas: Option<Commas>, arguments: &[String]) -> Result<Table> {
-    let text = text::read(path, LARGEST_TABLE)?;
+pub(super) fn read(path: &Path, commas: Option<Commas>, arguments: &[String]) -> Result<TaskTable> {
+    let text = text::read(path, MAX_TABLE_BYTES)?;
     let (table, warnings) = parse(&text, commas, arguments).map_err(|error| anyhow!("{}: {error}", path.display()))?;
     crate::output::warn(warnings.iter().map(|warning| format!("{}: {warning}", path.display())));
     Ok(table)
@@ -41,7 +41,7 @@ pub(crate) fn check(path: &Path) -> Vec<Diagnostic> {
         let (line, message) = line.unwrap_or((0, message));
         text::error(path, line, message)
     };
-    match text::read(path, LARGEST_TABLE).map(|text| parse(&text, Some(Commas::Text), &[])) {
+    match text::read(path, MAX_TABLE_BYTES).map(|text| parse(&text, Some(Commas::Text), &[])) {
         Ok(Ok((_, warnings))) => {
             warnings.iter().map(|warning| Diagnostic { severity: Severity::Warning, ..located(warning) }).collect()
         }
@@ -51,7 +51,7 @@ pub(crate) fn check(path: &Path) -> Vec<Diagnostic> {
 }
 
 /// Returns warnings about rows that may hold units or totals, which would otherwise become jobs unnoticed.
-fn doubts(table @ Table { columns, rows }: &Table) -> Vec<String> {
+fn suspicious_row_warnings(table @ TaskTable { columns, rows }: &TaskTable) -> Vec<String> {
     let mixed_column_warning = |(column, name): (usize, &String)| {
         let (numbers, others): (Vec<_>, Vec<_>) = rows
             .iter()
@@ -66,7 +66,7 @@ fn doubts(table @ Table { columns, rows }: &Table) -> Vec<String> {
 }
 
 /// Returns a cell of the last row that says "total" or similar, if there is one.
-fn total_label(table: &Table) -> Option<&String> {
+fn total_label(table: &TaskTable) -> Option<&String> {
     let is_total = |cell: &&String| {
         ["total", "totals", "grand total", "sum", "summe"].contains(&cell.to_lowercase().trim_end_matches(':'))
     };
@@ -74,7 +74,7 @@ fn total_label(table: &Table) -> Option<&String> {
 }
 
 /// Whether a number in the last row is the sum of its column, allowing for the rounding of a spreadsheet.
-fn last_row_adds_up(table: &Table) -> bool {
+fn last_row_adds_up(table: &TaskTable) -> bool {
     let Some((last, above)) = table.rows.split_last().filter(|(_, above)| above.len() > 1) else { return false };
     last.iter().enumerate().any(|(column, cell)| {
         let sum: f64 = above.iter().filter_map(|row| row[column].parse::<f64>().ok()).sum();
@@ -83,19 +83,19 @@ fn last_row_adds_up(table: &Table) -> bool {
 }
 
 /// Parses a table, and returns it with any warnings.
-fn parse(text: &str, commas: Option<Commas>, arguments: &[String]) -> Result<(Table, Vec<String>), String> {
+fn parse(text: &str, commas: Option<Commas>, arguments: &[String]) -> Result<(TaskTable, Vec<String>), String> {
     if text.trim_start().starts_with("```") {
         return Err(
             "line 1: the table starts with backticks, which were copied from a web page; remove those lines".into()
         );
     }
     let (declared, top) = declared_separator(text);
-    let titles = header::after_titles(&text[top..], arguments);
+    let titles = header::offset_after_titles(&text[top..], arguments);
     let start = top + titles.unwrap_or(0);
     let separator = declared.map_or_else(|| separator(&text[start..]), Ok)?;
-    if text.matches([separator, '\n']).nth(MOST_CELLS).is_some() {
+    if text.matches([separator, '\n']).nth(MAX_CELLS).is_some() {
         return Err(format!(
-            "the table has more than {MOST_CELLS} cells; split it, or remove the columns that no task uses"
+            "the table has more than {MAX_CELLS} cells; split it, or remove the columns that no task uses"
         ));
     }
     check_quotes(text, start, separator)?;
@@ -107,10 +107,10 @@ fn parse(text: &str, commas: Option<Commas>, arguments: &[String]) -> Result<(Ta
         .delimiter(separator as u8)
         .from_reader(&text.as_bytes()[start..]);
     let is_blank = |record: &csv::StringRecord| record.iter().all(str::is_empty);
-    let records = reader.into_records().filter(|record| !record.as_ref().is_ok_and(is_blank)).take(MOST_ROWS + 2);
+    let records = reader.into_records().filter(|record| !record.as_ref().is_ok_and(is_blank)).take(MAX_ROWS + 2);
     let records = records.collect::<Result<Vec<_>, _>>().map_err(|error| error.to_string())?;
-    if records.len() > MOST_ROWS + 1 {
-        return Err(format!("the table has more than {MOST_ROWS} rows; split it, and add each part with --batch"));
+    if records.len() > MAX_ROWS + 1 {
+        return Err(format!("the table has more than {MAX_ROWS} rows; split it, and add each part with --batch"));
     }
     let (header, records) =
         records.split_first().ok_or("the table is empty; write the columns' names, and a row for each task")?;
@@ -159,7 +159,7 @@ fn parse(text: &str, commas: Option<Commas>, arguments: &[String]) -> Result<(Ta
     };
     let located =
         |record: &csv::StringRecord| row(record).map_err(|message| format!("line {}: {message}", line_of(record)));
-    let table = Table {
+    let table = TaskTable {
         columns: named.iter().map(|&(_, name)| name.into()).collect(),
         rows: records.iter().map(located).collect::<Result<_, _>>()?,
     };
@@ -179,7 +179,7 @@ fn parse(text: &str, commas: Option<Commas>, arguments: &[String]) -> Result<(Ta
     }
     let skipped = titles
         .map(|_| format!("line {}: this is read as the header, and the lines above it are skipped", line_of(header)));
-    let warnings = skipped.into_iter().chain(doubts(&table)).collect();
+    let warnings = skipped.into_iter().chain(suspicious_row_warnings(&table)).collect();
     Ok((table, warnings))
 }
 
@@ -199,7 +199,7 @@ fn is_grouped(cell: &str, signs: &[char]) -> bool {
 
 /// Detects a first row that holds units or more column names: it has no number, and has text above a column of numbers.
 /// Returns the cell with that text.
-fn second_header_cell(table: &Table) -> Option<&String> {
+fn second_header_cell(table: &TaskTable) -> Option<&String> {
     let (first, rest) = table.rows.split_first().filter(|(_, rest)| !rest.is_empty())?;
     let is_number = |cell: &String| cell.parse::<f64>().is_ok();
     let is_above_numbers = |&(column, cell): &(usize, &String)| {
@@ -263,7 +263,7 @@ fn check_quotes(text: &str, start: usize, separator: char) -> Result<(), String>
 }
 
 fn cell(text: &str, commas: Option<Commas>) -> Result<String, String> {
-    if FAILED_FORMULAS.contains(&text) {
+    if FORMULA_ERRORS.contains(&text) {
         return Err(format!("{text} is a formula that failed; correct it in the spreadsheet"));
     }
     if is_grouped(text, &GROUPING_SIGNS) && commas != Some(Commas::Text) {
@@ -305,7 +305,7 @@ mod tests {
 
     fn cells(bytes: &[u8], commas: Option<Commas>) -> Result<String, String> {
         let mut found = muster_config::Diagnostics::new("t".into());
-        let text = muster_config::decode(bytes, muster_config::Undeclared::Refused, &mut found);
+        let text = muster_config::decode(bytes, muster_config::UndeclaredEncoding::Refused, &mut found);
         let (table, _) = parse(&text.ok_or(found.to_string())?, commas, &[])?;
         Ok([table.columns].into_iter().chain(table.rows).map(|row| row.join("|")).collect::<Vec<_>>().join("/"))
     }

@@ -6,13 +6,13 @@ use super::table::{self, Commas};
 use crate::commands::{parse_amount, split_name};
 use anyhow::Result;
 use muster_project::operations::{NamedFile, Submission};
-use muster_protocol::units::{parse_size, parse_span};
+use muster_protocol::units::{parse_size, parse_duration};
 use muster_protocol::{BatchId, HostId, VersionNumber};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 #[derive(clap::Args)]
-pub(super) struct Work {
+pub(super) struct SubmitJobOptions {
     /// The app that runs the tasks
     #[arg(long)]
     app: Option<String>,
@@ -62,7 +62,7 @@ pub(super) struct Work {
     credit: Option<f64>,
     /// How long a host has to return a task before it is sent to another host; at least twice --time-limit [default:
     /// 7d]
-    #[arg(long, value_name = "DURATION", value_parser = parse_span)]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     deadline: Option<Duration>,
     /// Add the tasks to this batch
     #[arg(long, value_name = "ID")]
@@ -72,7 +72,7 @@ pub(super) struct Work {
     #[arg(last = true, value_name = "ARGS", help_heading = "Arguments")]
     arguments: Vec<String>,
     #[command(flatten)]
-    placement: Placement,
+    placement: PlacementOptions,
     /// The keys that a job file sets to `false` or `[]`, which no option can say.
     #[arg(skip)]
     pub(super) cleared: Vec<String>,
@@ -80,7 +80,7 @@ pub(super) struct Work {
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Which hosts get the tasks")]
-struct Placement {
+struct PlacementOptions {
     /// Tasks with a higher priority are sent before the batch's other tasks; see also <reliable_on_priority>
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     priority: Option<i32>,
@@ -130,7 +130,7 @@ fn set_some<T: Clone>(field: &mut Option<T>, given: &Option<T>) {
 
 /// Merges layers of options into one submission; later layers override earlier ones. Each layer comes with the folder
 /// that its paths are relative to.
-pub(super) fn merge(layers: &[(&Work, &Path)]) -> Result<Submission> {
+pub(super) fn merge(layers: &[(&SubmitJobOptions, &Path)]) -> Result<Submission> {
     let mut submission = Submission::default();
     let mut each = None;
     let mut table = None;
@@ -150,7 +150,7 @@ pub(super) fn merge(layers: &[(&Work, &Path)]) -> Result<Submission> {
     Ok(submission)
 }
 
-impl Work {
+impl SubmitJobOptions {
     fn set_list<T: Clone>(&self, key: &str, field: &mut Vec<T>, given: &[T]) {
         if !given.is_empty() || self.clears(key) {
             *field = given.to_vec();
@@ -168,7 +168,7 @@ impl Work {
     fn apply(&self, to: &mut Submission, folder: &Path) {
         let input = |argument: &String| {
             let (name, path) = split_name(argument, folder);
-            NamedFile::at(name, &folder.join(path))
+            NamedFile::from_path(name, &folder.join(path))
         };
         self.set_list("input", &mut to.inputs, &self.input.iter().map(input).collect::<Vec<_>>());
         self.set_flag("allow_empty_cells", &mut to.allow_empty_cells, self.allow_empty_cells);
@@ -192,7 +192,7 @@ impl Work {
     }
 }
 
-impl Placement {
+impl PlacementOptions {
     fn apply(&self, to: &mut Submission) {
         set(&mut to.priority, &self.priority);
         set_some(&mut to.app_version, &self.app_version);

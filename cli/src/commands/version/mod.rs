@@ -7,8 +7,8 @@ use crate::context::Context;
 use crate::output::{self, counted};
 use anyhow::{Context as _, Result, ensure};
 use muster_model::{App, Version, VersionSettings};
-use muster_project::operations::{NewVersion, Source, add_version};
-use muster_protocol::units::parse_client;
+use muster_project::operations::{NewVersion, FileSource, add_version};
+use muster_protocol::units::parse_client_version;
 use muster_protocol::{VersionNumber, platforms};
 use serde_json::{Value, json};
 use std::path::PathBuf;
@@ -16,20 +16,20 @@ use std::path::PathBuf;
 #[derive(clap::Subcommand)]
 pub(crate) enum VersionCommand {
     Add(Add),
-    Sync(sync::Sync),
+    Sync(sync::VersionSync),
     /// Stop sending a version; tasks that already have it still finish with it
     #[command(after_help = "Example:\n  muster version deprecate fold 1.00")]
-    Deprecate(Selection),
+    Deprecate(VersionSelector),
     /// Release a beta version to everyone, or put a deprecated one back in use
     #[command(after_help = "Example:\n  muster version release fold 1.01")]
-    Release(Selection),
+    Release(VersionSelector),
     /// List the versions of every app
     #[command(after_help = "Example:\n  muster version list")]
     List,
 }
 
 #[derive(clap::Args)]
-pub(crate) struct Selection {
+pub(crate) struct VersionSelector {
     /// The app's name
     app: String,
     /// The version number, such as 1.05
@@ -66,10 +66,10 @@ pub(crate) struct Add {
     #[arg(long)]
     beta: bool,
     /// The oldest BOINC client that may run it, such as 7.20.5
-    #[arg(long, value_name = "VERSION", value_parser = parse_client)]
+    #[arg(long, value_name = "VERSION", value_parser = parse_client_version)]
     min_client: Option<u32>,
     /// The newest BOINC client that may run it
-    #[arg(long, value_name = "VERSION", value_parser = parse_client)]
+    #[arg(long, value_name = "VERSION", value_parser = parse_client_version)]
     max_client: Option<u32>,
     /// Run the program in muster's wrapper; for an ordinary program that does not use the BOINC API
     #[arg(long)]
@@ -107,10 +107,10 @@ impl VersionCommand {
     }
 }
 
-impl Selection {
+impl VersionSelector {
     async fn change(self, context: &Context, verb: &str, change: fn(&mut Version)) -> Result<()> {
         let project = context.project().await?;
-        let Selection { app, version, platform, plan_class } = self;
+        let VersionSelector { app, version, platform, plan_class } = self;
         let mut versions = project.app(&app).await?.versions;
         let matches = |wanted: &Option<String>, actual: &String| wanted.as_ref().is_none_or(|wanted| wanted == actual);
         versions.retain(|stored| {
@@ -119,9 +119,9 @@ impl Selection {
         ensure!(!versions.is_empty(), "{app} has no such version {version}; see `muster version list`");
         versions.iter_mut().for_each(change);
         let mut session = project.database.write().await?;
-        session.change_versions(&versions).await?;
+        session.update_versions(&versions).await?;
         session.commit().await?;
-        let line = |version: &Version| format!("{verb} {}.", in_words(&app, version));
+        let line = |version: &Version| format!("{verb} {}.", version_label(&app, version));
         let text = Vec::from_iter(versions.iter().map(line)).join("\n");
         context.output.result(json!({"versions": versions.iter().map(|version| version.id).collect::<Vec<_>>()}), text)
     }
@@ -147,7 +147,7 @@ impl Add {
             platform,
             program: files.next().context("name the program")?,
             extras: files.collect(),
-            wrapper: self.wrapper.map(Source::Path).or(self.wrap.then(|| Source::Embedded(crate::WRAPPER.into()))),
+            wrapper: self.wrapper.map(FileSource::Path).or(self.wrap.then(|| FileSource::Embedded(crate::WRAPPER.into()))),
         };
         let added = add_version(context.project().await?, new).await?;
         output::warn(&added.warnings);
@@ -163,19 +163,19 @@ impl Add {
         };
         let text = format!(
             "Added {}; {} of {} can run it{beta_note}.",
-            in_words(app, version),
+            version_label(app, version),
             added.qualifying_hosts,
             counted(added.active_hosts, "active host")
         );
         context.output.result(object, text)?;
         context
             .output
-            .advise(format_args!("Next: {} submit --app {app} -n 10 --output NAME -- ARGS", context.muster()));
+            .advise(format_args!("Next: {} submit --app {app} -n 10 --output NAME -- ARGS", context.command_prefix()));
         Ok(())
     }
 }
 
-fn in_words(app: &str, Version { number, plan_class, platform, .. }: &Version) -> String {
+fn version_label(app: &str, Version { number, plan_class, platform, .. }: &Version) -> String {
     let class = if plan_class.is_empty() { String::new() } else { format!(" ({plan_class})") };
     format!("{app} {number}{class} for {platform}")
 }
@@ -193,9 +193,9 @@ fn describe(app: &App, version: &Version) -> Value {
         "wrapped": package.wrapper.is_some(),
         "beta": version.settings.beta,
         "deprecated": version.deprecated,
-        "pfc_n": app.norms.pfc(version.id).count,
-        "pfc_avg": app.norms.pfc(version.id).mean,
-        "pfc_scale": app.norms.scales.get(&version.id),
+        "pfc_n": app.pfc_stats.pfc(version.id).count,
+        "pfc_avg": app.pfc_stats.pfc(version.id).mean,
+        "pfc_scale": app.pfc_stats.scales.get(&version.id),
         "files": files.collect::<Vec<_>>(),
     })
 }

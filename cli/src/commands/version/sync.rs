@@ -1,31 +1,31 @@
 //! `muster version sync`: adds what `project.xml` and the `apps/` folder define.
 
 use crate::context::Context;
-use crate::output::{self, counted, harmless};
+use crate::output::{self, counted, without_control_chars};
 use anyhow::{Result, ensure};
 use muster_model::Version;
-use muster_project::operations::{Change, Synced, sync_versions};
+use muster_project::operations::{SyncChange, SyncReport, sync_versions};
 use muster_protocol::files::Package;
 use serde_json::json;
 
 /// Add the platforms and apps of project.xml, and the versions in apps/APP/VERSION/PLATFORM[__CLASS]/
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  muster version sync --dry-run\n  muster version sync")]
-pub(crate) struct Sync {
+pub(crate) struct VersionSync {
     /// Show what would be added, and change nothing
     #[arg(long)]
     dry_run: bool,
 }
 
-impl Sync {
+impl VersionSync {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
-        let Synced { platforms, apps, versions, known_versions, warnings, errors } =
+        let SyncReport { platforms, apps, versions, known_versions, warnings, errors } =
             sync_versions(context.project().await?, self.dry_run).await?;
-        output::warn(warnings.iter().map(|warning| harmless(warning)));
+        output::warn(warnings.iter().map(|warning| without_control_chars(warning)));
         errors
             .iter()
             .flat_map(|error| error.lines())
-            .for_each(|line| output::note(format_args!("error: {}", harmless(line))));
+            .for_each(|line| output::note(format_args!("error: {}", without_control_chars(line))));
 
         let (added, changed) = if self.dry_run { ("Would add", "Would change") } else { ("Added", "Changed") };
         let mut lines = Vec::new();
@@ -39,8 +39,8 @@ impl Sync {
         for (app, version) in &versions {
             lines.push(format!(
                 "{added} {}: {}",
-                super::in_words(app, version),
-                harmless(&file_names(&version.package).join(", "))
+                super::version_label(app, version),
+                without_control_chars(&file_names(&version.package).join(", "))
             ));
         }
         lines.push(format!(
@@ -48,7 +48,7 @@ impl Sync {
             counted(versions.len() as u64, "version")
         ));
 
-        let changes = |all: &[Change]| {
+        let changes = |all: &[SyncChange]| {
             Vec::from_iter(all.iter().map(|change| json!({"name": change.name, "new": change.is_new})))
         };
         let describe = |(app, version): &(String, Version)| {

@@ -6,13 +6,13 @@ mod options;
 use crate::context::{Context, stop_on_signal};
 use crate::output::{self, counted};
 use anyhow::{Result, ensure};
-use muster_db::{Trouble, Worker};
-use muster_project::observer::Tally;
+use muster_db::{StoredFailure, WorkerKind};
+use muster_project::observer::WorkerCounts;
 use muster_project::operations::troubles;
 use muster_server::workers;
-use muster_server::workers::Orders;
-use observer::Commentary;
-use options::{DeleteFiles, DryRun, Dump, Jobs, Purge, UpdateStats};
+use muster_server::workers::WorkerOptions;
+use observer::ConsoleObserver;
+use options::{DeleteFiles, DryRun, Dump, JobSelectionFlags, Purge, UpdateStats};
 use serde_json::{Value, json};
 use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
@@ -22,16 +22,16 @@ pub(crate) enum WorkerCommand {
     /// Retry now the work that `status` shows as held up
     #[command(after_help = "Examples:\n  muster retry --dry-run\n  muster retry --app fold")]
     #[command(mut_arg("batch", |arg| arg.hide(true)), mut_arg("max", |arg| arg.hide(true)))]
-    Retry(Jobs),
+    Retry(JobSelectionFlags),
     /// Time out overdue instances and replace them
     #[command(after_help = "Example:\n  muster transition --mod 2 0")]
-    Transition(Jobs),
+    Transition(JobSelectionFlags),
     /// Compare returned outputs and grant credit
     #[command(after_help = "Example:\n  muster validate --app fold --dry-run")]
-    Validate(Jobs),
+    Validate(JobSelectionFlags),
     /// Run the assimilators on the tasks that have ended
     #[command(after_help = "Example:\n  muster assimilate --app fold")]
-    Assimilate(Jobs),
+    Assimilate(JobSelectionFlags),
     /// Delete unneeded inputs, and outputs that have been collected
     #[command(after_help = "Example:\n  muster delete-files --dry-run")]
     DeleteFiles(DeleteFiles),
@@ -67,35 +67,35 @@ pub(crate) enum WorkerCommand {
 impl WorkerCommand {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let (worker, options) = match self {
-            WorkerCommand::Retry(jobs) => return retry(context, &jobs.orders(context).await?).await,
-            WorkerCommand::Dump(dump) => return keep_trying(context, &dump).await,
-            WorkerCommand::Transition(jobs) => (Worker::Transition, jobs.orders(context).await?),
-            WorkerCommand::Validate(jobs) => (Worker::Validate, jobs.orders(context).await?),
-            WorkerCommand::Assimilate(jobs) => (Worker::Assimilate, jobs.orders(context).await?),
-            WorkerCommand::DeleteFiles(options) => (Worker::DeleteFiles, options.orders(context).await?),
-            WorkerCommand::Purge(options) => (Worker::Purge, options.orders(context).await?),
-            WorkerCommand::UpdateStats(options) => (Worker::UpdateStats, options.orders()),
+            WorkerCommand::Retry(jobs) => return retry(context, &jobs.worker_options(context).await?).await,
+            WorkerCommand::Dump(dump) => return dump_with_retries(context, &dump).await,
+            WorkerCommand::Transition(jobs) => (WorkerKind::Transition, jobs.worker_options(context).await?),
+            WorkerCommand::Validate(jobs) => (WorkerKind::Validate, jobs.worker_options(context).await?),
+            WorkerCommand::Assimilate(jobs) => (WorkerKind::Assimilate, jobs.worker_options(context).await?),
+            WorkerCommand::DeleteFiles(options) => (WorkerKind::DeleteFiles, options.worker_options(context).await?),
+            WorkerCommand::Purge(options) => (WorkerKind::Purge, options.worker_options(context).await?),
+            WorkerCommand::UpdateStats(options) => (WorkerKind::UpdateStats, options.worker_options()),
             WorkerCommand::HandleTrickles { variety, dry_run } => {
-                (Worker::HandleTrickles, Orders { variety, ..dry_run.orders() })
+                (WorkerKind::HandleTrickles, WorkerOptions { variety, ..dry_run.worker_options() })
             }
             WorkerCommand::Generate { app, dry_run } => (
-                Worker::Generate,
-                Orders { app: super::app::id_of(context, app.as_deref()).await?, ..dry_run.orders() },
+                WorkerKind::Generate,
+                WorkerOptions { app: super::app::id_of(context, app.as_deref()).await?, ..dry_run.worker_options() },
             ),
         };
-        pass(context, worker, options, &stop_on_signal()?).await
+        run_pass(context, worker, options, &stop_on_signal()?).await
     }
 }
 
-async fn pass(context: &Context, worker: Worker, options: Orders, stop: &CancellationToken) -> Result<()> {
+async fn run_pass(context: &Context, worker: WorkerKind, options: WorkerOptions, stop: &CancellationToken) -> Result<()> {
     let project = context.project().await?;
     // Credit needs valid plan classes, because they decide which versions count as CPU versions.
-    if worker == Worker::Validate {
-        project.check_rules()?;
+    if worker == WorkerKind::Validate {
+        project.check_config_files()?;
     }
-    let observer = Arc::new(Commentary::new(worker, context.output));
+    let observer = Arc::new(ConsoleObserver::new(worker, context.output));
     let dry_run = options.dry_run;
-    let tally = workers::pass(project, worker, options, observer.clone(), stop.clone()).await;
+    let tally = workers::run_pass(project, worker, options, observer.clone(), stop.clone()).await;
     observer.finish();
     let counts = counts(worker, &tally?);
     let describe =
@@ -110,31 +110,31 @@ async fn pass(context: &Context, worker: Worker, options: Orders, stop: &Cancell
 }
 
 /// Returns the worker's counters, each as its JSON key, its noun for the text output, and its value.
-fn counts(worker: Worker, tally: &Tally) -> Vec<(&'static str, &'static str, u64)> {
+fn counts(worker: WorkerKind, tally: &WorkerCounts) -> Vec<(&'static str, &'static str, u64)> {
     let tasks = ("workunits", "task");
     let waiting = ("waiting", "waiting");
     let users = ("users", "user");
     let teams = ("teams", "team");
     let hosts = ("hosts", "host");
     let counters: &[_] = match worker {
-        Worker::Transition => &[tasks],
-        Worker::Validate => &[tasks, ("valid_results", "valid instance"), waiting],
-        Worker::Assimilate => &[tasks, waiting],
-        Worker::DeleteFiles => &[tasks, ("outputs", "output"), ("inputs", "input"), ("orphans", "orphan"), waiting],
-        Worker::Purge => &[tasks, ("results", "instance"), ("trickles", "message")],
-        Worker::UpdateStats => &[users, teams, hosts, ("versions", "version")],
-        Worker::Dump => &[users, teams, hosts, ("users_deleted", "deleted user"), ("hosts_deleted", "deleted host")],
-        Worker::HandleTrickles => &[("trickles", "message"), waiting],
-        Worker::Generate => &[("runs", "run"), ("workunits", "new task"), waiting],
-        Worker::RunDaemons => &[],
+        WorkerKind::Transition => &[tasks],
+        WorkerKind::Validate => &[tasks, ("valid_results", "valid instance"), waiting],
+        WorkerKind::Assimilate => &[tasks, waiting],
+        WorkerKind::DeleteFiles => &[tasks, ("outputs", "output"), ("inputs", "input"), ("orphans", "orphan"), waiting],
+        WorkerKind::Purge => &[tasks, ("results", "instance"), ("trickles", "message")],
+        WorkerKind::UpdateStats => &[users, teams, hosts, ("versions", "version")],
+        WorkerKind::Dump => &[users, teams, hosts, ("users_deleted", "deleted user"), ("hosts_deleted", "deleted host")],
+        WorkerKind::HandleTrickles => &[("trickles", "message"), waiting],
+        WorkerKind::Generate => &[("runs", "run"), ("workunits", "new task"), waiting],
+        WorkerKind::RunDaemons => &[],
     };
     counters.iter().map(|&(key, noun)| (key, noun, tally.get(key).copied().unwrap_or(0))).collect()
 }
 
-async fn keep_trying(context: &Context, dump: &Dump) -> Result<()> {
+async fn dump_with_retries(context: &Context, dump: &Dump) -> Result<()> {
     let stop = stop_on_signal()?;
     loop {
-        let outcome = pass(context, Worker::Dump, dump.orders(), &stop).await;
+        let outcome = run_pass(context, WorkerKind::Dump, dump.worker_options(), &stop).await;
         let is_down = |error: &&anyhow::Error| {
             error.chain().any(|cause| matches!(cause.downcast_ref(), Some(muster_db::Error::Unavailable(_))))
         };
@@ -148,14 +148,14 @@ async fn keep_trying(context: &Context, dump: &Dump) -> Result<()> {
     }
 }
 
-async fn retry(context: &Context, options: &Orders) -> Result<()> {
+async fn retry(context: &Context, options: &WorkerOptions) -> Result<()> {
     ensure!(
-        options.filter.batch.is_none() && options.most.is_none(),
+        options.filter.batch.is_none() && options.max_jobs.is_none(),
         "retry takes no --batch or --max; choose by --app or by id. For failed tasks, use `muster batch retry`"
     );
-    let show = |failure: &Trouble| {
+    let show = |failure: &StoredFailure| {
         if options.dry_run && !context.output.json {
-            let _ = context.output.add(troubles::line(failure, 1));
+            let _ = context.output.add(troubles::describe(failure, 1));
         }
     };
     let count = workers::retry(context.project().await?, options, show).await?;

@@ -2,23 +2,23 @@
 
 use crate::output::{self, Output};
 use crate::progress::Progress;
-use muster_db::{Trouble, Worker};
-use muster_project::observer::Observer;
+use muster_db::{StoredFailure, WorkerKind};
+use muster_project::observer::WorkerObserver;
 use muster_project::operations::troubles;
 use std::collections::HashSet;
 use std::fmt;
 use std::sync::{Mutex, PoisonError};
 
 /// Prints the progress, dry-run lines and warnings of a worker's pass.
-pub(super) struct Commentary {
+pub(super) struct ConsoleObserver {
     output: Output,
     progress: Progress,
-    causes: Mutex<HashSet<String>>,
+    reported_causes: Mutex<HashSet<String>>,
 }
 
-impl Commentary {
-    pub(super) fn new(worker: Worker, output: Output) -> Commentary {
-        Commentary { output, progress: Progress::new(worker.name()), causes: Mutex::default() }
+impl ConsoleObserver {
+    pub(super) fn new(worker: WorkerKind, output: Output) -> ConsoleObserver {
+        ConsoleObserver { output, progress: Progress::new(worker.name()), reported_causes: Mutex::default() }
     }
 
     pub(super) fn finish(&self) {
@@ -26,8 +26,8 @@ impl Commentary {
     }
 }
 
-impl Observer for Commentary {
-    fn expect(&self, more: u64) {
+impl WorkerObserver for ConsoleObserver {
+    fn add_expected(&self, more: u64) {
         self.progress.bar.inc_length(more);
     }
 
@@ -35,15 +35,15 @@ impl Observer for Commentary {
         self.progress.advance(done);
     }
 
-    fn foresee(&self, line: fmt::Arguments<'_>) {
+    fn report_dry_run(&self, line: fmt::Arguments<'_>) {
         // A closed pipe is ignored here and detected when the result is printed.
         let _ = self.progress.bar.suspend(|| self.output.add(line));
     }
 
-    fn troubled(&self, failures: &[Trouble]) {
-        let mut causes = self.causes.lock().unwrap_or_else(PoisonError::into_inner);
+    fn report_failures(&self, failures: &[StoredFailure]) {
+        let mut causes = self.reported_causes.lock().unwrap_or_else(PoisonError::into_inner);
         for failure in failures.iter().filter(|failure| causes.insert(failure.cause.clone())) {
-            self.warn(format_args!("{}", troubles::line(failure, 1)));
+            self.warn(format_args!("{}", troubles::describe(failure, 1)));
         }
     }
 

@@ -4,10 +4,10 @@
 use crate::commands::{app, parse_amount};
 use crate::context::Context;
 use anyhow::{Result, ensure};
-use muster_db::{JobFilter, Payee};
-use muster_project::export::DumpOrders;
+use muster_db::{JobFilter, CreditHolder};
+use muster_project::export::DumpOptions;
 use muster_protocol::BatchId;
-use muster_server::workers::{ArchiveOrders, DeleteOrders, LikePattern, Orders, PurgeOrders, StatsOrders};
+use muster_server::workers::{ArchiveOptions, DeleteOptions, LikePattern, WorkerOptions, PurgeOptions, StatsOptions};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -22,7 +22,7 @@ pub(crate) struct DryRun {
 }
 
 #[derive(clap::Args)]
-pub(crate) struct Jobs {
+pub(crate) struct JobSelectionFlags {
     /// Only this app's tasks
     #[arg(long)]
     app: Option<String>,
@@ -51,7 +51,7 @@ pub(crate) struct Jobs {
 #[derive(clap::Args)]
 pub(crate) struct DeleteFiles {
     #[command(flatten)]
-    jobs: Jobs,
+    jobs: JobSelectionFlags,
     /// Also delete the files of tasks that were fetched, or failed, this long ago [default: <keep_fetched_days>, if set]
     #[arg(long, value_name = "DAYS", value_parser = parse_days)]
     keep_fetched_days: Option<Duration>,
@@ -75,7 +75,7 @@ pub(crate) struct DeleteFiles {
 #[derive(clap::Args)]
 pub(crate) struct Purge {
     #[command(flatten)]
-    jobs: Jobs,
+    jobs: JobSelectionFlags,
     /// Only tasks whose files were deleted at least this long ago [default: <keep_finished_days>]
     #[arg(long, value_name = "DAYS", alias = "min_age_days", value_parser = parse_days)]
     min_age_days: Option<Duration>,
@@ -140,13 +140,13 @@ fn parse_days(text: &str) -> Result<Duration, &'static str> {
 }
 
 impl DryRun {
-    pub(super) fn orders(&self) -> Orders {
-        Orders { dry_run: self.dry_run, ..Orders::default() }
+    pub(super) fn worker_options(&self) -> WorkerOptions {
+        WorkerOptions { dry_run: self.dry_run, ..WorkerOptions::default() }
     }
 }
 
-impl Jobs {
-    pub(super) async fn orders(&self, context: &Context) -> Result<Orders> {
+impl JobSelectionFlags {
+    pub(super) async fn worker_options(&self, context: &Context) -> Result<WorkerOptions> {
         let ids = self.wu_id.or(self.min_wu_id).unwrap_or(0)..=self.wu_id.or(self.max_wu_id).unwrap_or(i64::MAX);
         ensure!(!ids.is_empty(), "--min-wu-id is above --max-wu-id, so no task would be chosen");
         let (modulus, remainder) =
@@ -155,22 +155,22 @@ impl Jobs {
         if let Some(id) = self.batch {
             context.batch(id).await?;
         }
-        let filter = JobFilter { ids, share: (modulus, remainder), batch: self.batch, retired_only: false };
-        Ok(Orders {
+        let filter = JobFilter { ids, modulus: (modulus, remainder), batch: self.batch, retired_only: false };
+        Ok(WorkerOptions {
             app: app::id_of(context, self.app.as_deref()).await?,
             filter,
-            most: self.max,
-            ..self.dry_run.orders()
+            max_jobs: self.max,
+            ..self.dry_run.worker_options()
         })
     }
 }
 
 impl DeleteFiles {
-    pub(super) async fn orders(self, context: &Context) -> Result<Orders> {
+    pub(super) async fn worker_options(self, context: &Context) -> Result<WorkerOptions> {
         if let Some(folder) = &self.download_dir {
             ensure!(folder.is_dir(), "--download-dir {} is not a folder; is it mounted?", folder.display());
         }
-        let delete = DeleteOrders {
+        let delete = DeleteOptions {
             keep_fetched: self.keep_fetched_days,
             keep_inputs: self.output_files_only,
             keep_outputs: self.input_files_only || self.download_dir.is_some(),
@@ -178,38 +178,38 @@ impl DeleteFiles {
             download_folder: self.download_dir,
             orphans: self.orphans,
         };
-        Ok(Orders { delete, ..self.jobs.orders(context).await? })
+        Ok(WorkerOptions { delete, ..self.jobs.worker_options(context).await? })
     }
 }
 
 impl Purge {
-    pub(super) async fn orders(self, context: &Context) -> Result<Orders> {
-        let archive = ArchiveOrders { gzip: self.gzip, daily: self.daily_dir, jobs_per_file: self.max_wu_per_file };
-        let mut options = self.jobs.orders(context).await?;
+    pub(super) async fn worker_options(self, context: &Context) -> Result<WorkerOptions> {
+        let archive = ArchiveOptions { gzip: self.gzip, daily: self.daily_dir, jobs_per_file: self.max_wu_per_file };
+        let mut options = self.jobs.worker_options(context).await?;
         options.filter.retired_only = self.retired;
-        let least_age = self.min_age_days.unwrap_or(context.project().await?.config().upkeep.keep_finished);
-        Ok(Orders { purge: PurgeOrders { least_age, archive: (!self.no_archive).then_some(archive) }, ..options })
+        let least_age = self.min_age_days.unwrap_or(context.project().await?.config().maintenance.keep_finished);
+        Ok(WorkerOptions { purge: PurgeOptions { min_age: least_age, archive: (!self.no_archive).then_some(archive) }, ..options })
     }
 }
 
 impl UpdateStats {
-    pub(super) fn orders(&self) -> Orders {
+    pub(super) fn worker_options(&self) -> WorkerOptions {
         let chosen = [self.update_hosts, self.update_teams, self.update_users, self.update_versions];
         let is_all = !chosen.contains(&true);
-        let payees = Payee::ALL
+        let payees = CreditHolder::ALL
             .into_iter()
             .zip(chosen)
             .filter(|&(_, is_chosen)| is_all || is_chosen)
             .map(|(payee, _)| payee)
             .collect();
-        let stats = StatsOrders { payees, least_age: Duration::from_secs(self.min_age), speeds: is_all };
-        Orders { stats, ..self.dry_run.orders() }
+        let stats = StatsOptions { payees, min_age: Duration::from_secs(self.min_age), speeds: is_all };
+        WorkerOptions { stats, ..self.dry_run.worker_options() }
     }
 }
 
 impl Dump {
-    pub(super) fn orders(&self) -> Orders {
-        Orders { dump: DumpOrders { spec: self.spec.clone(), folder: self.out.clone() }, ..self.dry_run.orders() }
+    pub(super) fn worker_options(&self) -> WorkerOptions {
+        WorkerOptions { dump: DumpOptions { spec: self.spec.clone(), folder: self.out.clone() }, ..self.dry_run.worker_options() }
     }
 
     pub(super) fn retry_period(&self) -> Option<Duration> {

@@ -1,7 +1,7 @@
 //! Manages a PostgreSQL connection while it is in use. A connection that stops responding, as after a failover, is
 //! abandoned, but a slow statement is waited for.
 
-use super::pools::PATIENCE;
+use super::pools::CONNECTION_TIMEOUT;
 use crate::{Error, Result};
 use futures::TryStreamExt;
 use sqlx::pool::PoolConnection;
@@ -12,11 +12,11 @@ use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::timeout;
 
-const READ_ONLY: &str = "25006";
-const LONGEST_SILENCE: Duration = Duration::from_secs(15);
-/// Finds any statement of muster's that has been running for most of `LONGEST_SILENCE`. A match on another connection's
+const READ_ONLY_SQLSTATE: &str = "25006";
+const RESPONSE_TIMEOUT: Duration = Duration::from_secs(15);
+/// Finds any statement of muster's that has been running for most of `RESPONSE_TIMEOUT`. A match on another connection's
 /// statement only delays the decision to give up.
-const IS_AT_WORK: &str =
+const FIND_RUNNING_STATEMENT: &str =
     "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND application_name LIKE 'muster%'
     AND state NOT LIKE 'idle%' AND wait_event_type IS DISTINCT FROM 'Client' AND pid <> pg_backend_pid()
     AND coalesce(query_start < now() - interval '10 seconds', TRUE)";
@@ -28,12 +28,12 @@ pub(super) struct Lease {
     is_in_transaction: bool,
     /// Whether the connection is unusable: part of a response is outstanding and may never come, or the server has
     /// become a standby.
-    is_unsound: bool,
+    is_broken: bool,
 }
 
 impl Lease {
     pub(super) fn new(connection: PoolConnection<Postgres>, options: Arc<PgConnectOptions>) -> Lease {
-        Lease { connection: Some(connection), options, is_in_transaction: false, is_unsound: false }
+        Lease { connection: Some(connection), options, is_in_transaction: false, is_broken: false }
     }
 
     pub(super) async fn begin(&mut self, statement: &str) -> Result<()> {
@@ -58,15 +58,15 @@ impl Lease {
         query: impl Execute<'static, Postgres> + 'static,
         mut callback: impl FnMut(PgRow) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
-        let connection = self.connection.as_mut().filter(|_| !self.is_unsound).ok_or_else(fell_silent)?;
-        self.is_unsound = true;
+        let connection = self.connection.as_mut().filter(|_| !self.is_broken).ok_or_else(unresponsive_error)?;
+        self.is_broken = true;
         let mut rows = connection.fetch(query);
         loop {
-            match unless_silent(&self.options, rows.try_next()).await? {
+            match wait_for_response(&self.options, rows.try_next()).await? {
                 Ok(Some(row)) => callback(row)?,
                 end => {
                     let code = end.as_ref().err().and_then(|error| error.as_database_error()?.code());
-                    self.is_unsound = code.is_some_and(|code| code == READ_ONLY);
+                    self.is_broken = code.is_some_and(|code| code == READ_ONLY_SQLSTATE);
                     return Ok(end.map(drop).map_err(Error::from)?);
                 }
             }
@@ -74,30 +74,30 @@ impl Lease {
     }
 }
 
-async fn unless_silent<T>(options: &PgConnectOptions, answer: impl Future<Output = T>) -> Result<T> {
+async fn wait_for_response<T>(options: &PgConnectOptions, answer: impl Future<Output = T>) -> Result<T> {
     let mut answer = pin!(answer);
     loop {
-        if let Ok(answer) = timeout(LONGEST_SILENCE, &mut answer).await {
+        if let Ok(answer) = timeout(RESPONSE_TIMEOUT, &mut answer).await {
             return Ok(answer);
         }
-        if !Box::pin(may_be_at_work(options)).await {
+        if !Box::pin(may_be_running(options)).await {
             // The statement may have finished just now.
-            return timeout(Duration::from_secs(1), answer).await.map_err(|_| fell_silent());
+            return timeout(Duration::from_secs(1), answer).await.map_err(|_| unresponsive_error());
         }
     }
 }
 
-async fn may_be_at_work(options: &PgConnectOptions) -> bool {
+async fn may_be_running(options: &PgConnectOptions) -> bool {
     let ask = async {
         let mut connection = options.connect().await?;
-        let found = connection.fetch_optional(IS_AT_WORK).await?;
+        let found = connection.fetch_optional(FIND_RUNNING_STATEMENT).await?;
         connection.close().await.map(|()| found.is_some())
     };
     // An error from the database, such as for too many connections, shows that the server is alive.
-    matches!(timeout(PATIENCE, ask).await, Ok(Ok(true) | Err(sqlx::Error::Database(_))))
+    matches!(timeout(CONNECTION_TIMEOUT, ask).await, Ok(Ok(true) | Err(sqlx::Error::Database(_))))
 }
 
-fn fell_silent() -> Error {
+fn unresponsive_error() -> Error {
     Error::Unavailable("the connection stopped responding".into())
 }
 
@@ -105,9 +105,9 @@ impl Drop for Lease {
     // An unusable connection is detached, because the pool would wait for it forever.
     fn drop(&mut self) {
         match self.connection.take() {
-            Some(connection) if self.is_unsound => drop(connection.detach()),
+            Some(connection) if self.is_broken => drop(connection.detach()),
             Some(mut connection) if self.is_in_transaction => drop(tokio::spawn(async move {
-                if !matches!(timeout(PATIENCE, connection.execute("ROLLBACK")).await, Ok(Ok(_))) {
+                if !matches!(timeout(CONNECTION_TIMEOUT, connection.execute("ROLLBACK")).await, Ok(Ok(_))) {
                     drop(connection.detach());
                 }
             })),

@@ -5,8 +5,8 @@ mod pools;
 
 pub(super) use pools::Pools;
 
-use super::row::gather;
-use super::session::Input;
+use super::row::collect_into;
+use super::session::StatementInput;
 use super::set::Columns;
 use super::{Row, Value, plans};
 use crate::{Error, Result};
@@ -18,9 +18,9 @@ use std::sync::Arc;
 /// An arbitrary advisory lock key, which makes servers that start together take turns to migrate.
 const SCHEMA_LOCK: i64 = 0x6d75_7374_6572;
 
-pub(super) struct Link(Lease);
+pub(super) struct PostgresConnection(Lease);
 
-impl Link {
+impl PostgresConnection {
     pub(super) async fn commit(self) -> Result<()> {
         self.0.commit().await
     }
@@ -36,17 +36,17 @@ impl Link {
     pub(super) async fn run<E: From<Error>>(
         &mut self,
         statement: &str,
-        input: Input,
+        input: StatementInput,
         explain: bool,
         mut callback: impl FnMut(Row) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
         let (sql, arguments) = match input {
-            Input::Set(set) => with_arrays(statement, set)?,
-            Input::Parameters(values) => (statement.into(), parameters(values)?),
+            StatementInput::Set(set) => with_arrays(statement, set)?,
+            StatementInput::Parameters(values) => (statement.into(), parameters(values)?),
         };
         if explain {
             let mut steps = Vec::new();
-            self.fetch(format!("EXPLAIN (COSTS OFF) {sql}"), arguments.clone(), gather(&mut steps)).await?;
+            self.fetch(format!("EXPLAIN (COSTS OFF) {sql}"), arguments.clone(), collect_into(&mut steps)).await?;
             plans::log(statement, &steps, "QUERY PLAN")?;
         }
         self.fetch(sql, arguments, &mut callback).await

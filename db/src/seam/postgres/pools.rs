@@ -1,7 +1,7 @@
 //! The PostgreSQL connection pools for writers and for readers.
 
-use super::{Lease, Link};
-use crate::seam::session::Use;
+use super::{Lease, PostgresConnection};
+use crate::seam::session::SessionMode;
 use crate::{Error, Result};
 use sqlx::pool::PoolOptions;
 use sqlx::postgres::PgConnectOptions;
@@ -10,10 +10,10 @@ use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::timeout;
 
-pub(super) const PATIENCE: Duration = Duration::from_secs(5);
+pub(super) const CONNECTION_TIMEOUT: Duration = Duration::from_secs(5);
 /// A connection that has been idle for less than this is not tested before it is reused.
-const TRUSTED_FOR: Duration = Duration::from_millis(100);
-const TEST_PATIENCE: Duration = Duration::from_secs(1);
+const MAX_IDLE_WITHOUT_PING: Duration = Duration::from_millis(100);
+const PING_TIMEOUT: Duration = Duration::from_secs(1);
 /// These settings make a writer find all its rows by key. Otherwise PostgreSQL plans a scan while a table is small, and
 /// keeps that plan as the table grows. The two timeouts keep a stalled server from blocking the others.
 const WRITER_SETTINGS: &str = "SET enable_seqscan = off; SET enable_hashjoin = off; \
@@ -35,14 +35,14 @@ impl Pools {
             .disable_statement_logging();
         // Connect once directly to learn the cause of any failure. A pool would retry silently and report only a
         // timeout.
-        let first = timeout(2 * PATIENCE, options.connect()).await;
+        let first = timeout(2 * CONNECTION_TIMEOUT, options.connect()).await;
         first.map_err(|_| Error::Unavailable("the connection timed out".into()))??.close().await?;
         let pool = |size| {
-            let pool = PoolOptions::<Postgres>::new().max_connections(size).acquire_timeout(PATIENCE);
+            let pool = PoolOptions::<Postgres>::new().max_connections(size).acquire_timeout(CONNECTION_TIMEOUT);
             pool.test_before_acquire(false).before_acquire(|connection, metadata| {
                 Box::pin(async move {
-                    Ok(metadata.idle_for < TRUSTED_FOR
-                        || matches!(timeout(TEST_PATIENCE, connection.ping()).await, Ok(Ok(()))))
+                    Ok(metadata.idle_for < MAX_IDLE_WITHOUT_PING
+                        || matches!(timeout(PING_TIMEOUT, connection.ping()).await, Ok(Ok(()))))
                 })
             })
         };
@@ -52,19 +52,19 @@ impl Pools {
         Ok(Pools { writers, readers: pool(6).connect_lazy_with(options.clone()), options: options.into() })
     }
 
-    pub(in crate::seam) async fn link(&self, purpose: Use) -> Result<Link> {
-        let pool = if matches!(purpose, Use::Write | Use::Poll) { &self.writers } else { &self.readers };
+    pub(in crate::seam) async fn acquire(&self, purpose: SessionMode) -> Result<PostgresConnection> {
+        let pool = if matches!(purpose, SessionMode::Write | SessionMode::Poll) { &self.writers } else { &self.readers };
         let mut lease = Lease::new(pool.acquire().await?, self.options.clone());
         match purpose {
-            Use::Write => lease.begin("BEGIN").await?,
-            Use::Snapshot => lease.begin("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?,
-            Use::Poll | Use::Read => {}
+            SessionMode::Write => lease.begin("BEGIN").await?,
+            SessionMode::Snapshot => lease.begin("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?,
+            SessionMode::Poll | SessionMode::Read => {}
         }
-        Ok(Link(lease))
+        Ok(PostgresConnection(lease))
     }
 
     /// Closes the pools. The wait is limited, because connections may have stopped responding.
     pub(in crate::seam) async fn close(&self) {
-        let _ = timeout(PATIENCE, futures::future::join(self.readers.close(), self.writers.close())).await;
+        let _ = timeout(CONNECTION_TIMEOUT, futures::future::join(self.readers.close(), self.writers.close())).await;
     }
 }

@@ -7,8 +7,8 @@ mod turnstile;
 
 pub(super) use pools::Pools;
 
-use super::row::gather;
-use super::session::{Input, without_locks};
+use super::row::collect_into;
+use super::session::{StatementInput, without_locks};
 use super::set::Columns;
 use super::{Row, Value, plans};
 use crate::{Error, Result};
@@ -19,18 +19,18 @@ use std::sync::Arc;
 use tokio::task::block_in_place;
 
 /// A set is passed as a list of `VALUES`, padded to one of these lengths so that statements can be reused.
-const LENGTHS: [usize; 10] = [1, 4, 8, 16, 32, 48, 64, 96, 128, 192];
+const PADDED_LENGTHS: [usize; 10] = [1, 4, 8, 16, 32, 48, 64, 96, 128, 192];
 const PADDING: &Value = &Value::Integer(None);
 
-pub(super) struct Link {
+pub(super) struct SqliteConnection {
     lease: Lease,
     /// Whether the session's statements are too short to be worth `block_in_place`.
     is_quick: bool,
 }
 
-type Take<'a, E> = &'a mut dyn FnMut(Row) -> std::result::Result<(), E>;
+type RowCallback<'a, E> = &'a mut dyn FnMut(Row) -> std::result::Result<(), E>;
 
-impl Link {
+impl SqliteConnection {
     pub(super) fn commit(self) -> Result<()> {
         if self.lease.is_autocommit() { Ok(()) } else { self.execute("COMMIT") }
     }
@@ -50,13 +50,13 @@ impl Link {
     pub(super) fn run<E: From<Error>>(
         &mut self,
         statement: &str,
-        input: Input,
+        input: StatementInput,
         explain: bool,
-        callback: Take<'_, E>,
+        callback: RowCallback<'_, E>,
     ) -> std::result::Result<(), E> {
         self.blocking(|| match input {
-            Input::Set(set) => self.run_in_pieces(statement, &set, explain, callback),
-            Input::Parameters(values) => {
+            StatementInput::Set(set) => self.run_in_pieces(statement, &set, explain, callback),
+            StatementInput::Parameters(values) => {
                 let sql = without_locks(statement).replace('$', "?");
                 fetch(&mut *self.prepare(&sql, explain.then_some(statement))?, values.iter(), callback)
             }
@@ -68,14 +68,14 @@ impl Link {
         statement: &str,
         set: &Columns,
         explain: bool,
-        callback: Take<'_, E>,
+        callback: RowCallback<'_, E>,
     ) -> std::result::Result<(), E> {
         let body = without_statement_journal(without_lock_order(statement));
         let names = set.names.join(", ");
         let row = format!("({})", vec!["?"; set.names.len()].join(","));
-        let longest = LENGTHS[LENGTHS.len() - 1];
+        let longest = PADDED_LENGTHS[PADDED_LENGTHS.len() - 1];
         for first in (0..set.rows).step_by(longest) {
-            let length = LENGTHS.into_iter().find(|&length| length >= set.rows - first).unwrap_or(longest);
+            let length = PADDED_LENGTHS.into_iter().find(|&length| length >= set.rows - first).unwrap_or(longest);
             let rows = vec![row.as_str(); length].join(",");
             let sql =
                 format!("WITH given ({names}) AS (SELECT * FROM (VALUES {rows}) WHERE column1 IS NOT NULL) {body}");
@@ -92,7 +92,7 @@ impl Link {
         let assignments = equations[keys..].join(", ");
         let sql = format!("UPDATE OR FAIL {table} SET {assignments} WHERE {conditions}");
         self.blocking(|| {
-            let mut update = self.prepare(&sql, plans::is_wanted(&sql).then_some(&sql))?;
+            let mut update = self.prepare(&sql, plans::should_explain(&sql).then_some(&sql))?;
             (0..set.rows).try_for_each(|row| fetch(&mut update, set.row(row).flatten(), &mut |_| Ok(())))
         })
     }
@@ -101,7 +101,7 @@ impl Link {
         if let Some(statement) = explain_as {
             let mut explain = self.lease.prepare(&format!("EXPLAIN QUERY PLAN {sql}"))?;
             let mut steps = Vec::new();
-            fetch(&mut explain, [].iter(), &mut gather(&mut steps))?;
+            fetch(&mut explain, [].iter(), &mut collect_into(&mut steps))?;
             plans::log(statement, &steps, "detail")?;
         }
         Ok(self.lease.prepare_cached(sql)?)
@@ -115,7 +115,7 @@ pub(super) fn dialect(script: &str) -> String {
 fn fetch<'a, E: From<Error>>(
     statement: &mut Statement<'_>,
     values: impl Iterator<Item = &'a Value>,
-    callback: Take<'_, E>,
+    callback: RowCallback<'_, E>,
 ) -> std::result::Result<(), E> {
     for (number, value) in (1..=statement.parameter_count()).zip(values) {
         statement.raw_bind_parameter(number, value).map_err(Error::from)?;

@@ -1,9 +1,9 @@
 //! The SQLite connection pools: one writer, and several readers.
 
-use super::Link;
+use super::SqliteConnection;
 use super::permissions::{check_writable, make_companions_writable};
-use super::turnstile::Turnstile;
-use crate::seam::session::Use;
+use super::turnstile::WriterLock;
+use crate::seam::session::SessionMode;
 use crate::{Error, Result};
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
@@ -15,26 +15,26 @@ use std::time::Duration;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::block_in_place;
 
-const PATIENCE: Duration = Duration::from_secs(30);
-const WRITING: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -32768;
+const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+const WRITER_PRAGMAS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -32768;
     PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 8192; PRAGMA journal_size_limit = 67108864";
-const EXCLUSIVE: &str = "PRAGMA busy_timeout = 0; PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = FULL;
+const EXCLUSIVE_PRAGMAS: &str = "PRAGMA busy_timeout = 0; PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = FULL;
     BEGIN EXCLUSIVE; COMMIT";
-const READING: &str = "PRAGMA query_only = ON";
+const READER_PRAGMAS: &str = "PRAGMA query_only = ON";
 
 pub(in crate::seam) struct Pools {
     writer: Arc<Pool>,
     /// These connections are separate from the readers, so that a few long reads cannot delay uploads or workers.
     pollers: Arc<Pool>,
     readers: Arc<Pool>,
-    turnstile: Turnstile,
+    writer_lock: WriterLock,
 }
 
 struct Pool {
     path: PathBuf,
     settings: &'static str,
     /// One permit for each connection, granted in order of arrival.
-    turns: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
     idle: Mutex<Vec<Connection>>,
 }
 
@@ -42,7 +42,7 @@ struct Pool {
 pub(super) struct Lease {
     connection: Option<Connection>,
     pool: Arc<Pool>,
-    _turn: OwnedSemaphorePermit,
+    _permit: OwnedSemaphorePermit,
 }
 
 impl Pools {
@@ -50,10 +50,10 @@ impl Pools {
     pub(in crate::seam) fn open(path: &Path) -> Result<Pools> {
         // SQLite gives its other files the mode of this file. If it cannot be created, connecting reports why.
         let _ = File::options().write(true).create_new(true).mode(0o600).open(path);
-        let pools = Pools::unconnected(path, WRITING)?;
+        let pools = Pools::unconnected(path, WRITER_PRAGMAS)?;
         // A read-only database can still be read and backed up. Its writer connects once it can write.
         if pools.check_writable().is_ok() {
-            pools.writer.give_back(block_in_place(|| pools.writer.connect(OpenFlags::SQLITE_OPEN_CREATE))?);
+            pools.writer.release(block_in_place(|| pools.writer.connect(OpenFlags::SQLITE_OPEN_CREATE))?);
         }
         Ok(pools)
     }
@@ -61,26 +61,26 @@ impl Pools {
     /// Returns `None` if another process has the database open, since in WAL mode even an idle connection holds a
     /// shared lock. Only the writer of the result can be used.
     pub(in crate::seam) fn open_exclusively(path: &Path) -> Result<Option<Pools>> {
-        let pools = Pools::unconnected(path, EXCLUSIVE)?;
+        let pools = Pools::unconnected(path, EXCLUSIVE_PRAGMAS)?;
         pools.check_writable()?;
         match block_in_place(|| pools.writer.connect(OpenFlags::empty())) {
             Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => return Ok(None),
-            connection => pools.writer.give_back(connection?),
+            connection => pools.writer.release(connection?),
         }
         Ok(Some(pools))
     }
 
     fn unconnected(path: &Path, writer_settings: &'static str) -> Result<Pools> {
         let pool = |size, settings| {
-            Arc::new(Pool { path: path.into(), settings, turns: Semaphore::new(size).into(), idle: Mutex::default() })
+            Arc::new(Pool { path: path.into(), settings, permits: Semaphore::new(size).into(), idle: Mutex::default() })
         };
         make_companions_writable(path);
-        let writer_lock = Turnstile::beside(path)?;
+        let writer_lock = WriterLock::open(path)?;
         Ok(Pools {
             writer: pool(1, writer_settings),
-            pollers: pool(6, READING),
-            readers: pool(6, READING),
-            turnstile: writer_lock,
+            pollers: pool(6, READER_PRAGMAS),
+            readers: pool(6, READER_PRAGMAS),
+            writer_lock,
         })
     }
 
@@ -88,22 +88,22 @@ impl Pools {
         check_writable(&self.writer.path)
     }
 
-    pub(in crate::seam) async fn link(&self, purpose: Use) -> Result<Link> {
+    pub(in crate::seam) async fn acquire(&self, purpose: SessionMode) -> Result<SqliteConnection> {
         let pool = match purpose {
-            Use::Write => &self.writer,
-            Use::Poll => &self.pollers,
-            Use::Snapshot | Use::Read => &self.readers,
+            SessionMode::Write => &self.writer,
+            SessionMode::Poll => &self.pollers,
+            SessionMode::Snapshot | SessionMode::Read => &self.readers,
         };
         // Take the connection first, so that this process does not hold the writer lock against other processes while
         // it waits for its own connection.
-        let link = Link { lease: pool.lease().await?, is_quick: purpose == Use::Poll };
+        let link = SqliteConnection { lease: pool.acquire().await?, is_quick: purpose == SessionMode::Poll };
         match purpose {
-            Use::Write => {
-                let _guard = self.turnstile.enter(PATIENCE).await?;
+            SessionMode::Write => {
+                let _guard = self.writer_lock.acquire(BUSY_TIMEOUT).await?;
                 link.execute("BEGIN IMMEDIATE")?;
             }
-            Use::Snapshot => link.lease.execute_batch("BEGIN")?,
-            Use::Poll | Use::Read => {}
+            SessionMode::Snapshot => link.lease.execute_batch("BEGIN")?,
+            SessionMode::Poll | SessionMode::Read => {}
         }
         Ok(link)
     }
@@ -111,29 +111,29 @@ impl Pools {
     /// Closes the connections. The writer closes last, and checkpoints the write-ahead log into the database file.
     pub(in crate::seam) async fn close(&self) {
         for pool in [&self.readers, &self.pollers, &self.writer] {
-            pool.turns.close();
+            pool.permits.close();
             block_in_place(|| pool.idle.lock().unwrap_or_else(PoisonError::into_inner).clear());
         }
     }
 }
 
 impl Pool {
-    async fn lease(self: &Arc<Pool>) -> Result<Lease> {
-        let permit = tokio::time::timeout(PATIENCE, self.turns.clone().acquire_owned()).await;
+    async fn acquire(self: &Arc<Pool>) -> Result<Lease> {
+        let permit = tokio::time::timeout(BUSY_TIMEOUT, self.permits.clone().acquire_owned()).await;
         let permit = permit.ok().and_then(|permit| permit.ok());
         let _permit = permit.ok_or_else(|| Error::Unavailable("no connection became free in time".into()))?;
         let idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner).pop();
-        if idle.is_none() && self.settings == WRITING {
+        if idle.is_none() && self.settings == WRITER_PRAGMAS {
             check_writable(&self.path)?;
         }
         let connection = idle.map_or_else(|| block_in_place(|| self.connect(OpenFlags::empty())), Ok)?;
-        Ok(Lease { connection: Some(connection), pool: self.clone(), _turn: _permit })
+        Ok(Lease { connection: Some(connection), pool: self.clone(), _permit })
     }
 
     fn connect(&self, extra_flags: OpenFlags) -> rusqlite::Result<Connection> {
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX | extra_flags;
         let connection = Connection::open_with_flags(&self.path, flags)?;
-        connection.busy_timeout(PATIENCE)?;
+        connection.busy_timeout(BUSY_TIMEOUT)?;
         connection.set_prepared_statement_cache_capacity(400);
         // Without this setting, a statement would be planned again for each new value of a parameter.
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
@@ -141,7 +141,7 @@ impl Pool {
         Ok(connection)
     }
 
-    fn give_back(&self, connection: Connection) {
+    fn release(&self, connection: Connection) {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner).push(connection);
     }
 }
@@ -159,6 +159,6 @@ impl Drop for Lease {
         // A connection that cannot roll back is closed, which also undoes its transaction.
         let is_clean =
             |connection: &Connection| connection.is_autocommit() || connection.execute_batch("ROLLBACK").is_ok();
-        self.connection.take().filter(is_clean).into_iter().for_each(|connection| self.pool.give_back(connection));
+        self.connection.take().filter(is_clean).into_iter().for_each(|connection| self.pool.release(connection));
     }
 }

@@ -11,24 +11,24 @@ use tokio::sync::{Mutex, MutexGuard};
 use tokio::time::Instant;
 
 /// The file lock that a writer holds while it waits for SQLite's write lock.
-pub(super) struct Turnstile(Mutex<File>);
+pub(super) struct WriterLock(Mutex<File>);
 
 /// A guard that releases the file lock when it is dropped.
-pub(super) struct Turn<'a>(MutexGuard<'a, File>);
+pub(super) struct WriterGuard<'a>(MutexGuard<'a, File>);
 
-impl Turnstile {
-    pub(super) fn beside(database: &Path) -> Result<Turnstile> {
+impl WriterLock {
+    pub(super) fn open(database: &Path) -> Result<WriterLock> {
         let path = database.with_added_extension("turn");
         let file = File::options().create(true).append(true).open(&path);
-        Ok(Turnstile(file.map_err(|error| Error::Unavailable(format!("{}: {error}", path.display())))?.into()))
+        Ok(WriterLock(file.map_err(|error| Error::Unavailable(format!("{}: {error}", path.display())))?.into()))
     }
 
-    pub(super) async fn enter(&self, timeout: Duration) -> Result<Turn<'_>> {
+    pub(super) async fn acquire(&self, timeout: Duration) -> Result<WriterGuard<'_>> {
         let deadline = Instant::now() + timeout;
         let file = self.0.lock().await;
         loop {
             match file.try_lock() {
-                Ok(()) => return Ok(Turn(file)),
+                Ok(()) => return Ok(WriterGuard(file)),
                 Err(TryLockError::WouldBlock) if Instant::now() < deadline => {
                     tokio::time::sleep(Duration::from_millis(1)).await;
                 }
@@ -38,7 +38,7 @@ impl Turnstile {
     }
 }
 
-impl Drop for Turn<'_> {
+impl Drop for WriterGuard<'_> {
     fn drop(&mut self) {
         // Unlocking a file that is open and locked does not fail.
         let _ = self.0.unlock();

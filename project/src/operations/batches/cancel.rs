@@ -1,8 +1,8 @@
 //! Cancels unfinished jobs. Jobs that already have a canonical instance keep it.
 
-use super::long_operations::{Effect, change_jobs, finish_operation};
+use super::long_operations::{JobEffect, change_jobs, finish_operation};
 use crate::Project;
-use crate::transactions::{JOBS_PER_COMMIT, retrying};
+use crate::transactions::{JOBS_PER_COMMIT, retry_on_conflict};
 use anyhow::Result;
 use muster_config::Config;
 use muster_db::{Batch, BatchOperation, OperationId};
@@ -18,17 +18,17 @@ pub async fn cancel(project: &Project, batch: &Batch) -> Result<u64> {
 /// Marks the batch as cancelled, so that none of its jobs is sent after this returns. If the caller does not finish the
 /// returned operation, a server will.
 pub async fn begin_cancel(project: &Project, batch: BatchId) -> Result<OperationId> {
-    begin(project, batch, &BatchOperation::Cancel, true).await
+    begin_operation(project, batch, &BatchOperation::Cancel, true).await
 }
 
 /// Records an operation that ends jobs. With `cancels`, the batch is marked as cancelled in the same transaction.
-pub(super) async fn begin(
+pub(super) async fn begin_operation(
     project: &Project,
     batch: BatchId,
     operation: &BatchOperation,
     cancels: bool,
 ) -> Result<OperationId> {
-    retrying(|| async {
+    retry_on_conflict(|| async {
         let mut session = project.database.write().await?;
         let id = session.begin_operation(batch, operation, crate::now()).await?;
         if cancels {
@@ -42,7 +42,7 @@ pub(super) async fn begin(
 /// Cancels individual jobs. Their batches keep running.
 pub async fn cancel_jobs(project: &Project, ids: &[JobId]) -> Result<()> {
     for ids in ids.chunks(JOBS_PER_COMMIT) {
-        retrying(|| async {
+        retry_on_conflict(|| async {
             let config = project.config();
             let mut session = project.database.write().await?;
             let jobs = session.lock_jobs(ids).await?;
@@ -54,10 +54,10 @@ pub async fn cancel_jobs(project: &Project, ids: &[JobId]) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn end(job: &mut Job, config: &Config, now: Time) -> Effect {
+pub(super) fn cancel_job(job: &mut Job, config: &Config, now: Time) -> JobEffect {
     if job.progress.is_decided() {
-        return Effect::None;
+        return JobEffect::None;
     }
     job.cancel(config, now);
-    Effect::Changed
+    JobEffect::Changed
 }

@@ -3,10 +3,10 @@
 use crate::Project;
 use anyhow::{Result, ensure};
 use muster_db::{Batch, Submitter};
-use muster_scheduler::resources::{HIGHEST_URGENCY, USUAL_URGENCY};
+use muster_scheduler::resources::{MAX_URGENCY, DEFAULT_URGENCY};
 
 pub async fn set_urgency(project: &Project, submitter: &Submitter, batch: &Batch, urgency: u8) -> Result<()> {
-    ensure!(urgency <= HIGHEST_URGENCY, "--urgency must be from 0 to {HIGHEST_URGENCY}");
+    ensure!(urgency <= MAX_URGENCY, "--urgency must be from 0 to {MAX_URGENCY}");
     check_urgency(submitter, urgency)?;
     let mut session = project.database.write().await?;
     session.set_urgency(batch.id, urgency).await?;
@@ -15,8 +15,8 @@ pub async fn set_urgency(project: &Project, submitter: &Submitter, batch: &Batch
 
 pub(in crate::operations) fn check_urgency(submitter: &Submitter, urgency: u8) -> Result<()> {
     ensure!(
-        submitter.operator || urgency <= USUAL_URGENCY,
-        "--urgency {urgency} is for operators; choose from 0 to {USUAL_URGENCY}"
+        submitter.operator || urgency <= DEFAULT_URGENCY,
+        "--urgency {urgency} is for operators; choose from 0 to {DEFAULT_URGENCY}"
     );
     Ok(())
 }

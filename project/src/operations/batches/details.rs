@@ -1,9 +1,9 @@
 //! Gathers the details of a batch's progress: its priority, pace, failures and obstacles.
 
 use super::empty_outputs::{self, EmptyOutputs};
-use super::failures::{self, Cause};
+use super::failures::{self, FailureCause};
 use super::standstill::needs_survey;
-use super::{BatchSummary, InstanceCounts, Standstill, why_waiting};
+use super::{BatchSummary, InstanceCounts, Stall, diagnose_batch};
 use crate::Project;
 use crate::operations::troubles;
 use anyhow::{Context, Result};
@@ -23,7 +23,7 @@ pub struct BatchDetails {
     pub seconds_left: Option<f64>,
     pub priority: i64,
     pub factors: Vec<PriorityFactor>,
-    pub failures: Vec<Cause>,
+    pub failures: Vec<FailureCause>,
     /// Null if no validated output is empty.
     pub empty_outputs: Option<EmptyOutputs>,
     /// What the validator or assimilator cannot finish, as in `muster status`.
@@ -50,14 +50,14 @@ pub async fn batch_details(project: &Project, batch: &Batch) -> Result<BatchDeta
     let sharing = project.config().sharing;
     let now = crate::now();
     let results = InstanceCounts::of(session.count_instances(None, Some(batch.id)).await?);
-    let tree = session.tree(false).await?;
-    let pace = session.pace(batch.id).await?;
-    let stored_failures = session.troubles_by_cause(None, Some(batch.id), troubles::KINDS).await?;
+    let tree = session.share_tree(false).await?;
+    let pace = session.batch_speed(batch.id).await?;
+    let stored_failures = session.failures_by_cause(None, Some(batch.id), troubles::MAX_CAUSES).await?;
     let catalog = session.catalog().await?;
     drop(session);
     let factors = batch.terms.factors(&tree, &tree.factors(now, &sharing), &sharing, now);
-    let diagnosis = if needs_survey(project, batch) { Some(why_waiting(project, batch.id).await?) } else { None };
-    let stall = Standstill::of(project, &catalog, batch, diagnosis.as_ref()).await?;
+    let diagnosis = if needs_survey(project, batch) { Some(diagnose_batch(project, batch.id).await?) } else { None };
+    let stall = Stall::of(project, &catalog, batch, diagnosis.as_ref()).await?;
     let app = catalog.apps.values().find(|app| app.name == batch.app).context("the batch's app is missing")?;
     // The example in `standstill` is not used, because a paused version's example may come from another submitter's
     // batch.
@@ -69,7 +69,7 @@ pub async fn batch_details(project: &Project, batch: &Batch) -> Result<BatchDeta
     Ok(BatchDetails {
         summary: batch.into(),
         seconds_left: started
-            .map(|start| (now.since(start).as_secs_f64() * (batch.tasks - ended) as f64 / ended as f64).round()),
+            .map(|start| (now.since(start).as_secs_f64() * (batch.jobs - ended) as f64 / ended as f64).round()),
         priority: priority(&factors),
         factors: factors
             .map(|factor| PriorityFactor {
@@ -86,7 +86,7 @@ pub async fn batch_details(project: &Project, batch: &Batch) -> Result<BatchDeta
         paused: stall.paused,
         stuck: !batch.broadcasts
             && set_aside > 0
-            && set_aside + batch.assimilated >= batch.tasks
+            && set_aside + batch.assimilated >= batch.jobs
             && results.unsent + results.in_progress == 0,
         results,
     })

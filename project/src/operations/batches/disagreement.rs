@@ -13,7 +13,7 @@ use tokio_util::io::{StreamReader, SyncIoBridge};
 /// Only this many bytes of an output are searched for a difference, because `batch wait` asks repeatedly.
 const MAX_SEARCHED_BYTES: u64 = 16 << 20;
 
-pub(super) fn ways_out(app: &str, batch: BatchId, are_outputs_kept: bool) -> Vec<String> {
+pub(super) fn advice(app: &str, batch: BatchId, are_outputs_kept: bool) -> Vec<String> {
     let validator = format!(
         "If the differences are harmless, choose another validator, such as `muster app set {app} --validator numeric`"
     );
@@ -62,10 +62,10 @@ pub(super) async fn first_difference(project: &Project, app: &App, job: &Job) ->
 
 async fn compare(project: &Project, app: &App, outputs: [&StoredOutput; 2]) -> Result<Option<Difference>> {
     // Gzip outputs are not compared, because their headers always differ.
-    if app.handling.gzip || outputs.iter().any(|output| output.deleted) {
+    if app.processing.gzip || outputs.iter().any(|output| output.deleted) {
         return Ok(None);
     }
-    let numeric = (app.handling.validator == Validator::Numeric).then(|| app.handling.numeric_comparison());
+    let numeric = (app.processing.validator == Validator::Numeric).then(|| app.processing.numeric_comparison());
     let [one, other] = outputs.map(|output| {
         let pieces = project.read_output(output).map_err(io::Error::other);
         BufReader::new(SyncIoBridge::new(StreamReader::new(pieces)).take(MAX_SEARCHED_BYTES))

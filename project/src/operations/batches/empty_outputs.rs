@@ -1,16 +1,16 @@
 //! Finds validated outputs that are empty, which is what a script leaves when one of its commands fails unnoticed.
 
-use super::failures::{write_stderr, written};
+use super::failures::{write_stderr, stderr_lines};
 use crate::Project;
 use anyhow::Result;
 use muster_protocol::BatchId;
-use muster_protocol::words::{counted, harmless};
+use muster_protocol::words::{counted, without_control_chars};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use utoipa::ToSchema;
 
 /// How many empty outputs are examined. The first whose program wrote to stderr is preferred as the example.
-const MAX_EXAMINED: usize = 20;
+const MAX_EXAMINED_OUTPUTS: usize = 20;
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct EmptyOutputs {
@@ -26,8 +26,8 @@ struct EmptyOutput {
 }
 
 pub(super) async fn find(project: &Project, batch: BatchId) -> Result<Option<EmptyOutputs>> {
-    let (count, first) = project.database.snapshot().await?.empty_outputs(batch, MAX_EXAMINED).await?;
-    let example = first.into_iter().min_by_key(|output| written(&output.stderr).next().is_none());
+    let (count, first) = project.database.snapshot().await?.empty_outputs(batch, MAX_EXAMINED_OUTPUTS).await?;
+    let example = first.into_iter().min_by_key(|output| stderr_lines(&output.stderr).next().is_none());
     Ok(example.map(|empty| EmptyOutputs {
         count,
         example: EmptyOutput { task: empty.task, name: empty.name, stderr: empty.stderr },
@@ -39,7 +39,7 @@ impl fmt::Display for EmptyOutputs {
         let EmptyOutput { task, name, stderr } = &self.example;
         let outputs = counted(self.count, "validated output");
         let verb = if self.count == 1 { "is" } else { "are" };
-        write!(f, "{outputs} {verb} empty, such as {} of task {task}.", harmless(name))?;
+        write!(f, "{outputs} {verb} empty, such as {} of task {task}.", without_control_chars(name))?;
         write_stderr(f, stderr)
     }
 }

@@ -6,23 +6,23 @@ use anyhow::Result;
 use muster_db::FailedInstance;
 use muster_model::App;
 use muster_protocol::codes::exit_status;
-use muster_protocol::files::{Output, Wrapping};
-use muster_protocol::words::{counted, harmless};
+use muster_protocol::files::{OutputSpec, WrapperKind};
+use muster_protocol::words::{counted, without_control_chars};
 use muster_protocol::{BatchId, InstanceKey, JobId};
 use muster_validator::{InstanceState, Pause, Symptom};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use utoipa::ToSchema;
 
-const MOST_EXAMINED: usize = 500;
-const MOST_CAUSES: usize = 12;
-const LINES_SHOWN: usize = 6;
+const MAX_EXAMINED_FAILURES: usize = 500;
+const MAX_CAUSES: usize = 12;
+const STDERR_LINES_SHOWN: usize = 6;
 /// How many lines of a program's standard output are shown beside those of its stderr.
-const PRINTED_LINES_SHOWN: usize = 3;
+const STDOUT_LINES_SHOWN: usize = 3;
 
 #[derive(Serialize, Deserialize, ToSchema)]
-pub struct Cause {
-    kind: Kind,
+pub struct FailureCause {
+    kind: CauseKind,
     cause: String,
     count: u64,
     example: Attempt,
@@ -35,7 +35,7 @@ pub struct Cause {
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[schema(as = CauseKind)]
-enum Kind {
+enum CauseKind {
     Error,
     Rejection,
     Disagreement,
@@ -53,42 +53,42 @@ struct Attempt {
     stderr: String,
 }
 
-/// Groups up to `MOST_EXAMINED` of the batch's failures by cause, most common first.
-pub(super) async fn by_cause(project: &Project, app: &App, batch: BatchId) -> Result<Vec<Cause>> {
-    let mut causes = Vec::<(String, Cause)>::new();
-    for failed in project.database.read().await?.failed_instances(batch, MOST_EXAMINED).await? {
-        let cause = Cause::of(failed);
-        let key = cause.likeness();
+/// Groups up to `MAX_EXAMINED_FAILURES` of the batch's failures by cause, most common first.
+pub(super) async fn by_cause(project: &Project, app: &App, batch: BatchId) -> Result<Vec<FailureCause>> {
+    let mut causes = Vec::<(String, FailureCause)>::new();
+    for failed in project.database.read().await?.failed_instances(batch, MAX_EXAMINED_FAILURES).await? {
+        let cause = FailureCause::of(failed);
+        let key = cause.grouping_key();
         match causes.iter_mut().find(|(earlier_key, _)| *earlier_key == key) {
             Some((_, earlier)) => earlier.count += 1,
             None => causes.push((key, cause)),
         }
     }
-    let differing = project.database.read().await?.differing_jobs(batch, 0..=u64::MAX, MOST_EXAMINED).await?;
+    let differing = project.database.read().await?.differing_jobs(batch, 0..=u64::MAX, MAX_EXAMINED_FAILURES).await?;
     if let Some(first) = differing.first()
-        && let Some(cause) = Cause::of_disagreement(project, app, first.job).await?
+        && let Some(cause) = FailureCause::of_disagreement(project, app, first.job).await?
     {
-        causes.push((cause.likeness(), Cause { count: differing.iter().map(|job| job.answers).sum(), ..cause }));
+        causes.push((cause.grouping_key(), FailureCause { count: differing.iter().map(|job| job.answers).sum(), ..cause }));
     }
     causes.sort_by_key(|(_, cause)| std::cmp::Reverse(cause.count));
-    Ok(causes.into_iter().take(MOST_CAUSES).map(|(_, cause)| cause).collect())
+    Ok(causes.into_iter().take(MAX_CAUSES).map(|(_, cause)| cause).collect())
 }
 
-impl Cause {
-    pub(super) fn of(failed: FailedInstance) -> Cause {
+impl FailureCause {
+    pub(super) fn of(failed: FailedInstance) -> FailureCause {
         let FailedInstance { state, task, input, layout, host, version, exit_status, stderr } = failed;
         let (kind, cause) = match state {
-            InstanceState::Failed => (Kind::Error, cause_of(exit_status, &stderr, &layout.outputs)),
-            InstanceState::Rejected => (Kind::Rejection, "the app's validator rejected the result".into()),
-            _ => (Kind::Disagreement, "the answers of different computers disagree".into()),
+            InstanceState::Failed => (CauseKind::Error, describe_exit(exit_status, &stderr, &layout.outputs)),
+            InstanceState::Rejected => (CauseKind::Rejection, "the app's validator rejected the result".into()),
+            _ => (CauseKind::Disagreement, "the answers of different computers disagree".into()),
         };
         let version = version.map(|(number, plan_class)| format!("{number} {plan_class}").trim().into());
         let example = Attempt { task, input, host: host.0, version, exit_status, stderr };
-        Cause { kind, cause, count: 1, example, difference: None, advice: Vec::new() }
+        FailureCause { kind, cause, count: 1, example, difference: None, advice: Vec::new() }
     }
 
     /// Describes a job's disagreement. Returns `None` if its instances no longer disagree.
-    async fn of_disagreement(project: &Project, app: &App, job: JobId) -> Result<Option<Cause>> {
+    async fn of_disagreement(project: &Project, app: &App, job: JobId) -> Result<Option<FailureCause>> {
         let mut session = project.database.snapshot().await?;
         let Some(job) = session.lock_jobs(&[job]).await?.pop() else { return Ok(None) };
         let differing = job.differing_instances();
@@ -96,52 +96,52 @@ impl Cause {
         let Some(example) = session.returned_instance(job.key(first.number)).await? else { return Ok(None) };
         let are_outputs_kept = session.outputs_of(&[job.id]).await?.values().any(|output| !output.deleted);
         drop(session);
-        Ok(Some(Cause {
+        Ok(Some(FailureCause {
             count: differing.len() as u64,
             difference: disagreement::first_difference(project, app, &job).await?,
-            advice: disagreement::ways_out(&app.name, job.batch, are_outputs_kept || job.layout.outputs.is_empty()),
-            ..Cause::of(example)
+            advice: disagreement::advice(&app.name, job.batch, are_outputs_kept || job.layout.outputs.is_empty()),
+            ..FailureCause::of(example)
         }))
     }
 
     /// Describes the instance that a pause keeps as its example. Returns `None` if the instance is purged or its
     /// disagreement has been settled.
-    pub(super) async fn of_pause(project: &Project, app: &App, pause: &Pause) -> Result<Option<Cause>> {
+    pub(super) async fn of_pause(project: &Project, app: &App, pause: &Pause) -> Result<Option<FailureCause>> {
         let (job, number) = pause.example;
         let cause = match pause.symptom {
-            Symptom::Disagreed => Cause::of_disagreement(project, app, job).await?,
+            Symptom::Disagreed => FailureCause::of_disagreement(project, app, job).await?,
             Symptom::Failed | Symptom::Rejected => {
-                project.database.read().await?.returned_instance(InstanceKey { job, number }).await?.map(Cause::of)
+                project.database.read().await?.returned_instance(InstanceKey { job, number }).await?.map(FailureCause::of)
             }
         };
-        Ok(cause.map(|cause| Cause { count: pause.results.into(), ..cause }))
+        Ok(cause.map(|cause| FailureCause { count: pause.results.into(), ..cause }))
     }
 
     pub fn is_disagreement(&self) -> bool {
-        self.kind == Kind::Disagreement
+        self.kind == CauseKind::Disagreement
     }
 
     /// Returns a key that is equal for similar failures. Every Python exception exits with 1, so the key includes the
     /// start of the last line of stderr.
-    pub fn likeness(&self) -> String {
+    pub fn grouping_key(&self) -> String {
         if self.is_disagreement() {
             return self.cause.clone();
         }
         let last =
-            written(&self.example.stderr).filter(|line| !line.starts_with("wrapper: ")).last().unwrap_or_default();
+            stderr_lines(&self.example.stderr).filter(|line| !line.starts_with("wrapper: ")).last().unwrap_or_default();
         let start: Vec<_> = last.split(':').next().unwrap_or_default().split(' ').take(3).collect();
         format!("{} {:?} {}", self.cause, self.example.version, start.concat().replace(char::is_numeric, ""))
     }
 
     /// Describes the example's failure alone, with its program's whole stderr.
-    pub(super) fn in_full(&self) -> String {
-        let lines = written(&self.example.stderr).map(|line| harmless(line) + "\n");
-        format!("The task failed {}: {}.\n\n{}", self.example.place(), self.cause, String::from_iter(lines))
+    pub(super) fn describe_example(&self) -> String {
+        let lines = stderr_lines(&self.example.stderr).map(|line| without_control_chars(line) + "\n");
+        format!("The task failed {}: {}.\n\n{}", self.example.host_and_version(), self.cause, String::from_iter(lines))
     }
 }
 
 impl Attempt {
-    fn place(&self) -> String {
+    fn host_and_version(&self) -> String {
         format!(
             "on host {}{}",
             self.host,
@@ -151,12 +151,12 @@ impl Attempt {
 }
 
 /// Returns the non-blank lines that the program wrote to stderr, without the text that the client adds around them.
-pub(super) fn written(stderr: &str) -> impl Iterator<Item = &str> {
+pub(super) fn stderr_lines(stderr: &str) -> impl Iterator<Item = &str> {
     let program_text = stderr.split_once("<stderr_txt>").and_then(|(_, rest)| rest.rsplit_once("</stderr_txt>"));
     program_text.map_or("", |(text, _)| text).lines().filter(|line| !line.trim().is_empty())
 }
 
-pub fn cause_of(status: i32, stderr: &str, outputs: &[Output]) -> String {
+pub fn describe_exit(status: i32, stderr: &str, outputs: &[OutputSpec]) -> String {
     // The client reports a problem with an output only as an error code in its message. The code follows a file name
     // that ends in the output's position.
     let output_with = |code: &str| {
@@ -196,24 +196,24 @@ pub fn cause_of(status: i32, stderr: &str, outputs: &[Output]) -> String {
 pub(super) fn write_stderr(f: &mut fmt::Formatter<'_>, stderr: &str) -> fmt::Result {
     // The wrapper appends the program's standard output, which would otherwise push its errors out of sight.
     let (stdout_lines, other_lines): (Vec<_>, Vec<_>) =
-        written(stderr).partition(|line| line.starts_with(Wrapping::PRINTED_PREFIX));
-    let stdout_lines = &stdout_lines[stdout_lines.len().saturating_sub(PRINTED_LINES_SHOWN)..];
-    let other_lines = &other_lines[other_lines.len().saturating_sub(LINES_SHOWN)..];
-    stdout_lines.iter().chain(other_lines).try_for_each(|line| write!(f, "\n  | {}", harmless(line)))
+        stderr_lines(stderr).partition(|line| line.starts_with(WrapperKind::PRINTED_PREFIX));
+    let stdout_lines = &stdout_lines[stdout_lines.len().saturating_sub(STDOUT_LINES_SHOWN)..];
+    let other_lines = &other_lines[other_lines.len().saturating_sub(STDERR_LINES_SHOWN)..];
+    stdout_lines.iter().chain(other_lines).try_for_each(|line| write!(f, "\n  | {}", without_control_chars(line)))
 }
 
-impl fmt::Display for Cause {
+impl fmt::Display for FailureCause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Attempt { task, input, stderr, .. } = &self.example;
-        let input = input.as_ref().map_or(String::new(), |name| format!(" ({})", harmless(name)));
+        let input = input.as_ref().map_or(String::new(), |name| format!(" ({})", without_control_chars(name)));
         if self.is_disagreement() {
             write!(f, "{} disagree, such as those for task {task}{input}.", counted(self.count, "answer"))?;
             if let Some(difference) = &self.difference {
-                write!(f, " The first difference is {}.", harmless(difference))?;
+                write!(f, " The first difference is {}.", without_control_chars(difference))?;
             }
-            return self.advice.iter().try_for_each(|line| write!(f, "\n  {}", harmless(line)));
+            return self.advice.iter().try_for_each(|line| write!(f, "\n  {}", without_control_chars(line)));
         }
-        let host_and_cause = harmless(&format!("{}: {}", self.example.place(), self.cause));
+        let host_and_cause = without_control_chars(&format!("{}: {}", self.example.host_and_version(), self.cause));
         write!(f, "{} failed, such as task {task}{input} {host_and_cause}.", counted(self.count, "attempt"))?;
         write_stderr(f, stderr)
     }

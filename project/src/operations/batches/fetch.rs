@@ -1,20 +1,20 @@
 //! Reads a batch's jobs with their validated outputs, a page at a time.
 
 use super::differing_outputs;
-use super::failures::Cause;
+use super::failures::FailureCause;
 use crate::Project;
-use crate::transactions::retrying;
+use crate::transactions::retry_on_conflict;
 use anyhow::{Result, ensure};
 use bytes::Bytes;
 use futures::stream::BoxStream;
-use muster_db::{Batch, StoredOutput, Submitter, TaskRecord};
+use muster_db::{Batch, StoredOutput, Submitter, JobRecord};
 use muster_protocol::{BatchId, InstanceKey};
 use muster_validator::Failures;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use utoipa::ToSchema;
 
-pub(in crate::operations) const TASKS_PER_PAGE: usize = 500;
+pub(in crate::operations) const JOBS_PER_PAGE: usize = 500;
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct FetchedPage {
@@ -58,21 +58,21 @@ pub struct FetchedOutput {
     pub stored: Option<StoredOutput>,
 }
 
-pub async fn tasks_from(project: &Project, batch: BatchId, from: u64) -> Result<FetchedPage> {
+pub async fn fetch_page(project: &Project, batch: BatchId, from: u64) -> Result<FetchedPage> {
     let columns = if from == 0 { project.database.read().await?.columns_of(batch).await? } else { Vec::new() };
-    let records = records_from(project, batch, from, TASKS_PER_PAGE).await?;
+    let records = read_job_records(project, batch, from, JOBS_PER_PAGE).await?;
     let last = records.last().map_or(from, |(record, _)| record.task);
     let failed = project.database.read().await?.last_failures(batch, from..=last).await?;
     let mut failures =
-        BTreeMap::from_iter(failed.into_iter().map(|failure| (failure.task, Cause::of(failure).in_full())));
+        BTreeMap::from_iter(failed.into_iter().map(|failure| (failure.task, FailureCause::of(failure).describe_example())));
     let mut differing = differing_outputs(project, batch, from..=last).await?;
-    let task = |(record, outputs): (TaskRecord, Vec<_>)| FetchedTask {
+    let task = |(record, outputs): (JobRecord, Vec<_>)| FetchedTask {
         task: record.task,
         absent_outputs: absent_outputs(&record, &outputs),
         state: state(&record).into(),
-        input: record.particulars.source,
-        arguments: record.particulars.arguments,
-        cells: record.layout.columns.iter().cloned().zip(record.particulars.cells).collect(),
+        input: record.payload.source,
+        arguments: record.payload.arguments,
+        cells: record.layout.columns.iter().cloned().zip(record.payload.cells).collect(),
         outputs,
         differing_outputs: differing.remove(&record.task).unwrap_or_default(),
         failure: failures.remove(&record.task),
@@ -80,24 +80,24 @@ pub async fn tasks_from(project: &Project, batch: BatchId, from: u64) -> Result<
     Ok(FetchedPage { columns, tasks: records.into_iter().map(task).collect() })
 }
 
-fn absent_outputs(record: &TaskRecord, present: &[FetchedOutput]) -> Vec<String> {
+fn absent_outputs(record: &JobRecord, present: &[FetchedOutput]) -> Vec<String> {
     let declared = record.layout.outputs.iter().map(|output| &output.name);
     let is_absent = |name: &&String| record.canonical.is_some() && present.iter().all(|output| output.name != **name);
     declared.filter(is_absent).cloned().collect()
 }
 
-pub async fn records_from(
+pub async fn read_job_records(
     project: &Project,
     batch: BatchId,
     from: u64,
     limit: usize,
-) -> Result<Vec<(TaskRecord, Vec<FetchedOutput>)>> {
+) -> Result<Vec<(JobRecord, Vec<FetchedOutput>)>> {
     let mut session = project.database.snapshot().await?;
-    let records = session.tasks(batch, from, limit).await?;
+    let records = session.job_records(batch, from, limit).await?;
     let validated: Vec<_> =
         records.iter().filter(|record| record.canonical.is_some()).map(|record| record.job).collect();
     let mut stored = session.outputs_of(&validated).await?;
-    let with_outputs = |record: TaskRecord| {
+    let with_outputs = |record: JobRecord| {
         let outputs = record.layout.outputs.iter().zip(0..).filter_map(|(output, position)| {
             let instance = InstanceKey { job: record.job, number: record.canonical? };
             let stored = stored.remove(&(instance, position)).filter(|upload| upload.sha256.is_some());
@@ -120,7 +120,7 @@ pub async fn records_from(
     Ok(records.into_iter().map(with_outputs).collect())
 }
 
-fn state(record: &TaskRecord) -> &'static str {
+fn state(record: &JobRecord) -> &'static str {
     match record.failures {
         _ if record.canonical.is_some() => "validated",
         failures if failures.has(Failures::CANCELLED) => "cancelled",
@@ -148,24 +148,24 @@ pub async fn mark_fetched(
         );
         return Ok(());
     }
-    for tasks in crate::distinct(tasks.iter().copied()).chunks(TASKS_PER_PAGE) {
+    for tasks in crate::distinct(tasks.iter().copied()).chunks(JOBS_PER_PAGE) {
         let mark = || async {
             let mut session = project.database.write().await?;
             let ids = session.jobs_of_tasks(batch.id, tasks).await?;
             let mut jobs = session.lock_jobs(&ids).await?;
             let now = crate::now();
             for job in jobs.iter_mut().filter(|job| job.progress.canonical.is_some()) {
-                if job.keeping.fetched_at.is_none() {
+                if job.retention.fetched_at.is_none() {
                     job.mark_fetched(now);
                 }
-                if delete && !job.keeping.outputs_released {
+                if delete && !job.retention.outputs_released {
                     job.release_outputs(now);
                 }
             }
             session.store_jobs(&jobs, &project.config(), now).await?;
             session.commit().await
         };
-        retrying(mark).await?;
+        retry_on_conflict(mark).await?;
     }
     Ok(())
 }

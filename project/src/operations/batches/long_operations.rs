@@ -3,9 +3,9 @@
 
 use super::{NoSuchBatch, cancel, judge_again, retire, retry};
 use crate::Project;
-use crate::transactions::{JOBS_PER_COMMIT, retrying};
+use crate::transactions::{JOBS_PER_COMMIT, retry_on_conflict};
 use anyhow::{Context, Result};
-use muster_db::{Batch, BatchOperation, OperationCounts, OperationId, OperationProgress, Session, Worker};
+use muster_db::{Batch, BatchOperation, OperationCounts, OperationId, OperationProgress, Session, WorkerKind};
 use muster_protocol::BatchId;
 use muster_validator::Job;
 use std::time::Duration;
@@ -15,7 +15,7 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(5);
 
 /// What an operation did to one job.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Effect {
+pub(super) enum JobEffect {
     None,
     Changed,
     Reopened,
@@ -25,7 +25,7 @@ pub(super) enum Effect {
 /// Runs the operation's remaining steps and returns its counts.
 pub async fn finish_operation(project: &Project, id: OperationId) -> Result<OperationCounts> {
     loop {
-        let progress = retrying(|| step(project, id)).await?;
+        let progress = retry_on_conflict(|| step(project, id)).await?;
         if progress.finished {
             return Ok(progress.counts);
         }
@@ -63,7 +63,7 @@ async fn step(project: &Project, id: OperationId) -> Result<OperationProgress> {
         _ if !ends_jobs && (batch.cancelled || batch.retired) => progress.finished = true,
         Some(jobs) => apply(project, &mut session, &mut progress, jobs).await?,
         None if ends_jobs && batch.cancelled && session.clear_queues(batch.id, 8 * JOBS_PER_COMMIT).await? => {}
-        None => progress.finished = retire::conclude(&mut session, &batch, &mut progress).await?,
+        None => progress.finished = retire::finish_pass(&mut session, &batch, &mut progress).await?,
     }
     session.store_operation(id, &progress, crate::now()).await?;
     session.commit().await?;
@@ -96,7 +96,7 @@ pub(super) async fn lock_next_jobs(
             progress.counts.skipped += end - start - ids.len() as u64;
             session.lock_jobs(&ids).await?
         }
-        _ => session.lock_tasks(progress.batch, start..end).await?,
+        _ => session.lock_jobs_by_task(progress.batch, start..end).await?,
     }))
 }
 
@@ -114,14 +114,14 @@ async fn apply(
     };
     let change = |job: &mut Job| {
         let effect = match &progress.operation {
-            BatchOperation::Cancel | BatchOperation::CancelThenRetire => cancel::end(job, &config, now),
+            BatchOperation::Cancel | BatchOperation::CancelThenRetire => cancel::cancel_job(job, &config, now),
             BatchOperation::Retire { .. } => retire::release(job, &config, now),
             BatchOperation::JudgeAgain => judge_again::reopen(job, &deleted, &config, now),
             operation => retry::rerun(job, operation, &config, now),
         };
-        progress.counts.changed += u64::from(effect == Effect::Changed);
-        progress.counts.reopened += u64::from(effect == Effect::Reopened);
-        progress.counts.skipped += u64::from(effect == Effect::Skipped);
+        progress.counts.changed += u64::from(effect == JobEffect::Changed);
+        progress.counts.reopened += u64::from(effect == JobEffect::Reopened);
+        progress.counts.skipped += u64::from(effect == JobEffect::Skipped);
     };
     Ok(change_jobs(project, session, jobs, change).await?)
 }
@@ -134,9 +134,9 @@ pub(super) async fn change_jobs(
     mut jobs: Vec<Job>,
     mut change: impl FnMut(&mut Job),
 ) -> muster_db::Result<()> {
-    let due_times = |job: &Job| [job.progress.validate_at, job.progress.assimilate_at, job.keeping.delete_at];
+    let due_times = |job: &Job| [job.progress.validate_at, job.progress.assimilate_at, job.retention.delete_at];
     let mut no_longer_due =
-        [Worker::Validate, Worker::Assimilate, Worker::DeleteFiles].map(|worker| (worker, Vec::new()));
+        [WorkerKind::Validate, WorkerKind::Assimilate, WorkerKind::DeleteFiles].map(|worker| (worker, Vec::new()));
     for job in &mut jobs {
         let before = due_times(job);
         change(job);
@@ -145,7 +145,7 @@ pub(super) async fn change_jobs(
         }
     }
     for (worker, ids) in no_longer_due {
-        session.replace_troubles(worker, &ids, &[]).await?;
+        session.replace_failures(worker, &ids, &[]).await?;
     }
     session.store_jobs(&jobs, &project.config(), crate::now()).await
 }

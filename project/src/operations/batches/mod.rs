@@ -25,24 +25,24 @@ pub use changes::set_urgency;
 pub use counts::InstanceCounts;
 pub use details::{BatchDetails, batch_details};
 pub use differing_outputs::differing_outputs;
-pub use failures::cause_of;
-pub(super) use fetch::TASKS_PER_PAGE;
-pub use fetch::records_from;
-pub use fetch::{FetchedOutput, FetchedPage, FetchedTask, mark_fetched, tasks_from};
+pub use failures::describe_exit;
+pub(super) use fetch::JOBS_PER_PAGE;
+pub use fetch::read_job_records;
+pub use fetch::{FetchedOutput, FetchedPage, FetchedTask, mark_fetched, fetch_page};
 pub use judge_again::change_app;
 pub use long_operations::{finish_abandoned_operations, finish_operation};
 pub use obstacles::{obstacles, ordinary_reason};
 pub use retire::{retire, retire_if_fetched};
 pub(super) use retry::resume_for_new_version;
-pub use retry::{Rerun, RetrySelection, retry};
-pub use standstill::{Standstill, Standstills};
-pub use waiting::{QueueOutlook, Waiting, why_waiting};
+pub use retry::{RetryOutcome, RetrySelection, retry};
+pub use standstill::{Stall, Stalls};
+pub use waiting::{QueueDiagnosis, BatchDiagnosis, diagnose_batch};
 
 use crate::Project;
 use anyhow::Result;
 use muster_db::{Batch, Submitter};
 use muster_protocol::BatchId;
-use muster_protocol::words::{counted, harmless};
+use muster_protocol::words::{counted, without_control_chars};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use utoipa::ToSchema;
@@ -105,13 +105,13 @@ impl From<&Batch> for BatchSummary {
     fn from(batch: &Batch) -> BatchSummary {
         let state = match batch {
             Batch { cancelled: true, .. } => "cancelled",
-            Batch { broadcasts: true, .. } | Batch { awaits_jobs: true, tasks: 0, retired: false, .. } => "running",
-            Batch { tasks, assimilated, .. } if assimilated < tasks => "running",
+            Batch { broadcasts: true, .. } | Batch { awaits_jobs: true, jobs: 0, retired: false, .. } => "running",
+            Batch { jobs: tasks, assimilated, .. } if assimilated < tasks => "running",
             Batch { failed: 1.., .. } => "failed",
             _ => "done",
         };
         let Batch {
-            id, name, app, submitter, bank, terms, tasks, validated, failed, purged, retired, created_at, ..
+            id, name, app, submitter, bank, terms, jobs: tasks, validated, failed, purged, retired, created_at, ..
         } = batch.clone();
         let state = state.into();
         let urgency = terms.urgency;
@@ -127,7 +127,7 @@ impl From<&Batch> for BatchSummary {
             tasks,
             validated,
             failed,
-            cancelled: batch.cancelled_tasks,
+            cancelled: batch.cancelled_jobs,
             purged,
             retired,
             create_time,
@@ -140,7 +140,7 @@ impl From<&Batch> for BatchSummary {
 impl fmt::Display for BatchSummary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let BatchSummary { id, name, app, state, tasks, validated, failed, cancelled, .. } = self;
-        let name = name.as_ref().map_or(String::new(), |name| format!(" ({})", harmless(name)));
+        let name = name.as_ref().map_or(String::new(), |name| format!(" ({})", without_control_chars(name)));
         let cancelled = if *cancelled > 0 { format!(", {cancelled} cancelled") } else { String::new() };
         write!(
             f,

@@ -1,28 +1,28 @@
 //! Builds the messages that say why a batch is waiting.
 
-use super::{InstanceCounts, QueueOutlook, Waiting};
+use super::{InstanceCounts, QueueDiagnosis, BatchDiagnosis};
 use crate::Project;
 use muster_model::App;
-use muster_protocol::words::{counted, harmless};
-use muster_scheduler::{Nearness, Owner, Queue, Refusal};
+use muster_protocol::words::{counted, without_control_chars};
+use muster_scheduler::{RefusalRank, InstanceOwner, Queue, Refusal};
 
 /// Describes the obstacles that will not go away by waiting alone.
-pub fn obstacles(project: &Project, waiting: &Waiting) -> Vec<String> {
+pub fn obstacles(project: &Project, waiting: &BatchDiagnosis) -> Vec<String> {
     let no_hosts_message =
         || format!("No computer is active. Attach a BOINC client to {}", project.config().master_url);
-    let queue_obstacle = |diagnosis: &QueueOutlook| {
-        let app = waiting.apps.get(&diagnosis.queue.app).filter(|app| app.handling.held.is_none())?;
+    let queue_obstacle = |diagnosis: &QueueDiagnosis| {
+        let app = waiting.apps.get(&diagnosis.queue.app).filter(|app| app.processing.held.is_none())?;
         missing_version(app, &diagnosis.queue)
-            .or(diagnosis.held_back.clone())
+            .or(diagnosis.hold_reason.clone())
             .or((waiting.active_hosts == 0).then(no_hosts_message))
-            .or_else(|| obstacle(&app.name, diagnosis).map(|text| text + &constraint(diagnosis)))
+            .or_else(|| obstacle(&app.name, diagnosis).map(|text| text + &binding_constraint_text(diagnosis)))
     };
     let mut found: Vec<_> = waiting.queues.iter().filter_map(queue_obstacle).collect();
     found.dedup();
     found
 }
 
-fn constraint(diagnosis: &QueueOutlook) -> String {
+fn binding_constraint_text(diagnosis: &QueueDiagnosis) -> String {
     diagnosis
         .survey
         .shortfall()
@@ -32,7 +32,7 @@ fn constraint(diagnosis: &QueueOutlook) -> String {
 
 fn missing_version(app: &App, queue: &Queue) -> Option<String> {
     let name = &app.name;
-    let pinned = queue.traits.pinned_version;
+    let pinned = queue.attributes.pinned_version;
     if queue.lane.version.is_some()
         || app.live_versions().any(|version| pinned.is_none_or(|number| number == version.number))
     {
@@ -46,12 +46,12 @@ fn missing_version(app: &App, queue: &Queue) -> Option<String> {
     })
 }
 
-fn obstacle(app: &str, diagnosis: &QueueOutlook) -> Option<String> {
+fn obstacle(app: &str, diagnosis: &QueueDiagnosis) -> Option<String> {
     let (kind, remedy) = match diagnosis.owners.first() {
-        Some(Owner::User(_)) if diagnosis.has_shared_computer() => {
+        Some(InstanceOwner::User(_)) if diagnosis.has_shared_computer() => {
             ("user", "Accounts that share a computer count as one. Attach another computer.")
         }
-        Some(Owner::User(_)) => (
+        Some(InstanceOwner::User(_)) => (
             "user",
             "Attach another volunteer; for your own machines, replace <one_result_per_user_per_wu> in config.xml \
              by <one_result_per_host_per_wu>.",
@@ -63,15 +63,15 @@ fn obstacle(app: &str, diagnosis: &QueueOutlook) -> Option<String> {
     if diagnosis.fitting_hosts + diagnosis.busy_hosts == 0 {
         // A host that is shut out of all work says nothing about this batch, so it ranks last.
         let nearness =
-            |(refusal, ..): &&(Refusal, _, _)| Some(refusal.nearness()).filter(|&rank| rank != Nearness::ShutOut);
+            |(refusal, ..): &&(Refusal, _, _)| Some(refusal.rank()).filter(|&rank| rank != RefusalRank::HostRefused);
         let (refusal, _, host) = diagnosis.refusals.iter().max_by_key(nearness)?;
         // A pause is reported separately, with its cause and its remedy.
         if *refusal == Refusal::Paused {
             return None;
         }
-        Some(harmless(&format!(
+        Some(without_control_chars(&format!(
             "No active host can run its tasks. The nearest is host {host}: {}.",
-            refusal.about(app)
+            refusal.describe(app)
         )))
     } else if (1..quorum).contains(&owners) {
         let active = if owners == 1 { "1 is".into() } else { format!("{owners} are") };
@@ -85,21 +85,21 @@ fn obstacle(app: &str, diagnosis: &QueueOutlook) -> Option<String> {
         Some(format!(
             "Every {kind} that can run the batch has already had {} of it, and their answers disagree. `muster batch show {}` has the \
              first difference and what you can do.",
-            counted(diagnosis.exhausted, "task"),
+            counted(diagnosis.exhausted_jobs, "task"),
             diagnosis.queue.batch
         ))
     } else {
         let batch = diagnosis.queue.batch;
         let retry = format!("Once the cause of their errors is fixed, run `muster batch retry {batch}`.");
-        let tasks = counted(diagnosis.exhausted, "task");
+        let tasks = counted(diagnosis.exhausted_jobs, "task");
         let remedy = if diagnosis.can_retry { &retry } else { remedy };
-        (diagnosis.exhausted > 0)
+        (diagnosis.exhausted_jobs > 0)
             .then(|| format!("Every {kind} that can run the batch has already had {tasks} of it, and no {kind} gets the same task twice. {remedy}"))
     }
 }
 
-pub fn ordinary_reason(waiting: &Waiting, instances: &InstanceCounts) -> Option<String> {
-    if waiting.queues.iter().any(|diagnosis| diagnosis.queue.traits.broadcast.is_some()) {
+pub fn ordinary_reason(waiting: &BatchDiagnosis, instances: &InstanceCounts) -> Option<String> {
+    if waiting.queues.iter().any(|diagnosis| diagnosis.queue.attributes.broadcast.is_some()) {
         Some(
             "The batch gives one task to each host of its target, and stays open for new hosts until it is cancelled."
                 .into(),

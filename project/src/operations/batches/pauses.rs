@@ -1,6 +1,6 @@
 //! Builds the messages that describe paused batches and versions.
 
-use super::failures::Cause;
+use super::failures::FailureCause;
 use crate::Project;
 use anyhow::Result;
 use muster_model::{App, Version};
@@ -17,7 +17,7 @@ pub struct PausedVersion {
     pub version: String,
     pub reason: String,
     /// One of the failures, with its stderr.
-    pub example: Option<Cause>,
+    pub example: Option<FailureCause>,
 }
 
 pub(super) async fn paused_versions(
@@ -27,12 +27,12 @@ pub(super) async fn paused_versions(
 ) -> Result<Vec<PausedVersion>> {
     let mut found = Vec::new();
     for app in catalog.apps.values().filter(|candidate| app.is_none_or(|id| id == candidate.id)) {
-        for (version, pause) in of_versions(project, catalog, app) {
+        for (version, pause) in version_pauses(project, catalog, app) {
             found.push(PausedVersion {
                 app: app.name.clone(),
-                version: label(version),
-                reason: version_line(app, version, pause),
-                example: Cause::of_pause(project, app, pause).await?,
+                version: version_label(version),
+                reason: describe_version_pause(app, version, pause),
+                example: FailureCause::of_pause(project, app, pause).await?,
             });
         }
     }
@@ -40,30 +40,30 @@ pub(super) async fn paused_versions(
 }
 
 /// Returns the paused versions among those that the app's new jobs would be sent with.
-pub(super) fn of_versions<'a>(project: &Project, catalog: &'a Catalog, app: &'a App) -> Vec<(&'a Version, &'a Pause)> {
+pub(super) fn version_pauses<'a>(project: &Project, catalog: &'a Catalog, app: &'a App) -> Vec<(&'a Version, &'a Pause)> {
     let paused = &catalog.queues.pauses().everywhere;
     if paused.is_empty() {
         return Vec::new();
     }
-    let served: Vec<VersionId> = app.served_versions(&project.rules().classes).into_iter().map(|(id, _)| id).collect();
+    let served: Vec<VersionId> = app.current_versions(&project.project_config().classes).into_iter().map(|(id, _)| id).collect();
     let versions = app.versions.iter().filter(|version| served.contains(&version.id));
     versions.filter_map(|version| Some((version, paused.get(&version.id)?))).collect()
 }
 
 /// Returns the batch's own pauses, except those of versions that its jobs are no longer sent with.
-pub(super) fn of_batch<'a>(catalog: &'a Catalog, app: &'a App, batch: BatchId) -> Vec<(&'a Version, &'a Pause)> {
+pub(super) fn batch_pauses<'a>(catalog: &'a Catalog, app: &'a App, batch: BatchId) -> Vec<(&'a Version, &'a Pause)> {
     let Some(paused) = catalog.queues.pauses().in_batches.get(&batch) else { return Vec::new() };
     let queues = Vec::from_iter(catalog.queues.all().into_iter().filter(|queue| queue.batch == batch));
     let is_in_use = |version: &&Version| {
         let needs_version = |queue: &&Arc<Queue>| {
-            queue.traits.pinned_version == Some(version.number) || queue.lane.version == Some(version.id)
+            queue.attributes.pinned_version == Some(version.number) || queue.lane.version == Some(version.id)
         };
         !app.is_superseded(version, false) || queues.iter().any(needs_version)
     };
     app.live_versions().filter(is_in_use).filter_map(|version| Some((version, paused.get(&version.id)?))).collect()
 }
 
-pub(super) fn batch_line(app: &App, batch: BatchId, version: &Version, pause: &Pause) -> String {
+pub(super) fn describe_batch_pause(app: &App, batch: BatchId, version: &Version, pause: &Pause) -> String {
     let remedy = match pause.symptom {
         Symptom::Failed => format!(
             "It continues once {} has a new version, or with `muster batch retry {batch}` if the cause was elsewhere.",
@@ -73,20 +73,20 @@ pub(super) fn batch_line(app: &App, batch: BatchId, version: &Version, pause: &P
             format!("It continues once {} has a new version or another validator.", app.name)
         }
     };
-    format!("The batch is paused for version {}{}. {remedy}", label(version), evidence(pause))
+    format!("The batch is paused for version {}{}. {remedy}", version_label(version), describe_evidence(pause))
 }
 
-pub(super) fn version_line(app: &App, version: &Version, pause: &Pause) -> String {
+pub(super) fn describe_version_pause(app: &App, version: &Version, pause: &Pause) -> String {
     format!(
         "Version {} of {} is paused in every batch{}. Add a new version, deprecate this one to go back to the one \
          before, or run `muster batch retry` on a batch of {1} to try it again.",
-        label(version),
+        version_label(version),
         app.name,
-        evidence(pause)
+        describe_evidence(pause)
     )
 }
 
-fn evidence(pause: &Pause) -> String {
+fn describe_evidence(pause: &Pause) -> String {
     let hosts: Vec<_> = pause.hosts.iter().map(|host| format!("host {host}")).collect();
     let on_hosts = if hosts.is_empty() { String::new() } else { format!(" on {}", hosts.join(" and ")) };
     let symptom = match pause.symptom {
@@ -97,7 +97,7 @@ fn evidence(pause: &Pause) -> String {
     format!("{on_hosts}: the first {} results {symptom}", pause.results)
 }
 
-fn label(version: &Version) -> String {
+fn version_label(version: &Version) -> String {
     let class = if version.plan_class.is_empty() { String::new() } else { format!(" {}", version.plan_class) };
     format!("{}{class} ({})", version.number, version.platform)
 }

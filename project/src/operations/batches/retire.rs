@@ -1,7 +1,7 @@
 //! Retires a batch: cancels what is unfinished, and lets the project delete its files.
 
 use super::cancel;
-use super::long_operations::{Effect, finish_operation, read_batch};
+use super::long_operations::{JobEffect, finish_operation, read_batch};
 use crate::Project;
 use anyhow::{Result, ensure};
 use muster_config::Config;
@@ -12,8 +12,8 @@ use muster_validator::Job;
 
 /// Retires the batch and releases its outputs, whether or not they were fetched.
 pub async fn retire(project: &Project, batch: &Batch) -> Result<()> {
-    let is_unfinished = batch.assimilated < batch.tasks || batch.broadcasts;
-    let operation = cancel::begin(project, batch.id, &retirement(batch, false), is_unfinished).await?;
+    let is_unfinished = batch.assimilated < batch.jobs || batch.broadcasts;
+    let operation = cancel::begin_operation(project, batch.id, &retire_operation(batch, false), is_unfinished).await?;
     finish_operation(project, operation).await?;
     check_retired(project, batch).await
 }
@@ -24,10 +24,10 @@ pub async fn retire_if_fetched(project: &Project, batch: &Batch, force: bool) ->
         return retire(project, batch).await;
     }
     check_fetched(project, batch).await?;
-    if batch.ended() == batch.tasks && !batch.broadcasts {
+    if batch.ended() == batch.jobs && !batch.broadcasts {
         return retire(project, batch).await;
     }
-    let operation = cancel::begin(project, batch.id, &BatchOperation::CancelThenRetire, true).await?;
+    let operation = cancel::begin_operation(project, batch.id, &BatchOperation::CancelThenRetire, true).await?;
     finish_operation(project, operation).await?;
     // A job may have been validated just before the cancellation reached it.
     check_fetched(project, batch).await?;
@@ -53,28 +53,28 @@ async fn check_retired(project: &Project, batch: &Batch) -> Result<()> {
     Ok(())
 }
 
-fn retirement(batch: &Batch, is_second_pass: bool) -> BatchOperation {
-    BatchOperation::Retire { tasks: batch.tasks, broadcasts: batch.broadcasts, is_second_pass }
+fn retire_operation(batch: &Batch, is_second_pass: bool) -> BatchOperation {
+    BatchOperation::Retire { tasks: batch.jobs, broadcasts: batch.broadcasts, is_second_pass }
 }
 
-pub(super) fn release(job: &mut Job, config: &Config, now: Time) -> Effect {
+pub(super) fn release(job: &mut Job, config: &Config, now: Time) -> JobEffect {
     job.cancel(config, now);
     job.release_outputs(now);
-    Effect::Changed
+    JobEffect::Changed
 }
 
 /// Ends an operation's pass over all jobs. Returns false if the operation needs another pass, which is then set up in
 /// `progress`.
-pub(super) async fn conclude(session: &mut Session, batch: &Batch, progress: &mut OperationProgress) -> Result<bool> {
+pub(super) async fn finish_pass(session: &mut Session, batch: &Batch, progress: &mut OperationProgress) -> Result<bool> {
     progress.operation = match progress.operation {
-        BatchOperation::CancelThenRetire if session.count_unfetched(batch.id).await? == 0 => retirement(batch, false),
+        BatchOperation::CancelThenRetire if session.count_unfetched(batch.id).await? == 0 => retire_operation(batch, false),
         BatchOperation::Retire { tasks, broadcasts, is_second_pass } => {
-            if session.mark_retired(&Batch { tasks, broadcasts, ..batch.clone() }).await? || is_second_pass {
+            if session.mark_retired(&Batch { jobs: tasks, broadcasts, ..batch.clone() }).await? || is_second_pass {
                 return Ok(true);
             }
             // Jobs were added or retried meanwhile. That cannot happen again once the batch is cancelled.
             session.mark_cancelled(batch.id).await?;
-            retirement(&read_batch(session, batch.id).await?, true)
+            retire_operation(&read_batch(session, batch.id).await?, true)
         }
         _ => return Ok(true),
     };

@@ -1,15 +1,15 @@
 //! Reruns a batch's failed jobs, or selected jobs even if they are validated.
 
-use super::long_operations::{Effect, finish_operation, lock_next_jobs};
+use super::long_operations::{JobEffect, finish_operation, lock_next_jobs};
 use crate::Project;
 use crate::operations::Payer;
-use crate::transactions::retrying;
+use crate::transactions::retry_on_conflict;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use muster_config::Config;
 use muster_db::{Batch, BatchOperation, OperationCounts, OperationId, OperationProgress, Session, Submitter};
 use muster_protocol::codes::exit_status::DOWNLOAD_FAILED;
 use muster_protocol::{AppId, BatchId, HostId, Time, UserId, VersionNumber};
-use muster_validator::{Job, Origin, Symptom};
+use muster_validator::{Job, InstanceOrigin, Symptom};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -30,7 +30,7 @@ pub struct RetrySelection {
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
-pub struct Rerun {
+pub struct RetryOutcome {
     pub retried: u64,
     /// Unfinished tasks that may now be sent to hosts that have already had them.
     pub reopened: u64,
@@ -47,7 +47,7 @@ pub async fn retry(
     submitter: &Submitter,
     batch: &Batch,
     selection: &RetrySelection,
-) -> Result<Rerun> {
+) -> Result<RetryOutcome> {
     ensure!(
         !batch.cancelled && !batch.retired && !batch.broadcasts,
         "batch {} is cancelled, retired or a broadcast; submit its tasks as a new batch",
@@ -55,7 +55,7 @@ pub async fn retry(
     );
     let operation = choose_operation(project, submitter, batch, selection).await?;
     check_queue_limit(project, batch, &operation).await?;
-    let (id, resumed) = retrying(|| async {
+    let (id, resumed) = retry_on_conflict(|| async {
         let mut session = project.database.write().await?;
         let id = session.begin_operation(batch.id, &operation, crate::now()).await?;
         let resumed = session.resume_batch(batch.id).await?;
@@ -68,7 +68,7 @@ pub async fn retry(
         BatchOperation::Retry { .. } => batch.failed.saturating_sub(changed),
         _ => skipped,
     };
-    Ok(Rerun { retried: changed, reopened, left, resumed })
+    Ok(RetryOutcome { retried: changed, reopened, left, resumed })
 }
 
 /// Lifts the pauses of an app's batches and begins a retry of each paused batch. The caller finishes the returned
@@ -84,7 +84,7 @@ pub(in crate::operations) async fn resume_for_new_version(
         operations
             .push(session.begin_operation(batch, &BatchOperation::Retry { restart_disagreeing }, crate::now()).await?);
     }
-    session.start_trials_over(&batches).await?;
+    session.reset_trials(&batches).await?;
     Ok(operations)
 }
 
@@ -124,12 +124,12 @@ async fn choose_operation(
         (None, Some(host), None, None) => {
             let known = project.database.read().await?.known_host(host).await?;
             known.with_context(|| format!("there is no host {host}; see `muster host list`"))?;
-            BatchOperation::RerunWithout(Origin::Host(host))
+            BatchOperation::RerunWithout(InstanceOrigin::Host(host))
         }
         (None, None, Some(user), None) => {
-            let exists = project.database.read().await?.has_had_user(user).await?;
+            let exists = project.database.read().await?.user_ever_existed(user).await?;
             ensure!(exists, "there is no user {user}; see `muster user list`");
-            BatchOperation::RerunWithout(Origin::User(user))
+            BatchOperation::RerunWithout(InstanceOrigin::User(user))
         }
         (None, None, None, Some(version)) => {
             let number: VersionNumber = version.parse().map_err(|error| anyhow!("{error}"))?;
@@ -141,7 +141,7 @@ async fn choose_operation(
                 .map(|candidate| candidate.id)
                 .collect();
             ensure!(!ids.is_empty(), "{} has no version {number}; see `muster version list`", app.name);
-            BatchOperation::RerunWithout(Origin::Versions(ids))
+            BatchOperation::RerunWithout(InstanceOrigin::Versions(ids))
         }
         _ => bail!("tasks are chosen by only one of task, host, user and version; retry once for each"),
     })
@@ -176,14 +176,14 @@ async fn count_ended_among_chosen(project: &Project, batch: BatchId, operation: 
     let mut count = 0;
     while let Some(jobs) = lock_next_jobs(&mut project.database.snapshot().await?, &mut progress).await? {
         for mut job in jobs.into_iter().filter(|job| job.progress.is_decided()) {
-            count += u64::from(rerun(&mut job, operation, &config, crate::now()) == Effect::Changed);
+            count += u64::from(rerun(&mut job, operation, &config, crate::now()) == JobEffect::Changed);
         }
     }
     Ok(count)
 }
 
-pub(super) fn rerun(job: &mut Job, operation: &BatchOperation, config: &Config, now: Time) -> Effect {
-    let changed_if = |is_changed| if is_changed { Effect::Changed } else { Effect::Skipped };
+pub(super) fn rerun(job: &mut Job, operation: &BatchOperation, config: &Config, now: Time) -> JobEffect {
+    let changed_if = |is_changed| if is_changed { JobEffect::Changed } else { JobEffect::Skipped };
     let is_decided = job.progress.is_decided();
     match operation {
         BatchOperation::RerunWithout(origin) if job.depends_on(origin) => {
@@ -193,14 +193,14 @@ pub(super) fn rerun(job: &mut Job, operation: &BatchOperation, config: &Config, 
             changed_if(!job.progress.is_cancelled() && job.restart(config, now))
         }
         BatchOperation::RerunTasks(_) => reopen(job, true, config, now),
-        BatchOperation::Retry { .. } if job.progress.has_failed() => changed_if(job.run_again(config, now).is_ok()),
+        BatchOperation::Retry { .. } if job.progress.has_failed() => changed_if(job.restart_failed(config, now).is_ok()),
         BatchOperation::Retry { restart_disagreeing } if !is_decided => reopen(job, *restart_disagreeing, config, now),
         BatchOperation::RetryDownloads if has_failed_download(job) => {
             let is_changed =
-                if job.progress.has_failed() { job.run_again(config, now).is_ok() } else { job.forget_errors() };
+                if job.progress.has_failed() { job.restart_failed(config, now).is_ok() } else { job.forget_errors() };
             changed_if(is_changed)
         }
-        _ => Effect::None,
+        _ => JobEffect::None,
     }
 }
 
@@ -211,8 +211,8 @@ fn has_failed_download(job: &Job) -> bool {
 }
 
 /// Lets an undecided job be sent again, by restarting it or by forgetting its errors.
-fn reopen(job: &mut Job, restart_disagreeing: bool, config: &Config, now: Time) -> Effect {
+fn reopen(job: &mut Job, restart_disagreeing: bool, config: &Config, now: Time) -> JobEffect {
     let is_reopened =
         if restart_disagreeing && job.has_disagreement() { job.restart(config, now) } else { job.forget_errors() };
-    if is_reopened { Effect::Reopened } else { Effect::None }
+    if is_reopened { JobEffect::Reopened } else { JobEffect::None }
 }

@@ -1,17 +1,17 @@
 //! Applies an app's own templates in place of the options of a submission that names no files.
 
-use super::supply::Supply;
+use super::supply::InputResolver;
 use super::terms::{layout, limits};
-use super::{JobOrder, TemplateShelf, inputs};
+use super::{JobRequest, TemplateCache, inputs};
 use crate::Project;
-use crate::operations::{HIGHEST_FPOPS_BOUND, Submission, USUAL_FPOPS};
-use crate::transactions::retrying;
+use crate::operations::{MAX_FPOPS_BOUND, Submission, DEFAULT_FPOPS};
+use crate::transactions::retry_on_conflict;
 use anyhow::{Result, anyhow, ensure};
 use muster_config::templates::JobParameters;
-use muster_db::Terms;
+use muster_db::SubmissionSpec;
 use muster_model::App;
 use muster_protocol::command_line;
-use muster_protocol::files::{Download, Layout, Output};
+use muster_protocol::files::{Download, Layout, OutputSpec};
 use muster_protocol::names::check_app_name;
 
 pub(in crate::operations) struct AppTemplates {
@@ -25,7 +25,7 @@ pub(in crate::operations) struct AppTemplates {
 impl AppTemplates {
     /// Loads the app's templates. Returns `None` if the submission names files or the app has no template. A dry run
     /// leaves out the templates' inputs.
-    pub(in crate::operations) async fn of(
+    pub(in crate::operations) async fn load(
         project: &Project,
         submission: &Submission,
         dry_run: bool,
@@ -34,15 +34,15 @@ impl AppTemplates {
             && submission.each.is_empty()
             && submission.outputs.is_empty()
             && submission.stdout.is_none());
-        let mut cache = TemplateShelf::new(project, &submission.app);
-        if names_files || check_app_name(&submission.app).is_err() || cache.has_own() == [false; 2] {
+        let mut cache = TemplateCache::new(project, &submission.app);
+        if names_files || check_app_name(&submission.app).is_err() || cache.has_app_templates() == [false; 2] {
             return Ok(None);
         }
-        let [has_input, has_output] = cache.has_own();
-        let job = JobOrder {
+        let [has_input, has_output] = cache.has_app_templates();
+        let job = JobRequest {
             input_template: has_input.then(|| cache.input(None)).transpose()?.unwrap_or_default(),
             output_template: has_output.then(|| cache.output(None)).transpose()?.unwrap_or_default(),
-            ..JobOrder::default()
+            ..JobRequest::default()
         };
         ensure!(
             job.input_template.inputs_wanted() == 0,
@@ -64,13 +64,13 @@ impl AppTemplates {
         }))
     }
 
-    pub(in crate::operations) fn outputs(&self) -> &[Output] {
+    pub(in crate::operations) fn outputs(&self) -> &[OutputSpec] {
         &self.layout.outputs
     }
 
     /// Fills the submission's unset options from the template, except where a value would conflict with an option that
     /// is set.
-    pub(in crate::operations) fn fill(&self, submission: &mut Submission, app: &App) -> Result<()> {
+    pub(in crate::operations) fn fill_unset_options(&self, submission: &mut Submission, app: &App) -> Result<()> {
         let template = self.parameters;
         if let Some(line) = self.command_line.as_ref().filter(|_| submission.arguments.is_empty()) {
             command_line::check_line(line)
@@ -79,9 +79,9 @@ impl AppTemplates {
         }
         let requested_bound = submission.fpops_bound.unwrap_or(f64::MAX);
         submission.fpops = submission.fpops.or(template.fpops_estimate.map(|estimate| estimate.min(requested_bound)));
-        let estimate = submission.fpops.unwrap_or(USUAL_FPOPS);
+        let estimate = submission.fpops.unwrap_or(DEFAULT_FPOPS);
         let has_time_limit = submission.resources.contains_key("time_limit");
-        let bound = template.fpops_bound.map(|bound| bound.min(HIGHEST_FPOPS_BOUND));
+        let bound = template.fpops_bound.map(|bound| bound.min(MAX_FPOPS_BOUND));
         submission.fpops_bound = submission.fpops_bound.or(bound.filter(|&bound| bound >= estimate && !has_time_limit));
         let seconds = template.seconds_allowed.map(|seconds| seconds.min(365.0 * 86_400.0) as u64);
         submission.deadline_seconds = submission.deadline_seconds.or(seconds);
@@ -110,7 +110,7 @@ impl AppTemplates {
 
     /// Adds to `spec` the template's values that have no submission option, and the template's outputs as modified by
     /// the submission's options.
-    pub(in crate::operations) fn complete(&self, spec: &mut Terms, submission: &Submission) {
+    pub(in crate::operations) fn complete_spec(&self, spec: &mut SubmissionSpec, submission: &Submission) {
         let template = &self.parameters;
         spec.layout = Layout { columns: std::mem::take(&mut spec.layout.columns), ..self.layout.clone() };
         for output in &mut spec.layout.outputs {
@@ -118,9 +118,9 @@ impl AppTemplates {
             output.optional |= submission.optional.contains(&output.name);
             output.uncompared |= submission.no_validate.contains(&output.name);
         }
-        spec.limits = limits(template, spec.limits, spec.traits.quorum_if_untrusted.unwrap_or(spec.replicas));
-        spec.traits.kept_until_retired |= self.keeps_outputs;
-        spec.traits.states_memory = template.memory.is_some();
+        spec.limits = limits(template, spec.limits, spec.attributes.quorum_if_untrusted.unwrap_or(spec.replicas));
+        spec.attributes.kept_until_retired |= self.keeps_outputs;
+        spec.attributes.has_explicit_memory = template.memory.is_some();
         spec.cost.memory = template.memory.map_or(spec.cost.memory, |bytes| bytes as u64);
         spec.cost.credit = spec.cost.credit.or(template.credit.filter(|&credit| credit > 0.0));
     }
@@ -128,13 +128,13 @@ impl AppTemplates {
 
 /// Resolves the inputs that the template names itself. These files are kept permanently, so they still exist when the
 /// submission is written.
-async fn fixed_inputs(project: &Project, job: &JobOrder) -> Result<Vec<Download>> {
+async fn fixed_inputs(project: &Project, job: &JobRequest) -> Result<Vec<Download>> {
     let required = Vec::from_iter(inputs::staged(job));
-    let resolver = Supply::gather(project, &required).await?;
+    let resolver = InputResolver::resolve(project, &required).await?;
     let described = inputs::describe(job, &resolver)?;
-    retrying(|| async {
+    retry_on_conflict(|| async {
         let mut session = project.database.write().await?;
-        resolver.hand_over(&mut session, &required).await?;
+        resolver.attach_to_jobs(&mut session, &required).await?;
         anyhow::Ok(session.commit().await?)
     })
     .await?;

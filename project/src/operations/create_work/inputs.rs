@@ -1,15 +1,15 @@
 //! Pairs a job's inputs with the files of its template.
 
-use super::supply::{Supply, Wanted};
-use super::{JobInput, JobOrder};
+use super::supply::{InputResolver, RequiredInput};
+use super::{JobInput, JobRequest};
 use anyhow::{Result, anyhow, ensure};
 use muster_config::templates::{InputFile, check_input_url, is_md5};
 use muster_protocol::MasterUrl;
 use muster_protocol::client_paths::{check_new_open_name, check_new_physical_name};
 use muster_protocol::files::Download;
-use muster_protocol::physical::{Gzipped, Physical};
+use muster_protocol::physical::{GzippedCopy, PhysicalFile};
 
-enum Origin<'a> {
+enum InputOrigin<'a> {
     /// A physical name. The file is staged, unless the template gives remote URLs for it.
     Named(&'a str),
     Remote {
@@ -19,18 +19,18 @@ enum Origin<'a> {
     },
 }
 
-fn paired(job: &JobOrder) -> impl Iterator<Item = (&InputFile, Origin<'_>)> {
+fn pair_with_template(job: &JobRequest) -> impl Iterator<Item = (&InputFile, InputOrigin<'_>)> {
     let mut given = job.inputs.iter();
     job.input_template.files.iter().map_while(move |file| match &file.physical_name {
-        Some(name) => Some((file, Origin::Named(name))),
+        Some(name) => Some((file, InputOrigin::Named(name))),
         None => match given.next()? {
-            JobInput::Staged(name) => Some((file, Origin::Named(name))),
-            JobInput::Remote { url, size, md5 } => Some((file, Origin::Remote { url, size: *size, md5 })),
+            JobInput::Staged(name) => Some((file, InputOrigin::Named(name))),
+            JobInput::Remote { url, size, md5 } => Some((file, InputOrigin::Remote { url, size: *size, md5 })),
         },
     })
 }
 
-pub(super) fn check(job: &JobOrder, master_url: &MasterUrl) -> Result<()> {
+pub(super) fn check(job: &JobRequest, master_url: &MasterUrl) -> Result<()> {
     let wanted = job.input_template.inputs_wanted();
     let given = job.inputs.len();
     ensure!(wanted == given, "the input template takes {wanted} input files, not {given}; give exactly that many");
@@ -40,47 +40,47 @@ pub(super) fn check(job: &JobOrder, master_url: &MasterUrl) -> Result<()> {
         .chain(output_names)
         .try_for_each(check_new_open_name)
         .map_err(|reason| anyhow!("in a template, {reason}"))?;
-    paired(job).try_for_each(|(_, origin)| match origin {
-        Origin::Named(name) if name.contains('/') => {
+    pair_with_template(job).try_for_each(|(_, origin)| match origin {
+        InputOrigin::Named(name) if name.contains('/') => {
             Err(anyhow!("{name:?} is a path; stage the file with `muster stage-file`, then give its name alone"))
         }
-        Origin::Named(name) => check_new_physical_name(master_url, name).map_err(|reason| anyhow!(reason)),
-        Origin::Remote { md5, .. } if !is_md5(md5) => {
+        InputOrigin::Named(name) => check_new_physical_name(master_url, name).map_err(|reason| anyhow!(reason)),
+        InputOrigin::Remote { md5, .. } if !is_md5(md5) => {
             Err(anyhow!("{md5:?} is not an MD5; write 32 hexadecimal digits"))
         }
-        Origin::Remote { url, .. } => check_input_url(url).map_err(|reason| anyhow!(reason)),
+        InputOrigin::Remote { url, .. } => check_input_url(url).map_err(|reason| anyhow!(reason)),
     })
 }
 
 /// Returns the job's inputs that must be staged in the project.
-pub(super) fn staged(job: &JobOrder) -> impl Iterator<Item = Wanted<'_>> {
-    paired(job).filter_map(|(file, origin)| match origin {
-        Origin::Named(name) if file.remote.is_none() => {
-            Some(Wanted { name, gzip: file.gzip, lasting: file.no_delete || file.physical_name.is_some() })
+pub(super) fn staged(job: &JobRequest) -> impl Iterator<Item = RequiredInput<'_>> {
+    pair_with_template(job).filter_map(|(file, origin)| match origin {
+        InputOrigin::Named(name) if file.remote.is_none() => {
+            Some(RequiredInput { name, gzip: file.gzip, permanent: file.no_delete || file.physical_name.is_some() })
         }
         _ => None,
     })
 }
 
-pub(super) fn describe(job: &JobOrder, resolver: &Supply) -> Result<Vec<Download>> {
-    let describe = |(file, origin): (&InputFile, Origin<'_>)| {
+pub(super) fn describe(job: &JobRequest, resolver: &InputResolver) -> Result<Vec<Download>> {
+    let describe = |(file, origin): (&InputFile, InputOrigin<'_>)| {
         let remote_file =
             |name: String, size, md5: &str| Download { name, size, md5: md5.to_lowercase(), ..Download::default() };
         let (content, urls, gzipped) = match (origin, &file.remote) {
-            (Origin::Remote { url, size, md5 }, _) => {
+            (InputOrigin::Remote { url, size, md5 }, _) => {
                 (remote_file(format!("jf_{}", md5.to_lowercase()), size, md5), vec![url.into()], None)
             }
-            (Origin::Named(name), Some(remote)) => {
+            (InputOrigin::Named(name), Some(remote)) => {
                 let urls = remote.folders.iter().map(|folder| format!("{folder}{name}")).collect();
-                let gzipped = remote.gzipped_size.map(|size| Gzipped { size, sha256: String::new() });
+                let gzipped = remote.gzipped_size.map(|size| GzippedCopy { size, sha256: String::new() });
                 (remote_file(name.into(), remote.size, &remote.md5), urls, gzipped)
             }
-            (Origin::Named(name), None) => {
+            (InputOrigin::Named(name), None) => {
                 let content = resolver.file(name)?;
                 (content.clone(), Vec::new(), resolver.gzipped(content))
             }
         };
-        let physical = Physical {
+        let physical = PhysicalFile {
             name: content.name.clone(),
             urls,
             gzipped: gzipped.filter(|_| file.gzip),
@@ -91,5 +91,5 @@ pub(super) fn describe(job: &JobOrder, resolver: &Supply) -> Result<Vec<Download
         let name = file.open_name.as_ref().unwrap_or(&content.name).clone();
         Ok(Download { name, physical: Some(physical.into()), ..content })
     };
-    paired(job).map(describe).collect()
+    pair_with_template(job).map(describe).collect()
 }

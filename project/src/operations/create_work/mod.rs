@@ -8,12 +8,12 @@ mod shelf;
 mod supply;
 mod terms;
 
-pub use commit::{JOBS_AT_ONCE, not_awaited};
+pub use commit::{MAX_JOBS_PER_TRANSACTION, batch_closed_error};
 pub(super) use for_submit::AppTemplates;
-pub use order::RemoteOrder;
-pub use order::{FaultyJob, JobInput, JobOrder, MadeJob, MadeWork, WorkOrder};
+pub use order::RemoteSubmitInfo;
+pub use order::{InvalidJob, JobInput, JobRequest, CreatedJob, CreatedWork, WorkRequest};
 pub use shelf::TEMPLATE_FOLDER;
-pub use shelf::TemplateShelf;
+pub use shelf::TemplateCache;
 pub use supply::hierarchy_path;
 pub use terms::layout;
 
@@ -21,19 +21,19 @@ use crate::Project;
 use anyhow::{Result, anyhow};
 use muster_db::Submitter;
 use std::collections::HashSet;
-use supply::Supply;
-use terms::{Checker, Prepared};
+use supply::InputResolver;
+use terms::{JobChecker, PreparedJob};
 
-/// Creates the order's jobs, checking all of them before storing any. The error for an invalid job is a [`FaultyJob`].
-pub async fn create_work(project: &Project, submitter: &Submitter, request: &WorkOrder) -> Result<MadeWork> {
+/// Creates the order's jobs, checking all of them before storing any. The error for an invalid job is a [`InvalidJob`].
+pub async fn create_work(project: &Project, submitter: &Submitter, request: &WorkRequest) -> Result<CreatedWork> {
     let app = project.app(&request.app).await?;
-    let mut checker = Checker::new(project, submitter, request.remote.as_ref().map(|remote| remote.user), &app);
+    let mut checker = JobChecker::new(project, submitter, request.remote.as_ref().map(|remote| remote.user), &app);
     let mut skipped = Vec::new();
     let mut refuse = |index, error| {
-        if !request.skip_faulty {
-            return Err(FaultyJob { index, why: error });
+        if !request.skip_invalid {
+            return Err(InvalidJob { index, error });
         }
-        skipped.push(FaultyJob { index, why: error });
+        skipped.push(InvalidJob { index, error });
         Ok(())
     };
 
@@ -46,31 +46,31 @@ pub async fn create_work(project: &Project, submitter: &Submitter, request: &Wor
         match checker.check(index, job) {
             Err(error) => refuse(index, error)?,
             Ok(prepared) if job.broadcast => checked.push(prepared),
-            Ok(_) if taken.contains(name) => refuse(index, name_taken(name))?,
+            Ok(_) if taken.contains(name) => refuse(index, name_taken_error(name))?,
             Ok(_) if !names.insert(name) => refuse(index, anyhow!("two tasks are called {name:?}; rename one"))?,
             Ok(prepared) => checked.push(prepared),
         }
     }
 
-    let required = Vec::from_iter(checked.iter().flat_map(|job| inputs::staged(job.order)));
-    let resolver = Supply::gather(project, &required).await?;
+    let required = Vec::from_iter(checked.iter().flat_map(|job| inputs::staged(job.request)));
+    let resolver = InputResolver::resolve(project, &required).await?;
     let mut jobs = Vec::with_capacity(checked.len());
     for job in checked {
-        match inputs::describe(job.order, &resolver) {
-            Ok(inputs) => jobs.push(Prepared { inputs, ..job }),
+        match inputs::describe(job.request, &resolver) {
+            Ok(inputs) => jobs.push(PreparedJob { inputs, ..job }),
             Err(error) => refuse(job.index, error)?,
         }
     }
 
     let created =
-        commit::make(project, submitter, &app, request.remote.as_ref().map(|remote| &remote.batch), &jobs, &resolver)
+        commit::store_jobs(project, submitter, &app, request.remote.as_ref().map(|remote| &remote.batch), &jobs, &resolver)
             .await?;
     let mut warnings = Vec::from_iter(checker.warnings);
-    warnings.extend(resolver.remove_originals(jobs.iter().flat_map(|job| inputs::staged(job.order))));
-    Ok(MadeWork { jobs: created, skipped, warnings })
+    warnings.extend(resolver.remove_originals(jobs.iter().flat_map(|job| inputs::staged(job.request))));
+    Ok(CreatedWork { jobs: created, skipped, warnings })
 }
 
-async fn taken_names(project: &Project, request: &WorkOrder) -> Result<HashSet<String>> {
+async fn taken_names(project: &Project, request: &WorkRequest) -> Result<HashSet<String>> {
     // A database may reject a query for a name that contains a NUL.
     let names = request.jobs.iter().map(|job| job.name.as_str()).filter(|name| !name.contains('\0'));
     let mut session = project.database.read().await?;
@@ -81,6 +81,6 @@ async fn taken_names(project: &Project, request: &WorkOrder) -> Result<HashSet<S
     Ok(taken)
 }
 
-fn name_taken(name: &str) -> anyhow::Error {
+fn name_taken_error(name: &str) -> anyhow::Error {
     anyhow!("there is a task called {name:?} already; choose another name")
 }

@@ -3,21 +3,21 @@
 use muster_config::templates::{InputTemplate, JobParameters, OutputTemplate};
 use muster_db::NamedBatch;
 use muster_protocol::{BatchId, JobId, UserId, VersionNumber};
-use muster_validator::Target;
+use muster_validator::JobTarget;
 use std::sync::Arc;
 
 #[derive(Default)]
-pub struct WorkOrder {
+pub struct WorkRequest {
     pub app: String,
     /// Set for a remote submission. Otherwise each job joins the batch that its BOINC batch number stands for.
-    pub remote: Option<RemoteOrder>,
-    pub jobs: Vec<JobOrder>,
+    pub remote: Option<RemoteSubmitInfo>,
+    pub jobs: Vec<JobRequest>,
     /// Whether to create the valid jobs even if others are invalid.
-    pub skip_faulty: bool,
+    pub skip_invalid: bool,
 }
 
 /// What a remote submission adds to an order.
-pub struct RemoteOrder {
+pub struct RemoteSubmitInfo {
     /// Either an existing batch of the submitter that awaits its jobs, or a new batch to be stored with the jobs.
     pub batch: NamedBatch,
     /// The submitter's account. A submitter may target this account's hosts.
@@ -25,7 +25,7 @@ pub struct RemoteOrder {
 }
 
 #[derive(Clone, Default)]
-pub struct JobOrder {
+pub struct JobRequest {
     pub name: String,
     pub input_template: Arc<InputTemplate>,
     pub output_template: Arc<OutputTemplate>,
@@ -42,7 +42,7 @@ pub struct JobOrder {
     pub keywords: Vec<u32>,
     pub app_version: Option<VersionNumber>,
     pub redundancy_class: Option<u32>,
-    pub target: Option<Target>,
+    pub target: Option<JobTarget>,
     /// Whether each host of the target gets its own copy of the job.
     pub broadcast: bool,
 }
@@ -59,15 +59,15 @@ pub enum JobInput {
 }
 
 #[derive(Default)]
-pub struct MadeWork {
-    /// The jobs that were created, sorted by their index in the `WorkOrder`.
-    pub jobs: Vec<MadeJob>,
-    pub skipped: Vec<FaultyJob>,
+pub struct CreatedWork {
+    /// The jobs that were created, sorted by their index in the `WorkRequest`.
+    pub jobs: Vec<CreatedJob>,
+    pub skipped: Vec<InvalidJob>,
     pub warnings: Vec<String>,
 }
 
-pub struct MadeJob {
-    /// The job's index in `WorkOrder::jobs`.
+pub struct CreatedJob {
+    /// The job's index in `WorkRequest::jobs`.
     pub index: usize,
     /// `None` for a broadcast, which has no job until a host contacts the scheduler.
     pub id: Option<JobId>,
@@ -75,16 +75,16 @@ pub struct MadeJob {
 }
 
 #[derive(Debug)]
-pub struct FaultyJob {
-    /// The job's index in `WorkOrder::jobs`.
+pub struct InvalidJob {
+    /// The job's index in `WorkRequest::jobs`.
     pub index: usize,
-    pub why: anyhow::Error,
+    pub error: anyhow::Error,
 }
 
-impl std::fmt::Display for FaultyJob {
+impl std::fmt::Display for InvalidJob {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "job {}, counted from 0: {:#}", self.index, self.why)
+        write!(f, "job {}, counted from 0: {:#}", self.index, self.error)
     }
 }
 
-impl std::error::Error for FaultyJob {}
+impl std::error::Error for InvalidJob {}

@@ -10,28 +10,28 @@ use muster_db::Session;
 use muster_protocol::client_paths::check_new_physical_name;
 use muster_protocol::files::Download;
 use muster_protocol::names::hierarchy_folder;
-use muster_protocol::physical::Gzipped;
+use muster_protocol::physical::GzippedCopy;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::time::Duration;
 
 /// How long a newly staged file is kept if the jobs that need it are never created.
-const BRIEFLY: Duration = Duration::from_secs(3600);
+const STAGED_FILE_LIFETIME: Duration = Duration::from_secs(3600);
 
 /// A staged file larger than this at the top of the download folder is read again only if its size has changed.
-const LARGEST_COMPARED: u64 = 16 << 20;
+const MAX_COMPARED_BYTES: u64 = 16 << 20;
 
-pub(super) struct Wanted<'a> {
+pub(super) struct RequiredInput<'a> {
     pub(super) name: &'a str,
     pub(super) gzip: bool,
     /// Whether the file is kept after its jobs are done.
-    pub(super) lasting: bool,
+    pub(super) permanent: bool,
 }
 
 /// Resolves the physical names of jobs' inputs to stored files.
 #[derive(Default)]
-pub(super) struct Supply {
+pub(super) struct InputResolver {
     known: HashMap<String, Download>,
     /// Maps each name that cannot be used to the reason.
     refused: HashMap<String, String>,
@@ -49,14 +49,14 @@ fn download_folder(project: &Project) -> PathBuf {
     project.folder.join(&project.config().download_folder)
 }
 
-impl Supply {
-    pub(super) async fn gather(project: &Project, wanted: &[Wanted<'_>]) -> Result<Supply> {
-        let mut resolver = Supply::default();
+impl InputResolver {
+    pub(super) async fn resolve(project: &Project, wanted: &[RequiredInput<'_>]) -> Result<InputResolver> {
+        let mut resolver = InputResolver::default();
         let mut gzip_by_name = BTreeMap::<_, bool>::new();
         wanted.iter().for_each(|input| *gzip_by_name.entry(input.name).or_default() |= input.gzip);
         for names in Vec::from_iter(gzip_by_name.keys().copied()).chunks(JOBS_PER_COMMIT) {
             resolver.look_up(project, names).await?;
-            resolver.take_in(project, names).await?;
+            resolver.stage_generated_files(project, names).await?;
         }
         for (name, _) in gzip_by_name.into_iter().filter(|&(_, gzip)| gzip) {
             if let Ok(file) = resolver.file(name).cloned() {
@@ -71,28 +71,28 @@ impl Supply {
         Ok(())
     }
 
-    async fn take_in(&mut self, project: &Project, names: &[&str]) -> Result<()> {
+    async fn stage_generated_files(&mut self, project: &Project, names: &[&str]) -> Result<()> {
         let mut files = Vec::new();
         for &name in names {
             let path = hierarchy_path(project, name)?;
             let at_top = download_folder(project).join(name);
             if path.is_file() {
-                files.push(NamedFile::at(Some(name), &path));
+                files.push(NamedFile::from_path(Some(name), &path));
                 self.originals.insert(name.into(), path);
             } else if let Ok(found) = at_top.metadata()
                 && found.is_file()
-                && self.known.get(name).is_none_or(|known| known.size != found.len() || known.size <= LARGEST_COMPARED)
+                && self.known.get(name).is_none_or(|known| known.size != found.len() || known.size <= MAX_COMPARED_BYTES)
             {
                 // BOINC copies such a file whenever it needs it, so generators expect the original to stay.
-                files.push(NamedFile::at(Some(name), &at_top));
+                files.push(NamedFile::from_path(Some(name), &at_top));
             }
         }
-        let until = Some(crate::now() + BRIEFLY);
+        let until = Some(crate::now() + STAGED_FILE_LIFETIME);
         if !files.is_empty() && stage(project, &files, until).await.is_err() {
             // Stage the files one by one, to find out which of them failed.
             for file in files {
                 let outcome = match stage(project, std::slice::from_ref(&file), until).await {
-                    Err(error) if crate::blame::is_own_trouble(&error) => return Err(error),
+                    Err(error) if crate::blame::is_infrastructure_error(&error) => return Err(error),
                     outcome => outcome,
                 };
                 // Another run may have staged and removed the file meanwhile.
@@ -112,7 +112,7 @@ impl Supply {
         }
         let compressed = compress(project, project.files.read(&file.route(), None).await?).await?;
         let staged =
-            stage(project, &[NamedFile::at(Some(&name), compressed.path())], Some(crate::now() + BRIEFLY)).await;
+            stage(project, &[NamedFile::from_path(Some(&name), compressed.path())], Some(crate::now() + STAGED_FILE_LIFETIME)).await;
         self.look_up(project, &[&name]).await?;
         // Another run may have staged a compressed copy with different bytes, which is just as good.
         if self.known.contains_key(&name) { Ok(()) } else { staged.map(drop) }
@@ -121,17 +121,17 @@ impl Supply {
     pub(super) fn file(&self, name: &str) -> Result<&Download> {
         match self.refused.get(name) {
             Some(reason) => Err(anyhow!("{reason}")),
-            None => self.known.get(name).ok_or_else(|| not_staged(name)),
+            None => self.known.get(name).ok_or_else(|| not_staged_error(name)),
         }
     }
 
-    pub(super) fn gzipped(&self, file: &Download) -> Option<Gzipped> {
-        self.known.get(&gzipped_name(file)).map(|copy| Gzipped { size: copy.size, sha256: copy.sha256.clone() })
+    pub(super) fn gzipped(&self, file: &Download) -> Option<GzippedCopy> {
+        self.known.get(&gzipped_name(file)).map(|copy| GzippedCopy { size: copy.size, sha256: copy.sha256.clone() })
     }
 
     /// Call this in the session that has just created jobs with these files. From then on a file is kept only while
     /// jobs use it, unless it is `lasting`. Fails if one of the files has already been deleted.
-    pub(super) async fn hand_over(&self, session: &mut Session, used: &[Wanted<'_>]) -> Result<()> {
+    pub(super) async fn attach_to_jobs(&self, session: &mut Session, used: &[RequiredInput<'_>]) -> Result<()> {
         let mut needed = BTreeMap::new();
         let mut permanent = BTreeMap::new();
         let mut temporary = BTreeSet::new();
@@ -139,7 +139,7 @@ impl Supply {
             let copy = self.known.get(&gzipped_name(file)).filter(|_| required.gzip);
             for file in [file].into_iter().chain(copy) {
                 needed.insert(file.name.as_str(), (file, required.name));
-                if required.lasting {
+                if required.permanent {
                     permanent.insert(&file.name, file);
                 } else {
                     temporary.insert(file.name.as_str());
@@ -151,15 +151,15 @@ impl Supply {
         }
         let present = session.named_downloads(&Vec::from_iter(needed.keys().copied())).await?;
         if let Some((_, name)) = needed.values().find(|(file, _)| present.get(&file.name) != Some(file)) {
-            return Err(not_staged(name));
+            return Err(not_staged_error(name));
         }
         session.release_names(&Vec::from_iter(temporary)).await?;
         let taken = session.name_downloads(&Vec::from_iter(permanent.into_values()), None).await?;
-        taken.map_or(Ok(()), |name| Err(not_staged(&name)))
+        taken.map_or(Ok(()), |name| Err(not_staged_error(&name)))
     }
 
     /// Removes the files that generators wrote, now that the file store has them. Returns warnings.
-    pub(super) fn remove_originals<'a>(mut self, used: impl Iterator<Item = Wanted<'a>>) -> Vec<String> {
+    pub(super) fn remove_originals<'a>(mut self, used: impl Iterator<Item = RequiredInput<'a>>) -> Vec<String> {
         let mut paths = Vec::new();
         for (required, path) in used.filter_map(|input| self.originals.remove(input.name).map(|path| (input, path))) {
             paths.extend(required.gzip.then(|| path.with_added_extension("gz")));
@@ -175,7 +175,7 @@ impl Supply {
     }
 }
 
-pub(super) fn not_staged(name: &str) -> anyhow::Error {
+pub(super) fn not_staged_error(name: &str) -> anyhow::Error {
     anyhow!(
         "the input {name} is not staged; stage it with `muster stage-file`. An input without <no_delete/> is deleted when its tasks are done"
     )

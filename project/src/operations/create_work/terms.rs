@@ -1,9 +1,9 @@
 //! Derives a job's settings from its templates and parameters, and runs every check that needs none of its files.
 
-use super::JobOrder;
+use super::JobRequest;
 use crate::Project;
 use crate::operations::job_rules::{
-    HIGHEST_FPOPS_BOUND, USUAL_DEADLINE_SECONDS, USUAL_DISK, USUAL_FPOPS, USUAL_MEMORY, check_size_class,
+    MAX_FPOPS_BOUND, DEFAULT_DEADLINE_SECONDS, DEFAULT_DISK_BYTES, DEFAULT_FPOPS, DEFAULT_MEMORY_BYTES, check_size_class,
     check_targets_enabled,
 };
 use anyhow::{Result, anyhow, bail, ensure};
@@ -11,55 +11,55 @@ use muster_config::templates::{JobParameters, OutputTemplate};
 use muster_db::Submitter;
 use muster_model::App;
 use muster_protocol::client_paths::check_new_job_name;
-use muster_protocol::command_line::{self, Passing};
-use muster_protocol::files::{Download, Layout, Output};
+use muster_protocol::command_line::{self, ArgumentPassing};
+use muster_protocol::files::{Download, Layout, OutputSpec};
 use muster_protocol::{MasterUrl, UserId};
 use muster_validator::credit::Policy;
-use muster_validator::{Cost, Limits, Target, Traits};
+use muster_validator::{Cost, InstanceLimits, JobTarget, JobAttributes};
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
 /// BOINC's default.
-const USUAL_FPOPS_BOUND: f64 = 8.64e13;
-const MOST_KEYWORDS: usize = 1000;
+const DEFAULT_FPOPS_BOUND: f64 = 8.64e13;
+const MAX_KEYWORDS: usize = 1000;
 
-pub(super) struct Prepared<'a> {
-    /// The job's index in `WorkOrder::jobs`.
+pub(super) struct PreparedJob<'a> {
+    /// The job's index in `WorkRequest::jobs`.
     pub(super) index: usize,
-    pub(super) order: &'a JobOrder,
-    pub(super) line: &'a str,
+    pub(super) request: &'a JobRequest,
+    pub(super) command_line: &'a str,
     pub(super) batch_number: u32,
     pub(super) quorum: u32,
     pub(super) replicas: u32,
-    pub(super) limits: Limits,
+    pub(super) limits: InstanceLimits,
     pub(super) cost: Cost,
     /// The job's attributes, without those that come from its batch.
-    pub(super) traits: Traits,
+    pub(super) attributes: JobAttributes,
     /// Empty until the files have been found.
     pub(super) inputs: Vec<Download>,
 }
 
-pub(super) struct Checker<'a> {
+pub(super) struct JobChecker<'a> {
     project: &'a Project,
     master_url: MasterUrl,
-    who: &'a Submitter,
+    submitter: &'a Submitter,
     account: Option<UserId>,
     app: &'a App,
     /// Whether each target that has been looked up exists.
-    targets: HashMap<Target, bool>,
+    targets: HashMap<JobTarget, bool>,
     /// The submitter's account, and those of its hosts that have been looked up.
-    own_targets: HashSet<Target>,
+    own_targets: HashSet<JobTarget>,
     pub(super) warnings: BTreeSet<String>,
 }
 
-impl<'a> Checker<'a> {
-    pub(super) fn new(project: &'a Project, who: &'a Submitter, account: Option<UserId>, app: &'a App) -> Checker<'a> {
-        let own_targets = HashSet::from_iter(account.map(Target::User));
+impl<'a> JobChecker<'a> {
+    pub(super) fn new(project: &'a Project, who: &'a Submitter, account: Option<UserId>, app: &'a App) -> JobChecker<'a> {
+        let own_targets = HashSet::from_iter(account.map(JobTarget::User));
         let master_url = project.config().master_url.clone();
-        Checker {
+        JobChecker {
             project,
             master_url,
-            who,
+            submitter: who,
             account,
             app,
             targets: HashMap::new(),
@@ -70,28 +70,28 @@ impl<'a> Checker<'a> {
 
     /// Looks up the job's target, and must be called before `check`. An error here is a database failure, not a fault
     /// of the job.
-    pub(super) async fn look_up_target(&mut self, job: &JobOrder) -> Result<()> {
+    pub(super) async fn look_up_target(&mut self, job: &JobRequest) -> Result<()> {
         let Some(target) = job.target.filter(|target| !self.targets.contains_key(target)) else { return Ok(()) };
         let mut session = self.project.database.read().await?;
         let exists = match target {
-            Target::Everyone => true,
-            Target::Host(id) => {
+            JobTarget::Everyone => true,
+            JobTarget::Host(id) => {
                 let owner = session.known_host(id).await?.map(|known| known.host.user);
                 self.own_targets.extend(owner.filter(|_| owner == self.account).map(|_| target));
                 owner.is_some()
             }
-            Target::User(id) => !session.users_by_id(&[id]).await?.is_empty(),
-            Target::Team(id) => !session.teams_by_id(&[id]).await?.is_empty(),
+            JobTarget::User(id) => !session.users_by_id(&[id]).await?.is_empty(),
+            JobTarget::Team(id) => !session.teams_by_id(&[id]).await?.is_empty(),
         };
         self.targets.insert(target, exists);
         Ok(())
     }
 
-    pub(super) fn check<'j>(&mut self, index: usize, job: &'j JobOrder) -> Result<Prepared<'j>> {
+    pub(super) fn check<'j>(&mut self, index: usize, job: &'j JobRequest) -> Result<PreparedJob<'j>> {
         self.prepare(index, job).inspect(|prepared| self.warn_about(prepared))
     }
 
-    fn prepare<'j>(&self, index: usize, job: &'j JobOrder) -> Result<Prepared<'j>> {
+    fn prepare<'j>(&self, index: usize, job: &'j JobRequest) -> Result<PreparedJob<'j>> {
         let given = job.overrides.or(job.input_template.parameters).or(job.parameters);
         let line = match (&job.input_template.command_line, job.command_line.trim()) {
             (None, line) => line,
@@ -103,7 +103,7 @@ impl<'a> Checker<'a> {
             .and(command_line::check_line(line))
             .map_err(|reason| anyhow!(reason))?;
         super::inputs::check(job, &self.master_url)?;
-        ensure!(job.keywords.len() <= MOST_KEYWORDS, "a task can have at most {MOST_KEYWORDS} keywords");
+        ensure!(job.keywords.len() <= MAX_KEYWORDS, "a task can have at most {MAX_KEYWORDS} keywords");
         let credit = given.credit.filter(|&credit| credit > 0.0);
 
         let quorum = given.quorum.unwrap_or(1);
@@ -111,7 +111,7 @@ impl<'a> Checker<'a> {
         self.check_target(job, replicas)?;
         let app = self.app;
         let is_adaptive = app.settings.adaptive_replication && app.quorum > 1 && replicas == 1 && job.target.is_none();
-        let defaults = Limits { max_errors: 1, max_successes: 1, max_instances: 1 };
+        let defaults = InstanceLimits { max_errors: 1, max_successes: 1, max_instances: 1 };
         let limits = limits(&given, defaults, if is_adaptive { app.quorum } else { replicas });
         JobParameters { max_instances: Some(limits.max_instances), ..given }
             .check()
@@ -123,9 +123,9 @@ impl<'a> Checker<'a> {
         let arguments = broadcast.as_deref().unwrap_or_default();
         command_line::check_unwrapped(arguments)
             .map_err(|reason| anyhow!("{reason} in a broadcast; put it in an input"))?;
-        let traits = Traits {
-            passing: Passing::of(arguments),
-            states_memory: given.memory.is_some(),
+        let traits = JobAttributes {
+            argument_passing: ArgumentPassing::of(arguments),
+            has_explicit_memory: given.memory.is_some(),
             priority: job.priority,
             keywords: job.keywords.clone(),
             size_class,
@@ -135,48 +135,48 @@ impl<'a> Checker<'a> {
             broadcast,
             quorum_if_untrusted: is_adaptive.then_some(app.quorum),
             kept_until_retired: job.output_template.keeps_outputs(),
-            ..Traits::default()
+            ..JobAttributes::default()
         };
         let cost = Cost {
-            fpops_estimate: given.fpops_estimate.unwrap_or(USUAL_FPOPS),
-            fpops_bound: Some(given.fpops_bound.unwrap_or(USUAL_FPOPS_BOUND).min(HIGHEST_FPOPS_BOUND)),
-            memory: given.memory.map_or(USUAL_MEMORY, |bytes| bytes as u64),
-            disk: given.disk.map_or(USUAL_DISK, |bytes| bytes as u64),
+            fpops_estimate: given.fpops_estimate.unwrap_or(DEFAULT_FPOPS),
+            fpops_bound: Some(given.fpops_bound.unwrap_or(DEFAULT_FPOPS_BOUND).min(MAX_FPOPS_BOUND)),
+            memory: given.memory.map_or(DEFAULT_MEMORY_BYTES, |bytes| bytes as u64),
+            disk: given.disk.map_or(DEFAULT_DISK_BYTES, |bytes| bytes as u64),
             time_allowed: Duration::from_secs(
-                given.seconds_allowed.map_or(USUAL_DEADLINE_SECONDS, |seconds| seconds as u64),
+                given.seconds_allowed.map_or(DEFAULT_DEADLINE_SECONDS, |seconds| seconds as u64),
             ),
             credit,
         };
         let batch_number = given.batch.unwrap_or(0);
-        Ok(Prepared {
+        Ok(PreparedJob {
             index,
-            order: job,
-            line,
+            request: job,
+            command_line: line,
             batch_number,
             quorum,
             replicas,
             limits,
             cost,
-            traits,
+            attributes: traits,
             inputs: Vec::new(),
         })
     }
 
-    fn check_target(&self, job: &JobOrder, replicas: u32) -> Result<()> {
+    fn check_target(&self, job: &JobRequest, replicas: u32) -> Result<()> {
         let Some(target) = job.target else { return Ok(()) };
         ensure!(
-            self.who.operator || self.own_targets.contains(&target),
+            self.submitter.operator || self.own_targets.contains(&target),
             "a targeted task is sent ahead of everyone's share, so it is for operators; target only your own computers"
         );
         check_targets_enabled(self.project, job.broadcast)?;
         let (kind, id) = match target {
-            Target::Everyone => return Ok(()),
-            Target::Host(id) => ("host", id.0),
-            Target::User(id) => ("user", id.0),
-            Target::Team(id) => ("team", id.0),
+            JobTarget::Everyone => return Ok(()),
+            JobTarget::Host(id) => ("host", id.0),
+            JobTarget::User(id) => ("user", id.0),
+            JobTarget::Team(id) => ("team", id.0),
         };
         ensure!(self.targets.get(&target) == Some(&true), "there is no {kind} {id}; see `muster {kind} list`");
-        let is_one_host = matches!(target, Target::Host(_)) && !job.broadcast;
+        let is_one_host = matches!(target, JobTarget::Host(_)) && !job.broadcast;
         ensure!(
             !is_one_host || replicas == 1,
             "one host cannot give two answers; set min_quorum and target_nresults to 1"
@@ -185,7 +185,7 @@ impl<'a> Checker<'a> {
     }
 
     /// Warns about settings that BOINC also accepts, but that make the job wait or fail.
-    fn warn_about(&mut self, Prepared { order, cost, .. }: &Prepared<'_>) {
+    fn warn_about(&mut self, PreparedJob { request: order, cost, .. }: &PreparedJob<'_>) {
         let app = self.app;
         let name = &self.app.name;
         self.warnings.extend(overruled_flags(&order.parameters, &order.input_template.parameters));
@@ -198,7 +198,7 @@ impl<'a> Checker<'a> {
         warn(cost.fpops_bound.is_some_and(|bound| bound < cost.fpops_estimate), &|| {
             "rsc_fpops_bound is below rsc_fpops_est, so clients will abort the tasks; raise it".into()
         });
-        warn(cost.credit.is_some() && app.handling.credit.policy != Policy::Fixed, &|| {
+        warn(cost.credit.is_some() && app.processing.credit.policy != Policy::Fixed, &|| {
             format!("the tasks' own credit takes effect only after `muster app set {name} --credit fixed`")
         });
         let has_links = order.input_template.files.iter().any(|file| !file.copy)
@@ -239,8 +239,8 @@ fn overruled_flags(flags: &JobParameters, template: &JobParameters) -> impl Iter
 }
 
 /// Returns the job's limits. As in BOINC, they are raised to allow for the first `replicas` instances.
-pub(super) fn limits(given: &JobParameters, defaults: Limits, replicas: u32) -> Limits {
-    Limits {
+pub(super) fn limits(given: &JobParameters, defaults: InstanceLimits, replicas: u32) -> InstanceLimits {
+    InstanceLimits {
         max_errors: given.max_errors.unwrap_or(defaults.max_errors),
         max_successes: given.max_successes.unwrap_or(defaults.max_successes).max(replicas),
         max_instances: given.max_instances.unwrap_or(defaults.max_instances).max(replicas),
@@ -248,11 +248,11 @@ pub(super) fn limits(given: &JobParameters, defaults: Limits, replicas: u32) -> 
 }
 
 pub fn layout(template: &OutputTemplate, inputs: &[Download]) -> Layout {
-    let outputs = template.files.iter().map(|file| Output {
+    let outputs = template.files.iter().map(|file| OutputSpec {
         name: file.open_name.clone(),
         max_size: file.max_size,
         optional: file.optional,
-        uncompared: file.uncompared,
+        uncompared: file.no_validate,
         linked: !file.copy,
         gzip_when_done: file.gzip,
         suffix: file.suffix.clone(),

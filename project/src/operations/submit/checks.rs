@@ -1,40 +1,40 @@
 //! The checks on a submission that need no host.
 
-use super::order::{MOST_OF_A_KIND, Submission, Table};
-use super::placeholders::{Arguments, has_placeholder, resembles_placeholder};
-use crate::accounts::is_line;
-use crate::operations::check_distinct;
-use crate::operations::job_rules::HIGHEST_FPOPS_BOUND;
+use super::order::{MAX_LIST_ITEMS, Submission, TaskTable};
+use super::placeholders::{ArgumentTemplate, has_placeholder, resembles_placeholder};
+use crate::accounts::is_short_line;
+use crate::operations::check_distinct_file_names;
+use crate::operations::job_rules::MAX_FPOPS_BOUND;
 use anyhow::{Result, anyhow, bail, ensure};
 use muster_model::App;
-use muster_protocol::command_line::{self, Passing};
-use muster_protocol::files::{Layout, Output};
+use muster_protocol::command_line::{self, ArgumentPassing};
+use muster_protocol::files::{Layout, OutputSpec};
 use muster_protocol::names::check_file_name;
 use muster_protocol::xml::shorten;
 use std::collections::{BTreeSet, HashSet};
 
-const MOST_ARGUMENTS: usize = 10_000;
+const MAX_ARGUMENTS: usize = 10_000;
 
 impl Submission {
     pub(super) fn check_name(&self) -> Result<()> {
-        let is_name = |name: &String| is_line(name) && !name.trim().is_empty();
+        let is_name = |name: &String| is_short_line(name) && !name.trim().is_empty();
         ensure!(self.name.as_ref().is_none_or(is_name), "a batch's name must be one line of 1 to 254 bytes");
         Ok(())
     }
 
     pub(super) fn check_numbers(&self) -> Result<()> {
         for (kind, count, limit) in [
-            ("columns", self.columns().len(), MOST_OF_A_KIND),
-            ("inputs", self.inputs.len(), MOST_OF_A_KIND),
-            ("outputs", self.outputs.len().max(self.optional.len()).max(self.no_validate.len()), MOST_OF_A_KIND),
-            ("keywords", self.keywords.len(), MOST_OF_A_KIND),
-            ("arguments", self.arguments.len(), MOST_ARGUMENTS),
+            ("columns", self.columns().len(), MAX_LIST_ITEMS),
+            ("inputs", self.inputs.len(), MAX_LIST_ITEMS),
+            ("outputs", self.outputs.len().max(self.optional.len()).max(self.no_validate.len()), MAX_LIST_ITEMS),
+            ("keywords", self.keywords.len(), MAX_LIST_ITEMS),
+            ("arguments", self.arguments.len(), MAX_ARGUMENTS),
         ] {
             ensure!(count <= limit, "a task can have at most {limit} {kind}, not {count}; put them together in a file");
         }
-        command_line::check_length(&self.arguments).map_err(too_long)?;
+        command_line::check_length(&self.arguments).map_err(too_long_error)?;
         let max_size = 1 << 50;
-        let is_fpops = |fpops| (1.0..=HIGHEST_FPOPS_BOUND).contains(&fpops);
+        let is_fpops = |fpops| (1.0..=MAX_FPOPS_BOUND).contains(&fpops);
         ensure!(
             is_fpops(self.fpops()) && self.fpops_bound.is_none_or(is_fpops),
             "--fpops and --fpops-bound must be from 1 to 1e24"
@@ -54,7 +54,7 @@ impl Submission {
     }
 
     pub(super) fn check_table(&self) -> Result<()> {
-        let Some(Table { columns, rows }) = self.table.as_deref() else { return Ok(()) };
+        let Some(TaskTable { columns, rows }) = self.table.as_deref() else { return Ok(()) };
         ensure!(self.each.is_empty(), "--each and --table both say which tasks there are; leave out one of them");
         ensure!(!rows.is_empty(), "the table has no rows below its column names; add one for each task");
         for (index, column) in columns.iter().enumerate() {
@@ -73,8 +73,8 @@ impl Submission {
     }
 
     /// Checks how the arguments use the table's columns. Returns a warning if some columns are unused.
-    pub(super) fn check_used_columns(&self, arguments: &Arguments) -> Result<Option<String>> {
-        let Some(Table { columns, rows }) = self.table.as_deref() else { return Ok(None) };
+    pub(super) fn check_used_columns(&self, arguments: &ArgumentTemplate) -> Result<Option<String>> {
+        let Some(TaskTable { columns, rows }) = self.table.as_deref() else { return Ok(None) };
         let uses = arguments.uses(columns.len());
         let unused = columns.iter().zip(&uses).filter(|&(_, &uses)| uses == 0);
         let unused = Vec::from_iter(unused.map(|(column, _)| format!("{{{column}}}")));
@@ -102,7 +102,7 @@ impl Submission {
     }
 
     /// Checks the names of the inputs and outputs. `names` are the placeholders that the arguments may use.
-    pub(super) fn check_files(&self, app: &App, names: &[String], template_outputs: &[Output]) -> Result<()> {
+    pub(super) fn check_files(&self, app: &App, names: &[String], template_outputs: &[OutputSpec]) -> Result<()> {
         // The files of `--each` may have braces in their own names.
         let renamed =
             self.each.first().filter(|file| file.source.origin().is_none_or(|origin| !origin.ends_with(&file.name)));
@@ -130,39 +130,39 @@ impl Submission {
             let inputs = self.inputs.iter().map(|input| &input.name);
             inputs.chain(self.output_names()).map(String::as_str).chain(app_files.iter().copied())
         };
-        check_distinct(shared())?;
+        check_distinct_file_names(shared())?;
         let first_part = |name: &str| name.split('/').next().unwrap_or_default().to_lowercase();
         let taken: HashSet<_> = shared().map(first_part).collect();
         let clash = self.each.iter().find(|file| taken.contains(&first_part(&file.name)));
-        check_distinct(shared().chain(clash.map(|file| file.name.as_str())))
+        check_distinct_file_names(shared().chain(clash.map(|file| file.name.as_str())))
     }
 
     /// Returns which kinds of version can pass on the arguments of every job. Fails if the app has live versions and
     /// none of them can.
-    pub(super) fn passing(&self, app: &App, arguments: &Arguments) -> Result<Passing> {
-        let mut passing = Passing::Any;
+    pub(super) fn passing(&self, app: &App, arguments: &ArgumentTemplate) -> Result<ArgumentPassing> {
+        let mut passing = ArgumentPassing::Any;
         let mut obstacle = None;
-        let uses = arguments.uses(self.fillers().len());
-        for cells in (0..self.listed_tasks().unwrap_or(1) as usize).map(|index| self.fillings(index)) {
+        let uses = arguments.uses(self.placeholder_names().len());
+        for cells in (0..self.listed_job_count().unwrap_or(1) as usize).map(|index| self.placeholder_values(index)) {
             let cell_bytes = cells.iter().zip(&uses).map(|(cell, uses)| cell.len() * uses).sum();
-            command_line::check_bytes(cell_bytes).map_err(too_long)?;
+            command_line::check_bytes(cell_bytes).map_err(too_long_error)?;
             // A task number has at most ten digits.
             let longest = arguments.fill(&u32::MAX.to_string(), cells);
-            command_line::check_length(&longest).map_err(too_long)?;
+            command_line::check_length(&longest).map_err(too_long_error)?;
             ensure!(
                 !longest.iter().any(|argument| argument.contains('\0')),
                 "an argument contains a NUL, which cannot be passed to a program; remove it"
             );
-            passing = passing.max(Passing::of(&longest));
+            passing = passing.max(ArgumentPassing::of(&longest));
             obstacle = obstacle.or(command_line::check_unwrapped(&longest).err());
         }
         let layout = Layout { stdout: self.stdout.clone(), ..Layout::default() };
-        let suits: Vec<_> = app.live_versions().map(|version| passing.suits(Some(&version.package), &layout)).collect();
+        let suits: Vec<_> = app.live_versions().map(|version| passing.is_supported_by(Some(&version.package), &layout)).collect();
         if suits.is_empty() || suits.contains(&true) {
             return Ok(passing);
         }
         let reason = obstacle.unwrap_or_else(|| match passing {
-            Passing::NotBoincsWrapper if app.live_versions().any(|version| version.package.wrapper.is_some()) => {
+            ArgumentPassing::NotBoincWrapper if app.live_versions().any(|version| version.package.wrapper.is_some()) => {
                 "BOINC's wrapper would change an argument that contains a space, ' or $".into()
             }
             _ => "only the wrapper can keep standard output".into(),
@@ -174,6 +174,6 @@ impl Submission {
     }
 }
 
-fn too_long(reason: String) -> anyhow::Error {
+fn too_long_error(reason: String) -> anyhow::Error {
     anyhow!("{reason}; pass them in a file with --input")
 }

@@ -1,17 +1,17 @@
 //! Writes a submission's files and jobs as a draft, which is neither counted nor sent, and removes abandoned drafts.
 
-use super::plan::{Part, Plan};
+use super::plan::{PlanPart, SubmissionPlan};
 use crate::Project;
-use crate::operations::job_rules::USUAL_DISK;
-use crate::operations::{FILES_AT_ONCE, NamedFile, await_deleters};
+use crate::operations::job_rules::DEFAULT_DISK_BYTES;
+use crate::operations::{MAX_CONCURRENT_FILES, NamedFile, await_deleters};
 use crate::transactions::JOBS_PER_COMMIT;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use muster_db::Draft;
 use muster_model::App;
 use muster_protocol::SubmissionId;
-use muster_protocol::files::{Download, Particulars};
-use muster_protocol::physical::Physical;
+use muster_protocol::files::{Download, JobPayload};
+use muster_protocol::physical::PhysicalFile;
 use muster_protocol::units::size_text;
 use std::ops::Range;
 use std::time::Duration;
@@ -20,9 +20,9 @@ use tokio_util::sync::CancellationToken;
 /// A draft that has not been written to for this long is assumed to belong to a killed process.
 const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 /// How many transactions write jobs concurrently. PostgreSQL gives each its own core.
-const COMMITS_AT_ONCE: usize = 3;
+const MAX_CONCURRENT_COMMITS: usize = 3;
 
-pub(super) struct Writer<'a> {
+pub(super) struct DraftWriter<'a> {
     pub(super) project: &'a Project,
     pub(super) stop: &'a CancellationToken,
     pub(super) progress: &'a (dyn Fn(u64) + Sync),
@@ -30,8 +30,8 @@ pub(super) struct Writer<'a> {
     pub(super) drafts: Vec<Draft>,
 }
 
-impl Writer<'_> {
-    pub(super) async fn write(&mut self, plan: &mut Plan<'_>) -> Result<()> {
+impl DraftWriter<'_> {
+    pub(super) async fn write(&mut self, plan: &mut SubmissionPlan<'_>) -> Result<()> {
         let submission = &*plan.submission;
         let app = &plan.app;
         let storing = async {
@@ -39,25 +39,25 @@ impl Writer<'_> {
             anyhow::Ok((inputs, self.store_all(&submission.each, false).await?))
         };
         let (inputs, job_inputs) = self.stop.run_until_cancelled(storing).await.context("interrupted")??;
-        let template_inputs = plan.parts.iter().take(1).flat_map(|part| &part.terms.layout.inputs);
+        let template_inputs = plan.parts.iter().take(1).flat_map(|part| &part.spec.layout.inputs);
         let shared = Vec::from_iter(template_inputs.chain(&inputs).cloned());
         let input_bytes = starting_size(app, &shared, &job_inputs);
         // A template's size limits are often far above the real sizes, so its outputs count only if `max_output` is
         // given.
         let outputs = match submission.max_output {
-            Some(_) => plan.parts.first().map_or(0, |part| part.terms.layout.outputs.len()),
+            Some(_) => plan.parts.first().map_or(0, |part| part.spec.layout.outputs.len()),
             None => submission.output_names().count(),
         } as u64;
         let disk = submission
             .disk
-            .unwrap_or((input_bytes + USUAL_DISK).saturating_add(outputs.saturating_mul(submission.max_output())));
+            .unwrap_or((input_bytes + DEFAULT_DISK_BYTES).saturating_add(outputs.saturating_mul(submission.max_output())));
         ensure!(
             disk >= input_bytes,
             "--disk is below the {} that a task's program and inputs take; raise it",
             size_text(input_bytes)
         );
         let mut batch = submission.batch;
-        for Part { terms, cells } in &plan.parts {
+        for PlanPart { spec: terms, cells } in &plan.parts {
             let mut terms = terms.clone();
             terms.layout.inputs = shared.clone();
             terms.cost.disk = disk;
@@ -71,11 +71,11 @@ impl Writer<'_> {
             session.commit().await?;
             batch = Some(draft.batch);
             self.drafts.push(draft.clone());
-            let payload = |index: usize| Particulars {
+            let payload = |index: usize| JobPayload {
                 inputs: job_inputs.get(index).cloned().into_iter().collect(),
-                ..submission.task(&plan.arguments, index, draft.first_task + index as u64, cells)
+                ..submission.job_payload(&plan.arguments, index, draft.first_task + index as u64, cells)
             };
-            self.write_tasks(&draft, &plan.payer.association.submitter, payload, (&job_inputs, &submission.each))
+            self.write_jobs(&draft, &plan.payer.association.submitter, payload, (&job_inputs, &submission.each))
                 .await?;
             self.ensure_all(&inputs, &submission.inputs).await?;
         }
@@ -83,15 +83,15 @@ impl Writer<'_> {
         Ok(())
     }
 
-    async fn write_tasks(
+    async fn write_jobs(
         &self,
         draft: &Draft,
         submitter: &str,
-        payload: impl Fn(usize) -> Particulars,
+        payload: impl Fn(usize) -> JobPayload,
         (stored, files): (&[Download], &[NamedFile]),
     ) -> Result<()> {
-        let count = draft.terms.tasks as usize;
-        let per_commit = (2 * JOBS_PER_COMMIT / draft.terms.replicas.max(2) as usize).max(1);
+        let count = draft.spec.jobs as usize;
+        let per_commit = (2 * JOBS_PER_COMMIT / draft.spec.replicas.max(2) as usize).max(1);
         let write_from = async |done: usize| {
             ensure!(!self.stop.is_cancelled(), "interrupted");
             let range = done..count.min(done + per_commit);
@@ -99,14 +99,14 @@ impl Writer<'_> {
             // The jobs still to be written are assumed to be as large as these.
             let remaining = (count - done) as u64;
             let text_bytes = text_bytes(&payloads) / payloads.len() as u64 * remaining;
-            self.project.files.reserve.check_tasks(remaining, text_bytes)?;
+            self.project.files.reserve.check_jobs(remaining, text_bytes)?;
             let mut session = self.project.database.write().await?;
             crate::storage::check_quota(self.project, &mut session, submitter, text_bytes).await?;
             let extended = match session.extend_draft(draft, done as u64, &payloads, crate::now()).await {
                 Ok(extended) => extended,
                 Err(error) => {
                     drop(session);
-                    return Err(self.name_clash(draft, range).await.unwrap_or(error.into()));
+                    return Err(self.find_name_clash(draft, range).await.unwrap_or(error.into()));
                 }
             };
             ensure!(
@@ -120,12 +120,12 @@ impl Writer<'_> {
             Ok(())
         };
         let writing = stream::iter((0..count).step_by(per_commit)).map(&write_from);
-        writing.buffer_unordered(COMMITS_AT_ONCE).try_collect().await
+        writing.buffer_unordered(MAX_CONCURRENT_COMMITS).try_collect().await
     }
 
     /// Returns an error if another job already has one of these jobs' names. BOINC's tools let a job have any name,
     /// even one of the form that `submit` uses.
-    async fn name_clash(&self, draft: &Draft, range: Range<usize>) -> Option<anyhow::Error> {
+    async fn find_name_clash(&self, draft: &Draft, range: Range<usize>) -> Option<anyhow::Error> {
         let names = Vec::from_iter(range.map(|index| draft.job_name(index as u64)));
         let names = Vec::from_iter(names.iter().map(String::as_str));
         let mut session = self.project.database.read().await.ok()?;
@@ -137,11 +137,11 @@ impl Writer<'_> {
         let publishing = stream::iter(0..files.len())
             .map(|index| self.project.files.publish(&files[index].name, &files[index].source));
         let mut stored: Vec<Download> =
-            publishing.buffered(FILES_AT_ONCE).inspect_ok(|_| (self.progress)(1)).boxed().try_collect().await?;
+            publishing.buffered(MAX_CONCURRENT_FILES).inspect_ok(|_| (self.progress)(1)).boxed().try_collect().await?;
         for (download, _) in stored.iter_mut().zip(files).filter(|(_, file)| file.source.is_executable()) {
             // A client keeps one file mode for each name, and another job may use the same content as plain data.
             let name = download.client_name("runnable");
-            download.physical = Some(Physical { name, sticky, executable: true, ..Physical::default() }.into());
+            download.physical = Some(PhysicalFile { name, sticky, executable: true, ..PhysicalFile::default() }.into());
         }
         Ok(stored)
     }
@@ -150,11 +150,11 @@ impl Writer<'_> {
         await_deleters(self.project, &Vec::from_iter(stored.iter().map(|file| file.sha256.clone()))).await?;
         let ensuring = stream::iter(0..files.len())
             .map(|index| self.project.files.ensure_published(&stored[index], &files[index].source));
-        ensuring.buffer_unordered(FILES_AT_ONCE).boxed().try_collect().await
+        ensuring.buffer_unordered(MAX_CONCURRENT_FILES).boxed().try_collect().await
     }
 }
 
-fn text_bytes(payloads: &[Particulars]) -> u64 {
+fn text_bytes(payloads: &[JobPayload]) -> u64 {
     payloads
         .iter()
         .flat_map(|payload| payload.arguments.iter().chain(&payload.cells))

@@ -1,17 +1,17 @@
 //! Computes the digest that distinguishes a repeated order from a different order with the same key.
 
-use super::{Order, Submission};
-use crate::files::source::{NamedFile, Source};
+use super::{SubmitRequest, Submission};
+use crate::files::source::{NamedFile, FileSource};
 use crate::files::{Hasher, describe};
 use anyhow::Result;
 use std::path::{Component, Path, PathBuf};
 
 /// The prefix of every digest, except those stored by format 1.
-const PREFIX: &str = "content:";
+const DIGEST_PREFIX: &str = "content:";
 /// Bounds how many spellings of an order's paths are tried against a digest of format 1.
 const MAX_FOLDERS_DROPPED: usize = 16;
 
-pub(super) struct Fingerprint {
+pub(super) struct SubmitFingerprint {
     /// The order's submissions, with each input given by its SHA-256.
     submissions: Vec<Submission>,
     /// Whether the inputs were files of this machine, and not uploads.
@@ -20,12 +20,12 @@ pub(super) struct Fingerprint {
     pub(super) digest: String,
 }
 
-impl Fingerprint {
-    pub(super) async fn of(request: &Order) -> Result<Fingerprint> {
+impl SubmitFingerprint {
+    pub(super) async fn of(request: &SubmitRequest) -> Result<SubmitFingerprint> {
         let mut submissions = request.submissions.clone();
         let mut is_local = false;
         for file in files_of(&mut submissions) {
-            if let Source::Path(_) = file.source {
+            if let FileSource::Path(_) = file.source {
                 file.check("input")?;
                 file.source = file.source.stored_as(describe(&file.name, &file.source).await?.sha256);
                 is_local = true;
@@ -33,17 +33,17 @@ impl Fingerprint {
         }
         let mut without_origins = submissions.clone();
         for file in files_of(&mut without_origins) {
-            if let Source::Stored { origin, .. } = &mut file.source {
+            if let FileSource::Stored { origin, .. } = &mut file.source {
                 *origin = None;
             }
         }
         let mut hasher = Hasher::default();
         serde_json::to_writer(&mut hasher, &without_origins)?;
-        Ok(Fingerprint { submissions, is_local, digest: format!("{PREFIX}{}", hasher.describe("").sha256) })
+        Ok(SubmitFingerprint { submissions, is_local, digest: format!("{DIGEST_PREFIX}{}", hasher.describe("").sha256) })
     }
 
     pub(super) fn matches(&self, stored: &str) -> Result<bool> {
-        if stored.starts_with(PREFIX) {
+        if stored.starts_with(DIGEST_PREFIX) {
             return Ok(stored == self.digest);
         }
         // Format 1 covered the paths as they were typed, and numbered the files of `--each` in the order of their bytes.
@@ -67,7 +67,7 @@ impl Fingerprint {
     fn format_1_digest(&self, mut submissions: Vec<Submission>, shortening: Option<(usize, &str)>) -> Result<String> {
         let mut contents = String::new();
         for file in files_of(&mut submissions) {
-            let Source::Stored { sha256, origin, executable } = &mut file.source else { continue };
+            let FileSource::Stored { sha256, origin, executable } = &mut file.source else { continue };
             *executable = false;
             if self.is_local {
                 contents.push_str(&std::mem::take(sha256));

@@ -1,8 +1,8 @@
 //! The reply to a submission: whether any host can run it, and what it will cost. The API returns these types as JSON.
 
 use muster_protocol::BatchId;
-use muster_scheduler::resources::Request;
-use muster_validator::MemoryAsk;
+use muster_scheduler::resources::ResourceRequest;
+use muster_validator::MemoryRequest;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use utoipa::ToSchema;
@@ -88,17 +88,17 @@ pub(super) fn status(is_checked: bool, is_feasible: bool) -> String {
     .into()
 }
 
-pub(super) fn describe(request: &Request) -> Value {
+pub(super) fn describe(request: &ResourceRequest) -> Value {
     let (per_core, per_gpu) = match request.memory {
-        Some(MemoryAsk::PerCore(bytes)) => (Some(bytes), None),
-        Some(MemoryAsk::PerGpu(bytes)) => (None, Some(bytes)),
+        Some(MemoryRequest::PerCore(bytes)) => (Some(bytes), None),
+        Some(MemoryRequest::PerGpu(bytes)) => (None, Some(bytes)),
         _ => (None, None),
     };
     json!({
         "tasks": request.tasks,
         "shaped": request.shape.is_some(),
         "nodes": request.nodes,
-        "max_tasks_per_host": request.most_per_host(),
+        "max_tasks_per_host": request.max_per_host(),
         "exclusive": request.shape.as_ref().is_some_and(|shape| shape.exclusive),
         "cores_per_task": request.cores_per_task(),
         "gpus_per_task": request.gpus_per_task(),

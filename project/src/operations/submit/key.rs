@@ -1,36 +1,36 @@
 //! Makes orders idempotent. An order that is sent again with the same key gets the original reply and creates nothing.
 
-use super::fingerprint::Fingerprint;
-use super::{Forecast, Order};
+use super::fingerprint::SubmitFingerprint;
+use super::{Forecast, SubmitRequest};
 use crate::Project;
 use anyhow::{Result, ensure};
 use muster_db::{Receipt, Session, Submitter};
 use muster_protocol::SubmitterId;
 use std::time::Duration;
 
-const LONGEST_KEY: usize = 200;
+const MAX_KEY_BYTES: usize = 200;
 /// How long a key is remembered. After that, the same order creates a new batch.
 const RECEIPT_LIFETIME: Duration = Duration::from_secs(90 * 86_400);
 
-pub(super) struct OrderKey<'a> {
+pub(super) struct IdempotencyKey<'a> {
     submitter: SubmitterId,
     text: &'a str,
-    fingerprint: Fingerprint,
+    fingerprint: SubmitFingerprint,
 }
 
-impl<'a> OrderKey<'a> {
+impl<'a> IdempotencyKey<'a> {
     /// Returns `None` if the order has no key or is a dry run.
-    pub(super) async fn of(submitter: &Submitter, request: &'a Order) -> Result<Option<OrderKey<'a>>> {
+    pub(super) async fn of(submitter: &Submitter, request: &'a SubmitRequest) -> Result<Option<IdempotencyKey<'a>>> {
         let Some(text) = request.key.as_deref() else { return Ok(None) };
-        let is_plain = (1..=LONGEST_KEY).contains(&text.len()) && !text.contains(char::is_control);
-        ensure!(is_plain, "--key must be plain text of 1 to {LONGEST_KEY} bytes");
+        let is_plain = (1..=MAX_KEY_BYTES).contains(&text.len()) && !text.contains(char::is_control);
+        ensure!(is_plain, "--key must be plain text of 1 to {MAX_KEY_BYTES} bytes");
         if request.dry_run {
             return Ok(None);
         }
-        Ok(Some(OrderKey { submitter: submitter.id, text, fingerprint: Fingerprint::of(request).await? }))
+        Ok(Some(IdempotencyKey { submitter: submitter.id, text, fingerprint: SubmitFingerprint::of(request).await? }))
     }
 
-    pub(super) async fn earlier_answer(&self, project: &Project) -> Result<Option<Vec<Forecast>>> {
+    pub(super) async fn find_earlier_reply(&self, project: &Project) -> Result<Option<Vec<Forecast>>> {
         let key = self.text;
         let receipt = project.database.read().await?.receipt(self.submitter, key, crate::now()).await?;
         let Some(receipt) = receipt else { return Ok(None) };
@@ -46,7 +46,7 @@ impl<'a> OrderKey<'a> {
     }
 
     /// Stores the reply under the key. Returns false if the key has already been used.
-    pub(super) async fn spend(&self, session: &mut Session, reply: &[&Forecast]) -> Result<bool> {
+    pub(super) async fn store_reply(&self, session: &mut Session, reply: &[&Forecast]) -> Result<bool> {
         let receipt = Receipt { request_digest: self.fingerprint.digest.clone(), reply: serde_json::to_string(reply)? };
         let now = crate::now();
         Ok(session.add_receipt(self.submitter, self.text, &receipt, now, now + RECEIPT_LIFETIME).await?)

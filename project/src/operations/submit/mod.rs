@@ -16,34 +16,34 @@ mod terms;
 pub use drafts::discard_abandoned_drafts;
 pub use forecast::{Estimate, Feasibility, Forecast};
 pub use key::expire_receipts;
-pub use order::{Order, Submission, Table};
+pub use order::{SubmitRequest, Submission, TaskTable};
 
-use super::payers::{Payer, Tasks, check_room};
+use super::payers::{Payer, NewJobs, check_capacity};
 use crate::Project;
-use crate::transactions::retrying;
+use crate::transactions::retry_on_conflict;
 use anyhow::{Context, Result, ensure};
-use drafts::{Writer, discard};
-use key::OrderKey;
+use drafts::{DraftWriter, discard};
+use key::IdempotencyKey;
 use muster_db::{Draft, Submitter};
-use plan::{Plan, plan};
+use plan::{SubmissionPlan, plan};
 use tokio_util::sync::CancellationToken;
 
 /// A callback that receives the number of steps just completed and the total. A step is an input stored or a job
 /// written.
-type Progress<'a> = &'a (dyn Fn(u64, u64) + Sync);
+type ProgressCallback<'a> = &'a (dyn Fn(u64, u64) + Sync);
 
 /// Carries out the order and returns one forecast for each submission.
 pub async fn submit(
     project: &Project,
     submitter: &Submitter,
-    request: &Order,
+    request: &SubmitRequest,
     stop: &CancellationToken,
-    progress: Progress<'_>,
+    progress: ProgressCallback<'_>,
 ) -> Result<Vec<Forecast>> {
     ensure!(!request.submissions.is_empty(), "there is nothing to submit; give at least one submission");
-    let key = OrderKey::of(submitter, request).await?;
+    let key = IdempotencyKey::of(submitter, request).await?;
     if let Some(key) = &key
-        && let Some(earlier) = key.earlier_answer(project).await?
+        && let Some(earlier) = key.find_earlier_reply(project).await?
     {
         return Ok(earlier);
     }
@@ -52,7 +52,7 @@ pub async fn submit(
         submission.check_name()?;
         let planned = async {
             let mut plan = plan(project, submitter, submission, request.dry_run).await?;
-            judge(&mut plan, request)?;
+            check_feasibility(&mut plan, request)?;
             anyhow::Ok(plan)
         };
         plans.push(planned.await.map_err(|error| match &submission.name {
@@ -60,14 +60,14 @@ pub async fn submit(
             _ => error,
         })?);
     }
-    check_room(project, &mut project.database.snapshot().await?, &new_tasks(&plans), Tasks::Planned).await?;
+    check_capacity(project, &mut project.database.snapshot().await?, &new_jobs(&plans), NewJobs::Planned).await?;
     if request.dry_run {
         return Ok(plans.into_iter().map(|plan| plan.forecast).collect());
     }
     let steps =
-        |plan: &Plan<'_>| (plan.submission.inputs.len() + plan.submission.each.len()) as u64 + plan.forecast.tasks;
+        |plan: &SubmissionPlan<'_>| (plan.submission.inputs.len() + plan.submission.each.len()) as u64 + plan.forecast.tasks;
     let total = plans.iter().map(steps).sum();
-    let mut writer = Writer { project, stop, progress: &|more| progress(more, total), drafts: Vec::new() };
+    let mut writer = DraftWriter { project, stop, progress: &|more| progress(more, total), drafts: Vec::new() };
     let published = async {
         for plan in &mut plans {
             writer.write(plan).await?;
@@ -80,13 +80,13 @@ pub async fn submit(
         let _ = discard(project, draft.id).await;
     }
     match (published.context("nothing was submitted")?, &key) {
-        (false, Some(key)) => key.earlier_answer(project).await?.context("the receipt for that --key is missing"),
+        (false, Some(key)) => key.find_earlier_reply(project).await?.context("the receipt for that --key is missing"),
         _ => Ok(plans.into_iter().map(|plan| plan.forecast).collect()),
     }
 }
 
 /// Rejects a plan that no active host can run, unless the order allows that. A dry run only records the refusal.
-fn judge(plan: &mut Plan<'_>, request: &Order) -> Result<()> {
+fn check_feasibility(plan: &mut SubmissionPlan<'_>, request: &SubmitRequest) -> Result<()> {
     let forecast = &mut plan.forecast;
     let is_empty = plan.parts.is_empty();
     let Some(reason) = forecast.feasibility.reason.clone() else { return Ok(()) };
@@ -107,24 +107,24 @@ fn judge(plan: &mut Plan<'_>, request: &Order) -> Result<()> {
     Ok(())
 }
 
-fn new_tasks<'a>(plans: &'a [Plan<'_>]) -> Vec<(&'a Payer, u64)> {
+fn new_jobs<'a>(plans: &'a [SubmissionPlan<'_>]) -> Vec<(&'a Payer, u64)> {
     plans.iter().map(|plan| (&plan.payer, plan.forecast.tasks)).collect()
 }
 
 /// Publishes the drafts. Returns false if an order with the same key was published meanwhile.
-async fn publish(project: &Project, key: Option<&OrderKey<'_>>, plans: &[Plan<'_>], drafts: &[Draft]) -> Result<bool> {
+async fn publish(project: &Project, key: Option<&IdempotencyKey<'_>>, plans: &[SubmissionPlan<'_>], drafts: &[Draft]) -> Result<bool> {
     let forecasts = Vec::from_iter(plans.iter().map(|plan| &plan.forecast));
-    retrying(|| async {
+    retry_on_conflict(|| async {
         let mut session = project.database.write().await?;
         if let Some(key) = key
-            && !key.spend(&mut session, &forecasts).await?
+            && !key.store_reply(&mut session, &forecasts).await?
         {
             return Ok(false);
         }
         for draft in drafts {
             ensure!(session.publish_draft(draft).await?, "batch {} was cancelled meanwhile", draft.batch);
         }
-        check_room(project, &mut session, &new_tasks(plans), Tasks::Added).await?;
+        check_capacity(project, &mut session, &new_jobs(plans), NewJobs::Added).await?;
         session.commit().await?;
         Ok(true)
     })

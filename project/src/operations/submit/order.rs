@@ -1,9 +1,9 @@
 //! The types of a submitter's request. The API accepts them as JSON.
 
-use super::placeholders::Arguments;
+use super::placeholders::ArgumentTemplate;
 use crate::files::source::{NamedFile, StoredFile};
-use crate::operations::job_rules::{USUAL_DEADLINE_SECONDS, USUAL_FPOPS};
-use muster_protocol::files::Particulars;
+use crate::operations::job_rules::{DEFAULT_DEADLINE_SECONDS, DEFAULT_FPOPS};
+use muster_protocol::files::JobPayload;
 use muster_protocol::{BatchId, HostId, VersionNumber};
 use serde::{Deserialize, Deserializer, Serialize, de};
 use std::collections::BTreeMap;
@@ -13,7 +13,7 @@ use utoipa::ToSchema;
 
 /// The limit on the number of a submission's columns, inputs, outputs, keywords and resources, and of an order's
 /// submissions.
-pub(super) const MOST_OF_A_KIND: usize = 1000;
+pub(super) const MAX_LIST_ITEMS: usize = 1000;
 const MAX_TABLE_ROWS: usize = 1_000_000;
 const DEFAULT_MAX_OUTPUT_BYTES: u64 = 100 << 20;
 
@@ -21,8 +21,8 @@ const DEFAULT_MAX_OUTPUT_BYTES: u64 = 100 << 20;
 #[derive(Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schema(as = Order)]
-pub struct Order {
-    #[serde(deserialize_with = "at_most::<_, _, MOST_OF_A_KIND>")]
+pub struct SubmitRequest {
+    #[serde(deserialize_with = "at_most::<_, _, MAX_LIST_ITEMS>")]
     pub submissions: Vec<Submission>,
     /// Create nothing. Inputs need not be uploaded.
     pub dry_run: bool,
@@ -51,8 +51,8 @@ pub struct Submission {
     /// One task for each of these inputs.
     #[schema(value_type = Vec<StoredFile>)]
     pub each: Vec<NamedFile>,
-    #[schema(value_type = Option<Table>)]
-    pub table: Option<Arc<Table>>,
+    #[schema(value_type = Option<TaskTable>)]
+    pub table: Option<Arc<TaskTable>>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub allow_empty_cells: bool,
     /// `{}` stands for the task's number, `{column}` for its cell, and `{input}` for the name of its file of `each`.
@@ -93,7 +93,7 @@ pub struct Submission {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 #[schema(as = Table)]
-pub struct Table {
+pub struct TaskTable {
     pub columns: Vec<String>,
     #[serde(deserialize_with = "at_most::<_, _, MAX_TABLE_ROWS>")]
     pub rows: Vec<Vec<String>>,
@@ -132,15 +132,15 @@ impl Submission {
     }
 
     pub(super) fn fpops(&self) -> f64 {
-        self.fpops.unwrap_or(USUAL_FPOPS)
+        self.fpops.unwrap_or(DEFAULT_FPOPS)
     }
 
     pub(super) fn deadline_seconds(&self) -> u64 {
-        self.deadline_seconds.unwrap_or(USUAL_DEADLINE_SECONDS)
+        self.deadline_seconds.unwrap_or(DEFAULT_DEADLINE_SECONDS)
     }
 
     /// Returns the number of jobs that the table's rows or the `each` files make, or `None` if there are neither.
-    pub(super) fn listed_tasks(&self) -> Option<u64> {
+    pub(super) fn listed_job_count(&self) -> Option<u64> {
         self.table
             .as_ref()
             .map(|table| table.rows.len())
@@ -153,22 +153,22 @@ impl Submission {
     }
 
     /// Returns the placeholder names that the arguments may use.
-    pub(super) fn fillers(&self) -> &[String] {
+    pub(super) fn placeholder_names(&self) -> &[String] {
         static EACH_NAMES: LazyLock<[String; 1]> = LazyLock::new(|| ["input".into()]);
         if self.each.is_empty() { self.columns() } else { &*EACH_NAMES }
     }
 
     /// Returns the placeholders' values for the job at `index`.
-    pub(super) fn fillings(&self, index: usize) -> &[String] {
+    pub(super) fn placeholder_values(&self, index: usize) -> &[String] {
         let file_name = self.each.get(index).map(|file| std::slice::from_ref(&file.name));
         file_name.or(self.table.as_ref().map(|table| &*table.rows[index])).unwrap_or_default()
     }
 
     /// Builds the arguments and cells of the job at `index`. A sweep adds `sweep_cells` after the table's cells.
-    pub(super) fn task(&self, arguments: &Arguments, index: usize, number: u64, sweep_cells: &[String]) -> Particulars {
-        let cells = [self.fillings(index), sweep_cells].concat();
+    pub(super) fn job_payload(&self, arguments: &ArgumentTemplate, index: usize, number: u64, sweep_cells: &[String]) -> JobPayload {
+        let cells = [self.placeholder_values(index), sweep_cells].concat();
         let arguments = arguments.fill(&number.to_string(), &cells);
-        let mut payload = Particulars { arguments, cells, ..Particulars::default() };
+        let mut payload = JobPayload { arguments, cells, ..JobPayload::default() };
         if let Some(file) = self.each.get(index) {
             payload.cells.remove(0);
             payload.source = file.source.origin();

@@ -11,7 +11,7 @@ const AWK_WORDS: [&str; 9] = ["print", "printf", "next", "nextfile", "exit", "ge
 const MAX_NAMES_SHOWN: usize = 12;
 
 /// A submission's arguments, each split into text and placeholders.
-pub(super) struct Arguments(Vec<Vec<Piece>>);
+pub(super) struct ArgumentTemplate(Vec<Vec<Piece>>);
 
 #[derive(PartialEq)]
 enum Piece {
@@ -22,23 +22,23 @@ enum Piece {
 }
 
 /// What a pair of braces means.
-enum Meaning {
+enum BraceMeaning {
     Text,
     Placeholder(Piece),
     /// An invalid placeholder, with a message that gives the cause and the fix.
-    Mistake(String),
+    Invalid(String),
 }
 
-impl Arguments {
+impl ArgumentTemplate {
     /// Parses the arguments. `names` are the names of a job's cells.
-    pub(super) fn parse(arguments: &[String], names: &[String]) -> Result<Arguments> {
-        arguments.iter().map(|argument| pieces(argument, names, true)).collect::<Result<_>>().map(Arguments)
+    pub(super) fn parse(arguments: &[String], names: &[String]) -> Result<ArgumentTemplate> {
+        arguments.iter().map(|argument| parse_pieces(argument, names, true)).collect::<Result<_>>().map(ArgumentTemplate)
     }
 
     /// Parses a template's command line. BOINC's tools use the same line, so unknown placeholders are text and doubled
     /// braces are not escapes.
-    pub(super) fn parse_leniently(arguments: &[String], names: &[String]) -> Result<Arguments> {
-        arguments.iter().map(|argument| pieces(argument, names, false)).collect::<Result<_>>().map(Arguments)
+    pub(super) fn parse_leniently(arguments: &[String], names: &[String]) -> Result<ArgumentTemplate> {
+        arguments.iter().map(|argument| parse_pieces(argument, names, false)).collect::<Result<_>>().map(ArgumentTemplate)
     }
 
     /// How often each of the first `count` cells is used.
@@ -76,15 +76,15 @@ impl Arguments {
 
 /// Whether a file's name has something that would be filled in if it were an argument.
 pub(super) fn has_placeholder(name: &str, names: &[String]) -> bool {
-    pieces(name, names, false).is_ok_and(|pieces| pieces.iter().any(|piece| !matches!(piece, Piece::Text(_))))
+    parse_pieces(name, names, false).is_ok_and(|pieces| pieces.iter().any(|piece| !matches!(piece, Piece::Text(_))))
 }
 
 /// Whether a file's name has something that would be filled in, rejected or unescaped if it were an argument.
 pub(super) fn resembles_placeholder(name: &str, names: &[String]) -> bool {
-    has_placeholder(name, names) || !pieces(name, names, true).is_ok_and(|pieces| pieces == [Piece::Text(name.into())])
+    has_placeholder(name, names) || !parse_pieces(name, names, true).is_ok_and(|pieces| pieces == [Piece::Text(name.into())])
 }
 
-fn pieces(argument: &str, names: &[String], is_strict: bool) -> Result<Vec<Piece>> {
+fn parse_pieces(argument: &str, names: &[String], is_strict: bool) -> Result<Vec<Piece>> {
     let mut pieces = Vec::new();
     let mut text = String::new();
     let mut rest = argument;
@@ -97,24 +97,24 @@ fn pieces(argument: &str, names: &[String], is_strict: bool) -> Result<Vec<Piece
         let opening = before.bytes().rev().take_while(|&byte| byte == b'{').count();
         let closing = after.bytes().take_while(|&byte| byte == b'}').count();
         let extra_pairs = if is_strict { opening.min(closing) } else { 0 };
-        let meaning = match meaning(inner, names, argument) {
-            placeholder @ Meaning::Placeholder(_) if before.ends_with('%') => placeholder,
+        let meaning = match interpret_braces(inner, names, argument) {
+            placeholder @ BraceMeaning::Placeholder(_) if before.ends_with('%') => placeholder,
             // This is a shell or curl variable, unless a cell has exactly that name.
             _ if before.ends_with(['$', '%']) && !inner.is_empty() && !names.iter().any(|name| name == inner) => {
-                Meaning::Text
+                BraceMeaning::Text
             }
-            Meaning::Mistake(_) if !is_strict || (extra_pairs == 0 && is_awk(inner)) => Meaning::Text,
+            BraceMeaning::Invalid(_) if !is_strict || (extra_pairs == 0 && is_awk(inner)) => BraceMeaning::Text,
             meaning => meaning,
         };
         let pairs = extra_pairs + 1;
         let placeholder = match meaning {
-            Meaning::Text => {
+            BraceMeaning::Text => {
                 text.extend([head, "}"]);
                 continue;
             }
             _ if pairs % 2 == 0 => None,
-            Meaning::Placeholder(piece) => Some(piece),
-            Meaning::Mistake(reason) => bail!("{reason} (to pass {{{inner}}} on as it is, write {{{{{inner}}}}})"),
+            BraceMeaning::Placeholder(piece) => Some(piece),
+            BraceMeaning::Invalid(reason) => bail!("{reason} (to pass {{{inner}}} on as it is, write {{{{{inner}}}}})"),
         };
         text.extend([&before[..before.len() - extra_pairs], &"{".repeat(pairs / 2)]);
         match placeholder {
@@ -133,23 +133,23 @@ fn pieces(argument: &str, names: &[String], is_strict: bool) -> Result<Vec<Piece
     Ok(pieces)
 }
 
-fn meaning(inner: &str, names: &[String], argument: &str) -> Meaning {
+fn interpret_braces(inner: &str, names: &[String], argument: &str) -> BraceMeaning {
     if inner.is_empty() {
-        return Meaning::Placeholder(Piece::Number);
+        return BraceMeaning::Placeholder(Piece::Number);
     }
     if let Some(position) = names.iter().position(|name| name == inner) {
-        return Meaning::Placeholder(Piece::Cell(position));
+        return BraceMeaning::Placeholder(Piece::Cell(position));
     }
     let lower_names = Vec::from_iter(names.iter().map(|name| name.to_lowercase()));
     let lower = inner.to_lowercase();
     let alike = Vec::from_iter((0..names.len()).filter(|&position| lower_names[position] == lower));
     match alike[..] {
         [] => {}
-        [position] => return Meaning::Placeholder(Piece::Cell(position)),
+        [position] => return BraceMeaning::Placeholder(Piece::Cell(position)),
         [one, other, ..] => {
             let one = &names[one];
             let other = &names[other];
-            return Meaning::Mistake(format!(
+            return BraceMeaning::Invalid(format!(
                 "{{{inner}}} could be {{{one}}} or {{{other}}}; write it as the table does"
             ));
         }
@@ -158,11 +158,11 @@ fn meaning(inner: &str, names: &[String], argument: &str) -> Meaning {
         && (is_format(format) || !format.contains([' ', '"']) && lower_names.contains(&name.to_lowercase()))
         && (name.is_empty() || is_name(name, true) || lower_names.contains(&name.to_lowercase()))
     {
-        return Meaning::Mistake(format!(
+        return BraceMeaning::Invalid(format!(
             "{{{inner}}} has a format, but values are passed on as they are; write {{{name}}}"
         ));
     }
-    let near = muster_config::nearest(inner.trim(), lower_names.iter().map(String::as_str))
+    let near = muster_config::closest_match(inner.trim(), lower_names.iter().map(String::as_str))
         .filter(|_| inner.contains(char::is_alphabetic))
         .and_then(|near| lower_names.iter().position(|name| name == near));
     // Within a longer argument, a number in braces is probably a repeat count in a regular expression.
@@ -171,9 +171,9 @@ fn meaning(inner: &str, names: &[String], argument: &str) -> Meaning {
     let fix = match near {
         Some(position) => format!("did you mean {{{}}}?", names[position]),
         None if is_position || is_name(without_unit(inner.trim()), !names.is_empty()) => choices(names),
-        None => return Meaning::Text,
+        None => return BraceMeaning::Text,
     };
-    Meaning::Mistake(format!("nothing fills in {{{inner}}}; {fix}"))
+    BraceMeaning::Invalid(format!("nothing fills in {{{inner}}}; {fix}"))
 }
 
 /// Strips the unit from a column name such as `Temp (K)`.
@@ -222,7 +222,7 @@ mod tests {
 
     fn check(argument: &str) -> Result<String, String> {
         let names = ["Kelvin", "heat (J)", "ab", "AB"].map(String::from);
-        let arguments = Arguments::parse(&[argument.into()], &names).map_err(|error| error.to_string())?;
+        let arguments = ArgumentTemplate::parse(&[argument.into()], &names).map_err(|error| error.to_string())?;
         Ok(arguments.fill("7", &["300", "{}", "lower", "upper"].map(String::from)).concat())
     }
 

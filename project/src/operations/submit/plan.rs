@@ -1,36 +1,36 @@
 //! Takes a submission through every check that comes before anything is stored.
 
 use super::forecast::ExampleTask;
-use super::placeholders::Arguments;
-use super::survey::{self, Member};
+use super::placeholders::ArgumentTemplate;
+use super::survey::{self, SweepMember};
 use super::sweep::{SWEEP_COLUMNS, sweep};
-use super::terms::{terms, traits};
+use super::terms::{build_spec, build_attributes};
 use super::{Forecast, Submission};
 use crate::Project;
 use crate::operations::batches::check_urgency;
 use crate::operations::create_work::AppTemplates;
 use crate::operations::{Payer, find_batch};
 use anyhow::{Result, anyhow, ensure};
-use muster_db::{Submitter, Terms};
+use muster_db::{Submitter, SubmissionSpec};
 use muster_model::{App, Version};
 use muster_protocol::client_paths::check_new_job_name;
-use muster_scheduler::resources::{Options, Request};
-use muster_validator::Traits;
+use muster_scheduler::resources::{ResourceOptions, ResourceRequest};
+use muster_validator::JobAttributes;
 use muster_validator::credit::Policy;
 use std::borrow::Cow;
 
-pub(super) struct Plan<'a> {
+pub(super) struct SubmissionPlan<'a> {
     pub(super) submission: Cow<'a, Submission>,
-    pub(super) arguments: Arguments,
+    pub(super) arguments: ArgumentTemplate,
     pub(super) app: App,
     pub(super) payer: Payer,
     /// One part, or several for a sweep. The parts do not yet include the submission's inputs or their disk space.
-    pub(super) parts: Vec<Part>,
+    pub(super) parts: Vec<PlanPart>,
     pub(super) forecast: Forecast,
 }
 
-pub(super) struct Part {
-    pub(super) terms: Terms,
+pub(super) struct PlanPart {
+    pub(super) spec: SubmissionSpec,
     /// Extra cells that are appended to each job's own.
     pub(super) cells: Vec<String>,
 }
@@ -41,11 +41,11 @@ pub(super) async fn plan<'a>(
     submitter: &Submitter,
     given: &'a Submission,
     dry_run: bool,
-) -> Result<Plan<'a>> {
-    let templates = AppTemplates::of(project, given, dry_run).await?;
+) -> Result<SubmissionPlan<'a>> {
+    let templates = AppTemplates::load(project, given, dry_run).await?;
     let mut filled = Cow::Borrowed(given);
     if let Some(templates) = &templates {
-        templates.fill(filled.to_mut(), &project.app(&given.app).await?)?;
+        templates.fill_unset_options(filled.to_mut(), &project.app(&given.app).await?)?;
     }
     let submission = &*filled;
     let (options, requests) = resolve(project, submission)?;
@@ -54,28 +54,28 @@ pub(super) async fn plan<'a>(
     submission.check_numbers()?;
     submission.check_table()?;
     let sweep_columns = SWEEP_COLUMNS.iter().filter(|_| requests.len() > 1).map(ToString::to_string);
-    let names = Vec::from_iter(submission.fillers().iter().cloned().chain(sweep_columns));
+    let names = Vec::from_iter(submission.placeholder_names().iter().cloned().chain(sweep_columns));
     submission.check_files(&app, &names, templates.as_ref().map_or(&[], AppTemplates::outputs))?;
     check_job_names(project, &app)?;
     let arguments = match given.arguments.is_empty() && given.table.is_none() {
-        true => Arguments::parse_leniently(&submission.arguments, &names)?,
-        false => Arguments::parse(&submission.arguments, &names)?,
+        true => ArgumentTemplate::parse_leniently(&submission.arguments, &names)?,
+        false => ArgumentTemplate::parse(&submission.arguments, &names)?,
     };
     let mut warnings = Vec::from_iter(submission.check_used_columns(&arguments)?);
     warnings.extend(outdated_wrapper(submission, &app));
     check_rights(submitter, submission, &requests)?;
-    let payer = payer(project, submitter, submission, &options).await?;
-    let traits = Traits { association: Some(payer.id), ..traits(project, submission, &app, &arguments).await? };
-    let member = |request: Request| {
-        let mut terms = terms(submission, &app, &request, &traits)?;
-        templates.iter().for_each(|templates| templates.complete(&mut terms, submission));
-        Ok(Member { terms, request })
+    let payer = find_payer(project, submitter, submission, &options).await?;
+    let traits = JobAttributes { association: Some(payer.id), ..build_attributes(project, submission, &app, &arguments).await? };
+    let member = |request: ResourceRequest| {
+        let mut terms = build_spec(submission, &app, &request, &traits)?;
+        templates.iter().for_each(|templates| templates.complete_spec(&mut terms, submission));
+        Ok(SweepMember { spec: terms, request })
     };
     let members = requests.into_iter().map(member).collect::<Result<Vec<_>>>()?;
     let (parts, mut forecast) = match &members[..] {
         [one] => {
-            let forecast = survey::single(project, &app, one, &payer.association, dry_run).await?;
-            (vec![Part { terms: one.terms.clone(), cells: Vec::new() }], forecast)
+            let forecast = survey::forecast_single(project, &app, one, &payer.association, dry_run).await?;
+            (vec![PlanPart { spec: one.spec.clone(), cells: Vec::new() }], forecast)
         }
         _ => {
             ensure!(
@@ -88,13 +88,13 @@ pub(super) async fn plan<'a>(
     let no_version =
         || format!("{} has no version in use; the tasks wait for `muster version add`, or `version release`", app.name);
     warnings.extend(app.live_versions().next().is_none().then(no_version));
-    if submission.credit.is_some() && app.handling.credit.policy != Policy::Fixed {
+    if submission.credit.is_some() && app.processing.credit.policy != Policy::Fixed {
         warnings.push(format!("--credit takes effect only after `muster app set {} --credit fixed`", app.name));
     }
     forecast.example = parts.first().map(|part| example(submission, &arguments, part)).unwrap_or_default();
     // A job with no files at all is a way to test the hosts, so it gets no warning.
     let ExampleTask { inputs, outputs, .. } = &forecast.example;
-    let keeps_nothing = !inputs.is_empty() && outputs.is_empty() && app.handling.assimilator.is_none();
+    let keeps_nothing = !inputs.is_empty() && outputs.is_empty() && app.processing.assimilator.is_none();
     warnings.extend(
         keeps_nothing
             .then(|| "nothing that the program writes will be kept; name its files with --output or --stdout".into()),
@@ -108,8 +108,8 @@ pub(super) async fn plan<'a>(
         .warnings
         .extend(warnings.into_iter().chain(templates.into_iter().flat_map(|templates| templates.warnings)));
     forecast.name = submission.name.clone();
-    forecast.tasks = parts.iter().map(|part| part.terms.tasks).sum();
-    Ok(Plan { submission: filled, arguments, app, payer, parts, forecast })
+    forecast.tasks = parts.iter().map(|part| part.spec.jobs).sum();
+    Ok(SubmissionPlan { submission: filled, arguments, app, payer, parts, forecast })
 }
 
 /// Checks that the app's name gives valid job names. A job is named after its app, its batch and its number.
@@ -137,20 +137,20 @@ fn outdated_wrapper(submission: &Submission, app: &App) -> Option<String> {
     ))
 }
 
-fn example(submission: &Submission, arguments: &Arguments, Part { terms, cells }: &Part) -> ExampleTask {
+fn example(submission: &Submission, arguments: &ArgumentTemplate, PlanPart { spec: terms, cells }: &PlanPart) -> ExampleTask {
     let given = submission.inputs.iter().chain(submission.each.first()).map(|file| file.name.clone());
     ExampleTask {
-        arguments: submission.task(arguments, 0, 0, cells).arguments,
+        arguments: submission.job_payload(arguments, 0, 0, cells).arguments,
         inputs: terms.layout.inputs.iter().map(|file| file.name.clone()).chain(given).collect(),
         outputs: terms.layout.outputs.iter().map(|output| output.name.clone()).collect(),
     }
 }
 
-fn resolve(project: &Project, submission: &Submission) -> Result<(Options, Vec<Request>)> {
+fn resolve(project: &Project, submission: &Submission) -> Result<(ResourceOptions, Vec<ResourceRequest>)> {
     let given = &submission.resources;
-    let mut options = Options::read(given.iter().map(|(key, text)| (key.as_str(), text.as_str())))
+    let mut options = ResourceOptions::read(given.iter().map(|(key, text)| (key.as_str(), text.as_str())))
         .map_err(|reason| anyhow!(reason))?;
-    if let Some(listed) = submission.listed_tasks() {
+    if let Some(listed) = submission.listed_job_count() {
         ensure!(
             options.tasks.is_none(),
             "--ntasks cannot go with --each or --table, which say how many tasks there are; leave it out"
@@ -163,9 +163,9 @@ fn resolve(project: &Project, submission: &Submission) -> Result<(Options, Vec<R
         "--broadcast gives each host one task, so leave out --ntasks, --nodes, --each, --table, --quorum and --replicas"
     );
     if given.contains_key("gpu_type") {
-        project.check_rules()?;
+        project.check_config_files()?;
     }
-    let requests = options.resolve(&project.rules().classes.coprocessors()).map_err(|reason| anyhow!(reason))?;
+    let requests = options.resolve(&project.project_config().classes.coprocessors()).map_err(|reason| anyhow!(reason))?;
     ensure!(
         !submission.broadcast || requests.iter().all(|request| request.spread().is_none()),
         "--broadcast cannot go with a --scale of several nodes"
@@ -173,7 +173,7 @@ fn resolve(project: &Project, submission: &Submission) -> Result<(Options, Vec<R
     Ok((options, requests))
 }
 
-fn check_rights(submitter: &Submitter, submission: &Submission, requests: &[Request]) -> Result<()> {
+fn check_rights(submitter: &Submitter, submission: &Submission, requests: &[ResourceRequest]) -> Result<()> {
     let is_targeted = submission.broadcast
         || submission.target_host.is_some()
         || submission.target_user.is_some()
@@ -186,12 +186,12 @@ fn check_rights(submitter: &Submitter, submission: &Submission, requests: &[Requ
     requests.iter().try_for_each(|request| check_urgency(submitter, request.urgency))
 }
 
-async fn payer(project: &Project, submitter: &Submitter, submission: &Submission, options: &Options) -> Result<Payer> {
+async fn find_payer(project: &Project, submitter: &Submitter, submission: &Submission, options: &ResourceOptions) -> Result<Payer> {
     let Some(id) = submission.batch else {
         let mut session = project.database.snapshot().await?;
         return match &options.bank {
             Some(bank) => Payer::in_bank(&mut session, submitter, bank).await,
-            None => Payer::usual(&mut session, submitter).await,
+            None => Payer::in_default_bank(&mut session, submitter).await,
         };
     };
     let batch = find_batch(project, submitter, id).await?;

@@ -4,46 +4,46 @@ use super::forecast::{Estimate, Feasibility, Forecast, describe, status};
 use crate::Project;
 use crate::operations::active_hosts::ActiveHosts;
 use anyhow::{Result, bail};
-use muster_db::Terms;
+use muster_db::SubmissionSpec;
 use muster_model::{App, Association, ShareLimits};
 use muster_protocol::{BatchId, QueueId, SubmissionId, UserId};
-use muster_scheduler::resources::Request;
-use muster_scheduler::{History, Queue, Survey, Visit};
+use muster_scheduler::resources::ResourceRequest;
+use muster_scheduler::{HostHistory, Queue, HostSurvey, RequestContext};
 use muster_validator::Lane;
 
 const ASSUMED_HOURS: f64 = 1.0;
 
 /// One of a sweep's requests, or a submission's only one.
-pub(super) struct Member {
-    pub(super) request: Request,
-    pub(super) terms: Terms,
+pub(super) struct SweepMember {
+    pub(super) request: ResourceRequest,
+    pub(super) spec: SubmissionSpec,
 }
 
 /// Returns the forecast for a submission that is not a sweep. With `thorough`, every host is examined even after enough
 /// suitable ones are found.
-pub(super) async fn single(
+pub(super) async fn forecast_single(
     project: &Project,
     app: &App,
-    member: &Member,
+    member: &SweepMember,
     payer: &Association,
     thorough: bool,
 ) -> Result<Forecast> {
     let mut survey = member.survey(project);
     let queue = member.queue(project, 0).await?;
-    let is_enough = |survey: &Survey| {
+    let is_enough = |survey: &HostSurvey| {
         survey.matching_hosts > 0 && survey.shortfall().is_none() && check_limits(payer, member, survey).is_ok()
     };
-    let is_targeted = member.terms.traits.target.is_some();
+    let is_targeted = member.spec.attributes.target.is_some();
     if !is_targeted {
-        visit_all(project, |context, user| {
-            survey.count(user, context.appraise(app, &queue));
+        for_each_active_host(project, |context, user| {
+            survey.add_host(user, context.evaluate_fit(app, &queue));
             thorough || !is_enough(&survey)
         })
         .await?;
     }
     check_limits(payer, member, &survey)?;
     let shortfall = survey.shortfall();
-    let (asked, nearest) = shortfall.as_ref().and_then(|shortfall| shortfall.figures).unzip();
+    let (asked, nearest) = shortfall.as_ref().and_then(|shortfall| shortfall.amounts).unzip();
     let feasibility = Feasibility {
         status: status(survey.active_hosts > 0, shortfall.is_none()),
         matching_hosts: survey.matching_hosts,
@@ -64,21 +64,21 @@ pub(super) async fn single(
 }
 
 /// Calls `inspect` for each active host, until it returns false.
-pub(super) async fn visit_all(
+pub(super) async fn for_each_active_host(
     project: &Project,
-    mut inspect: impl FnMut(&mut Visit<'_>, UserId) -> bool,
+    mut inspect: impl FnMut(&mut RequestContext<'_>, UserId) -> bool,
 ) -> Result<()> {
-    let rules = project.rules();
+    let rules = project.project_config();
     let catalog = project.database.snapshot().await?.catalog().await?;
     let mut hosts = ActiveHosts::new(project);
     while let Some(page) = hosts.next().await? {
-        project.check_rules()?;
+        project.check_config_files()?;
         for (request, caller) in &page {
-            let mut context = Visit::new(
-                project.setting(&rules, &catalog),
+            let mut context = RequestContext::new(
+                project.round_context(&rules, &catalog),
                 request,
                 caller,
-                History { held: &[], records: &[] },
+                HostHistory { held: &[], records: &[] },
                 &mut rand::rng(),
             );
             if !inspect(&mut context, caller.user.id) {
@@ -90,10 +90,10 @@ pub(super) async fn visit_all(
 }
 
 /// Fails if a single job exceeds one of the payer's limits, because such a job would wait for ever.
-pub(super) fn check_limits(payer: &Association, member: &Member, survey: &Survey) -> Result<()> {
+pub(super) fn check_limits(payer: &Association, member: &SweepMember, survey: &HostSurvey) -> Result<()> {
     let asked = |count: Option<u32>| count.map_or(0.0, f64::from);
     let (cores, gpus) =
-        survey.least_charged.unwrap_or((asked(member.request.cores_per_task()), asked(member.request.gpus_per_task())));
+        survey.min_charged.unwrap_or((asked(member.request.cores_per_task()), asked(member.request.gpus_per_task())));
     // The storage quota is checked separately, against what is stored now.
     let limits = ShareLimits { passed_storage: None, ..payer.limits };
     if let Some((name, limit)) =
@@ -107,10 +107,10 @@ pub(super) fn check_limits(payer: &Association, member: &Member, survey: &Survey
     Ok(())
 }
 
-impl Member {
-    pub(super) fn survey(&self, project: &Project) -> Survey {
-        let users = if project.config().dispatch.one_per_user { self.terms.replicas } else { 1 };
-        Survey::new(self.request.nodes.unwrap_or(1).max(self.terms.replicas.into()), users)
+impl SweepMember {
+    pub(super) fn survey(&self, project: &Project) -> HostSurvey {
+        let users = if project.config().dispatch.one_per_user { self.spec.replicas } else { 1 };
+        HostSurvey::new(self.request.nodes.unwrap_or(1).max(self.spec.replicas.into()), users)
     }
 
     /// Builds the queue that this member's jobs would wait in. `index` gives it an id distinct from other members'
@@ -118,7 +118,7 @@ impl Member {
     pub(super) async fn queue(&self, project: &Project, index: usize) -> Result<Queue> {
         let id = -1 - index as i64;
         let first = project.database.read().await?.next_job_id().await?;
-        let Terms { app, cost, traits, layout, tasks, .. } = self.terms.clone();
+        let SubmissionSpec { app, cost, attributes: traits, layout, jobs: tasks, .. } = self.spec.clone();
         let jobs = first..=first + tasks as i64 - 1;
         let traits = traits.into();
         let layout = layout.into();
@@ -129,19 +129,19 @@ impl Member {
             submission: SubmissionId(id),
             jobs,
             cost,
-            traits,
+            attributes: traits,
             layout,
             lane: Lane::default(),
         })
     }
 
-    pub(super) fn estimate(&self, survey: &Survey) -> Estimate {
+    pub(super) fn estimate(&self, survey: &HostSurvey) -> Estimate {
         let request = &self.request;
-        let is_exclusive = self.terms.traits.is_exclusive();
+        let is_exclusive = self.spec.attributes.is_exclusive();
         let hours_per_task = request.time_limit.map_or(ASSUMED_HOURS, |seconds| seconds as f64 / 3600.0);
         let hours = |asked: Option<u32>, on_host: Option<f64>| {
             let amount = on_host.or(asked.filter(|&count| count == 0 || !is_exclusive).map(f64::from))?;
-            Some(request.tasks as f64 * f64::from(self.terms.replicas) * amount * hours_per_task)
+            Some(request.tasks as f64 * f64::from(self.spec.replicas) * amount * hours_per_task)
         };
         Estimate {
             core_hours: hours(request.cores_per_task(), survey.largest.map(|fit| fit.charged_cores)),

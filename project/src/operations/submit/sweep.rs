@@ -1,28 +1,28 @@
 //! Plans a sweep: which of its members runs on which class of host.
 
 use super::forecast::{Estimate, Feasibility, Forecast, PlanEntry, describe, status};
-use super::plan::Part;
-use super::survey::{Member, check_limits, visit_all};
+use super::plan::PlanPart;
+use super::survey::{SweepMember, check_limits, for_each_active_host};
 use crate::Project;
 use anyhow::{Result, bail};
 use muster_model::{App, Association};
-use muster_scheduler::Survey;
-use muster_scheduler::resources::{Outcome, Planned, plan_sweep};
+use muster_scheduler::HostSurvey;
+use muster_scheduler::resources::{MemberOutcome, PlannedMember, plan_sweep};
 use serde_json::json;
 use std::collections::BTreeMap;
 
-const USUAL_CLASSES: u32 = 8;
+const DEFAULT_MAX_CLASSES: u32 = 8;
 pub(super) const SWEEP_COLUMNS: [&str; 2] = ["scale", "host_class"];
 
 pub(super) async fn sweep(
     project: &Project,
     app: &App,
-    members: &[Member],
+    members: &[SweepMember],
     payer: &Association,
     max_classes: Option<u32>,
-) -> Result<(Vec<Part>, Forecast)> {
+) -> Result<(Vec<PlanPart>, Forecast)> {
     if let Some(taken) =
-        SWEEP_COLUMNS.iter().find(|name| members[0].terms.layout.columns.iter().any(|column| column == *name))
+        SWEEP_COLUMNS.iter().find(|name| members[0].spec.layout.columns.iter().any(|column| column == *name))
     {
         bail!("a sweep adds the column {taken:?}; rename that column in the table");
     }
@@ -32,7 +32,7 @@ pub(super) async fn sweep(
     for member in members {
         queues.push(member.queue(project, queues.len()).await?);
     }
-    visit_all(project, |context, user| {
+    for_each_active_host(project, |context, user| {
         is_any_active = true;
         if let Some(class) = context.class_for(app, &queues[0]) {
             let class_surveys = surveys
@@ -41,21 +41,21 @@ pub(super) async fn sweep(
             class_surveys
                 .iter_mut()
                 .zip(&queues)
-                .for_each(|(survey, queue)| survey.count(user, context.appraise(app, queue)));
+                .for_each(|(survey, queue)| survey.add_host(user, context.evaluate_fit(app, queue)));
         }
         true
     })
     .await?;
     let requests: Vec<_> = members.iter().map(|member| member.request.clone()).collect();
-    let plan = plan_sweep(&requests, &surveys, max_classes.unwrap_or(USUAL_CLASSES) as usize);
+    let plan = plan_sweep(&requests, &surveys, max_classes.unwrap_or(DEFAULT_MAX_CLASSES) as usize);
     let name = |member: usize| requests[member].scale.map(|scale| scale.to_string()).unwrap_or_default();
     let mut estimate =
-        Estimate { core_hours: Some(0.0), gpu_hours: Some(0.0), ..members[0].estimate(&Survey::default()) };
+        Estimate { core_hours: Some(0.0), gpu_hours: Some(0.0), ..members[0].estimate(&HostSurvey::default()) };
     let mut parts = Vec::new();
     let mut matching = BTreeMap::<_, u64>::new();
-    for Planned { class, member, .. } in plan.iter().filter(|planned| planned.outcome == Outcome::Run) {
+    for PlannedMember { class, member, .. } in plan.iter().filter(|planned| planned.outcome == MemberOutcome::Run) {
         let survey = &surveys[class][*member];
-        let mut terms = members[*member].terms.clone();
+        let mut terms = members[*member].spec.clone();
         check_limits(payer, &members[*member], survey)?;
         let more = members[*member].estimate(survey);
         estimate.core_hours = estimate.core_hours.zip(more.core_hours).map(|(total, added)| total + added);
@@ -63,13 +63,13 @@ pub(super) async fn sweep(
         let max_hosts = matching.entry(class).or_default();
         *max_hosts = survey.matching_hosts.max(*max_hosts);
         let duplicates =
-            plan.iter().filter(|planned| planned.class == *class && planned.outcome == Outcome::Duplicate(*member));
+            plan.iter().filter(|planned| planned.class == *class && planned.outcome == MemberOutcome::Duplicate(*member));
         let names: Vec<_> = [*member].into_iter().chain(duplicates.map(|planned| planned.member)).map(name).collect();
-        terms.traits.host_class = Some(class.clone());
+        terms.attributes.host_class = Some(class.clone());
         terms.layout.columns.extend(SWEEP_COLUMNS.map(String::from));
-        parts.push(Part { terms, cells: vec![names.join(","), class.to_string()] });
+        parts.push(PlanPart { spec: terms, cells: vec![names.join(","), class.to_string()] });
     }
-    let entry = |planned: &Planned| plan_entry(planned, &surveys[&planned.class][planned.member], name);
+    let entry = |planned: &PlannedMember| plan_entry(planned, &surveys[&planned.class][planned.member], name);
     let reason = match is_any_active {
         true => "no member of the sweep can run on any class of active host; --dry-run shows why",
         false => "a sweep is planned for the active hosts, and there is none; attach one first",
@@ -97,14 +97,14 @@ pub(super) async fn sweep(
 
 /// `name` returns the name of the member at an index.
 fn plan_entry(
-    Planned { class, member, outcome }: &Planned,
-    survey: &Survey,
+    PlannedMember { class, member, outcome }: &PlannedMember,
+    survey: &HostSurvey,
     name: impl Fn(usize) -> String,
 ) -> PlanEntry {
     let (outcome, duplicate_of, reason) = match outcome {
-        Outcome::Run => ("run", None, None),
-        Outcome::Duplicate(of) => ("duplicate", Some(name(*of)), None),
-        Outcome::Skipped(reason) => ("skipped", None, Some(reason.clone())),
+        MemberOutcome::Run => ("run", None, None),
+        MemberOutcome::Duplicate(of) => ("duplicate", Some(name(*of)), None),
+        MemberOutcome::Skipped(reason) => ("skipped", None, Some(reason.clone())),
     };
     let (cores, gpus) = survey.largest.map(|fit| (fit.cores, fit.gpus)).unzip();
     PlanEntry {

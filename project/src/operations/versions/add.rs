@@ -1,13 +1,13 @@
 //! Signs and publishes an app version.
 
 use super::signatures::sign_files;
-use super::{check_class_exists, program, record};
+use super::{check_class_exists, program, record_version};
 use crate::Project;
 use crate::operations::active_hosts::ActiveHosts;
-use crate::operations::{NamedFile, Source, check_distinct};
+use crate::operations::{NamedFile, FileSource, check_distinct_file_names};
 use anyhow::{Context, Result, ensure};
 use muster_model::{Version, VersionSettings};
-use muster_protocol::files::{Package, SignedFile, Wrapping};
+use muster_protocol::files::{Package, SignedFile, WrapperKind};
 use muster_protocol::{VersionId, VersionNumber};
 
 pub struct NewVersion {
@@ -19,8 +19,8 @@ pub struct NewVersion {
     pub settings: VersionSettings,
     pub program: NamedFile,
     pub extras: Vec<NamedFile>,
-    /// The wrapper program: `Source::Embedded` for muster's own, or a path for BOINC's.
-    pub wrapper: Option<Source>,
+    /// The wrapper program: `FileSource::Embedded` for muster's own, or a path for BOINC's.
+    pub wrapper: Option<FileSource>,
 }
 
 pub struct AddedVersion {
@@ -42,18 +42,18 @@ pub async fn add_version(project: &Project, mut new: NewVersion) -> Result<Added
         platforms.join(", ")
     );
     check_class_exists(project, &new.plan_class)?;
-    let wrapper_kind = program::wrapping(new.wrapper.as_ref()).await?;
-    if wrapper_kind != Wrapping::Ours {
-        let source = Source::Embedded(wrapper_kind.job_xml(&new.program.name).into());
-        new.extras.push(NamedFile { name: Wrapping::JOB_FILE.into(), source });
+    let wrapper_kind = program::detect_wrapper(new.wrapper.as_ref()).await?;
+    if wrapper_kind != WrapperKind::Muster {
+        let source = FileSource::Embedded(wrapper_kind.job_xml(&new.program.name).into());
+        new.extras.push(NamedFile { name: WrapperKind::JOB_FILE.into(), source });
     }
     let files = || [&new.program].into_iter().chain(&new.extras);
     files().try_for_each(|file| file.check("file"))?;
-    check_distinct(files().map(|file| file.name.as_str()))?;
-    program::check_start(&new.program, new.wrapper.is_some()).await?;
+    check_distinct_file_names(files().map(|file| file.name.as_str()))?;
+    program::check_runnable(&new.program, new.wrapper.is_some()).await?;
     let mut warnings = Vec::new();
     if new.wrapper.is_none() && !program::uses_boinc_api(&new.program.source).await? {
-        warnings.push(format!("{} {}; if so, add it again with --wrap", new.program.name, program::LACKS_API));
+        warnings.push(format!("{} {}; if so, add it again with --wrap", new.program.name, program::NO_API_WARNING));
     }
 
     let wrapper = new.wrapper.take().map(|source| NamedFile { name: "wrapper".into(), source });
@@ -63,7 +63,7 @@ pub async fn add_version(project: &Project, mut new: NewVersion) -> Result<Added
         project.files.publish_described(&signed.file, &file.source).await?;
     }
     let signed_wrapper = signed.pop_if(|_| wrapper.is_some()).map(|file| SignedFile { executable: true, ..file });
-    let wrapper_revision = if wrapper.is_some() && wrapper_kind == Wrapping::Ours { Wrapping::REVISION } else { 0 };
+    let wrapper_revision = if wrapper.is_some() && wrapper_kind == WrapperKind::Muster { WrapperKind::REVISION } else { 0 };
     let package =
         Package { wrapper_kind, wrapper_revision, wrapper: signed_wrapper, ..Package::new(signed.remove(0), signed) };
 
@@ -84,7 +84,7 @@ pub async fn add_version(project: &Project, mut new: NewVersion) -> Result<Added
     let mut version = Version { id, number, platform, plan_class, package, settings, deprecated: false };
     let sources = wrapper.iter().chain([&new.program]).chain(&new.extras).map(|file| &file.source);
     let stored = version.package.files().map(|signed| &signed.file).zip(sources).collect();
-    version.id = record(project, app.id, &version, stored).await?.with_context(|| {
+    version.id = record_version(project, app.id, &version, stored).await?.with_context(|| {
         format!(
             "{} {number} of that plan class for {} exists, and a version never changes; use --version {next}",
             app.name, version.platform
@@ -95,16 +95,16 @@ pub async fn add_version(project: &Project, mut new: NewVersion) -> Result<Added
 }
 
 async fn count_qualifying(project: &Project, version: &Version, warnings: &mut Vec<String>) -> Result<(u64, u64)> {
-    let rules = project.rules();
+    let rules = project.project_config();
     let catalog = project.database.snapshot().await?.catalog().await?;
-    let round = project.setting(&rules, &catalog);
+    let round = project.round_context(&rules, &catalog);
     let mut hosts = ActiveHosts::new(project);
     let mut active = 0;
     let mut qualifying = 0;
     let mut example = None;
     while let Some(page) = hosts.next().await? {
         for (request, caller) in &page {
-            let host = round.facts(request, caller);
+            let host = round.effective_host(request, caller);
             active += 1;
             if host.platforms().contains(&version.platform.as_str()) {
                 match rules.classes.evaluate(&version.plan_class, &host.candidate(caller.user.id), &mut rand::rng()) {

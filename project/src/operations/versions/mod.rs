@@ -7,10 +7,10 @@ mod sync;
 
 pub use add::{AddedVersion, NewVersion, add_version};
 pub use signatures::sign_offline;
-pub use sync::{Change, Synced, sync_versions};
+pub use sync::{SyncChange, SyncReport, sync_versions};
 
 use super::batches::{finish_operation, resume_for_new_version};
-use super::{Source, await_deleters};
+use super::{FileSource, await_deleters};
 use crate::Project;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use muster_model::Version;
@@ -24,16 +24,16 @@ fn check_class_exists(project: &Project, name: &str) -> Result<()> {
         return Ok(());
     }
     check_plan_class(name).map_err(|reason| anyhow!(reason))?;
-    project.check_rules()?;
-    project.rules().classes.check_defined(name).map_err(|reason| anyhow!(reason))
+    project.check_config_files()?;
+    project.project_config().classes.check_defined(name).map_err(|reason| anyhow!(reason))
 }
 
 /// Records a version whose files are already `stored`. Returns `None` if the app already has this version.
-async fn record(
+async fn record_version(
     project: &Project,
     app: AppId,
     version: &Version,
-    stored: Vec<(&Download, &Source)>,
+    stored: Vec<(&Download, &FileSource)>,
 ) -> Result<Option<VersionId>> {
     let digests: Vec<_> = stored.iter().map(|(file, _)| file.sha256.clone()).collect();
     await_deleters(project, &digests).await?;
@@ -45,7 +45,7 @@ async fn record(
     if let Some(name) = session.name_downloads(&Vec::from_iter(&named), None).await? {
         bail!("another file has just been given the name {name}; rename this one");
     }
-    let being_deleted = session.doomed_among(&digests, crate::now()).await?;
+    let being_deleted = session.marked_for_deletion_among(&digests, crate::now()).await?;
     ensure!(
         being_deleted.is_empty(),
         "an unused copy of one of the version's files is being deleted right now; try again"

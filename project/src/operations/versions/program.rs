@@ -1,23 +1,23 @@
 //! Inspects a program's bytes for mistakes that would otherwise show only as every job failing on every host.
 
-use crate::files::source::{NamedFile, Source};
+use crate::files::source::{NamedFile, FileSource};
 use anyhow::{Result, bail, ensure};
 use futures::TryStreamExt;
-use muster_protocol::files::Wrapping;
+use muster_protocol::files::WrapperKind;
 
 /// The text that follows the program's name in a warning.
-pub(super) const LACKS_API: &str =
+pub(super) const NO_API_WARNING: &str =
     "does not seem to use the BOINC API, and clients restart such a program until they give up on it";
 /// A file name that appears in every program that works with the client without a wrapper.
 const FINISH_FILE: &[u8] = b"boinc_finish_called";
 /// A marker that BOINC's library leaves in a program, followed by the API version.
-const API_MARK: &[u8] = b"API_VERSION_";
-const LONGEST_API_VERSION: usize = 16;
+const API_MARKER: &[u8] = b"API_VERSION_";
+const MAX_API_VERSION_BYTES: usize = 16;
 
 /// Refuses a program that no computer could start.
-pub(super) async fn check_start(program: &NamedFile, wrapped: bool) -> Result<()> {
+pub(super) async fn check_runnable(program: &NamedFile, wrapped: bool) -> Result<()> {
     let name = &program.name;
-    let head = program.source.pieces().await?.try_next().await?.unwrap_or_default();
+    let head = program.source.open_stream().await?.try_next().await?.unwrap_or_default();
     let first_line = head.split(|&byte| byte == b'\n').next().unwrap_or_default();
     if first_line.starts_with(b"#!") && first_line.ends_with(b"\r") {
         bail!("{name} has Windows line ends, so no computer would find its interpreter; convert it with dos2unix");
@@ -31,43 +31,43 @@ pub(super) async fn check_start(program: &NamedFile, wrapped: bool) -> Result<()
     Ok(())
 }
 
-pub(super) async fn uses_boinc_api(program: &Source) -> Result<bool> {
+pub(super) async fn uses_boinc_api(program: &FileSource) -> Result<bool> {
     contains(program, FINISH_FILE).await
 }
 
-pub(super) async fn api_version(program: &Source) -> Result<Option<String>> {
+pub(super) async fn api_version(program: &FileSource) -> Result<Option<String>> {
     // A version that reaches the end of the buffer is ignored, because it may be cut short.
     let parse_version = |rest: &[u8]| {
-        let length = rest.iter().take(LONGEST_API_VERSION).position(|byte| !byte.is_ascii_digit() && *byte != b'.')?;
+        let length = rest.iter().take(MAX_API_VERSION_BYTES).position(|byte| !byte.is_ascii_digit() && *byte != b'.')?;
         let text = str::from_utf8(&rest[..length]).ok()?;
         (text.split('.').map(|part| part.is_empty()).eq([false; 3])).then(|| text.to_owned())
     };
-    find(program, API_MARK, LONGEST_API_VERSION, parse_version).await
+    find(program, API_MARKER, MAX_API_VERSION_BYTES, parse_version).await
 }
 
-pub(super) async fn wrapping(wrapper: Option<&Source>) -> Result<Wrapping> {
-    let Some(source @ Source::Path(path)) = wrapper else { return Ok(Wrapping::Ours) };
+pub(super) async fn detect_wrapper(wrapper: Option<&FileSource>) -> Result<WrapperKind> {
+    let Some(source @ FileSource::Path(path)) = wrapper else { return Ok(WrapperKind::Muster) };
     ensure!(
         contains(source, b"append_cmdline_args").await?,
         "{} is not BOINC's wrapper; give the program of that name for this platform, unzipped",
         path.display()
     );
-    Ok(if contains(source, Wrapping::PASS_ON.as_bytes()).await? { Wrapping::Boincs } else { Wrapping::OlderBoincs })
+    Ok(if contains(source, WrapperKind::PASSTHROUGH_FLAG.as_bytes()).await? { WrapperKind::Boinc } else { WrapperKind::OlderBoinc })
 }
 
-async fn contains(file: &Source, text: &[u8]) -> Result<bool> {
+async fn contains(file: &FileSource, text: &[u8]) -> Result<bool> {
     Ok(find(file, text, 0, |_| Some(())).await?.is_some())
 }
 
 /// Calls `read` on the bytes after each `marker` in the file, and returns the first `Some`. `read` must need at most
 /// `lookahead` bytes.
 async fn find<T>(
-    file: &Source,
+    file: &FileSource,
     marker: &[u8],
     lookahead: usize,
     read: impl Fn(&[u8]) -> Option<T>,
 ) -> Result<Option<T>> {
-    let mut pieces = file.pieces().await?;
+    let mut pieces = file.open_stream().await?;
     let mut window = Vec::new();
     while let Some(piece) = pieces.try_next().await? {
         window = [&window[window.len().saturating_sub(marker.len() + lookahead)..], &piece[..]].concat();

@@ -2,7 +2,7 @@
 
 use crate::Project;
 use crate::files::describe;
-use crate::files::source::{NamedFile, Source};
+use crate::files::source::{NamedFile, FileSource};
 use anyhow::{Context, Result, anyhow, ensure};
 use muster_config::read_small_text;
 use muster_protocol::files::SignedFile;
@@ -20,7 +20,7 @@ pub async fn sign_offline(key: &Path, files: &[PathBuf]) -> Result<Vec<PathBuf>>
     let mut written = Vec::new();
     for file in files {
         let path = file.with_added_extension("sig");
-        let signature = key.sign(&describe("", &Source::Path(file.clone())).await?.md5)?;
+        let signature = key.sign(&describe("", &FileSource::Path(file.clone())).await?.md5)?;
         fs::write(&path, signature).with_context(|| format!("cannot write {}", path.display()))?;
         written.push(path);
     }
@@ -41,14 +41,14 @@ pub(super) async fn sign_files(project: &Project, files: &[&NamedFile]) -> Resul
         let signature = match &signer {
             Some(signer) => Some(signer.sign(&download.md5)?),
             None => {
-                read_small_text(format!("{path}.sig")).ok().filter(|signature| public.accepts(signature, &download.md5))
+                read_small_text(format!("{path}.sig")).ok().filter(|signature| public.verify(signature, &download.md5))
             }
         };
         let executable = index == 0 || is_executable(&file.source);
         match signature {
             Some(signature) => signed.push(SignedFile { file: download, signature, executable }),
             None => {
-                if let Source::Embedded(bytes) = &file.source {
+                if let FileSource::Embedded(bytes) = &file.source {
                     fs::write(&path, bytes).with_context(|| format!("cannot write {path}"))?;
                 }
                 unsigned.push(shlex::try_quote(&path)?.into_owned());
@@ -64,6 +64,6 @@ pub(super) async fn sign_files(project: &Project, files: &[&NamedFile]) -> Resul
     Ok(signed)
 }
 
-fn is_executable(source: &Source) -> bool {
-    matches!(source, Source::Path(path) if path.metadata().is_ok_and(|file| file.permissions().mode() & 0o100 != 0))
+fn is_executable(source: &FileSource) -> bool {
+    matches!(source, FileSource::Path(path) if path.metadata().is_ok_and(|file| file.permissions().mode() & 0o100 != 0))
 }

@@ -1,12 +1,12 @@
 //! Routes that make, show and change batches.
 
-use super::{Answer, Body, Caller, Options, Place, Problem, Shared};
+use super::{ApiResult, JsonBody, ApiCaller, QueryParams, PathParams, Problem, ServerState};
 use axum::Json;
 use axum::body::Bytes;
 use axum::extract::rejection::BytesRejection;
 use axum::extract::{FromRequest, Request, State};
 use axum::http::StatusCode;
-use muster_project::operations::{BatchDetails, BatchSummary, Forecast, Order, Rerun, RetrySelection, find_batch};
+use muster_project::operations::{BatchDetails, BatchSummary, Forecast, SubmitRequest, RetryOutcome, RetrySelection, find_batch};
 use muster_project::{Project, operations};
 use muster_protocol::BatchId;
 use serde::{Deserialize, Serialize};
@@ -18,19 +18,19 @@ use tokio_util::sync::CancellationToken;
 use utoipa::{IntoParams, ToSchema};
 
 /// Limits how many orders are processed at once, which bounds the memory that they take.
-static ORDERS_AT_ONCE: Semaphore = Semaphore::const_new(4);
+static SUBMIT_PERMITS: Semaphore = Semaphore::const_new(4);
 
 /// Submit tasks, or preview a submission with a dry run
-#[utoipa::path(post, path = "/batches", request_body = Order, responses((status = 200, description = "One forecast for each submission", body = Vec<Forecast>)))]
+#[utoipa::path(post, path = "/batches", request_body = SubmitRequest, responses((status = 200, description = "One forecast for each submission", body = Vec<Forecast>)))]
 pub(super) async fn submit(
-    State(server): Shared,
-    Caller(submitter): Caller,
+    State(server): ServerState,
+    ApiCaller(submitter): ApiCaller,
     request: Request,
-) -> Answer<Vec<Forecast>> {
-    let permit = ORDERS_AT_ONCE.acquire().await;
+) -> ApiResult<Vec<Forecast>> {
+    let permit = SUBMIT_PERMITS.acquire().await;
     let submitting = async move {
         let _permit = permit;
-        let submit_request = Json::<Order>::from_request(request, &()).await?;
+        let submit_request = Json::<SubmitRequest>::from_request(request, &()).await?;
         Ok(Json(
             operations::submit(&server.project, &submitter, &submit_request, &CancellationToken::new(), &|_, _| {})
                 .await?,
@@ -43,38 +43,38 @@ pub(super) async fn submit(
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub(super) struct After {
+pub(super) struct ListQuery {
     /// The last batch id on the previous page.
     after: Option<i64>,
 }
 
 /// List the caller's batches, or all batches if the caller is an operator
-#[utoipa::path(get, path = "/batches", params(After), responses((status = 200, description = "Up to 1,000 batches", body = Vec<BatchSummary>)))]
+#[utoipa::path(get, path = "/batches", params(ListQuery), responses((status = 200, description = "Up to 1,000 batches", body = Vec<BatchSummary>)))]
 pub(super) async fn list(
-    State(server): Shared,
-    Caller(submitter): Caller,
-    page: Options<After>,
-) -> Answer<Vec<BatchSummary>> {
+    State(server): ServerState,
+    ApiCaller(submitter): ApiCaller,
+    page: QueryParams<ListQuery>,
+) -> ApiResult<Vec<BatchSummary>> {
     Ok(Json(operations::list_batches(&server.project, &submitter, BatchId(page?.after.unwrap_or(0))).await?))
 }
 
 /// Get a batch's counts. This is cheap enough to poll
 #[utoipa::path(get, path = "/batches/{id}", params(("id" = i64, Path)), responses((status = 200, body = BatchSummary)))]
 pub(super) async fn summary(
-    State(server): Shared,
-    Caller(submitter): Caller,
-    id: Place<BatchId>,
-) -> Answer<BatchSummary> {
+    State(server): ServerState,
+    ApiCaller(submitter): ApiCaller,
+    id: PathParams<BatchId>,
+) -> ApiResult<BatchSummary> {
     Ok(Json((&find_batch(&server.project, &submitter, id?.0).await?).into()))
 }
 
 /// Get a batch's priority, time left, failures and obstacles
 #[utoipa::path(get, path = "/batches/{id}/details", params(("id" = i64, Path)), responses((status = 200, body = BatchDetails)))]
 pub(super) async fn details(
-    State(server): Shared,
-    Caller(submitter): Caller,
-    id: Place<BatchId>,
-) -> Answer<BatchDetails> {
+    State(server): ServerState,
+    ApiCaller(submitter): ApiCaller,
+    id: PathParams<BatchId>,
+) -> ApiResult<BatchDetails> {
     let batch = find_batch(&server.project, &submitter, id?.0).await?;
     let mut details = operations::batch_details(&server.project, &batch).await?;
     // Stored failures quote errors from the file store and the project's scripts, which may contain private paths.
@@ -100,11 +100,11 @@ pub(super) struct Change {
 /// Change a batch's urgency
 #[utoipa::path(patch, path = "/batches/{id}", params(("id" = i64, Path)), request_body = Change, responses((status = 200, description = "Done")))]
 pub(super) async fn change(
-    State(server): Shared,
-    Caller(submitter): Caller,
-    id: Place<BatchId>,
-    change: Body<Change>,
-) -> Answer<()> {
+    State(server): ServerState,
+    ApiCaller(submitter): ApiCaller,
+    id: PathParams<BatchId>,
+    change: JsonBody<Change>,
+) -> ApiResult<()> {
     let batch = find_batch(&server.project, &submitter, id?.0).await?;
     Ok(Json(operations::set_urgency(&server.project, &submitter, &batch, change?.urgency).await?))
 }
@@ -117,26 +117,26 @@ pub(super) struct Cancelled {
 
 /// Cancel a batch's unfinished tasks
 #[utoipa::path(post, path = "/batches/{id}/cancel", params(("id" = i64, Path)), responses((status = 200, body = Cancelled)))]
-pub(super) async fn cancel(State(server): Shared, Caller(submitter): Caller, id: Place<BatchId>) -> Answer<Cancelled> {
+pub(super) async fn cancel(State(server): ServerState, ApiCaller(submitter): ApiCaller, id: PathParams<BatchId>) -> ApiResult<Cancelled> {
     let batch = find_batch(&server.project, &submitter, id?.0).await?;
     Ok(Json(Cancelled { cancelled: operations::cancel(&server.project, &batch).await? }))
 }
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub(super) struct Retirement {
+pub(super) struct RetireQuery {
     /// Retire the batch even if its submitter has not collected every output.
     force: Option<bool>,
 }
 
 /// Cancel a batch's unfinished tasks, and let the project delete its files
-#[utoipa::path(post, path = "/batches/{id}/retire", params(("id" = i64, Path), Retirement), responses((status = 200, description = "Done")))]
+#[utoipa::path(post, path = "/batches/{id}/retire", params(("id" = i64, Path), RetireQuery), responses((status = 200, description = "Done")))]
 pub(super) async fn retire(
-    State(server): Shared,
-    Caller(submitter): Caller,
-    id: Place<BatchId>,
-    options: Options<Retirement>,
-) -> Answer<()> {
+    State(server): ServerState,
+    ApiCaller(submitter): ApiCaller,
+    id: PathParams<BatchId>,
+    options: QueryParams<RetireQuery>,
+) -> ApiResult<()> {
     let batch = find_batch(&server.project, &submitter, id?.0).await?;
     Ok(Json(operations::retire_if_fetched(&server.project, &batch, options?.force.unwrap_or(false)).await?))
 }
@@ -144,14 +144,14 @@ pub(super) async fn retire(
 /// Run a batch's failed tasks again and end its pause, or run selected tasks again even if they are validated
 #[utoipa::path(
     post, path = "/batches/{id}/retry", params(("id" = i64, Path)), request_body = Option<RetrySelection>,
-    responses((status = 200, body = Rerun))
+    responses((status = 200, body = RetryOutcome))
 )]
 pub(super) async fn retry(
-    State(server): Shared,
-    Caller(submitter): Caller,
-    id: Place<BatchId>,
+    State(server): ServerState,
+    ApiCaller(submitter): ApiCaller,
+    id: PathParams<BatchId>,
     body: Result<Bytes, BytesRejection>,
-) -> Answer<Rerun> {
+) -> ApiResult<RetryOutcome> {
     let batch = find_batch(&server.project, &submitter, id?.0).await?;
     // The body is optional, and so is its content type.
     let body = body?;

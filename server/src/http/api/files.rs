@@ -1,6 +1,6 @@
 //! The API routes that receive inputs and send outputs, as streams.
 
-use super::{Answer, Body, Caller, Options, Place, Problem, Shared};
+use super::{ApiResult, JsonBody, ApiCaller, QueryParams, PathParams, Problem, ServerState};
 use anyhow::{Context, Result, ensure};
 use axum::Json;
 use axum::extract::State;
@@ -25,19 +25,19 @@ fn route_of(sha256: &str) -> Result<String> {
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub(super) struct Planned {
+pub(super) struct MissingQuery {
     /// The number of bytes that the caller plans to upload. The request fails if there is no space for them.
     upload_bytes: Option<u64>,
 }
 
 /// List the given SHA-256 digests for which the project has no intact file
-#[utoipa::path(post, path = "/files/missing", params(Planned), request_body = Vec<String>, responses((status = 200, body = Vec<String>)))]
+#[utoipa::path(post, path = "/files/missing", params(MissingQuery), request_body = Vec<String>, responses((status = 200, body = Vec<String>)))]
 pub(super) async fn missing(
-    State(server): Shared,
-    Caller(submitter): Caller,
-    query: Options<Planned>,
-    digests: Body<Vec<String>>,
-) -> Answer<Vec<String>> {
+    State(server): ServerState,
+    ApiCaller(submitter): ApiCaller,
+    query: QueryParams<MissingQuery>,
+    digests: JsonBody<Vec<String>>,
+) -> ApiResult<Vec<String>> {
     if let Some(bytes) = query?.upload_bytes {
         storage_use(&server.project, &submitter).await?.check(bytes)?;
         server.project.files.reserve.check_input(bytes).map_err(anyhow::Error::from)?;
@@ -45,7 +45,7 @@ pub(super) async fn missing(
     let mut missing = Vec::new();
     for sha256 in digests?.0 {
         route_of(&sha256)?;
-        if !server.project.files.has_sound_download(&sha256).await? {
+        if !server.project.files.has_intact_download(&sha256).await? {
             missing.push(sha256);
         }
     }
@@ -58,11 +58,11 @@ pub(super) async fn missing(
     request_body(content_type = "application/octet-stream"), responses((status = 200, description = "Stored"))
 )]
 pub(super) async fn upload(
-    State(server): Shared,
-    Caller(submitter): Caller,
-    sha256: Place<String>,
+    State(server): ServerState,
+    ApiCaller(submitter): ApiCaller,
+    sha256: PathParams<String>,
     body: axum::body::Body,
-) -> Answer<()> {
+) -> ApiResult<()> {
     let sha256 = sha256?.0;
     route_of(&sha256)?;
     let project = &server.project;
@@ -84,21 +84,21 @@ pub(super) async fn upload(
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub(super) struct Start {
+pub(super) struct TasksQuery {
     /// The first task number to return.
     from: Option<u64>,
 }
 
 /// Get a page of a batch's tasks, with the digests of their outputs
-#[utoipa::path(get, path = "/batches/{id}/tasks", params(("id" = i64, Path), Start), responses((status = 200, body = FetchedPage)))]
+#[utoipa::path(get, path = "/batches/{id}/tasks", params(("id" = i64, Path), TasksQuery), responses((status = 200, body = FetchedPage)))]
 pub(super) async fn tasks(
-    State(server): Shared,
-    Caller(submitter): Caller,
-    id: Place<BatchId>,
-    page: Options<Start>,
-) -> Answer<FetchedPage> {
+    State(server): ServerState,
+    ApiCaller(submitter): ApiCaller,
+    id: PathParams<BatchId>,
+    page: QueryParams<TasksQuery>,
+) -> ApiResult<FetchedPage> {
     let batch = find_batch(&server.project, &submitter, id?.0).await?;
-    Ok(Json(operations::tasks_from(&server.project, batch.id, page?.from.unwrap_or(0)).await?))
+    Ok(Json(operations::fetch_page(&server.project, batch.id, page?.from.unwrap_or(0)).await?))
 }
 
 /// Download one validated output
@@ -108,13 +108,13 @@ pub(super) async fn tasks(
     responses((status = 200, description = "The file's content", content_type = "application/octet-stream"))
 )]
 pub(super) async fn output(
-    State(server): Shared,
-    Caller(submitter): Caller,
-    path: Place<(BatchId, u64, String)>,
+    State(server): ServerState,
+    ApiCaller(submitter): ApiCaller,
+    path: PathParams<(BatchId, u64, String)>,
 ) -> Result<Response, Problem> {
     let (id, task, name) = path?.0;
     let project = &server.project;
-    let found = operations::records_from(project, find_batch(project, &submitter, id).await?.id, task, 1).await?.pop();
+    let found = operations::read_job_records(project, find_batch(project, &submitter, id).await?.id, task, 1).await?.pop();
     let output = found
         .filter(|(record, _)| record.task == task)
         .and_then(|(_, outputs)| outputs.into_iter().find(|output| output.name == name && !output.deleted)?.stored);
@@ -131,9 +131,9 @@ pub(super) async fn output(
     responses((status = 200, description = "The file's content", content_type = "application/octet-stream"))
 )]
 pub(super) async fn differing_output(
-    State(server): Shared,
-    Caller(submitter): Caller,
-    path: Place<(BatchId, u64, u32, String)>,
+    State(server): ServerState,
+    ApiCaller(submitter): ApiCaller,
+    path: PathParams<(BatchId, u64, u32, String)>,
 ) -> Result<Response, Problem> {
     let (id, task, instance, name) = path?.0;
     let batch = find_batch(&server.project, &submitter, id).await?;
@@ -155,20 +155,20 @@ fn stream_output(project: &Project, output: &StoredOutput) -> Response {
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub(super) struct Collection {
+pub(super) struct CollectQuery {
     /// Let the project delete these tasks' files now.
     delete: Option<bool>,
 }
 
 /// Confirm that the caller has saved these tasks' outputs. This is recorded only if the caller submitted the batch
-#[utoipa::path(post, path = "/batches/{id}/collect", params(("id" = i64, Path), Collection), request_body = Vec<u64>, responses((status = 200, description = "Done")))]
+#[utoipa::path(post, path = "/batches/{id}/collect", params(("id" = i64, Path), CollectQuery), request_body = Vec<u64>, responses((status = 200, description = "Done")))]
 pub(super) async fn collect(
-    State(server): Shared,
-    Caller(submitter): Caller,
-    id: Place<BatchId>,
-    options: Options<Collection>,
-    tasks: Body<Vec<u64>>,
-) -> Answer<()> {
+    State(server): ServerState,
+    ApiCaller(submitter): ApiCaller,
+    id: PathParams<BatchId>,
+    options: QueryParams<CollectQuery>,
+    tasks: JsonBody<Vec<u64>>,
+) -> ApiResult<()> {
     let batch = find_batch(&server.project, &submitter, id?.0).await?;
     let delete = options?.delete.unwrap_or(false);
     Ok(Json(operations::mark_fetched(&server.project, &submitter, &batch, &tasks?, delete).await?))
@@ -176,6 +176,6 @@ pub(super) async fn collect(
 
 /// Get the caller's storage use and quota
 #[utoipa::path(get, path = "/storage", responses((status = 200, body = StorageUse)))]
-pub(super) async fn storage(State(server): Shared, Caller(submitter): Caller) -> Answer<StorageUse> {
+pub(super) async fn storage(State(server): ServerState, ApiCaller(submitter): ApiCaller) -> ApiResult<StorageUse> {
     Ok(Json(storage_use(&server.project, &submitter).await?))
 }

@@ -4,7 +4,7 @@ mod batches;
 mod files;
 
 use super::faults::RefusalText;
-use super::{Server, Shared};
+use super::{Server, ServerState};
 use crate::http::faults::FaultResponse;
 use axum::extract::rejection::{BytesRejection, JsonRejection, PathRejection, QueryRejection};
 use axum::extract::{DefaultBodyLimit, FromRequestParts, State};
@@ -14,7 +14,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post, put};
 use axum::{Extension, Json, Router};
 use muster_db::Submitter;
-use muster_project::blame::Fault;
+use muster_project::blame::LoggedError;
 use muster_project::files::DiskFull;
 use muster_project::operations;
 use muster_project::operations::{NoSuchBatch, ShareRow};
@@ -24,9 +24,9 @@ use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::{OpenApi, ToSchema};
 
 /// The limit on an order's body. It fits a table of a million jobs, or a list of about 400,000 inputs.
-const LARGEST_ORDER: usize = 64 << 20;
-const LARGEST_OTHER_BODY: usize = 2 << 20;
-const TOO_LARGE: &str = "the request is too large; the limit is 64 MiB for a submission and 2 MiB for any other request, so send it in parts";
+const MAX_SUBMIT_BODY_BYTES: usize = 64 << 20;
+const MAX_OTHER_BODY_BYTES: usize = 2 << 20;
+const TOO_LARGE_MESSAGE: &str = "the request is too large; the limit is 64 MiB for a submission and 2 MiB for any other request, so send it in parts";
 
 #[derive(OpenApi)]
 #[openapi(
@@ -38,12 +38,12 @@ const TOO_LARGE: &str = "the request is too large; the limit is 64 MiB for a sub
         batches::retire, batches::retry, files::missing, files::upload, files::tasks, files::output, files::differing_output, files::collect, files::storage, shares,
     )
 )]
-struct Document;
+struct ApiDocument;
 
 pub(super) fn routes() -> Router<Arc<Server>> {
     Router::new()
         .route("/openapi.json", get(document))
-        .route("/batches", get(batches::list).post(batches::submit).layer(DefaultBodyLimit::max(LARGEST_ORDER)))
+        .route("/batches", get(batches::list).post(batches::submit).layer(DefaultBodyLimit::max(MAX_SUBMIT_BODY_BYTES)))
         .route("/batches/{id}", get(batches::summary).patch(batches::change))
         .route("/batches/{id}/details", get(batches::details))
         .route("/batches/{id}/cancel", post(batches::cancel))
@@ -58,11 +58,11 @@ pub(super) fn routes() -> Router<Arc<Server>> {
         .route("/storage", get(files::storage))
         .route("/shares", get(shares))
         .fallback(async || Problem::new(StatusCode::NOT_FOUND, "there is no such route; see openapi.json"))
-        .layer(DefaultBodyLimit::max(LARGEST_OTHER_BODY))
+        .layer(DefaultBodyLimit::max(MAX_OTHER_BODY_BYTES))
 }
 
-async fn document(State(server): Shared) -> Json<utoipa::openapi::OpenApi> {
-    let mut document = Document::openapi();
+async fn document(State(server): ServerState) -> Json<utoipa::openapi::OpenApi> {
+    let mut document = ApiDocument::openapi();
     document.info.license = None;
     document.servers = Some(vec![utoipa::openapi::Server::new(server.project.config().master_url.join("api/v1"))]);
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
@@ -72,35 +72,35 @@ async fn document(State(server): Shared) -> Json<utoipa::openapi::OpenApi> {
 
 /// Get the tree of banks and submitters
 #[utoipa::path(get, path = "/shares", responses((status = 200, body = Vec<ShareRow>)))]
-async fn shares(State(server): Shared, _: Caller) -> Answer<Vec<ShareRow>> {
+async fn shares(State(server): ServerState, _: ApiCaller) -> ApiResult<Vec<ShareRow>> {
     Ok(Json(operations::shares(&server.project).await?))
 }
 
 /// The submitter who owns the request's token.
-struct Caller(Submitter);
+struct ApiCaller(Submitter);
 
-impl FromRequestParts<Arc<Server>> for Caller {
+impl FromRequestParts<Arc<Server>> for ApiCaller {
     type Rejection = Problem;
 
-    async fn from_request_parts(parts: &mut Parts, server: &Arc<Server>) -> Result<Caller, Problem> {
+    async fn from_request_parts(parts: &mut Parts, server: &Arc<Server>) -> Result<ApiCaller, Problem> {
         let unknown =
             "the token is missing, wrong or revoked; an admin makes one with `muster token create --submitter NAME`";
-        bearer(server, &parts.headers).await?.map(Caller).ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, unknown))
+        authenticate_bearer(server, &parts.headers).await?.map(ApiCaller).ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, unknown))
     }
 }
 
-pub(super) async fn bearer(server: &Server, headers: &HeaderMap) -> anyhow::Result<Option<Submitter>> {
+pub(super) async fn authenticate_bearer(server: &Server, headers: &HeaderMap) -> anyhow::Result<Option<Submitter>> {
     let authorization = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
     let token =
         authorization.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, token)| token.trim());
     Ok(server.project.database.read().await?.submitter_with_token(&server.project.keys.digest(token)).await?)
 }
 
-type Answer<T> = Result<Json<T>, Problem>;
+type ApiResult<T> = Result<Json<T>, Problem>;
 /// A JSON extractor that passes its rejection to the handler, which turns it into a [`Problem`].
-type Body<T> = Result<Json<T>, JsonRejection>;
-type Place<T> = Result<axum::extract::Path<T>, PathRejection>;
-type Options<T> = Result<axum::extract::Query<T>, QueryRejection>;
+type JsonBody<T> = Result<Json<T>, JsonRejection>;
+type PathParams<T> = Result<axum::extract::Path<T>, PathRejection>;
+type QueryParams<T> = Result<axum::extract::Query<T>, QueryRejection>;
 
 #[derive(Serialize, ToSchema)]
 struct Problem {
@@ -112,7 +112,7 @@ struct Problem {
     #[serde(skip_serializing_if = "Option::is_none")]
     fault: Option<String>,
     #[serde(skip)]
-    logged: Option<Fault>,
+    logged: Option<LoggedError>,
 }
 
 impl Problem {
@@ -130,17 +130,17 @@ impl From<anyhow::Error> for Problem {
         } else {
             StatusCode::BAD_REQUEST
         };
-        Fault::unless_refusal(&error).map_or_else(Problem::from, |text| Problem::new(status, text))
+        LoggedError::refusal_text_or_log(&error).map_or_else(Problem::from, |text| Problem::new(status, text))
     }
 }
 
-impl From<Fault> for Problem {
-    fn from(fault: Fault) -> Problem {
+impl From<LoggedError> for Problem {
+    fn from(fault: LoggedError) -> Problem {
         Problem { fault: Some(fault.id()), logged: Some(fault), ..Problem::new(fault.status(), fault) }
     }
 }
 
-pub(super) fn fault_response(fault: Fault) -> Response {
+pub(super) fn fault_response(fault: LoggedError) -> Response {
     Problem::from(fault).into_response()
 }
 
@@ -149,7 +149,7 @@ macro_rules! from_rejections {
         impl From<$rejection> for Problem {
             fn from(rejection: $rejection) -> Problem {
                 match rejection.status() {
-                    status @ StatusCode::PAYLOAD_TOO_LARGE => Problem::new(status, TOO_LARGE),
+                    status @ StatusCode::PAYLOAD_TOO_LARGE => Problem::new(status, TOO_LARGE_MESSAGE),
                     status => Problem::new(status, rejection.body_text()),
                 }
             }
@@ -163,6 +163,6 @@ impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let challenge = (self.status == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
         let refusal = self.logged.is_none().then(|| Extension(RefusalText(self.error.clone())));
-        (self.status, challenge, self.logged.map(Fault::marker), refusal, Json(&self)).into_response()
+        (self.status, challenge, self.logged.map(LoggedError::marker), refusal, Json(&self)).into_response()
     }
 }

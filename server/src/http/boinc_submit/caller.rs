@@ -5,7 +5,7 @@ use anyhow::{Context, Result, bail, ensure};
 use muster_db::{Batch, Submitter, SubmitterAccount};
 use muster_model::{App, User};
 use muster_project::Project;
-use muster_project::accounts::is_line;
+use muster_project::accounts::is_short_line;
 use muster_project::transactions::JOBS_PER_COMMIT;
 use muster_protocol::names::check_job_name;
 use muster_protocol::xml::shorten;
@@ -14,17 +14,17 @@ use muster_validator::Job;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-const LONGEST_NAME: usize = 254;
+const MAX_NAME_BYTES: usize = 254;
 
-pub(super) struct Caller {
+pub(super) struct RemoteCaller {
     pub(super) project: Arc<Project>,
     pub(super) submitter: Submitter,
     pub(super) user: User,
     account: SubmitterAccount,
 }
 
-impl Caller {
-    pub(super) async fn with_key(project: &Arc<Project>, key: &str) -> Result<Caller> {
+impl RemoteCaller {
+    pub(super) async fn authenticate(project: &Arc<Project>, key: &str) -> Result<RemoteCaller> {
         let mut session = project.database.snapshot().await?;
         let credentials = session.credentials_by_key(&project.keys.digest(key)).await?;
         let user = credentials.context("no account has that key; give the full account key, not the weak one")?.user;
@@ -32,11 +32,11 @@ impl Caller {
             "this account may not submit; an admin allows it with `muster submitter add NAME --account EMAIL`";
         let submitter = session.submitter_with_account(user.id).await?.context(refusal)?;
         let account = session.account_of(submitter.id).await?.context(refusal)?;
-        Ok(Caller { project: project.clone(), submitter, user, account })
+        Ok(RemoteCaller { project: project.clone(), submitter, user, account })
     }
 
     pub(super) async fn app(&self, name: &str) -> Result<App> {
-        let app = self.project.app(shorten(name, LONGEST_NAME)).await?;
+        let app = self.project.app(shorten(name, MAX_NAME_BYTES)).await?;
         ensure!(
             self.account.apps.as_ref().is_none_or(|allowed| allowed.contains(&app.id)),
             "this account may not use {name}; an admin allows it with `muster submitter set {} --account-apps`",
@@ -70,34 +70,34 @@ impl Caller {
 
     pub(super) async fn job(&self, id: JobId) -> Result<Job> {
         let jobs = self.project.database.snapshot().await?.lock_jobs(&[id]).await?;
-        self.own(jobs).await?.pop().with_context(|| no_job(id))
+        self.retain_owned(jobs).await?.pop().with_context(|| no_job_message(id))
     }
 
     pub(super) async fn job_named(&self, name: &str) -> Result<Job> {
-        self.own_named(&[name]).await?.pop().with_context(|| no_job(name))
+        self.owned_jobs_named(&[name]).await?.pop().with_context(|| no_job_message(name))
     }
 
     /// Returns the ids of the named jobs. Fails unless all of them belong to the caller.
     pub(super) async fn ids_of_jobs(&self, names: &[&str]) -> Result<Vec<JobId>> {
         let mut ids = Vec::new();
         for names in Vec::from_iter(BTreeSet::from_iter(names.iter().copied())).chunks(JOBS_PER_COMMIT) {
-            let jobs = self.own_named(names).await?;
+            let jobs = self.owned_jobs_named(names).await?;
             let found = BTreeSet::from_iter(jobs.iter().map(|job| job.name.as_str()));
             if let Some(name) = names.iter().find(|name| !found.contains(*name)) {
-                bail!(no_job(name));
+                bail!(no_job_message(name));
             }
             ids.extend(jobs.iter().map(|job| job.id));
         }
         Ok(ids)
     }
 
-    async fn own_named(&self, names: &[&str]) -> Result<Vec<Job>> {
-        names.iter().try_for_each(|name| check_job_name(shorten(name, LONGEST_NAME))).map_err(anyhow::Error::msg)?;
+    async fn owned_jobs_named(&self, names: &[&str]) -> Result<Vec<Job>> {
+        names.iter().try_for_each(|name| check_job_name(shorten(name, MAX_NAME_BYTES))).map_err(anyhow::Error::msg)?;
         let jobs = self.project.database.snapshot().await?.lock_jobs_named(names).await?;
-        self.own(jobs).await
+        self.retain_owned(jobs).await
     }
 
-    async fn own(&self, mut jobs: Vec<Job>) -> Result<Vec<Job>> {
+    async fn retain_owned(&self, mut jobs: Vec<Job>) -> Result<Vec<Job>> {
         let mut session = self.project.database.read().await?;
         let mut owned_batches = BTreeSet::new();
         for id in BTreeSet::from_iter(jobs.iter().map(|job| job.batch)) {
@@ -110,11 +110,11 @@ impl Caller {
     }
 }
 
-fn no_job(job: impl std::fmt::Display) -> String {
+fn no_job_message(job: impl std::fmt::Display) -> String {
     format!("you have no job {job}; query_batch lists those of a batch")
 }
 
 pub(super) fn check_batch_name(name: &str) -> Result<()> {
-    ensure!(is_line(name), "a batch's name must be one line of up to {LONGEST_NAME} bytes");
+    ensure!(is_short_line(name), "a batch's name must be one line of up to {MAX_NAME_BYTES} bytes");
     Ok(())
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use muster_db::BatchState;
 use muster_project::Project;
 use muster_project::operations::retire;
-use muster_project::transactions::retrying;
+use muster_project::transactions::retry_on_conflict;
 
 pub(crate) async fn retire_expired_batches(project: &Project) -> Result<()> {
     let expired = project.database.read().await?.expired_batches(muster_project::now()).await?;
@@ -25,7 +25,7 @@ pub(crate) async fn release_files_of_ended_batches(project: &Project) -> Result<
     for id in holders {
         let batch = project.database.read().await?.batch(id).await?;
         if !batch.is_some_and(|batch| matches!(batch.state(), BatchState::AwaitsJobs | BatchState::InProgress)) {
-            retrying(|| async {
+            retry_on_conflict(|| async {
                 let mut session = project.database.write().await?;
                 session.release_downloads_of(id).await?;
                 session.commit().await

@@ -1,17 +1,17 @@
 //! The remote submission RPCs that ask which input files the project lacks, and upload them.
 
-use super::caller::Caller;
+use super::caller::RemoteCaller;
 use super::message::Node;
-use super::{Answer, written};
+use super::{XmlStream, write_xml};
 use anyhow::{Result, ensure};
 use bytes::Bytes;
 use muster_config::templates::is_md5;
-use muster_project::blame::DiskTrouble;
+use muster_project::blame::DiskError;
 use muster_project::files::Hasher;
 use muster_project::files::source::NamedFile;
 use muster_project::operations::stage;
 use muster_project::storage::{charge_uploads, storage_use};
-use muster_project::transactions::{JOBS_PER_COMMIT, retrying};
+use muster_project::transactions::{JOBS_PER_COMMIT, retry_on_conflict};
 use muster_protocol::files::is_sha256;
 use muster_protocol::names::check_physical_name;
 use muster_protocol::xml::shorten;
@@ -20,78 +20,78 @@ use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 use tokio::io::AsyncWriteExt;
 
-const MOST_NAMES: usize = 100_000;
-const MOST_UPLOADS: usize = 10_000;
+const MAX_QUERIED_FILES: usize = 100_000;
+const MAX_UPLOADED_FILES: usize = 10_000;
 /// The minimum time that a file is kept, so that a file with no batch and no `delete_time` can still be used in a
 /// submission.
-const LEAST_HOLD: Duration = Duration::from_secs(86_400);
+const MIN_HOLD_TIME: Duration = Duration::from_secs(86_400);
 
 /// The files that follow a request, read as they arrive.
 pub(crate) trait Attachments: Send {
     /// Advances to the next file. Returns false if there are no more files.
     fn next_file(&mut self) -> impl Future<Output = Result<bool>> + Send;
     /// Returns the next piece of the current file, or `None` at its end.
-    fn next_piece(&mut self) -> impl Future<Output = Result<Option<Bytes>>> + Send;
+    fn next_chunk(&mut self) -> impl Future<Output = Result<Option<Bytes>>> + Send;
 }
 
 /// The files that a request names, with the batch and the time for which they are to be kept.
-struct Wanted<'r> {
+struct RequestedFiles<'r> {
     names: Vec<&'r str>,
     batch: Option<BatchId>,
     until: Time,
 }
 
-pub(super) async fn query_files(caller: &Caller, request: &Node<'_>) -> Result<Answer> {
-    let requested = Wanted::read(caller, request, MOST_NAMES).await?;
+pub(super) async fn query_files(caller: &RemoteCaller, request: &Node<'_>) -> Result<XmlStream> {
+    let requested = RequestedFiles::read(caller, request, MAX_QUERIED_FILES).await?;
     let present = requested.hold(caller).await?;
     let absent = requested.names.iter().enumerate().filter(|(_, name)| !present.contains(**name));
-    Ok(written(|xml| _ = xml.element("absent_files", |xml| absent.for_each(|(index, _)| _ = xml.leaf("file", index)))))
+    Ok(write_xml(|xml| _ = xml.element("absent_files", |xml| absent.for_each(|(index, _)| _ = xml.leaf("file", index)))))
 }
 
 /// Stages all the files or none.
 pub(super) async fn upload_files(
-    caller: &Caller,
+    caller: &RemoteCaller,
     request: &Node<'_>,
     attachments: &mut impl Attachments,
-) -> Result<Answer> {
-    let requested = Wanted::read(caller, request, MOST_UPLOADS).await?;
+) -> Result<XmlStream> {
+    let requested = RequestedFiles::read(caller, request, MAX_UPLOADED_FILES).await?;
     let mismatch = |received: &str| {
         format!(
             "the request names {} files, but {received} were sent; attach one for each <phys_name>",
             requested.names.len()
         )
     };
-    let spool = muster_project::scripts::scratch(&caller.project).map_err(DiskTrouble)?;
+    let spool = muster_project::scripts::create_scratch(&caller.project).map_err(DiskError)?;
     let mut files = Vec::new();
     let storage = storage_use(&caller.project, &caller.submitter).await?;
     let mut received_bytes = 0;
     for (index, name) in requested.names.iter().enumerate() {
         ensure!(attachments.next_file().await?, mismatch(&index.to_string()));
         let path = spool.path().join(index.to_string());
-        let mut file = tokio::fs::File::create(&path).await.map_err(DiskTrouble)?;
+        let mut file = tokio::fs::File::create(&path).await.map_err(DiskError)?;
         let mut hasher = Hasher::default();
-        while let Some(chunk) = attachments.next_piece().await? {
+        while let Some(chunk) = attachments.next_chunk().await? {
             received_bytes += chunk.len() as u64;
             storage.check(received_bytes)?;
             caller.project.files.reserve.check_spooled_input(spool.path(), chunk.len() as u64)?;
             hasher.update(&chunk);
-            file.write_all(&chunk).await.map_err(DiskTrouble)?;
+            file.write_all(&chunk).await.map_err(DiskError)?;
         }
-        file.flush().await.map_err(DiskTrouble)?;
-        check_fitting(name, &hasher.describe(name).md5)?;
-        files.push(NamedFile::at(Some(name), &path));
+        file.flush().await.map_err(DiskError)?;
+        check_name_matches_content(name, &hasher.describe(name).md5)?;
+        files.push(NamedFile::from_path(Some(name), &path));
     }
     ensure!(!attachments.next_file().await?, mismatch("more"));
     let staged = stage(&caller.project, &files, Some(requested.until)).await?;
     let sizes = staged.into_iter().map(|file| (file.sha256, file.size)).collect();
     charge_uploads(&caller.project, &caller.submitter, &sizes).await?;
     requested.hold(caller).await?;
-    Ok(written(|xml| _ = xml.flag("success", true)))
+    Ok(write_xml(|xml| _ = xml.flag("success", true)))
 }
 
 /// Rejects names that are reserved or that claim another MD5. All submitters share one namespace, so a submitter must
 /// not take a name that stands for different content.
-fn check_fitting(name: &str, md5: &str) -> Result<()> {
+fn check_name_matches_content(name: &str, md5: &str) -> Result<()> {
     let claimed = name.strip_prefix("jf_").filter(|claimed| is_md5(claimed));
     ensure!(claimed.is_none_or(|it| it.eq_ignore_ascii_case(md5)), "{name} has the MD5 {md5}; call it jf_{md5}");
     let is_reserved = is_sha256(name.strip_prefix("gzip_").unwrap_or_default());
@@ -99,8 +99,8 @@ fn check_fitting(name: &str, md5: &str) -> Result<()> {
     Ok(())
 }
 
-impl<'r> Wanted<'r> {
-    async fn read(caller: &Caller, request: &'r Node<'_>, max_files: usize) -> Result<Wanted<'r>> {
+impl<'r> RequestedFiles<'r> {
+    async fn read(caller: &RemoteCaller, request: &'r Node<'_>, max_files: usize) -> Result<RequestedFiles<'r>> {
         let names = request.texts("phys_name");
         ensure!(names.len() <= max_files, "<{}> takes at most {max_files} files; send them in parts", request.name);
         names.iter().try_for_each(|name| check_physical_name(shorten(name, 300))).map_err(anyhow::Error::msg)?;
@@ -108,15 +108,15 @@ impl<'r> Wanted<'r> {
             Some(id) => Some(caller.batch(BatchId(id)).await?.id),
             None => None,
         };
-        let until = request.time("delete_time")?.unwrap_or_default().max(muster_project::now() + LEAST_HOLD);
-        Ok(Wanted { names, batch, until })
+        let until = request.time("delete_time")?.unwrap_or_default().max(muster_project::now() + MIN_HOLD_TIME);
+        Ok(RequestedFiles { names, batch, until })
     }
 
     /// Extends the hold on the named files, and returns the names of those that the project has.
-    async fn hold(&self, caller: &Caller) -> Result<HashSet<String>> {
+    async fn hold(&self, caller: &RemoteCaller) -> Result<HashSet<String>> {
         let mut present = HashSet::new();
         for names in Vec::from_iter(BTreeSet::from_iter(self.names.iter().copied())).chunks(JOBS_PER_COMMIT) {
-            let holding = retrying(|| async {
+            let holding = retry_on_conflict(|| async {
                 let mut session = caller.project.database.write().await?;
                 let held = session.hold_named_downloads(names, self.until, self.batch).await?;
                 session.commit().await.map(|()| held)

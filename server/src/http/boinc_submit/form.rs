@@ -1,7 +1,7 @@
 //! Reads a posted form in bounded memory: first the field `request`, then any files as they arrive.
 
-use super::{Attachments, room_for_tree};
-use crate::net::allowance::{Allowance, Claim};
+use super::{Attachments, max_tree_bytes};
+use crate::net::allowance::{BodyBudget, BudgetClaim};
 use anyhow::{Context as _, Result, anyhow, ensure};
 use axum::body::{Body, BodyDataStream};
 use axum::extract::Request;
@@ -16,44 +16,44 @@ use std::pin::Pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll};
 
-const LARGEST_REQUEST: usize = 32 << 20;
-const LARGEST_FORM: u64 = 16 << 30;
+const MAX_REQUEST_BYTES: usize = 32 << 20;
+const MAX_FORM_BYTES: u64 = 16 << 30;
 /// The most bytes that may arrive without yielding a field or any of a field's content.
-const LONGEST_GAP: usize = 2 << 20;
+const MAX_GAP_BYTES: usize = 2 << 20;
 /// The memory budget for all requests. It fits the largest request and its parsed tree twice over.
-static REQUESTS: Allowance = Allowance::new(256 << 10, 512 << 20);
+static REQUEST_BUDGET: BodyBudget = BodyBudget::new(256 << 10, 512 << 20);
 
-pub(super) struct Form {
-    feed: SharedFeed,
+pub(super) struct PostedForm {
+    body: SharedBody,
     /// The multipart parser, or `None` if the form is URL-encoded.
     parts: Option<Multipart<'static>>,
     field: Option<Field<'static>>,
-    claim: Claim,
+    claim: BudgetClaim,
 }
 
-impl Form {
-    pub(super) fn of(request: Request) -> Form {
+impl PostedForm {
+    pub(super) fn new(request: Request) -> PostedForm {
         let kind = request.headers().get(header::CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
         let boundary = kind.and_then(|kind| multer::parse_boundary(kind).ok());
-        let body = SharedFeed::of(request.into_body());
+        let body = SharedBody::new(request.into_body());
         let parts = boundary.map(|boundary| Multipart::new(body.clone(), boundary));
-        Form { feed: body, parts, field: None, claim: REQUESTS.claim() }
+        PostedForm { body, parts, field: None, claim: REQUEST_BUDGET.claim() }
     }
 
     /// Reads the field `request`, with CRLF turned into LF as in XML. Memory for its parsed tree stays reserved until
     /// the form is dropped.
-    pub(super) async fn request(&mut self) -> Result<String> {
+    pub(super) async fn read_request(&mut self) -> Result<String> {
         if self.parts.is_some() {
             let is_first = self.next_file().await? && self.field.as_ref().and_then(Field::name) == Some("request");
             ensure!(is_first, "the form does not begin with the field \"request\"; put that before any file");
         }
         let mut bytes = Vec::new();
         let busy = "the project is busy with other large requests; try again in a minute";
-        while let Some(chunk) = self.next_piece().await? {
+        while let Some(chunk) = self.next_chunk().await? {
             let length = bytes.len() + chunk.len();
-            let limit = size_text(LARGEST_REQUEST as u64);
+            let limit = size_text(MAX_REQUEST_BYTES as u64);
             ensure!(
-                length <= LARGEST_REQUEST,
+                length <= MAX_REQUEST_BYTES,
                 "the request is over {limit}; send fewer jobs, and send files with upload_files"
             );
             ensure!(self.claim.grow_to(2 * length), busy);
@@ -65,23 +65,23 @@ impl Form {
             bytes = percent_decode(field.unwrap_or_default()).collect();
         }
         let text = decode_bytes(&bytes).replace("\r\n", "\n");
-        ensure!(self.claim.grow_to(text.len() + room_for_tree(&text)), busy);
+        ensure!(self.claim.grow_to(text.len() + max_tree_bytes(&text)), busy);
         Ok(text)
     }
 
     /// Reads and discards the rest of the body, because a caller that is still sending would not see the response.
     pub(super) async fn drain(self) {
-        let mut body = self.feed.clone();
+        let mut body = self.body.clone();
         drop(self);
         while let Some(Ok(_)) = body.next().await {
-            body.lock().gap = 0;
+            body.lock().gap_bytes = 0;
         }
     }
 
-    fn taken<T>(&self, outcome: multer::Result<T>) -> Result<T> {
-        let mut state = self.feed.lock();
-        state.gap = 0;
-        state.is_sated = true;
+    fn finish_read<T>(&self, outcome: multer::Result<T>) -> Result<T> {
+        let mut state = self.body.lock();
+        state.gap_bytes = 0;
+        state.should_yield = true;
         outcome.map_err(|error| match error {
             multer::Error::StreamReadFailed(error) => anyhow!("{error}"),
             error => anyhow!("the form cannot be read: {error}; send it again, as multipart/form-data"),
@@ -89,65 +89,65 @@ impl Form {
     }
 }
 
-impl Attachments for Form {
+impl Attachments for PostedForm {
     async fn next_file(&mut self) -> Result<bool> {
         self.field = None;
         let Some(parts) = &mut self.parts else { return Ok(false) };
         let field = parts.next_field().await;
-        self.field = self.taken(field)?;
+        self.field = self.finish_read(field)?;
         Ok(self.field.is_some())
     }
 
-    async fn next_piece(&mut self) -> Result<Option<Bytes>> {
+    async fn next_chunk(&mut self) -> Result<Option<Bytes>> {
         let Some(field) = &mut self.field else {
-            self.feed.lock().gap = 0;
-            return self.feed.try_next().await;
+            self.body.lock().gap_bytes = 0;
+            return self.body.try_next().await;
         };
         let chunk = field.chunk().await;
-        self.taken(chunk)
+        self.finish_read(chunk)
     }
 }
 
 /// The request's body. The multipart parser buffers all that it can get, so this gives it more only when it needs more.
 #[derive(Clone)]
-struct SharedFeed(Arc<Mutex<Feed>>);
+struct SharedBody(Arc<Mutex<BodyState>>);
 
-struct Feed {
+struct BodyState {
     body: BodyDataStream,
-    total: u64,
+    total_bytes: u64,
     /// The bytes received since a field or a chunk was last taken from the form.
-    gap: usize,
+    gap_bytes: usize,
     /// Makes the next poll return `Pending`, so that the parser first tries the data that it already has.
-    is_sated: bool,
+    should_yield: bool,
 }
 
-impl SharedFeed {
-    fn of(body: Body) -> SharedFeed {
-        SharedFeed(Arc::new(Mutex::new(Feed { body: body.into_data_stream(), total: 0, gap: 0, is_sated: false })))
+impl SharedBody {
+    fn new(body: Body) -> SharedBody {
+        SharedBody(Arc::new(Mutex::new(BodyState { body: body.into_data_stream(), total_bytes: 0, gap_bytes: 0, should_yield: false })))
     }
 
-    fn lock(&self) -> MutexGuard<'_, Feed> {
+    fn lock(&self) -> MutexGuard<'_, BodyState> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Stream for SharedFeed {
+impl Stream for SharedBody {
     type Item = Result<Bytes>;
 
     fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Bytes>>> {
         let mut state = self.lock();
-        if std::mem::take(&mut state.is_sated) {
+        if std::mem::take(&mut state.should_yield) {
             context.waker().wake_by_ref();
             return Poll::Pending;
         }
         let chunk = std::task::ready!(state.body.poll_next_unpin(context));
         Poll::Ready(chunk.map(|chunk| {
             let chunk = chunk.ok().context("the request was cut off; send it again")?;
-            state.total += chunk.len() as u64;
-            state.gap += chunk.len();
-            state.is_sated = true;
-            ensure!(state.total <= LARGEST_FORM, "the files are over {} in all; send fewer", size_text(LARGEST_FORM));
-            ensure!(state.gap <= LONGEST_GAP, "the form's next part is missing; check its boundary");
+            state.total_bytes += chunk.len() as u64;
+            state.gap_bytes += chunk.len();
+            state.should_yield = true;
+            ensure!(state.total_bytes <= MAX_FORM_BYTES, "the files are over {} in all; send fewer", size_text(MAX_FORM_BYTES));
+            ensure!(state.gap_bytes <= MAX_GAP_BYTES, "the form's next part is missing; check its boundary");
             Ok(chunk)
         }))
     }

@@ -1,31 +1,31 @@
 //! The remote submission RPCs that query and abort individual jobs.
 
-use super::caller::Caller;
+use super::caller::RemoteCaller;
 use super::message::Node;
-use super::orders::MOST_JOBS;
-use super::outputs::present_outputs;
-use super::{Answer, success, written};
+use super::orders::MAX_JOBS;
+use super::outputs::available_outputs;
+use super::{XmlStream, success, write_xml};
 use anyhow::{Context, Result, ensure};
 use muster_project::operations;
 use muster_protocol::JobId;
 use muster_protocol::codes::exit_status;
 use muster_protocol::names::instance_name;
-use muster_protocol::xml::Writer;
+use muster_protocol::xml::XmlWriter;
 use muster_validator::{Instance, InstanceState};
 
-pub(super) async fn query_job(caller: &Caller, request: &Node<'_>) -> Result<Answer> {
+pub(super) async fn query_job(caller: &RemoteCaller, request: &Node<'_>) -> Result<XmlStream> {
     let id = request.id("job_id")?.context("<query_job> has no <job_id>; add one")?;
     let job = caller.job(JobId(id)).await?;
     let mut session = caller.project.database.snapshot().await?;
     let ids = session.instance_ids(std::slice::from_ref(&job)).await?;
     let stored = session.outputs_of(&[job.id]).await?;
-    Ok(written(|xml| {
+    Ok(write_xml(|xml| {
         for instance in &job.instances {
             xml.element("instance", |xml| {
                 xml.leaf("name", instance_name(&job.name, instance.number))
                     .leaf("id", ids.get(&job.key(instance.number)).unwrap_or(&0))
-                    .leaf("state", state_words(instance));
-                for output in present_outputs(&job, instance.number, &stored).filter(|_| instance.returned.is_some()) {
+                    .leaf("state", state_text(instance));
+                for output in available_outputs(&job, instance.number, &stored).filter(|_| instance.returned.is_some()) {
                     xml.element("outfile", |xml| _ = xml.leaf("size", output.stored.size()));
                 }
             });
@@ -34,7 +34,7 @@ pub(super) async fn query_job(caller: &Caller, request: &Node<'_>) -> Result<Ans
 }
 
 /// Describes the job's canonical instance, or else its last reported instance.
-pub(super) async fn query_completed_job(caller: &Caller, request: &Node<'_>) -> Result<Answer> {
+pub(super) async fn query_completed_job(caller: &RemoteCaller, request: &Node<'_>) -> Result<XmlStream> {
     let job = caller.job_named(request.required("job_name")?).await?;
     let canonical = job.progress.canonical;
     let reports = job.instances.iter().filter(|instance| canonical.is_none_or(|number| number == instance.number));
@@ -42,7 +42,7 @@ pub(super) async fn query_completed_job(caller: &Caller, request: &Node<'_>) -> 
     let mut session = caller.project.database.snapshot().await?;
     let ids = session.instance_ids(std::slice::from_ref(&job)).await?;
     let logs = session.logs_of(last_report.map(|(key, _)| key).as_slice()).await?;
-    let describe = |xml: &mut Writer| {
+    let describe = |xml: &mut XmlWriter| {
         xml.leaf("error_mask", job.progress.failures.0);
         let Some((key, report)) = last_report else { return };
         xml.leaf(
@@ -54,18 +54,18 @@ pub(super) async fn query_completed_job(caller: &Caller, request: &Node<'_>) -> 
         .leaf("cpu_time", report.cpu_seconds)
         .escaped_cdata("stderr_out", logs.get(&key).map_or("", String::as_str));
     };
-    Ok(written(|xml| _ = xml.element("completed_job", describe)))
+    Ok(write_xml(|xml| _ = xml.element("completed_job", describe)))
 }
 
-pub(super) async fn abort_jobs(caller: &Caller, request: &Node<'_>) -> Result<Answer> {
+pub(super) async fn abort_jobs(caller: &RemoteCaller, request: &Node<'_>) -> Result<XmlStream> {
     let names = request.texts("job_name");
-    ensure!(names.len() <= MOST_JOBS, "abort at most {MOST_JOBS} jobs at a time, or their whole batch");
+    ensure!(names.len() <= MAX_JOBS, "abort at most {MAX_JOBS} jobs at a time, or their whole batch");
     operations::cancel_jobs(&caller.project, &caller.ids_of_jobs(&names).await?).await?;
     Ok(success())
 }
 
 /// Returns BOINC's exact wording for the instance's state, because submitters' programs compare these strings.
-fn state_words(instance: &Instance) -> &'static str {
+fn state_text(instance: &Instance) -> &'static str {
     match instance.state {
         InstanceState::Unsent => "Unsent",
         InstanceState::InProgress => "In progress",

@@ -8,11 +8,11 @@ use quick_xml::Reader;
 use quick_xml::escape::resolve_predefined_entity;
 use quick_xml::events::Event;
 
-const DEEPEST: usize = 32;
-const MOST_ELEMENTS: usize = 1_000_000;
+const MAX_DEPTH: usize = 32;
+const MAX_ELEMENTS: usize = 1_000_000;
 /// The memory for one element: its slot in a `Vec` that may be half empty, plus the smallest allocation for its text.
 const BYTES_PER_ELEMENT: usize = 2 * size_of::<Node>() + 16;
-const LATEST_SECONDS: f64 = 1e11;
+const MAX_UNIX_SECONDS: f64 = 1e11;
 
 #[derive(Debug, Default)]
 pub(super) struct Node<'a> {
@@ -25,8 +25,8 @@ pub(super) struct Node<'a> {
 }
 
 /// Returns an upper bound on the bytes that the request's tree takes.
-pub(crate) fn room_for_tree(source: &str) -> usize {
-    source.len() + BYTES_PER_ELEMENT * memchr::memchr_iter(b'<', source.as_bytes()).take(MOST_ELEMENTS).count()
+pub(crate) fn max_tree_bytes(source: &str) -> usize {
+    source.len() + BYTES_PER_ELEMENT * memchr::memchr_iter(b'<', source.as_bytes()).take(MAX_ELEMENTS).count()
 }
 
 impl<'a> Node<'a> {
@@ -39,12 +39,12 @@ impl<'a> Node<'a> {
         })
     }
 
-    pub(super) fn all(&self, name: &'static str) -> impl Iterator<Item = &Node<'a>> {
+    pub(super) fn children_named(&self, name: &'static str) -> impl Iterator<Item = &Node<'a>> {
         self.children.iter().filter(move |child| child.name == name)
     }
 
     pub(super) fn child(&self, name: &'static str) -> Option<&Node<'a>> {
-        self.all(name).next()
+        self.children_named(name).next()
     }
 
     pub(super) fn has_children(&self) -> bool {
@@ -57,7 +57,7 @@ impl<'a> Node<'a> {
     }
 
     pub(super) fn texts(&self, name: &'static str) -> Vec<&str> {
-        self.all(name).map(|child| child.content.trim()).collect()
+        self.children_named(name).map(|child| child.content.trim()).collect()
     }
 
     pub(super) fn required(&self, name: &'static str) -> Result<&str> {
@@ -72,27 +72,27 @@ impl<'a> Node<'a> {
     }
 
     /// Reads a number and treats 0 as absent, because BOINC's bindings write 0 for a value that is not given.
-    pub(super) fn amount(&self, name: &'static str) -> Result<Option<f64>> {
+    pub(super) fn nonzero_number(&self, name: &'static str) -> Result<Option<f64>> {
         Ok(self.number(name)?.filter(|&number| number != 0.0))
     }
 
-    pub(super) fn whole<T: TryFrom<i64>>(&self, name: &'static str) -> Result<Option<T>> {
+    pub(super) fn integer<T: TryFrom<i64>>(&self, name: &'static str) -> Result<Option<T>> {
         let Some(number) = self.number(name)? else { return Ok(None) };
         let integer = T::try_from(number as i64).ok().filter(|_| number.fract() == 0.0 && number.abs() < 1e15);
         integer.map(Some).with_context(|| format!("<{name}> cannot be {number:?}; write a whole number in its range"))
     }
 
     pub(super) fn id(&self, name: &'static str) -> Result<Option<i64>> {
-        Ok(self.whole(name)?.filter(|&id| id != 0))
+        Ok(self.integer(name)?.filter(|&id| id != 0))
     }
 
     pub(super) fn flag(&self, name: &'static str) -> Result<bool> {
-        Ok(self.amount(name)?.is_some())
+        Ok(self.nonzero_number(name)?.is_some())
     }
 
     pub(super) fn time(&self, name: &'static str) -> Result<Option<Time>> {
-        let seconds = self.amount(name)?;
-        let is_time = seconds.is_none_or(|seconds| (0.0..LATEST_SECONDS).contains(&seconds));
+        let seconds = self.nonzero_number(name)?;
+        let is_time = seconds.is_none_or(|seconds| (0.0..MAX_UNIX_SECONDS).contains(&seconds));
         ensure!(is_time, "<{name}> is not a valid time; write the seconds since 1970, or 0 for none");
         Ok(seconds.map(|seconds| Time((seconds * 1000.0) as i64)))
     }
@@ -110,8 +110,8 @@ fn read_root<'a>(source: &'a str, reader: &mut Reader<&'a [u8]>) -> Result<Node<
         match event {
             Event::Start(_) => {
                 elements += 1;
-                ensure!(open.len() < DEEPEST, "elements nest more than {DEEPEST} deep; close the open elements");
-                ensure!(elements <= MOST_ELEMENTS, "it has more than {MOST_ELEMENTS} elements; send less at a time");
+                ensure!(open.len() < MAX_DEPTH, "elements nest more than {MAX_DEPTH} deep; close the open elements");
+                ensure!(elements <= MAX_ELEMENTS, "it has more than {MAX_ELEMENTS} elements; send less at a time");
                 let tag = source.get(start + 1..).unwrap_or_default();
                 let name = tag.split(|c: char| c.is_whitespace() || "/>".contains(c)).next().unwrap_or_default();
                 open.push((start, Node { name, ..Node::default() }));
@@ -165,8 +165,8 @@ mod tests {
             ("<r>2>&1</r>".into(), "with &amp; and &lt;"),
             ("<!DOCTYPE r [<!ENTITY e SYSTEM 'config.xml'>]><r>&e;</r>".into(), "&e; is not a valid entity"),
             ("<r>&#0;</r>".into(), "&#0; is not a valid entity"),
-            ("<a>".repeat(DEEPEST + 1), "more than 32 deep"),
-            (format!("<r>{}</r>", "<a/>".repeat(MOST_ELEMENTS)), "more than 1000000 elements"),
+            ("<a>".repeat(MAX_DEPTH + 1), "more than 32 deep"),
+            (format!("<r>{}</r>", "<a/>".repeat(MAX_ELEMENTS)), "more than 1000000 elements"),
         ] {
             let error = Node::read(&source).err().unwrap().to_string();
             assert!(error.contains(message), "{error}");

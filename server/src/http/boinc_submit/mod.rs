@@ -16,97 +16,97 @@ mod zipping;
 
 pub(crate) use expiry::{release_files_of_ended_batches, retire_expired_batches};
 pub(crate) use files::Attachments;
-pub(crate) use message::room_for_tree;
+pub(crate) use message::max_tree_bytes;
 pub(crate) use outputs::get_output;
 
 use anyhow::{Result, anyhow, bail};
-use caller::Caller;
+use caller::RemoteCaller;
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 use message::Node;
 use muster_project::Project;
-use muster_project::blame::Fault;
-use muster_protocol::xml::{Writer, shorten};
+use muster_project::blame::LoggedError;
+use muster_protocol::xml::{XmlWriter, shorten};
 
 /// A larger request is parsed in `block_in_place`, so that it does not hold up other connections.
-const LARGEST_READ_IN_PLACE: usize = 256 << 10;
+const MAX_INLINE_PARSE_BYTES: usize = 256 << 10;
 const DECLARATION: &str = "<?xml version=\"1.0\" encoding=\"UTF-8\" ?>\n";
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Script {
+pub(crate) enum RpcEndpoint {
     Submit,
     JobFile,
 }
 
-const OPERATIONS: [(Script, &str); 2] = [
+const OPERATIONS: [(RpcEndpoint, &str); 2] = [
     (
-        Script::Submit,
+        RpcEndpoint::Submit,
         "ping create_batch submit_batch estimate_batch query_batches query_batch query_batch2 query_job \
          query_completed_job abort_batch abort_jobs retire_batch set_expire_time get_templates",
     ),
-    (Script::JobFile, "query_files upload_files"),
+    (RpcEndpoint::JobFile, "query_files upload_files"),
 ];
 
 /// A reply as a stream of XML fragments. A long reply is read from the database as the caller consumes it.
-pub(crate) type Answer = BoxStream<'static, Result<String>>;
+pub(crate) type XmlStream = BoxStream<'static, Result<String>>;
 
-pub(crate) struct Reply {
-    pub(crate) xml: Answer,
-    pub(crate) fault: Option<Fault>,
+pub(crate) struct RemoteReply {
+    pub(crate) xml: XmlStream,
+    pub(crate) fault: Option<LoggedError>,
 }
 
 pub(crate) struct Rpc<'a> {
     pub(crate) project: &'a std::sync::Arc<Project>,
-    pub(crate) script: Script,
+    pub(crate) endpoint: RpcEndpoint,
     /// The longest error message, in bytes, that the caller can accept.
-    pub(crate) longest_message: usize,
+    pub(crate) max_message_bytes: usize,
 }
 
 impl Rpc<'_> {
-    pub(crate) async fn answer(&self, request: &str, attachments: &mut impl Attachments) -> Reply {
+    pub(crate) async fn handle(&self, request: &str, attachments: &mut impl Attachments) -> RemoteReply {
         let tree = match request.len() {
-            ..=LARGEST_READ_IN_PLACE => Node::read(request),
+            ..=MAX_INLINE_PARSE_BYTES => Node::read(request),
             _ => tokio::task::block_in_place(|| Node::read(request)),
         };
         let request = match tree.and_then(|request| self.check_known(request)) {
             Ok(request) => request,
-            Err(error) => return self.refusal(&error),
+            Err(error) => return self.bare_error_reply(&error),
         };
-        let content = match self.carry_out(&request, attachments).await {
-            Ok(xml) => Reply { xml, fault: None },
-            Err(error) => self.error(&error),
+        let content = match self.dispatch(&request, attachments).await {
+            Ok(xml) => RemoteReply { xml, fault: None },
+            Err(error) => self.error_reply(&error),
         };
         let start = format!("{DECLARATION}<{}>\n", request.name);
         let end = format!("</{}>\n", request.name);
-        Reply { xml: piece(start).chain(content.xml).chain(piece(end)).boxed(), ..content }
+        RemoteReply { xml: xml_chunk(start).chain(content.xml).chain(xml_chunk(end)).boxed(), ..content }
     }
 
     /// Builds the error reply for a request whose operation is not known.
-    pub(crate) fn refusal(&self, error: &anyhow::Error) -> Reply {
-        let reply = self.error(error);
-        Reply { xml: piece(DECLARATION.into()).chain(reply.xml).boxed(), ..reply }
+    pub(crate) fn bare_error_reply(&self, error: &anyhow::Error) -> RemoteReply {
+        let reply = self.error_reply(error);
+        RemoteReply { xml: xml_chunk(DECLARATION.into()).chain(reply.xml).boxed(), ..reply }
     }
 
     fn check_known<'a>(&self, request: Node<'a>) -> Result<Node<'a>> {
         let name = shorten(request.name, 40);
         match OPERATIONS.iter().find(|(_, names)| names.split(' ').any(|known| known == name)) {
-            Some((script, _)) if *script == self.script => Ok(request),
-            Some((Script::Submit, _)) => bail!("post <{name}> to submit_rpc_handler.php"),
-            Some((Script::JobFile, _)) => bail!("post <{name}> to job_file.php"),
+            Some((script, _)) if *script == self.endpoint => Ok(request),
+            Some((RpcEndpoint::Submit, _)) => bail!("post <{name}> to submit_rpc_handler.php"),
+            Some((RpcEndpoint::JobFile, _)) => bail!("post <{name}> to job_file.php"),
             None => {
                 let known = OPERATIONS.iter().flat_map(|(_, names)| names.split(' '));
-                let nearest = muster_config::nearest(name, known).map(|known| format!("; did you mean <{known}>?"));
+                let nearest = muster_config::closest_match(name, known).map(|known| format!("; did you mean <{known}>?"));
                 bail!("there is no operation <{name}>{}", nearest.unwrap_or_default())
             }
         }
     }
 
-    async fn carry_out(&self, request: &Node<'_>, attachments: &mut impl Attachments) -> Result<Answer> {
+    async fn dispatch(&self, request: &Node<'_>, attachments: &mut impl Attachments) -> Result<XmlStream> {
         if request.name == "ping" {
             self.project.database.read().await?.submitter_named("project").await?;
             return Ok(success());
         }
-        let caller = &Caller::with_key(self.project, request.required("authenticator")?).await?;
+        let caller = &RemoteCaller::authenticate(self.project, request.required("authenticator")?).await?;
         match request.name {
             "create_batch" => submit::create_batch(caller, request).await,
             "submit_batch" => submit::submit_batch(caller, request).await,
@@ -127,12 +127,12 @@ impl Rpc<'_> {
         }
     }
 
-    fn error(&self, error: &anyhow::Error) -> Reply {
-        let text = Fault::unless_refusal(error).and_then(|text| self.project.check_refusal(text));
+    fn error_reply(&self, error: &anyhow::Error) -> RemoteReply {
+        let text = LoggedError::refusal_text_or_log(error).and_then(|text| self.project.check_refusal(text));
         let fault = text.as_ref().err().copied();
-        let message = ascii_within(&text.unwrap_or_else(|fault| fault.to_string()), self.longest_message);
-        let xml = piece(format!("<error>\n<error_num>-1</error_num>\n<error_msg>{message}</error_msg>\n</error>\n"));
-        Reply { xml, fault }
+        let message = ascii_within(&text.unwrap_or_else(|fault| fault.to_string()), self.max_message_bytes);
+        let xml = xml_chunk(format!("<error>\n<error_num>-1</error_num>\n<error_msg>{message}</error_msg>\n</error>\n"));
+        RemoteReply { xml, fault }
     }
 }
 
@@ -157,16 +157,16 @@ fn ascii_within(text: &str, limit: usize) -> String {
     format!("{}...{}", start.concat(), String::from_iter(end.into_iter().rev()))
 }
 
-fn piece(xml: String) -> Answer {
+fn xml_chunk(xml: String) -> XmlStream {
     stream::iter([Ok(xml)]).boxed()
 }
 
-fn written(content: impl FnOnce(&mut Writer)) -> Answer {
-    piece(Writer::fragment(content))
+fn write_xml(content: impl FnOnce(&mut XmlWriter)) -> XmlStream {
+    xml_chunk(XmlWriter::fragment(content))
 }
 
-fn success() -> Answer {
-    written(|xml| _ = xml.leaf("success", 1))
+fn success() -> XmlStream {
+    write_xml(|xml| _ = xml.leaf("success", 1))
 }
 
 #[cfg(test)]

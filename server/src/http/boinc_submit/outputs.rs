@@ -1,14 +1,14 @@
 //! Serves outputs to anyone with the right link: one file, or a zip of a job's or a batch's outputs.
 
-use super::batches::pages;
-use super::zipping::zipped;
+use super::batches::task_ranges;
+use super::zipping::stream_zip;
 use anyhow::{Context, Result, anyhow, bail};
 use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use muster_db::{Batch, OutputKey, StoredOutput};
 use muster_project::Project;
-use muster_project::blame::DiskTrouble;
+use muster_project::blame::DiskError;
 use muster_protocol::names::{check_job_name, split_instance_name};
 use muster_protocol::web::parameter;
 use muster_protocol::{BatchId, JobId, md5_hex};
@@ -19,76 +19,76 @@ use std::ops::Range;
 use std::sync::Arc;
 
 /// One message covers both cases, so that only the owner learns whether a job or batch exists.
-const UNKNOWN: &str = "there is no such job or batch, or auth_str is not right for it";
+const UNKNOWN_MESSAGE: &str = "there is no such job or batch, or auth_str is not right for it";
 
 /// A file or zip that is streamed to a submitter.
-pub(crate) struct Parcel {
+pub(crate) struct OutputDownload {
     pub(crate) name: String,
     /// `None` for a zip, whose size is not known in advance.
     pub(crate) size: Option<u64>,
-    pub(crate) pieces: BoxStream<'static, Result<Bytes>>,
+    pub(crate) chunks: BoxStream<'static, Result<Bytes>>,
 }
 
 /// An output that has been fully uploaded and is not deleted.
-pub(super) struct Present {
+pub(super) struct AvailableOutput {
     position: u32,
     /// The name under which the output was uploaded.
     pub(super) name: String,
     pub(super) stored: StoredOutput,
 }
 
-pub(crate) async fn get_output(project: &Arc<Project>, query: &str) -> Result<Parcel> {
+pub(crate) async fn get_output(project: &Arc<Project>, query: &str) -> Result<OutputDownload> {
     let query_value = |name| parameter(query, name);
     let proof = parameter(query, "auth_str");
     let number = |name| query_value(name).parse::<i64>().map_err(|_| anyhow!("{name} must be a whole number"));
     match query_value("cmd").as_str() {
         "result_file" => {
             let name = query_value("result_name");
-            let (job, instance) = split_instance_name(&name).context(UNKNOWN)?;
+            let (job, instance) = split_instance_name(&name).context(UNKNOWN_MESSAGE)?;
             let job = job_named(project, job).await?;
-            unlock(project, job.batch, &proof, Some(&name)).await?;
+            authorize(project, job.batch, &proof, Some(&name)).await?;
             one_file(project, &job, instance, number("file_num")?).await
         }
         "workunit_file" => {
             let job = job_named(project, &query_value("wu_name")).await?;
-            unlock(project, job.batch, &proof, None).await?;
+            authorize(project, job.batch, &proof, None).await?;
             one_file(project, &job, canonical(&job)?, number("file_num")?).await
         }
         "workunit_files" => {
             let id = JobId(number("wu_id")?);
-            let job = project.database.snapshot().await?.lock_jobs(&[id]).await?.pop().context(UNKNOWN)?;
-            unlock(project, job.batch, &proof, Some(&id.to_string())).await?;
+            let job = project.database.snapshot().await?.lock_jobs(&[id]).await?.pop().context(UNKNOWN_MESSAGE)?;
+            authorize(project, job.batch, &proof, Some(&id.to_string())).await?;
             let stored = project.database.read().await?.outputs_of(&[id]).await?;
-            let outputs = Vec::from_iter(present_outputs(&job, canonical(&job)?, &stored));
-            Ok(zipped(project, format!("job_{id}.zip"), stream::iter(outputs).map(Ok).boxed()))
+            let outputs = Vec::from_iter(available_outputs(&job, canonical(&job)?, &stored));
+            Ok(stream_zip(project, format!("job_{id}.zip"), stream::iter(outputs).map(Ok).boxed()))
         }
         "batch_files" => {
             let id = BatchId(number("batch_id")?);
             let source = project.clone();
-            let batch = unlock(project, id, &proof, Some(&id.to_string())).await?;
-            let pages = stream::iter(pages(&batch)).then(move |tasks| answers(source.clone(), id, tasks));
+            let batch = authorize(project, id, &proof, Some(&id.to_string())).await?;
+            let pages = stream::iter(task_ranges(&batch)).then(move |tasks| canonical_outputs(source.clone(), id, tasks));
             let outputs = pages.map_ok(|page| stream::iter(page).map(Ok)).try_flatten();
-            Ok(zipped(project, format!("batch_{id}.zip"), outputs.boxed()))
+            Ok(stream_zip(project, format!("batch_{id}.zip"), outputs.boxed()))
         }
         _ => bail!("cmd must be result_file, workunit_file, workunit_files or batch_files"),
     }
 }
 
 async fn job_named(project: &Project, name: &str) -> Result<Job> {
-    check_job_name(name).ok().context(UNKNOWN)?;
-    project.database.snapshot().await?.lock_jobs_named(&[name]).await?.pop().context(UNKNOWN)
+    check_job_name(name).ok().context(UNKNOWN_MESSAGE)?;
+    project.database.snapshot().await?.lock_jobs_named(&[name]).await?.pop().context(UNKNOWN_MESSAGE)
 }
 
 /// Returns the batch if `proof` is right. The proof is the MD5 of the owner's account key followed by `subject`, or the
 /// key itself if there is no subject.
-async fn unlock(project: &Project, batch: BatchId, proof: &str, subject: Option<&str>) -> Result<Batch> {
+async fn authorize(project: &Project, batch: BatchId, proof: &str, subject: Option<&str>) -> Result<Batch> {
     let mut session = project.database.snapshot().await?;
-    let batch = session.batch(batch).await?.context(UNKNOWN)?;
-    let account = session.account_of(batch.submitter_id).await?.context(UNKNOWN)?;
-    let key = project.access(&session.credentials_by_id(account.user).await?.context(UNKNOWN)?)?.key;
+    let batch = session.batch(batch).await?.context(UNKNOWN_MESSAGE)?;
+    let account = session.account_of(batch.submitter_id).await?.context(UNKNOWN_MESSAGE)?;
+    let key = project.unseal_keys(&session.credentials_by_id(account.user).await?.context(UNKNOWN_MESSAGE)?)?.key;
     let expected = subject.map_or(key.clone(), |subject| md5_hex(format!("{key}{subject}")));
     // Keyed digests are compared so that the timing reveals nothing about the right proof.
-    (project.keys.digest(proof) == project.keys.digest(&expected)).then_some(batch).context(UNKNOWN)
+    (project.keys.digest(proof) == project.keys.digest(&expected)).then_some(batch).context(UNKNOWN_MESSAGE)
 }
 
 fn canonical(job: &Job) -> Result<u32> {
@@ -96,33 +96,33 @@ fn canonical(job: &Job) -> Result<u32> {
 }
 
 /// Returns the instance's outputs that have been fully uploaded and are not deleted.
-pub(super) fn present_outputs(
+pub(super) fn available_outputs(
     job: &Job,
     number: u32,
     stored: &HashMap<OutputKey, StoredOutput>,
-) -> impl Iterator<Item = Present> {
+) -> impl Iterator<Item = AvailableOutput> {
     job.layout.outputs.iter().zip(0..).filter_map(move |(output, position)| {
         let stored =
             stored.get(&(job.key(number), position)).filter(|stored| stored.sha256.is_some() && !stored.deleted)?;
-        Some(Present { position, name: job.output_name(number, position)? + &output.suffix, stored: stored.clone() })
+        Some(AvailableOutput { position, name: job.output_name(number, position)? + &output.suffix, stored: stored.clone() })
     })
 }
 
-async fn answers(project: Arc<Project>, batch: BatchId, tasks: Range<u64>) -> Result<Vec<Present>> {
+async fn canonical_outputs(project: Arc<Project>, batch: BatchId, tasks: Range<u64>) -> Result<Vec<AvailableOutput>> {
     let mut session = project.database.snapshot().await?;
-    let mut jobs = session.lock_tasks(batch, tasks).await?;
+    let mut jobs = session.lock_jobs_by_task(batch, tasks).await?;
     jobs.retain(|job| job.progress.canonical.is_some());
     let stored = session.outputs_of_loaded(&jobs).await?;
-    let of_job = |job| Some(present_outputs(job, canonical(job).ok()?, &stored));
+    let of_job = |job| Some(available_outputs(job, canonical(job).ok()?, &stored));
     Ok(jobs.iter().filter_map(of_job).flatten().collect())
 }
 
-async fn one_file(project: &Project, job: &Job, number: u32, position: i64) -> Result<Parcel> {
+async fn one_file(project: &Project, job: &Job, number: u32, position: i64) -> Result<OutputDownload> {
     let stored = project.database.read().await?.outputs_of(&[job.id]).await?;
-    let output = present_outputs(job, number, &stored).find(|output| i64::from(output.position) == position);
-    let Present { name, stored, .. } = output.with_context(|| {
+    let output = available_outputs(job, number, &stored).find(|output| i64::from(output.position) == position);
+    let AvailableOutput { name, stored, .. } = output.with_context(|| {
         format!("there is no output {position}, counted from 0: it was never uploaded, or has been deleted")
     })?;
-    project.files.check_whole(&stored.chunks).await.map_err(|error| DiskTrouble(io::Error::other(error)))?;
-    Ok(Parcel { name, size: Some(stored.size()), pieces: project.read_output(&stored) })
+    project.files.check_chunk_sizes(&stored.chunks).await.map_err(|error| DiskError(io::Error::other(error)))?;
+    Ok(OutputDownload { name, size: Some(stored.size()), chunks: project.read_output(&stored) })
 }

@@ -1,9 +1,9 @@
 //! The routes of BOINC's remote submission.
 
-use super::form::Form;
-use super::{Rpc, Script};
+use super::form::PostedForm;
+use super::{Rpc, RpcEndpoint};
 use crate::http::faults::FaultResponse;
-use crate::http::{Server, Shared, as_data, boinc_submit};
+use crate::http::{Server, ServerState, add_sandbox_headers, boinc_submit};
 use axum::Router;
 use axum::body::Body;
 use axum::extract::{RawQuery, Request, State};
@@ -11,47 +11,47 @@ use axum::http::{StatusCode, header};
 use axum::middleware::map_response;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use muster_project::blame::Fault;
+use muster_project::blame::LoggedError;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use std::sync::Arc;
 
 /// The limit on an error message for BOINC's C++ binding, which loses a longer message.
-const LONGEST_MESSAGE_IN_CPP: usize = 254;
-const LONGEST_MESSAGE: usize = 4000;
+const MAX_CPP_MESSAGE_BYTES: usize = 254;
+const MAX_MESSAGE_BYTES: usize = 4000;
 const ESCAPED_IN_NAMES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'.').remove(b'-');
 
 pub(crate) fn routes(base: &str) -> Router<Arc<Server>> {
     let handler = |script| post(move |server, request| call(server, script, request));
     Router::new()
-        .route(&format!("{base}submit_rpc_handler.php"), handler(Script::Submit))
-        .route(&format!("{base}job_file.php"), handler(Script::JobFile))
-        .route(&format!("{base}get_output.php"), get(output).layer(map_response(as_data)))
+        .route(&format!("{base}submit_rpc_handler.php"), handler(RpcEndpoint::Submit))
+        .route(&format!("{base}job_file.php"), handler(RpcEndpoint::JobFile))
+        .route(&format!("{base}get_output.php"), get(output).layer(map_response(add_sandbox_headers)))
 }
 
-async fn call(State(server): Shared, script: Script, request: Request) -> impl IntoResponse {
+async fn call(State(server): ServerState, script: RpcEndpoint, request: Request) -> impl IntoResponse {
     let is_cpp = request.headers().get(header::USER_AGENT).is_some_and(|agent| agent.as_bytes().starts_with(b"BOINC"));
-    let longest_message = if is_cpp { LONGEST_MESSAGE_IN_CPP } else { LONGEST_MESSAGE };
-    let rpc = Rpc { project: &server.project, script, longest_message };
-    let mut form = Form::of(request);
-    let answer = match form.request().await {
-        Ok(request) => rpc.answer(&request, &mut form).await,
-        Err(error) => rpc.refusal(&error),
+    let longest_message = if is_cpp { MAX_CPP_MESSAGE_BYTES } else { MAX_MESSAGE_BYTES };
+    let rpc = Rpc { project: &server.project, endpoint: script, max_message_bytes: longest_message };
+    let mut form = PostedForm::new(request);
+    let answer = match form.read_request().await {
+        Ok(request) => rpc.handle(&request, &mut form).await,
+        Err(error) => rpc.bare_error_reply(&error),
     };
     form.drain().await;
     let headers = [(header::CONTENT_TYPE, "text/xml; charset=utf-8"), (header::CACHE_CONTROL, "no-store")];
     (
-        answer.fault.map_or(StatusCode::OK, Fault::status),
-        answer.fault.map(Fault::marker),
+        answer.fault.map_or(StatusCode::OK, LoggedError::status),
+        answer.fault.map(LoggedError::marker),
         headers,
         Body::from_stream(answer.xml),
     )
 }
 
-async fn output(State(server): Shared, RawQuery(query): RawQuery) -> Response {
+async fn output(State(server): ServerState, RawQuery(query): RawQuery) -> Response {
     let download = match boinc_submit::get_output(&server.project, &query.unwrap_or_default()).await {
         Ok(download) => download,
         Err(error) => {
-            return match Fault::unless_refusal(&error).and_then(|text| server.project.check_refusal(text)) {
+            return match LoggedError::refusal_text_or_log(&error).and_then(|text| server.project.check_refusal(text)) {
                 Err(fault) => (fault.status(), fault.marker(), format!("ERROR: {fault}\n")).into_response(),
                 // A refusal has status 200, as submitters' programs expect.
                 Ok(text) => format!("ERROR: {text}\n").into_response(),
@@ -65,5 +65,5 @@ async fn output(State(server): Shared, RawQuery(query): RawQuery) -> Response {
         (header::CACHE_CONTROL, "no-store".into()),
     ];
     let length = download.size.map(|size| [(header::CONTENT_LENGTH, size.to_string())]);
-    (headers, length, Body::from_stream(download.pieces)).into_response()
+    (headers, length, Body::from_stream(download.chunks)).into_response()
 }

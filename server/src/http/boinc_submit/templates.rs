@@ -1,14 +1,14 @@
 //! Shows an app's templates, as well-formed XML however they were saved.
 
-use super::caller::Caller;
+use super::caller::RemoteCaller;
 use super::message::Node;
-use super::{Answer, written};
+use super::{XmlStream, write_xml};
 use anyhow::{Result, ensure};
-use muster_config::Element;
+use muster_config::ConfigElement;
 use muster_project::operations::create_work::TEMPLATE_FOLDER;
-use muster_protocol::xml::Writer;
+use muster_protocol::xml::XmlWriter;
 
-pub(super) async fn get_templates(caller: &Caller, request: &Node<'_>) -> Result<Answer> {
+pub(super) async fn get_templates(caller: &RemoteCaller, request: &Node<'_>) -> Result<XmlStream> {
     let app = match (request.text("app_name"), request.text("job_name")) {
         ("", job) if !job.is_empty() => caller.batch(caller.job_named(job).await?.batch).await?.app,
         _ => request.required("app_name")?.into(),
@@ -21,14 +21,14 @@ pub(super) async fn get_templates(caller: &Caller, request: &Node<'_>) -> Result
         ensure!(path.exists(), "the project has no template {TEMPLATE_FOLDER}/{app}_{suffix}; ask its admin for one");
         templates.push((
             root,
-            muster_config::load(&path, |text, diagnostics| Element::read_inside(text, root, diagnostics))?.0,
+            muster_config::load(&path, |text, diagnostics| ConfigElement::read_inside(text, root, diagnostics))?.0,
         ));
     }
-    let write_both = |xml: &mut Writer| templates.iter().for_each(|(root, template)| write(xml, root, template));
-    Ok(written(|xml| _ = xml.element("templates", write_both)))
+    let write_both = |xml: &mut XmlWriter| templates.iter().for_each(|(root, template)| write(xml, root, template));
+    Ok(write_xml(|xml| _ = xml.element("templates", write_both)))
 }
 
-fn write(xml: &mut Writer, name: &str, element: &Element) {
+fn write(xml: &mut XmlWriter, name: &str, element: &ConfigElement) {
     match (&element.children[..], element.text()) {
         ([], "") => xml.flag(name, true),
         ([], text) => xml.leaf(name, text),

@@ -1,18 +1,18 @@
 //! The web RPCs that a client uses before it attaches.
 
-use crate::http::{Shared, Xml};
-use crate::net::origin::Origin;
+use crate::http::{ServerState, XmlResponse};
+use crate::net::origin::RequestOrigin;
 use axum::extract::{FromRequest, Request, State};
 use muster_model::UserSettings;
 use muster_project::accounts::{AccountError, SignUp};
-use muster_project::blame::Fault;
-use muster_protocol::web::{self, AccountInfo, ErrorCode, ProjectConfig, parameter};
+use muster_project::blame::LoggedError;
+use muster_protocol::web::{self, AccountInfo, ErrorCode, ProjectConfigReply, parameter};
 
 /// The limit on a request's body. Real requests have a few hundred bytes.
-const LARGEST_BODY: usize = 64 << 10;
+const MAX_BODY_BYTES: usize = 64 << 10;
 
-pub(crate) async fn project_config(State(server): Shared) -> Xml {
-    answer(async {
+pub(crate) async fn project_config(State(server): ServerState) -> XmlResponse {
+    xml_response(async {
         let mut session = server.project.database.snapshot().await?;
         let apps = session.apps().await?;
         let mut platforms = session.platforms().await?;
@@ -21,13 +21,13 @@ pub(crate) async fn project_config(State(server): Shared) -> Xml {
         let config = server.project.config();
         let terms = server.project.terms().await?;
         let sign_up_config = config.site.sign_up;
-        let reply = ProjectConfig {
+        let reply = ProjectConfigReply {
             name: &config.name,
             master_url: &config.master_url,
             min_password_length: sign_up_config.min_password_length,
             sign_up_closed: sign_up_config.closed,
             sign_up_on_site_only: sign_up_config.closed_to_clients || sign_up_config.needs_invitation,
-            terms: terms.as_ref().map(|terms| terms.text.as_str()),
+            terms_of_use: terms.as_ref().map(|terms| terms.text.as_str()),
             platforms: &platforms,
         };
         Ok(reply.render())
@@ -35,7 +35,7 @@ pub(crate) async fn project_config(State(server): Shared) -> Xml {
     .await
 }
 
-pub(crate) async fn create(State(server): Shared, origin: Origin, Parameters(form): Parameters) -> Xml {
+pub(crate) async fn create(State(server): ServerState, origin: RequestOrigin, Parameters(form): Parameters) -> XmlResponse {
     let project = &server.project;
     let sign_up_config = server.project.config().site.sign_up;
     if sign_up_config.closed || sign_up_config.closed_to_clients {
@@ -44,18 +44,18 @@ pub(crate) async fn create(State(server): Shared, origin: Origin, Parameters(for
         } else {
             "use the project's web site"
         };
-        return Xml(web::error(ErrorCode::SignUpClosed, &format!("sign-up is closed; {advice}")));
+        return XmlResponse(web::error(ErrorCode::SignUpClosed, &format!("sign-up is closed; {advice}")));
     }
     let [email, name, hash, code, team, consent] =
         ["email_addr", "user_name", "passwd_hash", "invite_code", "team_name", "consent_flag"]
             .map(|name| parameter(&form, name));
-    answer(async {
+    xml_response(async {
         let terms = project.terms().await?;
         if terms.is_some() && sign_up_config.needs_consent && consent != "1" {
             return Ok(web::error(ErrorCode::NeedsConsent, "agree to the terms of use by signing up on the web site"));
         }
-        server.limits.sign_up(origin)?;
-        let terms = terms.filter(|_| consent == "1").map(|terms| terms.agreed_through("client"));
+        server.rate_limits.check_sign_up(origin)?;
+        let terms = terms.filter(|_| consent == "1").map(|terms| terms.consent_through("client"));
         let sign_up = SignUp {
             email,
             name,
@@ -68,7 +68,7 @@ pub(crate) async fn create(State(server): Shared, origin: Origin, Parameters(for
         let access = match project.add_account(&sign_up).await {
             // A client retries by signing up again with the same password, so that returns the existing key.
             Err(AccountError::EmailTaken) => {
-                server.limits.try_password(origin, &sign_up.email)?;
+                server.rate_limits.check_password_attempt(origin, &sign_up.email)?;
                 project.look_up_key(&sign_up.email, &hash).await.map_err(|error| match error {
                     AccountError::WrongPassword => AccountError::EmailTaken,
                     other => other,
@@ -81,22 +81,22 @@ pub(crate) async fn create(State(server): Shared, origin: Origin, Parameters(for
     .await
 }
 
-pub(crate) async fn look_up(State(server): Shared, origin: Origin, Parameters(form): Parameters) -> Xml {
+pub(crate) async fn look_up(State(server): ServerState, origin: RequestOrigin, Parameters(form): Parameters) -> XmlResponse {
     let [email, hash] = ["email_addr", "passwd_hash"].map(|name| parameter(&form, name));
-    answer(async {
+    xml_response(async {
         if hash.is_empty() {
-            server.limits.enquire(origin)?;
+            server.rate_limits.check_account_lookup(origin)?;
             return server.project.credentials(&email).await.map(|_| web::account_exists());
         }
-        server.limits.try_password(origin, &email)?;
+        server.rate_limits.check_password_attempt(origin, &email)?;
         Ok(web::account_key(&server.project.look_up_key(&email, &hash).await?.key))
     })
     .await
 }
 
-pub(crate) async fn info(State(server): Shared, Parameters(form): Parameters) -> Xml {
+pub(crate) async fn info(State(server): ServerState, Parameters(form): Parameters) -> XmlResponse {
     let key = parameter(&form, "account_key");
-    answer(async {
+    xml_response(async {
         let (user, access) = match server.project.account_by_key(&key).await {
             Err(AccountError::NoSuchAccount) => return Ok(web::error(ErrorCode::BadKey, "no account has that key")),
             found => found?,
@@ -117,19 +117,19 @@ pub(crate) async fn info(State(server): Shared, Parameters(form): Parameters) ->
 pub(crate) struct Parameters(String);
 
 impl<S: Sync> FromRequest<S> for Parameters {
-    type Rejection = Xml;
+    type Rejection = XmlResponse;
 
-    async fn from_request(request: Request, _: &S) -> Result<Parameters, Xml> {
+    async fn from_request(request: Request, _: &S) -> Result<Parameters, XmlResponse> {
         let query = request.uri().query().unwrap_or_default().to_owned();
-        let body = axum::body::to_bytes(request.into_body(), LARGEST_BODY).await;
+        let body = axum::body::to_bytes(request.into_body(), MAX_BODY_BYTES).await;
         let body =
-            body.map_err(|_| Xml(web::error(ErrorCode::BadRequest, "the request was cut off, or is over 64 KiB")))?;
+            body.map_err(|_| XmlResponse(web::error(ErrorCode::BadRequest, "the request was cut off, or is over 64 KiB")))?;
         Ok(Parameters(format!("{query}&{}", String::from_utf8_lossy(&body))))
     }
 }
 
-async fn answer(reply: impl Future<Output = Result<String, AccountError>>) -> Xml {
-    Xml(reply.await.unwrap_or_else(|error| {
+async fn xml_response(reply: impl Future<Output = Result<String, AccountError>>) -> XmlResponse {
+    XmlResponse(reply.await.unwrap_or_else(|error| {
         let code = match &error {
             AccountError::BadEmail => ErrorCode::BadEmail,
             AccountError::BadName => ErrorCode::BadUserName,
@@ -139,7 +139,7 @@ async fn answer(reply: impl Future<Output = Result<String, AccountError>>) -> Xm
             AccountError::BadInvitation => ErrorCode::SignUpClosed,
             AccountError::TooManyAttempts => ErrorCode::ProjectDown,
             AccountError::Failed(cause) => {
-                let fault = Fault::log("cannot serve an account request", cause).transient();
+                let fault = LoggedError::log("cannot serve an account request", cause).transient();
                 return web::error(ErrorCode::ProjectDown, &fault.to_string());
             }
         };

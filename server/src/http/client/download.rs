@@ -1,18 +1,18 @@
 //! Serves downloads, whole or as a byte range.
 
-use crate::http::Shared;
-use crate::http::faults::in_plain_text;
+use crate::http::ServerState;
+use crate::http::faults::plain_text_response;
 use anyhow::Result;
 use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use muster_project::Project;
-use muster_project::blame::Fault;
+use muster_project::blame::LoggedError;
 use muster_protocol::files::{download_route, is_sha256};
 use muster_protocol::names::check_physical_name;
 
-pub(crate) async fn send(State(server): Shared, Path(path): Path<String>, headers: HeaderMap) -> Response {
+pub(crate) async fn send(State(server): ServerState, Path(path): Path<String>, headers: HeaderMap) -> Response {
     send_named(&server.project, path.rsplit('/').next().unwrap_or_default(), &headers).await
 }
 
@@ -22,7 +22,7 @@ pub(crate) async fn send_named(project: &Project, name: &str, headers: &HeaderMa
     // A client fails the instance permanently on any 4xx, so a server error must be a 5xx.
     respond(project, name, range)
         .await
-        .unwrap_or_else(|error| in_plain_text(Fault::log("cannot send a download", &error).transient()))
+        .unwrap_or_else(|error| plain_text_response(LoggedError::log("cannot send a download", &error).transient()))
 }
 
 /// Returns the SHA-256 and size of the download `name`, or `None` if there is no such file.
@@ -43,7 +43,7 @@ async fn respond(project: &Project, name: &str, range: Option<&str>) -> Result<R
     let Some((sha256, size)) = find(project, name).await? else {
         project.files.owner().await?;
         if is_sha256(name) && project.database.read().await?.unused_downloads(&[name.into()]).await?.is_empty() {
-            project.damage.suspect(name);
+            project.damage.mark_suspect(name);
             return Ok(awaiting_repair());
         }
         return Ok((StatusCode::NOT_FOUND, "There is no such file.\n").into_response());
@@ -72,7 +72,7 @@ async fn respond(project: &Project, name: &str, range: Option<&str>) -> Result<R
     };
     let length = part.as_ref().map_or(size, |part| part.end - part.start);
     let content =
-        project.files.read(&download_route(&sha256), part).await.inspect_err(|_| project.damage.suspect(&sha256))?;
+        project.files.read(&download_route(&sha256), part).await.inspect_err(|_| project.damage.mark_suspect(&sha256))?;
     Ok(response
         .header(header::CONTENT_LENGTH, length)
         .header(header::CACHE_CONTROL, "public, max-age=31536000, immutable")

@@ -1,38 +1,38 @@
 //! The upload route.
 
-use crate::http::{Shared, Xml};
+use crate::http::{ServerState, XmlResponse};
 use crate::rounds::uploads;
 use axum::body::Body;
 use axum::extract::State;
 use futures::StreamExt;
 use muster_project::Trigger;
-use muster_project::blame::Fault;
-use muster_protocol::upload::Answer;
+use muster_project::blame::LoggedError;
+use muster_protocol::upload::UploadReply;
 use std::future::ready;
 
 /// How much of an unwanted body is read and discarded. A client that is still sending when the connection closes never
 /// reads the response.
-const MOST_DRAINED: usize = 32 << 20;
+const MAX_DRAINED_BYTES: usize = 32 << 20;
 
-pub(crate) async fn receive(State(server): Shared, body: Body) -> Xml {
+pub(crate) async fn receive(State(server): ServerState, body: Body) -> XmlResponse {
     // A separate tokio task stores what has arrived even if the connection breaks and this handler is dropped.
     let receiving = tokio::spawn(async move {
         let mut body = body.into_data_stream().scan((), |(), chunk| ready(chunk.ok())).fuse();
         let answer = match server.project.is_stopped(Trigger::Uploads) {
-            true => Answer::TryLater("uploads are stopped for maintenance".into()),
+            true => UploadReply::TryLater("uploads are stopped for maintenance".into()),
             false => uploads::receive(&server.project, &server.uploads, &mut body).await,
         };
         let mut drained = 0;
-        while let Some(chunk) = body.next().await.filter(|_| drained < MOST_DRAINED) {
+        while let Some(chunk) = body.next().await.filter(|_| drained < MAX_DRAINED_BYTES) {
             drained += chunk.len();
         }
         answer
     });
     let answer = receiving
         .await
-        .unwrap_or_else(|error| Answer::TryLater(Fault::log("cannot receive an upload", &error.into()).to_string()));
-    if let Answer::Refused(reason) | Answer::TryLater(reason) = &answer {
+        .unwrap_or_else(|error| UploadReply::TryLater(LoggedError::log("cannot receive an upload", &error.into()).to_string()));
+    if let UploadReply::Refused(reason) | UploadReply::TryLater(reason) = &answer {
         tracing::debug!("an upload was not stored: {reason}");
     }
-    Xml(answer.render())
+    XmlResponse(answer.render())
 }

@@ -1,13 +1,13 @@
 //! Sums the activity counts of a period into the totals and series that pages show.
 
 use super::view::chart::{Period, Series};
-use muster_db::{Count, Measure, Result, Session};
+use muster_db::{ActivityCount, Measure, Result, Session};
 use muster_protocol::Time;
 use std::collections::BTreeMap;
 
 pub(super) struct Activity {
     starts: Vec<Time>,
-    counts: Vec<Count>,
+    counts: Vec<ActivityCount>,
 }
 
 impl Activity {
@@ -15,7 +15,7 @@ impl Activity {
         Ok(Activity { starts: period.starts(now), counts: session.activity(period.span, period.count, now).await? })
     }
 
-    fn of(&self, measure: Measure) -> impl Iterator<Item = &Count> {
+    fn of(&self, measure: Measure) -> impl Iterator<Item = &ActivityCount> {
         self.counts.iter().filter(move |count| count.measure == measure)
     }
 

@@ -5,30 +5,30 @@ use axum::response::Response;
 use maud::Markup;
 use muster_project::accounts::AccountError;
 
-pub(super) type Outcome = Result<Answer, Stop>;
+pub(super) type PageResult = Result<PageResponse, PageError>;
 
-pub(super) enum Answer {
+pub(super) enum PageResponse {
     /// An HTML page. The title is also its heading, and is empty for the front page.
     Page {
         title: String,
         body: Markup,
     },
     /// A redirect to a route below the master URL.
-    Go(String),
+    Redirect(String),
     /// A redirect that also sets the cookie to a new secret.
-    GoAs {
+    RedirectWithCookie {
         route: String,
         secret: String,
     },
     Other(Response),
 }
 
-pub(super) fn page(title: impl Into<String>, body: Markup) -> Outcome {
-    Ok(Answer::Page { title: title.into(), body })
+pub(super) fn page(title: impl Into<String>, body: Markup) -> PageResult {
+    Ok(PageResponse::Page { title: title.into(), body })
 }
 
-pub(super) fn go(route: impl Into<String>) -> Outcome {
-    Ok(Answer::Go(route.into()))
+pub(super) fn redirect(route: impl Into<String>) -> PageResult {
+    Ok(PageResponse::Redirect(route.into()))
 }
 
 /// The messages shown after a form succeeds, by key. The URL carries only the key, so a link cannot put arbitrary text
@@ -55,44 +55,44 @@ pub(super) const CONFIRMATIONS: [(&str, &str); 15] = [
 ];
 
 /// The reason why a handler could not serve a request.
-pub(super) enum Stop {
+pub(super) enum PageError {
     /// The page does not exist, or the visitor may not know that it does.
     NotFound,
-    LogInFirst,
+    LoginRequired,
     Forbidden,
     /// The request was refused with this message. After a POST, the page is shown again below the message.
     Refused(StatusCode, String),
     Failed(anyhow::Error),
 }
 
-pub(super) fn refused(message: impl Into<String>) -> Stop {
-    Stop::Refused(StatusCode::UNPROCESSABLE_ENTITY, message.into())
+pub(super) fn refused(message: impl Into<String>) -> PageError {
+    PageError::Refused(StatusCode::UNPROCESSABLE_ENTITY, message.into())
 }
 
-pub(super) fn require(is_met: bool, message: impl Into<String>) -> Result<(), Stop> {
+pub(super) fn require(is_met: bool, message: impl Into<String>) -> Result<(), PageError> {
     if is_met { Ok(()) } else { Err(refused(message)) }
 }
 
-impl From<AccountError> for Stop {
-    fn from(error: AccountError) -> Stop {
+impl From<AccountError> for PageError {
+    fn from(error: AccountError) -> PageError {
         let mut sentence = format!("{error}.");
         sentence.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);
         match error {
-            AccountError::Failed(cause) => Stop::Failed(cause),
-            AccountError::TooManyAttempts => Stop::Refused(StatusCode::TOO_MANY_REQUESTS, sentence),
+            AccountError::Failed(cause) => PageError::Failed(cause),
+            AccountError::TooManyAttempts => PageError::Refused(StatusCode::TOO_MANY_REQUESTS, sentence),
             _ => refused(sentence),
         }
     }
 }
 
-impl From<anyhow::Error> for Stop {
-    fn from(error: anyhow::Error) -> Stop {
-        Stop::Failed(error)
+impl From<anyhow::Error> for PageError {
+    fn from(error: anyhow::Error) -> PageError {
+        PageError::Failed(error)
     }
 }
 
-impl From<muster_db::Error> for Stop {
-    fn from(error: muster_db::Error) -> Stop {
-        Stop::Failed(error.into())
+impl From<muster_db::Error> for PageError {
+    fn from(error: muster_db::Error) -> PageError {
+        PageError::Failed(error.into())
     }
 }

@@ -2,12 +2,12 @@
 //! security headers.
 
 use super::Route;
-use super::answer::{Answer, Outcome, Stop};
-use super::request::{Fields, WebRequest, encoded, storable};
+use super::answer::{PageResponse, PageResult, PageError};
+use super::request::{Fields, WebRequest, url_encode, replace_nul};
 use super::view::layout;
 use crate::http::Server;
 use crate::http::faults::FaultResponse;
-use crate::net::origin::Origin;
+use crate::net::origin::RequestOrigin;
 use axum::RequestExt;
 use axum::extract::{RawPathParams, Request};
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
@@ -15,14 +15,14 @@ use axum::response::{Html, IntoResponse, Redirect, Response};
 use bytes::Bytes;
 use cookie::{Cookie, SameSite};
 use maud::html;
-use muster_db::PassKind;
-use muster_project::accounts::{LOG_IN_LASTS, random_key};
-use muster_project::blame::Fault;
+use muster_db::AccountTokenKind;
+use muster_project::accounts::{LOG_IN_LIFETIME, random_key};
+use muster_project::blame::LoggedError;
 use muster_protocol::MasterUrl;
 use std::sync::Arc;
 
-const UNREAD_FORM: &str = "The form was cut off, or is larger than 256 KiB. Go back, shorten it and send it again.";
-const SAFETY_HEADERS: [(&str, &str); 4] = [
+const UNREADABLE_FORM_MESSAGE: &str = "The form was cut off, or is larger than 256 KiB. Go back, shorten it and send it again.";
+const SECURITY_HEADERS: [(&str, &str); 4] = [
     (
         "content-security-policy",
         "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
@@ -34,7 +34,7 @@ const SAFETY_HEADERS: [(&str, &str); 4] = [
 
 /// The access level that a page requires.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Door {
+pub(super) enum AccessLevel {
     Anyone,
     Member,
     Admin,
@@ -45,20 +45,20 @@ pub(super) enum Door {
 pub(super) async fn serve(server: Arc<Server>, route: Route, mut request: Request) -> Result<Response, Response> {
     let config = server.project.config();
     let is_post = request.method() == Method::POST;
-    let origin = request.extract_parts_with_state::<Origin, _>(&server).await.map_err(IntoResponse::into_response)?;
+    let origin = request.extract_parts_with_state::<RequestOrigin, _>(&server).await.map_err(IntoResponse::into_response)?;
     let parameters = request.extract_parts::<RawPathParams>().await.ok();
     let sent_cookie = cookie_of(request.headers(), &config.master_url);
     let is_foreign =
         request.headers().get("sec-fetch-site").is_some_and(|site| site != "same-origin" && site != "none");
     let mut web = WebRequest {
         route: request.uri().path().strip_prefix(config.master_url.path()).unwrap_or_default().into(),
-        subject: parameters.iter().flatten().map(|(_, value)| storable(value)).collect(),
+        path_parameter: parameters.iter().flatten().map(|(_, value)| replace_nul(value)).collect(),
         query: Fields::parse(request.uri().query().unwrap_or_default().as_bytes()),
         form: Fields::parse(
             &request
                 .extract::<Bytes, _>()
                 .await
-                .map_err(|rejection| (rejection.status(), UNREAD_FORM).into_response())?,
+                .map_err(|rejection| (rejection.status(), UNREADABLE_FORM_MESSAGE).into_response())?,
         ),
         cookie: sent_cookie.clone().unwrap_or_else(random_key),
         account: None,
@@ -68,22 +68,22 @@ pub(super) async fn serve(server: Arc<Server>, route: Route, mut request: Reques
         origin,
     };
     let mut outcome = async {
-        if sent_cookie.is_some() && route.door != Door::Program {
+        if sent_cookie.is_some() && route.access_level != AccessLevel::Program {
             let account =
-                async { Ok(web.project().holder_of(&mut *web.read().await?, &web.cookie, PassKind::LogIn).await?) };
+                async { Ok(web.project().find_token_holder(&mut *web.read().await?, &web.cookie, AccountTokenKind::LogIn).await?) };
             // The front page must be served even if this lookup fails, because clients find the scheduler there.
             web.account = account
                 .await
-                .or_else(|error: Stop| if route.path.is_empty() { Ok(None) } else { Err(error) })?
+                .or_else(|error: PageError| if route.path.is_empty() { Ok(None) } else { Err(error) })?
                 .map(Arc::new);
         }
-        admit(&web, route.door)?;
+        check_access(&web, route.access_level)?;
         match route.action.as_ref().filter(|_| is_post) {
-            Some(_) if route.door != Door::Program && (is_foreign || !has_own_token(&web)) => {
+            Some(_) if route.access_level != AccessLevel::Program && (is_foreign || !has_valid_csrf_token(&web)) => {
                 web.form = Fields::default();
                 let message = "That form was too old, or came from another site, so nothing was changed. Allow this \
                            site's cookie, and try again.";
-                Err(Stop::Refused(StatusCode::FORBIDDEN, message.into()))
+                Err(PageError::Refused(StatusCode::FORBIDDEN, message.into()))
             }
             Some(action) => action(web.clone()).await,
             None => (route.page)(web.clone()).await,
@@ -91,73 +91,73 @@ pub(super) async fn serve(server: Arc<Server>, route: Route, mut request: Reques
     }
     .await;
     let mut refusal = None;
-    if let (true, Err(Stop::Refused(status, message))) = (is_post, &outcome) {
+    if let (true, Err(PageError::Refused(status, message))) = (is_post, &outcome) {
         refusal = Some((*status, message.clone()));
         outcome = (route.page)(web.clone()).await;
     }
     // A form posted from another site arrives without the cookie, and setting a new one would log the visitor out.
     let needs_cookie =
-        sent_cookie.is_none() && !(is_post && is_foreign) && route.action.is_some() && route.door == Door::Anyone;
+        sent_cookie.is_none() && !(is_post && is_foreign) && route.action.is_some() && route.access_level == AccessLevel::Anyone;
     Ok(respond(&web, outcome, refusal, needs_cookie))
 }
 
-fn admit(web: &WebRequest, access_level: Door) -> Result<(), Stop> {
+fn check_access(web: &WebRequest, access_level: AccessLevel) -> Result<(), PageError> {
     match access_level {
-        Door::Anyone | Door::Program => Ok(()),
-        Door::Member => web.account().map(drop),
-        Door::Admin => web.account()?.admin.then_some(()).ok_or(Stop::Forbidden),
+        AccessLevel::Anyone | AccessLevel::Program => Ok(()),
+        AccessLevel::Member => web.account().map(drop),
+        AccessLevel::Admin => web.account()?.admin.then_some(()).ok_or(PageError::Forbidden),
     }
 }
 
 /// Checks the form's CSRF token. It compares digests so that timing reveals nothing about the token.
-fn has_own_token(web: &WebRequest) -> bool {
+fn has_valid_csrf_token(web: &WebRequest) -> bool {
     let keys = &web.project().keys;
     keys.digest(web.form.text("token")) == keys.digest(&keys.form_token(&web.cookie))
 }
 
-fn respond(web: &WebRequest, outcome: Outcome, refusal: Option<(StatusCode, String)>, needs_cookie: bool) -> Response {
+fn respond(web: &WebRequest, outcome: PageResult, refusal: Option<(StatusCode, String)>, needs_cookie: bool) -> Response {
     let (mut status, problem) = refusal.map_or((StatusCode::OK, None), |(status, message)| (status, Some(message)));
     let mut fault = None;
     let answer = outcome.unwrap_or_else(|error| {
         let answer;
-        (status, answer) = apology(web, error, &mut fault);
+        (status, answer) = error_page(web, error, &mut fault);
         answer
     });
     let mut new_cookie = needs_cookie.then(|| cookie(web, web.cookie.clone()));
     let mut response = match answer {
-        Answer::Page { title, body } => {
-            (status, fault.map(Fault::marker), Html(layout::frame(web, &title, problem.as_deref(), &body).0))
+        PageResponse::Page { title, body } => {
+            (status, fault.map(LoggedError::marker), Html(layout::render_page(web, &title, problem.as_deref(), &body).0))
                 .into_response()
         }
-        Answer::Go(route) => Redirect::to(&web.at(route)).into_response(),
-        Answer::GoAs { route, secret } => {
+        PageResponse::Redirect(route) => Redirect::to(&web.path_to(route)).into_response(),
+        PageResponse::RedirectWithCookie { route, secret } => {
             new_cookie = Some(cookie(web, secret));
-            new_cookie.iter_mut().for_each(|new| new.set_max_age(cookie::time::Duration::try_from(LOG_IN_LASTS).ok()));
-            Redirect::to(&web.at(route)).into_response()
+            new_cookie.iter_mut().for_each(|new| new.set_max_age(cookie::time::Duration::try_from(LOG_IN_LIFETIME).ok()));
+            Redirect::to(&web.path_to(route)).into_response()
         }
-        Answer::Other(response) => response,
+        PageResponse::Other(response) => response,
     };
     let headers = response.headers_mut();
     headers.extend(
         new_cookie.and_then(|new| HeaderValue::try_from(new.to_string()).ok()).map(|new| (header::SET_COOKIE, new)),
     );
-    SAFETY_HEADERS.into_iter().for_each(|(name, value)| _ = headers.insert(name, HeaderValue::from_static(value)));
+    SECURITY_HEADERS.into_iter().for_each(|(name, value)| _ = headers.insert(name, HeaderValue::from_static(value)));
     if web.config.master_url.is_secure() {
         headers.insert(header::STRICT_TRANSPORT_SECURITY, HeaderValue::from_static("max-age=31536000"));
     }
     response
 }
 
-fn apology(web: &WebRequest, error: Stop, fault: &mut Option<Fault>) -> (StatusCode, Answer) {
+fn error_page(web: &WebRequest, error: PageError, fault: &mut Option<LoggedError>) -> (StatusCode, PageResponse) {
     let (status, title, text) = match error {
-        Stop::LogInFirst => return (StatusCode::SEE_OTHER, Answer::Go(format!("login?next={}", encoded(&web.route)))),
-        Stop::NotFound => (StatusCode::NOT_FOUND, "Not found", "There is no such page, or it is private.".into()),
-        Stop::Forbidden => {
+        PageError::LoginRequired => return (StatusCode::SEE_OTHER, PageResponse::Redirect(format!("login?next={}", url_encode(&web.route)))),
+        PageError::NotFound => (StatusCode::NOT_FOUND, "Not found", "There is no such page, or it is private.".into()),
+        PageError::Forbidden => {
             (StatusCode::FORBIDDEN, "Not allowed", "Your account does not have permission to do this.".into())
         }
-        Stop::Refused(status, message) => (status, "That did not work", message),
-        Stop::Failed(error) => {
-            let logged = fault.insert(Fault::log("cannot serve a page", &error).transient());
+        PageError::Refused(status, message) => (status, "That did not work", message),
+        PageError::Failed(error) => {
+            let logged = fault.insert(LoggedError::log("cannot serve a page", &error).transient());
             let text = format!(
                 "The project cannot do this just now. Try again in a minute. If the problem continues, tell the project's admin about fault {}.",
                 logged.id()
@@ -165,8 +165,8 @@ fn apology(web: &WebRequest, error: Stop, fault: &mut Option<Fault>) -> (StatusC
             (logged.status(), "Not available", text)
         }
     };
-    let body = html! { p { (text) } p { a href=(web.at("")) { "Go to the front page" } } };
-    (status, Answer::Page { title: title.into(), body })
+    let body = html! { p { (text) } p { a href=(web.path_to("")) { "Go to the front page" } } };
+    (status, PageResponse::Page { title: title.into(), body })
 }
 
 /// Returns the cookie's name. With either prefix a browser accepts the cookie only over HTTPS, and with `__Host-` only

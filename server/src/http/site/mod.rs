@@ -11,27 +11,27 @@ mod request;
 mod view;
 mod volunteer;
 
-pub(crate) use boinc::server_status::Counted;
+pub(crate) use boinc::server_status::StatusCache;
 
 use crate::http::Server;
-use answer::Outcome;
+use answer::PageResult;
 use axum::Router;
 use axum::extract::{DefaultBodyLimit, Request, State};
 use axum::http::header;
 use axum::routing::{MethodFilter, get, on};
-use door::Door::{self, Admin, Anyone, Member, Program};
+use door::AccessLevel::{self, Admin, Anyone, Member, Program};
 use futures::future::BoxFuture;
 use request::WebRequest;
 use std::sync::Arc;
 
-const LARGEST_FORM: usize = 256 << 10;
+const MAX_FORM_BYTES: usize = 256 << 10;
 
-type Handler = Arc<dyn Fn(WebRequest) -> BoxFuture<'static, Outcome> + Send + Sync>;
+type Handler = Arc<dyn Fn(WebRequest) -> BoxFuture<'static, PageResult> + Send + Sync>;
 
 /// A page and the handler of its forms. A form is posted to its own page, which is shown again if the form is refused.
 #[derive(Clone)]
 struct Route {
-    door: Door,
+    access_level: AccessLevel,
     path: &'static str,
     page: Handler,
     action: Option<Handler>,
@@ -48,37 +48,37 @@ fn table() -> Vec<Route> {
         page(Anyone, "leaders", leaders::users),
         page(Anyone, "leaders/teams", leaders::teams),
         page(Anyone, "leaders/computers", leaders::hosts),
-        page(Anyone, "teams", teams::list).with(teams::found),
-        page(Anyone, "teams/{id}", teams::one).with(teams::change),
+        page(Anyone, "teams", teams::list).with_action(teams::create),
+        page(Anyone, "teams/{id}", teams::show).with_action(teams::change),
         page(Anyone, "users/{id}", profile::user),
         page(Anyone, "users/{id}/computers", profile::hosts),
-        page(Anyone, "computers/{id}", computers::one).with(computers::set_venue),
-        page(Anyone, "terms", terms::page).with(terms::agree),
-        page(Anyone, "signup", sign_up::page).with(sign_up::submit),
-        page(Anyone, "login", log_in::page).with(log_in::submit),
-        page(Anyone, "forgot", reset::ask).with(reset::mail_link),
-        page(Anyone, "reset", reset::page).with(reset::submit),
-        page(Member, "logout", log_in::leaving).with(log_in::leave),
+        page(Anyone, "computers/{id}", computers::show).with_action(computers::set_venue),
+        page(Anyone, "terms", terms::page).with_action(terms::agree),
+        page(Anyone, "signup", sign_up::page).with_action(sign_up::submit),
+        page(Anyone, "login", log_in::page).with_action(log_in::submit),
+        page(Anyone, "forgot", reset::request_page).with_action(reset::mail_link),
+        page(Anyone, "reset", reset::page).with_action(reset::submit),
+        page(Member, "logout", log_in::log_out_page).with_action(log_in::log_out),
         page(Member, "home", home::page),
-        page(Member, "computers", computers::own),
-        page(Member, "computers/{id}/tasks", tasks::of_host),
-        page(Member, "tasks", tasks::own),
-        page(Member, "tasks/{name}", tasks::one),
-        page(Member, "preferences", preferences::page).with(preferences::save),
-        page(Member, "account", settings::page).with(settings::save),
+        page(Member, "computers", computers::list_own),
+        page(Member, "computers/{id}/tasks", tasks::list_of_host),
+        page(Member, "tasks", tasks::list_own),
+        page(Member, "tasks/{name}", tasks::show),
+        page(Member, "preferences", preferences::page).with_action(preferences::save),
+        page(Member, "account", settings::page).with_action(settings::save),
         page(Member, "account/data.json", data::download),
         page(Admin, "admin", dashboard::page),
         page(Admin, "admin/batches", batches::list),
-        page(Admin, "admin/batches/{id}", batches::one).with(batches::cancel),
+        page(Admin, "admin/batches/{id}", batches::show).with_action(batches::cancel),
         page(Admin, "admin/tasks/{name}", job::page),
-        page(Admin, "admin/versions", versions::page).with(versions::change),
+        page(Admin, "admin/versions", versions::page).with_action(versions::change),
         page(Admin, "admin/hosts", hosts::list),
-        page(Admin, "admin/hosts/{id}", hosts::one).with(hosts::ban),
+        page(Admin, "admin/hosts/{id}", hosts::show).with_action(hosts::ban),
         page(Admin, "admin/shares", shares::page),
-        page(Admin, "admin/users", users::page).with(users::make_link),
-        page(Admin, "admin/news", announcements::page).with(announcements::change),
+        page(Admin, "admin/users", users::page).with_action(users::make_link),
+        page(Admin, "admin/news", announcements::page).with_action(announcements::change),
         page(Program, "notices.php", boinc::feed::notices),
-        page(Program, "server_status.php", boinc::server_status::page).with(boinc::server_status::page),
+        page(Program, "server_status.php", boinc::server_status::page).with_action(boinc::server_status::page),
         page(Program, "show_user.php", boinc::lookups::user),
         page(Program, "team_lookup.php", boinc::lookups::teams),
         page(Program, "team_email_list.php", boinc::lookups::members),
@@ -86,20 +86,20 @@ fn table() -> Vec<Route> {
     ]
 }
 
-fn handler<F: Future<Output = Outcome> + Send + 'static>(handle: fn(WebRequest) -> F) -> Handler {
+fn handler<F: Future<Output = PageResult> + Send + 'static>(handle: fn(WebRequest) -> F) -> Handler {
     Arc::new(move |web| Box::pin(handle(web)))
 }
 
-fn page<F: Future<Output = Outcome> + Send + 'static>(
-    access_level: Door,
+fn page<F: Future<Output = PageResult> + Send + 'static>(
+    access_level: AccessLevel,
     path: &'static str,
     page: fn(WebRequest) -> F,
 ) -> Route {
-    Route { door: access_level, path, page: handler(page), action: None }
+    Route { access_level, path, page: handler(page), action: None }
 }
 
 impl Route {
-    fn with<F: Future<Output = Outcome> + Send + 'static>(self, action: fn(WebRequest) -> F) -> Route {
+    fn with_action<F: Future<Output = PageResult> + Send + 'static>(self, action: fn(WebRequest) -> F) -> Route {
         Route { action: Some(handler(action)), ..self }
     }
 }
@@ -111,7 +111,7 @@ pub fn site_routes() -> Vec<(&'static str, bool)> {
 
 pub(crate) fn routes(base: &str) -> Router<Arc<Server>> {
     let serve = |route: Route| move |State(server), request: Request| door::serve(server, route, request);
-    let mut router = Router::new().fallback(serve(page(Anyone, "", |_| async { Err(answer::Stop::NotFound) })));
+    let mut router = Router::new().fallback(serve(page(Anyone, "", |_| async { Err(answer::PageError::NotFound) })));
     for route in table() {
         let methods = if route.action.is_some() { MethodFilter::GET.or(MethodFilter::POST) } else { MethodFilter::GET };
         router = router.route(&format!("{base}{}", route.path), on(methods, serve(route)));
@@ -120,5 +120,5 @@ pub(crate) fn routes(base: &str) -> Router<Arc<Server>> {
         let headers = [(header::CONTENT_TYPE, kind), (header::CACHE_CONTROL, "max-age=86400")];
         router = router.route(&format!("{base}{name}"), get((headers, content)));
     }
-    router.layer(DefaultBodyLimit::max(LARGEST_FORM))
+    router.layer(DefaultBodyLimit::max(MAX_FORM_BYTES))
 }

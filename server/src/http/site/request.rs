@@ -1,8 +1,8 @@
 //! The request type that page handlers receive.
 
-use super::answer::Stop;
+use super::answer::PageError;
 use crate::http::Server;
-use crate::net::origin::Origin;
+use crate::net::origin::RequestOrigin;
 use muster_config::Config;
 use muster_db::{Credentials, Session};
 use muster_model::User;
@@ -17,21 +17,21 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use url::form_urlencoded;
 
 /// Limits concurrent page reads, so that pages leave the other database connections and half of the cores free.
-static READING: LazyLock<Semaphore> = LazyLock::new(|| {
+static READ_PERMITS: LazyLock<Semaphore> = LazyLock::new(|| {
     Semaphore::new(std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, 4)))
 });
-const PATIENCE: Duration = Duration::from_secs(10);
+const READ_PERMIT_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub(super) struct WebRequest {
     pub(super) server: Arc<Server>,
     pub(super) config: Arc<Config>,
-    pub(super) origin: Origin,
+    pub(super) origin: RequestOrigin,
     pub(super) now: Time,
     /// The request's path below the master URL.
     pub(super) route: String,
     /// The value of the route's path parameter, such as an id or a name.
-    pub(super) subject: String,
+    pub(super) path_parameter: String,
     pub(super) query: Fields,
     pub(super) form: Fields,
     /// The cookie's secret. For a visitor who is not logged in, it only binds forms to the browser.
@@ -42,10 +42,10 @@ pub(super) struct WebRequest {
 #[derive(Clone, Default)]
 pub(super) struct Fields(Arc<[(String, String)]>);
 
-/// A database session that holds a `READING` permit. A page must hold only one at a time.
-pub(super) struct Reading {
+/// A database session that holds a `READ_PERMITS` permit. A page must hold only one at a time.
+pub(super) struct ReadSession {
     session: Session,
-    _turn: SemaphorePermit<'static>,
+    _permit: SemaphorePermit<'static>,
 }
 
 impl WebRequest {
@@ -53,17 +53,17 @@ impl WebRequest {
         &self.server.project
     }
 
-    pub(super) async fn read(&self) -> Result<Reading, Stop> {
-        let permit = tokio::time::timeout(PATIENCE, READING.acquire()).await.ok().and_then(Result::ok);
+    pub(super) async fn read(&self) -> Result<ReadSession, PageError> {
+        let permit = tokio::time::timeout(READ_PERMIT_TIMEOUT, READ_PERMITS.acquire()).await.ok().and_then(Result::ok);
         let permit = permit.ok_or_else(|| anyhow::anyhow!("too many pages are being requested at once"))?;
-        Ok(Reading { session: self.project().database.read().await?, _turn: permit })
+        Ok(ReadSession { session: self.project().database.read().await?, _permit: permit })
     }
 
-    pub(super) fn account(&self) -> Result<&Credentials, Stop> {
-        self.account.as_deref().ok_or(Stop::LogInFirst)
+    pub(super) fn account(&self) -> Result<&Credentials, PageError> {
+        self.account.as_deref().ok_or(PageError::LoginRequired)
     }
 
-    pub(super) fn user(&self) -> Result<&User, Stop> {
+    pub(super) fn user(&self) -> Result<&User, PageError> {
         Ok(&self.account()?.user)
     }
 
@@ -71,12 +71,12 @@ impl WebRequest {
         self.account.as_ref().is_some_and(|account| account.admin)
     }
 
-    pub(super) fn is(&self, user: UserId) -> bool {
+    pub(super) fn is_logged_in_as(&self, user: UserId) -> bool {
         self.account.as_ref().is_some_and(|account| account.user.id == user)
     }
 
     pub(super) fn may_see_all_of(&self, user: UserId) -> bool {
-        self.is(user) || self.is_admin()
+        self.is_logged_in_as(user) || self.is_admin()
     }
 
     /// Whether the visitor may see `user`. A deleted account has no name and is shown to nobody.
@@ -88,24 +88,24 @@ impl WebRequest {
         self.may_see(user) && (self.may_see_all_of(user.id) || user.settings.shows_hosts(&self.config.export))
     }
 
-    pub(super) fn id<T: FromStr>(&self) -> Result<T, Stop> {
-        self.subject.parse().map_err(|_| Stop::NotFound)
+    pub(super) fn id<T: FromStr>(&self) -> Result<T, PageError> {
+        self.path_parameter.parse().map_err(|_| PageError::NotFound)
     }
 
     /// Returns the absolute path of a route.
-    pub(super) fn at(&self, route: impl Display) -> String {
+    pub(super) fn path_to(&self, route: impl Display) -> String {
         format!("{}{route}", self.config.master_url.path())
     }
 
     /// Returns the name of the form that was posted, or an empty string if none was.
-    pub(super) fn posted(&self) -> &str {
+    pub(super) fn posted_form(&self) -> &str {
         self.form.text("form")
     }
 }
 
 impl Fields {
     pub(super) fn parse(encoded: &[u8]) -> Fields {
-        Fields(form_urlencoded::parse(encoded).map(|(name, value)| (name.into(), storable(&value))).collect())
+        Fields(form_urlencoded::parse(encoded).map(|(name, value)| (name.into(), replace_nul(&value))).collect())
     }
 
     pub(super) fn all(&self, name: &str) -> impl Iterator<Item = &str> {
@@ -136,15 +136,15 @@ impl Fields {
 }
 
 /// Replaces NUL characters, which PostgreSQL does not accept in text.
-pub(super) fn storable(text: &str) -> String {
+pub(super) fn replace_nul(text: &str) -> String {
     text.replace('\0', "\u{fffd}")
 }
 
-pub(super) fn encoded(text: &str) -> String {
+pub(super) fn url_encode(text: &str) -> String {
     form_urlencoded::byte_serialize(text.as_bytes()).collect()
 }
 
-impl Deref for Reading {
+impl Deref for ReadSession {
     type Target = Session;
 
     fn deref(&self) -> &Session {
@@ -152,7 +152,7 @@ impl Deref for Reading {
     }
 }
 
-impl DerefMut for Reading {
+impl DerefMut for ReadSession {
     fn deref_mut(&mut self) -> &mut Session {
         &mut self.session
     }

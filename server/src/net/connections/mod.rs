@@ -12,7 +12,7 @@ use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use pace::{Pace, Paced};
+use pace::{TransferRate, MeteredStream};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::collections::HashMap;
 use std::pin::pin;
@@ -27,15 +27,15 @@ use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 /// The time allowed for a request's headers to arrive, from the connection's opening or its last response.
-const HEAD_PATIENCE: Duration = Duration::from_secs(30);
-const LARGEST_BUFFER: usize = 128 << 10;
+const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_BUFFER_BYTES: usize = 128 << 10;
 /// How long transfers may go on after a stop. Their clients resume them later.
-const GRACE: Duration = Duration::from_secs(3);
+const SHUTDOWN_GRACE_PERIOD: Duration = Duration::from_secs(3);
 /// The poll interval while there is no room for a new connection.
-const POLL: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// File descriptors set aside for the database, scripts and workers. Each connection needs up to two more: its socket
 /// and a file.
-const OTHER_FILES: u64 = 256;
+const RESERVED_FILE_DESCRIPTORS: u64 = 256;
 /// The first byte that a TLS client sends.
 const TLS_HANDSHAKE: u8 = 0x16;
 
@@ -44,14 +44,14 @@ const TLS_HANDSHAKE: u8 = 0x16;
 pub(crate) struct Unencrypted;
 
 /// Returns `wanted`, or fewer connections if the limit on open files is too low and cannot be raised enough.
-pub(crate) fn room_for(wanted: u32) -> usize {
+pub(crate) fn raise_connection_limit(wanted: u32) -> usize {
     let limit = getrlimit(Resource::Nofile);
-    let needed = 2 * u64::from(wanted) + OTHER_FILES;
+    let needed = 2 * u64::from(wanted) + RESERVED_FILE_DESCRIPTORS;
     let current = limit.current.unwrap_or(u64::MAX);
     let raised = needed.min(limit.maximum.unwrap_or(u64::MAX));
     let is_raised = raised > current && setrlimit(Resource::Nofile, Rlimit { current: Some(raised), ..limit }).is_ok();
     let files = if is_raised { raised } else { current };
-    let max_connections = (files.saturating_sub(OTHER_FILES) / 2).max(files / 4).min(wanted.into());
+    let max_connections = (files.saturating_sub(RESERVED_FILE_DESCRIPTORS) / 2).max(files / 4).min(wanted.into());
     if max_connections < wanted.into() {
         warn!(
             "this process may open {files} files, which is room for {max_connections} connections; raise `ulimit -n` to {needed}"
@@ -60,7 +60,7 @@ pub(crate) fn room_for(wanted: u32) -> usize {
     max_connections as usize
 }
 
-/// Serves HTTP. Returns once `stop` is cancelled and the open connections have ended or had `GRACE` to do so.
+/// Serves HTTP. Returns once `stop` is cancelled and the open connections have ended or had `SHUTDOWN_GRACE_PERIOD` to do so.
 pub(crate) async fn serve(
     listeners: Vec<TcpListener>,
     certificate: Option<Arc<Certificate>>,
@@ -68,7 +68,7 @@ pub(crate) async fn serve(
     max_connections: usize,
     stop: CancellationToken,
 ) {
-    let mut open = Open::default();
+    let mut open = OpenConnections::default();
     let arrivals_at = |listener: TcpListener| stream::poll_fn(move |context| listener.poll_accept(context).map(Some));
     let mut arrivals = stream::select_all(listeners.into_iter().map(arrivals_at));
     let accepting = async {
@@ -77,49 +77,49 @@ pub(crate) async fn serve(
                 Ok((stream, address)) => (stream, Peer(address.ip())),
                 Err(error) => {
                     warn!("cannot accept a connection: {error}");
-                    sleep(POLL).await;
+                    sleep(POLL_INTERVAL).await;
                     continue;
                 }
             };
             open.make_room(max_connections).await;
-            let pace = Arc::new(Pace::new());
+            let pace = Arc::new(TransferRate::new());
             let routes = routes.clone();
             let stop = stop.clone();
-            let stream = Paced { stream, pace: pace.clone() };
+            let stream = MeteredStream { stream, rate: pace.clone() };
             let task = match certificate.as_ref().map(|certificate| certificate.acceptor()) {
-                None => open.tasks.spawn(converse(stream, peer, None, routes, stop)),
-                Some(acceptor) => open.tasks.spawn(converse_either_way(stream, peer, acceptor, routes, stop)),
+                None => open.tasks.spawn(serve_connection(stream, peer, None, routes, stop)),
+                Some(acceptor) => open.tasks.spawn(serve_tls_or_plain(stream, peer, acceptor, routes, stop)),
             };
-            open.paces.insert(task.id(), (task, pace));
+            open.rates.insert(task.id(), (task, pace));
         }
     };
     stop.run_until_cancelled(accepting).await;
     drop(arrivals);
     info!("stopping");
-    if timeout(GRACE, open.tasks.join_all()).await.is_err() {
+    if timeout(SHUTDOWN_GRACE_PERIOD, open.tasks.join_all()).await.is_err() {
         info!("closing the connections that are still open");
     }
 }
 
 /// Serves TLS or plain HTTP, depending on the first byte. Clients that were attached before https was turned on use
 /// plain HTTP, and learn of https only from a reply.
-async fn converse_either_way(
-    stream: Paced,
+async fn serve_tls_or_plain(
+    stream: MeteredStream,
     peer: Peer,
     acceptor: TlsAcceptor,
     routes: Router,
     stop: CancellationToken,
 ) {
     let mut first_byte = [0];
-    let Ok(Ok(1)) = timeout(HEAD_PATIENCE, stream.stream.peek(&mut first_byte)).await else { return };
+    let Ok(Ok(1)) = timeout(HEADER_TIMEOUT, stream.stream.peek(&mut first_byte)).await else { return };
     if first_byte != [TLS_HANDSHAKE] {
-        converse(stream, peer, Some(Unencrypted), routes, stop).await;
-    } else if let Ok(Ok(stream)) = timeout(HEAD_PATIENCE, acceptor.accept(stream)).await {
-        converse(stream, peer, None, routes, stop).await;
+        serve_connection(stream, peer, Some(Unencrypted), routes, stop).await;
+    } else if let Ok(Ok(stream)) = timeout(HEADER_TIMEOUT, acceptor.accept(stream)).await {
+        serve_connection(stream, peer, None, routes, stop).await;
     }
 }
 
-async fn converse(
+async fn serve_connection(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     peer: Peer,
     unencrypted: Option<Unencrypted>,
@@ -128,7 +128,7 @@ async fn converse(
 ) {
     let mut http = http1::Builder::new();
     let routes = TowerToHyperService::new(routes);
-    http.timer(TokioTimer::new()).header_read_timeout(HEAD_PATIENCE).max_buf_size(LARGEST_BUFFER);
+    http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).max_buf_size(MAX_BUFFER_BYTES);
     let service = service_fn(move |mut request: Request<Incoming>| {
         request.extensions_mut().insert(peer);
         if let Some(mark) = unencrypted {
@@ -144,30 +144,30 @@ async fn converse(
 }
 
 #[derive(Default)]
-struct Open {
+struct OpenConnections {
     tasks: JoinSet<()>,
-    paces: HashMap<Id, (AbortHandle, Arc<Pace>)>,
+    rates: HashMap<Id, (AbortHandle, Arc<TransferRate>)>,
 }
 
-impl Open {
+impl OpenConnections {
     /// Waits until fewer than `room` connections are open, closing slow ones. If none is slow, new connections wait in
     /// the kernel's backlog.
     async fn make_room(&mut self, max_connections: usize) {
         let mut next_check = Instant::now();
         loop {
             let ended = match self.tasks.try_join_next_with_id() {
-                None if self.paces.len() < max_connections => return,
+                None if self.rates.len() < max_connections => return,
                 None => {
                     if Instant::now() >= next_check {
                         self.close_slowest(max_connections / 8 + 1);
-                        next_check = Instant::now() + POLL;
+                        next_check = Instant::now() + POLL_INTERVAL;
                     }
-                    timeout(POLL, self.tasks.join_next_with_id()).await.ok().flatten()
+                    timeout(POLL_INTERVAL, self.tasks.join_next_with_id()).await.ok().flatten()
                 }
                 ended => ended,
             };
             if let Some(ended) = ended {
-                self.paces.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
+                self.rates.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
             }
         }
     }
@@ -175,9 +175,9 @@ impl Open {
     fn close_slowest(&self, max_count: usize) {
         let now = Instant::now();
         let mut too_slow: Vec<_> = self
-            .paces
+            .rates
             .values()
-            .map(|(task, pace)| (pace.earned_until(), task))
+            .map(|(task, pace)| (pace.fast_enough_until(), task))
             .filter(|&(until, _)| until < now)
             .collect();
         too_slow.sort_unstable_by_key(|&(until, _)| until);

@@ -11,30 +11,30 @@ use tokio::net::TcpStream;
 use tokio::time::Instant;
 
 /// A connection that keeps up this many bytes a second is never closed to make room.
-const LEAST_RATE: u64 = 1000;
-/// A connection starts `HEAD_START` ahead of the minimum rate, and can get at most `LONGEST_LEAD` ahead.
+const MIN_BYTES_PER_SECOND: u64 = 1000;
+/// A connection starts `HEAD_START` ahead of the minimum rate, and can get at most `MAX_LEAD` ahead.
 const HEAD_START: Duration = Duration::from_secs(1);
-const LONGEST_LEAD: Duration = Duration::from_secs(30);
+const MAX_LEAD: Duration = Duration::from_secs(30);
 
-pub(super) struct Pace {
+pub(super) struct TransferRate {
     opened: Instant,
     /// For how long after opening the bytes transferred so far satisfy the minimum rate.
     earned_millis: AtomicU64,
 }
 
-impl Pace {
-    pub(super) fn new() -> Pace {
-        Pace { opened: Instant::now(), earned_millis: (HEAD_START.as_millis() as u64).into() }
+impl TransferRate {
+    pub(super) fn new() -> TransferRate {
+        TransferRate { opened: Instant::now(), earned_millis: (HEAD_START.as_millis() as u64).into() }
     }
 
-    pub(super) fn earned_until(&self) -> Instant {
+    pub(super) fn fast_enough_until(&self) -> Instant {
         self.opened + Duration::from_millis(self.earned_millis.load(Relaxed))
     }
 
     fn count(&self, bytes: usize) {
-        let max_millis = (self.opened.elapsed() + LONGEST_LEAD).as_millis() as u64;
+        let max_millis = (self.opened.elapsed() + MAX_LEAD).as_millis() as u64;
         self.earned_millis
-            .store(max_millis.min(self.earned_millis.load(Relaxed) + bytes as u64 * 1000 / LEAST_RATE), Relaxed);
+            .store(max_millis.min(self.earned_millis.load(Relaxed) + bytes as u64 * 1000 / MIN_BYTES_PER_SECOND), Relaxed);
     }
 
     fn count_written(&self, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
@@ -45,12 +45,12 @@ impl Pace {
     }
 }
 
-pub(super) struct Paced {
+pub(super) struct MeteredStream {
     pub(super) stream: TcpStream,
-    pub(super) pace: Arc<Pace>,
+    pub(super) rate: Arc<TransferRate>,
 }
 
-impl AsyncRead for Paced {
+impl AsyncRead for MeteredStream {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -59,11 +59,11 @@ impl AsyncRead for Paced {
         let before = buffer.filled().len();
         Pin::new(&mut self.stream)
             .poll_read(context, buffer)
-            .map_ok(|()| self.pace.count(buffer.filled().len() - before))
+            .map_ok(|()| self.rate.count(buffer.filled().len() - before))
     }
 }
 
-impl AsyncWrite for Paced {
+impl AsyncWrite for MeteredStream {
     fn poll_write(self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         self.poll_write_vectored(context, &[IoSlice::new(bytes)])
     }
@@ -73,7 +73,7 @@ impl AsyncWrite for Paced {
         context: &mut Context<'_>,
         buffers: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let Paced { stream, pace } = self.get_mut();
+        let MeteredStream { stream, rate: pace } = self.get_mut();
         pace.count_written(Pin::new(stream).poll_write_vectored(context, buffers))
     }
 

@@ -3,22 +3,22 @@
 use muster_config::Config;
 use muster_db::{Result, Session};
 use muster_protocol::reply::Message;
-use muster_protocol::request::Request;
-use muster_scheduler::{Caller, Served};
+use muster_protocol::request::SchedulerRequest;
+use muster_scheduler::{SchedulerCaller, RequestOutcome};
 use std::collections::HashMap;
 
 /// Most rounds have nothing to change, and run no statement here.
 pub(super) async fn update(
     session: &mut Session,
     config: &Config,
-    requests: &[(&Request, &Caller)],
-) -> Result<Changes> {
-    let has_change = |(request, caller): &&(&Request, &Caller)| {
+    requests: &[(&SchedulerRequest, &SchedulerCaller)],
+) -> Result<AccountUpdates> {
+    let has_change = |(request, caller): &&(&SchedulerRequest, &SchedulerCaller)| {
         let has_new_id = offered_id(request).is_some_and(|id| id != caller.user.cross_project_id);
         has_new_id || caller.user.settings.needs_listing_notice(&config.export)
     };
     let ids = muster_project::distinct(requests.iter().filter(has_change).map(|(_, caller)| caller.user.id));
-    let mut changes = Changes::default();
+    let mut changes = AccountUpdates::default();
     if ids.is_empty() {
         return Ok(changes);
     }
@@ -42,21 +42,21 @@ pub(super) async fn update(
 
 /// Returns the request's cross-project id, unless it came with a weak key, which may not change the account. Weak keys
 /// contain an underscore.
-fn offered_id(request: &Request) -> Option<&str> {
+fn offered_id(request: &SchedulerRequest) -> Option<&str> {
     request.cross_project_id.as_deref().filter(|_| !request.account_key.contains('_'))
 }
 
 /// What to add to the replies, by index into the round's requests.
 #[derive(Default)]
-pub(super) struct Changes {
+pub(super) struct AccountUpdates {
     cross_project_ids: Vec<(usize, String)>,
     notices: Vec<usize>,
 }
 
-impl Changes {
-    pub(super) fn add_to(self, outcomes: &mut [Served], config: &Config) {
+impl AccountUpdates {
+    pub(super) fn add_to(self, outcomes: &mut [RequestOutcome], config: &Config) {
         for (index, id) in self.cross_project_ids {
-            if let Some(visitor) = &mut outcomes[index].reply.visitor {
+            if let Some(visitor) = &mut outcomes[index].reply.account {
                 visitor.cross_project_id = id;
             }
         }

@@ -1,35 +1,35 @@
 //! Finds the user and the host of each request in a round.
 
-use super::Call;
+use super::SchedulerCall;
 use muster_db::{Error, Result, Session};
-use muster_model::{Host, Marks, User};
+use muster_model::{Host, HostFingerprint, User};
 use muster_project::distinct;
-use muster_protocol::request::Request;
+use muster_protocol::request::SchedulerRequest;
 use muster_protocol::{HostId, Time};
-use muster_scheduler::Caller;
+use muster_scheduler::SchedulerCaller;
 use std::collections::HashSet;
 
 pub(super) enum Identity {
-    Known(Box<Caller>),
+    Known(Box<SchedulerCaller>),
     BadKey,
     /// An earlier request of this round is from the same host.
-    Later,
+    Deferred,
 }
 
 /// Identifies each request's user, and locks its host or reserves an id for a new one.
-pub(super) async fn identify(session: &mut Session, calls: &[Call], now: Time) -> Result<Vec<Identity>> {
+pub(super) async fn identify(session: &mut Session, calls: &[SchedulerCall], now: Time) -> Result<Vec<Identity>> {
     let digests = distinct(calls.iter().map(|call| call.key_digest.as_str()));
     let users = session.users_by_key(&digests).await?;
-    let user_of = |call: &Call| users.get(&call.key_digest);
+    let user_of = |call: &SchedulerCall| users.get(&call.key_digest);
     let admitted = || calls.iter().filter_map(|call| Some((&call.request, user_of(call)?)));
     let mut hosts = session.lock_hosts(&distinct(admitted().filter_map(|(request, _)| request.host_id))).await?;
     let by_id =
-        |hosts: &[Host], request: &Request, user: &User| hosts.iter().position(|host| host.answers_to(request, user));
+        |hosts: &[Host], request: &SchedulerRequest, user: &User| hosts.iter().position(|host| host.matches_id(request, user));
     let unmatched = admitted().filter(|&(request, user)| by_id(&hosts, request, user).is_none());
-    let fingerprints: Vec<_> = unmatched.map(|(request, user)| (user.id, Marks::of(request, user))).collect();
-    hosts.extend(session.lock_hosts_marked(&fingerprints).await?);
+    let fingerprints: Vec<_> = unmatched.map(|(request, user)| (user.id, HostFingerprint::of(request, user))).collect();
+    hosts.extend(session.lock_hosts_by_fingerprint(&fingerprints).await?);
 
-    let find = |request: &Request, user: &User| match by_id(&hosts, request, user) {
+    let find = |request: &SchedulerRequest, user: &User| match by_id(&hosts, request, user) {
         Some(index) => hosts.get(index),
         None => Host::recognise(request, user, &hosts),
     };
@@ -41,7 +41,7 @@ pub(super) async fn identify(session: &mut Session, calls: &[Call], now: Time) -
         return Err(Error::Conflict("an account was deleted meanwhile".into()));
     }
     let is_unseen = |host: &Host| hosts.iter().all(|seen| seen.id != host.id);
-    if new_hosts > 0 && session.lock_hosts_marked(&fingerprints).await?.iter().any(is_unseen) {
+    if new_hosts > 0 && session.lock_hosts_by_fingerprint(&fingerprints).await?.iter().any(is_unseen) {
         return Err(Error::Conflict("another server has just added the same host".into()));
     }
     let mut seen_hosts = HashSet::new();
@@ -49,17 +49,17 @@ pub(super) async fn identify(session: &mut Session, calls: &[Call], now: Time) -
     let mut identities = Vec::with_capacity(calls.len());
     for call in calls {
         let request = &call.request;
-        let known = |caller: Caller| Identity::Known(Box::new(caller.on_network(call.network)));
+        let known = |caller: SchedulerCaller| Identity::Known(Box::new(caller.on_network(call.network)));
         identities.push(match user_of(call).map(|user| (user, find(request, user))) {
             None => Identity::BadKey,
             Some((user, Some(host))) if seen_hosts.insert(host.id) => {
-                known(Caller::known(request, User::clone(user), host, now))
+                known(SchedulerCaller::known(request, User::clone(user), host, now))
             }
             Some((user, None)) if seen_new_hosts.insert((user.id, &request.host_cpid)) => {
                 next_id += 1;
-                known(Caller::new(request, User::clone(user), HostId(next_id - 1), now))
+                known(SchedulerCaller::new(request, User::clone(user), HostId(next_id - 1), now))
             }
-            Some(_) => Identity::Later,
+            Some(_) => Identity::Deferred,
         });
     }
     Ok(identities)

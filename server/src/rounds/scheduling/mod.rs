@@ -5,58 +5,58 @@ mod identify;
 mod moving;
 mod visits;
 
-use super::bells::Bells;
+use super::bells::Wakeups;
 use crate::rounds::Round;
 use identify::{Identity, identify};
-use moving::Moving;
-use muster_db::{Addresses, CachedCatalog, Error, Result, Session};
-use muster_project::damage::{look_for_files, record_missing_files};
+use moving::UrlMove;
+use muster_db::{MasterUrls, CachedCatalog, Error, Result, Session};
+use muster_project::damage::{find_missing_files, record_missing_files};
 use muster_project::scheduling::decide;
 use muster_project::{Project, distinct};
-use muster_protocol::reply::{Message, Reply};
-use muster_protocol::request::Request;
-use muster_scheduler::{Caller, Recognition, Served, Setting, Stock};
+use muster_protocol::reply::{Message, SchedulerReply};
+use muster_protocol::request::SchedulerRequest;
+use muster_scheduler::{SchedulerCaller, Recognition, RequestOutcome, RoundContext, WorkingSet};
 use rand::rngs::StdRng;
 use std::sync::Arc;
 use std::time::Duration;
 use tracing::{debug, info};
-use visits::record_visits;
+use visits::record_activity;
 
 const BAD_KEY_DELAY: Duration = Duration::from_secs(3600);
 
-pub(crate) struct Call {
-    pub(crate) request: Request,
+pub(crate) struct SchedulerCall {
+    pub(crate) request: SchedulerRequest,
     pub(crate) key_digest: String,
     /// The digest of the public network that the request came from.
     pub(crate) network: Option<i64>,
 }
 
-pub(crate) struct Scheduling {
+pub(crate) struct SchedulerRound {
     project: Arc<Project>,
-    bells: Arc<Bells>,
+    wakeups: Arc<Wakeups>,
     catalog: CachedCatalog,
-    random: StdRng,
-    moving: Moving,
+    rng: StdRng,
+    url_move: UrlMove,
 }
 
-impl Scheduling {
-    pub(crate) fn new(project: Arc<Project>, wakeups: Arc<Bells>, addresses: &Addresses) -> Scheduling {
-        let moving = Moving::new(addresses);
-        Scheduling { project, bells: wakeups, catalog: CachedCatalog::default(), random: rand::make_rng(), moving }
+impl SchedulerRound {
+    pub(crate) fn new(project: Arc<Project>, wakeups: Arc<Wakeups>, addresses: &MasterUrls) -> SchedulerRound {
+        let moving = UrlMove::new(addresses);
+        SchedulerRound { project, wakeups, catalog: CachedCatalog::default(), rng: rand::make_rng(), url_move: moving }
     }
 }
 
-impl Round for Scheduling {
+impl Round for SchedulerRound {
     const NAME: &str = "scheduler";
-    type Input = Call;
-    type Output = Reply;
+    type Input = SchedulerCall;
+    type Output = SchedulerReply;
 
-    async fn run(&mut self, calls: &[Call]) -> Result<Vec<Option<Reply>>> {
+    async fn run(&mut self, calls: &[SchedulerCall]) -> Result<Vec<Option<SchedulerReply>>> {
         let mut session = self.project.database.write().await?;
-        let project_config = self.project.rules();
+        let project_config = self.project.project_config();
         let now = muster_project::now();
         let catalog = self.catalog.refresh(&mut session, now).await?;
-        let round = Setting { rules: &project_config, catalog, code_sign_key: &self.project.keys.code_sign_text, now };
+        let round = RoundContext { project_config: &project_config, catalog, code_sign_key: &self.project.keys.code_sign_text, now };
         let identities = identify(&mut session, calls, now).await?;
         let requests: Vec<_> = (calls.iter().zip(&identities))
             .filter_map(|(call, identity)| match identity {
@@ -65,20 +65,20 @@ impl Round for Scheduling {
             })
             .collect();
         let account_changes = accounts::update(&mut session, &project_config.config, &requests).await?;
-        let draining = self.moving.draining(&requests, now);
+        let draining = self.url_move.draining_requests(&requests, now);
         let requests: Vec<_> = (requests.into_iter())
             .map(|(request, caller)| (draining.get(&caller.host.id).unwrap_or(request), caller))
             .collect();
 
-        let (working_set, mut outcomes) = decide(&mut session, round, &requests, &mut self.random, |_| {}).await?;
-        let missing_files = look_for_files(&self.project, &outcomes);
+        let (working_set, mut outcomes) = decide(&mut session, round, &requests, &mut self.rng, |_| {}).await?;
+        let missing_files = find_missing_files(&self.project, &outcomes);
 
         exchange_trickles(&mut session, round, &requests, &mut outcomes).await?;
         session.store_hosts(&requests, now).await?;
-        self.moving.announce(&mut session, &requests, &mut outcomes, now).await?;
+        self.url_move.announce(&mut session, &requests, &mut outcomes, now).await?;
         account_changes.add_to(&mut outcomes, &project_config.config);
         store(&mut session, &working_set, &outcomes, round).await?;
-        record_visits(&mut session, &requests, &outcomes, now).await?;
+        record_activity(&mut session, &requests, &outcomes, now).await?;
         let missing_files = missing_files.await;
         if !missing_files.is_empty() {
             drop(session);
@@ -87,37 +87,37 @@ impl Round for Scheduling {
         }
         session.commit().await?;
         self.project.damage.note_reports(working_set.jobs(), catalog, now);
-        self.bells.ring_for(working_set.jobs());
+        self.wakeups.notify_for(working_set.jobs());
 
-        let mut replies = requests.iter().zip(outcomes).map(|(&(_, caller), outcome)| logged(caller, outcome));
-        let reply = |(call, identity): (&Call, &Identity)| match identity {
+        let mut replies = requests.iter().zip(outcomes).map(|(&(_, caller), outcome)| log_and_take_reply(caller, outcome));
+        let reply = |(call, identity): (&SchedulerCall, &Identity)| match identity {
             Identity::Known(_) => replies.next(),
-            Identity::BadKey => Some(bad_key(&call.request)),
-            Identity::Later => None,
+            Identity::BadKey => Some(bad_key_reply(&call.request)),
+            Identity::Deferred => None,
         };
         Ok(calls.iter().zip(&identities).map(reply).collect())
     }
 }
 
-async fn store(session: &mut Session, working_set: &Stock, outcomes: &[Served], round: Setting<'_>) -> Result<()> {
+async fn store(session: &mut Session, working_set: &WorkingSet, outcomes: &[RequestOutcome], round: RoundContext<'_>) -> Result<()> {
     let records: Vec<_> =
         outcomes.iter().flat_map(|outcome| &outcome.records).map(|(key, record)| (key, record)).collect();
-    session.store_records(&records).await?;
+    session.store_host_app_versions(&records).await?;
     session.store_logs(&outcomes.iter().flat_map(|outcome| &outcome.stderr).collect::<Vec<_>>()).await?;
     session.store_bookmarks(&working_set.separation.moved_bookmarks()).await?;
-    session.store_stock(working_set, &round.rules.config, round.now).await
+    session.store_working_set(working_set, &round.project_config.config, round.now).await
 }
 
 async fn exchange_trickles(
     session: &mut Session,
-    round: Setting<'_>,
-    requests: &[(&Request, &Caller)],
-    outcomes: &mut [Served],
+    round: RoundContext<'_>,
+    requests: &[(&SchedulerRequest, &SchedulerCaller)],
+    outcomes: &mut [RequestOutcome],
 ) -> Result<()> {
     let sent =
         requests.iter().flat_map(|(request, caller)| request.trickles.iter().map(|trickle| (caller.host.id, trickle)));
     session.add_trickles_up(&sent.collect::<Vec<_>>(), round.now).await?;
-    if round.rules.config.trickles_down {
+    if round.project_config.config.send_trickles_down {
         let mut waiting =
             session.take_trickles_down(&distinct(requests.iter().map(|(_, caller)| caller.host.id))).await?;
         for ((_, caller), outcome) in requests.iter().zip(outcomes) {
@@ -127,15 +127,15 @@ async fn exchange_trickles(
     Ok(())
 }
 
-fn bad_key(request: &Request) -> Reply {
+fn bad_key_reply(request: &SchedulerRequest) -> SchedulerReply {
     let text = "This project does not know the account key. Remove the project, then add it again with your email \
                 and password or the right key.";
     // A client that has never been accepted reports the failure itself, so it gets no notice.
     let message = Message { notice: request.host_id.is_some(), text: text.into() };
-    Reply { client_version: request.profile.client_version, ..Reply::turned_away(message, BAD_KEY_DELAY) }
+    SchedulerReply { client_version: request.profile.client_version, ..SchedulerReply::refusal(message, BAD_KEY_DELAY) }
 }
 
-fn logged(caller: &Caller, outcome: Served) -> Reply {
+fn log_and_take_reply(caller: &SchedulerCaller, outcome: RequestOutcome) -> SchedulerReply {
     let host = caller.host.id;
     let user = caller.user.id;
     let reply = outcome.reply;
@@ -144,6 +144,6 @@ fn logged(caller: &Caller, outcome: Served) -> Reply {
     }
     outcome.log.iter().for_each(|line| info!("host {host}: {line}"));
     let reason = || outcome.reasons.first().map(|reason| format!(". {reason}")).unwrap_or_default();
-    debug!("host {host} reported {} tasks and was sent {}{}", reply.acks.len(), reply.tasks.len(), reason());
+    debug!("host {host} reported {} tasks and was sent {}{}", reply.acks.len(), reply.instances.len(), reason());
     reply
 }

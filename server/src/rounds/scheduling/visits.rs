@@ -3,13 +3,13 @@
 use muster_db::{Measure, Result, Session};
 use muster_project::scheduling::device_kinds;
 use muster_protocol::Time;
-use muster_protocol::request::Request;
-use muster_scheduler::{Caller, Served};
+use muster_protocol::request::SchedulerRequest;
+use muster_scheduler::{SchedulerCaller, RequestOutcome};
 
-pub(super) async fn record_visits(
+pub(super) async fn record_activity(
     session: &mut Session,
-    requests: &[(&Request, &Caller)],
-    outcomes: &[Served],
+    requests: &[(&SchedulerRequest, &SchedulerCaller)],
+    outcomes: &[RequestOutcome],
     now: Time,
 ) -> Result<()> {
     let mut refusals = Vec::new();
@@ -18,7 +18,7 @@ pub(super) async fn record_visits(
             session.count_host(subject, caller.previous_contact, now);
         }
         if let Some(deciding) = outcome.reasons.first() {
-            if outcome.reply.tasks.is_empty() {
+            if outcome.reply.instances.is_empty() {
                 session.count(Measure::Refused, deciding.refusal.kind(), 1, now);
             }
             refusals.push((caller.host.id, outcome.reasons.iter().map(ToString::to_string).collect()));

@@ -3,9 +3,9 @@
 use crate::rounds::Round;
 use muster_db::{Database, Result, UploadTarget};
 
-pub(crate) struct Lookup(pub(crate) Database);
+pub(crate) struct LookupRound(pub(crate) Database);
 
-impl Round for Lookup {
+impl Round for LookupRound {
     const NAME: &str = "upload";
     type Input = String;
     type Output = Option<UploadTarget>;

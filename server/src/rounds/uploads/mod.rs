@@ -5,8 +5,8 @@ mod recording;
 mod room;
 mod transfer;
 
-pub(crate) use lookup::Lookup;
-pub(crate) use recording::Recording;
+pub(crate) use lookup::LookupRound;
+pub(crate) use recording::RecordingRound;
 
 use crate::rounds::Rounds;
 use anyhow::Result;
@@ -14,15 +14,15 @@ use bytes::Bytes;
 use futures::{Stream, StreamExt, stream};
 use muster_db::{StoredOutput, UploadTarget};
 use muster_project::Project;
-use muster_project::blame::Fault;
-use muster_protocol::upload::{Answer, Command, LONGEST_HEADER, Upload, check_name, read_command};
+use muster_project::blame::LoggedError;
+use muster_protocol::upload::{UploadReply, UploadCommand, MAX_HEADER_BYTES, Upload, check_name, read_command};
 use transfer::Transfer;
 
-const NO_COMMAND: &str = "the request was cut off, or is not a BOINC client's upload, whose header is under 16 KiB";
+const NO_COMMAND_MESSAGE: &str = "the request was cut off, or is not a BOINC client's upload, whose header is under 16 KiB";
 
 pub(crate) struct UploadRounds {
-    pub(crate) lookup: Rounds<Lookup>,
-    pub(crate) recording: Rounds<Recording>,
+    pub(crate) lookup: Rounds<LookupRound>,
+    pub(crate) recording: Rounds<RecordingRound>,
 }
 
 impl UploadRounds {
@@ -36,41 +36,41 @@ pub(crate) async fn receive(
     project: &Project,
     rounds: &UploadRounds,
     body: &mut (impl Stream<Item = Bytes> + Unpin + Send),
-) -> Answer {
+) -> UploadReply {
     let mut head = Vec::new();
     let (command, length) = loop {
         if let Some(found) = read_command(&head) {
             break found;
         }
         match body.next().await {
-            Some(chunk) if head.len() < LONGEST_HEADER => head.extend_from_slice(&chunk),
-            _ => return Answer::TryLater(NO_COMMAND.into()),
+            Some(chunk) if head.len() < MAX_HEADER_BYTES => head.extend_from_slice(&chunk),
+            _ => return UploadReply::TryLater(NO_COMMAND_MESSAGE.into()),
         }
     };
     let answer = match command {
-        Command::Size { name } => held(project, rounds, &name).await,
-        Command::Upload(upload) => {
+        UploadCommand::Size { name } => answer_size_query(project, rounds, &name).await,
+        UploadCommand::Upload(upload) => {
             let data = stream::iter([Bytes::from(head).slice(length..)]).chain(body);
             store(project, rounds, &upload, data).await
         }
     };
     answer.unwrap_or_else(|error| {
-        Answer::TryLater(Fault::log("cannot receive an upload", &error).transient().to_string())
+        UploadReply::TryLater(LoggedError::log("cannot receive an upload", &error).transient().to_string())
     })
 }
 
-async fn held(project: &Project, rounds: &UploadRounds, name: &str) -> Result<Answer> {
+async fn answer_size_query(project: &Project, rounds: &UploadRounds, name: &str) -> Result<UploadReply> {
     if let Err(refusal) = check_name(name) {
         return Ok(refusal);
     }
     Ok(match rounds.target(name).await? {
-        Some(UploadTarget { stored: Some(stored), .. }) if stored.sha256.is_some() => Answer::Held(stored.size()),
+        Some(UploadTarget { stored: Some(stored), .. }) if stored.sha256.is_some() => UploadReply::FileSize(stored.size()),
         Some(target) if !target.state.awaits_report() => no_longer_wanted(),
         Some(target) => match room::check_query(project, &target) {
-            Ok(()) => Answer::Held(target.stored.map_or(0, |part| part.size())),
+            Ok(()) => UploadReply::FileSize(target.stored.map_or(0, |part| part.size())),
             Err(refusal) => refusal,
         },
-        None => Answer::Held(0),
+        None => UploadReply::FileSize(0),
     })
 }
 
@@ -79,7 +79,7 @@ async fn store(
     rounds: &UploadRounds,
     upload: &Upload,
     data: impl Stream<Item = Bytes> + Unpin,
-) -> Result<Answer> {
+) -> Result<UploadReply> {
     if let Err(refusal) = check_name(&upload.name) {
         return Ok(refusal);
     }
@@ -91,9 +91,9 @@ async fn store(
 }
 
 /// Checks an upload's header. Returns `Err` with the final answer if that does not depend on the file's bytes.
-fn admit(project: &Project, upload: &Upload, target: Option<UploadTarget>) -> Result<UploadTarget, Answer> {
+fn admit(project: &Project, upload: &Upload, target: Option<UploadTarget>) -> Result<UploadTarget, UploadReply> {
     let Upload { name, certificate, size, md5, offset } = upload;
-    let refuse = |reason| Err(Answer::Refused(reason));
+    let refuse = |reason| Err(UploadReply::Refused(reason));
     let imported = target.as_ref().and_then(|target| target.imported_certificate.clone());
     let check_certificate = project.config().require_certificates && imported.as_deref() != Some("");
     if check_certificate && certificate.is_empty() {
@@ -102,7 +102,7 @@ fn admit(project: &Project, upload: &Upload, target: Option<UploadTarget>) -> Re
     let Some(target) = target else { return refuse(format!("{name} is not an output of any task sent here")) };
     let is_genuine = || match &imported {
         Some(issued) => issued.split_whitespace().eq(certificate.split_whitespace()),
-        None => project.keys.upload.accepts(certificate, name, target.max_size),
+        None => project.keys.upload.verify(certificate, name, target.max_size),
     };
     // BOINC does not record whether an upload finished, so an imported output may be incomplete.
     let is_cut_short =
@@ -116,7 +116,7 @@ fn admit(project: &Project, upload: &Upload, target: Option<UploadTarget>) -> Re
     } else if let Some(complete) =
         target.stored.as_ref().filter(|stored| stored.sha256.is_some() && !is_cut_short(stored))
     {
-        Err(transfer::answer_if_whole(complete, upload))
+        Err(transfer::answer_for_complete_file(complete, upload))
     } else if !target.state.awaits_report() {
         Err(no_longer_wanted())
     } else {
@@ -124,6 +124,6 @@ fn admit(project: &Project, upload: &Upload, target: Option<UploadTarget>) -> Re
     }
 }
 
-fn no_longer_wanted() -> Answer {
-    Answer::Refused("that task is over, and its outputs are no longer wanted".into())
+fn no_longer_wanted() -> UploadReply {
+    UploadReply::Refused("that task is over, and its outputs are no longer wanted".into())
 }

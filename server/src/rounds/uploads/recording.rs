@@ -4,27 +4,27 @@ use crate::rounds::Round;
 use muster_db::{Database, OutputKey, Result, StoredOutput};
 use std::collections::BTreeSet;
 
-pub(crate) struct Recording(pub(crate) Database);
+pub(crate) struct RecordingRound(pub(crate) Database);
 
 /// A compare-and-swap on an output's row: it is set to `to` only if it still equals `from`.
-pub(crate) struct Advance {
+pub(crate) struct OutputUpdate {
     pub(super) key: OutputKey,
     pub(super) from: Option<StoredOutput>,
     pub(super) to: StoredOutput,
 }
 
-pub(crate) enum Recorded {
+pub(crate) enum UpdateOutcome {
     Done,
     /// Another upload of the same output changed the row first, or the job was purged. Holds the current row.
-    Overtaken(Option<StoredOutput>),
+    Conflict(Option<StoredOutput>),
 }
 
-impl Round for Recording {
+impl Round for RecordingRound {
     const NAME: &str = "upload";
-    type Input = Advance;
-    type Output = Recorded;
+    type Input = OutputUpdate;
+    type Output = UpdateOutcome;
 
-    async fn run(&mut self, updates: &[Advance]) -> Result<Vec<Option<Recorded>>> {
+    async fn run(&mut self, updates: &[OutputUpdate]) -> Result<Vec<Option<UpdateOutcome>>> {
         let mut session = self.0.write().await?;
         let jobs: BTreeSet<_> = updates.iter().map(|update| update.key.0.job).collect();
         let jobs = Vec::from_iter(jobs);
@@ -33,14 +33,14 @@ impl Round for Recording {
         let mut seen = BTreeSet::new();
         let mut changes = Vec::new();
         let mut outcomes = Vec::new();
-        for Advance { key, from, to } in updates {
+        for OutputUpdate { key, from, to } in updates {
             outcomes.push(seen.insert(key).then(|| match (current.get(key), batches.get(&key.0.job)) {
                 (found, Some(&batch)) if found == from.as_ref() => {
                     session.count_output(batch, found, to);
                     changes.push((*key, to));
-                    Recorded::Done
+                    UpdateOutcome::Done
                 }
-                (found, _) => Recorded::Overtaken(found.cloned()),
+                (found, _) => UpdateOutcome::Conflict(found.cloned()),
             }));
         }
         session.store_outputs(&changes).await?;

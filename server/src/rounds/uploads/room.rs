@@ -3,7 +3,7 @@
 use muster_db::{OutputKey, StoredOutput, UploadTarget};
 use muster_project::Project;
 use muster_project::files::DiskFull;
-use muster_protocol::upload::{Answer, Upload};
+use muster_protocol::upload::{UploadReply, Upload};
 use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 
@@ -16,16 +16,16 @@ const MAX_REMEMBERED_SIZES: usize = 100_000;
 static REFUSED_SIZES: Mutex<BTreeMap<OutputKey, u64>> = Mutex::new(BTreeMap::new());
 
 /// Checks for room on a size query, which a client makes before uploading any file that is not small.
-pub(super) fn check_query(project: &Project, target: &UploadTarget) -> Result<(), Answer> {
+pub(super) fn check_query(project: &Project, target: &UploadTarget) -> Result<(), UploadReply> {
     let announced = REFUSED_SIZES.lock().unwrap_or_else(PoisonError::into_inner).get(&target.key).copied();
     let size = announced.unwrap_or(target.max_size.min(MAX_ASSUMED_BYTES));
     let held = target.stored.as_ref().map_or(0, StoredOutput::size);
     project.files.reserve.check_output(size.saturating_sub(held)).map_err(try_later)
 }
 
-pub(super) fn check_upload(project: &Project, key: OutputKey, upload: &Upload) -> Result<(), Answer> {
+pub(super) fn check_upload(project: &Project, key: OutputKey, upload: &Upload) -> Result<(), UploadReply> {
     let reserve = &project.files.reserve;
-    if upload.size <= project.config().capacity.inline_output {
+    if upload.size <= project.config().capacity.max_inline_output {
         return reserve.check_inline_output(upload.size).map_err(try_later);
     }
     reserve.check_output(upload.size - upload.offset).map_err(|full| {
@@ -38,7 +38,7 @@ pub(super) fn check_upload(project: &Project, key: OutputKey, upload: &Upload) -
     })
 }
 
-pub(super) fn try_later(full: DiskFull) -> Answer {
+pub(super) fn try_later(full: DiskFull) -> UploadReply {
     tracing::warn!(cause = %full, "an upload has to wait");
-    Answer::TryLater("the server's disk is full".into())
+    UploadReply::TryLater("the server's disk is full".into())
 }

@@ -1,8 +1,8 @@
 //! Receives and stores the bytes of one accepted upload.
 
-use super::recording::{Advance, Recorded, Recording};
+use super::recording::{OutputUpdate, UpdateOutcome, RecordingRound};
 use super::room::try_later;
-use crate::net::allowance::Allowance;
+use crate::net::allowance::BodyBudget;
 use crate::rounds::Rounds;
 use anyhow::Result;
 use bytes::Bytes;
@@ -10,17 +10,17 @@ use futures::{Stream, StreamExt};
 use muster_db::{Chunk, OutputKey, StoredOutput, UploadTarget};
 use muster_project::Project;
 use muster_project::files::{FileStore, Hasher, inline_chunk};
-use muster_protocol::upload::{Answer, Upload};
+use muster_protocol::upload::{UploadReply, Upload};
 
 /// Roughly the most bytes that one upload keeps in memory.
-const CHUNK_SIZE: usize = 4 << 20;
+const CHUNK_BYTES: usize = 4 << 20;
 /// The memory budget of all upload buffers. Once it is used up, chunks are written at a smaller size.
-static BUFFERS: Allowance = Allowance::new(128 << 10, 128 << 20);
+static BUFFER_BUDGET: BodyBudget = BodyBudget::new(128 << 10, 128 << 20);
 
 pub(super) struct Transfer<'a> {
     files: &'a FileStore,
-    largest_inline: u64,
-    recording: &'a Rounds<Recording>,
+    max_inline_bytes: u64,
+    recording: &'a Rounds<RecordingRound>,
     upload: &'a Upload,
     key: OutputKey,
     /// The output's row as last seen.
@@ -32,16 +32,16 @@ pub(super) struct Transfer<'a> {
 impl<'a> Transfer<'a> {
     pub(super) fn new(
         project: &'a Project,
-        recording: &'a Rounds<Recording>,
+        recording: &'a Rounds<RecordingRound>,
         upload: &'a Upload,
         target: UploadTarget,
     ) -> Transfer<'a> {
         let files = &project.files;
-        let largest_inline = project.config().capacity.inline_output;
-        Transfer { files, largest_inline, recording, upload, key: target.key, row: target.stored, chunks: Vec::new() }
+        let largest_inline = project.config().capacity.max_inline_output;
+        Transfer { files, max_inline_bytes: largest_inline, recording, upload, key: target.key, row: target.stored, chunks: Vec::new() }
     }
 
-    pub(super) async fn run(mut self, mut data: impl Stream<Item = Bytes> + Unpin) -> Result<Answer> {
+    pub(super) async fn run(mut self, mut data: impl Stream<Item = Bytes> + Unpin) -> Result<UploadReply> {
         let Upload { size, md5, offset, .. } = self.upload;
         if *offset > 0 {
             match &self.row {
@@ -51,7 +51,7 @@ impl<'a> Transfer<'a> {
                 Some(part) if part.size() == *offset => self.chunks = part.chunks.clone(),
                 other => {
                     let held = other.as_ref().map_or(0, StoredOutput::size);
-                    return Ok(Answer::TryLater(format!(
+                    return Ok(UploadReply::TryLater(format!(
                         "the server holds {held} bytes; resume there, not at {offset}"
                     )));
                 }
@@ -60,7 +60,7 @@ impl<'a> Transfer<'a> {
         let mut hasher = match Hasher::of(self.files.read_chunks(self.chunks.clone())).await {
             Ok(hasher) => hasher,
             // A temporary bucket error must not discard everything that has been uploaded.
-            Err(error) if self.files.place.folder().is_none() && self.files.may_hold(&self.chunks).await => {
+            Err(error) if self.files.location.folder().is_none() && self.files.may_have_chunks(&self.chunks).await => {
                 return Err(error);
             }
             Err(_) => {
@@ -70,47 +70,47 @@ impl<'a> Transfer<'a> {
         };
         let mut received = *offset;
         let mut buffer = Vec::new();
-        let mut claim = BUFFERS.claim();
+        let mut claim = BUFFER_BUDGET.claim();
         while let Some(chunk) = data.next().await {
             received += chunk.len() as u64;
             if received > *size {
-                return Ok(Answer::Refused(format!("more bytes arrived than the {size} that were announced")));
+                return Ok(UploadReply::Refused(format!("more bytes arrived than the {size} that were announced")));
             }
             hasher.update(&chunk);
             buffer.extend_from_slice(&chunk);
             // The last chunk is recorded only together with the digest. A client that is told that the server has all
             // its bytes does not upload again, so that must never be said of an unchecked file.
-            if (buffer.len() >= CHUNK_SIZE || !claim.grow_to(buffer.len())) && received < *size {
-                if let Some(answer) = self.advance(std::mem::take(&mut buffer), None).await? {
+            if (buffer.len() >= CHUNK_BYTES || !claim.grow_to(buffer.len())) && received < *size {
+                if let Some(answer) = self.store_chunk(std::mem::take(&mut buffer), None).await? {
                     return Ok(answer);
                 }
                 claim.release();
             }
         }
         if received < *size {
-            let final_answer = self.advance(buffer, None).await?;
+            let final_answer = self.store_chunk(buffer, None).await?;
             return Ok(final_answer
-                .unwrap_or(Answer::TryLater(format!("only {received} of {size} bytes arrived; resume there"))));
+                .unwrap_or(UploadReply::TryLater(format!("only {received} of {size} bytes arrived; resume there"))));
         }
         let whole = hasher.describe("");
         if whole.md5 != *md5 {
             return self.start_over("the file does not match its md5_cksum").await;
         }
-        Ok(self.advance(buffer, Some(whole.sha256)).await?.unwrap_or(Answer::Stored))
+        Ok(self.store_chunk(buffer, Some(whole.sha256)).await?.unwrap_or(UploadReply::Stored))
     }
 
-    async fn start_over(mut self, reason: &str) -> Result<Answer> {
+    async fn start_over(mut self, reason: &str) -> Result<UploadReply> {
         self.chunks.clear();
-        let final_answer = if self.row.is_some() { self.advance(Vec::new(), None).await? } else { None };
-        Ok(final_answer.unwrap_or(Answer::TryLater(format!("{reason}; send it again from the start"))))
+        let final_answer = if self.row.is_some() { self.store_chunk(Vec::new(), None).await? } else { None };
+        Ok(final_answer.unwrap_or(UploadReply::TryLater(format!("{reason}; send it again from the start"))))
     }
 
     /// Stores `bytes` and records them. Returns a final answer if another upload changed the row or the disk is full.
-    async fn advance(&mut self, bytes: Vec<u8>, sha256: Option<String>) -> Result<Option<Answer>> {
+    async fn store_chunk(&mut self, bytes: Vec<u8>, sha256: Option<String>) -> Result<Option<UploadReply>> {
         let recorded = self.chunks.len();
         match bytes.len() {
             0 => {}
-            _ if sha256.is_some() && self.upload.size <= self.largest_inline => self.chunks.push(inline_chunk(&bytes)),
+            _ if sha256.is_some() && self.upload.size <= self.max_inline_bytes => self.chunks.push(inline_chunk(&bytes)),
             size => {
                 // Other uploads may have used up the free space since this one began.
                 if let Err(full) = self.files.reserve.check_output(size as u64) {
@@ -120,28 +120,28 @@ impl<'a> Transfer<'a> {
             }
         }
         let to = StoredOutput { md5: self.upload.md5.clone(), sha256, chunks: self.chunks.clone(), deleted: false };
-        let update = Advance { key: self.key, from: self.row.clone(), to: to.clone() };
+        let update = OutputUpdate { key: self.key, from: self.row.clone(), to: to.clone() };
         // If the round fails, its commit may still have gone through, so the chunk must stay.
         match self.recording.join(update).await? {
-            Recorded::Done => {
+            UpdateOutcome::Done => {
                 let replaced = self.row.replace(to).filter(|_| recorded == 0);
-                self.files.drop_chunks(&replaced.map(|part| part.chunks).unwrap_or_default()).await;
+                self.files.discard_chunks(&replaced.map(|part| part.chunks).unwrap_or_default()).await;
                 Ok(None)
             }
-            Recorded::Overtaken(current) => {
-                self.files.drop_chunks(&self.chunks[recorded..]).await;
+            UpdateOutcome::Conflict(current) => {
+                self.files.discard_chunks(&self.chunks[recorded..]).await;
                 Ok(Some(match current.filter(|current| current.sha256.is_some()) {
-                    Some(whole) => answer_if_whole(&whole, self.upload),
-                    None => Answer::TryLater("another upload of this file is under way".into()),
+                    Some(whole) => answer_for_complete_file(&whole, self.upload),
+                    None => UploadReply::TryLater("another upload of this file is under way".into()),
                 }))
             }
         }
     }
 }
 
-pub(super) fn answer_if_whole(stored: &StoredOutput, upload: &Upload) -> Answer {
+pub(super) fn answer_for_complete_file(stored: &StoredOutput, upload: &Upload) -> UploadReply {
     match stored.md5 == upload.md5 && stored.size() == upload.size {
-        true => Answer::Stored,
-        false => Answer::Refused(format!("{} is stored already, with other content", upload.name)),
+        true => UploadReply::Stored,
+        false => UploadReply::Refused(format!("{} is stored already, with other content", upload.name)),
     }
 }

@@ -1,36 +1,36 @@
 //! The lease on running one host's daemons. A server that cannot renew it stops them before another can take it.
 
-use super::super::errands::LEASE;
+use super::super::errands::LEASE_DURATION;
 use anyhow::Result;
 use muster_project::Project;
-use muster_project::scripts::group::GRACE;
+use muster_project::scripts::group::KILL_GRACE_PERIOD;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 
-const RENEWAL: Duration = Duration::from_secs(2);
+const RENEWAL_INTERVAL: Duration = Duration::from_secs(2);
 /// A margin for clock differences between servers.
-const MARGIN: Duration = Duration::from_secs(3);
+const MAX_CLOCK_SKEW: Duration = Duration::from_secs(3);
 
-pub(super) struct Lease {
+pub(super) struct DaemonLease {
     /// Cancelled when the daemons must end.
-    pub(super) over: CancellationToken,
-    claim: Claim,
+    pub(super) ended: CancellationToken,
+    claim: LeaseClaim,
     renewing: JoinHandle<()>,
 }
 
 #[derive(Clone)]
-struct Claim {
+struct LeaseClaim {
     project: Arc<Project>,
     host: String,
     holder: i64,
 }
 
-impl Lease {
+impl DaemonLease {
     /// Takes the lease, or returns `None` if another server holds it.
-    pub(super) async fn take(project: &Arc<Project>, host: &str, stop: &CancellationToken) -> Result<Option<Lease>> {
+    pub(super) async fn take(project: &Arc<Project>, host: &str, stop: &CancellationToken) -> Result<Option<DaemonLease>> {
         if project
             .database
             .poll()
@@ -41,57 +41,57 @@ impl Lease {
         {
             return Ok(None);
         }
-        let claim = Claim { project: project.clone(), host: host.into(), holder: rand::random() };
-        let Some(good_until) = claim.clone().make().await? else { return Ok(None) };
-        tracing::info!("this server now runs the project's daemons{}", claim.of_host());
+        let claim = LeaseClaim { project: project.clone(), host: host.into(), holder: rand::random() };
+        let Some(good_until) = claim.clone().acquire().await? else { return Ok(None) };
+        tracing::info!("this server now runs the project's daemons{}", claim.host_suffix());
         let ended = stop.child_token();
         let renewing = tokio::spawn(claim.clone().renew(good_until, ended.clone()));
-        Ok(Some(Lease { over: ended, claim, renewing }))
+        Ok(Some(DaemonLease { ended, claim, renewing }))
     }
 
     /// Releases the lease so that the next server need not wait. If that fails, the lease expires by itself.
-    pub(super) async fn give_back(self) {
-        self.over.cancel();
+    pub(super) async fn release(self) {
+        self.ended.cancel();
         let _ = self.renewing.await;
-        let Claim { project, host, holder } = &self.claim;
+        let LeaseClaim { project, host, holder } = &self.claim;
         let releasing = async {
             let mut session = project.database.write().await?;
             session.release_daemons(host, *holder).await?;
             session.commit().await
         };
-        let _ = tokio::time::timeout(GRACE, releasing).await;
+        let _ = tokio::time::timeout(KILL_GRACE_PERIOD, releasing).await;
     }
 }
 
-impl Claim {
+impl LeaseClaim {
     /// Takes or renews the lease. Returns until when the daemons may run, or `None` if another server holds it.
-    async fn make(self) -> Result<Option<Instant>> {
+    async fn acquire(self) -> Result<Option<Instant>> {
         let mut session = self.project.database.write().await?;
         let asked = Instant::now();
         let now = muster_project::now();
-        let is_held = session.lease_daemons(&self.host, self.holder, now, now + LEASE).await?;
+        let is_held = session.lease_daemons(&self.host, self.holder, now, now + LEASE_DURATION).await?;
         session.commit().await?;
-        Ok(is_held.then(|| asked + LEASE - GRACE - MARGIN))
+        Ok(is_held.then(|| asked + LEASE_DURATION - KILL_GRACE_PERIOD - MAX_CLOCK_SKEW))
     }
 
     async fn renew(self, mut good_until: Instant, ended: CancellationToken) {
         let _end = ended.drop_guard_ref();
-        while ended.run_until_cancelled(sleep(RENEWAL)).await.is_some() {
+        while ended.run_until_cancelled(sleep(RENEWAL_INTERVAL)).await.is_some() {
             // The renewal runs in its own Tokio task, because waiting for SQLite blocks the thread.
-            match timeout_at(good_until, tokio::spawn(self.clone().make())).await {
+            match timeout_at(good_until, tokio::spawn(self.clone().acquire())).await {
                 Ok(Ok(Ok(Some(until)))) => good_until = until,
-                Ok(Ok(Err(_))) if Instant::now() + RENEWAL < good_until => {}
+                Ok(Ok(Err(_))) if Instant::now() + RENEWAL_INTERVAL < good_until => {}
                 _ => {
                     return tracing::warn!(
                         "stopping the project's daemons{}, because this server's lease is lost",
-                        self.of_host()
+                        self.host_suffix()
                     );
                 }
             }
         }
     }
 
-    fn of_host(&self) -> String {
+    fn host_suffix(&self) -> String {
         if self.host.is_empty() { String::new() } else { format!(" for {}", self.host) }
     }
 }

@@ -4,14 +4,14 @@ mod keeper;
 mod lease;
 mod process;
 
-use super::shift::Shift;
+use super::shift::WorkerContext;
 use anyhow::Result;
-use keeper::Keeper;
-use lease::Lease;
+use keeper::DaemonSupervisor;
+use lease::DaemonLease;
 use muster_config::{Config, Daemon};
-use muster_db::Worker;
+use muster_db::WorkerKind;
 use muster_project::Project;
-use muster_project::scripts::daemons::{Roster, host_of, is_for_this_machine, roster};
+use muster_project::scripts::daemons::{DaemonTable, host_of, is_for_this_machine, configured_daemons};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,18 +19,18 @@ use tokio::task::JoinHandle;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-const POLL: Duration = Duration::from_millis(500);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Runs the daemons. Returns once the worker is stopped and every program that it started has ended.
-pub(super) async fn run(worker: &Shift) -> Result<()> {
+pub(super) async fn run(worker: &WorkerContext) -> Result<()> {
     let mut seen = None::<Arc<Config>>;
-    let mut configured = Roster::new();
-    let mut by_host = BTreeMap::<String, Crew>::new();
+    let mut configured = DaemonTable::new();
+    let mut by_host = BTreeMap::<String, HostDaemons>::new();
     let mut obsolete_cleared = false;
     while !worker.stop.is_cancelled() {
         let config = worker.project.config();
         if seen.as_ref().is_none_or(|seen| !Arc::ptr_eq(seen, &config)) {
-            configured = roster(&config);
+            configured = configured_daemons(&config);
             seen = Some(config);
             obsolete_cleared = false;
             for daemon in configured.values().filter(|daemon| is_for_this_machine(daemon)) {
@@ -38,49 +38,49 @@ pub(super) async fn run(worker: &Shift) -> Result<()> {
             }
         }
         for (host, host_daemons) in &mut by_host {
-            if let Err(error) = host_daemons.follow(worker, host, &configured).await {
+            if let Err(error) = host_daemons.reconcile(worker, host, &configured).await {
                 tracing::debug!("cannot take the lease on the daemons: {error:#}");
             }
         }
-        obsolete_cleared = obsolete_cleared || forget_others(&worker.project, &configured).await.is_ok();
-        worker.stop.run_until_cancelled(sleep(POLL)).await;
+        obsolete_cleared = obsolete_cleared || clear_obsolete_failures(&worker.project, &configured).await.is_ok();
+        worker.stop.run_until_cancelled(sleep(POLL_INTERVAL)).await;
     }
-    futures::future::join_all(by_host.values_mut().map(Crew::stand_down)).await;
+    futures::future::join_all(by_host.values_mut().map(HostDaemons::shut_down)).await;
     Ok(())
 }
 
 /// The lease and the daemons that this server runs for one `<host>`.
 #[derive(Default)]
-struct Crew {
-    lease: Option<Lease>,
-    kept: BTreeMap<i64, (Daemon, CancellationToken, JoinHandle<()>)>,
+struct HostDaemons {
+    lease: Option<DaemonLease>,
+    running: BTreeMap<i64, (Daemon, CancellationToken, JoinHandle<()>)>,
 }
 
-impl Crew {
-    async fn follow(&mut self, worker: &Shift, host: &str, configured: &Roster) -> Result<()> {
+impl HostDaemons {
+    async fn reconcile(&mut self, worker: &WorkerContext, host: &str, configured: &DaemonTable) -> Result<()> {
         let wanted = || configured.iter().filter(|(_, daemon)| host_of(daemon) == host);
-        if wanted().next().is_none() || self.lease.as_ref().is_some_and(|lease| lease.over.is_cancelled()) {
-            self.stand_down().await;
+        if wanted().next().is_none() || self.lease.as_ref().is_some_and(|lease| lease.ended.is_cancelled()) {
+            self.shut_down().await;
             return Ok(());
         }
-        self.dismiss(|id, daemon| configured.get(&id) != Some(daemon)).await;
+        self.stop_matching(|id, daemon| configured.get(&id) != Some(daemon)).await;
         if self.lease.is_none() {
-            self.lease = Lease::take(&worker.project, host, &worker.stop).await?;
+            self.lease = DaemonLease::take(&worker.project, host, &worker.stop).await?;
         }
         let Some(lease) = &self.lease else { return Ok(()) };
         for (&id, daemon) in wanted() {
-            self.kept.entry(id).or_insert_with(|| {
-                let stop = lease.over.child_token();
+            self.running.entry(id).or_insert_with(|| {
+                let stop = lease.ended.child_token();
                 let supervisor =
-                    Keeper { project: worker.project.clone(), id, daemon: daemon.clone(), stop: stop.clone() };
+                    DaemonSupervisor { project: worker.project.clone(), id, daemon: daemon.clone(), stop: stop.clone() };
                 (daemon.clone(), stop, tokio::spawn(supervisor.run()))
             });
         }
         Ok(())
     }
 
-    async fn dismiss(&mut self, should_stop: impl Fn(i64, &Daemon) -> bool) {
-        let removed = self.kept.extract_if(.., |&id, (daemon, ..)| should_stop(id, daemon));
+    async fn stop_matching(&mut self, should_stop: impl Fn(i64, &Daemon) -> bool) {
+        let removed = self.running.extract_if(.., |&id, (daemon, ..)| should_stop(id, daemon));
         let mut stopping = Vec::new();
         for (_, (_, stop, supervisor)) in removed {
             stop.cancel();
@@ -89,22 +89,22 @@ impl Crew {
         futures::future::join_all(stopping).await;
     }
 
-    async fn stand_down(&mut self) {
-        self.dismiss(|_, _| true).await;
+    async fn shut_down(&mut self) {
+        self.stop_matching(|_, _| true).await;
         if let Some(lease) = self.lease.take() {
-            lease.give_back().await;
+            lease.release().await;
         }
     }
 }
 
 /// Deletes the stored failures of daemons that are no longer configured to run.
-async fn forget_others(project: &Project, configured: &Roster) -> Result<()> {
+async fn clear_obsolete_failures(project: &Project, configured: &DaemonTable) -> Result<()> {
     let mut stored_failures =
-        project.database.read().await?.troubles(Worker::RunDaemons, -1, i32::MAX as usize).await?;
+        project.database.read().await?.stored_failures(WorkerKind::RunDaemons, -1, i32::MAX as usize).await?;
     stored_failures.retain(|failure| !configured.contains_key(&failure.subject_id));
     if !stored_failures.is_empty() {
         let mut session = project.database.write().await?;
-        session.forget_troubles(&stored_failures).await?;
+        session.delete_failures(&stored_failures).await?;
         session.commit().await?;
     }
     Ok(())

@@ -2,9 +2,9 @@
 
 use muster_config::Daemon;
 use muster_project::Project;
-use muster_project::scripts::command_in;
-use muster_project::scripts::group::{Group, SHELL};
-use muster_project::scripts::setback::Setback;
+use muster_project::scripts::project_command;
+use muster_project::scripts::group::{ProcessGroup, SHELL};
+use muster_project::scripts::setback::WorkerError;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::process::ExitStatusExt;
@@ -13,21 +13,21 @@ use std::process::ExitStatus;
 use tokio::process::Child;
 
 const LOG_FOLDER: &str = "log";
-const LOG_END: u64 = 4096;
+const LOG_TAIL_BYTES: u64 = 4096;
 
 /// How a program ended when it had not been told to stop.
-pub(super) struct Ending {
+pub(super) struct DaemonExit {
     pub(super) is_success: bool,
     /// Describes the exit. It is set even on success, because a daemon is not meant to exit.
-    pub(super) setback: Setback,
+    pub(super) error: WorkerError,
 }
 
 /// Runs the program, and returns `None` if `stop` completes first. No process that it started is left running.
-pub(super) async fn run(project: &Project, daemon: &Daemon, stop: impl Future<Output = ()>) -> Option<Ending> {
+pub(super) async fn run(project: &Project, daemon: &Daemon, stop: impl Future<Output = ()>) -> Option<DaemonExit> {
     let name = daemon.invocation().name;
-    let log = log_of(daemon);
+    let log = log_path(daemon);
     let failure =
-        |cause: String, detail: String| Some(Ending { is_success: false, setback: Setback::passing(cause, detail) });
+        |cause: String, detail: String| Some(DaemonExit { is_success: false, error: WorkerError::transient(cause, detail) });
     let path = project.folder.join(&log);
     let (output, start) = match open_log(&path) {
         Ok(opened) => opened,
@@ -51,8 +51,8 @@ pub(super) async fn run(project: &Project, daemon: &Daemon, stop: impl Future<Ou
     };
     let how = status.as_ref().map_or_else(|error| format!("has an unknown exit status: {error}"), describe);
     let error =
-        Setback::passing(format!("{name} {how}; see {}", log.display()), last_line(&path, start).unwrap_or_default());
-    Some(Ending { is_success: status.is_ok_and(|status| status.success()), setback: error })
+        WorkerError::transient(format!("{name} {how}; see {}", log.display()), last_line(&path, start).unwrap_or_default());
+    Some(DaemonExit { is_success: status.is_ok_and(|status| status.success()), error })
 }
 
 fn describe(status: &ExitStatus) -> String {
@@ -62,17 +62,17 @@ fn describe(status: &ExitStatus) -> String {
     }
 }
 
-fn start_in_group(project: &Project, daemon: &Daemon, output: File) -> io::Result<(Group, Child)> {
+fn start_in_group(project: &Project, daemon: &Daemon, output: File) -> io::Result<(ProcessGroup, Child)> {
     let through_shell = [SHELL, "-c", &daemon.command].map(String::from);
     let argv = if daemon.use_shell { &through_shell[..] } else { &daemon.words };
-    let (mut command, folder) = command_in(project, argv);
+    let (mut command, folder) = project_command(project, argv);
     fs::create_dir_all(folder)?;
     command.stdout(output.try_clone()?).stderr(output);
-    Group::start(command)
+    ProcessGroup::start(command)
 }
 
 /// Returns the log's path relative to the project folder, named as BOINC names it.
-fn log_of(daemon: &Daemon) -> PathBuf {
+fn log_path(daemon: &Daemon) -> PathBuf {
     let default_name = format!("{}.{}", daemon.invocation().name, if daemon.period.is_some() { "out" } else { "log" });
     Path::new(LOG_FOLDER).join(daemon.output.as_ref().unwrap_or(&default_name))
 }
@@ -90,7 +90,7 @@ fn last_line(path: &Path, start: u64) -> Option<String> {
     let length = path.metadata().ok().filter(|metadata| metadata.is_file())?.len();
     let mut file = File::open(path).ok()?;
     let mut end = Vec::new();
-    file.seek(SeekFrom::Start(length.saturating_sub(LOG_END).max(start))).ok()?;
-    file.take(LOG_END).read_to_end(&mut end).ok()?;
+    file.seek(SeekFrom::Start(length.saturating_sub(LOG_TAIL_BYTES).max(start))).ok()?;
+    file.take(LOG_TAIL_BYTES).read_to_end(&mut end).ok()?;
     String::from_utf8_lossy(&end).lines().rfind(|line| !line.trim().is_empty()).map(String::from)
 }

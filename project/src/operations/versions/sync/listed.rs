@@ -1,6 +1,6 @@
 //! Adds and updates the platforms and apps of `project.xml`. It never removes one.
 
-use super::{Change, Synced};
+use super::{SyncChange, SyncReport};
 use crate::Project;
 use anyhow::{Context, Result};
 use muster_config::ProjectFile;
@@ -13,7 +13,7 @@ pub(super) async fn add(
     project: &Project,
     path: &Path,
     dry_run: bool,
-    report: &mut Synced,
+    report: &mut SyncReport,
 ) -> Result<(Vec<String>, Vec<App>)> {
     let mut file = ProjectFile::default();
     if path.symlink_metadata().is_ok() {
@@ -28,7 +28,7 @@ pub(super) async fn add(
         let known = platforms.get(&listed.name).cloned();
         let description = listed.title.or(known.clone()).unwrap_or(listed.name.clone());
         if known.as_ref() != Some(&description) {
-            report.platforms.push(Change { name: listed.name.clone(), is_new: known.is_none() });
+            report.platforms.push(SyncChange { name: listed.name.clone(), is_new: known.is_none() });
             changed.push((listed.name, description));
         }
     }
@@ -48,11 +48,11 @@ pub(super) async fn add(
             let added = session.add_app(app, crate::now()).await?;
             app.id = added.with_context(|| format!("the app {} was added meanwhile; try again", app.name))?;
         } else if app.settings != before {
-            session.change_app(app).await?;
+            session.update_app(app).await?;
         } else {
             continue;
         }
-        report.apps.push(Change { name: listed.name, is_new });
+        report.apps.push(SyncChange { name: listed.name, is_new });
     }
     session.store_platforms(&changed).await?;
     platforms.extend(changed);

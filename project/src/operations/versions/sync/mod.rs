@@ -10,15 +10,15 @@ use crate::Project;
 use anyhow::{Result, anyhow, ensure};
 use muster_config::{APPS_FOLDER, PROJECT_FILE};
 use muster_model::{App, Version};
-use publish::Names;
+use publish::PhysicalNames;
 use std::collections::HashMap;
-use tree::Place;
+use tree::VersionFolder;
 
 /// What a sync did, or what a dry run would do.
 #[derive(Default)]
-pub struct Synced {
-    pub platforms: Vec<Change>,
-    pub apps: Vec<Change>,
+pub struct SyncReport {
+    pub platforms: Vec<SyncChange>,
+    pub apps: Vec<SyncChange>,
     /// The new versions, each with its app's name. In a dry run they have no ids.
     pub versions: Vec<(String, Version)>,
     pub known_versions: u64,
@@ -27,12 +27,12 @@ pub struct Synced {
     pub errors: Vec<String>,
 }
 
-pub struct Change {
+pub struct SyncChange {
     pub name: String,
     pub is_new: bool,
 }
 
-pub async fn sync_versions(project: &Project, dry_run: bool) -> Result<Synced> {
+pub async fn sync_versions(project: &Project, dry_run: bool) -> Result<SyncReport> {
     let list = project.folder.join(PROJECT_FILE);
     let tree = project.folder.join(APPS_FOLDER);
     ensure!(
@@ -41,9 +41,9 @@ pub async fn sync_versions(project: &Project, dry_run: bool) -> Result<Synced> {
         list.display(),
         tree.display()
     );
-    let mut report = Synced::default();
+    let mut report = SyncReport::default();
     let (platforms, apps) = listed::add(project, &list, dry_run, &mut report).await?;
-    let mut names = Names::of(&apps);
+    let mut names = PhysicalNames::of(&apps);
     let mut seen = HashMap::new();
     for location in tree::scan(&tree, &apps, &platforms, &mut report) {
         let identity = (&location.app.name, location.number, location.platform.clone(), location.plan_class.clone());
@@ -60,14 +60,14 @@ pub async fn sync_versions(project: &Project, dry_run: bool) -> Result<Synced> {
 
 async fn add(
     project: &Project,
-    location: &Place<'_>,
-    names: &mut Names,
+    location: &VersionFolder<'_>,
+    names: &mut PhysicalNames,
     dry_run: bool,
-    report: &mut Synced,
+    report: &mut SyncReport,
 ) -> Result<()> {
     if let Some(known) = siblings(location.app, location).find(|version| version.number == location.number) {
         report.known_versions += 1;
-        report.warnings.extend(version::drift(location, known).await);
+        report.warnings.extend(version::changed_file_warning(location, known).await);
         return Ok(());
     }
     check_class_exists(project, &location.plan_class)?;
@@ -76,18 +76,18 @@ async fn add(
     if !dry_run {
         draft.version = publish::publish(project, location.app, &draft).await?;
     }
-    names.note(&draft.version);
+    names.record(&draft.version);
     let newer = siblings(location.app, location)
         .find(|version| version.number > location.number && !version.deprecated && !version.settings.beta);
     let warning = |version: &Version| {
         format!("{} goes only to tasks that ask for it, since {} is newer", location.folder.display(), version.number)
     };
-    report.warnings.extend(location.odd_number.clone().into_iter().chain(newer.map(warning)));
+    report.warnings.extend(location.number_warning.clone().into_iter().chain(newer.map(warning)));
     report.versions.push((location.app.name.clone(), draft.version));
     Ok(())
 }
 
-fn siblings<'a>(app: &'a App, location: &'a Place<'_>) -> impl Iterator<Item = &'a Version> {
+fn siblings<'a>(app: &'a App, location: &'a VersionFolder<'_>) -> impl Iterator<Item = &'a Version> {
     app.versions
         .iter()
         .filter(|version| version.platform == location.platform && version.plan_class == location.plan_class)

@@ -1,35 +1,35 @@
 //! Stores a version's files under their physical names. A physical name must always refer to the same content.
 
-use super::version::Draft;
+use super::version::VersionDraft;
 use crate::Project;
-use crate::operations::Source;
+use crate::operations::FileSource;
 use crate::operations::staging::compress;
-use crate::operations::versions::record;
+use crate::operations::versions::record_version;
 use anyhow::{Context, Result, ensure};
 use muster_model::{App, Version};
 use muster_protocol::files::{Download, Package};
-use muster_protocol::physical::Gzipped;
+use muster_protocol::physical::GzippedCopy;
 use std::collections::HashMap;
 
 /// Maps each physical name that any version uses to its MD5.
-pub(super) struct Names(HashMap<String, String>);
+pub(super) struct PhysicalNames(HashMap<String, String>);
 
-impl Names {
-    pub(super) fn of(apps: &[App]) -> Names {
-        let mut names = Names(HashMap::new());
-        apps.iter().flat_map(|app| &app.versions).for_each(|version| names.note(version));
+impl PhysicalNames {
+    pub(super) fn of(apps: &[App]) -> PhysicalNames {
+        let mut names = PhysicalNames(HashMap::new());
+        apps.iter().flat_map(|app| &app.versions).for_each(|version| names.record(version));
         names
     }
 
-    pub(super) fn note(&mut self, version: &Version) {
-        let known = physical(version).filter(|(_, file)| !file.md5.is_empty());
+    pub(super) fn record(&mut self, version: &Version) {
+        let known = physical_files(version).filter(|(_, file)| !file.md5.is_empty());
         self.0.extend(known.map(|(name, file)| (name.into(), file.md5.clone())));
     }
 
     pub(super) async fn check(&self, project: &Project, version: &Version) -> Result<()> {
-        let names: Vec<_> = physical(version).map(|(name, _)| name).collect();
+        let names: Vec<_> = physical_files(version).map(|(name, _)| name).collect();
         let staged = project.database.read().await?.named_downloads(&names).await?;
-        for (name, file) in physical(version) {
+        for (name, file) in physical_files(version) {
             ensure!(
                 self.0
                     .get(name)
@@ -43,11 +43,11 @@ impl Names {
     }
 }
 
-fn physical(version: &Version) -> impl Iterator<Item = (&str, &Download)> {
+fn physical_files(version: &Version) -> impl Iterator<Item = (&str, &Download)> {
     version.package.files().filter_map(|signed| Some((signed.file.physical.as_ref()?.name.as_str(), &signed.file)))
 }
 
-pub(super) async fn publish(project: &Project, app: &App, draft: &Draft) -> Result<Version> {
+pub(super) async fn publish(project: &Project, app: &App, draft: &VersionDraft) -> Result<Version> {
     let mut package = Package::clone(&draft.version.package);
     let mut stored = Vec::new();
     let mut scratch = Vec::new();
@@ -56,17 +56,17 @@ pub(super) async fn publish(project: &Project, app: &App, draft: &Draft) -> Resu
         project.files.publish_described(file, source).await?;
         stored.push((file.clone(), source.clone()));
         if let Some(physical) = file.physical.as_mut().filter(|_| *gzip) {
-            let compressed = compress(project, source.pieces().await?)
+            let compressed = compress(project, source.open_stream().await?)
                 .await
                 .with_context(|| format!("cannot compress {}", physical.name))?;
-            let source = Source::Path(compressed.path().into());
+            let source = FileSource::Path(compressed.path().into());
             let copy = project.files.publish(&physical.name, &source).await?;
-            physical.gzipped = Some(Gzipped { size: copy.size, sha256: copy.sha256.clone() });
+            physical.gzipped = Some(GzippedCopy { size: copy.size, sha256: copy.sha256.clone() });
             stored.push((copy, source));
             scratch.push(compressed);
         }
     }
     let version = Version { package: package.into(), ..draft.version.clone() };
-    let id = record(project, app.id, &version, stored.iter().map(|(file, source)| (file, source)).collect()).await?;
+    let id = record_version(project, app.id, &version, stored.iter().map(|(file, source)| (file, source)).collect()).await?;
     Ok(Version { id: id.context("the version was added meanwhile")?, ..version })
 }

@@ -1,25 +1,25 @@
 //! Finds the folders `apps/APP/VERSION/PLATFORM[__CLASS]`.
 
-use super::Synced;
+use super::SyncReport;
 use anyhow::{Context, Result};
-use muster_config::{PROJECT_FILE, nearest};
+use muster_config::{PROJECT_FILE, closest_match};
 use muster_model::App;
 use muster_protocol::VersionNumber;
 use std::path::{Path, PathBuf};
 
 /// The folder of one version, with the values that its path gives.
-pub(super) struct Place<'a> {
+pub(super) struct VersionFolder<'a> {
     pub(super) folder: PathBuf,
     pub(super) app: &'a App,
     pub(super) number: VersionNumber,
     /// A warning that the folder's name may not give the intended version number.
-    pub(super) odd_number: Option<String>,
+    pub(super) number_warning: Option<String>,
     pub(super) platform: String,
     pub(super) plan_class: String,
 }
 
 /// Returns the version folders, sorted by app and then by version number.
-pub(super) fn scan<'a>(tree: &Path, apps: &'a [App], platforms: &[String], report: &mut Synced) -> Vec<Place<'a>> {
+pub(super) fn scan<'a>(tree: &Path, apps: &'a [App], platforms: &[String], report: &mut SyncReport) -> Vec<VersionFolder<'a>> {
     let mut found = Vec::new();
     let app_folders = if tree.symlink_metadata().is_ok() { folders(tree, report) } else { Vec::new() };
     for (name, folder) in app_folders {
@@ -43,7 +43,7 @@ pub(super) fn scan<'a>(tree: &Path, apps: &'a [App], platforms: &[String], repor
                     let platform = platform.into();
                     let plan_class = plan_class.into();
                     let odd_number = odd_number.clone();
-                    found.push(Place { folder, app, number, odd_number, platform, plan_class });
+                    found.push(VersionFolder { folder, app, number, number_warning: odd_number, platform, plan_class });
                 } else {
                     let fix = advice(platform, platforms, "platform");
                     report
@@ -68,7 +68,7 @@ pub(super) fn entries(folder: &Path) -> Result<Vec<(String, PathBuf)>> {
     Ok(named)
 }
 
-fn folders(folder: &Path, report: &mut Synced) -> Vec<(String, PathBuf)> {
+fn folders(folder: &Path, report: &mut SyncReport) -> Vec<(String, PathBuf)> {
     let all = entries(folder).map_err(|error| report.errors.push(format!("{error:#}"))).unwrap_or_default();
     let (folders, files): (Vec<_>, _) = all.into_iter().partition(|(_, path)| path.is_dir());
     let stray = |(_, path): (_, PathBuf)| {
@@ -79,7 +79,7 @@ fn folders(folder: &Path, report: &mut Synced) -> Vec<(String, PathBuf)> {
 }
 
 fn advice<'a>(name: &str, known: impl IntoIterator<Item = &'a String>, kind: &str) -> String {
-    match nearest(name, known.into_iter().map(String::as_str)) {
+    match closest_match(name, known.into_iter().map(String::as_str)) {
         Some(near) => format!("did you mean {near}?"),
         None => format!("add its <{kind}> to {PROJECT_FILE}"),
     }

@@ -1,11 +1,11 @@
 //! Reads and signs the folder of one version, and changes nothing.
 
-use super::tree::{Place, entries};
+use super::tree::{VersionFolder, entries};
 use crate::Project;
 use crate::files::describe;
 use crate::operations::versions::program;
 use crate::operations::versions::signatures::sign_files;
-use crate::operations::{NamedFile, Source, check_distinct};
+use crate::operations::{NamedFile, FileSource, check_distinct_file_names};
 use anyhow::{Context, Result, anyhow, ensure};
 use muster_config::{ListedFile, VERSION_FILE, VersionFile};
 use muster_model::{Version, VersionSettings};
@@ -13,19 +13,19 @@ use muster_protocol::VersionId;
 use muster_protocol::client_paths::{check_new_open_name, check_new_version_file_name};
 use muster_protocol::files::Package;
 use muster_protocol::names::check_physical_name;
-use muster_protocol::physical::Physical;
+use muster_protocol::physical::PhysicalFile;
 
 /// The files of a known version are compared by size alone if they are larger than this.
-const LARGEST_COMPARED: u64 = 16 << 20;
+const MAX_COMPARED_BYTES: u64 = 16 << 20;
 
-pub(super) struct Draft {
+pub(super) struct VersionDraft {
     pub(super) version: Version,
     /// The source of each of the version's files, in order, and whether the file is sent compressed.
-    pub(super) sources: Vec<(Source, bool)>,
+    pub(super) sources: Vec<(FileSource, bool)>,
 }
 
-pub(super) async fn read(project: &Project, location: &Place<'_>, warnings: &mut Vec<String>) -> Result<Draft> {
-    let VersionFile { files: listed, mut conduct, beta } = described(location, warnings)?;
+pub(super) async fn read(project: &Project, location: &VersionFolder<'_>, warnings: &mut Vec<String>) -> Result<VersionDraft> {
+    let VersionFile { files: listed, mut conduct, beta } = read_description(location, warnings)?;
     for file in &listed {
         check_new_version_file_name(&project.config().master_url, &file.physical_name)
             .and_then(|()| check_new_open_name(file.open_name()))
@@ -33,13 +33,13 @@ pub(super) async fn read(project: &Project, location: &Place<'_>, warnings: &mut
     }
     let files: Vec<_> = listed
         .iter()
-        .map(|file| NamedFile::at(Some(file.open_name()), &location.folder.join(&file.physical_name)))
+        .map(|file| NamedFile::from_path(Some(file.open_name()), &location.folder.join(&file.physical_name)))
         .collect();
     let main = &files[0];
-    program::check_start(main, false).await?;
+    program::check_runnable(main, false).await?;
     if !program::uses_boinc_api(&main.source).await? {
         let path = main.source.origin().unwrap_or_default();
-        warnings.push(format!("{path} {}; if so, add it with `muster version add --wrap`", program::LACKS_API));
+        warnings.push(format!("{path} {}; if so, add it with `muster version add --wrap`", program::NO_API_WARNING));
     }
     if conduct.api_version.is_none() {
         conduct.api_version = program::api_version(&main.source).await?;
@@ -48,7 +48,7 @@ pub(super) async fn read(project: &Project, location: &Place<'_>, warnings: &mut
     for (signed, listed) in signed.iter_mut().zip(&listed) {
         let name = listed.physical_name.clone();
         let urls = listed.urls.clone();
-        signed.file.physical = Some(Physical { name, urls, linked: !listed.copy_file, ..Physical::default() }.into());
+        signed.file.physical = Some(PhysicalFile { name, urls, linked: !listed.copy_file, ..PhysicalFile::default() }.into());
         signed.executable |= listed.main_program;
     }
     let version = Version {
@@ -56,18 +56,18 @@ pub(super) async fn read(project: &Project, location: &Place<'_>, warnings: &mut
         number: location.number,
         platform: location.platform.clone(),
         plan_class: location.plan_class.clone(),
-        package: Package { conduct, ..Package::new(signed.remove(0), signed) }.into(),
+        package: Package { flags: conduct, ..Package::new(signed.remove(0), signed) }.into(),
         settings: VersionSettings { beta, ..VersionSettings::default() },
         deprecated: false,
     };
-    Ok(Draft {
+    Ok(VersionDraft {
         version,
         sources: files.into_iter().zip(listed).map(|(file, listed)| (file.source, listed.gzip)).collect(),
     })
 }
 
 /// Returns the version's description, extended to list every file in the folder, with the main program first.
-fn described(location: &Place<'_>, warnings: &mut Vec<String>) -> Result<VersionFile> {
+fn read_description(location: &VersionFolder<'_>, warnings: &mut Vec<String>) -> Result<VersionFile> {
     let all = entries(&location.folder)?;
     let mut version = VersionFile::default();
     let is_description = |name: &str| name.eq_ignore_ascii_case(VERSION_FILE);
@@ -80,7 +80,7 @@ fn described(location: &Place<'_>, warnings: &mut Vec<String>) -> Result<Version
         warnings.extend(found.iter().map(ToString::to_string));
         version = read;
         for ListedFile { line, physical_name, .. } in &version.files {
-            let near = muster_config::nearest(physical_name, all.iter().map(|(name, _)| name.as_str()));
+            let near = muster_config::closest_match(physical_name, all.iter().map(|(name, _)| name.as_str()));
             let fix = near.map_or("put it there".into(), |near| format!("did you mean {near}?"));
             let is_there = location.folder.join(physical_name).is_file();
             ensure!(is_there, "{}:{line}: there is no file {physical_name} beside it; {fix}", path.display());
@@ -98,7 +98,7 @@ fn described(location: &Place<'_>, warnings: &mut Vec<String>) -> Result<Version
         }
     }
     ensure!(!version.files.is_empty(), "it has no files; put the program there, or remove the folder");
-    check_distinct(version.files.iter().map(ListedFile::open_name))?;
+    check_distinct_file_names(version.files.iter().map(ListedFile::open_name))?;
     let main = version.files.iter().position(|file| file.main_program).or((version.files.len() == 1).then_some(0));
     let main =
         main.with_context(|| format!("it has several files; mark one with <main_program/> in {VERSION_FILE}"))?;
@@ -108,13 +108,13 @@ fn described(location: &Place<'_>, warnings: &mut Vec<String>) -> Result<Version
 }
 
 /// Returns a warning if a file in a known version's folder has changed since the version was added.
-pub(super) async fn drift(location: &Place<'_>, known: &Version) -> Option<String> {
+pub(super) async fn changed_file_warning(location: &VersionFolder<'_>, known: &Version) -> Option<String> {
     for file in known.package.files().map(|signed| &signed.file) {
         let path = location.folder.join(&file.physical.as_ref()?.name);
         let Ok(found) = path.metadata() else { continue };
         let mut differs = found.len() != file.size;
-        if !differs && file.size <= LARGEST_COMPARED && !file.md5.is_empty() {
-            differs = describe(&file.name, &Source::Path(path.clone())).await.ok()?.md5 != file.md5;
+        if !differs && file.size <= MAX_COMPARED_BYTES && !file.md5.is_empty() {
+            differs = describe(&file.name, &FileSource::Path(path.clone())).await.ok()?.md5 != file.md5;
         }
         if differs {
             let fix = "a version never changes, so give the file a new name in a new version's folder";

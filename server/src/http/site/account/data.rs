@@ -1,34 +1,34 @@
 //! Streams everything that the project stores about a volunteer as one JSON document.
 
-use crate::http::site::answer::{Answer, Outcome, Stop};
+use crate::http::site::answer::{PageResponse, PageResult, PageError};
 use crate::http::site::request::WebRequest;
 use crate::http::site::view::chart::Period;
 use anyhow::anyhow;
 use axum::body::Body;
 use axum::http::header;
 use axum::response::IntoResponse;
-use muster_db::{HostListing, HostOrder, KnownHost, Payee, Place, Sending};
+use muster_db::{HostListing, HostOrder, KnownHost, CreditHolder, RankPosition, SentPosition};
 use muster_project::utc;
 use muster_protocol::names::instance_name;
 use muster_protocol::{HostId, Time};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-const AT_A_TIME: usize = 50;
+const INSTANCES_PER_PAGE: usize = 50;
 
-struct Download {
+struct DataDownload {
     web: WebRequest,
-    pieces: mpsc::Sender<anyhow::Result<String>>,
+    sender: mpsc::Sender<anyhow::Result<String>>,
 }
 
-pub(in crate::http::site) async fn download(web: WebRequest) -> Outcome {
+pub(in crate::http::site) async fn download(web: WebRequest) -> PageResult {
     let (pieces, mut written) = mpsc::channel(1);
     tokio::spawn(async move {
-        let download = Download { web, pieces };
-        if let Err(Stop::Failed(error)) = download.write().await {
+        let download = DataDownload { web, sender: pieces };
+        if let Err(PageError::Failed(error)) = download.write().await {
             tracing::warn!("a download of a user's data broke off: {error:#}");
             // The error aborts the response, which tells the browser that the download is incomplete.
-            let _ = download.pieces.send(Err(error)).await;
+            let _ = download.sender.send(Err(error)).await;
         }
     });
     let headers = [
@@ -36,19 +36,19 @@ pub(in crate::http::site) async fn download(web: WebRequest) -> Outcome {
         (header::CONTENT_DISPOSITION, "attachment; filename=\"my-data.json\""),
     ];
     let body = Body::from_stream(futures::stream::poll_fn(move |context| written.poll_recv(context)));
-    Ok(Answer::Other((headers, body).into_response()))
+    Ok(PageResponse::Other((headers, body).into_response()))
 }
 
-impl Download {
-    async fn put(&self, text: impl Into<String>) -> Result<(), Stop> {
-        Ok(self.pieces.send(Ok(text.into())).await.map_err(|_| anyhow!("the client disconnected"))?)
+impl DataDownload {
+    async fn put(&self, text: impl Into<String>) -> Result<(), PageError> {
+        Ok(self.sender.send(Ok(text.into())).await.map_err(|_| anyhow!("the client disconnected"))?)
     }
 
-    async fn write(&self) -> Result<(), Stop> {
+    async fn write(&self) -> Result<(), PageError> {
         let web = &self.web;
         let user = self.web.user()?;
         let days = Period::YEAR.starts(web.now);
-        let earned = web.read().await?.daily_credit(Payee::User, user.id.0, &days).await?;
+        let earned = web.read().await?.daily_credit(CreditHolder::User, user.id.0, &days).await?;
         let earned =
             days.iter().zip(earned).filter(|&(_, amount)| amount > 0.0).map(|(day, amount)| (utc(*day, "%F"), amount));
         let account = json!({
@@ -57,14 +57,14 @@ impl Download {
             "email": user.email,
             "cross_project_id": user.public_id(),
             "team": user.team.as_ref().map(|team| &team.name),
-            "created": moment(user.created_at),
+            "created": timestamp(user.created_at),
             "settings": user.settings,
             "total_credit": user.credit.total,
             "credit_by_day": earned.collect::<Value>(),
         });
         self.put(format!("{{\"account\": {account:#},\n\"computers\": [")).await?;
         // Read all the ids at once. Hosts are ordered by last contact, which can change during the download.
-        let hosts = web.read().await?.hosts_in_order(HostOrder::Of(user.id), Place::TOP, usize::MAX).await?;
+        let hosts = web.read().await?.hosts_in_order(HostOrder::OfUser(user.id), RankPosition::TOP, usize::MAX).await?;
         let mut hosts: Vec<_> = hosts.iter().map(|position| HostId(position.id)).collect();
         hosts.sort();
         for (index, &host) in hosts.iter().enumerate() {
@@ -77,12 +77,12 @@ impl Download {
         self.put("]}\n").await
     }
 
-    async fn write_tasks(&self, host: HostId) -> Result<(), Stop> {
-        let mut before = Sending::LATEST;
+    async fn write_tasks(&self, host: HostId) -> Result<(), PageError> {
+        let mut before = SentPosition::LATEST;
         let mut written = 0;
         loop {
             let mut session = self.web.read().await?;
-            let sent = session.sent_to_host(host, before, AT_A_TIME).await?;
+            let sent = session.sent_to_host(host, before, INSTANCES_PER_PAGE).await?;
             let Some(&last) = sent.last() else { return Ok(()) };
             let keys: Vec<_> = sent.iter().map(|sending| sending.instance).collect();
             let listings = session.instance_listings(&keys).await?;
@@ -92,8 +92,8 @@ impl Download {
                 let task = json!({
                     "name": instance_name(&instance.job_name, instance.key.number),
                     "state": instance.state.name(),
-                    "sent": instance.sent_at.map(moment),
-                    "returned": instance.returned_at.map(moment),
+                    "sent": instance.sent_at.map(timestamp),
+                    "returned": instance.returned_at.map(timestamp),
                     "seconds": instance.elapsed_seconds,
                     "exit_status": instance.exit_status,
                     "credit": instance.credit,
@@ -107,23 +107,23 @@ impl Download {
     }
 }
 
-fn describe(HostListing { known: KnownHost { host, profile, situation }, refusal, errors, .. }: HostListing) -> Value {
+fn describe(HostListing { known: KnownHost { host, profile, state: situation }, refusal, errors, .. }: HostListing) -> Value {
     json!({
         "id": host.id,
-        "created": moment(host.created_at),
-        "last_contact": moment(host.contacted_at),
+        "created": timestamp(host.created_at),
+        "last_contact": timestamp(host.contacted_at),
         "total_credit": host.credit.total,
         "errors": errors,
         "settings": host.settings,
-        "computer_digest": host.marks.origin.computer.map(|digest| format!("{digest:015x}")),
-        "network_digest": host.marks.origin.network.map(|digest| format!("{digest:015x}")),
+        "computer_digest": host.fingerprint.origin.computer.map(|digest| format!("{digest:015x}")),
+        "network_digest": host.fingerprint.origin.network.map(|digest| format!("{digest:015x}")),
         "profile": profile,
         "situation": situation,
-        "last_refusal": refusal.map(|(at, reasons)| json!({"at": moment(at), "reasons": reasons})),
+        "last_refusal": refusal.map(|(at, reasons)| json!({"at": timestamp(at), "reasons": reasons})),
     })
 }
 
-fn moment(time: Time) -> String {
+fn timestamp(time: Time) -> String {
     utc(time, "%FT%TZ")
 }
 

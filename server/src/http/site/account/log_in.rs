@@ -1,26 +1,26 @@
 //! Logging in and out.
 
 use crate::http::site::answer;
-use crate::http::site::answer::{Answer, Outcome, refused};
+use crate::http::site::answer::{PageResponse, PageResult, refused};
 use crate::http::site::request::WebRequest;
 use crate::http::site::view::form::Form;
 use crate::http::site::view::link;
 use maud::html;
 use muster_project::accounts::{AccountError, random_key};
 
-pub(in crate::http::site) async fn page(web: WebRequest) -> Outcome {
+pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
     let form = Form::new(&web, "login");
     let body = html! {
-        div.card.narrow { (form.around("Log in", html! { (form.email("Email address")) (form.password("Password")) })) }
+        div.card.narrow { (form.render("Log in", html! { (form.email("Email address")) (form.password("Password")) })) }
         p { (link(&web, "forgot", "Forgotten your password, or never had one?")) }
     };
     answer::page("Log in", body)
 }
 
-pub(in crate::http::site) async fn submit(web: WebRequest) -> Outcome {
+pub(in crate::http::site) async fn submit(web: WebRequest) -> PageResult {
     let project = web.project();
     let email = web.form.text("email");
-    web.server.limits.try_password(web.origin, email)?;
+    web.server.rate_limits.check_password_attempt(web.origin, email)?;
     let attempt = async {
         let account = project.credentials(email).await?;
         Ok((project.log_in(&account, web.form.untrimmed("password")).await?, account.user))
@@ -33,7 +33,7 @@ pub(in crate::http::site) async fn submit(web: WebRequest) -> Outcome {
     })?;
     let next = Some(web.query.text("next")).filter(|next| is_own_route(next));
     let must_agree = project.terms().await?.is_some_and(|terms| !terms.are_agreed_by(&user));
-    Ok(Answer::GoAs { route: next.unwrap_or(if must_agree { "terms" } else { "home" }).into(), secret })
+    Ok(PageResponse::RedirectWithCookie { route: next.unwrap_or(if must_agree { "terms" } else { "home" }).into(), secret })
 }
 
 /// Whether `route` is a plain relative route that a browser cannot read as another site's address.
@@ -43,12 +43,12 @@ fn is_own_route(route: &str) -> bool {
         && !route.contains("..")
 }
 
-pub(in crate::http::site) async fn leaving(web: WebRequest) -> Outcome {
+pub(in crate::http::site) async fn log_out_page(web: WebRequest) -> PageResult {
     let notice = html! { p { "You are logged in as " b { (web.user()?.name) } ". Your computers keep working after you log out." } };
-    answer::page("Log out", html! { div.card.narrow { (Form::new(&web, "logout").around("Log out", notice)) } })
+    answer::page("Log out", html! { div.card.narrow { (Form::new(&web, "logout").render("Log out", notice)) } })
 }
 
-pub(in crate::http::site) async fn leave(web: WebRequest) -> Outcome {
+pub(in crate::http::site) async fn log_out(web: WebRequest) -> PageResult {
     web.project().log_out(&web.cookie).await?;
-    Ok(Answer::GoAs { route: "?done=out".into(), secret: random_key() })
+    Ok(PageResponse::RedirectWithCookie { route: "?done=out".into(), secret: random_key() })
 }

@@ -7,13 +7,13 @@ pub(super) mod settings;
 pub(super) mod sign_up;
 pub(super) mod terms;
 
-use super::answer::{Stop, require};
+use super::answer::{PageError, require};
 use super::request::WebRequest;
 use super::view::form::Form;
 use maud::{Markup, html};
 use muster_model::UserSettings;
 
-fn new_password(web: &WebRequest) -> Result<&str, Stop> {
+fn new_password(web: &WebRequest) -> Result<&str, PageError> {
     let password = web.form.untrimmed("new_password");
     let min_length = web.config.site.sign_up.min_password_length.max(1);
     require(
@@ -26,12 +26,12 @@ fn new_password(web: &WebRequest) -> Result<&str, Stop> {
 fn privacy_fields(web: &WebRequest, form: &Form<'_>, settings: &UserSettings) -> Markup {
     let options = &web.config.export;
     html! {
-        (form.check("listed", "Show my name and credit here and on statistics sites", settings.is_listed(options)))
-        (form.check("show_hosts", "Also show which computers are mine, without their names or addresses", settings.show_hosts.unwrap_or(options.show_hosts)))
+        (form.checkbox("listed", "Show my name and credit here and on statistics sites", settings.is_listed(options)))
+        (form.checkbox("show_hosts", "Also show which computers are mine, without their names or addresses", settings.show_hosts.unwrap_or(options.show_hosts)))
     }
 }
 
-fn take_privacy(web: &WebRequest, settings: &mut UserSettings) {
+fn apply_privacy_fields(web: &WebRequest, settings: &mut UserSettings) {
     settings.export_consent = Some(web.form.has("listed"));
     settings.show_hosts = Some(web.form.has("show_hosts"));
 }

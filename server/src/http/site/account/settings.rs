@@ -1,46 +1,46 @@
 //! The account's own page: profile, privacy, email, password, keys, and deletion.
 
-use super::{new_password, privacy_fields, take_privacy};
+use super::{new_password, privacy_fields, apply_privacy_fields};
 use crate::http::site::answer;
-use crate::http::site::answer::{Answer, Outcome, Stop, go, require};
+use crate::http::site::answer::{PageResponse, PageResult, PageError, redirect, require};
 use crate::http::site::request::WebRequest;
 use crate::http::site::view::form::Form;
-use crate::http::site::view::{cells, facts, is_web_address, link};
+use crate::http::site::view::{cells, definition_list, is_web_address, link};
 use maud::html;
 use muster_db::Credentials;
-use muster_project::accounts::{is_line, normal_name, random_key};
+use muster_project::accounts::{is_short_line, normalize_name, random_key};
 use muster_project::operations::erase_account;
 
-pub(in crate::http::site) async fn page(web: WebRequest) -> Outcome {
+pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
     let account = web.account()?;
     let user = &account.user;
-    let keys = web.project().access(account)?;
+    let keys = web.project().unseal_keys(account)?;
     let options = &web.config.export;
     let [profile, email, password, key, delete] =
         ["profile", "email", "password", "key", "delete"].map(|name| Form::new(&web, name));
     let profile_fields = html! {
         (profile.text("name", "Name or nickname", &user.name))
-        @if options.country { (profile.optional("country", "Country (optional)", &user.settings.country)) }
-        @if options.url { (profile.optional("url", "Web page (optional)", &user.settings.url)) }
+        @if options.country { (profile.optional_text("country", "Country (optional)", &user.settings.country)) }
+        @if options.url { (profile.optional_text("url", "Web page (optional)", &user.settings.url)) }
         (privacy_fields(&web, &profile, &user.settings))
     };
     let shown_keys = cells![html! { code { (keys.key) } }, html! { code { (keys.weak_key) } }];
     let body = html! {
         div.columns {
             div {
-                section.card { h2 { "Profile and privacy" } (profile.around("Save", profile_fields)) }
+                section.card { h2 { "Profile and privacy" } (profile.render("Save", profile_fields)) }
                 section.card {
                     h2 { "Keys" }
                     p { "A key attaches a computer without your password. It cannot be used to log in here. Use the weak key on computers that other people can access." }
-                    details { summary { "Show my keys" } (facts(["Account key", "Weak key"], shown_keys)) }
-                    (key.guarded("Replace my keys", "Replace both keys", html! {
+                    details { summary { "Show my keys" } (definition_list(["Account key", "Weak key"], shown_keys)) }
+                    (key.render_collapsed("Replace my keys", "Replace both keys", html! {
                         p { "The old keys stop working at once, so each computer must be attached again." } (key.password("Password"))
                     }))
                 }
                 section.card {
                     h2 { "Your data" }
                     p { (link(&web, "account/data.json", "Download everything about you")) ", as JSON." }
-                    (delete.guarded("Delete my account", "Delete it permanently", html! {
+                    (delete.render_collapsed("Delete my account", "Delete it permanently", html! {
                         p { "This erases your name, address, preferences and computers, and tells statistics sites to do so too. It cannot be undone. "
                             "Your credit stays in the totals without your name, and the logs of your tasks stay until the tasks are purged." }
                         (delete.password("Password"))
@@ -51,11 +51,11 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> Outcome {
                 section.card {
                     h2 { "Email address" }
                     p { "Your address is " b { (user.email) } ". Statistics sites use it to combine your credit from different projects, so use the same address on all of them." }
-                    (email.around("Change the address", html! { (email.email("New address")) (email.password("Password")) }))
+                    (email.render("Change the address", html! { (email.email("New address")) (email.password("Password")) }))
                 }
                 section.card {
                     h2 { "Password" }
-                    (password.around("Change the password", html! { (password.account(&user.email)) (password.password("Current password")) (password.new_password("New password")) }))
+                    (password.render("Change the password", html! { (password.hidden_username(&user.email)) (password.password("Current password")) (password.new_password("New password")) }))
                 }
             }
         }
@@ -63,35 +63,35 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> Outcome {
     answer::page("Your account", body)
 }
 
-pub(in crate::http::site) async fn save(web: WebRequest) -> Outcome {
+pub(in crate::http::site) async fn save(web: WebRequest) -> PageResult {
     let project = web.project();
     let account = web.account()?;
     let password = web.form.untrimmed("password");
-    if web.posted() == "profile" {
+    if web.posted_form() == "profile" {
         return save_profile(&web).await;
     }
-    web.server.limits.confirm_password(&account.user.email)?;
+    web.server.rate_limits.check_password_confirmation(&account.user.email)?;
     project.check_password(account, password).await?;
-    let (email, password) = match web.posted() {
+    let (email, password) = match web.posted_form() {
         "email" => (web.form.text("email"), password),
         "password" => (account.user.email.as_str(), new_password(&web)?),
-        "key" => return project.replace_keys(account.user.id).await.map(|()| go("account?done=key"))?,
+        "key" => return project.replace_keys(account.user.id).await.map(|()| redirect("account?done=key"))?,
         "delete" => {
             require(!account.admin, "This is an admin's account. First run “muster user set EMAIL --admin=false”.")?;
             erase_account(project, &account.user).await?;
             tracing::info!("user {} deleted their account", account.user.id);
-            return Ok(Answer::GoAs { route: "?done=deleted".into(), secret: random_key() });
+            return Ok(PageResponse::RedirectWithCookie { route: "?done=deleted".into(), secret: random_key() });
         }
-        _ => return Err(Stop::NotFound),
+        _ => return Err(PageError::NotFound),
     };
     let secret = project.set_email_and_password(account, email, password, None).await?;
-    Ok(Answer::GoAs { route: format!("account?done={}", web.posted()), secret })
+    Ok(PageResponse::RedirectWithCookie { route: format!("account?done={}", web.posted_form()), secret })
 }
 
-async fn save_profile(web: &WebRequest) -> Outcome {
-    let name = normal_name(web.form.text("name"))?;
+async fn save_profile(web: &WebRequest) -> PageResult {
+    let name = normalize_name(web.form.text("name"))?;
     let [country, url] = ["country", "url"].map(|name| web.form.text(name));
-    require(is_line(country) && is_line(url), "The country and the web page must each be one short line.")?;
+    require(is_short_line(country) && is_short_line(url), "The country and the web page must each be one short line.")?;
     let is_unchanged = url == web.user()?.settings.url;
     require(
         url.is_empty() || is_unchanged || is_web_address(url),
@@ -102,8 +102,8 @@ async fn save_profile(web: &WebRequest) -> Outcome {
         for (field, stored) in [("country", &mut user.settings.country), ("url", &mut user.settings.url)] {
             web.form.has(field).then(|| web.form.text(field).clone_into(stored));
         }
-        take_privacy(web, &mut user.settings);
+        apply_privacy_fields(web, &mut user.settings);
     };
     web.project().change_account(web.user()?.id, change).await?;
-    go("account?done=saved")
+    redirect("account?done=saved")
 }

@@ -1,18 +1,18 @@
 //! Making an account in the browser.
 
-use super::{new_password, privacy_fields, take_privacy, terms};
+use super::{new_password, privacy_fields, apply_privacy_fields, terms};
 use crate::http::site::answer;
-use crate::http::site::answer::{Answer, Outcome, require};
+use crate::http::site::answer::{PageResponse, PageResult, require};
 use crate::http::site::request::WebRequest;
 use crate::http::site::view::form::Form;
 use crate::http::site::view::link;
 use maud::html;
 use muster_model::UserSettings;
-use muster_project::accounts::{SignUp, client_hash, normal_email};
+use muster_project::accounts::{SignUp, client_hash, normalize_email};
 
-const CLOSED: &str = "Sign-up is closed. Ask the project's admin for an account.";
+const CLOSED_MESSAGE: &str = "Sign-up is closed. Ask the project's admin for an account.";
 
-pub(in crate::http::site) async fn page(web: WebRequest) -> Outcome {
+pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
     let sign_up_config = web.config.site.sign_up;
     let form = Form::new(&web, "signup");
     let terms = web.project().terms().await?;
@@ -25,22 +25,22 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> Outcome {
         @if let Some(terms) = &terms { (terms::agreement(&web, &form, terms)) }
     };
     let body = html! {
-        div.card.narrow { @if sign_up_config.closed { p { (CLOSED) } } @else { (form.around("Make my account", fields)) } }
+        div.card.narrow { @if sign_up_config.closed { p { (CLOSED_MESSAGE) } } @else { (form.render("Make my account", fields)) } }
         p { "Joined already, perhaps from BOINC Manager? " (link(&web, "login", "Log in")) "." }
     };
     answer::page("Join the project", body)
 }
 
-pub(in crate::http::site) async fn submit(web: WebRequest) -> Outcome {
+pub(in crate::http::site) async fn submit(web: WebRequest) -> PageResult {
     let project = web.project();
     let sign_up_config = web.config.site.sign_up;
     let form = &web.form;
-    require(!sign_up_config.closed, CLOSED)?;
-    let email = normal_email(form.text("email"))?;
+    require(!sign_up_config.closed, CLOSED_MESSAGE)?;
+    let email = normalize_email(form.text("email"))?;
     let password = new_password(&web)?;
     let mut settings = UserSettings { terms: terms::consent(&web).await?, ..UserSettings::default() };
-    take_privacy(&web, &mut settings);
-    web.server.limits.sign_up(web.origin)?;
+    apply_privacy_fields(&web, &mut settings);
+    web.server.rate_limits.check_sign_up(web.origin)?;
     let sign_up = SignUp {
         client_hash: Some(client_hash(password, &email)),
         name: form.text("name").into(),
@@ -50,6 +50,6 @@ pub(in crate::http::site) async fn submit(web: WebRequest) -> Outcome {
         ..SignUp::default()
     };
     let user = project.add_account(&sign_up).await?.user;
-    let secret = project.finish_with_log_in(project.database.write().await?, user).await?;
-    Ok(Answer::GoAs { route: "home?done=welcome".into(), secret })
+    let secret = project.commit_with_log_in(project.database.write().await?, user).await?;
+    Ok(PageResponse::RedirectWithCookie { route: "home?done=welcome".into(), secret })
 }

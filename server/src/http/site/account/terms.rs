@@ -1,7 +1,7 @@
 //! The page with the project's terms of use, the form to agree to them, and a list of the data kept about a volunteer.
 
 use crate::http::site::answer;
-use crate::http::site::answer::{Outcome, Stop, go, require};
+use crate::http::site::answer::{PageResult, PageError, redirect, require};
 use crate::http::site::request::WebRequest;
 use crate::http::site::view::form::Form;
 use crate::http::site::view::{link, prose};
@@ -9,7 +9,7 @@ use maud::{Markup, html};
 use muster_model::Consent;
 use muster_project::TermsOfUse;
 
-pub(in crate::http::site) async fn page(web: WebRequest) -> Outcome {
+pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
     let terms = web.project().terms().await?;
     let form = Form::new(&web, "terms");
     let body = html! {
@@ -18,7 +18,7 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> Outcome {
                 (prose(&terms.text))
                 @match web.user().ok() {
                     Some(user) if terms.are_agreed_by(user) => p.soft { "You have agreed to these terms." },
-                    Some(_) => (form.around("Continue", agreement(&web, &form, terms))),
+                    Some(_) => (form.render("Continue", agreement(&web, &form, terms))),
                     None => {}
                 }
             }
@@ -40,25 +40,25 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> Outcome {
 
 /// Renders the consent checkbox. Its value is the terms' digest, so nobody agrees to terms that changed as they read.
 pub(super) fn agreement(web: &WebRequest, form: &Form<'_>, terms: &TermsOfUse) -> Markup {
-    form.one_of_several(
+    form.checkbox_with_value(
         "terms",
         &terms.digest,
-        html! { "I agree to the " a href=(web.at("terms")) target="_blank" { "terms of use" } },
+        html! { "I agree to the " a href=(web.path_to("terms")) target="_blank" { "terms of use" } },
         false,
     )
 }
 
-pub(super) async fn consent(web: &WebRequest) -> Result<Option<Consent>, Stop> {
+pub(super) async fn consent(web: &WebRequest) -> Result<Option<Consent>, PageError> {
     let Some(terms) = web.project().terms().await? else { return Ok(None) };
     require(web.form.text("terms") == terms.digest, "Read the terms of use, and tick the box if you agree to them.")?;
-    Ok(Some(terms.agreed_through("web site")))
+    Ok(Some(terms.consent_through("web site")))
 }
 
-pub(in crate::http::site) async fn agree(web: WebRequest) -> Outcome {
+pub(in crate::http::site) async fn agree(web: WebRequest) -> PageResult {
     let id = web.user()?.id;
     let consent = consent(&web).await?;
     web.project()
         .change_account(id, |account| account.user.settings.terms = consent.or(account.user.settings.terms.take()))
         .await?;
-    go("home?done=agreed")
+    redirect("home?done=agreed")
 }

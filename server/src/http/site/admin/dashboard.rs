@@ -2,14 +2,14 @@
 
 use crate::http::site::activity::Activity;
 use crate::http::site::answer;
-use crate::http::site::answer::Outcome;
+use crate::http::site::answer::PageResult;
 use crate::http::site::request::WebRequest;
-use crate::http::site::view::chart::{Marks, Period, Series, chart};
-use crate::http::site::view::words::grouped;
-use crate::http::site::view::{choice, figures, link};
+use crate::http::site::view::chart::{ChartStyle, Period, Series, chart};
+use crate::http::site::view::words::format_count;
+use crate::http::site::view::{choice_tabs, key_figures, link};
 use maud::html;
 use muster_db::{Backlog, Measure};
-use muster_project::operations::{Standstills, held, troubles};
+use muster_project::operations::{Stalls, held, troubles};
 use muster_project::scheduling::DEVICE_KINDS;
 use muster_project::storage::storage_warnings;
 use std::cmp::Reverse;
@@ -19,15 +19,15 @@ const PERIODS: [(&str, &str, Period); 3] =
 /// How many refusal reasons get their own series. With one more for all other reasons, they use every chart colour.
 const REASONS_SHOWN: usize = 5;
 
-pub(in crate::http::site) async fn page(web: WebRequest) -> Outcome {
-    let (period, periods) = choice(&web, "period", &PERIODS);
+pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
+    let (period, periods) = choice_tabs(&web, "period", &PERIODS);
     let mut session = web.read().await?;
     let activity = Activity::read(&mut session, period, web.now).await?;
     let backlog = Backlog::of_all(&session.backlogs().await?);
-    let failures = session.troubles_by_cause(None, None, troubles::KINDS).await?;
+    let failures = session.failures_by_cause(None, None, troubles::MAX_CAUSES).await?;
     let apps = session.apps().await?;
     drop(session);
-    let standstills = Standstills::find(web.project(), None).await?;
+    let standstills = Stalls::find(web.project(), None).await?;
 
     let each = |named: [(&str, Measure); 3]| named.map(|(name, measure)| activity.series(name, measure));
     let flow = each([("Sent", Measure::Sent), ("Returned", Measure::Returned), ("Validated", Measure::Valid)]);
@@ -50,8 +50,8 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> Outcome {
     let body = html! {
         @for warning in &storage_warnings { p.note.bad { (warning) } }
         @for disk in web.project().full_disks() { p.note.bad { "The disk of " (disk.display()) " is full." } }
-        @for line in apps.values().filter_map(held::line) { p.note.bad { (line) } }
-        @for (failure, count) in &failures { p.note.busy { (troubles::line(failure, *count)) } }
+        @for line in apps.values().filter_map(held::describe) { p.note.bad { (line) } }
+        @for (failure, count) in &failures { p.note.busy { (troubles::describe(failure, *count)) } }
         @for version in &standstills.versions {
             div.note.bad { p { (version.reason) } @if let Some(example) = &version.example { pre { (example) } } }
         }
@@ -63,21 +63,21 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> Outcome {
             }
         }
         (periods)
-        (figures([
-            ("sent", grouped(activity.total(Measure::Sent))),
-            ("returned", grouped(activity.total(Measure::Returned))),
-            ("validated", grouped(activity.total(Measure::Valid))),
-            ("failed", grouped(Measure::ERRORS.map(|measure| activity.total(measure)).iter().sum::<u64>())),
-            ("unsent now", grouped(backlog.unsent)),
-            ("in progress now", grouped(backlog.in_progress)),
+        (key_figures([
+            ("sent", format_count(activity.total(Measure::Sent))),
+            ("returned", format_count(activity.total(Measure::Returned))),
+            ("validated", format_count(activity.total(Measure::Valid))),
+            ("failed", format_count(Measure::ERRORS.map(|measure| activity.total(measure)).iter().sum::<u64>())),
+            ("unsent now", format_count(backlog.unsent)),
+            ("in progress now", format_count(backlog.in_progress)),
         ]))
         div.columns {
-            (draw("Instances each {}", Marks::Lines, &flow))
-            (draw("Queue depth, at its highest each {}", Marks::Lines, &queue))
-            (draw("Failures each {}", Marks::StackedBars, &errors))
-            (draw("Why requests got no work, each {}", Marks::StackedBars, &refusals(&activity)))
+            (draw("Instances each {}", ChartStyle::Lines, &flow))
+            (draw("Queue depth, at its highest each {}", ChartStyle::Lines, &queue))
+            (draw("Failures each {}", ChartStyle::StackedBars, &errors))
+            (draw("Why requests got no work, each {}", ChartStyle::StackedBars, &refusals(&activity)))
         }
-        (draw("Hosts that connected each {}, by device", Marks::Lines, &fleet))
+        (draw("Hosts that connected each {}, by device", ChartStyle::Lines, &fleet))
     };
     answer::page("Dashboard", body)
 }

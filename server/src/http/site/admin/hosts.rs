@@ -1,14 +1,14 @@
 //! The admin pages for hosts: error rates, what a host would be sent and why, and bans.
 
-use super::{log_act, switch};
+use super::{log_admin_action, posted_toggle};
 use crate::http::site::answer;
-use crate::http::site::answer::{Outcome, go};
+use crate::http::site::answer::{PageResult, redirect};
 use crate::http::site::public::profile::user_link;
-use crate::http::site::request::{WebRequest, encoded};
+use crate::http::site::request::{WebRequest, url_encode};
 use crate::http::site::view::form::{Form, search};
 use crate::http::site::view::list::{number, page_of, table, text};
-use crate::http::site::view::words::{grouped, when, when_if};
-use crate::http::site::view::{Tone, badge, cells, choice, facts, link};
+use crate::http::site::view::words::{format_count, relative_time, optional_relative_time};
+use crate::http::site::view::{Tone, badge, cells, choice_tabs, definition_list, link};
 use crate::http::site::volunteer::computers;
 use crate::http::site::volunteer::computers::{error_rate, hardware, last_refusal, name};
 use maud::{Markup, html};
@@ -16,17 +16,17 @@ use muster_db::HostOrder;
 use muster_project::operations::{Explanation, change_host, explain_host, queue_label};
 use muster_protocol::words::counted;
 
-const ORDERS: [(&str, &str, HostOrder); 3] = [
+const SORT_ORDERS: [(&str, &str, HostOrder); 3] = [
     ("newest", "Newest", HostOrder::Newest),
     ("errors", "Most errors", HostOrder::MostErrors),
     ("latest", "Latest error", HostOrder::LatestError),
 ];
 
-pub(in crate::http::site) async fn list(web: WebRequest) -> Outcome {
+pub(in crate::http::site) async fn list(web: WebRequest) -> PageResult {
     if let Some(id) = Some(web.query.text("host")).filter(|id| !id.is_empty()) {
-        return go(format!("admin/hosts/{}", encoded(id)));
+        return redirect(format!("admin/hosts/{}", url_encode(id)));
     }
-    let (order, sort_tabs) = choice(&web, "by", &ORDERS);
+    let (order, sort_tabs) = choice_tabs(&web, "by", &SORT_ORDERS);
     let (hosts, pager) = computers::read_page(&web, order).await?;
     let rows = hosts.iter().map(|listing| {
         let host = &listing.known.host;
@@ -39,14 +39,14 @@ pub(in crate::http::site) async fn list(web: WebRequest) -> Outcome {
                 small { (hardware(&listing.known.profile)) }
             }
         };
-        let contact = when_if(&web, (!is_erased).then_some(host.contacted_at));
+        let contact = optional_relative_time(&web, (!is_erased).then_some(host.contacted_at));
         cells![
             named,
             contact,
-            grouped(listing.paid_instances),
-            grouped(listing.errors),
+            format_count(listing.paid_instances),
+            format_count(listing.errors),
             error_rate(listing),
-            when_if(&web, listing.erred_at)
+            optional_relative_time(&web, listing.last_error_at)
         ]
     });
     let columns = [
@@ -64,22 +64,22 @@ pub(in crate::http::site) async fn list(web: WebRequest) -> Outcome {
     answer::page("Hosts", body)
 }
 
-pub(in crate::http::site) async fn one(web: WebRequest) -> Outcome {
+pub(in crate::http::site) async fn show(web: WebRequest) -> PageResult {
     let (listing, owner) = computers::find(&web).await?;
     let host = &listing.known.host;
-    let explained = match web.project().check_rules() {
+    let explained = match web.project().check_config_files() {
         Ok(()) => explanation(&web, &explain_host(web.project(), host.id).await?),
         Err(error) => html! { pre { (error) } },
     };
     let errors =
         format!("{} of {} ({})", listing.errors, listing.errors + listing.paid_instances, error_rate(&listing));
     let about =
-        cells![user_link(&web, &owner), hardware(&listing.known.profile), when(&web, host.contacted_at), errors];
+        cells![user_link(&web, &owner), hardware(&listing.known.profile), relative_time(&web, host.contacted_at), errors];
     let (form, button) = if host.settings.banned { ("unban", "Lift the ban") } else { ("ban", "Ban this host") };
     let body = html! {
         (last_refusal(&web, &listing))
         div.card {
-            (facts(["Owner", "Hardware", "Last contact", "Errors"], about))
+            (definition_list(["Owner", "Hardware", "Last contact", "Errors"], about))
             div.actions {
                 (link(&web, format_args!("computers/{}", host.id), "Details")) (link(&web, format_args!("computers/{}/tasks", host.id), "Its tasks"))
                 (Form::new(&web, form).button(button, host.id.0))
@@ -90,7 +90,7 @@ pub(in crate::http::site) async fn one(web: WebRequest) -> Outcome {
     answer::page(format!("Host {} · {}", host.id, name(&listing.known)), body)
 }
 
-fn explanation(web: &WebRequest, Explanation { catalog, queues, served, .. }: &Explanation) -> Markup {
+fn explanation(web: &WebRequest, Explanation { catalog, queues, outcome: served, .. }: &Explanation) -> Markup {
     let (queues, pager) = page_of(web, queues);
     let rows = queues.into_iter().map(|(queue, assessment)| {
         let app = catalog.apps.get(&queue.app).map_or("", |app| &app.name);
@@ -98,23 +98,23 @@ fn explanation(web: &WebRequest, Explanation { catalog, queues, served, .. }: &E
         let verdict = html! {
             @match &assessment.verdict {
                 Ok(version) => { (badge(Tone::Good, "can run")) " with " (version) },
-                Err(refusal) => { (badge(Tone::Busy, "refused")) " " (refusal.about(app)) },
+                Err(refusal) => { (badge(Tone::Busy, "refused")) " " (refusal.describe(app)) },
             }
             @for version in &assessment.versions { small { (version) } }
         };
         [html! { (name) small { (queue_label(&catalog.apps, queue)) } }, verdict]
     });
     html! {
-        p { "With all its devices idle, it would be sent " b { (counted(served.reply.tasks.len() as u64, "task")) } "." }
+        p { "With all its devices idle, it would be sent " b { (counted(served.reply.instances.len() as u64, "task")) } "." }
         @for message in &served.reply.messages { p.note.plain { (message.text) } }
         (table([text("Queue"), text("Verdict")], rows, "No batch has tasks waiting.")) (pager)
     }
 }
 
-pub(in crate::http::site) async fn ban(web: WebRequest) -> Outcome {
+pub(in crate::http::site) async fn ban(web: WebRequest) -> PageResult {
     let id = computers::find(&web).await?.0.known.host.id;
-    let is_banned = switch(&web, ["ban", "unban"])?;
+    let is_banned = posted_toggle(&web, ["ban", "unban"])?;
     change_host(web.project(), id, |settings| settings.banned = is_banned).await?;
-    log_act(&web, format_args!("{} host {id}", if is_banned { "banned" } else { "lifted the ban on" }))?;
-    go(format!("admin/hosts/{id}?done=saved"))
+    log_admin_action(&web, format_args!("{} host {id}", if is_banned { "banned" } else { "lifted the ban on" }))?;
+    redirect(format!("admin/hosts/{id}?done=saved"))
 }

@@ -1,25 +1,25 @@
 //! The admin page for one job and all its instances.
 
 use crate::http::site::answer;
-use crate::http::site::answer::{Outcome, Stop};
+use crate::http::site::answer::{PageResult, PageError};
 use crate::http::site::request::WebRequest;
 use crate::http::site::view::list::page_of;
-use crate::http::site::view::words::amount;
-use crate::http::site::view::{Tone, badge, cells, facts, link};
+use crate::http::site::view::words::format_amount;
+use crate::http::site::view::{Tone, badge, cells, definition_list, link};
 use crate::http::site::volunteer::tasks::details;
 use maud::{Markup, html};
 use muster_protocol::names::{instance_name, split_instance_name};
 use muster_protocol::units::size_text;
 use muster_validator::{Failures, Job};
 
-pub(in crate::http::site) async fn page(web: WebRequest) -> Outcome {
+pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
     let mut session = web.read().await?;
-    let mut found = session.lock_jobs_named(&[&web.subject]).await?;
+    let mut found = session.lock_jobs_named(&[&web.path_parameter]).await?;
     // Also accept an instance's name, which is what volunteers and logs give.
-    if let Some((name, _)) = split_instance_name(&web.subject).filter(|_| found.is_empty()) {
+    if let Some((name, _)) = split_instance_name(&web.path_parameter).filter(|_| found.is_empty()) {
         found = session.lock_jobs_named(&[name]).await?;
     }
-    let job = found.pop().ok_or(Stop::NotFound)?;
+    let job = found.pop().ok_or(PageError::NotFound)?;
     let (instances, pager) = page_of(&web, &job.instances);
     let logs = session.logs_of(&Vec::from_iter(instances.iter().map(|instance| job.key(instance.number)))).await?;
     let apps = session.apps().await?;
@@ -33,10 +33,10 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> Outcome {
             size_text(job.cost.memory),
             size_text(job.cost.disk)
         ),
-        amount(job.instances.iter().map(|instance| instance.credit).sum()),
+        format_amount(job.instances.iter().map(|instance| instance.credit).sum()),
     ];
     let body = html! {
-        div.card { (facts(["Outcome", "Part of", "Quorum", "Asks for", "Credit paid"], about)) }
+        div.card { (definition_list(["Outcome", "Part of", "Quorum", "Asks for", "Credit paid"], about)) }
         h2 { "Replicas" }
         @for instance in instances {
             section.card {

@@ -9,16 +9,16 @@ pub(super) mod shares;
 pub(super) mod users;
 pub(super) mod versions;
 
-use super::answer::Stop;
+use super::answer::PageError;
 use super::request::WebRequest;
 use std::fmt::Arguments;
 
-fn log_act(web: &WebRequest, action: Arguments<'_>) -> Result<(), Stop> {
+fn log_admin_action(web: &WebRequest, action: Arguments<'_>) -> Result<(), PageError> {
     tracing::info!("admin {} {action}", web.user()?.id);
     Ok(())
 }
 
 /// Returns true if the first of `forms` was posted and false if the second was. Any other form is `NotFound`.
-fn switch(web: &WebRequest, forms: [&str; 2]) -> Result<bool, Stop> {
-    forms.contains(&web.posted()).then(|| web.posted() == forms[0]).ok_or(Stop::NotFound)
+fn posted_toggle(web: &WebRequest, forms: [&str; 2]) -> Result<bool, PageError> {
+    forms.contains(&web.posted_form()).then(|| web.posted_form() == forms[0]).ok_or(PageError::NotFound)
 }

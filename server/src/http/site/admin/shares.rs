@@ -1,33 +1,33 @@
 //! The admin page that shows the fair-share tree.
 
 use crate::http::site::answer;
-use crate::http::site::answer::Outcome;
+use crate::http::site::answer::PageResult;
 use crate::http::site::request::WebRequest;
 use crate::http::site::view::cells;
 use crate::http::site::view::list::{number, page_of, table, text};
-use crate::http::site::view::words::{amount, grouped};
+use crate::http::site::view::words::{format_amount, format_count};
 use maud::html;
 use muster_project::operations::shares;
 
-pub(in crate::http::site) async fn page(web: WebRequest) -> Outcome {
+pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
     let (tree, pager) = page_of(&web, shares(web.project()).await?);
     let rows = tree.iter().map(|row| {
         let name = html! {
             @for _ in 0..row.depth { span.indent {} }
             @if let Some(submitter) = &row.submitter { (submitter) } @else { b { (row.bank) "/" } }
         };
-        let cores = row.core_hours.map(amount).unwrap_or_default();
-        let gpus = row.gpu_hours.map(amount).unwrap_or_default();
-        let limits = html! { @for (name, limit) in &row.limits { small { (name) " " (grouped(*limit)) } } };
+        let cores = row.core_hours.map(format_amount).unwrap_or_default();
+        let gpus = row.gpu_hours.map(format_amount).unwrap_or_default();
+        let limits = html! { @for (name, limit) in &row.limits { small { (name) " " (format_count(*limit)) } } };
         let factor = row.fair_share.map(|factor| format!("{factor:.3}")).unwrap_or_default();
         cells![
             name,
-            grouped(row.shares),
-            amount(row.usage),
+            format_count(row.shares),
+            format_amount(row.usage),
             factor,
             cores,
             gpus,
-            row.running_jobs.map(grouped).unwrap_or_default(),
+            row.running_jobs.map(format_count).unwrap_or_default(),
             limits
         ]
     });

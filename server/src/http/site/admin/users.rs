@@ -1,13 +1,13 @@
 //! The admin page that lists accounts and makes invitations and password reset links.
 
-use super::log_act;
+use super::log_admin_action;
 use crate::http::site::answer;
-use crate::http::site::answer::{Outcome, Stop, refused};
+use crate::http::site::answer::{PageResult, PageError, refused};
 use crate::http::site::public::profile::user_link;
 use crate::http::site::request::WebRequest;
 use crate::http::site::view::form::{Form, search};
-use crate::http::site::view::list::{FETCH, number, paged, table, text};
-use crate::http::site::view::words::{amount, date};
+use crate::http::site::view::list::{FETCH_LIMIT, number, paginate, table, text};
+use crate::http::site::view::words::{format_amount, date};
 use crate::http::site::view::{Tone, badge, cells, link};
 use maud::html;
 use muster_db::UserListing;
@@ -15,12 +15,12 @@ use muster_protocol::UserId;
 use muster_protocol::words::counted;
 use std::time::Duration;
 
-const INVITATION_LASTS: Duration = Duration::from_secs(30 * 86_400);
+const INVITATION_LIFETIME: Duration = Duration::from_secs(30 * 86_400);
 
-pub(in crate::http::site) async fn page(web: WebRequest) -> Outcome {
+pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
     let mut session = web.read().await?;
     let mut users = match web.query.text("email") {
-        "" => session.users(web.query.parsed("after").unwrap_or(UserId(0)), FETCH).await?,
+        "" => session.users(web.query.parsed("after").unwrap_or(UserId(0)), FETCH_LIMIT).await?,
         email => {
             let found = session
                 .credentials_by_email(&email.to_ascii_lowercase())
@@ -29,10 +29,10 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> Outcome {
             Vec::from_iter(found.map(|account| UserListing { user: account.user, admin: account.admin }))
         }
     };
-    let pager = paged(&web, &mut users, |listing| listing.user.id);
+    let pager = paginate(&web, &mut users, |listing| listing.user.id);
     let rows = users.iter().map(|UserListing { user, admin }| {
         let name = html! { (user_link(&web, user)) @if *admin { " " (badge(Tone::Plain, "admin")) } small { bdi { (user.email) } } };
-        cells![name, date(user.created_at), amount(user.credit.total), Form::new(&web, "reset").button("Reset link", user.id.0)]
+        cells![name, date(user.created_at), format_amount(user.credit.total), Form::new(&web, "reset").button("Reset link", user.id.0)]
     });
     let columns = [text("User"), text("Joined").minor(), number("Total credit").minor(), number("Password")];
     let invite = Form::new(&web, "invite");
@@ -42,29 +42,29 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> Outcome {
         h2 { "Invitations" }
         div.card {
             @if !web.config.site.sign_up.needs_invitation { p { "Invitations are not needed unless " code { "<invitation_required>" } " is on in config.xml." } }
-            (invite.around("Make an invitation", invite.number("uses", "For how many accounts", 1)))
+            (invite.render("Make an invitation", invite.number("uses", "For how many accounts", 1)))
         }
     };
     answer::page("Users", body)
 }
 
-pub(in crate::http::site) async fn make_link(web: WebRequest) -> Outcome {
-    let (title, description, url) = if web.posted() == "invite" {
+pub(in crate::http::site) async fn make_link(web: WebRequest) -> PageResult {
+    let (title, description, url) = if web.posted_form() == "invite" {
         let uses = web
             .form
             .parsed("uses")
             .filter(|&uses: &u32| uses > 0)
             .ok_or_else(|| refused("Give a whole number from 1 up."))?;
-        log_act(&web, format_args!("made an invitation for {uses}"))?;
+        log_admin_action(&web, format_args!("made an invitation for {uses}"))?;
         let description = format!("This link can create {} within 30 days.", counted(uses.into(), "account"));
-        ("Invitation", description, web.project().invite(uses, INVITATION_LASTS).await?.1)
+        ("Invitation", description, web.project().invite(uses, INVITATION_LIFETIME).await?.1)
     } else {
-        let id = web.form.parsed("subject").ok_or(Stop::NotFound)?;
-        let user = web.read().await?.credentials_by_id(id).await?.ok_or(Stop::NotFound)?.user;
-        log_act(&web, format_args!("made a link that sets the password of user {id}"))?;
+        let id = web.form.parsed("subject").ok_or(PageError::NotFound)?;
+        let user = web.read().await?.credentials_by_id(id).await?.ok_or(PageError::NotFound)?.user;
+        log_admin_action(&web, format_args!("made a link that sets the password of user {id}"))?;
         let description =
             format!("Anyone who opens this link within a day can set the password of {}, once.", user.email);
-        ("Reset link", description, web.project().reset_link(id).await?)
+        ("Reset link", description, web.project().create_reset_link(id).await?)
     };
     let body = html! {
         div.card { p { (description) " It cannot be shown again." } p { code { (url) } } }

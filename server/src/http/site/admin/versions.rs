@@ -1,15 +1,15 @@
 //! The admin page that shows each app version's error rate, and deprecates or restores versions.
 
-use super::{log_act, switch};
+use super::{log_admin_action, posted_toggle};
 use crate::http::site::activity::Activity;
 use crate::http::site::answer;
-use crate::http::site::answer::{Outcome, Stop, go};
+use crate::http::site::answer::{PageResult, PageError, redirect};
 use crate::http::site::request::WebRequest;
 use crate::http::site::view::chart::Period;
 use crate::http::site::view::form::Form;
 use crate::http::site::view::list::{number, page_of, table, text};
-use crate::http::site::view::words::{grouped, percent};
-use crate::http::site::view::{Tone, badge, cells, choice};
+use crate::http::site::view::words::{format_count, percent};
+use crate::http::site::view::{Tone, badge, cells, choice_tabs};
 use maud::html;
 use muster_db::Measure;
 use std::cmp::Reverse;
@@ -17,8 +17,8 @@ use std::cmp::Reverse;
 const PERIODS: [(&str, &str, Period); 3] =
     [("month", "Last month", Period::MONTH), ("day", "Last day", Period::DAY), ("hour", "Last hour", Period::HOUR)];
 
-pub(in crate::http::site) async fn page(web: WebRequest) -> Outcome {
-    let (period, periods) = choice(&web, "show", &PERIODS);
+pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
+    let (period, periods) = choice_tabs(&web, "show", &PERIODS);
     let mut session = web.read().await?;
     let apps = session.apps().await?;
     let activity = Activity::read(&mut session, period, web.now).await?;
@@ -37,7 +37,7 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> Outcome {
         };
         let (form, button) = if version.deprecated { ("restore", "Restore") } else { ("deprecate", "Deprecate") };
         let rate = percent(failed + invalid + late, valid + failed + invalid + late);
-        cells![name, grouped(valid), grouped(failed), grouped(invalid), grouped(late), rate, Form::new(&web, form).button(button, version.id.0)]
+        cells![name, format_count(valid), format_count(failed), format_count(invalid), format_count(late), rate, Form::new(&web, form).button(button, version.id.0)]
     });
     let [valid, failed, invalid, late] = ["Valid", "Error", "Invalid", "Timed out"].map(|name| number(name).minor());
     let columns = [text("Version"), valid, failed, invalid, late, number("Error rate"), number("Change")];
@@ -48,17 +48,17 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> Outcome {
     answer::page("App versions", body)
 }
 
-pub(in crate::http::site) async fn change(web: WebRequest) -> Outcome {
+pub(in crate::http::site) async fn change(web: WebRequest) -> PageResult {
     let id = web.form.parsed("subject");
     let mut session = web.project().database.write().await?;
     let found = session.apps().await?.into_values().flat_map(|app| app.versions).find(|version| Some(version.id) == id);
-    let mut version = found.ok_or(Stop::NotFound)?;
-    version.deprecated = switch(&web, ["deprecate", "restore"])?;
-    session.change_versions(std::slice::from_ref(&version)).await?;
+    let mut version = found.ok_or(PageError::NotFound)?;
+    version.deprecated = posted_toggle(&web, ["deprecate", "restore"])?;
+    session.update_versions(std::slice::from_ref(&version)).await?;
     session.commit().await?;
-    log_act(
+    log_admin_action(
         &web,
         format_args!("{} version {}", if version.deprecated { "deprecated" } else { "restored" }, version.id),
     )?;
-    go("admin/versions?done=saved")
+    redirect("admin/versions?done=saved")
 }

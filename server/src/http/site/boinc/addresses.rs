@@ -1,12 +1,12 @@
 //! Redirects the addresses of BOINC's pages to muster's. Only an id or a name is kept from the query, because some
 //! queries carry an account key.
 
-use crate::http::site::answer::{Outcome, Stop, go};
-use crate::http::site::request::{WebRequest, encoded};
+use crate::http::site::answer::{PageResult, PageError, redirect};
+use crate::http::site::request::{WebRequest, url_encode};
 
 /// Each entry holds BOINC's page names, a query parameter and muster's route. The first match is used. An entry with a
 /// parameter matches only if the query has it, and its value replaces the `{}` in the route.
-const ADDRESSES: &[(&[&str], &str, &str)] = &[
+const REDIRECTS: &[(&[&str], &str, &str)] = &[
     (&["index.php"], "", ""),
     (&["home.php", "account_finish.php", "welcome.php"], "", "home"),
     (&["login_form.php", "login_auth.php"], "", "login"),
@@ -35,10 +35,10 @@ const ADDRESSES: &[(&[&str], &str, &str)] = &[
     (&["info.php", "user_agreetermsofuse.php"], "", "terms"),
 ];
 
-pub(in crate::http::site) async fn forward(web: WebRequest) -> Outcome {
+pub(in crate::http::site) async fn forward(web: WebRequest) -> PageResult {
     let fits = |(addresses, parameter, _): &&(&[&str], &str, &str)| {
-        addresses.contains(&web.subject.as_str()) && (parameter.is_empty() || !web.query.text(parameter).is_empty())
+        addresses.contains(&web.path_parameter.as_str()) && (parameter.is_empty() || !web.query.text(parameter).is_empty())
     };
-    let (_, parameter, route) = ADDRESSES.iter().find(fits).ok_or(Stop::NotFound)?;
-    go(route.replace("{}", &encoded(web.query.text(parameter))))
+    let (_, parameter, route) = REDIRECTS.iter().find(fits).ok_or(PageError::NotFound)?;
+    redirect(route.replace("{}", &url_encode(web.query.text(parameter))))
 }

@@ -1,21 +1,21 @@
 //! The news as RSS, which clients show among their notices.
 
 use super::xml;
-use crate::http::site::answer::Outcome;
+use crate::http::site::answer::PageResult;
 use crate::http::site::request::WebRequest;
 use crate::http::site::view::prose;
 use muster_project::utc;
 use muster_protocol::words::without_markup;
-use muster_protocol::xml::Writer;
+use muster_protocol::xml::XmlWriter;
 
-const ITEMS: usize = 10;
+const MAX_FEED_ITEMS: usize = 10;
 
-pub(in crate::http::site) async fn notices(web: WebRequest) -> Outcome {
-    let news = web.read().await?.news(i64::MAX, ITEMS).await?;
+pub(in crate::http::site) async fn notices(web: WebRequest) -> PageResult {
+    let news = web.read().await?.news(i64::MAX, MAX_FEED_ITEMS).await?;
     let url = &web.config.master_url;
     let name = &web.config.name;
     let name = without_markup(name);
-    let channel = |xml: &mut Writer| {
+    let channel = |xml: &mut XmlWriter| {
         xml.leaf("title", &name).leaf("link", url).leaf("description", format_args!("News of {name}"));
         for item in &news {
             let link = url.join(&format!("news?after={}", item.id + 1));
@@ -28,7 +28,7 @@ pub(in crate::http::site) async fn notices(web: WebRequest) -> Outcome {
             });
         }
     };
-    xml(Writer::fragment(|xml| {
+    xml(XmlWriter::fragment(|xml| {
         xml.markup(r#"<?xml version="1.0" encoding="UTF-8" ?>"#).markup(r#"<rss version="2.0">"#);
         xml.element("channel", channel).markup("</rss>");
     }))

@@ -5,10 +5,10 @@ pub(super) mod feed;
 pub(super) mod lookups;
 pub(super) mod server_status;
 
-use super::answer::{Answer, Outcome};
-use crate::http::Xml;
+use super::answer::{PageResponse, PageResult};
+use crate::http::XmlResponse;
 use axum::response::IntoResponse;
 
-fn xml(document: String) -> Outcome {
-    Ok(Answer::Other(Xml(document).into_response()))
+fn xml(document: String) -> PageResult {
+    Ok(PageResponse::Other(XmlResponse(document).into_response()))
 }

@@ -1,13 +1,13 @@
 //! `server_status.php`, in the XML that monitoring sites and BOINC's bindings read.
 
 use super::xml;
-use crate::http::site::answer::{Outcome, go};
+use crate::http::site::answer::{PageResult, redirect};
 use crate::http::site::request::WebRequest;
 use crate::http::{CREDIT_PER_GFLOPS_DAY, Server};
-use muster_db::{AppActivity, SiteStatus, Worker};
+use muster_db::{AppActivity, SiteStatus, WorkerKind};
 use muster_model::App;
 use muster_project::Trigger;
-use muster_protocol::xml::Writer;
+use muster_protocol::xml::XmlWriter;
 use muster_protocol::{AppId, Time};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,17 +15,17 @@ use std::time::{Duration, Instant};
 use tokio::sync::{Mutex, RwLock};
 
 const DAY: Duration = Duration::from_secs(86_400);
-/// Counting reads every instance, so its result is cached for this many times the time that it took beyond `CHEAP`.
-const COUNTING_SHARE: u32 = 20;
+/// Counting reads every instance, so its result is cached for this many times the time that it took beyond `MIN_CACHED_COUNT_TIME`.
+const CACHE_TIME_FACTOR: u32 = 20;
 /// Counts that take less time than this are not cached.
-const CHEAP: Duration = Duration::from_millis(50);
+const MIN_CACHED_COUNT_TIME: Duration = Duration::from_millis(50);
 
 /// The cache of the counts that `server_status.php` shows.
 #[derive(Default)]
-pub(crate) struct Counted {
+pub(crate) struct StatusCache {
     /// The latest counts and their expiry time. Cheap counts have no expiry time and are never reused.
-    kept: RwLock<Option<(Option<Instant>, Arc<Counts>)>>,
-    counting: Mutex<()>,
+    cached: RwLock<Option<(Option<Instant>, Arc<Counts>)>>,
+    refresh_lock: Mutex<()>,
 }
 
 struct Counts {
@@ -34,10 +34,10 @@ struct Counts {
     at: Time,
 }
 
-pub(in crate::http::site) async fn page(web: WebRequest) -> Outcome {
+pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
     let is_given = |name| web.query.has(name) || web.form.has(name);
     if !is_given("xml") && !is_given("counts") {
-        return go("status");
+        return redirect("status");
     }
     let counts = counts(&web.server).await?;
     let document = if is_given("counts") { job_counts(&counts.status) } else { server_status(&web.server, &counts) };
@@ -46,8 +46,8 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> Outcome {
 
 /// Returns the counts. Expired cached counts are still returned, while a background task refreshes them.
 async fn counts(server: &Arc<Server>) -> muster_db::Result<Arc<Counts>> {
-    let Some((Some(until), counts)) = server.counted.kept.read().await.clone() else { return count(server).await };
-    if until < Instant::now() && server.counted.counting.try_lock().is_ok() {
+    let Some((Some(until), counts)) = server.status_cache.cached.read().await.clone() else { return count(server).await };
+    if until < Instant::now() && server.status_cache.refresh_lock.try_lock().is_ok() {
         let server = server.clone();
         tokio::spawn(async move {
             count(&server)
@@ -60,8 +60,8 @@ async fn counts(server: &Arc<Server>) -> muster_db::Result<Arc<Counts>> {
 }
 
 async fn count(server: &Server) -> muster_db::Result<Arc<Counts>> {
-    let _guard = server.counted.counting.lock().await;
-    if let Some((Some(until), counts)) = server.counted.kept.read().await.clone()
+    let _guard = server.status_cache.refresh_lock.lock().await;
+    if let Some((Some(until), counts)) = server.status_cache.cached.read().await.clone()
         && Instant::now() < until
     {
         return Ok(counts);
@@ -70,18 +70,18 @@ async fn count(server: &Server) -> muster_db::Result<Arc<Counts>> {
     let at = muster_project::now();
     let mut session = server.project.database.snapshot().await?;
     let counts = Arc::new(Counts { status: session.site_status(at - DAY, at).await?, apps: session.apps().await?, at });
-    let until = started.elapsed().checked_sub(CHEAP).map(|excess| Instant::now() + COUNTING_SHARE * excess);
-    *server.counted.kept.write().await = Some((until, counts.clone()));
+    let until = started.elapsed().checked_sub(MIN_CACHED_COUNT_TIME).map(|excess| Instant::now() + CACHE_TIME_FACTOR * excess);
+    *server.status_cache.cached.write().await = Some((until, counts.clone()));
     Ok(counts)
 }
 
-fn write_instances<'x>(xml: &'x mut Writer, status: &SiteStatus) -> &'x mut Writer {
+fn write_instances<'x>(xml: &'x mut XmlWriter, status: &SiteStatus) -> &'x mut XmlWriter {
     let sum = |count: fn(&AppActivity) -> u64| status.apps.values().map(count).sum::<u64>();
     xml.leaf("results_ready_to_send", sum(|app| app.unsent)).leaf("results_in_progress", sum(|app| app.in_progress))
 }
 
 fn job_counts(status: &SiteStatus) -> String {
-    Writer::document("job_counts", |xml| {
+    XmlWriter::document("job_counts", |xml| {
         write_instances(xml, status)
             .leaf("results_need_file_delete", status.instances_to_delete)
             .leaf("wus_need_validate", status.to_validate)
@@ -96,9 +96,9 @@ fn server_status(server: &Server, Counts { status, apps, at }: &Counts) -> Strin
     let runs = |trigger| !server.project.is_stopped(trigger);
     let routes =
         [("Download server", true), ("Upload server", runs(Trigger::Uploads)), ("Scheduler", runs(Trigger::Scheduler))];
-    let workers = Worker::ALL.map(|worker| (worker.name(), server.workers.contains(&worker) && runs(Trigger::Daemons)));
+    let workers = WorkerKind::ALL.map(|worker| (worker.name(), server.workers.contains(&worker) && runs(Trigger::Daemons)));
     let backlog = status.next_expiry.map_or(0.0, |expiry| at.since(expiry).as_secs_f64() / 3600.0);
-    Writer::document("server_status", |xml| {
+    XmlWriter::document("server_status", |xml| {
         xml.element("daemon_status", |xml| {
             for (command, runs) in routes.into_iter().chain(workers) {
                 let status = if runs { "running" } else { "disabled" };
@@ -132,7 +132,7 @@ fn server_status(server: &Server, Counts { status, apps, at }: &Counts) -> Strin
     })
 }
 
-fn write_app(xml: &mut Writer, app: &App, activity: &AppActivity) {
+fn write_app(xml: &mut XmlWriter, app: &App, activity: &AppActivity) {
     xml.leaf("id", app.id)
         .leaf("name", &app.name)
         .leaf("unsent", activity.unsent)

@@ -1,7 +1,7 @@
 //! The page that lists the app versions that volunteers may be sent.
 
 use crate::http::site::answer;
-use crate::http::site::answer::Outcome;
+use crate::http::site::answer::PageResult;
 use crate::http::site::request::WebRequest;
 use crate::http::site::view::list::{page_of, table, text};
 use crate::http::site::view::{Tone, badge, cells};
@@ -9,13 +9,13 @@ use maud::html;
 use muster_protocol::Resource;
 use std::collections::HashMap;
 
-pub(in crate::http::site) async fn page(web: WebRequest) -> Outcome {
+pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
     let mut session = web.read().await?;
-    let project_config = web.project().rules();
+    let project_config = web.project().project_config();
     let apps = session.apps().await?;
     let platforms = HashMap::<_, _>::from_iter(session.platforms().await?);
     let served = apps.values().filter(|app| !app.settings.deprecated).flat_map(|app| {
-        let served = app.served_versions(&project_config.classes);
+        let served = app.current_versions(&project_config.classes);
         app.versions
             .iter()
             .filter(move |version| served.iter().any(|&(id, _)| id == version.id))

@@ -3,41 +3,41 @@
 use super::news;
 use super::status::headline;
 use crate::http::site::answer;
-use crate::http::site::answer::{Outcome, Stop};
+use crate::http::site::answer::{PageResult, PageError};
 use crate::http::site::request::WebRequest;
 use crate::http::site::view::{link, prose};
 use maud::{Markup, html};
 use std::time::Duration;
 
-const USUAL_DESCRIPTION: &str = "This project does its research on volunteers' computers, in their spare time.";
+const DEFAULT_DESCRIPTION: &str = "This project does its research on volunteers' computers, in their spare time.";
 /// How long the page waits for its figures and news. Clients need this page even when the database is down.
-const PATIENCE: Duration = Duration::from_secs(2);
+const DATABASE_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(in crate::http::site) async fn page(web: WebRequest) -> Outcome {
+pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
     let live = async {
         let mut session = web.read().await?;
-        Ok::<_, Stop>((headline(&web, &mut session).await?, session.news(i64::MAX, 2).await?))
+        Ok::<_, PageError>((headline(&web, &mut session).await?, session.news(i64::MAX, 2).await?))
     };
-    let (figures, news) = tokio::time::timeout(PATIENCE, live).await.ok().and_then(Result::ok).unwrap_or_default();
+    let (figures, news) = tokio::time::timeout(DATABASE_TIMEOUT, live).await.ok().and_then(Result::ok).unwrap_or_default();
     let body = html! {
         section.hero {
             h1 { (web.config.name) }
-            (prose(web.config.site.description.as_deref().unwrap_or(USUAL_DESCRIPTION)))
+            (prose(web.config.site.description.as_deref().unwrap_or(DEFAULT_DESCRIPTION)))
             div.actions {
-                @if web.account.is_some() { a.button href=(web.at("home")) { "Your contribution" } }
-                @else if !web.config.site.sign_up.closed { a.button href=(web.at("signup")) { "Join the project" } }
+                @if web.account.is_some() { a.button href=(web.path_to("home")) { "Your contribution" } }
+                @else if !web.config.site.sign_up.closed { a.button href=(web.path_to("signup")) { "Join the project" } }
             }
         }
         (figures)
         div.columns {
-            section { h2 { "How to join" } div.card { (steps(&web)) } }
+            section { h2 { "How to join" } div.card { (join_steps(&web)) } }
             @if !news.is_empty() { section { h2 { "News" } @for item in &news { (news::article(item)) } } }
         }
     };
     answer::page("", body)
 }
 
-fn steps(web: &WebRequest) -> Markup {
+fn join_steps(web: &WebRequest) -> Markup {
     let sign_up_config = web.config.site.sign_up;
     html! {
         ol.steps {

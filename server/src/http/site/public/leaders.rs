@@ -2,34 +2,34 @@
 
 use super::profile::{team_link, user_link};
 use crate::http::site::answer;
-use crate::http::site::answer::{Outcome, Stop};
+use crate::http::site::answer::{PageResult, PageError};
 use crate::http::site::request::WebRequest;
-use crate::http::site::view::list::{Column, FETCH, number, paged_places, start, table, text};
-use crate::http::site::view::words::{amount, grouped};
-use crate::http::site::view::{cells, choice, link, tabs};
+use crate::http::site::view::list::{Column, FETCH_LIMIT, number, paginate_ranking, ranking_start, table, text};
+use crate::http::site::view::words::{format_amount, format_count};
+use crate::http::site::view::{cells, choice_tabs, link, tabs};
 use crate::http::site::volunteer::computers::{hardware, system};
 use maud::{Markup, html};
-use muster_db::{Payee, Session};
+use muster_db::{CreditHolder, Session};
 use muster_protocol::{HostId, TeamId, UserId};
-use muster_validator::credit::Totals;
+use muster_validator::credit::CreditTotals;
 
 const BOARDS: [(&str, &str); 3] =
     [("leaders", "Volunteers"), ("leaders/teams", "Teams"), ("leaders/computers", "Computers")];
 
-struct Board {
+struct Leaderboard {
     ids: Vec<i64>,
-    orders: Markup,
+    sort_tabs: Markup,
     pager: Markup,
 }
 
-impl Board {
-    async fn read(web: &WebRequest, session: &mut Session, payee: Payee) -> Result<Board, Stop> {
+impl Leaderboard {
+    async fn read(web: &WebRequest, session: &mut Session, payee: CreditHolder) -> Result<Leaderboard, PageError> {
         let (by_total, orders) =
-            choice(web, "by", &[("recent", "By recent average", false), ("total", "By total", true)]);
-        let (start_position, _) = start(web);
-        let mut positions = session.leaders(payee, by_total, start_position, FETCH).await?;
-        let pager = paged_places(web, &mut positions);
-        Ok(Board { ids: positions.iter().map(|position| position.id).collect(), orders, pager })
+            choice_tabs(web, "by", &[("recent", "By recent average", false), ("total", "By total", true)]);
+        let (start_position, _) = ranking_start(web);
+        let mut positions = session.leaders(payee, by_total, start_position, FETCH_LIMIT).await?;
+        let pager = paginate_ranking(web, &mut positions);
+        Ok(Leaderboard { ids: positions.iter().map(|position| position.id).collect(), sort_tabs: orders, pager })
     }
 
     fn ids<T>(&self, id: fn(i64) -> T) -> Vec<T> {
@@ -40,24 +40,24 @@ impl Board {
         self,
         web: &WebRequest,
         [name, detail]: [Column; 2],
-        rows: impl Iterator<Item = ([Markup; 2], Totals)>,
-    ) -> Outcome {
-        let (_, rows_before) = start(web);
+        rows: impl Iterator<Item = ([Markup; 2], CreditTotals)>,
+    ) -> PageResult {
+        let (_, rows_before) = ranking_start(web);
         let rows = rows.zip(u64::from(rows_before) + 1..).map(|(([name, detail], credit), rank)| {
-            cells![grouped(rank), name, detail, amount(credit.recent_at(web.now)), amount(credit.total)]
+            cells![format_count(rank), name, detail, format_amount(credit.recent_at(web.now)), format_amount(credit.total)]
         });
         let columns = [number("#"), name, detail.minor(), number("Recent average"), number("Total credit")];
         let body = html! {
-            div.toolbar { (tabs(web, "Leaderboards", BOARDS.map(|(route, label)| (route.into(), label, route == web.route)))) (self.orders) }
+            div.toolbar { (tabs(web, "Leaderboards", BOARDS.map(|(route, label)| (route.into(), label, route == web.route)))) (self.sort_tabs) }
             (table(columns, rows, "No credit has been earned yet.")) (self.pager)
         };
         answer::page("Leaders", body)
     }
 }
 
-pub(in crate::http::site) async fn users(web: WebRequest) -> Outcome {
+pub(in crate::http::site) async fn users(web: WebRequest) -> PageResult {
     let mut session = web.read().await?;
-    let board = Board::read(&web, &mut session, Payee::User).await?;
+    let board = Leaderboard::read(&web, &mut session, CreditHolder::User).await?;
     let ids = board.ids(UserId);
     let users = session.users_by_id(&ids).await?;
     let rows = ids.iter().filter_map(|id| users.get(id)).map(|user| {
@@ -67,22 +67,22 @@ pub(in crate::http::site) async fn users(web: WebRequest) -> Outcome {
     board.show(&web, [text("Volunteer"), text("Team")], rows)
 }
 
-pub(in crate::http::site) async fn teams(web: WebRequest) -> Outcome {
+pub(in crate::http::site) async fn teams(web: WebRequest) -> PageResult {
     let mut session = web.read().await?;
-    let board = Board::read(&web, &mut session, Payee::Team).await?;
+    let board = Leaderboard::read(&web, &mut session, CreditHolder::Team).await?;
     let teams = session.teams_by_id(&board.ids(TeamId)).await?;
     let rows = teams.iter().map(|listing| {
         (
-            cells![link(&web, format_args!("teams/{}", listing.team.id), &listing.team.name), grouped(listing.members)],
+            cells![link(&web, format_args!("teams/{}", listing.team.id), &listing.team.name), format_count(listing.members)],
             listing.credit,
         )
     });
     board.show(&web, [text("Team"), number("Members")], rows)
 }
 
-pub(in crate::http::site) async fn hosts(web: WebRequest) -> Outcome {
+pub(in crate::http::site) async fn hosts(web: WebRequest) -> PageResult {
     let mut session = web.read().await?;
-    let board = Board::read(&web, &mut session, Payee::Host).await?;
+    let board = Leaderboard::read(&web, &mut session, CreditHolder::Host).await?;
     let hosts = session.host_listings(&board.ids(HostId)).await?;
     let owners = session.users_by_id(&hosts.iter().map(|listing| listing.known.host.user).collect::<Vec<_>>()).await?;
     let rows = hosts.iter().map(|listing| {

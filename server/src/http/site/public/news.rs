@@ -1,17 +1,17 @@
 //! The project's news.
 
 use crate::http::site::answer;
-use crate::http::site::answer::Outcome;
+use crate::http::site::answer::PageResult;
 use crate::http::site::request::WebRequest;
-use crate::http::site::view::list::{FETCH, paged};
+use crate::http::site::view::list::{FETCH_LIMIT, paginate};
 use crate::http::site::view::prose;
 use crate::http::site::view::words::date;
 use maud::{Markup, html};
 use muster_db::News;
 
-pub(in crate::http::site) async fn page(web: WebRequest) -> Outcome {
-    let mut news = web.read().await?.news(web.query.parsed("after").unwrap_or(i64::MAX), FETCH).await?;
-    let pager = paged(&web, &mut news, |item| item.id);
+pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
+    let mut news = web.read().await?.news(web.query.parsed("after").unwrap_or(i64::MAX), FETCH_LIMIT).await?;
+    let pager = paginate(&web, &mut news, |item| item.id);
     let body = html! {
         @if news.is_empty() { p.empty { "There is no news yet." } }
         @for item in &news { (article(item)) }

@@ -2,29 +2,29 @@
 
 use super::profile::{credit_chart, user_link};
 use crate::http::site::answer;
-use crate::http::site::answer::{Outcome, Stop, go, refused, require};
+use crate::http::site::answer::{PageResult, PageError, redirect, refused, require};
 use crate::http::site::request::WebRequest;
 use crate::http::site::view::form::{Form, search};
-use crate::http::site::view::list::{FETCH, number, paged, table, text};
-use crate::http::site::view::words::{amount, date, grouped};
-use crate::http::site::view::{cells, figures, link, prose};
+use crate::http::site::view::list::{FETCH_LIMIT, number, paginate, table, text};
+use crate::http::site::view::words::{format_amount, date, format_count};
+use crate::http::site::view::{cells, key_figures, link, prose};
 use maud::html;
-use muster_db::{Payee, TeamDetails, TeamListing};
-use muster_project::accounts::normal_name;
+use muster_db::{CreditHolder, TeamDetails, TeamListing};
+use muster_project::accounts::normalize_name;
 use muster_protocol::{TeamId, UserId};
 
-const TAKEN: &str = "A team has that name already. Choose another.";
-const CLOSED: &str = "This team takes no new members.";
-const LONGEST_DESCRIPTION: usize = 2000;
+const NAME_TAKEN_MESSAGE: &str = "A team has that name already. Choose another.";
+const CLOSED_MESSAGE: &str = "This team takes no new members.";
+const MAX_DESCRIPTION_CHARS: usize = 2000;
 
-pub(in crate::http::site) async fn list(web: WebRequest) -> Outcome {
+pub(in crate::http::site) async fn list(web: WebRequest) -> PageResult {
     let name = web.query.text("name");
     let after = web.query.parsed("after").unwrap_or(TeamId(0));
-    let mut teams = web.read().await?.teams(muster_protocol::xml::shorten(name, 255), after, FETCH).await?;
-    let pager = paged(&web, &mut teams, |listing| listing.team.id);
+    let mut teams = web.read().await?.teams(muster_protocol::xml::shorten(name, 255), after, FETCH_LIMIT).await?;
+    let pager = paginate(&web, &mut teams, |listing| listing.team.id);
     let rows = teams.iter().map(|TeamListing { team, members, credit, .. }| {
         let link = link(&web, format_args!("teams/{}", team.id), &team.name);
-        cells![link, grouped(*members), amount(credit.recent_at(web.now)), amount(credit.total)]
+        cells![link, format_count(*members), format_amount(credit.recent_at(web.now)), format_amount(credit.total)]
     });
     let columns = [text("Team"), number("Members"), number("Recent average").minor(), number("Total credit")];
     let form = Form::new(&web, "found");
@@ -35,45 +35,45 @@ pub(in crate::http::site) async fn list(web: WebRequest) -> Outcome {
         h2 { "Start a team" }
         div.card {
             @if web.account.is_some() {
-                (form.around("Start and join it", html! { (form.text("name", "Name", "")) (form.lines("description", "What it is about", "")) }))
+                (form.render("Start and join it", html! { (form.text("name", "Name", "")) (form.textarea("description", "What it is about", "")) }))
             } @else { p { (link(&web, "login?next=teams", "Log in")) " to start or join one." } }
         }
     };
     answer::page("Teams", body)
 }
 
-pub(in crate::http::site) async fn found(web: WebRequest) -> Outcome {
+pub(in crate::http::site) async fn create(web: WebRequest) -> PageResult {
     let user = web.user()?.id;
     let description = description(&web)?;
-    let name = normal_name(web.form.text("name"))?;
-    let taken = || refused(TAKEN);
+    let name = normalize_name(web.form.text("name"))?;
+    let taken = || refused(NAME_TAKEN_MESSAGE);
     web.read().await?.team_named(name).await?.map_or(Ok(()), |_| Err(taken()))?;
-    web.server.limits.found_team(user)?;
-    let team = web.project().found_team(user, name, &description).await?.ok_or_else(taken)?;
-    go(format!("teams/{team}?done=joined"))
+    web.server.rate_limits.check_team_creation(user)?;
+    let team = web.project().create_team(user, name, &description).await?.ok_or_else(taken)?;
+    redirect(format!("teams/{team}?done=joined"))
 }
 
-fn description(web: &WebRequest) -> Result<String, Stop> {
+fn description(web: &WebRequest) -> Result<String, PageError> {
     let text = web.form.lines("description");
-    require(text.chars().count() <= LONGEST_DESCRIPTION, "Shorten the description to 2,000 characters.").map(|()| text)
+    require(text.chars().count() <= MAX_DESCRIPTION_CHARS, "Shorten the description to 2,000 characters.").map(|()| text)
 }
 
-async fn find(web: &WebRequest) -> Result<TeamListing, Stop> {
-    web.read().await?.teams_by_id(&[web.id()?]).await?.pop().ok_or(Stop::NotFound)
+async fn find(web: &WebRequest) -> Result<TeamListing, PageError> {
+    web.read().await?.teams_by_id(&[web.id()?]).await?.pop().ok_or(PageError::NotFound)
 }
 
-pub(in crate::http::site) async fn one(web: WebRequest) -> Outcome {
+pub(in crate::http::site) async fn show(web: WebRequest) -> PageResult {
     let TeamListing { team, founder, description, details, members, created_at, credit } = find(&web).await?;
     let mut session = web.read().await?;
-    let mut users = session.members(team.id, web.query.parsed("after").unwrap_or(UserId(0)), FETCH).await?;
-    let pager = paged(&web, &mut users, |user| user.id);
+    let mut users = session.members(team.id, web.query.parsed("after").unwrap_or(UserId(0)), FETCH_LIMIT).await?;
+    let pager = paginate(&web, &mut users, |user| user.id);
     let rows = users
         .iter()
-        .map(|user| cells![user_link(&web, user), amount(user.credit.recent_at(web.now)), amount(user.credit.total)]);
+        .map(|user| cells![user_link(&web, user), format_amount(user.credit.recent_at(web.now)), format_amount(user.credit.total)]);
     let members_table =
         table([text("Member"), number("Recent average"), number("Total credit")], rows, "This team has no members.");
     let founded_by = session.credentials_by_id(founder).await?.map(|account| user_link(&web, &account.user));
-    let history = credit_chart(&web, &mut session, Payee::Team, team.id.0).await?;
+    let history = credit_chart(&web, &mut session, CreditHolder::Team, team.id.0).await?;
     let own_team = web.user().ok().map(|user| user.team.as_ref());
     let edit = Form::new(&web, "describe");
     let body = html! {
@@ -82,26 +82,26 @@ pub(in crate::http::site) async fn one(web: WebRequest) -> Outcome {
         div.actions { @match own_team {
             None => (link(&web, format_args!("login?next=teams/{}", team.id), "Log in to join")),
             Some(Some(current_team)) if current_team.id == team.id => (Form::new(&web, "leave").button("Leave this team", team.id.0)),
-            Some(_) if details.closed && web.user().is_ok_and(|user| user.id != founder) => span.soft { (CLOSED) },
-            Some(Some(current_team)) => { (Form::new(&web, "join").around("Join this team", html! {})) span.soft { "You would leave " (current_team.name) "." } },
-            Some(None) => (Form::new(&web, "join").around("Join this team", html! {})),
+            Some(_) if details.closed && web.user().is_ok_and(|user| user.id != founder) => span.soft { (CLOSED_MESSAGE) },
+            Some(Some(current_team)) => { (Form::new(&web, "join").render("Join this team", html! {})) span.soft { "You would leave " (current_team.name) "." } },
+            Some(None) => (Form::new(&web, "join").render("Join this team", html! {})),
         } }
-        (figures([("members", grouped(members)), ("total credit", amount(credit.total)), ("recent credit per day", amount(credit.recent_at(web.now)))]))
+        (key_figures([("members", format_count(members)), ("total credit", format_amount(credit.total)), ("recent credit per day", format_amount(credit.recent_at(web.now)))]))
         (history)
         h2 { "Members" } (members_table) (pager)
         @if web.may_see_all_of(founder) {
             h2 { "Name and description" }
-            div.card { (edit.around("Save", html! { (edit.text("name", "Name", &team.name)) (edit.lines("description", "What the team is about", &description)) (edit.check("closed", "Take no new members", details.closed)) })) }
+            div.card { (edit.render("Save", html! { (edit.text("name", "Name", &team.name)) (edit.textarea("description", "What the team is about", &description)) (edit.checkbox("closed", "Take no new members", details.closed)) })) }
         }
     };
     answer::page(team.name, body)
 }
 
-pub(in crate::http::site) async fn change(web: WebRequest) -> Outcome {
+pub(in crate::http::site) async fn change(web: WebRequest) -> PageResult {
     let user = web.user()?;
     let TeamListing { team, founder, details, .. } = find(&web).await?;
-    let done = match web.posted() {
-        "join" if details.closed && user.id != founder => return Err(refused(CLOSED)),
+    let done = match web.posted_form() {
+        "join" if details.closed && user.id != founder => return Err(refused(CLOSED_MESSAGE)),
         "join" => web.project().change_team(user.id, Some(team.id)).await.map(|()| "joined")?,
         "leave" if user.team.as_ref() == Some(&team) => {
             web.project().change_team(user.id, None).await.map(|()| "left")?
@@ -111,13 +111,13 @@ pub(in crate::http::site) async fn change(web: WebRequest) -> Outcome {
             let mut session = web.project().database.write().await?;
             let details = TeamDetails { closed: !web.form.text("closed").is_empty(), ..details };
             require(
-                session.describe_team(team.id, normal_name(web.form.text("name"))?, &description, &details).await?,
-                TAKEN,
+                session.update_team(team.id, normalize_name(web.form.text("name"))?, &description, &details).await?,
+                NAME_TAKEN_MESSAGE,
             )?;
             session.commit().await.map(|()| "saved")?
         }
         "leave" => "left",
-        _ => return Err(Stop::Forbidden),
+        _ => return Err(PageError::Forbidden),
     };
-    go(format!("teams/{}?done={done}", team.id))
+    redirect(format!("teams/{}?done={done}", team.id))
 }

@@ -1,8 +1,8 @@
 //! Charts over time. Only the marks are SVG, so that the labels stay readable at any width.
 
-use super::words::{amount, brief};
+use super::words::{format_amount, format_compact};
 use maud::{Markup, html};
-use muster_db::Span;
+use muster_db::ActivityPeriod;
 use muster_project::utc;
 use muster_protocol::Time;
 
@@ -11,15 +11,15 @@ const HEIGHT: f64 = 100.0;
 /// The last `count` spans of time, including the current one.
 #[derive(Clone, Copy)]
 pub(in crate::http::site) struct Period {
-    pub(in crate::http::site) span: Span,
+    pub(in crate::http::site) span: ActivityPeriod,
     pub(in crate::http::site) count: i64,
 }
 
 impl Period {
-    pub(in crate::http::site) const HOUR: Period = Period { span: Span::Minute, count: 60 };
-    pub(in crate::http::site) const DAY: Period = Period { span: Span::Hour, count: 24 };
-    pub(in crate::http::site) const MONTH: Period = Period { span: Span::Day, count: 30 };
-    pub(in crate::http::site) const YEAR: Period = Period { span: Span::Day, count: 365 };
+    pub(in crate::http::site) const HOUR: Period = Period { span: ActivityPeriod::Minute, count: 60 };
+    pub(in crate::http::site) const DAY: Period = Period { span: ActivityPeriod::Hour, count: 24 };
+    pub(in crate::http::site) const MONTH: Period = Period { span: ActivityPeriod::Day, count: 30 };
+    pub(in crate::http::site) const YEAR: Period = Period { span: ActivityPeriod::Day, count: 365 };
 
     pub(in crate::http::site) fn starts(self, now: Time) -> Vec<Time> {
         (0..self.count).rev().map(|back| self.span.start(now, back)).collect()
@@ -27,16 +27,16 @@ impl Period {
 
     pub(in crate::http::site) fn unit(self) -> &'static str {
         match self.span {
-            Span::Minute => "minute",
-            Span::Hour => "hour",
+            ActivityPeriod::Minute => "minute",
+            ActivityPeriod::Hour => "hour",
             _ => "day",
         }
     }
 
     fn labels(self, now: Time) -> Vec<String> {
         let format = match self.span {
-            Span::Day if self.count > 300 => "%-d %b %Y",
-            Span::Day => "%-d %b",
+            ActivityPeriod::Day if self.count > 300 => "%-d %b %Y",
+            ActivityPeriod::Day => "%-d %b",
             _ => "%H:%M",
         };
         self.starts(now).into_iter().map(|start| utc(start, format)).collect()
@@ -50,24 +50,24 @@ pub(in crate::http::site) struct Series {
 
 /// How a chart draws its series.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(in crate::http::site) enum Marks {
+pub(in crate::http::site) enum ChartStyle {
     Lines,
     StackedBars,
 }
 
 /// Renders a chart. Each series must have one value for each span of the period.
-pub(in crate::http::site) fn chart(title: &str, style: Marks, period: Period, now: Time, series: &[Series]) -> Markup {
+pub(in crate::http::site) fn chart(title: &str, style: ChartStyle, period: Period, now: Time, series: &[Series]) -> Markup {
     let labels = period.labels(now);
     let values_at = |index: usize| series.iter().map(move |one_series| one_series.values[index]);
     let peak =
-        |index| if style == Marks::Lines { values_at(index).fold(0.0, f64::max) } else { values_at(index).sum() };
+        |index| if style == ChartStyle::Lines { values_at(index).fold(0.0, f64::max) } else { values_at(index).sum() };
     let highest = (0..labels.len()).map(peak).fold(0.0, f64::max);
-    let top = ceiling(highest);
+    let top = axis_maximum(highest);
     let height = |value: f64| value / top * HEIGHT;
     let summary = |index: usize| {
         let values: String = series
             .iter()
-            .map(|one_series| format!("\n{}: {}", one_series.name, amount(one_series.values[index])))
+            .map(|one_series| format!("\n{}: {}", one_series.name, format_amount(one_series.values[index])))
             .collect();
         format!("{}{values}", labels[index])
     };
@@ -77,15 +77,15 @@ pub(in crate::http::site) fn chart(title: &str, style: Marks, period: Period, no
             @if highest == 0.0 { p.empty { "There is no data for this period." } } @else {
                 ul.legend { @for (colour, one_series) in series.iter().enumerate() { li.{ "c" (colour) } { (one_series.name) } } }
                 div.plot {
-                    div.scale aria-hidden="true" { @for level in [top, top / 2.0, 0.0] { span { (brief(level)) } } }
+                    div.scale aria-hidden="true" { @for level in [top, top / 2.0, 0.0] { span { (format_compact(level)) } } }
                     svg viewBox={ "0 0 " (labels.len()) " " (HEIGHT) } preserveAspectRatio="none" role="img" aria-label={ (title) "; the figures follow" } {
                         path.grid d={ @for level in [0.0, HEIGHT / 2.0, HEIGHT] { "M0 " (level) "h" (labels.len()) } } {}
                         @for (colour, one_series) in series.iter().enumerate().rev() {
                             @match style {
-                                Marks::Lines => polyline.line.{ "c" (colour) } points={
+                                ChartStyle::Lines => polyline.line.{ "c" (colour) } points={
                                     @for (index, &value) in one_series.values.iter().enumerate() { (index) ".5," (format!("{:.1} ", HEIGHT - height(value))) }
                                 } {},
-                                Marks::StackedBars => path.bars.{ "c" (colour) } d={
+                                ChartStyle::StackedBars => path.bars.{ "c" (colour) } d={
                                     @for (index, &value) in one_series.values.iter().enumerate().filter(|&(_, &value)| value > 0.0) {
                                         @let base = HEIGHT - height(values_at(index).take(colour).sum());
                                         (format!("M{index}.1 {base:.1}h.8v-{:.1}h-.8z", height(value).max(0.5)))
@@ -102,7 +102,7 @@ pub(in crate::http::site) fn chart(title: &str, style: Marks, period: Period, no
                     div.table { table {
                         thead { tr { th scope="col" { "From" } @for one_series in series { th.number scope="col" { (one_series.name) } } } }
                         tbody { @for index in (0..labels.len()).rev().filter(|&index| peak(index) > 0.0) {
-                            tr { td { (labels[index]) } @for value in values_at(index) { td.number { (amount(value)) } } }
+                            tr { td { (labels[index]) } @for value in values_at(index) { td.number { (format_amount(value)) } } }
                         } }
                     } }
                 }
@@ -112,7 +112,7 @@ pub(in crate::http::site) fn chart(title: &str, style: Marks, period: Period, no
 }
 
 /// Rounds `value` up to a round number whose half is also round.
-fn ceiling(value: f64) -> f64 {
+fn axis_maximum(value: f64) -> f64 {
     let decade = 10f64.powf(value.max(1e-6).log10().floor());
     [2.0, 4.0, 6.0, 8.0].into_iter().find(|step| step * decade >= value).unwrap_or(10.0) * decade
 }
@@ -123,9 +123,9 @@ mod tests {
 
     #[test]
     fn bars_stand_on_each_other_below_a_round_top() {
-        assert_eq!([1.0, 2.0, 41.0, 999.0].map(ceiling), [2.0, 2.0, 60.0, 1000.0]);
+        assert_eq!([1.0, 2.0, 41.0, 999.0].map(axis_maximum), [2.0, 2.0, 60.0, 1000.0]);
         let series = [1.0, 2.0].map(|value| Series { name: String::new(), values: vec![0.0, value] });
-        let drawn = chart("", Marks::StackedBars, Period { span: Span::Day, count: 2 }, Time(0), &series).0;
+        let drawn = chart("", ChartStyle::StackedBars, Period { span: ActivityPeriod::Day, count: 2 }, Time(0), &series).0;
         assert!(
             drawn.contains("d=\"M1.1 100.0h.8v-25.0h-.8z\"") && drawn.contains("d=\"M1.1 75.0h.8v-50.0h-.8z\""),
             "{drawn}"

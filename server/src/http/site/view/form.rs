@@ -13,12 +13,12 @@ impl<'a> Form<'a> {
         Form { web, name }
     }
 
-    pub(in crate::http::site) fn around(&self, button: &str, fields: Markup) -> Markup {
+    pub(in crate::http::site) fn render(&self, button: &str, fields: Markup) -> Markup {
         self.with_button(html! { button { (button) } }, fields)
     }
 
     /// Renders a form for an irreversible action. The form stays collapsed until the visitor clicks `opener`.
-    pub(in crate::http::site) fn guarded(&self, opener: &str, button: &str, fields: Markup) -> Markup {
+    pub(in crate::http::site) fn render_collapsed(&self, opener: &str, button: &str, fields: Markup) -> Markup {
         let form = self.with_button(html! { button.danger { (button) } }, fields);
         html! { details open[self.is_refused()] { summary { (opener) } (form) } }
     }
@@ -39,7 +39,7 @@ impl<'a> Form<'a> {
     }
 
     fn is_refused(&self) -> bool {
-        self.web.posted() == self.name
+        self.web.posted_form() == self.name
     }
 
     fn id(&self, field: &str) -> String {
@@ -62,7 +62,7 @@ impl<'a> Form<'a> {
         )
     }
 
-    pub(in crate::http::site) fn optional(&self, field: &str, label: &str, value: &str) -> Markup {
+    pub(in crate::http::site) fn optional_text(&self, field: &str, label: &str, value: &str) -> Markup {
         self.labelled(field, label, html! { input #(self.id(field)) name=(field) value=(self.value(field, value)); })
     }
 
@@ -76,7 +76,7 @@ impl<'a> Form<'a> {
     }
 
     /// Tells a password manager which account a password belongs to.
-    pub(in crate::http::site) fn account(&self, email: &str) -> Markup {
+    pub(in crate::http::site) fn hidden_username(&self, email: &str) -> Markup {
         html! { input hidden autocomplete="username" value=(email); }
     }
 
@@ -99,7 +99,7 @@ impl<'a> Form<'a> {
         self.labelled("new_password", &format!("{label} ({min_length} characters or more)"), control)
     }
 
-    pub(in crate::http::site) fn lines(&self, field: &str, label: &str, value: &str) -> Markup {
+    pub(in crate::http::site) fn textarea(&self, field: &str, label: &str, value: &str) -> Markup {
         self.labelled(
             field,
             label,
@@ -121,11 +121,11 @@ impl<'a> Form<'a> {
         self.labelled(field, label, html! { select #(self.id(field)) name=(field) { (options) } })
     }
 
-    pub(in crate::http::site) fn check(&self, field: &str, label: impl Render, is_on: bool) -> Markup {
-        self.one_of_several(field, "1", label, is_on)
+    pub(in crate::http::site) fn checkbox(&self, field: &str, label: impl Render, is_on: bool) -> Markup {
+        self.checkbox_with_value(field, "1", label, is_on)
     }
 
-    pub(in crate::http::site) fn one_of_several(
+    pub(in crate::http::site) fn checkbox_with_value(
         &self,
         field: &str,
         value: &str,

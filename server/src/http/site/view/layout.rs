@@ -19,16 +19,16 @@ pub(in crate::http::site) const ASSETS: [(&str, &str, &str); 3] = [
 static STYLE_DIGEST: LazyLock<String> = LazyLock::new(|| md5_hex(STYLE)[..8].into());
 
 type Menu = &'static [(&'static str, &'static str)];
-const PUBLIC: Menu =
+const PUBLIC_MENU: Menu =
     &[("news", "News"), ("leaders", "Leaders"), ("teams", "Teams"), ("apps", "Applications"), ("status", "Status")];
-const OWN: Menu = &[
+const VOLUNTEER_MENU: Menu = &[
     ("home", "Overview"),
     ("computers", "Computers"),
     ("tasks", "Tasks"),
     ("preferences", "Preferences"),
     ("account", "Account"),
 ];
-const ADMIN: Menu = &[
+const ADMIN_MENU: Menu = &[
     ("admin", "Dashboard"),
     ("admin/batches", "Batches"),
     ("admin/versions", "Versions"),
@@ -38,19 +38,19 @@ const ADMIN: Menu = &[
     ("admin/news", "News"),
 ];
 
-pub(in crate::http::site) fn frame(web: &WebRequest, title: &str, problem: Option<&str>, body: &Markup) -> Markup {
+pub(in crate::http::site) fn render_page(web: &WebRequest, title: &str, problem: Option<&str>, body: &Markup) -> Markup {
     let name = &web.config.name;
-    let confirmation = CONFIRMATIONS.iter().find(|&&(key, _)| key == web.query.text("done") && web.posted().is_empty());
+    let confirmation = CONFIRMATIONS.iter().find(|&&(key, _)| key == web.query.text("done") && web.posted_form().is_empty());
     html! {
         (DOCTYPE)
         html lang="en" {
             head {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
-                @if title.is_empty() { (for_clients(web)) title { (name) } } @else { title { (title) " · " (name) } }
-                link rel="stylesheet" href=(web.at(format_args!("style.css?{}", *STYLE_DIGEST)));
-                link rel="icon" href=(web.at("icon.svg"));
-                link rel="alternate" type="application/rss+xml" href=(web.at("notices.php"));
+                @if title.is_empty() { (scheduler_tags(web)) title { (name) } } @else { title { (title) " · " (name) } }
+                link rel="stylesheet" href=(web.path_to(format_args!("style.css?{}", *STYLE_DIGEST)));
+                link rel="icon" href=(web.path_to("icon.svg"));
+                link rel="alternate" type="application/rss+xml" href=(web.path_to("notices.php"));
             }
             body {
                 a.skip href="#content" { "Skip to the content" }
@@ -72,7 +72,7 @@ pub(in crate::http::site) fn frame(web: &WebRequest, title: &str, problem: Optio
 
 /// Renders the scheduler's address for clients. A client reads line by line, and finds each tag only at the start of a
 /// short line. A master URL contains no character that needs escaping.
-fn for_clients(web: &WebRequest) -> Markup {
+fn scheduler_tags(web: &WebRequest) -> Markup {
     let scheduler = web.config.master_url.join(SCHEDULER_ROUTE);
     PreEscaped(format!(
         "\n<!-- <scheduler>{scheduler}</scheduler> -->\n<link rel=\"boinc_scheduler\" href=\"{scheduler}\">\n"
@@ -81,19 +81,19 @@ fn for_clients(web: &WebRequest) -> Markup {
 
 fn header(web: &WebRequest) -> Markup {
     let is_in = |menu| web.account.is_some() && current(web, menu).is_some();
-    let section = if is_in(ADMIN) && web.is_admin() { Some(ADMIN) } else { Some(OWN).filter(|menu| is_in(menu)) };
+    let section = if is_in(ADMIN_MENU) && web.is_admin() { Some(ADMIN_MENU) } else { Some(VOLUNTEER_MENU).filter(|menu| is_in(menu)) };
     html! {
         header {
             div.bar {
-                a.brand href=(web.at("")) { img src=(web.at("icon.svg")) alt="" width="26" height="26"; span { (web.config.name) } }
-                nav.public aria-label="Project" { (items(web, PUBLIC)) }
+                a.brand href=(web.path_to("")) { img src=(web.path_to("icon.svg")) alt="" width="26" height="26"; span { (web.config.name) } }
+                nav.public aria-label="Project" { (items(web, PUBLIC_MENU)) }
                 nav.personal aria-label="You" {
                     @if web.is_admin() { (link(web, "admin", "Admin")) }
                     @if web.account.is_some() {
                         (link(web, "home", "You")) (link(web, "logout", "Log out"))
                     } @else {
                         (link(web, "login", "Log in"))
-                        @if !web.config.site.sign_up.closed { a.button href=(web.at("signup")) { "Join" } }
+                        @if !web.config.site.sign_up.closed { a.button href=(web.path_to("signup")) { "Join" } }
                     }
                 }
             }
@@ -110,5 +110,5 @@ fn current(web: &WebRequest, menu: Menu) -> Option<&'static str> {
 
 fn items(web: &WebRequest, menu: Menu) -> Markup {
     let current = current(web, menu);
-    html! { @for (route, label) in menu { a href=(web.at(route)) aria-current=[(current == Some(route)).then_some("page")] { (label) } } }
+    html! { @for (route, label) in menu { a href=(web.path_to(route)) aria-current=[(current == Some(route)).then_some("page")] { (label) } } }
 }

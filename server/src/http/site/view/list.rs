@@ -1,14 +1,14 @@
 //! Tables and pagination. A page starts after the last row of the previous page, so deep pages cost no more than the
 //! first.
 
-use crate::http::site::request::{WebRequest, encoded};
+use crate::http::site::request::{WebRequest, url_encode};
 use maud::{Markup, html};
-use muster_db::Place;
+use muster_db::RankPosition;
 use std::fmt::Display;
 
-pub(in crate::http::site) const PAGE: usize = 50;
+pub(in crate::http::site) const ROWS_PER_PAGE: usize = 50;
 /// How many rows to fetch for a page. The extra row shows whether there is a next page.
-pub(in crate::http::site) const FETCH: usize = PAGE + 1;
+pub(in crate::http::site) const FETCH_LIMIT: usize = ROWS_PER_PAGE + 1;
 
 #[derive(Clone, Copy)]
 pub(in crate::http::site) struct Column {
@@ -52,22 +52,22 @@ pub(in crate::http::site) fn table<const N: usize>(
 
 /// Truncates `items` to one page and returns the pagination links. The link to the next page sets `after` to the
 /// `cursor` of the last item shown.
-pub(in crate::http::site) fn paged<T, C: Display>(
+pub(in crate::http::site) fn paginate<T, C: Display>(
     web: &WebRequest,
     items: &mut Vec<T>,
     cursor: impl Fn(&T) -> C,
 ) -> Markup {
-    let next = (items.len() > PAGE).then(|| cursor(&items[PAGE - 1]));
-    items.truncate(PAGE);
+    let next = (items.len() > ROWS_PER_PAGE).then(|| cursor(&items[ROWS_PER_PAGE - 1]));
+    items.truncate(ROWS_PER_PAGE);
     let kept = ["by", "show", "name"].into_iter().filter(|name| web.query.has(name));
-    let kept: String = kept.map(|name| format!("{name}={}&", encoded(web.query.text(name)))).collect();
-    let first = web.at(format_args!("{}?{kept}", web.route));
+    let kept: String = kept.map(|name| format!("{name}={}&", url_encode(web.query.text(name)))).collect();
+    let first = web.path_to(format_args!("{}?{kept}", web.route));
     let is_later = web.query.has("after");
     html! {
         @if is_later || next.is_some() {
             nav.pager aria-label="Pages" {
                 @if is_later { a href=(first.trim_end_matches(['?', '&'])) { "← First page" } }
-                @if let Some(next) = next { a href={ (first) "after=" (encoded(&next.to_string())) } rel="next" { "Next page →" } }
+                @if let Some(next) = next { a href={ (first) "after=" (url_encode(&next.to_string())) } rel="next" { "Next page →" } }
             }
         }
     }
@@ -76,23 +76,23 @@ pub(in crate::http::site) fn paged<T, C: Display>(
 /// Returns the requested page of a list that is already in memory, and the pagination links.
 pub(in crate::http::site) fn page_of<T>(web: &WebRequest, all: impl IntoIterator<Item = T>) -> (Vec<T>, Markup) {
     let skipped: usize = web.query.parsed("after").unwrap_or(0);
-    let mut items = all.into_iter().skip(skipped).take(FETCH).collect();
-    let pager = paged(web, &mut items, |_| skipped.saturating_add(PAGE));
+    let mut items = all.into_iter().skip(skipped).take(FETCH_LIMIT).collect();
+    let pager = paginate(web, &mut items, |_| skipped.saturating_add(ROWS_PER_PAGE));
     (items, pager)
 }
 
 /// Returns the position at which the requested page of a ranking starts, and the number of rows before it.
-pub(in crate::http::site) fn start(web: &WebRequest) -> (Place, u32) {
+pub(in crate::http::site) fn ranking_start(web: &WebRequest) -> (RankPosition, u32) {
     let mut parts = web.query.text("after").split('_');
     let mut read = || {
         let figure = parts.next()?.parse().ok().filter(|figure: &f64| figure.is_finite())?;
-        Some((Place { figure, id: parts.next()?.parse().ok()? }, parts.next()?.parse().ok()?))
+        Some((RankPosition { value: figure, id: parts.next()?.parse().ok()? }, parts.next()?.parse().ok()?))
     };
-    read().unwrap_or((Place::TOP, 0))
+    read().unwrap_or((RankPosition::TOP, 0))
 }
 
-pub(in crate::http::site) fn paged_places(web: &WebRequest, positions: &mut Vec<Place>) -> Markup {
-    let (_, rows_before) = start(web);
-    let before_next = rows_before.saturating_add(PAGE as u32);
-    paged(web, positions, |last| format!("{}_{}_{before_next}", last.figure, last.id))
+pub(in crate::http::site) fn paginate_ranking(web: &WebRequest, positions: &mut Vec<RankPosition>) -> Markup {
+    let (_, rows_before) = ranking_start(web);
+    let before_next = rows_before.saturating_add(ROWS_PER_PAGE as u32);
+    paginate(web, positions, |last| format!("{}_{}_{before_next}", last.value, last.id))
 }

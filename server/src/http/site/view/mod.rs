@@ -17,16 +17,16 @@ macro_rules! cells {
 pub(super) use cells;
 
 pub(super) fn link(web: &WebRequest, route: impl Display, text: impl Render) -> Markup {
-    html! { a href=(web.at(route)) { (text) } }
+    html! { a href=(web.path_to(route)) { (text) } }
 }
 
 /// Renders a row of prominent numbers, each with a label.
-pub(super) fn figures<const N: usize>(figures: [(&str, String); N]) -> Markup {
+pub(super) fn key_figures<const N: usize>(figures: [(&str, String); N]) -> Markup {
     html! { dl.figures { @for (name, figure) in figures { div { dt { (name) } dd { (figure) } } } } }
 }
 
 /// Renders a list of names and values, leaving out empty values.
-pub(super) fn facts<const N: usize>(names: [&str; N], values: [Markup; N]) -> Markup {
+pub(super) fn definition_list<const N: usize>(names: [&str; N], values: [Markup; N]) -> Markup {
     html! { dl.facts { @for (name, value) in names.iter().zip(values).filter(|(_, value)| !value.0.is_empty()) { dt { (name) } dd { (value) } } } }
 }
 
@@ -38,14 +38,14 @@ pub(super) fn tabs<L: Render>(
 ) -> Markup {
     html! {
         nav.tabs aria-label=(name) {
-            @for (route, label, is_current) in tabs { a href=(web.at(route)) aria-current=[is_current.then_some("true")] { (label) } }
+            @for (route, label, is_current) in tabs { a href=(web.path_to(route)) aria-current=[is_current.then_some("true")] { (label) } }
         }
     }
 }
 
 /// Returns the choice that the query's `parameter` selects, by default the first, and tabs that switch between the
 /// choices.
-pub(super) fn choice<T: Copy>(web: &WebRequest, parameter: &str, choices: &[(&str, &str, T)]) -> (T, Markup) {
+pub(super) fn choice_tabs<T: Copy>(web: &WebRequest, parameter: &str, choices: &[(&str, &str, T)]) -> (T, Markup) {
     let &(chosen_key, _, value) =
         choices.iter().find(|&&(key, ..)| key == web.query.text(parameter)).unwrap_or(&choices[0]);
     let links =
@@ -70,7 +70,7 @@ pub(super) fn badge(tone: Tone, text: &str) -> Markup {
 pub(super) fn prose(text: &str) -> Markup {
     let word = |word: &str| {
         let address = word.trim_end().trim_end_matches(['.', ',', ';', ':', '!', '?', ')']);
-        html! { @if is_web_address(address) { (outside_link(address)) (word[address.len()..]) } @else { (word) } }
+        html! { @if is_web_address(address) { (external_link(address)) (word[address.len()..]) } @else { (word) } }
     };
     html! {
         @for paragraph in text.split("\n\n").map(str::trim).filter(|it| !it.is_empty()) {
@@ -89,7 +89,7 @@ pub(super) fn is_web_address(text: &str) -> bool {
 }
 
 /// Renders `address` as a link if it is an http or https address, and otherwise as text.
-pub(super) fn outside_link(address: &str) -> Markup {
+pub(super) fn external_link(address: &str) -> Markup {
     html! { @if is_web_address(address) { a href=(address) rel="nofollow noopener ugc" { (address) } } @else { (address) } }
 }
 

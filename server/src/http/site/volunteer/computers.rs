@@ -3,44 +3,44 @@
 
 use super::preferences::venue_options;
 use crate::http::site::answer;
-use crate::http::site::answer::{Outcome, Stop, go, require};
+use crate::http::site::answer::{PageResult, PageError, redirect, require};
 use crate::http::site::public::profile::{credit_figures, user_link};
 use crate::http::site::request::WebRequest;
 use crate::http::site::view::form::Form;
-use crate::http::site::view::list::{FETCH, number, paged_places, start, table, text};
-use crate::http::site::view::words::{amount, date, grouped, percent, speed, when, when_if};
-use crate::http::site::view::{Tone, badge, cells, facts, link};
+use crate::http::site::view::list::{FETCH_LIMIT, number, paginate_ranking, ranking_start, table, text};
+use crate::http::site::view::words::{format_amount, date, format_count, percent, format_flops, relative_time, optional_relative_time};
+use crate::http::site::view::{Tone, badge, cells, definition_list, link};
 use maud::{Markup, html};
 use muster_db::{HostListing, HostOrder, KnownHost};
 use muster_model::User;
 use muster_project::operations::change_host;
 use muster_protocol::request::HostProfile;
-use muster_protocol::units::{client_text, size_text};
+use muster_protocol::units::{client_version_text, size_text};
 use muster_protocol::words::counted;
 use muster_protocol::{HostId, UserId};
 
-pub(in crate::http::site) async fn own(web: WebRequest) -> Outcome {
+pub(in crate::http::site) async fn list_own(web: WebRequest) -> PageResult {
     answer::page("Your computers", list(&web, web.user()?.id).await?)
 }
 
 pub(in crate::http::site) async fn read_page(
     web: &WebRequest,
     order: HostOrder,
-) -> Result<(Vec<HostListing>, Markup), Stop> {
+) -> Result<(Vec<HostListing>, Markup), PageError> {
     let mut session = web.read().await?;
-    let (start_position, _) = start(web);
-    let mut positions = session.hosts_in_order(order, start_position, FETCH).await?;
-    let pager = paged_places(web, &mut positions);
+    let (start_position, _) = ranking_start(web);
+    let mut positions = session.hosts_in_order(order, start_position, FETCH_LIMIT).await?;
+    let pager = paginate_ranking(web, &mut positions);
     Ok((session.host_listings(&Vec::from_iter(positions.iter().map(|position| HostId(position.id)))).await?, pager))
 }
 
-pub(in crate::http::site) async fn list(web: &WebRequest, owner: UserId) -> Result<Markup, Stop> {
-    let (hosts, pager) = read_page(web, HostOrder::Of(owner)).await?;
+pub(in crate::http::site) async fn list(web: &WebRequest, owner: UserId) -> Result<Markup, PageError> {
+    let (hosts, pager) = read_page(web, HostOrder::OfUser(owner)).await?;
     let rows = hosts.iter().map(|HostListing { known: KnownHost { host, profile, .. }, .. }| {
         cells![
             link(web, format_args!("computers/{}", host.id), hardware(profile)),
             system(profile),
-            amount(host.credit.total)
+            format_amount(host.credit.total)
         ]
     });
     let shown = match web.may_see_all_of(owner) {
@@ -61,43 +61,43 @@ pub(super) fn own_table(web: &WebRequest, hosts: &[HostListing]) -> Markup {
             @match (&listing.refusal, listing.last_sent_at) {
                 _ if host.settings.banned => (badge(Tone::Bad, "blocked")),
                 (Some((at, reasons)), sent) if sent < Some(*at) => { (badge(Tone::Busy, "got no work")) small { (reasons.first().map_or("", |it| it)) } },
-                (_, Some(sent)) => { (badge(Tone::Good, "got work")) " " (when(web, sent)) },
+                (_, Some(sent)) => { (badge(Tone::Good, "got work")) " " (relative_time(web, sent)) },
                 _ => (badge(Tone::Plain, "has not asked")),
             }
         };
         let name = html! { (link(web, format_args!("computers/{}", host.id), name(&listing.known))) small { (hardware(profile)) } };
-        cells![name, work, when(web, host.contacted_at), amount(host.credit.total)]
+        cells![name, work, relative_time(web, host.contacted_at), format_amount(host.credit.total)]
     });
     let columns =
         [text("Computer"), text("Last request for work"), text("Last contact").minor(), number("Total credit").minor()];
     table(columns, rows, "No computer has been attached yet.")
 }
 
-pub(in crate::http::site) async fn find(web: &WebRequest) -> Result<(HostListing, User), Stop> {
+pub(in crate::http::site) async fn find(web: &WebRequest) -> Result<(HostListing, User), PageError> {
     let mut session = web.read().await?;
-    let listing = session.host_listings(&[web.id()?]).await?.pop().ok_or(Stop::NotFound)?;
+    let listing = session.host_listings(&[web.id()?]).await?.pop().ok_or(PageError::NotFound)?;
     let owner = session.credentials_by_id(listing.known.host.user).await?.map(|account| account.user);
-    Ok((listing, owner.filter(|owner| web.may_see_hosts_of(owner)).ok_or(Stop::NotFound)?))
+    Ok((listing, owner.filter(|owner| web.may_see_hosts_of(owner)).ok_or(PageError::NotFound)?))
 }
 
-pub(in crate::http::site) async fn one(web: WebRequest) -> Outcome {
+pub(in crate::http::site) async fn show(web: WebRequest) -> PageResult {
     let (listing, owner) = find(&web).await?;
-    let KnownHost { host, profile, situation } = &listing.known;
+    let KnownHost { host, profile, state: situation } = &listing.known;
     let devices = html! {
         @for device in &profile.coprocessors {
             div { (device.count) " × " (device.resource) @if !device.model.is_empty() { ", " (device.model) } @if device.memory > 0 { ", " (size_text(device.memory)) } }
         }
     };
-    let public = facts(
+    let public = definition_list(
         ["Owner", "Processor", "Speed", "Coprocessors", "Memory", "System", "BOINC", "Joined"],
         cells![
             user_link(&web, &owner),
             processor(profile),
-            html! { @if profile.flops > 0.0 { (speed(profile.flops)) " per core" } },
+            html! { @if profile.flops > 0.0 { (format_flops(profile.flops)) " per core" } },
             devices,
             size_text(profile.memory),
             system(profile),
-            client_text(profile.client_version),
+            client_version_text(profile.client_version),
             date(host.created_at),
         ],
     );
@@ -107,15 +107,15 @@ pub(in crate::http::site) async fn one(web: WebRequest) -> Outcome {
             html! { (credit_figures(&web, host.credit)) div.card { (public) } },
         );
     }
-    let private = facts(
+    let private = definition_list(
         ["Local address", "Free disk", "Last contact", "Last sent work", "Valid results", "Errors"],
         cells![
             profile.address,
             size_text(situation.disk_free),
-            when(&web, host.contacted_at),
-            when_if(&web, listing.last_sent_at),
-            grouped(listing.paid_instances),
-            format!("{} ({})", grouped(listing.errors), error_rate(&listing)),
+            relative_time(&web, host.contacted_at),
+            optional_relative_time(&web, listing.last_sent_at),
+            format_count(listing.paid_instances),
+            format!("{} ({})", format_count(listing.errors), error_rate(&listing)),
         ],
     );
     let form = Form::new(&web, "venue");
@@ -129,7 +129,7 @@ pub(in crate::http::site) async fn one(web: WebRequest) -> Outcome {
             @if web.is_admin() { (link(&web, format_args!("admin/hosts/{}", host.id), "Explain or ban it")) }
         }
         div.columns { div.card { (public) } div.card { (private) } }
-        @if web.is(owner.id) { div.card { (form.around("Save", form.select("venue", "Venue (this computer uses its preferences)", &venues, venue))) } }
+        @if web.is_logged_in_as(owner.id) { div.card { (form.render("Save", form.select("venue", "Venue (this computer uses its preferences)", &venues, venue))) } }
     };
     answer::page(name(&listing.known), body)
 }
@@ -141,17 +141,17 @@ pub(in crate::http::site) fn last_refusal(web: &WebRequest, listing: &HostListin
         Some(sent) if sent == *at => ("plain", "It got work, but not all that it asked for"),
         _ => ("busy", "Why it got no work last time"),
     };
-    html! { section.note.(tone) { p { b { (heading) } " (" (when(web, *at)) ")" } ul { @for reason in reasons { li { (reason) } } } } }
+    html! { section.note.(tone) { p { b { (heading) } " (" (relative_time(web, *at)) ")" } ul { @for reason in reasons { li { (reason) } } } } }
 }
 
-pub(in crate::http::site) async fn set_venue(web: WebRequest) -> Outcome {
+pub(in crate::http::site) async fn set_venue(web: WebRequest) -> PageResult {
     let user = web.user()?.id;
     let venue = web.form.text("venue");
     let host = find(&web).await?.0.known.host;
-    (host.user == user).then_some(()).ok_or(Stop::Forbidden)?;
+    (host.user == user).then_some(()).ok_or(PageError::Forbidden)?;
     require(muster_project::accounts::is_venue(venue), "Choose a venue from the list.")?;
     change_host(web.project(), host.id, |settings| settings.venue = (!venue.is_empty()).then(|| venue.into())).await?;
-    go(format!("computers/{}?done=preferences", host.id))
+    redirect(format!("computers/{}?done=preferences", host.id))
 }
 
 pub(in crate::http::site) fn name(KnownHost { host, profile, .. }: &KnownHost) -> String {

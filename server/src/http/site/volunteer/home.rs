@@ -2,25 +2,25 @@
 
 use super::computers;
 use crate::http::site::answer;
-use crate::http::site::answer::Outcome;
+use crate::http::site::answer::PageResult;
 use crate::http::site::public::profile::{credit_chart, credit_figures, team_link};
 use crate::http::site::request::WebRequest;
 use crate::http::site::view::link;
 use maud::html;
-use muster_db::{HostOrder, Payee, Place};
+use muster_db::{HostOrder, CreditHolder, RankPosition};
 use muster_protocol::HostId;
 
 const HOSTS_SHOWN: usize = 5;
 
-pub(in crate::http::site) async fn page(web: WebRequest) -> Outcome {
+pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
     let user = web.user()?;
     let terms = web.project().terms().await?;
     let mut session = web.read().await?;
-    let positions = session.hosts_in_order(HostOrder::Of(user.id), Place::TOP, HOSTS_SHOWN + 1).await?;
+    let positions = session.hosts_in_order(HostOrder::OfUser(user.id), RankPosition::TOP, HOSTS_SHOWN + 1).await?;
     let hosts = session
         .host_listings(&Vec::from_iter(positions.iter().take(HOSTS_SHOWN).map(|position| HostId(position.id))))
         .await?;
-    let history = credit_chart(&web, &mut session, Payee::User, user.id.0).await?;
+    let history = credit_chart(&web, &mut session, CreditHolder::User, user.id.0).await?;
     let body = html! {
         @if terms.is_some_and(|terms| !terms.are_agreed_by(user)) {
             p.note.busy { "Please " (link(&web, "terms", "read and agree to the terms of use")) "." }

@@ -2,45 +2,45 @@
 
 use super::computers;
 use crate::http::site::answer;
-use crate::http::site::answer::{Outcome, Stop};
+use crate::http::site::answer::{PageResult, PageError};
 use crate::http::site::request::WebRequest;
-use crate::http::site::view::list::{FETCH, number, paged, table, text};
-use crate::http::site::view::words::{amount, when, when_if};
-use crate::http::site::view::{Tone, badge, cells, facts, link};
+use crate::http::site::view::list::{FETCH_LIMIT, number, paginate, table, text};
+use crate::http::site::view::words::{format_amount, relative_time, optional_relative_time};
+use crate::http::site::view::{Tone, badge, cells, definition_list, link};
 use maud::{Markup, html};
-use muster_db::{Sending, Session};
+use muster_db::{SentPosition, Session};
 use muster_model::App;
 use muster_project::distinct;
-use muster_project::operations::cause_of;
+use muster_project::operations::describe_exit;
 use muster_protocol::names::{instance_name, split_instance_name};
-use muster_protocol::units::span_text;
+use muster_protocol::units::duration_text;
 use muster_protocol::{HostId, InstanceKey, JobId, Time};
 use muster_validator::{Instance, InstanceState};
 use std::collections::HashMap;
 
-pub(in crate::http::site) async fn own(web: WebRequest) -> Outcome {
+pub(in crate::http::site) async fn list_own(web: WebRequest) -> PageResult {
     let mut session = web.read().await?;
-    let sent = session.sent_to_user(web.user()?.id, start(&web), FETCH).await?;
+    let sent = session.sent_to_user(web.user()?.id, page_start(&web), FETCH_LIMIT).await?;
     answer::page("Your tasks", list(&web, &mut session, sent).await?)
 }
 
-pub(in crate::http::site) async fn of_host(web: WebRequest) -> Outcome {
+pub(in crate::http::site) async fn list_of_host(web: WebRequest) -> PageResult {
     let (listing, owner) = computers::find(&web).await?;
-    web.may_see_all_of(owner.id).then_some(()).ok_or(Stop::NotFound)?;
+    web.may_see_all_of(owner.id).then_some(()).ok_or(PageError::NotFound)?;
     let mut session = web.read().await?;
-    let sent = session.sent_to_host(listing.known.host.id, start(&web), FETCH).await?;
+    let sent = session.sent_to_host(listing.known.host.id, page_start(&web), FETCH_LIMIT).await?;
     answer::page(format!("Tasks of {}", computers::name(&listing.known)), list(&web, &mut session, sent).await?)
 }
 
-fn start(web: &WebRequest) -> Sending {
+fn page_start(web: &WebRequest) -> SentPosition {
     let parts: Vec<i64> =
         web.query.text("after").split('_').map_while(|part| part.parse().ok().filter(|it| *it >= 0)).collect();
-    let [at, host, job, number] = parts[..] else { return Sending::LATEST };
-    Sending { at: Time(at), host: HostId(host), instance: InstanceKey { job: JobId(job), number: number as u32 } }
+    let [at, host, job, number] = parts[..] else { return SentPosition::LATEST };
+    SentPosition { at: Time(at), host: HostId(host), instance: InstanceKey { job: JobId(job), number: number as u32 } }
 }
 
-async fn list(web: &WebRequest, session: &mut Session, mut sent: Vec<Sending>) -> Result<Markup, Stop> {
-    let pager = paged(web, &mut sent, |sending| {
+async fn list(web: &WebRequest, session: &mut Session, mut sent: Vec<SentPosition>) -> Result<Markup, PageError> {
+    let pager = paginate(web, &mut sent, |sending| {
         format!("{}_{}_{}_{}", sending.at.0, sending.host, sending.instance.job, sending.instance.number)
     });
     let instances = session.instance_listings(&Vec::from_iter(sent.iter().map(|sending| sending.instance))).await?;
@@ -54,9 +54,9 @@ async fn list(web: &WebRequest, session: &mut Session, mut sent: Vec<Sending>) -
             link(web, format_args!("tasks/{name}"), &name),
             host.unwrap_or_default(),
             state_badge(instance.state),
-            when_if(web, instance.sent_at),
-            instance.elapsed_seconds.map(span_text).unwrap_or_default(),
-            if instance.state == InstanceState::Valid { amount(instance.credit) } else { String::new() },
+            optional_relative_time(web, instance.sent_at),
+            instance.elapsed_seconds.map(duration_text).unwrap_or_default(),
+            if instance.state == InstanceState::Valid { format_amount(instance.credit) } else { String::new() },
         ]
     });
     let columns = [
@@ -72,20 +72,20 @@ async fn list(web: &WebRequest, session: &mut Session, mut sent: Vec<Sending>) -
     )
 }
 
-pub(in crate::http::site) async fn one(web: WebRequest) -> Outcome {
-    let (job_name, number) = split_instance_name(&web.subject).ok_or(Stop::NotFound)?;
+pub(in crate::http::site) async fn show(web: WebRequest) -> PageResult {
+    let (job_name, number) = split_instance_name(&web.path_parameter).ok_or(PageError::NotFound)?;
     let mut session = web.read().await?;
-    let job = session.lock_jobs_named(&[job_name]).await?.pop().ok_or(Stop::NotFound)?;
+    let job = session.lock_jobs_named(&[job_name]).await?.pop().ok_or(PageError::NotFound)?;
     let is_visible =
         |instance: &&Instance| instance.assignment.as_ref().is_some_and(|sent| web.may_see_all_of(sent.user));
-    let instance = job.instance(number).filter(is_visible).ok_or(Stop::NotFound)?;
+    let instance = job.instance(number).filter(is_visible).ok_or(PageError::NotFound)?;
     let apps = session.apps().await?;
     let log = session.logs_of(&[job.key(number)]).await?.into_values().next();
     let body = html! {
         div.card { (details(&web, apps.get(&job.app), instance, log.as_deref())) }
         @if web.is_admin() { p { (link(&web, format_args!("admin/tasks/{job_name}"), "All its replicas")) } }
     };
-    answer::page(format!("Task {}", web.subject), body)
+    answer::page(format!("Task {}", web.path_parameter), body)
 }
 
 pub(in crate::http::site) fn details(
@@ -94,14 +94,14 @@ pub(in crate::http::site) fn details(
     instance: &Instance,
     log: Option<&str>,
 ) -> Markup {
-    let state = html! { (state_badge(instance.state)) " " (described(instance.state).2) };
+    let state = html! { (state_badge(instance.state)) " " (describe_state(instance.state).2) };
     let Some(sent) = &instance.assignment else { return html! { p { (state) } } };
     let version = app.and_then(|app| app.versions.iter().find(|version| Some(version.id) == sent.version));
     let report = instance.returned;
     let log = log.unwrap_or_default();
-    let stderr = unwrapped(log);
+    let stderr = strip_client_tags(log);
     let failure =
-        report.filter(|_| instance.state == InstanceState::Failed).map(|report| cause_of(report.exit_status, log, &[]));
+        report.filter(|_| instance.state == InstanceState::Failed).map(|report| describe_exit(report.exit_status, log, &[]));
     let values = cells![
         state,
         // The text after a semicolon is advice for the submitter, so only admins see it.
@@ -115,26 +115,26 @@ pub(in crate::http::site) fn details(
             @if let Some(version) = version { (version.number) " " (version.plan_class) } @else { "(the volunteer's own)" }
             " on the " (sent.resource)
         },
-        when(web, sent.sent_at),
-        when_if(web, report.is_none().then_some(sent.expires_at)),
-        when_if(web, report.map(|report| report.at)),
+        relative_time(web, sent.sent_at),
+        optional_relative_time(web, report.is_none().then_some(sent.expires_at)),
+        optional_relative_time(web, report.map(|report| report.at)),
         report
             .map(|report| format!(
                 "{} (processor time {})",
-                span_text(report.elapsed_seconds),
-                span_text(report.cpu_seconds)
+                duration_text(report.elapsed_seconds),
+                duration_text(report.cpu_seconds)
             ))
             .unwrap_or_default(),
-        if instance.state == InstanceState::Valid { amount(instance.credit) } else { String::new() },
+        if instance.state == InstanceState::Valid { format_amount(instance.credit) } else { String::new() },
     ];
     html! {
-        (facts(["State", "Cause", "Computer", "Program", "Sent", "Due", "Reported", "Run time", "Credit"], values))
+        (definition_list(["State", "Cause", "Computer", "Program", "Sent", "Due", "Reported", "Run time", "Credit"], values))
         @if !stderr.is_empty() { pre tabindex="0" aria-label="What it wrote to stderr" { (stderr) } }
     }
 }
 
 /// Returns the stderr without the tags that the client wraps around the program's output.
-fn unwrapped(log: &str) -> String {
+fn strip_client_tags(log: &str) -> String {
     const WRAPPING: [&str; 6] = ["<![CDATA[", "]]>", "<stderr_txt>", "</stderr_txt>", "<message>", "</message>"];
     let program_lines =
         log.lines().filter(|line| !WRAPPING.contains(&line.trim()) && !line.starts_with("<core_client_version>"));
@@ -143,11 +143,11 @@ fn unwrapped(log: &str) -> String {
 }
 
 pub(in crate::http::site) fn state_badge(state: InstanceState) -> Markup {
-    let (tone, name, _) = described(state);
+    let (tone, name, _) = describe_state(state);
     badge(tone, name)
 }
 
-fn described(state: InstanceState) -> (Tone, &'static str, &'static str) {
+fn describe_state(state: InstanceState) -> (Tone, &'static str, &'static str) {
     match state {
         InstanceState::Unsent => (Tone::Plain, "unsent", "It is waiting for a computer."),
         InstanceState::InProgress => (Tone::Busy, "in progress", "It has not been reported yet."),
