@@ -3,10 +3,10 @@
 mod commands;
 mod context;
 mod demo;
-mod desk;
 mod help;
 mod output;
 mod progress;
+mod project_client;
 mod remote;
 
 use anyhow::{Context as _, Result, ensure};

@@ -1,7 +1,7 @@
 //! Results go to stdout, as text or JSON. Progress, advice and errors go to stderr.
 
 use anyhow::Result;
-pub(crate) use muster_protocol::words::{counted, without_control_chars};
+pub(crate) use muster_protocol::text::{counted, without_control_chars};
 use serde_json::Value;
 use std::fmt::{self, Display};
 use std::io::{self, Write};

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use muster_project::files::Hasher;
-use muster_project::operations::{Forecast, SubmitRequest, FileSource};
+use muster_project::operations::{FileSource, Forecast, SubmitRequest};
 use muster_protocol::MasterUrl;
 use muster_protocol::files::Download;
 use reqwest::{Client, ClientBuilder, Method, RequestBuilder, Response, StatusCode, Url};
@@ -115,7 +115,11 @@ impl Remote {
         }
         let bar = progress::bar("Uploading", missing.len() as u64);
         let uploads = missing.iter().filter_map(|sha256| Some(self.upload(sha256, sources.get(sha256)?)));
-        stream::iter(uploads).buffer_unordered(MAX_CONCURRENT_UPLOADS).inspect(|_| bar.inc(1)).try_collect::<()>().await?;
+        stream::iter(uploads)
+            .buffer_unordered(MAX_CONCURRENT_UPLOADS)
+            .inspect(|_| bar.inc(1))
+            .try_collect::<()>()
+            .await?;
         drop(bar);
         let key = request.key.get_or_insert_with(|| format!("{:032x}", rand::random::<u128>())).clone();
         self.post("batches", &request).await.map_err(|error| match error.is::<RetriesExhausted>() && !request.dry_run {

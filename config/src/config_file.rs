@@ -3,7 +3,10 @@
 use crate::daemons::{Daemon, LISTS};
 use crate::element::ConfigElement;
 use crate::options::OptionReader;
-use crate::{CapacityConfig, Diagnostics, DispatchConfig, ExportConfig, HostFilterConfig, LoggingConfig, ReliabilityConfig, ResourceConfig, FairShareConfig, SiteConfig, MaintenanceConfig};
+use crate::{
+    CapacityConfig, Diagnostics, DispatchConfig, ExportConfig, FairShareConfig, HostFilterConfig, LoggingConfig,
+    MaintenanceConfig, ReliabilityConfig, ResourceConfig, SiteConfig,
+};
 use muster_protocol::MasterUrl;
 use std::time::Duration;
 
@@ -72,7 +75,7 @@ impl Config {
     }
 
     pub fn read(text: &str, diagnostics: &mut Diagnostics) -> Option<Config> {
-        let text = crate::upkeep::without_starter_period(text, diagnostics);
+        let text = crate::maintenance::without_starter_period(text, diagnostics);
         let top = &ConfigElement::read_inside(&text, "boinc", diagnostics)?;
         let section = only_section(top, diagnostics)?;
         let lists = LISTS.map(|(list, _)| list);
@@ -92,7 +95,10 @@ impl Config {
         options.take("host");
         options.warn_of_ignored(&["max_jobs_in_progress"], &format!("move it to {}", crate::LIMITS_FILE));
         options.warn_of_ignored(&WEB_SIGN_UP_OPTIONS, "remove it; <invitation_required> limits who signs up");
-        options.warn_of_ignored(&BOINC_LOCATION_OPTIONS, "keep it while BOINC or `muster import` reads this file, and then remove it");
+        options.warn_of_ignored(
+            &BOINC_LOCATION_OPTIONS,
+            "keep it while BOINC or `muster import` reads this file, and then remove it",
+        );
         options.warn_of_unknown(IGNORED_OPTIONS);
         let daemons = Daemon::read_lists(top, diagnostics);
         Some(Config { daemons, ..config? })
@@ -170,7 +176,11 @@ fn only_section<'a>(top: &'a ConfigElement, diagnostics: &mut Diagnostics) -> Op
 
 fn read_master_url(options: &mut OptionReader<'_, '_>) -> Option<MasterUrl> {
     let Some(option) = options.take("master_url") else {
-        options.diagnostics.error(options.section.line, "<master_url> is missing", "add the address that clients attach to");
+        options.diagnostics.error(
+            options.section.line,
+            "<master_url> is missing",
+            "add the address that clients attach to",
+        );
         return None;
     };
     option.check_value(options.diagnostics);

@@ -1,7 +1,7 @@
 //! `db_dump_spec.xml`: which tables the statistics export has, and in which files.
 
 use crate::options::OptionReader;
-use crate::{Diagnostics, ConfigElement};
+use crate::{ConfigElement, Diagnostics};
 use muster_protocol::names::is_plain;
 
 /// The names, without compression suffixes, of the files that an export has regardless of its spec.

@@ -1,6 +1,6 @@
 //! Represents a hand-written XML file as a tree of elements with line numbers.
 
-use crate::number::{may_be_thousands, parse_number, parse_integer, spelling_advice};
+use crate::number::{may_be_thousands, parse_integer, parse_number, spelling_advice};
 use crate::{Diagnostics, Pattern, tree};
 use std::ops::RangeInclusive;
 
@@ -65,7 +65,9 @@ impl ConfigElement {
         let number = self.number().filter(|number| range.contains(number));
         match number {
             Some(_) => self.warn_of_ambiguous_point(diagnostics),
-            None => self.report_invalid(&format!("write a number from {} to {}", range.start(), range.end()), diagnostics),
+            None => {
+                self.report_invalid(&format!("write a number from {} to {}", range.start(), range.end()), diagnostics)
+            }
         }
         number
     }

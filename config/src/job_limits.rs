@@ -54,9 +54,11 @@ impl JobLimits {
                 ("project", _) => limits.project = read,
                 ("app", Some(name)) => _ = limits.apps.insert(name, read),
                 ("app", None) => options.diagnostics.error(scope.line, "<app> names no app", "add <app_name>"),
-                (other, _) => {
-                    options.diagnostics.error(scope.line, format!("<{other}> is not allowed here"), "use <project> or <app>")
-                }
+                (other, _) => options.diagnostics.error(
+                    scope.line,
+                    format!("<{other}> is not allowed here"),
+                    "use <project> or <app>",
+                ),
             }
             options.warn_of_unknown(&[]);
         }
@@ -102,10 +104,16 @@ mod tests {
             "<project><gpu_limit><jobs>3</jobs><per_proc/></gpu_limit></project>
              <app><app_name>a</app_name><total_limit><jobs>1</jobs></total_limit></app>",
         );
-        assert_eq!((limits.project.coprocessor, diagnostics), (Some(InProgressLimit { instances: 3, per_device: true }), vec![]));
+        assert_eq!(
+            (limits.project.coprocessor, diagnostics),
+            (Some(InProgressLimit { instances: 3, per_device: true }), vec![])
+        );
         assert_eq!(
             limits.apps["a"],
-            InProgressLimits { total: Some(InProgressLimit { instances: 1, per_device: false }), ..InProgressLimits::default() }
+            InProgressLimits {
+                total: Some(InProgressLimit { instances: 1, per_device: false }),
+                ..InProgressLimits::default()
+            }
         );
     }
 

@@ -22,8 +22,11 @@ impl Pattern {
         if source.len() > MAX_PATTERN_BYTES {
             return Err(format!("is over {MAX_PATTERN_BYTES} bytes long"));
         }
-        let compile =
-            |native: String| RegexBuilder::new(&native).size_limit(BASE_COMPILED_BYTES + COMPILED_BYTES_PER_SOURCE_BYTE * source.len()).build();
+        let compile = |native: String| {
+            RegexBuilder::new(&native)
+                .size_limit(BASE_COMPILED_BYTES + COMPILED_BYTES_PER_SOURCE_BYTE * source.len())
+                .build()
+        };
         let compiled = translate(source).and_then(|native| compile(native).map_err(|error| error.to_string()));
         let compiled = compiled.map_err(|reason| format!("\"{source}\" is not a POSIX extended regex: {reason}"))?;
         Ok(Pattern { source: source.into(), compiled })

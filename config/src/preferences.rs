@@ -3,7 +3,7 @@
 
 use crate::number::spelling_advice;
 use crate::options::FLAG_FIX;
-use crate::{Diagnostics, ConfigElement, closest_match};
+use crate::{ConfigElement, Diagnostics, closest_match};
 use muster_protocol::Resource;
 use quick_xml::escape::partial_escape;
 use std::sync::LazyLock;
@@ -110,8 +110,8 @@ fn normalise_value(element: &ConfigElement, diagnostics: &mut Diagnostics) -> St
             (element.number().filter(|&number| number >= 0.0), "write a number from 0 up")
         }
         () => {
-            let near =
-                closest_match(name, [&FLAGS[..], COUNTS, NUMBERS].concat()).filter(|_| name.len() > 4 && name != "no_rsc");
+            let near = closest_match(name, [&FLAGS[..], COUNTS, NUMBERS].concat())
+                .filter(|_| name.len() > 4 && name != "no_rsc");
             if let Some(known) = near {
                 diagnostics.warning(
                     element.line,
@@ -155,7 +155,7 @@ mod tests {
     fn a_venue_is_found_however_its_name_is_typed() {
         for typed in [" name = \"home\"", "\n\tNAME='home' ", " name=home"] {
             let stored = read(&format!("<venue{typed}><no_cpu/></venue>")).0.unwrap();
-            assert_eq!(muster_protocol::choices::venues(&stored), ["home"], "{typed}");
+            assert_eq!(muster_protocol::editable_preferences::venues(&stored), ["home"], "{typed}");
         }
     }
 

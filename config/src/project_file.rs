@@ -2,7 +2,7 @@
 
 use crate::number::parse_integer;
 use crate::options::OptionReader;
-use crate::{Diagnostics, ConfigElement};
+use crate::{ConfigElement, Diagnostics};
 use muster_protocol::VersionNumber;
 use muster_protocol::names::{check_app_name, is_plain};
 use muster_protocol::platforms::ANONYMOUS;

@@ -2,7 +2,7 @@
 
 use crate::number::parse_integer;
 use crate::options::OptionReader;
-use crate::{Config, Diagnostics, ConfigElement, Pattern};
+use crate::{Config, ConfigElement, Diagnostics, Pattern};
 use muster_protocol::Time;
 use muster_protocol::units::parse_client_version;
 use std::time::Duration;
@@ -41,7 +41,8 @@ pub struct HostFilterConfig {
 
 impl HostFilterConfig {
     pub(crate) fn read(options: &mut OptionReader<'_, '_>) -> HostFilterConfig {
-        let mut client = |name| options.parsed(name, "write a version such as 70200", |text| parse_client_version(text).ok());
+        let mut client =
+            |name| options.parsed(name, "write a version such as 70200", |text| parse_client_version(text).ok());
         let [min_client, announced] = ["min_core_client_version", "min_core_client_version_announced"].map(&mut client);
         let deadline = options.number("min_core_client_upgrade_deadline", 0.0..=1e12);
         let mut banned_processors = options.patterns("ban_cpu");

@@ -30,7 +30,9 @@ pub fn decode(bytes: &[u8], undeclared: UndeclaredEncoding, diagnostics: &mut Di
         // Valid UTF-8 overrides the declaration. Editors change a file's encoding without updating its declaration, and
         // other encodings do not form valid UTF-8 by chance.
         (_, Ok(_)) => UTF_8,
-        (_, Err(error)) => declared_encoding(bytes).or_else(|| guess_encoding(bytes, error.valid_up_to(), undeclared, diagnostics))?,
+        (_, Err(error)) => {
+            declared_encoding(bytes).or_else(|| guess_encoding(bytes, error.valid_up_to(), undeclared, diagnostics))?
+        }
     };
     let Some(text) = encoding.decode_without_bom_handling_and_without_replacement(bytes) else {
         diagnostics.error(0, format!("the file is not valid {}", encoding.name()), RESAVE_FIX);
@@ -53,7 +55,12 @@ fn declared_encoding(bytes: &[u8]) -> Option<&'static Encoding> {
     Encoding::for_label_no_replacement(label.as_bytes()).filter(|encoding| encoding.output_encoding() != UTF_8)
 }
 
-fn guess_encoding(bytes: &[u8], at: usize, undeclared: UndeclaredEncoding, diagnostics: &mut Diagnostics) -> Option<&'static Encoding> {
+fn guess_encoding(
+    bytes: &[u8],
+    at: usize,
+    undeclared: UndeclaredEncoding,
+    diagnostics: &mut Diagnostics,
+) -> Option<&'static Encoding> {
     let line = line_at(bytes, at);
     if undeclared == UndeclaredEncoding::Refused || bytes.starts_with(b"\xef\xbb\xbf") {
         diagnostics.error(line, "this line has a character in an unknown encoding", "save the file as UTF-8");
@@ -81,7 +88,10 @@ mod tests {
 
     fn check(bytes: &[u8]) -> (Option<String>, String) {
         let mut diagnostics = Diagnostics::new("f".into());
-        (decode(bytes, UndeclaredEncoding::Latin1, &mut diagnostics), diagnostics.iter().map(ToString::to_string).collect())
+        (
+            decode(bytes, UndeclaredEncoding::Latin1, &mut diagnostics),
+            diagnostics.iter().map(ToString::to_string).collect(),
+        )
     }
 
     #[test]

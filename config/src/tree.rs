@@ -1,7 +1,7 @@
 //! Parses a hand-written XML file into a tree, tolerating mistakes whose meaning is unambiguous.
 
 use crate::disk::too_large;
-use crate::{Diagnostics, ConfigElement, MAX_CONFIG_FILE_BYTES, placeholder_in};
+use crate::{ConfigElement, Diagnostics, MAX_CONFIG_FILE_BYTES, placeholder_in};
 use quick_xml::errors::SyntaxError;
 use quick_xml::escape::resolve_predefined_entity;
 use quick_xml::events::Event;
@@ -26,7 +26,8 @@ struct TreeBuilder<'f> {
 
 pub(crate) fn read(source: &str, diagnostics: &mut Diagnostics) -> Option<ConfigElement> {
     let source = source.trim_start_matches('\u{feff}');
-    let mut tree = TreeBuilder { current: ConfigElement::default(), parents: Vec::new(), elements: 0, line: 1, diagnostics };
+    let mut tree =
+        TreeBuilder { current: ConfigElement::default(), parents: Vec::new(), elements: 0, line: 1, diagnostics };
     if source.len() > MAX_CONFIG_FILE_BYTES {
         return tree.fail(0, too_large(MAX_CONFIG_FILE_BYTES), WRONG_FILE_FIX);
     }
@@ -88,14 +89,23 @@ impl TreeBuilder<'_> {
         } else if !is_name || attributes.contains('<') {
             return self.fail(self.line, STRAY_BRACKET.0, STRAY_BRACKET.1);
         } else if name.len() > MAX_NAME_BYTES {
-            return self.fail(self.line, format!("an element's name is over {MAX_NAME_BYTES} bytes long"), WRONG_FILE_FIX);
+            return self.fail(
+                self.line,
+                format!("an element's name is over {MAX_NAME_BYTES} bytes long"),
+                WRONG_FILE_FIX,
+            );
         } else if self.parents.len() == MAX_DEPTH {
-            return self.fail(self.line, format!("elements nest more than {MAX_DEPTH} deep"), "end those that are open");
+            return self.fail(
+                self.line,
+                format!("elements nest more than {MAX_DEPTH} deep"),
+                "end those that are open",
+            );
         } else if self.elements == MAX_ELEMENTS {
             return self.fail(self.line, format!("the file has more than {MAX_ELEMENTS} elements"), WRONG_FILE_FIX);
         }
         self.elements += 1;
-        let child = ConfigElement { name: name.to_lowercase(), line: self.line, tag: tag.into(), ..ConfigElement::default() };
+        let child =
+            ConfigElement { name: name.to_lowercase(), line: self.line, tag: tag.into(), ..ConfigElement::default() };
         if !attributes.is_empty() && child.name != "venue" && !attributes.trim_start().starts_with("xmlns") {
             let fix = format!("write a value as <{0}>VALUE</{0}>, and a name with _ for its spaces", child.name);
             self.diagnostics.warning(self.line, format!("in <{tag}>, everything after the name is ignored"), fix);
@@ -125,7 +135,8 @@ impl TreeBuilder<'_> {
         element.text.push_str(text);
         if let Some(placeholder) = placeholder_in(text).filter(|_| element.placeholder.is_none()) {
             let holder = if element.name.is_empty() { "the file".into() } else { format!("<{}>", element.name) };
-            self.diagnostics.placeholder(element.line, format!("{holder} holds the unfilled placeholder {placeholder}"));
+            self.diagnostics
+                .placeholder(element.line, format!("{holder} holds the unfilled placeholder {placeholder}"));
             element.placeholder = Some(placeholder.into());
         }
     }

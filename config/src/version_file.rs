@@ -1,9 +1,9 @@
 //! `version.xml`: what the files of an app version are for, and how a client is to run it.
 
 use crate::options::{OptionReader, WEB_ADDRESS_FIX, web_address};
-use crate::{Diagnostics, ConfigElement};
+use crate::{ConfigElement, Diagnostics};
+use muster_protocol::boinc_properties::VersionFlags;
 use muster_protocol::names::check_open_name;
-use muster_protocol::physical::VersionFlags;
 use std::collections::HashMap;
 
 const PATH_FIX: &str = "write a relative path with / between its parts, without \"..\" or any of < > & % : * ? \" | \\";

@@ -1,6 +1,6 @@
 //! Keeps counts of each account's instances, updated on every change to an instance.
 
-use crate::seam::{Row, RowSet, params};
+use crate::driver::{Row, RowSet, params};
 use crate::{Result, Session};
 use muster_protocol::{HostId, Time, UserId};
 use muster_scheduler::AccountRecord;

@@ -1,7 +1,7 @@
 //! Keeps running counts of project activity, so that no page has to count rows.
 
 use crate::account_records::AccountChanges;
-use crate::seam::{Row, RowSet, params};
+use crate::driver::{Row, RowSet, params};
 use crate::{Result, Session};
 use muster_protocol::codes::exit_status;
 use muster_protocol::{HostId, Time};
@@ -18,7 +18,8 @@ pub enum ActivityPeriod {
 }
 
 impl ActivityPeriod {
-    const ALL: [ActivityPeriod; 4] = [ActivityPeriod::AllTime, ActivityPeriod::Minute, ActivityPeriod::Hour, ActivityPeriod::Day];
+    const ALL: [ActivityPeriod; 4] =
+        [ActivityPeriod::AllTime, ActivityPeriod::Minute, ActivityPeriod::Hour, ActivityPeriod::Day];
     /// How many periods of each length are kept. This is enough for a year of days.
     const PERIODS_KEPT: i64 = 400;
 
@@ -135,7 +136,8 @@ impl InstanceEvents {
 impl Session {
     pub fn count(&mut self, measure: Measure, subject: &str, amount: i64, now: Time) {
         for span in ActivityPeriod::ALL {
-            *self.pending_counts.amounts.entry((span, span.start(now, 0), measure, subject.into())).or_default() += amount;
+            *self.pending_counts.amounts.entry((span, span.start(now, 0), measure, subject.into())).or_default() +=
+                amount;
         }
     }
 
@@ -179,7 +181,11 @@ impl Session {
         self.store_amounts(amounts, "amount = excluded.amount WHERE excluded.amount > activity.amount").await
     }
 
-    async fn store_amounts(&mut self, amounts: Vec<((ActivityPeriod, Time, Measure, String), i64)>, change: &str) -> Result<()> {
+    async fn store_amounts(
+        &mut self,
+        amounts: Vec<((ActivityPeriod, Time, Measure, String), i64)>,
+        change: &str,
+    ) -> Result<()> {
         let set = RowSet::of(&amounts)
             .column("span", |&((span, ..), _)| span as i64)
             .column("start", |&((_, start, ..), _)| start)
@@ -202,7 +208,11 @@ impl Session {
     }
 
     pub async fn delete_old_activity(&mut self, now: Time) -> Result<()> {
-        self.execute("DELETE FROM daily_credit WHERE start < $1", params![ActivityPeriod::Day.start(now, ActivityPeriod::PERIODS_KEPT)]).await?;
+        self.execute(
+            "DELETE FROM daily_credit WHERE start < $1",
+            params![ActivityPeriod::Day.start(now, ActivityPeriod::PERIODS_KEPT)],
+        )
+        .await?;
         for span in [ActivityPeriod::Minute, ActivityPeriod::Hour, ActivityPeriod::Day] {
             let remove = "DELETE FROM activity WHERE span = $1 AND start < $2";
             self.execute(remove, params![span as i64, span.start(now, ActivityPeriod::PERIODS_KEPT)]).await?;

@@ -1,7 +1,7 @@
 //! Apps, their versions, and platforms.
 
 use crate::downloads::DownloadHolder;
-use crate::seam::{Json, RowSet, params};
+use crate::driver::{Json, RowSet, params};
 use crate::{Result, Session};
 use muster_model::{App, Version};
 use muster_protocol::{AppId, Time, VersionId};
@@ -18,7 +18,10 @@ impl Session {
             let settings = row.json("settings")?;
             let handling = row.json("handling")?;
             let norms = row.json("norms")?;
-            apps.insert(id, App { id, name, quorum, settings, processing: handling, pfc_stats: norms, versions: Vec::new() });
+            apps.insert(
+                id,
+                App { id, name, quorum, settings, processing: handling, pfc_stats: norms, versions: Vec::new() },
+            );
         }
         let versions = "SELECT id, app_id, number, platform, plan_class, package, settings, deprecated
             FROM versions ORDER BY id";

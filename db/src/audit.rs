@@ -1,6 +1,6 @@
 //! The invariants of the stored data, each as a query for the rows that break it.
 
-use crate::seam::params;
+use crate::driver::params;
 use crate::{Result, Session};
 use muster_validator::Failures;
 

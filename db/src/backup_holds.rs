@@ -1,6 +1,6 @@
 //! Stores the holds that keep files from being deleted during a backup.
 
-use crate::seam::params;
+use crate::driver::params;
 use crate::{Result, Session};
 use muster_protocol::Time;
 

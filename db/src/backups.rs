@@ -1,7 +1,7 @@
 //! Reads what a backup contains: every row, and the list of stored files that the rows refer to.
 
-use crate::seam::{ColumnKind, Row, params, tables_of};
-use crate::{Chunk, Error, Result, Session, SchemaTable};
+use crate::driver::{ColumnKind, Row, params, tables_of};
+use crate::{Chunk, Error, Result, SchemaTable, Session};
 use muster_protocol::files::download_route;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

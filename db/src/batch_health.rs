@@ -1,7 +1,7 @@
 //! Finds problems in a batch that are not failures: results that differ, and empty outputs.
 
 use crate::batches::{SELECT_BATCHES, read_batch};
-use crate::seam::params;
+use crate::driver::params;
 use crate::{Batch, Result, Session};
 use muster_protocol::{AppId, BatchId, JobId, UserId};
 use std::ops::RangeInclusive;

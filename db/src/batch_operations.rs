@@ -1,7 +1,7 @@
 //! Records changes to a whole batch, which take many transactions. Each operation is recorded before it starts and
 //! stores its position as it goes, so that a server can finish it.
 
-use crate::seam::{Json, params};
+use crate::driver::{Json, params};
 use crate::{Result, Session};
 use muster_protocol::{BatchId, Time};
 use muster_validator::InstanceOrigin;

@@ -1,6 +1,6 @@
 //! Lists, cancels and retires batches.
 
-use crate::seam::{Row, params};
+use crate::driver::{Row, params};
 use crate::space::{SpaceUsed, read_space};
 use crate::{Result, Session};
 use muster_protocol::{BatchId, QueueId, SubmitterId, Time};
@@ -67,8 +67,9 @@ impl Session {
         after: BatchId,
         limit: usize,
     ) -> Result<Vec<Batch>> {
-        let find =
-            format!("{SELECT_BATCHES} AND batches.id > $1 AND ($3 IS NULL OR submitter_id = $3) ORDER BY batches.id LIMIT $2");
+        let find = format!(
+            "{SELECT_BATCHES} AND batches.id > $1 AND ($3 IS NULL OR submitter_id = $3) ORDER BY batches.id LIMIT $2"
+        );
         self.query(&find, params![after, limit, submitter]).await?.iter().map(read_batch).collect()
     }
 

@@ -1,12 +1,12 @@
 //! Creates the jobs of a broadcast, one when each targeted host calls.
 
-use crate::new_rows::{NewJob, job_name};
-use crate::seam::params;
+use crate::driver::params;
+use crate::inserts::{NewJob, job_name};
 use crate::{Error, Result, Session};
 use muster_protocol::files::JobPayload;
 use muster_protocol::{InstanceKey, JobId};
 use muster_scheduler::Queue;
-use muster_validator::{Job, InstanceLimits};
+use muster_validator::{InstanceLimits, Job};
 
 impl Session {
     /// Creates and locks one more job of a broadcast. `make_payload` is called with the job's task number.

@@ -1,9 +1,9 @@
 //! Caches the scheduler's catalog between rounds, and reloads it when its revision changes.
 
-use crate::commons::SubmissionInfo;
 use crate::counters::{APPS_REVISION, QUEUES_REVISION};
+use crate::driver::params;
 use crate::queues::read_lane;
-use crate::seam::params;
+use crate::submission_info::SubmissionInfo;
 use crate::{Result, Session};
 use muster_protocol::Time;
 use muster_scheduler::{BatchPriorityInputs, Catalog, Queue, Queues};
@@ -31,7 +31,9 @@ impl CachedCatalog {
         for row in session.query(revisions, params![APPS_REVISION, QUEUES_REVISION]).await? {
             let revision = Some(row.get("value")?);
             match row.get::<String>("name")?.as_str() {
-                APPS_REVISION if self.apps_revision != revision || now.since(self.apps_read_at) > MAX_STATISTICS_AGE => {
+                APPS_REVISION
+                    if self.apps_revision != revision || now.since(self.apps_read_at) > MAX_STATISTICS_AGE =>
+                {
                     self.catalog.apps = session.apps().await?.into();
                     let platforms = session.platforms().await?;
                     self.catalog.platforms = Arc::new(platforms.into_iter().map(|(name, _)| name).collect());

@@ -1,6 +1,6 @@
 //! Named counters, which allocate ids, serve as locks, and tell servers that their catalog is out of date.
 
-use crate::seam::params;
+use crate::driver::params;
 use crate::{Result, Session};
 
 pub(crate) const APPS_REVISION: &str = "apps_revision";

@@ -1,6 +1,6 @@
 //! The credit totals of users, hosts, teams and versions, over all apps and for each.
 
-use crate::seam::{Row, RowSet, params};
+use crate::driver::{Row, RowSet, params};
 use crate::{Result, Session};
 use muster_protocol::{AppId, Time};
 use muster_validator::credit::CreditTotals;
@@ -21,7 +21,8 @@ pub enum CreditHolder {
 }
 
 impl CreditHolder {
-    pub const ALL: [CreditHolder; 4] = [CreditHolder::Host, CreditHolder::Team, CreditHolder::User, CreditHolder::Version];
+    pub const ALL: [CreditHolder; 4] =
+        [CreditHolder::Host, CreditHolder::Team, CreditHolder::User, CreditHolder::Version];
 
     pub fn name(self) -> &'static str {
         [HOST, "team", USER, "version"][self as usize]

@@ -1,6 +1,6 @@
 //! Which server runs the project's own daemons, and when each periodic task last began.
 
-use crate::seam::params;
+use crate::driver::params;
 use crate::{Result, Session};
 use muster_protocol::Time;
 

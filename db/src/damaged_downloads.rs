@@ -1,6 +1,6 @@
 //! Records the programs and inputs that were found missing or damaged. No job that needs such a file is sent.
 
-use crate::seam::{RowSet, params};
+use crate::driver::{RowSet, params};
 use crate::{BatchOperation, Result, Session};
 use muster_protocol::{BatchId, Time};
 use std::collections::BTreeSet;

@@ -1,7 +1,7 @@
 //! Tracks what uses each download. Identical content is stored once, so a file is deleted only after its last use ends.
 
+use crate::driver::{Row, RowSet, params};
 use crate::input_charges::UsedFiles;
-use crate::seam::{Row, RowSet, params};
 use crate::{Result, Session};
 use muster_protocol::files::Download;
 use muster_protocol::{BatchId, JobId, SubmissionId, Time, VersionId};
@@ -134,8 +134,9 @@ impl Session {
 
     pub async fn marked_for_deletion_among(&mut self, digests: &[String], now: Time) -> Result<Vec<String>> {
         let find = "SELECT sha256 FROM given CROSS JOIN loose_downloads WHERE sha256 = given.digest AND doomed_until > given.moment";
-        let rows =
-            self.query_set(find, RowSet::of(digests).column("digest", |digest| digest).column("moment", |_| now)).await?;
+        let rows = self
+            .query_set(find, RowSet::of(digests).column("digest", |digest| digest).column("moment", |_| now))
+            .await?;
         rows.iter().map(|row| row.get("sha256")).collect()
     }
 

@@ -1,7 +1,7 @@
 //! Deletes an account. Its ids and credit remain, so that the totals and the ledger stay complete.
 
 use crate::credit::{HOST, USER};
-use crate::seam::params;
+use crate::driver::params;
 use crate::{Measure, Result, Session};
 use muster_model::User;
 use muster_protocol::{HostId, Time};

@@ -1,11 +1,11 @@
 //! Streams the tables of the statistics export row by row. Deleted accounts appear only in the totals and the lists of
 //! deletions.
 
+use crate::driver::params;
 use crate::hosts::{self, HOST_COLUMNS, read_known_host};
-use crate::seam::params;
 use crate::teams::{TEAM_COLUMNS, TEAMS, read_team};
 use crate::users::{self, USER_COLUMNS, read_user};
-use crate::{AppCredit, Error, KnownHost, CreditHolder, Session, TeamListing};
+use crate::{AppCredit, CreditHolder, Error, KnownHost, Session, TeamListing};
 use muster_config::DumpOrder;
 use muster_model::{User, UserSettings};
 

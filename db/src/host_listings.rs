@@ -1,9 +1,9 @@
 //! Lists hosts for display, with their owners, their error counts and the reasons why they last got no work.
 
-use crate::history::last_sent_subquery;
+use crate::driver::{Json, RowSet, params};
 use crate::hosts::{HOST_COLUMNS, WITH_CREDIT, read_known_host};
-use crate::leaders::read_rank_position;
-use crate::seam::{Json, RowSet, params};
+use crate::leaderboards::read_rank_position;
+use crate::sent_instances::last_sent_subquery;
 use crate::{KnownHost, RankPosition, Result, Session};
 use muster_protocol::{HostId, Time, UserId};
 use std::collections::HashMap;
@@ -28,7 +28,12 @@ pub enum HostOrder {
 }
 
 impl Session {
-    pub async fn hosts_in_order(&mut self, order: HostOrder, after: RankPosition, limit: usize) -> Result<Vec<RankPosition>> {
+    pub async fn hosts_in_order(
+        &mut self,
+        order: HostOrder,
+        after: RankPosition,
+        limit: usize,
+    ) -> Result<Vec<RankPosition>> {
         let (figure, id, rows) = match order {
             HostOrder::Newest => ("id", "id", "hosts WHERE TRUE".into()),
             HostOrder::MostErrors => ("errors", "host_id", "host_errors WHERE TRUE".into()),

@@ -1,13 +1,13 @@
 //! Loads and stores hosts, and finds the instances that they have in progress.
 
 use crate::credit::read_totals;
-use crate::seam::{Json, Row, RowSet, params};
+use crate::driver::{Json, Row, RowSet, params};
 use crate::separation::{hour_of, read_origin};
 use crate::{CreditHolder, Result, Session};
 use muster_model::{Host, HostFingerprint};
-use muster_protocol::request::{HostProfile, SchedulerRequest, HostState};
+use muster_protocol::request::{HostProfile, HostState, SchedulerRequest};
 use muster_protocol::{HostId, Time, UserId, md5_hex};
-use muster_scheduler::{SchedulerCaller, HeldInstance, Recognition, ResourceUse};
+use muster_scheduler::{HeldInstance, Recognition, ResourceUse, SchedulerCaller};
 use muster_validator::Failures;
 use std::collections::{BTreeSet, HashMap};
 
@@ -103,11 +103,13 @@ impl Session {
             .column("user_id", |contact| contact.host.user)
             .column("created_at", |contact| contact.host.created_at);
         self.insert("hosts", created).await?;
-        self.create_balances(CreditHolder::Host, &new.iter().map(|contact| contact.host.id.0).collect::<Vec<_>>(), now).await?;
+        self.create_balances(CreditHolder::Host, &new.iter().map(|contact| contact.host.id.0).collect::<Vec<_>>(), now)
+            .await?;
         self.update("hosts", 1, description_set(&changed)).await?;
         // Writing only the contact columns avoids updating the indexes.
         self.update("hosts", 1, contact_set(&same)).await?;
-        let is_in_new_hour = |caller: &&SchedulerCaller| caller.previous_contact.is_some_and(|at| hour_of(at) != hour_of(now));
+        let is_in_new_hour =
+            |caller: &&SchedulerCaller| caller.previous_contact.is_some_and(|at| hour_of(at) != hour_of(now));
         let hourly: Vec<_> =
             callers.iter().map(|&(_, caller)| caller).filter(is_in_new_hour).map(|caller| caller.host.id).collect();
         self.update("hosts", 1, RowSet::of_ids(&hourly).column("contacted_hour", |_| hour_of(now))).await?;

@@ -2,7 +2,7 @@
 //! batch that uses it, or else to the submitter who uploaded it. Charges change only under the lock on downloads.
 
 use crate::downloads::DOWNLOADS_COUNTER;
-use crate::seam::{Row, RowSet, params};
+use crate::driver::{Row, RowSet, params};
 use crate::space::SpaceOwner;
 use crate::{Result, Session, Submitter};
 use muster_protocol::{BatchId, SubmitterId, Time};

@@ -1,7 +1,7 @@
 //! Lists instances for display, a page at a time.
 
 use crate::batch_health::IS_DIFFERING;
-use crate::seam::{Row, RowSet, params};
+use crate::driver::{Row, RowSet, params};
 use crate::{Result, Session};
 use muster_protocol::{BatchId, HostId, InstanceKey, Resource, Time, UserId, VersionNumber};
 use muster_validator::InstanceState;

@@ -1,15 +1,15 @@
 //! Stores changes to jobs, which it finds by comparing each job with the state in which it was loaded.
 
 use crate::activity::InstanceEvents;
+use crate::driver::{Row, RowSet};
 use crate::queues::{QueueChanges, with_lane};
-use crate::seam::{Row, RowSet};
 use crate::shares::Charges;
 use crate::trials::Observations;
 use crate::{Result, Session};
 use muster_config::Config;
 use muster_protocol::{BatchId, HostId, InstanceKey, JobId, Time};
 use muster_scheduler::WorkingSet;
-use muster_validator::{Instance, InstanceState, Job, RetentionState, JobProgress};
+use muster_validator::{Instance, InstanceState, Job, JobProgress, RetentionState};
 use std::collections::{BTreeMap, HashMap};
 
 #[derive(Default)]
@@ -66,7 +66,9 @@ impl Session {
             changes.compare(job, progress, &instances);
             self.pending_counts.accounts.count(job, &instances, now);
             changes.retention_changes.extend((job.retention != retention).then_some(job));
-            changes.releasing_inputs.extend((job.retention.inputs_released && !retention.inputs_released).then_some(job));
+            changes
+                .releasing_inputs
+                .extend((job.retention.inputs_released && !retention.inputs_released).then_some(job));
             if job.effects.needs_queue_entry && job.has_unsent() {
                 queues.joining.push(job);
             }

@@ -1,13 +1,15 @@
 //! Locks and loads jobs with their instances. A job's lock covers its instances and outputs.
 
-use crate::commons::SubmissionInfo;
+use crate::driver::{Row, RowSet, params};
 use crate::queues::read_lane;
-use crate::seam::{Row, RowSet, params};
+use crate::submission_info::SubmissionInfo;
 use crate::{Result, Session};
+use muster_protocol::boinc_properties::ExactCost;
 use muster_protocol::files::JobPayload;
-use muster_protocol::physical::ExactCost;
 use muster_protocol::{BatchId, JobId};
-use muster_validator::{Assignment, Cost, Effects, Failures, Instance, Job, RetentionState, InstanceLimits, JobProgress, Returned};
+use muster_validator::{
+    Assignment, Cost, Effects, Failures, Instance, InstanceLimits, Job, JobProgress, RetentionState, Returned,
+};
 use std::collections::HashMap;
 use std::sync::Arc;
 

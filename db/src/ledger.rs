@@ -1,8 +1,8 @@
 //! The credit ledger. An entry is written in the transaction that adds it to the totals.
 
 use crate::credit::{ALL_APPS, Balance};
-use crate::records::ANONYMOUS_VERSION;
-use crate::seam::{Json, Row, RowSet, params};
+use crate::driver::{Json, Row, RowSet, params};
+use crate::host_app_versions::ANONYMOUS_VERSION;
 use crate::{CreditAccount, CreditHolder, Result, Session};
 use muster_protocol::{InstanceKey, JobId, TeamId, Time, UserId};
 use muster_validator::credit::CreditGrant;
@@ -29,7 +29,11 @@ impl LedgerEntry {
             (CreditHolder::Version, version.unwrap_or(ANONYMOUS_VERSION).0, app),
         ];
         let of_team = self.team.map(|team| [(CreditHolder::Team, team.0, ALL_APPS), (CreditHolder::Team, team.0, app)]);
-        personal.into_iter().chain(of_team.into_iter().flatten()).map(|(payee, id, app)| CreditAccount { holder: payee, id, app })
+        personal.into_iter().chain(of_team.into_iter().flatten()).map(|(payee, id, app)| CreditAccount {
+            holder: payee,
+            id,
+            app,
+        })
     }
 }
 

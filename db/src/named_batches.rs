@@ -1,7 +1,7 @@
 //! Stores batches as BOINC's remote submission sees them: with a name, an expiry time and a state.
 
 use crate::batches::{SELECT_BATCHES, read_batch};
-use crate::seam::params;
+use crate::driver::params;
 use crate::{Batch, Result, Session};
 use muster_protocol::{AppId, AssociationId, BatchId, SubmitterId, Time};
 use muster_scheduler::resources::DEFAULT_URGENCY;
@@ -80,13 +80,24 @@ impl Session {
         let awaits_jobs = state == BatchState::AwaitsJobs;
         let cancelled = state == BatchState::Aborted;
         let retired = state == BatchState::Retired;
-        let values =
-            params![id, app, association, DEFAULT_URGENCY, created_at, name, expires_at, awaits_jobs, cancelled, retired];
+        let values = params![
+            id,
+            app,
+            association,
+            DEFAULT_URGENCY,
+            created_at,
+            name,
+            expires_at,
+            awaits_jobs,
+            cancelled,
+            retired
+        ];
         Ok(self.query_one(&store, values).await?.is_some())
     }
 
     pub async fn newest_batch_named(&mut self, submitter: SubmitterId, name: &str) -> Result<Option<Batch>> {
-        let find = format!("{SELECT_BATCHES} AND batches.name = $1 AND submitter_id = $2 ORDER BY batches.id DESC LIMIT 1");
+        let find =
+            format!("{SELECT_BATCHES} AND batches.name = $1 AND submitter_id = $2 ORDER BY batches.id DESC LIMIT 1");
         self.query_one(&find, params![name, submitter]).await?.as_ref().map(read_batch).transpose()
     }
 

@@ -3,7 +3,7 @@
 //! A name refers to the same content for as long as the project has that content.
 
 use crate::downloads::{DOWNLOADS_COUNTER, DownloadHolder};
-use crate::seam::{Row, RowSet, params};
+use crate::driver::{Row, RowSet, params};
 use crate::{Result, Session};
 use muster_protocol::files::Download;
 use muster_protocol::{BatchId, Time};
@@ -68,7 +68,8 @@ impl Session {
         let known = self.named_downloads(names).await?;
         let files = Vec::from_iter(known.values());
         self.name_downloads(&files, Some(until)).await?;
-        self.use_downloads(files.iter().filter_map(|&file| Some((DownloadHolder::Batch(batch?), file))).collect()).await?;
+        self.use_downloads(files.iter().filter_map(|&file| Some((DownloadHolder::Batch(batch?), file))).collect())
+            .await?;
         Ok(known.into_keys().collect())
     }
 

@@ -3,15 +3,15 @@
 //! Similar jobs of a batch share a submission, and therefore a queue, however many calls created them.
 
 use crate::downloads::{DOWNLOADS_COUNTER, DownloadHolder};
-use crate::new_rows::NewJob;
-use crate::seam::{Json, RowSet, params};
+use crate::driver::{Json, RowSet, params};
+use crate::inserts::NewJob;
 use crate::{Result, Session};
 use muster_config::Config;
-use muster_protocol::files::{Layout, JobPayload};
-use muster_protocol::physical::ExactCost;
+use muster_protocol::boinc_properties::ExactCost;
+use muster_protocol::files::{JobPayload, Layout};
 use muster_protocol::{AppId, AssociationId, BatchId, JobId, SubmissionId, Time, md5_hex};
 use muster_scheduler::resources::DEFAULT_URGENCY;
-use muster_validator::{Cost, Effects, Instance, Job, RetentionState, InstanceLimits, JobProgress, JobAttributes};
+use muster_validator::{Cost, Effects, Instance, InstanceLimits, Job, JobAttributes, JobProgress, RetentionState};
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
@@ -168,7 +168,12 @@ impl Session {
             }
         };
         self.use_inputs(
-            example.layout.inputs.iter().map(|input| (DownloadHolder::Submission(id), Some(example.batch), input)).collect(),
+            example
+                .layout
+                .inputs
+                .iter()
+                .map(|input| (DownloadHolder::Submission(id), Some(example.batch), input))
+                .collect(),
         )
         .await?;
         Ok(id)

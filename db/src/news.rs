@@ -1,6 +1,6 @@
 //! Stores the news that the project's admins post.
 
-use crate::seam::{Row, params};
+use crate::driver::{Row, params};
 use crate::{Result, Session};
 use muster_protocol::Time;
 

@@ -1,6 +1,6 @@
 //! Records uploaded outputs, both complete and partial.
 
-use crate::seam::{Json, Row, RowSet, params};
+use crate::driver::{Json, Row, RowSet, params};
 use crate::{Result, Session};
 use muster_protocol::names::OutputName;
 use muster_protocol::{BatchId, InstanceKey, JobId};

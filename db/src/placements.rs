@@ -1,6 +1,6 @@
 //! Tracks which hosts have had jobs of a spread submission, and which are reserved for an exclusive submission.
 
-use crate::seam::{Row, RowSet, params};
+use crate::driver::{Row, RowSet, params};
 use crate::{Result, Session};
 use muster_protocol::{HostId, QueueId, SubmissionId, Time};
 use muster_scheduler::{Reservation, SpreadCounts};
@@ -11,8 +11,9 @@ impl Session {
         let lock = "SELECT hosts_with_extra FROM submissions WHERE id = $1 FOR UPDATE";
         let with_extra = self.query_row(lock, params![submission]).await?.get("hosts_with_extra")?;
         let find = "SELECT host_id, tasks FROM given CROSS JOIN spreads WHERE submission_id = given.submission AND host_id = given.host";
-        let rows =
-            self.query_set(find, RowSet::of(hosts).column("host", |id| *id).column("submission", |_| submission)).await?;
+        let rows = self
+            .query_set(find, RowSet::of(hosts).column("host", |id| *id).column("submission", |_| submission))
+            .await?;
         let by_host = rows.iter().map(|row| Ok((row.get("host_id")?, row.get("tasks")?))).collect::<Result<_>>()?;
         Ok(SpreadCounts { by_host, with_extra })
     }

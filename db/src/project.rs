@@ -1,6 +1,6 @@
 //! Reads and writes the single row of the `project` table.
 
-use crate::seam::{Json, RowSet, params};
+use crate::driver::{Json, RowSet, params};
 use crate::{Error, Result, Session};
 use muster_protocol::{Time, platforms};
 use muster_scheduler::HostSpeeds;

@@ -1,6 +1,6 @@
 //! Removes finished jobs with all that belongs to them.
 
-use crate::seam::RowSet;
+use crate::driver::RowSet;
 use crate::{LedgerEntry, Result, Session};
 use muster_protocol::Time;
 use muster_validator::Job;

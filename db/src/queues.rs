@@ -2,10 +2,10 @@
 //! had.
 
 use crate::credit::{HOST, USER};
-use crate::seam::{Row, RowSet, params};
+use crate::driver::{Row, RowSet, params};
 use crate::{Result, Session};
 use muster_protocol::{BatchId, HostId, JobId, QueueId, SubmissionId, UserId, VersionId};
-use muster_scheduler::{QueueCursor, QueueEntry, InstanceOwner, QueuePage, WorkingSet};
+use muster_scheduler::{InstanceOwner, QueueCursor, QueueEntry, QueuePage, WorkingSet};
 use muster_validator::{Job, Lane};
 use std::collections::BTreeMap;
 
@@ -60,7 +60,8 @@ impl Session {
     pub async fn cursors_of(&mut self, owners: &[InstanceOwner]) -> Result<Vec<QueueCursor>> {
         let find = "SELECT owner_kind, owner_id, queue_id, position FROM given CROSS JOIN queue_cursors
             WHERE owner_kind = given.kind AND owner_id = given.id";
-        let set = RowSet::of(owners).column("kind", |&owner| owner_key(owner).0).column("id", |&owner| owner_key(owner).1);
+        let set =
+            RowSet::of(owners).column("kind", |&owner| owner_key(owner).0).column("id", |&owner| owner_key(owner).1);
         let cursor = |row: &Row| {
             let id = row.get("owner_id")?;
             let by_user = row.get::<String>("owner_kind")? == USER;
@@ -113,7 +114,11 @@ impl Session {
             let queue = row.get("id")?;
             let last = row.get::<i64>("last_position")?;
             let jobs = by_lane.remove(&(row.get("submission_id")?, read_lane(&row)?)).unwrap_or_default();
-            entries.extend(jobs.iter().zip(last + 1..).map(|(job, position)| QueueEntry { queue, position, job: job.id }));
+            entries.extend(jobs.iter().zip(last + 1..).map(|(job, position)| QueueEntry {
+                queue,
+                position,
+                job: job.id,
+            }));
             extended.push((queue, last + jobs.len() as i64));
             opened |= !row.get::<bool>("open")?;
         }

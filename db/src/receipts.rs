@@ -1,6 +1,6 @@
 //! Receipts, by which a repeated submission is recognised.
 
-use crate::seam::params;
+use crate::driver::params;
 use crate::{Result, Session};
 use muster_protocol::{SubmitterId, Time};
 

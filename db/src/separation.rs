@@ -1,8 +1,8 @@
 //! Provides what the scheduler needs to keep a job's instances apart: where hosts are, and which other hosts are
 //! active.
 
+use crate::driver::{Row, RowSet, params};
 use crate::hosts::{HOST_COLUMNS, WITH_CREDIT, read_known_host};
-use crate::seam::{Row, RowSet, params};
 use crate::{KnownHost, Result, Session};
 use muster_model::HostOrigin;
 use muster_protocol::{HostId, QueueId, Time, UserId};

@@ -1,10 +1,10 @@
 //! Banks, submitters, and what each submitter has used within each bank.
 
 use crate::batches::ENDED;
-use crate::seam::{Json, Row, RowSet, params};
+use crate::driver::{Json, Row, RowSet, params};
 use crate::{Result, Session};
 use muster_config::FairShareConfig;
-use muster_model::{Association, Bank, ShareLimits, AssociationUsage};
+use muster_model::{Association, AssociationUsage, Bank, ShareLimits};
 use muster_protocol::{AssociationId, BankId, SubmitterId};
 use muster_scheduler::ShareTree;
 use muster_validator::Charge;

@@ -1,6 +1,6 @@
 //! Computes the counts of BOINC's status page. This reads every instance, so the caller should cache the result.
 
-use crate::seam::{Row, params};
+use crate::driver::{Row, params};
 use crate::{Result, Session};
 use muster_protocol::{AppId, Time};
 use std::collections::BTreeMap;

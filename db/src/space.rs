@@ -1,6 +1,6 @@
 //! Keeps running totals of the bytes that each batch and submitter stores, so that finding them needs no scan.
 
-use crate::seam::{Row, RowSet, params};
+use crate::driver::{Row, RowSet, params};
 use crate::{Result, Session, StoredOutput};
 use muster_protocol::{AppId, BatchId, SubmitterId};
 use std::collections::BTreeMap;

@@ -1,7 +1,7 @@
 //! Counts jobs, instances, users and hosts for the whole project, an app or a batch.
 
 use crate::batch_health::IS_DIFFERING;
-use crate::seam::{Row, params};
+use crate::driver::{Row, params};
 use crate::{Result, Session};
 use muster_protocol::{AppId, BatchId};
 use muster_validator::InstanceState;

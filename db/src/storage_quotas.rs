@@ -1,6 +1,6 @@
 //! Stores submitters' storage quotas, and holds back the jobs of a submitter who has exceeded the quota.
 
-use crate::seam::params;
+use crate::driver::params;
 use crate::shares::read_submitter;
 use crate::{Result, Session, Submitter};
 use muster_model::ShareLimits;

@@ -1,13 +1,13 @@
 //! Writes a submission's jobs as an invisible draft, then publishes them all at once or discards them.
 
 use crate::downloads::DownloadHolder;
-use crate::new_rows::{NewJob, job_name};
-use crate::seam::{Json, params};
+use crate::driver::{Json, params};
+use crate::inserts::{NewJob, job_name};
 use crate::{Result, Session};
-use muster_protocol::files::{Layout, JobPayload};
+use muster_protocol::files::{JobPayload, Layout};
 use muster_protocol::{AppId, BatchId, InstanceKey, JobId, QueueId, SubmissionId, Time};
 use muster_scheduler::QueueEntry;
-use muster_validator::{Cost, Lane, InstanceLimits, JobAttributes};
+use muster_validator::{Cost, InstanceLimits, JobAttributes, Lane};
 
 /// The specification that all jobs of a submission share.
 #[derive(Clone, Debug)]
@@ -63,7 +63,12 @@ impl Draft {
 impl Session {
     /// Starts a draft in a new or an existing batch. Returns `None` if the app has no such batch, or the batch is
     /// cancelled or retired.
-    pub async fn begin_draft(&mut self, batch: Option<BatchId>, spec: SubmissionSpec, now: Time) -> Result<Option<Draft>> {
+    pub async fn begin_draft(
+        &mut self,
+        batch: Option<BatchId>,
+        spec: SubmissionSpec,
+        now: Time,
+    ) -> Result<Option<Draft>> {
         let id = SubmissionId(self.reserve("submissions", 1).await?);
         let first_job = self.reserve("jobs", spec.jobs).await?;
         let first_instance = self.reserve("instances", spec.jobs * u64::from(spec.replicas)).await?;
@@ -89,8 +94,10 @@ impl Session {
         let input_holders = spec.jobs + u64::from(spec.attributes.broadcast.is_some());
         values.extend(params![fpops_estimate, fpops_bound, memory, disk, time_allowed, credit, input_holders]);
         self.execute(insert, values).await?;
-        self.use_inputs(spec.layout.inputs.iter().map(|input| (DownloadHolder::Submission(id), Some(batch), input)).collect())
-            .await?;
+        self.use_inputs(
+            spec.layout.inputs.iter().map(|input| (DownloadHolder::Submission(id), Some(batch), input)).collect(),
+        )
+        .await?;
         let queue = self.add_queues(&[(id, Lane::default(), batch)]).await?;
         let first_task = numbered.get("first")?;
         Ok(Some(Draft { id, batch, first_task, spec, first_job, first_instance, queue }))
@@ -98,13 +105,7 @@ impl Session {
 
     /// Adds jobs to the draft, starting at index `done`. Returns false if the draft has been discarded meanwhile; the
     /// session must then be dropped.
-    pub async fn extend_draft(
-        &mut self,
-        draft: &Draft,
-        done: u64,
-        payloads: &[JobPayload],
-        now: Time,
-    ) -> Result<bool> {
+    pub async fn extend_draft(&mut self, draft: &Draft, done: u64, payloads: &[JobPayload], now: Time) -> Result<bool> {
         let jobs: Vec<_> = (done..).zip(payloads).map(|(index, payload)| draft.job(index, payload)).collect();
         self.add_jobs(&jobs).await?;
         let replicas = draft.spec.replicas;

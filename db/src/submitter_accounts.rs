@@ -1,7 +1,7 @@
 //! Links volunteer accounts to submitters, so that an account's key identifies a submitter in BOINC's remote
 //! submission.
 
-use crate::seam::{Json, params};
+use crate::driver::{Json, params};
 use crate::shares::read_submitter;
 use crate::{Error, Result, Session, Submitter};
 use muster_model::ShareLimits;

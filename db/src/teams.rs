@@ -1,6 +1,6 @@
 //! Teams, and who joins and leaves them.
 
-use crate::seam::{Json, Row, RowSet, params};
+use crate::driver::{Json, Row, RowSet, params};
 use crate::users::{USER_COLUMNS, WITH_CREDIT, read_user};
 use crate::{CreditHolder, Result, Session};
 use muster_model::{Team, User};

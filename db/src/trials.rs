@@ -1,7 +1,7 @@
 //! Stores the trials that decide when batches and versions are paused. A batch whose versions have proved themselves
 //! needs no extra statement, because the update of its counts returns its trial.
 
-use crate::seam::{Json, Row, RowSet, params};
+use crate::driver::{Json, Row, RowSet, params};
 use crate::{Result, Session};
 use muster_protocol::{AppId, BatchId, HostId, VersionId};
 use muster_scheduler::Pauses;

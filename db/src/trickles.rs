@@ -1,7 +1,7 @@
 //! Stores trickle messages from and to running instances.
 
-use crate::seam::{Json, Row, RowSet, params};
-use crate::{Result, Session, DueRange};
+use crate::driver::{Json, Row, RowSet, params};
+use crate::{DueRange, Result, Session};
 use muster_protocol::reply::TrickleDown;
 use muster_protocol::request::Trickle;
 use muster_protocol::{HostId, Time, md5_hex};

@@ -1,8 +1,8 @@
 //! Users and the digests of their keys.
 
 use crate::credit::read_totals;
-use crate::seam::{Json, Row, RowSet, ToValue, params};
-use crate::{Measure, CreditHolder, Result, Session};
+use crate::driver::{Json, Row, RowSet, ToValue, params};
+use crate::{CreditHolder, Measure, Result, Session};
 use muster_model::{Team, User};
 use muster_protocol::{Time, UserId};
 use std::collections::HashMap;

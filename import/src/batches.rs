@@ -1,7 +1,7 @@
 //! Imports remote submitters, their batches and their files.
 
-use super::mover::Importer;
-use super::people::{ROWS_PER_PAGE, single_line};
+use crate::accounts::{ROWS_PER_PAGE, single_line};
+use crate::importer::Importer;
 use anyhow::{Context, Result};
 use muster_db::import::BoincRow;
 use muster_db::{BatchState, NamedBatch, Session, SubmitterAccount};
@@ -77,7 +77,9 @@ impl Importer<'_> {
                     );
                 }
                 let created_at = row.time("create_time");
-                session.store_named_batch(&NamedBatch { id, app, association: payer, name, state, expires_at, created_at }).await?;
+                session
+                    .store_named_batch(&NamedBatch { id, app, association: payer, name, state, expires_at, created_at })
+                    .await?;
             }
             self.commit(session).await?;
         }

@@ -1,15 +1,15 @@
 //! Imports platforms, apps and their versions.
 
-use super::described::{FileDescription, StoredDownloads, file_descriptions};
 use super::handlers;
-use super::mover::Importer;
+use crate::file_descriptions::{FileDescription, StoredDownloads, file_descriptions};
+use crate::importer::Importer;
 use anyhow::{Result, ensure};
 use muster_db::import::{BoincRow, OpeningBalance};
 use muster_db::{CreditHolder, Session};
 use muster_model::{App, AppSettings, Version, VersionSettings};
+use muster_protocol::boinc_properties::VersionFlags;
 use muster_protocol::files::{Package, SignedFile};
 use muster_protocol::names::is_portable;
-use muster_protocol::physical::VersionFlags;
 use muster_protocol::signing::PublicKey;
 use muster_protocol::xml::Document;
 use muster_protocol::{AppId, VersionId, VersionNumber};
@@ -120,7 +120,12 @@ impl Importer<'_> {
         let app = apps.get(&AppId(row.integer("appid")));
         let platform = platforms.iter().find(|platform| platform.id() == row.integer("platformid"));
         let (Some(app), Some(platform)) = (app, platform) else {
-            self.journal.skip_row("app_version", row, "versions whose app or platform is gone", format!("version {id}"));
+            self.journal.skip_row(
+                "app_version",
+                row,
+                "versions whose app or platform is gone",
+                format!("version {id}"),
+            );
             return Ok(());
         };
         let number = VersionNumber(row.count("version_num"));
@@ -156,8 +161,13 @@ impl Importer<'_> {
         pfc_stats.pfcs.extend((pfc.count > 0).then_some((id, pfc)));
         pfc_stats.scales.extend(Some((id, row.number("pfc_scale"))).filter(|&(_, scale)| scale > 0.0));
         session.store_pfc_stats(app.id, &pfc_stats).await?;
-        let balance =
-            OpeningBalance { holder: CreditHolder::Version, id: id.0, app: app.id, totals: read_totals(row), instances: 0 };
+        let balance = OpeningBalance {
+            holder: CreditHolder::Version,
+            id: id.0,
+            app: app.id,
+            totals: read_totals(row),
+            instances: 0,
+        };
         Ok(session.import_app_credit(&[balance]).await?)
     }
 
@@ -171,7 +181,8 @@ impl Importer<'_> {
     ) -> Result<Option<Package>> {
         let document = Document::read_fragment(row.bytes("xml_doc"))?;
         let root = document.root();
-        let (Some(mut files), Some(version)) = (file_descriptions(root, "app_version"), root.child("app_version")) else {
+        let (Some(mut files), Some(version)) = (file_descriptions(root, "app_version"), root.child("app_version"))
+        else {
             return Ok(None);
         };
         let Some(main) = files.iter().position(|file| file.reference.flag("main_program")) else { return Ok(None) };

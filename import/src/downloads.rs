@@ -1,7 +1,7 @@
 //! Stores the download tree, each file under the name that it had.
 
 use super::ImportProgress;
-use super::mover::Importer;
+use crate::importer::Importer;
 use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
 use muster_project::files::Hasher;

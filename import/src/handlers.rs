@@ -9,9 +9,9 @@ mod upkeep;
 
 pub(super) use upkeep::{options, trickle_handlers};
 
-use muster_config::{Daemon, DaemonAction, Invocation, DaemonKind};
+use muster_config::{Daemon, DaemonAction, DaemonKind, Invocation};
 use muster_project::scripts::ScriptRole;
-use muster_validator::credit::{Policy, CreditSettings};
+use muster_validator::credit::{CreditSettings, Policy};
 use muster_validator::{ProcessingConfig, ScriptCommand, Validator};
 
 /// The time limit for imported scripts. It is generous because BOINC sets no limit, and a slow script must not be cut
@@ -58,12 +58,18 @@ fn daemons_of_app<'a>(daemons: &'a [Daemon], app: &'a str, program: DaemonKind) 
 }
 
 fn is_active(daemon: &Daemon) -> bool {
-    !daemon.disabled && !["dry_run", "dont_update_db", "no_db_update"].iter().any(|flag| daemon.invocation().has_flag(flag))
+    !daemon.disabled
+        && !["dry_run", "dont_update_db", "no_db_update"].iter().any(|flag| daemon.invocation().has_flag(flag))
 }
 
 /// Handles an app with no active daemon of this kind, returning `Err` with the reason to hold the app. An app can do
 /// without an assimilator, unless something suggests that it was meant to have one.
-fn check_missing_daemon(daemons: &[Daemon], app: &str, program: DaemonKind, notes: &mut Vec<String>) -> Result<(), String> {
+fn check_missing_daemon(
+    daemons: &[Daemon],
+    app: &str,
+    program: DaemonKind,
+    notes: &mut Vec<String>,
+) -> Result<(), String> {
     let noun = if program == DaemonKind::Validator { "validator" } else { "assimilator" };
     if let Some(idle) = daemons_of_app(daemons, app, program).next() {
         return Err(format!("its {noun} {} is disabled, or only a dry run", idle.invocation().name));
@@ -77,7 +83,9 @@ fn check_missing_daemon(daemons: &[Daemon], app: &str, program: DaemonKind, note
             daemon.invocation().name
         ));
     }
-    if let Some(daemon) = daemons_of_app(daemons, app, DaemonKind::Other).find(|daemon| daemon.action() == DaemonAction::Run) {
+    if let Some(daemon) =
+        daemons_of_app(daemons, app, DaemonKind::Other).find(|daemon| daemon.action() == DaemonAction::Run)
+    {
         return Err(format!("it has no {noun} that muster knows, but {} may be its {noun}", daemon.invocation().name));
     }
     if program == DaemonKind::Validator {
@@ -140,7 +148,11 @@ fn apply_credit_flags(flags: Invocation<'_>, settings: &mut CreditSettings) -> R
     Ok(())
 }
 
-fn apply_assimilator(daemon: &Daemon, processing: &mut ProcessingConfig, notes: &mut Vec<String>) -> Result<(), String> {
+fn apply_assimilator(
+    daemon: &Daemon,
+    processing: &mut ProcessingConfig,
+    notes: &mut Vec<String>,
+) -> Result<(), String> {
     require_built_in(daemon, "assimilator")?;
     let flags = daemon.invocation();
     let kept = format!("its outputs are kept for `muster batch fetch`, whereas {}", flags.name);

@@ -1,13 +1,13 @@
 //! Imports hosts and their statistics for each version.
 
 use super::catalog::read_totals;
-use super::mover::Importer;
-use super::people::{ROWS_PER_PAGE, created_at, single_line, venue};
-use super::profile::{read_profile, read_host_state};
+use super::profile::{read_host_state, read_profile};
+use crate::accounts::{ROWS_PER_PAGE, created_at, single_line, venue};
+use crate::importer::Importer;
 use anyhow::Result;
 use muster_db::import::{BoincRow, ImportedHost};
-use muster_db::{KnownHost, CreditHolder};
-use muster_model::{App, Host, HostSettings, HostFingerprint, ProjectConfig};
+use muster_db::{CreditHolder, KnownHost};
+use muster_model::{App, Host, HostFingerprint, HostSettings, ProjectConfig};
 use muster_project::operations::measure_speeds;
 use muster_project::scheduling::device_kinds;
 use muster_protocol::{AppId, HostId, Resource, Time, UserId, VersionId};
@@ -61,11 +61,14 @@ impl VersionIndex {
 
 impl Importer<'_> {
     pub(super) async fn import_hosts(&mut self) -> Result<()> {
-        let versions = VersionIndex::new(&self.project.database.snapshot().await?.apps().await?, &self.project.project_config());
+        let versions =
+            VersionIndex::new(&self.project.database.snapshot().await?.apps().await?, &self.project.project_config());
         while let Some(rows) = self.next_page("host", ROWS_PER_PAGE).await? {
-            let statistics = self.boinc.rows_grouped_by("host_app_version", "host_id", rows.iter().map(BoincRow::id)).await?;
+            let statistics =
+                self.boinc.rows_grouped_by("host_app_version", "host_id", rows.iter().map(BoincRow::id)).await?;
             let mut session = self.project.database.write().await?;
-            let owners = session.ids_among(CreditHolder::User, rows.iter().map(|row| row.integer("userid")).collect()).await?;
+            let owners =
+                session.ids_among(CreditHolder::User, rows.iter().map(|row| row.integer("userid")).collect()).await?;
             let deleted = session.deleted_among(&Vec::from_iter(owners.iter().copied().map(UserId))).await?;
             let mut hosts = Vec::new();
             let mut records = BTreeMap::new();

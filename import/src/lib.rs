@@ -5,30 +5,30 @@
 //!
 //! Internal to muster: nothing here is a stable interface.
 
+mod accounts;
 mod batches;
 mod catalog;
-mod described;
 mod downloads;
+mod file_descriptions;
 mod handlers;
-mod home;
 mod hosts;
+mod importer;
 mod jobs;
 mod messages;
-mod mover;
-mod origin;
-mod people;
+mod new_project;
 mod profile;
 mod report;
-mod trial;
+mod script_test;
+mod source_project;
 
-pub use mover::ImportProgress;
-pub use report::{TotalComparison, HeldApp, ImportReport};
+pub use importer::ImportProgress;
+pub use report::{HeldApp, ImportReport, TotalComparison};
 
 use anyhow::{Context, Result};
-use home::NewProject;
-use mover::Importer;
+use importer::Importer;
 use muster_db::import::BoincDatabase;
-use origin::SourceProject;
+use new_project::NewProject;
+use source_project::SourceProject;
 use std::path::PathBuf;
 
 /// The options of an import.
@@ -58,7 +58,8 @@ pub async fn import(import_options: &ImportOptions, progress: &dyn Fn(ImportProg
     let new_project = NewProject::prepare(import_options.destination.as_ref(), &source, &options, &mut notes).await?;
     let outcome = async {
         let mut importer =
-            Importer::resume(&new_project.project, &source, boinc, import_options.destination.is_none(), progress).await?;
+            Importer::resume(&new_project.project, &source, boinc, import_options.destination.is_none(), progress)
+                .await?;
         new_project.project.record_master_url().await?;
         importer.import_downloads().await?;
         importer.import_catalog(&mut notes).await?;

@@ -1,7 +1,7 @@
 //! Imports the trickle messages that have not been handled or delivered yet.
 
-use super::mover::Importer;
-use super::people::{ROWS_PER_PAGE, single_line};
+use crate::accounts::{ROWS_PER_PAGE, single_line};
+use crate::importer::Importer;
 use anyhow::Result;
 use muster_db::import::BoincRow;
 use muster_protocol::HostId;

@@ -1,9 +1,9 @@
 //! Builds a host's profile from its BOINC row. Pages, statistics and forecasts use it until the host's next request.
 
-use super::people::single_line;
+use crate::accounts::single_line;
 use muster_db::import::BoincRow;
 use muster_protocol::Resource;
-use muster_protocol::request::{Coprocessor, Cuda, HostProfile, OpenCl, HostState, HostExtras};
+use muster_protocol::request::{Coprocessor, Cuda, HostExtras, HostProfile, HostState, OpenCl};
 use muster_protocol::units::parse_client_version;
 use muster_validator::{HostAppVersion, HostAppVersionKey};
 use serde_json::{Value, json};

@@ -1,14 +1,14 @@
 //! Finishes an import: tests the scripts, compares the two databases, and lists what was not imported.
 
 use super::ImportProgress;
-use super::home::COPIED_PATHS;
-use super::mover::{IMPORTED_TABLES, Importer};
-use super::trial::{ScriptTestOutcome, test_scripts};
+use crate::importer::{IMPORTED_TABLES, Importer};
+use crate::new_project::COPIED_PATHS;
+use crate::script_test::{ScriptTestOutcome, test_scripts};
 use anyhow::Result;
 use muster_config::{CONFIG_FILE, DaemonAction};
 use muster_project::operations::audit;
 use muster_project::scripts::daemon_warnings::{daemon_warnings, find_database_marker};
-use muster_protocol::words::{counted, without_control_chars};
+use muster_protocol::text::{counted, without_control_chars};
 use muster_validator::{ProcessingConfig, Validator};
 use serde::Serialize;
 use std::fmt;
@@ -140,7 +140,8 @@ impl Importer<'_> {
         let mut skipped = self.journal.skipped.clone();
         *skipped.rows.entry("result".into()).or_default() += orphans;
         let sides = [&self.journal.census, &imported, &skipped];
-        let comparison = |what, [boinc, muster, left_behind]: [f64; 3]| TotalComparison { what, boinc, muster, left_behind };
+        let comparison =
+            |what, [boinc, muster, left_behind]: [f64; 3]| TotalComparison { what, boinc, muster, left_behind };
         let counts = COMPARED_TABLES.map(|(table, what)| {
             comparison(what.into(), sides.map(|side| side.rows.get(table).copied().unwrap_or(0) as f64))
         });
@@ -176,8 +177,11 @@ impl Importer<'_> {
         entries.sort();
         list("files and folders", entries);
 
-        let dropped =
-            source.config.daemons.iter().filter(|daemon| !daemon.disabled && matches!(daemon.action(), DaemonAction::Dropped(_)));
+        let dropped = source
+            .config
+            .daemons
+            .iter()
+            .filter(|daemon| !daemon.disabled && matches!(daemon.action(), DaemonAction::Dropped(_)));
         list("daemons and tasks", dropped.map(|daemon| daemon.invocation().name.into()).collect());
         Ok(lines)
     }

@@ -71,15 +71,7 @@ impl App {
         let settings = AppSettings::default();
         let processing = ProcessingConfig::default();
         let pfc_stats = PfcStats::default();
-        App {
-            id: AppId(0),
-            name: name.into(),
-            quorum,
-            settings,
-            processing,
-            pfc_stats,
-            versions: Vec::new(),
-        }
+        App { id: AppId(0), name: name.into(), quorum, settings, processing, pfc_stats, versions: Vec::new() }
     }
 
     pub fn title(&self) -> &str {

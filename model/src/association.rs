@@ -55,7 +55,8 @@ impl AssociationUsage {
             [(after, 1.0), (before, -1.0)].into_iter().filter_map(|(charge, sign)| Some((charge?, sign)))
         {
             let now = Time(self.decayed_to).max(charge.at);
-            let amount = (charge.core_hours + sharing.gpu_weight * charge.gpu_hours) * decay_factor(charge.at, now, sharing);
+            let amount =
+                (charge.core_hours + sharing.gpu_weight * charge.gpu_hours) * decay_factor(charge.at, now, sharing);
             self.usage = clamp_to_zero(self.usage_at(now, sharing) + sign * amount);
             self.decayed_to = now.0;
             self.core_hours = clamp_to_zero(self.core_hours + sign * charge.core_hours);

@@ -47,8 +47,9 @@ impl Host {
             known.iter().filter(|host| host.user == user.id && test(host)).max_by_key(|host| host.id)
         };
         let has_own_id = !request.host_cpid.is_empty() && !known.iter().any(|host| Some(host.id) == request.host_id);
-        let same_client =
-            |host: &Host| has_own_id && host.fingerprint.cpid == fingerprint.cpid && host.fingerprint.model == fingerprint.model;
+        let same_client = |host: &Host| {
+            has_own_id && host.fingerprint.cpid == fingerprint.cpid && host.fingerprint.model == fingerprint.model
+        };
         // A client that withholds its name would otherwise match every identical machine that its owner has.
         let can_match_hardware = !request.shares_computer && !request.profile.name.is_empty();
         newest(&same_client)

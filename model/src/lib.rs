@@ -9,7 +9,7 @@ mod rules;
 mod user;
 
 pub use app::{App, AppSettings, Version, VersionSettings};
-pub use association::{Association, Bank, Headroom, ShareLimits, AssociationUsage};
-pub use host::{Host, HostOrigin, HostSettings, HostFingerprint};
+pub use association::{Association, AssociationUsage, Bank, Headroom, ShareLimits};
+pub use host::{Host, HostFingerprint, HostOrigin, HostSettings};
 pub use rules::ProjectConfig;
 pub use user::{Consent, Team, User, UserSettings};

@@ -1,9 +1,9 @@
 //! Looks up and evaluates a project's plan classes: those in its `plan_class_spec.xml`, or else the built-in ones.
 
 use crate::builtin::{self, BuiltinClass};
-use crate::class::{PlanClass, JobBounds};
+use crate::class::{JobBounds, PlanClass};
 use crate::device::guess_from_name;
-use crate::{CandidateHost, Unfit, HostUsage, filters, read};
+use crate::{CandidateHost, HostUsage, Unfit, filters, read};
 use muster_config::{Diagnostics, closest_match};
 use muster_protocol::Resource;
 use rand::Rng;

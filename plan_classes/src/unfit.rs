@@ -119,7 +119,12 @@ impl fmt::Display for Unfit {
                 write!(f, "needs {}; this computer has {}", quantity.describe(*needs), quantity.format_value(*has))
             }
             Unfit::Above { quantity, allows, has } => {
-                write!(f, "needs {} or lower; this computer has {}", quantity.describe(*allows), quantity.format_value(*has))
+                write!(
+                    f,
+                    "needs {} or lower; this computer has {}",
+                    quantity.describe(*allows),
+                    quantity.format_value(*has)
+                )
             }
             Unfit::Excluded { quantity, has } => write!(f, "does not work with {}", quantity.describe(*has)),
             Unfit::Lacks(facility) => write!(f, "needs {facility}, which this computer does not report"),

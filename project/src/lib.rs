@@ -3,16 +3,16 @@
 //! Internal to muster: nothing here is a stable interface.
 
 pub mod accounts;
-pub mod addresses;
 pub mod backup;
-pub mod blame;
 pub mod certificate;
 mod clock;
 pub mod damage;
+pub mod error;
 pub mod export;
 pub mod files;
 pub mod folder;
 pub mod mail;
+pub mod master_url;
 pub mod observer;
 pub mod operations;
 mod project;

@@ -1,6 +1,6 @@
 //! How a job's arguments reach its program: through the wrapper, or split by the client itself.
 
-use crate::files::{Layout, Package, JobPayload, WrapperKind};
+use crate::files::{JobPayload, Layout, Package, WrapperKind};
 use crate::reply::AppVersion;
 use muster_wrapper::WrapperConfig;
 use serde::{Deserialize, Serialize};
@@ -67,7 +67,9 @@ pub fn check_length(arguments: &[String]) -> Result<(), String> {
 pub fn check_bytes(length: usize) -> Result<(), String> {
     match length {
         ..=MAX_COMMAND_LINE_BYTES => Ok(()),
-        length => Err(format!("the arguments take at least {length} bytes, but a client allows only {MAX_COMMAND_LINE_BYTES}")),
+        length => Err(format!(
+            "the arguments take at least {length} bytes, but a client allows only {MAX_COMMAND_LINE_BYTES}"
+        )),
     }
 }
 
@@ -75,7 +77,10 @@ pub fn check_bytes(length: usize) -> Result<(), String> {
 /// escapes.
 pub fn check_unwrapped(arguments: &[String]) -> Result<(), String> {
     if arguments.len() > MAX_ARGUMENTS {
-        return Err(format!("the client passes on at most {MAX_ARGUMENTS} arguments, but there are {}", arguments.len()));
+        return Err(format!(
+            "the client passes on at most {MAX_ARGUMENTS} arguments, but there are {}",
+            arguments.len()
+        ));
     }
     let altered = |argument: &&String| {
         let may_be_entity = argument.split_once('&').is_some_and(|(_, rest)| rest.contains(';'));
@@ -92,7 +97,9 @@ pub fn check_line(line: &str) -> Result<(), String> {
     check_bytes(line.len())?;
     match line.chars().find(|&c| c == '<' || (c.is_control() && !c.is_ascii_whitespace())) {
         Some(bad) => Err(format!("a command line cannot hold {bad:?}, which would damage the client's state file")),
-        None if split(line).len() > MAX_ARGUMENTS => Err(format!("the client passes on at most {MAX_ARGUMENTS} arguments")),
+        None if split(line).len() > MAX_ARGUMENTS => {
+            Err(format!("the client passes on at most {MAX_ARGUMENTS} arguments"))
+        }
         None => Ok(()),
     }
 }

@@ -1,6 +1,6 @@
 //! The files of app versions and jobs. These types are stored as JSON, so their keys are part of the stored format.
 
-use crate::physical::{VersionFlags, ExactCost, PhysicalFile};
+use crate::boinc_properties::{ExactCost, PhysicalFile, VersionFlags};
 use crate::xml::XmlWriter;
 use crate::{Time, is_default};
 use serde::{Deserialize, Serialize};

@@ -2,26 +2,26 @@
 //!
 //! Internal to muster: nothing here is a stable interface.
 
+pub mod boinc_properties;
 pub mod certificate;
-pub mod choices;
 pub mod client_paths;
 pub mod codes;
 pub mod command_line;
+pub mod editable_preferences;
 pub mod files;
 mod ids;
 mod master_url;
 pub mod names;
-pub mod physical;
 pub mod platforms;
 pub mod preferences;
 pub mod reply;
 pub mod request;
 mod resource;
 pub mod signing;
+pub mod text;
 pub mod units;
 pub mod upload;
 pub mod web;
-pub mod words;
 pub mod xml;
 
 pub use ids::{

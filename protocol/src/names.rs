@@ -96,7 +96,9 @@ pub fn check_open_name(name: &str) -> Result<(), String> {
     if name.len() <= 255 && name.trim_start_matches("./").split('/').all(is_portable) {
         return Ok(());
     }
-    Err(format!("{name:?} cannot name a task's file; use a relative path of up to 255 {PORTABLE_NAME_RULE} in its parts"))
+    Err(format!(
+        "{name:?} cannot name a task's file; use a relative path of up to 255 {PORTABLE_NAME_RULE} in its parts"
+    ))
 }
 
 /// Checks a plan class name. The client drops every instance of a class whose name is longer than 63 bytes.

@@ -28,7 +28,19 @@ impl PrivateKey {
     }
 
     pub fn parse(text: &str) -> Result<PrivateKey, KeyError> {
-        let [n, e, d, p, q, ..] = read_key(text, [MODULUS_BYTES, MODULUS_BYTES, MODULUS_BYTES, PRIME_BYTES, PRIME_BYTES, PRIME_BYTES, PRIME_BYTES, PRIME_BYTES])?;
+        let [n, e, d, p, q, ..] = read_key(
+            text,
+            [
+                MODULUS_BYTES,
+                MODULUS_BYTES,
+                MODULUS_BYTES,
+                PRIME_BYTES,
+                PRIME_BYTES,
+                PRIME_BYTES,
+                PRIME_BYTES,
+                PRIME_BYTES,
+            ],
+        )?;
         Ok(PrivateKey(rsa::PrivateKey::from_components(n, e, d, vec![p, q])?))
     }
 

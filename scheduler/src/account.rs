@@ -3,7 +3,7 @@
 //! Both limits belong to the account, because a volunteer can claim any hardware and get any number of host ids.
 
 use crate::refusal::require;
-use crate::{Refusal, WorkingSet, RequestContext};
+use crate::{Refusal, RequestContext, WorkingSet};
 use muster_protocol::{Time, UserId};
 use muster_validator::{Instance, InstanceState, Job};
 

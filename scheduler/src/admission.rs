@@ -33,8 +33,10 @@ impl RequestContext<'_> {
                 require(!self.caller.user.settings.own_jobs_only, Refusal::OwnJobsOnly)?;
                 require(!options.batch_is_user || queue.batch.0 == self.caller.user.id.0, Refusal::OthersJobs)?;
                 require(!app.settings.beta || preferences.beta, Refusal::Beta)?;
-                let refused =
-                    attributes.keywords.iter().find(|id| options.keywords && self.effective_host.keywords.no.contains(id));
+                let refused = attributes
+                    .keywords
+                    .iter()
+                    .find(|id| options.keywords && self.effective_host.keywords.no.contains(id));
                 refused.map_or(Ok(()), |&id| Err(Refusal::Keyword { id }))?;
                 require(
                     !self.is_accelerated(app, queue) || self.caller.host.settings.low_turnaround,

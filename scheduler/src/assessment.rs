@@ -1,7 +1,7 @@
 //! Explains the scheduler's reasoning about one queue, for `muster explain` and the log. It decides nothing.
 
 use crate::choice::{SendPurpose, VersionQuery};
-use crate::offer::CandidateVersion;
+use crate::version_match::CandidateVersion;
 use crate::{InstanceOwner, Queue, Refusal, RequestContext};
 use muster_protocol::Resource;
 use std::fmt;
@@ -48,7 +48,9 @@ impl RequestContext<'_> {
         for &candidate in &candidates {
             let version = match candidate {
                 CandidateVersion::Project(version) => label(version.number, &version.plan_class, &version.platform),
-                CandidateVersion::Anonymous(_, version) => label(version.number, &version.plan_class, &version.platform),
+                CandidateVersion::Anonymous(_, version) => {
+                    label(version.number, &version.plan_class, &version.platform)
+                }
             };
             let verdict = self.check_candidate(&query, candidate).map(|matched| VersionRanking {
                 resource: matched.usage.resource.clone(),
@@ -75,9 +77,7 @@ impl RequestContext<'_> {
                 Ok((matched, _)) => {
                     return Ok(label(matched.version.number, &matched.version.plan_class, &matched.version.platform));
                 }
-                Err(refusal) => {
-                    nearest = nearest.filter(|earlier| earlier.rank() > refusal.rank()).or(Some(refusal))
-                }
+                Err(refusal) => nearest = nearest.filter(|earlier| earlier.rank() > refusal.rank()).or(Some(refusal)),
             }
         }
         Err(nearest.unwrap_or(Refusal::NotRequested))

@@ -1,8 +1,8 @@
 //! Marks an instance as in progress on the host and adds it to the reply.
 
 use crate::estimate::MAX_MEASURED_SPEED_RATIO;
-use crate::offer::VersionMatch;
-use crate::{WorkingSet, ResourceUse, RequestContext};
+use crate::version_match::VersionMatch;
+use crate::{RequestContext, ResourceUse, WorkingSet};
 use muster_model::App;
 use muster_protocol::JobId;
 use muster_protocol::names::instance_name;
@@ -49,7 +49,14 @@ impl RequestContext<'_> {
         self.apply_job_effects(working_set, id);
     }
 
-    pub(crate) fn assign(&mut self, job: &mut Job, number: u32, matched: &VersionMatch, upload_token: i64, time: Duration) {
+    pub(crate) fn assign(
+        &mut self,
+        job: &mut Job,
+        number: u32,
+        matched: &VersionMatch,
+        upload_token: i64,
+        time: Duration,
+    ) {
         let now = self.round.now;
         let host = &self.caller.host;
         let cost = job.cost;
@@ -128,8 +135,8 @@ fn time_limit(cost: &Cost, matched: &VersionMatch) -> f64 {
     let by_bound = |bound: f64| bound.max(cost.fpops_estimate * matched.max_runtime_ratio) / matched.flops;
     // The client divides the bound by the speed in the latest reply, so an instance that has only a deadline is given
     // enough for the highest speed that a later reply could name.
-    let by_deadline =
-        cost.time_allowed.as_secs_f64() * (MAX_MEASURED_SPEED_RATIO * matched.usage.projected_flops / matched.flops).max(1.0);
+    let by_deadline = cost.time_allowed.as_secs_f64()
+        * (MAX_MEASURED_SPEED_RATIO * matched.usage.projected_flops / matched.flops).max(1.0);
     let limits = matched.grant.time_limit.into_iter().chain(cost.fpops_bound.map(by_bound));
     limits.reduce(f64::min).unwrap_or(by_deadline).max(MIN_TIME_LIMIT_SECONDS)
 }

@@ -1,7 +1,7 @@
 //! Tracks how much work a host has asked for and has room for. The amounts fall as instances are chosen.
 
 use crate::EffectiveHost;
-use crate::offer::VersionMatch;
+use crate::version_match::VersionMatch;
 use muster_config::DispatchConfig;
 use muster_protocol::Resource;
 use muster_protocol::request::{Demand, SchedulerRequest};
@@ -30,7 +30,11 @@ struct RemainingDemand {
 }
 
 impl WorkBudget {
-    pub(crate) fn new(request: &SchedulerRequest, effective_host: &EffectiveHost<'_>, options: &DispatchConfig) -> WorkBudget {
+    pub(crate) fn new(
+        request: &SchedulerRequest,
+        effective_host: &EffectiveHost<'_>,
+        options: &DispatchConfig,
+    ) -> WorkBudget {
         let state = &request.host_state;
         let coprocessors = &request.profile.coprocessors;
         let to_demand = |(resource, demand): &(Resource, Demand)| {
@@ -58,7 +62,11 @@ impl WorkBudget {
             work_requested: pool > 0.0 || demands.iter().any(|remaining| remaining.demand.wants_work()),
             demands,
             pooled_seconds: pool,
-            instances_left: if max_instances == 0 { MAX_INSTANCES_PER_REPLY } else { max_instances.min(MAX_INSTANCES_PER_REPLY) },
+            instances_left: if max_instances == 0 {
+                MAX_INSTANCES_PER_REPLY
+            } else {
+                max_instances.min(MAX_INSTANCES_PER_REPLY)
+            },
             is_closed: false,
             disk: effective_host.capacity.disk,
         }
@@ -124,7 +132,11 @@ impl WorkBudget {
         let demand = self.demand_for(&matched.usage.resource).map(|remaining| remaining.demand);
         let duration = self.duration(matched, cost);
         let devices = demand.map_or(0.0, |demand| (demand.seconds / duration).max(demand.idle_devices));
-        (devices / matched.resource_units()).max(self.pooled_seconds / duration).ceil().min(self.instances_left.into()).max(1.0) as usize
+        (devices / matched.resource_units())
+            .max(self.pooled_seconds / duration)
+            .ceil()
+            .min(self.instances_left.into())
+            .max(1.0) as usize
     }
 
     pub(crate) fn deduct(&mut self, matched: &VersionMatch, cost: &Cost) {

@@ -1,6 +1,6 @@
 //! The catalog: the apps, versions and open queues from which a round chooses.
 
-use crate::{Queues, Refusal, HostSpeeds};
+use crate::{HostSpeeds, Queues, Refusal};
 use muster_model::{App, Version};
 use muster_plan_classes::PlanClasses;
 use muster_protocol::files::Download;

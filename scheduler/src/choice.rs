@@ -1,7 +1,7 @@
 //! Chooses the app version for a job. Only each version's usage and speed on the host are cached. Whatever can change
 //! within a request is tested again for each choice.
 
-use crate::offer::{VersionMatch, CandidateVersion};
+use crate::version_match::{CandidateVersion, VersionMatch};
 use crate::{Queue, Refusal, RequestContext};
 use muster_model::App;
 use muster_protocol::Resource;
@@ -63,13 +63,12 @@ impl<'a> RequestContext<'a> {
                     let rank = (self.budget.wants(Some(&matched.usage.resource)), matched.rank());
                     best = best.filter(|(earlier, _)| *earlier >= rank).or(Some((rank, (matched, time))));
                 }
-                Err(refusal) => {
-                    nearest = nearest.filter(|earlier| earlier.rank() >= refusal.rank()).or(Some(refusal))
-                }
+                Err(refusal) => nearest = nearest.filter(|earlier| earlier.rank() >= refusal.rank()).or(Some(refusal)),
             }
         }
         let nearest = nearest.filter(|refusal| *refusal != Refusal::Retired);
-        best.map(|(_, choice)| choice).ok_or_else(|| nearest.unwrap_or_else(|| self.no_version_refusal(query, &candidates)))
+        best.map(|(_, choice)| choice)
+            .ok_or_else(|| nearest.unwrap_or_else(|| self.no_version_refusal(query, &candidates)))
     }
 
     /// Returns the app's versions for the host's platforms, best platform first, or the anonymous-platform versions
@@ -80,8 +79,13 @@ impl<'a> RequestContext<'a> {
     {
         let app = query.app;
         let committed = query.queue.lane.version;
-        let anonymous =
-            self.request.host_state.anonymous_versions.iter().enumerate().filter(|(_, version)| version.app == app.name);
+        let anonymous = self
+            .request
+            .host_state
+            .anonymous_versions
+            .iter()
+            .enumerate()
+            .filter(|(_, version)| version.app == app.name);
         let on_platform = |&platform: &&'a str| app.versions.iter().filter(move |version| version.platform == platform);
         let of_project = self
             .effective_host
@@ -89,7 +93,10 @@ impl<'a> RequestContext<'a> {
             .iter()
             .flat_map(on_platform)
             .filter(|version| committed.is_none_or(|id| id == version.id));
-        of_project.map(CandidateVersion::Project).chain(anonymous.map(|(index, version)| CandidateVersion::Anonymous(index, version))).collect()
+        of_project
+            .map(CandidateVersion::Project)
+            .chain(anonymous.map(|(index, version)| CandidateVersion::Anonymous(index, version)))
+            .collect()
     }
 
     fn runs_on(&self, candidate: CandidateVersion<'_>, resource: &Resource) -> bool {
@@ -103,11 +110,11 @@ impl<'a> RequestContext<'a> {
 
     /// Returns the refusal that explains why there was no version to consider.
     fn no_version_refusal(&self, query: &VersionQuery<'_>, candidates: &[CandidateVersion<'_>]) -> Refusal {
-        let is_live =
-            |candidate: &&CandidateVersion<'_>| !matches!(candidate, CandidateVersion::Project(version) if !query.app.is_live(version));
+        let is_live = |candidate: &&CandidateVersion<'_>| !matches!(candidate, CandidateVersion::Project(version) if !query.app.is_live(version));
         let live = || candidates.iter().filter(is_live);
-        let has_device =
-            |&candidate: &CandidateVersion<'_>| self.budget.resources().any(|resource| self.runs_on(candidate, resource));
+        let has_device = |&candidate: &CandidateVersion<'_>| {
+            self.budget.resources().any(|resource| self.runs_on(candidate, resource))
+        };
         if query.queue.lane.version.is_some() {
             if candidates.iter().any(has_device) { Refusal::NotRequested } else { Refusal::CommittedElsewhere }
         } else if live().next().is_none() && self.effective_host.anonymous {

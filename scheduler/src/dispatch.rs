@@ -1,11 +1,14 @@
 //! Walks the queues in order and picks the instances to send to a host.
 
-use crate::agenda::DispatchStage;
 use crate::choice::VersionQuery;
+use crate::queue_order::DispatchStage;
 use crate::refusal::require;
 use crate::separation::SeparationBlock;
-use crate::stock::NextEntry;
-use crate::{QueueCursor, Deferral, QueueEntry, InstanceOwner, QueuePage, Queue, Refusal, Reservation, WorkingSet, RequestContext};
+use crate::working_set::NextEntry;
+use crate::{
+    Deferral, InstanceOwner, Queue, QueueCursor, QueueEntry, QueuePage, Refusal, RequestContext, Reservation,
+    WorkingSet,
+};
 use muster_model::App;
 use muster_protocol::{HostId, JobId, SubmissionId};
 use muster_validator::{InstanceState, Job};
@@ -102,7 +105,12 @@ impl RequestContext<'_> {
         Ok(None)
     }
 
-    fn send_from_queue(&mut self, stage: &DispatchStage, query: &VersionQuery<'_>, working_set: &mut WorkingSet) -> Result<Option<Need>, Refusal> {
+    fn send_from_queue(
+        &mut self,
+        stage: &DispatchStage,
+        query: &VersionQuery<'_>,
+        working_set: &mut WorkingSet,
+    ) -> Result<Option<Need>, Refusal> {
         let VersionQuery { app, queue, .. } = *query;
         let owner = self.owner_in(queue);
         let cursor = owner.map_or(0, |owner| working_set.cursor(owner, queue.id));
@@ -112,7 +120,10 @@ impl RequestContext<'_> {
         let cursor = cursor.max(host_cursor);
         let is_bounded = self.id_boundaries(app).next().is_some();
         while self.stage_wants_work(stage) && !self.batch_order_changed(working_set) {
-            require(*stage != DispatchStage::NonCpuIntensive || self.in_progress.count(Some(app.id), None) == 0, Refusal::AlreadyHasOne)?;
+            require(
+                *stage != DispatchStage::NonCpuIntensive || self.in_progress.count(Some(app.id), None) == 0,
+                Refusal::AlreadyHasOne,
+            )?;
             let (matched, time) = self.choose_version(query).inspect_err(|_| self.skip_similar_queues(app, queue))?;
             self.check_share_limits(queue, &matched, working_set)?;
             let room = match stage {
@@ -145,7 +156,8 @@ impl RequestContext<'_> {
                 self.position.skip_reason = Some(refusal);
                 continue;
             }
-            let exact = is_bounded.then(|| self.choose_version(&VersionQuery { jobs: entry.job.0..=entry.job.0, ..query.clone() }));
+            let exact = is_bounded
+                .then(|| self.choose_version(&VersionQuery { jobs: entry.job.0..=entry.job.0, ..query.clone() }));
             let (matched, time) = match exact.unwrap_or(Ok((matched, time))) {
                 Ok(choice) => choice,
                 Err(refusal) => match self.skip_out_of_bounds(entry, query, refusal, working_set) {
@@ -169,8 +181,9 @@ impl RequestContext<'_> {
                     continue;
                 }
             }
-            if let Some(need) =
-                working_set.job(entry.job).map_or(Ok(None), |job| self.check_placement(queue, job, &matched, working_set))?
+            if let Some(need) = working_set
+                .job(entry.job)
+                .map_or(Ok(None), |job| self.check_placement(queue, job, &matched, working_set))?
             {
                 return Ok(Some(need));
             }
@@ -225,7 +238,8 @@ impl RequestContext<'_> {
 
     /// The job ids at which one of the app's plan classes starts or stops applying.
     fn id_boundaries(&self, app: &App) -> impl Iterator<Item = i64> {
-        let bounds = app.versions.iter().map(|version| self.round.project_config.classes.job_bounds(&version.plan_class).jobs);
+        let bounds =
+            app.versions.iter().map(|version| self.round.project_config.classes.job_bounds(&version.plan_class).jobs);
         bounds.flat_map(|ids| [*ids.start(), ids.end().saturating_add(1)]).filter(|id| (1..i64::MAX).contains(id))
     }
 

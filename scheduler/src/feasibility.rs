@@ -1,7 +1,7 @@
 //! Checks whether one more instance fits on a host and can be returned by its deadline.
 
-use crate::offer::VersionMatch;
 use crate::refusal::require;
+use crate::version_match::VersionMatch;
 use crate::{Queue, Refusal, RequestContext};
 use muster_model::App;
 use muster_validator::Cost;

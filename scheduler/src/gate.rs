@@ -40,7 +40,11 @@ impl RequestContext<'_> {
             Err(Refusal::ForeignSigningKey)
         } else if gate.ended || gate.closed {
             Err(if gate.ended { Refusal::Ended } else { Refusal::Closed })
-        } else if self.budget.is_work_requested() && !effective_host.anonymous && !is_supported() && self.has_any_version() {
+        } else if self.budget.is_work_requested()
+            && !effective_host.anonymous
+            && !is_supported()
+            && self.has_any_version()
+        {
             Err(Refusal::UnsupportedPlatform { platform: platform() })
         } else {
             Ok(())

@@ -1,9 +1,9 @@
 //! Reconciles the instances that a host says it holds with the server's records: sends aborts and handles lost
 //! instances.
 
-use crate::choice::{VersionChoice, SendPurpose, VersionQuery};
-use crate::offer::VersionMatch;
-use crate::{Queue, Recognition, WorkingSet, ResourceUse, RequestContext, reports};
+use crate::choice::{SendPurpose, VersionChoice, VersionQuery};
+use crate::version_match::VersionMatch;
+use crate::{Queue, Recognition, RequestContext, ResourceUse, WorkingSet, reports};
 use muster_config::Config;
 use muster_protocol::names::{instance_name, split_instance_name};
 use muster_protocol::reply::{Abort, Message};
@@ -41,7 +41,10 @@ fn lost<'a>(request: &SchedulerRequest, held: &'a [HeldInstance]) -> Vec<&'a Hel
 }
 
 /// Returns each instance name that the host lists, with the server's record if the instance is in progress there.
-fn listed<'a>(request: &'a SchedulerRequest, held: &'a [HeldInstance]) -> impl Iterator<Item = (&'a String, Option<&'a HeldInstance>)> {
+fn listed<'a>(
+    request: &'a SchedulerRequest,
+    held: &'a [HeldInstance],
+) -> impl Iterator<Item = (&'a String, Option<&'a HeldInstance>)> {
     let records: HashMap<_, _> = held.iter().map(|held| (held.name(), held)).collect();
     let record = move |name| split_instance_name(name).and_then(|name| records.get(&name).copied());
     request.held.iter().flatten().map(move |name| (name, record(name)))
@@ -99,7 +102,8 @@ impl RequestContext<'_> {
         let limit =
             Some(config.dispatch.max_per_reply_per_core as usize).filter(|&limit| limit > 0).unwrap_or(usize::MAX);
         for lost in lost(request, held) {
-            let may_resend = (config.dispatch.resend_lost || missed_a_reply) && self.outcome.reply.instances.len() < limit;
+            let may_resend =
+                (config.dispatch.resend_lost || missed_a_reply) && self.outcome.reply.instances.len() < limit;
             let Some(job) = working_set.job_mut(lost.key.job) else { continue };
             let instance = job.instance(lost.key.number).filter(|instance| instance.state == InstanceState::InProgress);
             let Some(earlier) = instance.and_then(|instance| instance.assignment.clone()) else { continue };
@@ -151,8 +155,11 @@ impl RequestContext<'_> {
             let may_extend = context.budget.duration(matched, &job.cost) <= worth_extending;
             within(time_left).or_else(|late| if may_extend { within(job.cost.time_allowed) } else { Err(late) })
         };
-        let query = VersionQuery { app, queue, jobs: job.id.0..=job.id.0, purpose: SendPurpose::Resend(&earlier.resource) };
-        self.admit(app, queue).and_then(|()| self.choose_version_by(&query, fit)).map_err(|refusal| refusal.describe(&app.name))
+        let query =
+            VersionQuery { app, queue, jobs: job.id.0..=job.id.0, purpose: SendPurpose::Resend(&earlier.resource) };
+        self.admit(app, queue)
+            .and_then(|()| self.choose_version_by(&query, fit))
+            .map_err(|refusal| refusal.describe(&app.name))
     }
 
     fn add_message(&mut self, text: String) {

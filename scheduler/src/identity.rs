@@ -1,6 +1,6 @@
 //! Identifies the user and the host that a request comes from.
 
-use muster_model::{Host, HostOrigin, HostSettings, HostFingerprint, User};
+use muster_model::{Host, HostFingerprint, HostOrigin, HostSettings, User};
 use muster_protocol::reply::{CreditSummary, ReplyAccount};
 use muster_protocol::request::SchedulerRequest;
 use muster_protocol::{HostId, Time};
@@ -36,9 +36,20 @@ impl SchedulerCaller {
         let mut fresh = SchedulerCaller::new(request, user, known.id, now);
         let computer = fresh.host.fingerprint.origin.computer.or(known.fingerprint.origin.computer);
         fresh.host.fingerprint.origin = HostOrigin { computer, ..known.fingerprint.origin };
-        let host = Host { sequence: fresh.host.sequence, fingerprint: fresh.host.fingerprint, contacted_at: now, ..known.clone() };
+        let host = Host {
+            sequence: fresh.host.sequence,
+            fingerprint: fresh.host.fingerprint,
+            contacted_at: now,
+            ..known.clone()
+        };
         let marks_changed = host.fingerprint != known.fingerprint;
-        SchedulerCaller { user: fresh.user, host, recognition, fingerprint_changed: marks_changed, previous_contact: Some(known.contacted_at) }
+        SchedulerCaller {
+            user: fresh.user,
+            host,
+            recognition,
+            fingerprint_changed: marks_changed,
+            previous_contact: Some(known.contacted_at),
+        }
     }
 
     pub fn new(request: &SchedulerRequest, user: User, id: HostId, now: Time) -> SchedulerCaller {
@@ -67,7 +78,12 @@ impl SchedulerCaller {
         self.host.settings.venue.as_ref().unwrap_or(&self.user.settings.venue)
     }
 
-    pub(crate) fn describe_for_reply(&self, request: &SchedulerRequest, lacks_preferences: bool, now: Time) -> ReplyAccount {
+    pub(crate) fn describe_for_reply(
+        &self,
+        request: &SchedulerRequest,
+        lacks_preferences: bool,
+        now: Time,
+    ) -> ReplyAccount {
         let summary = |created_at, credit: CreditTotals| CreditSummary {
             created_at,
             total_credit: credit.total,

@@ -1,8 +1,8 @@
 //! Limits how many instances a host may hold. Instances are counted from the server's records, so a host that loses
 //! replies cannot exceed a limit.
 
-use crate::offer::VersionMatch;
-use crate::{Queue, Refusal, WorkingSet, RequestContext};
+use crate::version_match::VersionMatch;
+use crate::{Queue, Refusal, RequestContext, WorkingSet};
 use muster_config::{InProgressLimit, InProgressLimits};
 use muster_model::App;
 use muster_protocol::{AppId, Resource};
@@ -83,7 +83,8 @@ impl RequestContext<'_> {
             cpu: limits.project.cpu.or(per_device(options.max_in_progress_per_core)),
             coprocessor: limits.project.coprocessor.or(per_device(options.max_in_progress_per_device)),
         };
-        let devices = if resource.is_cpu() { self.effective_host.capacity.cores } else { self.budget.devices(resource) };
+        let devices =
+            if resource.is_cpu() { self.effective_host.capacity.cores } else { self.budget.devices(resource) };
         let check = |allowed, app: Option<AppId>, resource: Option<&Resource>, by_owner| {
             let reached =
                 allowed > 0 && (is_new || resource.is_some()) && self.in_progress.count(app, resource) >= allowed;
@@ -93,8 +94,8 @@ impl RequestContext<'_> {
         for (scope, limits) in [(None, Some(&of_project)), (Some(app.id), limits.apps.get(&app.name))] {
             let Some(limits) = limits else { continue };
             let of_resource = if resource.is_cpu() { limits.cpu } else { limits.coprocessor };
-            let of_resource =
-                of_resource.map_or(0, |limit| limit.instances.saturating_mul(if limit.per_device { devices } else { 1 }));
+            let of_resource = of_resource
+                .map_or(0, |limit| limit.instances.saturating_mul(if limit.per_device { devices } else { 1 }));
             check(limits.total.map_or(0, |limit| limit.instances), scope, None, false)?;
             check(of_resource, scope, Some(resource), false)?;
         }

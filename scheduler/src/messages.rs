@@ -1,7 +1,7 @@
 //! Tells the volunteer why a request got no work. The deciding reason comes first, and only resources that were asked
 //! for are mentioned.
 
-use crate::{RefusalRank, Reason, Refusal, RequestContext};
+use crate::{Reason, Refusal, RefusalRank, RequestContext};
 use muster_protocol::Resource;
 use muster_protocol::reply::Message;
 use std::cmp::Reverse;

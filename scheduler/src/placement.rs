@@ -1,9 +1,9 @@
 //! Applies the placement rules that last beyond one request: spreading a submission's jobs over hosts, and reserving
 //! whole hosts for exclusive jobs.
 
-use crate::offer::VersionMatch;
 use crate::refusal::require;
-use crate::{Need, Queue, Refusal, WorkingSet, RequestContext};
+use crate::version_match::VersionMatch;
+use crate::{Need, Queue, Refusal, RequestContext, WorkingSet};
 use muster_protocol::{HostId, SubmissionId, Time};
 use muster_validator::Job;
 use std::collections::BTreeMap;
@@ -47,8 +47,10 @@ impl RequestContext<'_> {
     pub(crate) fn asks_only_for_unreserved(&self, working_set: &WorkingSet) -> bool {
         let Some(submission) = self.reserved_for(working_set) else { return false };
         let queues = self.round.catalog.queues.all();
-        let shape =
-            queues.iter().find(|queue| queue.submission == submission).and_then(|queue| queue.attributes.shape.as_ref());
+        let shape = queues
+            .iter()
+            .find(|queue| queue.submission == submission)
+            .and_then(|queue| queue.attributes.shape.as_ref());
         shape.is_some_and(|shape| {
             !self.budget.resources().any(|resource| shape.runs_on(resource) && self.budget.wants(Some(resource)))
         })

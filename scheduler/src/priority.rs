@@ -1,7 +1,7 @@
 //! Computes the order in which batches are served. Priority belongs to the batch and is not stored, so a change of
 //! shares, usage or urgency rewrites no job.
 
-use crate::resources::{MAX_URGENCY, DEFAULT_URGENCY};
+use crate::resources::{DEFAULT_URGENCY, MAX_URGENCY};
 use crate::{Queue, Queues, RoundContext, ShareTree};
 use muster_config::FairShareConfig;
 use muster_model::Association;

@@ -4,7 +4,7 @@ use crate::resources::DEFAULT_URGENCY;
 use crate::{BatchPriorityInputs, Pauses};
 use muster_protocol::files::Layout;
 use muster_protocol::{AppId, BatchId, QueueId, SubmissionId, Time};
-use muster_validator::{Cost, Job, Lane, JobTarget, JobAttributes};
+use muster_validator::{Cost, Job, JobAttributes, JobTarget, Lane};
 use std::collections::{HashMap, HashSet};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -111,8 +111,11 @@ impl Queues {
     }
 
     pub fn priority_inputs_of(&self, queue: &Queue) -> BatchPriorityInputs {
-        let default =
-            || BatchPriorityInputs { association: queue.attributes.association(), urgency: DEFAULT_URGENCY, submitted_at: Time(0) };
+        let default = || BatchPriorityInputs {
+            association: queue.attributes.association(),
+            urgency: DEFAULT_URGENCY,
+            submitted_at: Time(0),
+        };
         self.priority_inputs.get(&queue.batch).copied().unwrap_or_else(default)
     }
 

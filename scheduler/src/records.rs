@@ -1,6 +1,6 @@
 //! Uses a host's per-version records to decide its daily quota, and whether it may have urgent or unreplicated jobs.
 
-use crate::offer::VersionMatch;
+use crate::version_match::VersionMatch;
 use crate::{Refusal, RequestContext};
 use muster_validator::{Event, HostAppVersion, HostAppVersionKey};
 use rand::RngExt;

@@ -1,6 +1,6 @@
 //! Applies the instances that a request reports to their jobs.
 
-use crate::{HeldInstance, WorkingSet, RequestContext};
+use crate::{HeldInstance, RequestContext, WorkingSet};
 use muster_config::Config;
 use muster_protocol::names::split_instance_name;
 use muster_protocol::reply::Message;
@@ -56,7 +56,9 @@ impl RequestContext<'_> {
         let trickles = self.request.trickles.len();
         self.outcome.reply.messages.extend(self.request.unread.map(|unread| {
             Message::log(match unread {
-                UnreadItems::Reports => format!("The server accepted {reports} reports. BOINC will send the rest later."),
+                UnreadItems::Reports => {
+                    format!("The server accepted {reports} reports. BOINC will send the rest later.")
+                }
                 UnreadItems::Trickles => {
                     format!("The server accepted {trickles} trickle messages, and had no room for the rest.")
                 }

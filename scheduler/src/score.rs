@@ -20,8 +20,10 @@ impl RequestContext<'_> {
     }
 
     fn size_score(&mut self, app: &App, queue: &Queue, purpose: SendPurpose<'_>) -> Option<i64> {
-        let size =
-            queue.attributes.size_class.filter(|_| self.config().dispatch.size_classes && app.settings.size_classes > 1)?;
+        let size = queue
+            .attributes
+            .size_class
+            .filter(|_| self.config().dispatch.size_classes && app.settings.size_classes > 1)?;
         let (matched, _) = self.choose_version(&VersionQuery { app, queue, jobs: queue.jobs.clone(), purpose }).ok()?;
         let effective = matched.flops * self.budget.availability(&matched.usage.resource);
         Some(match size.cmp(&self.round.catalog.speeds.size_class(app.id, effective)?) {

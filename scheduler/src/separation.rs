@@ -3,7 +3,7 @@
 //! Two instances never go to one computer. Two softer rules *defer* a job, which means that the requesting host leaves
 //! it to a better host for a limited time, and only while such a host is active and able to run it.
 
-use crate::{QueueEntry, Need, InstanceOwner, Queue, Refusal, WorkingSet, RequestContext};
+use crate::{InstanceOwner, Need, Queue, QueueEntry, Refusal, RequestContext, WorkingSet};
 use muster_model::HostOrigin;
 use muster_protocol::{HostId, QueueId, Time};
 use muster_validator::{Instance, InstanceState, Job};
@@ -109,7 +109,12 @@ impl RequestContext<'_> {
         self.round.separates_replicas() && queue.attributes.target.is_none()
     }
 
-    pub(crate) fn check_separation(&self, queue: &Queue, job: &Job, working_set: &WorkingSet) -> Result<(), SeparationBlock> {
+    pub(crate) fn check_separation(
+        &self,
+        queue: &Queue,
+        job: &Job,
+        working_set: &WorkingSet,
+    ) -> Result<(), SeparationBlock> {
         if !self.separates(queue) || !job.was_sent() {
             return Ok(());
         }
@@ -128,7 +133,8 @@ impl RequestContext<'_> {
             let Some(hosts) = known.alternatives.get(&(queue.id, deferral)) else {
                 return Err(SeparationBlock::Unloaded(Need::Alternatives(queue.clone().into(), deferral)));
             };
-            let is_free = |host: &&AlternativeHost| !host.owner.has_had(job) && !known.computer_has_had(host.origin, job);
+            let is_free =
+                |host: &&AlternativeHost| !host.owner.has_had(job) && !known.computer_has_had(host.origin, job);
             Ok(hosts.iter().filter(is_free).any(is_better))
         };
         let wait = deferred_until(job).since(self.round.now);

@@ -1,7 +1,7 @@
 //! Fits a version to the cores, GPUs and memory that a queue's jobs ask for. Statistics stay with the real version.
 
-use crate::offer::{VersionMatch, CandidateVersion};
 use crate::refusal::require;
+use crate::version_match::{CandidateVersion, VersionMatch};
 use crate::{Queue, Refusal, RequestContext};
 use muster_model::App;
 use muster_plan_classes::HostUsage;
@@ -31,11 +31,20 @@ pub(crate) struct ResourceGrant {
 }
 
 impl RequestContext<'_> {
-    pub(crate) fn grant_resources(&mut self, app: &App, queue: &Queue, unshaped: &VersionMatch) -> Result<VersionMatch, Refusal> {
+    pub(crate) fn grant_resources(
+        &mut self,
+        app: &App,
+        queue: &Queue,
+        unshaped: &VersionMatch,
+    ) -> Result<VersionMatch, Refusal> {
         let attributes = &queue.attributes;
         let mut matched = unshaped.clone();
-        matched.grant =
-            ResourceGrant { cores: matched.usage.cores, devices: matched.usage.devices, speedup: 1.0, ..ResourceGrant::default() };
+        matched.grant = ResourceGrant {
+            cores: matched.usage.cores,
+            devices: matched.usage.devices,
+            speedup: 1.0,
+            ..ResourceGrant::default()
+        };
         if let Some(shape) = &attributes.shape {
             self.reshape(app, shape, &mut matched)?;
         }
@@ -114,10 +123,13 @@ impl RequestContext<'_> {
     pub(crate) fn main_gpu(&mut self, app: &App, shape: &Shape) -> Option<(Resource, u32)> {
         let on_platform: Vec<_> =
             app.live_versions().filter(|version| self.effective_host.platforms.contains(&&*version.platform)).collect();
-        let usable: Vec<_> =
-            on_platform.into_iter().filter_map(|version| self.match_version(app, CandidateVersion::Project(version)).ok()).collect();
+        let usable: Vec<_> = on_platform
+            .into_iter()
+            .filter_map(|version| self.match_version(app, CandidateVersion::Project(version)).ok())
+            .collect();
         let resources = usable.iter().map(|matched| &matched.usage.resource);
-        let suited = resources.filter(|resource| shape.runs_on(resource) && !self.effective_host.preferences.declines(resource));
+        let suited =
+            resources.filter(|resource| shape.runs_on(resource) && !self.effective_host.preferences.declines(resource));
         suited
             .map(|resource| (resource.clone(), self.budget.devices(resource)))
             .max_by_key(|(resource, count)| (*count, std::cmp::Reverse(resource.clone())))

@@ -1,8 +1,8 @@
 //! Checks whether one version may be used for a queue's jobs on this host.
 
 use crate::choice::{SendPurpose, VersionQuery};
-use crate::offer::{VersionMatch, CandidateVersion};
 use crate::refusal::require;
+use crate::version_match::{CandidateVersion, VersionMatch};
 use crate::{Refusal, RequestContext};
 use muster_model::Version;
 use muster_protocol::VersionNumber;
@@ -11,7 +11,11 @@ use std::sync::Arc;
 
 impl RequestContext<'_> {
     /// Returns the version as this host would run it, if the host may be sent an instance with it now.
-    pub(crate) fn check_candidate(&mut self, query: &VersionQuery<'_>, candidate: CandidateVersion<'_>) -> Result<Arc<VersionMatch>, Refusal> {
+    pub(crate) fn check_candidate(
+        &mut self,
+        query: &VersionQuery<'_>,
+        candidate: CandidateVersion<'_>,
+    ) -> Result<Arc<VersionMatch>, Refusal> {
         let matched = self.check_suitability(query, candidate)?;
         self.check_pause(query, candidate)?;
         self.check_limits_and_demand(query, &matched)?;
@@ -26,12 +30,19 @@ impl RequestContext<'_> {
     }
 
     /// Applies the tests whose outcome does not depend on what the host holds or asks for.
-    pub(crate) fn check_suitability(&mut self, query: &VersionQuery<'_>, candidate: CandidateVersion<'_>) -> Result<Arc<VersionMatch>, Refusal> {
+    pub(crate) fn check_suitability(
+        &mut self,
+        query: &VersionQuery<'_>,
+        candidate: CandidateVersion<'_>,
+    ) -> Result<Arc<VersionMatch>, Refusal> {
         let VersionQuery { app, queue, .. } = *query;
         match candidate {
             CandidateVersion::Project(version) => self.check_version(query, version)?,
             CandidateVersion::Anonymous(_, version) => {
-                require(app.settings.min_version.is_none_or(|lowest| version.number >= lowest), Refusal::NoAnonymousVersion)?;
+                require(
+                    app.settings.min_version.is_none_or(|lowest| version.number >= lowest),
+                    Refusal::NoAnonymousVersion,
+                )?;
                 self.check_program(query, version.number, &version.platform, None)?;
             }
         }
@@ -39,8 +50,9 @@ impl RequestContext<'_> {
         let matched = match self.granted_matches.get(&key) {
             Some(known) => known.clone(),
             None => {
-                let matched =
-                    self.match_version(app, candidate).and_then(|unshaped| self.grant_resources(app, queue, &unshaped).map(Arc::new));
+                let matched = self
+                    .match_version(app, candidate)
+                    .and_then(|unshaped| self.grant_resources(app, queue, &unshaped).map(Arc::new));
                 self.granted_matches.entry(key).or_insert(matched).clone()
             }
         }?;
@@ -51,7 +63,8 @@ impl RequestContext<'_> {
         let VersionQuery { app, queue, jobs, .. } = query;
         let is_current = || {
             app.is_live(version)
-                && (queue.attributes.pinned_version.is_some() || !app.is_superseded(version, self.effective_host.preferences.beta))
+                && (queue.attributes.pinned_version.is_some()
+                    || !app.is_superseded(version, self.effective_host.preferences.beta))
         };
         require(queue.lane.version.is_some() || is_current(), Refusal::Retired)?;
         self.round.catalog.check_files(version.package.files().map(|signed| &signed.file))?;
@@ -74,7 +87,10 @@ impl RequestContext<'_> {
         if let Some(pinned) = attributes.pinned_version.filter(|&pinned| pinned != number) {
             return Err(Refusal::Pinned { number: pinned });
         }
-        require(platform.contains("64") || !self.effective_host.needs_64_bits(memory), Refusal::Needs64Bits { memory })?;
+        require(
+            platform.contains("64") || !self.effective_host.needs_64_bits(memory),
+            Refusal::Needs64Bits { memory },
+        )?;
         require(attributes.argument_passing.is_supported_by(package, &query.queue.layout), Refusal::NeedsWrapper)
     }
 

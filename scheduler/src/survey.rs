@@ -1,7 +1,7 @@
 //! Checks whether any active host could run a resource request, and finds the nearest miss if none could.
 
 use crate::choice::{SendPurpose, VersionQuery};
-use crate::offer::CandidateVersion;
+use crate::version_match::CandidateVersion;
 use crate::{Queue, Refusal, RequestContext};
 use muster_model::App;
 use muster_protocol::UserId;
@@ -171,8 +171,9 @@ impl RequestContext<'_> {
         let mut best: Option<(f64, HostFit)> = None;
         for candidate in self.candidate_versions(&query) {
             let is_live = !matches!(candidate, CandidateVersion::Project(version) if !app.is_live(version));
-            let fit =
-                self.check_suitability(&query, candidate).and_then(|matched| self.check_memory(&matched).map(|()| matched));
+            let fit = self
+                .check_suitability(&query, candidate)
+                .and_then(|matched| self.check_memory(&matched).map(|()| matched));
             match fit {
                 Ok(matched) if best.is_none_or(|(best_flops, _)| best_flops < matched.ranking_flops) => {
                     let cores = matched.usage.cores;
@@ -195,8 +196,14 @@ impl RequestContext<'_> {
     /// Whether the version uses a device that the queue's jobs did not ask for. The reason why a host cannot use such a
     /// version says nothing about the request.
     fn is_for_other_device(&self, candidate: CandidateVersion<'_>, queue: &Queue) -> bool {
-        let (CandidateVersion::Project(version), Some(shape)) = (candidate, &queue.attributes.shape) else { return false };
-        self.round.project_config.classes.resource(&version.plan_class).is_some_and(|resource| !shape.runs_on(&resource))
+        let (CandidateVersion::Project(version), Some(shape)) = (candidate, &queue.attributes.shape) else {
+            return false;
+        };
+        self.round
+            .project_config
+            .classes
+            .resource(&version.plan_class)
+            .is_some_and(|resource| !shape.runs_on(&resource))
     }
 
     /// Returns the host's class, or `None` if the app has no version for the host's platforms or the host lacks the GPU
@@ -207,11 +214,9 @@ impl RequestContext<'_> {
             Some(shape) => Some(self.main_gpu(app, shape)?),
             None => None,
         };
-        let platform = self
-            .effective_host
-            .platforms
-            .first()
-            .filter(|_| app.live_versions().any(|version| self.effective_host.platforms.contains(&&*version.platform)))?;
+        let platform = self.effective_host.platforms.first().filter(|_| {
+            app.live_versions().any(|version| self.effective_host.platforms.contains(&&*version.platform))
+        })?;
         Some(HostClass { platform: platform.to_string(), cores: self.effective_host.usable_cores, gpus })
     }
 }

@@ -18,8 +18,10 @@ impl RequestContext<'_> {
         {
             let version = client_version_text(version);
             let left = from.since(now);
-            let text =
-                format!("In {} this project will need BOINC {version}. Please upgrade.", duration_text(left.as_secs_f64()));
+            let text = format!(
+                "In {} this project will need BOINC {version}. Please upgrade.",
+                duration_text(left.as_secs_f64())
+            );
             messages.push(Message { notice: left <= UPGRADE_NOTICE_PERIOD, text });
         }
         for (value, subject) in [(&profile.cpu_vendor, "processor's vendor"), (&profile.os_name, "operating system")] {

@@ -33,7 +33,11 @@ impl Workload {
         let mut after = self.finishing_times(&with_new);
         let is_not_delayed = |((due, _), (before, after)): (&(f64, f64), (f64, f64))| after <= due.max(before);
         after.remove(index) <= due_in
-            && self.instances.iter().zip(self.finishing_times(&self.instances).into_iter().zip(after)).all(is_not_delayed)
+            && self
+                .instances
+                .iter()
+                .zip(self.finishing_times(&self.instances).into_iter().zip(after))
+                .all(is_not_delayed)
     }
 
     fn index_for(&self, due_in: f64) -> usize {

@@ -2,12 +2,12 @@
 
 use crate::http::{self, Metrics, Server};
 use crate::net::connections;
-use crate::net::limits::RateLimits;
+use crate::net::rate_limits::RateLimits;
 use crate::net::tls::Certificate;
 use crate::rounds::Rounds;
-use crate::rounds::bells::Wakeups;
 use crate::rounds::scheduling::SchedulerRound;
 use crate::rounds::uploads::{LookupRound, RecordingRound, UploadRounds};
+use crate::rounds::wakeups::Wakeups;
 use crate::workers::housekeeping::run_housekeeping;
 use crate::workers::keep_running;
 use anyhow::bail;
@@ -15,7 +15,7 @@ use anyhow::{Result, anyhow};
 use muster_db::MasterUrls;
 use muster_db::{Database, WorkerKind};
 use muster_project::Project;
-use muster_project::addresses::former_urls;
+use muster_project::master_url::former_urls;
 use muster_protocol::MasterUrl;
 use std::io::ErrorKind;
 use std::net::SocketAddr;
@@ -80,7 +80,8 @@ pub async fn serve(
     let (recording, running) =
         Rounds::new(RecordingRound(project.database.clone()), capacity.max_connections, routes_closed.clone());
     spawn_on_own_thread(&tasks, running);
-    let (lookup, running) = Rounds::new(LookupRound(project.database.clone()), capacity.max_connections, routes_closed.clone());
+    let (lookup, running) =
+        Rounds::new(LookupRound(project.database.clone()), capacity.max_connections, routes_closed.clone());
     spawn_on_own_thread(&tasks, running);
     for &worker in workers {
         spawn_on_own_thread(&tasks, keep_running(project.clone(), worker, wakeups.clone(), stop.clone()));

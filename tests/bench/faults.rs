@@ -1,9 +1,14 @@
 //! The long fault-injection run under full load. It fails if anything acknowledged is lost.
 
-use crate::support::ordeal::FaultRun;
+use crate::support::fault_run::FaultRun;
 
-const LONG_RUN: FaultRun =
-    FaultRun { seed: 1, jobs: 200_000, load_flags: "--hosts 1000 --users 200 --connections 32", kills: 100, outages: 3 };
+const LONG_RUN: FaultRun = FaultRun {
+    seed: 1,
+    jobs: 200_000,
+    load_flags: "--hosts 1000 --users 200 --connections 32",
+    kills: 100,
+    outages: 3,
+};
 
 pub fn run() {
     let report = |setting, figures: serde_json::Value| {

@@ -1,7 +1,7 @@
 //! Measures request latency as the numbers of jobs, batches, hosts and instances grow.
 
 use crate::peak_megabytes;
-use crate::setting::{BACKENDS, FLEET_FLAGS, BenchProject, analyse, finish_one, multiply_hosts, multiply_instances};
+use crate::setup::{BACKENDS, BenchProject, FLEET_FLAGS, analyse, finish_one, multiply_hosts, multiply_instances};
 use crate::support::load::Load;
 use crate::support::project::Project;
 use crate::throughput::number;

@@ -5,7 +5,7 @@ mod faults;
 mod growth;
 mod memory;
 mod pages;
-mod setting;
+mod setup;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../support/mod.rs"]
 mod support;

@@ -1,7 +1,7 @@
 //! Measures the memory and time that dump, purge and validation take, on small and on large data.
 
 use crate::peak_megabytes;
-use crate::setting::{answer_one, finish_one, multiply_hosts, multiply_instances};
+use crate::setup::{answer_one, finish_one, multiply_hosts, multiply_instances};
 use crate::support::project::{Backend, Project};
 use serde_json::Value;
 use std::process::Stdio;
@@ -13,10 +13,16 @@ const SIZES: [u64; 2] = [10_000, 1_000_000];
 pub fn run() {
     println!("database  command   size        seconds  peak MB");
     for backend in [Backend::Sqlite, Backend::Postgres] {
-        compare(backend, "dump", SIZES, |size| (project_with_finished_jobs(backend, size, multiply_hosts), "hosts", size));
-        compare(backend, "purge", SIZES, |size| (project_with_finished_jobs(backend, size, multiply_instances), "results", size));
+        compare(backend, "dump", SIZES, |size| {
+            (project_with_finished_jobs(backend, size, multiply_hosts), "hosts", size)
+        });
+        compare(backend, "purge", SIZES, |size| {
+            (project_with_finished_jobs(backend, size, multiply_instances), "results", size)
+        });
     }
-    compare(Backend::Sqlite, "validate", [10_000_000, 1_000_000_000], |size| (project_with_two_outputs(size), "valid_results", 2));
+    compare(Backend::Sqlite, "validate", [10_000_000, 1_000_000_000], |size| {
+        (project_with_two_outputs(size), "valid_results", 2)
+    });
 }
 
 /// Runs `command` at both sizes. `prepare` returns the project, a key of the command's output, and its expected value.

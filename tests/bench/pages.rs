@@ -1,7 +1,9 @@
 //! How long each page of the web site takes on a large project, and what viewing pages costs the scheduler.
 
 use crate::growth::submit_many_batches;
-use crate::setting::{BACKENDS, FLEET_FLAGS, BenchProject, analyse, finish_one, duplicate_rows, multiply_hosts, multiply_instances};
+use crate::setup::{
+    BACKENDS, BenchProject, FLEET_FLAGS, analyse, duplicate_rows, finish_one, multiply_hosts, multiply_instances,
+};
 use crate::support::load::Load;
 use crate::support::project::Project;
 use crate::support::visitor::Visitor;

@@ -2,7 +2,7 @@
 //! that the audit finds.
 
 use crate::peak_megabytes;
-use crate::setting::{BACKENDS, FLEET_FLAGS, BenchProject};
+use crate::setup::{BACKENDS, BenchProject, FLEET_FLAGS};
 use crate::support::load::Load;
 use crate::support::project::{Backend, Project, Server};
 use serde_json::Value;
@@ -27,7 +27,8 @@ fn measure_dispatch(backend: Backend) {
     let project = BenchProject::new(backend);
     project.run("submit --app app -n 300000");
     let server = project.serve_with("--without validate,assimilate");
-    let figures = Load::start(&project, &format!("{FLEET_FLAGS} --connections {CONNECTIONS} --duration 15")).await_figures();
+    let figures =
+        Load::start(&project, &format!("{FLEET_FLAGS} --connections {CONNECTIONS} --duration 15")).await_figures();
     let [jobs, requests, empty, p50, p99] =
         ["jobs_per_s", "rpcs_per_s", "no_work_share", "p50_ms", "p99_ms"].map(|key| number(&figures, key));
     println!(
@@ -43,7 +44,8 @@ fn measure_end_to_end(backend: Backend, outputs: &str, options: &str) {
     project.run(&format!("submit --app app -n {END_TO_END_JOBS} --output out"));
     let server = project.serve();
     let connections = if backend == Backend::Sqlite { 128 } else { CONNECTIONS };
-    let load = Load::start(&project, &format!("{FLEET_FLAGS} --connections {connections} --upload --hold 0 --duration 600"));
+    let load =
+        Load::start(&project, &format!("{FLEET_FLAGS} --connections {connections} --upload --hold 0 --duration 600"));
     let started = Instant::now();
     while project.sql("SELECT 1 FROM batches WHERE assimilated = tasks AND validated = tasks") == 0 {
         assert!(started.elapsed() < Duration::from_secs(600), "the batch does not end");
@@ -62,7 +64,8 @@ fn measure_light_load(backend: Backend) {
     let project = BenchProject::new(backend);
     project.run("submit --app app -n 1000 --output out");
     let _server = project.serve();
-    Load::start(&project, "--hosts 20 --connections 1 --upload --hold 0 --rate 5 --duration 15 --no-drain").await_figures();
+    Load::start(&project, "--hosts 20 --connections 1 --upload --hold 0 --rate 5 --duration 15 --no-drain")
+        .await_figures();
     println!("  {} ms from quorum to credit at 5 requests/s", median_wait_for_credit(&project));
 }
 

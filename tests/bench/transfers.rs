@@ -3,7 +3,7 @@
 use crate::peak_megabytes;
 use crate::support::bucket::Bucket;
 use crate::support::host::Host;
-use crate::support::http::{all, send_head, first};
+use crate::support::http::{all, first, send_head};
 use crate::support::project::{Backend, Project};
 use std::io::{self, Read, Write};
 use std::time::Instant;

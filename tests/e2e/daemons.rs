@@ -48,7 +48,11 @@ fn has_ended(start: &str) -> bool {
 fn check_lists_each_as_built_in_run_or_dropped() {
     let project = Project::init(Backend::Sqlite, "");
     let tasks = ["<cmd>run_in_ops ./notify.php</cmd><period>1 day</period>", "<cmd>report</cmd><period>90</period>"];
-    configure_daemons(&project, &["<cmd>feeder -d 3</cmd>", "<cmd>more.sh</cmd>", "<cmd>own_validator --app a</cmd>"], &tasks);
+    configure_daemons(
+        &project,
+        &["<cmd>feeder -d 3</cmd>", "<cmd>more.sh</cmd>", "<cmd>own_validator --app a</cmd>"],
+        &tasks,
+    );
     ["project/bin/more.sh", "project/bin/report"].iter().for_each(|file| project.write_script(file, "true"));
     let report = project.json("check");
     let fates: Vec<_> = report["daemons"].as_array().unwrap().iter().map(|it| it["status"].as_str().unwrap()).collect();
@@ -131,7 +135,11 @@ fn a_script_ends_before_its_lease_does_when_the_database_is_unreachable() {
 fn one_of_two_servers_runs_the_daemons_and_the_other_takes_over() {
     let project = Project::init(Backend::Postgres, "");
     project.write_script("project/bin/stays", &format!("trap '' HUP; {LONG_RUNNING_SCRIPT}"));
-    configure_daemons(&project, &["<cmd>stays</cmd>"], &["<cmd>sh -c 'echo ran'</cmd><period>1 day</period><output>daily</output>"]);
+    configure_daemons(
+        &project,
+        &["<cmd>stays</cmd>"],
+        &["<cmd>sh -c 'echo ran'</cmd><period>1 day</period><output>daily</output>"],
+    );
     let mut first = project.serve();
     await_lines(&project, "starts", 1);
     await_lines(&project, "log/daily", 1);

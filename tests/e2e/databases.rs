@@ -32,8 +32,14 @@ fn a_read_only_database_is_named_and_backed_up_and_works_again_after_chmod() {
     project.run("submit --app app");
     let chmod = |mode| set_permissions(project.path("project/muster.db"), Permissions::from_mode(mode)).unwrap();
     chmod(0o400);
-    assert_mentions(&expect(&mut command_obeying_file_modes(&project, "check"), 1).0, &["cannot write project/muster.db:"]);
-    assert_mentions(&expect(&mut command_obeying_file_modes(&project, "app add more"), 1).1, &["cannot write project/muster.db:"]);
+    assert_mentions(
+        &expect(&mut command_obeying_file_modes(&project, "check"), 1).0,
+        &["cannot write project/muster.db:"],
+    );
+    assert_mentions(
+        &expect(&mut command_obeying_file_modes(&project, "app add more"), 1).1,
+        &["cannot write project/muster.db:"],
+    );
     expect(&mut command_obeying_file_modes(&project, "backup backup.tar"), 0);
     project.run("restore backup.tar --into again");
     assert_eq!(project.json("-C again status")["workunits"]["total"], 1);

@@ -62,7 +62,9 @@ fn an_output_stays_until_it_is_collected(backend: Backend) {
     let project = Project::with_stored_outputs(backend);
     (0..2).for_each(|_| _ = project.run("submit --app app --output out"));
     let _server = project.serve();
-    Host::of_new_users::<2>(&project.url).iter_mut().for_each(|host| ["one", "two"].iter().for_each(|it| host.answer(it)));
+    Host::of_new_users::<2>(&project.url)
+        .iter_mut()
+        .for_each(|host| ["one", "two"].iter().for_each(|it| host.answer(it)));
     let outputs = || stored_files(&project, "project/files/upload");
     wait_until("the duplicates to go", || outputs() == ["one", "two"]);
     project.run("batch fetch 1 --to peek --keep");
@@ -114,7 +116,10 @@ fn the_outputs_of_instances_that_came_to_nothing_go_too(backend: Backend) {
     assert_mentions(&project.run("result credit app_1_0_1"), &["too late", "deleted"]);
     project.run("delete-files");
     assert_eq!(
-        (stored_files(&project, "project/files/upload").len(), project.json("purge --min-age-days 0")["workunits"].clone()),
+        (
+            stored_files(&project, "project/files/upload").len(),
+            project.json("purge --min-age-days 0")["workunits"].clone()
+        ),
         (0, json!(1))
     );
     project.run("audit");

@@ -3,7 +3,7 @@
 use crate::support::host::Host;
 use crate::support::http::{all, first, get, post};
 use crate::support::project::{Backend, Project, Server};
-use crate::support::xml::{column, records, read_decompressed};
+use crate::support::xml::{column, read_decompressed, records};
 use crate::support::{assert_mentions, postgres, wait_until};
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
@@ -117,7 +117,10 @@ fn consent_and_deletion_hold_in_every_file(backend: Backend) {
     }
     assert_eq!(column(&stats(&project, "user_deleted"), "cpid"), cpids[1..]);
     assert_eq!(column(&stats(&project, "host_deleted"), "host_cpid"), host_cpids[1..]);
-    assert_mentions(&read_decompressed(&stats(&project, "team_work.gz")), &["<subproject name=\"app\">", "<workunits>3<"]);
+    assert_mentions(
+        &read_decompressed(&stats(&project, "team_work.gz")),
+        &["<subproject name=\"app\">", "<workunits>3<"],
+    );
     assert_mentions(
         &project.read("project/stats/tables.xml"),
         &["<nusers_total>3<", "<total_credit>60.000000<", "<nusers_deleted_total>1<"],

@@ -1,13 +1,18 @@
 //! A short run of the faults that the benchmark brings about at length.
 
+use crate::support::fault_run::FaultRun;
 use crate::support::host::{Host, sign_up};
-use crate::support::ordeal::FaultRun;
 use crate::support::project::{Backend, Project, Server};
 use crate::support::relay::Relay;
 use crate::support::{assert_mentions, postgres, wait_until};
 
-const SHORT_RUN: FaultRun =
-    FaultRun { seed: 1, jobs: 20_000, load_flags: "--hosts 60 --users 12 --connections 6 --rate 30", kills: 4, outages: 1 };
+const SHORT_RUN: FaultRun = FaultRun {
+    seed: 1,
+    jobs: 20_000,
+    load_flags: "--hosts 60 --users 12 --connections 6 --rate 30",
+    kills: 4,
+    outages: 1,
+};
 
 #[test]
 fn one_server_loses_nothing_when_it_is_killed_or_its_disk_is_full() {

@@ -1,7 +1,7 @@
 //! A BOINC project moves in, and its volunteers notice nothing.
 
 use crate::support::assert_mentions;
-use crate::support::boinc_project::{BoincProject, BoincInstance, STOCK_DAEMONS, key_of, task};
+use crate::support::boinc_project::{BoincInstance, BoincProject, STOCK_DAEMONS, key_of, task};
 use crate::support::host::{Host, password_hash};
 use crate::support::http::{self, first};
 use crate::support::project::{Backend, Project, TestDir, expect};
@@ -128,8 +128,14 @@ fn a_task_held_before_the_move_is_paid(backend: Backend) {
     let old = BoincProject::new(STOCK_DAEMONS);
     let answer = "the whole answer";
     old.add_workunit("running", &[BoincInstance::returned("bob", answer), BoincInstance::held_by("ada")]);
-    old.add_workunit("uploaded", &[BoincInstance::returned("bob", answer), BoincInstance([4, 0, 0], "ada", Some(answer))]);
-    old.add_workunit("half", &[BoincInstance::returned("bob", answer), BoincInstance([4, 0, 0], "ada", Some("the whole"))]);
+    old.add_workunit(
+        "uploaded",
+        &[BoincInstance::returned("bob", answer), BoincInstance([4, 0, 0], "ada", Some(answer))],
+    );
+    old.add_workunit(
+        "half",
+        &[BoincInstance::returned("bob", answer), BoincInstance([4, 0, 0], "ada", Some("the whole"))],
+    );
     old.database.sql(
         "INSERT INTO msg_to_host VALUES (1, 5, 40, '', 0, '<trickle_down>\n<result_name>running_1</result_name>\n<go/>\n</trickle_down>');
         INSERT INTO msg_from_host VALUES (1, 5, 40, 'step', 0, '<result_name>running_1</result_name>\n<time>5</time>\n<n>3</n>'),
@@ -178,7 +184,11 @@ fn jobs_go_on_from_every_state(backend: Backend) {
         ("split", &[differing("ada", "1"), differing("bob", "2")], "", "inconclusive inconclusive unsent"),
         (
             "late",
-            &[BoincInstance::valid("ada", "1"), BoincInstance::returned("bob", "1"), BoincInstance([5, 5, 0], "", None)],
+            &[
+                BoincInstance::valid("ada", "1"),
+                BoincInstance::returned("bob", "1"),
+                BoincInstance([5, 5, 0], "", None),
+            ],
             "",
             "valid valid not_needed",
         ),
@@ -188,8 +198,18 @@ fn jobs_go_on_from_every_state(backend: Backend) {
             "canonical_resultid = 0",
             "valid invalid",
         ),
-        ("cancelled", &[BoincInstance::UNSENT, BoincInstance::returned("ada", "1")], "error_mask = 16", "not_needed never_checked"),
-        ("given_up", &[failed, BoincInstance([5, 6, 2], "bob", None)], "error_mask = 2, assimilate_state = 2", "failed rejected"),
+        (
+            "cancelled",
+            &[BoincInstance::UNSENT, BoincInstance::returned("ada", "1")],
+            "error_mask = 16",
+            "not_needed never_checked",
+        ),
+        (
+            "given_up",
+            &[failed, BoincInstance([5, 6, 2], "bob", None)],
+            "error_mask = 2, assimilate_state = 2",
+            "failed rejected",
+        ),
         (
             "cleared",
             &[BoincInstance([5, 1, 1], "ada", None), BoincInstance([5, 1, 0], "bob", None)],
@@ -203,7 +223,12 @@ fn jobs_go_on_from_every_state(backend: Backend) {
             "failed abandoned unsent unsent",
         ),
         ("lost", &[BoincInstance([5, 1, 1], "ada", None)], "", "valid"),
-        ("remote", &[BoincInstance::valid("ada", "long enough for a file")], "batch = 8, assimilate_state = 2", "valid"),
+        (
+            "remote",
+            &[BoincInstance::valid("ada", "long enough for a file")],
+            "batch = 8, assimilate_state = 2",
+            "valid",
+        ),
         ("stalled", &[BoincInstance::UNSENT], "target_nresults = 1", "unsent unsent"),
     ];
     for (name, results, change, _) in cases {
@@ -298,7 +323,11 @@ fn a_stock_client_runs_an_imported_version_and_job() {
 
 #[test]
 fn validator_scripts_are_tried_and_doubtful_apps_held() {
-    let judged: &[BoincInstance] = &[BoincInstance::valid("ada", "1"), BoincInstance::valid("bob", "1"), BoincInstance([5, 1, 2], "eve", Some("2"))];
+    let judged: &[BoincInstance] = &[
+        BoincInstance::valid("ada", "1"),
+        BoincInstance::valid("bob", "1"),
+        BoincInstance([5, 1, 2], "eve", Some("2")),
+    ];
     let script = "script_validator --app sum --compare_script 'compare files files2'";
     let by_id = "script_validator --app sum --compare_script 'compare result_id'";
     for (daemon, body, results, expected) in [

@@ -2,7 +2,7 @@
 
 use crate::support::assert_mentions;
 use crate::support::host::{Host, Task};
-use crate::support::http::{all, send_head, post};
+use crate::support::http::{all, post, send_head};
 use crate::support::project::{Backend, Project};
 use std::io::Read;
 use std::os::unix::fs::symlink;

@@ -1,7 +1,7 @@
 //! Volunteers who hoard, return junk or vouch for themselves, against a public project with default settings.
 
 use crate::support::assert_mentions;
-use crate::support::boinc_project::{BoincProject, BoincInstance, STOCK_DAEMONS};
+use crate::support::boinc_project::{BoincInstance, BoincProject, STOCK_DAEMONS};
 use crate::support::host::{Host, sign_up};
 use crate::support::http::all;
 use crate::support::project::{Backend, Project};
@@ -246,7 +246,11 @@ fn the_daily_quota_is_the_accounts_and_status_names_the_culprit(backend: Backend
     assert!(suspects().is_empty());
     project.sql("UPDATE account_records SET day = day - 1");
     project.run("submit --app app -n 20");
-    assert_eq!(take_and_compute_all(&mut renamed, "junk"), 4, "invalid results have cut the next day's quota to one for each core");
+    assert_eq!(
+        take_and_compute_all(&mut renamed, "junk"),
+        4,
+        "invalid results have cut the next day's quota to one for each core"
+    );
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! More than a server has room for.
 
 use crate::support::host::Host;
-use crate::support::http::{send_head, first, get};
+use crate::support::http::{first, get, send_head};
 use crate::support::project::{Backend, Project};
 use crate::support::{assert_mentions, wait_until};
 use std::io::{Read, Write};

@@ -95,7 +95,11 @@ fn nobody_is_published_before_saying_yes_and_the_totals_stay_whole() {
         !Visitor::new(&project.url).page("signup").split("name=\"show_hosts\"").next().unwrap().contains("checked")
     );
 
-    Visitor::logged_in(&project.url, "zelda").submit_and_follow("account", "profile", &[("name", "zelda"), ("listed", "1")]);
+    Visitor::logged_in(&project.url, "zelda").submit_and_follow(
+        "account",
+        "profile",
+        &[("name", "zelda"), ("listed", "1")],
+    );
     project.run("user delete quentin@example.org");
     let after = published();
     assert_mentions(&after, &["<bdi>zelda<", "<founder_name>zelda<", "<total_credit>30.000000<"]);

@@ -2,7 +2,7 @@
 
 use crate::support::host::Host;
 use crate::support::project::{Backend, Project, Server};
-use crate::support::xml::{column, records, read_decompressed};
+use crate::support::xml::{column, read_decompressed, records};
 use crate::support::{assert_mentions, wait_until};
 use serde_json::json;
 use std::fs;
@@ -62,7 +62,8 @@ fn the_archive_has_boincs_fields_and_ids_beyond_31_bits(backend: Backend) {
         &["<archive>\n<result_archive>\n  <id>", "  <granted_credit>1.250000000000000e+01<"],
     );
     let opened = jobs.file_stem().unwrap().to_str().unwrap().trim_start_matches("wu_archive_");
-    let first_lines = [&job_index, &result_index].map(|index| read_decompressed(index).lines().next().unwrap().to_owned());
+    let first_lines =
+        [&job_index, &result_index].map(|index| read_decompressed(index).lines().next().unwrap().to_owned());
     assert_eq!(first_lines, ["app_1_0", "app_1_0_0"].map(|name| format!("2147483646     {opened}    {name}")));
 
     let status = project.json("status");

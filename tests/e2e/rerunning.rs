@@ -62,7 +62,8 @@ fn trusted_project_with_answers(submit: &str, answers: &[&str]) -> (Project, cra
 
 #[test]
 fn a_task_whose_output_is_lost_runs_again() {
-    let (project, _server, mut host) = trusted_project_with_answers("submit --app app -n 2 --output out", &["kept", "lost"]);
+    let (project, _server, mut host) =
+        trusted_project_with_answers("submit --app app -n 2 --output out", &["kept", "lost"]);
     project.run("batch wait 1");
     let stored = project.files("project/files/upload");
     fs::remove_file(stored.iter().find(|path| fs::read(path).unwrap() == b"lost").unwrap()).unwrap();
@@ -77,7 +78,8 @@ fn a_task_whose_output_is_lost_runs_again() {
 
 #[test]
 fn a_submitter_runs_a_bad_versions_tasks_again_through_the_api() {
-    let (project, _server, mut host) = trusted_project_with_answers("submit --app app -n 2 --output out --as ada", &["bad"]);
+    let (project, _server, mut host) =
+        trusted_project_with_answers("submit --app app -n 2 --output out --as ada", &["bad"]);
     project.run("version add app app.sh --wrap");
     host.answer("good");
     project.run("batch wait 1");

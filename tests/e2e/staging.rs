@@ -66,7 +66,11 @@ fn a_staged_file_goes_with_its_last_task_unless_it_is_lasting(backend: Backend) 
     ["validate", "assimilate"].iter().for_each(|worker| _ = project.run(worker));
     assert_eq!(remaining_after_deletion(&project, &names), ["shared", "two", "lasting", "unused"]);
     project.run("stage-file --release two");
-    assert_eq!(remaining_after_deletion(&project, &names), ["shared", "two", "lasting", "unused"], "a task still needs it");
+    assert_eq!(
+        remaining_after_deletion(&project, &names),
+        ["shared", "two", "lasting", "unused"],
+        "a task still needs it"
+    );
     finish_one(&project, &mut host);
     assert_eq!(remaining_after_deletion(&project, &names), ["lasting", "unused"]);
     assert_mentions(&project.refusal("create-work --appname app unused two lasting"), &["two is not staged"]);

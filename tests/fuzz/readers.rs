@@ -5,14 +5,14 @@
 #[path = "../../cli/src/commands/check/kinds.rs"]
 mod kinds;
 
-use muster_config::{Diagnostics, Element, Undeclared, decode};
-use muster_protocol::preferences::{Computing, ForProject};
-use muster_protocol::request::Request;
-use muster_protocol::upload::{Answer, Command, LONGEST_HEADER, check_name, read_command};
+use muster_config::{ConfigElement, Diagnostics, UndeclaredEncoding, decode};
+use muster_protocol::preferences::{ComputingPreferences, ProjectPreferences};
+use muster_protocol::request::SchedulerRequest;
+use muster_protocol::upload::{MAX_HEADER_BYTES, UploadCommand, UploadReply, check_name, read_command};
 
 pub fn request(bytes: &[u8]) -> bool {
-    let whole = Request::parse(bytes).ok();
-    let start = Request::parse_start(bytes);
+    let whole = SchedulerRequest::parse(bytes).ok();
+    let start = SchedulerRequest::parse_truncated(bytes);
     for request in whole.iter().chain(&start) {
         // This checks that the request holds no NaN, the only value that differs from itself.
         assert_eq!(request, &request.clone());
@@ -26,7 +26,7 @@ pub fn request(bytes: &[u8]) -> bool {
         }
         assert!(request.trickles.iter().all(|it| !it.text.contains('\0') && it.variety.len() <= 255));
         if let Some(xml) = &request.stored_preferences {
-            _ = (Computing::read(xml, "work"), ForProject::read(xml, "work"));
+            _ = (ComputingPreferences::read(xml, "work"), ProjectPreferences::read(xml, "work"));
         }
     }
     // A partial request must not make an instance look lost, nor ask for work.
@@ -36,10 +36,10 @@ pub fn request(bytes: &[u8]) -> bool {
 
 pub fn upload(bytes: &[u8]) -> bool {
     let Some((command, length)) = read_command(bytes) else { return false };
-    assert!(length <= bytes.len().min(LONGEST_HEADER));
+    assert!(length <= bytes.len().min(MAX_HEADER_BYTES));
     let name = match &command {
-        Command::Size { name } => name,
-        Command::Upload(upload) => {
+        UploadCommand::Size { name } => name,
+        UploadCommand::Upload(upload) => {
             assert!(upload.size <= i64::MAX as u64 && upload.offset <= i64::MAX as u64);
             // The parsed header must not depend on the file's bytes, nor on how many of them have arrived.
             assert_eq!(read_command(&bytes[..length]).as_ref().map(|it| (&it.0, it.1)), Some((&command, length)));
@@ -50,7 +50,7 @@ pub fn upload(bytes: &[u8]) -> bool {
         Ok(()) => assert!(!name.contains(['/', '\\', '\0']) && !name.starts_with("..")),
         Err(answer) => assert_eq!(
             answer.render().matches('<').count(),
-            Answer::Refused("why".into()).render().matches('<').count()
+            UploadReply::Refused("why".into()).render().matches('<').count()
         ),
     }
     true
@@ -60,11 +60,11 @@ pub fn upload(bytes: &[u8]) -> bool {
 pub fn config(bytes: &[u8]) -> bool {
     let fresh = || Diagnostics::new("file".into());
     let mut found = fresh();
-    let Some(text) = decode(bytes, Undeclared::Latin1, &mut found) else {
+    let Some(text) = decode(bytes, UndeclaredEncoding::Latin1, &mut found) else {
         assert!(found.has_errors());
         return false;
     };
-    let Some(file) = Element::read(&text, &mut found) else {
+    let Some(file) = ConfigElement::read(&text, &mut found) else {
         assert!(found.has_errors());
         return false;
     };

@@ -85,7 +85,8 @@ fn honest_work_wins_and_cheating_does_not_pay() {
     let grants_of = |character| project.grants.iter().filter(move |grant| character_of(grant.host) == character);
     let per_job = |character| mean(grants_of(character).map(|grant| grant.amount));
     let honest = per_job(HostBehavior::Honest);
-    let [by_speed, by_time] = [HostBehavior::InflatesSpeed, HostBehavior::InflatesTime].map(|cheat| per_job(cheat) / honest);
+    let [by_speed, by_time] =
+        [HostBehavior::InflatesSpeed, HostBehavior::InflatesTime].map(|cheat| per_job(cheat) / honest);
     println!(
         "an honest host earns {honest:.1} a job; inflating speed earns {by_speed:.3} times that, and time {by_time:.3}"
     );

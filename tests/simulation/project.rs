@@ -9,9 +9,14 @@ use muster_protocol::request::SchedulerRequest;
 use muster_protocol::{
     AppId, BatchId, HostId, InstanceKey, JobId, QueueId, SubmissionId, Time, UserId, VersionId, VersionNumber,
 };
-use muster_scheduler::{SchedulerCaller, Catalog, QueueEntry, HeldInstance, HostHistory, Need, Queue, Queues, RoundContext, HostSpeeds, WorkingSet, RequestContext};
+use muster_scheduler::{
+    Catalog, HeldInstance, HostHistory, HostSpeeds, Need, Queue, QueueEntry, Queues, RequestContext, RoundContext,
+    SchedulerCaller, WorkingSet,
+};
 use muster_validator::credit::{CreditGrant, CreditStatistics, CreditTotals};
-use muster_validator::{VerdictContext, CheckResult, Cost, Findings, InstanceState, Job, InstanceLimits, JobProgress, HostAppVersionKey};
+use muster_validator::{
+    CheckResult, Cost, Findings, HostAppVersionKey, InstanceLimits, InstanceState, Job, JobProgress, VerdictContext,
+};
 use rand::rngs::StdRng;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -68,7 +73,19 @@ impl SimulatedProject {
             App { id: APP, versions: VERSIONS.into_iter().zip(1..).map(version).collect(), ..App::new("app", QUORUM) };
         let rules = ProjectConfig { config, limits: JobLimits::default(), classes };
         let (jobs, grants, outputs, speeds, statistics, credit, queues, sent) = Default::default();
-        SimulatedProject { jobs, grants, outputs, project_config: rules, app, speeds, statistics, credit, queues, last_position: 0, sent }
+        SimulatedProject {
+            jobs,
+            grants,
+            outputs,
+            project_config: rules,
+            app,
+            speeds,
+            statistics,
+            credit,
+            queues,
+            last_position: 0,
+            sent,
+        }
     }
 
     pub fn submit(&mut self, tasks: i64, fpops_estimate: f64, time_allowed: Duration) {
@@ -130,7 +147,8 @@ impl SimulatedProject {
         let mut stock = WorkingSet::default();
         let needed = RequestContext::jobs_needed(request, &held, &rules.config);
         stock.add_jobs(needed.iter().map(|name| self.jobs[&name.parse().unwrap()].clone()).collect());
-        let mut visit = RequestContext::new(setting, request, &caller, HostHistory { held: &held, records: &records }, random);
+        let mut visit =
+            RequestContext::new(setting, request, &caller, HostHistory { held: &held, records: &records }, random);
         visit.begin(&held, &mut stock);
         while let Some(need) = visit.fill(&mut stock) {
             // Each simulated host is a computer of its own, with no public address, and no job waits for a better one.
@@ -147,7 +165,8 @@ impl SimulatedProject {
                 other => panic!("the simulation has no use for {other:?}"),
             };
             let waiting = self.queues[page.queue.0 as usize - 1].1.range(page.after + 1..).take(page.wanted + 1);
-            let entries: Vec<_> = waiting.map(|(&position, &job)| QueueEntry { queue: page.queue, position, job }).collect();
+            let entries: Vec<_> =
+                waiting.map(|(&position, &job)| QueueEntry { queue: page.queue, position, job }).collect();
             stock.add_jobs(entries.iter().map(|entry| self.jobs[&entry.job].clone()).collect());
             stock.add_page(page, &entries, entries.len() <= page.wanted);
         }
@@ -207,9 +226,14 @@ impl SimulatedProject {
         job.effects.events.drain(..).for_each(|event| self.statistics.apply(&event, config.dispatch.daily_quota));
         if job.progress.validate_at.is_some() {
             let output = |number| self.outputs[&job.key(number)];
-            let findings =
-                Findings::gather(&job, QUORUM, |_| Some(CheckResult::Good), |one, other| Some(output(one) == output(other)));
-            let bench = VerdictContext { config, app_quorum: QUORUM, credit_settings: &self.app.processing.credit, now };
+            let findings = Findings::gather(
+                &job,
+                QUORUM,
+                |_| Some(CheckResult::Good),
+                |one, other| Some(output(one) == output(other)),
+            );
+            let bench =
+                VerdictContext { config, app_quorum: QUORUM, credit_settings: &self.app.processing.credit, now };
             for grant in job.validate(&findings, bench, &mut self.statistics) {
                 self.credit
                     .entry(grant.host)

@@ -85,8 +85,11 @@ impl Volunteer {
         }
         self.request.reports.clear();
         for (_, key, report) in self.running.extract_if(.., |it| it.0 <= now) {
-            let output =
-                if self.behavior == HostBehavior::WrongAnswers { random.random_range(1..u64::MAX) } else { RIGHT_ANSWER };
+            let output = if self.behavior == HostBehavior::WrongAnswers {
+                random.random_range(1..u64::MAX)
+            } else {
+                RIGHT_ANSWER
+            };
             project.outputs.insert(key, output);
             self.request.reports.push(report);
         }
@@ -99,7 +102,8 @@ impl Volunteer {
     fn start(&mut self, task: &SentInstance, now: Time, random: &mut StdRng) {
         let version = super::project::VERSIONS.iter().position(|&class| class == task.version.plan_class).unwrap();
         let usual = TRUE_FPOPS / self.speeds[version];
-        self.received.push(ReceivedInstance { version, estimate_over_truth: task.fpops_estimate / task.version.flops / usual });
+        self.received
+            .push(ReceivedInstance { version, estimate_over_truth: task.fpops_estimate / task.version.flops / usual });
 
         let seconds = usual * random.random_range(0.9..1.1);
         let free_at = &mut self.free_at[version / 2];
@@ -109,8 +113,13 @@ impl Volunteer {
         *free_at = start + Duration::from_secs_f64(seconds);
         let name = instance_name(&task.job_name, task.number);
         let key = InstanceKey { job: task.job_name.parse().unwrap(), number: task.number };
-        let report =
-            InstanceReport { name, client_state: 5, elapsed_seconds: claimed, cpu_seconds: claimed, ..InstanceReport::default() };
+        let report = InstanceReport {
+            name,
+            client_state: 5,
+            elapsed_seconds: claimed,
+            cpu_seconds: claimed,
+            ..InstanceReport::default()
+        };
         self.running.push((start + Duration::from_secs_f64(held), key, report));
     }
 }

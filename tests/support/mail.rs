@@ -13,7 +13,9 @@ impl MailServer {
     pub fn start() -> MailServer {
         let (listener, port) = super::taken_port();
         let (keep, received) = channel();
-        std::thread::spawn(move || listener.incoming().flatten().try_for_each(|stream| handle_smtp_session(&stream, &keep)));
+        std::thread::spawn(move || {
+            listener.incoming().flatten().try_for_each(|stream| handle_smtp_session(&stream, &keep))
+        });
         MailServer { port, received }
     }
 

@@ -24,7 +24,11 @@ static SERVER: LazyLock<(u16, Child)> = LazyLock::new(|| {
     let folder = tempfile::Builder::new().prefix("muster-mariadb-").tempdir().unwrap().keep();
     let port = super::free_port();
     let mut supervisor = Command::new("/bin/sh");
-    supervisor.args(["-c", SUPERVISOR_SCRIPT, "sh"]).args([&MARIADB.path, &folder]).arg(port.to_string()).process_group(0);
+    supervisor
+        .args(["-c", SUPERVISOR_SCRIPT, "sh"])
+        .args([&MARIADB.path, &folder])
+        .arg(port.to_string())
+        .process_group(0);
     supervisor
         .env("LD_LIBRARY_PATH", &MARIADB.libraries)
         .stdin(Stdio::piped())

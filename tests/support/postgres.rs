@@ -103,7 +103,9 @@ pub fn set_reachable(database_url: &str, reachable: bool) {
     let name = database_url.rsplit('/').next().unwrap();
     run_admin_sql(&format!("ALTER DATABASE {name} ALLOW_CONNECTIONS {reachable}"));
     if !reachable {
-        run_admin_sql(&format!("SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE datname = '{name}'"));
+        run_admin_sql(&format!(
+            "SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE datname = '{name}'"
+        ));
     }
 }
 

@@ -3,7 +3,7 @@
 use super::host::password_hash;
 use super::http::{all, first};
 use super::tools::BOINC;
-use super::{eventually, free_port, pretend_gpus, wait_until};
+use super::{eventually, fake_gpus, free_port, wait_until};
 use muster_protocol::md5_hex;
 use rustix::process::{Pid, Signal, kill_process_group};
 use std::ffi::OsString;
@@ -63,7 +63,7 @@ impl StockClient {
         let mut libraries = BOINC.libraries.clone();
         if with_devices {
             let drivers = folder.path().join("drivers");
-            pretend_gpus::install(&drivers);
+            fake_gpus::install(&drivers);
             (devices, libraries) = (MINER_ASIC, format!("{}:{libraries}", drivers.display()));
         }
         // Nothing listens here. As the proxy for all but loopback, it makes any outside address fail at once.
@@ -90,7 +90,7 @@ impl StockClient {
             .env_clear()
             .envs([("PATH", "/usr/bin:/bin"), ("all_proxy", &dead_end), ("no_proxy", "127.0.0.1")])
             .env("LD_LIBRARY_PATH", libraries.trim_end_matches(':'))
-            .envs(pretend_gpus::ENVIRONMENT)
+            .envs(fake_gpus::ENVIRONMENT)
             .process_group(0)
             .stdin(Stdio::null())
             .stdout(log.try_clone().unwrap())
@@ -189,8 +189,9 @@ impl StockClient {
     fn call_and_wait(&mut self, operation: &str, arguments: &[(&str, &str)]) -> String {
         self.call(operation, arguments);
         let poll = format!("{operation}_poll");
-        let reply =
-            eventually(operation, || Some(self.call(&poll, &[])).filter(|it| first(it, "error_num") != ERR_IN_PROGRESS));
+        let reply = eventually(operation, || {
+            Some(self.call(&poll, &[])).filter(|it| first(it, "error_num") != ERR_IN_PROGRESS)
+        });
         assert!(matches!(first(&reply, "error_num"), "" | "0"), "{operation}: {reply}");
         reply
     }

@@ -26,9 +26,7 @@ impl Job {
         let is_running = instance.state == InstanceState::InProgress;
         let (at, seconds) = match instance.returned {
             Some(returned) => (returned.at, returned.elapsed_seconds),
-            None => {
-                (assignment.sent_at, is_running.then_some(assignment.expected_seconds.max(MIN_ESTIMATE_SECONDS))?)
-            }
+            None => (assignment.sent_at, is_running.then_some(assignment.expected_seconds.max(MIN_ESTIMATE_SECONDS))?),
         };
         let allowed = self.attributes.time_limit.unwrap_or(self.cost.time_allowed.as_secs()) as f64;
         let hours = seconds.min(allowed.max(MIN_TIME_LIMIT_SECONDS)) / 3600.0;

@@ -1,7 +1,7 @@
 //! Handles jobs whose outputs were compared and found to differ.
 
 use crate::InstanceState::{Disagreed, Inconclusive, NeverChecked, Unchecked};
-use crate::{Instance, InstanceState, Job, RetentionState, JobProgress};
+use crate::{Instance, InstanceState, Job, JobProgress, RetentionState};
 use muster_config::Config;
 use muster_protocol::Time;
 

@@ -1,7 +1,9 @@
 //! A job with all its instances, which is the unit that is locked, decided on and stored. BOINC calls it a workunit.
 
-use crate::{Assignment, Event, EventKind, Instance, InstanceState, RetentionState, Lane, HostAppVersionKey, JobAttributes};
-use muster_protocol::files::{Download, Layout, JobPayload};
+use crate::{
+    Assignment, Event, EventKind, HostAppVersionKey, Instance, InstanceState, JobAttributes, Lane, RetentionState,
+};
+use muster_protocol::files::{Download, JobPayload, Layout};
 use muster_protocol::names::OutputName;
 use muster_protocol::{AppId, BatchId, InstanceKey, JobId, SubmissionId, Time};
 use std::sync::Arc;

@@ -7,43 +7,43 @@
 #[macro_use]
 mod named;
 
+mod attributes;
 mod average;
 mod charge;
 pub mod credit;
 mod difference;
 mod disagreement;
+mod extra_instances;
 mod findings;
-mod handling;
+mod host_app_version;
 mod instance;
-mod intake;
 mod job;
-mod keeping;
 mod numeric;
+mod processing;
 mod quorum;
-mod record;
+mod report;
 mod rerun;
-mod second_chance;
+mod retention;
 mod shape;
-mod traits;
 mod transition;
 mod trial;
 
+pub use attributes::{JobAttributes, JobTarget, Lane};
 pub use average::{Average, Smoothing};
 pub use charge::{Charge, MIN_TIME_LIMIT_SECONDS};
 pub use difference::Difference;
 pub use findings::{CheckResult, Findings, ValidationStep};
-pub use handling::{ProcessingConfig, ScriptCommand, TrickleHandler, Validator};
+pub use host_app_version::{Event, EventKind, HostAppVersion, HostAppVersionKey, Sample};
 pub use instance::{Assignment, Instance, InstanceState, Returned};
-pub use intake::{ReportOutcome, Reporter};
-pub use job::{Cost, Effects, Failures, Job, InstanceLimits, JobProgress};
-pub use keeping::{RetentionState, RetentionPolicy};
+pub use job::{Cost, Effects, Failures, InstanceLimits, Job, JobProgress};
 pub use numeric::{NumericComparison, Tolerance};
+pub use processing::{ProcessingConfig, ScriptCommand, TrickleHandler, Validator};
 pub use quorum::VerdictContext;
-pub use record::{Event, EventKind, HostAppVersion, HostAppVersionKey, Sample};
+pub use report::{ReportOutcome, Reporter};
 pub use rerun::InstanceOrigin;
+pub use retention::{RetentionPolicy, RetentionState};
 pub use shape::{GpuType, HostClass, MemoryRequest, Shape, Size, Spread};
-pub use traits::{Lane, JobTarget, JobAttributes};
-pub use trial::{BatchTrial, Observation, Pause, TrialContext, Symptom, VersionTrial};
+pub use trial::{BatchTrial, Observation, Pause, Symptom, TrialContext, VersionTrial};
 
 #[cfg(test)]
 mod tests;

@@ -1,7 +1,7 @@
 //! Applies the verdict to a job's successful instances.
 
 use crate::InstanceState::{Inconclusive, Invalid, Rejected, Unchecked, Valid};
-use crate::credit::{CreditGrant, CreditStatistics, CreditSettings};
+use crate::credit::{CreditGrant, CreditSettings, CreditStatistics};
 use crate::{EventKind, Failures, Findings, InstanceState, Job};
 use muster_config::Config;
 use muster_protocol::Time;
@@ -18,7 +18,12 @@ pub struct VerdictContext<'a> {
 impl Job {
     /// Gives a verdict to every successful instance that can have one, records it in `statistics`, and returns the
     /// grants. The job stays due if a verdict was postponed, or an instance was reported after the findings were made.
-    pub fn validate(&mut self, findings: &Findings, context: VerdictContext<'_>, statistics: &mut CreditStatistics) -> Vec<CreditGrant> {
+    pub fn validate(
+        &mut self,
+        findings: &Findings,
+        context: VerdictContext<'_>,
+        statistics: &mut CreditStatistics,
+    ) -> Vec<CreditGrant> {
         let (Some(_), Ok(verdict)) = (self.progress.validate_at, findings.verdict(self, context.app_quorum)) else {
             self.progress.validate_at = self.progress.validate_at.and(Some(context.now));
             return Vec::new();

@@ -1,7 +1,7 @@
 //! Runs a job again whatever its state, when its answer is lost or cannot be trusted.
 
 use crate::InstanceState::{Abandoned, Disagreed, Inconclusive, Invalid, NeverChecked, NotNeeded, Unsent, Valid};
-use crate::{Instance, InstanceState, Job, RetentionState, Lane, JobProgress};
+use crate::{Instance, InstanceState, Job, JobProgress, Lane, RetentionState};
 use muster_config::Config;
 use muster_protocol::{HostId, Time, UserId, VersionId};
 use serde::{Deserialize, Serialize};
@@ -40,7 +40,8 @@ impl Job {
         self.set_state_where(InstanceState::awaits_report, Abandoned);
         self.set_state_where(|state| state == Unsent, NotNeeded);
         let lane = Lane { class: None, version: None, ..lane };
-        self.progress = JobProgress { quorum, replicas, lane, first_instance: self.next_number(), ..JobProgress::default() };
+        self.progress =
+            JobProgress { quorum, replicas, lane, first_instance: self.next_number(), ..JobProgress::default() };
         self.retention = RetentionState::default();
         self.transition(config, now);
         true

@@ -349,7 +349,8 @@ mod tests {
     /// Records `count` bad instances of a version. Each suspect is a user and a host.
     fn note_bad(trial: &mut BatchTrial, context: &TrialContext, version: i64, count: u32, result: &BadInstance) {
         for _ in 0..count {
-            let observation = Observation { version: VersionId(version), outcome: ObservedOutcome::Bad(result.clone()) };
+            let observation =
+                Observation { version: VersionId(version), outcome: ObservedOutcome::Bad(result.clone()) };
             trial.record(&observation, context.is_trusted);
         }
         trial.update_pauses(context);

@@ -1,6 +1,6 @@
 //! The guard is the process that the client starts. It exits if the client dies, and cleans up after the supervisor.
 
-use crate::family::ProcessTree;
+use crate::process_tree::ProcessTree;
 use crate::{exit, init_data};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, getppid, test_kill_process};

@@ -7,14 +7,14 @@
 mod channel;
 mod environment;
 mod exit;
-mod family;
 mod guard;
 mod init_data;
-mod printed;
+mod process_tree;
 mod processes;
 mod program;
 mod progress;
 mod slot;
+mod stdout_capture;
 mod supervisor;
 
 use muster_wrapper::WrapperConfig;

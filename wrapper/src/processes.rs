@@ -23,7 +23,8 @@ pub(crate) fn descendants() -> Vec<Pid> {
 /// Returns the CPU time of all descendants, running or ended.
 pub(crate) fn cpu_seconds() -> f64 {
     let reaped_ticks = Process::read(getpid()).map_or(0, |this| this.reaped_ticks);
-    let running_ticks: u64 = descendants_of(getpid()).iter().map(|process| process.own_ticks + process.reaped_ticks).sum();
+    let running_ticks: u64 =
+        descendants_of(getpid()).iter().map(|process| process.own_ticks + process.reaped_ticks).sum();
     (reaped_ticks + running_ticks) as f64 / clock_ticks_per_second() as f64
 }
 

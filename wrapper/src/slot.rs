@@ -124,7 +124,8 @@ fn keep_only_original_files() -> io::Result<bool> {
         is_cut_short |= original.contains_key(path);
     }
     // A file that the client does not restore when asked is the client's own leftover, not one of the instance's files.
-    let is_missing = original.keys().any(|path| !found.contains_key(path)) && !Path::new(COPY_REQUESTED_MARKER).exists();
+    let is_missing =
+        original.keys().any(|path| !found.contains_key(path)) && !Path::new(COPY_REQUESTED_MARKER).exists();
     if is_cut_short || is_missing {
         return File::create(COPY_REQUESTED_MARKER).map(|_| false);
     }

@@ -1,9 +1,9 @@
 //! The supervisor is the process that runs the program and carries out the client's requests.
 
 use crate::channel::{Channel, ControlRequest};
-use crate::family::ProcessTree;
-use crate::printed::StdoutCapture;
+use crate::process_tree::ProcessTree;
 use crate::slot::Slot;
+use crate::stdout_capture::StdoutCapture;
 use crate::{exit, processes, program};
 use muster_wrapper::WrapperConfig;
 use rustix::process::{Pid, getppid};

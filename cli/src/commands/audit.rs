@@ -7,8 +7,7 @@ use serde_json::json;
 
 pub(super) async fn run(context: &Context, contents: bool) -> Result<()> {
     let violations = muster_project::operations::audit(context.project().await?, contents).await?;
-    let object =
-        |InvariantViolation { problem, count, example }: &_| json!({"problem": problem, "count": count, "example": example});
+    let object = |InvariantViolation { problem, count, example }: &_| json!({"problem": problem, "count": count, "example": example});
     let line = |InvariantViolation { problem, count, example }: &_| format!("{problem}: {count}, such as {example}");
     let text = match violations.is_empty() {
         true => "The ledger, totals, states and files agree.".into(),

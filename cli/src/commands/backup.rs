@@ -1,11 +1,11 @@
 //! `muster backup` and `muster restore`: copy a project to one file, and make a project from such a file.
 
-use super::places::DataLocations;
+use super::locations::DataLocations;
 use crate::context::{Context, command_prefix_for, stop_on_signal};
 use crate::output::{self, counted};
 use crate::progress::Progress;
 use anyhow::Result;
-use muster_project::backup::{BackupSummary, RestoreOptions, BackupMonitor, restore};
+use muster_project::backup::{BackupMonitor, BackupSummary, RestoreOptions, restore};
 use muster_project::operations::back_up;
 use muster_protocol::units::size_text;
 use serde_json::{Value, json};
@@ -75,14 +75,18 @@ impl Restore {
         object["project"] = options.folder.to_string_lossy().into();
         let text = format!("Restored {} as of {time}: {}.", options.folder.display(), counts(&contents));
         context.output.result(object, text)?;
-        context
-            .output
-            .advise(format_args!("Next, once the old project is stopped: {} serve", command_prefix_for(&options.folder)));
+        context.output.advise(format_args!(
+            "Next, once the old project is stopped: {} serve",
+            command_prefix_for(&options.folder)
+        ));
         Ok(())
     }
 }
 
-async fn run_with_progress(verb: &'static str, work: impl AsyncFnOnce(&BackupMonitor<'_>) -> Result<BackupSummary>) -> Result<BackupSummary> {
+async fn run_with_progress(
+    verb: &'static str,
+    work: impl AsyncFnOnce(&BackupMonitor<'_>) -> Result<BackupSummary>,
+) -> Result<BackupSummary> {
     let progress = Progress::new(verb);
     let report_progress = |unit, done, total| progress.set_position(unit, done, total);
     let contents = work(&BackupMonitor { progress: &report_progress, stop: &stop_on_signal()? }).await?;

@@ -24,7 +24,7 @@ pub(crate) struct Import {
     #[arg(long, value_name = "URL", env = "MUSTER_IMPORT_FROM", hide_env_values = true)]
     from: Option<String>,
     #[command(flatten)]
-    locations: super::places::DataLocations,
+    locations: super::locations::DataLocations,
     /// Run the import in a temporary folder, without copying the files, and report the result
     #[arg(long)]
     dry_run: bool,
@@ -38,7 +38,9 @@ impl Import {
         let options = ImportOptions { boinc_folder: self.boinc_dir, boinc_database: self.from, destination: into };
 
         let progress = Progress::new("import");
-        let show = |muster_import::ImportProgress { stage: what, done, total }| progress.set_position(what, done, total.unwrap_or(done));
+        let show = |muster_import::ImportProgress { stage: what, done, total }| {
+            progress.set_position(what, done, total.unwrap_or(done))
+        };
         let report = import(&options, &show).await?;
         drop(progress);
 

@@ -1,6 +1,6 @@
 //! `muster init`: creates a project.
 
-use super::places::DataLocations;
+use super::locations::DataLocations;
 use crate::context::{Context, command_prefix_for};
 use anyhow::Result;
 use muster_config::StarterConfig;

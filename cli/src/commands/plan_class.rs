@@ -7,7 +7,7 @@ use anyhow::Result;
 use muster_config::DispatchConfig;
 use muster_config::PreferencesFile;
 use muster_model::UserSettings;
-use muster_plan_classes::{PlanClasses, HostUsage};
+use muster_plan_classes::{HostUsage, PlanClasses};
 use muster_protocol::UserId;
 use muster_protocol::units::size_text;
 use muster_scheduler::{EffectiveHost, HostSpeeds};

@@ -30,7 +30,7 @@ pub(crate) fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
 
 impl Serve {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
-        start_logging("info", context.output.json);
+        start_logging("info", context.output.json)?;
         let stop = stop_on_signal()?;
         let Some(project) = stop.run_until_cancelled(context.project_once_reachable()).await.transpose()? else {
             return Ok(());

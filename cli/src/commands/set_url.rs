@@ -2,7 +2,7 @@
 
 use crate::context::Context;
 use anyhow::Result;
-use muster_project::addresses::UrlChange;
+use muster_project::master_url::UrlChange;
 use muster_protocol::MasterUrl;
 use serde_json::json;
 

@@ -4,7 +4,7 @@ use crate::context::Context;
 use crate::output::{credit, without_control_chars};
 use anyhow::Result;
 use muster_db::SuspectAccount;
-use muster_project::operations::{InstanceCounts, Stalls, held, troubles};
+use muster_project::operations::{InstanceCounts, Stalls, held, stored_failures};
 use muster_project::storage::storage_warnings;
 use muster_protocol::units::size_text;
 use serde_json::{Value, json};
@@ -30,16 +30,26 @@ impl Status {
         crate::output::warn(storage_warnings(project).await?);
         let app = super::app::id_of(context, self.app.as_deref()).await?;
         let mut session = project.database.snapshot().await?;
-        let muster_db::ProjectTotals { jobs, validated, failed, cancelled, assimilated, purged, users, hosts, credit: total } =
-            session.project_totals(app).await?;
+        let muster_db::ProjectTotals {
+            jobs,
+            validated,
+            failed,
+            cancelled,
+            assimilated,
+            purged,
+            users,
+            hosts,
+            credit: total,
+        } = session.project_totals(app).await?;
         let instances = InstanceCounts::of(session.count_instances(app, None).await?);
         let resources = session.catalog().await?.resources(&project.project_config().classes);
         let versions_text =
             resources.iter().map(|(resource, has)| format!("{resource} {}", if *has { "yes" } else { "no" }));
         let versions_text = versions_text.collect::<Vec<_>>().join(", ");
-        let failures = session.failures_by_cause(app, None, troubles::MAX_CAUSES).await?;
+        let failures = session.failures_by_cause(app, None, stored_failures::MAX_CAUSES).await?;
         let now = muster_project::now();
-        let suspects = session.suspect_accounts(now - project.config().resources.active_host_period, now, MAX_SUSPECTS).await?;
+        let suspects =
+            session.suspect_accounts(now - project.config().resources.active_host_period, now, MAX_SUSPECTS).await?;
         let mut apps = session.apps().await?;
         apps.retain(|id, _| app.is_none_or(|app| app == *id));
         let muster_db::SpaceUsed { input_bytes, output_bytes } = session.space(app).await?;
@@ -51,7 +61,7 @@ impl Status {
             "results": instances,
             "purged": purged,
             "space": {"input_bytes": input_bytes, "output_bytes": output_bytes},
-            "troubles": failures.iter().map(troubles::to_json).collect::<Value>(),
+            "troubles": failures.iter().map(stored_failures::to_json).collect::<Value>(),
             "held_apps": apps.values().filter_map(held::to_json).collect::<Value>(),
             "stalled_batches": stalls.batches,
             "paused_versions": stalls.versions,
@@ -64,7 +74,7 @@ impl Status {
         let lines = apps
             .values()
             .filter_map(held::describe)
-            .chain(failures.iter().map(|(failure, count)| troubles::describe(failure, *count)));
+            .chain(failures.iter().map(|(failure, count)| stored_failures::describe(failure, *count)));
         let held_up: String = lines.map(|line| format!("\nHeld up    {line}")).collect();
         let stalled = describe(&stalls);
         let text = format!(

@@ -22,7 +22,8 @@ impl TeamCommand {
         loop {
             let teams = project.database.read().await?.teams("", after, PAGE_SIZE).await?;
             let by_app =
-                app::credit_of(project, CreditHolder::Team, teams.iter().map(|listing| listing.team.id.0).collect()).await?;
+                app::credit_of(project, CreditHolder::Team, teams.iter().map(|listing| listing.team.id.0).collect())
+                    .await?;
             listing.page(teams.iter().zip(by_app).map(
                 |(TeamListing { team, founder, created_at, credit, members, .. }, by_app)| {
                     json!({

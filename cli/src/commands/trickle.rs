@@ -9,7 +9,7 @@ use muster_project::Project;
 use muster_project::scripts::{ScriptRole, command_line, parse_script};
 use muster_protocol::names::split_instance_name;
 use muster_protocol::reply::TrickleDown;
-use muster_protocol::units::{parse_duration, duration_text};
+use muster_protocol::units::{duration_text, parse_duration};
 use muster_validator::{InstanceState, TrickleHandler};
 use serde_json::{Value, json};
 use std::time::Duration;
@@ -110,8 +110,9 @@ impl TrickleCommand {
             TrickleCommand::Handle(handle) => return handle.run(context, project).await,
             TrickleCommand::Handlers => {
                 let handlers = project.database.read().await?.trickle_handlers().await?;
-                let rows =
-                    handlers.iter().map(|(variety, handler)| json!({"variety": variety, "handler": describe_handler(handler)}));
+                let rows = handlers
+                    .iter()
+                    .map(|(variety, handler)| json!({"variety": variety, "handler": describe_handler(handler)}));
                 return context.output.listing(&["variety", "handler"]).page(rows);
             }
         };

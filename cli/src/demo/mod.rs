@@ -45,7 +45,7 @@ pub(crate) struct Demo {
 
 impl Demo {
     pub(crate) async fn run(self, context: &Context) -> Result<()> {
-        start_logging("warn", context.output.json);
+        start_logging("warn", context.output.json)?;
         let stop = stop_on_signal()?;
         let local = |port| muster_server::listen((Ipv4Addr::LOCALHOST, port).into());
         let listener = self.listen.map_or_else(|| local(8080).or_else(|_| local(0)), muster_server::listen)?;
@@ -136,7 +136,8 @@ impl Demo {
 
     async fn print_next_steps(&self, context: &Context, project: &Project, folder: &Path) -> Result<()> {
         let guest = SignUp { email: "you@example.org".into(), name: "you".into(), admin: true, ..SignUp::default() };
-        let AccountKeys { user, key, .. } = project.add_account(&guest).await.map_err(|error| anyhow::anyhow!("{error}"))?;
+        let AccountKeys { user, key, .. } =
+            project.add_account(&guest).await.map_err(|error| anyhow::anyhow!("{error}"))?;
         let muster = command_prefix_for(folder);
         let (first, last) = match (self.exit_when_done, &self.dir) {
             (false, _) => (String::new(), format!("\nFollow it with `{muster} status`. Ctrl-C stops the project.")),

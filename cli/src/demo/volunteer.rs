@@ -41,7 +41,17 @@ impl Volunteer {
         let hash = md5_hex(format!("{:?}{name}", Instant::now()));
         let query = format!("create_account.php?email_addr={name}%40example.org&user_name={name}&passwd_hash={hash}");
         let key = Document::read(&get(url.join(&query)).await?, "account_out")?.root().string("authenticator");
-        Ok(Volunteer { http, scheduler, name, honest, key, host_id: 0, sequence: 0, instances: vec![], finished: vec![] })
+        Ok(Volunteer {
+            http,
+            scheduler,
+            name,
+            honest,
+            key,
+            host_id: 0,
+            sequence: 0,
+            instances: vec![],
+            finished: vec![],
+        })
     }
 
     pub(super) async fn work_until(&mut self, done: &CancellationToken) -> Result<()> {
@@ -86,10 +96,14 @@ impl Volunteer {
         let platform = super::work::platform()?;
         Ok(XmlWriter::document("scheduler_request", |xml| {
             xml.leaf("authenticator", &self.key).leaf("hostid", self.host_id).leaf("rpc_seqno", self.sequence);
-            xml.leaf("platform_name", platform).leaf("cpu_req_secs", 0).leaf("cpu_req_instances", INSTANCES_PER_REQUEST);
+            xml.leaf("platform_name", platform)
+                .leaf("cpu_req_secs", 0)
+                .leaf("cpu_req_instances", INSTANCES_PER_REQUEST);
             xml.element("time_stats", |xml| _ = xml.leaf("on_frac", 1).leaf("active_frac", 1));
             xml.element("host_info", |xml| {
-                xml.leaf("domain_name", self.name).leaf("host_cpid", md5_hex(self.name)).leaf("p_ncpus", INSTANCES_PER_REQUEST);
+                xml.leaf("domain_name", self.name)
+                    .leaf("host_cpid", md5_hex(self.name))
+                    .leaf("p_ncpus", INSTANCES_PER_REQUEST);
                 xml.leaf("p_vendor", "any").leaf("os_name", std::env::consts::OS);
                 xml.leaf("p_fpops", 4e9).leaf("m_nbytes", 4e9).leaf("d_free", 1e11);
             });

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use futures::TryStreamExt;
 use muster_model::App;
-use muster_project::operations::{NamedFile, NewVersion, SubmitRequest, FileSource, Submission};
+use muster_project::operations::{FileSource, NamedFile, NewVersion, Submission, SubmitRequest};
 use muster_project::{Project, operations};
 use muster_protocol::{BatchId, platforms};
 use tokio_util::sync::CancellationToken;

@@ -34,7 +34,8 @@ pub(crate) fn with_layout(muster: Command) -> Command {
     let line = |name: &&str| Some(format!("  {name:17}{}\n", muster.find_subcommand(name)?.get_about()?));
     let topics = TOPICS
         .map(|(topic, names)| format!("{}{}\n", heading(topic), String::from_iter(names.iter().filter_map(line))));
-    let template = format!("{TEMPLATE_HEADER}{}{}{{options}}{}", topics.concat(), heading("Options"), examples_section(&muster));
+    let template =
+        format!("{TEMPLATE_HEADER}{}{}{{options}}{}", topics.concat(), heading("Options"), examples_section(&muster));
     muster.help_template(template)
 }
 

@@ -11,7 +11,7 @@ pub use programs::{DaemonAction, DaemonKind};
 
 use crate::diagnostic::closest_match;
 use crate::options::OptionReader;
-use crate::{Diagnostics, ConfigElement};
+use crate::{ConfigElement, Diagnostics};
 use std::time::Duration;
 
 /// The lists beside `<config>`, each with the name of its entries.
@@ -43,8 +43,10 @@ impl Daemon {
     }
 
     pub(crate) fn read_lists(top: &ConfigElement, diagnostics: &mut Diagnostics) -> Vec<Daemon> {
-        let main_host =
-            top.child("config").and_then(|options| options.child("host")).map(|host| Daemon::short_host_name(host.text()));
+        let main_host = top
+            .child("config")
+            .and_then(|options| options.child("host"))
+            .map(|host| Daemon::short_host_name(host.text()));
         let mut daemons = Vec::new();
         for (list, entry) in LISTS {
             let lists = top.children.iter().filter(|child| child.name == list);

@@ -2,7 +2,7 @@
 
 use super::{Daemon, DaemonAction};
 use crate::number::parse_number;
-use crate::{Diagnostics, ConfigElement};
+use crate::{ConfigElement, Diagnostics};
 use std::time::Duration;
 
 const DAY_SECONDS: f64 = 86_400.0;
@@ -52,5 +52,6 @@ fn parse(text: &str) -> Option<(Duration, &'static str)> {
     let number = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
     let (unit, seconds) = UNITS.into_iter().find(|(name, _)| name.starts_with(&text[number.len()..]))?;
     let seconds = parse_number(number.trim())? * seconds;
-    (seconds == 0.0 || (1.0..=36_500.0 * DAY_SECONDS).contains(&seconds)).then(|| (Duration::from_secs_f64(seconds), unit))
+    (seconds == 0.0 || (1.0..=36_500.0 * DAY_SECONDS).contains(&seconds))
+        .then(|| (Duration::from_secs_f64(seconds), unit))
 }

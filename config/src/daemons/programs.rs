@@ -39,14 +39,22 @@ const VALIDATOR_FLAGS: [&str; 6] = [
 
 const BOINC_PROGRAMS: &[(&[&str], DaemonAction)] = &[
     (VALIDATORS, DaemonAction::BuiltIn("the validate worker, as configured by `muster app set` or `muster import`")),
-    (ASSIMILATORS, DaemonAction::BuiltIn("the assimilate worker, as configured by `muster app set` or `muster import`")),
+    (
+        ASSIMILATORS,
+        DaemonAction::BuiltIn("the assimilate worker, as configured by `muster app set` or `muster import`"),
+    ),
     (
         TRICKLE_HANDLERS,
-        DaemonAction::BuiltIn("the handle-trickles worker, as configured by `muster trickle handle` or `muster import`"),
+        DaemonAction::BuiltIn(
+            "the handle-trickles worker, as configured by `muster trickle handle` or `muster import`",
+        ),
     ),
     (&["feeder", "feeder_user", "size_regulator"], DaemonAction::BuiltIn("the scheduler reads its queues itself")),
     (&["census", "size_census.php"], DaemonAction::BuiltIn("the server measures its hosts itself")),
-    (&["transitioner", "transitioner_catchup.php", "transition_all.php"], DaemonAction::BuiltIn("the transition worker")),
+    (
+        &["transitioner", "transitioner_catchup.php", "transition_all.php"],
+        DaemonAction::BuiltIn("the transition worker"),
+    ),
     (&["file_deleter", "antique_file_deleter", "delete_job_files"], DaemonAction::BuiltIn("the delete-files worker")),
     (&["db_purge", "purge_trickles.php", "delete_orphan_results.php"], DaemonAction::BuiltIn("the purge worker")),
     (&["db_dump", "export_credit_by_app.php"], DaemonAction::BuiltIn("the dump worker")),
@@ -94,14 +102,18 @@ impl Daemon {
         let invocation = self.invocation();
         match (BOINC_PROGRAMS.iter().find(|(names, _)| names.contains(&invocation.name)), self.disabled) {
             (Some((_, DaemonAction::BuiltIn(_))), true) => {
-                return DaemonAction::Dropped("it is disabled, but that does not switch off muster's built-in replacement");
+                return DaemonAction::Dropped(
+                    "it is disabled, but that does not switch off muster's built-in replacement",
+                );
             }
             (_, true) => return DaemonAction::Dropped("it is disabled"),
             (Some((_, fate)), false) => return *fate,
             (None, false) => {}
         }
         DaemonAction::Dropped(match self.kind() {
-            DaemonKind::Validator => "a validator that is compiled or reads BOINC's database; make it a validator script",
+            DaemonKind::Validator => {
+                "a validator that is compiled or reads BOINC's database; make it a validator script"
+            }
             DaemonKind::Assimilator => "an assimilator that is compiled or reads BOINC's database; make it a script",
             DaemonKind::TrickleHandler => "a trickle handler that reads BOINC's database; make it a script",
             DaemonKind::Other if invocation.is_in_ops => "it needs BOINC's PHP pages and database",

@@ -1,10 +1,11 @@
 //! An input template: a job's input files, its command line and its numbers.
 
 use super::{
-    JobParameters, MAX_FILES, check_distinct, check_input_url, is_md5, exactly_one, open_name, template_root, warn_of_misplaced,
+    JobParameters, MAX_FILES, check_distinct, check_input_url, exactly_one, is_md5, open_name, template_root,
+    warn_of_misplaced,
 };
 use crate::options::OptionReader;
-use crate::{Diagnostics, ConfigElement};
+use crate::{ConfigElement, Diagnostics};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct InputTemplate {
@@ -102,7 +103,12 @@ fn command_line(options: &mut OptionReader<'_, '_>) -> Option<String> {
 }
 
 impl InputFile {
-    fn read(position: usize, info: &ConfigElement, reference: &ConfigElement, diagnostics: &mut Diagnostics) -> InputFile {
+    fn read(
+        position: usize,
+        info: &ConfigElement,
+        reference: &ConfigElement,
+        diagnostics: &mut Diagnostics,
+    ) -> InputFile {
         let mut options = OptionReader::new(info, diagnostics);
         let number = options.take("number").map(ConfigElement::text);
         let mut file = InputFile {
@@ -161,7 +167,11 @@ impl RemoteInput {
         let missing: Vec<_> = parts.into_iter().filter(|part| options.section.child(part).is_none()).collect();
         if (1..parts.len()).contains(&missing.len()) {
             let problem = format!("this remote input has no <{}>", missing.join("> and no <"));
-            options.diagnostics.error(options.section.line, problem, "give <url>, <md5_cksum> and <nbytes>, or none of them");
+            options.diagnostics.error(
+                options.section.line,
+                problem,
+                "give <url>, <md5_cksum> and <nbytes>, or none of them",
+            );
         }
         for url in urls.iter().filter(|url| check_input_url(url.text()).is_err()) {
             let fix = "write the address of its folder, starting with http:// or https://";

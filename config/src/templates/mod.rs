@@ -11,7 +11,7 @@ pub use output::{OutputFile, OutputTemplate};
 pub use parameters::JobParameters;
 
 use crate::options::OptionReader;
-use crate::{Diagnostics, ConfigElement};
+use crate::{ConfigElement, Diagnostics};
 use muster_protocol::names::check_open_name;
 
 /// The maximum number of inputs of one job, and also of its outputs.
@@ -50,7 +50,9 @@ fn template_root<'a>(file: &'a ConfigElement, wrapper: &str, diagnostics: &mut D
 fn exactly_one<'a>(top: &mut OptionReader<'a, '_>, name: &'static str, kind: &str) -> Option<&'a ConfigElement> {
     match top.all(name)[..] {
         [only] => return Some(only),
-        [_, second, ..] => top.diagnostics.error(second.line, format!("the template has a second <{name}>"), "keep one"),
+        [_, second, ..] => {
+            top.diagnostics.error(second.line, format!("the template has a second <{name}>"), "keep one")
+        }
         [] => top.diagnostics.error(
             0,
             format!("the file has no <{name}>, so it is not an {kind} template, or is only a fragment of one"),
@@ -94,7 +96,11 @@ fn warn_of_misplaced(options: &mut OptionReader<'_, '_>, names: &[&'static str],
     for &name in names {
         for element in options.all(name) {
             let problem = format!("<{name}> has no effect in a <{}>, as in BOINC", options.section.name);
-            options.diagnostics.warning(element.line, problem, format!("move it to the <{proper_parent}>, or remove it"));
+            options.diagnostics.warning(
+                element.line,
+                problem,
+                format!("move it to the <{proper_parent}>, or remove it"),
+            );
         }
     }
 }

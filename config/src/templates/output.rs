@@ -2,7 +2,7 @@
 
 use super::{MAX_FILES, check_distinct, exactly_one, open_name, template_root, warn_of_misplaced};
 use crate::options::OptionReader;
-use crate::{Diagnostics, ConfigElement};
+use crate::{ConfigElement, Diagnostics};
 use muster_protocol::names::is_plain;
 use std::collections::BTreeMap;
 
@@ -77,7 +77,8 @@ impl OutputTemplate {
                 return None;
             }
         }
-        let files = references.iter().map(|reference| OutputFile::read_file_ref(reference, &mut described, diagnostics));
+        let files =
+            references.iter().map(|reference| OutputFile::read_file_ref(reference, &mut described, diagnostics));
         let files = files.collect::<Option<Vec<_>>>()?;
         for (line, _) in described.into_values() {
             diagnostics.error(

@@ -175,7 +175,8 @@ impl BoincDatabase {
     }
 
     async fn query(&mut self, statement: &str) -> Result<Vec<BoincRow>> {
-        let rows = sqlx::raw_sql(AssertSqlSafe(statement)).fetch_all(&mut self.connection).await.map_err(boinc_error)?;
+        let rows =
+            sqlx::raw_sql(AssertSqlSafe(statement)).fetch_all(&mut self.connection).await.map_err(boinc_error)?;
         let columns = rows.first().map_or(&[][..], Row::columns);
         let indexes: HashMap<_, _> =
             columns.iter().map(|column| (column.name().to_lowercase(), column.ordinal())).collect();

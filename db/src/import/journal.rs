@@ -1,7 +1,7 @@
 //! Records the progress of an import, and counts what has been imported.
 
 use super::RowCounts;
-use crate::seam::{Json, params};
+use crate::driver::{Json, params};
 use crate::{Error, Result, Session};
 use serde::Serialize;
 use serde::de::DeserializeOwned;

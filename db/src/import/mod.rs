@@ -1,12 +1,12 @@
 //! Imports a BOINC project: reads its database and stores the contents under the same ids.
 
+mod accounts;
 mod boinc;
-mod holders;
+mod jobs;
 mod journal;
 mod row;
-mod work;
 
+pub use accounts::{ImportedHost, ImportedUser, OpeningBalance};
 pub use boinc::{BoincAddress, BoincDatabase, RowCounts};
-pub use holders::{ImportedHost, ImportedUser, OpeningBalance};
+pub use jobs::{ImportedInstance, ImportedJob};
 pub use row::BoincRow;
-pub use work::{ImportedInstance, ImportedJob};

@@ -53,8 +53,9 @@ fn stock_validators_bring_their_flags() {
         (processing.gzip, processing.credit.policy, processing.credit.ceiling, processing.held),
         (true, Policy::RunTime, Some(50.0), None)
     );
-    let processing =
-        fold_config(&[r#"sample_substr_validator --app fold --stderr_string "a b" --stderr_string c --reject_if_present"#]);
+    let processing = fold_config(&[
+        r#"sample_substr_validator --app fold --stderr_string "a b" --stderr_string c --reject_if_present"#,
+    ]);
     assert_eq!(
         (processing.validator, processing.stderr_strings, processing.reject_if_present),
         (Validator::Substr, vec!["a b".into(), "c".into()], true)

@@ -1,7 +1,7 @@
 //! Converts the daemons that belong to no single app into `config.xml` options and trickle handlers.
 
 use super::is_active;
-use muster_config::{DUMP_FILE, Daemon, Invocation, DaemonKind};
+use muster_config::{DUMP_FILE, Daemon, DaemonKind, Invocation};
 use muster_validator::TrickleHandler;
 use std::collections::BTreeMap;
 
@@ -37,7 +37,10 @@ pub(crate) fn options(daemons: &[Daemon], notes: &mut Vec<String>) -> Vec<(&'sta
         notes.push("no db_purge ran, so finished tasks stay; lower <keep_finished_days> to have them purged".into());
     } else if purgers.iter().all(|purger| purger.has_flag("no_archive")) {
         options.push(("purge_without_archive", "1".into()));
-    } else if !purgers.iter().all(|purger| purger.has_flag("daily_dir") && (purger.has_flag("gzip") || purger.has_flag("zlib"))) {
+    } else if !purgers
+        .iter()
+        .all(|purger| purger.has_flag("daily_dir") && (purger.has_flag("gzip") || purger.has_flag("zlib")))
+    {
         notes.push("archives are now written as db_purge writes them with --gzip --daily_dir".into());
     }
     if !purgers.is_empty() && purgers.iter().all(|purger| purger.has_flag("app") || purger.has_flag("batch")) {
@@ -78,8 +81,12 @@ pub(crate) fn trickle_handlers(daemons: &[Daemon], notes: &mut Vec<String>) -> B
 }
 
 fn trickle_handler(flags: Invocation<'_>) -> Option<TrickleHandler> {
-    let seconds =
-        |flag| flags.value(flag).and_then(parse_non_negative).map(|seconds| seconds.min(MAX_PERIOD_DAYS * 86_400.0).ceil() as u64);
+    let seconds = |flag| {
+        flags
+            .value(flag)
+            .and_then(parse_non_negative)
+            .map(|seconds| seconds.min(MAX_PERIOD_DAYS * 86_400.0).ceil() as u64)
+    };
     match flags.name {
         "trickle_echo" => Some(TrickleHandler::Echo),
         "trickle_credit" => Some(TrickleHandler::Credit { max_seconds: seconds("max_runtime")? }),

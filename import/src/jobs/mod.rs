@@ -3,11 +3,11 @@
 mod outputs;
 mod results;
 mod state;
-mod terms;
+mod workunits;
 
 use super::hosts::{VersionIndex, erased_host};
-use super::mover::Importer;
-use super::people::deleted_user;
+use crate::accounts::deleted_user;
+use crate::importer::Importer;
 use anyhow::Result;
 use muster_db::import::{BoincRow, ImportedInstance, ImportedJob};
 use muster_db::{CreditHolder, Session};
@@ -18,7 +18,7 @@ use results::{BoincResult, ResultReader};
 use state::JobStateImporter;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
-use terms::BoincWorkunit;
+use workunits::BoincWorkunit;
 
 /// Pages are small because one of BOINC's result rows may hold 200 KB of text.
 const WORKUNITS_PER_PAGE: usize = 250;
@@ -83,8 +83,9 @@ impl Importer<'_> {
                 .flat_map(|workunit| workunit.results.iter().map(|result| (JobId(workunit.row.id()), result)))
         };
         let key = |job, result: &BoincResult| InstanceKey { job, number: result.instance.number };
-        let teams =
-            session.ids_among(CreditHolder::Team, results().map(|(_, result)| result.row.integer("teamid")).collect()).await?;
+        let teams = session
+            .ids_among(CreditHolder::Team, results().map(|(_, result)| result.row.integer("teamid")).collect())
+            .await?;
         let mut entries = Vec::new();
         for (job, workunit) in jobs.iter_mut().zip(&workunits) {
             let is_retired = placements[&(job.app, workunit.row.integer("batch"))].is_retired;
@@ -146,7 +147,8 @@ async fn add_placeholder_rows(session: &mut Session, workunits: &mut [BoincWorku
     let wanted = BTreeSet::from_iter(missing.values().map(|user| user.0));
     let gone = &wanted - &session.ids_among(CreditHolder::User, wanted.clone()).await?;
     let users = Vec::from_iter(gone.iter().map(|&id| deleted_user(UserId(id), Time(0), CreditTotals::default())));
-    let hosts = Vec::from_iter(missing.iter().map(|(&id, &user)| erased_host(id, user, Time(0), CreditTotals::default())));
+    let hosts =
+        Vec::from_iter(missing.iter().map(|(&id, &user)| erased_host(id, user, Time(0), CreditTotals::default())));
     if let Some(last) = missing.keys().last() {
         session.import_users(&users).await?;
         session.import_hosts(&hosts).await?;

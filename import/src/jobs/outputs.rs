@@ -1,9 +1,9 @@
 //! Copies the outputs that are still in the upload tree.
 
 use super::results::BoincOutput;
-use super::terms::BoincWorkunit;
+use super::workunits::BoincWorkunit;
 use crate::downloads::MAX_CONCURRENT_FILES;
-use crate::mover::Importer;
+use crate::importer::Importer;
 use anyhow::{Context, Result};
 use futures::{TryStreamExt, stream};
 use muster_db::{OutputKey, StoredOutput};
@@ -20,7 +20,11 @@ use tokio::io::AsyncReadExt;
 const CHUNK_SIZE: u64 = 4 << 20;
 
 impl Importer<'_> {
-    pub(super) async fn find_outputs(&self, workunits: &mut [BoincWorkunit], apps: &BTreeMap<AppId, App>) -> Result<()> {
+    pub(super) async fn find_outputs(
+        &self,
+        workunits: &mut [BoincWorkunit],
+        apps: &BTreeMap<AppId, App>,
+    ) -> Result<()> {
         let mut wanted = Vec::new();
         for BoincWorkunit { row, spec, results, .. } in workunits {
             let is_tested = apps[&spec.app].processing.validator == Validator::Script && row.flag("canonical_resultid");

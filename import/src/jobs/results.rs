@@ -1,15 +1,15 @@
 //! Converts BOINC's result rows into instances.
 
-use crate::described::file_descriptions;
+use crate::file_descriptions::file_descriptions;
 use crate::hosts::VersionIndex;
-use crate::mover::ReportNotes;
+use crate::importer::ReportNotes;
 use muster_db::import::BoincRow;
 use muster_db::{LedgerEntry, NamedJob, StoredOutput};
 use muster_protocol::names::split_instance_name;
 use muster_protocol::request::read_stderr;
 use muster_protocol::xml::Document;
 use muster_protocol::{HostId, TeamId, UserId};
-use muster_validator::credit::{CreditBasis, CreditGrant, CreditBreakdown};
+use muster_validator::credit::{CreditBasis, CreditBreakdown, CreditGrant};
 use muster_validator::{Assignment, Instance, InstanceState, Job, Returned};
 use std::collections::BTreeSet;
 
@@ -169,7 +169,8 @@ impl BoincResult {
         let instance = job.instance(self.instance.number).filter(|instance| instance.state == InstanceState::Valid)?;
         let assignment = instance.assignment.as_ref()?;
         let amount = instance.credit;
-        let breakdown = CreditBreakdown { basis: CreditBasis::Imported, expected: amount, claim: None, before_ceiling: None };
+        let breakdown =
+            CreditBreakdown { basis: CreditBasis::Imported, expected: amount, claim: None, before_ceiling: None };
         let app = job.app;
         let version = assignment.version;
         let host = assignment.host;

@@ -1,8 +1,8 @@
 //! Gives a job the state that it had in BOINC, and makes the transitions that BOINC's daemons had not made yet.
 
 use super::is_deleted;
-use super::terms::BoincWorkunit;
-use crate::mover::ReportNotes;
+use super::workunits::BoincWorkunit;
+use crate::importer::ReportNotes;
 use muster_config::Config;
 use muster_model::App;
 use muster_protocol::{Time, VersionId};

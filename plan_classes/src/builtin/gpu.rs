@@ -1,7 +1,7 @@
 //! The built-in classes for GPUs.
 
 use crate::quantity::Bounds;
-use crate::{CandidateHost, HostCapability, MIB, Quantity, Unfit, HostUsage};
+use crate::{CandidateHost, HostCapability, HostUsage, MIB, Quantity, Unfit};
 use muster_protocol::Resource;
 use muster_protocol::request::Coprocessor;
 
@@ -72,7 +72,8 @@ impl GpuClass {
             Interface::Cal { version, libraries } => {
                 check_memory(gpu.available_memory)?;
                 let cal = gpu.cal;
-                let found = if libraries == HostCapability::AtiLibraries { cal.ati_libraries } else { cal.amd_libraries };
+                let found =
+                    if libraries == HostCapability::AtiLibraries { cal.ati_libraries } else { cal.amd_libraries };
                 Unfit::Lacks(libraries).unless(found)?;
                 Quantity::Cal.at_least(version, cal.version)
             }

@@ -5,7 +5,7 @@ mod gpu;
 use crate::class::{DockerNeeds, VirtualBoxNeeds};
 use crate::filters::isolation;
 use crate::quantity::Bounds;
-use crate::{CandidateHost, HostCapability, Quantity, Unfit, HostUsage};
+use crate::{CandidateHost, HostCapability, HostUsage, Quantity, Unfit};
 use gpu::GpuClass;
 use muster_protocol::Resource;
 
@@ -93,7 +93,10 @@ impl BuiltinClass {
 fn threaded(host: &CandidateHost<'_>) -> Result<HostUsage, Unfit> {
     Quantity::Cores.at_least(2, host.cores)?;
     let threads = host.cores.min(MAX_THREADS);
-    Ok(HostUsage { arguments: format!("--nthreads {threads}"), ..HostUsage::on_cpu(host, threads.into(), THREADED_SPEED_FACTOR) })
+    Ok(HostUsage {
+        arguments: format!("--nthreads {threads}"),
+        ..HostUsage::on_cpu(host, threads.into(), THREADED_SPEED_FACTOR)
+    })
 }
 
 fn sse3(host: &CandidateHost<'_>) -> Result<HostUsage, Unfit> {
@@ -109,9 +112,10 @@ fn virtualbox(name: &str, host: &CandidateHost<'_>) -> Result<HostUsage, Unfit> 
     let needs = VirtualBoxNeeds { is_64_bit, version: Bounds::at_least(30_200), excluded: Vec::new(), acceleration };
     isolation::virtualbox(&needs, host)?;
     Ok(match (name.contains("mt"), f64::from(host.cores)) {
-        (true, cores) if host.has_vm_acceleration() => {
-            HostUsage { arguments: format!("--nthreads {cores:.6}"), ..HostUsage::on_cpu(host, cores, THREADED_SPEED_FACTOR) }
-        }
+        (true, cores) if host.has_vm_acceleration() => HostUsage {
+            arguments: format!("--nthreads {cores:.6}"),
+            ..HostUsage::on_cpu(host, cores, THREADED_SPEED_FACTOR)
+        },
         (true, _) => HostUsage::on_cpu(host, 1.0, THREADED_SPEED_FACTOR),
         (false, _) => HostUsage::on_cpu(host, 1.0, 1.0),
     })

@@ -1,6 +1,6 @@
 //! Checks a coprocessor and its driver against a plan class.
 
-use crate::class::{PlanClass, GpuNeeds};
+use crate::class::{GpuNeeds, PlanClass};
 use crate::{HostCapability, Quantity, Unfit};
 use muster_protocol::Resource;
 use muster_protocol::request::Coprocessor;

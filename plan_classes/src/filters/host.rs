@@ -1,6 +1,6 @@
 //! Checks a host's owner, CPU and operating system against a plan class.
 
-use crate::class::{PlanClass, CpuNeeds, OwnerNeeds};
+use crate::class::{CpuNeeds, OwnerNeeds, PlanClass};
 use crate::{CandidateHost, HostCapability, Quantity, Unfit};
 use muster_config::Pattern;
 use muster_protocol::request::{HostProfile, dotted_version};

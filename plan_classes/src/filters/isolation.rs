@@ -1,6 +1,6 @@
 //! Checks whether a host can run apps inside VirtualBox, WSL or a container.
 
-use crate::class::{PlanClass, DockerNeeds, VirtualBoxNeeds};
+use crate::class::{DockerNeeds, PlanClass, VirtualBoxNeeds};
 use crate::{CandidateHost, HostCapability, Quantity, Unfit};
 use muster_protocol::Resource;
 use muster_protocol::request::{Coprocessor, WslDistro, WslGpu, dotted_version};

@@ -6,7 +6,7 @@ pub(crate) mod isolation;
 mod opencl;
 
 use crate::class::PlanClass;
-use crate::{CandidateHost, Quantity, Unfit, HostUsage, usage};
+use crate::{CandidateHost, HostUsage, Quantity, Unfit, usage};
 use rand::{Rng, RngExt};
 
 /// Returns the host's usage under the class, or the first failed check. What cannot change is checked before what a

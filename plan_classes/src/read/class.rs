@@ -3,7 +3,8 @@
 use super::fields::ClassFields;
 use crate::MIB;
 use crate::class::{
-    PlanClass, CpuNeeds, DockerNeeds, GpuNeeds, JobBounds, OpenClNeeds, OwnerNeeds, UsageModel, SystemNeeds, VirtualBoxNeeds,
+    CpuNeeds, DockerNeeds, GpuNeeds, JobBounds, OpenClNeeds, OwnerNeeds, PlanClass, SystemNeeds, UsageModel,
+    VirtualBoxNeeds,
 };
 use crate::device::DeviceSelector;
 use crate::quantity::Bounds;

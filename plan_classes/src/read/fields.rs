@@ -1,7 +1,7 @@
 //! Reads the children of one `<plan_class>` as checked values. A child that is never asked for is reported as unknown.
 
 use crate::quantity::Bounds;
-use muster_config::{Diagnostics, ConfigElement, OptionReader, Pattern, closest_match};
+use muster_config::{ConfigElement, Diagnostics, OptionReader, Pattern, closest_match};
 use std::ops::RangeInclusive;
 
 /// Whole numbers up to this are exact as floats.
@@ -60,7 +60,8 @@ impl<'a, 'f> ClassFields<'a, 'f> {
     }
 
     fn parse_integer(&mut self, element: &ConfigElement, example: &str) -> f64 {
-        let number = element.integer().map(|whole| whole as f64).filter(|whole| (0.0..=MAX_EXACT_INTEGER).contains(whole));
+        let number =
+            element.integer().map(|whole| whole as f64).filter(|whole| (0.0..=MAX_EXACT_INTEGER).contains(whole));
         if number.is_none() {
             self.reject(element, format!("write a whole number, such as {example}"));
         }
@@ -123,11 +124,15 @@ impl<'a, 'f> ClassFields<'a, 'f> {
             let line = element.line;
             let problem = format!("<{name}> is not an element of a plan class");
             match self.suggest_name(name) {
-                Some(suggestion) => self.options.diagnostics.error(line, problem, format!("did you mean <{suggestion}>?")),
+                Some(suggestion) => {
+                    self.options.diagnostics.error(line, problem, format!("did you mean <{suggestion}>?"))
+                }
                 None if name == super::CLASS => {
                     self.options.diagnostics.error(line, problem, "close the previous class with </plan_class>")
                 }
-                None => self.options.diagnostics.warning(line, problem, "it is ignored; remove it to silence this warning"),
+                None => {
+                    self.options.diagnostics.warning(line, problem, "it is ignored; remove it to silence this warning")
+                }
             }
         }
         class.warn_of_stray_text(self.options.diagnostics);

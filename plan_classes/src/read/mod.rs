@@ -2,11 +2,11 @@
 
 mod class;
 mod fields;
-mod traps;
+mod warnings;
 
 use crate::class::PlanClass;
 use fields::ClassFields;
-use muster_config::{Diagnostics, ConfigElement, closest_match};
+use muster_config::{ConfigElement, Diagnostics, closest_match};
 use muster_protocol::names::check_plan_class;
 use std::collections::BTreeMap;
 
@@ -35,7 +35,7 @@ pub(crate) fn file(text: &str, diagnostics: &mut Diagnostics) -> Option<BTreeMap
                 "rename or remove this one",
             );
         } else {
-            traps::warn(name, &class, element, diagnostics);
+            warnings::warn(name, &class, element, diagnostics);
             classes.insert(name.to_owned(), class);
         }
     }

@@ -8,7 +8,7 @@ mod isolation;
 mod starter;
 mod vectors;
 
-use crate::{CandidateHost, PlanClasses, Unfit, HostUsage};
+use crate::{CandidateHost, HostUsage, PlanClasses, Unfit};
 use muster_config::Diagnostics;
 use muster_protocol::UserId;
 use muster_protocol::preferences::ComputingPreferences;
@@ -98,5 +98,9 @@ fn fits(elements: &str, request: &SchedulerRequest) -> bool {
 
 fn capacity(request: &SchedulerRequest) -> muster_protocol::request::HostCapacity {
     let stored = request.stored_preferences.as_ref().and_then(|xml| ComputingPreferences::read(xml, ""));
-    request.host_state.capacity(&request.profile, &request.host_state.working_preferences.or(stored).unwrap_or_default(), 0)
+    request.host_state.capacity(
+        &request.profile,
+        &request.host_state.working_preferences.or(stored).unwrap_or_default(),
+        0,
+    )
 }

@@ -4,7 +4,7 @@ use super::passwords::{self, client_hash};
 use super::{AccountError, Result, normalize_email};
 use crate::Project;
 use muster_config::ExportConfig;
-use muster_db::{Credentials, AccountTokenKind};
+use muster_db::{AccountTokenKind, Credentials};
 use muster_model::User;
 use muster_protocol::{TeamId, UserId};
 

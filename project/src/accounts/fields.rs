@@ -30,8 +30,8 @@ pub fn normalize_email(email: &str) -> Result<String> {
     let email = email.trim().to_ascii_lowercase();
     let is_forbidden = |c: char| c.is_whitespace() || "<>\",;@".contains(c);
     let is_valid_part = |part: &str| !part.is_empty() && !part.contains(is_forbidden);
-    let valid =
-        is_short_line(&email) && email.split_once('@').is_some_and(|(name, host)| is_valid_part(name) && is_valid_part(host));
+    let valid = is_short_line(&email)
+        && email.split_once('@').is_some_and(|(name, host)| is_valid_part(name) && is_valid_part(host));
     if valid { Ok(email) } else { Err(AccountError::BadEmail) }
 }
 

@@ -2,17 +2,17 @@
 
 mod changes;
 mod fields;
-mod passes;
 mod passwords;
+mod tokens;
 
 pub use fields::normalize_email;
 pub use fields::{is_short_line, is_venue, normalize_name};
-pub use passes::LOG_IN_LIFETIME;
 pub use passwords::{client_hash, imported_hash};
+pub use tokens::LOG_IN_LIFETIME;
 
 use crate::Project;
 use anyhow::Context;
-use muster_db::{Credentials, NewUser, AccountTokenKind, SealedKeys};
+use muster_db::{AccountTokenKind, Credentials, NewUser, SealedKeys};
 use muster_model::{User, UserSettings};
 use muster_protocol::UserId;
 use std::fmt;
@@ -91,7 +91,9 @@ impl Project {
         let mut session = self.database.write().await?;
         let now = crate::now();
         if let Some(code) = &sign_up.invitation
-            && !session.use_account_token(&self.keys.digest(&code.to_ascii_lowercase()), AccountTokenKind::Invitation, now).await?
+            && !session
+                .use_account_token(&self.keys.digest(&code.to_ascii_lowercase()), AccountTokenKind::Invitation, now)
+                .await?
         {
             return Err(AccountError::BadInvitation);
         }

@@ -60,7 +60,9 @@ pub(super) async fn verify(keys: &Keys, account: &Credentials, client_hash: Stri
     if run_hashing(matches).await? { Ok(()) } else { Err(AccountError::WrongPassword) }
 }
 
-async fn run_hashing<T: Send + 'static>(work: impl FnOnce() -> anyhow::Result<T> + Send + 'static) -> anyhow::Result<T> {
+async fn run_hashing<T: Send + 'static>(
+    work: impl FnOnce() -> anyhow::Result<T> + Send + 'static,
+) -> anyhow::Result<T> {
     // The permit moves into the closure, because the work continues even if the caller hangs up.
     let permit = HASHING_PERMIT.acquire().await?;
     tokio::task::spawn_blocking(move || (work(), permit).0).await?

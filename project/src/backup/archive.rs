@@ -1,6 +1,6 @@
 //! Writes and verifies a backup's tar file, which ends with a digest.
 
-use super::{LAYOUT_VERSION, MANIFEST_ENTRY, Manifest, BackupMonitor};
+use super::{BackupMonitor, LAYOUT_VERSION, MANIFEST_ENTRY, Manifest};
 use anyhow::{Context, Result, bail, ensure};
 use muster_db::{Error, RestoreTransaction};
 use sha2::{Digest, Sha256};
@@ -42,7 +42,8 @@ impl<W: Write> Write for HashingWriter<W> {
 
 impl<'a> BackupWriter<'a> {
     pub(crate) fn new(file: &'a File, manifest: &Manifest) -> Result<BackupWriter<'a>> {
-        let out = HashingWriter { inner: BufWriter::with_capacity(CHUNK_BYTES, file), digest: Sha256::new(), length: 0 };
+        let out =
+            HashingWriter { inner: BufWriter::with_capacity(CHUNK_BYTES, file), digest: Sha256::new(), length: 0 };
         let mut writer = BackupWriter { tar: Builder::new(out), taken_at: manifest.taken_at.try_into()? };
         writer.add(MANIFEST_ENTRY, &serde_json::to_vec_pretty(manifest)?)?;
         Ok(writer)

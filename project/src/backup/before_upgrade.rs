@@ -3,7 +3,7 @@
 
 use super::archive::BackupWriter;
 use super::folder::FolderCopier;
-use super::{BackupSummary, Manifest, BackupMonitor, tables};
+use super::{BackupMonitor, BackupSummary, Manifest, tables};
 use anyhow::{Context, Result};
 use muster_db::Upgrade;
 use std::fs::{self, File};
@@ -33,7 +33,8 @@ pub async fn copy_before_upgrade(folder: &Path, upgrade: &mut Upgrade) -> Result
 
 async fn write(folder: &Path, upgrade: &mut Upgrade, file: &File) -> Result<()> {
     let monitor = &BackupMonitor { progress: &|_, _, _| {}, stop: &CancellationToken::new() };
-    let manifest = Manifest { database_only: true, ..Manifest::from_snapshot(&mut upgrade.session, upgrade.from).await? };
+    let manifest =
+        Manifest { database_only: true, ..Manifest::from_snapshot(&mut upgrade.session, upgrade.from).await? };
     let mut archive = BackupWriter::new(file, &manifest)?;
     tables::write(&mut upgrade.session, upgrade.from, &mut archive, monitor).await?;
     let summary = &mut BackupSummary::default();

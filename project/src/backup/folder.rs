@@ -1,7 +1,7 @@
 //! Copies the admin's own files from the project's folder.
 
-use super::archive::{CHUNK_BYTES, BackupWriter, is_backup};
-use super::{BackupSummary, PROJECT_FOLDER, BackupMonitor};
+use super::archive::{BackupWriter, CHUNK_BYTES, is_backup};
+use super::{BackupMonitor, BackupSummary, PROJECT_FOLDER};
 use crate::files::{DOWNLOAD_FOLDER, OWNER_FILE, StoreLocation, UPLOAD_FOLDER};
 use anyhow::{Context, Result};
 use muster_config::CONFIG_FILE;
@@ -90,8 +90,11 @@ impl FolderCopier<'_, '_> {
         if self.excluded.iter().any(|excluded| excluded == name) {
             return Ok(Vec::new());
         }
-        let metadata =
-            if ESSENTIAL_PATHS.iter().any(|essential| name == *essential) { path.metadata() } else { path.symlink_metadata() }?;
+        let metadata = if ESSENTIAL_PATHS.iter().any(|essential| name == *essential) {
+            path.metadata()
+        } else {
+            path.symlink_metadata()
+        }?;
         let entry = Path::new(PROJECT_FOLDER).join(name);
         if metadata.is_dir() {
             self.archive.begin_entry(entry, self.header(EntryType::Directory, 0, &metadata))?;

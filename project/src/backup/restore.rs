@@ -4,7 +4,9 @@ use super::archive::{CHUNK_BYTES, DIGEST_ENTRY, verify};
 use super::folder::{config_with_urls, data_paths};
 use super::store::StoreWriter;
 use super::target::RestoreTarget;
-use super::{BackupSummary, MANIFEST_ENTRY, Manifest, PROJECT_FOLDER, STORE_FOLDER, TABLES_FOLDER, BackupMonitor, tables};
+use super::{
+    BackupMonitor, BackupSummary, MANIFEST_ENTRY, Manifest, PROJECT_FOLDER, STORE_FOLDER, TABLES_FOLDER, tables,
+};
 use crate::files::{DOWNLOAD_FOLDER, FileStore, OWNER_FILE, StoreLocation, UPLOAD_FOLDER};
 use crate::folder::{Keys, write_new};
 use anyhow::{Context, Result, bail, ensure};
@@ -26,7 +28,11 @@ pub struct RestoreOptions {
 }
 
 /// Restores the backup at `path`. If `options` is `None`, only checks that it is intact and of a known format.
-pub async fn restore(path: &Path, options: Option<&RestoreOptions>, monitor: &BackupMonitor<'_>) -> Result<BackupSummary> {
+pub async fn restore(
+    path: &Path,
+    options: Option<&RestoreOptions>,
+    monitor: &BackupMonitor<'_>,
+) -> Result<BackupSummary> {
     let restored = async {
         options.map(|options| RestoreTarget::check_empty(&options.folder)).transpose()?;
         let file = File::open(path)?;
@@ -64,14 +70,7 @@ async fn create_project(
     let reserved_paths = data_paths(&options.folder, &location, &store_location)?;
     let mut store = StoreWriter::new(claim_store(store_location, manifest, &mut target).await?);
 
-    let mut unpacker = Unpacker {
-        target: &mut target,
-        restoring,
-        store: &mut store,
-        reserved_paths,
-        summary,
-        monitor,
-    };
+    let mut unpacker = Unpacker { target: &mut target, restoring, store: &mut store, reserved_paths, summary, monitor };
     let outcome = async move {
         unpacker.unpack_all(file).await?;
         unpacker.finish(options).await
@@ -86,18 +85,29 @@ async fn create_project(
     outcome
 }
 
-async fn claim_store(store_location: StoreLocation, manifest: &Manifest, target: &mut RestoreTarget) -> Result<FileStore> {
+async fn claim_store(
+    store_location: StoreLocation,
+    manifest: &Manifest,
+    target: &mut RestoreTarget,
+) -> Result<FileStore> {
     let files = FileStore::open(store_location)?;
     files.claim(&manifest.key_fingerprint).await?;
     for name in [DOWNLOAD_FOLDER, UPLOAD_FOLDER] {
         let first = files.list(name, Time::NEVER).try_next().await;
         if !matches!(first, Ok(None)) {
             files.delete(OWNER_FILE).await?;
-            bail!("the file store {} holds {} already; choose an empty one", files.location, first?.unwrap_or_default());
+            bail!(
+                "the file store {} holds {} already; choose an empty one",
+                files.location,
+                first?.unwrap_or_default()
+            );
         }
     }
-    let store_folders =
-        files.location.folder().into_iter().flat_map(|folder| [DOWNLOAD_FOLDER, UPLOAD_FOLDER].map(|name| folder.join(name)));
+    let store_folders = files
+        .location
+        .folder()
+        .into_iter()
+        .flat_map(|folder| [DOWNLOAD_FOLDER, UPLOAD_FOLDER].map(|name| folder.join(name)));
     store_folders.filter(|path| !path.exists()).for_each(|path| target.remove_on_failure(path));
     Ok(files)
 }

@@ -1,14 +1,14 @@
 //! Backs up and restores the file store. Small files are handled concurrently, because each one waits for a bucket's
 //! answer or a disk sync.
 
-use super::archive::{CHUNK_BYTES, BackupWriter};
-use super::{BackupSummary, STORE_FOLDER, BackupMonitor};
+use super::archive::{BackupWriter, CHUNK_BYTES};
+use super::{BackupMonitor, BackupSummary, STORE_FOLDER};
 use crate::files::FileStore;
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use muster_db::{Session, StoredContent};
-use muster_protocol::words::counted;
+use muster_protocol::text::counted;
 use sha2::{Digest, Sha256};
 use std::fs::File;
 use std::io::{BufRead, BufReader, BufWriter, Read, Seek, Write};

@@ -1,12 +1,12 @@
 //! Backs up and restores the tables, in pieces small enough to fit in memory.
 
 use super::archive::BackupWriter;
-use super::{TABLES_FOLDER, BackupMonitor};
+use super::{BackupMonitor, TABLES_FOLDER};
 use anyhow::{Context, Result};
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
-use muster_db::{RestoreTransaction, Session, SchemaTable};
+use muster_db::{RestoreTransaction, SchemaTable, Session};
 use serde_json::Value;
 use std::io::{Read, Write};
 

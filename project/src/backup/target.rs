@@ -2,7 +2,7 @@
 
 use super::BackupMonitor;
 use super::archive::CHUNK_BYTES;
-use crate::folder::{Keys, CleanupGuard};
+use crate::folder::{CleanupGuard, Keys};
 use anyhow::{Context, Result, bail, ensure};
 use muster_db::Location;
 use std::fs::{self, DirBuilder, File, Permissions};

@@ -14,7 +14,7 @@ use crate::Project;
 use crate::files::source::FileSource;
 use anyhow::{Result, ensure};
 use muster_protocol::files::download_route;
-use muster_protocol::words::counted;
+use muster_protocol::text::counted;
 use std::path::Path;
 
 impl Project {

@@ -2,23 +2,23 @@
 
 mod publish;
 mod records;
-mod sink;
 mod stamp;
+mod table_writer;
 
 pub use stamp::is_due;
 
 use crate::Project;
-use crate::observer::{WorkerObserver, WorkerCounts};
+use crate::observer::{WorkerCounts, WorkerObserver};
 use anyhow::{Context, Result, ensure};
-use muster_config::{Compression, DUMP_FILE, Diagnostics, DumpFile, DumpSpec, DumpOrder, DumpTable};
+use muster_config::{Compression, DUMP_FILE, Diagnostics, DumpFile, DumpOrder, DumpSpec, DumpTable};
 use muster_db::{CreditHolder, Session};
 use muster_protocol::xml::RecordWriter;
 use publish::ExportDraft;
 use records::RecordFormatter;
-use sink::TableWriter;
 use stamp::Stamp;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
+use table_writer::TableWriter;
 use tokio_util::sync::CancellationToken;
 
 const SUMMARY_FILE: &str = "tables.xml";
@@ -79,8 +79,9 @@ pub async fn dump(
         .as_ref()
         .filter(|_| !stamp.as_ref().is_some_and(Stamp::is_early))
         .map(|archive| project.folder.join(archive));
-    let finish =
-        |draft: ExportDraft| draft.publish(&[(SPEC_COPY_FILE, &spec.text), (SUMMARY_FILE, &summary)], &spec, archive.as_deref());
+    let finish = |draft: ExportDraft| {
+        draft.publish(&[(SPEC_COPY_FILE, &spec.text), (SUMMARY_FILE, &summary)], &spec, archive.as_deref())
+    };
     draft.map_or(Ok(()), finish).with_context(write_error)?;
     stamp.map_or(Ok(()), |stamp| stamp.store(project, started.elapsed())).with_context(write_error)?;
     Ok(tally)
@@ -129,7 +130,9 @@ impl Export<'_> {
         };
         match file.table {
             DumpTable::Users => session.each_user(order, |user| put(records.user(&mut xml, &user), true)).await?,
-            DumpTable::Hosts => session.each_host(order, |host| put(records.host(&mut xml, &host, detail), true)).await?,
+            DumpTable::Hosts => {
+                session.each_host(order, |host| put(records.host(&mut xml, &host, detail), true)).await?
+            }
             DumpTable::Teams => {
                 let mut current = None;
                 let take = |team: muster_db::TeamListing, founder, member: Option<_>| {

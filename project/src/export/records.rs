@@ -1,6 +1,6 @@
 //! Writes the export's records. Users who may not be listed, and their hosts, are omitted.
 
-use muster_db::{AppCredit, ExportTotals, ExportedHost, KnownHost, CreditHolder, TeamDetails, TeamListing};
+use muster_db::{AppCredit, CreditHolder, ExportTotals, ExportedHost, KnownHost, TeamDetails, TeamListing};
 use muster_model::{App, User, UserSettings};
 use muster_protocol::request::{Coprocessor, HostProfile};
 use muster_protocol::units::client_version_text;
@@ -90,7 +90,10 @@ impl RecordFormatter<'_> {
     ) -> Xml<'x> {
         let founder = founder.filter(|(_, settings)| self.may_list(settings)).map(|(name, _)| name);
         let TeamDetails { url, country, kind, .. } = &team.details;
-        xml.line("<team>").field("id", team.team.id).field("type", kind.unwrap_or(CLUB_TEAM_TYPE)).field("name", &team.team.name);
+        xml.line("<team>")
+            .field("id", team.team.id)
+            .field("type", kind.unwrap_or(CLUB_TEAM_TYPE))
+            .field("name", &team.team.name);
         credit(xml.field("userid", founder.as_ref().map_or(0, |_| team.founder.0)), team.credit)
             .field_if("founder_name", founder)
             .field("create_time", team.created_at.unix_seconds())

@@ -74,7 +74,8 @@ impl Stamp {
 /// The served export's stamp and age, unless a regular export is due.
 fn stamp_within_period(project: &Project) -> Option<(Stamp, Duration)> {
     let age = project.stats_folder().join(SUMMARY_FILE).metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default();
-    let stamp: Stamp = serde_json::from_slice(&muster_config::read_small(project.folder.join(STAMP_FILE)).ok()?).ok()?;
+    let stamp: Stamp =
+        serde_json::from_slice(&muster_config::read_small(project.folder.join(STAMP_FILE)).ok()?).ok()?;
     (stamp.since_regular.saturating_add(age) < project.config().maintenance.dump_period).then_some((stamp, age))
 }
 

@@ -2,8 +2,8 @@
 
 mod downloads;
 mod hasher;
+mod location;
 mod outputs;
-mod place;
 mod reserve;
 pub mod source;
 mod streams;
@@ -11,8 +11,8 @@ pub mod suspects;
 
 pub use hasher::Hasher;
 pub use hasher::describe;
+pub use location::{StoreLocation, has_room};
 pub use outputs::{inline_chunk, job_of_chunk};
-pub use place::{StoreLocation, has_room};
 pub use reserve::{DiskFull, DiskReserve};
 
 use anyhow::{Context, Result, ensure};

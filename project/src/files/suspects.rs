@@ -55,8 +55,7 @@ impl DamageTracker {
                 let programs = versions
                     .filter(|version| Some(version.id) == sent_with)
                     .flat_map(|version| version.package.files());
-                let files =
-                    programs.map(|signed| &signed.file).chain(&job.layout.inputs).chain(&job.payload.inputs);
+                let files = programs.map(|signed| &signed.file).chain(&job.layout.inputs).chain(&job.payload.inputs);
                 files.flat_map(Download::stored_hashes).for_each(|sha256| self.mark_suspect(sha256));
             }
         }

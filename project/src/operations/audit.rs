@@ -3,7 +3,7 @@
 use super::batches::{FetchedOutput, JOBS_PER_PAGE, read_job_records};
 use crate::Project;
 use anyhow::Result;
-use muster_db::{InvariantViolation, StoredOutput, JobRecord};
+use muster_db::{InvariantViolation, JobRecord, StoredOutput};
 use muster_protocol::files::{Download, download_route};
 use muster_protocol::{BatchId, JobId};
 use muster_validator::Job;
@@ -133,8 +133,8 @@ impl FileAudit<'_> {
 
     async fn check_inputs(&mut self, record: &JobRecord, inputs: &[Download]) -> Result<()> {
         for input in inputs.iter().filter(|input| input.is_stored()) {
-            let is_intact =
-                self.has_download(input).await? || self.is_released(record.job, |job| job.retention.inputs_released).await?;
+            let is_intact = self.has_download(input).await?
+                || self.is_released(record.job, |job| job.retention.inputs_released).await?;
             self.expect_intact(is_intact, "an unfinished task's input", &input.name, &record.name);
         }
         Ok(())
@@ -162,7 +162,12 @@ impl FileAudit<'_> {
 
     async fn is_intact(&self, output: &StoredOutput) -> bool {
         let files = &self.project.files;
-        if self.verify_contents { files.check_content(output).await } else { files.check_chunk_sizes(&output.chunks).await }.is_ok()
+        if self.verify_contents {
+            files.check_content(output).await
+        } else {
+            files.check_chunk_sizes(&output.chunks).await
+        }
+        .is_ok()
     }
 
     /// Applies `test` to a fresh copy of the job, because a running server may have deleted a file since the job was

@@ -5,7 +5,7 @@ use crate::backup::archive::{BackupWriter, is_backup};
 use crate::backup::folder::{FolderCopier, data_paths};
 use crate::backup::hold::DeletionHold;
 use crate::backup::store::StoredFileList;
-use crate::backup::{BackupSummary, Manifest, BackupMonitor, tables};
+use crate::backup::{BackupMonitor, BackupSummary, Manifest, tables};
 use anyhow::{Context, Result, ensure};
 use muster_db::{Location, MIGRATIONS};
 use muster_protocol::Time;
@@ -44,7 +44,12 @@ pub async fn back_up(project: &Project, path: &Path, monitor: &BackupMonitor<'_>
     written.await.with_context(failed)
 }
 
-async fn write(project: &Project, draft: &NamedTempFile, scratch: &Path, monitor: &BackupMonitor<'_>) -> Result<BackupSummary> {
+async fn write(
+    project: &Project,
+    draft: &NamedTempFile,
+    scratch: &Path,
+    monitor: &BackupMonitor<'_>,
+) -> Result<BackupSummary> {
     let mut snapshot = project.database.snapshot().await?;
     let manifest = Manifest::from_snapshot(&mut snapshot, MIGRATIONS.len()).await?;
     let mut archive = BackupWriter::new(draft.as_file(), &manifest)?;
@@ -52,7 +57,8 @@ async fn write(project: &Project, draft: &NamedTempFile, scratch: &Path, monitor
     let list = StoredFileList::from_snapshot(&mut snapshot, scratch).await?;
     drop(snapshot);
 
-    let mut summary = BackupSummary { taken_at: Time::from_unix_seconds(manifest.taken_at), rows, ..BackupSummary::default() };
+    let mut summary =
+        BackupSummary { taken_at: Time::from_unix_seconds(manifest.taken_at), rows, ..BackupSummary::default() };
     list.write(&project.files, &mut archive, &mut summary, monitor).await?;
     let folder = &project.folder.canonicalize()?;
     let database = Location::parse(project.config().database_url.as_deref(), folder)?;

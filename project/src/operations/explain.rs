@@ -1,14 +1,14 @@
 //! Runs a request through the real scheduling code on a snapshot, and keeps the reasons for the decisions.
 
 use crate::Project;
-use crate::scheduling::{simulate_idle_requests, decide};
+use crate::scheduling::{decide, simulate_idle_requests};
 use anyhow::{Context, Result};
 use muster_db::Session;
 use muster_model::{App, User};
 use muster_protocol::request::SchedulerRequest;
-use muster_protocol::words::counted;
+use muster_protocol::text::counted;
 use muster_protocol::{AppId, HostId, UserId};
-use muster_scheduler::{Assessment, SchedulerCaller, Catalog, Queue, RequestOutcome, RequestContext};
+use muster_scheduler::{Assessment, Catalog, Queue, RequestContext, RequestOutcome, SchedulerCaller};
 use muster_validator::JobTarget;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -52,13 +52,20 @@ pub async fn explain_request(project: &Project, mut request: SchedulerRequest) -
     });
     let known = session.known_host(request.host_id.unwrap_or(HostId(0))).await?;
     let caller = match known.filter(|known| known.host.user == user.id) {
-        Some(known) => SchedulerCaller { previous_contact: None, ..SchedulerCaller::known(&request, user, &known.host, now) },
+        Some(known) => {
+            SchedulerCaller { previous_contact: None, ..SchedulerCaller::known(&request, user, &known.host, now) }
+        }
         None => SchedulerCaller::new(&request, user, HostId(0), now),
     };
     explain(project, &mut session, &request, &caller).await
 }
 
-async fn explain(project: &Project, session: &mut Session, request: &SchedulerRequest, caller: &SchedulerCaller) -> Result<Explanation> {
+async fn explain(
+    project: &Project,
+    session: &mut Session,
+    request: &SchedulerRequest,
+    caller: &SchedulerCaller,
+) -> Result<Explanation> {
     project.check_config_files()?;
     let rules = project.project_config();
     let catalog = session.catalog().await?;

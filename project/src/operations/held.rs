@@ -1,7 +1,7 @@
 //! Describes held apps, as text and as JSON.
 
 use muster_model::App;
-use muster_protocol::words::without_control_chars;
+use muster_protocol::text::without_control_chars;
 use serde_json::{Value, json};
 
 /// Returns `None` unless the app is held.

@@ -4,7 +4,6 @@ mod active_hosts;
 mod audit;
 pub mod backup;
 mod batches;
-pub(crate) mod checkup;
 pub mod create_work;
 mod erase;
 mod explain;
@@ -15,37 +14,39 @@ mod payers;
 mod shares;
 mod speeds;
 mod staging;
+pub mod stored_failures;
 mod submit;
-pub mod troubles;
 mod versions;
+pub(crate) mod warnings;
 
-pub use crate::files::source::{NamedFile, FileSource};
+pub use crate::files::source::{FileSource, NamedFile};
 pub use audit::audit;
 pub use backup::back_up;
 pub use batches::{
-    BatchDetails, BatchSummary, FetchedOutput, FetchedPage, FetchedTask, InstanceCounts, QueueDiagnosis, RetryOutcome,
-    RetrySelection, Stall, Stalls, BatchDiagnosis, batch_details, cancel, change_app, find_batch, list_batches,
-    mark_fetched, obstacles, ordinary_reason, retire, retire_if_fetched, retry, set_urgency, fetch_page, diagnose_batch,
+    BatchDetails, BatchDiagnosis, BatchSummary, FetchedOutput, FetchedPage, FetchedTask, InstanceCounts,
+    QueueDiagnosis, RetryOutcome, RetrySelection, Stall, Stalls, batch_details, cancel, change_app, diagnose_batch,
+    fetch_page, find_batch, list_batches, mark_fetched, obstacles, ordinary_reason, retire, retire_if_fetched, retry,
+    set_urgency,
 };
 pub use batches::{
-    NoSuchBatch, begin_cancel, cancel_jobs, describe_exit, differing_outputs, finish_abandoned_operations, finish_operation,
-    read_job_records,
+    NoSuchBatch, begin_cancel, cancel_jobs, describe_exit, differing_outputs, finish_abandoned_operations,
+    finish_operation, read_job_records,
 };
 pub use create_work::layout as template_layout;
 pub use create_work::{
-    InvalidJob, JobInput, JobRequest, CreatedJob, CreatedWork, TemplateCache, WorkRequest, create_work, hierarchy_path,
+    CreatedJob, CreatedWork, InvalidJob, JobInput, JobRequest, TemplateCache, WorkRequest, create_work, hierarchy_path,
 };
 pub use erase::erase_account;
 pub use explain::{Explanation, explain_host, explain_request, queue_label};
 pub use host::change_host;
-pub use job_rules::{MAX_FPOPS_BOUND, DEFAULT_FPOPS};
+pub use job_rules::{DEFAULT_FPOPS, MAX_FPOPS_BOUND};
 pub use payers::Payer;
 pub use shares::{ShareRow, find_submitter, issue_token, shares};
 pub use speeds::measure_speeds;
 pub use staging::{stage, unstage};
-pub use submit::{Estimate, Feasibility, Forecast, SubmitRequest, Submission, TaskTable, submit};
+pub use submit::{Estimate, Feasibility, Forecast, Submission, SubmitRequest, TaskTable, submit};
 pub use submit::{discard_abandoned_drafts, expire_receipts};
-pub use versions::{AddedVersion, SyncChange, NewVersion, SyncReport, add_version, sign_offline, sync_versions};
+pub use versions::{AddedVersion, NewVersion, SyncChange, SyncReport, add_version, sign_offline, sync_versions};
 
 use crate::Project;
 use anyhow::{Result, bail, ensure};
@@ -70,7 +71,9 @@ fn check_distinct_file_names<'a>(names: impl IntoIterator<Item = &'a str>) -> Re
 
 /// Waits until none of these downloads is being deleted.
 async fn await_deleters(project: &Project, digests: &[String]) -> Result<()> {
-    while !digests.is_empty() && !project.database.read().await?.marked_for_deletion_among(digests, crate::now()).await?.is_empty() {
+    while !digests.is_empty()
+        && !project.database.read().await?.marked_for_deletion_among(digests, crate::now()).await?.is_empty()
+    {
         tokio::time::sleep(Duration::from_millis(200)).await;
     }
     Ok(())

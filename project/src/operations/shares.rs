@@ -4,7 +4,7 @@ use crate::Project;
 use anyhow::{Context, Result};
 use muster_db::Submitter;
 use muster_protocol::BankId;
-use muster_scheduler::{WeightedNode, ShareNode};
+use muster_scheduler::{ShareNode, WeightedNode};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use utoipa::ToSchema;

@@ -43,7 +43,9 @@ pub async fn measure_speeds(project: &Project) -> Result<()> {
     }
     let mut speeds = HostSpeeds::measure(count, claims);
     peaks.into_iter().for_each(|(resource, peaks)| speeds.measure_coprocessor(resource, peaks));
-    effective.into_iter().for_each(|(app, measured)| speeds.measure_size_classes(app, apps[&app].settings.size_classes, measured));
+    effective
+        .into_iter()
+        .for_each(|(app, measured)| speeds.measure_size_classes(app, apps[&app].settings.size_classes, measured));
     let mut session = project.database.write().await?;
     session.store_speeds(&speeds).await?;
     Ok(session.commit().await?)

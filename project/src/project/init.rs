@@ -2,7 +2,7 @@
 
 use crate::Project;
 use crate::files::{FileStore, OWNER_FILE, StoreLocation};
-use crate::folder::{Keys, PROGRAM_FOLDER, CleanupGuard, write_new};
+use crate::folder::{CleanupGuard, Keys, PROGRAM_FOLDER, write_new};
 use anyhow::{Context, Result, bail, ensure};
 use muster_config::{CLASSES_FILE, CONFIG_FILE, StarterConfig};
 use muster_db::{Database, Location};

@@ -1,15 +1,15 @@
 //! An open project: its folder, configuration, keys, database and file store.
 
+mod config_files;
 mod init;
 mod listing;
 mod opening;
-mod rules;
 mod terms;
 mod tools;
 mod triggers;
 
 use crate::files::suspects::DamageTracker;
-use crate::files::{FileStore, StoreLocation, DiskReserve, has_room};
+use crate::files::{DiskReserve, FileStore, StoreLocation, has_room};
 use crate::folder::Keys;
 use anyhow::{Result, bail, ensure};
 use muster_config::{CONFIG_FILE, Config, Diagnostic};
@@ -57,7 +57,7 @@ impl Project {
             "{} is not a muster project, because it has no {CONFIG_FILE}; name one with -C DIR, or make one with `muster init DIR`",
             std::path::absolute(folder).as_deref().unwrap_or(folder).display()
         );
-        let (rules, findings) = rules::load(folder)?;
+        let (rules, findings) = config_files::load(folder)?;
         let config = &rules.config;
         let keys = Keys::load(folder)?;
         let location = Location::parse(config.database_url.as_deref(), folder)?;

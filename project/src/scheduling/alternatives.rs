@@ -3,7 +3,7 @@
 use crate::distinct;
 use muster_db::{KnownHost, Result, Session};
 use muster_protocol::request::SchedulerRequest;
-use muster_scheduler::{AlternativeHost, SchedulerCaller, Deferral, HostHistory, Queue, RoundContext, RequestContext};
+use muster_scheduler::{AlternativeHost, Deferral, HostHistory, Queue, RequestContext, RoundContext, SchedulerCaller};
 use rand::rngs::StdRng;
 use std::time::Duration;
 
@@ -43,10 +43,16 @@ pub(super) async fn find_alternatives(
 }
 
 /// The request and identity with which each host would ask for work, if all its devices were idle.
-pub async fn simulate_idle_requests(session: &mut Session, hosts: Vec<KnownHost>) -> Result<Vec<(SchedulerRequest, SchedulerCaller)>> {
+pub async fn simulate_idle_requests(
+    session: &mut Session,
+    hosts: Vec<KnownHost>,
+) -> Result<Vec<(SchedulerRequest, SchedulerCaller)>> {
     let users = session.users_by_id(&distinct(hosts.iter().map(|known| known.host.user))).await?;
     let idle_request = |KnownHost { host, profile, state: situation }| {
-        let request = SchedulerRequest { sequence: host.sequence, ..SchedulerRequest::for_idle_host(host.id, profile, situation) };
+        let request = SchedulerRequest {
+            sequence: host.sequence,
+            ..SchedulerRequest::for_idle_host(host.id, profile, situation)
+        };
         let caller = SchedulerCaller::known(&request, users.get(&host.user)?.clone(), &host, crate::now());
         Some((request, SchedulerCaller { previous_contact: None, ..caller }))
     };

@@ -6,8 +6,11 @@ use muster_db::{Result, Session};
 use muster_protocol::JobId;
 use muster_protocol::files::JobPayload;
 use muster_protocol::request::SchedulerRequest;
-use muster_scheduler::{SchedulerCaller, HostHistory, Need, QueuePage, Queue, Reservation, RequestOutcome, RoundContext, PriorityState, WorkingSet, RequestContext};
-use muster_validator::{Effects, Instance, Job, InstanceLimits, JobProgress};
+use muster_scheduler::{
+    HostHistory, Need, PriorityState, Queue, QueuePage, RequestContext, RequestOutcome, Reservation, RoundContext,
+    SchedulerCaller, WorkingSet,
+};
+use muster_validator::{Effects, Instance, InstanceLimits, Job, JobProgress};
 use rand::rngs::StdRng;
 
 const MAX_PAGE_ENTRIES: usize = 1024;
@@ -24,7 +27,8 @@ pub async fn decide(
     let hosts = distinct(requests.iter().map(|(_, caller)| caller.host.id));
     let held = session.held_by(&hosts).await?;
     let held_by = |caller: &SchedulerCaller| held.get(&caller.host.id).map_or(&[][..], Vec::as_slice);
-    let needed = |&(request, caller)| RequestContext::jobs_needed(request, held_by(caller), &round.project_config.config);
+    let needed =
+        |&(request, caller)| RequestContext::jobs_needed(request, held_by(caller), &round.project_config.config);
     let names = distinct(requests.iter().flat_map(needed));
     let jobs = session.lock_jobs_named(&names).await?;
     let outputs = session.complete_outputs_of(&jobs).await?;
@@ -39,7 +43,9 @@ pub async fn decide(
         let users = distinct(requests.iter().map(|(_, caller)| caller.user.id));
         working_set.accounts = session.account_records(&users, round.now).await?;
     }
-    working_set.separation.add_origins(requests.iter().map(|(_, caller)| (caller.host.id, caller.host.fingerprint.origin)));
+    working_set
+        .separation
+        .add_origins(requests.iter().map(|(_, caller)| (caller.host.id, caller.host.fingerprint.origin)));
     working_set.add_jobs(jobs);
     working_set.add_outputs(outputs);
     working_set.add_cursors(session.cursors_of(&owners).await?);
@@ -55,7 +61,9 @@ pub async fn decide(
         while let Some(need) = context.fill(&mut working_set) {
             match need {
                 Need::Page(page) => read_page(session, &mut working_set, page, requests.len() - outcomes.len()).await?,
-                Need::BroadcastJob(queue) => working_set.add_broadcast_job(broadcast_job(session, round, &queue).await?),
+                Need::BroadcastJob(queue) => {
+                    working_set.add_broadcast_job(broadcast_job(session, round, &queue).await?)
+                }
                 Need::Spread(submission) => {
                     _ = working_set.spreads.insert(submission, session.lock_spread(submission, &hosts).await?)
                 }
@@ -98,7 +106,12 @@ pub async fn load_priority_state(session: &mut Session, round: RoundContext<'_>)
 
 /// Reads a page of a queue, with enough for the round's remaining requests. It assumes that they are like this one and
 /// that two of them share each job. Each further page of a queue is twice as long.
-async fn read_page(session: &mut Session, working_set: &mut WorkingSet, page: QueuePage, requests_left: usize) -> Result<()> {
+async fn read_page(
+    session: &mut Session,
+    working_set: &mut WorkingSet,
+    page: QueuePage,
+    requests_left: usize,
+) -> Result<()> {
     let guess = page.wanted * (requests_left + 1) / 2 + 1;
     let length = (guess << working_set.pages_read(page.queue).min(10)).min(MAX_PAGE_ENTRIES);
     let entries = session.queue_entries(page, length).await?;

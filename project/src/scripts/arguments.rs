@@ -1,6 +1,6 @@
 //! Builds the arguments that BOINC gives a script, from the same data as the script's JSON file.
 
-use super::words::ScriptRole;
+use super::parse::ScriptRole;
 use serde_json::Value;
 
 /// Returns the script's words with their tokens expanded. A script without tokens gets its role's default ones.

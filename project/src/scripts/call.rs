@@ -1,10 +1,10 @@
 //! One run of a script, within its time limit.
 
-use super::ending::{ScriptExit, last_line};
 use super::environment::project_command;
+use super::exit::{ScriptExit, last_line};
 use super::group::ProcessGroup;
-use super::setback::WorkerError;
-use super::words::{ScriptRole, is_source};
+use super::parse::{ScriptRole, is_source};
+use super::worker_error::WorkerError;
 use crate::Project;
 use futures::FutureExt;
 use muster_protocol::units::duration_text;
@@ -55,8 +55,9 @@ impl ScriptCall {
             .and_then(|()| ProcessGroup::start(self.command));
         let advice =
             "it must exist, be executable, and start with a line such as #!/bin/sh that has no Windows line end";
-        let (group, mut child) = started
-            .map_err(|error| WorkerError::transient(format!("{title} cannot be started"), format!("{error}; {advice}")))?;
+        let (group, mut child) = started.map_err(|error| {
+            WorkerError::transient(format!("{title} cannot be started"), format!("{error}; {advice}"))
+        })?;
         let mut stdout = Vec::new();
         let mut stderr = Vec::new();
         let status = {

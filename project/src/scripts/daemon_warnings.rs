@@ -1,11 +1,11 @@
 //! Inspects daemons' programs before they are run, and warns of likely problems.
 
-use super::daemons::{is_for_this_machine, configured_daemons};
+use super::daemons::{configured_daemons, is_for_this_machine};
 use crate::Project;
 use crate::scripts::{can_be_run, locate};
 use memchr::memmem;
 use muster_config::Daemon;
-use muster_protocol::words::without_control_chars;
+use muster_protocol::text::without_control_chars;
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Read;

@@ -1,6 +1,6 @@
 //! Where a project's programs run, and the variables that BOINC gives them.
 
-use super::words::locate;
+use super::parse::locate;
 use crate::Project;
 use crate::folder::{PROGRAM_FOLDER, WORKING_FOLDER};
 use std::ffi::{OsStr, OsString};

@@ -32,7 +32,10 @@ impl ProcessGroup {
     pub fn start(mut command: Command) -> io::Result<(ProcessGroup, Child)> {
         let (watched, pipe) = io::pipe()?;
         let mut shell = Command::new(SHELL);
-        shell.args(["-c", WATCHER_SCRIPT, "watcher", &KILL_GRACE_PERIOD.as_secs().to_string()]).process_group(0).kill_on_drop(true);
+        shell
+            .args(["-c", WATCHER_SCRIPT, "watcher", &KILL_GRACE_PERIOD.as_secs().to_string()])
+            .process_group(0)
+            .kill_on_drop(true);
         let watcher = shell.stdin(watched).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
         prepare_child(&mut command, pipe.try_clone()?);
         // The program leads the group, so a program such as `timeout`, which makes its own group, stays in this one.

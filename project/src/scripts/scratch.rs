@@ -1,6 +1,6 @@
 //! The folders that hold the files of one run of a script.
 
-use super::setback::WorkerError;
+use super::worker_error::WorkerError;
 use crate::Project;
 use crate::folder::WORKING_FOLDER;
 use std::io;

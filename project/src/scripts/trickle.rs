@@ -1,10 +1,10 @@
 //! Runs a script on a trickle-up message.
 
 use super::call::ScriptCall;
-use super::facts::describe_host;
-use super::scratch::{scratch_write_error, create_scratch};
-use super::setback::WorkerError;
-use super::words::ScriptRole;
+use super::job_json::describe_host;
+use super::parse::ScriptRole;
+use super::scratch::{create_scratch, scratch_write_error};
+use super::worker_error::WorkerError;
 use crate::Project;
 use muster_db::StoredTrickle;
 use muster_validator::Job;
@@ -34,6 +34,7 @@ pub async fn run_for_trickle(
             "host": host,
         },
     });
-    let call = ScriptCall::new(project, ScriptRole::TrickleHandler, script, seconds).with_job_json(folder.path(), &job_json)?;
+    let call = ScriptCall::new(project, ScriptRole::TrickleHandler, script, seconds)
+        .with_job_json(folder.path(), &job_json)?;
     Ok(call.run().await?.require_success()?.stdout.trim().into())
 }

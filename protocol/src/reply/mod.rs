@@ -1,11 +1,11 @@
 //! The scheduler's reply.
 
+mod instances;
 mod render;
-mod tasks;
 
 pub use render::ReplyContext;
 
-use crate::files::{Layout, Package, JobPayload};
+use crate::files::{JobPayload, Layout, Package};
 use crate::{HostId, Resource, TeamId, Time, UserId, VersionNumber};
 use std::sync::Arc;
 use std::time::Duration;

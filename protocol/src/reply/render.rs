@@ -1,9 +1,9 @@
 //! Writes a reply in the form that the client's parser accepts.
 
-use super::tasks::InstanceWriter;
-use super::{SchedulerReply, CreditSummary, TrickleDown, ReplyAccount};
+use super::instances::InstanceWriter;
+use super::{CreditSummary, ReplyAccount, SchedulerReply, TrickleDown};
 use crate::certificate::UploadKey;
-use crate::words::without_markup;
+use crate::text::without_markup;
 use crate::xml::{MAX_MESSAGE_BYTES, XmlWriter, shorten_escaped};
 use crate::{MasterUrl, md5_hex};
 
@@ -60,7 +60,9 @@ impl SchedulerReply {
             }
             for resource in &self.resources_without_apps {
                 xml.leaf("no_rsc_apps", resource.wire_name(self.client_version));
-                if let Some(flag) = resource.legacy_no_apps_flag().filter(|_| self.client_version < MIN_CLIENT_FOR_NO_RSC_APPS) {
+                if let Some(flag) =
+                    resource.legacy_no_apps_flag().filter(|_| self.client_version < MIN_CLIENT_FOR_NO_RSC_APPS)
+                {
                     xml.leaf(flag, 1);
                 }
             }

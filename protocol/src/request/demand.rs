@@ -57,8 +57,7 @@ impl Demands {
             }
         }
         let is_old_client = !by_resource.iter().any(|(_, demand)| demand.wants_work());
-        let pooled_seconds =
-            if is_old_client { requested(root, "work_req_seconds", MAX_BUFFER_SECONDS) } else { 0.0 };
+        let pooled_seconds = if is_old_client { requested(root, "work_req_seconds", MAX_BUFFER_SECONDS) } else { 0.0 };
         Demands { by_resource, pooled_seconds, refuses_work }
     }
 }

@@ -4,25 +4,25 @@ mod coprocessor;
 mod demand;
 mod dotted;
 mod host;
+mod host_state;
 mod opencl;
 mod peak;
 mod report;
-mod situation;
 mod trickle;
 mod wsl;
 
 pub use coprocessor::{Cal, Coprocessor, Cuda};
 pub use demand::{Demand, Demands, QueuedInstance};
 pub use dotted::dotted_version;
-pub use host::{HostProfile, HostExtras};
+pub use host::{HostExtras, HostProfile};
+pub use host_state::{AnonymousVersion, HostCapacity, HostState};
 pub use opencl::OpenCl;
 pub use report::{InstanceReport, read_stderr};
-pub use situation::{HostCapacity, AnonymousVersion, HostState};
 pub use trickle::Trickle;
 pub use wsl::{WslDistro, WslGpu};
 
 use crate::platforms::ANONYMOUS;
-use crate::xml::{Document, XmlElement, ReadError};
+use crate::xml::{Document, ReadError, XmlElement};
 use crate::{HostId, Resource};
 
 const ROOT: &str = "scheduler_request";
@@ -84,8 +84,9 @@ impl SchedulerRequest {
     /// Parses the usable start of a request that is too large. A client that is refused sends the same request for
     /// ever, so the only way to shrink it is to accept some of its reports or, if it has none, its trickles.
     pub fn parse_truncated(bytes: &[u8]) -> Option<SchedulerRequest> {
-        let document =
-            Document::read_truncated(bytes, ROOT).ok().filter(|document| document.root().child("host_info").is_some())?;
+        let document = Document::read_truncated(bytes, ROOT)
+            .ok()
+            .filter(|document| document.root().child("host_info").is_some())?;
         let mut request = SchedulerRequest::read(document.root()).without_demands();
         // The lists of held and queued work come after the reports, so they may be cut off.
         request.held = None;

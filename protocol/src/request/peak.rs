@@ -10,7 +10,10 @@ const DEFAULT_PEAK_FLOPS: f64 = 1e11;
 
 pub(super) fn peak_flops(resource: &Resource, device: XmlElement<'_>, opencl: Option<XmlElement<'_>>) -> f64 {
     let claimed = Some(device.number("peak_flops")).filter(|&flops| flops != 0.0);
-    claimed.or_else(|| implied_flops(resource, device, opencl)).filter(|flops| PLAUSIBLE_PEAK_FLOPS.contains(flops)).unwrap_or(DEFAULT_PEAK_FLOPS)
+    claimed
+        .or_else(|| implied_flops(resource, device, opencl))
+        .filter(|flops| PLAUSIBLE_PEAK_FLOPS.contains(flops))
+        .unwrap_or(DEFAULT_PEAK_FLOPS)
 }
 
 fn implied_flops(resource: &Resource, device: XmlElement<'_>, opencl: Option<XmlElement<'_>>) -> Option<f64> {

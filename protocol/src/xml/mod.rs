@@ -6,7 +6,7 @@ mod tags;
 mod text;
 mod writer;
 
-pub use document::{Document, XmlElement, ReadError};
+pub use document::{Document, ReadError, XmlElement};
 pub use record::RecordWriter;
 pub(crate) use text::decode_byte_references;
 pub use text::{decode_bytes, shorten};

@@ -1,7 +1,7 @@
 //! Defines the reasons why a host gets no work, each with the numbers that decided it.
 
+mod display;
 mod ranking;
-mod words;
 
 pub use ranking::RefusalRank;
 

@@ -27,7 +27,7 @@ pub enum RefusalRank {
 
 impl Refusal {
     pub fn rank(&self) -> RefusalRank {
-        use {RefusalRank as N, Refusal::*};
+        use {Refusal::*, RefusalRank as N};
         match self {
             NoPlatform { .. } | Retired | NotRequested | Deprecated | OthersJobs | AlreadyHasOne => N::Irrelevant,
             NothingQueued | NothingThatFits | AppHeld | BatchHeld | AssignmentOff { .. } => N::NoWork,

@@ -1,7 +1,7 @@
 //! Parses the resource options. The command line, job files and the API all give them as text under the same keys.
 
 use super::{MAX_URGENCY, Scale};
-use muster_protocol::units::{parse_size, parse_duration};
+use muster_protocol::units::{parse_duration, parse_size};
 use std::ops::RangeInclusive;
 
 /// Each resource key, with its command-line option.

@@ -23,7 +23,11 @@ pub enum MemberOutcome {
 
 /// Plans a sweep for the `most_classes` host classes with the most hosts, largest first. For each class, `surveys` has
 /// one survey for each member.
-pub fn plan_sweep(members: &[ResourceRequest], surveys: &BTreeMap<HostClass, Vec<HostSurvey>>, max_classes: usize) -> Vec<PlannedMember> {
+pub fn plan_sweep(
+    members: &[ResourceRequest],
+    surveys: &BTreeMap<HostClass, Vec<HostSurvey>>,
+    max_classes: usize,
+) -> Vec<PlannedMember> {
     let mut classes: Vec<_> = surveys.iter().collect();
     classes.sort_by_key(|(_, surveys)| Reverse(surveys.first().map(|survey| survey.active_hosts)));
     let mut plan = Vec::new();

@@ -21,8 +21,9 @@ fn a_reply_holds_so_many_tasks_for_each_core_and_weighted_gpu() {
 
 #[test]
 fn no_absurd_number_draws_more_than_an_honest_fast_host_gets() {
-    let sent =
-        |request: &TestRequest| World::new("<max_wus_to_send>0</max_wus_to_send>", &[""]).submit(jobs(600)).count(request);
+    let sent = |request: &TestRequest| {
+        World::new("<max_wus_to_send>0</max_wus_to_send>", &[""]).submit(jobs(600)).count(request)
+    };
     let asking = host(10).cpu(30_000.0, 4);
     let honest = sent(&asking.clone().cpu(30_000.0, 64).info("p_ncpus", 64).info("p_fpops", 2e10));
     for value in ["-5e9", "nan", "inf", "1e300", "1e-300"] {
@@ -50,8 +51,12 @@ fn memory_disk_and_bandwidth_are_refused_with_their_figures() {
         "No tasks for the CPU: a needs 5.0 GiB of memory; this computer and its preferences allow 4.0 GiB."
     );
     assert_eq!(check(jobs(9), &idle_host(4, 0).info("d_free", 7u64 << 29)), "j1_0 j2_0");
-    assert_mentions(&check(jobs(9), &idle_host(4, 0).info("d_free", 3u64 << 29)), &["1.0 GiB of disk", "allow 512.0 MiB"]);
-    let broadband = || TestSubmission { attributes: JobAttributes { bandwidth: 2 << 20, ..JobAttributes::default() }, ..jobs(1) };
+    assert_mentions(
+        &check(jobs(9), &idle_host(4, 0).info("d_free", 3u64 << 29)),
+        &["1.0 GiB of disk", "allow 512.0 MiB"],
+    );
+    let broadband =
+        || TestSubmission { attributes: JobAttributes { bandwidth: 2 << 20, ..JobAttributes::default() }, ..jobs(1) };
     assert_mentions(
         &check(broadband(), &idle_host(1, 0).set("net_stats", "<bwdown>1024</bwdown>")),
         &["2.0 MiB/s", "1.0 KiB/s"],

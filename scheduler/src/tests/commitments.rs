@@ -20,8 +20,11 @@ fn the_second_instance_uses_the_version_of_the_first() {
 
 #[test]
 fn a_commitment_holds_and_is_served_within_the_round_that_makes_it() {
-    let outcomes =
-        committing("", &["", "gpu"], 1).serve_together(&[idle_host(0, 1), host(20).cpu(0.0, 1), idle_host(0, 1).with_id(30)]);
+    let outcomes = committing("", &["", "gpu"], 1).serve_together(&[
+        idle_host(0, 1),
+        host(20).cpu(0.0, 1),
+        idle_host(0, 1).with_id(30),
+    ]);
     assert_eq!(outcomes.iter().map(|outcome| outcome.reply.instances.len()).collect::<Vec<_>>(), [1, 0, 1]);
 }
 
@@ -102,7 +105,8 @@ fn hosts_fall_into_boincs_redundancy_classes() {
     ] {
         let profile =
             host(10).info("os_name", system).info("p_vendor", vendor).info("p_model", model).request().profile;
-        let classes = [RedundancyLevel::Fine, RedundancyLevel::Coarse].map(|kind| crate::redundancy::class_of(&profile, kind));
+        let classes =
+            [RedundancyLevel::Fine, RedundancyLevel::Coarse].map(|kind| crate::redundancy::class_of(&profile, kind));
         assert_eq!(classes, [fine, coarse], "{system} {model}");
     }
 }

@@ -30,7 +30,8 @@ fn a_hosts_own_measurements_come_first() {
 
 #[test]
 fn other_hosts_measurements_count_after_a_hundred() {
-    let check = |count| gpu_speed("", |world| _ = world.app("a").pfc_stats.pfcs.insert(VersionId(1), average(count, 4.0)));
+    let check =
+        |count| gpu_speed("", |world| _ = world.app("a").pfc_stats.pfcs.insert(VersionId(1), average(count, 4.0)));
     assert_eq!([check(100), check(101)], ["41.342", "50.336"]);
 }
 

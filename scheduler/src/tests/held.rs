@@ -69,8 +69,9 @@ fn a_repeated_success_shows_a_lost_reply_even_with_resending_off() {
 fn every_report_is_acknowledged_up_to_the_limit() {
     let mut world = World::new("<report_max>3</report_max>", &[""]).submit(jobs(1));
     world.serve(&idle_host(1, 0));
-    let request =
-        ["later", "unknown", "j1_0", "j1_0"].into_iter().fold(idle_host(0, 0), |request, name| request.reporting(name, 0));
+    let request = ["later", "unknown", "j1_0", "j1_0"]
+        .into_iter()
+        .fold(idle_host(0, 0), |request, name| request.reporting(name, 0));
     assert_eq!(world.serve(&request).reply.acks, ["j1_0", "j1_0", "unknown"]);
     assert_eq!(world.job(1).instances[0].state, InstanceState::Unchecked);
 }

@@ -49,7 +49,8 @@ fn limits_per_device_multiply_and_override_config_xml() {
 fn limits_of_an_app_the_project_and_the_volunteer_hold_together() {
     let limits = "<project><total_limit><jobs>5</jobs><per_proc/></total_limit></project>
         <app><app_name>a</app_name><total_limit><jobs>2</jobs></total_limit></app>";
-    let mut world = World::new("", &[""]).limited(limits).submit(jobs(9)).submit(TestSubmission { app: "b", ..jobs(9) });
+    let mut world =
+        World::new("", &[""]).limited(limits).submit(jobs(9)).submit(TestSubmission { app: "b", ..jobs(9) });
     world.add_version("b", 100, "");
     assert_eq!(world.clone().preferring("<max_jobs>3</max_jobs>").check(&greedy()), "j1_0 j2_0 j10_0");
     assert_eq!(world.check(&greedy()), "j1_0 j2_0 j10_0 j11_0 j12_0");
@@ -119,7 +120,8 @@ fn replicas_go_to_different_users_or_hosts_as_configured() {
 
 #[test]
 fn a_users_own_siblings_are_not_read_again() {
-    let mut world = World::new("<one_result_per_user_per_wu/>", &[""]).submit(TestSubmission { quorum: 2, ..jobs(500) });
+    let mut world =
+        World::new("<one_result_per_user_per_wu/>", &[""]).submit(TestSubmission { quorum: 2, ..jobs(500) });
     for _ in 0..100 {
         world.pages_read = 0;
         assert_eq!(world.count(&idle_host(4, 0)), 4);

@@ -22,8 +22,8 @@ fn one_apps_backlog_hides_nothing_of_another() {
 
 #[test]
 fn older_batches_go_first_and_within_one_the_retries_and_then_the_urgent() {
-    let mut world =
-        in_one_batch("", [urgent(0), urgent(5), urgent(-1)]).submit(TestSubmission { attributes: urgent(99), ..jobs(1) });
+    let mut world = in_one_batch("", [urgent(0), urgent(5), urgent(-1)])
+        .submit(TestSubmission { attributes: urgent(99), ..jobs(1) });
     assert_eq!(world.clone().check(&idle_host(4, 0)), "j2_0 j1_0 j3_0 j4_0");
     world.change_job(3, |job, config, now| {
         job.instances[0].state = InstanceState::Failed;
@@ -106,7 +106,8 @@ fn urgent_jobs_go_to_reliable_hosts_with_a_shorter_deadline() {
     let options =
         "<reliable_on_priority>5</reliable_on_priority><reliable_max_avg_turnaround>1000</reliable_max_avg_turnaround>
         <reliable_reduced_delay_bound>0.05</reliable_reduced_delay_bound><daily_result_quota>9</daily_result_quota>";
-    let reliable = HostAppVersion { consecutive_valid: 10, turnaround: average(11, 900.0), ..HostAppVersion::default() };
+    let reliable =
+        HostAppVersion { consecutive_valid: 10, turnaround: average(11, 900.0), ..HostAppVersion::default() };
     let check = |record, request: TestRequest| {
         let mut world = in_one_batch(options, [urgent(5)]);
         *world.record(1, "cpu") = record;
@@ -117,7 +118,9 @@ fn urgent_jobs_go_to_reliable_hosts_with_a_shorter_deadline() {
     assert_eq!(check(reliable, idle_host(1, 0).set("estimated_delay", 5000)), Some(86_400));
     let slow = HostAppVersion { turnaround: average(11, 1500.0), ..reliable };
     assert_eq!(check(slow, idle_host(1, 0).info("os_name", "FreeBSD")), Some(6000));
-    for unreliable in [slow, HostAppVersion { consecutive_valid: 9, ..reliable }, HostAppVersion { daily_quota: 8, ..reliable }] {
+    for unreliable in
+        [slow, HostAppVersion { consecutive_valid: 9, ..reliable }, HostAppVersion { daily_quota: 8, ..reliable }]
+    {
         assert_eq!(check(unreliable, idle_host(1, 0)), None);
     }
 }

@@ -38,7 +38,10 @@ fn a_platform_is_mentioned_only_if_no_app_serves_it() {
     let mut world = World::new("", &[""]).submit(jobs(1));
     world.add_version("b", 100, "");
     world.version(1).platform = "windows_x86_64".into();
-    assert_eq!(messages_for(&mut world, &idle_host(1, 0)).0, ["No tasks: none of the waiting tasks is for this computer."]);
+    assert_eq!(
+        messages_for(&mut world, &idle_host(1, 0)).0,
+        ["No tasks: none of the waiting tasks is for this computer."]
+    );
     world.version(2).platform = "windows_x86_64".into();
     assert_eq!(
         messages_for(&mut world, &idle_host(1, 1)),
@@ -62,8 +65,18 @@ fn a_host_that_is_shut_out_is_told_why_and_still_has_its_reports_taken() {
             "!No tasks: the project does not accept the operating system Linux 2.6",
             86_400,
         ),
-        ("<ban_cpu>AMD.*Ryzen</ban_cpu>", idle_host(1, 0), "!No tasks: the project does not accept the processor", 86_400),
-        ("", idle_host(1, 0).set("platform_name", "vax"), "!No tasks: the project does not know the platform vax", 86_400),
+        (
+            "<ban_cpu>AMD.*Ryzen</ban_cpu>",
+            idle_host(1, 0),
+            "!No tasks: the project does not accept the processor",
+            86_400,
+        ),
+        (
+            "",
+            idle_host(1, 0).set("platform_name", "vax"),
+            "!No tasks: the project does not know the platform vax",
+            86_400,
+        ),
         ("", idle_host(1, 0).set("code_sign_key", "other"), "!No tasks: this computer holds a code signing key", 0),
         ("<dont_send_jobs/>", idle_host(1, 0), "No tasks: the project is not sending tasks at the moment", 0),
         ("<ended/>", idle_host(1, 0), "No tasks: the project has ended", 0),
@@ -104,7 +117,8 @@ fn a_coming_minimum_is_announced_ever_louder_and_then_enforced() {
 fn a_request_that_comes_too_soon_is_told_how_long_to_wait() {
     let mut world = World::new("<min_sendwork_interval>30</min_sendwork_interval>", &[""]).submit(jobs(9));
     let request = idle_host(1, 0).request();
-    let caller = SchedulerCaller { previous_contact: Some(world.now - Duration::from_secs(10)), ..world.caller(&request) };
+    let caller =
+        SchedulerCaller { previous_contact: Some(world.now - Duration::from_secs(10)), ..world.caller(&request) };
     let outcome = world.round(&[(caller, request)]).remove(0);
     assert_eq!(summary(&outcome), "No tasks: the last request is too recent; wait 30 s.");
     assert_eq!(outcome.reply.request_delay.as_secs(), 31);

@@ -15,7 +15,8 @@ fn a_generic_class_goes_only_to_its_coprocessor_and_names_it() {
 
 #[test]
 fn a_generic_coprocessor_is_estimated_as_a_gpu() {
-    let instance = World::new("", &["foobar"]).submit(jobs(1)).first_instance(&host(10).device("miner_asic", 1, 0.0, 1));
+    let instance =
+        World::new("", &["foobar"]).submit(jobs(1)).first_instance(&host(10).device("miner_asic", 1, 0.0, 1));
     assert_eq!(
         (format!("{:.5}", instance.version.cores), giga(instance.version.flops)),
         ("0.96154".into(), "43.846".into())

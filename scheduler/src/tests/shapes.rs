@@ -1,7 +1,7 @@
 //! Tests what a resource request is granted on each host, and which members of a sweep run there.
 
 use super::*;
-use crate::resources::{ResourceOptions, MemberOutcome, ResourceRequest, plan_sweep};
+use crate::resources::{MemberOutcome, ResourceOptions, ResourceRequest, plan_sweep};
 use rand::SeedableRng;
 
 const HOSTS: [(u32, u32); 7] = [(2, 1), (8, 1), (16, 2), (32, 3), (72, 4), (12, 5), (128, 8)];
@@ -74,7 +74,12 @@ fn a_sweep_runs_nothing_twice_on_one_class() {
             let catalog = world.catalog();
             let caller = world.caller(&request);
             let mut survey = HostSurvey::new(1, 1);
-            let round = RoundContext { project_config: &world.project_config, catalog: &catalog, code_sign_key: "", now: world.now };
+            let round = RoundContext {
+                project_config: &world.project_config,
+                catalog: &catalog,
+                code_sign_key: "",
+                now: world.now,
+            };
             let mut context = RequestContext::new(
                 round,
                 &request,
@@ -120,8 +125,8 @@ fn memory_that_was_asked_for_never_adds_up_to_more_than_the_host_allows() {
 #[test]
 fn a_shape_scales_the_estimate_and_a_time_limit_becomes_the_bound() {
     let check = |limit| {
-        let instance =
-            world_for(&resolve(&[("cores_per_task", "4"), ("time_limit", limit)])[0], "").first_instance(&idle_host(4, 0));
+        let instance = world_for(&resolve(&[("cores_per_task", "4"), ("time_limit", limit)])[0], "")
+            .first_instance(&idle_host(4, 0));
         format!(
             "{} {:.0} {:.0}",
             instance.version.plan_class,

@@ -109,9 +109,13 @@ fn wider_tasks_get_no_more_of_the_fleet() {
     world.tree = tree(&[(1, &[(1, 0.0), (1, 0.0)])]);
     // A job with four times the work takes the same time on four cores.
     for (association, cores) in [(1, 4), (2, 1)] {
-        let request = ResourceOptions::read([("cores_per_task", &*cores.to_string())]).unwrap().resolve(&[]).unwrap().remove(0);
-        let attributes =
-            JobAttributes { association: Some(AssociationId(association)), shape: request.shape, ..JobAttributes::default() };
+        let request =
+            ResourceOptions::read([("cores_per_task", &*cores.to_string())]).unwrap().resolve(&[]).unwrap().remove(0);
+        let attributes = JobAttributes {
+            association: Some(AssociationId(association)),
+            shape: request.shape,
+            ..JobAttributes::default()
+        };
         let cost = Cost { fpops_estimate: f64::from(cores) * COST.fpops_estimate, ..COST };
         world = world.submit(TestSubmission { attributes, cost, ..jobs(2500) });
     }

@@ -6,7 +6,10 @@ const ASSIGNING: &str = "<enable_assignment/><enable_assignment_multi/>";
 
 fn meant_for(target: JobTarget, count: usize) -> TestSubmission {
     let broadcast = (count == 0).then(Vec::new);
-    TestSubmission { attributes: JobAttributes { target: Some(target), broadcast, ..JobAttributes::default() }, ..jobs(count) }
+    TestSubmission {
+        attributes: JobAttributes { target: Some(target), broadcast, ..JobAttributes::default() },
+        ..jobs(count)
+    }
 }
 
 #[test]

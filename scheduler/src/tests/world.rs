@@ -200,7 +200,11 @@ impl World {
             batch: queue.batch,
             submission: queue.submission,
             cost: queue.cost,
-            limits: if queue.attributes.broadcast.is_some() { InstanceLimits::NO_RETRY } else { InstanceLimits::with_retries(quorum) },
+            limits: if queue.attributes.broadcast.is_some() {
+                InstanceLimits::NO_RETRY
+            } else {
+                InstanceLimits::with_retries(quorum)
+            },
             attributes: queue.attributes.clone(),
             layout: queue.layout.clone(),
             payload: Arc::default(),
@@ -246,7 +250,14 @@ impl World {
         let mut queues: Vec<_> = self.queues.iter().filter(is_open).cloned().collect();
         queues.sort_by_key(|queue| queue.batch);
         let terms = |queue: &Queue| {
-            (queue.batch, BatchPriorityInputs { association: queue.attributes.association(), urgency: 16, submitted_at: self.now })
+            (
+                queue.batch,
+                BatchPriorityInputs {
+                    association: queue.attributes.association(),
+                    urgency: 16,
+                    submitted_at: self.now,
+                },
+            )
         };
         let terms = queues.iter().map(terms).collect();
         Catalog {
@@ -294,14 +305,16 @@ impl World {
     }
 
     pub(super) fn serve_together(&mut self, requests: &[TestRequest]) -> Vec<RequestOutcome> {
-        let calls: Vec<_> = requests.iter().map(TestRequest::request).map(|request| (self.caller(&request), request)).collect();
+        let calls: Vec<_> =
+            requests.iter().map(TestRequest::request).map(|request| (self.caller(&request), request)).collect();
         self.round(&calls)
     }
 
     pub(super) fn round(&mut self, calls: &[(SchedulerCaller, SchedulerRequest)]) -> Vec<RequestOutcome> {
         let project_config = self.project_config.clone();
         let catalog = self.catalog();
-        let round = RoundContext { project_config: &project_config, catalog: &catalog, code_sign_key: "key", now: self.now };
+        let round =
+            RoundContext { project_config: &project_config, catalog: &catalog, code_sign_key: "key", now: self.now };
         let mut working_set = WorkingSet::new(PriorityState::new(self.tree.clone(), round));
         let mut outcomes = Vec::new();
         working_set.add_cursors(self.cursors.clone());
@@ -400,5 +413,8 @@ pub(super) fn summary(outcome: &RequestOutcome) -> String {
 
 /// Builds a submission of jobs that are targeted at host 10.
 pub(super) fn assigned(count: usize) -> TestSubmission {
-    TestSubmission { attributes: JobAttributes { target: Some(JobTarget::Host(HostId(10))), ..JobAttributes::default() }, ..jobs(count) }
+    TestSubmission {
+        attributes: JobAttributes { target: Some(JobTarget::Host(HostId(10))), ..JobAttributes::default() },
+        ..jobs(count)
+    }
 }

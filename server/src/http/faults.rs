@@ -8,7 +8,7 @@ use axum::http::{HeaderName, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, IntoResponseParts, Response};
 use futures::{StreamExt, TryStreamExt, stream};
-use muster_project::blame::LoggedError;
+use muster_project::error::LoggedError;
 use std::any::Any;
 
 const FAULT_HEADER: HeaderName = HeaderName::from_static("muster-fault");
@@ -65,7 +65,8 @@ pub(super) async fn hide_internal_errors(State(server): ServerState, request: Re
 async fn log_unmarked(response: Response) -> LoggedError {
     let status = response.status();
     let body = axum::body::to_bytes(response.into_body(), MAX_LOGGED_BODY_BYTES).await.unwrap_or_default();
-    let fault = LoggedError::log("cannot serve a request", &anyhow!("{status}: {}", String::from_utf8_lossy(&body).trim()));
+    let fault =
+        LoggedError::log("cannot serve a request", &anyhow!("{status}: {}", String::from_utf8_lossy(&body).trim()));
     if status == StatusCode::SERVICE_UNAVAILABLE { fault.transient() } else { fault }
 }
 

@@ -5,7 +5,7 @@ use crate::http::faults::FaultResponse;
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use futures::TryFutureExt;
-use muster_project::blame::LoggedError;
+use muster_project::error::LoggedError;
 use std::time::Duration;
 use tokio::time::timeout;
 

@@ -1,7 +1,7 @@
 //! Metrics for Prometheus: this server's own requests, and the whole project's counts.
 
 use super::faults::plain_text_response;
-use super::former::LegacyRoute;
+use super::legacy::LegacyRoute;
 use super::{SCHEDULER_ROUTE, Server, ServerState, UPLOAD_ROUTE, api};
 use crate::net::origin::RequestOrigin;
 use anyhow::Result;
@@ -9,8 +9,8 @@ use axum::extract::{Request, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use muster_db::{Measure, ActivityPeriod};
-use muster_project::blame::LoggedError;
+use muster_db::{ActivityPeriod, Measure};
+use muster_project::error::LoggedError;
 use prometheus::core::Collector;
 use prometheus::{Gauge, HistogramOpts, HistogramVec, IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder};
 use std::time::Instant;
@@ -56,7 +56,9 @@ pub(super) async fn measure(State(server): ServerState, request: Request, next: 
 pub(super) async fn page(State(server): ServerState, origin: RequestOrigin, headers: HeaderMap) -> Response {
     let answer = async {
         let is_allowed_address = server.project.config().site.metrics_readers.contains(origin.address);
-        if !is_allowed_address && !api::authenticate_bearer(&server, &headers).await?.is_some_and(|caller| caller.operator) {
+        if !is_allowed_address
+            && !api::authenticate_bearer(&server, &headers).await?.is_some_and(|caller| caller.operator)
+        {
             let message = "Reading the metrics requires a token from `muster token create --admin`, or an address listed in <metrics_from>.\n";
             return Ok((StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], message).into_response());
         }

@@ -4,8 +4,8 @@ mod api;
 pub(crate) mod boinc_submit;
 pub(crate) mod client;
 mod faults;
-mod former;
 mod health;
+mod legacy;
 mod metrics;
 mod paths;
 pub(crate) mod site;
@@ -57,7 +57,7 @@ pub(crate) fn routes(server: Arc<Server>) -> Router {
         router = router.route(base.trim_end_matches('/'), get(Redirect::permanent(&base)));
     }
     let router = router
-        .layer(from_fn_with_state(server.clone(), former::serve_legacy_route))
+        .layer(from_fn_with_state(server.clone(), legacy::serve_legacy_route))
         .layer(RequestBodyTimeoutLayer::new(BODY_IDLE_TIMEOUT))
         .layer(CatchPanicLayer::custom(faults::panic_response))
         .layer(from_fn_with_state(server.clone(), faults::hide_internal_errors))

@@ -1,6 +1,6 @@
 //! Normalizes a request's path before routing.
 
-use super::former::LegacyRoute;
+use super::legacy::LegacyRoute;
 use super::{SCHEDULER_ROUTE, ServerState, UPLOAD_ROUTE};
 use crate::net::connections::Unencrypted;
 use axum::extract::{Request, State};

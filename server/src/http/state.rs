@@ -2,8 +2,8 @@
 
 use super::metrics::Metrics;
 use super::site::StatusCache;
-use crate::net::limits::RateLimits;
-use crate::net::origin::{RequestOrigin, Peer};
+use crate::net::origin::{Peer, RequestOrigin};
+use crate::net::rate_limits::RateLimits;
 use crate::rounds::Rounds;
 use crate::rounds::scheduling::SchedulerRound;
 use crate::rounds::uploads::UploadRounds;

@@ -6,11 +6,12 @@ use axum::extract::{Path, Request, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use muster_project::Project;
-use muster_project::blame::LoggedError;
+use muster_project::error::LoggedError;
 use muster_protocol::names::is_plain;
 use tower_http::services::ServeFile;
 
-const NOT_FOUND_RESPONSE: (StatusCode, &str) = (StatusCode::NOT_FOUND, "The export has no such file, or has not been made yet.\n");
+const NOT_FOUND_RESPONSE: (StatusCode, &str) =
+    (StatusCode::NOT_FOUND, "The export has no such file, or has not been made yet.\n");
 
 fn is_served(name: &str) -> bool {
     is_plain(name) && !name.starts_with('.')
@@ -35,6 +36,8 @@ pub(super) async fn file(State(server): ServerState, Path(name): Path<String>, r
     match ServeFile::new(server.project.stats_folder().join(name)).try_call(request).await {
         Ok(response) => response.into_response(),
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => NOT_FOUND_RESPONSE.into_response(),
-        Err(error) => plain_text_response(LoggedError::log("cannot send a file of the export", &error.into()).transient()),
+        Err(error) => {
+            plain_text_response(LoggedError::log("cannot send a file of the export", &error.into()).transient())
+        }
     }
 }

@@ -1,14 +1,14 @@
 //! Serves many requests with one transaction. Those that arrive while a round commits form the next round.
 
-pub(crate) mod bells;
-pub(crate) mod halves;
+pub(crate) mod bisect;
 pub(crate) mod scheduling;
 pub(crate) mod uploads;
+pub(crate) mod wakeups;
 
 use anyhow::anyhow;
 use futures::FutureExt;
 use muster_db::Error;
-use muster_project::blame::LoggedError;
+use muster_project::error::LoggedError;
 use std::panic::AssertUnwindSafe;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;

@@ -1,6 +1,6 @@
 //! Writes the archive files of one purge. After each addition the files are well-formed and synced to disk.
 
-use super::boinc_form::ArchiveRecords;
+use super::archive_records::ArchiveRecords;
 use anyhow::{Context, Result};
 use flate2::write::GzEncoder;
 use muster_protocol::Time;
@@ -78,7 +78,13 @@ impl Archive {
         })
     }
 
-    fn add_to(&self, volumes: &mut Vec<Volume>, mut jobs: &[Job], records: &ArchiveRecords<'_>, now: Time) -> io::Result<()> {
+    fn add_to(
+        &self,
+        volumes: &mut Vec<Volume>,
+        mut jobs: &[Job],
+        records: &ArchiveRecords<'_>,
+        now: Time,
+    ) -> io::Result<()> {
         let max_jobs = self.options.jobs_per_file.unwrap_or(u64::MAX);
         while !jobs.is_empty() {
             let Some(volume) = volumes.last_mut().filter(|volume| volume.jobs < max_jobs && !volume.files.is_empty())

@@ -1,10 +1,10 @@
 //! Passes each finished job to its app's assimilator. If there is none, the outputs are kept for `batch fetch`.
 
-use super::job_duty::{JobAction, JobHandler, JobTransaction};
-use super::shift::WorkerContext;
+use super::context::WorkerContext;
+use super::job_handler::{JobAction, JobHandler, JobTransaction};
 use anyhow::Result;
 use muster_model::App;
-use muster_project::scripts::setback::WorkerError;
+use muster_project::scripts::worker_error::WorkerError;
 use muster_project::scripts::{ScriptInput, ScriptRole};
 use muster_validator::Job;
 
@@ -44,7 +44,11 @@ impl JobHandler for Assimilate {
         app.processing.assimilator.is_some()
     }
 
-    async fn plan(&self, transaction: &mut JobTransaction<'_>, jobs: &mut [Job]) -> Result<Vec<JobAction<(Assimilation, OutcomeKey)>>> {
+    async fn plan(
+        &self,
+        transaction: &mut JobTransaction<'_>,
+        jobs: &mut [Job],
+    ) -> Result<Vec<JobAction<(Assimilation, OutcomeKey)>>> {
         let action = |job: &Job| {
             let what = if self.is_slow(transaction.app) { "run the assimilator" } else { "keep its outputs" };
             transaction.worker.report_dry_run(format_args!("{}: {what}", job.name));
@@ -57,7 +61,12 @@ impl JobHandler for Assimilate {
         Ok(jobs.iter().map(action).collect())
     }
 
-    async fn run_leased(&self, worker: &WorkerContext, app: &App, jobs: &[Job]) -> Result<Vec<((Assimilation, OutcomeKey), Option<WorkerError>)>> {
+    async fn run_leased(
+        &self,
+        worker: &WorkerContext,
+        app: &App,
+        jobs: &[Job],
+    ) -> Result<Vec<((Assimilation, OutcomeKey), Option<WorkerError>)>> {
         let script_input = ScriptInput::load(&worker.project, app, jobs, true).await?;
         let mut found = Vec::new();
         for job in jobs {
@@ -71,12 +80,23 @@ impl JobHandler for Assimilate {
         Ok(found)
     }
 
-    async fn apply(&self, transaction: &mut JobTransaction<'_>, jobs: &mut [Job], findings: &[&(Assimilation, OutcomeKey)]) -> Result<()> {
+    async fn apply(
+        &self,
+        transaction: &mut JobTransaction<'_>,
+        jobs: &mut [Job],
+        findings: &[&(Assimilation, OutcomeKey)],
+    ) -> Result<()> {
         for (job, (assimilation, outcome_key)) in jobs.iter_mut().zip(findings) {
-            if job.progress.assimilated || *assimilation == Assimilation::Unfinished || *outcome_key != OutcomeKey::of(job) {
+            if job.progress.assimilated
+                || *assimilation == Assimilation::Unfinished
+                || *outcome_key != OutcomeKey::of(job)
+            {
                 continue;
             }
-            if *assimilation == Assimilation::PassedToScript && job.progress.canonical.is_some() && !job.attributes.kept_until_retired {
+            if *assimilation == Assimilation::PassedToScript
+                && job.progress.canonical.is_some()
+                && !job.attributes.kept_until_retired
+            {
                 job.release_outputs(transaction.now);
             }
             job.mark_assimilated(transaction.now);

@@ -1,6 +1,6 @@
 //! Makes workers that remove files or add to the archives wait while a backup is being taken.
 
-use super::shift::WorkerContext;
+use super::context::WorkerContext;
 use muster_db::{Result, Session};
 use std::time::Duration;
 

@@ -1,16 +1,16 @@
 //! Deletes outputs that are no longer needed, and releases inputs. The decision is committed before any deletion.
 
+use super::archive_records::job_xml;
 use super::backups::await_backups;
-use super::boinc_form::job_xml;
-use super::job_duty::{JobAction, JobHandler, JobTransaction, jobs_in_store};
+use super::context::WorkerContext;
+use super::job_handler::{JobAction, JobHandler, JobTransaction, jobs_in_store};
 use super::like_pattern::LikePattern;
-use super::shift::WorkerContext;
 use anyhow::Result;
 use muster_db::{OutputKey, StoredOutput};
 use muster_model::App;
-use muster_project::scripts::setback::WorkerError;
+use muster_project::scripts::worker_error::WorkerError;
 use muster_protocol::Time;
-use muster_validator::{InstanceState, Job, RetentionState, RetentionPolicy};
+use muster_validator::{InstanceState, Job, RetentionPolicy, RetentionState};
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -58,15 +58,25 @@ fn deletable_outputs(worker: &WorkerContext, job: &Job, stored: &HashMap<OutputK
     keys.filter_map(|key| Some((key, stored.get(&key).filter(|output| !output.deleted)?.clone()))).collect()
 }
 
-fn release_files(worker: &WorkerContext, job: &mut Job, stored: &HashMap<OutputKey, StoredOutput>, now: Time) -> Outputs {
+fn release_files(
+    worker: &WorkerContext,
+    job: &mut Job,
+    stored: &HashMap<OutputKey, StoredOutput>,
+    now: Time,
+) -> Outputs {
     if job.release_unneeded_files(retention(worker), now) { deletable_outputs(worker, job, stored) } else { Vec::new() }
 }
 
 /// Fails if the canonical outputs are damaged. Until they are collected, the matching outputs of other valid instances
 /// may be deleted only if the canonical ones are intact.
-async fn check_canonical_outputs(worker: &WorkerContext, job: &Job, stored: &HashMap<OutputKey, StoredOutput>) -> Result<()> {
+async fn check_canonical_outputs(
+    worker: &WorkerContext,
+    job: &Job,
+    stored: &HashMap<OutputKey, StoredOutput>,
+) -> Result<()> {
     let has_other_valid = job.instances.iter().filter(|instance| instance.state == InstanceState::Valid).count() > 1;
-    let Some(canonical) = job.progress.canonical.filter(|_| has_other_valid && job.retention.cleared_at.is_none()) else {
+    let Some(canonical) = job.progress.canonical.filter(|_| has_other_valid && job.retention.cleared_at.is_none())
+    else {
         return Ok(());
     };
     let outputs =
@@ -116,7 +126,12 @@ impl JobHandler for Delete {
         Ok(jobs.iter_mut().map(action).collect())
     }
 
-    async fn run_leased(&self, worker: &WorkerContext, _: &App, jobs: &[Job]) -> Result<Vec<(Outputs, Option<WorkerError>)>> {
+    async fn run_leased(
+        &self,
+        worker: &WorkerContext,
+        _: &App,
+        jobs: &[Job],
+    ) -> Result<Vec<(Outputs, Option<WorkerError>)>> {
         if !await_backups(worker).await? {
             return Ok(vec![(Vec::new(), None); jobs.len()]);
         }
@@ -141,22 +156,27 @@ impl JobHandler for Delete {
                     Err(error) => last_error = Some(format!("{error:#}")),
                 }
             }
-            found.push((removed, last_error.map(|detail| WorkerError::transient("an output cannot be deleted", detail))));
+            found.push((
+                removed,
+                last_error.map(|detail| WorkerError::transient("an output cannot be deleted", detail)),
+            ));
         }
         Ok(found)
     }
 
     async fn apply(&self, transaction: &mut JobTransaction<'_>, jobs: &mut [Job], findings: &[&Outputs]) -> Result<()> {
-        if findings.iter().all(|removed| removed.is_empty()) && jobs.iter().all(|job| job.retention.delete_at.is_none()) {
+        if findings.iter().all(|removed| removed.is_empty()) && jobs.iter().all(|job| job.retention.delete_at.is_none())
+        {
             return Ok(());
         }
         let stored = transaction.session.outputs_of_loaded(jobs).await?;
         let mut deleted = Vec::new();
         for (job, removed) in jobs.iter_mut().zip(findings) {
             // An output uploaded meanwhile is a different file, and is left for the next run.
-            let (done, remaining): (Outputs, Outputs) = release_files(transaction.worker, job, &stored, transaction.now)
-                .into_iter()
-                .partition(|output| removed.contains(output));
+            let (done, remaining): (Outputs, Outputs) =
+                release_files(transaction.worker, job, &stored, transaction.now)
+                    .into_iter()
+                    .partition(|output| removed.contains(output));
             if !remaining.is_empty() {
                 job.retention.delete_at = Some(transaction.now);
             }

@@ -1,6 +1,6 @@
 //! Runs the statistics export as a worker.
 
-use super::shift::WorkerContext;
+use super::context::WorkerContext;
 use anyhow::Result;
 use muster_project::export;
 use std::sync::Arc;

@@ -1,11 +1,12 @@
 //! Runs an app's work generator whenever its queue is low.
 
-use super::errands::{WorkerStep, LeasedRuns, WorkFound, hold_lease, take_lease};
-use super::shift::WorkerContext;
-use super::troubles::{self, Subject};
+use super::context::WorkerContext;
+use super::failures;
+use super::failures::Subject;
+use super::main_loop::{LeasedRuns, WorkFound, WorkerStep, hold_lease, take_lease};
 use anyhow::Result;
 use muster_model::App;
-use muster_project::scripts::setback::WorkerError;
+use muster_project::scripts::worker_error::WorkerError;
 use muster_project::scripts::{ScriptCall, ScriptRole};
 use muster_protocol::{AppId, Time};
 use std::collections::HashMap;
@@ -41,7 +42,8 @@ impl WorkerStep for Generate {
             let unsent = session.count_unsent(app.id, processing.cushion).await?;
             drop(session);
             let is_low = unsent < processing.cushion;
-            self.next_count.insert(app.id, if is_low { started } else { started + COUNT_PAUSE_FACTOR * started.elapsed() });
+            self.next_count
+                .insert(app.id, if is_low { started } else { started + COUNT_PAUSE_FACTOR * started.elapsed() });
             if is_low && worker.options.dry_run {
                 worker.report_dry_run(format_args!(
                     "{}: run the generator, since {unsent} of {} are unsent",
@@ -75,13 +77,10 @@ async fn generate(worker: Arc<WorkerContext>, app: Arc<App>, unsent: u32, until:
     let now = muster_project::now();
     let error = exit.and_then(|exit| exit.require_success()).err().map(WorkerError::into_transient);
     let subject = Subject { id: app.id.0, name: app.name.clone(), app: Some(app.id) };
-    let stored_failures = troubles::record(&mut session, worker.kind, vec![(subject, error)], now).await?;
+    let stored_failures = failures::record(&mut session, worker.kind, vec![(subject, error)], now).await?;
     let next = if submitted > 0 || worker.is_one_pass() { now } else { now + IDLE_PAUSE };
     session
-        .reschedule(
-            worker.kind,
-            &[(app.id.0, until, stored_failures.first().map_or(next, |failure| failure.retry_at))],
-        )
+        .reschedule(worker.kind, &[(app.id.0, until, stored_failures.first().map_or(next, |failure| failure.retry_at))])
         .await?;
     session.commit().await?;
     worker.observer.report_failures(&stored_failures);

@@ -1,54 +1,54 @@
 //! The background workers. Each one loads, decides and stores, either continuously in `serve` or as a single pass.
 
 mod archive;
+mod archive_records;
 mod assimilate;
 mod backups;
-mod boinc_form;
-mod breakdowns;
+mod context;
 mod daemons;
 mod delete;
 mod dump;
-mod errands;
-mod examiner;
+mod failures;
 mod generate;
 mod host_records;
 pub(crate) mod housekeeping;
-mod job_crew;
-mod job_duty;
-mod job_errand;
+mod job_handler;
+mod job_poller;
+mod leased_run;
 mod like_pattern;
-mod loose_files;
+mod main_loop;
+mod output_checker;
 mod purge;
-mod shift;
-mod shortened_periods;
+mod retention_changes;
+mod schedule;
 mod spares;
 mod stats;
-mod timetable;
 mod transition;
 mod trickles;
-mod troubles;
+mod unused_files;
 mod validate;
+mod worker_failures;
 
 pub use archive::ArchiveOptions;
+pub use context::WorkerOptions;
 pub use delete::DeleteOptions;
+pub use failures::retry;
 pub use like_pattern::LikePattern;
 pub use purge::PurgeOptions;
-pub use shift::WorkerOptions;
 pub use stats::StatsOptions;
-pub use troubles::retry;
 
-use crate::rounds::bells::Wakeups;
+use crate::rounds::wakeups::Wakeups;
 use anyhow::Result;
-use errands::run;
-use job_crew::JobPoller;
+use context::{LogObserver, WorkerContext};
+use job_poller::JobPoller;
+use main_loop::run;
 use muster_db::WorkerKind;
-use muster_project::observer::{WorkerObserver, WorkerCounts};
+use muster_project::observer::{WorkerCounts, WorkerObserver};
 use muster_project::operations::held;
 use muster_project::{Project, Trigger};
-use shift::{LogObserver, WorkerContext};
+use schedule::{NextRun, PAUSE_AFTER_FAILURE};
 use std::sync::Arc;
 use std::time::Duration;
-use timetable::{PAUSE_AFTER_FAILURE, NextRun};
 use tokio_util::sync::CancellationToken;
 
 /// Runs a single pass of a worker. It handles everything that is due, and tries each waiting retry once.
@@ -60,24 +60,36 @@ pub async fn run_pass(
     stop: CancellationToken,
 ) -> Result<WorkerCounts> {
     if !options.dry_run {
-        troubles::make_retries_due(project, kind, &options).await?;
+        failures::make_retries_due(project, kind, &options).await?;
     }
     let worker = WorkerContext::new(project.clone(), kind, options, observer, Arc::default(), stop);
     let worker = Arc::new(worker.for_one_pass());
-    if matches!(kind, WorkerKind::Validate | WorkerKind::Assimilate | WorkerKind::DeleteFiles | WorkerKind::Purge | WorkerKind::Generate) {
+    if matches!(
+        kind,
+        WorkerKind::Validate
+            | WorkerKind::Assimilate
+            | WorkerKind::DeleteFiles
+            | WorkerKind::Purge
+            | WorkerKind::Generate
+    ) {
         let apps = worker.apps().await?;
         apps.iter().filter_map(|app| held::describe(app)).for_each(|line| worker.observer.warn(format_args!("{line}")));
     }
     let outcome = run_worker(&worker).await;
     match &outcome {
-        Ok(()) => breakdowns::record_success(&worker).await,
-        Err(error) => breakdowns::record_failure(&worker, error).await,
+        Ok(()) => worker_failures::record_success(&worker).await,
+        Err(error) => worker_failures::record_failure(&worker, error).await,
     }
     outcome.map(|()| worker.counts())
 }
 
 /// Runs a worker for `serve`, pausing it while the trigger file exists. Returns once `stop` is cancelled.
-pub(crate) async fn keep_running(project: Arc<Project>, kind: WorkerKind, wakeups: Arc<Wakeups>, stop: CancellationToken) {
+pub(crate) async fn keep_running(
+    project: Arc<Project>,
+    kind: WorkerKind,
+    wakeups: Arc<Wakeups>,
+    stop: CancellationToken,
+) {
     if kind == WorkerKind::RunDaemons {
         // This worker checks the trigger file itself, because some periodic tasks keep running.
         return run_on_schedule(&project, kind, &wakeups, &stop).await;
@@ -95,9 +107,11 @@ pub(crate) async fn keep_running(project: Arc<Project>, kind: WorkerKind, wakeup
 }
 
 async fn run_on_schedule(project: &Arc<Project>, kind: WorkerKind, wakeups: &Arc<Wakeups>, stop: &CancellationToken) {
-    let worker = |options| WorkerContext::new(project.clone(), kind, options, Arc::new(LogObserver), wakeups.clone(), stop.clone());
+    let worker = |options| {
+        WorkerContext::new(project.clone(), kind, options, Arc::new(LogObserver), wakeups.clone(), stop.clone())
+    };
     while !stop.is_cancelled() {
-        let pause = match timetable::next_run(project, kind).await {
+        let pause = match schedule::next_run(project, kind).await {
             NextRun::Wait(pause) => pause,
             NextRun::Pass(options, pause) => run_once(worker(*options).for_one_pass(), pause).await,
             NextRun::Continuous => run_once(worker(WorkerOptions::default()), Duration::ZERO).await,
@@ -110,10 +124,10 @@ async fn run_on_schedule(project: &Arc<Project>, kind: WorkerKind, wakeups: &Arc
 async fn run_once(worker: WorkerContext, normal_pause: Duration) -> Duration {
     let worker = Arc::new(worker);
     match run_worker(&worker).await {
-        Ok(()) => breakdowns::record_success(&worker).await,
+        Ok(()) => worker_failures::record_success(&worker).await,
         Err(_) if worker.stop.is_cancelled() => {}
         Err(error) => {
-            breakdowns::log_failure(&worker, &error, PAUSE_AFTER_FAILURE).await;
+            worker_failures::log_failure(&worker, &error, PAUSE_AFTER_FAILURE).await;
             return PAUSE_AFTER_FAILURE;
         }
     }
@@ -136,9 +150,9 @@ async fn run_worker(worker: &Arc<WorkerContext>) -> Result<()> {
             let jobs = run(worker, JobPoller::new(delete::Delete));
             if worker.is_one_pass() {
                 jobs.await?;
-                return loose_files::clear(worker).await;
+                return unused_files::clear(worker).await;
             }
-            tokio::join!(jobs, loose_files::clear_periodically(worker)).0
+            tokio::join!(jobs, unused_files::clear_periodically(worker)).0
         }
         WorkerKind::Purge => purge::purge(worker).await,
         WorkerKind::UpdateStats => stats::update(worker).await,

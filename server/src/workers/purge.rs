@@ -1,11 +1,11 @@
 //! Moves finished jobs out of the database and into the archives.
 
 use super::archive::{Archive, ArchiveOptions};
-use super::boinc_form::ArchiveRecords;
-use super::errands::run;
-use super::job_crew::JobPoller;
-use super::job_duty::{JobAction, JobHandler, JobTransaction};
-use super::shift::WorkerContext;
+use super::archive_records::ArchiveRecords;
+use super::context::WorkerContext;
+use super::job_handler::{JobAction, JobHandler, JobTransaction};
+use super::job_poller::JobPoller;
+use super::main_loop::run;
 use anyhow::Result;
 use muster_protocol::Time;
 use muster_validator::Job;

@@ -1,6 +1,6 @@
 //! Decays the recent credit of idle accounts, and removes old records of deleted users and hosts.
 
-use super::shift::WorkerContext;
+use super::context::WorkerContext;
 use anyhow::Result;
 use muster_db::CreditHolder;
 use muster_project::operations::measure_speeds;

@@ -1,8 +1,8 @@
 //! Times out instances that are past their deadline. Every other transition runs with the event that causes it.
 
+use super::context::WorkerContext;
 use super::host_records::{lock_records, store_records};
-use super::job_duty::{JobAction, JobHandler, JobTransaction};
-use super::shift::WorkerContext;
+use super::job_handler::{JobAction, JobHandler, JobTransaction};
 use anyhow::Result;
 use muster_config::Config;
 use muster_db::Session;

@@ -1,10 +1,11 @@
 //! Passes each trickle-up message to the handler for its variety.
 
-use super::errands::{WorkerStep, LeasedRuns, WorkFound, hold_lease, take_lease};
-use super::shift::WorkerContext;
-use super::troubles::{self, Subject};
+use super::context::WorkerContext;
+use super::failures;
+use super::failures::Subject;
+use super::main_loop::{LeasedRuns, WorkFound, WorkerStep, hold_lease, take_lease};
 use anyhow::Result;
-use muster_db::{Session, StoredTrickle, DueRange};
+use muster_db::{DueRange, Session, StoredTrickle};
 use muster_project::scripts::run_for_trickle;
 use muster_protocol::Time;
 use muster_protocol::names::split_instance_name;
@@ -46,7 +47,10 @@ impl WorkerStep for Trickles {
                 match &handler {
                     TrickleHandler::Script { script, seconds } if !worker.options.dry_run => {
                         if let Some(until) = take_lease(worker, trickle.id, cursor.0).await? {
-                            runs.start(&variety, handle_with_script(worker.clone(), trickle, script.clone(), *seconds, until));
+                            runs.start(
+                                &variety,
+                                handle_with_script(worker.clone(), trickle, script.clone(), *seconds, until),
+                            );
                         }
                     }
                     _ => handle(worker, &trickle, &handler).await?,
@@ -92,7 +96,8 @@ async fn handle(worker: &WorkerContext, trickle: &StoredTrickle, handler: &Trick
                 Policy::None => {
                     let claimed = session.known_host(trickle.host).await?.map_or(0.0, |known| known.profile.flops);
                     let flops = session.speeds().await?.capped_for_trickles(claimed);
-                    let asked = CreditClaim { seconds: runtime.min(*most_seconds as f64), flops, ..CreditClaim::default() };
+                    let asked =
+                        CreditClaim { seconds: runtime.min(*most_seconds as f64), flops, ..CreditClaim::default() };
                     let last = session.last_trickle_entry(job.key(number)).await?;
                     let is_in_order = last.as_ref().is_none_or(|last| last.trickle < Some(trickle.id));
                     let last = last.and_then(|entry| entry.grant.breakdown.claim);
@@ -151,13 +156,15 @@ async fn handle_with_script(
         return handle(&worker, &trickle, &TrickleHandler::Script { script, seconds }).await;
     };
     let running = run_for_trickle(project, &script, seconds, &trickle, &job);
-    let Some((printed_or_error, until)) = hold_lease(&worker, &[trickle.id], until, running).await? else { return Ok(()) };
+    let Some((printed_or_error, until)) = hold_lease(&worker, &[trickle.id], until, running).await? else {
+        return Ok(());
+    };
 
     let mut session = project.database.write().await?;
     let now = muster_project::now();
     let subject = Subject { id: trickle.id, name: format!("message {}", trickle.id), app: Some(job.app) };
     let stored_failures =
-        troubles::record(&mut session, worker.kind, vec![(subject, printed_or_error.clone().err())], now).await?;
+        failures::record(&mut session, worker.kind, vec![(subject, printed_or_error.clone().err())], now).await?;
     session
         .reschedule(
             worker.kind,

@@ -1,13 +1,13 @@
 //! Validates jobs that have reached their quorum, and grants their credit in the same transaction.
 
-use super::examiner::OutputChecker;
+use super::context::WorkerContext;
 use super::host_records::{lock_records, store_records};
-use super::job_duty::{JobAction, JobHandler, JobTransaction, jobs_in_store};
-use super::shift::WorkerContext;
+use super::job_handler::{JobAction, JobHandler, JobTransaction, jobs_in_store};
+use super::output_checker::OutputChecker;
 use anyhow::Result;
 use muster_model::App;
-use muster_project::scripts::setback::WorkerError;
-use muster_validator::{VerdictContext, Findings, Instance, Job, Validator};
+use muster_project::scripts::worker_error::WorkerError;
+use muster_validator::{Findings, Instance, Job, Validator, VerdictContext};
 
 pub(super) struct Validate;
 
@@ -37,7 +37,12 @@ impl JobHandler for Validate {
         Ok(actions)
     }
 
-    async fn run_leased(&self, worker: &WorkerContext, app: &App, jobs: &[Job]) -> Result<Vec<(Findings, Option<WorkerError>)>> {
+    async fn run_leased(
+        &self,
+        worker: &WorkerContext,
+        app: &App,
+        jobs: &[Job],
+    ) -> Result<Vec<(Findings, Option<WorkerError>)>> {
         let checker = OutputChecker::load(&worker.project, app, jobs).await?;
         let mut found = Vec::new();
         for job in jobs {
@@ -46,7 +51,12 @@ impl JobHandler for Validate {
         Ok(found)
     }
 
-    async fn apply(&self, transaction: &mut JobTransaction<'_>, jobs: &mut [Job], findings: &[&Findings]) -> Result<()> {
+    async fn apply(
+        &self,
+        transaction: &mut JobTransaction<'_>,
+        jobs: &mut [Job],
+        findings: &[&Findings],
+    ) -> Result<()> {
         let project_config = transaction.worker.project.project_config();
         let app = transaction.app;
         let judged = jobs.iter().flat_map(|job| &job.instances).filter(|instance| instance.state.awaits_verdict());

@@ -49,7 +49,10 @@ fn files_are_uploaded_once_and_all_together(backend: Backend) {
     ] {
         assert_mentions(&ada.post_parts(&form), &[words]);
     }
-    assert_eq!((query_absent_files(&ada, &[&by_md5, "new", "empty one"]), project.files("project/tmp")), ("1".into(), vec![]));
+    assert_eq!(
+        (query_absent_files(&ada, &[&by_md5, "new", "empty one"]), project.files("project/tmp")),
+        ("1".into(), vec![])
+    );
 
     ada.submit(&format!("<job>{}</job>", input("local_staged", &by_md5)));
     let reply = Host::of_user(&project.url, "user").call(1);

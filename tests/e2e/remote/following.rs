@@ -1,6 +1,6 @@
 //! A batch from its creation to its retirement.
 
-use super::{RemoteSubmitter, INPUT_TEMPLATE, job, jobs, project};
+use super::{INPUT_TEMPLATE, RemoteSubmitter, job, jobs, project};
 use crate::support::host::Host;
 use crate::support::http::{Response, all, first};
 use crate::support::project::Backend;
@@ -72,7 +72,11 @@ fn a_batch_is_followed_fetched_and_retired(backend: Backend) {
     assert_mentions(&completed("small"), &["<error_mask>0<", "<canonical_resultid>2<", "<cpu_time>2.5<"]);
     assert_mentions(&completed("broken"), &["<error_resultid>3<", "<exit_status>7<", "1 &lt; 2 &amp; ]]&gt;"]);
 
-    ada.assert_refused("abort_jobs", "<job_name>unsent</job_name><job_name>absent</job_name>", "you have no job absent");
+    ada.assert_refused(
+        "abort_jobs",
+        "<job_name>unsent</job_name><job_name>absent</job_name>",
+        "you have no job absent",
+    );
     assert_eq!(figures(), "1 5 1 0.6");
     ada.call(
         "abort_jobs",

@@ -1,6 +1,6 @@
 //! What a submission makes, and what is refused.
 
-use super::{RemoteSubmitter, INPUT_TEMPLATE, OUTPUT_TEMPLATE, batch, input, job, jobs, project};
+use super::{INPUT_TEMPLATE, OUTPUT_TEMPLATE, RemoteSubmitter, batch, input, job, jobs, project};
 use crate::support::assert_mentions;
 use crate::support::host::{Host, sign_up};
 use crate::support::http::{self, all, first, get};
@@ -140,7 +140,11 @@ fn a_key_opens_only_what_it_was_given(backend: Backend) {
     for operation in ["query_job", "query_completed_job", "abort_jobs", "get_templates"] {
         bob.assert_refused(operation, "<job_id>1</job_id><job_name>a</job_name>", "you have no job");
     }
-    bob.assert_refused("submit_batch", &format!("<batch><app_name>other</app_name>{id}</batch>"), "you have no batch 1");
+    bob.assert_refused(
+        "submit_batch",
+        &format!("<batch><app_name>other</app_name>{id}</batch>"),
+        "you have no batch 1",
+    );
     for operation in ["create_batch", "submit_batch", "estimate_batch", "get_templates"] {
         bob.assert_refused(operation, &format!("<app_name>app</app_name>{}", batch("")), "may not use app");
     }
@@ -151,7 +155,8 @@ fn a_key_opens_only_what_it_was_given(backend: Backend) {
         ("workunit_files&wu_id=1", Some("1")),
         ("batch_files&batch_id=1", Some("1")),
     ];
-    let opened = |who: &RemoteSubmitter| links.map(|(query, subject)| !who.output(query, subject).body.starts_with(b"ERROR: "));
+    let opened =
+        |who: &RemoteSubmitter| links.map(|(query, subject)| !who.output(query, subject).body.starts_with(b"ERROR: "));
     assert_eq!([opened(&ada), opened(&bob)], [[true; 4], [false; 4]]);
 
     let with_key = |key: &str| RemoteSubmitter { key: key.into(), ..ada.clone() };

@@ -1,6 +1,6 @@
 //! The web site, over plain HTTP.
 
+mod access;
 mod accounts;
 mod admin;
-mod doors;
 mod volunteers;

@@ -130,7 +130,10 @@ fn teams_earn_and_hidden_volunteers_stay_hidden(backend: Backend) {
     for refused in ["100% Crew\u{200b}", "\u{200b}", "\u{202e}werC"] {
         assert_eq!(bob.submit("teams/2", "describe", &[("name", refused)]).status, 422);
     }
-    assert_mentions(&Visitor::admin(&project).submit_and_follow("teams/2", "describe", &[("name", "Politer")]), &["<h1>Politer"]);
+    assert_mentions(
+        &Visitor::admin(&project).submit_and_follow("teams/2", "describe", &[("name", "Politer")]),
+        &["<h1>Politer"],
+    );
     for (address, route) in [
         ("team_display.php?teamid=1", "teams/1"),
         ("show_user.php?userid=1", "users/1"),

@@ -6,7 +6,7 @@
 mod script;
 mod shape;
 
-use crate::support::boinc_project::{BoincProject, BoincInstance, STOCK_DAEMONS};
+use crate::support::boinc_project::{BoincInstance, BoincProject, STOCK_DAEMONS};
 use crate::support::host::Host;
 use crate::support::project::{Backend, Project, expect};
 use crate::support::{http, xml};

@@ -1,8 +1,8 @@
 //! A submission does what was asked, or is refused with the cause.
 
 mod files;
-mod given;
 mod keys;
+mod precedence;
 mod restarts;
 mod tables;
 

@@ -1,6 +1,6 @@
 //! A migration happens wholly or not at all, after a copy is saved, and never under a running server.
 
-use super::{assert_whole, empty, load_fixture, expected_state_of};
+use super::{assert_whole, empty, expected_state_of, load_fixture};
 use crate::support::project::{Backend, Project, TestDir, expect};
 use crate::support::{assert_mentions, postgres, wait_until};
 use muster_db::{Database, Location, MIGRATIONS, Migration, MigrationStep, Upgrade};
@@ -89,7 +89,10 @@ fn processes_that_start_together_migrate_once(backend: Backend) {
     let start = |_| project.command("app list").stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
     let outputs = [(); 4].map(start).map(|child| child.wait_with_output().unwrap());
     assert!(outputs.iter().all(|output| output.status.success()), "{outputs:?}");
-    assert_eq!(outputs.iter().filter(|output| String::from_utf8_lossy(&output.stderr).contains(BACKUP_PATH)).count(), 1);
+    assert_eq!(
+        outputs.iter().filter(|output| String::from_utf8_lossy(&output.stderr).contains(BACKUP_PATH)).count(),
+        1
+    );
 }
 
 /// A trigger stalls the migration at its last statement. On SQLite it first writes more than fits in memory, so that

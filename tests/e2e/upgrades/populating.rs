@@ -1,7 +1,7 @@
 //! Makes a small project that has something of every kind that is stored: one that moved in from BOINC, and then ran.
 
 use super::{BusyHost, ExpectedState, fetch};
-use crate::support::boinc_project::{BoincProject, BoincInstance, STOCK_DAEMONS, task};
+use crate::support::boinc_project::{BoincInstance, BoincProject, STOCK_DAEMONS, task};
 use crate::support::host::Host;
 use crate::support::project::{Backend, Project};
 use crate::support::visitor::Visitor;
@@ -27,7 +27,8 @@ const LISTINGS: [&str; 14] = [
 /// They decay, name the address, or are words that a release may improve.
 const VOLATILE_KEYS: [&str; 6] = ["expavg_credit", "usage", "fair_share", "attach", "steps", "handler"];
 /// Their rows last only while something is under way.
-const TRANSIENT_TABLES: [&str; 5] = ["backup_holds", "daemon_leases", "damaged_downloads", "loose_downloads", "queue_cursors"];
+const TRANSIENT_TABLES: [&str; 5] =
+    ["backup_holds", "daemon_leases", "damaged_downloads", "loose_downloads", "queue_cursors"];
 /// Tasks that are in progress must stay so for as long as the fixture is used.
 const FAR_DEADLINE: &str = "UPDATE instances SET expires_at = 9000000000000 WHERE state = 'in_progress'";
 const FOLD: &str = "submit --app fold --allow-infeasible --as grace --input in --output out";
@@ -44,10 +45,13 @@ pub(super) fn populate() -> (Project, ExpectedState) {
 
     let tables = project.column("SELECT name FROM sqlite_schema WHERE type = 'table'");
     let is_empty = |table: &&String| project.sql(&format!("SELECT 1 FROM {table}")) == 0;
-    let empty = Vec::from_iter(tables.iter().filter(is_empty).filter(|table| !TRANSIENT_TABLES.contains(&table.as_str())));
+    let empty =
+        Vec::from_iter(tables.iter().filter(is_empty).filter(|table| !TRANSIENT_TABLES.contains(&table.as_str())));
     assert!(empty.is_empty(), "give these tables a row: {empty:?}");
     let known = ExpectedState {
-        listings: LISTINGS.map(|it| (it.into(), project.list(it).into_iter().map(without_volatile_keys).collect())).into(),
+        listings: LISTINGS
+            .map(|it| (it.into(), project.list(it).into_iter().map(without_volatile_keys).collect()))
+            .into(),
         fetched: batches.into_iter().map(|batch| (batch.clone(), fetch(&project, &batch))).collect(),
         token,
         hosts: [ada, ann]
@@ -65,7 +69,11 @@ pub(super) fn populate() -> (Project, ExpectedState) {
 
 fn without_volatile_keys(value: Value) -> Value {
     let Value::Object(pairs) = value else { return value };
-    pairs.into_iter().filter(|it| !VOLATILE_KEYS.contains(&it.0.as_str())).map(|(key, it)| (key, without_volatile_keys(it))).collect()
+    pairs
+        .into_iter()
+        .filter(|it| !VOLATILE_KEYS.contains(&it.0.as_str()))
+        .map(|(key, it)| (key, without_volatile_keys(it)))
+        .collect()
 }
 
 fn imported_project() -> (Project, Host) {

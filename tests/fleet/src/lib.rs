@@ -1,21 +1,21 @@
 //! Load generator and invariant checker for BOINC-compatible project servers. See README.md.
 
+mod counters;
 mod hardware;
 mod host;
 mod http;
 mod options;
 mod reply;
-mod tally;
 mod worker;
 mod xml;
 
+use counters::Counters;
 use hardware::Hardware;
 use host::Host;
 use http::{Client, Url};
 pub use options::FleetOptions;
 use std::fs;
 use std::time::Instant;
-use tally::Counters;
 use worker::{SharedState, Worker};
 
 pub struct LoadReport {
@@ -58,7 +58,10 @@ pub fn run(options: FleetOptions, announce: impl Fn(&str)) -> Result<LoadReport,
     if whole.latencies.is_empty() {
         return Err("the server did not serve a single RPC".into());
     }
-    Ok(LoadReport { json: tally::json(measured, &whole, secs, cpu_secs, unreported), violations: whole.violation_count() })
+    Ok(LoadReport {
+        json: counters::json(measured, &whole, secs, cpu_secs, unreported),
+        violations: whole.violation_count(),
+    })
 }
 
 /// Runs `step` on all workers at once and collects their counters.
@@ -85,7 +88,9 @@ fn get(options: &FleetOptions, url: &Url, what: &str) -> Result<String, String> 
 fn find_scheduler(options: &FleetOptions) -> Result<Url, String> {
     let page = get(options, &options.master, "master page")?;
     let from_link = || page.split_once("<link rel=\"boinc_scheduler\" href=\"")?.1.split('"').next();
-    Url::parse(xml::descendant(&page, "scheduler").or_else(from_link).ok_or("the master page names no scheduler")?.trim())
+    Url::parse(
+        xml::descendant(&page, "scheduler").or_else(from_link).ok_or("the master page names no scheduler")?.trim(),
+    )
 }
 
 /// Returns the account keys. Creating an account again with the same password returns its key, so runs can be repeated.

@@ -1,7 +1,7 @@
 //! Computes the credit that one instance claims.
 
-use super::{CREDIT_PER_FLOP, Policy, CreditStatistics, CreditSettings};
-use crate::{Assignment, Cost, Instance, Job, HostAppVersion, Returned, Sample};
+use super::{CREDIT_PER_FLOP, CreditSettings, CreditStatistics, Policy};
+use crate::{Assignment, Cost, HostAppVersion, Instance, Job, Returned, Sample};
 use serde::{Deserialize, Serialize};
 use std::ops::RangeInclusive;
 
@@ -74,13 +74,21 @@ impl CreditClaim {
 }
 
 impl Job {
-    pub(super) fn claim(&self, number: u32, settings: &CreditSettings, statistics: &CreditStatistics) -> Option<CreditClaim> {
+    pub(super) fn claim(
+        &self,
+        number: u32,
+        settings: &CreditSettings,
+        statistics: &CreditStatistics,
+    ) -> Option<CreditClaim> {
         let instance = self.instance(number)?;
         let assignment = instance.assignment.as_ref()?;
         let pfc_stats = &statistics.pfc_stats;
         let host_scale = self.host_scale(assignment, settings, statistics);
-        let mut claim =
-            CreditClaim { seconds: run_seconds(&instance.returned?), flops: paid_flops(assignment), ..CreditClaim::default() };
+        let mut claim = CreditClaim {
+            seconds: run_seconds(&instance.returned?),
+            flops: paid_flops(assignment),
+            ..CreditClaim::default()
+        };
         if settings.policy != Policy::RunTime {
             let max_scale = if assignment.version.is_some() { MAX_HOST_SCALE } else { f64::INFINITY };
             claim.version_scale = assignment.version.and_then(|version| pfc_stats.scales.get(&version).copied());
@@ -103,8 +111,10 @@ impl Job {
                     .version
                     .and_then(|version| pfc_stats.measured_pfc(version))
                     .filter(|_| claim.host_scale.is_none());
-                claim
-                    .cap(MAX_CLAIM_RATIO * fpops_estimate * unscaled.unwrap_or(pfc_stats.typical_pfc()), ClaimLimit::Unusual);
+                claim.cap(
+                    MAX_CLAIM_RATIO * fpops_estimate * unscaled.unwrap_or(pfc_stats.typical_pfc()),
+                    ClaimLimit::Unusual,
+                );
             }
             None => {}
         }
@@ -115,7 +125,12 @@ impl Job {
     }
 
     /// Returns the version's mean peak FLOP count divided by this host's, or `None` until both are known.
-    pub(super) fn host_scale(&self, assignment: &Assignment, settings: &CreditSettings, statistics: &CreditStatistics) -> Option<f64> {
+    pub(super) fn host_scale(
+        &self,
+        assignment: &Assignment,
+        settings: &CreditSettings,
+        statistics: &CreditStatistics,
+    ) -> Option<f64> {
         let pfc_stats = &statistics.pfc_stats;
         let host_stats = statistics.host_app_versions.get(&self.host_app_version_key(assignment))?;
         let standard =

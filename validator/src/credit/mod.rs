@@ -1,14 +1,14 @@
 //! Computes credit: each valid instance's claim, the grants that follow from a quorum's claims, and the totals.
 
 mod claim;
-mod norms;
-mod pool;
+mod grant;
+mod pfc_stats;
 mod run_time;
 mod totals;
 mod trickle;
 
-pub use claim::{CreditClaim, ClaimLimit};
-pub use norms::{PfcStats, Processor};
+pub use claim::{ClaimLimit, CreditClaim};
+pub use pfc_stats::{PfcStats, Processor};
 pub use totals::CreditTotals;
 
 use crate::{Event, EventKind, HostAppVersion, HostAppVersionKey, Smoothing};

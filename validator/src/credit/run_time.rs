@@ -4,8 +4,8 @@
 //! judged by its host's statistics, or else by which of the two is nearer to the usual run time.
 
 use super::claim::MAX_HOST_SCALE;
-use super::pool::deviation;
-use super::{CreditBasis, CREDIT_PER_FLOP, CreditStatistics, CreditSettings};
+use super::grant::deviation;
+use super::{CREDIT_PER_FLOP, CreditBasis, CreditSettings, CreditStatistics};
 use crate::{InstanceState, Job};
 
 /// What one instance says about the size of its job.
@@ -61,7 +61,9 @@ impl Job {
         let measured_pfc = assignment.version.and_then(|version| statistics.pfc_stats.rough_pfc(version));
         Some(SizeEvidence {
             claim: self.claim(number, settings, statistics)?.credit,
-            typical: CREDIT_PER_FLOP * self.cost.fpops_estimate * measured_pfc.unwrap_or(statistics.pfc_stats.typical_pfc()),
+            typical: CREDIT_PER_FLOP
+                * self.cost.fpops_estimate
+                * measured_pfc.unwrap_or(statistics.pfc_stats.typical_pfc()),
             is_typical_measured: measured_pfc.is_some(),
             host_scale: self.host_scale(assignment, settings, statistics).map(|scale| scale.min(MAX_HOST_SCALE)),
         })

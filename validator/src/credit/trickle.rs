@@ -1,7 +1,7 @@
 //! Grants credit to a running instance for the time that its trickle messages report.
 
 use super::claim::MAX_CLAIM_RATIO;
-use super::{CreditBasis, CREDIT_PER_FLOP, CreditClaim, CreditGrant, ClaimLimit, CreditBreakdown, CreditSettings};
+use super::{CREDIT_PER_FLOP, ClaimLimit, CreditBasis, CreditBreakdown, CreditClaim, CreditGrant, CreditSettings};
 use crate::{Instance, InstanceState, Job};
 use muster_protocol::Time;
 
@@ -29,7 +29,12 @@ impl Job {
         });
         let (paid_seconds, paid) = earlier.unwrap_or_default();
         let unpaid = until.since(assignment.sent_at).as_secs_f64() - paid_seconds;
-        let mut claim = CreditClaim { seconds: requested.seconds.min(unpaid.max(0.0)), weight: 1.0, paid_by_trickles: earlier, ..requested };
+        let mut claim = CreditClaim {
+            seconds: requested.seconds.min(unpaid.max(0.0)),
+            weight: 1.0,
+            paid_by_trickles: earlier,
+            ..requested
+        };
         claim.credit = claim.raw();
         claim.limit = (claim.seconds < requested.seconds).then_some(ClaimLimit::TimeSinceSent);
 

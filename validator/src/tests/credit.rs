@@ -1,7 +1,7 @@
 //! Tests of credit. Jobs are estimated at 1e13 operations, which are worth 23.148148, and bounded at 1e15.
 
 use super::*;
-use crate::credit::{CREDIT_PER_FLOP, CreditClaim, ClaimLimit, PfcStats, Policy, Processor, CreditTotals};
+use crate::credit::{CREDIT_PER_FLOP, ClaimLimit, CreditClaim, CreditTotals, PfcStats, Policy, Processor};
 
 const VERSION: VersionId = VersionId(1);
 
@@ -44,11 +44,16 @@ fn scenario_with(prepare: impl Fn(&mut Scenario), runs: &[Run], outputs: &str) -
     for ((number, run), output) in numbers.into_iter().zip(runs).zip(outputs.chars()) {
         let assignment = scenario.job.instances[number as usize].assignment.as_mut().unwrap();
         assignment.version = run.version;
-        let key = HostAppVersionKey { host: assignment.host, app: AppId(1), version: run.version, resource: Resource::CPU };
-        scenario
-            .statistics
-            .host_app_versions
-            .insert(key, HostAppVersion { pfc: average(run.pfc), consecutive_valid: run.consecutive_valid, ..HostAppVersion::default() });
+        let key =
+            HostAppVersionKey { host: assignment.host, app: AppId(1), version: run.version, resource: Resource::CPU };
+        scenario.statistics.host_app_versions.insert(
+            key,
+            HostAppVersion {
+                pfc: average(run.pfc),
+                consecutive_valid: run.consecutive_valid,
+                ..HostAppVersion::default()
+            },
+        );
         scenario.succeed(number, output, run.seconds);
     }
     scenario.run("|")
@@ -293,8 +298,9 @@ fn a_late_instance_is_not_held_to_an_understated_grant() {
 
 #[test]
 fn run_time_credit_has_its_limits_too() {
-    let bounded =
-        |scenario: &mut Scenario| (by_run_time(scenario), scenario.job.cost.fpops_bound = Some(10.0 / CREDIT_PER_FLOP)).0;
+    let bounded = |scenario: &mut Scenario| {
+        (by_run_time(scenario), scenario.job.cost.fpops_bound = Some(10.0 / CREDIT_PER_FLOP)).0
+    };
     assert_eq!(
         [19.0, 21.0].map(|credit| check(bounded, &[worth(credit)])),
         ["19.000000 => 19.000000", "10.000000 => 10.000000"]

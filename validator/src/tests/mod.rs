@@ -1,11 +1,11 @@
 //! The test harness, which plays a job through a script and compares its instances' states as text.
 
 mod credit;
-mod keeping;
-mod life;
+mod lifecycle;
+mod retention;
 mod verdicts;
 
-use crate::credit::{CreditGrant, CreditStatistics, CreditSettings};
+use crate::credit::{CreditGrant, CreditSettings, CreditStatistics};
 use crate::*;
 use muster_config::{Config, Diagnostics};
 use muster_protocol::files::{Layout, OutputSpec};
@@ -41,8 +41,11 @@ impl Scenario {
             effects: Effects::default(),
             cost: Cost { fpops_estimate: 1e13, fpops_bound: None, memory: 1, disk: 1, time_allowed: DAY, credit: None },
             limits,
-            layout: Layout { outputs: vec![OutputSpec { name: "out".into(), ..OutputSpec::default() }], ..Layout::default() }
-                .into(),
+            layout: Layout {
+                outputs: vec![OutputSpec { name: "out".into(), ..OutputSpec::default() }],
+                ..Layout::default()
+            }
+            .into(),
             payload: Default::default(),
             progress: JobProgress { quorum, replicas, ..JobProgress::default() },
             retention: RetentionState::default(),
@@ -117,7 +120,8 @@ impl Scenario {
     }
 
     fn validate_by(&mut self, findings: &Findings) {
-        let context = VerdictContext { config: &self.config, app_quorum: 1, credit_settings: &self.settings, now: self.now };
+        let context =
+            VerdictContext { config: &self.config, app_quorum: 1, credit_settings: &self.settings, now: self.now };
         self.grants.extend(self.job.validate(findings, context, &mut self.statistics));
     }
 

@@ -79,7 +79,13 @@ fn findings_that_miss_a_newcomer_decide_nothing() {
 fn only_a_compared_instance_earns_trust() {
     let in_a_row = |mut scenario: Scenario| {
         scenario.job.attributes = JobAttributes { quorum_if_untrusted: Some(2), ..JobAttributes::default() }.into();
-        scenario.run("aa|").statistics.host_app_versions.values().map(|record| record.consecutive_valid).collect::<Vec<_>>()
+        scenario
+            .run("aa|")
+            .statistics
+            .host_app_versions
+            .values()
+            .map(|record| record.consecutive_valid)
+            .collect::<Vec<_>>()
     };
     assert_eq!([in_a_row(Scenario::quorum(1, 1)), in_a_row(Scenario::quorum(2, 2))], [vec![0], vec![1, 1]]);
 }
@@ -87,8 +93,11 @@ fn only_a_compared_instance_earns_trust() {
 #[test]
 fn stderr_must_hold_every_string_or_none() {
     let check = |reject_if_present| {
-        let processing =
-            ProcessingConfig { stderr_strings: vec!["one".into(), "two".into()], reject_if_present, ..ProcessingConfig::default() };
+        let processing = ProcessingConfig {
+            stderr_strings: vec!["one".into(), "two".into()],
+            reject_if_present,
+            ..ProcessingConfig::default()
+        };
         ["one two", "two", ""].map(|stderr| processing.accepts_stderr(stderr))
     };
     assert_eq!([check(false), check(true)], [[true, false, false], [false, false, true]]);

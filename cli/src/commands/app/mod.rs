@@ -1,12 +1,11 @@
 //! `muster app`: adds, changes and lists apps.
 
-mod handling;
+mod processing;
 
 use super::replica_count;
 use crate::context::Context;
 use crate::output::{self, counted};
 use anyhow::{Context as _, Result, anyhow, ensure};
-use handling::ProcessingOptions;
 use muster_db::CreditHolder;
 use muster_model::App;
 use muster_project::Project;
@@ -14,6 +13,7 @@ use muster_project::operations::{change_app, held};
 use muster_protocol::names::check_app_name;
 use muster_protocol::{AppId, VersionNumber};
 use muster_server::workers::{WorkerOptions, retry};
+use processing::ProcessingOptions;
 use serde_json::{Value, json};
 
 #[derive(clap::Subcommand)]
@@ -156,11 +156,16 @@ impl AppCommand {
                 (if before == describe(&app) { "Nothing changed in" } else { "Changed" }, app)
             }
         };
-        let text = format!("{verb} the app {}: quorum {}, {} validator.", app.name, app.quorum, app.processing.validator);
+        let text =
+            format!("{verb} the app {}: quorum {}, {} validator.", app.name, app.quorum, app.processing.validator);
         context.output.result(describe(&app), text)?;
         output::warn(held::describe(&app));
         if app.versions.is_empty() {
-            context.output.advise(format_args!("Next: {} version add {} PROGRAM --wrap", context.command_prefix(), app.name));
+            context.output.advise(format_args!(
+                "Next: {} version add {} PROGRAM --wrap",
+                context.command_prefix(),
+                app.name
+            ));
         }
         Ok(())
     }
@@ -224,7 +229,7 @@ fn describe(app: &App) -> Value {
         "hard": settings.hard,
         "punitive": settings.punitive,
     });
-    [general, handling::describe(&app.processing)]
+    [general, processing::describe(&app.processing)]
         .iter()
         .filter_map(Value::as_object)
         .flatten()

@@ -3,9 +3,9 @@
 use super::folder::{FetchFolder, rename_existing, sha256_of};
 use super::index::Index;
 use crate::context::Context;
-use crate::desk::ProjectClient;
 use crate::output::{self, counted};
 use crate::progress;
+use crate::project_client::ProjectClient;
 use anyhow::{Context as _, Result, ensure};
 use futures::TryStreamExt;
 use muster_project::files::Hasher;
@@ -127,7 +127,13 @@ impl Fetch {
     }
 
     /// Writes the outputs of a job's disagreeing instances as DIR/differing/TASK/INSTANCE/NAME. Returns any warnings.
-    async fn write_differing(&self, client: &ProjectClient, batch: BatchId, task: &FetchedTask, folder: &FetchFolder) -> Vec<String> {
+    async fn write_differing(
+        &self,
+        client: &ProjectClient,
+        batch: BatchId,
+        task: &FetchedTask,
+        folder: &FetchFolder,
+    ) -> Vec<String> {
         let mut warnings = Vec::new();
         for output in &task.differing_outputs {
             let instance = output.instance.unwrap_or_default();
@@ -141,7 +147,16 @@ impl Fetch {
     }
 
     fn report(&self, context: &Context, batch: &BatchSummary, counts: &Counts) -> Result<()> {
-        let Counts { validated, files, unwritten_files, with_failures: erred, disagreeing, withdrawn, fetched_earlier, .. } = *counts;
+        let Counts {
+            validated,
+            files,
+            unwritten_files,
+            with_failures: erred,
+            disagreeing,
+            withdrawn,
+            fetched_earlier,
+            ..
+        } = *counts;
         let purged = counted(batch.purged, "task");
         output::warn((batch.purged > 0).then(|| {
             format!("the batch has {purged} purged, whose outputs are deleted; their records are in archives/")

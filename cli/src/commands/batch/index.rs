@@ -69,7 +69,8 @@ impl Index {
 
     fn copy_earlier_rows(&mut self, before: u64) -> Result<()> {
         let task = |row: &csv::Result<StringRecord>| row.as_ref().ok()?.get(0)?.parse::<u64>().ok();
-        while let Some(row) = self.earlier_rows.as_mut().and_then(|rows| rows.next_if(|row| task(row) <= Some(before))) {
+        while let Some(row) = self.earlier_rows.as_mut().and_then(|rows| rows.next_if(|row| task(row) <= Some(before)))
+        {
             if task(&row).is_some_and(|task| task < before) {
                 let row = row?;
                 self.earlier_validated += u64::from(row.get(1) == Some("validated"));

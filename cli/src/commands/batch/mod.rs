@@ -7,11 +7,11 @@ mod retry;
 mod wait;
 
 use crate::context::Context;
-use crate::desk::ProjectClient;
 use crate::output::{counted, without_control_chars};
+use crate::project_client::ProjectClient;
 use anyhow::Result;
 use muster_protocol::BatchId;
-use muster_protocol::units::{size_text, duration_text};
+use muster_protocol::units::{duration_text, size_text};
 use muster_scheduler::resources::MAX_URGENCY;
 use serde_json::json;
 use std::time::Duration;
@@ -159,7 +159,11 @@ async fn show(context: &Context, client: &ProjectClient, id: BatchId) -> Result<
         }));
     }
     lines.extend(
-        details.obstacles.iter().map(|line| without_control_chars(line)).chain(details.failures.iter().map(ToString::to_string)),
+        details
+            .obstacles
+            .iter()
+            .map(|line| without_control_chars(line))
+            .chain(details.failures.iter().map(ToString::to_string)),
     );
     lines.extend(details.empty_outputs.as_ref().map(ToString::to_string));
     context.output.result(json!(details), lines.join("\n"))?;

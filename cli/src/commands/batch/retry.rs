@@ -1,8 +1,8 @@
 //! `muster batch retry`: runs a batch's failed or selected jobs again.
 
 use crate::context::Context;
-use crate::desk::ProjectClient;
 use crate::output::{self, counted};
+use crate::project_client::ProjectClient;
 use anyhow::{Result, ensure};
 use muster_project::operations::RetrySelection;
 use muster_protocol::{BatchId, HostId, UserId, VersionNumber};

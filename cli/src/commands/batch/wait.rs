@@ -1,9 +1,9 @@
 //! `muster batch wait`: polls a batch until it ends, and reports what holds it up.
 
 use crate::context::Context;
-use crate::desk::ProjectClient;
 use crate::output::{self, without_control_chars};
 use crate::progress;
+use crate::project_client::ProjectClient;
 use anyhow::{Result, bail, ensure};
 use muster_protocol::BatchId;
 use serde_json::json;
@@ -18,7 +18,12 @@ const MIN_DETAILS_INTERVAL: Duration = Duration::from_secs(3);
 /// fetch.
 const DETAILS_PAUSE_FACTOR: u32 = 50;
 
-pub(super) async fn run(context: &Context, client: &ProjectClient, id: BatchId, timeout: Option<Duration>) -> Result<()> {
+pub(super) async fn run(
+    context: &Context,
+    client: &ProjectClient,
+    id: BatchId,
+    timeout: Option<Duration>,
+) -> Result<()> {
     let started = Instant::now();
     let bar = progress::bar("Waiting", 0);
     let mut printed = HashSet::new();
@@ -38,7 +43,9 @@ pub(super) async fn run(context: &Context, client: &ProjectClient, id: BatchId, 
             let lines = check_server_running(context, client).await.into_iter().chain(details.obstacles);
             // Print each message once, even if the numbers in it change.
             let messages = causes
-                .chain(lines.map(|line| (line.replace(|c: char| c.is_numeric() || c == '.', ""), without_control_chars(&line))));
+                .chain(lines.map(|line| {
+                    (line.replace(|c: char| c.is_numeric() || c == '.', ""), without_control_chars(&line))
+                }));
             messages
                 .filter(|(key, _)| printed.insert(key.clone()))
                 .for_each(|(_, text)| bar.suspend(|| output::note(text)));
@@ -52,7 +59,12 @@ pub(super) async fn run(context: &Context, client: &ProjectClient, id: BatchId, 
             }
             next_details_at = Instant::now() + MIN_DETAILS_INTERVAL.max(DETAILS_PAUSE_FACTOR * requested_at.elapsed());
         }
-        tokio::time::sleep(if matches!(client, ProjectClient::Local(..)) { LOCAL_POLL_INTERVAL } else { REMOTE_POLL_INTERVAL }).await;
+        tokio::time::sleep(if matches!(client, ProjectClient::Local(..)) {
+            LOCAL_POLL_INTERVAL
+        } else {
+            REMOTE_POLL_INTERVAL
+        })
+        .await;
     };
     drop(bar);
     let details = client.details(id).await?;

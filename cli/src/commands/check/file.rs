@@ -2,7 +2,7 @@
 
 use super::kinds::{KINDS, XmlFileKind};
 use crate::commands::{request_file, submit};
-use muster_config::{Daemon, Diagnostic, Diagnostics, ConfigElement, closest_match};
+use muster_config::{ConfigElement, Daemon, Diagnostic, Diagnostics, closest_match};
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
@@ -71,7 +71,11 @@ fn check_xml(path: PathBuf, candidates: &[&XmlFileKind]) -> CheckedFile {
     CheckedFile { path, kind: kind.map(|kind| kind.name), findings, daemons }
 }
 
-fn detect_kind<'k>(text: &str, candidates: &[&'k XmlFileKind], diagnostics: &mut Diagnostics) -> Option<&'k XmlFileKind> {
+fn detect_kind<'k>(
+    text: &str,
+    candidates: &[&'k XmlFileKind],
+    diagnostics: &mut Diagnostics,
+) -> Option<&'k XmlFileKind> {
     // Discard the diagnostics of a readable file, because the reader for its kind reports them again.
     let Some(file) = ConfigElement::read(text, &mut Diagnostics::new(String::new())) else {
         return ConfigElement::read(text, diagnostics).and(None);

@@ -2,8 +2,8 @@
 
 use muster_config::templates::{InputTemplate, OutputTemplate};
 use muster_config::{
-    CLASSES_FILE, CONFIG_FILE, Config, DUMP_FILE, Diagnostics, DumpSpec, ConfigElement, JobLimits, LIMITS_FILE, PROJECT_FILE,
-    PreferencesFile, ProjectFile, VersionFile,
+    CLASSES_FILE, CONFIG_FILE, Config, ConfigElement, DUMP_FILE, Diagnostics, DumpSpec, JobLimits, LIMITS_FILE,
+    PROJECT_FILE, PreferencesFile, ProjectFile, VersionFile,
 };
 use muster_plan_classes::PlanClasses;
 
@@ -47,7 +47,9 @@ pub(super) const KINDS: &[XmlFileKind] = &[
         name: "config",
         glob: Some(CONFIG_FILE),
         root: "boinc",
-        resembles: |file| has_any_child(root_or_self(file, "boinc"), &["config", "daemons", "daemon", "tasks", "task", "master_url"]),
+        resembles: |file| {
+            has_any_child(root_or_self(file, "boinc"), &["config", "daemons", "daemon", "tasks", "task", "master_url"])
+        },
         read: |text, diagnostics| _ = Config::read(text, diagnostics),
     },
     XmlFileKind {

@@ -75,10 +75,12 @@ async fn check_project(context: &Context, report: &mut Report) {
         anyhow::Ok(found)
     };
     match if can_open { mismatches.await } else { Ok(Vec::new()) } {
-        Ok(mismatches) => {
-            mismatches.iter().for_each(|problem| report.add_finding(Severity::Warning, problem, json!({"problem": problem})))
+        Ok(mismatches) => mismatches
+            .iter()
+            .for_each(|problem| report.add_finding(Severity::Warning, problem, json!({"problem": problem}))),
+        Err(error) => {
+            report.add_finding(Severity::Error, &format!("{error:#}"), json!({"problem": format!("{error:#}")}))
         }
-        Err(error) => report.add_finding(Severity::Error, &format!("{error:#}"), json!({"problem": format!("{error:#}")})),
     }
 }
 

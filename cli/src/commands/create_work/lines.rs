@@ -37,7 +37,11 @@ impl JobLine {
 pub(super) fn read(mut input: impl BufRead) -> impl Iterator<Item = Result<Vec<u8>>> {
     let mut next = move |lines_read: usize| {
         let mut line = Vec::new();
-        if input.by_ref().take(MAX_LINE_BYTES as u64 + 1).read_until(b'\n', &mut line).context("cannot read the line")?
+        if input
+            .by_ref()
+            .take(MAX_LINE_BYTES as u64 + 1)
+            .read_until(b'\n', &mut line)
+            .context("cannot read the line")?
             == 0
         {
             return Ok(None);
@@ -46,10 +50,7 @@ pub(super) fn read(mut input: impl BufRead) -> impl Iterator<Item = Result<Vec<u
             line.len() <= MAX_LINE_BYTES,
             "the line is longer than {MAX_LINE_BYTES} bytes; give each task a line of its own"
         );
-        ensure!(
-            lines_read < MAX_LINES,
-            "one run takes at most {MAX_LINES} lines; run the command again for the rest"
-        );
+        ensure!(lines_read < MAX_LINES, "one run takes at most {MAX_LINES} lines; run the command again for the rest");
         Ok(Some(line))
     };
     (0..).map_while(move |lines_read| next(lines_read).transpose())

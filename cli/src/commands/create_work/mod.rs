@@ -1,15 +1,15 @@
 //! `muster create-work`, the equivalent of BOINC's `create_work`.
 
-mod dialect;
+mod boinc_syntax;
 mod flags;
 mod lines;
 
-pub(crate) use dialect::parse_arguments;
+pub(crate) use boinc_syntax::parse_arguments;
 
 use crate::context::Context;
 use crate::output::{self, counted};
 use anyhow::{Context as _, Result, ensure};
-use flags::{JobFlags, Inputs};
+use flags::{Inputs, JobFlags};
 use muster_project::operations;
 use muster_project::operations::{JobRequest, TemplateCache, WorkRequest};
 use serde_json::json;
@@ -129,8 +129,9 @@ impl CreateWork {
             Err(error) => error,
         })?;
         output::warn(&created.warnings);
-        skipped
-            .extend(created.skipped.into_iter().map(|invalid_job| (line_numbers[invalid_job.index], invalid_job.error)));
+        skipped.extend(
+            created.skipped.into_iter().map(|invalid_job| (line_numbers[invalid_job.index], invalid_job.error)),
+        );
         skipped.sort_by_key(|(number, _)| *number);
         output::warn(skipped.iter().map(|(number, error)| format!("line {number} was left out: {error:#}")));
         ensure!(

@@ -6,7 +6,7 @@ use crate::output::{counted, without_control_chars};
 use anyhow::Result;
 use muster_project::Project;
 use muster_project::operations::{
-    BatchSummary, InstanceCounts, QueueDiagnosis, Stall, ordinary_reason, diagnose_batch,
+    BatchSummary, InstanceCounts, QueueDiagnosis, Stall, diagnose_batch, ordinary_reason,
 };
 use muster_protocol::units::duration_text;
 use muster_protocol::{BatchId, Time};

@@ -20,7 +20,10 @@ pub(super) fn show(context: &Context, explanation: &Explanation) -> Result<()> {
     let subject = host.map_or("A new host with this request".into(), |id| format!("Host {id}"));
     let mut lines = vec![format!("{subject} would be sent {}.", counted(instances.len() as u64, "task"))];
     lines.extend(instances.iter().take(MAX_INSTANCES_SHOWN).map(instance_line));
-    lines.extend((instances.len() > MAX_INSTANCES_SHOWN).then(|| format!("  and {} more", instances.len() - MAX_INSTANCES_SHOWN)));
+    lines.extend(
+        (instances.len() > MAX_INSTANCES_SHOWN)
+            .then(|| format!("  and {} more", instances.len() - MAX_INSTANCES_SHOWN)),
+    );
     lines.extend(outcome.reply.messages.iter().map(|message| format!("It would be told: {}", message.text)));
     for (queue, assessment) in queues {
         let verdict = match &assessment.verdict {

@@ -3,9 +3,9 @@
 use crate::context::Context;
 use anyhow::{Context as _, Result};
 use muster_db::{LedgerEntry, WorkerKind};
-use muster_project::operations::troubles;
+use muster_project::operations::stored_failures;
 use muster_protocol::names::{instance_name, split_instance_name};
-use muster_validator::credit::{CreditBasis, CreditClaim, ClaimLimit, CreditBreakdown};
+use muster_validator::credit::{ClaimLimit, CreditBasis, CreditBreakdown, CreditClaim};
 use muster_validator::{Assignment, InstanceState, Job};
 use serde_json::{Value, json};
 
@@ -45,7 +45,7 @@ pub(in crate::commands) async fn explain(context: &Context, wanted: &str) -> Res
         steps.iter().map(|step| format!("\n  {:14} {}", step.name.replace('_', " "), step.text)).collect();
     let verdict = match &caps[..] {
         _ if steps.is_empty() => {
-            failure.map_or(no_credit_reason(instance.state).into(), |failure| troubles::describe(&failure, 1))
+            failure.map_or(no_credit_reason(instance.state).into(), |failure| stored_failures::describe(&failure, 1))
         }
         [] => "No cap was applied.".into(),
         caps => format!("Caps applied: {}.", caps.join(", ").replace('_', " ")),
@@ -153,7 +153,10 @@ fn scale_steps(claim: &CreditClaim, basis: CreditBasis) -> Vec<Step> {
         ("host_scale", claim.host_scale, "needs 10 results from the host, and 100 from the version"),
     ] {
         let text = scale.map_or(format!("none: {absent}"), |scale| format!("times {scale:.6}"));
-        let is_unscaled = matches!(basis, CreditBasis::RunTimes | CreditBasis::OwnClaim | CreditBasis::Supported | CreditBasis::Trickle);
+        let is_unscaled = matches!(
+            basis,
+            CreditBasis::RunTimes | CreditBasis::OwnClaim | CreditBasis::Supported | CreditBasis::Trickle
+        );
         steps.extend((scale.is_some() || !is_unscaled).then(|| step(name, scale.unwrap_or(1.0), text)));
     }
     let limit_text = claim.limit.map(|limit| match limit {

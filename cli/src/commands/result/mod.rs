@@ -56,7 +56,8 @@ impl ResultCommand {
         let mut listing = context.output.listing(columns);
         let mut after = None;
         loop {
-            let page = project.database.read().await?.instances(InstanceFilter { batch, host }, after, PAGE_SIZE).await?;
+            let page =
+                project.database.read().await?.instances(InstanceFilter { batch, host }, after, PAGE_SIZE).await?;
             listing.page(page.iter().map(describe))?;
             let Some(last) = page.last() else { return Ok(()) };
             after = Some(last.key);

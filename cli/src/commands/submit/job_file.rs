@@ -1,8 +1,9 @@
 //! Reads a `workflow.toml`. Its keys are the options of `submit`, and go through the same parser.
 
+use super::job_options;
+use super::job_options::SubmitJobOptions;
 use super::resources::overlay;
 use super::text::{self, line_at};
-use super::work::{self, SubmitJobOptions};
 use anyhow::Result;
 use clap::{ArgAction, Args, Command, FromArgMatches};
 use muster_config::{Diagnostic, MAX_CONFIG_FILE_BYTES, placeholder_in};
@@ -38,7 +39,8 @@ pub(super) fn read(path: &Path, wanted: Option<&str>, command_line: &SubmitJobOp
         let folder = path.parent().unwrap_or(path);
         let file_layers = default.iter().chain([action_layer]).map(|(work, _)| (work, folder));
         let layers = Vec::from_iter(file_layers.chain([(command_line, Path::new(""))]));
-        let mut submission = work::merge(&layers).map_err(|error| error.context(format!("in the action {name}")))?;
+        let mut submission =
+            job_options::merge(&layers).map_err(|error| error.context(format!("in the action {name}")))?;
         submission.name = Some(name.clone());
         for (_, resources) in default.iter().chain([action_layer]) {
             overlay(&mut submission.resources, resources.clone());
@@ -70,7 +72,8 @@ impl JobFile<'_> {
         let root = DeTable::parse(self.text).map_err(|error| self.syntax_error(&error))?;
         let root = Value::new(root.span(), DeValue::Table(root.into_inner()));
         let [default, actions] = self.known_keys(&root, ["default", "action"])?;
-        let default = default.map(|default| self.known_keys(default, ["action"])).transpose()?.and_then(|[action]| action);
+        let default =
+            default.map(|default| self.known_keys(default, ["action"])).transpose()?.and_then(|[action]| action);
         let Some(actions) =
             actions.and_then(|actions| actions.get_ref().as_array()).filter(|actions| !actions.is_empty())
         else {
@@ -81,8 +84,9 @@ impl JobFile<'_> {
             ));
         };
         if let Some(extra) = actions.get(MAX_ACTIONS) {
-            return Err(self
-                .error(extra.span().start, format_args!("the file has over {MAX_ACTIONS} actions; split the file")));
+            return Err(
+                self.error(extra.span().start, format_args!("the file has over {MAX_ACTIONS} actions; split the file"))
+            );
         }
         let default = default.map(|default| self.layer(default, true)).transpose()?;
         let mut named: Vec<Action> = Vec::new();
@@ -133,7 +137,11 @@ impl JobFile<'_> {
         self.error(offset, format_args!("{placeholder} is an unfilled placeholder; replace it with its value"))
     }
 
-    fn unknown_key_error<'k>(&self, key: &Spanned<impl AsRef<str>>, known: impl Iterator<Item = &'k str> + Clone) -> Diagnostic {
+    fn unknown_key_error<'k>(
+        &self,
+        key: &Spanned<impl AsRef<str>>,
+        known: impl Iterator<Item = &'k str> + Clone,
+    ) -> Diagnostic {
         let name = key.get_ref().as_ref();
         let advice = match muster_config::closest_match(name, known.clone()) {
             _ if RESOURCE_KEYS.iter().any(|&(known_key, ..)| known_key == name) => "it belongs in `resources`".into(),
@@ -150,7 +158,11 @@ impl JobFile<'_> {
             .ok_or_else(|| self.error(value.span().start, "this must be a table, such as { key = value }"))
     }
 
-    fn known_keys<'v, 'a, const N: usize>(&self, value: &'v Value<'a>, keys: [&str; N]) -> ParseResult<[Option<&'v Value<'a>>; N]> {
+    fn known_keys<'v, 'a, const N: usize>(
+        &self,
+        value: &'v Value<'a>,
+        keys: [&str; N],
+    ) -> ParseResult<[Option<&'v Value<'a>>; N]> {
         let table = self.table(value)?;
         match table.keys().find(|key| !keys.contains(&key.get_ref().as_ref())) {
             Some(other) => Err(self.unknown_key_error(other, keys.into_iter())),
@@ -179,7 +191,11 @@ impl JobFile<'_> {
         }
     }
 
-    fn read_list(&self, value: &Value<'_>, read: fn(&Self, &Value<'_>) -> ParseResult<String>) -> ParseResult<Vec<String>> {
+    fn read_list(
+        &self,
+        value: &Value<'_>,
+        read: fn(&Self, &Value<'_>) -> ParseResult<String>,
+    ) -> ParseResult<Vec<String>> {
         let items = value.get_ref().as_array().map_or(std::slice::from_ref(value), |items| items);
         items.iter().map(|item| read(self, item)).collect()
     }
@@ -208,7 +224,11 @@ impl JobFile<'_> {
                     let flag = format!("--{}", option.get_long().unwrap_or(name));
                     options.extend(match (option.get_action(), value.get_ref().as_bool()) {
                         (ArgAction::SetTrue, Some(is_set)) => Vec::from_iter(is_set.then_some(flag)),
-                        _ => self.read_list(value, Self::option_value)?.iter().map(|word| format!("{flag}={word}")).collect(),
+                        _ => self
+                            .read_list(value, Self::option_value)?
+                            .iter()
+                            .map(|word| format!("{flag}={word}"))
+                            .collect(),
                     });
                     command
                         .clone()

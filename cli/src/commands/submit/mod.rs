@@ -3,20 +3,20 @@
 mod each;
 mod header;
 mod job_file;
+mod job_options;
 mod report;
 mod resources;
 mod table;
 mod text;
-mod work;
 
 use crate::context::Context;
 use anyhow::Result;
 pub(super) use job_file::check as check_job_file;
-use muster_project::operations::{SubmitRequest, Submission};
+use job_options::SubmitJobOptions;
+use muster_project::operations::{Submission, SubmitRequest};
 use resources::ResourceFlags;
 use std::path::{Path, PathBuf};
 pub(super) use table::check as check_table;
-use work::SubmitJobOptions;
 
 /// Make a batch of tasks, and print its id
 #[derive(clap::Args)]
@@ -61,13 +61,17 @@ impl Submit {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let mut submissions = match &self.file {
             Some(path) => job_file::read(path, self.action.as_deref(), &self.job_options)?,
-            None => vec![Submission { name: self.name, ..work::merge(&[(&self.job_options, Path::new(""))])? }],
+            None => vec![Submission { name: self.name, ..job_options::merge(&[(&self.job_options, Path::new(""))])? }],
         };
         for submission in &mut submissions {
             resources::overlay(&mut submission.resources, self.resources.given());
         }
-        let request =
-            SubmitRequest { submissions, dry_run: self.dry_run, allow_infeasible: self.allow_infeasible, key: self.key };
+        let request = SubmitRequest {
+            submissions,
+            dry_run: self.dry_run,
+            allow_infeasible: self.allow_infeasible,
+            key: self.key,
+        };
         let forecasts = context.client(self.submitter.as_deref()).await?.submit(request).await?;
         report::show(context, &forecasts, self.dry_run, self.verbose)
     }

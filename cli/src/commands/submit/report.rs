@@ -1,7 +1,7 @@
 //! Prints the result of `submit`, or its forecast for a dry run.
 
 use crate::context::Context;
-use crate::output::{self, counted, without_control_chars, shell_word};
+use crate::output::{self, counted, shell_word, without_control_chars};
 use anyhow::{Result, bail};
 use muster_project::operations::{Estimate, Feasibility, Forecast};
 use serde_json::json;
@@ -82,10 +82,9 @@ fn dry_run_text(forecast: &Forecast) -> String {
         ),
     ];
     let lines = sections.iter().flat_map(|(title, lines)| {
-        lines
-            .iter()
-            .enumerate()
-            .map(move |(index, line)| format!("{:10}{}", if index == 0 { title } else { "" }, without_control_chars(line)))
+        lines.iter().enumerate().map(move |(index, line)| {
+            format!("{:10}{}", if index == 0 { title } else { "" }, without_control_chars(line))
+        })
     });
     lines.collect::<Vec<_>>().join("\n")
 }

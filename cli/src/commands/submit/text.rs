@@ -6,7 +6,9 @@ use std::path::Path;
 pub(super) fn read(path: &Path, max_bytes: usize) -> Result<String, Diagnostics> {
     let mut diagnostics = Diagnostics::new(path.display().to_string());
     let bytes = muster_config::read_bytes(path, max_bytes, &mut diagnostics);
-    bytes.and_then(|bytes| muster_config::decode(&bytes, UndeclaredEncoding::Refused, &mut diagnostics)).ok_or(diagnostics)
+    bytes
+        .and_then(|bytes| muster_config::decode(&bytes, UndeclaredEncoding::Refused, &mut diagnostics))
+        .ok_or(diagnostics)
 }
 
 /// Makes an error diagnostic from a `message` of the form `problem; fix`.

@@ -7,7 +7,7 @@ use crate::context::Context;
 use crate::output::{self, counted};
 use anyhow::{Context as _, Result, ensure};
 use muster_model::{App, Version, VersionSettings};
-use muster_project::operations::{NewVersion, FileSource, add_version};
+use muster_project::operations::{FileSource, NewVersion, add_version};
 use muster_protocol::units::parse_client_version;
 use muster_protocol::{VersionNumber, platforms};
 use serde_json::{Value, json};
@@ -147,7 +147,10 @@ impl Add {
             platform,
             program: files.next().context("name the program")?,
             extras: files.collect(),
-            wrapper: self.wrapper.map(FileSource::Path).or(self.wrap.then(|| FileSource::Embedded(crate::WRAPPER.into()))),
+            wrapper: self
+                .wrapper
+                .map(FileSource::Path)
+                .or(self.wrap.then(|| FileSource::Embedded(crate::WRAPPER.into()))),
         };
         let added = add_version(context.project().await?, new).await?;
         output::warn(&added.warnings);

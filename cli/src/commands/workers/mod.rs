@@ -8,7 +8,7 @@ use crate::output::{self, counted};
 use anyhow::{Result, ensure};
 use muster_db::{StoredFailure, WorkerKind};
 use muster_project::observer::WorkerCounts;
-use muster_project::operations::troubles;
+use muster_project::operations::stored_failures;
 use muster_server::workers;
 use muster_server::workers::WorkerOptions;
 use observer::ConsoleObserver;
@@ -87,7 +87,12 @@ impl WorkerCommand {
     }
 }
 
-async fn run_pass(context: &Context, worker: WorkerKind, options: WorkerOptions, stop: &CancellationToken) -> Result<()> {
+async fn run_pass(
+    context: &Context,
+    worker: WorkerKind,
+    options: WorkerOptions,
+    stop: &CancellationToken,
+) -> Result<()> {
     let project = context.project().await?;
     // Credit needs valid plan classes, because they decide which versions count as CPU versions.
     if worker == WorkerKind::Validate {
@@ -123,7 +128,9 @@ fn counts(worker: WorkerKind, tally: &WorkerCounts) -> Vec<(&'static str, &'stat
         WorkerKind::DeleteFiles => &[tasks, ("outputs", "output"), ("inputs", "input"), ("orphans", "orphan"), waiting],
         WorkerKind::Purge => &[tasks, ("results", "instance"), ("trickles", "message")],
         WorkerKind::UpdateStats => &[users, teams, hosts, ("versions", "version")],
-        WorkerKind::Dump => &[users, teams, hosts, ("users_deleted", "deleted user"), ("hosts_deleted", "deleted host")],
+        WorkerKind::Dump => {
+            &[users, teams, hosts, ("users_deleted", "deleted user"), ("hosts_deleted", "deleted host")]
+        }
         WorkerKind::HandleTrickles => &[("trickles", "message"), waiting],
         WorkerKind::Generate => &[("runs", "run"), ("workunits", "new task"), waiting],
         WorkerKind::RunDaemons => &[],
@@ -155,7 +162,7 @@ async fn retry(context: &Context, options: &WorkerOptions) -> Result<()> {
     );
     let show = |failure: &StoredFailure| {
         if options.dry_run && !context.output.json {
-            let _ = context.output.add(troubles::describe(failure, 1));
+            let _ = context.output.add(stored_failures::describe(failure, 1));
         }
     };
     let count = workers::retry(context.project().await?, options, show).await?;

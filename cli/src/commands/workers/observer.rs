@@ -4,7 +4,7 @@ use crate::output::{self, Output};
 use crate::progress::Progress;
 use muster_db::{StoredFailure, WorkerKind};
 use muster_project::observer::WorkerObserver;
-use muster_project::operations::troubles;
+use muster_project::operations::stored_failures;
 use std::collections::HashSet;
 use std::fmt;
 use std::sync::{Mutex, PoisonError};
@@ -43,7 +43,7 @@ impl WorkerObserver for ConsoleObserver {
     fn report_failures(&self, failures: &[StoredFailure]) {
         let mut causes = self.reported_causes.lock().unwrap_or_else(PoisonError::into_inner);
         for failure in failures.iter().filter(|failure| causes.insert(failure.cause.clone())) {
-            self.warn(format_args!("{}", troubles::describe(failure, 1)));
+            self.warn(format_args!("{}", stored_failures::describe(failure, 1)));
         }
     }
 

@@ -4,10 +4,10 @@
 use crate::commands::{app, parse_amount};
 use crate::context::Context;
 use anyhow::{Result, ensure};
-use muster_db::{JobFilter, CreditHolder};
+use muster_db::{CreditHolder, JobFilter};
 use muster_project::export::DumpOptions;
 use muster_protocol::BatchId;
-use muster_server::workers::{ArchiveOptions, DeleteOptions, LikePattern, WorkerOptions, PurgeOptions, StatsOptions};
+use muster_server::workers::{ArchiveOptions, DeleteOptions, LikePattern, PurgeOptions, StatsOptions, WorkerOptions};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -188,7 +188,10 @@ impl Purge {
         let mut options = self.jobs.worker_options(context).await?;
         options.filter.retired_only = self.retired;
         let least_age = self.min_age_days.unwrap_or(context.project().await?.config().maintenance.keep_finished);
-        Ok(WorkerOptions { purge: PurgeOptions { min_age: least_age, archive: (!self.no_archive).then_some(archive) }, ..options })
+        Ok(WorkerOptions {
+            purge: PurgeOptions { min_age: least_age, archive: (!self.no_archive).then_some(archive) },
+            ..options
+        })
     }
 }
 
@@ -209,7 +212,10 @@ impl UpdateStats {
 
 impl Dump {
     pub(super) fn worker_options(&self) -> WorkerOptions {
-        WorkerOptions { dump: DumpOptions { spec: self.spec.clone(), folder: self.out.clone() }, ..self.dry_run.worker_options() }
+        WorkerOptions {
+            dump: DumpOptions { spec: self.spec.clone(), folder: self.out.clone() },
+            ..self.dry_run.worker_options()
+        }
     }
 
     pub(super) fn retry_period(&self) -> Option<Duration> {

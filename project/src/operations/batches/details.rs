@@ -2,10 +2,10 @@
 
 use super::empty_outputs::{self, EmptyOutputs};
 use super::failures::{self, FailureCause};
-use super::standstill::needs_survey;
+use super::stall::needs_survey;
 use super::{BatchSummary, InstanceCounts, Stall, diagnose_batch};
 use crate::Project;
-use crate::operations::troubles;
+use crate::operations::stored_failures;
 use anyhow::{Context, Result};
 use muster_db::Batch;
 use muster_protocol::Time;
@@ -52,7 +52,7 @@ pub async fn batch_details(project: &Project, batch: &Batch) -> Result<BatchDeta
     let results = InstanceCounts::of(session.count_instances(None, Some(batch.id)).await?);
     let tree = session.share_tree(false).await?;
     let pace = session.batch_speed(batch.id).await?;
-    let stored_failures = session.failures_by_cause(None, Some(batch.id), troubles::MAX_CAUSES).await?;
+    let stored_failures = session.failures_by_cause(None, Some(batch.id), stored_failures::MAX_CAUSES).await?;
     let catalog = session.catalog().await?;
     drop(session);
     let factors = batch.terms.factors(&tree, &tree.factors(now, &sharing), &sharing, now);
@@ -81,7 +81,7 @@ pub async fn batch_details(project: &Project, batch: &Batch) -> Result<BatchDeta
             .into(),
         failures,
         empty_outputs: empty_outputs::find(project, batch.id).await?,
-        troubles: stored_failures.iter().map(troubles::to_json).collect(),
+        troubles: stored_failures.iter().map(stored_failures::to_json).collect(),
         obstacles: stall.reasons,
         paused: stall.paused,
         stuck: !batch.broadcasts

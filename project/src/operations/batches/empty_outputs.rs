@@ -1,10 +1,10 @@
 //! Finds validated outputs that are empty, which is what a script leaves when one of its commands fails unnoticed.
 
-use super::failures::{write_stderr, stderr_lines};
+use super::failures::{stderr_lines, write_stderr};
 use crate::Project;
 use anyhow::Result;
 use muster_protocol::BatchId;
-use muster_protocol::words::{counted, without_control_chars};
+use muster_protocol::text::{counted, without_control_chars};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use utoipa::ToSchema;

@@ -7,7 +7,7 @@ use muster_db::FailedInstance;
 use muster_model::App;
 use muster_protocol::codes::exit_status;
 use muster_protocol::files::{OutputSpec, WrapperKind};
-use muster_protocol::words::{counted, without_control_chars};
+use muster_protocol::text::{counted, without_control_chars};
 use muster_protocol::{BatchId, InstanceKey, JobId};
 use muster_validator::{InstanceState, Pause, Symptom};
 use serde::{Deserialize, Serialize};
@@ -68,7 +68,10 @@ pub(super) async fn by_cause(project: &Project, app: &App, batch: BatchId) -> Re
     if let Some(first) = differing.first()
         && let Some(cause) = FailureCause::of_disagreement(project, app, first.job).await?
     {
-        causes.push((cause.grouping_key(), FailureCause { count: differing.iter().map(|job| job.answers).sum(), ..cause }));
+        causes.push((
+            cause.grouping_key(),
+            FailureCause { count: differing.iter().map(|job| job.answers).sum(), ..cause },
+        ));
     }
     causes.sort_by_key(|(_, cause)| std::cmp::Reverse(cause.count));
     Ok(causes.into_iter().take(MAX_CAUSES).map(|(_, cause)| cause).collect())
@@ -110,9 +113,13 @@ impl FailureCause {
         let (job, number) = pause.example;
         let cause = match pause.symptom {
             Symptom::Disagreed => FailureCause::of_disagreement(project, app, job).await?,
-            Symptom::Failed | Symptom::Rejected => {
-                project.database.read().await?.returned_instance(InstanceKey { job, number }).await?.map(FailureCause::of)
-            }
+            Symptom::Failed | Symptom::Rejected => project
+                .database
+                .read()
+                .await?
+                .returned_instance(InstanceKey { job, number })
+                .await?
+                .map(FailureCause::of),
         };
         Ok(cause.map(|cause| FailureCause { count: pause.results.into(), ..cause }))
     }

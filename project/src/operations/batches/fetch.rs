@@ -7,7 +7,7 @@ use crate::transactions::retry_on_conflict;
 use anyhow::{Result, ensure};
 use bytes::Bytes;
 use futures::stream::BoxStream;
-use muster_db::{Batch, StoredOutput, Submitter, JobRecord};
+use muster_db::{Batch, JobRecord, StoredOutput, Submitter};
 use muster_protocol::{BatchId, InstanceKey};
 use muster_validator::Failures;
 use serde::{Deserialize, Serialize};
@@ -63,8 +63,9 @@ pub async fn fetch_page(project: &Project, batch: BatchId, from: u64) -> Result<
     let records = read_job_records(project, batch, from, JOBS_PER_PAGE).await?;
     let last = records.last().map_or(from, |(record, _)| record.task);
     let failed = project.database.read().await?.last_failures(batch, from..=last).await?;
-    let mut failures =
-        BTreeMap::from_iter(failed.into_iter().map(|failure| (failure.task, FailureCause::of(failure).describe_example())));
+    let mut failures = BTreeMap::from_iter(
+        failed.into_iter().map(|failure| (failure.task, FailureCause::of(failure).describe_example())),
+    );
     let mut differing = differing_outputs(project, batch, from..=last).await?;
     let task = |(record, outputs): (JobRecord, Vec<_>)| FetchedTask {
         task: record.task,

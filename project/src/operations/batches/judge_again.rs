@@ -8,7 +8,7 @@ use muster_config::Config;
 use muster_db::{BatchOperation, OperationCounts, Session};
 use muster_model::App;
 use muster_protocol::{InstanceKey, Time};
-use muster_validator::{ProcessingConfig, Job};
+use muster_validator::{Job, ProcessingConfig};
 use std::collections::HashSet;
 
 /// Stores a changed app. If its validation settings differ from `before`, its batches' pauses are lifted and their

@@ -1,9 +1,9 @@
 //! Finds, monitors and changes batches.
 
 mod cancel;
-mod changes;
 mod counts;
 mod details;
+mod diagnosis;
 mod differing_outputs;
 mod disagreement;
 mod empty_outputs;
@@ -15,34 +15,34 @@ mod obstacles;
 mod pauses;
 mod retire;
 mod retry;
-mod standstill;
-mod waiting;
+mod stall;
+mod urgency;
 
 pub use cancel::cancel;
 pub use cancel::{begin_cancel, cancel_jobs};
-pub(super) use changes::check_urgency;
-pub use changes::set_urgency;
 pub use counts::InstanceCounts;
 pub use details::{BatchDetails, batch_details};
+pub use diagnosis::{BatchDiagnosis, QueueDiagnosis, diagnose_batch};
 pub use differing_outputs::differing_outputs;
 pub use failures::describe_exit;
 pub(super) use fetch::JOBS_PER_PAGE;
 pub use fetch::read_job_records;
-pub use fetch::{FetchedOutput, FetchedPage, FetchedTask, mark_fetched, fetch_page};
+pub use fetch::{FetchedOutput, FetchedPage, FetchedTask, fetch_page, mark_fetched};
 pub use judge_again::change_app;
 pub use long_operations::{finish_abandoned_operations, finish_operation};
 pub use obstacles::{obstacles, ordinary_reason};
 pub use retire::{retire, retire_if_fetched};
 pub(super) use retry::resume_for_new_version;
 pub use retry::{RetryOutcome, RetrySelection, retry};
-pub use standstill::{Stall, Stalls};
-pub use waiting::{QueueDiagnosis, BatchDiagnosis, diagnose_batch};
+pub use stall::{Stall, Stalls};
+pub(super) use urgency::check_urgency;
+pub use urgency::set_urgency;
 
 use crate::Project;
 use anyhow::Result;
 use muster_db::{Batch, Submitter};
 use muster_protocol::BatchId;
-use muster_protocol::words::{counted, without_control_chars};
+use muster_protocol::text::{counted, without_control_chars};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use utoipa::ToSchema;
@@ -111,7 +111,19 @@ impl From<&Batch> for BatchSummary {
             _ => "done",
         };
         let Batch {
-            id, name, app, submitter, bank, terms, jobs: tasks, validated, failed, purged, retired, created_at, ..
+            id,
+            name,
+            app,
+            submitter,
+            bank,
+            terms,
+            jobs: tasks,
+            validated,
+            failed,
+            purged,
+            retired,
+            created_at,
+            ..
         } = batch.clone();
         let state = state.into();
         let urgency = terms.urgency;

@@ -1,10 +1,10 @@
 //! Builds the messages that say why a batch is waiting.
 
-use super::{InstanceCounts, QueueDiagnosis, BatchDiagnosis};
+use super::{BatchDiagnosis, InstanceCounts, QueueDiagnosis};
 use crate::Project;
 use muster_model::App;
-use muster_protocol::words::{counted, without_control_chars};
-use muster_scheduler::{RefusalRank, InstanceOwner, Queue, Refusal};
+use muster_protocol::text::{counted, without_control_chars};
+use muster_scheduler::{InstanceOwner, Queue, Refusal, RefusalRank};
 
 /// Describes the obstacles that will not go away by waiting alone.
 pub fn obstacles(project: &Project, waiting: &BatchDiagnosis) -> Vec<String> {

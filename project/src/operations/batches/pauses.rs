@@ -40,12 +40,17 @@ pub(super) async fn paused_versions(
 }
 
 /// Returns the paused versions among those that the app's new jobs would be sent with.
-pub(super) fn version_pauses<'a>(project: &Project, catalog: &'a Catalog, app: &'a App) -> Vec<(&'a Version, &'a Pause)> {
+pub(super) fn version_pauses<'a>(
+    project: &Project,
+    catalog: &'a Catalog,
+    app: &'a App,
+) -> Vec<(&'a Version, &'a Pause)> {
     let paused = &catalog.queues.pauses().everywhere;
     if paused.is_empty() {
         return Vec::new();
     }
-    let served: Vec<VersionId> = app.current_versions(&project.project_config().classes).into_iter().map(|(id, _)| id).collect();
+    let served: Vec<VersionId> =
+        app.current_versions(&project.project_config().classes).into_iter().map(|(id, _)| id).collect();
     let versions = app.versions.iter().filter(|version| served.contains(&version.id));
     versions.filter_map(|version| Some((version, paused.get(&version.id)?))).collect()
 }

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use muster_config::Config;
 use muster_db::{Batch, BatchOperation, OperationProgress, Session};
 use muster_protocol::Time;
-use muster_protocol::words::counted;
+use muster_protocol::text::counted;
 use muster_validator::Job;
 
 /// Retires the batch and releases its outputs, whether or not they were fetched.
@@ -65,9 +65,15 @@ pub(super) fn release(job: &mut Job, config: &Config, now: Time) -> JobEffect {
 
 /// Ends an operation's pass over all jobs. Returns false if the operation needs another pass, which is then set up in
 /// `progress`.
-pub(super) async fn finish_pass(session: &mut Session, batch: &Batch, progress: &mut OperationProgress) -> Result<bool> {
+pub(super) async fn finish_pass(
+    session: &mut Session,
+    batch: &Batch,
+    progress: &mut OperationProgress,
+) -> Result<bool> {
     progress.operation = match progress.operation {
-        BatchOperation::CancelThenRetire if session.count_unfetched(batch.id).await? == 0 => retire_operation(batch, false),
+        BatchOperation::CancelThenRetire if session.count_unfetched(batch.id).await? == 0 => {
+            retire_operation(batch, false)
+        }
         BatchOperation::Retire { tasks, broadcasts, is_second_pass } => {
             if session.mark_retired(&Batch { jobs: tasks, broadcasts, ..batch.clone() }).await? || is_second_pass {
                 return Ok(true);

@@ -9,7 +9,7 @@ use muster_config::Config;
 use muster_db::{Batch, BatchOperation, OperationCounts, OperationId, OperationProgress, Session, Submitter};
 use muster_protocol::codes::exit_status::DOWNLOAD_FAILED;
 use muster_protocol::{AppId, BatchId, HostId, Time, UserId, VersionNumber};
-use muster_validator::{Job, InstanceOrigin, Symptom};
+use muster_validator::{InstanceOrigin, Job, Symptom};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -193,7 +193,9 @@ pub(super) fn rerun(job: &mut Job, operation: &BatchOperation, config: &Config, 
             changed_if(!job.progress.is_cancelled() && job.restart(config, now))
         }
         BatchOperation::RerunTasks(_) => reopen(job, true, config, now),
-        BatchOperation::Retry { .. } if job.progress.has_failed() => changed_if(job.restart_failed(config, now).is_ok()),
+        BatchOperation::Retry { .. } if job.progress.has_failed() => {
+            changed_if(job.restart_failed(config, now).is_ok())
+        }
         BatchOperation::Retry { restart_disagreeing } if !is_decided => reopen(job, *restart_disagreeing, config, now),
         BatchOperation::RetryDownloads if has_failed_download(job) => {
             let is_changed =

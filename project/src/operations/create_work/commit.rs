@@ -1,13 +1,13 @@
 //! Stores checked jobs in their batches.
 
-use super::supply::{InputResolver, not_staged_error};
-use super::terms::{PreparedJob, layout};
+use super::input_resolver::{InputResolver, not_staged_error};
+use super::prepare::{PreparedJob, layout};
 use super::{CreatedJob, inputs, name_taken_error};
 use crate::Project;
-use crate::operations::payers::{Payer, NewJobs, check_capacity};
+use crate::operations::payers::{NewJobs, Payer, check_capacity};
 use crate::transactions::{JOBS_PER_COMMIT, retry_on_conflict};
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use muster_db::{NamedBatch, NamedJob, AddJobsError, Session, Submitter, SubmissionSpec};
+use muster_db::{AddJobsError, NamedBatch, NamedJob, Session, SubmissionSpec, Submitter};
 use muster_model::App;
 use muster_protocol::files::JobPayload;
 use muster_protocol::{BatchId, JobId};
@@ -78,7 +78,12 @@ impl JobWriter<'_> {
         Ok(JobDestination { batch: Some(batch.id), boinc_batch: None, payer })
     }
 
-    async fn numbered_destination(&self, submitter: &Submitter, number: u32, needs_batch: bool) -> Result<JobDestination> {
+    async fn numbered_destination(
+        &self,
+        submitter: &Submitter,
+        number: u32,
+        needs_batch: bool,
+    ) -> Result<JobDestination> {
         ensure!(submitter.operator, "only operators can make tasks outside a batch of their own");
         let default_payer = Payer::in_default_bank(&mut self.project.database.read().await?, submitter).await?;
         let boinc_batch = Some(number.into());
@@ -132,7 +137,11 @@ impl JobWriter<'_> {
             }));
         }
         for job in jobs.iter().filter(|job| job.request.broadcast) {
-            created.push(CreatedJob { index: job.index, id: None, batch: self.add_broadcast(&mut session, job).await? });
+            created.push(CreatedJob {
+                index: job.index,
+                id: None,
+                batch: self.add_broadcast(&mut session, job).await?,
+            });
         }
         self.resolver
             .attach_to_jobs(&mut session, &Vec::from_iter(jobs.iter().flat_map(|job| inputs::staged(job.request))))

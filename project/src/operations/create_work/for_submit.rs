@@ -1,10 +1,10 @@
 //! Applies an app's own templates in place of the options of a submission that names no files.
 
-use super::supply::InputResolver;
-use super::terms::{layout, limits};
+use super::input_resolver::InputResolver;
+use super::prepare::{layout, limits};
 use super::{JobRequest, TemplateCache, inputs};
 use crate::Project;
-use crate::operations::{MAX_FPOPS_BOUND, Submission, DEFAULT_FPOPS};
+use crate::operations::{DEFAULT_FPOPS, MAX_FPOPS_BOUND, Submission};
 use crate::transactions::retry_on_conflict;
 use anyhow::{Result, anyhow, ensure};
 use muster_config::templates::JobParameters;

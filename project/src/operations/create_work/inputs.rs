@@ -1,13 +1,13 @@
 //! Pairs a job's inputs with the files of its template.
 
-use super::supply::{InputResolver, RequiredInput};
+use super::input_resolver::{InputResolver, RequiredInput};
 use super::{JobInput, JobRequest};
 use anyhow::{Result, anyhow, ensure};
 use muster_config::templates::{InputFile, check_input_url, is_md5};
 use muster_protocol::MasterUrl;
+use muster_protocol::boinc_properties::{GzippedCopy, PhysicalFile};
 use muster_protocol::client_paths::{check_new_open_name, check_new_physical_name};
 use muster_protocol::files::Download;
-use muster_protocol::physical::{GzippedCopy, PhysicalFile};
 
 enum InputOrigin<'a> {
     /// A physical name. The file is staged, unless the template gives remote URLs for it.

@@ -2,27 +2,25 @@
 
 mod commit;
 mod for_submit;
+mod input_resolver;
 mod inputs;
-mod order;
-mod shelf;
-mod supply;
-mod terms;
+mod prepare;
+mod request;
+mod template_cache;
 
 pub use commit::{MAX_JOBS_PER_TRANSACTION, batch_closed_error};
 pub(super) use for_submit::AppTemplates;
-pub use order::RemoteSubmitInfo;
-pub use order::{InvalidJob, JobInput, JobRequest, CreatedJob, CreatedWork, WorkRequest};
-pub use shelf::TEMPLATE_FOLDER;
-pub use shelf::TemplateCache;
-pub use supply::hierarchy_path;
-pub use terms::layout;
+pub use input_resolver::hierarchy_path;
+pub use prepare::layout;
+pub use request::{CreatedJob, CreatedWork, InvalidJob, JobInput, JobRequest, RemoteSubmitInfo, WorkRequest};
+pub use template_cache::{TEMPLATE_FOLDER, TemplateCache};
 
 use crate::Project;
 use anyhow::{Result, anyhow};
+use input_resolver::InputResolver;
 use muster_db::Submitter;
+use prepare::{JobChecker, PreparedJob};
 use std::collections::HashSet;
-use supply::InputResolver;
-use terms::{JobChecker, PreparedJob};
 
 /// Creates the order's jobs, checking all of them before storing any. The error for an invalid job is a [`InvalidJob`].
 pub async fn create_work(project: &Project, submitter: &Submitter, request: &WorkRequest) -> Result<CreatedWork> {
@@ -62,9 +60,15 @@ pub async fn create_work(project: &Project, submitter: &Submitter, request: &Wor
         }
     }
 
-    let created =
-        commit::store_jobs(project, submitter, &app, request.remote.as_ref().map(|remote| &remote.batch), &jobs, &resolver)
-            .await?;
+    let created = commit::store_jobs(
+        project,
+        submitter,
+        &app,
+        request.remote.as_ref().map(|remote| &remote.batch),
+        &jobs,
+        &resolver,
+    )
+    .await?;
     let mut warnings = Vec::from_iter(checker.warnings);
     warnings.extend(resolver.remove_originals(jobs.iter().flat_map(|job| inputs::staged(job.request))));
     Ok(CreatedWork { jobs: created, skipped, warnings })

@@ -1,7 +1,7 @@
 //! The checks on a submission that need no host.
 
-use super::order::{MAX_LIST_ITEMS, Submission, TaskTable};
 use super::placeholders::{ArgumentTemplate, has_placeholder, resembles_placeholder};
+use super::request::{MAX_LIST_ITEMS, Submission, TaskTable};
 use crate::accounts::is_short_line;
 use crate::operations::check_distinct_file_names;
 use crate::operations::job_rules::MAX_FPOPS_BOUND;
@@ -157,12 +157,15 @@ impl Submission {
             obstacle = obstacle.or(command_line::check_unwrapped(&longest).err());
         }
         let layout = Layout { stdout: self.stdout.clone(), ..Layout::default() };
-        let suits: Vec<_> = app.live_versions().map(|version| passing.is_supported_by(Some(&version.package), &layout)).collect();
+        let suits: Vec<_> =
+            app.live_versions().map(|version| passing.is_supported_by(Some(&version.package), &layout)).collect();
         if suits.is_empty() || suits.contains(&true) {
             return Ok(passing);
         }
         let reason = obstacle.unwrap_or_else(|| match passing {
-            ArgumentPassing::NotBoincWrapper if app.live_versions().any(|version| version.package.wrapper.is_some()) => {
+            ArgumentPassing::NotBoincWrapper
+                if app.live_versions().any(|version| version.package.wrapper.is_some()) =>
+            {
                 "BOINC's wrapper would change an argument that contains a space, ' or $".into()
             }
             _ => "only the wrapper can keep standard output".into(),

@@ -10,8 +10,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 use muster_db::Draft;
 use muster_model::App;
 use muster_protocol::SubmissionId;
+use muster_protocol::boinc_properties::PhysicalFile;
 use muster_protocol::files::{Download, JobPayload};
-use muster_protocol::physical::PhysicalFile;
 use muster_protocol::units::size_text;
 use std::ops::Range;
 use std::time::Duration;
@@ -48,9 +48,9 @@ impl DraftWriter<'_> {
             Some(_) => plan.parts.first().map_or(0, |part| part.spec.layout.outputs.len()),
             None => submission.output_names().count(),
         } as u64;
-        let disk = submission
-            .disk
-            .unwrap_or((input_bytes + DEFAULT_DISK_BYTES).saturating_add(outputs.saturating_mul(submission.max_output())));
+        let disk = submission.disk.unwrap_or(
+            (input_bytes + DEFAULT_DISK_BYTES).saturating_add(outputs.saturating_mul(submission.max_output())),
+        );
         ensure!(
             disk >= input_bytes,
             "--disk is below the {} that a task's program and inputs take; raise it",

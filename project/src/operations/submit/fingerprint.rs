@@ -1,7 +1,7 @@
 //! Computes the digest that distinguishes a repeated order from a different order with the same key.
 
-use super::{SubmitRequest, Submission};
-use crate::files::source::{NamedFile, FileSource};
+use super::{Submission, SubmitRequest};
+use crate::files::source::{FileSource, NamedFile};
 use crate::files::{Hasher, describe};
 use anyhow::Result;
 use std::path::{Component, Path, PathBuf};
@@ -39,7 +39,11 @@ impl SubmitFingerprint {
         }
         let mut hasher = Hasher::default();
         serde_json::to_writer(&mut hasher, &without_origins)?;
-        Ok(SubmitFingerprint { submissions, is_local, digest: format!("{DIGEST_PREFIX}{}", hasher.describe("").sha256) })
+        Ok(SubmitFingerprint {
+            submissions,
+            is_local,
+            digest: format!("{DIGEST_PREFIX}{}", hasher.describe("").sha256),
+        })
     }
 
     pub(super) fn matches(&self, stored: &str) -> Result<bool> {

@@ -5,25 +5,25 @@ mod checks;
 mod drafts;
 mod fingerprint;
 mod forecast;
-mod key;
-mod order;
+mod idempotency;
 mod placeholders;
 mod plan;
+mod request;
+mod spec;
 mod survey;
 mod sweep;
-mod terms;
 
 pub use drafts::discard_abandoned_drafts;
 pub use forecast::{Estimate, Feasibility, Forecast};
-pub use key::expire_receipts;
-pub use order::{SubmitRequest, Submission, TaskTable};
+pub use idempotency::expire_receipts;
+pub use request::{Submission, SubmitRequest, TaskTable};
 
-use super::payers::{Payer, NewJobs, check_capacity};
+use super::payers::{NewJobs, Payer, check_capacity};
 use crate::Project;
 use crate::transactions::retry_on_conflict;
 use anyhow::{Context, Result, ensure};
 use drafts::{DraftWriter, discard};
-use key::IdempotencyKey;
+use idempotency::IdempotencyKey;
 use muster_db::{Draft, Submitter};
 use plan::{SubmissionPlan, plan};
 use tokio_util::sync::CancellationToken;
@@ -64,8 +64,9 @@ pub async fn submit(
     if request.dry_run {
         return Ok(plans.into_iter().map(|plan| plan.forecast).collect());
     }
-    let steps =
-        |plan: &SubmissionPlan<'_>| (plan.submission.inputs.len() + plan.submission.each.len()) as u64 + plan.forecast.tasks;
+    let steps = |plan: &SubmissionPlan<'_>| {
+        (plan.submission.inputs.len() + plan.submission.each.len()) as u64 + plan.forecast.tasks
+    };
     let total = plans.iter().map(steps).sum();
     let mut writer = DraftWriter { project, stop, progress: &|more| progress(more, total), drafts: Vec::new() };
     let published = async {
@@ -112,7 +113,12 @@ fn new_jobs<'a>(plans: &'a [SubmissionPlan<'_>]) -> Vec<(&'a Payer, u64)> {
 }
 
 /// Publishes the drafts. Returns false if an order with the same key was published meanwhile.
-async fn publish(project: &Project, key: Option<&IdempotencyKey<'_>>, plans: &[SubmissionPlan<'_>], drafts: &[Draft]) -> Result<bool> {
+async fn publish(
+    project: &Project,
+    key: Option<&IdempotencyKey<'_>>,
+    plans: &[SubmissionPlan<'_>],
+    drafts: &[Draft],
+) -> Result<bool> {
     let forecasts = Vec::from_iter(plans.iter().map(|plan| &plan.forecast));
     retry_on_conflict(|| async {
         let mut session = project.database.write().await?;

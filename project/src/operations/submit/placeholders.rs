@@ -32,13 +32,21 @@ enum BraceMeaning {
 impl ArgumentTemplate {
     /// Parses the arguments. `names` are the names of a job's cells.
     pub(super) fn parse(arguments: &[String], names: &[String]) -> Result<ArgumentTemplate> {
-        arguments.iter().map(|argument| parse_pieces(argument, names, true)).collect::<Result<_>>().map(ArgumentTemplate)
+        arguments
+            .iter()
+            .map(|argument| parse_pieces(argument, names, true))
+            .collect::<Result<_>>()
+            .map(ArgumentTemplate)
     }
 
     /// Parses a template's command line. BOINC's tools use the same line, so unknown placeholders are text and doubled
     /// braces are not escapes.
     pub(super) fn parse_leniently(arguments: &[String], names: &[String]) -> Result<ArgumentTemplate> {
-        arguments.iter().map(|argument| parse_pieces(argument, names, false)).collect::<Result<_>>().map(ArgumentTemplate)
+        arguments
+            .iter()
+            .map(|argument| parse_pieces(argument, names, false))
+            .collect::<Result<_>>()
+            .map(ArgumentTemplate)
     }
 
     /// How often each of the first `count` cells is used.
@@ -81,7 +89,8 @@ pub(super) fn has_placeholder(name: &str, names: &[String]) -> bool {
 
 /// Whether a file's name has something that would be filled in, rejected or unescaped if it were an argument.
 pub(super) fn resembles_placeholder(name: &str, names: &[String]) -> bool {
-    has_placeholder(name, names) || !parse_pieces(name, names, true).is_ok_and(|pieces| pieces == [Piece::Text(name.into())])
+    has_placeholder(name, names)
+        || !parse_pieces(name, names, true).is_ok_and(|pieces| pieces == [Piece::Text(name.into())])
 }
 
 fn parse_pieces(argument: &str, names: &[String], is_strict: bool) -> Result<Vec<Piece>> {

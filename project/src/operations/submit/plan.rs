@@ -2,16 +2,16 @@
 
 use super::forecast::ExampleTask;
 use super::placeholders::ArgumentTemplate;
+use super::spec::{build_attributes, build_spec};
 use super::survey::{self, SweepMember};
 use super::sweep::{SWEEP_COLUMNS, sweep};
-use super::terms::{build_spec, build_attributes};
 use super::{Forecast, Submission};
 use crate::Project;
 use crate::operations::batches::check_urgency;
 use crate::operations::create_work::AppTemplates;
 use crate::operations::{Payer, find_batch};
 use anyhow::{Result, anyhow, ensure};
-use muster_db::{Submitter, SubmissionSpec};
+use muster_db::{SubmissionSpec, Submitter};
 use muster_model::{App, Version};
 use muster_protocol::client_paths::check_new_job_name;
 use muster_scheduler::resources::{ResourceOptions, ResourceRequest};
@@ -65,7 +65,8 @@ pub(super) async fn plan<'a>(
     warnings.extend(outdated_wrapper(submission, &app));
     check_rights(submitter, submission, &requests)?;
     let payer = find_payer(project, submitter, submission, &options).await?;
-    let traits = JobAttributes { association: Some(payer.id), ..build_attributes(project, submission, &app, &arguments).await? };
+    let traits =
+        JobAttributes { association: Some(payer.id), ..build_attributes(project, submission, &app, &arguments).await? };
     let member = |request: ResourceRequest| {
         let mut terms = build_spec(submission, &app, &request, &traits)?;
         templates.iter().for_each(|templates| templates.complete_spec(&mut terms, submission));
@@ -137,7 +138,11 @@ fn outdated_wrapper(submission: &Submission, app: &App) -> Option<String> {
     ))
 }
 
-fn example(submission: &Submission, arguments: &ArgumentTemplate, PlanPart { spec: terms, cells }: &PlanPart) -> ExampleTask {
+fn example(
+    submission: &Submission,
+    arguments: &ArgumentTemplate,
+    PlanPart { spec: terms, cells }: &PlanPart,
+) -> ExampleTask {
     let given = submission.inputs.iter().chain(submission.each.first()).map(|file| file.name.clone());
     ExampleTask {
         arguments: submission.job_payload(arguments, 0, 0, cells).arguments,
@@ -165,7 +170,8 @@ fn resolve(project: &Project, submission: &Submission) -> Result<(ResourceOption
     if given.contains_key("gpu_type") {
         project.check_config_files()?;
     }
-    let requests = options.resolve(&project.project_config().classes.coprocessors()).map_err(|reason| anyhow!(reason))?;
+    let requests =
+        options.resolve(&project.project_config().classes.coprocessors()).map_err(|reason| anyhow!(reason))?;
     ensure!(
         !submission.broadcast || requests.iter().all(|request| request.spread().is_none()),
         "--broadcast cannot go with a --scale of several nodes"
@@ -186,7 +192,12 @@ fn check_rights(submitter: &Submitter, submission: &Submission, requests: &[Reso
     requests.iter().try_for_each(|request| check_urgency(submitter, request.urgency))
 }
 
-async fn find_payer(project: &Project, submitter: &Submitter, submission: &Submission, options: &ResourceOptions) -> Result<Payer> {
+async fn find_payer(
+    project: &Project,
+    submitter: &Submitter,
+    submission: &Submission,
+    options: &ResourceOptions,
+) -> Result<Payer> {
     let Some(id) = submission.batch else {
         let mut session = project.database.snapshot().await?;
         return match &options.bank {

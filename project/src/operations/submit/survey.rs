@@ -8,7 +8,7 @@ use muster_db::SubmissionSpec;
 use muster_model::{App, Association, ShareLimits};
 use muster_protocol::{BatchId, QueueId, SubmissionId, UserId};
 use muster_scheduler::resources::ResourceRequest;
-use muster_scheduler::{HostHistory, Queue, HostSurvey, RequestContext};
+use muster_scheduler::{HostHistory, HostSurvey, Queue, RequestContext};
 use muster_validator::Lane;
 
 const ASSUMED_HOURS: f64 = 1.0;

@@ -62,8 +62,9 @@ pub(super) async fn sweep(
         estimate.gpu_hours = estimate.gpu_hours.zip(more.gpu_hours).map(|(total, added)| total + added);
         let max_hosts = matching.entry(class).or_default();
         *max_hosts = survey.matching_hosts.max(*max_hosts);
-        let duplicates =
-            plan.iter().filter(|planned| planned.class == *class && planned.outcome == MemberOutcome::Duplicate(*member));
+        let duplicates = plan
+            .iter()
+            .filter(|planned| planned.class == *class && planned.outcome == MemberOutcome::Duplicate(*member));
         let names: Vec<_> = [*member].into_iter().chain(duplicates.map(|planned| planned.member)).map(name).collect();
         terms.attributes.host_class = Some(class.clone());
         terms.layout.columns.extend(SWEEP_COLUMNS.map(String::from));

@@ -4,7 +4,7 @@ use super::signatures::sign_files;
 use super::{check_class_exists, program, record_version};
 use crate::Project;
 use crate::operations::active_hosts::ActiveHosts;
-use crate::operations::{NamedFile, FileSource, check_distinct_file_names};
+use crate::operations::{FileSource, NamedFile, check_distinct_file_names};
 use anyhow::{Context, Result, ensure};
 use muster_model::{Version, VersionSettings};
 use muster_protocol::files::{Package, SignedFile, WrapperKind};
@@ -63,7 +63,8 @@ pub async fn add_version(project: &Project, mut new: NewVersion) -> Result<Added
         project.files.publish_described(&signed.file, &file.source).await?;
     }
     let signed_wrapper = signed.pop_if(|_| wrapper.is_some()).map(|file| SignedFile { executable: true, ..file });
-    let wrapper_revision = if wrapper.is_some() && wrapper_kind == WrapperKind::Muster { WrapperKind::REVISION } else { 0 };
+    let wrapper_revision =
+        if wrapper.is_some() && wrapper_kind == WrapperKind::Muster { WrapperKind::REVISION } else { 0 };
     let package =
         Package { wrapper_kind, wrapper_revision, wrapper: signed_wrapper, ..Package::new(signed.remove(0), signed) };
 

@@ -1,6 +1,6 @@
 //! Inspects a program's bytes for mistakes that would otherwise show only as every job failing on every host.
 
-use crate::files::source::{NamedFile, FileSource};
+use crate::files::source::{FileSource, NamedFile};
 use anyhow::{Result, bail, ensure};
 use futures::TryStreamExt;
 use muster_protocol::files::WrapperKind;
@@ -38,7 +38,8 @@ pub(super) async fn uses_boinc_api(program: &FileSource) -> Result<bool> {
 pub(super) async fn api_version(program: &FileSource) -> Result<Option<String>> {
     // A version that reaches the end of the buffer is ignored, because it may be cut short.
     let parse_version = |rest: &[u8]| {
-        let length = rest.iter().take(MAX_API_VERSION_BYTES).position(|byte| !byte.is_ascii_digit() && *byte != b'.')?;
+        let length =
+            rest.iter().take(MAX_API_VERSION_BYTES).position(|byte| !byte.is_ascii_digit() && *byte != b'.')?;
         let text = str::from_utf8(&rest[..length]).ok()?;
         (text.split('.').map(|part| part.is_empty()).eq([false; 3])).then(|| text.to_owned())
     };
@@ -52,7 +53,11 @@ pub(super) async fn detect_wrapper(wrapper: Option<&FileSource>) -> Result<Wrapp
         "{} is not BOINC's wrapper; give the program of that name for this platform, unzipped",
         path.display()
     );
-    Ok(if contains(source, WrapperKind::PASSTHROUGH_FLAG.as_bytes()).await? { WrapperKind::Boinc } else { WrapperKind::OlderBoinc })
+    Ok(if contains(source, WrapperKind::PASSTHROUGH_FLAG.as_bytes()).await? {
+        WrapperKind::Boinc
+    } else {
+        WrapperKind::OlderBoinc
+    })
 }
 
 async fn contains(file: &FileSource, text: &[u8]) -> Result<bool> {

@@ -2,7 +2,7 @@
 
 use crate::Project;
 use crate::files::describe;
-use crate::files::source::{NamedFile, FileSource};
+use crate::files::source::{FileSource, NamedFile};
 use anyhow::{Context, Result, anyhow, ensure};
 use muster_config::read_small_text;
 use muster_protocol::files::SignedFile;

@@ -1,12 +1,14 @@
 //! Routes that make, show and change batches.
 
-use super::{ApiResult, JsonBody, ApiCaller, QueryParams, PathParams, Problem, ServerState};
+use super::{ApiCaller, ApiResult, JsonBody, PathParams, Problem, QueryParams, ServerState};
 use axum::Json;
 use axum::body::Bytes;
 use axum::extract::rejection::BytesRejection;
 use axum::extract::{FromRequest, Request, State};
 use axum::http::StatusCode;
-use muster_project::operations::{BatchDetails, BatchSummary, Forecast, SubmitRequest, RetryOutcome, RetrySelection, find_batch};
+use muster_project::operations::{
+    BatchDetails, BatchSummary, Forecast, RetryOutcome, RetrySelection, SubmitRequest, find_batch,
+};
 use muster_project::{Project, operations};
 use muster_protocol::BatchId;
 use serde::{Deserialize, Serialize};
@@ -117,7 +119,11 @@ pub(super) struct Cancelled {
 
 /// Cancel a batch's unfinished tasks
 #[utoipa::path(post, path = "/batches/{id}/cancel", params(("id" = i64, Path)), responses((status = 200, body = Cancelled)))]
-pub(super) async fn cancel(State(server): ServerState, ApiCaller(submitter): ApiCaller, id: PathParams<BatchId>) -> ApiResult<Cancelled> {
+pub(super) async fn cancel(
+    State(server): ServerState,
+    ApiCaller(submitter): ApiCaller,
+    id: PathParams<BatchId>,
+) -> ApiResult<Cancelled> {
     let batch = find_batch(&server.project, &submitter, id?.0).await?;
     Ok(Json(Cancelled { cancelled: operations::cancel(&server.project, &batch).await? }))
 }

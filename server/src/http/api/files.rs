@@ -1,6 +1,6 @@
 //! The API routes that receive inputs and send outputs, as streams.
 
-use super::{ApiResult, JsonBody, ApiCaller, QueryParams, PathParams, Problem, ServerState};
+use super::{ApiCaller, ApiResult, JsonBody, PathParams, Problem, QueryParams, ServerState};
 use anyhow::{Context, Result, ensure};
 use axum::Json;
 use axum::extract::State;
@@ -114,7 +114,8 @@ pub(super) async fn output(
 ) -> Result<Response, Problem> {
     let (id, task, name) = path?.0;
     let project = &server.project;
-    let found = operations::read_job_records(project, find_batch(project, &submitter, id).await?.id, task, 1).await?.pop();
+    let found =
+        operations::read_job_records(project, find_batch(project, &submitter, id).await?.id, task, 1).await?.pop();
     let output = found
         .filter(|(record, _)| record.task == task)
         .and_then(|(_, outputs)| outputs.into_iter().find(|output| output.name == name && !output.deleted)?.stored);

@@ -14,7 +14,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post, put};
 use axum::{Extension, Json, Router};
 use muster_db::Submitter;
-use muster_project::blame::LoggedError;
+use muster_project::error::LoggedError;
 use muster_project::files::DiskFull;
 use muster_project::operations;
 use muster_project::operations::{NoSuchBatch, ShareRow};
@@ -85,7 +85,10 @@ impl FromRequestParts<Arc<Server>> for ApiCaller {
     async fn from_request_parts(parts: &mut Parts, server: &Arc<Server>) -> Result<ApiCaller, Problem> {
         let unknown =
             "the token is missing, wrong or revoked; an admin makes one with `muster token create --submitter NAME`";
-        authenticate_bearer(server, &parts.headers).await?.map(ApiCaller).ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, unknown))
+        authenticate_bearer(server, &parts.headers)
+            .await?
+            .map(ApiCaller)
+            .ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, unknown))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::caller::RemoteCaller;
 use super::message::Node;
-use super::{XmlStream, xml_chunk, success, write_xml};
+use super::{XmlStream, success, write_xml, xml_chunk};
 use anyhow::{Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use muster_db::{Batch, BatchState};
@@ -50,7 +50,8 @@ pub(super) async fn query_batch(caller: &RemoteCaller, request: &Node<'_>) -> Re
     let with_details = request.flag("get_job_details")?;
     let project = caller.project.clone();
     let head = batch_fields_xml(&caller.project, &batch, request.flag("get_cpu_time")?).await?;
-    let jobs = stream::iter(task_ranges(&batch)).then(move |tasks| list_jobs(project.clone(), batch.id, tasks, with_details));
+    let jobs =
+        stream::iter(task_ranges(&batch)).then(move |tasks| list_jobs(project.clone(), batch.id, tasks, with_details));
     // BOINC's C++ binding reports a failure unless it meets this end tag.
     Ok(xml_chunk(head).chain(jobs).chain(xml_chunk("<jobs></jobs>\n".into())).boxed())
 }
@@ -153,7 +154,8 @@ fn write_details(xml: &mut XmlWriter, job: &Job) {
 }
 
 async fn list_statuses(project: Arc<Project>, batch: Batch) -> Result<String> {
-    let load = |tasks| async { anyhow::Ok(project.database.snapshot().await?.lock_jobs_by_task(batch.id, tasks).await?) };
+    let load =
+        |tasks| async { anyhow::Ok(project.database.snapshot().await?.lock_jobs_by_task(batch.id, tasks).await?) };
     let mut pages = stream::iter(task_ranges(&batch)).then(load).boxed();
     let mut count = 0;
     let mut listed = String::new();

@@ -6,7 +6,7 @@ use super::{XmlStream, write_xml};
 use anyhow::{Result, ensure};
 use bytes::Bytes;
 use muster_config::templates::is_md5;
-use muster_project::blame::DiskError;
+use muster_project::error::DiskError;
 use muster_project::files::Hasher;
 use muster_project::files::source::NamedFile;
 use muster_project::operations::stage;
@@ -45,7 +45,9 @@ pub(super) async fn query_files(caller: &RemoteCaller, request: &Node<'_>) -> Re
     let requested = RequestedFiles::read(caller, request, MAX_QUERIED_FILES).await?;
     let present = requested.hold(caller).await?;
     let absent = requested.names.iter().enumerate().filter(|(_, name)| !present.contains(**name));
-    Ok(write_xml(|xml| _ = xml.element("absent_files", |xml| absent.for_each(|(index, _)| _ = xml.leaf("file", index)))))
+    Ok(write_xml(|xml| {
+        _ = xml.element("absent_files", |xml| absent.for_each(|(index, _)| _ = xml.leaf("file", index)))
+    }))
 }
 
 /// Stages all the files or none.

@@ -1,7 +1,7 @@
 //! Reads a posted form in bounded memory: first the field `request`, then any files as they arrive.
 
 use super::{Attachments, max_tree_bytes};
-use crate::net::allowance::{BodyBudget, BudgetClaim};
+use crate::net::body_budget::{BodyBudget, BudgetClaim};
 use anyhow::{Context as _, Result, anyhow, ensure};
 use axum::body::{Body, BodyDataStream};
 use axum::extract::Request;
@@ -123,7 +123,12 @@ struct BodyState {
 
 impl SharedBody {
     fn new(body: Body) -> SharedBody {
-        SharedBody(Arc::new(Mutex::new(BodyState { body: body.into_data_stream(), total_bytes: 0, gap_bytes: 0, should_yield: false })))
+        SharedBody(Arc::new(Mutex::new(BodyState {
+            body: body.into_data_stream(),
+            total_bytes: 0,
+            gap_bytes: 0,
+            should_yield: false,
+        })))
     }
 
     fn lock(&self) -> MutexGuard<'_, BodyState> {
@@ -146,7 +151,11 @@ impl Stream for SharedBody {
             state.total_bytes += chunk.len() as u64;
             state.gap_bytes += chunk.len();
             state.should_yield = true;
-            ensure!(state.total_bytes <= MAX_FORM_BYTES, "the files are over {} in all; send fewer", size_text(MAX_FORM_BYTES));
+            ensure!(
+                state.total_bytes <= MAX_FORM_BYTES,
+                "the files are over {} in all; send fewer",
+                size_text(MAX_FORM_BYTES)
+            );
             ensure!(state.gap_bytes <= MAX_GAP_BYTES, "the form's next part is missing; check its boundary");
             Ok(chunk)
         }))

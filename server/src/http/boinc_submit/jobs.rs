@@ -1,8 +1,8 @@
 //! The remote submission RPCs that query and abort individual jobs.
 
 use super::caller::RemoteCaller;
+use super::job_requests::MAX_JOBS;
 use super::message::Node;
-use super::orders::MAX_JOBS;
 use super::outputs::available_outputs;
 use super::{XmlStream, success, write_xml};
 use anyhow::{Context, Result, ensure};
@@ -25,7 +25,8 @@ pub(super) async fn query_job(caller: &RemoteCaller, request: &Node<'_>) -> Resu
                 xml.leaf("name", instance_name(&job.name, instance.number))
                     .leaf("id", ids.get(&job.key(instance.number)).unwrap_or(&0))
                     .leaf("state", state_text(instance));
-                for output in available_outputs(&job, instance.number, &stored).filter(|_| instance.returned.is_some()) {
+                for output in available_outputs(&job, instance.number, &stored).filter(|_| instance.returned.is_some())
+                {
                     xml.element("outfile", |xml| _ = xml.leaf("size", output.stored.size()));
                 }
             });

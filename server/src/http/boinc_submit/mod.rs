@@ -5,14 +5,14 @@ mod caller;
 mod expiry;
 mod files;
 pub(crate) mod form;
+mod job_requests;
 mod jobs;
 mod message;
-mod orders;
 mod outputs;
 pub(crate) mod routes;
 mod submit;
 mod templates;
-mod zipping;
+mod zip_stream;
 
 pub(crate) use expiry::{release_files_of_ended_batches, retire_expired_batches};
 pub(crate) use files::Attachments;
@@ -25,7 +25,7 @@ use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 use message::Node;
 use muster_project::Project;
-use muster_project::blame::LoggedError;
+use muster_project::error::LoggedError;
 use muster_protocol::xml::{XmlWriter, shorten};
 
 /// A larger request is parsed in `block_in_place`, so that it does not hold up other connections.
@@ -95,7 +95,8 @@ impl Rpc<'_> {
             Some((RpcEndpoint::JobFile, _)) => bail!("post <{name}> to job_file.php"),
             None => {
                 let known = OPERATIONS.iter().flat_map(|(_, names)| names.split(' '));
-                let nearest = muster_config::closest_match(name, known).map(|known| format!("; did you mean <{known}>?"));
+                let nearest =
+                    muster_config::closest_match(name, known).map(|known| format!("; did you mean <{known}>?"));
                 bail!("there is no operation <{name}>{}", nearest.unwrap_or_default())
             }
         }
@@ -131,7 +132,8 @@ impl Rpc<'_> {
         let text = LoggedError::refusal_text_or_log(error).and_then(|text| self.project.check_refusal(text));
         let fault = text.as_ref().err().copied();
         let message = ascii_within(&text.unwrap_or_else(|fault| fault.to_string()), self.max_message_bytes);
-        let xml = xml_chunk(format!("<error>\n<error_num>-1</error_num>\n<error_msg>{message}</error_msg>\n</error>\n"));
+        let xml =
+            xml_chunk(format!("<error>\n<error_num>-1</error_num>\n<error_msg>{message}</error_msg>\n</error>\n"));
         RemoteReply { xml, fault }
     }
 }

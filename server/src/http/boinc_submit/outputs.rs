@@ -1,14 +1,14 @@
 //! Serves outputs to anyone with the right link: one file, or a zip of a job's or a batch's outputs.
 
 use super::batches::task_ranges;
-use super::zipping::stream_zip;
+use super::zip_stream::stream_zip;
 use anyhow::{Context, Result, anyhow, bail};
 use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use muster_db::{Batch, OutputKey, StoredOutput};
 use muster_project::Project;
-use muster_project::blame::DiskError;
+use muster_project::error::DiskError;
 use muster_protocol::names::{check_job_name, split_instance_name};
 use muster_protocol::web::parameter;
 use muster_protocol::{BatchId, JobId, md5_hex};
@@ -66,7 +66,8 @@ pub(crate) async fn get_output(project: &Arc<Project>, query: &str) -> Result<Ou
             let id = BatchId(number("batch_id")?);
             let source = project.clone();
             let batch = authorize(project, id, &proof, Some(&id.to_string())).await?;
-            let pages = stream::iter(task_ranges(&batch)).then(move |tasks| canonical_outputs(source.clone(), id, tasks));
+            let pages =
+                stream::iter(task_ranges(&batch)).then(move |tasks| canonical_outputs(source.clone(), id, tasks));
             let outputs = pages.map_ok(|page| stream::iter(page).map(Ok)).try_flatten();
             Ok(stream_zip(project, format!("batch_{id}.zip"), outputs.boxed()))
         }
@@ -104,7 +105,11 @@ pub(super) fn available_outputs(
     job.layout.outputs.iter().zip(0..).filter_map(move |(output, position)| {
         let stored =
             stored.get(&(job.key(number), position)).filter(|stored| stored.sha256.is_some() && !stored.deleted)?;
-        Some(AvailableOutput { position, name: job.output_name(number, position)? + &output.suffix, stored: stored.clone() })
+        Some(AvailableOutput {
+            position,
+            name: job.output_name(number, position)? + &output.suffix,
+            stored: stored.clone(),
+        })
     })
 }
 

@@ -1,14 +1,14 @@
 //! The remote submission RPCs that create a batch, add its jobs, and estimate its duration.
 
 use super::caller::{RemoteCaller, check_batch_name};
+use super::job_requests::{JobRequestBuilder, jobs_in};
 use super::message::Node;
-use super::orders::{JobRequestBuilder, jobs_in};
 use super::{XmlStream, write_xml};
 use anyhow::{Context, Result, ensure};
 use muster_db::{BatchState, NamedBatch};
 use muster_model::App;
-use muster_project::operations::create_work::{RemoteSubmitInfo, WorkRequest, create_work, batch_closed_error};
-use muster_project::operations::{Payer, DEFAULT_FPOPS, stage};
+use muster_project::operations::create_work::{RemoteSubmitInfo, WorkRequest, batch_closed_error, create_work};
+use muster_project::operations::{DEFAULT_FPOPS, Payer, stage};
 use muster_project::transactions::{JOBS_PER_COMMIT, retry_on_conflict};
 use muster_protocol::{BatchId, Time};
 use std::time::Duration;

@@ -5,7 +5,7 @@ use crate::net::origin::RequestOrigin;
 use axum::extract::{FromRequest, Request, State};
 use muster_model::UserSettings;
 use muster_project::accounts::{AccountError, SignUp};
-use muster_project::blame::LoggedError;
+use muster_project::error::LoggedError;
 use muster_protocol::web::{self, AccountInfo, ErrorCode, ProjectConfigReply, parameter};
 
 /// The limit on a request's body. Real requests have a few hundred bytes.
@@ -35,7 +35,11 @@ pub(crate) async fn project_config(State(server): ServerState) -> XmlResponse {
     .await
 }
 
-pub(crate) async fn create(State(server): ServerState, origin: RequestOrigin, Parameters(form): Parameters) -> XmlResponse {
+pub(crate) async fn create(
+    State(server): ServerState,
+    origin: RequestOrigin,
+    Parameters(form): Parameters,
+) -> XmlResponse {
     let project = &server.project;
     let sign_up_config = server.project.config().site.sign_up;
     if sign_up_config.closed || sign_up_config.closed_to_clients {
@@ -81,7 +85,11 @@ pub(crate) async fn create(State(server): ServerState, origin: RequestOrigin, Pa
     .await
 }
 
-pub(crate) async fn look_up(State(server): ServerState, origin: RequestOrigin, Parameters(form): Parameters) -> XmlResponse {
+pub(crate) async fn look_up(
+    State(server): ServerState,
+    origin: RequestOrigin,
+    Parameters(form): Parameters,
+) -> XmlResponse {
     let [email, hash] = ["email_addr", "passwd_hash"].map(|name| parameter(&form, name));
     xml_response(async {
         if hash.is_empty() {
@@ -122,8 +130,9 @@ impl<S: Sync> FromRequest<S> for Parameters {
     async fn from_request(request: Request, _: &S) -> Result<Parameters, XmlResponse> {
         let query = request.uri().query().unwrap_or_default().to_owned();
         let body = axum::body::to_bytes(request.into_body(), MAX_BODY_BYTES).await;
-        let body =
-            body.map_err(|_| XmlResponse(web::error(ErrorCode::BadRequest, "the request was cut off, or is over 64 KiB")))?;
+        let body = body.map_err(|_| {
+            XmlResponse(web::error(ErrorCode::BadRequest, "the request was cut off, or is over 64 KiB"))
+        })?;
         Ok(Parameters(format!("{query}&{}", String::from_utf8_lossy(&body))))
     }
 }

@@ -8,7 +8,7 @@ use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use muster_project::Project;
-use muster_project::blame::LoggedError;
+use muster_project::error::LoggedError;
 use muster_protocol::files::{download_route, is_sha256};
 use muster_protocol::names::check_physical_name;
 
@@ -71,8 +71,11 @@ async fn respond(project: &Project, name: &str, range: Option<&str>) -> Result<R
         _ => (response, None),
     };
     let length = part.as_ref().map_or(size, |part| part.end - part.start);
-    let content =
-        project.files.read(&download_route(&sha256), part).await.inspect_err(|_| project.damage.mark_suspect(&sha256))?;
+    let content = project
+        .files
+        .read(&download_route(&sha256), part)
+        .await
+        .inspect_err(|_| project.damage.mark_suspect(&sha256))?;
     Ok(response
         .header(header::CONTENT_LENGTH, length)
         .header(header::CACHE_CONTROL, "public, max-age=31536000, immutable")

@@ -1,7 +1,7 @@
 //! The scheduler RPC.
 
 use crate::http::{Server, ServerState, UPLOAD_ROUTE, XmlResponse};
-use crate::net::allowance::{BodyBudget, BudgetClaim};
+use crate::net::body_budget::{BodyBudget, BudgetClaim};
 use crate::net::origin::RequestOrigin;
 use crate::rounds::RoundError;
 use crate::rounds::scheduling::SchedulerCall;
@@ -10,7 +10,7 @@ use axum::extract::{Request as Post, State};
 use axum::http::header::CONTENT_LENGTH;
 use futures::TryStreamExt;
 use muster_project::Trigger;
-use muster_protocol::reply::{Message, SchedulerReply, ReplyContext};
+use muster_protocol::reply::{Message, ReplyContext, SchedulerReply};
 use muster_protocol::request::{SchedulerRequest, UnreadItems};
 use muster_protocol::units::size_text;
 use std::ops::RangeInclusive;
@@ -107,7 +107,9 @@ fn parse(bytes: Vec<u8>, outcome: ReadOutcome) -> Result<Option<SchedulerRequest
             format!("it is larger than {}, and its reports are not the cause", size_text(MAX_PARSED_BYTES as u64))
         }),
         // Unread trickles are lost for good, so when memory is short only reports may be left unread.
-        ReadOutcome::OverBudget => Ok(SchedulerRequest::parse_truncated(&bytes).filter(|request| request.unread == Some(UnreadItems::Reports))),
+        ReadOutcome::OverBudget => {
+            Ok(SchedulerRequest::parse_truncated(&bytes).filter(|request| request.unread == Some(UnreadItems::Reports)))
+        }
     };
     if bytes.len() <= MAX_INLINE_PARSE_BYTES { parse() } else { tokio::task::block_in_place(parse) }
 }

@@ -6,7 +6,7 @@ use axum::body::Body;
 use axum::extract::State;
 use futures::StreamExt;
 use muster_project::Trigger;
-use muster_project::blame::LoggedError;
+use muster_project::error::LoggedError;
 use muster_protocol::upload::UploadReply;
 use std::future::ready;
 
@@ -28,9 +28,9 @@ pub(crate) async fn receive(State(server): ServerState, body: Body) -> XmlRespon
         }
         answer
     });
-    let answer = receiving
-        .await
-        .unwrap_or_else(|error| UploadReply::TryLater(LoggedError::log("cannot receive an upload", &error.into()).to_string()));
+    let answer = receiving.await.unwrap_or_else(|error| {
+        UploadReply::TryLater(LoggedError::log("cannot receive an upload", &error.into()).to_string())
+    });
     if let UploadReply::Refused(reason) | UploadReply::TryLater(reason) = &answer {
         tracing::debug!("an upload was not stored: {reason}");
     }

@@ -1,27 +1,28 @@
 //! The web site's table of pages and their access levels. Pages are rendered on the server and need no JavaScript.
 
+mod access;
 mod account;
 mod activity;
 mod admin;
-mod answer;
 mod boinc;
-mod door;
 mod public;
 mod request;
+mod response;
 mod view;
 mod volunteer;
 
 pub(crate) use boinc::server_status::StatusCache;
 
 use crate::http::Server;
-use answer::PageResult;
+use access::AccessLevel;
+use access::AccessLevel::{Admin, Anyone, Member, Program};
 use axum::Router;
 use axum::extract::{DefaultBodyLimit, Request, State};
 use axum::http::header;
 use axum::routing::{MethodFilter, get, on};
-use door::AccessLevel::{self, Admin, Anyone, Member, Program};
 use futures::future::BoxFuture;
 use request::WebRequest;
+use response::PageResult;
 use std::sync::Arc;
 
 const MAX_FORM_BYTES: usize = 256 << 10;
@@ -82,7 +83,7 @@ fn table() -> Vec<Route> {
         page(Program, "show_user.php", boinc::lookups::user),
         page(Program, "team_lookup.php", boinc::lookups::teams),
         page(Program, "team_email_list.php", boinc::lookups::members),
-        page(Program, "{address}", boinc::addresses::forward),
+        page(Program, "{address}", boinc::redirects::forward),
     ]
 }
 
@@ -110,8 +111,8 @@ pub fn site_routes() -> Vec<(&'static str, bool)> {
 }
 
 pub(crate) fn routes(base: &str) -> Router<Arc<Server>> {
-    let serve = |route: Route| move |State(server), request: Request| door::serve(server, route, request);
-    let mut router = Router::new().fallback(serve(page(Anyone, "", |_| async { Err(answer::PageError::NotFound) })));
+    let serve = |route: Route| move |State(server), request: Request| access::serve(server, route, request);
+    let mut router = Router::new().fallback(serve(page(Anyone, "", |_| async { Err(response::PageError::NotFound) })));
     for route in table() {
         let methods = if route.action.is_some() { MethodFilter::GET.or(MethodFilter::POST) } else { MethodFilter::GET };
         router = router.route(&format!("{base}{}", route.path), on(methods, serve(route)));

@@ -1,6 +1,6 @@
 //! The request type that page handlers receive.
 
-use super::answer::PageError;
+use super::response::PageError;
 use crate::http::Server;
 use crate::net::origin::RequestOrigin;
 use muster_config::Config;

@@ -1,6 +1,6 @@
 //! Accepts connections up to a limit. At the limit, the slowest connections are closed to make room for new ones.
 
-mod pace;
+mod transfer_rate;
 
 use super::origin::Peer;
 use super::tls::Certificate;
@@ -12,7 +12,6 @@ use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use pace::{TransferRate, MeteredStream};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::collections::HashMap;
 use std::pin::pin;
@@ -25,6 +24,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
+use transfer_rate::{MeteredStream, TransferRate};
 
 /// The time allowed for a request's headers to arrive, from the connection's opening or its last response.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(30);

@@ -4,7 +4,7 @@ use muster_config::Config;
 use muster_db::{Result, Session};
 use muster_protocol::reply::Message;
 use muster_protocol::request::SchedulerRequest;
-use muster_scheduler::{SchedulerCaller, RequestOutcome};
+use muster_scheduler::{RequestOutcome, SchedulerCaller};
 use std::collections::HashMap;
 
 /// Most rounds have nothing to change, and run no statement here.

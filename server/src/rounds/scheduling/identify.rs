@@ -23,8 +23,9 @@ pub(super) async fn identify(session: &mut Session, calls: &[SchedulerCall], now
     let user_of = |call: &SchedulerCall| users.get(&call.key_digest);
     let admitted = || calls.iter().filter_map(|call| Some((&call.request, user_of(call)?)));
     let mut hosts = session.lock_hosts(&distinct(admitted().filter_map(|(request, _)| request.host_id))).await?;
-    let by_id =
-        |hosts: &[Host], request: &SchedulerRequest, user: &User| hosts.iter().position(|host| host.matches_id(request, user));
+    let by_id = |hosts: &[Host], request: &SchedulerRequest, user: &User| {
+        hosts.iter().position(|host| host.matches_id(request, user))
+    };
     let unmatched = admitted().filter(|&(request, user)| by_id(&hosts, request, user).is_none());
     let fingerprints: Vec<_> = unmatched.map(|(request, user)| (user.id, HostFingerprint::of(request, user))).collect();
     hosts.extend(session.lock_hosts_by_fingerprint(&fingerprints).await?);

@@ -1,26 +1,26 @@
 //! A round of scheduler requests: load, decide, store.
 
 mod accounts;
+mod activity;
 mod identify;
-mod moving;
-mod visits;
+mod url_move;
 
-use super::bells::Wakeups;
+use super::wakeups::Wakeups;
 use crate::rounds::Round;
+use activity::record_activity;
 use identify::{Identity, identify};
-use moving::UrlMove;
-use muster_db::{MasterUrls, CachedCatalog, Error, Result, Session};
+use muster_db::{CachedCatalog, Error, MasterUrls, Result, Session};
 use muster_project::damage::{find_missing_files, record_missing_files};
 use muster_project::scheduling::decide;
 use muster_project::{Project, distinct};
 use muster_protocol::reply::{Message, SchedulerReply};
 use muster_protocol::request::SchedulerRequest;
-use muster_scheduler::{SchedulerCaller, Recognition, RequestOutcome, RoundContext, WorkingSet};
+use muster_scheduler::{Recognition, RequestOutcome, RoundContext, SchedulerCaller, WorkingSet};
 use rand::rngs::StdRng;
 use std::sync::Arc;
 use std::time::Duration;
 use tracing::{debug, info};
-use visits::record_activity;
+use url_move::UrlMove;
 
 const BAD_KEY_DELAY: Duration = Duration::from_secs(3600);
 
@@ -56,7 +56,12 @@ impl Round for SchedulerRound {
         let project_config = self.project.project_config();
         let now = muster_project::now();
         let catalog = self.catalog.refresh(&mut session, now).await?;
-        let round = RoundContext { project_config: &project_config, catalog, code_sign_key: &self.project.keys.code_sign_text, now };
+        let round = RoundContext {
+            project_config: &project_config,
+            catalog,
+            code_sign_key: &self.project.keys.code_sign_text,
+            now,
+        };
         let identities = identify(&mut session, calls, now).await?;
         let requests: Vec<_> = (calls.iter().zip(&identities))
             .filter_map(|(call, identity)| match identity {
@@ -89,7 +94,8 @@ impl Round for SchedulerRound {
         self.project.damage.note_reports(working_set.jobs(), catalog, now);
         self.wakeups.notify_for(working_set.jobs());
 
-        let mut replies = requests.iter().zip(outcomes).map(|(&(_, caller), outcome)| log_and_take_reply(caller, outcome));
+        let mut replies =
+            requests.iter().zip(outcomes).map(|(&(_, caller), outcome)| log_and_take_reply(caller, outcome));
         let reply = |(call, identity): (&SchedulerCall, &Identity)| match identity {
             Identity::Known(_) => replies.next(),
             Identity::BadKey => Some(bad_key_reply(&call.request)),
@@ -99,7 +105,12 @@ impl Round for SchedulerRound {
     }
 }
 
-async fn store(session: &mut Session, working_set: &WorkingSet, outcomes: &[RequestOutcome], round: RoundContext<'_>) -> Result<()> {
+async fn store(
+    session: &mut Session,
+    working_set: &WorkingSet,
+    outcomes: &[RequestOutcome],
+    round: RoundContext<'_>,
+) -> Result<()> {
     let records: Vec<_> =
         outcomes.iter().flat_map(|outcome| &outcome.records).map(|(key, record)| (key, record)).collect();
     session.store_host_app_versions(&records).await?;

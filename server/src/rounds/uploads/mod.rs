@@ -1,8 +1,8 @@
 //! Receives output uploads. The bytes go to the file store as chunks, and a row lists the chunks of each file.
 
+mod disk_space;
 mod lookup;
 mod recording;
-mod room;
 mod transfer;
 
 pub(crate) use lookup::LookupRound;
@@ -14,11 +14,12 @@ use bytes::Bytes;
 use futures::{Stream, StreamExt, stream};
 use muster_db::{StoredOutput, UploadTarget};
 use muster_project::Project;
-use muster_project::blame::LoggedError;
-use muster_protocol::upload::{UploadReply, UploadCommand, MAX_HEADER_BYTES, Upload, check_name, read_command};
+use muster_project::error::LoggedError;
+use muster_protocol::upload::{MAX_HEADER_BYTES, Upload, UploadCommand, UploadReply, check_name, read_command};
 use transfer::Transfer;
 
-const NO_COMMAND_MESSAGE: &str = "the request was cut off, or is not a BOINC client's upload, whose header is under 16 KiB";
+const NO_COMMAND_MESSAGE: &str =
+    "the request was cut off, or is not a BOINC client's upload, whose header is under 16 KiB";
 
 pub(crate) struct UploadRounds {
     pub(crate) lookup: Rounds<LookupRound>,
@@ -64,9 +65,11 @@ async fn answer_size_query(project: &Project, rounds: &UploadRounds, name: &str)
         return Ok(refusal);
     }
     Ok(match rounds.target(name).await? {
-        Some(UploadTarget { stored: Some(stored), .. }) if stored.sha256.is_some() => UploadReply::FileSize(stored.size()),
+        Some(UploadTarget { stored: Some(stored), .. }) if stored.sha256.is_some() => {
+            UploadReply::FileSize(stored.size())
+        }
         Some(target) if !target.state.awaits_report() => no_longer_wanted(),
-        Some(target) => match room::check_query(project, &target) {
+        Some(target) => match disk_space::check_query(project, &target) {
             Ok(()) => UploadReply::FileSize(target.stored.map_or(0, |part| part.size())),
             Err(refusal) => refusal,
         },
@@ -120,7 +123,7 @@ fn admit(project: &Project, upload: &Upload, target: Option<UploadTarget>) -> Re
     } else if !target.state.awaits_report() {
         Err(no_longer_wanted())
     } else {
-        room::check_upload(project, target.key, upload).map(|()| target)
+        disk_space::check_upload(project, target.key, upload).map(|()| target)
     }
 }
 

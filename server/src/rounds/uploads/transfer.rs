@@ -1,8 +1,8 @@
 //! Receives and stores the bytes of one accepted upload.
 
-use super::recording::{OutputUpdate, UpdateOutcome, RecordingRound};
-use super::room::try_later;
-use crate::net::allowance::BodyBudget;
+use super::disk_space::try_later;
+use super::recording::{OutputUpdate, RecordingRound, UpdateOutcome};
+use crate::net::body_budget::BodyBudget;
 use crate::rounds::Rounds;
 use anyhow::Result;
 use bytes::Bytes;
@@ -10,7 +10,7 @@ use futures::{Stream, StreamExt};
 use muster_db::{Chunk, OutputKey, StoredOutput, UploadTarget};
 use muster_project::Project;
 use muster_project::files::{FileStore, Hasher, inline_chunk};
-use muster_protocol::upload::{UploadReply, Upload};
+use muster_protocol::upload::{Upload, UploadReply};
 
 /// Roughly the most bytes that one upload keeps in memory.
 const CHUNK_BYTES: usize = 4 << 20;
@@ -38,7 +38,15 @@ impl<'a> Transfer<'a> {
     ) -> Transfer<'a> {
         let files = &project.files;
         let largest_inline = project.config().capacity.max_inline_output;
-        Transfer { files, max_inline_bytes: largest_inline, recording, upload, key: target.key, row: target.stored, chunks: Vec::new() }
+        Transfer {
+            files,
+            max_inline_bytes: largest_inline,
+            recording,
+            upload,
+            key: target.key,
+            row: target.stored,
+            chunks: Vec::new(),
+        }
     }
 
     pub(super) async fn run(mut self, mut data: impl Stream<Item = Bytes> + Unpin) -> Result<UploadReply> {
@@ -110,7 +118,9 @@ impl<'a> Transfer<'a> {
         let recorded = self.chunks.len();
         match bytes.len() {
             0 => {}
-            _ if sha256.is_some() && self.upload.size <= self.max_inline_bytes => self.chunks.push(inline_chunk(&bytes)),
+            _ if sha256.is_some() && self.upload.size <= self.max_inline_bytes => {
+                self.chunks.push(inline_chunk(&bytes))
+            }
             size => {
                 // Other uploads may have used up the free space since this one began.
                 if let Err(full) = self.files.reserve.check_output(size as u64) {

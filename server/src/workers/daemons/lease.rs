@@ -1,6 +1,6 @@
 //! The lease on running one host's daemons. A server that cannot renew it stops them before another can take it.
 
-use super::super::errands::LEASE_DURATION;
+use crate::workers::main_loop::LEASE_DURATION;
 use anyhow::Result;
 use muster_project::Project;
 use muster_project::scripts::group::KILL_GRACE_PERIOD;
@@ -30,7 +30,11 @@ struct LeaseClaim {
 
 impl DaemonLease {
     /// Takes the lease, or returns `None` if another server holds it.
-    pub(super) async fn take(project: &Arc<Project>, host: &str, stop: &CancellationToken) -> Result<Option<DaemonLease>> {
+    pub(super) async fn take(
+        project: &Arc<Project>,
+        host: &str,
+        stop: &CancellationToken,
+    ) -> Result<Option<DaemonLease>> {
         if project
             .database
             .poll()

@@ -1,20 +1,20 @@
 //! Runs the project's own daemons and periodic tasks, each on the one server that holds the lease for its host.
 
-mod keeper;
 mod lease;
 mod process;
+mod supervisor;
 
-use super::shift::WorkerContext;
+use super::context::WorkerContext;
 use anyhow::Result;
-use keeper::DaemonSupervisor;
 use lease::DaemonLease;
 use muster_config::{Config, Daemon};
 use muster_db::WorkerKind;
 use muster_project::Project;
-use muster_project::scripts::daemons::{DaemonTable, host_of, is_for_this_machine, configured_daemons};
+use muster_project::scripts::daemons::{DaemonTable, configured_daemons, host_of, is_for_this_machine};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
+use supervisor::DaemonSupervisor;
 use tokio::task::JoinHandle;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -71,8 +71,12 @@ impl HostDaemons {
         for (&id, daemon) in wanted() {
             self.running.entry(id).or_insert_with(|| {
                 let stop = lease.ended.child_token();
-                let supervisor =
-                    DaemonSupervisor { project: worker.project.clone(), id, daemon: daemon.clone(), stop: stop.clone() };
+                let supervisor = DaemonSupervisor {
+                    project: worker.project.clone(),
+                    id,
+                    daemon: daemon.clone(),
+                    stop: stop.clone(),
+                };
                 (daemon.clone(), stop, tokio::spawn(supervisor.run()))
             });
         }

@@ -2,9 +2,9 @@
 
 use muster_config::Daemon;
 use muster_project::Project;
-use muster_project::scripts::project_command;
 use muster_project::scripts::group::{ProcessGroup, SHELL};
-use muster_project::scripts::setback::WorkerError;
+use muster_project::scripts::project_command;
+use muster_project::scripts::worker_error::WorkerError;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::process::ExitStatusExt;
@@ -26,8 +26,9 @@ pub(super) struct DaemonExit {
 pub(super) async fn run(project: &Project, daemon: &Daemon, stop: impl Future<Output = ()>) -> Option<DaemonExit> {
     let name = daemon.invocation().name;
     let log = log_path(daemon);
-    let failure =
-        |cause: String, detail: String| Some(DaemonExit { is_success: false, error: WorkerError::transient(cause, detail) });
+    let failure = |cause: String, detail: String| {
+        Some(DaemonExit { is_success: false, error: WorkerError::transient(cause, detail) })
+    };
     let path = project.folder.join(&log);
     let (output, start) = match open_log(&path) {
         Ok(opened) => opened,
@@ -50,8 +51,10 @@ pub(super) async fn run(project: &Project, daemon: &Daemon, stop: impl Future<Ou
         }
     };
     let how = status.as_ref().map_or_else(|error| format!("has an unknown exit status: {error}"), describe);
-    let error =
-        WorkerError::transient(format!("{name} {how}; see {}", log.display()), last_line(&path, start).unwrap_or_default());
+    let error = WorkerError::transient(
+        format!("{name} {how}; see {}", log.display()),
+        last_line(&path, start).unwrap_or_default(),
+    );
     Some(DaemonExit { is_success: status.is_ok_and(|status| status.success()), error })
 }
 

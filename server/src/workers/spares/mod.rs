@@ -1,9 +1,9 @@
 //! Adds a spare instance to each job that delays the end of its batch.
 
-mod stalled_holders;
+mod stalled_hosts;
 
-use super::breakdowns;
-use super::shift::WorkerContext;
+use super::context::WorkerContext;
+use super::worker_failures;
 use anyhow::Result;
 use muster_protocol::{BatchId, Time};
 use muster_scheduler::spare_delay;
@@ -16,7 +16,7 @@ pub(super) async fn add_periodically(worker: &WorkerContext) {
     let pause = || (worker.project.config().resources.spare_after / 2).min(MAX_PAUSE);
     while worker.stop.run_until_cancelled(tokio::time::sleep(pause())).await.is_some() {
         if let Err(error) = add(worker).await {
-            breakdowns::log_failure(worker, &error.context("cannot add spare instances"), pause()).await;
+            worker_failures::log_failure(worker, &error.context("cannot add spare instances"), pause()).await;
         }
     }
 }
@@ -31,7 +31,7 @@ pub(super) async fn add(worker: &WorkerContext) -> Result<()> {
             add_to(worker, batch, muster_project::now() - spare_delay(pace.turnaround, &project.config())).await?;
         }
     }
-    stalled_holders::add_spares(worker).await
+    stalled_hosts::add_spares(worker).await
 }
 
 async fn add_to(worker: &WorkerContext, batch: BatchId, sent_before: Time) -> Result<()> {
@@ -41,7 +41,8 @@ async fn add_to(worker: &WorkerContext, batch: BatchId, sent_before: Time) -> Re
         let stragglers = database.read().await?.stragglers(batch, sent_before, from, JOBS_PER_STEP).await?;
         let Some(&(last, _)) = stragglers.last() else { break };
         from = last + 1;
-        let ids: Vec<_> = stragglers.iter().map(|&(_, id)| id).filter(|id| worker.options.filter.matches(id.0)).collect();
+        let ids: Vec<_> =
+            stragglers.iter().map(|&(_, id)| id).filter(|id| worker.options.filter.matches(id.0)).collect();
         let mut session = database.write().await?;
         let mut jobs = session.lock_free_jobs(&ids).await?;
         jobs.retain_mut(|job| job.add_spare(sent_before, muster_project::now()));

@@ -1,6 +1,6 @@
 //! Updates the project from `project.xml` and the `apps/` tree, as BOINC's `xadd` and `update_versions` do.
 
-mod listed;
+mod project_xml;
 mod publish;
 mod tree;
 mod version;
@@ -42,7 +42,7 @@ pub async fn sync_versions(project: &Project, dry_run: bool) -> Result<SyncRepor
         tree.display()
     );
     let mut report = SyncReport::default();
-    let (platforms, apps) = listed::add(project, &list, dry_run, &mut report).await?;
+    let (platforms, apps) = project_xml::add(project, &list, dry_run, &mut report).await?;
     let mut names = PhysicalNames::of(&apps);
     let mut seen = HashMap::new();
     for location in tree::scan(&tree, &apps, &platforms, &mut report) {

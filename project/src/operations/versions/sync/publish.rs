@@ -7,8 +7,8 @@ use crate::operations::staging::compress;
 use crate::operations::versions::record_version;
 use anyhow::{Context, Result, ensure};
 use muster_model::{App, Version};
+use muster_protocol::boinc_properties::GzippedCopy;
 use muster_protocol::files::{Download, Package};
-use muster_protocol::physical::GzippedCopy;
 use std::collections::HashMap;
 
 /// Maps each physical name that any version uses to its MD5.
@@ -67,6 +67,7 @@ pub(super) async fn publish(project: &Project, app: &App, draft: &VersionDraft) 
         }
     }
     let version = Version { package: package.into(), ..draft.version.clone() };
-    let id = record_version(project, app.id, &version, stored.iter().map(|(file, source)| (file, source)).collect()).await?;
+    let id =
+        record_version(project, app.id, &version, stored.iter().map(|(file, source)| (file, source)).collect()).await?;
     Ok(Version { id: id.context("the version was added meanwhile")?, ..version })
 }

@@ -19,7 +19,12 @@ pub(super) struct VersionFolder<'a> {
 }
 
 /// Returns the version folders, sorted by app and then by version number.
-pub(super) fn scan<'a>(tree: &Path, apps: &'a [App], platforms: &[String], report: &mut SyncReport) -> Vec<VersionFolder<'a>> {
+pub(super) fn scan<'a>(
+    tree: &Path,
+    apps: &'a [App],
+    platforms: &[String],
+    report: &mut SyncReport,
+) -> Vec<VersionFolder<'a>> {
     let mut found = Vec::new();
     let app_folders = if tree.symlink_metadata().is_ok() { folders(tree, report) } else { Vec::new() };
     for (name, folder) in app_folders {

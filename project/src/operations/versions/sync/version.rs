@@ -5,15 +5,15 @@ use crate::Project;
 use crate::files::describe;
 use crate::operations::versions::program;
 use crate::operations::versions::signatures::sign_files;
-use crate::operations::{NamedFile, FileSource, check_distinct_file_names};
+use crate::operations::{FileSource, NamedFile, check_distinct_file_names};
 use anyhow::{Context, Result, anyhow, ensure};
 use muster_config::{ListedFile, VERSION_FILE, VersionFile};
 use muster_model::{Version, VersionSettings};
 use muster_protocol::VersionId;
+use muster_protocol::boinc_properties::PhysicalFile;
 use muster_protocol::client_paths::{check_new_open_name, check_new_version_file_name};
 use muster_protocol::files::Package;
 use muster_protocol::names::check_physical_name;
-use muster_protocol::physical::PhysicalFile;
 
 /// The files of a known version are compared by size alone if they are larger than this.
 const MAX_COMPARED_BYTES: u64 = 16 << 20;
@@ -24,7 +24,11 @@ pub(super) struct VersionDraft {
     pub(super) sources: Vec<(FileSource, bool)>,
 }
 
-pub(super) async fn read(project: &Project, location: &VersionFolder<'_>, warnings: &mut Vec<String>) -> Result<VersionDraft> {
+pub(super) async fn read(
+    project: &Project,
+    location: &VersionFolder<'_>,
+    warnings: &mut Vec<String>,
+) -> Result<VersionDraft> {
     let VersionFile { files: listed, mut conduct, beta } = read_description(location, warnings)?;
     for file in &listed {
         check_new_version_file_name(&project.config().master_url, &file.physical_name)
@@ -48,7 +52,8 @@ pub(super) async fn read(project: &Project, location: &VersionFolder<'_>, warnin
     for (signed, listed) in signed.iter_mut().zip(&listed) {
         let name = listed.physical_name.clone();
         let urls = listed.urls.clone();
-        signed.file.physical = Some(PhysicalFile { name, urls, linked: !listed.copy_file, ..PhysicalFile::default() }.into());
+        signed.file.physical =
+            Some(PhysicalFile { name, urls, linked: !listed.copy_file, ..PhysicalFile::default() }.into());
         signed.executable |= listed.main_program;
     }
     let version = Version {

@@ -1,13 +1,13 @@
 //! Streams everything that the project stores about a volunteer as one JSON document.
 
-use crate::http::site::answer::{PageResponse, PageResult, PageError};
 use crate::http::site::request::WebRequest;
+use crate::http::site::response::{PageError, PageResponse, PageResult};
 use crate::http::site::view::chart::Period;
 use anyhow::anyhow;
 use axum::body::Body;
 use axum::http::header;
 use axum::response::IntoResponse;
-use muster_db::{HostListing, HostOrder, KnownHost, CreditHolder, RankPosition, SentPosition};
+use muster_db::{CreditHolder, HostListing, HostOrder, KnownHost, RankPosition, SentPosition};
 use muster_project::utc;
 use muster_protocol::names::instance_name;
 use muster_protocol::{HostId, Time};
@@ -107,7 +107,9 @@ impl DataDownload {
     }
 }
 
-fn describe(HostListing { known: KnownHost { host, profile, state: situation }, refusal, errors, .. }: HostListing) -> Value {
+fn describe(
+    HostListing { known: KnownHost { host, profile, state: situation }, refusal, errors, .. }: HostListing,
+) -> Value {
     json!({
         "id": host.id,
         "created": timestamp(host.created_at),

@@ -1,8 +1,8 @@
 //! Logging in and out.
 
-use crate::http::site::answer;
-use crate::http::site::answer::{PageResponse, PageResult, refused};
 use crate::http::site::request::WebRequest;
+use crate::http::site::response;
+use crate::http::site::response::{PageResponse, PageResult, refused};
 use crate::http::site::view::form::Form;
 use crate::http::site::view::link;
 use maud::html;
@@ -14,7 +14,7 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
         div.card.narrow { (form.render("Log in", html! { (form.email("Email address")) (form.password("Password")) })) }
         p { (link(&web, "forgot", "Forgotten your password, or never had one?")) }
     };
-    answer::page("Log in", body)
+    response::page("Log in", body)
 }
 
 pub(in crate::http::site) async fn submit(web: WebRequest) -> PageResult {
@@ -33,7 +33,10 @@ pub(in crate::http::site) async fn submit(web: WebRequest) -> PageResult {
     })?;
     let next = Some(web.query.text("next")).filter(|next| is_own_route(next));
     let must_agree = project.terms().await?.is_some_and(|terms| !terms.are_agreed_by(&user));
-    Ok(PageResponse::RedirectWithCookie { route: next.unwrap_or(if must_agree { "terms" } else { "home" }).into(), secret })
+    Ok(PageResponse::RedirectWithCookie {
+        route: next.unwrap_or(if must_agree { "terms" } else { "home" }).into(),
+        secret,
+    })
 }
 
 /// Whether `route` is a plain relative route that a browser cannot read as another site's address.
@@ -45,7 +48,7 @@ fn is_own_route(route: &str) -> bool {
 
 pub(in crate::http::site) async fn log_out_page(web: WebRequest) -> PageResult {
     let notice = html! { p { "You are logged in as " b { (web.user()?.name) } ". Your computers keep working after you log out." } };
-    answer::page("Log out", html! { div.card.narrow { (Form::new(&web, "logout").render("Log out", notice)) } })
+    response::page("Log out", html! { div.card.narrow { (Form::new(&web, "logout").render("Log out", notice)) } })
 }
 
 pub(in crate::http::site) async fn log_out(web: WebRequest) -> PageResult {

@@ -7,8 +7,8 @@ pub(super) mod settings;
 pub(super) mod sign_up;
 pub(super) mod terms;
 
-use super::answer::{PageError, require};
 use super::request::WebRequest;
+use super::response::{PageError, require};
 use super::view::form::Form;
 use maud::{Markup, html};
 use muster_model::UserSettings;

@@ -1,13 +1,13 @@
 //! Password reset, through a link that is mailed or that an admin provides.
 
 use super::new_password;
-use crate::http::site::answer;
-use crate::http::site::answer::{PageResponse, PageResult, PageError, redirect};
 use crate::http::site::request::WebRequest;
+use crate::http::site::response;
+use crate::http::site::response::{PageError, PageResponse, PageResult, redirect};
 use crate::http::site::view::form::Form;
 use maud::html;
 use muster_config::MailConfig;
-use muster_db::{Credentials, AccountTokenKind};
+use muster_db::{AccountTokenKind, Credentials};
 use muster_model::User;
 use muster_project::Project;
 use muster_project::accounts::AccountError;
@@ -22,7 +22,7 @@ pub(in crate::http::site) async fn request_page(web: WebRequest) -> PageResult {
             @else { p { "This project sends no mail. Ask its admin for a link that sets a new password." } }
         }
     };
-    answer::page("Reset your password", body)
+    response::page("Reset your password", body)
 }
 
 pub(in crate::http::site) async fn mail_link(web: WebRequest) -> PageResult {
@@ -57,7 +57,10 @@ async fn send(project: Arc<Project>, mail: &MailConfig, user: &User) -> anyhow::
 }
 
 async fn token_account(web: &WebRequest) -> Result<Credentials, PageError> {
-    let account = web.project().find_token_holder(&mut *web.read().await?, web.query.text("code"), AccountTokenKind::Reset).await?;
+    let account = web
+        .project()
+        .find_token_holder(&mut *web.read().await?, web.query.text("code"), AccountTokenKind::Reset)
+        .await?;
     Ok(account.ok_or(AccountError::BadLink)?)
 }
 
@@ -65,12 +68,15 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
     let account = token_account(&web).await?;
     let form = Form::new(&web, "reset");
     let fields = html! { p { "For the account of " b { (account.user.email) } "." } (form.hidden_username(&account.user.email)) (form.new_password("New password")) };
-    answer::page("Choose a password", html! { div.card.narrow { (form.render("Set it and log in", fields)) } })
+    response::page("Choose a password", html! { div.card.narrow { (form.render("Set it and log in", fields)) } })
 }
 
 pub(in crate::http::site) async fn submit(web: WebRequest) -> PageResult {
     let account = token_account(&web).await?;
     let code = Some(web.query.text("code"));
     let secret = web.project().set_email_and_password(&account, &account.user.email, new_password(&web)?, code).await?;
-    Ok(PageResponse::RedirectWithCookie { route: format!("{}?done=password", if account.admin { "admin" } else { "home" }), secret })
+    Ok(PageResponse::RedirectWithCookie {
+        route: format!("{}?done=password", if account.admin { "admin" } else { "home" }),
+        secret,
+    })
 }

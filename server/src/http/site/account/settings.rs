@@ -1,9 +1,9 @@
 //! The account's own page: profile, privacy, email, password, keys, and deletion.
 
-use super::{new_password, privacy_fields, apply_privacy_fields};
-use crate::http::site::answer;
-use crate::http::site::answer::{PageResponse, PageResult, PageError, redirect, require};
+use super::{apply_privacy_fields, new_password, privacy_fields};
 use crate::http::site::request::WebRequest;
+use crate::http::site::response;
+use crate::http::site::response::{PageError, PageResponse, PageResult, redirect, require};
 use crate::http::site::view::form::Form;
 use crate::http::site::view::{cells, definition_list, is_web_address, link};
 use maud::html;
@@ -60,7 +60,7 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
             }
         }
     };
-    answer::page("Your account", body)
+    response::page("Your account", body)
 }
 
 pub(in crate::http::site) async fn save(web: WebRequest) -> PageResult {

@@ -1,9 +1,9 @@
 //! Making an account in the browser.
 
-use super::{new_password, privacy_fields, apply_privacy_fields, terms};
-use crate::http::site::answer;
-use crate::http::site::answer::{PageResponse, PageResult, require};
+use super::{apply_privacy_fields, new_password, privacy_fields, terms};
 use crate::http::site::request::WebRequest;
+use crate::http::site::response;
+use crate::http::site::response::{PageResponse, PageResult, require};
 use crate::http::site::view::form::Form;
 use crate::http::site::view::link;
 use maud::html;
@@ -28,7 +28,7 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
         div.card.narrow { @if sign_up_config.closed { p { (CLOSED_MESSAGE) } } @else { (form.render("Make my account", fields)) } }
         p { "Joined already, perhaps from BOINC Manager? " (link(&web, "login", "Log in")) "." }
     };
-    answer::page("Join the project", body)
+    response::page("Join the project", body)
 }
 
 pub(in crate::http::site) async fn submit(web: WebRequest) -> PageResult {

@@ -1,8 +1,8 @@
 //! The page with the project's terms of use, the form to agree to them, and a list of the data kept about a volunteer.
 
-use crate::http::site::answer;
-use crate::http::site::answer::{PageResult, PageError, redirect, require};
 use crate::http::site::request::WebRequest;
+use crate::http::site::response;
+use crate::http::site::response::{PageError, PageResult, redirect, require};
 use crate::http::site::view::form::Form;
 use crate::http::site::view::{link, prose};
 use maud::{Markup, html};
@@ -35,7 +35,7 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
             "hardware details, even if you hide who owns the computers."
         }
     };
-    answer::page("Terms and privacy", body)
+    response::page("Terms and privacy", body)
 }
 
 /// Renders the consent checkbox. Its value is the terms' digest, so nobody agrees to terms that changed as they read.

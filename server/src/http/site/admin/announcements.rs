@@ -1,13 +1,13 @@
 //! Posting and removing news.
 
 use super::log_admin_action;
-use crate::http::site::answer;
-use crate::http::site::answer::{PageResult, PageError, redirect, require};
 use crate::http::site::request::WebRequest;
+use crate::http::site::response;
+use crate::http::site::response::{PageError, PageResult, redirect, require};
 use crate::http::site::view::cells;
 use crate::http::site::view::form::Form;
+use crate::http::site::view::format::date;
 use crate::http::site::view::list::{FETCH_LIMIT, number, paginate, table, text};
-use crate::http::site::view::words::date;
 use maud::html;
 
 /// The limit on a title, in bytes. A client keeps only 255 bytes of a title, counted after escaping.
@@ -21,14 +21,13 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
     let rows = news
         .iter()
         .map(|item| cells![item.title, date(item.posted_at), Form::new(&web, "remove").button("Remove", item.id)]);
-    let fields =
-        html! { (form.text("title", "Title", "")) (form.textarea("text", "Plain text; web addresses become links", "")) };
+    let fields = html! { (form.text("title", "Title", "")) (form.textarea("text", "Plain text; web addresses become links", "")) };
     let body = html! {
         p { "News appears on the front page, and among the notices in every volunteer's BOINC Manager." }
         div.card { (form.render("Post", fields)) }
         (table([text("Title"), text("Posted"), number("Change")], rows, "Nothing has been posted yet.")) (pager)
     };
-    answer::page("Post news", body)
+    response::page("Post news", body)
 }
 
 pub(in crate::http::site) async fn change(web: WebRequest) -> PageResult {

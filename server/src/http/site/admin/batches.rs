@@ -1,12 +1,12 @@
 //! The admin pages for batches, their progress and their jobs.
 
 use super::{job, log_admin_action};
-use crate::http::site::answer;
-use crate::http::site::answer::{PageResult, PageError, redirect};
 use crate::http::site::request::{WebRequest, url_encode};
+use crate::http::site::response;
+use crate::http::site::response::{PageError, PageResult, redirect};
 use crate::http::site::view::form::{Form, search};
+use crate::http::site::view::format::{format_count, percent, relative_time};
 use crate::http::site::view::list::{FETCH_LIMIT, number, paginate, table, text};
-use crate::http::site::view::words::{format_count, percent, relative_time};
 use crate::http::site::view::{Tone, badge, cells, choice_tabs, definition_list, key_figures, link};
 use crate::http::site::volunteer::tasks::state_badge;
 use maud::{Markup, html};
@@ -51,7 +51,7 @@ pub(in crate::http::site) async fn list(web: WebRequest) -> PageResult {
         (search(&web, "task", "A task's name"))
         (table(columns, rows, "Nothing has been submitted yet. Start with “muster submit”.")) (pager)
     };
-    answer::page("Batches", body)
+    response::page("Batches", body)
 }
 
 async fn find(web: &WebRequest) -> Result<Batch, PageError> {
@@ -62,7 +62,8 @@ pub(in crate::http::site) async fn show(web: WebRequest) -> PageResult {
     let batch = find(&web).await?;
     let mut session = web.read().await?;
     let (given_up, views) = choice_tabs(&web, "show", &[("all", "All", false), ("failed", "Given up", true)]);
-    let mut tasks = session.job_ids_by_task(batch.id, given_up, web.query.parsed("after").unwrap_or(0), FETCH_LIMIT).await?;
+    let mut tasks =
+        session.job_ids_by_task(batch.id, given_up, web.query.parsed("after").unwrap_or(0), FETCH_LIMIT).await?;
     let pager = paginate(&web, &mut tasks, |&(task, _)| task + 1);
     let mut jobs = session.lock_jobs(&Vec::from_iter(tasks.iter().map(|&(_, job_id)| job_id))).await?;
     jobs.sort_by_key(|job| tasks.iter().position(|&(_, job_id)| job_id == job.id));
@@ -101,7 +102,7 @@ pub(in crate::http::site) async fn show(web: WebRequest) -> PageResult {
         (table([text("Task"), text("Outcome"), text("Replicas").minor()], rows, "There are no tasks, or they have been purged.")) (pager)
     };
     let name = batch.name.as_ref().map_or(String::new(), |name| format!(" · {name}"));
-    answer::page(format!("Batch {}{name}", batch.id), body)
+    response::page(format!("Batch {}{name}", batch.id), body)
 }
 
 pub(in crate::http::site) async fn cancel(web: WebRequest) -> PageResult {

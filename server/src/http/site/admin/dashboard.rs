@@ -1,15 +1,15 @@
 //! The project at a glance, over the last hour, day or month.
 
 use crate::http::site::activity::Activity;
-use crate::http::site::answer;
-use crate::http::site::answer::PageResult;
 use crate::http::site::request::WebRequest;
+use crate::http::site::response;
+use crate::http::site::response::PageResult;
 use crate::http::site::view::chart::{ChartStyle, Period, Series, chart};
-use crate::http::site::view::words::format_count;
+use crate::http::site::view::format::format_count;
 use crate::http::site::view::{choice_tabs, key_figures, link};
 use maud::html;
 use muster_db::{Backlog, Measure};
-use muster_project::operations::{Stalls, held, troubles};
+use muster_project::operations::{Stalls, held, stored_failures};
 use muster_project::scheduling::DEVICE_KINDS;
 use muster_project::storage::storage_warnings;
 use std::cmp::Reverse;
@@ -24,7 +24,7 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
     let mut session = web.read().await?;
     let activity = Activity::read(&mut session, period, web.now).await?;
     let backlog = Backlog::of_all(&session.backlogs().await?);
-    let failures = session.failures_by_cause(None, None, troubles::MAX_CAUSES).await?;
+    let failures = session.failures_by_cause(None, None, stored_failures::MAX_CAUSES).await?;
     let apps = session.apps().await?;
     drop(session);
     let standstills = Stalls::find(web.project(), None).await?;
@@ -51,7 +51,7 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
         @for warning in &storage_warnings { p.note.bad { (warning) } }
         @for disk in web.project().full_disks() { p.note.bad { "The disk of " (disk.display()) " is full." } }
         @for line in apps.values().filter_map(held::describe) { p.note.bad { (line) } }
-        @for (failure, count) in &failures { p.note.busy { (troubles::describe(failure, *count)) } }
+        @for (failure, count) in &failures { p.note.busy { (stored_failures::describe(failure, *count)) } }
         @for version in &standstills.versions {
             div.note.bad { p { (version.reason) } @if let Some(example) = &version.example { pre { (example) } } }
         }
@@ -79,7 +79,7 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
         }
         (draw("Hosts that connected each {}, by device", ChartStyle::Lines, &fleet))
     };
-    answer::page("Dashboard", body)
+    response::page("Dashboard", body)
 }
 
 fn refusals(activity: &Activity) -> Vec<Series> {

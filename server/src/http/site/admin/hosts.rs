@@ -1,20 +1,20 @@
 //! The admin pages for hosts: error rates, what a host would be sent and why, and bans.
 
 use super::{log_admin_action, posted_toggle};
-use crate::http::site::answer;
-use crate::http::site::answer::{PageResult, redirect};
 use crate::http::site::public::profile::user_link;
 use crate::http::site::request::{WebRequest, url_encode};
+use crate::http::site::response;
+use crate::http::site::response::{PageResult, redirect};
 use crate::http::site::view::form::{Form, search};
+use crate::http::site::view::format::{format_count, optional_relative_time, relative_time};
 use crate::http::site::view::list::{number, page_of, table, text};
-use crate::http::site::view::words::{format_count, relative_time, optional_relative_time};
 use crate::http::site::view::{Tone, badge, cells, choice_tabs, definition_list, link};
 use crate::http::site::volunteer::computers;
 use crate::http::site::volunteer::computers::{error_rate, hardware, last_refusal, name};
 use maud::{Markup, html};
 use muster_db::HostOrder;
 use muster_project::operations::{Explanation, change_host, explain_host, queue_label};
-use muster_protocol::words::counted;
+use muster_protocol::text::counted;
 
 const SORT_ORDERS: [(&str, &str, HostOrder); 3] = [
     ("newest", "Newest", HostOrder::Newest),
@@ -61,7 +61,7 @@ pub(in crate::http::site) async fn list(web: WebRequest) -> PageResult {
         div.toolbar { (sort_tabs) (search(&web, "host", "A host's number")) }
         (table(columns, rows, if order == HostOrder::Newest { "No host has joined yet." } else { "No host has had an error." })) (pager)
     };
-    answer::page("Hosts", body)
+    response::page("Hosts", body)
 }
 
 pub(in crate::http::site) async fn show(web: WebRequest) -> PageResult {
@@ -73,8 +73,12 @@ pub(in crate::http::site) async fn show(web: WebRequest) -> PageResult {
     };
     let errors =
         format!("{} of {} ({})", listing.errors, listing.errors + listing.paid_instances, error_rate(&listing));
-    let about =
-        cells![user_link(&web, &owner), hardware(&listing.known.profile), relative_time(&web, host.contacted_at), errors];
+    let about = cells![
+        user_link(&web, &owner),
+        hardware(&listing.known.profile),
+        relative_time(&web, host.contacted_at),
+        errors
+    ];
     let (form, button) = if host.settings.banned { ("unban", "Lift the ban") } else { ("ban", "Ban this host") };
     let body = html! {
         (last_refusal(&web, &listing))
@@ -87,7 +91,7 @@ pub(in crate::http::site) async fn show(web: WebRequest) -> PageResult {
         }
         h2 { "If it asked for work now" } (explained)
     };
-    answer::page(format!("Host {} · {}", host.id, name(&listing.known)), body)
+    response::page(format!("Host {} · {}", host.id, name(&listing.known)), body)
 }
 
 fn explanation(web: &WebRequest, Explanation { catalog, queues, outcome: served, .. }: &Explanation) -> Markup {

@@ -1,10 +1,10 @@
 //! The admin page for one job and all its instances.
 
-use crate::http::site::answer;
-use crate::http::site::answer::{PageResult, PageError};
 use crate::http::site::request::WebRequest;
+use crate::http::site::response;
+use crate::http::site::response::{PageError, PageResult};
+use crate::http::site::view::format::format_amount;
 use crate::http::site::view::list::page_of;
-use crate::http::site::view::words::format_amount;
 use crate::http::site::view::{Tone, badge, cells, definition_list, link};
 use crate::http::site::volunteer::tasks::details;
 use maud::{Markup, html};
@@ -47,7 +47,7 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
         (pager)
         p.soft { code { "muster result credit NAME" } " shows how a replica's credit was calculated." }
     };
-    answer::page(format!("Task {}", job.name), body)
+    response::page(format!("Task {}", job.name), body)
 }
 
 pub(super) fn outcome(job: &Job) -> Markup {

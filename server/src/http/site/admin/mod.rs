@@ -9,8 +9,8 @@ pub(super) mod shares;
 pub(super) mod users;
 pub(super) mod versions;
 
-use super::answer::PageError;
 use super::request::WebRequest;
+use super::response::PageError;
 use std::fmt::Arguments;
 
 fn log_admin_action(web: &WebRequest, action: Arguments<'_>) -> Result<(), PageError> {

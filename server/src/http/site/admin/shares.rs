@@ -1,11 +1,11 @@
 //! The admin page that shows the fair-share tree.
 
-use crate::http::site::answer;
-use crate::http::site::answer::PageResult;
 use crate::http::site::request::WebRequest;
+use crate::http::site::response;
+use crate::http::site::response::PageResult;
 use crate::http::site::view::cells;
+use crate::http::site::view::format::{format_amount, format_count};
 use crate::http::site::view::list::{number, page_of, table, text};
-use crate::http::site::view::words::{format_amount, format_count};
 use maud::html;
 use muster_project::operations::shares;
 
@@ -49,5 +49,5 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
             code { "muster bank" } " and " code { "muster submitter" } " change the tree."
         }
     };
-    answer::page("Fair share", body)
+    response::page("Fair share", body)
 }

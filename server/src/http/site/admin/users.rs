@@ -1,18 +1,18 @@
 //! The admin page that lists accounts and makes invitations and password reset links.
 
 use super::log_admin_action;
-use crate::http::site::answer;
-use crate::http::site::answer::{PageResult, PageError, refused};
 use crate::http::site::public::profile::user_link;
 use crate::http::site::request::WebRequest;
+use crate::http::site::response;
+use crate::http::site::response::{PageError, PageResult, refused};
 use crate::http::site::view::form::{Form, search};
+use crate::http::site::view::format::{date, format_amount};
 use crate::http::site::view::list::{FETCH_LIMIT, number, paginate, table, text};
-use crate::http::site::view::words::{format_amount, date};
 use crate::http::site::view::{Tone, badge, cells, link};
 use maud::html;
 use muster_db::UserListing;
 use muster_protocol::UserId;
-use muster_protocol::words::counted;
+use muster_protocol::text::counted;
 use std::time::Duration;
 
 const INVITATION_LIFETIME: Duration = Duration::from_secs(30 * 86_400);
@@ -45,7 +45,7 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
             (invite.render("Make an invitation", invite.number("uses", "For how many accounts", 1)))
         }
     };
-    answer::page("Users", body)
+    response::page("Users", body)
 }
 
 pub(in crate::http::site) async fn make_link(web: WebRequest) -> PageResult {
@@ -70,5 +70,5 @@ pub(in crate::http::site) async fn make_link(web: WebRequest) -> PageResult {
         div.card { p { (description) " It cannot be shown again." } p { code { (url) } } }
         p { (link(&web, "admin/users", "Back to the users")) }
     };
-    answer::page(title, body)
+    response::page(title, body)
 }

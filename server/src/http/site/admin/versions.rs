@@ -2,13 +2,13 @@
 
 use super::{log_admin_action, posted_toggle};
 use crate::http::site::activity::Activity;
-use crate::http::site::answer;
-use crate::http::site::answer::{PageResult, PageError, redirect};
 use crate::http::site::request::WebRequest;
+use crate::http::site::response;
+use crate::http::site::response::{PageError, PageResult, redirect};
 use crate::http::site::view::chart::Period;
 use crate::http::site::view::form::Form;
+use crate::http::site::view::format::{format_count, percent};
 use crate::http::site::view::list::{number, page_of, table, text};
-use crate::http::site::view::words::{format_count, percent};
 use crate::http::site::view::{Tone, badge, cells, choice_tabs};
 use maud::html;
 use muster_db::Measure;
@@ -45,7 +45,7 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
         (periods) (table(columns, rows, "There are no versions yet. Start with “muster version add”.")) (pager)
         p.soft { "A deprecated version is no longer sent. Tasks that were already sent with it still finish with it." }
     };
-    answer::page("App versions", body)
+    response::page("App versions", body)
 }
 
 pub(in crate::http::site) async fn change(web: WebRequest) -> PageResult {

@@ -1,11 +1,11 @@
 //! The news as RSS, which clients show among their notices.
 
 use super::xml;
-use crate::http::site::answer::PageResult;
 use crate::http::site::request::WebRequest;
+use crate::http::site::response::PageResult;
 use crate::http::site::view::prose;
 use muster_project::utc;
-use muster_protocol::words::without_markup;
+use muster_protocol::text::without_markup;
 use muster_protocol::xml::XmlWriter;
 
 const MAX_FEED_ITEMS: usize = 10;

@@ -1,8 +1,8 @@
 //! BOINC's XML lookups of users and teams. A request that does not ask for XML is redirected to the HTML page.
 
 use super::xml;
-use crate::http::site::answer::{PageResult, PageError, redirect};
 use crate::http::site::request::{WebRequest, url_encode};
+use crate::http::site::response::{PageError, PageResult, redirect};
 use muster_db::TeamListing;
 use muster_model::User;
 use muster_project::distinct;

@@ -1,8 +1,8 @@
 //! `server_status.php`, in the XML that monitoring sites and BOINC's bindings read.
 
 use super::xml;
-use crate::http::site::answer::{PageResult, redirect};
 use crate::http::site::request::WebRequest;
+use crate::http::site::response::{PageResult, redirect};
 use crate::http::{CREDIT_PER_GFLOPS_DAY, Server};
 use muster_db::{AppActivity, SiteStatus, WorkerKind};
 use muster_model::App;
@@ -46,7 +46,9 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
 
 /// Returns the counts. Expired cached counts are still returned, while a background task refreshes them.
 async fn counts(server: &Arc<Server>) -> muster_db::Result<Arc<Counts>> {
-    let Some((Some(until), counts)) = server.status_cache.cached.read().await.clone() else { return count(server).await };
+    let Some((Some(until), counts)) = server.status_cache.cached.read().await.clone() else {
+        return count(server).await;
+    };
     if until < Instant::now() && server.status_cache.refresh_lock.try_lock().is_ok() {
         let server = server.clone();
         tokio::spawn(async move {
@@ -70,7 +72,8 @@ async fn count(server: &Server) -> muster_db::Result<Arc<Counts>> {
     let at = muster_project::now();
     let mut session = server.project.database.snapshot().await?;
     let counts = Arc::new(Counts { status: session.site_status(at - DAY, at).await?, apps: session.apps().await?, at });
-    let until = started.elapsed().checked_sub(MIN_CACHED_COUNT_TIME).map(|excess| Instant::now() + CACHE_TIME_FACTOR * excess);
+    let until =
+        started.elapsed().checked_sub(MIN_CACHED_COUNT_TIME).map(|excess| Instant::now() + CACHE_TIME_FACTOR * excess);
     *server.status_cache.cached.write().await = Some((until, counts.clone()));
     Ok(counts)
 }
@@ -96,7 +99,8 @@ fn server_status(server: &Server, Counts { status, apps, at }: &Counts) -> Strin
     let runs = |trigger| !server.project.is_stopped(trigger);
     let routes =
         [("Download server", true), ("Upload server", runs(Trigger::Uploads)), ("Scheduler", runs(Trigger::Scheduler))];
-    let workers = WorkerKind::ALL.map(|worker| (worker.name(), server.workers.contains(&worker) && runs(Trigger::Daemons)));
+    let workers =
+        WorkerKind::ALL.map(|worker| (worker.name(), server.workers.contains(&worker) && runs(Trigger::Daemons)));
     let backlog = status.next_expiry.map_or(0.0, |expiry| at.since(expiry).as_secs_f64() / 3600.0);
     XmlWriter::document("server_status", |xml| {
         xml.element("daemon_status", |xml| {

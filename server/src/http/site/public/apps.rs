@@ -1,8 +1,8 @@
 //! The page that lists the app versions that volunteers may be sent.
 
-use crate::http::site::answer;
-use crate::http::site::answer::PageResult;
 use crate::http::site::request::WebRequest;
+use crate::http::site::response;
+use crate::http::site::response::PageResult;
 use crate::http::site::view::list::{page_of, table, text};
 use crate::http::site::view::{Tone, badge, cells};
 use maud::html;
@@ -39,5 +39,5 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
         p { "Each computer is sent the versions that suit it best. You can choose applications and devices in your preferences." }
         (table(columns, rows, "There are no applications yet.")) (pager)
     };
-    answer::page("Applications", body)
+    response::page("Applications", body)
 }

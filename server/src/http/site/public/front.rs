@@ -2,9 +2,9 @@
 
 use super::news;
 use super::status::headline;
-use crate::http::site::answer;
-use crate::http::site::answer::{PageResult, PageError};
 use crate::http::site::request::WebRequest;
+use crate::http::site::response;
+use crate::http::site::response::{PageError, PageResult};
 use crate::http::site::view::{link, prose};
 use maud::{Markup, html};
 use std::time::Duration;
@@ -18,7 +18,8 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
         let mut session = web.read().await?;
         Ok::<_, PageError>((headline(&web, &mut session).await?, session.news(i64::MAX, 2).await?))
     };
-    let (figures, news) = tokio::time::timeout(DATABASE_TIMEOUT, live).await.ok().and_then(Result::ok).unwrap_or_default();
+    let (figures, news) =
+        tokio::time::timeout(DATABASE_TIMEOUT, live).await.ok().and_then(Result::ok).unwrap_or_default();
     let body = html! {
         section.hero {
             h1 { (web.config.name) }
@@ -34,7 +35,7 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
             @if !news.is_empty() { section { h2 { "News" } @for item in &news { (news::article(item)) } } }
         }
     };
-    answer::page("", body)
+    response::page("", body)
 }
 
 fn join_steps(web: &WebRequest) -> Markup {

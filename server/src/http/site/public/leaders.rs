@@ -1,11 +1,11 @@
 //! Leaderboards. Unlisted volunteers keep their rank but are shown without a name.
 
 use super::profile::{team_link, user_link};
-use crate::http::site::answer;
-use crate::http::site::answer::{PageResult, PageError};
 use crate::http::site::request::WebRequest;
+use crate::http::site::response;
+use crate::http::site::response::{PageError, PageResult};
+use crate::http::site::view::format::{format_amount, format_count};
 use crate::http::site::view::list::{Column, FETCH_LIMIT, number, paginate_ranking, ranking_start, table, text};
-use crate::http::site::view::words::{format_amount, format_count};
 use crate::http::site::view::{cells, choice_tabs, link, tabs};
 use crate::http::site::volunteer::computers::{hardware, system};
 use maud::{Markup, html};
@@ -44,14 +44,20 @@ impl Leaderboard {
     ) -> PageResult {
         let (_, rows_before) = ranking_start(web);
         let rows = rows.zip(u64::from(rows_before) + 1..).map(|(([name, detail], credit), rank)| {
-            cells![format_count(rank), name, detail, format_amount(credit.recent_at(web.now)), format_amount(credit.total)]
+            cells![
+                format_count(rank),
+                name,
+                detail,
+                format_amount(credit.recent_at(web.now)),
+                format_amount(credit.total)
+            ]
         });
         let columns = [number("#"), name, detail.minor(), number("Recent average"), number("Total credit")];
         let body = html! {
             div.toolbar { (tabs(web, "Leaderboards", BOARDS.map(|(route, label)| (route.into(), label, route == web.route)))) (self.sort_tabs) }
             (table(columns, rows, "No credit has been earned yet.")) (self.pager)
         };
-        answer::page("Leaders", body)
+        response::page("Leaders", body)
     }
 }
 
@@ -73,7 +79,10 @@ pub(in crate::http::site) async fn teams(web: WebRequest) -> PageResult {
     let teams = session.teams_by_id(&board.ids(TeamId)).await?;
     let rows = teams.iter().map(|listing| {
         (
-            cells![link(&web, format_args!("teams/{}", listing.team.id), &listing.team.name), format_count(listing.members)],
+            cells![
+                link(&web, format_args!("teams/{}", listing.team.id), &listing.team.name),
+                format_count(listing.members)
+            ],
             listing.credit,
         )
     });

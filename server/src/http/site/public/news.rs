@@ -1,11 +1,11 @@
 //! The project's news.
 
-use crate::http::site::answer;
-use crate::http::site::answer::PageResult;
 use crate::http::site::request::WebRequest;
+use crate::http::site::response;
+use crate::http::site::response::PageResult;
+use crate::http::site::view::format::date;
 use crate::http::site::view::list::{FETCH_LIMIT, paginate};
 use crate::http::site::view::prose;
-use crate::http::site::view::words::date;
 use maud::{Markup, html};
 use muster_db::News;
 
@@ -17,7 +17,7 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
         @for item in &news { (article(item)) }
         (pager)
     };
-    answer::page("News", body)
+    response::page("News", body)
 }
 
 pub(super) fn article(item: &News) -> Markup {

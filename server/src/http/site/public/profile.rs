@@ -1,11 +1,11 @@
 //! A volunteer's public profile.
 
-use crate::http::site::answer;
-use crate::http::site::answer::{PageResult, PageError};
 use crate::http::site::request::WebRequest;
+use crate::http::site::response;
+use crate::http::site::response::{PageError, PageResult};
 use crate::http::site::view::chart::{ChartStyle, Period, Series, chart};
-use crate::http::site::view::words::{format_amount, date};
-use crate::http::site::view::{cells, choice_tabs, definition_list, key_figures, link, external_link};
+use crate::http::site::view::format::{date, format_amount};
+use crate::http::site::view::{cells, choice_tabs, definition_list, external_link, key_figures, link};
 use crate::http::site::volunteer::computers;
 use maud::{Markup, html};
 use muster_db::{CreditHolder, Session};
@@ -34,13 +34,13 @@ pub(in crate::http::site) async fn user(web: WebRequest) -> PageResult {
         div.card { (definition_list(["Joined", "Team", "Country", "Web page", "Computers"], about)) }
         (credit_chart(&web, &mut session, CreditHolder::User, user.id.0).await?)
     };
-    answer::page(user.name, body)
+    response::page(user.name, body)
 }
 
 pub(in crate::http::site) async fn hosts(web: WebRequest) -> PageResult {
     let user = web.read().await?.credentials_by_id(web.id()?).await?.map(|account| account.user);
     let user = user.filter(|user| web.may_see_hosts_of(user)).ok_or(PageError::NotFound)?;
-    answer::page(format!("Computers of {}", user.name), computers::list(&web, user.id).await?)
+    response::page(format!("Computers of {}", user.name), computers::list(&web, user.id).await?)
 }
 
 pub(in crate::http::site) fn user_link(web: &WebRequest, user: &User) -> Markup {
@@ -55,7 +55,10 @@ pub(in crate::http::site) fn team_link(web: &WebRequest, user: &User) -> Markup 
 }
 
 pub(in crate::http::site) fn credit_figures(web: &WebRequest, credit: CreditTotals) -> Markup {
-    key_figures([("total credit", format_amount(credit.total)), ("recent credit per day", format_amount(credit.recent_at(web.now)))])
+    key_figures([
+        ("total credit", format_amount(credit.total)),
+        ("recent credit per day", format_amount(credit.recent_at(web.now))),
+    ])
 }
 
 pub(in crate::http::site) async fn credit_chart(
@@ -64,7 +67,8 @@ pub(in crate::http::site) async fn credit_chart(
     payee: CreditHolder,
     id: i64,
 ) -> Result<Markup, PageError> {
-    let (period, periods) = choice_tabs(web, "period", &[("month", "Month", Period::MONTH), ("year", "Year", Period::YEAR)]);
+    let (period, periods) =
+        choice_tabs(web, "period", &[("month", "Month", Period::MONTH), ("year", "Year", Period::YEAR)]);
     let earned =
         Series { name: "Credit".into(), values: session.daily_credit(payee, id, &period.starts(web.now)).await? };
     Ok(

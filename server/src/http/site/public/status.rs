@@ -1,16 +1,16 @@
 //! The server status page, and the index of the statistics export.
 
 use crate::http::site::activity::Activity;
-use crate::http::site::answer;
-use crate::http::site::answer::{PageResult, PageError};
 use crate::http::site::request::WebRequest;
+use crate::http::site::response;
+use crate::http::site::response::{PageError, PageResult};
 use crate::http::site::view::chart::{ChartStyle, Period, chart};
+use crate::http::site::view::format::{format_count, format_flops};
 use crate::http::site::view::list::{number, page_of, table, text};
-use crate::http::site::view::words::{format_count, format_flops};
 use crate::http::site::view::{Tone, badge, cells, definition_list, key_figures, link};
 use crate::http::{CREDIT_PER_GFLOPS_DAY, exported_files};
 use maud::{Markup, html};
-use muster_db::{Measure, Session, ActivityPeriod};
+use muster_db::{ActivityPeriod, Measure, Session};
 use muster_project::Trigger;
 
 const MAX_JOBS_COUNTED: u64 = 10_000;
@@ -65,7 +65,7 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
         }
         p.soft { "These figures are live. Programs can read them as " (link(&web, "server_status.php?xml=1", "XML")) "." }
     };
-    answer::page("Server status", body)
+    response::page("Server status", body)
 }
 
 pub(in crate::http::site) async fn export(web: WebRequest) -> PageResult {
@@ -75,5 +75,5 @@ pub(in crate::http::site) async fn export(web: WebRequest) -> PageResult {
         p { "Statistics sites read the credit of volunteers, computers and teams from these files." }
         (table([text("File")], rows, "No export has been made yet.")) (pager)
     };
-    answer::page("Statistics export", body)
+    response::page("Statistics export", body)
 }

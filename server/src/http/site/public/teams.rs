@@ -1,12 +1,12 @@
 //! Finding, founding, joining and leaving teams.
 
 use super::profile::{credit_chart, user_link};
-use crate::http::site::answer;
-use crate::http::site::answer::{PageResult, PageError, redirect, refused, require};
 use crate::http::site::request::WebRequest;
+use crate::http::site::response;
+use crate::http::site::response::{PageError, PageResult, redirect, refused, require};
 use crate::http::site::view::form::{Form, search};
+use crate::http::site::view::format::{date, format_amount, format_count};
 use crate::http::site::view::list::{FETCH_LIMIT, number, paginate, table, text};
-use crate::http::site::view::words::{format_amount, date, format_count};
 use crate::http::site::view::{cells, key_figures, link, prose};
 use maud::html;
 use muster_db::{CreditHolder, TeamDetails, TeamListing};
@@ -39,7 +39,7 @@ pub(in crate::http::site) async fn list(web: WebRequest) -> PageResult {
             } @else { p { (link(&web, "login?next=teams", "Log in")) " to start or join one." } }
         }
     };
-    answer::page("Teams", body)
+    response::page("Teams", body)
 }
 
 pub(in crate::http::site) async fn create(web: WebRequest) -> PageResult {
@@ -55,7 +55,8 @@ pub(in crate::http::site) async fn create(web: WebRequest) -> PageResult {
 
 fn description(web: &WebRequest) -> Result<String, PageError> {
     let text = web.form.lines("description");
-    require(text.chars().count() <= MAX_DESCRIPTION_CHARS, "Shorten the description to 2,000 characters.").map(|()| text)
+    require(text.chars().count() <= MAX_DESCRIPTION_CHARS, "Shorten the description to 2,000 characters.")
+        .map(|()| text)
 }
 
 async fn find(web: &WebRequest) -> Result<TeamListing, PageError> {
@@ -67,9 +68,9 @@ pub(in crate::http::site) async fn show(web: WebRequest) -> PageResult {
     let mut session = web.read().await?;
     let mut users = session.members(team.id, web.query.parsed("after").unwrap_or(UserId(0)), FETCH_LIMIT).await?;
     let pager = paginate(&web, &mut users, |user| user.id);
-    let rows = users
-        .iter()
-        .map(|user| cells![user_link(&web, user), format_amount(user.credit.recent_at(web.now)), format_amount(user.credit.total)]);
+    let rows = users.iter().map(|user| {
+        cells![user_link(&web, user), format_amount(user.credit.recent_at(web.now)), format_amount(user.credit.total)]
+    });
     let members_table =
         table([text("Member"), number("Recent average"), number("Total credit")], rows, "This team has no members.");
     let founded_by = session.credentials_by_id(founder).await?.map(|account| user_link(&web, &account.user));
@@ -94,7 +95,7 @@ pub(in crate::http::site) async fn show(web: WebRequest) -> PageResult {
             div.card { (edit.render("Save", html! { (edit.text("name", "Name", &team.name)) (edit.textarea("description", "What the team is about", &description)) (edit.checkbox("closed", "Take no new members", details.closed)) })) }
         }
     };
-    answer::page(team.name, body)
+    response::page(team.name, body)
 }
 
 pub(in crate::http::site) async fn change(web: WebRequest) -> PageResult {

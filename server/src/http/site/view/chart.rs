@@ -1,6 +1,6 @@
 //! Charts over time. Only the marks are SVG, so that the labels stay readable at any width.
 
-use super::words::{format_amount, format_compact};
+use super::format::{format_amount, format_compact};
 use maud::{Markup, html};
 use muster_db::ActivityPeriod;
 use muster_project::utc;
@@ -56,7 +56,13 @@ pub(in crate::http::site) enum ChartStyle {
 }
 
 /// Renders a chart. Each series must have one value for each span of the period.
-pub(in crate::http::site) fn chart(title: &str, style: ChartStyle, period: Period, now: Time, series: &[Series]) -> Markup {
+pub(in crate::http::site) fn chart(
+    title: &str,
+    style: ChartStyle,
+    period: Period,
+    now: Time,
+    series: &[Series],
+) -> Markup {
     let labels = period.labels(now);
     let values_at = |index: usize| series.iter().map(move |one_series| one_series.values[index]);
     let peak =
@@ -125,7 +131,8 @@ mod tests {
     fn bars_stand_on_each_other_below_a_round_top() {
         assert_eq!([1.0, 2.0, 41.0, 999.0].map(axis_maximum), [2.0, 2.0, 60.0, 1000.0]);
         let series = [1.0, 2.0].map(|value| Series { name: String::new(), values: vec![0.0, value] });
-        let drawn = chart("", ChartStyle::StackedBars, Period { span: ActivityPeriod::Day, count: 2 }, Time(0), &series).0;
+        let drawn =
+            chart("", ChartStyle::StackedBars, Period { span: ActivityPeriod::Day, count: 2 }, Time(0), &series).0;
         assert!(
             drawn.contains("d=\"M1.1 100.0h.8v-25.0h-.8z\"") && drawn.contains("d=\"M1.1 75.0h.8v-50.0h-.8z\""),
             "{drawn}"

@@ -2,8 +2,8 @@
 
 use super::link;
 use crate::http::SCHEDULER_ROUTE;
-use crate::http::site::answer::CONFIRMATIONS;
 use crate::http::site::request::WebRequest;
+use crate::http::site::response::CONFIRMATIONS;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use muster_protocol::md5_hex;
 use std::sync::LazyLock;
@@ -38,9 +38,15 @@ const ADMIN_MENU: Menu = &[
     ("admin/news", "News"),
 ];
 
-pub(in crate::http::site) fn render_page(web: &WebRequest, title: &str, problem: Option<&str>, body: &Markup) -> Markup {
+pub(in crate::http::site) fn render_page(
+    web: &WebRequest,
+    title: &str,
+    problem: Option<&str>,
+    body: &Markup,
+) -> Markup {
     let name = &web.config.name;
-    let confirmation = CONFIRMATIONS.iter().find(|&&(key, _)| key == web.query.text("done") && web.posted_form().is_empty());
+    let confirmation =
+        CONFIRMATIONS.iter().find(|&&(key, _)| key == web.query.text("done") && web.posted_form().is_empty());
     html! {
         (DOCTYPE)
         html lang="en" {
@@ -81,7 +87,11 @@ fn scheduler_tags(web: &WebRequest) -> Markup {
 
 fn header(web: &WebRequest) -> Markup {
     let is_in = |menu| web.account.is_some() && current(web, menu).is_some();
-    let section = if is_in(ADMIN_MENU) && web.is_admin() { Some(ADMIN_MENU) } else { Some(VOLUNTEER_MENU).filter(|menu| is_in(menu)) };
+    let section = if is_in(ADMIN_MENU) && web.is_admin() {
+        Some(ADMIN_MENU)
+    } else {
+        Some(VOLUNTEER_MENU).filter(|menu| is_in(menu))
+    };
     html! {
         header {
             div.bar {

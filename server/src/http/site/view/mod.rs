@@ -2,9 +2,9 @@
 
 pub(super) mod chart;
 pub(super) mod form;
+pub(super) mod format;
 pub(super) mod layout;
 pub(super) mod list;
-pub(super) mod words;
 
 use super::request::WebRequest;
 use maud::{Markup, Render, html};

@@ -2,25 +2,27 @@
 //! and only if the owner allows it.
 
 use super::preferences::venue_options;
-use crate::http::site::answer;
-use crate::http::site::answer::{PageResult, PageError, redirect, require};
 use crate::http::site::public::profile::{credit_figures, user_link};
 use crate::http::site::request::WebRequest;
+use crate::http::site::response;
+use crate::http::site::response::{PageError, PageResult, redirect, require};
 use crate::http::site::view::form::Form;
+use crate::http::site::view::format::{
+    date, format_amount, format_count, format_flops, optional_relative_time, percent, relative_time,
+};
 use crate::http::site::view::list::{FETCH_LIMIT, number, paginate_ranking, ranking_start, table, text};
-use crate::http::site::view::words::{format_amount, date, format_count, percent, format_flops, relative_time, optional_relative_time};
 use crate::http::site::view::{Tone, badge, cells, definition_list, link};
 use maud::{Markup, html};
 use muster_db::{HostListing, HostOrder, KnownHost};
 use muster_model::User;
 use muster_project::operations::change_host;
 use muster_protocol::request::HostProfile;
+use muster_protocol::text::counted;
 use muster_protocol::units::{client_version_text, size_text};
-use muster_protocol::words::counted;
 use muster_protocol::{HostId, UserId};
 
 pub(in crate::http::site) async fn list_own(web: WebRequest) -> PageResult {
-    answer::page("Your computers", list(&web, web.user()?.id).await?)
+    response::page("Your computers", list(&web, web.user()?.id).await?)
 }
 
 pub(in crate::http::site) async fn read_page(
@@ -102,7 +104,7 @@ pub(in crate::http::site) async fn show(web: WebRequest) -> PageResult {
         ],
     );
     if !web.may_see_all_of(owner.id) {
-        return answer::page(
+        return response::page(
             format!("Computer {}", host.id),
             html! { (credit_figures(&web, host.credit)) div.card { (public) } },
         );
@@ -131,7 +133,7 @@ pub(in crate::http::site) async fn show(web: WebRequest) -> PageResult {
         div.columns { div.card { (public) } div.card { (private) } }
         @if web.is_logged_in_as(owner.id) { div.card { (form.render("Save", form.select("venue", "Venue (this computer uses its preferences)", &venues, venue))) } }
     };
-    answer::page(name(&listing.known), body)
+    response::page(name(&listing.known), body)
 }
 
 pub(in crate::http::site) fn last_refusal(web: &WebRequest, listing: &HostListing) -> Markup {

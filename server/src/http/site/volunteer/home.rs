@@ -1,13 +1,13 @@
 //! A volunteer's home page: what they have contributed, and what to do next.
 
 use super::computers;
-use crate::http::site::answer;
-use crate::http::site::answer::PageResult;
 use crate::http::site::public::profile::{credit_chart, credit_figures, team_link};
 use crate::http::site::request::WebRequest;
+use crate::http::site::response;
+use crate::http::site::response::PageResult;
 use crate::http::site::view::link;
 use maud::html;
-use muster_db::{HostOrder, CreditHolder, RankPosition};
+use muster_db::{CreditHolder, HostOrder, RankPosition};
 use muster_protocol::HostId;
 
 const HOSTS_SHOWN: usize = 5;
@@ -49,5 +49,5 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
             (history)
         }
     };
-    answer::page(format!("Hello, {}", user.name), body)
+    response::page(format!("Hello, {}", user.name), body)
 }

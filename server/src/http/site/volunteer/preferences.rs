@@ -1,15 +1,15 @@
 //! The page for a volunteer's project preferences, both general and for each venue.
 
-use crate::http::site::answer;
-use crate::http::site::answer::{PageResult, PageError, redirect, refused, require};
 use crate::http::site::request::WebRequest;
+use crate::http::site::response;
+use crate::http::site::response::{PageError, PageResult, redirect, refused, require};
 use crate::http::site::view::form::Form;
 use crate::http::site::view::tabs;
 use maud::html;
 use muster_db::Credentials;
 use muster_model::{App, User};
 use muster_protocol::Resource;
-use muster_protocol::choices::{EditablePreferences, venues, without_venue};
+use muster_protocol::editable_preferences::{EditablePreferences, venues, without_venue};
 use muster_scheduler::Catalog;
 
 const DEFAULT_VENUES: [&str; 3] = ["home", "work", "school"];
@@ -46,7 +46,9 @@ fn stored_preferences(user: &User) -> &str {
 /// if the user has no preferences for it.
 pub(super) fn venue_options(user: &User, none: &str, current: &str) -> Vec<(String, String)> {
     let mut options = vec![(String::new(), none.into())];
-    for venue in DEFAULT_VENUES.map(String::from).into_iter().chain(venues(stored_preferences(user))).chain([current.into()]) {
+    for venue in
+        DEFAULT_VENUES.map(String::from).into_iter().chain(venues(stored_preferences(user))).chain([current.into()])
+    {
         if muster_project::accounts::is_venue(&venue) && options.iter().all(|(value, _)| *value != venue) {
             options.push((venue.clone(), venue));
         }
@@ -56,7 +58,11 @@ pub(super) fn venue_options(user: &User, none: &str, current: &str) -> Vec<(Stri
 
 fn venue(web: &WebRequest) -> Result<&str, PageError> {
     let venue = web.query.text("venue");
-    venue_options(web.user()?, "", "").iter().any(|(value, _)| value == venue).then_some(venue).ok_or(PageError::NotFound)
+    venue_options(web.user()?, "", "")
+        .iter()
+        .any(|(value, _)| value == venue)
+        .then_some(venue)
+        .ok_or(PageError::NotFound)
 }
 
 pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
@@ -102,7 +108,7 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
         p { "A venue is a group of computers with preferences of its own. Choose a computer's venue on that computer's page." }
         div.card { (default_venue_form.render("Save", default_venue_form.select("venue", "The venue of all other computers", &default_venue_options, &user.settings.venue))) }
     };
-    answer::page("Preferences", body)
+    response::page("Preferences", body)
 }
 
 pub(in crate::http::site) async fn save(web: WebRequest) -> PageResult {
@@ -110,8 +116,9 @@ pub(in crate::http::site) async fn save(web: WebRequest) -> PageResult {
     let user = web.user()?;
     let venue = venue(&web)?;
     let edit = async |change: &(dyn Fn(&str) -> String + Sync)| {
-        let change =
-            |Credentials { user, .. }: &mut Credentials| user.settings.project_preferences = Some(change(stored_preferences(user)));
+        let change = |Credentials { user, .. }: &mut Credentials| {
+            user.settings.project_preferences = Some(change(stored_preferences(user)))
+        };
         project.change_account(user.id, change).await
     };
     match web.posted_form() {
@@ -130,9 +137,14 @@ pub(in crate::http::site) async fn save(web: WebRequest) -> PageResult {
     redirect(format!("preferences?venue={venue}&done=preferences"))
 }
 
-fn posted_choices(web: &WebRequest, available: &AvailableChoices, venue: &str) -> Result<EditablePreferences, PageError> {
+fn posted_choices(
+    web: &WebRequest,
+    available: &AvailableChoices,
+    venue: &str,
+) -> Result<EditablePreferences, PageError> {
     let form = &web.form;
-    let EditablePreferences { mut devices, apps: earlier, .. } = available.choices(stored_preferences(web.user()?), venue);
+    let EditablePreferences { mut devices, apps: earlier, .. } =
+        available.choices(stored_preferences(web.user()?), venue);
     for (device, is_allowed) in devices.iter_mut().filter(|(device, _)| available.shows(device)) {
         *is_allowed = form.all("device").any(|name| name == device.name());
     }

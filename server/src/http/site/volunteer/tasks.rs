@@ -1,11 +1,11 @@
 //! The instances that a volunteer's computers were sent, which volunteers call tasks.
 
 use super::computers;
-use crate::http::site::answer;
-use crate::http::site::answer::{PageResult, PageError};
 use crate::http::site::request::WebRequest;
+use crate::http::site::response;
+use crate::http::site::response::{PageError, PageResult};
+use crate::http::site::view::format::{format_amount, optional_relative_time, relative_time};
 use crate::http::site::view::list::{FETCH_LIMIT, number, paginate, table, text};
-use crate::http::site::view::words::{format_amount, relative_time, optional_relative_time};
 use crate::http::site::view::{Tone, badge, cells, definition_list, link};
 use maud::{Markup, html};
 use muster_db::{SentPosition, Session};
@@ -21,7 +21,7 @@ use std::collections::HashMap;
 pub(in crate::http::site) async fn list_own(web: WebRequest) -> PageResult {
     let mut session = web.read().await?;
     let sent = session.sent_to_user(web.user()?.id, page_start(&web), FETCH_LIMIT).await?;
-    answer::page("Your tasks", list(&web, &mut session, sent).await?)
+    response::page("Your tasks", list(&web, &mut session, sent).await?)
 }
 
 pub(in crate::http::site) async fn list_of_host(web: WebRequest) -> PageResult {
@@ -29,7 +29,7 @@ pub(in crate::http::site) async fn list_of_host(web: WebRequest) -> PageResult {
     web.may_see_all_of(owner.id).then_some(()).ok_or(PageError::NotFound)?;
     let mut session = web.read().await?;
     let sent = session.sent_to_host(listing.known.host.id, page_start(&web), FETCH_LIMIT).await?;
-    answer::page(format!("Tasks of {}", computers::name(&listing.known)), list(&web, &mut session, sent).await?)
+    response::page(format!("Tasks of {}", computers::name(&listing.known)), list(&web, &mut session, sent).await?)
 }
 
 fn page_start(web: &WebRequest) -> SentPosition {
@@ -85,7 +85,7 @@ pub(in crate::http::site) async fn show(web: WebRequest) -> PageResult {
         div.card { (details(&web, apps.get(&job.app), instance, log.as_deref())) }
         @if web.is_admin() { p { (link(&web, format_args!("admin/tasks/{job_name}"), "All its replicas")) } }
     };
-    answer::page(format!("Task {}", web.path_parameter), body)
+    response::page(format!("Task {}", web.path_parameter), body)
 }
 
 pub(in crate::http::site) fn details(
@@ -100,8 +100,9 @@ pub(in crate::http::site) fn details(
     let report = instance.returned;
     let log = log.unwrap_or_default();
     let stderr = strip_client_tags(log);
-    let failure =
-        report.filter(|_| instance.state == InstanceState::Failed).map(|report| describe_exit(report.exit_status, log, &[]));
+    let failure = report
+        .filter(|_| instance.state == InstanceState::Failed)
+        .map(|report| describe_exit(report.exit_status, log, &[]));
     let values = cells![
         state,
         // The text after a semicolon is advice for the submitter, so only admins see it.

@@ -1,0 +1,152 @@
+//! Runs a submitter's operations, either directly on a local project or through a server's API.
+
+use crate::context::stop_on_signal;
+use crate::progress;
+use crate::remote::Remote;
+use anyhow::{Context, Result};
+use bytes::Bytes;
+use futures::stream::BoxStream;
+use muster_db::Submitter;
+use muster_project::operations::{
+    BatchDetails, BatchSummary, FetchedOutput, FetchedPage, Forecast, RetryOutcome, RetrySelection, ShareRow,
+    SubmitRequest, find_batch,
+};
+use muster_project::storage::{StorageUse, storage_use};
+use muster_project::{Project, operations};
+use muster_protocol::BatchId;
+use reqwest::Method;
+use serde_json::{Value, json};
+use std::sync::Arc;
+
+/// A client of a project: either a local project with the acting submitter, or a remote server's API.
+pub(crate) enum ProjectClient {
+    Local(Arc<Project>, Submitter),
+    Remote(Remote),
+}
+
+impl ProjectClient {
+    pub(crate) async fn submit(&self, request: SubmitRequest) -> Result<Vec<Forecast>> {
+        match self {
+            Self::Local(project, submitter) => {
+                let bar = progress::bar("Submitting", 0);
+                let advance = |more, total| _ = (bar.set_length(total), bar.inc(more));
+                // A dry run changes nothing, so Ctrl-C can simply end the process.
+                let stop = if request.dry_run { Default::default() } else { stop_on_signal()? };
+                operations::submit(project, submitter, &request, &stop, &advance).await
+            }
+            Self::Remote(server) => server.submit(request).await,
+        }
+    }
+
+    pub(crate) async fn batches(&self, after: BatchId) -> Result<Vec<BatchSummary>> {
+        match self {
+            Self::Local(project, submitter) => operations::list_batches(project, submitter, after).await,
+            Self::Remote(server) => server.get(&format!("batches?after={after}")).await,
+        }
+    }
+
+    pub(crate) async fn batch(&self, id: BatchId) -> Result<BatchSummary> {
+        match self {
+            Self::Local(project, submitter) => Ok((&find_batch(project, submitter, id).await?).into()),
+            Self::Remote(server) => server.get(&format!("batches/{id}")).await,
+        }
+    }
+
+    pub(crate) async fn details(&self, id: BatchId) -> Result<BatchDetails> {
+        match self {
+            Self::Local(project, submitter) => {
+                operations::batch_details(project, &find_batch(project, submitter, id).await?).await
+            }
+            Self::Remote(server) => server.get(&format!("batches/{id}/details")).await,
+        }
+    }
+
+    pub(crate) async fn set_urgency(&self, id: BatchId, urgency: u8) -> Result<()> {
+        match self {
+            Self::Local(project, submitter) => {
+                operations::set_urgency(project, submitter, &find_batch(project, submitter, id).await?, urgency).await
+            }
+            Self::Remote(server) => {
+                server.send(Method::PATCH, &format!("batches/{id}"), &json!({"urgency": urgency})).await
+            }
+        }
+    }
+
+    pub(crate) async fn cancel(&self, id: BatchId) -> Result<u64> {
+        match self {
+            Self::Local(project, submitter) => {
+                operations::cancel(project, &find_batch(project, submitter, id).await?).await
+            }
+            Self::Remote(server) => {
+                let response: Value = server.post(&format!("batches/{id}/cancel"), &()).await?;
+                response["cancelled"].as_u64().context("the server's answer has no count")
+            }
+        }
+    }
+
+    pub(crate) async fn retire(&self, id: BatchId, force: bool) -> Result<()> {
+        match self {
+            Self::Local(project, submitter) => {
+                operations::retire_if_fetched(project, &find_batch(project, submitter, id).await?, force).await
+            }
+            Self::Remote(server) => server.post(&format!("batches/{id}/retire?force={force}"), &()).await,
+        }
+    }
+
+    pub(crate) async fn retry(&self, id: BatchId, selection: &RetrySelection) -> Result<RetryOutcome> {
+        match self {
+            Self::Local(project, submitter) => {
+                operations::retry(project, submitter, &find_batch(project, submitter, id).await?, selection).await
+            }
+            Self::Remote(server) => server.post(&format!("batches/{id}/retry"), selection).await,
+        }
+    }
+
+    pub(crate) async fn tasks(&self, id: BatchId, from: u64) -> Result<FetchedPage> {
+        match self {
+            Self::Local(project, _) => operations::fetch_page(project, id, from).await,
+            Self::Remote(server) => server.get(&format!("batches/{id}/tasks?from={from}")).await,
+        }
+    }
+
+    pub(crate) async fn output(
+        &self,
+        id: BatchId,
+        task: u64,
+        output: &FetchedOutput,
+    ) -> Result<BoxStream<'static, Result<Bytes>>> {
+        match self {
+            Self::Local(project, _) => {
+                Ok(project.read_output(output.stored.as_ref().context("the project has no record of it")?))
+            }
+            Self::Remote(server) => {
+                let folder = output.instance.map_or("outputs".into(), |number| format!("differing/{number}"));
+                server.download(&format!("batches/{id}/tasks/{task}/{folder}"), &output.name).await
+            }
+        }
+    }
+
+    pub(crate) async fn mark_fetched(&self, id: BatchId, tasks: &[u64], delete: bool) -> Result<()> {
+        match self {
+            Self::Local(project, submitter) => {
+                operations::mark_fetched(project, submitter, &find_batch(project, submitter, id).await?, tasks, delete)
+                    .await
+            }
+            Self::Remote(server) => server.post(&format!("batches/{id}/collect?delete={delete}"), &tasks).await,
+        }
+    }
+
+    pub(crate) async fn storage(&self) -> Result<StorageUse> {
+        match self {
+            Self::Local(project, submitter) => storage_use(project, submitter).await,
+            Self::Remote(server) => server.get("storage").await,
+        }
+    }
+
+    pub(crate) async fn shares(&self) -> Result<Vec<ShareRow>> {
+        match self {
+            Self::Local(project, _) => operations::shares(project).await,
+            Self::Remote(server) => server.get("shares").await,
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! Lists a batch's jobs by task number, and their failed instances.
+
+use crate::driver::{Row, RowSet, params};
+use crate::{Result, Session};
+use muster_protocol::files::{JobPayload, Layout};
+use muster_protocol::{BatchId, HostId, InstanceKey, JobId, Time, VersionNumber};
+use muster_validator::{Failures, InstanceState};
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+/// A summary of one job of a batch.
+#[derive(Debug)]
+pub struct JobRecord {
+    pub task: u64,
+    pub job: JobId,
+    pub name: String,
+    pub canonical: Option<u32>,
+    pub failures: Failures,
+    /// Whether the job's outputs are deleted, or about to be.
+    pub cleared: bool,
+    pub layout: Arc<Layout>,
+    pub payload: JobPayload,
+}
+
+#[derive(Debug)]
+pub struct FailedInstance {
+    pub state: InstanceState,
+    pub task: u64,
+    pub input: Option<String>,
+    pub layout: Arc<Layout>,
+    pub host: HostId,
+    /// The version's number and plan class.
+    pub version: Option<(VersionNumber, String)>,
+    pub exit_status: i32,
+    pub stderr: String,
+}
+
+const SELECT_INSTANCES: &str =
+    "SELECT state, task, particulars, submission_id, host_id, versions.number AS version, plan_class, exit_status, stderr
+    FROM jobs JOIN instances ON instances.job_id = jobs.id
+    LEFT JOIN instance_logs AS logs ON logs.job_id = jobs.id AND logs.number = instances.number
+    LEFT JOIN versions ON versions.id = version_id";
+const FAILED: &str =
+    "batch_id = $1 AND canonical IS NULL AND state IN ('failed', 'rejected') AND instances.number >= first_instance";
+
+impl Session {
+    /// Returns the batch's published jobs from task number `from` on.
+    pub async fn job_records(&mut self, batch: BatchId, from: u64, limit: usize) -> Result<Vec<JobRecord>> {
+        let find = "SELECT task, jobs.id, name, canonical, failures, cleared_at, submission_id, particulars
+            FROM jobs CROSS JOIN submissions WHERE jobs.batch_id = $1 AND task >= $2
+            AND submissions.id = submission_id AND state = 'published' ORDER BY task LIMIT $3";
+        let mut jobs = Vec::new();
+        for row in self.query(find, params![batch, from, limit]).await? {
+            let layout = self.submission_info(row.get("submission_id")?).await?.layout;
+            jobs.push(JobRecord {
+                task: row.get("task")?,
+                job: row.get("id")?,
+                name: row.get("name")?,
+                canonical: row.optional("canonical")?,
+                failures: Failures(row.get("failures")?),
+                cleared: row.optional::<Time>("cleared_at")?.is_some(),
+                layout,
+                payload: row.json("particulars")?,
+            });
+        }
+        Ok(jobs)
+    }
+
+    /// Returns task numbers and job ids from task number `from` on. With `failed_only`, returns only jobs that failed and
+    /// were not cancelled.
+    pub async fn job_ids_by_task(
+        &mut self,
+        batch: BatchId,
+        failed_only: bool,
+        from: u64,
+        limit: usize,
+    ) -> Result<Vec<(u64, JobId)>> {
+        let filter = if failed_only { "AND failures BETWEEN 1 AND 15" } else { "" };
+        let find = format!(
+            "SELECT task, id FROM jobs WHERE batch_id = $1 AND task >= $2 {filter}
+            AND (SELECT state FROM submissions WHERE submissions.id = submission_id) = 'published' ORDER BY task LIMIT $3"
+        );
+        self.query(&find, params![batch, from, limit])
+            .await?
+            .iter()
+            .map(|row| Ok((row.get("task")?, row.get("id")?)))
+            .collect()
+    }
+
+    pub async fn jobs_of_tasks(&mut self, batch: BatchId, tasks: &[u64]) -> Result<Vec<JobId>> {
+        let find = "SELECT id FROM given CROSS JOIN jobs WHERE batch_id = given.batch AND task = given.number";
+        let set = RowSet::of(tasks).column("number", |task| *task).column("batch", |_| batch);
+        self.query_set(find, set).await?.iter().map(|row| row.get("id")).collect()
+    }
+
+    /// Returns the first failed instances of jobs without a canonical instance, in order of task number.
+    pub async fn failed_instances(&mut self, batch: BatchId, limit: usize) -> Result<Vec<FailedInstance>> {
+        let rows = self
+            .query(&format!("{SELECT_INSTANCES} WHERE {FAILED} ORDER BY task LIMIT $2"), params![batch, limit])
+            .await?;
+        self.read_failed(rows).await
+    }
+
+    /// Returns the last failed instance of each job in the range `tasks` that has no canonical instance.
+    pub async fn last_failures(&mut self, batch: BatchId, tasks: RangeInclusive<u64>) -> Result<Vec<FailedInstance>> {
+        let find = format!(
+            "{SELECT_INSTANCES} WHERE {FAILED} AND task BETWEEN $2 AND $3 AND instances.number =
+            (SELECT max(number) FROM instances AS others WHERE others.job_id = jobs.id AND others.state IN ('failed', 'rejected'))"
+        );
+        let rows = self.query(&find, params![batch, *tasks.start(), *tasks.end()]).await?;
+        self.read_failed(rows).await
+    }
+
+    /// Returns the instance if its host has reported it, whatever its state.
+    pub async fn returned_instance(&mut self, key: InstanceKey) -> Result<Option<FailedInstance>> {
+        let find =
+            format!("{SELECT_INSTANCES} WHERE jobs.id = $1 AND instances.number = $2 AND returned_at IS NOT NULL");
+        let rows = self.query(&find, params![key.job, key.number]).await?;
+        Ok(self.read_failed(rows).await?.pop())
+    }
+
+    async fn read_failed(&mut self, rows: Vec<Row>) -> Result<Vec<FailedInstance>> {
+        let mut failed = Vec::new();
+        for row in rows {
+            failed.push(FailedInstance {
+                state: row.get("state")?,
+                task: row.get("task")?,
+                input: row.json::<JobPayload>("particulars")?.source,
+                layout: self.submission_info(row.get("submission_id")?).await?.layout,
+                host: row.get("host_id")?,
+                version: row.optional("version")?.zip(row.optional("plan_class")?),
+                exit_status: row.optional("exit_status")?.unwrap_or_default(),
+                stderr: row.optional("stderr")?.unwrap_or_default(),
+            });
+        }
+        Ok(failed)
+    }
+
+    /// Returns the column names of the batch's submitted tables, in order of first appearance.
+    pub async fn columns_of(&mut self, batch: BatchId) -> Result<Vec<String>> {
+        let find = "SELECT layout FROM submissions WHERE batch_id = $1 AND state = 'published'
+            AND layout LIKE '%\"columns\"%' ORDER BY id";
+        let mut columns = Vec::new();
+        for row in self.query(find, params![batch]).await? {
+            let new: Vec<_> =
+                row.json::<Layout>("layout")?.columns.into_iter().filter(|column| !columns.contains(column)).collect();
+            columns.extend(new);
+        }
+        Ok(columns)
+    }
+}

@@ -1,0 +1,110 @@
+//! Finds out why a batch is stalled. `batch show`, `batch wait`, `explain`, `status` and the dashboard all take their
+//! reasons from [`Stall::of`], so a new reason is added there.
+
+use super::diagnosis::{SurveyDepth, survey_batches};
+use super::failures::FailureCause;
+use super::pauses::{self, PausedVersion};
+use super::{BatchDiagnosis, obstacles};
+use crate::Project;
+use crate::operations::{held, stored_failures};
+use anyhow::Result;
+use muster_db::Batch;
+use muster_model::App;
+use muster_protocol::{AppId, BatchId};
+use muster_scheduler::Catalog;
+use serde::Serialize;
+
+/// The reasons why one batch is stalled.
+#[derive(Serialize)]
+pub struct Stall {
+    pub batch: BatchId,
+    pub app: String,
+    /// A message for each obstacle that will not go away by waiting alone. Empty if there is no such obstacle.
+    pub reasons: Vec<String>,
+    /// Whether a pause keeps the batch's jobs from every active host.
+    pub paused: bool,
+    /// One of the instances that caused a pause, with its stderr or its first difference.
+    pub example: Option<FailureCause>,
+}
+
+/// A project's stalled batches and paused versions.
+pub struct Stalls {
+    pub batches: Vec<Stall>,
+    pub versions: Vec<PausedVersion>,
+}
+
+impl Stall {
+    /// Collects the reasons why the batch is stalled. `diagnosis` is `None` if the batch has nothing to send or the hosts
+    /// could not be surveyed.
+    pub async fn of(
+        project: &Project,
+        catalog: &Catalog,
+        batch: &Batch,
+        diagnosis: Option<&BatchDiagnosis>,
+    ) -> Result<Stall> {
+        let mut stall =
+            Stall { batch: batch.id, app: batch.app.clone(), reasons: Vec::new(), paused: false, example: None };
+        let Some(app) = catalog.apps.values().find(|app| app.name == batch.app) else { return Ok(stall) };
+        if batch.unsent > 0 && !batch.cancelled {
+            stall.add_pauses(project, catalog, app, diagnosis).await?;
+        }
+        let reasons = &mut stall.reasons;
+        if let Some(diagnosis) = diagnosis.filter(|_| !stall.paused) {
+            reasons.extend(obstacles(project, diagnosis));
+        }
+        let stored_failures =
+            project.database.read().await?.failures_by_cause(None, Some(batch.id), stored_failures::MAX_CAUSES).await?;
+        reasons.extend(stored_failures.iter().map(|(failure, count)| stored_failures::describe(failure, *count)));
+        reasons.extend(held::describe(app).filter(|_| batch.assimilated < batch.jobs));
+        Ok(stall)
+    }
+
+    async fn add_pauses(
+        &mut self,
+        project: &Project,
+        catalog: &Catalog,
+        app: &App,
+        diagnosis: Option<&BatchDiagnosis>,
+    ) -> Result<()> {
+        let is_blocked = diagnosis.is_some_and(BatchDiagnosis::is_blocked);
+        let mut found = pauses::batch_pauses(catalog, app, self.batch);
+        self.reasons
+            .extend(found.iter().map(|(version, pause)| pauses::describe_batch_pause(app, self.batch, version, pause)));
+        // A paused version is not reported for a batch that can continue with another version.
+        if is_blocked && found.is_empty() && diagnosis.is_some_and(BatchDiagnosis::has_pause_refusal) {
+            found = pauses::version_pauses(project, catalog, app);
+            self.reasons
+                .extend(found.iter().map(|(version, pause)| pauses::describe_version_pause(app, version, pause)));
+        }
+        if let Some((_, pause)) = found.first() {
+            self.paused = is_blocked;
+            self.example = FailureCause::of_pause(project, app, pause).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Stalls {
+    /// Finds all stalled batches and paused versions. One pass over the active hosts serves all batches, and it stops
+    /// once enough suitable hosts are found.
+    pub async fn find(project: &Project, app: Option<AppId>) -> Result<Stalls> {
+        let mut session = project.database.snapshot().await?;
+        let catalog = session.catalog().await?;
+        let unfinished = session.unfinished_batches(app).await?;
+        drop(session);
+        let sending = unfinished.iter().filter(|batch| needs_survey(project, batch)).map(|batch| batch.id).collect();
+        let diagnosis = survey_batches(project, &catalog, &sending, SurveyDepth::UntilSatisfied).await?;
+        let mut batches = Vec::new();
+        for batch in &unfinished {
+            let stall = Stall::of(project, &catalog, batch, diagnosis.get(&batch.id)).await?;
+            batches.extend(Some(stall).filter(|found| !found.reasons.is_empty()));
+        }
+        Ok(Stalls { batches, versions: pauses::paused_versions(project, &catalog, app).await? })
+    }
+}
+
+/// Whether the batch should be checked against the active hosts. The check is skipped while the configuration files
+/// have errors, because the server then uses different rules than this process would.
+pub(super) fn needs_survey(project: &Project, batch: &Batch) -> bool {
+    (batch.unsent > 0 || batch.broadcasts) && project.check_config_files().is_ok()
+}

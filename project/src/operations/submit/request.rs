@@ -1,0 +1,189 @@
+//! The types of a submitter's request. The API accepts them as JSON.
+
+use super::placeholders::ArgumentTemplate;
+use crate::files::source::{NamedFile, StoredFile};
+use crate::operations::job_rules::{DEFAULT_DEADLINE_SECONDS, DEFAULT_FPOPS};
+use muster_protocol::files::JobPayload;
+use muster_protocol::{BatchId, HostId, VersionNumber};
+use serde::{Deserialize, Deserializer, Serialize, de};
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::{Arc, LazyLock};
+use utoipa::ToSchema;
+
+/// The limit on the number of a submission's columns, inputs, outputs, keywords and resources, and of an order's
+/// submissions.
+pub(super) const MAX_LIST_ITEMS: usize = 1000;
+const MAX_TABLE_ROWS: usize = 1_000_000;
+const DEFAULT_MAX_OUTPUT_BYTES: u64 = 100 << 20;
+
+/// A request to submit tasks. Either all of its submissions are made, or none.
+#[derive(Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schema(as = Order)]
+pub struct SubmitRequest {
+    #[serde(deserialize_with = "at_most::<_, _, MAX_LIST_ITEMS>")]
+    pub submissions: Vec<Submission>,
+    /// Create nothing. Inputs need not be uploaded.
+    pub dry_run: bool,
+    /// Submit even if no active host fits.
+    pub allow_infeasible: bool,
+    /// Any text of up to 200 bytes. A request that is sent again with the same key within 90 days gets the same answer,
+    /// and creates nothing.
+    pub key: Option<String>,
+}
+
+/// Each field means the same as the `muster submit` option of that name. Sizes are in bytes. A given field overrides
+/// the app's template.
+// Receipts hold a digest of this type's JSON, so a new field must not be serialized while it has its default value.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Submission {
+    /// The name of the new batch. It is also returned in the answer.
+    pub name: Option<String>,
+    pub app: String,
+    /// Add the tasks to this batch.
+    #[schema(value_type = Option<i64>)]
+    pub batch: Option<BatchId>,
+    /// The resource keys of a job file, each with its value as text.
+    #[schema(example = json!({"tasks": "100", "cores_per_task": "4", "time_limit": "2h"}))]
+    pub resources: BTreeMap<String, String>,
+    /// One task for each of these inputs.
+    #[schema(value_type = Vec<StoredFile>)]
+    pub each: Vec<NamedFile>,
+    #[schema(value_type = Option<TaskTable>)]
+    pub table: Option<Arc<TaskTable>>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub allow_empty_cells: bool,
+    /// `{}` stands for the task's number, `{column}` for its cell, and `{input}` for the name of its file of `each`.
+    /// `{{}}` and `{{name}}` stand for `{}` and `{name}`.
+    pub arguments: Vec<String>,
+    #[schema(value_type = Vec<StoredFile>)]
+    pub inputs: Vec<NamedFile>,
+    pub outputs: Vec<String>,
+    pub optional: Vec<String>,
+    pub no_validate: Vec<String>,
+    pub stdout: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_output: Option<u64>,
+    pub disk: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fpops: Option<f64>,
+    pub fpops_bound: Option<f64>,
+    pub credit: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deadline_seconds: Option<u64>,
+    pub sticky: bool,
+    pub priority: i32,
+    /// The version number times 100, so 1.05 is written 105.
+    #[schema(value_type = Option<u32>)]
+    pub app_version: Option<VersionNumber>,
+    pub keywords: Vec<u32>,
+    pub size_class: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bandwidth: Option<u64>,
+    #[schema(value_type = Option<i64>)]
+    pub target_host: Option<HostId>,
+    pub target_user: Option<String>,
+    pub target_team: Option<String>,
+    pub broadcast: bool,
+}
+
+/// One task for each row.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(as = Table)]
+pub struct TaskTable {
+    pub columns: Vec<String>,
+    #[serde(deserialize_with = "at_most::<_, _, MAX_TABLE_ROWS>")]
+    pub rows: Vec<Vec<String>>,
+}
+
+/// Deserializes a list of at most `MAX_ITEMS` items. This protects lists whose items take far more memory than their JSON.
+fn at_most<'de, D: Deserializer<'de>, T: Deserialize<'de>, const MAX_ITEMS: usize>(
+    list: D,
+) -> Result<Vec<T>, D::Error> {
+    struct Items<T>(Vec<T>, usize);
+
+    impl<'de, T: Deserialize<'de>> de::Visitor<'de> for Items<T> {
+        type Value = Vec<T>;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            write!(f, "a list of at most {} items; send the rest in another request", self.1)
+        }
+
+        fn visit_seq<A: de::SeqAccess<'de>>(mut self, mut items: A) -> Result<Vec<T>, A::Error> {
+            while let Some(item) = items.next_element()? {
+                if self.0.len() == self.1 {
+                    return Err(de::Error::invalid_length(self.1 + 1, &self));
+                }
+                self.0.push(item);
+            }
+            Ok(self.0)
+        }
+    }
+
+    list.deserialize_seq(Items(Vec::new(), MAX_ITEMS))
+}
+
+impl Submission {
+    pub(super) fn max_output(&self) -> u64 {
+        self.max_output.unwrap_or(DEFAULT_MAX_OUTPUT_BYTES)
+    }
+
+    pub(super) fn fpops(&self) -> f64 {
+        self.fpops.unwrap_or(DEFAULT_FPOPS)
+    }
+
+    pub(super) fn deadline_seconds(&self) -> u64 {
+        self.deadline_seconds.unwrap_or(DEFAULT_DEADLINE_SECONDS)
+    }
+
+    /// Returns the number of jobs that the table's rows or the `each` files make, or `None` if there are neither.
+    pub(super) fn listed_job_count(&self) -> Option<u64> {
+        self.table
+            .as_ref()
+            .map(|table| table.rows.len())
+            .or(Some(self.each.len()).filter(|&count| count > 0))
+            .map(|count| count as u64)
+    }
+
+    pub(super) fn columns(&self) -> &[String] {
+        self.table.as_ref().map_or(&[], |table| &table.columns)
+    }
+
+    /// Returns the placeholder names that the arguments may use.
+    pub(super) fn placeholder_names(&self) -> &[String] {
+        static EACH_NAMES: LazyLock<[String; 1]> = LazyLock::new(|| ["input".into()]);
+        if self.each.is_empty() { self.columns() } else { &*EACH_NAMES }
+    }
+
+    /// Returns the placeholders' values for the job at `index`.
+    pub(super) fn placeholder_values(&self, index: usize) -> &[String] {
+        let file_name = self.each.get(index).map(|file| std::slice::from_ref(&file.name));
+        file_name.or(self.table.as_ref().map(|table| &*table.rows[index])).unwrap_or_default()
+    }
+
+    /// Builds the arguments and cells of the job at `index`. A sweep adds `sweep_cells` after the table's cells.
+    pub(super) fn job_payload(
+        &self,
+        arguments: &ArgumentTemplate,
+        index: usize,
+        number: u64,
+        sweep_cells: &[String],
+    ) -> JobPayload {
+        let cells = [self.placeholder_values(index), sweep_cells].concat();
+        let arguments = arguments.fill(&number.to_string(), &cells);
+        let mut payload = JobPayload { arguments, cells, ..JobPayload::default() };
+        if let Some(file) = self.each.get(index) {
+            payload.cells.remove(0);
+            payload.source = file.source.origin();
+        }
+        payload
+    }
+
+    /// Returns the outputs' names. The `--stdout` file is an output, whether or not it is also listed as one.
+    pub(super) fn output_names(&self) -> impl Iterator<Item = &String> {
+        self.outputs.iter().chain(self.stdout.iter().filter(|name| !self.outputs.contains(name)))
+    }
+}

@@ -1,0 +1,216 @@
+//! Writes the instances of a reply, with each app, version, job and file that they refer to described once.
+
+use super::{AppVersion, ReplyContext, SentInstance};
+use crate::command_line;
+use crate::files::{Download, Package, WrapperKind, download_url};
+use crate::names::{OutputName, instance_name};
+use crate::text::without_markup;
+use crate::xml::XmlWriter;
+use std::collections::HashSet;
+
+pub(super) struct InstanceWriter<'a> {
+    context: &'a ReplyContext<'a>,
+    client_version: u32,
+    written: HashSet<ReplyItem<'a>>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum ReplyItem<'a> {
+    App(&'a str),
+    Version { app: &'a str, number: u32, platform: &'a str, plan_class: &'a str },
+    File(String),
+    Job(&'a str),
+}
+
+impl<'a> InstanceWriter<'a> {
+    pub(super) fn new(context: &'a ReplyContext<'a>, client_version: u32) -> InstanceWriter<'a> {
+        InstanceWriter { context, client_version, written: HashSet::new() }
+    }
+
+    pub(super) fn write(&mut self, xml: &mut XmlWriter, instance: &'a SentInstance) {
+        let version @ AppVersion { app, number, platform, plan_class, .. } = &*instance.version;
+        if self.written.insert(ReplyItem::App(app)) {
+            xml.element("app", |xml| {
+                xml.leaf("name", app)
+                    .leaf("user_friendly_name", without_markup(&version.title))
+                    .flag("fraction_done_exact", version.fraction_done_exact)
+                    .flag("non_cpu_intensive", version.non_cpu_intensive);
+            });
+        }
+        if let Some(package) = &version.package
+            && self.written.insert(ReplyItem::Version { app, number: number.0, platform, plan_class })
+        {
+            self.write_version(xml, version, package);
+        }
+        if self.written.insert(ReplyItem::Job(&instance.job_name)) {
+            self.write_job(xml, instance);
+        }
+        self.write_instance(xml, instance);
+    }
+
+    fn write_version(&mut self, xml: &mut XmlWriter, version: &AppVersion, package: &Package) {
+        let role = |executable| if executable { "program" } else { "data" };
+        for signed in package.files() {
+            self.write_download(xml, &signed.file, role(signed.executable), |xml| {
+                xml.flag("executable", signed.executable).block("file_signature", &signed.signature);
+            });
+        }
+        xml.element("app_version", |xml| {
+            write_version_identity(xml.leaf("app_name", &version.app), version);
+            xml.leaf("avg_ncpus", version.cores).leaf("flops", version.flops);
+            let (api_version, arguments) = match package.wrapped_by() {
+                // From API version 6.0 on, the client puts its control channel in a file, where the wrapper looks for
+                // it. Only below 7.5 does the client name each device that an instance is given.
+                Some(WrapperKind::Muster) => {
+                    (Some("6.0"), format!("{} {}{}", version.arguments, muster_wrapper::THREADS_FLAG, version.threads))
+                }
+                // BOINC's wrapper would pass any further word on to the program.
+                Some(_) => (Some("7.5"), String::new()),
+                None => (package.flags.api_version.as_deref(), version.arguments.clone()),
+            };
+            api_version.inspect(|api_version| _ = xml.leaf("api_version", api_version));
+            let flags = &package.flags;
+            flags.file_prefix.as_ref().inspect(|prefix| _ = xml.leaf("file_prefix", prefix));
+            xml.flag("dont_throttle", flags.dont_throttle)
+                .flag("needs_network", flags.needs_network)
+                .flag("is_wrapper", flags.is_wrapper);
+            if !arguments.is_empty() {
+                xml.leaf("cmdline", arguments);
+            }
+            if let Some((resource, devices)) = &version.coprocessor {
+                xml.element("coproc", |xml| {
+                    xml.leaf("type", resource.wire_name(self.client_version)).leaf("count", devices);
+                });
+            }
+            if version.gpu_memory > 0.0 {
+                xml.leaf("gpu_ram", version.gpu_memory);
+            }
+            for (index, signed) in package.files().enumerate() {
+                let name = signed.file.client_name(role(signed.executable));
+                xml.element("file_ref", |xml| {
+                    match (index, &signed.file.physical) {
+                        (0, None) => xml.leaf("file_name", name),
+                        _ => write_download_ref(xml, &name, &signed.file),
+                    }
+                    .flag("main_program", index == 0);
+                });
+            }
+        });
+    }
+
+    fn write_job(&mut self, xml: &mut XmlWriter, instance: &SentInstance) {
+        let layout = &instance.layout;
+        let payload = &instance.payload;
+        let shared = layout.inputs.iter().map(|input| (input, layout.sticky));
+        for (input, sticky) in shared.chain(payload.inputs.iter().map(|input| (input, false))) {
+            let (sticky, executable) =
+                input.physical.as_ref().map_or((sticky, false), |physical| (physical.sticky, physical.executable));
+            self.write_download(xml, input, "input", |xml| {
+                _ = xml.flag("sticky", sticky).flag("executable", executable)
+            });
+        }
+        xml.element("workunit", |xml| {
+            xml.leaf("name", &instance.job_name)
+                .leaf("app_name", &instance.version.app)
+                .leaf("rsc_fpops_est", instance.fpops_estimate)
+                .leaf("rsc_fpops_bound", instance.fpops_bound)
+                .leaf("rsc_memory_bound", instance.memory)
+                .leaf("rsc_disk_bound", instance.disk)
+                .leaf("command_line", command_line::for_instance(&instance.version, layout, payload));
+            payload.sub_app.as_ref().inspect(|name| _ = xml.leaf("sub_appname", without_markup(name)));
+            if !instance.keywords.is_empty() {
+                xml.leaf(
+                    "job_keyword_ids",
+                    instance.keywords.iter().map(u32::to_string).collect::<Vec<_>>().join(", "),
+                );
+            }
+            for input in layout.inputs.iter().chain(&payload.inputs) {
+                xml.element("file_ref", |xml| _ = write_download_ref(xml, &input.client_name("input"), input));
+            }
+        });
+    }
+
+    fn write_instance(&self, xml: &mut XmlWriter, instance: &SentInstance) {
+        let mut named_outputs = Vec::new();
+        for (output, position) in instance.layout.outputs.iter().zip(0..) {
+            let job = instance.job_name.clone();
+            let name =
+                OutputName { job, instance: instance.number, token: instance.upload_token, position }.to_string();
+            xml.element("file_info", |xml| {
+                xml.leaf("name", &name).leaf("max_nbytes", output.max_size).leaf("upload_url", self.context.upload_url);
+                xml.flag("gzip_when_done", output.gzip_when_done);
+                if let Some(key) = self.context.upload_key {
+                    xml.block("xml_signature", &key.certify(&name, output.max_size));
+                }
+            });
+            named_outputs.push((name, output));
+        }
+        xml.element("result", |xml| {
+            xml.leaf("name", instance_name(&instance.job_name, instance.number))
+                .leaf("wu_name", &instance.job_name)
+                .leaf("report_deadline", instance.deadline.unix_seconds())
+                .flag("report_immediately", !instance.layout.reported_later);
+            write_version_identity(xml, &instance.version);
+            let has_boinc_wrapper = instance
+                .version
+                .package
+                .as_ref()
+                .and_then(|package| package.wrapped_by())
+                .is_some_and(|kind| kind != WrapperKind::Muster);
+            for (name, output) in &named_outputs {
+                let is_stdout = has_boinc_wrapper && instance.layout.stdout.as_ref() == Some(&output.name);
+                let open_name = if is_stdout { WrapperKind::STDOUT_FILE } else { &output.name };
+                xml.element("file_ref", |xml| {
+                    _ = write_file_ref(xml, name, open_name, output.linked).flag("optional", output.optional)
+                });
+            }
+        });
+    }
+
+    fn write_download(
+        &mut self,
+        xml: &mut XmlWriter,
+        file: &Download,
+        role: &str,
+        write_extra: impl FnOnce(&mut XmlWriter),
+    ) {
+        let name = file.client_name(role);
+        if self.written.insert(ReplyItem::File(name.clone())) {
+            let downloads = self.context.download_url;
+            xml.element("file_info", |xml| {
+                xml.leaf("name", name);
+                file.urls(downloads).iter().for_each(|url| _ = xml.leaf("url", url));
+                xml.leaf("nbytes", file.size);
+                if !file.md5.is_empty() {
+                    xml.leaf("md5_cksum", &file.md5);
+                }
+                if let Some((physical, gzipped)) =
+                    file.physical.as_ref().and_then(|physical| Some((physical, physical.gzipped.as_ref()?)))
+                {
+                    physical.urls.iter().for_each(|url| _ = xml.leaf("gzipped_url", format_args!("{url}.gz")));
+                    if physical.urls.is_empty() {
+                        xml.leaf("gzipped_url", download_url(downloads, &gzipped.sha256));
+                    }
+                    xml.leaf("gzipped_nbytes", gzipped.size);
+                }
+                write_extra(xml);
+            });
+        }
+    }
+}
+
+fn write_download_ref<'x>(xml: &'x mut XmlWriter, name: &str, file: &Download) -> &'x mut XmlWriter {
+    write_file_ref(xml, name, &file.name, file.physical.as_ref().is_some_and(|physical| physical.linked))
+}
+
+/// Without `copy_file` the program finds a link in BOINC's own format, which only BOINC's library can follow.
+fn write_file_ref<'x>(xml: &'x mut XmlWriter, name: &str, open_name: &str, linked: bool) -> &'x mut XmlWriter {
+    xml.leaf("file_name", name).leaf("open_name", open_name).flag("copy_file", !linked)
+}
+
+fn write_version_identity(xml: &mut XmlWriter, version: &AppVersion) {
+    xml.leaf("platform", &version.platform).leaf("version_num", version.number.0);
+    if !version.plan_class.is_empty() {
+        xml.leaf("plan_class", &version.plan_class);
+    }
+}

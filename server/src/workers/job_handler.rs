@@ -1,0 +1,108 @@
+//! The trait that each job-processing worker implements, and the transaction that it runs in.
+
+use super::context::WorkerContext;
+use anyhow::Result;
+use muster_db::{OutputKey, Session, StoredOutput, WorkerKind};
+use muster_model::App;
+use muster_project::scripts::worker_error::WorkerError;
+use muster_protocol::{JobId, Time};
+use muster_validator::Job;
+use std::collections::{HashMap, HashSet};
+
+/// A cutoff that selects every pending job except those set aside at `Time::NEVER`.
+pub(super) const MAX_DUE_TIME: Time = Time(Time::NEVER.0 - 1000);
+
+/// The action for a due job: skip it, settle it in this transaction, or start a leased run.
+pub(super) enum JobAction<Finding> {
+    Skip,
+    Apply(Finding),
+    Lease,
+}
+
+/// The handler that a worker applies to its due jobs.
+pub(super) trait JobHandler: Send + Sync + 'static {
+    type Finding: Send + Sync;
+
+    /// Returns the cutoff: jobs that are due by this time are handled.
+    fn cutoff(&self, worker: &WorkerContext) -> Time {
+        // A dry run does not make waiting retries due first, so its cutoff must include them.
+        if worker.options.dry_run { MAX_DUE_TIME } else { worker.due_until() }
+    }
+
+    /// Whether each job needs a leased run of its own.
+    fn is_slow(&self, _app: &App) -> bool {
+        false
+    }
+
+    /// Returns one action for each job. The jobs are locked.
+    fn plan(
+        &self,
+        transaction: &mut JobTransaction<'_>,
+        jobs: &mut [Job],
+    ) -> impl Future<Output = Result<Vec<JobAction<Self::Finding>>>> + Send;
+
+    /// Does the work of a leased run, outside any transaction. Returns one finding for each job, with the error that
+    /// left it incomplete, if any.
+    fn run_leased(
+        &self,
+        _worker: &WorkerContext,
+        _app: &App,
+        _jobs: &[Job],
+    ) -> impl Future<Output = Result<Vec<(Self::Finding, Option<WorkerError>)>>> + Send {
+        async { Ok(Vec::new()) }
+    }
+
+    /// Applies the findings to the jobs. The jobs are locked, and the caller stores them afterwards.
+    fn apply(
+        &self,
+        transaction: &mut JobTransaction<'_>,
+        jobs: &mut [Job],
+        findings: &[&Self::Finding],
+    ) -> impl Future<Output = Result<()>> + Send;
+}
+
+/// One transaction on the jobs of one app.
+pub(super) struct JobTransaction<'a> {
+    pub(super) worker: &'a WorkerContext,
+    pub(super) app: &'a App,
+    pub(super) session: Session,
+    pub(super) now: Time,
+    /// Counts that are added to the worker's totals only after the commit.
+    pub(super) counts: Vec<(&'static str, usize)>,
+}
+
+impl<'a> JobTransaction<'a> {
+    pub(super) async fn begin(worker: &'a WorkerContext, app: &'a App) -> Result<JobTransaction<'a>> {
+        let session = worker.project.database.write().await?;
+        Ok(JobTransaction { worker, app, session, now: muster_project::now(), counts: Vec::new() })
+    }
+
+    pub(super) async fn commit(mut self, jobs: &[Job]) -> Result<()> {
+        self.session.store_jobs(jobs, &self.worker.project.config(), muster_project::now()).await?;
+        self.worker.commit(self.session).await?;
+        self.counts.iter().for_each(|&(kind, count)| self.worker.count(kind, count));
+        self.worker.wakeups.notify_for(jobs.iter());
+        Ok(())
+    }
+}
+
+/// Returns the job's due-time field for `worker`, or `None` if that worker never leases jobs.
+pub(super) fn due_time(worker: WorkerKind, job: &mut Job) -> Option<&mut Option<Time>> {
+    match worker {
+        WorkerKind::Validate => Some(&mut job.progress.validate_at),
+        WorkerKind::Assimilate => Some(&mut job.progress.assimilate_at),
+        WorkerKind::DeleteFiles => Some(&mut job.retention.delete_at),
+        _ => None,
+    }
+}
+
+pub(super) fn postpone(worker: WorkerKind, job: &mut Job, until: Time) {
+    if let Some(due) = due_time(worker, job) {
+        *due = Some(until);
+    }
+}
+
+/// Returns the jobs that have an output in the file store, which only a leased run may access.
+pub(super) fn jobs_in_store(outputs: &HashMap<OutputKey, StoredOutput>) -> HashSet<JobId> {
+    outputs.iter().filter(|(_, output)| !output.is_inline()).map(|((instance, _), _)| instance.job).collect()
+}

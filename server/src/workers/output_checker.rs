@@ -1,0 +1,180 @@
+//! Checks and compares a job's outputs with its app's validator.
+
+use anyhow::Result;
+use futures::TryStreamExt;
+use muster_db::{OutputKey, StoredOutput};
+use muster_model::App;
+use muster_project::Project;
+use muster_project::files::{FileStore, Hasher};
+use muster_project::scripts::worker_error::WorkerError;
+use muster_project::scripts::{ScriptInput, ScriptRole};
+use muster_protocol::names::instance_name;
+use muster_validator::{CheckResult, Findings, Job, ValidationStep, Validator};
+use std::collections::HashMap;
+use std::io::{self, BufRead, BufReader, Read};
+use tokio_util::io::{StreamReader, SyncIoBridge};
+
+const GZIP_MAGIC: [u8; 3] = [0x1f, 0x8b, 0x08];
+const GZIP_HEADER_BYTES: u64 = 10;
+/// An init script that exits with 0 can print this line to mark the instance as suspicious.
+const SUSPICIOUS: &str = "suspicious";
+
+/// Checks and compares the outputs of one app's jobs.
+pub(super) struct OutputChecker<'a> {
+    files: &'a FileStore,
+    app: &'a App,
+    script_input: ScriptInput<'a>,
+}
+
+impl<'a> OutputChecker<'a> {
+    pub(super) async fn load(project: &'a Project, app: &'a App, jobs: &[Job]) -> Result<OutputChecker<'a>> {
+        let needs_details = matches!(app.processing.validator, Validator::Substr | Validator::Script);
+        Ok(OutputChecker {
+            files: &project.files,
+            app,
+            script_input: ScriptInput::load(project, app, jobs, needs_details).await?,
+        })
+    }
+
+    /// Makes a checker from loaded outputs, for a validator that needs nothing else.
+    pub(super) fn from_outputs(
+        project: &'a Project,
+        app: &'a App,
+        outputs: HashMap<OutputKey, StoredOutput>,
+    ) -> OutputChecker<'a> {
+        OutputChecker { files: &project.files, app, script_input: ScriptInput::from_outputs(project, app, outputs) }
+    }
+
+    /// Runs the checks and comparisons that the job needs. Returns the findings, and the first error if any.
+    pub(super) async fn check_job(&self, job: &Job) -> (Findings, Option<WorkerError>) {
+        let mut findings = Findings::default();
+        let mut errors = Vec::new();
+        while let Some(question) = findings.next_step(job, self.app.quorum) {
+            let mut record_error = |error: WorkerError| errors.push(error);
+            match question {
+                ValidationStep::Check(number) => {
+                    findings.record_check(number, self.check(job, number).await.map_err(&mut record_error).ok())
+                }
+                ValidationStep::Compare(one, other) => {
+                    findings.record_comparison(
+                        one,
+                        other,
+                        self.compare(job, one, other).await.map_err(&mut record_error).ok(),
+                    );
+                }
+            }
+        }
+        if errors.iter().any(|error| error.counts_as_failure) {
+            findings.record_crash();
+        }
+        (findings, errors.into_iter().next())
+    }
+
+    async fn check(&self, job: &Job, number: u32) -> Result<CheckResult, WorkerError> {
+        let processing = &self.app.processing;
+        let mut is_good = true;
+        // An output that the store has lost must not become canonical, whatever its recorded digest.
+        for (output, stored) in job.layout.outputs.iter().zip(self.script_input.outputs(job, number)?) {
+            let Some(stored) = stored else { continue };
+            self.files.check_chunk_sizes(&stored.chunks).await.map_err(ScriptInput::unreadable_output)?;
+            if processing.gzip && !output.uncompared && !self.read([stored], |[file]| starts_as_gzip(file)).await? {
+                self.files.check_content(stored).await.map_err(ScriptInput::unreadable_output)?;
+                is_good = false;
+            }
+        }
+        match (processing.validator, &processing.init_script) {
+            (Validator::Substr, _) => is_good &= processing.accepts_stderr(self.script_input.stderr(job, number)),
+            (Validator::Script, Some(script)) => {
+                let exit = self.script_input.run(ScriptRole::Init, script, job, &[number]).await?;
+                if exit.code == 0 && exit.stdout.lines().any(|line| line.trim() == SUSPICIOUS) {
+                    return Ok(CheckResult::Suspicious);
+                }
+                if exit.code != 0 {
+                    tracing::info!("{} is rejected: {}", instance_name(&job.name, number), exit.describe());
+                    is_good = false;
+                }
+            }
+            _ => {}
+        }
+        Ok(if is_good { CheckResult::Good } else { CheckResult::Bad })
+    }
+
+    async fn compare(&self, job: &Job, one: u32, other: u32) -> Result<bool, WorkerError> {
+        match (self.app.processing.validator, &self.app.processing.compare_script) {
+            (Validator::Script, Some(script)) => {
+                Ok(self.script_input.run(ScriptRole::Compare, script, job, &[one, other]).await?.code == 0)
+            }
+            (Validator::Script | Validator::Trivial | Validator::Substr, _) => Ok(true),
+            (Validator::Bitwise | Validator::Numeric, _) => {
+                let pairs =
+                    self.script_input.outputs(job, one)?.into_iter().zip(self.script_input.outputs(job, other)?);
+                let compared: Vec<_> = job
+                    .layout
+                    .outputs
+                    .iter()
+                    .zip(pairs)
+                    .filter(|(output, _)| !output.uncompared)
+                    .map(|(_, pair)| pair)
+                    .collect();
+                for pair in compared {
+                    let agree = match pair {
+                        (Some(one), Some(other)) => self.files_agree(one, other).await?,
+                        (one, other) => one.is_none() && other.is_none(),
+                    };
+                    if !agree {
+                        return Ok(false);
+                    }
+                }
+                Ok(true)
+            }
+        }
+    }
+
+    /// The SHA-256 of each output was taken as it arrived, so a bitwise comparison reads no file.
+    async fn files_agree(&self, one: &StoredOutput, other: &StoredOutput) -> Result<bool, WorkerError> {
+        let processing = &self.app.processing;
+        let numeric = processing.numeric_comparison();
+        let agree = match processing.validator {
+            _ if one.sha256 == other.sha256 => return Ok(true),
+            Validator::Numeric => {
+                self.read([one, other], move |[one, other]| Ok(numeric.first_difference(one, other)?.is_none())).await?
+            }
+            _ if processing.gzip => {
+                self.read([one, other], |[one, other]| Ok(digest_after_header(one)? == digest_after_header(other)?))
+                    .await?
+            }
+            _ => return Ok(false),
+        };
+        // A volunteer must not be blamed for a file that was damaged on the server.
+        for stored in [one, other].into_iter().filter(|_| !agree) {
+            self.files.check_content(stored).await.map_err(ScriptInput::unreadable_output)?;
+        }
+        Ok(agree)
+    }
+
+    async fn read<const N: usize>(
+        &self,
+        outputs: [&StoredOutput; N],
+        judge: impl FnOnce([Box<dyn BufRead + Send>; N]) -> io::Result<bool> + Send + 'static,
+    ) -> Result<bool, WorkerError> {
+        let readers = outputs.map(|output| -> Box<dyn BufRead + Send> {
+            let pieces = self.files.read_chunks(output.chunks.clone()).map_err(io::Error::other);
+            Box::new(BufReader::with_capacity(64 << 10, SyncIoBridge::new(StreamReader::new(pieces))))
+        });
+        let judged = async { anyhow::Ok(tokio::task::spawn_blocking(|| judge(readers)).await??) };
+        judged.await.map_err(ScriptInput::unreadable_output)
+    }
+}
+
+fn starts_as_gzip(file: impl Read) -> io::Result<bool> {
+    let mut header = Vec::new();
+    file.take(GZIP_HEADER_BYTES).read_to_end(&mut header)?;
+    Ok(header.len() as u64 == GZIP_HEADER_BYTES && header.starts_with(&GZIP_MAGIC))
+}
+
+fn digest_after_header(mut file: impl Read) -> io::Result<String> {
+    let mut hasher = Hasher::default();
+    io::copy(&mut (&mut file).take(GZIP_HEADER_BYTES), &mut io::sink())?;
+    io::copy(&mut file, &mut hasher)?;
+    Ok(hasher.describe("").sha256)
+}
