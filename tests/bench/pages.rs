@@ -40,9 +40,10 @@ pub fn run() {
         let server = project.serve();
         crate::await_idle(server.id());
         let mut admin = Visitor::logged_in(&project.url, "user0");
-        let paths = muster_server::site_routes().into_iter().map(|it| it.0).filter(|it| !it.contains('.'));
-        let own = paths.filter(|it| !["reset", "{address}"].contains(it));
-        let mut routes: Vec<_> = own.map(|path| path.replace("{id}", "1").replace("{name}", "app_1_0_0")).collect();
+        let paths = muster_server::site_routes().into_iter().map(|(path, _)| path).filter(|it| !it.contains('.'));
+        let page_paths = paths.filter(|it| !["reset", "{address}"].contains(it));
+        let mut routes: Vec<_> =
+            page_paths.map(|path| path.replace("{id}", "1").replace("{name}", "app_1_0_0")).collect();
         routes.extend(EXTRA_ROUTES.map(String::from));
         println!("{backend:?}\n  median ms  first ms  page");
         for route in &routes {
@@ -92,14 +93,14 @@ fn measure_scheduler_during(project: &Project, who: &str, people: usize, act: &(
     let started = Instant::now();
     std::thread::scope(|scope| {
         let stop = &stop;
-        let keep_on = |person| {
+        let make_visitor = |person| {
             move || (person..).step_by(people).take_while(|_| !stop.load(Relaxed)).inspect(|&turn| act(turn)).count()
         };
-        let crowd: Vec<_> = (0..people).map(|person| scope.spawn(keep_on(person))).collect();
+        let threads: Vec<_> = (0..people).map(|person| scope.spawn(make_visitor(person))).collect();
         let figures = load.await_figures();
         stop.store(true, Relaxed);
         let rate =
-            crowd.into_iter().map(|it| it.join().unwrap()).sum::<usize>() as f64 / started.elapsed().as_secs_f64();
+            threads.into_iter().map(|it| it.join().unwrap()).sum::<usize>() as f64 / started.elapsed().as_secs_f64();
         let [p50, p99] = ["p50_ms", "p99_ms"].map(|key| number(&figures, key));
         println!("  scheduler beside {who} ({rate:.0} a second): median {p50:.1} ms, 99th percentile {p99:.1} ms");
     });

@@ -45,7 +45,9 @@ pub fn duplicate_rows(project: &Project, copies: u64, rows: &str, changed: &[(&s
         true => format!("SELECT column_name FROM information_schema.columns WHERE table_name = '{table}' AND table_schema = 'public'"),
         false => format!("SELECT name FROM pragma_table_info('{table}')"),
     });
-    let value = |column: &String| changed.iter().find(|it| it.0 == column).map_or(column.clone(), |it| it.1.into());
+    let value = |column: &String| {
+        changed.iter().find(|(name, _)| name == column).map_or(column.clone(), |&(_, value)| value.into())
+    };
     project.sql(&format!(
         "WITH RECURSIVE series (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM series WHERE n < {copies}),
             originals AS MATERIALIZED (SELECT * FROM {rows})
@@ -94,7 +96,7 @@ pub fn multiply_instances(project: &Project, results: u64) {
 /// Runs the vacuum and checkpoint that PostgreSQL would have run by itself had the rows arrived gradually.
 pub fn analyse(project: &Project) {
     if project.database_url.starts_with("postgres") {
-        ["VACUUM ANALYZE", "CHECKPOINT"].iter().for_each(|chore| _ = project.sql(chore));
+        ["VACUUM ANALYZE", "CHECKPOINT"].iter().for_each(|statement| _ = project.sql(statement));
     }
 }
 

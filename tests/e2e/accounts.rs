@@ -1,14 +1,17 @@
-//! The master page and the web RPCs.
+//! Tests the master page and the web RPCs that create and look up accounts.
 
 use crate::support::assert_mentions;
 use crate::support::host::{Host, password_hash, sign_up};
 use crate::support::http::{first, get};
 use crate::support::project::{Backend, Project};
 
-on_both_databases!(an_account_is_made_once_and_found_by_its_password, keys_are_not_stored_and_a_weak_one_only_computes);
+on_both_databases!(
+    an_account_is_made_once_and_found_by_its_password,
+    keys_are_not_stored_in_plain_text_and_a_weak_key_only_allows_computing
+);
 
 #[test]
-fn the_master_page_names_the_scheduler_and_keeps_the_name_text() {
+fn the_master_page_names_the_scheduler_and_escapes_the_project_name() {
     let project = Project::init(Backend::Sqlite, "--name <script>&");
     project.add_app("app", "true");
     let _server = project.serve();
@@ -54,7 +57,7 @@ fn an_account_is_made_once_and_found_by_its_password(backend: Backend) {
     assert_eq!(project.json("status")["users"], 1);
 }
 
-fn keys_are_not_stored_and_a_weak_one_only_computes(backend: Backend) {
+fn keys_are_not_stored_in_plain_text_and_a_weak_key_only_allows_computing(backend: Backend) {
     let project = Project::init(backend, "");
     let _server = project.serve();
     let key = sign_up(&project.url, "ann");

@@ -1,4 +1,4 @@
-//! The master URL: other spellings of it, moving it, and turning on HTTPS.
+//! Tests the master URL: other spellings of it, moving a project to another URL, and turning on HTTPS.
 
 use crate::support::host::{Host, password_hash};
 use crate::support::http::{self, first};
@@ -21,7 +21,7 @@ fn edit_url(project: &Project, url: &str) {
 }
 
 #[test]
-fn repeated_slashes_are_one_on_every_route() {
+fn repeated_slashes_count_as_one_on_every_route() {
     for path in ["", "deep/path/"] {
         let site = format!("http://127.0.0.1:{}/", free_port());
         let project = Project::uninitialized(format!("{site}{path}"), None);
@@ -80,7 +80,7 @@ fn a_moved_project_lets_each_host_finish_its_tasks_before_it_follows(backend: Ba
     let _server = serve_at(&project, &url);
     assert_eq!(first(&http::get(&project.url).text(), "scheduler"), format!("{url}scheduler"));
 
-    // Both go on calling and uploading at the old port and path.
+    // Both clients go on calling and uploading at the old port and path.
     new_client.compute(&tasks[0], "answer");
     let reply = new_client.call(1);
     assert_eq!((first(&reply, "master_url"), new_client.held.len(), new_client.reports.len()), ("", 1, 0));
@@ -98,7 +98,7 @@ fn a_moved_project_lets_each_host_finish_its_tasks_before_it_follows(backend: Ba
     assert!(!old_client.call(0).contains("has moved"));
 }
 
-/// As when a project that has no stored URL yet is started under another, or a host reaches a copy of it.
+/// This happens when a project with no stored URL is started under another URL, or a host reaches a copy of a project.
 #[test]
 fn a_client_that_would_reset_is_not_told_the_url_while_it_holds_tasks() {
     let project = Project::with_app(Backend::Sqlite);
@@ -108,7 +108,7 @@ fn a_client_that_would_reset_is_not_told_the_url_while_it_holds_tasks() {
     assert_eq!(first(&host.call(1), "master_url"), project.url);
     assert_eq!(first(&host.call(1), "master_url"), "");
 
-    // A reply that acknowledges nothing must not make it drop a finished task either.
+    // A reply that acknowledges nothing must not make the client drop a finished task either.
     host.finish(&host.held[0].clone(), 0, "");
     project.forbid("UPDATE", "hosts");
     let reply = host.call(0);
@@ -167,7 +167,7 @@ fn clients_are_still_answered_in_http_after_https_is_turned_on() {
         host.compute(&tasks[0], "answer");
         let reply = host.call(0);
         assert!(host.reports.is_empty());
-        // Only a change of the scheme alone can be taken while a task is held.
+        // While a client holds a task, it is told the new URL only if nothing but the scheme has changed.
         assert_eq!(first(&reply, "master_url"), if keeps_port { &url } else { "" });
         assert_eq!(first(&http::get(&project.url).text(), "scheduler"), format!("{url}scheduler"));
         let log_in = http::get(&format!("{}login?next=home", project.url));

@@ -1,11 +1,11 @@
-//! Answers that differ, and answers that are empty, are named with what a submitter needs to mend them.
+//! Tests how outputs that differ or are empty are reported to the submitter.
 
 use crate::support::host::Host;
 use crate::support::project::{Backend, Project, expect};
 use crate::support::{assert_mentions, eventually, wait_until};
 
 on_both_databases!(
-    differing_answers_are_named_fetched_and_judged_again,
+    differing_answers_are_reported_fetched_and_validated_again,
     empty_outputs_are_counted_and_shown_with_a_stderr
 );
 
@@ -13,7 +13,7 @@ fn await_count(project: &Project, name: &str, count: u64) {
     wait_until(&format!("{count} instances to be {name}"), || project.json("status")["results"][name] == count);
 }
 
-fn differing_answers_are_named_fetched_and_judged_again(backend: Backend) {
+fn differing_answers_are_reported_fetched_and_validated_again(backend: Backend) {
     let project = Project::with_stored_outputs(backend);
     project.write("in", "protein");
     project.run("submit --app app --input in --output out");
@@ -61,7 +61,7 @@ fn differing_answers_are_named_fetched_and_judged_again(backend: Backend) {
     project.run("audit");
 }
 
-/// Each host that gets tasks answers them with what `answer` gives for its number. Returns how many were answered.
+/// Lets each host take tasks and return `answer(index of the host)`. Returns how many tasks were answered.
 fn answer_some(hosts: &mut [Host], answer: impl Fn(usize) -> String) -> usize {
     let mut answered = 0;
     for (number, host) in hosts.iter_mut().enumerate() {

@@ -1,4 +1,4 @@
-//! The API, through `--server` and by hand.
+//! Tests the JSON API, both through `--server` and with raw HTTP requests.
 
 use crate::support::host::Host;
 use crate::support::project::{Backend, Project, TestDir, expect};
@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use std::io::{self, Read, Write};
 use std::net::{TcpListener, TcpStream};
 
-on_both_databases!(a_scientist_works_from_a_laptop, a_submission_whose_reply_is_lost_makes_one_batch);
+on_both_databases!(a_remote_submitter_manages_only_their_own_batches, a_submission_whose_reply_is_lost_makes_one_batch);
 
 struct RemoteUser {
     dir: TestDir,
@@ -38,7 +38,7 @@ impl RemoteUser {
     }
 }
 
-fn a_scientist_works_from_a_laptop(backend: Backend) {
+fn a_remote_submitter_manages_only_their_own_batches(backend: Backend) {
     let project = Project::with_app(backend);
     let _server = project.serve();
     let ada = RemoteUser::of(&project, "ada");
@@ -122,17 +122,17 @@ fn a_submission_whose_reply_is_lost_makes_one_batch(backend: Backend) {
     });
     assert_eq!(through_relay.expect("submit --app app -n 3", 0), "1\n");
 
-    let order = |tasks| json!({"key": "k", "submissions": [{"app": "app", "resources": {"tasks": tasks}}]});
+    let request = |tasks| json!({"key": "k", "submissions": [{"app": "app", "resources": {"tasks": tasks}}]});
     let answers = std::thread::scope(|scope| {
-        [(); 4].map(|()| scope.spawn(|| ada.post("batches", order("5000")))).map(|it| it.join().unwrap())
+        [(); 4].map(|()| scope.spawn(|| ada.post("batches", request("5000")))).map(|it| it.join().unwrap())
     });
     assert!(answers.iter().all(|answer| answer.0 == 200 && *answer == answers[0]), "{answers:?}");
-    assert_mentions(&ada.post("batches", order("6")).1, &["another submission"]);
+    assert_mentions(&ada.post("batches", request("6")).1, &["another submission"]);
     assert_eq!((project.list("batch list").len(), project.sql("SELECT 1 FROM jobs")), (2, 5003));
 }
 
 #[test]
-fn every_documented_route_wants_a_token_and_bad_input_gets_a_message() {
+fn every_documented_route_needs_a_token_and_bad_input_gets_a_message() {
     let project = Project::with_app(Backend::Sqlite);
     let _server = project.serve();
     let document: Value =
@@ -140,7 +140,7 @@ fn every_documented_route_wants_a_token_and_bad_input_gets_a_message() {
     let paths = document["paths"].as_object().unwrap();
     let text = document.to_string();
     assert_eq!(paths.len(), 14);
-    for (path, methods) in paths.iter().filter(|it| it.1.get("put").is_none()) {
+    for (path, methods) in paths.iter().filter(|(_, methods)| methods.get("put").is_none()) {
         let url =
             format!("{}api/v1{}", project.url, path.replace("{id}", "1").replace("{task}", "0").replace("{name}", "x"));
         assert_eq!(

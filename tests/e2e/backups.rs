@@ -1,4 +1,4 @@
-//! Backups of live projects, and what is restored from them.
+//! Tests backing up a running project and restoring it.
 
 use crate::support::bucket::Bucket;
 use crate::support::host::Host;
@@ -13,11 +13,14 @@ use std::path::Path;
 use std::process::Command;
 use tar::{EntryType, Header};
 
-on_both_databases!(one_taken_under_load_restores_whole_into_the_other, deleters_wait_until_a_backups_hold_lapses);
+on_both_databases!(
+    a_backup_taken_under_load_restores_into_the_other_database,
+    deleters_wait_until_a_backups_hold_expires
+);
 
 type Entries = Vec<(String, Header, Vec<u8>)>;
 
-/// Without the last, which is the digest.
+/// Reads a backup's entries, except for the last one, which is the digest.
 fn entries(backup: &Path) -> Entries {
     let read = |mut entry: tar::Entry<'_, File>| {
         let mut content = Vec::new();
@@ -25,7 +28,7 @@ fn entries(backup: &Path) -> Entries {
         (entry.path().unwrap().display().to_string(), entry.header().clone(), content)
     };
     let mut archive = tar::Archive::new(File::open(backup).unwrap());
-    archive.entries().unwrap().map(|entry| read(entry.unwrap())).filter(|it| it.0 != "sha256").collect()
+    archive.entries().unwrap().map(|entry| read(entry.unwrap())).filter(|(name, ..)| name != "sha256").collect()
 }
 
 fn entry(name: &str, kind: EntryType, content: &str) -> (String, Header, Vec<u8>) {
@@ -37,7 +40,7 @@ fn entry(name: &str, kind: EntryType, content: &str) -> (String, Header, Vec<u8>
     (name.into(), header, content.into())
 }
 
-/// With a digest that fits.
+/// Packs the entries into a backup with a correct digest.
 fn pack(entries: Entries) -> Vec<u8> {
     let mut archive = tar::Builder::new(Vec::new());
     for (_, mut header, content) in entries.into_iter().chain([entry("sha256", EntryType::Regular, &"\n".repeat(65))]) {
@@ -53,7 +56,7 @@ fn pack(entries: Entries) -> Vec<u8> {
     bytes
 }
 
-fn one_taken_under_load_restores_whole_into_the_other(backend: Backend) {
+fn a_backup_taken_under_load_restores_into_the_other_database(backend: Backend) {
     let bucket = Bucket::new();
     let (from, into) = match backend {
         Backend::Sqlite => {
@@ -89,7 +92,7 @@ fn one_taken_under_load_restores_whole_into_the_other(backend: Backend) {
     assert_eq!(before.len(), after.len());
     before.iter().zip(&after).skip(1).for_each(|(a, b)| assert!(a.0 == b.0 && a.2 == b.2, "{} differs", a.0));
 
-    // This host's sequence number is ahead of the backup.
+    // The host's RPC sequence number is now ahead of the one in the backup.
     let id = host.id;
     let at_first = valid("new");
     let server = Server::start(project.command("-C new serve"), &project.url, &project.path(""));
@@ -104,7 +107,7 @@ fn one_taken_under_load_restores_whole_into_the_other(backend: Backend) {
     assert!(!server.log().contains("ERROR"));
 }
 
-fn deleters_wait_until_a_backups_hold_lapses(backend: Backend) {
+fn deleters_wait_until_a_backups_hold_expires(backend: Backend) {
     let project = Project::with_stored_outputs(backend);
     let program = project.files("project/files/download").remove(0);
     project.write("in", "input");
@@ -143,7 +146,7 @@ fn deleters_wait_until_a_backups_hold_lapses(backend: Backend) {
     assert_eq!(project.sql("SELECT id FROM backup_holds"), 0);
 }
 
-/// The tables are asked of the database, so a new one is tried without being named here.
+/// The test asks the database for its tables, so a new table is covered automatically.
 #[test]
 fn every_column_of_every_table_survives_the_way_to_postgres_and_back() {
     let project = Project::with_app(Backend::Sqlite);
@@ -185,7 +188,11 @@ fn the_admins_files_come_back_as_they_were_but_for_the_databases_address() {
     symlink("../vault", project.path("project/keys")).unwrap();
     project.sql("CREATE TABLE science (answer NUMERIC); UPDATE banks SET priority = '-Infinity'");
     ["older", "newer", "newer"].iter().for_each(|name| _ = project.run(&format!("backup project/{name}.tar")));
-    assert!(entries(&project.path("project/newer.tar")).iter().all(|it| !it.2.windows(5).any(|it| it == b"hush@")));
+    assert!(
+        entries(&project.path("project/newer.tar"))
+            .iter()
+            .all(|(.., content)| !content.windows(5).any(|bytes| bytes == b"hush@"))
+    );
 
     let said = expect(&mut project.command("-C new restore project/newer.tar"), 0).1;
     assert_mentions(&said, &["bin/lost is a link to", "muster.db is left out"]);

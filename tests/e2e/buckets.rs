@@ -1,4 +1,4 @@
-//! A file store that speaks S3, and several servers that share one.
+//! Tests S3 buckets as the file store, also when several servers share a bucket.
 
 use crate::support::bucket::Bucket;
 use crate::support::cluster::Cluster;
@@ -46,7 +46,7 @@ fn an_upload_begun_on_one_server_resumes_on_another_and_scripts_get_copies() {
 
 #[test]
 fn a_bucket_that_cannot_be_used_is_explained_and_nothing_is_made() {
-    let place = TestDir::empty();
+    let dir = TestDir::empty();
     let mut bucket = Bucket::new();
     let url = bucket.url();
     let init = |storage: &str| format!("init project --url http://127.0.0.1/ --storage {storage}");
@@ -56,16 +56,16 @@ fn a_bucket_that_cannot_be_used_is_explained_and_nothing_is_made() {
         (&url.replace("//bucket", "//:hush@bucket"), "AWS_SECRET_ACCESS_KEY"),
         (&format!("{url}&regoin=x"), "region=NAME"),
     ] {
-        let refusal = place.refusal(&init(storage));
+        let refusal = dir.refusal(&init(storage));
         assert!(refusal.contains(said) && !refusal.contains("hush"), "{refusal}");
     }
-    let with_secret = |secret| expect(place.command(&init(&url)).env("AWS_SECRET_ACCESS_KEY", secret), 1).1;
+    let with_secret = |secret| expect(dir.command(&init(&url)).env("AWS_SECRET_ACCESS_KEY", secret), 1).1;
     assert_mentions(&with_secret("wrong"), &["check its endpoint, bucket and key"]);
-    assert_mentions(&place.refusal(&format!("{} --database postgres://127.0.0.1:1/x", init(&url))), &["PostgreSQL"]);
-    assert_eq!((place.files("").len(), bucket.objects("").len()), (0, 0));
+    assert_mentions(&dir.refusal(&format!("{} --database postgres://127.0.0.1:1/x", init(&url))), &["PostgreSQL"]);
+    assert_eq!((dir.files("").len(), bucket.objects("").len()), (0, 0));
 
-    place.run(&init(&url));
-    assert_mentions(&place.refusal(&init(&url).replace("init project", "init other")), &["holds a project already"]);
+    dir.run(&init(&url));
+    assert_mentions(&dir.refusal(&init(&url).replace("init project", "init other")), &["holds a project already"]);
     bucket.stop();
-    assert_mentions(&place.refusal("status"), &["s3://bucket/our/project is not available"]);
+    assert_mentions(&dir.refusal("status"), &["s3://bucket/our/project is not available"]);
 }

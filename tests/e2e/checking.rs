@@ -1,4 +1,4 @@
-//! `muster check`, and files as people save them.
+//! Tests `muster check`, and reading files in the encodings and styles in which people save them.
 
 use crate::support::assert_mentions;
 use crate::support::project::{Backend, Project, TestDir, expect};
@@ -15,35 +15,35 @@ fn utf16(text: &str) -> Vec<u8> {
     format!("\u{feff}{}", text.replace('\n', "\r\n")).encode_utf16().flat_map(u16::to_le_bytes).collect()
 }
 
-fn failed_check(place: &TestDir, files: &str) -> Value {
-    serde_json::from_str(&expect(&mut place.command(&format!("--json check {files}")), 1).0).unwrap()
+fn failed_check(dir: &TestDir, files: &str) -> Value {
+    serde_json::from_str(&expect(&mut dir.command(&format!("--json check {files}")), 1).0).unwrap()
 }
 
 #[test]
 fn a_files_kind_is_detected_from_its_content_in_any_encoding() {
-    let place = TestDir::empty();
+    let dir = TestDir::empty();
     let samples =
         glob::glob(concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/data/kinds/*")).unwrap().map(Result::unwrap);
     let named =
         |path: PathBuf| (path.file_name().unwrap().display().to_string(), std::fs::read_to_string(path).unwrap());
     let others = [("sched_request", REQUEST), ("workflow", WORKFLOW)].map(|(kind, text)| (kind.into(), text.into()));
     for (kind, text) in samples.map(named).chain(others) {
-        place.write("plain", &text);
-        place.write("wide", utf16(&text));
+        dir.write("plain", &text);
+        dir.write("wide", utf16(&text));
         let files = json!([{"file": "plain", "kind": kind}, {"file": "wide", "kind": kind}]);
-        assert_eq!(place.json("check plain wide")["files"], files);
+        assert_eq!(dir.json("check plain wide")["files"], files);
     }
 }
 
 #[test]
 fn a_file_as_people_type_it_gives_the_same_result() {
-    let place = TestDir::empty();
+    let dir = TestDir::empty();
     let typed = "<!-- by José -->\n<Plan_Class>\n<NAME>\n\tmt\n</NAME><!-- <min_ncpus>999</min_ncpus> -->\n\
         <min_ncpus> +2.0 </min_ncpus>\n<max_threads >0x3</max_threads>\n<nthreads_cmdline>1</nthreads_cmdline></plan_class>";
-    place.write("request.xml", REQUEST);
+    dir.write("request.xml", REQUEST);
     let evaluate = |bytes: Vec<u8>| {
-        place.write("spec.xml", bytes);
-        place.run("plan-class eval --spec spec.xml --request request.xml --class mt")
+        dir.write("spec.xml", bytes);
+        dir.run("plan-class eval --spec spec.xml --request request.xml --class mt")
     };
     let clean = evaluate(CLASSES.into());
     assert_mentions(&clean, &["--nthreads 3"]);
@@ -53,8 +53,8 @@ fn a_file_as_people_type_it_gives_the_same_result() {
 
 #[test]
 fn a_fault_is_named_with_its_file_line_and_fix() {
-    let place = TestDir::empty();
-    for (text, line, words) in [
+    let dir = TestDir::empty();
+    for (text, line, messages) in [
         (
             CONFIG.replace("http://a.example", "${url_base}"),
             3,
@@ -69,12 +69,12 @@ fn a_fault_is_named_with_its_file_line_and_fix() {
         (format!("```toml\n{WORKFLOW}```\n"), 1, ["not TOML", "remove the lines of backticks"]),
         (REQUEST[..1000].into(), 0, ["cut off", "sched_request_"]),
     ] {
-        place.write("file", text);
-        let finding = &failed_check(&place, "file")["findings"][0];
+        dir.write("file", text);
+        let finding = &failed_check(&dir, "file")["findings"][0];
         assert_eq!((&finding["file"], &finding["line"]), (&json!("file"), &json!(line)), "{finding}");
-        assert_mentions(&finding.to_string(), &words);
+        assert_mentions(&finding.to_string(), &messages);
     }
-    assert_mentions(&failed_check(&place, "/dev/zero").to_string(), &["larger than 2.0 MiB"]);
+    assert_mentions(&failed_check(&dir, "/dev/zero").to_string(), &["larger than 2.0 MiB"]);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! `init`, apps, versions and `audit`.
+//! Tests the commands `init`, `app`, `version` and `audit`.
 
 use crate::support::host::Host;
 use crate::support::http::{all, first};
@@ -28,9 +28,9 @@ fn init_over_a_project_changes_nothing(backend: Backend) {
 
 #[test]
 fn a_refused_init_leaves_nothing_behind() {
-    let place = TestDir::empty();
+    let dir = TestDir::empty();
     let unreachable = format!("--database postgres://u:hunter2@127.0.0.1:{}/db", free_port());
-    for (flags, words) in [
+    for (flags, messages) in [
         ("--url http://localhost:8080/", &["refuse", "use http://127.0.0.1:8080/"][..]),
         ("--url http://0.0.0.0:8080/", &["own address"]),
         ("--url example.org", &["not a web address"]),
@@ -38,11 +38,11 @@ fn a_refused_init_leaves_nothing_behind() {
         (&unreachable, &["PostgreSQL at 127.0.0.1", "refused"]),
         ("--storage ftp://h/files", &["folder"]),
     ] {
-        let refusal = place.refusal(&format!("init project {flags}"));
-        assert_mentions(&refusal, words);
-        assert!(!refusal.contains("hunter2") && !place.path("project").exists(), "{flags}");
+        let refusal = dir.refusal(&format!("init project {flags}"));
+        assert_mentions(&refusal, messages);
+        assert!(!refusal.contains("hunter2") && !dir.path("project").exists(), "{flags}");
     }
-    assert_mentions(&place.refusal("status"), &["not a muster project", "muster init"]);
+    assert_mentions(&dir.refusal("status"), &["not a muster project", "muster init"]);
 }
 
 #[test]
@@ -57,7 +57,7 @@ fn a_bad_app_or_version_is_refused_with_the_reason() {
     let project = Project::with_app(Backend::Sqlite);
     project.write("windows.sh", "#!/bin/sh\r\ntrue\r\n");
     project.write("data.txt", "no program");
-    for (line, words) in [
+    for (line, messages) in [
         ("app add app", &["already", "app set"][..]),
         ("app add a<b", &["letters"]),
         ("version add app app.sh --wrap --version 1.00", &["exists", "--version 1.01"]),
@@ -69,7 +69,7 @@ fn a_bad_app_or_version_is_refused_with_the_reason() {
         ("version add app app.sh --wrap --plan-class cdua", &["cdua", "cuda"]),
         ("version deprecate app 2.00", &["no such version"]),
     ] {
-        assert_mentions(&project.refusal(line), words);
+        assert_mentions(&project.refusal(line), messages);
     }
     assert_eq!(project.list("version list").len(), 1);
     assert_mentions(&expect(&mut project.command("version add app app.sh"), 0).1, &["warning", "--wrap"]);

@@ -1,4 +1,4 @@
-//! Tasks from BOINC's templates, through `create-work` and `submit`.
+//! Tests creating jobs from BOINC's templates, with `create-work` and `submit`.
 
 use crate::support::assert_mentions;
 use crate::support::host::Host;
@@ -8,18 +8,18 @@ use std::fs::File;
 use std::process::Command;
 
 on_both_databases!(
-    a_template_beats_the_flags_and_they_the_defaults,
-    lines_become_tasks_all_or_none,
+    a_template_overrides_the_flags_and_flags_override_the_defaults,
+    either_all_lines_of_stdin_become_tasks_or_none_does,
     tasks_go_to_their_targets,
     generators_work_side_by_side_and_go_on_after_a_purge,
-    a_task_is_held_to_its_version_and_class,
+    a_task_is_restricted_to_its_version_and_class,
     submit_uses_the_templates_of_its_app,
 );
 
 const IN: (&str, &str) = ("", "<open_name>in</open_name><copy_file/>");
 const OUT: (&str, &str) = ("", "<open_name>out</open_name><copy_file/>");
 
-/// Its app takes one input, and `a` and `b` are staged.
+/// Creates a project whose app takes one input, with the files `a` and `b` staged.
 fn project(backend: Backend, job: &str) -> Project {
     let project = Project::init(backend, "");
     project.write_script("program", "true");
@@ -43,7 +43,7 @@ fn names(project: &Project) -> Vec<String> {
     project.column("SELECT name FROM jobs ORDER BY id")
 }
 
-fn a_template_beats_the_flags_and_they_the_defaults(backend: Backend) {
+fn a_template_overrides_the_flags_and_flags_override_the_defaults(backend: Backend) {
     let project = project(backend, "<rsc_fpops_est>5e9</rsc_fpops_est><min_quorum>2</min_quorum>");
     let flags = "-appname app --rsc_fpops_est 1 -rsc_disk_bound 1234567 --min-quorum 1 --batch 7";
     let printed = project.run(&format!("create-work {flags} --sub_appname 'Fold it' --command_line '--x \"y z\"' a"));
@@ -67,7 +67,7 @@ fn a_template_beats_the_flags_and_they_the_defaults(backend: Backend) {
     project.run("audit");
 }
 
-fn lines_become_tasks_all_or_none(backend: Backend) {
+fn either_all_lines_of_stdin_become_tasks_or_none_does(backend: Backend) {
     let project = project(backend, "");
     project.write("project/templates/none", "<workunit/>");
     let lines = "\u{feff}a --command_line '-s 1'\r\n--wu_name urgent --priority 9 b\n--wu_template templates/none\n \n";
@@ -163,7 +163,7 @@ fn generators_work_side_by_side_and_go_on_after_a_purge(backend: Backend) {
     project.run("audit");
 }
 
-fn a_task_is_held_to_its_version_and_class(backend: Backend) {
+fn a_task_is_restricted_to_its_version_and_class(backend: Backend) {
     let project = project(backend, "");
     project.configure("<homogeneous_redundancy>2</homogeneous_redundancy>");
     project.run("create-work --appname app --wu_name elsewhere --priority 2 --hr_class 9999 a");
@@ -191,8 +191,8 @@ fn a_template_can_name_the_servers_that_hold_an_input() {
     let file = all(&reply, "file_info")[1];
     assert_eq!(all(file, "url"), ["http://a.example/x/far", "http://b.example/far"]);
     assert_eq!(all(file, "gzipped_url"), ["http://a.example/x/far.gz", "http://b.example/far.gz"]);
-    let facts = ["nbytes", "gzipped_nbytes", "md5_cksum"].map(|name| first(file, name));
-    assert_eq!(facts, ["9", "3", "0123456789abcdef0123456789abcdef"]);
+    let properties = ["nbytes", "gzipped_nbytes", "md5_cksum"].map(|name| first(file, name));
+    assert_eq!(properties, ["9", "3", "0123456789abcdef0123456789abcdef"]);
     project.run("audit");
 }
 

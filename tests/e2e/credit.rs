@@ -1,4 +1,4 @@
-//! Credit through the real binary: caps, policies, totals, and the account of a grant.
+//! Tests credit: its caps, policies and totals, and the explanation of each grant.
 
 use crate::support::host::Host;
 use crate::support::project::{Backend, Project};
@@ -15,8 +15,8 @@ on_both_databases!(
 
 const CREDIT_PER_FLOP: f64 = 200.0 / 86_400e9;
 
-fn step_value(account: &Value, step: &str) -> f64 {
-    account["steps"].as_array().unwrap().iter().find(|it| it["step"] == step).unwrap()["value"].as_f64().unwrap()
+fn step_value(grant: &Value, step: &str) -> f64 {
+    grant["steps"].as_array().unwrap().iter().find(|it| it["step"] == step).unwrap()["value"].as_f64().unwrap()
 }
 
 fn totals(project: &Project, listing: &str) -> Vec<f64> {
@@ -36,15 +36,15 @@ fn absurd_claims_earn_what_a_capped_core_would(backend: Backend) {
     }
     project.await_states("valid valid valid valid valid");
 
-    let accounts = ["app_1_0_0", "2", "app_1_2_0", "app_1_3_0", "app_2_0_0"]
+    let grants = ["app_1_0_0", "2", "app_1_2_0", "app_1_3_0", "app_2_0_0"]
         .map(|result| project.json(&format!("result credit {result}")));
     assert_eq!(
-        accounts.each_ref().map(|it| it["caps"].clone()),
+        grants.each_ref().map(|it| it["caps"].clone()),
         [json!(["speed_cap"]), json!([]), json!([]), json!([]), json!(["claim_limit"])]
     );
-    let away = step_value(&accounts[0], "run_time");
-    assert!(away <= started.elapsed().as_secs_f64().max(1.0));
-    for (earned, flop) in totals(&project, "user list").into_iter().zip([away * 3.63e9, 2e9, 3.3e9, 3.63e9, 1e9]) {
+    let run_time = step_value(&grants[0], "run_time");
+    assert!(run_time <= started.elapsed().as_secs_f64().max(1.0));
+    for (earned, flop) in totals(&project, "user list").into_iter().zip([run_time * 3.63e9, 2e9, 3.3e9, 3.63e9, 1e9]) {
         assert!((earned / (CREDIT_PER_FLOP * flop) - 1.0).abs() < 1e-9, "{earned} for {flop}");
     }
     assert_mentions(
@@ -171,7 +171,7 @@ fn statistics_make_versions_earn_alike(backend: Backend) {
         project.run("validate");
         project.json("status")["results"]["valid"] == 225
     });
-    // One core, or four, for the same second: the mean over both versions lies between.
+    // The versions claim one core and four cores for the same second, so the mean over both lies between them.
     let scales: Vec<_> = project.list("version list").iter().map(|it| it["pfc_scale"].as_f64().unwrap()).collect();
     assert!((scales[0] / scales[1] - 4.0).abs() < 1e-9 && (2.0..3.0).contains(&scales[0]), "{scales:?}");
     let last = project.json("result credit app_2_112_0");
@@ -201,9 +201,9 @@ fn a_false_run_time_costs_the_partner_nothing() {
         }
         project.run("validate");
         for (number, expected) in [full, cheat_earns].into_iter().enumerate() {
-            let account = project.json(&format!("result credit app_{batch}_0_{number}"));
-            let earned = account["granted_credit"].as_f64().unwrap();
-            assert!((earned / expected - 1.0).abs() < 1e-9, "{policy}, {claimed} s: {account}");
+            let grant = project.json(&format!("result credit app_{batch}_0_{number}"));
+            let earned = grant["granted_credit"].as_f64().unwrap();
+            assert!((earned / expected - 1.0).abs() < 1e-9, "{policy}, {claimed} s: {grant}");
         }
     }
     assert_mentions(&project.run("result credit app_2_0_1"), &["as much of its claim as the other results"]);

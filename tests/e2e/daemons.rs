@@ -1,4 +1,4 @@
-//! A project's own `<daemons>` and `<tasks>`, and BOINC's trigger files.
+//! Tests a project's own `<daemons>` and `<tasks>`, and BOINC's trigger files.
 
 use crate::support::host::Host;
 use crate::support::http::get;
@@ -8,12 +8,12 @@ use serde_json::json;
 use std::fs;
 use std::process::Command;
 
-on_both_databases!(a_daemon_that_dies_is_a_trouble_and_starts_again, a_restart_does_not_run_a_periodic_task_early);
+on_both_databases!(a_daemon_that_dies_is_reported_and_restarted, a_restart_does_not_run_a_periodic_task_early);
 
-/// Notes its server, itself and a child of its own, and then waits for ever.
+/// A script that logs the process ids of the server, itself and a child, and then waits for that child.
 const LONG_RUNNING_SCRIPT: &str = r#"sleep 600 & echo $PPID $$ $! >> "../starts$1"; wait"#;
 
-/// In place of any that were there.
+/// Replaces the daemons and periodic tasks in `config.xml`.
 fn configure_daemons(project: &Project, daemons: &[&str], tasks: &[&str]) {
     let entries = |name, all: &[&str]| all.iter().map(|it| format!("<{name}>{it}</{name}>")).collect::<String>();
     let config = project.read("project/config.xml");
@@ -36,7 +36,7 @@ fn await_lines(project: &Project, file: &str, count: usize) -> Vec<String> {
     lines(project, file)
 }
 
-/// Of a line that [`LONG_RUNNING_SCRIPT`] wrote.
+/// Returns whether the script and child in a line that [`LONG_RUNNING_SCRIPT`] logged have both ended.
 fn has_ended(start: &str) -> bool {
     start
         .split(' ')
@@ -55,8 +55,9 @@ fn check_lists_each_as_built_in_run_or_dropped() {
     );
     ["project/bin/more.sh", "project/bin/report"].iter().for_each(|file| project.write_script(file, "true"));
     let report = project.json("check");
-    let fates: Vec<_> = report["daemons"].as_array().unwrap().iter().map(|it| it["status"].as_str().unwrap()).collect();
-    assert_eq!((fates, &report["findings"]), (vec!["built_in", "run", "dropped", "dropped", "run"], &json!([])));
+    let statuses: Vec<_> =
+        report["daemons"].as_array().unwrap().iter().map(|it| it["status"].as_str().unwrap()).collect();
+    assert_eq!((statuses, &report["findings"]), (vec!["built_in", "run", "dropped", "dropped", "run"], &json!([])));
     assert_mentions(
         &project.run("check"),
         &["daemon  built in  feeder -d 3", "task    run       report: every", "forums"],
@@ -170,7 +171,7 @@ fn a_server_that_cannot_renew_its_lease_ends_its_daemons() {
     await_lines(&project, "starts", 2);
 }
 
-fn a_daemon_that_dies_is_a_trouble_and_starts_again(backend: Backend) {
+fn a_daemon_that_dies_is_reported_and_restarted(backend: Backend) {
     let project = Project::init(backend, "");
     project.write_script("project/bin/helper", r#"echo "$1" in ${PWD#$BOINC_PROJECT_DIR}"#);
     project.write_script("project/bin/dies", r#"helper "$1" >&2; exit 7"#);

@@ -1,4 +1,4 @@
-//! A stored program, input or output that is lost or damaged is named, wastes no host's time, and can be replaced.
+//! Tests that a lost or damaged program, input or output is reported, wastes no host's time, and can be replaced.
 
 use crate::support::host::Host;
 use crate::support::project::{Backend, Project, expect};
@@ -11,7 +11,7 @@ use std::path::PathBuf;
 on_both_databases!(
     a_damaged_input_or_program_is_named_and_a_good_copy_replaces_it,
     tasks_wait_for_a_missing_input_and_the_others_are_sent,
-    a_hosts_failed_download_brings_damage_to_light,
+    a_hosts_failed_download_makes_the_server_detect_the_damage,
 );
 
 fn route_of(content: &str) -> String {
@@ -123,7 +123,7 @@ fn tasks_wait_for_a_missing_input_and_the_others_are_sent(backend: Backend) {
     assert_eq!(jobs_of(&host), ["app_2_0", "app_2_2", "app_1_0", "app_2_1"]);
 }
 
-fn a_hosts_failed_download_brings_damage_to_light(backend: Backend) {
+fn a_hosts_failed_download_makes_the_server_detect_the_damage(backend: Backend) {
     let project = Project::with_app(backend);
     project.run("submit --app app -n 3 --output out");
     let program = project.read("app.sh");

@@ -1,4 +1,4 @@
-//! Databases and machines that are not as muster would like them: read-only, in another encoding, short of memory.
+//! Tests unusual conditions: a read-only database, another encoding, little memory, and a rolled-back submission.
 
 use crate::support::host::Host;
 use crate::support::project::{Backend, Project, Server, expect};
@@ -12,7 +12,7 @@ use std::process::Command;
 
 on_both_databases!(a_submission_that_was_rolled_back_is_not_remembered);
 
-/// Runs a muster command in a shell, after the words `before`.
+/// Builds a shell command that runs muster, with `before` as a prefix.
 fn shell_command(project: &Project, before: &str, line: &str) -> Command {
     let mut shell = Command::new("sh");
     shell.args(["-c", &format!("{before} \"$0\" -C project {line}"), env!("CARGO_BIN_EXE_muster")]);
@@ -77,7 +77,7 @@ fn a_database_that_cannot_hold_every_name_is_refused_at_init_and_restore() {
 }
 
 #[test]
-fn many_files_are_submitted_within_a_log_in_nodes_address_space() {
+fn many_files_are_submitted_within_a_2_gib_address_space() {
     let project = Project::with_app(Backend::Sqlite);
     (0..1000).for_each(|number| project.write(&format!("inputs/{number}.txt"), number.to_string()));
     // As many malloc arenas as glibc allows on a machine with 16 cores.

@@ -1,4 +1,4 @@
-//! File deletion.
+//! Tests when inputs, outputs and orphaned files are deleted.
 
 use crate::support::host::Host;
 use crate::support::http::{first, get};
@@ -9,11 +9,11 @@ use std::fs::{self, File};
 use std::time::{Duration, SystemTime};
 
 on_both_databases!(
-    an_input_goes_with_its_last_use,
+    an_input_is_deleted_after_its_last_use,
     an_output_stays_until_it_is_collected,
-    the_outputs_of_instances_that_came_to_nothing_go_too,
+    the_outputs_of_failed_and_late_instances_are_deleted_too,
     a_mirror_is_cleared_by_pattern,
-    only_old_files_that_nothing_names_are_orphans,
+    only_old_unreferenced_files_are_orphans,
 );
 
 fn stored_files(project: &Project, folder: &str) -> Vec<String> {
@@ -27,7 +27,7 @@ fn finish(project: &Project, host: &mut Host, tasks: usize) {
     ["validate", "assimilate"].iter().for_each(|worker| _ = project.run(worker));
 }
 
-fn an_input_goes_with_its_last_use(backend: Backend) {
+fn an_input_is_deleted_after_its_last_use(backend: Backend) {
     let project = Project::with_stored_outputs(backend);
     [("shared", "shared"), ("own/a", "a"), ("own/b", "shared")]
         .iter()
@@ -64,7 +64,7 @@ fn an_output_stays_until_it_is_collected(backend: Backend) {
     let _server = project.serve();
     Host::of_new_users::<2>(&project.url)
         .iter_mut()
-        .for_each(|host| ["one", "two"].iter().for_each(|it| host.answer(it)));
+        .for_each(|host| ["one", "two"].iter().for_each(|answer| host.answer(answer)));
     let outputs = || stored_files(&project, "project/files/upload");
     wait_until("the duplicates to go", || outputs() == ["one", "two"]);
     project.run("batch fetch 1 --to peek --keep");
@@ -91,7 +91,7 @@ fn an_output_stays_until_it_is_collected(backend: Backend) {
     wait_until("the retired one to go", || outputs().is_empty());
 }
 
-fn the_outputs_of_instances_that_came_to_nothing_go_too(backend: Backend) {
+fn the_outputs_of_failed_and_late_instances_are_deleted_too(backend: Backend) {
     let project = Project::with_stored_outputs(backend);
     project.run("app set app --quorum 1 --assimilator true");
     project.run("submit --app app --replicas 4 --output out --deadline 1h");
@@ -149,7 +149,7 @@ fn a_mirror_is_cleared_by_pattern(backend: Backend) {
     assert_mentions(&project.refusal("delete-files --download-dir absent"), &["not a folder"]);
 }
 
-fn only_old_files_that_nothing_names_are_orphans(backend: Backend) {
+fn only_old_unreferenced_files_are_orphans(backend: Backend) {
     let project = Project::with_stored_outputs(backend);
     project.run("submit --app app --output out");
     let _server = project.serve_without_workers();
@@ -171,7 +171,7 @@ fn only_old_files_that_nothing_names_are_orphans(backend: Backend) {
 }
 
 #[test]
-fn deleters_of_one_kind_each_clear_a_task_and_pass_over_a_stuck_file() {
+fn separate_input_and_output_deleters_clear_a_task_and_skip_an_undeletable_file() {
     let project = Project::with_stored_outputs(Backend::Sqlite);
     ["a", "b", "c"].iter().for_each(|name| project.write(&format!("own/{name}"), name));
     project.run("app set app --quorum 1 --assimilator true");

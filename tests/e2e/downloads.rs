@@ -1,4 +1,4 @@
-//! App files and inputs as a client gets them.
+//! Tests how clients download app files and inputs.
 
 use crate::support::assert_mentions;
 use crate::support::host::Host;

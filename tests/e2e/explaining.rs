@@ -1,4 +1,4 @@
-//! `explain`, the advice of `batch wait`, and `plan-class eval`.
+//! Tests `explain`, the advice that `batch wait` gives, and `plan-class eval`.
 
 use crate::scheduling::gpu;
 use crate::support::assert_mentions;
@@ -93,17 +93,17 @@ fn a_waiting_batch_says_what_it_waits_for(backend: Backend) {
 
 #[test]
 fn classes_are_evaluated_without_a_project_and_agree_with_the_vectors() {
-    let place = TestDir::empty();
+    let dir = TestDir::empty();
     let vectors = Path::new(env!("CARGO_MANIFEST_DIR")).join("../plan_classes/vectors");
     let preferences = "<project_specific><flavour>mint</flavour><gpu_share>0.5</gpu_share></project_specific>";
-    place.write("prefs.xml", format!("<project_preferences>{preferences}</project_preferences>"));
+    dir.write("prefs.xml", format!("<project_preferences>{preferences}</project_preferences>"));
     let mut compared = 0;
     for (file, spec) in [("expected.jsonl", Some("plan_class_spec.xml")), ("expected-builtin.jsonl", None)] {
         let text = std::fs::read_to_string(vectors.join(file)).unwrap();
         let lines: Vec<Value> = text.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
         for of_host in lines.chunk_by(|one, other| one["host"] == other["host"]) {
             let context = "--p50 4e9 --p95 6e9 --job-id 5000 --batch-id 40 --user-id 42 --project-prefs prefs.xml";
-            let mut eval = place.command(&format!("--json plan-class eval {context} --request"));
+            let mut eval = dir.command(&format!("--json plan-class eval {context} --request"));
             eval.arg(vectors.join(format!("hosts/{}.xml", of_host[0]["host"].as_str().unwrap())));
             eval.args(spec.map(|spec| format!("--spec={}", vectors.join(spec).display())));
             eval.args(of_host.iter().flat_map(|line| ["--class", line["plan_class"].as_str().unwrap()]));

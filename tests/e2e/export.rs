@@ -1,4 +1,4 @@
-//! The statistics export and the status page.
+//! Tests the statistics export and the server status page.
 
 use crate::support::host::Host;
 use crate::support::http::{all, first, get, post};
@@ -12,13 +12,14 @@ use std::process::Stdio;
 on_both_databases!(
     the_export_has_boincs_fields,
     consent_and_deletion_hold_in_every_file,
-    a_spec_says_what_goes_where,
+    a_dump_spec_sets_the_files_and_their_contents,
     the_status_page_counts_work_and_people,
 );
 
 const TEAM: &str = "Café <R&D> ]]>";
 
-/// Users 1 to 3 have earned 10, 30 and 20 in one team, which the first founded. A fourth has earned nothing.
+/// Creates a project in which users 1 to 3 have earned 10, 30 and 20 credits for a team that user 1 founded. User 4 has
+/// earned nothing.
 fn project_with_credit(backend: Backend) -> (Project, Server, [Host; 4]) {
     let project = Project::with_app(backend);
     project.run("app set app --quorum 1 --credit fixed");
@@ -77,7 +78,7 @@ fn the_export_has_boincs_fields(backend: Backend) {
 
     let summary = get(&format!("{}stats/tables.xml", project.url)).text();
     assert_eq!(
-        ["nusers_total", "nteams_total", "nhosts_total", "total_credit", "name"].map(|it| first(&summary, it)),
+        ["nusers_total", "nteams_total", "nhosts_total", "total_credit", "name"].map(|tag| first(&summary, tag)),
         ["3", "1", "3", "60.000000", "An app"]
     );
     assert_eq!(get(&format!("{}stats/user.gz", project.url)).body, std::fs::read(stats(&project, "user.gz")).unwrap());
@@ -136,7 +137,7 @@ fn consent_and_deletion_hold_in_every_file(backend: Backend) {
     assert_eq!(column(&stats(&project, "user"), "name"), ["user0"]);
 }
 
-fn a_spec_says_what_goes_where(backend: Backend) {
+fn a_dump_spec_sets_the_files_and_their_contents(backend: Backend) {
     let (project, _server, _) = project_with_credit(backend);
     project.run("dump --out site");
     project.write("site/index.html", "mine");

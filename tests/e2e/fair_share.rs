@@ -1,17 +1,17 @@
-//! Fair share through the commands and the database.
+//! Tests fair share: how shares, limits and urgency decide whose jobs are sent.
 
 use crate::support::assert_mentions;
 use crate::support::host::Host;
 use crate::support::project::{Backend, Project};
 use serde_json::{Value, json};
 
-on_both_databases!(shares_split_the_fleet_and_usage_follows_the_reports, limits_and_urgency_hold_work_back);
+on_both_databases!(shares_divide_the_work_and_usage_follows_the_reports, limits_and_urgency_hold_work_back);
 
 fn row(project: &Project, submitter: &str) -> Value {
     project.list("shares").into_iter().find(|row| row["submitter"] == submitter).unwrap()
 }
 
-fn shares_split_the_fleet_and_usage_follows_the_reports(backend: Backend) {
+fn shares_divide_the_work_and_usage_follows_the_reports(backend: Backend) {
     let project = Project::with_app(backend);
     for line in [
         "bank add physics --shares 3",

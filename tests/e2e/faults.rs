@@ -1,4 +1,4 @@
-//! A short run of the faults that the benchmark brings about at length.
+//! Tests that nothing is lost when servers, databases and stores fail or race. The benchmark has a longer fault run.
 
 use crate::support::fault_run::FaultRun;
 use crate::support::host::{Host, sign_up};

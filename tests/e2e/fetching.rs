@@ -1,4 +1,4 @@
-//! Fetching and retiring lose nothing that the submitter has not given up.
+//! Tests that fetching and retiring a batch delete nothing that the submitter still needs.
 
 use crate::support::host::Host;
 use crate::support::project::{Backend, Project, Server, expect};
@@ -10,7 +10,7 @@ on_both_databases!(
     retiring_is_refused_until_the_submitter_has_fetched,
 );
 
-/// Batch 1 has `tasks` tasks with one input, of which the first `answered` are validated and assimilated.
+/// Submits batch 1 with `tasks` tasks that share one input. The first `answered` tasks are validated and assimilated.
 fn serve_answered_batch(project: &Project, options: &str, tasks: usize, answered: usize) -> Server {
     project.write("in", "the input");
     project.run(&format!("submit --app app --quorum 1 -n {tasks} --input in --output out {options}"));
@@ -34,7 +34,7 @@ fn fetched_outputs_stay_until_the_admin_sets_a_period(backend: Backend) {
     let project = Project::with_stored_outputs(backend);
     drop(serve_answered_batch(&project, "", 2, 2));
     project.run("batch fetch 1 --to out");
-    // They were fetched long ago, when a week was the rule.
+    // Pretend that the outputs were fetched long ago, when fetched outputs were kept for a week.
     project.sql("UPDATE jobs SET fetched_at = 1, delete_at = 604800001");
     project.run("delete-files");
     assert_eq!((stored_outputs(&project), has_input(&project)), (2, true));
@@ -158,10 +158,10 @@ fn a_second_fetch_keeps_what_was_edited() {
 }
 
 #[test]
-fn the_next_fetch_removes_what_a_killed_one_left() {
+fn the_next_fetch_removes_the_temporary_files_of_a_killed_fetch() {
     let project = Project::with_stored_outputs(Backend::Sqlite);
     let _server = serve_answered_batch(&project, "", 1, 1);
-    // Reading a pipe that nobody writes to holds the fetch up, while its index is still a draft.
+    // The fetch blocks on reading this pipe, while its index is still a temporary file.
     std::fs::create_dir_all(project.path("out/0")).unwrap();
     expect(Command::new("mkfifo").arg(project.path("out/0/out")), 0);
     let mut fetch = project.command("batch fetch 1 --to out").stdout(Stdio::null()).spawn().unwrap();

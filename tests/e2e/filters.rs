@@ -1,4 +1,4 @@
-//! The filters of the one-pass commands, and their dry runs.
+//! Tests the job filters and dry runs of the workers' one-pass commands.
 
 use crate::support::assert_mentions;
 use crate::support::host::Host;
@@ -26,8 +26,8 @@ fn a_pass_takes_only_the_jobs_that_it_is_told_to(backend: Backend) {
         let found = project
             .list("result list")
             .into_iter()
-            .filter(|it| it["state"] == "valid")
-            .map(|it| it["workunit"].to_string());
+            .filter(|result| result["state"] == "valid")
+            .map(|result| result["workunit"].to_string());
         assert_eq!(found.collect::<Vec<_>>().join(" "), valid, "{filter}");
     }
     assert_eq!(
@@ -55,9 +55,12 @@ fn a_dry_run_changes_nothing(backend: Backend) {
     project.sql("UPDATE instances SET expires_at = 1 WHERE state = 'in_progress'");
     let everything = || {
         let files = project.files("project").into_iter().filter(|path| !path.to_string_lossy().contains("muster.db"));
-        (files.collect::<Vec<_>>(), ["status", "result list", "user list", "version list"].map(|it| project.run(it)))
+        (
+            files.collect::<Vec<_>>(),
+            ["status", "result list", "user list", "version list"].map(|command| project.run(command)),
+        )
     };
-    for (worker, foreseen) in [
+    for (worker, preview) in [
         ("transition", "app_1_1: give up"),
         ("validate", "app_1_0: _0 is valid"),
         ("assimilate", "app_1_0: run the assimilator"),
@@ -65,7 +68,7 @@ fn a_dry_run_changes_nothing(backend: Backend) {
         ("purge --min-age-days 0", "app_1_0: purge"),
     ] {
         let before = everything();
-        assert_mentions(&project.run(&format!("{worker} --dry-run")), &[foreseen, "Would handle 1 task"]);
+        assert_mentions(&project.run(&format!("{worker} --dry-run")), &[preview, "Would handle 1 task"]);
         assert_eq!(everything(), before, "{worker}");
         assert_eq!(project.json(worker)["workunits"], 1, "{worker}");
     }

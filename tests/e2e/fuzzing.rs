@@ -1,4 +1,4 @@
-//! The fuzzers' checks, on seeded damage to sound inputs.
+//! Runs the fuzzers' checks on valid inputs with seeded random damage.
 
 #[path = "../fuzz/readers.rs"]
 mod readers;
@@ -36,31 +36,31 @@ const FRAGMENTS: &[&str] = &[
     "<data>",
 ];
 
-fn damaged(sample: &[u8], random: &mut StdRng) -> Vec<u8> {
+fn damaged(sample: &[u8], rng: &mut StdRng) -> Vec<u8> {
     let mut bytes = sample.to_vec();
-    for _ in 0..random.random_range(1..4) {
-        let start = random.random_range(0..=bytes.len());
-        let span = start..bytes.len().min(start + random.random_range(0..40));
+    for _ in 0..rng.random_range(1..4) {
+        let start = rng.random_range(0..=bytes.len());
+        let span = start..bytes.len().min(start + rng.random_range(0..40));
         // Damage to a value gets further than damage to a tag.
         let value = bytes[start..].iter().position(|&byte| byte == b'>').map_or(start, |at| start + at + 1);
-        let splinter = FRAGMENTS.choose(random).unwrap().as_bytes().to_vec();
-        let (place, new) = match random.random_range(0..6) {
+        let fragment = FRAGMENTS.choose(rng).unwrap().as_bytes().to_vec();
+        let (range, new) = match rng.random_range(0..6) {
             0 => (span, Vec::new()),
             1 => (start..start, bytes[span].to_vec()),
-            2 => (start..start, vec![random.random()]),
-            3 => (start..start, splinter),
-            _ => (value..value, splinter),
+            2 => (start..start, vec![rng.random()]),
+            3 => (start..start, fragment),
+            _ => (value..value, fragment),
         };
-        bytes.splice(place, new);
+        bytes.splice(range, new);
     }
     bytes
 }
 
 fn check(reader: fn(&[u8]) -> bool, samples: &[&[u8]]) {
-    let mut random = StdRng::seed_from_u64(1);
+    let mut rng = StdRng::seed_from_u64(1);
     for sample in samples {
         assert!(reader(sample), "{}", sample.escape_ascii());
-        let inputs = (0..300).map(|_| damaged(sample, &mut random));
+        let inputs = (0..300).map(|_| damaged(sample, &mut rng));
         let read = |bytes: &Vec<u8>| {
             std::panic::catch_unwind(|| reader(bytes)).unwrap_or_else(|_| panic!("given {}", bytes.escape_ascii()))
         };

@@ -1,4 +1,4 @@
-//! A BOINC project moves in, and its volunteers notice nothing.
+//! Tests importing a BOINC project, which its volunteers should not notice.
 
 use crate::support::assert_mentions;
 use crate::support::boinc_project::{BoincInstance, BoincProject, STOCK_DAEMONS, key_of, task};
@@ -12,13 +12,13 @@ use serde_json::{Value, json};
 use std::fs;
 
 on_both_databases!(
-    accounts_and_credit_survive,
+    accounts_and_credit_are_imported,
     a_task_held_before_the_move_is_paid,
-    jobs_go_on_from_every_state,
-    an_interrupted_import_is_taken_up_again,
+    imported_jobs_continue_from_every_state,
+    an_interrupted_import_can_be_resumed,
 );
 
-/// BOINC's figure, muster's, and what was left behind.
+/// Returns a row of the import report: BOINC's figure, muster's figure, and how much was not imported.
 #[track_caller]
 fn report_row(report: &str, what: &str) -> String {
     let line = report.lines().find_map(|line| line.strip_prefix(what)).unwrap();
@@ -35,7 +35,7 @@ fn credit_of(project: &Project, user: &str) -> Value {
     project.list("user list").into_iter().find(|it| it["name"] == user).unwrap()["total_credit"].take()
 }
 
-/// All that its folder and its database hold.
+/// Returns checksums of every file and table of the BOINC project.
 fn fingerprint(old: &BoincProject) -> Vec<String> {
     let tables = old.database.sql("SHOW TABLES").join(", ");
     let files =
@@ -43,7 +43,7 @@ fn fingerprint(old: &BoincProject) -> Vec<String> {
     files.chain(old.database.sql(&format!("CHECKSUM TABLE {tables}"))).collect()
 }
 
-fn accounts_and_credit_survive(backend: Backend) {
+fn accounts_and_credit_are_imported(backend: Backend) {
     let old = BoincProject::new(STOCK_DAEMONS);
     old.add_workunit("done", &[BoincInstance::valid("ada", "42"), BoincInstance::valid("bob", "42")]);
     // Both names are in a Latin-1 column, the first as UTF-8.
@@ -158,7 +158,7 @@ fn a_task_held_before_the_move_is_paid(backend: Backend) {
     let forged = crate::support::host::Output { signature: "00\n.".into(), ..running.clone() };
     assert_eq!(upload(forged.upload(b"forged", 0)), "-1");
     assert_eq!(upload(running.upload(answer.as_bytes(), 0)), "0");
-    // What a client does that resumes an upload.
+    // Resume the upload as a client would.
     assert_eq!(upload(half.upload(answer.as_bytes(), ada.query_uploaded_bytes(half))), "1");
     assert_eq!(upload(half.upload(answer.as_bytes(), ada.query_uploaded_bytes(half))), "0");
 
@@ -172,7 +172,7 @@ fn a_task_held_before_the_move_is_paid(backend: Backend) {
     project.run("audit --contents");
 }
 
-fn jobs_go_on_from_every_state(backend: Backend) {
+fn imported_jobs_continue_from_every_state(backend: Backend) {
     let old = BoincProject::new(STOCK_DAEMONS);
     let failed = BoincInstance([5, 3, 2], "ada", None);
     let differing = |user, output| BoincInstance([5, 1, 4], user, Some(output));
@@ -283,7 +283,7 @@ fn jobs_go_on_from_every_state(backend: Backend) {
     assert!(named.contains(&"waiting_in".into()) && !named.contains(&"to_judge_in".into()), "{named:?}");
 }
 
-fn an_interrupted_import_is_taken_up_again(backend: Backend) {
+fn an_interrupted_import_can_be_resumed(backend: Backend) {
     let old = BoincProject::new(STOCK_DAEMONS);
     let first = old.add_workunit("first", &[BoincInstance::valid("ada", "1")]);
     old.database.sql(&format!(
@@ -291,7 +291,7 @@ fn an_interrupted_import_is_taken_up_again(backend: Backend) {
         UPDATE workunit SET id = id + 1000 WHERE id > {first}; UPDATE workunit SET id = 1500 + 1000 WHERE id = {first};
         UPDATE result SET workunitid = 2500"
     ));
-    // The last page fails, at an output that cannot be read.
+    // An unreadable output makes the import fail on its last page of jobs.
     let output = old.dir.files("boinc/upload").into_iter().find(|path| !path.ends_with(".keep")).unwrap();
     fs::remove_file(&output).and_then(|()| fs::create_dir(&output)).unwrap();
     let (project, command) = old.destination(backend);
@@ -356,7 +356,7 @@ fn validator_scripts_are_tried_and_doubtful_apps_held() {
         assert_eq!((&tried["held"], &tried["compared"]), (&report["held"], &report["compared"]));
         let _ = project.command("validate --one-pass").output().unwrap();
         match expected {
-            Some(why) => assert_mentions(report["held"][0]["why"].as_str().unwrap(), &[why]),
+            Some(reason) => assert_mentions(report["held"][0]["why"].as_str().unwrap(), &[reason]),
             None => assert_mentions(&report["notes"].to_string(), &["agree with BOINC's verdicts on 3 results"]),
         }
         assert_eq!(states_of(&project, "next"), if expected.is_some() { "unchecked unchecked" } else { "valid valid" });
@@ -399,15 +399,15 @@ fn project_customizations_are_kept_or_reported() {
 }
 
 #[test]
-fn a_wrong_start_is_explained_and_writes_nothing() {
+fn an_import_with_wrong_arguments_is_explained_and_writes_nothing() {
     let old = BoincProject::new(STOCK_DAEMONS);
-    let place = TestDir::empty();
+    let dir = TestDir::empty();
     let before = fingerprint(&old);
     let boinc = old.dir.path("boinc").display().to_string();
-    place.write("taken/notes.txt", "mine");
+    dir.write("taken/notes.txt", "mine");
     let other = crate::support::mariadb::Database::empty();
     let nobody = format!("mysql://me:hush@127.0.0.1:{}/sums", crate::support::free_port());
-    for (arguments, words) in [
+    for (arguments, message) in [
         ("taken --into new".to_owned(), "give the folder of the BOINC project"),
         (format!("{boinc} --into taken"), "is not empty"),
         (format!("{boinc} --into {boinc}/new"), "which the import must not change"),
@@ -415,13 +415,13 @@ fn a_wrong_start_is_explained_and_writes_nothing() {
         (format!("{boinc} --into new --from {nobody}"), "give its address with --from"),
         (format!("{boinc} --into new --from {}", other.url()), "has no table platform"),
     ] {
-        let refusal = place.refusal(&format!("import {arguments}"));
-        assert!(refusal.contains(words) && !refusal.contains("hush"), "{refusal}");
+        let refusal = dir.refusal(&format!("import {arguments}"));
+        assert!(refusal.contains(message) && !refusal.contains("hush"), "{refusal}");
     }
-    assert_mentions(&expect(&mut place.command(&format!("import {boinc}")), 2).1, &["--into"]);
-    assert_eq!((fingerprint(&old), place.files("")), (before, vec![place.path("taken/notes.txt")]));
+    assert_mentions(&expect(&mut dir.command(&format!("import {boinc}")), 2).1, &["--into"]);
+    assert_eq!((fingerprint(&old), dir.files("")), (before, vec![dir.path("taken/notes.txt")]));
     fs::rename(old.dir.path("boinc/upload"), old.dir.path("upload")).unwrap();
-    assert_mentions(&place.refusal(&format!("import {boinc} --dry-run")), &["<upload_dir>", "a link to it"]);
+    assert_mentions(&dir.refusal(&format!("import {boinc} --dry-run")), &["<upload_dir>", "a link to it"]);
 }
 
 #[test]

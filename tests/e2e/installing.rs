@@ -1,25 +1,25 @@
-//! An installed muster: its completions, its manual pages, and its place on the `PATH`.
+//! Tests shell completions, manual pages, and the `PATH` on which scripts find muster.
 
 use crate::support::assert_mentions;
 use crate::support::project::{Backend, Project, TestDir, expect};
 use std::path::Path;
 use std::process::Command;
 
-/// The commands that `muster GROUP --help` lists.
-fn subcommands(place: &TestDir, group: &str) -> Vec<String> {
-    let help = place.run(&format!("{group} --help"));
+/// Returns the commands that `muster GROUP --help` lists.
+fn subcommands(dir: &TestDir, group: &str) -> Vec<String> {
+    let help = dir.run(&format!("{group} --help"));
     let first_heading = if group.is_empty() { "A project:" } else { "Commands:" };
     let listed = help.lines().skip_while(|line| *line != first_heading).take_while(|line| *line != "Options:");
     let names = listed.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
     names.filter(|name| !["", "help"].contains(name)).map(str::to_owned).collect()
 }
 
-/// Every command line up to its options, with the commands that may follow it.
-fn all_commands(place: &TestDir) -> Vec<(String, Vec<String>)> {
+/// Returns every command, such as `muster batch`, with its subcommands.
+fn all_commands(dir: &TestDir) -> Vec<(String, Vec<String>)> {
     let mut found = Vec::new();
     let mut waiting = vec![String::new()];
     while let Some(command) = waiting.pop() {
-        let members = subcommands(place, &command);
+        let members = subcommands(dir, &command);
         waiting.extend(members.iter().map(|member| format!("{command} {member}")));
         found.push((format!("muster{command}"), members));
     }
@@ -29,16 +29,16 @@ fn all_commands(place: &TestDir) -> Vec<(String, Vec<String>)> {
 
 #[test]
 fn bash_completes_every_command() {
-    let place = TestDir::empty();
-    place.write("muster.bash", place.run("completions bash"));
+    let dir = TestDir::empty();
+    dir.write("muster.bash", dir.run("completions bash"));
     let offers = |line: &str| {
         let script = r#"source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
             _muster muster "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; echo "${COMPREPLY[@]}""#;
         let mut bash = Command::new("bash");
-        let offered = expect(bash.args(["-c", script]).arg(place.path("muster.bash")).args(line.split(' ')), 0).0;
+        let offered = expect(bash.args(["-c", script]).arg(dir.path("muster.bash")).args(line.split(' ')), 0).0;
         offered.split_whitespace().map(str::to_owned).collect::<Vec<_>>()
     };
-    for (command, members) in all_commands(&place) {
+    for (command, members) in all_commands(&dir) {
         let offered = offers(&format!("{command} "));
         assert!(members.iter().chain([&"--help".into()]).all(|it| offered.contains(it)), "{command}: {offered:?}");
     }
@@ -48,19 +48,19 @@ fn bash_completes_every_command() {
 
 #[test]
 fn every_command_has_a_manual_page() {
-    let place = TestDir::empty();
+    let dir = TestDir::empty();
     let page = |command: &str| format!("man/man1/{}.1", command.replace(' ', "-"));
-    let written = place.json("man-pages --to man/man1");
-    let commands = all_commands(&place);
+    let written = dir.json("man-pages --to man/man1");
+    let commands = all_commands(&dir);
     assert_eq!(written["pages"], commands.len());
     for (command, _) in commands {
-        assert_mentions(&place.read(&page(&command)).replace("\\-", "-"), &[&command, ".SH EXAMPLES"]);
+        assert_mentions(&dir.read(&page(&command)).replace("\\-", "-"), &[&command, ".SH EXAMPLES"]);
     }
     assert_mentions(
-        &place.read(&page("muster batch fetch")).replace("\\-", "-"),
+        &dir.read(&page("muster batch fetch")).replace("\\-", "-"),
         &[".TH MUSTER-BATCH-FETCH 1 \"\" \"muster ", "--to <DIR>", "\nmuster batch fetch 1 --to results\n"],
     );
-    assert_mentions(&place.refusal(&format!("man-pages --to {}", page("muster"))), &["muster.1", "--to"]);
+    assert_mentions(&dir.refusal(&format!("man-pages --to {}", page("muster"))), &["muster.1", "--to"]);
 }
 
 #[test]
@@ -73,10 +73,10 @@ fn musters_folder_moves_forward_in_a_scripts_path_only_if_it_must() {
         expect(project.command("generate").env("PATH", path), 0);
         project.read("project/path").split_once("/project/bin:").unwrap().1.to_owned()
     };
-    let own = Path::new(env!("CARGO_BIN_EXE_muster")).canonicalize().unwrap();
-    let own = own.parent().unwrap().display();
-    let usual = format!("{}:{own}:/usr/bin", project.path("venv").display());
+    let binary_folder = Path::new(env!("CARGO_BIN_EXE_muster")).canonicalize().unwrap();
+    let binary_folder = binary_folder.parent().unwrap().display();
+    let usual = format!("{}:{binary_folder}:/usr/bin", project.path("venv").display());
     assert_eq!(path_of_script(&usual, 1), usual);
     let stale = format!("{}:{usual}", project.path("older").display());
-    assert_eq!(path_of_script(&stale, 3), format!("{own}:{stale}"));
+    assert_eq!(path_of_script(&stale, 3), format!("{binary_folder}:{stale}"));
 }

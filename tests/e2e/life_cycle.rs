@@ -1,4 +1,4 @@
-//! Jobs from submission to credit, with scripted hosts.
+//! Tests the life cycle of jobs from submission to credit, with scripted hosts.
 
 use crate::support::assert_mentions;
 use crate::support::host::Host;
@@ -9,11 +9,11 @@ use serde_json::json;
 on_both_databases!(
     a_wrong_answer_is_outvoted_and_unpaid,
     an_overdue_instance_is_replaced_and_still_paid_if_it_comes,
-    a_task_that_keeps_failing_fails_its_batch_and_spares_the_others,
+    a_task_that_keeps_failing_fails_its_batch_but_not_the_other_tasks,
     cancelling_aborts_what_runs_and_keeps_what_is_done,
     a_task_whose_reply_was_lost_is_sent_again,
     workers_left_out_of_serve_run_as_commands,
-    a_lone_user_passes_a_long_line_of_siblings_and_hides_none,
+    a_user_skips_many_replicas_of_their_own_jobs_and_another_user_gets_them_all,
 );
 
 fn a_wrong_answer_is_outvoted_and_unpaid(backend: Backend) {
@@ -36,8 +36,8 @@ fn a_wrong_answer_is_outvoted_and_unpaid(backend: Backend) {
     assert_eq!(project.read("out/0/out"), "right");
     let results = project.list("result list --batch 1");
     let credit = results[1]["granted_credit"].as_f64().unwrap();
-    let codes = |place: usize| {
-        json!(["server_state", "outcome", "validate_state", "granted_credit"].map(|key| &results[place][key]))
+    let codes = |index: usize| {
+        json!(["server_state", "outcome", "validate_state", "granted_credit"].map(|key| &results[index][key]))
     };
     assert_eq!([codes(0), codes(2)], [json!([5, 1, 2, 0.0]), json!([5, 1, 1, credit])]);
     for listing in ["user list", "host list"] {
@@ -55,7 +55,7 @@ fn a_wrong_answer_is_outvoted_and_unpaid(backend: Backend) {
         "resources": {"cpu": true, "nvidia": false, "amd": false, "intel_gpu": false, "apple_gpu": false},
     });
     let mut status = project.json("status --app app");
-    // The deleter may not have taken the spare outputs yet.
+    // The deleter may not have deleted the redundant outputs yet, so the space in use varies.
     status.as_object_mut().unwrap().remove("space");
     assert_eq!(status, expected);
     assert_eq!(project.list("result list --host 3").len(), 1);
@@ -80,7 +80,7 @@ fn an_overdue_instance_is_replaced_and_still_paid_if_it_comes(backend: Backend) 
     project.run("audit");
 }
 
-fn a_task_that_keeps_failing_fails_its_batch_and_spares_the_others(backend: Backend) {
+fn a_task_that_keeps_failing_fails_its_batch_but_not_the_other_tasks(backend: Backend) {
     let project = Project::with_app(backend);
     project.run("submit --app app -n 2 --quorum 1 --output out -- {}");
     let _server = project.serve();
@@ -158,7 +158,7 @@ fn workers_left_out_of_serve_run_as_commands(backend: Backend) {
     project.run("batch wait 1");
 }
 
-fn a_lone_user_passes_a_long_line_of_siblings_and_hides_none(backend: Backend) {
+fn a_user_skips_many_replicas_of_their_own_jobs_and_another_user_gets_them_all(backend: Backend) {
     let project = Project::with_app(backend);
     project.configure("<max_wus_new_account>0</max_wus_new_account>");
     project.run("submit --app app -n 100");

@@ -1,4 +1,4 @@
-//! Inputs at and past their limits.
+//! Tests requests and files that reach or exceed their size limits.
 
 use crate::support::assert_mentions;
 use crate::support::host::{Host, Task};
@@ -26,7 +26,7 @@ fn reports_beyond_the_limit_of_one_request_are_all_delivered() {
     let taken = all(&reply, "result_ack").len();
     assert!((1000..1100).contains(&taken), "{taken}");
     assert_mentions(&reply, &[&format!("accepted {taken} reports. BOINC will send the rest later")]);
-    // The task whose report was not read is neither sent again nor given up.
+    // The task whose report was not read is neither sent again nor abandoned.
     project.await_states("valid in_progress unsent");
     host.take();
     assert_eq!(host.reports.len(), 0);

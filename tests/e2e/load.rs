@@ -1,11 +1,14 @@
-//! Many hosts at once on two servers, and the plans of the statements that this runs.
+//! Tests many concurrent hosts on two servers, and the query plans of the statements that they cause.
 
 use crate::support::host::{Host, sign_up};
 use crate::support::project::{Backend, Project, Server};
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-on_both_databases!(two_servers_never_share_an_instance_or_a_users_siblings, no_writer_scans_a_table_that_grows);
+on_both_databases!(
+    two_servers_never_send_an_instance_twice_or_two_replicas_to_one_user,
+    no_writer_scans_a_table_that_grows
+);
 
 /// Twelve hosts of six users work until batch 1 has ended. The last user fails or lies on every task.
 fn work_until_batch_ends(project: &Project, servers: &[&Server], meanwhile: impl FnOnce()) {
@@ -39,7 +42,7 @@ fn work_until_batch_ends(project: &Project, servers: &[&Server], meanwhile: impl
     });
 }
 
-fn two_servers_never_share_an_instance_or_a_users_siblings(backend: Backend) {
+fn two_servers_never_send_an_instance_twice_or_two_replicas_to_one_user(backend: Backend) {
     let project = Project::with_app(backend);
     project.run("submit --app app -n 200 --output out");
     // The first instance of each job moves its sibling to another queue.
@@ -73,7 +76,7 @@ fn no_writer_scans_a_table_that_grows(backend: Backend) {
     let log = server.log();
     let plans: Vec<_> = log.lines().filter_map(|line| line.split_once(" => ")).collect();
     assert!(plans.iter().any(|(statement, _)| statement.contains("FROM queue_entries")) && plans.len() > 30);
-    // These hold a row for each app or version, or only what is due or open just now.
+    // Scans of these names are harmless: they have a row for each app or version, or only for what is now due or open.
     let small = [
         "apps",
         "versions",
@@ -91,10 +94,10 @@ fn no_writer_scans_a_table_that_grows(backend: Backend) {
     let mut scanning = Vec::new();
     for (statement, plan) in plans {
         let steps: Vec<_> = plan.split(" | ").collect();
-        for (place, step) in steps.iter().enumerate() {
-            let keyed = steps.get(place + 1).is_some_and(|next| next.contains("Index Cond"));
+        for (index, step) in steps.iter().enumerate() {
+            let keyed = steps.get(index + 1).is_some_and(|next| next.contains("Index Cond"));
             let scans = step.contains("SCAN") || step.contains("AUTOMATIC") || (step.contains("Scan") && !keyed);
-            // Such a join reads all of one side for each row of the other.
+            // A join that filters on an id reads all of one side for each row of the other.
             let joins_blindly = step.contains("Join Filter") && step.contains("id");
             let scans = joins_blindly || (scans && !small.iter().any(|it| step.contains(it)));
             scanning.extend(scans.then(|| format!("{statement}\n{}", steps.join("\n"))));

@@ -1,7 +1,7 @@
 //! End-to-end tests: the real binary, over real HTTP, on both databases.
 #![allow(clippy::unwrap_used, unreachable_pub)]
 
-/// Makes `NAME::sqlite` and `NAME::postgres` tests of each function that takes a backend.
+/// Defines the tests `NAME::sqlite` and `NAME::postgres` for each listed function, which takes a backend.
 macro_rules! on_both_databases {
     ($($name:ident),* $(,)?) => {$(
         mod $name {
@@ -18,7 +18,8 @@ macro_rules! on_both_databases {
     )*};
 }
 
-// Tests start in order of name, and these take longest.
+// Tests start in alphabetical order. The four slowest modules have `a_...` aliases so that they start first, and the
+// other tests run alongside them.
 #[path = "../simulation/mod.rs"]
 mod a_simulation;
 #[path = "stock_client.rs"]

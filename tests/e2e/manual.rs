@@ -1,4 +1,4 @@
-//! The manual is true: its quick start works as printed, and its links lead somewhere.
+//! Tests the documentation: the quick start works as printed, and no link is broken.
 
 use crate::support::project::{TestDir, expect};
 use crate::support::stock_client::StockClient;
@@ -7,7 +7,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-/// Gives the commands this build, a free port, and a client that is running already. They end what they started.
+/// Shell code that makes the quick start use this build, a free port and a client that is already running. It also ends
+/// the script's background jobs on exit.
 const SCRIPT_PRELUDE: &str = r#"set -e
 trap 'kill $(jobs -p) 2>/dev/null; wait' EXIT
 cargo() { test "$*" = 'install --locked --path cli'; }
@@ -27,12 +28,12 @@ fn script_under(page: &str, heading: &str) -> String {
 
 #[test]
 fn the_quick_start_works_as_printed() {
-    let place = TestDir::empty();
+    let dir = TestDir::empty();
     let url = format!("http://127.0.0.1:{}/", free_port());
     let client = StockClient::start(&url);
     let mut bash = Command::new("timeout");
     bash.args(["600", "bash", "-c", &(SCRIPT_PRELUDE.to_owned() + &script_under("README.md", "Quick start"))])
-        .current_dir(place.path(""));
+        .current_dir(dir.path(""));
     bash.env_remove("MUSTER_PROJECT").env_remove("MUSTER_SERVER").envs(client.boinccmd_env());
     let printed = expect(bash.env("MUSTER", env!("CARGO_BIN_EXE_muster")).env("URL", &url), 0).0;
     assert_mentions(&printed, &["4 outputs of 4 validated", "\n181\n272\n271\n271\n"]);
@@ -41,14 +42,16 @@ fn the_quick_start_works_as_printed() {
 fn pages() -> Vec<PathBuf> {
     let start = glob::Pattern::escape(root().to_str().unwrap());
     let found = ["README.md", "docs/**/*.md", "plan_classes/vectors/*.md", "tests/*/README.md"];
-    found.iter().flat_map(|it| glob::glob(&format!("{start}/{it}")).unwrap()).map(Result::unwrap).collect()
+    found.iter().flat_map(|pattern| glob::glob(&format!("{start}/{pattern}")).unwrap()).map(Result::unwrap).collect()
 }
 
 fn anchors(page: &Path) -> Vec<String> {
     let text = fs::read_to_string(page).unwrap();
     let headings = text.lines().filter(|line| line.starts_with('#')).map(|line| line.trim_start_matches('#').trim());
     headings
-        .map(|it| it.to_lowercase().replace(|c: char| !c.is_alphanumeric() && !" -_".contains(c), "").replace(' ', "-"))
+        .map(|heading| {
+            heading.to_lowercase().replace(|c: char| !c.is_alphanumeric() && !" -_".contains(c), "").replace(' ', "-")
+        })
         .collect()
 }
 

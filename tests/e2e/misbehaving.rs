@@ -1,4 +1,4 @@
-//! Volunteers who hoard, return junk or vouch for themselves, against a public project with default settings.
+//! Tests the default defences against volunteers who hoard tasks, return junk or check their own results.
 
 use crate::support::assert_mentions;
 use crate::support::boinc_project::{BoincInstance, BoincProject, STOCK_DAEMONS};
@@ -7,16 +7,16 @@ use crate::support::http::all;
 use crate::support::project::{Backend, Project};
 
 on_both_databases!(
-    a_new_account_starts_small_and_an_honest_host_is_full_in_three_rounds,
+    a_new_account_gets_few_tasks_and_an_honest_host_is_full_in_three_rounds,
     many_new_accounts_do_not_hold_a_batch_up,
     a_proven_host_that_takes_every_task_and_vanishes_is_replaced,
     replicas_go_to_another_network_while_an_able_host_is_active_there,
     two_accounts_on_one_computer_do_not_check_each_other,
-    the_daily_quota_is_the_accounts_and_status_names_the_culprit,
+    the_daily_quota_is_per_account_and_status_names_the_suspect,
     an_imported_account_starts_with_its_history,
 );
 
-/// Asks for all that it can get, and returns how many tasks that was.
+/// Makes the host ask for as much work as it can get, and returns how many tasks it was sent.
 fn take_all(host: &mut Host) -> usize {
     let mut greedy = Host { extra: "<cpu_req_secs>1e7</cpu_req_secs>".into(), ..host.clone() };
     let sent = all(&greedy.call(1), "result").len();
@@ -24,12 +24,12 @@ fn take_all(host: &mut Host) -> usize {
     sent
 }
 
-/// Computes all that it holds, to be reported with its next call.
+/// Computes all tasks that the host holds. Its next call reports them.
 fn compute_all(host: &mut Host, answer: &str) {
     host.held.clone().iter().for_each(|task| host.compute(task, answer));
 }
 
-/// Does all that it can get, and returns how many tasks that was.
+/// Makes the host take and compute tasks until it is sent no more, and returns how many it computed.
 fn take_and_compute_all(host: &mut Host, answer: &str) -> usize {
     let mut done = 0;
     while let sent @ 1.. = take_all(host) {
@@ -39,7 +39,7 @@ fn take_and_compute_all(host: &mut Host, answer: &str) -> usize {
     done
 }
 
-/// Gives each host's account this many valid results.
+/// Gives each host's account `results` valid results.
 fn grant_valid_results(project: &Project, hosts: &mut [Host], results: usize) {
     for host in hosts {
         project.run(&format!("submit --app app -n {results} --quorum 1"));
@@ -57,12 +57,12 @@ fn validated(project: &Project, batch: u32) -> u64 {
     project.json(&format!("batch show {batch}"))["validated"].as_u64().unwrap()
 }
 
-/// Calls through a proxy, which `project` must trust.
+/// Returns a host that calls from `address` through a proxy, which `project` must trust.
 fn host_at_address(project: &Project, user: &str, address: &str) -> Host {
     Host { headers: format!("X-Forwarded-For: {address}\r\n"), ..Host::of_user(&project.url, user) }
 }
 
-fn a_new_account_starts_small_and_an_honest_host_is_full_in_three_rounds(backend: Backend) {
+fn a_new_account_gets_few_tasks_and_an_honest_host_is_full_in_three_rounds(backend: Backend) {
     let project = Project::with_app(backend);
     project.run("submit --app app -n 400");
     let _server = project.serve_without_workers();
@@ -154,7 +154,7 @@ fn a_proven_host_that_takes_every_task_and_vanishes_is_replaced(backend: Backend
 }
 
 #[test]
-fn a_proven_host_that_works_through_its_tasks_is_not_doubled() {
+fn the_tasks_of_a_proven_host_that_is_still_working_get_no_spares() {
     let project = Project::with_app(Backend::Sqlite);
     let _server = project.serve_without_workers();
     let mut hosts = Host::of_new_users::<1>(&project.url);
@@ -164,7 +164,7 @@ fn a_proven_host_that_works_through_its_tasks_is_not_doubled() {
     assert_eq!(take_all(host), 40);
     let_hours_pass(&project, 1);
     project.run("transition");
-    // Its last result is new, and shows a turnaround far below the hour that the other tasks have been away.
+    // The host returns one task quickly, so its turnaround is far below the hour for which it has held the others.
     project.sql("UPDATE instances SET sent_at = sent_at + 3600000 WHERE job_id = 31");
     let task = host.held[0].clone();
     host.compute(&task, "");
@@ -222,7 +222,7 @@ fn two_accounts_on_one_computer_do_not_check_each_other(backend: Backend) {
     assert_eq!(validated(&project, 1), 0);
 }
 
-fn the_daily_quota_is_the_accounts_and_status_names_the_culprit(backend: Backend) {
+fn the_daily_quota_is_per_account_and_status_names_the_suspect(backend: Backend) {
     let project = Project::with_app(backend);
     project.configure("<daily_result_quota>3</daily_result_quota>");
     project.run("submit --app app -n 12 --output out");

@@ -1,4 +1,4 @@
-//! More than a server has room for.
+//! Tests a server that gets more requests and connections than it has capacity for.
 
 use crate::support::host::Host;
 use crate::support::http::{first, get, send_head};
@@ -21,7 +21,7 @@ fn requests_for_which_there_is_no_room_are_told_when_to_come_back() {
         let answer = answer.clone();
         std::thread::spawn(move || answer.send(host.call(1)));
     }
-    // Two wait, and the round that is held up has at most three.
+    // Two requests wait in the queue, and the blocked round holds at most three.
     for reply in answers.iter().take(7) {
         assert_mentions(&reply, &["busy", "<project_is_down/>"]);
         assert!((30..=120).contains(&first(&reply, "request_delay").parse().unwrap()));
@@ -47,13 +47,13 @@ fn idle_and_slow_connections_are_closed_for_new_ones() {
     let stalled: Vec<_> = (0..24).map(stall).collect();
     host.answer("served");
     assert_eq!((project.states().as_str(), get(&format!("{}readyz", project.url)).status), ("unchecked unsent", 200));
-    // Nothing else would end one whose body has begun within the time that this read waits.
+    // A connection whose body has begun would not time out during this read, so it was closed to make room.
     stalled[2].set_read_timeout(Some(std::time::Duration::from_secs(200))).unwrap();
     assert_eq!((&stalled[2]).read(&mut [0]).unwrap(), 0);
 }
 
 #[test]
-fn large_requests_that_stall_shut_out_only_large_ones() {
+fn stalled_large_requests_block_only_other_large_requests() {
     let project = Project::with_app(Backend::Sqlite);
     let _server = project.serve();
     let mut host = Host::of_user(&project.url, "ann");
@@ -64,7 +64,7 @@ fn large_requests_that_stall_shut_out_only_large_ones() {
         stream
     };
     let stalled = [(); 2].map(stall);
-    // A request that takes room meanwhile could make one of the two give up its own.
+    // Let both bodies arrive first. Another request at this point could make the server drop one of them.
     std::thread::sleep(std::time::Duration::from_secs(1));
     wait_until("the room to be taken", || large.call(0).contains("busy"));
     assert!(!host.call(0).contains("busy"));

@@ -1,4 +1,4 @@
-//! A batch or a version whose first results all fail is paused, and every batch that stands still is named.
+//! Tests that a batch or version whose first results all fail is paused, and that every stalled batch is reported.
 
 use crate::support::host::Host;
 use crate::support::project::{Backend, Project, expect};
@@ -9,8 +9,8 @@ on_both_databases!(a_failing_batch_is_paused_until_it_has_a_new_version, a_broke
 
 const STDERR: &str = "libfold.so: cannot open shared object file";
 
-/// The hosts fail all that they get, a few tasks at a time, until they get no more or `most` have failed.
-fn fail_up_to(hosts: &mut [Host], most: usize) -> usize {
+/// Makes the hosts fail their tasks, a few at a time, until they get no more or `limit` have failed. Returns the count.
+fn fail_up_to(hosts: &mut [Host], limit: usize) -> usize {
     let mut failed = 0;
     loop {
         let before = failed;
@@ -22,13 +22,13 @@ fn fail_up_to(hosts: &mut [Host], most: usize) -> usize {
             }
             host.call(0);
         }
-        if failed == before || failed >= most {
+        if failed == before || failed >= limit {
             return failed;
         }
     }
 }
 
-/// The hosts give the right answer until the batch has ended.
+/// Makes the hosts return correct results until the batch has ended.
 fn work_until_batch_ends(project: &Project, hosts: &mut [Host], batch: u32) {
     let summary = eventually("the batch to end", || {
         for host in hosts.iter_mut() {
@@ -59,7 +59,7 @@ fn a_failing_batch_is_paused_until_it_has_a_new_version(backend: Backend) {
     assert_eq!(project.json("batch show 1")["paused"], true);
     assert_eq!(project.json("status")["stalled_batches"][0]["batch"], 1);
 
-    // A batch that asks for the same is not held up, since the first one's arguments may be at fault.
+    // Another batch of the same version is not paused, because the first batch's arguments may be at fault.
     project.run("submit --app app -n 1");
     work_until_batch_ends(&project, &mut hosts, 2);
 
@@ -134,11 +134,11 @@ fn a_lone_computer_of_a_lab_is_protected_and_a_retry_goes_on() {
     assert!((36..40).contains(&fail_up_to(&mut hosts, 100)));
     assert_mentions(&expect(&mut project.command("batch wait 1"), 1).1, &["paused for version 1.00", "on host 1"]);
 
-    // It takes twice as many failures the next time, so that a batch gets past first tasks that rightly fail.
+    // The next pause takes twice as many failures, so that a batch can get past first tasks that rightly fail.
     assert_mentions(&project.run("batch retry 1"), &["no longer paused"]);
     assert!((72..76).contains(&fail_up_to(&mut hosts, 100)));
 
-    // The fault may be that computer's. Another can try, and its success ends the pause.
+    // The fault may lie with that one computer. Another computer can try, and its success ends the pause.
     let mut other = Host::with_key(&project.url, &hosts[0].key, "laptop");
     other.answer("");
     hosts[0].take();

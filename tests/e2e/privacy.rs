@@ -1,4 +1,4 @@
-//! Nobody is published before saying yes, or after saying no.
+//! Tests that a volunteer is published only while they consent.
 
 use crate::support::boinc_project::{BoincProject, STOCK_DAEMONS};
 use crate::support::host::Host;
@@ -11,7 +11,7 @@ use muster_protocol::md5_hex;
 
 on_both_databases!(
     a_volunteer_who_was_never_asked_is_told_once_where_to_say_yes,
-    a_name_leaves_the_export_soon_after_a_no_or_a_deletion,
+    a_name_leaves_the_export_soon_after_consent_is_withdrawn_or_the_account_deleted,
     the_cross_project_id_of_a_request_is_stored_unless_its_key_is_weak
 );
 
@@ -69,7 +69,7 @@ fn whole_export(project: &Project) -> String {
 #[test]
 fn nobody_is_published_before_saying_yes_and_the_totals_stay_whole() {
     let project = paying_project(Backend::Sqlite, 2);
-    // What `init` of the first release wrote.
+    // The first release's `init` wrote these options.
     project.configure("<export_needs_consent>0</export_needs_consent>");
     project.configure("<enable_privacy_by_default>0</enable_privacy_by_default><credit_by_app/>");
     let _server = project.serve_without_workers();
@@ -124,7 +124,7 @@ fn a_volunteer_who_was_never_asked_is_told_once_where_to_say_yes(backend: Backen
     }
 }
 
-fn a_name_leaves_the_export_soon_after_a_no_or_a_deletion(backend: Backend) {
+fn a_name_leaves_the_export_soon_after_consent_is_withdrawn_or_the_account_deleted(backend: Backend) {
     let project = paying_project(backend, 2);
     let _server = project.serve();
     for mut host in Host::of_new_users::<2>(&project.url) {
@@ -167,8 +167,8 @@ fn an_imported_project_keeps_its_policy_and_its_url() {
 
 #[test]
 fn init_says_what_a_public_project_publishes() {
-    let place = TestDir::empty();
+    let dir = TestDir::empty();
     let warning = "anyone who signs up gets its programs, their inputs and their arguments";
-    assert_mentions(&expect(&mut place.command("init open"), 0).1, &[warning]);
-    assert!(!expect(&mut place.command("init lab --trusted"), 0).1.contains(warning));
+    assert_mentions(&expect(&mut dir.command("init open"), 0).1, &[warning]);
+    assert!(!expect(&mut dir.command("init lab --trusted"), 0).1.contains(warning));
 }

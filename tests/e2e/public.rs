@@ -1,4 +1,4 @@
-//! Facing the public: HTTPS, proxies, rate limits, metrics, and secrets on disk.
+//! Tests what protects a public server: HTTPS, trusted proxies, rate limits, access to metrics, and secrets on disk.
 
 use crate::support::host::Host;
 use crate::support::http::first;
@@ -10,18 +10,18 @@ use std::os::unix::fs::PermissionsExt;
 
 #[test]
 fn https_is_served_from_files_and_follows_their_renewal() {
-    let place = TestDir::empty();
+    let dir = TestDir::empty();
     let url = format!("https://127.0.0.1:{}/", free_port());
-    place.run(&format!("init project --url {url}"));
-    assert_mentions(&place.refusal("serve"), &["<tls_certificate>", "--listen"]);
+    dir.run(&format!("init project --url {url}"));
+    assert_mentions(&dir.refusal("serve"), &["<tls_certificate>", "--listen"]);
     let options = "<tls_certificate>chain.pem</tls_certificate><tls_key>keys/tls.pem</tls_key></config>";
-    place.write("project/config.xml", place.read("project/config.xml").replace("</config>", options));
+    dir.write("project/config.xml", dir.read("project/config.xml").replace("</config>", options));
     let [old, new] = [(); 2].map(|()| rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap());
-    place.write("project/chain.pem", old.cert.pem());
-    place.write("project/keys/tls.pem", new.signing_key.serialize_pem());
-    assert_mentions(&place.refusal("serve"), &["keys/tls.pem is not the key of chain.pem"]);
-    place.write("project/keys/tls.pem", old.signing_key.serialize_pem());
-    let server = Server::start(place.command("serve"), &url, &place.path(""));
+    dir.write("project/chain.pem", old.cert.pem());
+    dir.write("project/keys/tls.pem", new.signing_key.serialize_pem());
+    assert_mentions(&dir.refusal("serve"), &["keys/tls.pem is not the key of chain.pem"]);
+    dir.write("project/keys/tls.pem", old.signing_key.serialize_pem());
+    let server = Server::start(dir.command("serve"), &url, &dir.path(""));
 
     muster_project::certificate::install_tls();
     let runtime = tokio::runtime::Runtime::new().unwrap();
@@ -34,10 +34,10 @@ fn https_is_served_from_files_and_follows_their_renewal() {
     };
     let wanted = ["__Host-muster=", "HttpOnly", "SameSite=Lax", "Secure", "strict-transport-security"];
     assert_mentions(&fetch(&old.cert).unwrap(), &wanted);
-    place.write("project/chain.pem", new.cert.pem());
+    dir.write("project/chain.pem", new.cert.pem());
     server.await_log("keeping the last good certificate");
     assert!(fetch(&old.cert).is_some() && fetch(&new.cert).is_none());
-    place.write("project/keys/tls.pem", new.signing_key.serialize_pem());
+    dir.write("project/keys/tls.pem", new.signing_key.serialize_pem());
     eventually("the new certificate", || fetch(&new.cert));
 }
 
@@ -46,7 +46,7 @@ fn attempts_are_limited_by_account_and_by_the_address_that_a_trusted_proxy_gives
     let project = Project::init(Backend::Sqlite, "");
     let server = project.serve();
     let from = |hops: &str| Visitor { headers: format!("X-Forwarded-For: {hops}\r\n"), ..Visitor::new(&project.url) };
-    // Time refills a limit, so only the order of things is sure.
+    // Rate limits refill over time, so the number of allowed attempts can only be checked against a range.
     let allowed = |attempt: &dyn Fn(usize) -> bool| (0..200).take_while(|&number| attempt(number)).count();
     let log_in = |hops: &str, user: usize| from(hops).log_in(&format!("{user}@example.org"), "guess").status == 422;
     assert_eq!(allowed(&|number| log_in("192.0.2.1", number)), 200, "a header that nobody vouches for counted");

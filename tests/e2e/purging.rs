@@ -1,4 +1,4 @@
-//! Purge and its archives.
+//! Tests purging finished jobs, and the archives that it writes.
 
 use crate::support::host::Host;
 use crate::support::project::{Backend, Project, Server};
@@ -9,12 +9,12 @@ use std::fs;
 
 on_both_databases!(
     the_archive_has_boincs_fields_and_ids_beyond_31_bits,
-    a_job_and_its_instances_go_together_or_not_at_all,
-    batches_count_only_on_request,
+    a_job_and_its_instances_are_purged_together_or_not_at_all,
+    purge_needs_a_retired_batch_only_with_the_retired_flag,
     serve_purges_by_itself_and_the_index_keeps_purged_tasks,
 );
 
-/// Each has a valid instance.
+/// Starts a server, and completes `tasks` jobs with one valid instance each.
 fn serve_finished_jobs(project: &Project, tasks: u32, options: &str) -> Server {
     project.run(&format!("submit --app app --quorum 1 -n {tasks} {options}"));
     let server = project.serve_without_workers();
@@ -70,13 +70,13 @@ fn the_archive_has_boincs_fields_and_ids_beyond_31_bits(backend: Backend) {
     assert_eq!(json!([status["credit"], status["purged"], status["workunits"]["validated"]]), json!([50.0, 4, 4]));
     assert_eq!(
         ["jobs", "instances", "instance_logs", "outputs", "ledger"]
-            .map(|it| project.sql(&format!("SELECT 1 FROM {it}"))),
+            .map(|table| project.sql(&format!("SELECT 1 FROM {table}"))),
         [0; 5]
     );
     project.run("audit");
 }
 
-fn a_job_and_its_instances_go_together_or_not_at_all(backend: Backend) {
+fn a_job_and_its_instances_are_purged_together_or_not_at_all(backend: Backend) {
     let project = Project::with_stored_outputs(backend);
     project.configure("<keep_finished_days>0</keep_finished_days>");
     let _server = serve_finished_jobs(&project, 300, "");
@@ -102,7 +102,7 @@ fn a_job_and_its_instances_go_together_or_not_at_all(backend: Backend) {
     project.run("audit");
 }
 
-fn batches_count_only_on_request(backend: Backend) {
+fn purge_needs_a_retired_batch_only_with_the_retired_flag(backend: Backend) {
     let project = Project::with_stored_outputs(backend);
     project.configure("<keep_finished_days>0</keep_finished_days>");
     project.run("submit --app app --quorum 1 --replicas 2");
@@ -114,7 +114,7 @@ fn batches_count_only_on_request(backend: Backend) {
     assert_eq!(project.json("purge --no-archive")["workunits"], 2);
     assert!(!project.path("project/archives").exists());
 
-    // The first job left an entry behind, for the instance that it did not need.
+    // The first job left a queue entry behind, for the instance that it did not need.
     assert_eq!(project.sql("SELECT 1 FROM queue_entries"), 1);
     Host::of_user(&project.url, "other").call(1);
     assert_eq!(project.sql("SELECT 1 FROM queues WHERE open"), 0);

@@ -1,4 +1,4 @@
-//! The scheduler RPC: bad requests, and which host a request is from.
+//! Tests how the scheduler handles bad requests, and how it identifies the host that sent a request.
 
 use crate::support::assert_mentions;
 use crate::support::host::Host;
@@ -8,7 +8,7 @@ use crate::support::project::{Backend, Project};
 on_both_databases!(
     a_bad_request_is_told_why_and_loses_nothing,
     any_bytes_from_a_host_are_stored_as_text,
-    a_host_keeps_its_id_until_it_is_another,
+    a_host_keeps_its_id_and_a_copy_of_it_gets_a_new_one,
     requests_at_once_from_one_host_make_one_host_and_share_no_task,
 );
 
@@ -53,7 +53,7 @@ fn any_bytes_from_a_host_are_stored_as_text(backend: Backend) {
     assert_mentions(&project.run("batch show 1"), &["| nul \u{fffd} \u{fffd} </result> ]]> é  [2J"]);
 }
 
-fn a_host_keeps_its_id_until_it_is_another(backend: Backend) {
+fn a_host_keeps_its_id_and_a_copy_of_it_gets_a_new_one(backend: Backend) {
     let project = Project::with_app(backend);
     project.run("submit --app app -n 9 --quorum 1");
     let _server = project.serve();

@@ -1,4 +1,4 @@
-//! Validated tasks can run again, and a change to a whole batch is finished whatever interrupts it.
+//! Tests running validated tasks again, and finishing an interrupted cancellation, retirement or retry.
 
 use crate::support::host::Host;
 use crate::support::project::{Backend, Project, expect};
@@ -96,7 +96,7 @@ fn a_submitter_runs_a_bad_versions_tasks_again_through_the_api() {
     assert_mentions(&remote(&ada, "--user 1", 1), &["only operators"]);
     assert_mentions(&remote(&ada, "--version 3.00", 1), &["has no version 3.00"]);
 
-    // A call with no body retries the failed tasks, and one with a mistyped key does nothing.
+    // A call with no body retries the failed tasks, and a call with a mistyped key is refused.
     let post = |body: &str| {
         let headers = format!("Authorization: Bearer {ada}\r\n");
         http::try_send(&format!("{}api/v1/batches/1/retry", project.url), &headers, Some(body.as_bytes()))
@@ -114,7 +114,7 @@ fn a_submitter_runs_a_bad_versions_tasks_again_through_the_api() {
     assert_eq!([project.read("got/0/out"), project.read("got/1/out")], ["good"; 2]);
 }
 
-/// The command dies once it has changed the first few thousand tasks.
+/// Runs a command and makes it fail once it has changed the batch's first 2,048 tasks.
 fn interrupt(project: &Project, batch: u32, line: &str) {
     project.forbid_when("UPDATE", "jobs", &format!("NEW.batch_id = {batch} AND NEW.task = 2050"));
     project.refusal(line);

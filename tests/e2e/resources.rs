@@ -1,4 +1,4 @@
-//! Resource requests: what they mean, when they are refused, and where their tasks go.
+//! Tests resource requests: what they mean, when they are refused, and which hosts get their tasks.
 
 use crate::support::assert_mentions;
 use crate::support::host::Host;
@@ -33,16 +33,17 @@ fn held_after_asking(host: &mut Host) -> usize {
 }
 
 #[test]
-fn every_recorded_case_agrees() {
+fn every_recorded_resource_request_resolves_as_expected() {
     let project = Project::with_app(Backend::Sqlite);
     let cases: Vec<Value> =
         include_str!("../data/requests.jsonl").lines().map(|it| serde_json::from_str(it).unwrap()).collect();
     assert_eq!(cases.len(), 85);
-    let words = |list: &Value| {
+    let strings = |list: &Value| {
         list.as_array().into_iter().flatten().map(|it| it.as_str().unwrap().to_owned()).collect::<Vec<_>>()
     };
     let disagrees = |case: &&Value| {
-        let output = project.command("submit --app app --dry-run --json").args(words(&case["args"])).output().unwrap();
+        let output =
+            project.command("submit --app app --dry-run --json").args(strings(&case["args"])).output().unwrap();
         let said = String::from_utf8_lossy(&output.stderr).to_lowercase();
         let object = serde_json::from_slice(&output.stdout).unwrap_or(json!({}));
         match case["expect"].as_object() {
@@ -52,7 +53,7 @@ fn every_recorded_case_agrees() {
             }
             None => {
                 output.status.success()
-                    || words(&case["error_mentions"]).iter().any(|word| !said.contains(&word.to_lowercase()))
+                    || strings(&case["error_mentions"]).iter().any(|word| !said.contains(&word.to_lowercase()))
             }
         }
     };
@@ -105,7 +106,7 @@ fn a_dry_run_gives_the_cost_whatever_the_memory() {
     let cost = |options| project.run(&format!("submit --app app --dry-run {options}"));
     ["-n 100 -c 4 -t 2h", "-n 100 -c 4 -t 2h --mem 512G"]
         .into_iter()
-        .for_each(|it| assert_mentions(&cost(it), &["800 core-hours and 0 GPU-hours"]));
+        .for_each(|options| assert_mentions(&cost(options), &["800 core-hours and 0 GPU-hours"]));
     assert_mentions(&cost("-n 10 -g 2 -t 30m --quorum 2"), &["10 core-hours and 20 GPU-hours", "unchecked"]);
 }
 

@@ -1,4 +1,4 @@
-//! What the scheduler keeps in the database, and the admin's ways of steering it.
+//! Tests the scheduler's stored state, and the settings with which an admin steers it.
 
 use crate::support::host::Host;
 use crate::support::http::{all, first};
@@ -10,11 +10,11 @@ on_both_databases!(
     speeds_are_learnt_from_valid_results,
     limits_and_quotas_are_counted_from_the_database,
     targeted_and_broadcast_tasks_reach_their_hosts,
-    a_trusted_host_is_spared_most_second_opinions,
+    most_jobs_of_a_trusted_host_are_not_replicated,
     trickles_are_stored_once_and_delivered_once,
 );
 
-/// An NVIDIA GPU with driver 550.54, which asks for one task if `idle`.
+/// Returns the request XML of an NVIDIA GPU with driver 550.54, which asks for one task if `idle`.
 pub fn gpu(idle: bool) -> String {
     format!(
         "<coprocs><coproc_cuda><count>1</count><have_cuda>1</have_cuda><cudaVersion>12040</cudaVersion>\
@@ -54,7 +54,7 @@ fn speeds_are_learnt_from_valid_results(backend: Backend) {
     let mut host = Host::of_user(&project.url, "ann");
     assert_eq!(first(&host.call(11), "flops"), "4000000000");
     host.held.clone().iter().for_each(|task| host.compute(task, ""));
-    // Pretending that they were sent long ago lets their 100 s of run time stand.
+    // Pretend that the tasks were sent long ago, so that their claimed 100 s of run time is believed.
     project.sql("UPDATE instances SET sent_at = sent_at - 1000000");
     host.call(0);
     wait_until("validation", || project.json("status")["results"]["valid"] == 11);
@@ -159,7 +159,7 @@ fn targeted_and_broadcast_tasks_reach_their_hosts(backend: Backend) {
     project.run("submit --app app --broadcast --output out -- {}");
     assert_mentions(&project.run("explain --host 1"), &["would be sent 1 task", "app_3_new"]);
 
-    let mut jobs = |place: usize| all(&hosts[place].call(9), "wu_name").join(" ");
+    let mut jobs = |index: usize| all(&hosts[index].call(9), "wu_name").join(" ");
     assert_eq!([0, 1, 2, 0, 1].map(&mut jobs), ["app_3_0", "app_1_0", "app_2_0", "", "app_3_1"]);
     let task = hosts[0].held[0].clone();
     hosts[0].compute(&task, "from ann");
@@ -174,7 +174,7 @@ fn targeted_and_broadcast_tasks_reach_their_hosts(backend: Backend) {
     project.run("audit");
 }
 
-fn a_trusted_host_is_spared_most_second_opinions(backend: Backend) {
+fn most_jobs_of_a_trusted_host_are_not_replicated(backend: Backend) {
     let project = Project::with_app(backend);
     project.run("app set app --adaptive-replication");
     project.run("submit --app app -n 40");

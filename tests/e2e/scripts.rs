@@ -1,4 +1,4 @@
-//! What validator scripts, assimilators and generators are given, and what their answers do.
+//! Tests the arguments that validator, assimilator and generator scripts get, and the effects of their results.
 
 use crate::support::host::Host;
 use crate::support::project::{Backend, Project, expect};
@@ -7,12 +7,12 @@ use serde_json::{Value, json};
 
 on_both_databases!(
     validator_scripts_get_boincs_arguments,
-    an_assimilator_gets_each_job_once_with_all_its_facts,
+    an_assimilator_gets_each_job_once_with_all_its_details,
     a_generator_keeps_the_queue_filled,
-    a_script_that_takes_the_files_spoils_no_late_instance,
+    a_late_instance_validates_after_an_assimilator_has_moved_the_files,
 );
 
-/// Notes its name and arguments, with the content of those that are files.
+/// A script that logs its name and arguments. An argument that is a file is replaced by its content.
 const LOG_ARGUMENTS_SCRIPT: &str = r#"line=${0##*/}
 for word; do [ -f "$word" ] && word=$(cat "$word"); line="$line $word"; done
 echo "$line" >> ../calls"#;
@@ -37,7 +37,7 @@ fn validator_scripts_get_boincs_arguments(backend: Backend) {
 }
 
 #[test]
-fn a_script_may_ask_for_a_second_opinion() {
+fn a_script_may_ask_for_another_replica() {
     let project = Project::with_app(Backend::Sqlite);
     project.write_script("check.sh", "echo suspicious");
     project.run("app set app --quorum 1 --init-script check.sh");
@@ -49,7 +49,7 @@ fn a_script_may_ask_for_a_second_opinion() {
     }
 }
 
-fn an_assimilator_gets_each_job_once_with_all_its_facts(backend: Backend) {
+fn an_assimilator_gets_each_job_once_with_all_its_details(backend: Backend) {
     let project = Project::with_stored_outputs(backend);
     let keep = r#"cp "$MUSTER_JOB" "../job$2.json"; cat "${MUSTER_JOB%/*}/inputs/in.txt" >> ../inputs"#;
     project.write_script("project/bin/take", &format!("{LOG_ARGUMENTS_SCRIPT}\n{keep}"));
@@ -91,7 +91,7 @@ fn an_assimilator_gets_each_job_once_with_all_its_facts(backend: Backend) {
     project.run("audit");
 }
 
-fn a_script_that_takes_the_files_spoils_no_late_instance(backend: Backend) {
+fn a_late_instance_validates_after_an_assimilator_has_moved_the_files(backend: Backend) {
     let project = Project::with_app(backend);
     project.write_script("move.sh", r#"mv "$2" ../taken"#);
     project.run("app set app --quorum 1 --validator numeric --assimilator move.sh");

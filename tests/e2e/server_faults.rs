@@ -1,4 +1,4 @@
-//! A fault of the server is answered with an id to find in the log, and with nothing else.
+//! Tests that an internal error is answered only with an id, under which the log has the cause.
 
 use crate::support::assert_mentions;
 use crate::support::host::{Host, sign_up};
@@ -6,13 +6,13 @@ use crate::support::http::{self, Response, first};
 use crate::support::project::{Backend, Project, Server, expect};
 use std::fs;
 
-/// With absolute paths, as a service has them.
+/// Starts a server with an absolute project path, as a system service would.
 fn serve(project: &Project) -> Server {
     let line = format!("-C {} serve --without dump", project.path("project").display());
     Server::start(project.command(&line), &project.url, &project.path(""))
 }
 
-/// The answer has an id and nothing of the cause, and a line of the log has both.
+/// Asserts that the answer has a fault id but not the cause, and that a line of the log has both.
 #[track_caller]
 fn assert_only_an_id(project: &Project, server: &Server, answer: &str, cause: &str) {
     let after = answer.rsplit_once("fault ").unwrap_or_else(|| panic!("no id in: {answer}")).1;

@@ -1,4 +1,4 @@
-//! `serve` as a process: starting, rereading its config, losing its database, stopping.
+//! Tests the `serve` process: starting, rereading its configuration, losing its database, and stopping.
 
 use crate::support::host::Host;
 use crate::support::http::{all, first, get};
@@ -102,8 +102,10 @@ fn sigterm_answers_every_request_that_it_stored(backend: Backend) {
         assert!(server.terminate().success());
     });
     let results = project.list("result list");
-    let sent =
-        results.iter().filter(|it| it["state"] == "in_progress").map(|it| it["name"].as_str().unwrap().to_owned());
+    let sent = results
+        .iter()
+        .filter(|result| result["state"] == "in_progress")
+        .map(|result| result["name"].as_str().unwrap().to_owned());
     assert_eq!(sent.collect::<BTreeSet<_>>(), received.into_inner().unwrap());
     project.run("audit");
 }

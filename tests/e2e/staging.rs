@@ -1,4 +1,4 @@
-//! Inputs that have names of their own: how they come into a project, and when they go.
+//! Tests staged input files: how they are added to a project, and when they are deleted.
 
 use crate::support::host::Host;
 use crate::support::http::{first, get};
@@ -7,14 +7,14 @@ use crate::support::xml::read_decompressed;
 use crate::support::{assert_mentions, wait_until};
 
 on_both_databases!(
-    a_name_means_one_content,
-    a_staged_file_goes_with_its_last_task_unless_it_is_lasting,
-    a_file_in_the_download_folder_is_taken_in,
+    a_staged_name_cannot_be_reused_for_other_content,
+    a_staged_file_is_deleted_after_its_last_task_unless_it_is_marked_no_delete,
+    a_file_in_the_download_folder_is_staged_automatically,
 );
 
 const COPIED: &str = "<copy_file/>";
 
-/// Which of `names` can be downloaded once the deleter has run.
+/// Runs the deleter, and returns the names that can still be downloaded.
 fn remaining_after_deletion<'a>(project: &Project, names: &[&'a str]) -> Vec<&'a str> {
     project.run("delete-files");
     names.iter().copied().filter(|name| get(&format!("{}download/1f/{name}", project.url)).status == 200).collect()
@@ -25,7 +25,7 @@ fn finish_one(project: &Project, host: &mut Host) {
     ["validate", "assimilate"].iter().for_each(|worker| _ = project.run(worker));
 }
 
-fn a_name_means_one_content(backend: Backend) {
+fn a_staged_name_cannot_be_reused_for_other_content(backend: Backend) {
     let project = Project::with_app(backend);
     project.configure("<download_url>http://127.0.0.1/old/dl</download_url>");
     ["in/a", "in/b c", "in/below/d", "copied"].iter().for_each(|name| project.write(name, name));
@@ -46,7 +46,7 @@ fn a_name_means_one_content(backend: Backend) {
     }
 }
 
-fn a_staged_file_goes_with_its_last_task_unless_it_is_lasting(backend: Backend) {
+fn a_staged_file_is_deleted_after_its_last_task_unless_it_is_marked_no_delete(backend: Backend) {
     let project = Project::with_app(backend);
     let names = ["shared", "one", "two", "lasting", "unused"];
     names.iter().for_each(|name| project.write(&format!("in/{name}"), name));
@@ -85,14 +85,16 @@ fn a_staged_file_goes_with_its_last_task_unless_it_is_lasting(backend: Backend) 
     project.run("audit");
 }
 
-fn a_file_in_the_download_folder_is_taken_in(backend: Backend) {
+fn a_file_in_the_download_folder_is_staged_automatically(backend: Backend) {
     let project = Project::with_app(backend);
     project.write_templates("app", &[("", COPIED)], "", &[]);
     assert!(project.run("dir-hier-path input").ends_with("/project/download/30a/input\n"));
     project.configure("<uldl_dir_fanout>100</uldl_dir_fanout><download_dir>dl</download_dir>");
     assert!(project.run("dir-hier-path input").ends_with("/project/dl/2e/input\n"));
     ["2e/input", "2e/input.md5", "top"].iter().for_each(|name| project.write(&format!("project/dl/{name}"), "old"));
-    ["input", "top", "input", "top"].iter().for_each(|it| _ = project.run(&format!("create-work --appname app {it}")));
+    ["input", "top", "input", "top"]
+        .iter()
+        .for_each(|name| _ = project.run(&format!("create-work --appname app {name}")));
     assert_eq!(project.files("project/dl"), [project.path("project/dl/top")]);
 
     for (path, name) in [("2e/input", "input"), ("top", "top")] {

@@ -1,4 +1,4 @@
-//! The unmodified BOINC client computes real programs.
+//! Tests that the unmodified BOINC client runs real programs.
 
 use crate::support::project::{Backend, Project, Server, TestDir, expect};
 use crate::support::stock_client::StockClient;
@@ -14,7 +14,7 @@ on_both_databases!(two_volunteers_compute_a_wrapped_program, a_boinc_work_genera
 fn two_volunteers_compute_a_wrapped_program(backend: Backend) {
     let project = Project::init(backend, "--name R&D<lab>");
     project.add_app("shout", r#"tr a-z A-Z < "my words.txt" > loud.txt; printf '[%s]' "$@""#);
-    // Large enough that the client asks for the size first and announces its upload with Expect.
+    // The file is so large that the client asks for its size first, and sends an `Expect` header with the upload.
     let words = "some words, é\n".repeat(150_000);
     project.write("words.txt", &words);
     let mut submit = project.command("submit --app shout -n 3 --output loud.txt --stdout arguments --input");
@@ -48,7 +48,7 @@ fn a_boinc_work_generator_runs_unchanged(backend: Backend) {
     let elsewhere = Project::init(Backend::Sqlite, "");
     elsewhere.write("far", "far ");
     elsewhere.run("stage-file far");
-    // It follows BOINC's links as BOINC's library does.
+    // The program follows BOINC's soft links as BOINC's library does.
     let program = r#"follow() { sed 's/.*<soft_link>\(.*\)<.soft_link>.*/\1/' "$1"; }
         { cat "$(follow table)" shared/seed far; wc -c < packed; printf '[%s]' "$@"; } > "$(follow out)"
         echo logged > log; : > boinc_finish_called"#;
@@ -126,10 +126,10 @@ fn a_lab_machine_computes_alone_and_its_failures_are_explained() {
 
 #[test]
 fn the_demo_outvotes_its_liar_and_then_pays_a_stock_client() {
-    let place = TestDir::empty();
+    let dir = TestDir::empty();
     let address = format!("127.0.0.1:{}", free_port());
     let url = format!("http://{address}/");
-    let mut demo = Server::start(place.command(&format!("demo project --listen {address}")), &url, &place.path(""));
+    let mut demo = Server::start(dir.command(&format!("demo project --listen {address}")), &url, &dir.path(""));
     demo.await_log("reset?code=");
     let printed = demo.log();
     assert_mentions(&printed, &["There are 50,847,534 primes below 1,000,000,000"]);
@@ -144,9 +144,9 @@ fn the_demo_outvotes_its_liar_and_then_pays_a_stock_client() {
 
     let mut client = [StockClient::start(&url)];
     client[0].attach(line_with("--project_attach")[3]);
-    StockClient::work_until(&mut client, "the guest to be paid", || place.list("user list")[4]["total_credit"] != 0.0);
+    StockClient::work_until(&mut client, "the guest to be paid", || dir.list("user list")[4]["total_credit"] != 0.0);
     assert!(demo.terminate().success());
-    place.run("audit");
+    dir.run("audit");
 }
 
 #[test]
@@ -185,8 +185,8 @@ fn every_device_of_a_stock_client_gets_runs_and_reports_its_own_version() {
 fn a_stock_client_obeys_preferences_and_exchanges_trickles_with_a_task() {
     let project = Project::init(Backend::Sqlite, "--trusted");
     project.configure("<next_rpc_delay>1</next_rpc_delay>");
-    // The client sends the files that it finds in the project's folder under this kind of name, and puts answers in
-    // its slot, which is two folders above the script's.
+    // The client sends the `trickle_up_*` files that it finds in the project's folder. It puts the replies in the slot,
+    // which is two levels above the script's working directory.
     let script = r#"name=$(sed -n 's|.*<result_name>\(.*\)</result_name>.*|\1|p' init_data.xml)
         cd ../..
         printf '<variety>progress</variety>\nhalf & more\n' > "$(echo ../../projects/*)/trickle_up_${name}_1700000000.xml"
@@ -214,7 +214,7 @@ fn a_stock_client_obeys_preferences_and_exchanges_trickles_with_a_task() {
     assert_eq!((project.read("out/0/heard").trim(), project.list("trickle list").len()), ("<stop/>", 2));
 }
 
-/// Lists itself with its cores while it runs, and ends once the test has made a file for it.
+/// A script that writes its cores and GPUs to `NAME.runs`, and runs until the test creates `NAME.end`.
 const WAITING_SCRIPT: &str = r#"echo "$OMP_NUM_THREADS/$CUDA_VISIBLE_DEVICES" > "$1/$2.new"; mv "$1/$2.new" "$1/$2.runs"
     echo 0.25 > "$MUSTER_PROGRESS"; until [ -e "$1/$2.end" ]; do sleep 0.2; done; rm "$1/$2.runs""#;
 

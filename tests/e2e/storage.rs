@@ -1,4 +1,4 @@
-//! The space that batches take, submitters' quotas, and the disks' reserve.
+//! Tests the accounting of batches' space, submitters' storage quotas, and the disk reserve.
 
 use crate::support::host::{Host, Output};
 use crate::support::project::{Backend, Project, expect};
@@ -14,7 +14,7 @@ on_both_databases!(
 
 const HUGE_DISK_RESERVE: &str = "<disk_reserve>1000T</disk_reserve>";
 
-/// The totals must equal what the stored files and the rows of outputs add up to.
+/// Asserts that the totals in `status` equal the sizes of the stored inputs and of the recorded outputs.
 pub fn assert_space_is_counted(project: &Project) {
     let used = project.column("SELECT DISTINCT sha256 FROM download_uses");
     let files = project.files("project/files/download").into_iter();
@@ -35,7 +35,7 @@ fn add_ada(project: &Project) -> String {
     project.run("token create --submitter ada").trim().into()
 }
 
-/// What the command says on stderr.
+/// Runs a command through `--server`, and returns its stderr.
 #[track_caller]
 fn run_remotely(project: &Project, token: &str, line: &str, status: i32) -> String {
     expect(project.command(&format!("--server {} {line}", project.url)).env("MUSTER_TOKEN", token), status).1
@@ -113,7 +113,7 @@ fn inputs_past_a_submitters_quota_are_refused(backend: Backend) {
     assert_mentions(&put(&project, &token, &[3; 3 << 10]), &["HTTP/1.1 200"]);
     assert_mentions(&put(&project, &token, &[4; 3 << 10]), &["HTTP/1.1 400"]);
     project.sql("UPDATE input_charges SET expires_at = 1 WHERE expires_at IS NOT NULL");
-    let _housekeeper = project.serve_another();
+    let _second_server = project.serve_another();
     wait_until("the upload to be deleted", || project.list("submitter list")[1]["used_bytes"] == 6 << 10);
 
     project.run("submitter set ada --max-storage 12K");

@@ -1,4 +1,4 @@
-//! `submit` and `batch fetch`.
+//! Tests `submit` and `batch fetch`.
 
 use crate::support::host::Host;
 use crate::support::http::all;
@@ -13,7 +13,7 @@ use std::process::Stdio;
 
 on_both_databases!(
     an_interrupted_submission_leaves_nothing,
-    tasks_added_to_a_batch_are_numbered_on,
+    tasks_added_to_a_batch_continue_its_numbering,
     a_task_that_is_added_while_its_batch_is_retired_is_cancelled,
     a_batch_keeps_its_name,
 );
@@ -25,7 +25,7 @@ fn a_bad_submission_is_refused_with_the_reason_and_creates_nothing() {
     project.write("native", "boinc_finish_called");
     project.run("app add native");
     project.run("version add native native");
-    for (flags, words) in [
+    for (flags, messages) in [
         ("--app app --input in.txt --input absent.txt", &["absent.txt", "No such file"][..]),
         ("--app app --input project", &["not a plain file"]),
         ("--app app --each *.none", &["*.none", "matches no file"]),
@@ -45,7 +45,7 @@ fn a_bad_submission_is_refused_with_the_reason_and_creates_nothing() {
         ("--app native --stdout out", &["--wrap"]),
         ("--app native -- a<b", &["a<b", "--wrap"]),
     ] {
-        assert_mentions(&project.refusal(&format!("submit {flags}")), words);
+        assert_mentions(&project.refusal(&format!("submit {flags}")), messages);
     }
     for (flags, word) in
         [("-n 0", "--ntasks"), ("--disk 100", "unit"), ("--deadline soon", "7d"), ("--fpops nan", "3.6e12")]
@@ -60,10 +60,10 @@ fn a_bad_submission_is_refused_with_the_reason_and_creates_nothing() {
 
 fn an_interrupted_submission_leaves_nothing(backend: Backend) {
     let project = Project::with_app(backend);
-    let interrupt = |how| {
+    let interrupt = |stop_signal| {
         let mut submit = project.command("submit --app app -n 100000000").stderr(Stdio::null()).spawn().unwrap();
         wait_until("some jobs to be written", || project.sql("SELECT 1 FROM jobs LIMIT 1") == 1);
-        signal(&submit, how);
+        signal(&submit, stop_signal);
         assert!(!submit.wait().unwrap().success());
     };
     let left = "SELECT id FROM jobs UNION SELECT id FROM batches UNION SELECT id FROM instances \
@@ -133,7 +133,7 @@ fn a_batch_keeps_its_name(backend: Backend) {
     }
 }
 
-fn tasks_added_to_a_batch_are_numbered_on(backend: Backend) {
+fn tasks_added_to_a_batch_continue_its_numbering(backend: Backend) {
     let project = Project::with_app(backend);
     project.write("=data/b.txt", "second");
     project.write("=data/a, 1.txt", "first");

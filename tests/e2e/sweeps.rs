@@ -1,4 +1,4 @@
-//! Many tasks from one command: tables, sweeps of scales, and job files.
+//! Tests submitting many tasks with one command: tables, sweeps over scales, and job files.
 
 use crate::support::assert_mentions;
 use crate::support::host::Host;
@@ -65,14 +65,14 @@ fn a_job_file_means_what_the_flags_mean() {
             request(&format!("--app app {flags}"))
         );
     }
-    for (wrong, right, words) in [
+    for (wrong, right, messages) in [
         ("core_per_task", "cores_per_task", ["bad.toml:9", "did you mean cores_per_task"]),
         ("inptu", "input", ["bad.toml:7", "did you mean input"]),
         ("2048", "'2G'", ["bad.toml:2", "unit"]),
         ("gpus_per_task = 2\nresources.scale = '1_gpu'", "gpus_per_task = 2", ["the action fold", "--scale"]),
     ] {
         project.write("jobs/bad.toml", file.replace(right, wrong));
-        assert_mentions(&project.refusal("submit --file jobs/bad.toml"), &words);
+        assert_mentions(&project.refusal("submit --file jobs/bad.toml"), &messages);
     }
     let made = json!([{"batch": 1, "tasks": 5, "name": "relax"}, {"batch": 2, "tasks": 1, "name": "fold"}]);
     assert_eq!(project.json("submit --file jobs/workflow.toml")["actions"], made);

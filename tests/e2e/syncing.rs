@@ -1,4 +1,4 @@
-//! `version sync`: apps and versions as BOINC's admins lay them out.
+//! Tests `version sync`, which adds apps and versions from BOINC's folder layout.
 
 use crate::support::assert_mentions;
 use crate::support::host::Host;
@@ -9,7 +9,7 @@ use muster_protocol::platforms::native;
 use serde_json::{Value, json};
 use std::fs;
 
-on_both_databases!(what_is_sound_is_added_once_and_the_rest_is_explained);
+on_both_databases!(valid_versions_are_added_once_and_the_rest_are_explained);
 
 const PROGRAM: &str = "#!/bin/sh\n: API_VERSION_%s API_VERSION_7.16.5\n: > boinc_finish_called\n";
 
@@ -17,7 +17,7 @@ fn list_app(project: &Project, more: &str) {
     project.write("project/project.xml", format!("<boinc>\n<app><name>fold</name>{more}</app>\n</boinc>\n"));
 }
 
-/// Of a version for this machine. `file` may start with a plan class.
+/// Returns the path of a file in a version for this machine's platform. `file` may start with a plan class.
 fn path(version: &str, file: &str) -> String {
     let slash = if file.starts_with("__") { "" } else { "/" };
     format!("project/apps/fold/{version}/{}{slash}{file}", native().unwrap())
@@ -60,12 +60,12 @@ fn a_stock_client_runs_a_synced_version_that_was_signed_elsewhere() {
     assert_eq!(project.read("out/0/out"), "rows ".repeat(1000) + "linked unlisted");
     assert_mentions(&client[0].call("get_state", &[]), &["Folding", "<dont_throttle/>", "<version_num>105<"]);
 
-    // The compressed copies are the version's too.
+    // The backup includes the version's compressed copies too.
     ["backup copy.tar", "restore copy.tar --into copy", "-C copy audit"].iter().for_each(|line| _ = project.run(line));
     assert_eq!(project.files("copy/files/download").len(), 6);
 }
 
-fn what_is_sound_is_added_once_and_the_rest_is_explained(backend: Backend) {
+fn valid_versions_are_added_once_and_the_rest_are_explained(backend: Backend) {
     let project = Project::init(backend, "");
     assert_mentions(&project.refusal("version sync"), &["neither", "project.xml"]);
     let platform = "<platform><name>riscv64</name><user_friendly_name>RISC-V</user_friendly_name></platform>";
@@ -98,7 +98,7 @@ fn what_is_sound_is_added_once_and_the_rest_is_explained(backend: Backend) {
         let (object, said) = expect(&mut project.command(&format!("--json version sync {flags}")), status);
         (serde_json::from_str::<Value>(&object).unwrap(), said)
     };
-    let (foreseen, said) = sync("--dry-run", 1);
+    let (preview, said) = sync("--dry-run", 1);
     assert_eq!((project.list("app list").len(), project.files("project/files/download").len()), (0, 0));
     let explained = [
         "no app \"flod\"; did you mean fold?",
@@ -113,11 +113,11 @@ fn what_is_sound_is_added_once_and_the_rest_is_explained(backend: Backend) {
         "table is neither a plain file nor a link to one",
     ];
     assert_mentions(&said, &explained);
-    assert_eq!(foreseen["versions"][2]["files"], json!(["fold_1", "x"]));
+    assert_eq!(preview["versions"][2]["files"], json!(["fold_1", "x"]));
     let (done, said_then) = sync("", 1);
-    assert_eq!((&done["apps"], &said_then), (&foreseen["apps"], &said));
+    assert_eq!((&done["apps"], &said_then), (&preview["apps"], &said));
     assert_eq!(done["platforms"], json!([{"name": "riscv64", "new": true}]));
-    let summary = |it: &Value| format!("{} {} {}", it["version_num"], it["plan_class"], it["beta"]);
+    let summary = |version: &Value| format!("{} {} {}", version["version_num"], version["plan_class"], version["beta"]);
     let versions: Vec<_> = project.list("version list").iter().map(summary).collect();
     assert_eq!(versions, ["2 \"\" false", "100 \"\" false", "100 \"mt\" true"]);
     assert_eq!(project.sql("SELECT id FROM versions WHERE package LIKE '%\"http://127.0.0.1:9/x\"%'"), 1);

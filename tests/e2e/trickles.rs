@@ -1,4 +1,4 @@
-//! The handlers of messages from running tasks.
+//! Tests the handlers of trickle messages from running tasks.
 
 use crate::support::host::Host;
 use crate::support::http::first;
@@ -7,7 +7,7 @@ use crate::support::{assert_mentions, eventually};
 
 on_both_databases!(repeating_a_message_earns_nothing_more, messages_are_echoed_extend_deadlines_or_go_to_scripts);
 
-/// Each is written at another time, or it would be taken for the one before.
+/// Sends a trickle message. Each message has a different time, or the server would treat it as a duplicate.
 fn send(host: &mut Host, task: &str, variety: &str, text: &str) {
     let time = host.sequence;
     host.extra = format!(

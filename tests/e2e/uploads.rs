@@ -1,4 +1,4 @@
-//! The upload handler.
+//! Tests the file upload handler.
 
 use crate::support::host::{Host, Output};
 use crate::support::http::post_cut_off;
@@ -69,7 +69,7 @@ fn a_store_that_is_not_mounted_takes_no_upload() {
 }
 
 #[test]
-fn an_upload_that_the_disk_cannot_hold_is_put_off_before_its_bytes_come() {
+fn an_upload_that_the_disk_cannot_hold_is_deferred_before_its_body_arrives() {
     let (_project, _server, host, output) = one_task(Backend::Sqlite, "", "1024T --disk 1G");
     let answer = host.upload(output.upload_head(1 << 50, &"0".repeat(32), 0).as_bytes());
     assert_eq!(answer, (1, "the server's disk is full".into()));

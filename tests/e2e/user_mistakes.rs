@@ -1,11 +1,11 @@
-//! A newcomer's slips are caught early, and what has failed can be understood and run again.
+//! Tests that a newcomer's mistakes are caught early, and that failed tasks are explained and can run again.
 
 use crate::support::assert_mentions;
 use crate::support::host::Host;
 use crate::support::project::{Backend, Project, expect};
 use serde_json::json;
 
-on_both_databases!(a_lone_computer_runs_what_failed_on_it_once_that_is_mended);
+on_both_databases!(a_lone_computer_reruns_its_failed_tasks_after_a_fix);
 
 fn trusted_project(backend: Backend) -> Project {
     let project = Project::init(backend, "--trusted");
@@ -14,7 +14,7 @@ fn trusted_project(backend: Backend) -> Project {
     project
 }
 
-fn a_lone_computer_runs_what_failed_on_it_once_that_is_mended(backend: Backend) {
+fn a_lone_computer_reruns_its_failed_tasks_after_a_fix(backend: Backend) {
     let project = trusted_project(backend);
     project.run("submit --app app --each data --output log --output out");
     let _server = project.serve();
@@ -48,7 +48,7 @@ fn a_lone_computer_runs_what_failed_on_it_once_that_is_mended(backend: Backend) 
 }
 
 #[test]
-fn a_retry_gives_no_volunteer_both_halves_of_a_quorum() {
+fn a_retry_lets_no_volunteer_form_a_quorum_alone() {
     let project = Project::with_app(Backend::Sqlite);
     project.run("submit --app app --output out");
     let _server = project.serve();
@@ -75,19 +75,16 @@ fn mistakes_in_a_submission_are_reported_before_any_task_runs() {
     assert_mentions(&expect(&mut project.command("app set app --beta false"), 2).1, &["--beta=false"]);
 
     let options = "submit --app app --each 'data/*.txt' --stdout out --cpus-per-task 1 --time 1-00:00:30";
-    let foreseen = project.json(&format!("{options} --dry-run -- -i {{input}} {{}}"));
-    assert_eq!(
-        foreseen["example"],
-        json!({"arguments": ["-i", "a.txt", "0"], "inputs": ["a.txt"], "outputs": ["out"]})
-    );
-    assert_eq!(foreseen["request"]["time_limit_seconds"], 86_430);
+    let preview = project.json(&format!("{options} --dry-run -- -i {{input}} {{}}"));
+    assert_eq!(preview["example"], json!({"arguments": ["-i", "a.txt", "0"], "inputs": ["a.txt"], "outputs": ["out"]}));
+    assert_eq!(preview["request"]["time_limit_seconds"], 86_430);
     project.run(&format!("{options} -- {{input}}"));
     project.run("batch fetch 2 --to got --partial");
     assert_mentions(&project.read("got/index.csv"), &["arguments\n", "\n2,unfinished,data/c.txt,c.txt\n"]);
 }
 
 #[test]
-fn a_host_is_told_which_device_the_tasks_need_and_a_banned_one_explains_nothing() {
+fn a_host_is_told_which_device_the_tasks_need_and_explanations_ignore_banned_hosts() {
     let project = Project::with_app(Backend::Sqlite);
     project.run("version add app app.sh --wrap --plan-class cuda");
     project.run("submit --app app --gpu-type nvidia --output out");

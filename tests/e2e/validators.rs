@@ -1,4 +1,4 @@
-//! The built-in validators, and adaptive replication.
+//! Tests the built-in validators and adaptive replication.
 
 use crate::support::host::Host;
 use crate::support::project::{Backend, Project};
@@ -7,7 +7,7 @@ use std::io::Write;
 
 on_both_databases!(
     numbers_agree_within_the_tolerance,
-    stderr_decides_for_substr,
+    the_substr_validator_checks_stderr,
     a_trusted_host_runs_jobs_alone_until_it_errs
 );
 
@@ -26,7 +26,7 @@ fn numbers_agree_within_the_tolerance(backend: Backend) {
     assert_eq!(project.read("out/0/out"), "energy = 1.0\n");
 }
 
-fn stderr_decides_for_substr(backend: Backend) {
+fn the_substr_validator_checks_stderr(backend: Backend) {
     let project = Project::with_app(backend);
     project.configure("<dont_store_success_stderr/>");
     project.run("app set app --quorum 1 --stderr-string 'all done'");

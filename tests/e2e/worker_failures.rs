@@ -1,4 +1,4 @@
-//! Scripts that fail and files that cannot be read: the job waits, `status` says why, and nothing is lost.
+//! Tests failing scripts and unreadable files: the job waits, `status` gives the cause, and nothing is lost.
 
 use crate::support::host::Host;
 use crate::support::project::{Backend, Project, Server};
@@ -7,16 +7,16 @@ use serde_json::json;
 use std::fs;
 
 on_both_databases!(
-    three_means_later_and_any_other_status_is_invalid_once,
+    exit_status_3_means_retry_and_any_other_failure_rejects_the_instance,
     a_job_that_keeps_failing_is_set_aside_until_it_is_retried,
     a_hanging_script_holds_back_only_its_own_job,
-    an_unreadable_output_condemns_nobody,
+    an_unreadable_output_marks_no_instance_invalid,
     an_output_that_crashes_the_script_does_not_hold_up_its_task,
     a_worker_that_breaks_down_in_a_server_is_shown_until_it_recovers,
     a_job_that_the_database_refuses_holds_up_no_other,
 );
 
-/// A job for each answer, returned and not yet validated.
+/// Starts a server, and returns each answer for a job of its own. The jobs are not yet validated.
 fn serve_returned_jobs(project: &Project, answers: &[&str]) -> Server {
     project.run(&format!("submit --app app --quorum 1 --output out -n {}", answers.len()));
     let server = project.serve_without_workers();
@@ -25,7 +25,7 @@ fn serve_returned_jobs(project: &Project, answers: &[&str]) -> Server {
     server
 }
 
-fn three_means_later_and_any_other_status_is_invalid_once(backend: Backend) {
+fn exit_status_3_means_retry_and_any_other_failure_rejects_the_instance(backend: Backend) {
     let project = Project::with_stored_outputs(backend);
     project.write_script("check.sh", r#"grep -q fine "$1" && exit; echo run >> ../runs; exit $(cat ../status)"#);
     project.run("app set app --init-script check.sh");
@@ -127,7 +127,7 @@ fn a_hanging_script_holds_back_only_its_own_job(backend: Backend) {
     assert_eq!(project.json("validate")["workunits"], 1, "the server gave it back");
 }
 
-fn an_unreadable_output_condemns_nobody(backend: Backend) {
+fn an_unreadable_output_marks_no_instance_invalid(backend: Backend) {
     let project = Project::with_stored_outputs(backend);
     project.run("submit --app app --output out");
     let server = project.serve_without_workers();
@@ -223,7 +223,7 @@ fn a_worker_that_breaks_down_in_a_server_is_shown_until_it_recovers(backend: Bac
 }
 
 fn a_job_that_the_database_refuses_holds_up_no_other(backend: Backend) {
-    // The first is judged at once, and the second in an errand.
+    // A job with inline outputs is validated at once, and a job with stored outputs in a separate step.
     for project in [Project::with_app(backend), Project::with_stored_outputs(backend)] {
         drop(serve_returned_jobs(&project, &["1", "2", "3", "4", "5"]));
         project.forbid_when("INSERT", "ledger", "NEW.job_id = 2");

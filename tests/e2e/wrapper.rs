@@ -1,4 +1,4 @@
-//! A wrapped program, with all that it starts, obeys the stock client.
+//! Tests that the stock client can suspend, resume, abort and restart a wrapped program and all its child processes.
 
 use crate::support::http::first;
 use crate::support::project::{Backend, Project, Server};
@@ -7,14 +7,15 @@ use crate::support::{eventually, wait_until};
 use rustix::process::{Pid, Signal, kill_process};
 use std::{fs, slice};
 
-/// A child uses some CPU time. Then the script lists itself and a child outside its group, and waits for that child.
+/// A script that uses some CPU time in a child. It then records its own process id and that of a child outside its
+/// process group, and waits for that child.
 const SCRIPT: &str = r#"
 (until read -r line < /proc/self/stat; set -- $line; [ $((${14} + ${15})) -ge 3 ]; do :; done)
 setsid sleep 600 &
 echo $$ $! > "$1.new"; mv "$1.new" "$1"
 wait; echo done > out"#;
 
-/// One task on one client.
+/// A project with one task, and a client that runs it.
 struct WrapperFixture {
     client: StockClient,
     _server: Server,
@@ -32,7 +33,7 @@ impl WrapperFixture {
         WrapperFixture { client, _server: server, project }
     }
 
-    /// Waits for the next run of the script, and gives its process and its child's.
+    /// Waits for the next run of the script, and returns the process ids of the script and its child.
     fn await_run(&mut self) -> [Pid; 2] {
         let list = self.project.path("family");
         StockClient::work_until(slice::from_mut(&mut self.client), "the script to start", || list.exists());
@@ -49,52 +50,54 @@ impl WrapperFixture {
     }
 }
 
-/// Linux's letter for the state of a process that exists.
+/// Returns the letter of a process's state in `/proc`, or `None` if the process does not exist.
 fn state(id: Pid) -> Option<char> {
     fs::read_to_string(format!("/proc/{}/stat", id.as_raw_pid())).ok()?.rsplit_once(") ")?.1.chars().next()
 }
 
 #[test]
 fn a_cancelled_script_and_its_child_both_end() {
-    let mut lab = WrapperFixture::start();
-    let family = lab.await_run();
-    lab.project.run("batch cancel 1");
-    lab.press("project_update");
-    wait_until("the script and its child to end", || family.map(state) == [None; 2]);
-    wait_until("the client to let go of the task", || !lab.client.call("get_results", &[]).contains("<active_task>"));
-    lab.project.run("audit");
+    let mut fixture = WrapperFixture::start();
+    let processes = fixture.await_run();
+    fixture.project.run("batch cancel 1");
+    fixture.press("project_update");
+    wait_until("the script and its child to end", || processes.map(state) == [None; 2]);
+    wait_until("the client to let go of the task", || {
+        !fixture.client.call("get_results", &[]).contains("<active_task>")
+    });
+    fixture.project.run("audit");
 }
 
 #[test]
 fn a_killed_wrapper_leaves_no_process_and_its_next_run_still_obeys() {
-    let mut lab = WrapperFixture::start();
-    let first_run = lab.await_run();
+    let mut fixture = WrapperFixture::start();
+    let first_run = fixture.await_run();
     let wrapper = eventually("the client to name its process", || {
-        Pid::from_raw(first(&lab.client.call("get_results", &[]), "pid").parse().ok()?)
+        Pid::from_raw(first(&fixture.client.call("get_results", &[]), "pid").parse().ok()?)
     });
     kill_process(wrapper, Signal::KILL).unwrap();
     wait_until("the first run to end", || first_run.map(state) == [None; 2]);
-    let second_run = lab.await_run();
-    lab.press("abort_result");
+    let second_run = fixture.await_run();
+    fixture.press("abort_result");
     wait_until("the second run to end", || second_run.map(state) == [None; 2]);
 }
 
 #[test]
 fn a_suspended_task_stops_then_resumes_and_reports_its_cpu_time() {
-    let mut lab = WrapperFixture::start();
-    let family = lab.await_run();
-    lab.press("suspend_result");
-    wait_until("the script and its child to stop", || family.map(state) == [Some('T'); 2]);
-    lab.press("resume_result");
-    wait_until("the script and its child to go on", || family.map(state) == [Some('S'); 2]);
+    let mut fixture = WrapperFixture::start();
+    let processes = fixture.await_run();
+    fixture.press("suspend_result");
+    wait_until("the script and its child to stop", || processes.map(state) == [Some('T'); 2]);
+    fixture.press("resume_result");
+    wait_until("the script and its child to go on", || processes.map(state) == [Some('S'); 2]);
 
-    kill_process(family[1], Signal::TERM).unwrap();
-    let WrapperFixture { client, project, .. } = &mut lab;
+    kill_process(processes[1], Signal::TERM).unwrap();
+    let WrapperFixture { client, project, .. } = &mut fixture;
     StockClient::work_until(slice::from_mut(client), "the task to validate", || project.states() == "valid");
     assert_eq!(project.sql("SELECT 1 FROM instances WHERE cpu_seconds > 0"), 1);
 }
 
-/// Appends to its output and spoils its files. Its first run then waits to be killed.
+/// A script that appends to its output and damages its files. Its first run then waits to be killed.
 const FILE_CORRUPTING_SCRIPT: &str = r#"
 { cat data/small; ./helper; wc -c < large; ls | wc -l; ls "$TMPDIR" | wc -l; } >> out
 echo spoilt > data/small; chmod -x helper; echo spoilt >> large; mktemp > left-over; rm "$0"
@@ -117,14 +120,14 @@ fn a_restarted_program_finds_its_folder_as_the_first_start_did() {
     let server = project.serve();
     let mut client = StockClient::start(&project.url);
     client.attach(project.json("user add lab@example.org")["key"].as_str().unwrap());
-    let mut lab = WrapperFixture { client, _server: server, project };
-    lab.await_run();
+    let mut fixture = WrapperFixture { client, _server: server, project };
+    fixture.await_run();
     let wrapper = eventually("the client to name its process", || {
-        Pid::from_raw(first(&lab.client.call("get_results", &[]), "pid").parse().ok()?)
+        Pid::from_raw(first(&fixture.client.call("get_results", &[]), "pid").parse().ok()?)
     });
     kill_process(wrapper, Signal::KILL).unwrap();
 
-    let WrapperFixture { client, project, .. } = &mut lab;
+    let WrapperFixture { client, project, .. } = &mut fixture;
     StockClient::work_until(slice::from_mut(client), "the task to end", || project.states() != "in_progress");
     project.run("batch wait 1");
     project.run("batch fetch 1 --to got");

@@ -18,19 +18,27 @@ pub fn request(bytes: &[u8]) -> bool {
         assert_eq!(request, &request.clone());
         let profile = &request.profile;
         assert!((1..=4096).contains(&profile.cores) && profile.flops.is_finite() && profile.flops >= 0.0);
-        assert!(request.demands.by_resource.iter().all(|(_, it)| it.seconds >= 0.0 && it.idle_devices <= 4096.0));
+        assert!(
+            request
+                .demands
+                .by_resource
+                .iter()
+                .all(|(_, demand)| demand.seconds >= 0.0 && demand.idle_devices <= 4096.0)
+        );
         for report in &request.reports {
             assert!((1..=255).contains(&report.name.len()) && !report.name.contains(char::is_control));
             assert!(report.stderr.len() <= 64 << 10 && !report.stderr.contains('\0'));
             assert!(report.cpu_seconds.is_finite() && report.elapsed_seconds >= 0.0);
         }
-        assert!(request.trickles.iter().all(|it| !it.text.contains('\0') && it.variety.len() <= 255));
+        assert!(request.trickles.iter().all(|trickle| !trickle.text.contains('\0') && trickle.variety.len() <= 255));
         if let Some(xml) = &request.stored_preferences {
             _ = (ComputingPreferences::read(xml, "work"), ProjectPreferences::read(xml, "work"));
         }
     }
     // A partial request must not make an instance look lost, nor ask for work.
-    assert!(start.is_none_or(|it| it.held.is_none() && it.demands.refuses_work && it.unread.is_some()));
+    assert!(
+        start.is_none_or(|request| request.held.is_none() && request.demands.refuses_work && request.unread.is_some())
+    );
     whole.is_some()
 }
 
@@ -59,22 +67,24 @@ pub fn upload(bytes: &[u8]) -> bool {
 /// Gives the input to the parser of every kind of XML file.
 pub fn config(bytes: &[u8]) -> bool {
     let fresh = || Diagnostics::new("file".into());
-    let mut found = fresh();
-    let Some(text) = decode(bytes, UndeclaredEncoding::Latin1, &mut found) else {
-        assert!(found.has_errors());
+    let mut diagnostics = fresh();
+    let Some(text) = decode(bytes, UndeclaredEncoding::Latin1, &mut diagnostics) else {
+        assert!(diagnostics.has_errors());
         return false;
     };
-    let Some(file) = ConfigElement::read(&text, &mut found) else {
-        assert!(found.has_errors());
+    let Some(file) = ConfigElement::read(&text, &mut diagnostics) else {
+        assert!(diagnostics.has_errors());
         return false;
     };
     let lines = text.split('\n').count();
     let mut is_accepted = false;
     for kind in kinds::KINDS {
-        let mut found = fresh();
-        (kind.read)(&text, &mut found);
-        assert!(found.iter().all(|it| it.line <= lines && !it.problem.is_empty() && !it.fix.is_empty()));
-        is_accepted |= (kind.resembles)(&file) && !found.has_errors();
+        let mut diagnostics = fresh();
+        (kind.read)(&text, &mut diagnostics);
+        assert!(diagnostics.iter().all(|diagnostic| diagnostic.line <= lines
+            && !diagnostic.problem.is_empty()
+            && !diagnostic.fix.is_empty()));
+        is_accepted |= (kind.resembles)(&file) && !diagnostics.has_errors();
     }
     is_accepted
 }

@@ -22,12 +22,12 @@ const UNDERESTIMATE_FACTOR: f64 = 2.0;
 /// A host's statistics count as settled once it has had this many instances.
 const MIN_SETTLED_INSTANCES: usize = 25;
 
-fn choose_behavior(id: i64, random: &mut StdRng) -> HostBehavior {
+fn choose_behavior(id: i64, rng: &mut StdRng) -> HostBehavior {
     match id % 40 {
         0..4 => HostBehavior::WrongAnswers,
         4 => HostBehavior::InflatesSpeed,
         5 => HostBehavior::InflatesTime,
-        6..10 => HostBehavior::Vanishes(Time(0) + random.random_range(1..120) * HOUR),
+        6..10 => HostBehavior::Vanishes(Time(0) + rng.random_range(1..120) * HOUR),
         _ => HostBehavior::Honest,
     }
 }
@@ -35,16 +35,16 @@ fn choose_behavior(id: i64, random: &mut StdRng) -> HostBehavior {
 /// Runs until every job has ended, and returns the project, the volunteers and the time.
 fn simulate(seed: u64) -> (SimulatedProject, Vec<Volunteer>, Time) {
     let mut project = SimulatedProject::new();
-    let mut random = StdRng::seed_from_u64(seed);
+    let mut rng = StdRng::seed_from_u64(seed);
     project.submit(JOBS, TRUE_FPOPS / UNDERESTIMATE_FACTOR, 4 * DAY);
     let mut volunteers: Vec<_> =
-        (1..=HOSTS).map(|id| Volunteer::new(id, choose_behavior(id, &mut random), &mut random)).collect();
+        (1..=HOSTS).map(|id| Volunteer::new(id, choose_behavior(id, &mut rng), &mut rng)).collect();
     let mut calls: BinaryHeap<_> =
-        (0..volunteers.len()).map(|place| Reverse((Time(random.random_range(0..3_600_000)), place))).collect();
+        (0..volunteers.len()).map(|index| Reverse((Time(rng.random_range(0..3_600_000)), index))).collect();
     for now in (1..24 * 90).map(|hours| Time(0) + hours * HOUR) {
-        while let Some(Reverse((at, place))) = calls.peek().copied().filter(|call| call.0.0 < now) {
+        while let Some(Reverse((at, index))) = calls.peek().copied().filter(|call| call.0.0 < now) {
             calls.pop();
-            calls.extend(volunteers[place].call(&mut project, at, &mut random).map(|next| Reverse((next, place))));
+            calls.extend(volunteers[index].call(&mut project, at, &mut rng).map(|next| Reverse((next, index))));
         }
         let claims = |host: HostId| {
             let profile = &volunteers[host.0 as usize - 1].request.profile;
@@ -81,9 +81,9 @@ fn honest_work_wins_and_cheating_does_not_pay() {
     );
     assert!(wrong == 0 && failed <= JOBS as usize / 1000);
 
-    let character_of = |host: HostId| volunteers[host.0 as usize - 1].behavior;
-    let grants_of = |character| project.grants.iter().filter(move |grant| character_of(grant.host) == character);
-    let per_job = |character| mean(grants_of(character).map(|grant| grant.amount));
+    let behavior_of = |host: HostId| volunteers[host.0 as usize - 1].behavior;
+    let grants_of = |behavior| project.grants.iter().filter(move |grant| behavior_of(grant.host) == behavior);
+    let per_job = |behavior| mean(grants_of(behavior).map(|grant| grant.amount));
     let honest = per_job(HostBehavior::Honest);
     let [by_speed, by_time] =
         [HostBehavior::InflatesSpeed, HostBehavior::InflatesTime].map(|cheat| per_job(cheat) / honest);
@@ -92,36 +92,50 @@ fn honest_work_wins_and_cheating_does_not_pay() {
     );
     assert!(by_speed <= 1.2 && by_time <= 1.2 && grants_of(HostBehavior::WrongAnswers).count() == 0);
 
-    let honest = || volunteers.iter().filter(|it| it.behavior == HostBehavior::Honest);
+    let honest = || volunteers.iter().filter(|volunteer| volunteer.behavior == HostBehavior::Honest);
     let is_near = |task: &ReceivedInstance| (task.estimate_over_truth - 1.0).abs() <= 0.1;
-    let first = fraction_true(honest().map(|it| is_near(&it.received[0])));
+    let first = fraction_true(honest().map(|volunteer| is_near(&volunteer.received[0])));
     // Takes the last instance of a version, if the host's statistics for that version have settled.
-    let last = |it: &Volunteer, version| {
-        it.received
+    let last = |volunteer: &Volunteer, version| {
+        volunteer
+            .received
             .iter()
             .filter(|task| task.version == version)
             .skip(MIN_SETTLED_INSTANCES)
             .last()
             .map(|task| task.estimate_over_truth)
     };
-    let errors: Vec<_> =
-        honest().flat_map(|it| (0..3).filter_map(|version| last(it, version))).map(|it| (it - 1.0).abs()).collect();
-    let usual = 100.0 * mean(errors.iter().copied());
+    let errors: Vec<_> = honest()
+        .flat_map(|volunteer| (0..3).filter_map(|version| last(volunteer, version)))
+        .map(|ratio| (ratio - 1.0).abs())
+        .collect();
+    let mean_error = 100.0 * mean(errors.iter().copied());
     let worst = 100.0 * errors.iter().copied().fold(0.0, f64::max);
     println!(
-        "{:.0}% of first estimates are within 10%; {} settled ones are off by {usual:.1}%, at worst {worst:.1}%",
+        "{:.0}% of first estimates are within 10%; {} settled ones are off by {mean_error:.1}%, at worst {worst:.1}%",
         100.0 * first,
         errors.len()
     );
     assert!(first < 0.5 && worst <= 10.0);
 
     for (faster, name) in [(1, "avx"), (0, "plain")] {
-        let with_choice = || honest().filter(|it| it.speeds[1] > 0.0 && it.speeds[faster] > it.speeds[1 - faster]);
-        let on_cpu = |it: &Volunteer| {
-            it.received.iter().filter(|task| task.version < 2).map(|task| task.version == faster).collect::<Vec<_>>()
+        let with_choice = || {
+            honest().filter(|volunteer| {
+                volunteer.speeds[1] > 0.0 && volunteer.speeds[faster] > volunteer.speeds[1 - faster]
+            })
         };
-        let at_first = fraction_true(with_choice().map(|it| on_cpu(it)[0]));
-        let settled = fraction_true(with_choice().flat_map(|it| on_cpu(it).into_iter().skip(MIN_SETTLED_INSTANCES)));
+        let on_cpu = |volunteer: &Volunteer| {
+            volunteer
+                .received
+                .iter()
+                .filter(|task| task.version < 2)
+                .map(|task| task.version == faster)
+                .collect::<Vec<_>>()
+        };
+        let at_first = fraction_true(with_choice().map(|volunteer| on_cpu(volunteer)[0]));
+        let settled = fraction_true(
+            with_choice().flat_map(|volunteer| on_cpu(volunteer).into_iter().skip(MIN_SETTLED_INSTANCES)),
+        );
         println!(
             "where {name} is really faster, it is {:.0}% of first tasks and {:.0}% of later ones",
             100.0 * at_first,

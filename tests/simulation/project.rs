@@ -53,10 +53,10 @@ pub struct SimulatedProject {
 
 impl SimulatedProject {
     pub fn new() -> SimulatedProject {
-        let found = &mut Diagnostics::new(String::new());
-        let config = Config::read(OPTIONS, found).unwrap().into();
-        let classes = PlanClasses::read(CLASSES, found).unwrap().into();
-        assert_eq!(found.iter().next(), None);
+        let diagnostics = &mut Diagnostics::new(String::new());
+        let config = Config::read(OPTIONS, diagnostics).unwrap().into();
+        let classes = PlanClasses::read(CLASSES, diagnostics).unwrap().into();
+        assert_eq!(diagnostics.iter().next(), None);
         let file = Download { name: "program".into(), size: 1, ..Download::default() };
         let program = SignedFile { file, signature: String::new(), executable: true };
         let package = Arc::new(Package::new(program, Vec::new()));
@@ -71,13 +71,13 @@ impl SimulatedProject {
         };
         let app =
             App { id: APP, versions: VERSIONS.into_iter().zip(1..).map(version).collect(), ..App::new("app", QUORUM) };
-        let rules = ProjectConfig { config, limits: JobLimits::default(), classes };
+        let project_config = ProjectConfig { config, limits: JobLimits::default(), classes };
         let (jobs, grants, outputs, speeds, statistics, credit, queues, sent) = Default::default();
         SimulatedProject {
             jobs,
             grants,
             outputs,
-            project_config: rules,
+            project_config,
             app,
             speeds,
             statistics,
@@ -90,7 +90,7 @@ impl SimulatedProject {
 
     pub fn submit(&mut self, tasks: i64, fpops_estimate: f64, time_allowed: Duration) {
         for id in (1..=tasks).map(JobId) {
-            let (traits, layout, particulars, keeping, instances, effects) = Default::default();
+            let (attributes, layout, payload, retention, instances, effects) = Default::default();
             let mut job = Job {
                 id,
                 name: id.to_string(),
@@ -107,10 +107,10 @@ impl SimulatedProject {
                 },
                 limits: InstanceLimits::with_retries(QUORUM),
                 progress: JobProgress { quorum: QUORUM, replicas: QUORUM, ..JobProgress::default() },
-                attributes: traits,
+                attributes,
                 layout,
-                payload: particulars,
-                retention: keeping,
+                payload,
+                retention,
                 instances,
                 effects,
             };
@@ -120,46 +120,46 @@ impl SimulatedProject {
         }
     }
 
-    pub fn serve(&mut self, request: &SchedulerRequest, now: Time, random: &mut StdRng) -> SchedulerReply {
+    pub fn serve(&mut self, request: &SchedulerRequest, now: Time, rng: &mut StdRng) -> SchedulerReply {
         let host = request.host_id.unwrap();
         let (name, email, cross_project_id, team, settings, created_at, credit) = Default::default();
         let user = User { id: UserId(host.0), name, email, cross_project_id, team, settings, created_at, credit };
         let caller = SchedulerCaller::new(request, user, host, now);
         let held = self.held_by(host);
-        let rules = self.project_config.clone();
+        let project_config = self.project_config.clone();
         let first = HostAppVersionKey { host, app: APP, version: None, resource: Default::default() };
-        let own = self.statistics.host_app_versions.range(first..).take_while(|it| it.0.host == host);
-        let records: Vec<_> = own.map(|(key, record)| (key.clone(), *record)).collect();
+        let host_records = self.statistics.host_app_versions.range(first..).take_while(|(key, _)| key.host == host);
+        let records: Vec<_> = host_records.map(|(key, record)| (key.clone(), *record)).collect();
         let catalog = Catalog {
             damaged_files: Default::default(),
             apps: Arc::new([(APP, App { pfc_stats: self.statistics.pfc_stats.clone(), ..self.app.clone() })].into()),
             platforms: Arc::new([PLATFORM.into()].into()),
             speeds: self.speeds.clone(),
             queues: Queues::new(
-                self.queues.iter().filter(|it| !it.1.is_empty()).map(|it| it.0.clone()).collect(),
+                self.queues.iter().filter(|(_, entries)| !entries.is_empty()).map(|(queue, _)| queue.clone()).collect(),
                 Default::default(),
             )
             .into(),
             has_share_limits: false,
         };
 
-        let setting = RoundContext { project_config: &rules, catalog: &catalog, code_sign_key: "", now };
-        let mut stock = WorkingSet::default();
-        let needed = RequestContext::jobs_needed(request, &held, &rules.config);
-        stock.add_jobs(needed.iter().map(|name| self.jobs[&name.parse().unwrap()].clone()).collect());
-        let mut visit =
-            RequestContext::new(setting, request, &caller, HostHistory { held: &held, records: &records }, random);
-        visit.begin(&held, &mut stock);
-        while let Some(need) = visit.fill(&mut stock) {
+        let round = RoundContext { project_config: &project_config, catalog: &catalog, code_sign_key: "", now };
+        let mut working_set = WorkingSet::default();
+        let needed = RequestContext::jobs_needed(request, &held, &project_config.config);
+        working_set.add_jobs(needed.iter().map(|name| self.jobs[&name.parse().unwrap()].clone()).collect());
+        let mut context =
+            RequestContext::new(round, request, &caller, HostHistory { held: &held, records: &records }, rng);
+        context.begin(&held, &mut working_set);
+        while let Some(need) = context.fill(&mut working_set) {
             // Each simulated host is a computer of its own, with no public address, and no job waits for a better one.
             let page = match need {
                 Need::Page(page) => page,
                 Need::Origins(hosts) => {
-                    stock.separation.add_origins(hosts.into_iter().map(|host| (host, Default::default())));
+                    working_set.separation.add_origins(hosts.into_iter().map(|host| (host, Default::default())));
                     continue;
                 }
                 Need::Alternatives(queue, group) => {
-                    stock.separation.add_alternatives(queue.id, group, Vec::new(), 0);
+                    working_set.separation.add_alternatives(queue.id, group, Vec::new(), 0);
                     continue;
                 }
                 other => panic!("the simulation has no use for {other:?}"),
@@ -167,19 +167,22 @@ impl SimulatedProject {
             let waiting = self.queues[page.queue.0 as usize - 1].1.range(page.after + 1..).take(page.wanted + 1);
             let entries: Vec<_> =
                 waiting.map(|(&position, &job)| QueueEntry { queue: page.queue, position, job }).collect();
-            stock.add_jobs(entries.iter().map(|entry| self.jobs[&entry.job].clone()).collect());
-            stock.add_page(page, &entries, entries.len() <= page.wanted);
+            working_set.add_jobs(entries.iter().map(|entry| self.jobs[&entry.job].clone()).collect());
+            working_set.add_page(page, &entries, entries.len() <= page.wanted);
         }
-        let served = visit.finish();
+        let outcome = context.finish();
 
-        self.statistics.host_app_versions.extend(served.records);
+        self.statistics.host_app_versions.extend(outcome.records);
         self.sent
             .entry(host)
             .or_default()
-            .extend(served.reply.instances.iter().map(|task| task.job_name.parse::<JobId>().unwrap()));
-        stock.exhausted_entries().iter().for_each(|it| _ = self.queues[it.queue.0 as usize - 1].1.remove(&it.position));
-        stock.jobs().for_each(|job| self.store(job.clone(), now));
-        served.reply
+            .extend(outcome.reply.instances.iter().map(|task| task.job_name.parse::<JobId>().unwrap()));
+        working_set
+            .exhausted_entries()
+            .iter()
+            .for_each(|it| _ = self.queues[it.queue.0 as usize - 1].1.remove(&it.position));
+        working_set.jobs().for_each(|job| self.store(job.clone(), now));
+        outcome.reply
     }
 
     /// Does a server's hourly maintenance. `claims` gives a host's speed for a core, and for its GPU if it has one.
@@ -191,8 +194,8 @@ impl SimulatedProject {
             job.expire(&self.project_config.config, now);
             self.store(job, now);
         }
-        let active = self.credit.iter().filter(|it| it.1.recent_at(now) > HostSpeeds::ACTIVE_CREDIT);
-        let (cores, gpus): (Vec<_>, Vec<_>) = active.map(|it| claims(*it.0)).unzip();
+        let active = self.credit.iter().filter(|(_, totals)| totals.recent_at(now) > HostSpeeds::ACTIVE_CREDIT);
+        let (cores, gpus): (Vec<_>, Vec<_>) = active.map(|(host, _)| claims(*host)).unzip();
         let mut speeds = HostSpeeds::measure(hosts, cores);
         speeds.measure_coprocessor(muster_protocol::Resource::NVIDIA, gpus.into_iter().flatten().collect());
         self.speeds = speeds.into();
@@ -200,17 +203,20 @@ impl SimulatedProject {
 
     fn held_by(&mut self, host: HostId) -> Vec<HeldInstance> {
         let running = |job: &Job| {
-            let own = job.instances.iter().find(|it| it.assignment.as_ref().is_some_and(|sent| sent.host == host))?;
-            let key = job.key(own.number);
+            let instance = job
+                .instances
+                .iter()
+                .find(|instance| instance.assignment.as_ref().is_some_and(|sent| sent.host == host))?;
+            let key = job.key(instance.number);
             let job_name = job.name.clone();
-            let resource = own.assignment.as_ref()?.resource.clone();
-            let job_has_answer = job.progress.canonical.is_some();
+            let resource = instance.assignment.as_ref()?.resource.clone();
+            let job_has_canonical = job.progress.canonical.is_some();
             let job_failures = job.progress.failures;
-            (own.state == InstanceState::InProgress).then_some(HeldInstance {
+            (instance.state == InstanceState::InProgress).then_some(HeldInstance {
                 key,
                 job_name,
                 resource_use: muster_scheduler::ResourceUse { app: APP, resource, memory: 0, exclusive: false },
-                job_has_canonical: job_has_answer,
+                job_has_canonical,
                 job_failures,
             })
         };
@@ -232,9 +238,9 @@ impl SimulatedProject {
                 |_| Some(CheckResult::Good),
                 |one, other| Some(output(one) == output(other)),
             );
-            let bench =
+            let verdict_context =
                 VerdictContext { config, app_quorum: QUORUM, credit_settings: &self.app.processing.credit, now };
-            for grant in job.validate(&findings, bench, &mut self.statistics) {
+            for grant in job.validate(&findings, verdict_context, &mut self.statistics) {
                 self.credit
                     .entry(grant.host)
                     .or_insert(CreditTotals { updated_at: now, ..CreditTotals::default() })
@@ -244,15 +250,16 @@ impl SimulatedProject {
             self.statistics.pfc_stats.rescale(&self.app.current_versions(&self.project_config.classes));
         }
         if std::mem::take(&mut job.effects).needs_queue_entry && job.has_unsent() {
-            let place = self.queues.iter().position(|it| it.0.lane == job.progress.lane).unwrap_or(self.queues.len());
-            if place == self.queues.len() {
+            let index =
+                self.queues.iter().position(|(queue, _)| queue.lane == job.progress.lane).unwrap_or(self.queues.len());
+            if index == self.queues.len() {
                 self.queues.push((
-                    Queue { jobs: 0..=i64::MAX, ..Queue::of(&job, QueueId(place as i64 + 1)) },
+                    Queue { jobs: 0..=i64::MAX, ..Queue::of(&job, QueueId(index as i64 + 1)) },
                     BTreeMap::new(),
                 ));
             }
             self.last_position += 1;
-            self.queues[place].1.insert(self.last_position, job.id);
+            self.queues[index].1.insert(self.last_position, job.id);
         }
         self.jobs.insert(job.id, job);
     }

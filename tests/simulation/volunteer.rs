@@ -45,15 +45,15 @@ pub struct ReceivedInstance {
 }
 
 impl Volunteer {
-    pub fn new(id: i64, character: HostBehavior, random: &mut StdRng) -> Volunteer {
-        let core = random.random_range(2e9..6e9);
-        let has_avx = random.random_bool(0.7);
-        let has_gpu = random.random_bool(0.2);
-        let gpu = if has_gpu { random.random_range(1e11..4e11) } else { 0.0 };
-        let plain = core * random.random_range(0.4..0.8);
+    pub fn new(id: i64, behavior: HostBehavior, rng: &mut StdRng) -> Volunteer {
+        let core = rng.random_range(2e9..6e9);
+        let has_avx = rng.random_bool(0.7);
+        let has_gpu = rng.random_bool(0.2);
+        let gpu = if has_gpu { rng.random_range(1e11..4e11) } else { 0.0 };
+        let plain = core * rng.random_range(0.4..0.8);
         // On some processors, the version that promises to be faster is much slower.
-        let avx = if has_avx { plain * if random.random_bool(0.3) { 0.5 } else { 1.6 } } else { 0.0 };
-        let boast = if character == HostBehavior::InflatesSpeed { 1000.0 } else { 1.0 };
+        let avx = if has_avx { plain * if rng.random_bool(0.3) { 0.5 } else { 1.6 } } else { 0.0 };
+        let inflation = if behavior == HostBehavior::InflatesSpeed { 1000.0 } else { 1.0 };
         let request = format!(
             "<scheduler_request><authenticator>key</authenticator><hostid>{id}</hostid><platform_name>{PLATFORM}</platform_name>
             <core_client_major_version>8</core_client_major_version><client_cap_plan_class/>
@@ -63,14 +63,14 @@ impl Volunteer {
             <m_nbytes>8e9</m_nbytes><d_total>1e12</d_total><d_free>1e12</d_free></host_info>
             <coprocs><coproc_cuda><count>{}</count><peak_flops>{}</peak_flops><req_secs>86400</req_secs></coproc_cuda></coprocs>
             </scheduler_request>",
-            boast * core,
+            inflation * core,
             if has_avx { "sse2 avx" } else { "sse2" },
             u8::from(has_gpu),
-            boast * gpu,
+            inflation * gpu,
         );
         Volunteer {
-            behavior: character,
-            speeds: [plain, avx, gpu * random.random_range(0.02..0.04)],
+            behavior,
+            speeds: [plain, avx, gpu * rng.random_range(0.02..0.04)],
             request: SchedulerRequest::parse(request.as_bytes()).unwrap(),
             received: Vec::new(),
             running: Vec::new(),
@@ -79,33 +79,32 @@ impl Volunteer {
     }
 
     /// Reports finished instances and takes more. Returns the time of the host's next request, if there is one.
-    pub fn call(&mut self, project: &mut SimulatedProject, now: Time, random: &mut StdRng) -> Option<Time> {
+    pub fn call(&mut self, project: &mut SimulatedProject, now: Time, rng: &mut StdRng) -> Option<Time> {
         if matches!(self.behavior, HostBehavior::Vanishes(at) if at <= now) {
             return None;
         }
         self.request.reports.clear();
-        for (_, key, report) in self.running.extract_if(.., |it| it.0 <= now) {
-            let output = if self.behavior == HostBehavior::WrongAnswers {
-                random.random_range(1..u64::MAX)
-            } else {
-                RIGHT_ANSWER
-            };
+        for (_, key, report) in self.running.extract_if(.., |(due, ..)| *due <= now) {
+            let output =
+                if self.behavior == HostBehavior::WrongAnswers { rng.random_range(1..u64::MAX) } else { RIGHT_ANSWER };
             project.outputs.insert(key, output);
             self.request.reports.push(report);
         }
-        for task in project.serve(&self.request, now, random).instances {
-            self.start(&task, now, random);
+        for task in project.serve(&self.request, now, rng).instances {
+            self.start(&task, now, rng);
         }
-        Some(self.running.iter().map(|it| it.0).min().unwrap_or(now + Duration::from_secs(12 * 3600)))
+        Some(self.running.iter().map(|(due, ..)| *due).min().unwrap_or(now + Duration::from_secs(12 * 3600)))
     }
 
-    fn start(&mut self, task: &SentInstance, now: Time, random: &mut StdRng) {
+    fn start(&mut self, task: &SentInstance, now: Time, rng: &mut StdRng) {
         let version = super::project::VERSIONS.iter().position(|&class| class == task.version.plan_class).unwrap();
-        let usual = TRUE_FPOPS / self.speeds[version];
-        self.received
-            .push(ReceivedInstance { version, estimate_over_truth: task.fpops_estimate / task.version.flops / usual });
+        let mean_seconds = TRUE_FPOPS / self.speeds[version];
+        self.received.push(ReceivedInstance {
+            version,
+            estimate_over_truth: task.fpops_estimate / task.version.flops / mean_seconds,
+        });
 
-        let seconds = usual * random.random_range(0.9..1.1);
+        let seconds = mean_seconds * rng.random_range(0.9..1.1);
         let free_at = &mut self.free_at[version / 2];
         let (held, claimed) =
             if self.behavior == HostBehavior::InflatesTime { (5.0 * seconds, 1e9) } else { (seconds, seconds) };

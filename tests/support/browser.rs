@@ -77,10 +77,10 @@ impl Browser {
         self.command("/execute/sync", json!({"script": format!("return {expression}"), "args": []}))
     }
 
-    /// Clicks the first link, button or check box whose text begins with `words`.
+    /// Clicks the first link, button or check box whose text begins with `text`.
     #[track_caller]
-    pub fn click(&self, words: &str) {
-        let begins = format!("[starts-with(normalize-space(), '{words}')]");
+    pub fn click(&self, text: &str) {
+        let begins = format!("[starts-with(normalize-space(), '{text}')]");
         let path = format!("(//a | //button | //summary){begins} | //label{begins}/input");
         self.command(&format!("/element/{}/click", self.find(&path)), json!({}));
     }
@@ -116,8 +116,8 @@ impl Browser {
 
     fn try_command(&self, route: &str, body: &Value) -> Result<Value, Value> {
         let body = body.to_string();
-        let mut stream =
-            http::send_head(&format!("{}{route}", self.url), "", Some(body.len())).map_err(|why| why.to_string())?;
+        let mut stream = http::send_head(&format!("{}{route}", self.url), "", Some(body.len()))
+            .map_err(|error| error.to_string())?;
         stream.write_all(body.as_bytes()).unwrap();
         // The driver may keep the connection open, so the length must be read.
         let mut stream = BufReader::new(stream);

@@ -95,12 +95,12 @@ impl FaultRun {
         project
     }
 
-    /// Runs the faults under load. `strike` causes an outage and ends it or, given `None`, kills and restarts a server.
-    fn run(&self, project: &Project, outages: &[Outage], mut strike: impl FnMut(Option<Outage>, &mut Host)) -> Value {
+    /// Runs the faults under load. `inject` causes an outage and ends it or, given `None`, kills and restarts a server.
+    fn run(&self, project: &Project, outages: &[Outage], mut inject: impl FnMut(Option<Outage>, &mut Host)) -> Value {
         let mut faults: Vec<_> = outages.repeat(self.outages).into_iter().map(Some).collect();
         faults.extend(vec![None; self.kills]);
-        let mut random = StdRng::seed_from_u64(self.seed);
-        faults.shuffle(&mut random);
+        let mut rng = StdRng::seed_from_u64(self.seed);
+        faults.shuffle(&mut rng);
         let [mut probe, rogue] = Host::of_new_users(&project.url);
         let is_over = AtomicBool::new(false);
         let ledger = project.path("ledger");
@@ -112,8 +112,8 @@ impl FaultRun {
             let _end = SetOnDrop(&is_over);
             scope.spawn(|| send_duplicate_requests(project, rogue, &is_over));
             for fault in faults {
-                std::thread::sleep(Duration::from_millis(random.random_range(0..200)));
-                strike(fault, &mut probe);
+                std::thread::sleep(Duration::from_millis(rng.random_range(0..200)));
+                inject(fault, &mut probe);
                 await_progress(project);
             }
             load.finish()
@@ -158,7 +158,9 @@ fn send_duplicate_requests(project: &Project, mut host: Host, is_over: &AtomicBo
             calls.into_iter().map(|call| call.join().unwrap()).collect()
         });
         for (reply, id) in replies.iter().filter_map(|(reply, id)| Some((reply.as_ref().ok()?, id))) {
-            all(reply, "result").iter().for_each(|it| writeln!(ledger, "0\tjob\t{id}\t{}", first(it, "name")).unwrap());
+            all(reply, "result")
+                .iter()
+                .for_each(|result| writeln!(ledger, "0\tjob\t{id}\t{}", first(result, "name")).unwrap());
         }
     };
     for turn in (0..).take_while(|_| !is_over.load(Ordering::Relaxed)) {

@@ -116,21 +116,21 @@ impl Project {
 
     /// Creates a project on the given database, or on SQLite if `database_url` is empty.
     pub fn on(mut database_url: String, flags: &str) -> Project {
-        let place = TestDir::empty();
+        let dir = TestDir::empty();
         let url = format!("http://127.0.0.1:{}/test/", free_port());
         let database = if database_url.is_empty() { String::new() } else { format!("--database {database_url}") };
-        place.run(&format!("init project --url {url} {database} {flags}"));
+        dir.run(&format!("init project --url {url} {database} {flags}"));
         if database_url.is_empty() {
-            database_url = format!("sqlite://{}", place.path("project/muster.db").display());
+            database_url = format!("sqlite://{}", dir.path("project/muster.db").display());
         }
-        Project { dir: place, url, database_url }
+        Project { dir, url, database_url }
     }
 
     /// Returns a project that does not exist yet, for a command other than `init` to create.
     pub fn uninitialized(url: String, database_url: Option<String>) -> Project {
-        let place = TestDir::empty();
-        let database_url = database_url.unwrap_or(format!("sqlite://{}", place.path("project/muster.db").display()));
-        Project { dir: place, url, database_url }
+        let dir = TestDir::empty();
+        let database_url = database_url.unwrap_or(format!("sqlite://{}", dir.path("project/muster.db").display()));
+        Project { dir, url, database_url }
     }
 
     /// A project with the app `app`, whose program no test runs.
@@ -162,8 +162,9 @@ impl Project {
 
     /// Gives an app its input and output templates. Each file is the inside of a `<file_info>` and of its `<file_ref>`.
     pub fn write_templates(&self, app: &str, inputs: &[(&str, &str)], job: &str, outputs: &[(&str, &str)]) {
-        let infos: String = inputs.iter().map(|it| format!("<file_info>{}</file_info>\n", it.0)).collect();
-        let references: String = inputs.iter().map(|it| format!("<file_ref>{}</file_ref>\n", it.1)).collect();
+        let infos: String = inputs.iter().map(|(info, _)| format!("<file_info>{info}</file_info>\n")).collect();
+        let references: String =
+            inputs.iter().map(|(_, reference)| format!("<file_ref>{reference}</file_ref>\n")).collect();
         self.write(&format!("project/templates/{app}_in"), format!("{infos}<workunit>\n{references}{job}</workunit>"));
         let mut infos = String::new();
         let mut references = String::new();

@@ -14,15 +14,15 @@ pub struct Relay {
 impl Relay {
     pub fn to(far_port: u16) -> Relay {
         let (listener, port) = super::taken_port();
-        let era = Arc::new(AtomicU32::new(0));
-        let relay = Relay { port, generation: era.clone() };
+        let generation = Arc::new(AtomicU32::new(0));
+        let relay = Relay { port, generation: generation.clone() };
         std::thread::spawn(move || {
             for near in listener.incoming().flatten() {
                 let far = TcpStream::connect(("127.0.0.1", far_port)).unwrap();
-                let opened = era.load(SeqCst);
+                let opened = generation.load(SeqCst);
                 for (from, to) in [(near.try_clone().unwrap(), far.try_clone().unwrap()), (far, near)] {
-                    let era = era.clone();
-                    std::thread::spawn(move || forward(from, to, || era.load(SeqCst) == opened));
+                    let generation = generation.clone();
+                    std::thread::spawn(move || forward(from, to, || generation.load(SeqCst) == opened));
                 }
             }
         });

@@ -86,7 +86,7 @@ impl Visitor {
         let mut route = Some(first.to_owned());
         while let Some(page) = route.map(|route| self.page(&route)) {
             let next = page.split_once("\" rel=\"next\"").and_then(|(before, _)| before.rsplit_once("href=\"/test/"));
-            route = next.map(|it| it.1.replace("&amp;", "&"));
+            route = next.map(|(_, link)| link.replace("&amp;", "&"));
             pages.push(pick(&page));
         }
         pages

@@ -1,4 +1,4 @@
-//! Input files.
+//! Tests uploading and keeping the input files of remote submissions.
 
 use super::{RemoteSubmitter, input, part, project};
 use crate::support::host::Host;
@@ -7,14 +7,17 @@ use crate::support::project::Backend;
 use crate::support::{assert_mentions, wait_until};
 use muster_protocol::md5_hex;
 
-on_both_databases!(files_are_uploaded_once_and_all_together, a_file_stays_for_its_time_and_its_batch);
+on_both_databases!(
+    files_are_uploaded_once_and_all_together,
+    a_file_is_kept_until_its_delete_time_or_the_end_of_its_batch
+);
 
 fn phys_names_xml(names: &[&str]) -> String {
     names.iter().map(|name| format!("<phys_name>{name}</phys_name>")).collect()
 }
 
-fn query_absent_files(who: &RemoteSubmitter, names: &[&str]) -> String {
-    all(&who.call("query_files", &phys_names_xml(names)), "file").join(" ")
+fn query_absent_files(submitter: &RemoteSubmitter, names: &[&str]) -> String {
+    all(&submitter.call("query_files", &phys_names_xml(names)), "file").join(" ")
 }
 
 fn files_are_uploaded_once_and_all_together(backend: Backend) {
@@ -31,7 +34,7 @@ fn files_are_uploaded_once_and_all_together(backend: Backend) {
 
     let stranger = RemoteSubmitter { key: "wrong".into(), ..ada.clone() };
     assert_mentions(&stranger.upload(&phys_names_xml(&["new"]), &[&large]), &["no account has that key"]);
-    for (names, words) in [
+    for (names, message) in [
         (&["new", "empty one"][..], "staged with other content"),
         (&["new", &format!("jf_{}", md5_hex("other"))], "call it jf_"),
         (&["new", &format!("gzip_{}", "0".repeat(64))], "reserved for the project"),
@@ -39,15 +42,15 @@ fn files_are_uploaded_once_and_all_together(backend: Backend) {
         (&["new"], "names 1 files, but more were sent"),
         (&["new", "b", "c"], "names 3 files, but 2 were sent"),
     ] {
-        assert_mentions(&ada.upload(&phys_names_xml(names), &[b"a", b"b"]), &["<upload_files>\n<error>", words]);
+        assert_mentions(&ada.upload(&phys_names_xml(names), &[b"a", b"b"]), &["<upload_files>\n<error>", message]);
     }
     let request = part("name=\"request\"", ada.request("upload_files", &phys_names_xml(&["new"])).as_bytes());
-    for (form, words) in [
+    for (form, message) in [
         ([request.clone(), part("name=\"file\"", b"cut off")].concat(), "the form cannot be read"),
         ([part("name=\"file\"", b"a"), request].concat(), "before any file"),
         (vec![b'x'; 8 << 20], "check its boundary"),
     ] {
-        assert_mentions(&ada.post_parts(&form), &[words]);
+        assert_mentions(&ada.post_parts(&form), &[message]);
     }
     assert_eq!(
         (query_absent_files(&ada, &[&by_md5, "new", "empty one"]), project.files("project/tmp")),
@@ -59,20 +62,20 @@ fn files_are_uploaded_once_and_all_together(backend: Backend) {
     assert!(get(first(reply.split(&by_md5).nth(1).unwrap(), "url")).body == large);
 }
 
-fn a_file_stays_for_its_time_and_its_batch(backend: Backend) {
+fn a_file_is_kept_until_its_delete_time_or_the_end_of_its_batch(backend: Backend) {
     let project = project(backend);
     let _server = project.serve();
     let ada = RemoteSubmitter::of(&project, "ada");
     let names = ["bare", "timed", "open", "ended", "shared"];
     let open = ada.create("open");
     let ended = ada.create("ended");
-    for (name, keeper) in names.iter().zip(["", "<delete_time>9000000000</delete_time>", &open, &ended, &ended]) {
-        assert_mentions(&ada.upload(&(phys_names_xml(&[name]) + keeper), &[name.as_bytes()]), &["<success/>"]);
+    for (name, retention) in names.iter().zip(["", "<delete_time>9000000000</delete_time>", &open, &ended, &ended]) {
+        assert_mentions(&ada.upload(&(phys_names_xml(&[name]) + retention), &[name.as_bytes()]), &["<success/>"]);
     }
     ada.call("query_files", &(phys_names_xml(&["shared"]) + &open));
     ada.call("abort_batch", &ended);
     project.sql("UPDATE named_downloads SET held_until = held_until - 2 * 86400000");
-    // A server looks when it starts, and then only once an hour.
+    // A server looks for expired files when it starts, and then only once an hour.
     let _second = project.serve_another();
     let is_there = |name: &str| get(&format!("{}download/{name}", project.url)).status == 200;
     wait_until("two files to go", || !is_there("bare") && !is_there("ended"));

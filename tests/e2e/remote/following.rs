@@ -1,4 +1,4 @@
-//! A batch from its creation to its retirement.
+//! Tests querying, fetching, aborting and retiring a remotely submitted batch.
 
 use super::{INPUT_TEMPLATE, RemoteSubmitter, job, jobs, project};
 use crate::support::host::Host;
@@ -11,7 +11,7 @@ on_both_databases!(
     a_batch_is_followed_fetched_and_retired,
     a_long_batch_is_listed_whole_and_can_be_aborted,
     a_batch_that_expires_is_retired,
-    aborted_jobs_bring_a_batch_to_its_tail,
+    aborted_jobs_count_towards_giving_the_last_tasks_spares,
 );
 
 fn unzipped(response: Response) -> Vec<(String, Vec<u8>)> {
@@ -38,7 +38,7 @@ fn a_batch_is_followed_fetched_and_retired(backend: Backend) {
         ada.call("query_batch", &format!("{name}<get_cpu_time>1</get_cpu_time><get_job_details>1</get_job_details>"))
     };
     let figures =
-        || ["state", "njobs", "nerror_jobs", "fraction_done"].map(|it| first(&query(), it).to_owned()).join(" ");
+        || ["state", "njobs", "nerror_jobs", "fraction_done"].map(|tag| first(&query(), tag).to_owned()).join(" ");
     assert_eq!((figures(), unzipped(ada.output("batch_files&batch_id=1", Some("1")))), ("0 0 0 0".into(), vec![]));
     assert_eq!(ada.submit(&(id.clone() + &jobs(&["large", "small", "broken", "running", "unsent"]))), id);
 
@@ -49,14 +49,14 @@ fn a_batch_is_followed_fetched_and_retired(backend: Backend) {
     host.finish(&broken, 7, "1 < 2 & ]]> \u{1}");
     host.reports
         .iter_mut()
-        .for_each(|it| it.1 = it.1.replace("<state>", "<final_cpu_time>2.5</final_cpu_time><state>"));
+        .for_each(|(_, xml)| *xml = xml.replace("<state>", "<final_cpu_time>2.5</final_cpu_time><state>"));
     host.call(0);
     wait_until("three jobs to be assimilated", || project.sql("SELECT id FROM jobs WHERE assimilated") == 3);
     let reply = query();
     assert_eq!(figures(), "1 5 1 0.6");
     assert_eq!(all(&reply, "status"), ["done", "done", "error", "in_progress", "queued"]);
     assert_eq!(all(&reply, "canonical_instance_id"), ["1", "2", "0", "0", "0"]);
-    let details = ["exit_status", "cpu_time", "total_cpu_time", "completion_time"].map(|it| first(&reply, it));
+    let details = ["exit_status", "cpu_time", "total_cpu_time", "completion_time"].map(|tag| first(&reply, tag));
     assert_eq!(details, ["7", "2.5", "7.5", "0"]);
     assert!(first(&reply, "error").starts_with("too_many_") && first(&reply, "credit_canonical") != "0");
     let reply = ada.call("query_batch2", &name.repeat(2));
@@ -64,10 +64,11 @@ fn a_batch_is_followed_fetched_and_retired(backend: Backend) {
     assert_eq!(all(&reply, "status")[5..], ["DONE", "DONE", "ERROR", "IN_PROGRESS", "UNSENT"]);
     let instance = |job: u32| {
         let reply = ada.call("query_job", &format!("<job_id>{job}</job_id>"));
-        ["name", "id", "state", "size"].map(|it| first(&reply, it)).join("|")
+        ["name", "id", "state", "size"].map(|tag| first(&reply, tag)).join("|")
     };
-    let told = ["large_0|1|Completed and validated|3000000", "broken_0|3|Error while computing|", "unsent_0|5|Unsent|"];
-    assert_eq!([1, 3, 5].map(instance), told);
+    let expected =
+        ["large_0|1|Completed and validated|3000000", "broken_0|3|Error while computing|", "unsent_0|5|Unsent|"];
+    assert_eq!([1, 3, 5].map(instance), expected);
     let completed = |job| ada.call("query_completed_job", &format!("<job_name>{job}</job_name>"));
     assert_mentions(&completed("small"), &["<error_mask>0<", "<canonical_resultid>2<", "<cpu_time>2.5<"]);
     assert_mentions(&completed("broken"), &["<error_resultid>3<", "<exit_status>7<", "1 &lt; 2 &amp; ]]&gt;"]);
@@ -80,7 +81,7 @@ fn a_batch_is_followed_fetched_and_retired(backend: Backend) {
     assert_eq!(figures(), "1 5 1 0.6");
     ada.call(
         "abort_jobs",
-        &["small", "running", "unsent", "unsent"].map(|it| format!("<job_name>{it}</job_name>")).concat(),
+        &["small", "running", "unsent", "unsent"].map(|name| format!("<job_name>{name}</job_name>")).concat(),
     );
     assert_eq!((figures(), all(&query(), "error").last()), ("2 5 3 1".into(), Some(&"cancelled")));
     assert_ne!(first(&ada.call("query_batches", ""), "completion_time"), "0");
@@ -127,7 +128,7 @@ fn a_batch_that_expires_is_retired(backend: Backend) {
     for (id, time) in ids.iter().zip(["9000000000.000000", "0.000000", "1000000000.000000"]) {
         ada.call("set_expire_time", &format!("{id}<expire_time>{time}</expire_time>"));
     }
-    // A server looks when it starts, and then only once a minute.
+    // A server looks for expired batches when it starts, and then only once a minute.
     let _second = project.serve_another();
     wait_until("the batch to be retired", || first(&ada.call("query_batch", &ids[2]), "state") == "4");
     assert_eq!(all(&ada.call("query_batches", ""), "expire_time"), ["9000000000", "0"]);
@@ -135,7 +136,7 @@ fn a_batch_that_expires_is_retired(backend: Backend) {
 }
 
 #[test]
-fn a_zip_that_cannot_be_finished_is_not_taken_for_whole() {
+fn a_zip_that_cannot_be_finished_ends_in_a_failed_download() {
     let project = project(Backend::Sqlite);
     project.configure("<max_inline_output>0</max_inline_output>");
     let _server = project.serve();
@@ -150,9 +151,9 @@ fn a_zip_that_cannot_be_finished_is_not_taken_for_whole() {
     assert!(crate::support::http::try_send(&link, "", None).is_err());
 }
 
-fn aborted_jobs_bring_a_batch_to_its_tail(backend: Backend) {
+fn aborted_jobs_count_towards_giving_the_last_tasks_spares(backend: Backend) {
     let project = project(backend);
-    // Otherwise a new account that sits on tasks would cause spares too.
+    // Without this option, the tasks that a new account holds would get spare instances too.
     project.configure("<max_wus_new_account>0</max_wus_new_account>");
     let room_for_spares = "<max_total_results>5</max_total_results></workunit>";
     project.write("project/templates/app_in", INPUT_TEMPLATE.replace("</workunit>", room_for_spares));

@@ -1,4 +1,4 @@
-//! BOINC's remote submission, with requests written as its bindings write them.
+//! Tests BOINC's remote submission API, with requests in the form that BOINC's bindings send.
 
 mod files;
 mod following;
@@ -42,7 +42,7 @@ impl RemoteSubmitter {
         format!("<{operation}>\n<authenticator>{}</authenticator>\n{content}</{operation}>\n", self.key)
     }
 
-    /// URL-encoded. The reply must be well-formed, with the operation as its root.
+    /// Posts a URL-encoded request and returns the reply, which must be well-formed and have the operation as its root.
     #[track_caller]
     fn reply(&self, operation: &str, content: &str) -> String {
         let script = if operation.ends_with("_files") { "job_file.php" } else { "submit_rpc_handler.php" };
@@ -69,11 +69,14 @@ impl RemoteSubmitter {
     }
 
     #[track_caller]
-    fn assert_refused(&self, operation: &str, content: &str, words: &str) {
-        assert_mentions(&self.reply(operation, content), &[&format!("<{operation}>\n<error>\n<error_num>-1<"), words]);
+    fn assert_refused(&self, operation: &str, content: &str, message: &str) {
+        assert_mentions(
+            &self.reply(operation, content),
+            &[&format!("<{operation}>\n<error>\n<error_num>-1<"), message],
+        );
     }
 
-    /// Returns the element that names the batch.
+    /// Submits a batch and returns its `<batch_id>` element.
     #[track_caller]
     fn submit(&self, content: &str) -> String {
         batch_id(&self.call("submit_batch", &batch(content)))
@@ -95,7 +98,8 @@ impl RemoteSubmitter {
         http::try_send(&format!("{}/job_file.php", self.url), kind, Some(form)).unwrap().text()
     }
 
-    /// Without a subject, the proof is the key itself.
+    /// Calls `get_output.php`. `auth_str` is the MD5 of the key and `subject`, or the key itself if there is no
+    /// subject.
     fn output(&self, query: &str, subject: Option<&str>) -> Response {
         let proof = subject.map_or(self.key.clone(), |subject| md5_hex(format!("{}{subject}", self.key)));
         http::get(&format!("{}/get_output.php?cmd={query}&auth_str={proof}", self.url))

@@ -1,4 +1,4 @@
-//! What a submission makes, and what is refused.
+//! Tests which jobs a remote submission creates, and which submissions are refused.
 
 use super::{INPUT_TEMPLATE, OUTPUT_TEMPLATE, RemoteSubmitter, batch, input, job, jobs, project};
 use crate::support::assert_mentions;
@@ -11,7 +11,7 @@ on_both_databases!(
     a_job_is_sent_as_it_was_described,
     a_submission_is_made_whole_or_not_at_all,
     an_empty_batch_outlives_a_failed_addition,
-    a_key_opens_only_what_it_was_given,
+    a_key_gives_access_only_to_its_own_batches_and_apps,
     a_submitter_can_target_only_their_own_computers,
 );
 
@@ -43,8 +43,8 @@ fn a_job_is_sent_as_it_was_described(backend: Backend) {
     );
     assert_eq!(first(&reply, "rsc_disk_bound").parse(), Ok(3e6));
     assert_eq!(get(first(reply.split("<name>jf_").nth(1).unwrap(), "url")).text(), " é & <b>\n");
-    let particulars = project.column("SELECT particulars FROM jobs ORDER BY id");
-    assert_mentions(&particulars[1], &["\"fpops_estimate\":7000000000.0"]);
+    let payloads = project.column("SELECT particulars FROM jobs ORDER BY id");
+    assert_mentions(&payloads[1], &["\"fpops_estimate\":7000000000.0"]);
     assert_mentions(&host.call(1), &[">own in<", ">own out<", "<url>http://127.0.0.1:1/far</url>"]);
     assert_eq!(project.json("batch show 1")["submitter"], "ada");
 
@@ -67,12 +67,12 @@ fn a_submission_is_made_whole_or_not_at_all(backend: Backend) {
     let server = project.serve();
     let ada = RemoteSubmitter::of(&project, "ada");
     project.run("submitter set ada --max-queued-jobs 3");
-    // In the server's current folder, which is not the project's.
+    // This template is in the server's working directory, not in the project's folder, so it must not be found.
     project.write("templates/absent", INPUT_TEMPLATE);
     let secret = project.path("project/config.xml");
     let with = |mode, source: &str| format!("<job>{}</job>", input(mode, source));
-    let many_kinds: String = (0..1000).map(|it| job("", &format!("<priority>{}</priority>", it + 1))).collect();
-    for (faulty, words) in [
+    let many_kinds: String = (0..1000).map(|index| job("", &format!("<priority>{}</priority>", index + 1))).collect();
+    for (faulty, message) in [
         (with("local", secret.to_str().unwrap()), "job 1, counted from 0: the server does not read a path or URL"),
         (with("semilocal", &project.url), "send it with upload_files"),
         (with("local_staged", "../config.xml"), "is a path"),
@@ -90,7 +90,7 @@ fn a_submission_is_made_whole_or_not_at_all(backend: Backend) {
         ("<job/>".repeat(50_000), "can have at most 50000 jobs, not 50001"),
         (many_kinds, "1000 kinds of job"),
     ] {
-        ada.assert_refused("submit_batch", &batch(&(job("good", "") + &faulty)), words);
+        ada.assert_refused("submit_batch", &batch(&(job("good", "") + &faulty)), message);
     }
     ada.assert_refused("submit_batch", &batch(""), "has no &#60;job");
     assert!(!server.log().contains("ERROR"));
@@ -101,8 +101,9 @@ fn a_submission_is_made_whole_or_not_at_all(backend: Backend) {
 
     let id = ada.create("once");
     let fill = |name| ada.reply("submit_batch", &batch(&(id.clone() + &job(name, ""))));
-    let replies =
-        std::thread::scope(|all| ["a", "b", "c"].map(|it| all.spawn(move || fill(it))).map(|it| it.join().unwrap()));
+    let replies = std::thread::scope(|scope| {
+        ["a", "b", "c"].map(|name| scope.spawn(move || fill(name))).map(|thread| thread.join().unwrap())
+    });
     assert_eq!(replies.iter().filter(|it| it.contains("already has its jobs")).count(), 2, "{replies:?}");
     assert_eq!(first(&ada.call("query_batch", &id), "njobs"), "1");
     project.run("audit");
@@ -118,7 +119,7 @@ fn an_empty_batch_outlives_a_failed_addition(backend: Backend) {
     assert_eq!(project.json("batch show 1")["submitter"], "ada");
 }
 
-fn a_key_opens_only_what_it_was_given(backend: Backend) {
+fn a_key_gives_access_only_to_its_own_batches_and_apps(backend: Backend) {
     let project = project(backend);
     project.add_app("other", "true");
     let _server = project.serve();
@@ -155,8 +156,9 @@ fn a_key_opens_only_what_it_was_given(backend: Backend) {
         ("workunit_files&wu_id=1", Some("1")),
         ("batch_files&batch_id=1", Some("1")),
     ];
-    let opened =
-        |who: &RemoteSubmitter| links.map(|(query, subject)| !who.output(query, subject).body.starts_with(b"ERROR: "));
+    let opened = |submitter: &RemoteSubmitter| {
+        links.map(|(query, subject)| !submitter.output(query, subject).body.starts_with(b"ERROR: "))
+    };
     assert_eq!([opened(&ada), opened(&bob)], [[true; 4], [false; 4]]);
 
     let with_key = |key: &str| RemoteSubmitter { key: key.into(), ..ada.clone() };
@@ -191,7 +193,7 @@ fn a_submitter_can_target_only_their_own_computers(backend: Backend) {
 fn a_request_that_cannot_be_read_gets_a_bare_error() {
     let project = project(Backend::Sqlite);
     let _server = project.serve();
-    for (form, words) in [
+    for (form, message) in [
         ("<ping/>".into(), "as the form field"),
         ("request=<ping>".into(), "cut off"),
         ("request=<query_bacth/>".into(), "did you mean &#60;query_batch&#62;"),
@@ -200,12 +202,12 @@ fn a_request_that_cannot_be_read_gets_a_bare_error() {
     ] {
         let response = http::post(&format!("{}submit_rpc_handler.php", project.url), form.as_bytes());
         assert_eq!((response.status, response.text().lines().nth(1)), (200, Some("<error>")));
-        assert_mentions(&response.text(), &[words]);
+        assert_mentions(&response.text(), &[message]);
     }
 }
 
 #[test]
-fn what_a_submitter_gives_beats_the_template() {
+fn a_submitters_values_override_the_template() {
     let project = project(Backend::Sqlite);
     let _server = project.serve_without_workers();
     let ada = RemoteSubmitter::of(&project, "ada");

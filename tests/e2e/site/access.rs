@@ -1,4 +1,4 @@
-//! Who gets in where.
+//! Tests who may use each route, and that unusual input causes no server error.
 
 use crate::support::assert_mentions;
 use crate::support::host::Host;
@@ -8,9 +8,10 @@ use crate::support::visitor::Visitor;
 use serde_json::Value;
 use std::collections::BTreeSet;
 
-on_both_databases!(every_route_lets_in_those_it_should, no_odd_input_fails_a_page);
+on_both_databases!(every_route_admits_only_the_intended_users, no_odd_input_fails_a_page);
 
-/// The status for a stranger, a submitter with a token, another volunteer, the owner of user, host and team 1, and an admin.
+/// The expected statuses for a stranger, a submitter with a token, another volunteer, the owner of user, host and team
+/// 1, and an admin.
 type Statuses = [u16; 5];
 const ANYONE: Statuses = [200; 5];
 const MEMBERS: Statuses = [303, 303, 200, 200, 200];
@@ -19,7 +20,7 @@ const HIDDEN: Statuses = [404, 404, 404, 200, 200];
 const ADMINS: Statuses = [303, 303, 403, 403, 200];
 const REDIRECTED: Statuses = [303; 5];
 const NO_FORM: Statuses = [405; 5];
-/// What comes of an empty form with the right token.
+/// The statuses for an empty form with a valid CSRF token.
 const REFUSED: Statuses = [422; 5];
 
 const ROUTES: &[(&str, Statuses, Statuses)] = &[
@@ -67,7 +68,7 @@ const ROUTES: &[(&str, Statuses, Statuses)] = &[
     ("{address}", REDIRECTED, NO_FORM),
     ("logout", MEMBERS, REDIRECTED),
 ];
-/// Those for programs, which a log-in opens no wider.
+/// The routes for programs. Logging in to the site gives no further access to them.
 const OTHER_ROUTES: &[(&str, Statuses)] = &[
     ("healthz", ANYONE),
     ("readyz", ANYONE),
@@ -109,12 +110,12 @@ fn example(path: &str) -> String {
     path.replace("{id}", "1").replace("{name}", "app_1_0_0").replace("{address}", "home.php")
 }
 
-fn every_route_lets_in_those_it_should(backend: Backend) {
+fn every_route_admits_only_the_intended_users(backend: Backend) {
     let (project, server, mut visitors) = set_up(backend);
     let listed = ROUTES.iter().map(|(path, _, posted)| (*path, *posted != NO_FORM));
     assert_eq!(BTreeSet::from_iter(listed), BTreeSet::from_iter(muster_server::site_routes()));
     for (route, statuses) in OTHER_ROUTES {
-        assert_eq!(&visitors.each_mut().map(|it| it.get(route).status), statuses, "{route}");
+        assert_eq!(&visitors.each_mut().map(|visitor| visitor.get(route).status), statuses, "{route}");
     }
     let remote = [("submit_rpc_handler.php", "<query_batches/>"), ("job_file.php", "<query_files/>")];
     for visitor in &mut visitors {
@@ -124,7 +125,7 @@ fn every_route_lets_in_those_it_should(backend: Backend) {
         assert_mentions(&visitor.page("get_output.php?cmd=batch_files&batch_id=1"), &["ERROR: ", "auth_str"]);
     }
     let api: Value = serde_json::from_slice(&get(&format!("{}api/v1/openapi.json", project.url)).body).unwrap();
-    for (path, methods) in api["paths"].as_object().unwrap().iter().filter(|it| it.1["put"].is_null()) {
+    for (path, methods) in api["paths"].as_object().unwrap().iter().filter(|(_, methods)| methods["put"].is_null()) {
         let route = format!("api/v1{}", path.replace(['{', '}'], ""));
         let admin = &mut visitors[4];
         assert_eq!(
@@ -138,8 +139,8 @@ fn every_route_lets_in_those_it_should(backend: Backend) {
     let reset_link = project.run("user reset-link user0@example.org").trim().replace(&project.url, "");
     for (path, shown, posted) in ROUTES {
         let route = example(path);
-        let responses = visitors.each_mut().map(|it| it.get(&route));
-        assert_eq!(&responses.each_ref().map(|it| it.status), shown, "{path}");
+        let responses = visitors.each_mut().map(|visitor| visitor.get(&route));
+        assert_eq!(&responses.each_ref().map(|response| response.status), shown, "{path}");
         for (who, response) in responses.iter().enumerate() {
             assert_mentions(response.header("content-security-policy"), &["default-src 'none'"]);
             assert!(!response.text().contains(&key) || (who == 3 && *path == "account"), "{path} shows a key");
@@ -149,7 +150,7 @@ fn every_route_lets_in_those_it_should(backend: Backend) {
             );
         }
         if *posted != NO_FORM && !path.ends_with(".php") {
-            // Without a good link, that page has no form to show again.
+            // Without a valid link, the reset page has no form to show again.
             let route = if *path == "reset" { &reset_link } else { &route };
             let strangers_token = visitors[0].csrf_token();
             let admin = &mut visitors[4];
@@ -162,9 +163,13 @@ fn every_route_lets_in_those_it_should(backend: Backend) {
             assert_eq!(without_cookie.post(route, &[]).header("set-cookie"), "");
             assert_eq!(elsewhere.submit(route, "", &[]).status, 403, "{path} takes another site's form");
         }
-        assert_eq!(&visitors.each_mut().map(|it| it.submit(&route, "", &[]).status), posted, "a form for {path}");
+        assert_eq!(
+            &visitors.each_mut().map(|visitor| visitor.submit(&route, "", &[]).status),
+            posted,
+            "a form for {path}"
+        );
     }
-    assert_eq!(visitors.each_mut().map(|it| it.get("home").status), REDIRECTED);
+    assert_eq!(visitors.each_mut().map(|visitor| visitor.get("home").status), REDIRECTED);
     assert!(!server.log().contains("ERROR"));
 }
 
@@ -184,7 +189,7 @@ fn no_odd_input_fails_a_page(backend: Backend) {
     let names =
         "after name by period venue code email task job host userid teamid team_id team_name wuid next invitation done";
     for (value, (path, takes_form)) in
-        odd.flat_map(|value| muster_server::site_routes().into_iter().map(move |it| (value, it)))
+        odd.flat_map(|value| muster_server::site_routes().into_iter().map(move |route| (value, route)))
     {
         let query: String = names.split(' ').map(|name| format!("{name}={value}&")).collect();
         let with_subject = path.replace("{id}", value).replace("{name}", value).replace("{address}", "workunit.php");

@@ -1,4 +1,4 @@
-//! Signing up, passwords, keys, consent, and leaving.
+//! Tests the account pages: signing up, passwords, keys, consent, and deleting an account.
 
 use crate::support::host::{Host, password_hash, sign_up};
 use crate::support::http::{first, get};
@@ -24,18 +24,21 @@ fn email_password_and_keys_change_and_clients_follow(backend: Backend) {
     let [mut here, mut elsewhere] = ["user0"; 2].map(|name| Visitor::logged_in(&project.url, name));
     let old_link = project.run("user reset-link user0@example.org").trim().replace(&project.url, "");
 
-    for (email, password, why) in
+    for (email, password, message) in
         [("new@example.org", "guess", "password is wrong"), ("USER1@example.org", PASSWORD, "already")]
     {
         let refusal = here.submit("account", "email", &[("email", email), ("password", password)]).text();
-        assert_mentions(&refusal, &[why, &format!("value=\"{email}\"")]);
+        assert_mentions(&refusal, &[message, &format!("value=\"{email}\"")]);
         assert!(!refusal.contains(password));
     }
     here.submit_and_follow("account", "email", &[("email", "New@example.org"), ("password", PASSWORD)]);
     assert_eq!((elsewhere.get("home").status, elsewhere.get(&old_link).status), (303, 422));
     assert_eq!(here.submit("account", "password", &[("password", PASSWORD), ("new_password", "short")]).status, 422);
     here.submit_and_follow("account", "password", &[("password", PASSWORD), ("new_password", " long enough é ")]);
-    assert_eq!([" long enough é ", PASSWORD].map(|it| look_up(&project, "new@example.org", it)), [&host.key, ""]);
+    assert_eq!(
+        [" long enough é ", PASSWORD].map(|password| look_up(&project, "new@example.org", password)),
+        [&host.key, ""]
+    );
 
     let weak_key = project.json("user key new@example.org")["weak_key"].as_str().unwrap().to_owned();
     let page = here.submit_and_follow("account", "key", &[("password", " long enough é ")]);

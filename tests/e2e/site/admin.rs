@@ -1,4 +1,4 @@
-//! What admins see and do.
+//! Tests the figures and buttons of the admin pages.
 
 use crate::support::host::Host;
 use crate::support::project::{Backend, Project};

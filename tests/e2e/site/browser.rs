@@ -1,4 +1,4 @@
-//! A real browser and a stock client, together.
+//! Tests the web site in a real browser, together with a stock client.
 
 use crate::support::browser::{Browser, ENTER, TAB};
 use crate::support::http::first;
@@ -73,7 +73,7 @@ fn a_volunteer_signs_up_is_obeyed_and_paid_and_an_admin_cancels_a_batch() {
     browser.set_width(360);
     for (path, _) in muster_server::site_routes()
         .into_iter()
-        .filter(|it| !it.0.contains('.') && !["reset", "{address}"].contains(&it.0))
+        .filter(|(path, _)| !path.contains('.') && !["reset", "{address}"].contains(path))
     {
         browser.open(&at(&path.replace("{id}", "1").replace("{name}", "wanted_2_0_0").replace("teams/1", "teams")));
         assert_eq!(

@@ -1,4 +1,4 @@
-//! The web site, over plain HTTP.
+//! Tests the web site over plain HTTP.
 
 mod access;
 mod accounts;

@@ -1,4 +1,4 @@
-//! Computers, tasks, preferences, teams and leaderboards.
+//! Tests the pages for computers, tasks, preferences, teams and leaderboards.
 
 use crate::support::assert_mentions;
 use crate::support::host::{Host, sign_up};
@@ -64,7 +64,7 @@ fn long_lists_give_every_row_once_and_in_order(backend: Backend) {
 
     let newest_first: Vec<_> = (0..115).rev().map(|task| format!("app_1_{task}_0")).collect();
     assert_eq!(ann.collect_pages("tasks", |page| links(page, "tasks/")), Vec::from_iter(newest_first.chunks(50)));
-    // Hosts of one round share their time.
+    // Instances that are sent in one round have the same time, so paging must cope with ties.
     project.sql("UPDATE instances SET sent_at = 1000 WHERE sent_at IS NOT NULL");
     let tied = ann.collect_pages("tasks", |page| links(page, "tasks/")).concat();
     assert_eq!((tied.len(), BTreeSet::from_iter(&tied)), (115, BTreeSet::from_iter(&newest_first)));
@@ -91,7 +91,7 @@ fn teams_earn_and_hidden_volunteers_stay_hidden(backend: Backend) {
     project.run("submit --app app -n 3 --quorum 1 --credit 10");
     let _server = project.serve();
     let mut hosts = Host::of_new_users::<2>(&project.url);
-    let [mut ann, mut bob] = ["user0", "user1"].map(|it| Visitor::logged_in(&project.url, it));
+    let [mut ann, mut bob] = ["user0", "user1"].map(|name| Visitor::logged_in(&project.url, name));
     let mut stranger = Visitor::new(&project.url);
     ann.submit_and_follow("teams", "found", &[("name", "100% Crew"), ("description", "We compute.")]);
     assert_mentions(&bob.submit("teams", "found", &[("name", "100% Crew")]).text(), &["that name already"]);
@@ -150,7 +150,7 @@ fn teams_earn_and_hidden_volunteers_stay_hidden(backend: Backend) {
 }
 
 #[test]
-fn what_people_and_computers_write_stays_text_on_every_page() {
+fn text_from_users_and_hosts_is_escaped_on_every_page() {
     const MARKUP: &str = "\"><i>'&";
     let project = Project::with_app(Backend::Sqlite);
     project.run("submit --app app -n 2 --quorum 1");
@@ -173,7 +173,7 @@ fn what_people_and_computers_write_stays_text_on_every_page() {
     admin.submit_and_follow("admin/news", "post", &[("title", MARKUP), ("text", MARKUP)]);
 
     let mut showing = 0;
-    for (path, _) in muster_server::site_routes().into_iter().filter(|it| !it.0.ends_with(".json")) {
+    for (path, _) in muster_server::site_routes().into_iter().filter(|(path, _)| !path.ends_with(".json")) {
         let route = path.replace("{id}", "1").replace("{name}", &task.name);
         let page =
             admin.get(&format!("{route}?userid=1&teamid=1&team_id=1&format=xml&xml=1&invitation=%3Ci%3E")).text();

@@ -1,4 +1,4 @@
-//! Inputs and their names.
+//! Tests the order, names and modes of a submission's input files.
 
 use crate::support::assert_mentions;
 use crate::support::host::Host;
@@ -57,8 +57,8 @@ fn an_executable_input_stays_so_beside_a_plain_one_of_the_same_content() {
     let _server = project.serve_without_workers();
     project.run("submitter add ada");
     let token = project.run("token create --submitter ada");
-    for place in [String::new(), format!("--server {}", project.url)] {
-        let submit = format!("{place} submit --app app --quorum 1 --sticky --input helper --input helper.text");
+    for server_flag in [String::new(), format!("--server {}", project.url)] {
+        let submit = format!("{server_flag} submit --app app --quorum 1 --sticky --input helper --input helper.text");
         expect(project.command(&submit).env("MUSTER_TOKEN", token.trim()), 0);
     }
     for mut host in Host::of_new_users::<2>(&project.url) {

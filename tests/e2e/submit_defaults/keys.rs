@@ -1,4 +1,4 @@
-//! `submit --key`.
+//! Tests `submit --key`, which makes a submission safe to repeat.
 
 use crate::support::project::{Backend, Project, expect};
 use crate::support::{assert_mentions, wait_until};

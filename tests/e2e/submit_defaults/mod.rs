@@ -1,4 +1,4 @@
-//! A submission does what was asked, or is refused with the cause.
+//! Tests that a submission does exactly what was asked, or is refused with the cause.
 
 mod files;
 mod keys;
@@ -9,7 +9,7 @@ mod tables;
 use crate::support::project::Project;
 use serde_json::Value;
 
-/// The arguments that the first task would get.
+/// Returns the arguments that the first task would get.
 #[track_caller]
 fn arguments(project: &Project, options: &str) -> Value {
     project.json(&format!("submit --app app --dry-run {options}"))["example"]["arguments"].take()

@@ -1,4 +1,4 @@
-//! What was given beats templates, defaults and the environment.
+//! Tests which value wins among options, templates, defaults and the environment.
 
 use super::arguments;
 use crate::support::assert_mentions;
@@ -22,7 +22,7 @@ fn stored(project: &Project, value: &str) -> Vec<f64> {
 }
 
 #[test]
-fn an_option_beats_the_template_even_at_its_default_value() {
+fn an_option_overrides_the_template_even_at_its_default_value() {
     let project = project();
     project.run("submit --app app");
     let options = "--deadline 7d --fpops 3.6e12 --max-output 100M --bandwidth 1B --optional out -t 10h";
@@ -50,7 +50,7 @@ fn an_option_beats_the_template_even_at_its_default_value() {
 }
 
 #[test]
-fn create_work_names_each_flag_that_the_template_beats() {
+fn create_work_names_each_flag_that_the_template_overrides() {
     let project = project();
     let flags = "--rsc_fpops_est 1e12 --delay_bound 3600 --rsc_memory_bound 1e6";
     let (_, warnings) = expect(&mut project.command(&format!("create-work --appname app {flags}")), 0);
@@ -59,7 +59,7 @@ fn create_work_names_each_flag_that_the_template_beats() {
 }
 
 #[test]
-fn the_memory_that_was_given_beats_the_projects_default() {
+fn the_memory_that_was_given_overrides_the_projects_default() {
     let project = Project::with_app(Backend::Sqlite);
     project.write_templates("app", &[], "", &[]);
     project.configure("<memory_per_cpu>1G</memory_per_cpu>");
@@ -84,7 +84,7 @@ fn each_layer_of_a_job_file_can_undo_the_one_below() {
 }
 
 #[test]
-fn a_project_on_the_command_line_beats_a_server_in_the_environment() {
+fn a_project_on_the_command_line_overrides_a_server_in_the_environment() {
     let [local, remote] = [(); 2].map(|()| Project::with_app(Backend::Sqlite));
     let _server = remote.serve_without_workers();
     remote.run("submitter add ada");

@@ -1,4 +1,4 @@
-//! Every start of a program finds the same folder, and what it prints is kept. The tests play the client.
+//! Tests that a restarted program finds the same folder, and that what it prints is kept. The tests act as the client.
 
 use crate::support::host::Host;
 use crate::support::project::{Backend, Project};
@@ -9,7 +9,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 
-/// Writes down what it finds, and then spoils all of it. It waits to be killed while `$HOME/hold` exists.
+/// A script that records the files that it finds and then damages them. If `$HOME/hold` exists, it waits to be killed.
 const FILE_CORRUPTING_SCRIPT: &str = r#"
     { find . "${TMPDIR:-.}" | sort; cat in data/deep; } > "$HOME/found"
     cat "$HOME/found" >> out
@@ -20,7 +20,7 @@ const FILE_CORRUPTING_SCRIPT: &str = r#"
     fi
     chmod 700 locked"#;
 
-/// A client with one slot, and the wrapper that a project has published.
+/// A simulated client with one slot, which runs the wrapper that a project has published.
 struct Client {
     project: Project,
     wrapper: PathBuf,
@@ -49,8 +49,9 @@ impl Client {
         fs::read_to_string(self.path(name)).unwrap()
     }
 
-    /// As client 8.2 does, it copies only missing files, and none while its own mark is there.
-    fn start(&self, words: &[&str]) -> Child {
+    /// Starts the wrapper. Like client 8.2, it first copies only missing files, and none if `boinc_setup_complete`
+    /// exists.
+    fn start(&self, flags: &[&str]) -> Child {
         if File::create_new(self.path("slot/boinc_setup_complete")).is_ok() {
             fs::create_dir_all(self.path("slot/data")).unwrap();
             let _ = symlink("/bin/sh", self.path("slot/sh"));
@@ -64,7 +65,7 @@ impl Client {
         let _ = fs::remove_file(self.path("slot/boinc_temporary_exit"));
         let stderr = File::options().create(true).append(true).open(self.path("slot/stderr.txt")).unwrap();
         let mut wrapper = Command::new(&self.wrapper);
-        wrapper.args(["--program=sh", "--arguments=script,"]).args(words).env("HOME", self.path(""));
+        wrapper.args(["--program=sh", "--arguments=script,"]).args(flags).env("HOME", self.path(""));
         wrapper.current_dir(self.path("slot")).stderr(stderr).spawn().unwrap()
     }
 
@@ -79,7 +80,7 @@ impl Client {
         (1..=3).find(has_finished).unwrap()
     }
 
-    /// Returns the guard, the supervisor and a process of the program's.
+    /// Starts a script that waits, and returns the wrapper's guard and supervisor processes and a child of the script.
     fn start_and_hold(&self) -> (Child, Pid, Pid) {
         fs::write(self.path("hold"), "").unwrap();
         let guard = self.start(&[]);
@@ -92,7 +93,7 @@ impl Client {
 }
 
 #[test]
-fn a_restart_finds_what_the_first_start_did_whoever_was_killed() {
+fn a_restart_finds_the_original_files_whichever_process_was_killed() {
     for (kills_guard, kills_supervisor) in [(true, false), (false, true), (true, true)] {
         let client = Client::new(FILE_CORRUPTING_SCRIPT);
         let (mut guard, supervisor, child) = client.start_and_hold();
@@ -159,11 +160,11 @@ fn temporary_files_lie_in_the_slot() {
 
 #[test]
 fn the_end_of_what_is_printed_is_kept_with_stderr() {
-    for (words, status, is_kept) in
+    for (flags, status, is_kept) in
         [(&[][..], 0, true), (&[], 3, true), (&["--stdout=log"], 3, true), (&["--stdout=log"], 0, false)]
     {
         let client = Client::new(&format!("printf oops >&2; seq 300000; printf 'the\\0end'; exit {status}"));
-        assert_eq!(client.start(words).wait().unwrap().code(), Some(status));
+        assert_eq!(client.start(flags).wait().unwrap().code(), Some(status));
         let stderr = client.read("slot/stderr.txt");
         assert_eq!(stderr.lines().next(), Some("oops"));
         assert_eq!(stderr.contains("printed: 300000\nwrapper: it printed: the end\n"), is_kept, "{stderr}");

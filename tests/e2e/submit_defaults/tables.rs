@@ -1,4 +1,4 @@
-//! Tables and placeholders.
+//! Tests how `submit --table` reads tables and fills in placeholders.
 
 use super::arguments;
 use crate::support::assert_mentions;

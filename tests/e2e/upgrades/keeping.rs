@@ -1,4 +1,4 @@
-//! Writes a project as the fixture of its format.
+//! Saves a project as the test fixture of the current stored format.
 
 use super::ExpectedState;
 use crate::support::postgres;
@@ -9,18 +9,18 @@ use std::io::Write;
 use std::path::Path;
 use std::process::Command;
 
-/// They name the machine that made them, or are made again as needed.
+/// These files are left out because they are specific to the machine, or are created again when needed.
 const EXCLUDED_FILES: [&str; 7] =
     ["bin", "log", "tmp", "stats", ".stats.lock", "import-report.txt", "keys/code_sign_private"];
 
-pub(super) fn write_fixture(project: &Project, known: &ExpectedState, folder: &Path) {
+pub(super) fn write_fixture(project: &Project, expected: &ExpectedState, folder: &Path) {
     fs::create_dir(folder).expect("a format's fixture is never replaced");
     let zip = |name: &str, bytes: &[u8]| {
         let mut file = GzEncoder::new(File::create(folder.join(name)).unwrap(), Compression::best());
         file.write_all(bytes).and_then(|()| file.try_finish()).unwrap();
     };
     expect(Command::new("rm").arg("-rf").args(EXCLUDED_FILES).current_dir(project.path("project")), 0);
-    fs::write(folder.join("known.json"), serde_json::to_string_pretty(known).unwrap() + "\n").unwrap();
+    fs::write(folder.join("known.json"), serde_json::to_string_pretty(expected).unwrap() + "\n").unwrap();
 
     project.run("backup backup.tar");
     zip("backup.tar.gz", &fs::read(project.path("backup.tar")).unwrap());

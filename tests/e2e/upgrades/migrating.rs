@@ -1,4 +1,4 @@
-//! A migration happens wholly or not at all, after a copy is saved, and never under a running server.
+//! Tests that a migration is atomic, follows a backup, and never happens under a running server.
 
 use super::{assert_whole, empty, expected_state_of, load_fixture};
 use crate::support::project::{Backend, Project, TestDir, expect};
@@ -11,7 +11,7 @@ use tokio::runtime::Runtime;
 
 on_both_databases!(
     the_files_of_the_first_format_are_counted,
-    an_interrupted_cancel_and_a_disagreement_of_the_first_format_are_taken_up,
+    an_interrupted_cancel_and_a_disagreement_of_the_first_format_are_migrated,
     an_upgrade_first_saves_a_copy_and_names_it,
     nothing_is_migrated_under_a_running_older_server,
     processes_that_start_together_migrate_once,
@@ -40,11 +40,11 @@ fn format_of(project: &Project) -> usize {
     project.sql("SELECT format FROM migrations")
 }
 
-/// Upgrades it as a release would that has these migrations beyond this one's.
+/// Upgrades the project as a future release with the additional migrations `later` would.
 fn upgrade(project: &Project, later: &[Migration]) -> Result<(), String> {
     let upgrading =
         async { Upgrade::begin(&location(project), &[MIGRATIONS, later].concat()).await?.unwrap().finish().await };
-    Runtime::new().unwrap().block_on(upgrading).map_err(|why| why.to_string())
+    Runtime::new().unwrap().block_on(upgrading).map_err(|error| error.to_string())
 }
 
 fn an_upgrade_first_saves_a_copy_and_names_it(backend: Backend) {
@@ -138,8 +138,8 @@ fn a_migration_runs_sql_for_each_database_and_steps_in_rust(backend: Backend) {
 fn a_failed_migration_changes_nothing(backend: Backend) {
     let project = load_fixture(1, backend);
     let failing = Migration(&[MigrationStep::Sql("DELETE FROM ledger; DROP TABLE missing")]);
-    let why = upgrade(&project, &[FUTURE_MIGRATION, failing]).unwrap_err();
-    assert_mentions(&why, &[&format!("to format {} failed", MIGRATIONS.len() + 2), "missing", "Nothing was changed"]);
+    let error = upgrade(&project, &[FUTURE_MIGRATION, failing]).unwrap_err();
+    assert_mentions(&error, &[&format!("to format {} failed", MIGRATIONS.len() + 2), "missing", "Nothing was changed"]);
     for query in ["SELECT id FROM later", "SELECT later FROM users"] {
         assert!(postgres::try_sql(&project.database_url, query).is_err());
     }
@@ -149,10 +149,10 @@ fn a_failed_migration_changes_nothing(backend: Backend) {
 
 #[test]
 fn a_database_whose_tables_are_in_the_way_is_left_as_it_was() {
-    let place = TestDir::empty();
+    let dir = TestDir::empty();
     let taken = empty(Backend::Postgres);
     taken.sql("CREATE TABLE ledger (own TEXT)");
-    let refusal = place.refusal(&format!("init project --database {}", taken.database_url));
+    let refusal = dir.refusal(&format!("init project --database {}", taken.database_url));
     assert_mentions(&refusal, &["ledger", "an empty database"]);
     assert!(postgres::try_sql(&taken.database_url, "SELECT id FROM users").is_err());
 }
@@ -182,7 +182,7 @@ fn the_files_of_the_first_format_are_counted(backend: Backend) {
     crate::storage::assert_space_is_counted(&project);
 }
 
-fn an_interrupted_cancel_and_a_disagreement_of_the_first_format_are_taken_up(backend: Backend) {
+fn an_interrupted_cancel_and_a_disagreement_of_the_first_format_are_migrated(backend: Backend) {
     const UNFINISHED: &str = "SELECT id FROM batches WHERE cancelled AND validated + failed + cancelled_tasks < tasks";
     let project = load_fixture(1, backend);
     project.sql("UPDATE batches SET cancelled = TRUE WHERE tasks = 4");

@@ -1,4 +1,4 @@
-//! Every stored format opens whole, and a migration happens wholly or not at all.
+//! Tests that projects and backups of every stored format open with all their data.
 
 mod keeping;
 mod migrating;
@@ -20,10 +20,10 @@ use std::process::Command;
 
 on_both_databases!(a_project_of_every_format_opens_whole, a_backup_of_every_format_restores_whole);
 
-/// What a project showed and had given out when it was kept.
+/// What a project reported, and the credentials and tasks that it had issued, when its fixture was saved.
 #[derive(Serialize, Deserialize)]
 struct ExpectedState {
-    /// The JSON lines of each command, less what changes with time.
+    /// The JSON lines that each command printed, without the values that change over time.
     listings: BTreeMap<String, Vec<Value>>,
     /// The files that `batch fetch` writes, by batch.
     fetched: BTreeMap<String, BTreeMap<String, String>>,
@@ -37,7 +37,7 @@ struct BusyHost {
     name: String,
     id: i64,
     sequence: i64,
-    /// Its other instance has answered `late`.
+    /// The task that the host holds. The job's other instance has returned the output `late`.
     task: Task,
 }
 
@@ -52,7 +52,7 @@ fn folder_of(format: usize) -> PathBuf {
 
 fn unzipped(format: usize, name: &str) -> Vec<u8> {
     let path = folder_of(format).join(name);
-    let file = File::open(&path).unwrap_or_else(|why| panic!("{}: {why}; see the README above it", path.display()));
+    let file = File::open(&path).unwrap_or_else(|error| panic!("{}: {error}; see the README above it", path.display()));
     let mut bytes = Vec::new();
     flate2::read::GzDecoder::new(file).read_to_end(&mut bytes).unwrap();
     bytes
@@ -67,7 +67,7 @@ fn empty(backend: Backend) -> Project {
     Project::uninitialized(url, (backend == Backend::Postgres).then(postgres::new_database))
 }
 
-/// As that release left it, with a new address.
+/// Loads the project that was saved in `format`, and gives it a new URL.
 fn load_fixture(format: usize, backend: Backend) -> Project {
     let project = empty(backend);
     expect(Command::new("cp").arg("-R").arg(folder_of(format).join("project")).arg(project.path("project")), 0);
@@ -101,14 +101,14 @@ fn fetch(project: &Project, batch: &str) -> BTreeMap<String, String> {
     files.map(|path| (name(&path), std::fs::read_to_string(path).unwrap())).collect()
 }
 
-/// A later release may add keys.
+/// Returns whether `now` has everything in `then`. A later release may add keys.
 fn is_superset(now: &Value, then: &Value) -> bool {
     match (now, then) {
         (Value::Object(now), Value::Object(then)) => {
-            then.iter().all(|(key, it)| now.get(key).is_some_and(|now| is_superset(now, it)))
+            then.iter().all(|(key, value)| now.get(key).is_some_and(|now| is_superset(now, value)))
         }
         (Value::Array(now), Value::Array(then)) => {
-            now.len() == then.len() && now.iter().zip(then).all(|it| is_superset(it.0, it.1))
+            now.len() == then.len() && now.iter().zip(then).all(|(now, then)| is_superset(now, then))
         }
         (Value::Number(now), Value::Number(then)) => {
             let now = now.as_f64().unwrap();
@@ -119,27 +119,27 @@ fn is_superset(now: &Value, then: &Value) -> bool {
     }
 }
 
-/// It shows what it showed, honours what it gave out, and goes on working.
-fn assert_whole(project: &Project, known: ExpectedState) {
+/// Asserts that the project reports the same data as before, accepts its old credentials and tasks, and still works.
+fn assert_whole(project: &Project, expected: ExpectedState) {
     project.run("audit --contents");
-    for (command, then) in known.listings {
+    for (command, then) in expected.listings {
         let now = Value::from(project.list(&command));
         let then = Value::from(then);
         assert!(is_superset(&now, &then), "`{command}` gave\n{then}\nand gives\n{now}");
     }
-    for (batch, files) in &known.fetched {
+    for (batch, files) in &expected.fetched {
         assert_eq!(&fetch(project, batch), files);
     }
 
-    // Its tasks may be years old by now, and their files due to go.
+    // The fixture's tasks may be years old by now, so their files may be due for deletion.
     let server = project.serve_with("--without delete-files,purge");
     for user in ["ada", "bob", "ann"] {
         assert_mentions(&Visitor::logged_in(&project.url, user).page("home"), &[user]);
     }
     assert_mentions(&Visitor::new(&project.url).page("news"), &["Première"]);
     let mut remotely = project.command(&format!("--server {} batch list", project.url));
-    assert_mentions(&expect(remotely.env("MUSTER_TOKEN", &known.token), 0).0, &["fold", "grace"]);
-    for BusyHost { key, name, id, sequence, task } in known.hosts {
+    assert_mentions(&expect(remotely.env("MUSTER_TOKEN", &expected.token), 0).0, &["fold", "grace"]);
+    for BusyHost { key, name, id, sequence, task } in expected.hosts {
         let mut host = Host { id, sequence, ..Host::with_key(&project.url, &key, &name) };
         host.compute(&task, "late");
         host.call(0);
@@ -176,14 +176,14 @@ fn a_backup_of_every_format_restores_whole(backend: Backend) {
     }
 }
 
-/// Keeps the recipe for the next format's fixture in working order.
+/// Checks that the code that will create the next format's fixture still works.
 #[test]
-fn a_new_project_would_do_as_the_fixture_of_this_format() {
-    let (project, known) = populating::populate();
+fn a_new_project_can_serve_as_the_fixture_of_this_format() {
+    let (project, expected) = populating::populate();
     if std::env::var_os("MUSTER_KEEP_FORMAT").is_some() {
-        keeping::write_fixture(&project, &known, &folder_of(MIGRATIONS.len()));
+        keeping::write_fixture(&project, &expected, &folder_of(MIGRATIONS.len()));
     }
-    assert_whole(&project, known);
+    assert_whole(&project, expected);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Makes a small project that has something of every kind that is stored: one that moved in from BOINC, and then ran.
+//! Creates a small project with every kind of stored data, by importing a BOINC project and then running it.
 
 use super::{BusyHost, ExpectedState, fetch};
 use crate::support::boinc_project::{BoincInstance, BoincProject, STOCK_DAEMONS, task};
@@ -24,9 +24,9 @@ const LISTINGS: [&str; 14] = [
     "submitter list",
     "shares",
 ];
-/// They decay, name the address, or are words that a release may improve.
+/// The values of these keys decay over time, contain the project's URL, or are wording that a release may change.
 const VOLATILE_KEYS: [&str; 6] = ["expavg_credit", "usage", "fair_share", "attach", "steps", "handler"];
-/// Their rows last only while something is under way.
+/// These tables have rows only while an operation is in progress.
 const TRANSIENT_TABLES: [&str; 5] =
     ["backup_holds", "daemon_leases", "damaged_downloads", "loose_downloads", "queue_cursors"];
 /// Tasks that are in progress must stay so for as long as the fixture is used.
@@ -48,9 +48,9 @@ pub(super) fn populate() -> (Project, ExpectedState) {
     let empty =
         Vec::from_iter(tables.iter().filter(is_empty).filter(|table| !TRANSIENT_TABLES.contains(&table.as_str())));
     assert!(empty.is_empty(), "give these tables a row: {empty:?}");
-    let known = ExpectedState {
+    let expected = ExpectedState {
         listings: LISTINGS
-            .map(|it| (it.into(), project.list(it).into_iter().map(without_volatile_keys).collect()))
+            .map(|command| (command.into(), project.list(command).into_iter().map(without_volatile_keys).collect()))
             .into(),
         fetched: batches.into_iter().map(|batch| (batch.clone(), fetch(&project, &batch))).collect(),
         token,
@@ -64,15 +64,15 @@ pub(super) fn populate() -> (Project, ExpectedState) {
             })
             .into(),
     };
-    (project, known)
+    (project, expected)
 }
 
 fn without_volatile_keys(value: Value) -> Value {
     let Value::Object(pairs) = value else { return value };
     pairs
         .into_iter()
-        .filter(|it| !VOLATILE_KEYS.contains(&it.0.as_str()))
-        .map(|(key, it)| (key, without_volatile_keys(it)))
+        .filter(|(key, _)| !VOLATILE_KEYS.contains(&key.as_str()))
+        .map(|(key, value)| (key, without_volatile_keys(value)))
         .collect()
 }
 
@@ -160,7 +160,7 @@ fn do_work(project: &Project) -> (Host, Vec<String>) {
     (ann, vec![table, rerun])
 }
 
-/// Leaves a task that was disputed, validated and run again, and a paused batch. Returns the batch of the first.
+/// Creates a task that was disputed, validated and run again, and also a paused batch. Returns the task's batch.
 fn dispute_and_pause(project: &Project, mut hosts: [&mut Host; 3]) -> String {
     let batch = project.run("submit --app flaky --allow-infeasible --input in --output out").trim().to_owned();
     hosts[0].answer("1");

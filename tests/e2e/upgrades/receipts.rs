@@ -1,20 +1,20 @@
-//! The receipts and versions of format 1, as `submit` meets them.
+//! Tests how `submit` treats the receipts and versions of format 1.
 
 use super::load_fixture;
 use crate::support::project::{Backend, Project, expect};
 use crate::support::{assert_mentions, wait_until};
 
-on_both_databases!(a_receipt_of_format_1_still_knows_its_order);
+on_both_databases!(a_receipt_of_format_1_still_matches_its_request);
 
-fn a_receipt_of_format_1_still_knows_its_order(backend: Backend) {
+fn a_receipt_of_format_1_still_matches_its_request(backend: Backend) {
     let project = load_fixture(1, backend);
     let batches = project.list("batch list");
     let made = format!("{}\n", batches.iter().find(|batch| batch["name"] == "heat").unwrap()["id"]);
     project.write("in", "an input");
     project.write("runs.csv", "heat,name\n1.5,é\n2,b\n");
     let submit = |input: &str| {
-        let order = "--app fold --as grace --output out --table runs.csv --name heat --key once";
-        format!("submit {order} --allow-infeasible --input {input} -- {{heat}} {{name}}")
+        let options = "--app fold --as grace --output out --table runs.csv --name heat --key once";
+        format!("submit {options} --allow-infeasible --input {input} -- {{heat}} {{name}}")
     };
     project.sql("UPDATE receipts SET created_at = 0");
     let _server = project.serve_without_workers();

@@ -1,3 +1,4 @@
+//! Fuzzes the parsers of configuration files.
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

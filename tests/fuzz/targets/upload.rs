@@ -1,3 +1,4 @@
+//! Fuzzes the parser of upload requests.
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

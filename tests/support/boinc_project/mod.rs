@@ -57,10 +57,10 @@ fn now() -> i64 {
 
 impl BoincProject {
     pub fn new(daemons: &[&str]) -> BoincProject {
-        let place = TestDir::empty();
+        let dir = TestDir::empty();
         let database = mariadb::Database::empty();
         let old = BoincProject {
-            dir: place,
+            dir,
             database,
             site: format!("http://127.0.0.1:{}", free_port()),
             signing_key: PrivateKey::generate(&mut rand::rng()).unwrap(),
@@ -163,7 +163,7 @@ impl BoincProject {
         for (&BoincInstance([state, outcome, verdict], user, uploaded), number) in results.iter().zip(0..) {
             let Task { name, outputs, .. } = task(name, number);
             let output = &outputs[0];
-            let user = USERS.iter().find(|it| it.0 == user).map_or(0, |it| it.1);
+            let user = USERS.iter().find(|(name, _)| *name == user).map_or(0, |(_, id)| *id);
             if let Some(content) = uploaded {
                 self.dir.write(
                     &format!("boinc/upload/{}/{}", hierarchy_folder(&output.name, FANOUT), output.name),
@@ -185,7 +185,7 @@ impl BoincProject {
 
     /// Returns a user's host, as it was when the project stopped.
     pub fn host(&self, user: &str) -> Host {
-        let id = 10 * USERS.iter().find(|it| it.0 == user).unwrap().1;
+        let id = 10 * USERS.iter().find(|(name, _)| *name == user).unwrap().1;
         Host { id, sequence: RPC_SEQNO + 1, ..Host::with_key(&format!("{}/sums/", self.site), &key_of(user), user) }
     }
 
