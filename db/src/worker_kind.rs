@@ -1,5 +1,6 @@
 //! Names the background workers. Each name is that of the worker's command, and is stored with its failures.
 
+use crate::driver::from_column;
 use std::fmt;
 use std::str::FromStr;
 
@@ -68,3 +69,5 @@ impl FromStr for WorkerKind {
         })
     }
 }
+
+from_column!(WorkerKind => &str, |name| name.parse().ok());

@@ -1,28 +1,24 @@
 //! The database drivers, which hold all that differs between SQLite and PostgreSQL: connecting, taking turns to write,
 //! passing sets of rows, and locking.
 
-mod database;
+mod connection;
 mod location;
-pub(crate) mod migrations;
+mod mode;
 mod plans;
 mod postgres;
 mod row;
 mod row_set;
-mod schema;
-mod session;
 mod sqlite;
-mod upgrade;
+mod statement;
 mod value;
 
-pub use database::Database;
+pub(crate) use connection::{Connection, Pools};
 pub use location::Location;
-pub use migrations::{MIGRATIONS, Migration, MigrationStep};
-pub(crate) use row::Row;
-pub(crate) use row_set::RowSet;
-pub use schema::SchemaTable;
-pub(crate) use schema::{ColumnKind, tables_of};
-pub use session::Session;
-pub use upgrade::Upgrade;
+pub(crate) use mode::SessionMode;
+pub(crate) use row::{FromColumn, Row, collect_into, from_column};
+pub(crate) use row_set::{Columns, RowSet};
+pub(crate) use sqlite::scratch_database;
+pub(crate) use statement::StatementInput;
 pub(crate) use value::{Json, ToValue, Value};
 
 /// The parameters `$1`, `$2` and so on of a statement.

@@ -41,6 +41,16 @@ impl Row {
         Ok(InstanceKey { job: self.get("job_id")?, number: self.get("number")? })
     }
 
+    #[inline]
+    pub(crate) fn convert<'r, S: FromValue<'r>, T>(
+        &'r self,
+        column: &'static str,
+        convert: impl Fn(S) -> Option<T>,
+    ) -> Result<Option<T>> {
+        let valid = |stored| convert(stored).ok_or_else(|| unreadable(column, "it is out of range"));
+        self.decode(column)?.map(valid).transpose()
+    }
+
     fn decode<'r, T: FromValue<'r>>(&'r self, column: &'static str) -> Result<Option<T>> {
         let index = self.names.iter().position(|name| **name == *column);
         match &self.values[index.ok_or_else(|| unreadable(column, "it was not selected"))?] {
@@ -52,7 +62,7 @@ impl Row {
 
 /// A primitive type that a column value can be read as. SQLite has no booleans, and returns an integer for a whole real
 /// number, so integers also convert to those types.
-trait FromValue<'r>: Sized {
+pub(crate) trait FromValue<'r>: Sized {
     fn from_value(value: &'r Value) -> Option<Self>;
 }
 
@@ -80,7 +90,7 @@ impl<'r> FromValue<'r> for &'r str {
     }
 }
 
-pub(super) fn collect_into(rows: &mut Vec<Row>) -> impl FnMut(Row) -> Result<()> {
+pub(crate) fn collect_into(rows: &mut Vec<Row>) -> impl FnMut(Row) -> Result<()> {
     |row| {
         rows.push(row);
         Ok(())
@@ -91,17 +101,17 @@ fn unreadable(column: &'static str, reason: impl ToString) -> Error {
     Error::Unreadable { column, reason: reason.to_string() }
 }
 
+/// Makes types readable from a column, given the stored type and a conversion that returns `None` for a bad value.
 macro_rules! from_column {
     ($($type:ty),* => $stored:ty, $convert:expr) => {$(
-        impl FromColumn for $type {
-            fn read(row: &Row, column: &'static str) -> Result<Option<Self>> {
-                let convert: fn($stored) -> Option<Self> = $convert;
-                let valid = |stored| convert(stored).ok_or_else(|| unreadable(column, "it is out of range"));
-                row.decode::<$stored>(column)?.map(valid).transpose()
+        impl $crate::driver::FromColumn for $type {
+            fn read(row: &$crate::driver::Row, column: &'static str) -> $crate::Result<Option<Self>> {
+                row.convert::<$stored, Self>(column, $convert)
             }
         }
     )*};
 }
+pub(crate) use from_column;
 
 from_column!(i64 => i64, Some);
 from_column!(f64 => f64, Some);
@@ -113,6 +123,3 @@ from_column!(VersionNumber => i64, |number| number.try_into().ok().map(Self));
 from_column!(Duration => i64, |seconds| seconds.try_into().ok().map(Self::from_secs));
 from_column!(Resource => &str, |name| Some(Self::named(name)));
 from_column!(InstanceState => &str, Self::from_name);
-from_column!(crate::Measure => &str, Self::from_name);
-from_column!(crate::WorkerKind => &str, |name| name.parse().ok());
-from_column!(crate::CreditHolder => &str, |name| Self::ALL.into_iter().find(|payee| payee.name() == name));

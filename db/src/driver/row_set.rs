@@ -23,7 +23,7 @@ impl<'a, T> RowSet<'a, T> {
         self
     }
 
-    pub(super) fn into_columns(self) -> Columns {
+    pub(crate) fn into_columns(self) -> Columns {
         let (names, values) = self.columns.into_iter().unzip();
         Columns { rows: self.items.len(), names, values }
     }
@@ -36,9 +36,9 @@ impl<'a, T: Copy + ToValue> RowSet<'a, T> {
     }
 }
 
-pub(super) struct Columns {
+pub(crate) struct Columns {
     pub(super) rows: usize,
-    pub(super) names: Vec<&'static str>,
+    pub(crate) names: Vec<&'static str>,
     pub(super) values: Vec<Vec<Value>>,
 }
 

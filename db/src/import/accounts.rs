@@ -1,6 +1,6 @@
 //! Stores imported teams, users and hosts, with their credit.
 
-use crate::credit::{ALL_APPS, Balance};
+use crate::credit::totals::{ALL_APPS, Balance};
 use crate::driver::{Json, RowSet};
 use crate::{CreditAccount, CreditHolder, KnownHost, Measure, Result, SealedKeys, Session, TeamListing};
 use muster_model::User;

@@ -7,7 +7,7 @@ pub(super) use pools::Pools;
 
 use super::row::collect_into;
 use super::row_set::Columns;
-use super::session::StatementInput;
+use super::statement::StatementInput;
 use super::{Row, Value, plans};
 use crate::{Error, Result};
 use lease::Lease;
@@ -31,6 +31,22 @@ impl PostgresConnection {
         let no_timeouts = "SET LOCAL lock_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0";
         let script = format!("{no_timeouts}; SELECT pg_advisory_xact_lock({SCHEMA_LOCK}); {script}");
         self.0.execute(script).await
+    }
+
+    pub(super) async fn check_writable(&mut self) -> Result<()> {
+        let ask = "SELECT 1 WHERE current_setting('transaction_read_only') = 'on'";
+        let reason =
+            "PostgreSQL is read-only; connect to the primary server, and turn default_transaction_read_only off";
+        self.fetch(ask.into(), PgArguments::default(), |_| Err(Error::Unavailable(reason.into()))).await
+    }
+
+    pub(super) async fn update(&mut self, table: &str, keys: usize, set: Columns) -> Result<()> {
+        let (keys, others) = set.names.split_at(keys);
+        let conditions: Vec<_> = keys.iter().map(|name| format!("{table}.{name} = given.{name}")).collect();
+        let assignments: Vec<_> = others.iter().map(|name| format!("{name} = given.{name}")).collect();
+        let sql =
+            format!("UPDATE {table} SET {} FROM given WHERE {}", assignments.join(", "), conditions.join(" AND "));
+        self.run(&sql, StatementInput::Set(set), plans::should_explain(&sql), |_| Ok(())).await
     }
 
     pub(super) async fn run<E: From<Error>>(

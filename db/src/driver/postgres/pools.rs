@@ -1,7 +1,7 @@
 //! The PostgreSQL connection pools for writers and for readers.
 
 use super::{Lease, PostgresConnection};
-use crate::driver::session::SessionMode;
+use crate::driver::SessionMode;
 use crate::{Error, Result};
 use sqlx::pool::PoolOptions;
 use sqlx::postgres::PgConnectOptions;
@@ -52,11 +52,10 @@ impl Pools {
         Ok(Pools { writers, readers: pool(6).connect_lazy_with(options.clone()), options: options.into() })
     }
 
-    pub(in crate::driver) async fn acquire(&self, purpose: SessionMode) -> Result<PostgresConnection> {
-        let pool =
-            if matches!(purpose, SessionMode::Write | SessionMode::Poll) { &self.writers } else { &self.readers };
+    pub(in crate::driver) async fn acquire(&self, mode: SessionMode) -> Result<PostgresConnection> {
+        let pool = if matches!(mode, SessionMode::Write | SessionMode::Poll) { &self.writers } else { &self.readers };
         let mut lease = Lease::new(pool.acquire().await?, self.options.clone());
-        match purpose {
+        match mode {
             SessionMode::Write => lease.begin("BEGIN").await?,
             SessionMode::Snapshot => lease.begin("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?,
             SessionMode::Poll | SessionMode::Read => {}

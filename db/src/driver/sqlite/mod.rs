@@ -9,7 +9,7 @@ pub(super) use pools::Pools;
 
 use super::row::collect_into;
 use super::row_set::Columns;
-use super::session::{StatementInput, without_locks};
+use super::statement::{StatementInput, without_locks};
 use super::{Row, Value, plans};
 use crate::{Error, Result};
 use pools::Lease;
@@ -36,7 +36,7 @@ impl SqliteConnection {
     }
 
     pub(super) fn change_schema(&mut self, script: &str) -> Result<()> {
-        self.execute(&dialect(script))
+        self.execute(&fill_placeholders(script))
     }
 
     fn execute(&self, script: &str) -> Result<()> {
@@ -111,13 +111,23 @@ impl SqliteConnection {
 /// Turns off SQLite's memory statistics, which take a global lock on every allocation. SQLite accepts this only before
 /// its first connection is opened.
 #[expect(unsafe_code, reason = "rusqlite has no safe form of this setting")]
-pub(super) fn configure_library() {
+fn configure_library() {
     static CONFIGURED: Once = Once::new();
     // SAFETY: the option takes one integer, and every connection is opened after this call has returned.
     CONFIGURED.call_once(|| _ = unsafe { ffi::sqlite3_config(ffi::SQLITE_CONFIG_MEMSTATUS, 0) });
 }
 
-pub(super) fn dialect(script: &str) -> String {
+/// Returns an in-memory database in which the schema scripts have been run.
+pub(crate) fn scratch_database<'a>(scripts: impl Iterator<Item = &'a str>) -> Result<rusqlite::Connection> {
+    configure_library();
+    let database = rusqlite::Connection::open_in_memory()?;
+    for script in scripts {
+        database.execute_batch(&fill_placeholders(script))?;
+    }
+    Ok(database)
+}
+
+fn fill_placeholders(script: &str) -> String {
     script.replace("{id}", "INTEGER PRIMARY KEY").replace("{clustered}", "WITHOUT ROWID")
 }
 

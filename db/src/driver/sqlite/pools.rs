@@ -3,7 +3,7 @@
 use super::SqliteConnection;
 use super::permissions::{check_writable, make_companions_writable};
 use super::writer_lock::WriterLock;
-use crate::driver::session::SessionMode;
+use crate::driver::SessionMode;
 use crate::{Error, Result};
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
@@ -88,24 +88,24 @@ impl Pools {
         check_writable(&self.writer.path)
     }
 
-    pub(in crate::driver) async fn acquire(&self, purpose: SessionMode) -> Result<SqliteConnection> {
-        let pool = match purpose {
+    pub(in crate::driver) async fn acquire(&self, mode: SessionMode) -> Result<SqliteConnection> {
+        let pool = match mode {
             SessionMode::Write => &self.writer,
             SessionMode::Poll => &self.pollers,
             SessionMode::Snapshot | SessionMode::Read => &self.readers,
         };
         // Take the connection first, so that this process does not hold the writer lock against other processes while
         // it waits for its own connection.
-        let link = SqliteConnection { lease: pool.acquire().await?, is_quick: purpose == SessionMode::Poll };
-        match purpose {
+        let connection = SqliteConnection { lease: pool.acquire().await?, is_quick: mode == SessionMode::Poll };
+        match mode {
             SessionMode::Write => {
                 let _guard = self.writer_lock.acquire(BUSY_TIMEOUT).await?;
-                link.execute("BEGIN IMMEDIATE")?;
+                connection.execute("BEGIN IMMEDIATE")?;
             }
-            SessionMode::Snapshot => link.lease.execute_batch("BEGIN")?,
+            SessionMode::Snapshot => connection.lease.execute_batch("BEGIN")?,
             SessionMode::Poll | SessionMode::Read => {}
         }
-        Ok(link)
+        Ok(connection)
     }
 
     /// Closes the connections. The writer closes last, and checkpoints the write-ahead log into the database file.

@@ -1,0 +1,165 @@
+//! Lists, cancels and retires batches.
+
+use crate::driver::{Row, params};
+use crate::files::space::{SpaceUsed, read_space};
+use crate::{Result, Session};
+use muster_protocol::{AssociationId, BatchId, QueueId, SubmitterId, Time};
+use muster_scheduler::BatchPriorityInputs;
+
+#[derive(Clone, Debug)]
+pub struct Batch {
+    pub id: BatchId,
+    pub app: String,
+    pub terms: BatchPriorityInputs,
+    pub submitter_id: SubmitterId,
+    pub submitter: String,
+    pub bank: String,
+    /// A number higher than every task number in use.
+    pub next_task: u64,
+    pub jobs: u64,
+    pub validated: u64,
+    pub failed: u64,
+    /// Jobs cancelled with the batch or individually. They do not count as failed.
+    pub cancelled_jobs: u64,
+    pub assimilated: u64,
+    /// The number of unsent instances. `in_progress` also counts instances.
+    pub unsent: u64,
+    pub in_progress: u64,
+    pub purged: u64,
+    /// Whether the batch is retired, which means that nobody waits for its outputs any more.
+    pub retired: bool,
+    /// Whether the batch is a broadcast, which gains a job whenever a targeted host calls for the first time.
+    pub broadcasts: bool,
+    pub cancelled: bool,
+    pub created_at: Time,
+    pub name: Option<String>,
+    /// The expiry time set through remote submission.
+    pub expires_at: Option<Time>,
+    /// Whether the batch was created empty, for jobs that are added later.
+    pub awaits_jobs: bool,
+    /// The batch's storage use. An input that several batches use counts for only one of them.
+    pub space: SpaceUsed,
+}
+
+impl Batch {
+    /// Returns the number of jobs that are validated, failed or cancelled.
+    pub fn ended(&self) -> u64 {
+        self.validated + self.failed + self.cancelled_jobs
+    }
+}
+
+/// [`Batch::ended`] as an SQL expression on `batches`.
+pub(crate) const ENDED: &str = "(validated + failed + cancelled_tasks)";
+
+pub(crate) const SELECT_BATCHES: &str =
+    "SELECT batches.id, apps.name, association_id, urgency, submitter_id, submitters.name AS submitter,
+        banks.name AS bank, next_task, tasks, validated, failed, assimilated, purged, retired, broadcasts, cancelled,
+        cancelled_tasks, unsent, in_progress, batches.created_at, batches.name AS batch_name, expires_at, awaits_jobs,
+        input_bytes, output_bytes
+    FROM batches JOIN apps ON apps.id = app_id JOIN associations ON associations.id = association_id
+    JOIN submitters ON submitters.id = submitter_id JOIN banks ON banks.id = bank_id
+    LEFT JOIN space_used ON owner_kind = 'batch' AND owner_id = batches.id WHERE published";
+
+impl Session {
+    /// Counts the association's unfinished jobs. No other transaction can add to them until this one ends.
+    pub async fn lock_queued_jobs(&mut self, association: AssociationId) -> Result<u64> {
+        self.execute("SELECT id FROM associations WHERE id = $1 FOR UPDATE", params![association]).await?;
+        let count = format!(
+            "SELECT CAST(coalesce(sum(tasks - {ENDED}), 0) AS BIGINT) AS queued FROM batches WHERE association_id = $1"
+        );
+        self.query_row(&count, params![association]).await?.get("queued")
+    }
+
+    pub async fn batches(
+        &mut self,
+        submitter: Option<SubmitterId>,
+        after: BatchId,
+        limit: usize,
+    ) -> Result<Vec<Batch>> {
+        let find = format!(
+            "{SELECT_BATCHES} AND batches.id > $1 AND ($3 IS NULL OR submitter_id = $3) ORDER BY batches.id LIMIT $2"
+        );
+        self.query(&find, params![after, limit, submitter]).await?.iter().map(read_batch).collect()
+    }
+
+    /// Returns batches with ids below `before`, newest first.
+    pub async fn batches_before(&mut self, before: BatchId, limit: usize) -> Result<Vec<Batch>> {
+        let find = format!("{SELECT_BATCHES} AND batches.id < $1 ORDER BY batches.id DESC LIMIT $2");
+        self.query(&find, params![before, limit]).await?.iter().map(read_batch).collect()
+    }
+
+    pub async fn batch(&mut self, id: BatchId) -> Result<Option<Batch>> {
+        let find = format!("{SELECT_BATCHES} AND batches.id = $1");
+        self.query_one(&find, params![id]).await?.as_ref().map(read_batch).transpose()
+    }
+
+    /// Marks the batch cancelled, so that nothing of it is sent after the commit. Its jobs must be cancelled
+    /// separately.
+    pub async fn mark_cancelled(&mut self, batch: BatchId) -> Result<()> {
+        let cancel = "UPDATE batches SET cancelled = TRUE WHERE id = $1 AND NOT cancelled RETURNING id";
+        if self.query_one(cancel, params![batch]).await?.is_some() {
+            let find = "SELECT id FROM submissions WHERE batch_id = $1 AND state = 'published' AND jobs = 0";
+            let broadcasts = self.query(find, params![batch]).await?;
+            let holds = broadcasts.iter().map(|row| Ok((row.get("id")?, 1))).collect::<Result<Vec<_>>>()?;
+            self.release_shared_inputs(&holds).await?;
+        }
+        self.bump_queues_revision().await
+    }
+
+    pub async fn set_urgency(&mut self, batch: BatchId, urgency: u8) -> Result<()> {
+        self.execute("UPDATE batches SET urgency = $2 WHERE id = $1", params![batch, urgency]).await?;
+        self.bump_queues_revision().await
+    }
+
+    /// Marks the batch retired. Returns false if it has gained jobs since it was read, or a failed job is running
+    /// again.
+    pub async fn mark_retired(&mut self, batch: &Batch) -> Result<bool> {
+        let retire = format!(
+            "UPDATE batches SET retired = TRUE WHERE id = $1 AND tasks = $2 AND broadcasts = $3
+            AND {ENDED} = tasks RETURNING id"
+        );
+        Ok(self.query_one(&retire, params![batch.id, batch.jobs, batch.broadcasts]).await?.is_some())
+    }
+
+    /// Removes up to `limit` entries from a cancelled batch's queues. Returns whether any may be left.
+    pub async fn clear_queues(&mut self, batch: BatchId, limit: usize) -> Result<bool> {
+        let open = "SELECT id FROM queues WHERE batch_id = $1 AND open LIMIT 1 FOR UPDATE";
+        let Some(row) = self.query_one(open, params![batch]).await? else { return Ok(false) };
+        let queue: QueueId = row.get("id")?;
+        self.drop_entries(queue, limit).await?;
+        self.close_empty_queues(&[queue]).await?;
+        Ok(true)
+    }
+}
+
+pub(crate) fn read_batch(row: &Row) -> Result<Batch> {
+    Ok(Batch {
+        id: row.get("id")?,
+        app: row.get("name")?,
+        terms: BatchPriorityInputs {
+            association: row.get("association_id")?,
+            urgency: row.get("urgency")?,
+            submitted_at: row.get("created_at")?,
+        },
+        submitter_id: row.get("submitter_id")?,
+        submitter: row.get("submitter")?,
+        bank: row.get("bank")?,
+        next_task: row.get("next_task")?,
+        jobs: row.get("tasks")?,
+        validated: row.get("validated")?,
+        failed: row.get("failed")?,
+        cancelled_jobs: row.get("cancelled_tasks")?,
+        assimilated: row.get("assimilated")?,
+        unsent: row.get("unsent")?,
+        in_progress: row.get("in_progress")?,
+        purged: row.get("purged")?,
+        retired: row.get("retired")?,
+        broadcasts: row.get("broadcasts")?,
+        cancelled: row.get("cancelled")?,
+        created_at: row.get("created_at")?,
+        name: row.optional("batch_name")?,
+        expires_at: row.optional("expires_at")?,
+        awaits_jobs: row.get("awaits_jobs")?,
+        space: read_space(row)?,
+    })
+}

@@ -1,0 +1,8 @@
+//! Batches as a whole: their state, their progress, and operations on all their jobs.
+
+pub(crate) mod health;
+pub(crate) mod holders;
+pub(crate) mod lifecycle;
+pub(crate) mod named;
+pub(crate) mod operations;
+pub(crate) mod speed;

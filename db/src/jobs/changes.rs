@@ -1,0 +1,210 @@
+//! Stores changes to jobs, which it finds by comparing each job with the state in which it was loaded.
+
+use super::queues::{QueueChanges, with_lane};
+use super::trials::Observations;
+use crate::driver::{Row, RowSet};
+use crate::session::loaded::LoadedJob;
+use crate::session::pending_counts::InstanceEvents;
+use crate::submitters::shares::Charges;
+use crate::{Result, Session};
+use muster_config::Config;
+use muster_protocol::{BatchId, InstanceKey, JobId, Time};
+use muster_scheduler::WorkingSet;
+use muster_validator::{Instance, InstanceState, Job, JobProgress};
+use std::collections::BTreeMap;
+
+/// Counts of validated, failed, cancelled and assimilated jobs, then of unsent and in-progress instances.
+type BatchCounts = [i64; 6];
+
+#[derive(Default)]
+struct Changes<'a> {
+    jobs: Vec<&'a Job>,
+    retention_changes: Vec<&'a Job>,
+    releasing_inputs: Vec<&'a Job>,
+    new_instances: Vec<InstanceKey>,
+    assignments: Vec<ChangedInstance<'a>>,
+    outcomes: Vec<ChangedInstance<'a>>,
+    charges: Charges,
+    batch_counts: BTreeMap<BatchId, BatchCounts>,
+    events: InstanceEvents,
+    observations: Observations,
+}
+
+impl Session {
+    /// Stores the changes to the jobs, which must have been locked in this session.
+    pub async fn store_jobs(&mut self, jobs: &[Job], config: &Config, now: Time) -> Result<()> {
+        self.store(jobs.iter().collect(), QueueChanges::default(), config, now).await
+    }
+
+    /// Stores a round's changes to jobs and queues.
+    pub async fn store_working_set(&mut self, working_set: &WorkingSet, config: &Config, now: Time) -> Result<()> {
+        self.store_spreads(&working_set.spreads).await?;
+        self.store(working_set.jobs().collect(), QueueChanges::from(working_set), config, now).await
+    }
+
+    async fn store<'a>(
+        &mut self,
+        jobs: Vec<&'a Job>,
+        mut queues: QueueChanges<'a>,
+        config: &Config,
+        now: Time,
+    ) -> Result<()> {
+        let mut changes = Changes::default();
+        for job in jobs {
+            let Some(LoadedJob { progress, retention, instances }) = self.loaded.jobs.remove(&job.id) else { continue };
+            changes.compare(job, progress, &instances);
+            self.pending_counts.accounts.count(job, &instances, now);
+            changes.retention_changes.extend((job.retention != retention).then_some(job));
+            changes
+                .releasing_inputs
+                .extend((job.retention.inputs_released && !retention.inputs_released).then_some(job));
+            if job.effects.needs_queue_entry && job.has_unsent() {
+                queues.joining.push(job);
+            }
+        }
+        self.update("jobs", 1, progress_set(&changes.jobs)).await?;
+        self.update("jobs", 1, retention_set(&changes.retention_changes)).await?;
+        self.release_inputs(&changes.releasing_inputs).await?;
+        if !changes.new_instances.is_empty() {
+            let first_id = self.reserve("instances", changes.new_instances.len() as u64).await?;
+            self.add_instances(first_id, changes.new_instances).await?;
+        }
+        self.update("instances", 2, assignment_set(&changes.assignments)).await?;
+        self.update("instances", 2, outcome_set(&changes.outcomes)).await?;
+        let catalog_changed = self.store_queue_changes(queues).await?;
+        let batches = self.add_to_batch_counts(changes.batch_counts.into_iter().collect()).await?;
+        let pauses_changed = self.store_observations(&batches, &changes.observations, !config.is_public()).await?;
+        self.charge(changes.charges, &config.sharing).await?;
+        self.count_instance_events(changes.events, now);
+        if catalog_changed || pauses_changed {
+            self.bump_queues_revision().await?;
+        }
+        Ok(())
+    }
+
+    /// Adds to the batches' counts. Returns the rows that [`Session::store_observations`] needs.
+    async fn add_to_batch_counts(&mut self, tallies: Vec<(BatchId, BatchCounts)>) -> Result<Vec<Row>> {
+        let add = "UPDATE batches SET validated = validated + more_validated, failed = failed + more_failed,
+            cancelled_tasks = cancelled_tasks + more_cancelled, assimilated = assimilated + more_assimilated,
+            unsent = unsent + more_unsent, in_progress = in_progress + more_in_progress
+            FROM given WHERE batches.id = given.id RETURNING batches.id, validated, trial";
+        let set = RowSet::of(&tallies)
+            .column("id", |(batch, _)| *batch)
+            .column("more_validated", |(_, more)| more[0])
+            .column("more_failed", |(_, more)| more[1])
+            .column("more_cancelled", |(_, more)| more[2])
+            .column("more_assimilated", |(_, more)| more[3])
+            .column("more_unsent", |(_, more)| more[4])
+            .column("more_in_progress", |(_, more)| more[5]);
+        self.query_set(add, set).await
+    }
+}
+
+impl<'a> Changes<'a> {
+    fn compare(&mut self, job: &'a Job, progress: JobProgress, instances: &[Instance]) {
+        if job.progress != progress {
+            self.jobs.push(job);
+        }
+        let before = batch_counts(progress, instances);
+        let after = batch_counts(job.progress, &job.instances);
+        if before != after {
+            let tally = self.batch_counts.entry(job.batch).or_default();
+            *tally = std::array::from_fn(|kind| tally[kind] + after[kind] - before[kind]);
+        }
+        // Instances are only ever added at the end.
+        for (index, instance) in job.instances.iter().enumerate() {
+            let earlier = instances.get(index);
+            if earlier.is_none() {
+                self.new_instances.push(job.key(instance.number));
+            }
+            let unsent = Instance::unsent(instance.number);
+            let earlier = earlier.unwrap_or(&unsent);
+            self.events.record(earlier, instance);
+            if let Some(observation) = job.observe(earlier, instance) {
+                self.observations.entry(job.batch).or_default().push(observation);
+                // Force an update of the batch's counts, because that statement locks the batch and reads its trial.
+                self.batch_counts.entry(job.batch).or_default();
+            }
+            let is_assigned = instance.assignment != earlier.assignment;
+            let has_outcome = (instance.returned, instance.credit) != (earlier.returned, earlier.credit);
+            self.assignments.extend(is_assigned.then_some((job.id, instance)));
+            self.outcomes.extend(
+                (has_outcome || (!is_assigned && instance.state != earlier.state)).then_some((job.id, instance)),
+            );
+            let before = job.charge(earlier);
+            let after = job.charge(instance);
+            if before != after {
+                self.charges.entry(job.attributes.association()).or_default().push((before, after));
+            }
+        }
+    }
+}
+
+fn batch_counts(progress: JobProgress, instances: &[Instance]) -> BatchCounts {
+    let count = |state| instances.iter().filter(|instance| instance.state == state).count() as i64;
+    let [validated, failed, cancelled, assimilated] =
+        [progress.canonical.is_some(), progress.has_failed(), progress.is_cancelled(), progress.assimilated]
+            .map(i64::from);
+    [validated, failed, cancelled, assimilated, count(InstanceState::Unsent), count(InstanceState::InProgress)]
+}
+
+fn progress_set<'a>(jobs: &'a [&'a Job]) -> RowSet<'a, &'a Job> {
+    with_lane(RowSet::of(jobs).column("id", |job| job.id), |job| job.progress.lane)
+        .column("quorum", |job| job.progress.quorum)
+        .column("replicas", |job| job.progress.replicas)
+        .column("first_instance", |job| job.progress.first_instance)
+        .column("canonical", |job| job.progress.canonical)
+        .column("failures", |job| job.progress.failures.0)
+        .column("validate_at", |job| job.progress.validate_at)
+        .column("assimilate_at", |job| job.progress.assimilate_at)
+        .column("assimilated", |job| job.progress.assimilated)
+}
+
+fn retention_set<'a>(jobs: &'a [&'a Job]) -> RowSet<'a, &'a Job> {
+    RowSet::of(jobs)
+        .column("id", |job| job.id)
+        .column("fetched_at", |job| job.retention.fetched_at)
+        .column("outputs_released", |job| job.retention.outputs_released)
+        .column("inputs_released", |job| job.retention.inputs_released)
+        .column("cleared_at", |job| job.retention.cleared_at)
+        .column("delete_at", |job| job.retention.delete_at)
+}
+
+type ChangedInstance<'a> = (JobId, &'a Instance);
+
+fn state_set<'a>(instances: &'a [ChangedInstance<'a>]) -> RowSet<'a, ChangedInstance<'a>> {
+    RowSet::of(instances)
+        .column("job_id", |(job, _)| *job)
+        .column("number", |(_, instance)| instance.number)
+        .column("state", |(_, instance)| instance.state.name())
+}
+
+fn assignment_set<'a>(instances: &'a [ChangedInstance<'a>]) -> RowSet<'a, ChangedInstance<'a>> {
+    let assignment_of = |(_, instance): &ChangedInstance<'a>| instance.assignment.as_ref();
+    state_set(instances)
+        .column("host_id", |change| assignment_of(change).map(|assignment| assignment.host))
+        .column("user_id", |change| assignment_of(change).map(|assignment| assignment.user))
+        .column("version_id", |change| assignment_of(change).and_then(|assignment| assignment.version))
+        .column("resource", |change| assignment_of(change).map(|assignment| &assignment.resource))
+        .column("cores", |change| assignment_of(change).map(|assignment| assignment.cores))
+        .column("devices", |change| assignment_of(change).map(|assignment| assignment.devices))
+        .column("speedup", |change| assignment_of(change).map(|assignment| assignment.speedup))
+        .column("memory", |change| assignment_of(change).map(|assignment| assignment.memory))
+        .column("expected_seconds", |change| assignment_of(change).map(|assignment| assignment.expected_seconds))
+        .column("upload_token", |change| assignment_of(change).map(|assignment| assignment.upload_token))
+        .column("sent_at", |change| assignment_of(change).map(|assignment| assignment.sent_at))
+        .column("expires_at", |change| assignment_of(change).map(|assignment| assignment.expires_at))
+        .column("flops_estimate", |change| assignment_of(change).map(|assignment| assignment.flops_estimate))
+        .column("claimed_flops", |change| assignment_of(change).map(|assignment| assignment.claimed_flops))
+        .column("core_cap", |change| assignment_of(change).map(|assignment| assignment.core_cap))
+}
+
+fn outcome_set<'a>(instances: &'a [ChangedInstance<'a>]) -> RowSet<'a, ChangedInstance<'a>> {
+    state_set(instances)
+        .column("returned_at", |(_, instance)| instance.returned.map(|returned| returned.at))
+        .column("client_state", |(_, instance)| instance.returned.map(|returned| returned.client_state))
+        .column("exit_status", |(_, instance)| instance.returned.map(|returned| returned.exit_status))
+        .column("elapsed_seconds", |(_, instance)| instance.returned.map(|returned| returned.elapsed_seconds))
+        .column("cpu_seconds", |(_, instance)| instance.returned.map(|returned| returned.cpu_seconds))
+        .column("credit", |(_, instance)| instance.credit)
+}

@@ -1,0 +1,17 @@
+//! Jobs and their instances, from submission to purging.
+
+pub(crate) mod broadcasts;
+pub(crate) mod changes;
+pub(crate) mod details;
+pub(crate) mod due_work;
+pub(crate) mod failures;
+pub(crate) mod inserts;
+pub(crate) mod loading;
+pub(crate) mod named;
+pub(crate) mod placements;
+pub(crate) mod purge;
+pub(crate) mod queues;
+pub(crate) mod records;
+pub(crate) mod submissions;
+pub(crate) mod trials;
+pub(crate) mod trickles;

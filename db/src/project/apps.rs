@@ -1,0 +1,107 @@
+//! Apps, their versions, and platforms.
+
+use crate::driver::{Json, RowSet, params};
+use crate::files::downloads::DownloadHolder;
+use crate::{Result, Session};
+use muster_model::{App, Version};
+use muster_protocol::{AppId, Time, VersionId};
+use muster_validator::credit::PfcStats;
+use std::collections::BTreeMap;
+
+impl Session {
+    pub async fn apps(&mut self) -> Result<BTreeMap<AppId, App>> {
+        let mut apps = BTreeMap::new();
+        for row in self.query("SELECT id, name, quorum, settings, handling, norms FROM apps", params![]).await? {
+            let id = row.get("id")?;
+            let name = row.get("name")?;
+            let quorum = row.get("quorum")?;
+            let settings = row.json("settings")?;
+            let handling = row.json("handling")?;
+            let norms = row.json("norms")?;
+            apps.insert(
+                id,
+                App { id, name, quorum, settings, processing: handling, pfc_stats: norms, versions: Vec::new() },
+            );
+        }
+        let versions = "SELECT id, app_id, number, platform, plan_class, package, settings, deprecated
+            FROM versions ORDER BY id";
+        for row in self.query(versions, params![]).await? {
+            let Some(app) = apps.get_mut(&row.get("app_id")?) else { continue };
+            app.versions.push(Version {
+                id: row.get("id")?,
+                number: row.get("number")?,
+                platform: row.get("platform")?,
+                plan_class: row.get("plan_class")?,
+                package: row.json("package")?,
+                settings: row.json("settings")?,
+                deprecated: row.get("deprecated")?,
+            });
+        }
+        Ok(apps)
+    }
+
+    /// Locks and returns the app's PFC statistics. The lock also covers the credit totals for this app.
+    pub async fn lock_pfc_stats(&mut self, app: AppId) -> Result<PfcStats> {
+        self.query_row("SELECT norms FROM apps WHERE id = $1 FOR UPDATE", params![app]).await?.json("norms")
+    }
+
+    pub async fn store_pfc_stats(&mut self, app: AppId, stats: &PfcStats) -> Result<()> {
+        self.execute("UPDATE apps SET norms = $2 WHERE id = $1", params![app, Json(stats)]).await
+    }
+
+    /// Adds an app and returns its new id, or `None` if the name is taken.
+    pub async fn add_app(&mut self, app: &App, now: Time) -> Result<Option<AppId>> {
+        let id = AppId(self.reserve("apps", 1).await?);
+        let insert = "INSERT INTO apps (id, name, quorum, handling, settings, created_at)
+            VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING RETURNING id";
+        let values = params![id, &app.name, app.quorum, Json(&app.processing), Json(&app.settings), now];
+        let added = self.query_one(insert, values).await?;
+        self.bump_apps_revision().await?;
+        Ok(added.map(|_| id))
+    }
+
+    pub async fn update_app(&mut self, app: &App) -> Result<()> {
+        let update = "UPDATE apps SET quorum = $2, handling = $3, settings = $4 WHERE id = $1";
+        self.execute(update, params![app.id, app.quorum, Json(&app.processing), Json(&app.settings)]).await?;
+        self.bump_apps_revision().await
+    }
+
+    /// Adds a version and returns its new id, or `None` if the app already has that number for that platform and plan
+    /// class.
+    pub async fn add_version(&mut self, app: AppId, version: &Version, now: Time) -> Result<Option<VersionId>> {
+        let id = VersionId(self.reserve("versions", 1).await?);
+        let insert =
+            "INSERT INTO versions (id, app_id, number, platform, plan_class, package, settings, deprecated, created_at)
+            VALUES ($1, $2, $3, $4, $5, $6, $7, FALSE, $8) ON CONFLICT DO NOTHING RETURNING id";
+        let Version { number, platform, plan_class, package, settings, .. } = version;
+        let values = params![id, app, *number, platform, plan_class, Json(package), Json(settings), now];
+        let added = self.query_one(insert, values).await?;
+        let files = package.files().filter(|_| added.is_some());
+        self.use_downloads(files.map(|signed| (DownloadHolder::Version(id), &signed.file)).collect()).await?;
+        self.bump_apps_revision().await?;
+        Ok(added.map(|_| id))
+    }
+
+    /// Stores each version's settings and whether it is deprecated.
+    pub async fn update_versions(&mut self, versions: &[Version]) -> Result<()> {
+        let set = RowSet::of(versions)
+            .column("id", |version| version.id)
+            .column("settings", |version| Json(&version.settings))
+            .column("deprecated", |version| version.deprecated);
+        self.update("versions", 1, set).await?;
+        self.bump_apps_revision().await
+    }
+
+    /// Adds new platforms and updates the descriptions of existing ones. No name may be given twice.
+    pub async fn store_platforms(&mut self, platforms: &[(String, String)]) -> Result<()> {
+        let set = RowSet::of(platforms).column("name", |(name, _)| name).column("description", |(_, text)| text);
+        self.upsert("platforms", set, "ON CONFLICT (name) DO UPDATE SET description = excluded.description").await?;
+        if platforms.is_empty() { Ok(()) } else { self.bump_apps_revision().await }
+    }
+
+    /// The name and description of each platform.
+    pub async fn platforms(&mut self) -> Result<Vec<(String, String)>> {
+        let rows = self.query("SELECT name, description FROM platforms ORDER BY name", params![]).await?;
+        rows.iter().map(|row| Ok((row.get("name")?, row.get("description")?))).collect()
+    }
+}

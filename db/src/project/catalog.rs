@@ -1,0 +1,93 @@
+//! Caches the scheduler's catalog between rounds, and reloads it when its revision changes.
+
+use crate::driver::params;
+use crate::jobs::queues::read_lane;
+use crate::session::counters::{APPS_REVISION, QUEUES_REVISION};
+use crate::session::submission_info::SubmissionInfo;
+use crate::{Result, Session};
+use muster_protocol::Time;
+use muster_scheduler::{BatchPriorityInputs, Catalog, Queue, Queues};
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// The apps are reloaded after this long, because the versions' statistics change with every valid instance and have no
+/// revision.
+const MAX_STATISTICS_AGE: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub struct CachedCatalog {
+    catalog: Catalog,
+    apps_revision: Option<i64>,
+    apps_read_at: Time,
+    queues_revision: Option<i64>,
+}
+
+impl CachedCatalog {
+    /// Brings the cache up to date. Call this before the session writes, or a rollback would leave the cache ahead of
+    /// the database.
+    pub async fn refresh(&mut self, session: &mut Session, now: Time) -> Result<&Catalog> {
+        let revisions = "SELECT name, value FROM counters WHERE name IN ($1, $2)";
+        for row in session.query(revisions, params![APPS_REVISION, QUEUES_REVISION]).await? {
+            let revision = Some(row.get("value")?);
+            match row.get::<String>("name")?.as_str() {
+                APPS_REVISION
+                    if self.apps_revision != revision || now.since(self.apps_read_at) > MAX_STATISTICS_AGE =>
+                {
+                    self.catalog.apps = session.apps().await?.into();
+                    let platforms = session.platforms().await?;
+                    self.catalog.platforms = Arc::new(platforms.into_iter().map(|(name, _)| name).collect());
+                    let damaged = session.damaged_downloads().await?;
+                    self.catalog.damaged_files = Arc::new(damaged.into_iter().map(|file| file.sha256).collect());
+                    self.catalog.speeds = session.speeds().await?.into();
+                    self.apps_revision = revision;
+                    self.apps_read_at = now;
+                }
+                QUEUES_REVISION if self.queues_revision != revision => {
+                    self.catalog.queues = session.open_queues().await?.into();
+                    self.catalog.has_share_limits = session.has_share_limits().await?;
+                    self.queues_revision = revision;
+                }
+                _ => {}
+            }
+        }
+        Ok(&self.catalog)
+    }
+}
+
+impl Session {
+    /// Loads the catalog for a caller that keeps no cache.
+    pub async fn catalog(&mut self) -> Result<Catalog> {
+        CachedCatalog::default().refresh(self, Time(0)).await.cloned()
+    }
+
+    /// Loads the open queues, oldest batch first.
+    async fn open_queues(&mut self) -> Result<Queues> {
+        let open = "SELECT queues.id, batch_id, submission_id, lane_again, lane_boost, lane_class, lane_version,
+                (SELECT app_id FROM batches WHERE batches.id = batch_id AND NOT cancelled) AS app_id,
+                (SELECT urgency FROM batches WHERE batches.id = batch_id) AS urgency,
+                (SELECT created_at FROM batches WHERE batches.id = batch_id) AS created_at,
+                (SELECT paused FROM batches WHERE batches.id = batch_id) AS paused
+            FROM queues WHERE open ORDER BY batch_id, id";
+        let mut queues = Vec::new();
+        let mut terms = HashMap::new();
+        let mut paused = Vec::new();
+        for row in self.query(open, params![]).await? {
+            let Some(app) = row.optional("app_id")? else { continue };
+            let id = row.get("id")?;
+            let batch = row.get("batch_id")?;
+            let submission = row.get("submission_id")?;
+            let lane = read_lane(&row)?;
+            let SubmissionInfo { jobs, cost, attributes: traits, layout } = self.submission_info(submission).await?;
+            let association = traits.association();
+            let urgency = row.get("urgency")?;
+            let submitted_at = row.get("created_at")?;
+            terms.insert(batch, BatchPriorityInputs { association, urgency, submitted_at });
+            if row.get::<bool>("paused")? && paused.last() != Some(&batch) {
+                paused.push(batch);
+            }
+            queues.push(Queue { id, batch, app, submission, jobs, cost, attributes: traits, layout, lane });
+        }
+        Ok(Queues::new(queues, terms).with_pauses(self.pauses(&paused).await?))
+    }
+}

@@ -1,0 +1,108 @@
+//! Lists instances for display, a page at a time.
+
+use crate::batches::health::IS_DIFFERING;
+use crate::driver::{Row, RowSet, params};
+use crate::{Result, Session};
+use muster_protocol::{BatchId, HostId, InstanceKey, Resource, Time, UserId, VersionNumber};
+use muster_validator::InstanceState;
+
+#[derive(Clone, Copy, Default)]
+pub struct InstanceFilter {
+    pub batch: Option<BatchId>,
+    pub host: Option<HostId>,
+}
+
+pub struct InstanceListing {
+    pub key: InstanceKey,
+    pub id: i64,
+    pub job_name: String,
+    pub batch: BatchId,
+    pub task: u64,
+    pub state: InstanceState,
+    /// Whether the instance's result differs from the job's other results and no majority was found.
+    pub is_differing: bool,
+    pub host: Option<HostId>,
+    pub user: Option<UserId>,
+    pub version: Option<VersionNumber>,
+    pub plan_class: String,
+    pub resource: Option<Resource>,
+    pub exit_status: Option<i32>,
+    pub elapsed_seconds: Option<f64>,
+    pub flops_estimate: f64,
+    pub sent_at: Option<Time>,
+    pub returned_at: Option<Time>,
+    pub credit: f64,
+}
+
+const INSTANCE_COLUMNS: &str = "job_id, instances.number, instances.id, name, jobs.batch_id, task,
+    instances.state, host_id, user_id, versions.number AS version, plan_class, resource, exit_status, elapsed_seconds,
+    flops_estimate, sent_at, returned_at, credit";
+
+impl Session {
+    /// Returns the job name and instance number for an instance id. Ids have no index, so this reads every instance.
+    pub async fn instance_with_id(&mut self, id: i64) -> Result<Option<(String, u32)>> {
+        let find =
+            "SELECT name, number FROM instances CROSS JOIN jobs WHERE instances.id = $1 AND jobs.id = job_id LIMIT 1";
+        self.query_one(find, params![id]).await?.map(|row| Ok((row.get("name")?, row.get("number")?))).transpose()
+    }
+
+    /// Returns the instances in the order given, omitting unknown keys.
+    pub async fn instance_listings(&mut self, keys: &[InstanceKey]) -> Result<Vec<InstanceListing>> {
+        let find = format!(
+            "SELECT {INSTANCE_COLUMNS}, {IS_DIFFERING} AS is_differing FROM given CROSS JOIN instances CROSS JOIN jobs
+            LEFT JOIN versions ON versions.id = version_id
+            WHERE job_id = given.job AND instances.number = given.number AND jobs.id = job_id"
+        );
+        let rows = self
+            .query_set(&find, RowSet::of(keys).column("job", |key| key.job).column("number", |key| key.number))
+            .await?;
+        let mut listings = rows.iter().map(read_instance_listing).collect::<Result<Vec<_>>>()?;
+        listings.sort_by_cached_key(|listing| keys.iter().position(|key| *key == listing.key));
+        Ok(listings)
+    }
+
+    pub async fn instances(
+        &mut self,
+        filter: InstanceFilter,
+        after: Option<InstanceKey>,
+        limit: usize,
+    ) -> Result<Vec<InstanceListing>> {
+        let find = format!(
+            "SELECT {INSTANCE_COLUMNS}, {IS_DIFFERING} AS is_differing
+            FROM instances CROSS JOIN jobs CROSS JOIN submissions LEFT JOIN versions ON versions.id = version_id
+            WHERE (job_id, instances.number) > ($1, $2) AND jobs.id = job_id
+                AND submissions.id = submission_id AND submissions.state = 'published'
+                AND ($3 IS NULL OR jobs.batch_id = $3) AND ($4 IS NULL OR host_id = $4)
+            ORDER BY job_id, instances.number LIMIT $5"
+        );
+        let (job, number) = after.map_or((0, 0), |key| (key.job.0, key.number));
+        self.query(&find, params![job, number, filter.batch, filter.host, limit])
+            .await?
+            .iter()
+            .map(read_instance_listing)
+            .collect()
+    }
+}
+
+fn read_instance_listing(row: &Row) -> Result<InstanceListing> {
+    Ok(InstanceListing {
+        key: row.instance_key()?,
+        id: row.get("id")?,
+        job_name: row.get("name")?,
+        batch: row.get("batch_id")?,
+        task: row.get("task")?,
+        state: row.get("state")?,
+        is_differing: row.get("is_differing")?,
+        host: row.optional("host_id")?,
+        user: row.optional("user_id")?,
+        version: row.optional("version")?,
+        plan_class: row.optional("plan_class")?.unwrap_or_default(),
+        resource: row.optional("resource")?,
+        exit_status: row.optional("exit_status")?,
+        elapsed_seconds: row.optional("elapsed_seconds")?,
+        flops_estimate: row.optional("flops_estimate")?.unwrap_or(0.0),
+        sent_at: row.optional("sent_at")?,
+        returned_at: row.optional("returned_at")?,
+        credit: row.get("credit")?,
+    })
+}

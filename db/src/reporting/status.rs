@@ -1,0 +1,120 @@
+//! Counts jobs, instances, users and hosts for the whole project, an app or a batch.
+
+use crate::batches::health::IS_DIFFERING;
+use crate::driver::{Row, params};
+use crate::{Result, Session};
+use muster_protocol::{AppId, BatchId};
+use muster_validator::InstanceState;
+use std::collections::{BTreeMap, HashMap};
+
+pub struct ProjectTotals {
+    pub jobs: u64,
+    pub validated: u64,
+    pub failed: u64,
+    pub cancelled: u64,
+    pub assimilated: u64,
+    pub purged: u64,
+    pub users: u64,
+    pub hosts: u64,
+    pub credit: f64,
+}
+
+/// The numbers of unsent and in-progress instances.
+#[derive(Clone, Copy, Default)]
+pub struct Backlog {
+    pub unsent: i64,
+    pub in_progress: i64,
+}
+
+impl Backlog {
+    pub fn of_all(apps: &BTreeMap<AppId, Backlog>) -> Backlog {
+        let sum = |count: fn(&Backlog) -> i64| apps.values().map(count).sum();
+        Backlog { unsent: sum(|it| it.unsent), in_progress: sum(|it| it.in_progress) }
+    }
+}
+
+impl Session {
+    pub async fn backlogs(&mut self) -> Result<BTreeMap<AppId, Backlog>> {
+        let sum =
+            "SELECT app_id, CAST(sum(unsent) AS BIGINT) AS unsent, CAST(sum(in_progress) AS BIGINT) AS in_progress
+            FROM batches WHERE unsent + in_progress > 0 GROUP BY app_id";
+        let read = |row: &Row| {
+            Ok((row.get("app_id")?, Backlog { unsent: row.get("unsent")?, in_progress: row.get("in_progress")? }))
+        };
+        self.query(sum, params![]).await?.iter().map(read).collect()
+    }
+
+    /// Returns how many jobs wait for validation and for assimilation. Each count stops at `limit`.
+    pub async fn jobs_waiting(&mut self, limit: u64) -> Result<[u64; 2]> {
+        let [validate, assimilate] = ["validate_at", "assimilate_at"].map(|due| {
+            format!("(SELECT count(*) FROM (SELECT 1 FROM jobs WHERE {due} IS NOT NULL ORDER BY app_id, {due} LIMIT $1) AS due)")
+        });
+        let count = format!("SELECT {validate} AS to_validate, {assimilate} AS to_assimilate");
+        let row = self.query_row(&count, params![limit]).await?;
+        Ok([row.get("to_validate")?, row.get("to_assimilate")?])
+    }
+
+    /// Returns the project's totals. Only the job counts are restricted by `app`.
+    pub async fn project_totals(&mut self, app: Option<AppId>) -> Result<ProjectTotals> {
+        let count = "SELECT CAST(coalesce(sum(tasks), 0) AS BIGINT) AS jobs,
+                CAST(coalesce(sum(validated), 0) AS BIGINT) AS validated,
+                CAST(coalesce(sum(failed), 0) AS BIGINT) AS failed,
+                CAST(coalesce(sum(cancelled_tasks), 0) AS BIGINT) AS cancelled,
+                CAST(coalesce(sum(assimilated), 0) AS BIGINT) AS assimilated,
+                CAST(coalesce(sum(purged), 0) AS BIGINT) AS purged,
+                (SELECT count(*) FROM users WHERE NOT deleted) AS users,
+                (SELECT count(*) FROM hosts) AS hosts,
+                (SELECT coalesce(sum(total), 0) FROM credit WHERE holder_kind = 'user' AND for_app = 0) AS credit
+            FROM batches WHERE $1 IS NULL OR app_id = $1";
+        let row = self.query_row(count, params![app]).await?;
+        Ok(ProjectTotals {
+            jobs: row.get("jobs")?,
+            validated: row.get("validated")?,
+            failed: row.get("failed")?,
+            cancelled: row.get("cancelled")?,
+            assimilated: row.get("assimilated")?,
+            purged: row.get("purged")?,
+            users: row.get("users")?,
+            hosts: row.get("hosts")?,
+            credit: row.get("credit")?,
+        })
+    }
+
+    /// Returns the `jobs` count of [`Session::project_totals`], without reading every user and host.
+    pub async fn count_submitted(&mut self, app: AppId) -> Result<u64> {
+        let count = "SELECT CAST(coalesce(sum(tasks), 0) AS BIGINT) AS tasks FROM batches WHERE app_id = $1";
+        self.query_row(count, params![app]).await?.get("tasks")
+    }
+
+    /// Counts the app's unsent instances up to `limit`, so that a long queue costs no more than a short one.
+    pub async fn count_unsent(&mut self, app: AppId, limit: u32) -> Result<u32> {
+        let count = "SELECT count(*) AS unsent FROM (
+                SELECT 1 FROM queues CROSS JOIN queue_entries CROSS JOIN jobs CROSS JOIN instances
+                WHERE open AND (SELECT app_id FROM batches WHERE batches.id = queues.batch_id AND NOT cancelled) = $1
+                    AND queue_id = queues.id AND jobs.id = queue_entries.job_id
+                    AND (jobs.lane_again, jobs.lane_boost, jobs.lane_class, jobs.lane_version)
+                        = (queues.lane_again, queues.lane_boost, queues.lane_class, queues.lane_version)
+                    AND instances.job_id = jobs.id AND state = 'unsent' LIMIT $2
+            ) AS waiting";
+        self.query_row(count, params![app, limit]).await?.get("unsent")
+    }
+
+    /// Counts instances by state, reading every one of them. A result that differs from its job's other results counts
+    /// as `Disagreed`, even while it waits for a further result.
+    pub async fn count_instances(
+        &mut self,
+        app: Option<AppId>,
+        batch: Option<BatchId>,
+    ) -> Result<HashMap<InstanceState, u64>> {
+        let count = format!(
+            "SELECT CASE WHEN {IS_DIFFERING} THEN 'disagreed' ELSE instances.state END AS state, count(*) AS instances
+            FROM batches CROSS JOIN jobs CROSS JOIN submissions CROSS JOIN instances
+            WHERE ($1 IS NULL OR batches.app_id = $1) AND ($2 IS NULL OR batches.id = $2)
+                AND jobs.batch_id = batches.id AND submissions.id = submission_id AND submissions.state = 'published'
+                AND job_id = jobs.id
+            GROUP BY 1"
+        );
+        let rows = self.query(&count, params![app, batch]).await?;
+        rows.iter().map(|row| Ok((row.get("state")?, row.get("instances")?))).collect()
+    }
+}

@@ -1,0 +1,141 @@
+//! Runs statements in a session, and holds what the session has loaded or will write at commit.
+
+mod account_changes;
+pub(crate) mod counters;
+pub(crate) mod loaded;
+pub(crate) mod pending_counts;
+pub(crate) mod space_changes;
+pub(crate) mod submission_info;
+
+use crate::driver::{Connection, Row, RowSet, StatementInput, Value, collect_into, params};
+use crate::{Error, Result};
+use loaded::LoadedState;
+use pending_counts::PendingCounts;
+use space_changes::SpaceChanges;
+use submission_info::SessionSubmissionCache;
+
+/// A database connection in use. Dropping it without [`Session::commit`] rolls back whatever it wrote.
+pub struct Session {
+    connection: Connection,
+    pub(crate) submission_cache: SessionSubmissionCache,
+    pub(crate) loaded: LoadedState,
+    pub(crate) pending_counts: PendingCounts,
+    pub(crate) space_changes: SpaceChanges,
+}
+
+impl Session {
+    pub(crate) fn new(connection: Connection, submission_cache: SessionSubmissionCache) -> Session {
+        Session {
+            connection,
+            submission_cache,
+            loaded: LoadedState::default(),
+            pending_counts: PendingCounts::default(),
+            space_changes: SpaceChanges::new(),
+        }
+    }
+
+    pub fn can_write(&self) -> bool {
+        self.connection.can_write()
+    }
+
+    pub(crate) fn is_postgres(&self) -> bool {
+        self.connection.is_postgres()
+    }
+
+    /// Commits the transaction, and returns once it is on disk.
+    pub async fn commit(mut self) -> Result<()> {
+        self.store_space_changes().await?;
+        self.store_pending_counts().await?;
+        self.connection.commit().await?;
+        self.submission_cache.publish();
+        Ok(())
+    }
+
+    /// Runs a schema script. The placeholders `{id}` and `{clustered}` are explained in the first migration.
+    pub(crate) async fn change_schema(&mut self, script: &str) -> Result<()> {
+        self.connection.change_schema(script).await
+    }
+
+    /// Updates PostgreSQL's statistics after a bulk load. Otherwise it would plan as if the tables were still empty.
+    pub async fn analyze(&mut self) -> Result<()> {
+        if self.is_postgres() { self.change_schema("ANALYZE").await } else { Ok(()) }
+    }
+
+    pub(crate) async fn has_table(&mut self, name: &str) -> Result<bool> {
+        let find = match self.is_postgres() {
+            false => "SELECT 1 FROM sqlite_schema WHERE type = 'table' AND name = $1",
+            true => "SELECT 1 WHERE to_regclass($1) IS NOT NULL",
+        };
+        Ok(self.query_one(find, params![name]).await?.is_some())
+    }
+
+    /// Fails if the database cannot store all of Unicode. `SQL_ASCII` can, since it stores the bytes that it is given.
+    pub async fn check_encoding(&mut self) -> Result<()> {
+        if !self.is_postgres() {
+            return Ok(());
+        }
+        let ask = "SELECT current_setting('server_encoding') AS encoding";
+        let encoding: String = self.query_row(ask, params![]).await?.get("encoding")?;
+        if matches!(encoding.as_str(), "UTF8" | "SQL_ASCII") { Ok(()) } else { Err(Error::Encoding(encoding)) }
+    }
+
+    pub(crate) async fn query(&mut self, statement: &str, parameters: Vec<Value>) -> Result<Vec<Row>> {
+        self.run(statement, StatementInput::Parameters(parameters)).await
+    }
+
+    pub(crate) async fn query_one(&mut self, statement: &str, parameters: Vec<Value>) -> Result<Option<Row>> {
+        Ok(self.query(statement, parameters).await?.pop())
+    }
+
+    /// Returns a row that must exist, and fails with [`Error::Missing`] otherwise.
+    pub(crate) async fn query_row(&mut self, statement: &str, parameters: Vec<Value>) -> Result<Row> {
+        self.query_one(statement, parameters).await?.ok_or_else(|| Error::Missing(statement.into()))
+    }
+
+    /// Runs a statement and discards any rows that it returns.
+    pub(crate) async fn execute(&mut self, statement: &str, parameters: Vec<Value>) -> Result<()> {
+        self.query(statement, parameters).await.map(drop)
+    }
+
+    /// Passes one row at a time to `callback`, so that a result of any size needs little memory.
+    pub(crate) async fn for_each_row<E: From<Error>>(
+        &mut self,
+        statement: &str,
+        callback: impl FnMut(Row) -> std::result::Result<(), E>,
+    ) -> std::result::Result<(), E> {
+        self.connection.run(statement, StatementInput::Parameters(Vec::new()), callback).await
+    }
+
+    /// Runs a statement that reads the set as the table `given`. SQLite may run the statement once for each piece of
+    /// the set, so it must not aggregate or limit across rows. Use `CROSS JOIN`, which makes SQLite start from `given`.
+    pub(crate) fn query_set<'a, T>(
+        &'a mut self,
+        statement: &'a str,
+        set: RowSet<'_, T>,
+    ) -> impl Future<Output = Result<Vec<Row>>> + use<'a, T> {
+        self.run(statement, StatementInput::Set(set.into_columns()))
+    }
+
+    pub(crate) async fn insert<T>(&mut self, table: &str, set: RowSet<'_, T>) -> Result<()> {
+        self.upsert(table, set, "").await
+    }
+
+    /// Inserts the set's rows. `on_conflict` is an `ON CONFLICT` clause, or empty.
+    pub(crate) async fn upsert<T>(&mut self, table: &str, set: RowSet<'_, T>, on_conflict: &str) -> Result<()> {
+        let set = set.into_columns();
+        let names = set.names.join(", ");
+        let statement = format!("INSERT INTO {table} ({names}) SELECT {names} FROM given WHERE TRUE {on_conflict}");
+        self.run(&statement, StatementInput::Set(set)).await.map(drop)
+    }
+
+    /// Updates rows from a set. The first `keys` columns identify each row, and the other columns are written to it.
+    pub(crate) async fn update<T>(&mut self, table: &str, keys: usize, set: RowSet<'_, T>) -> Result<()> {
+        self.connection.update(table, keys, set.into_columns()).await
+    }
+
+    async fn run(&mut self, statement: &str, input: StatementInput) -> Result<Vec<Row>> {
+        let mut rows = Vec::new();
+        self.connection.run(statement, input, collect_into(&mut rows)).await?;
+        Ok(rows)
+    }
+}

@@ -1,0 +1,113 @@
+//! Gathers a transaction's activity counts, and adds them to the stored counts at commit.
+
+use super::Session;
+use super::account_changes::AccountChanges;
+use crate::driver::RowSet;
+use crate::{ActivityPeriod, Measure, Result};
+use muster_protocol::{HostId, Time};
+use muster_validator::Instance;
+use std::collections::BTreeMap;
+
+/// The counts that a transaction has gathered. All transactions add to the same few rows, so these are locked last.
+#[derive(Default)]
+pub(crate) struct PendingCounts {
+    amounts: BTreeMap<(ActivityPeriod, Time, Measure, String), i64>,
+    errors: BTreeMap<HostId, (i64, Time)>,
+    pub(crate) accounts: AccountChanges,
+}
+
+impl PendingCounts {
+    /// Drops the counts that depend on when the events happened.
+    pub(crate) fn backdate(&mut self) {
+        self.amounts.clear();
+        self.errors.clear();
+        self.accounts.backdate();
+    }
+}
+
+/// The instance events of one store operation, summed before they are added to each period.
+#[derive(Default)]
+pub(crate) struct InstanceEvents {
+    by_version: BTreeMap<(Measure, i64), i64>,
+    hosts_with_errors: Vec<HostId>,
+}
+
+impl InstanceEvents {
+    pub(crate) fn record(&mut self, before: &Instance, after: &Instance) {
+        let Some(sent) = &after.assignment else { return };
+        let outcome = Measure::of_outcome(after).filter(|_| before.state != after.state);
+        let events = [
+            before.assignment.is_none().then_some(Measure::Sent),
+            (before.returned.is_none() && after.returned.is_some()).then_some(Measure::Returned),
+            outcome,
+        ];
+        for measure in events.into_iter().flatten() {
+            *self.by_version.entry((measure, sent.version.map_or(0, |version| version.0))).or_default() += 1;
+        }
+        self.hosts_with_errors.extend(outcome.filter(|measure| Measure::ERRORS.contains(measure)).map(|_| sent.host));
+    }
+}
+
+impl Session {
+    pub fn count(&mut self, measure: Measure, subject: &str, amount: i64, now: Time) {
+        for span in ActivityPeriod::ALL {
+            *self.pending_counts.amounts.entry((span, span.start(now, 0), measure, subject.into())).or_default() +=
+                amount;
+        }
+    }
+
+    /// Counts a host in each period in which this is its first call.
+    pub fn count_host(&mut self, subject: &str, previous_call: Option<Time>, now: Time) {
+        for (span, start) in ActivityPeriod::ALL.map(|span| (span, span.start(now, 0))) {
+            if previous_call.is_none_or(|previous| previous < start) {
+                *self.pending_counts.amounts.entry((span, start, Measure::Hosts, subject.into())).or_default() += 1;
+            }
+        }
+    }
+
+    pub(crate) fn count_instance_events(&mut self, events: InstanceEvents, now: Time) {
+        for ((measure, version), amount) in events.by_version {
+            self.count(measure, &version.to_string(), amount, now);
+        }
+        for host in events.hosts_with_errors {
+            self.pending_counts.errors.entry(host).or_insert((0, now)).0 += 1;
+        }
+    }
+
+    pub(crate) async fn store_pending_counts(&mut self) -> Result<()> {
+        let PendingCounts { amounts, errors, accounts } = std::mem::take(&mut self.pending_counts);
+        self.store_account_changes(accounts).await?;
+        let errors = Vec::from_iter(errors);
+        let set = RowSet::of(&errors)
+            .column("host_id", |&(host, _)| host)
+            .column("errors", |&(_, (count, _))| count)
+            .column("erred_at", |&(_, (_, time))| time);
+        let add = "ON CONFLICT (host_id) DO UPDATE SET errors = host_errors.errors + excluded.errors, erred_at = excluded.erred_at";
+        self.upsert("host_errors", set, add).await?;
+        self.store_amounts(Vec::from_iter(amounts), "amount = activity.amount + excluded.amount").await
+    }
+
+    pub async fn record_queue_depth(&mut self, unsent: i64, in_progress: i64, now: Time) -> Result<()> {
+        let levels = |span: ActivityPeriod| {
+            [(Measure::Unsent, unsent), (Measure::InProgress, in_progress)]
+                .map(|(measure, level)| ((span, span.start(now, 0), measure, String::new()), level))
+        };
+        let amounts = ActivityPeriod::ALL.into_iter().flat_map(levels).collect();
+        self.store_amounts(amounts, "amount = excluded.amount WHERE excluded.amount > activity.amount").await
+    }
+
+    async fn store_amounts(
+        &mut self,
+        amounts: Vec<((ActivityPeriod, Time, Measure, String), i64)>,
+        change: &str,
+    ) -> Result<()> {
+        let set = RowSet::of(&amounts)
+            .column("span", |&((span, ..), _)| span as i64)
+            .column("start", |&((_, start, ..), _)| start)
+            .column("measure", |&((_, _, measure, _), _)| measure.name())
+            .column("subject", |((.., subject), _)| subject)
+            .column("amount", |&(_, amount)| amount);
+        self.upsert("activity", set, &format!("ON CONFLICT (span, start, measure, subject) DO UPDATE SET {change}"))
+            .await
+    }
+}

@@ -1,0 +1,146 @@
+//! Banks, submitters, and what each submitter has used within each bank.
+
+use crate::driver::{Json, Row, RowSet, params};
+use crate::{Result, Session};
+use muster_config::FairShareConfig;
+use muster_model::{Association, AssociationUsage, Bank, ShareLimits};
+use muster_protocol::{AssociationId, BankId, SubmitterId};
+use muster_scheduler::ShareTree;
+use muster_validator::Charge;
+use std::collections::BTreeMap;
+
+/// The old and new charge of each changed instance, by association.
+pub(crate) type Charges = BTreeMap<AssociationId, Vec<(Option<Charge>, Option<Charge>)>>;
+
+#[derive(Clone, Debug)]
+pub struct Submitter {
+    pub id: SubmitterId,
+    pub name: String,
+    pub default_bank: BankId,
+    /// Whether the submitter may see and change every batch, and request precedence over others' work.
+    pub operator: bool,
+    /// The storage quota in bytes, or [`Submitter::UNLIMITED`]. `None` means the project's default.
+    pub max_storage: Option<u64>,
+}
+
+impl Submitter {
+    /// The built-in submitter, which stands for the admin.
+    pub const PROJECT: SubmitterId = SubmitterId(1);
+    pub const UNLIMITED: u64 = i64::MAX.cast_unsigned();
+}
+
+const SELECT_ASSOCIATIONS: &str = "SELECT associations.id, name, bank_id, shares, limits, used
+    FROM associations JOIN submitters ON submitters.id = submitter_id";
+
+impl Session {
+    /// Loads the fair-share tree. With `lock`, no other transaction can charge its associations until this one ends.
+    pub async fn share_tree(&mut self, lock: bool) -> Result<ShareTree> {
+        let bank = |row: &Row| {
+            let name = row.get("name")?;
+            let parent = row.optional("parent_id")?;
+            Ok((row.get("id")?, Bank { name, parent, shares: row.get("shares")?, priority: row.get("priority")? }))
+        };
+        let find = format!(
+            "{SELECT_ASSOCIATIONS} WHERE in_tree ORDER BY associations.id{}",
+            if lock { " FOR UPDATE OF associations" } else { "" }
+        );
+        let associations = self.query(&find, params![]).await?.iter().map(read_association).collect::<Result<_>>()?;
+        // Read the banks after the associations, so that no association's bank is missing.
+        let banks = self.query("SELECT * FROM banks", params![]).await?.iter().map(bank).collect::<Result<_>>()?;
+        Ok(ShareTree { banks, associations })
+    }
+
+    /// Adds a bank, or updates the bank with that name.
+    pub async fn store_bank(&mut self, bank: &Bank) -> Result<()> {
+        let id = self.reserve("banks", 1).await?;
+        let store =
+            "INSERT INTO banks (id, name, parent_id, shares, priority) VALUES ($1, $2, $3, $4, $5) ON CONFLICT (name)
+            DO UPDATE SET parent_id = excluded.parent_id, shares = excluded.shares, priority = excluded.priority";
+        self.execute(store, params![id, &bank.name, bank.parent, bank.shares, bank.priority]).await
+    }
+
+    /// Adds a submitter, or updates the submitter with that name.
+    pub async fn store_submitter(&mut self, name: &str, default_bank: BankId, operator: bool) -> Result<SubmitterId> {
+        let id = self.reserve("submitters", 1).await?;
+        let store =
+            "INSERT INTO submitters (id, name, default_bank_id, operator) VALUES ($1, $2, $3, $4) ON CONFLICT (name)
+            DO UPDATE SET default_bank_id = excluded.default_bank_id, operator = excluded.operator RETURNING id";
+        self.query_row(store, params![id, name, default_bank, operator]).await?.get("id")
+    }
+
+    pub async fn store_association(
+        &mut self,
+        submitter: SubmitterId,
+        bank: BankId,
+        shares: u64,
+        limits: &ShareLimits,
+    ) -> Result<()> {
+        let id = self.reserve("associations", 1).await?;
+        let store = "INSERT INTO associations (id, submitter_id, bank_id, shares, limits, caps_running, in_tree)
+            VALUES ($1, $2, $3, $4, $5, $6, TRUE) ON CONFLICT (submitter_id, bank_id) DO UPDATE
+            SET shares = excluded.shares, limits = excluded.limits, caps_running = excluded.caps_running, in_tree = TRUE";
+        let caps_running = limits.running_jobs.or(limits.cores).or(limits.gpus).or(limits.passed_storage).is_some();
+        self.execute(store, params![id, submitter, bank, shares, Json(limits), caps_running]).await?;
+        self.bump_queues_revision().await
+    }
+
+    pub async fn submitter_named(&mut self, name: &str) -> Result<Option<Submitter>> {
+        self.query_one("SELECT * FROM submitters WHERE name = $1", params![name])
+            .await?
+            .as_ref()
+            .map(read_submitter)
+            .transpose()
+    }
+
+    pub async fn submitters(&mut self) -> Result<Vec<Submitter>> {
+        self.query("SELECT * FROM submitters ORDER BY id", params![]).await?.iter().map(read_submitter).collect()
+    }
+
+    pub async fn associations_of(&mut self, submitter: SubmitterId) -> Result<BTreeMap<AssociationId, Association>> {
+        self.query(&format!("{SELECT_ASSOCIATIONS} WHERE submitter_id = $1"), params![submitter])
+            .await?
+            .iter()
+            .map(read_association)
+            .collect()
+    }
+
+    pub(crate) async fn add_to_share_tree(&mut self, association: AssociationId) -> Result<()> {
+        self.execute("UPDATE associations SET in_tree = TRUE WHERE id = $1 AND NOT in_tree", params![association]).await
+    }
+
+    pub(crate) async fn has_share_limits(&mut self) -> Result<bool> {
+        Ok(self.query_one("SELECT id FROM associations WHERE caps_running LIMIT 1", params![]).await?.is_some())
+    }
+
+    pub(crate) async fn charge(&mut self, charges: Charges, sharing: &FairShareConfig) -> Result<()> {
+        let lock = "SELECT associations.id, used FROM given CROSS JOIN associations WHERE associations.id = given.id
+            ORDER BY associations.id FOR UPDATE OF associations";
+        let ids = Vec::from_iter(charges.keys().copied());
+        let mut changed = Vec::new();
+        for row in self.query_set(lock, RowSet::of_ids(&ids)).await? {
+            let id: AssociationId = row.get("id")?;
+            let mut used: AssociationUsage = row.json("used")?;
+            charges[&id].iter().for_each(|&(before, after)| used.replace(before, after, sharing));
+            changed.push((id, used));
+        }
+        let set = RowSet::of(&changed).column("id", |&(id, _)| id).column("used", |(_, used)| Json(used));
+        self.update("associations", 1, set).await
+    }
+}
+
+pub(crate) fn read_submitter(row: &Row) -> Result<Submitter> {
+    Ok(Submitter {
+        id: row.get("id")?,
+        name: row.get("name")?,
+        default_bank: row.get("default_bank_id")?,
+        operator: row.get("operator")?,
+        max_storage: row.optional("max_storage")?,
+    })
+}
+
+fn read_association(row: &Row) -> Result<(AssociationId, Association)> {
+    let submitter = row.get("name")?;
+    let bank = row.get("bank_id")?;
+    let shares = row.get("shares")?;
+    Ok((row.get("id")?, Association { submitter, bank, shares, limits: row.json("limits")?, used: row.json("used")? }))
+}
