@@ -2,7 +2,6 @@
 
 mod commands;
 mod context;
-mod demo;
 mod help;
 mod output;
 mod progress;

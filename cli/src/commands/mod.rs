@@ -8,6 +8,7 @@ mod batch;
 mod check;
 mod completions;
 mod create_work;
+mod demo;
 mod explain;
 mod host;
 mod import;
@@ -19,7 +20,7 @@ mod plan_class;
 mod repair;
 mod request_file;
 mod result;
-pub(crate) mod serve;
+mod serve;
 mod set_url;
 mod shares;
 mod sign;
@@ -40,6 +41,7 @@ use clap::Subcommand;
 pub(crate) use create_work::parse_arguments;
 use muster_config::PreferencesFile;
 use muster_project::operations::NamedFile;
+use std::net::SocketAddr;
 use std::path::Path;
 
 /// How many rows a listing reads at a time.
@@ -47,7 +49,7 @@ const PAGE_SIZE: usize = 1000;
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
-    Demo(crate::demo::Demo),
+    Demo(demo::Demo),
     Init(init::Init),
     Import(import::Import),
     Serve(serve::Serve),
@@ -181,6 +183,12 @@ fn read_preferences(path: &Path, kind: PreferencesFile) -> Result<String> {
     let (xml, warnings) = muster_config::load(path, |text, diagnostics| kind.read(text, diagnostics))?;
     crate::output::warn(warnings.iter());
     Ok(xml)
+}
+
+fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
+    text.replace("localhost:", "127.0.0.1:")
+        .parse()
+        .map_err(|_| "write an IP address and a port, such as 127.0.0.1:8080")
 }
 
 fn parse_venue(name: &str) -> Result<String, &'static str> {

@@ -1,5 +1,6 @@
 //! `muster serve`: runs the project's server and workers.
 
+use super::parse_address;
 use crate::context::{Context, start_logging, stop_on_signal};
 use anyhow::{Result, bail};
 use muster_db::WorkerKind;
@@ -20,12 +21,6 @@ pub(crate) struct Serve {
     /// config.xml to another server
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     without: Vec<WorkerKind>,
-}
-
-pub(crate) fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
-    text.replace("localhost:", "127.0.0.1:")
-        .parse()
-        .map_err(|_| "write an IP address and a port, such as 127.0.0.1:8080")
 }
 
 impl Serve {

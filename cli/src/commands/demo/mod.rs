@@ -3,7 +3,7 @@
 mod volunteer;
 mod work;
 
-use crate::commands::serve::parse_address;
+use super::parse_address;
 use crate::context::{Context, command_prefix_for, start_logging, stop_on_signal};
 use crate::output::credit;
 use crate::progress;
@@ -44,7 +44,7 @@ pub(crate) struct Demo {
 }
 
 impl Demo {
-    pub(crate) async fn run(self, context: &Context) -> Result<()> {
+    pub(super) async fn run(self, context: &Context) -> Result<()> {
         start_logging("warn", context.output.json)?;
         let stop = stop_on_signal()?;
         let local = |port| muster_server::listen((Ipv4Addr::LOCALHOST, port).into());
