@@ -1,13 +1,13 @@
 //! `muster submitter`: adds, changes and lists submitters.
 
-use super::{bank, parse_name, share_count, user};
+use super::{parse_name, share_count, user};
 use crate::context::Context;
 use crate::output::counted;
-use anyhow::{Context as _, Result, bail, ensure};
-use muster_db::{Session, Submitter, SubmitterAccount};
+use anyhow::Result;
+use muster_db::Submitter;
+use muster_project::operations::{SubmitterChange, store_submitter};
 use muster_project::storage::StorageUse;
 use muster_protocol::units::{parse_size, size_text};
-use muster_protocol::{BankId, SubmitterId, UserId};
 use serde_json::json;
 
 #[derive(clap::Subcommand)]
@@ -132,80 +132,29 @@ impl SubmitterCommand {
 
 impl SubmitterOptions {
     async fn store(self, context: &Context, is_new: bool) -> Result<()> {
-        let user = match self.account.as_deref() {
-            None | Some("none") => None,
-            Some(email) => Some(user::find(context.project().await?, email).await?.id),
+        let project = context.project().await?;
+        let account = match self.account.as_deref() {
+            None => None,
+            Some("none") => Some(None),
+            Some(email) => Some(Some(user::find(project, email).await?.id)),
         };
-        let mut session = context.project().await?.database.write().await?;
-        let name = &self.name;
-        let tree = session.share_tree(false).await?;
-        let existing = session.submitter_named(name).await?;
-        let default_bank = existing.as_ref().map(|submitter| submitter.default_bank);
-        let bank = self
-            .bank
-            .as_deref()
-            .map(|name| bank::find(&tree, name))
-            .transpose()?
-            .or(default_bank)
-            .unwrap_or(BankId::ROOT);
-        let operator = self.operator.unwrap_or(existing.is_some_and(|submitter| submitter.operator));
-        let id =
-            session.store_submitter(name, default_bank.filter(|_| !self.default).unwrap_or(bank), operator).await?;
-        let association = session.associations_of(id).await?.into_values().find(|association| association.bank == bank);
-        let bank_name = &tree.banks[&bank].name;
-        ensure!(
-            is_new || association.is_some(),
-            "there is no submitter {name} in the bank {bank_name}; see `muster shares`, or use `muster submitter add`"
-        );
-        ensure!(
-            !is_new || association.is_none(),
-            "{name} is in the bank {bank_name} already; use `muster submitter set`, or name another --bank"
-        );
-        let (shares, mut limits) =
-            association.map_or((1, Default::default()), |association| (association.shares, association.limits));
-        for (limit, given) in [
-            (&mut limits.queued_jobs, self.max_queued_jobs),
-            (&mut limits.running_jobs, self.max_running_jobs),
-            (&mut limits.cores, self.max_cores),
-            (&mut limits.gpus, self.max_gpus),
-        ] {
-            *limit = given.map_or(*limit, |Limit(max)| max);
-        }
-        let shares = self.shares.unwrap_or(shares);
-        session.store_association(id, bank, shares, &limits).await?;
-        if let Some(Quota(bytes)) = self.max_storage {
-            session.set_max_storage(id, bytes).await?;
-        }
-        self.link_account(&mut session, id, user).await?;
-        session.commit().await?;
-        let text = format!("{name} has {} in the bank {bank_name}.", counted(shares, "share"));
-        context.output.result(json!({"name": name, "bank": bank_name, "shares": shares, "operator": operator}), text)
-    }
-
-    async fn link_account(&self, session: &mut Session, submitter: SubmitterId, user: Option<UserId>) -> Result<()> {
-        let existing = session.account_of(submitter).await?;
-        let Some(user) = user.or(existing.as_ref().filter(|_| self.account.is_none()).map(|account| account.user))
-        else {
-            ensure!(self.account_apps.is_none(), "--account-apps needs an account; add --account EMAIL");
-            session.link_account(submitter, None).await?;
-            return Ok(());
+        let change = SubmitterChange {
+            name: &self.name,
+            is_new,
+            bank: self.bank.as_deref(),
+            make_bank_default: self.default,
+            shares: self.shares,
+            operator: self.operator,
+            max_queued_jobs: self.max_queued_jobs.map(|Limit(max)| max),
+            max_running_jobs: self.max_running_jobs.map(|Limit(max)| max),
+            max_cores: self.max_cores.map(|Limit(max)| max),
+            max_gpus: self.max_gpus.map(|Limit(max)| max),
+            max_storage: self.max_storage.map(|Quota(bytes)| bytes),
+            account,
+            account_apps: self.account_apps.as_deref().map(|names| (names != ["all"]).then_some(names)),
         };
-        let known = session.apps().await?;
-        let id_of = |name: &String| {
-            let app = known.values().find(|app| app.name == *name);
-            app.map(|app| app.id).with_context(|| format!("there is no app {name:?}; see `muster app list`"))
-        };
-        let apps = match self.account_apps.as_deref() {
-            None => existing.and_then(|account| account.apps),
-            Some([all]) if all == "all" => None,
-            Some(names) => Some(names.iter().map(id_of).collect::<Result<_>>()?),
-        };
-        if !session.link_account(submitter, Some(&SubmitterAccount { user, apps })).await? {
-            let other = session.submitter_with_account(user).await?.map(|other| other.name).unwrap_or_default();
-            bail!(
-                "that account is linked to the submitter {other}; unlink it with `muster submitter set {other} --account none`"
-            );
-        }
-        Ok(())
+        let member = store_submitter(project, &change).await?;
+        let text = format!("{} has {} in the bank {}.", member.name, counted(member.shares, "share"), member.bank);
+        context.output.result(json!(member), text)
     }
 }

@@ -3,7 +3,7 @@
 use crate::context::Context;
 use crate::output::counted;
 use anyhow::Result;
-use muster_project::operations::{find_submitter, issue_token};
+use muster_project::operations::{find_submitter, issue_token, revoke_tokens};
 use serde_json::json;
 
 #[derive(clap::Subcommand)]
@@ -34,9 +34,7 @@ impl TokenCommand {
         let submitter = find_submitter(project, holder.submitter.as_deref()).await?;
         let name = &submitter.name;
         if let TokenCommand::Revoke(_) = self {
-            let mut session = project.database.write().await?;
-            let revoked = session.revoke_tokens(submitter.id).await?;
-            session.commit().await?;
+            let revoked = revoke_tokens(project, &submitter).await?;
             let text = format!("Revoked {} of {name}.", counted(revoked, "token"));
             return context.output.result(json!({"name": name, "revoked": revoked}), text);
         }

@@ -2,15 +2,14 @@
 
 use super::PAGE_SIZE;
 use crate::context::Context;
-use anyhow::{Context as _, Result, anyhow};
+use anyhow::Result;
 use clap::ArgGroup;
 use muster_db::StoredTrickle;
 use muster_project::Project;
+use muster_project::operations::{send_trickle, set_trickle_handler};
 use muster_project::scripts::{ScriptRole, command_line, parse_script};
-use muster_protocol::names::split_instance_name;
-use muster_protocol::reply::TrickleDown;
 use muster_protocol::units::{duration_text, parse_duration};
-use muster_validator::{InstanceState, TrickleHandler};
+use muster_validator::TrickleHandler;
 use serde_json::{Value, json};
 use std::time::Duration;
 
@@ -78,9 +77,7 @@ impl Handle {
             }
             _ => self.echo.then_some(TrickleHandler::Echo),
         };
-        let mut session = project.database.write().await?;
-        session.set_trickle_handler(&self.variety, handler.as_ref()).await?;
-        session.commit().await?;
+        set_trickle_handler(project, &self.variety, handler.as_ref()).await?;
         let description = handler.as_ref().map_or("wait".into(), describe_handler);
         context.output.result(
             json!({"variety": self.variety, "handler": description}),
@@ -104,34 +101,23 @@ fn describe_handler(handler: &TrickleHandler) -> String {
 impl TrickleCommand {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let project = context.project().await?;
-        let (instance, text) = match self {
-            TrickleCommand::Send { instance, text } => (instance, text),
-            TrickleCommand::List => return list(context, project).await,
-            TrickleCommand::Handle(handle) => return handle.run(context, project).await,
+        match self {
+            TrickleCommand::List => list(context, project).await,
+            TrickleCommand::Send { instance, text } => {
+                let queued = send_trickle(project, &instance, text).await?;
+                context
+                    .output
+                    .result(json!(queued), format_args!("Host {} gets the message at its next request.", queued.host))
+            }
+            TrickleCommand::Handle(handle) => handle.run(context, project).await,
             TrickleCommand::Handlers => {
                 let handlers = project.database.read().await?.trickle_handlers().await?;
                 let rows = handlers
                     .iter()
                     .map(|(variety, handler)| json!({"variety": variety, "handler": describe_handler(handler)}));
-                return context.output.listing(&["variety", "handler"]).page(rows);
+                context.output.listing(&["variety", "handler"]).page(rows)
             }
-        };
-        let trickle = TrickleDown { instance_name: instance.clone(), sent_at: muster_project::now(), text };
-        trickle.check(project.config().send_trickles_down).map_err(|error| anyhow!(error))?;
-        let (job, number) = split_instance_name(&instance).unwrap_or_default();
-        let jobs = project.database.snapshot().await?.lock_jobs_named(&[job]).await?;
-        let running = jobs
-            .first()
-            .and_then(|job| job.instance(number))
-            .filter(|instance| instance.state == InstanceState::InProgress);
-        let missing = || format!("{instance} is not in progress; see `muster result list`");
-        let host = running.and_then(|instance| instance.assignment.as_ref()).with_context(missing)?.host;
-        let mut session = project.database.write().await?;
-        let id = session.add_trickle_down(host, &trickle).await?;
-        session.commit().await?;
-        context
-            .output
-            .result(json!({"id": id, "host": host}), format_args!("Host {host} gets the message at its next request."))
+        }
     }
 }
 

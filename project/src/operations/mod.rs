@@ -1,8 +1,10 @@
 //! The operations that admins and scientists perform on a project. Each works with or without a running server.
 
 mod active_hosts;
+mod apps;
 mod audit;
 pub mod backup;
+mod banks;
 mod batches;
 pub mod create_work;
 mod erase;
@@ -16,12 +18,16 @@ mod speeds;
 mod staging;
 pub mod stored_failures;
 mod submit;
+mod submitters;
+mod trickles;
 mod versions;
 pub(crate) mod warnings;
 
 pub use crate::files::source::{FileSource, NamedFile};
+pub use apps::add_app;
 pub use audit::audit;
 pub use backup::back_up;
+pub use banks::{BankChange, store_bank};
 pub use batches::{
     BatchDetails, BatchDiagnosis, BatchSummary, FetchedOutput, FetchedPage, FetchedTask, InstanceCounts,
     QueueDiagnosis, RetryOutcome, RetrySelection, Stall, Stalls, batch_details, cancel, change_app, diagnose_batch,
@@ -41,12 +47,16 @@ pub use explain::{Explanation, explain_host, explain_request, queue_label};
 pub use host::change_host;
 pub use job_rules::{DEFAULT_FPOPS, MAX_FPOPS_BOUND};
 pub use payers::Payer;
-pub use shares::{ShareRow, find_submitter, issue_token, shares};
+pub use shares::{ShareRow, find_submitter, issue_token, revoke_tokens, shares};
 pub use speeds::measure_speeds;
 pub use staging::{stage, unstage};
 pub use submit::{Estimate, Feasibility, Forecast, Submission, SubmitRequest, TaskTable, submit};
 pub use submit::{discard_abandoned_drafts, expire_receipts};
-pub use versions::{AddedVersion, NewVersion, SyncChange, SyncReport, add_version, sign_offline, sync_versions};
+pub use submitters::{BankMember, SubmitterChange, store_submitter};
+pub use trickles::{QueuedTrickle, send_trickle, set_trickle_handler};
+pub use versions::{
+    AddedVersion, NewVersion, SyncChange, SyncReport, add_version, change_versions, sign_offline, sync_versions,
+};
 
 use crate::Project;
 use anyhow::{Result, bail, ensure};

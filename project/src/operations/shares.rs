@@ -1,4 +1,4 @@
-//! Finds submitters, issues their tokens, and lists the tree of shares for display.
+//! Finds submitters, issues and revokes their tokens, and lists the tree of shares for display.
 
 use crate::Project;
 use anyhow::{Context, Result};
@@ -89,4 +89,12 @@ pub async fn issue_token(project: &Project, submitter: &Submitter) -> Result<Str
     session.add_token(submitter.id, &project.keys.digest(&token)).await?;
     session.commit().await?;
     Ok(token)
+}
+
+/// Revokes all of the submitter's API tokens and returns how many there were.
+pub async fn revoke_tokens(project: &Project, submitter: &Submitter) -> muster_db::Result<u64> {
+    let mut session = project.database.write().await?;
+    let revoked = session.revoke_tokens(submitter.id).await?;
+    session.commit().await?;
+    Ok(revoked)
 }

@@ -5,12 +5,11 @@ mod processing;
 use super::replica_count;
 use crate::context::Context;
 use crate::output::{self, counted};
-use anyhow::{Context as _, Result, anyhow, ensure};
+use anyhow::Result;
 use muster_db::CreditHolder;
 use muster_model::App;
 use muster_project::Project;
-use muster_project::operations::{change_app, held};
-use muster_protocol::names::check_app_name;
+use muster_project::operations::{add_app, change_app, held};
 use muster_protocol::{AppId, VersionNumber};
 use muster_server::workers::{WorkerOptions, retry};
 use processing::ProcessingOptions;
@@ -107,10 +106,6 @@ impl AppOptions {
         stored.size_classes = self.size_classes.unwrap_or(stored.size_classes);
         app.quorum = self.quorum.unwrap_or(app.quorum);
         output::warn(self.processing.apply(project, &mut app.processing)?);
-        ensure!(
-            app.quorum > 1 || !app.settings.adaptive_replication,
-            "--adaptive-replication needs a --quorum of 2 or more"
-        );
         Ok(())
     }
 }
@@ -121,15 +116,9 @@ impl AppCommand {
         let (verb, app) = match self {
             AppCommand::List => return list(context, project).await,
             AppCommand::Add(settings) => {
-                check_app_name(&settings.name).map_err(|error| anyhow!(error))?;
                 let mut app = App::new(&settings.name, project.config().default_quorum);
                 settings.apply(project, &mut app)?;
-                let mut session = project.database.write().await?;
-                let added = session.add_app(&app, muster_project::now()).await?;
-                app.id = added.with_context(|| {
-                    format!("there is an app {} already; change it with `muster app set`", app.name)
-                })?;
-                session.commit().await?;
+                app.id = add_app(project, &app).await?;
                 ("Added", app)
             }
             AppCommand::Set(settings) => {

@@ -22,9 +22,7 @@ pub(super) fn platform() -> Result<&'static str> {
 }
 
 pub(super) async fn add_app(project: &Project) -> Result<()> {
-    let mut session = project.database.write().await?;
-    session.add_app(&App::new(APP, 2), muster_project::now()).await?;
-    session.commit().await?;
+    operations::add_app(project, &App::new(APP, 2)).await?;
     let version = NewVersion {
         app: APP.into(),
         number: None,

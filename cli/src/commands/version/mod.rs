@@ -7,7 +7,7 @@ use crate::context::Context;
 use crate::output::{self, counted};
 use anyhow::{Context as _, Result, ensure};
 use muster_model::{App, Version, VersionSettings};
-use muster_project::operations::{FileSource, NewVersion, add_version};
+use muster_project::operations::{FileSource, NewVersion, add_version, change_versions};
 use muster_protocol::units::parse_client_version;
 use muster_protocol::{VersionNumber, platforms};
 use serde_json::{Value, json};
@@ -111,16 +111,15 @@ impl VersionSelector {
     async fn change(self, context: &Context, verb: &str, change: fn(&mut Version)) -> Result<()> {
         let project = context.project().await?;
         let VersionSelector { app, version, platform, plan_class } = self;
-        let mut versions = project.app(&app).await?.versions;
-        let matches = |wanted: &Option<String>, actual: &String| wanted.as_ref().is_none_or(|wanted| wanted == actual);
-        versions.retain(|stored| {
-            stored.number == version && matches(&platform, &stored.platform) && matches(&plan_class, &stored.plan_class)
-        });
+        let app_id = project.app(&app).await?.id;
+        let is_selected = |owner: &App, stored: &Version| {
+            owner.id == app_id
+                && stored.number == version
+                && platform.as_ref().is_none_or(|platform| *platform == stored.platform)
+                && plan_class.as_ref().is_none_or(|class| *class == stored.plan_class)
+        };
+        let versions = change_versions(project, is_selected, change).await?;
         ensure!(!versions.is_empty(), "{app} has no such version {version}; see `muster version list`");
-        versions.iter_mut().for_each(change);
-        let mut session = project.database.write().await?;
-        session.update_versions(&versions).await?;
-        session.commit().await?;
         let line = |version: &Version| format!("{verb} {}.", version_label(&app, version));
         let text = Vec::from_iter(versions.iter().map(line)).join("\n");
         context.output.result(json!({"versions": versions.iter().map(|version| version.id).collect::<Vec<_>>()}), text)

@@ -2,6 +2,7 @@
 
 use super::long_operations::{JobEffect, finish_operation};
 use crate::Project;
+use crate::operations::apps::check_replication;
 use crate::transactions::retry_on_conflict;
 use anyhow::Result;
 use muster_config::Config;
@@ -15,6 +16,7 @@ use std::collections::HashSet;
 /// disagreeing instances become due for validation. Returns how many jobs were reopened (`changed`), and how many could
 /// not be because their outputs are deleted (`skipped`).
 pub async fn change_app(project: &Project, app: &App, before: &ProcessingConfig) -> Result<OperationCounts> {
+    check_replication(app)?;
     let begin = || async {
         let mut session = project.database.write().await?;
         let mut operations = Vec::new();

@@ -1,11 +1,13 @@
-//! Adds app versions: one from the files that an admin names, or all that lie in BOINC's `apps/` tree.
+//! Adds app versions, from the files that an admin names or from BOINC's `apps/` tree, and changes them.
 
 mod add;
+mod change;
 mod program;
 mod signatures;
 mod sync;
 
 pub use add::{AddedVersion, NewVersion, add_version};
+pub use change::change_versions;
 pub use signatures::sign_offline;
 pub use sync::{SyncChange, SyncReport, sync_versions};
 

@@ -12,6 +12,7 @@ use crate::http::site::view::list::{number, page_of, table, text};
 use crate::http::site::view::{Tone, badge, cells, choice_tabs};
 use maud::html;
 use muster_db::Measure;
+use muster_project::operations::change_versions;
 use std::cmp::Reverse;
 
 const PERIODS: [(&str, &str, Period); 3] =
@@ -50,15 +51,14 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
 
 pub(in crate::http::site) async fn change(web: WebRequest) -> PageResult {
     let id = web.form.parsed("subject");
-    let mut session = web.project().database.write().await?;
-    let found = session.apps().await?.into_values().flat_map(|app| app.versions).find(|version| Some(version.id) == id);
-    let mut version = found.ok_or(PageError::NotFound)?;
-    version.deprecated = posted_toggle(&web, ["deprecate", "restore"])?;
-    session.update_versions(std::slice::from_ref(&version)).await?;
-    session.commit().await?;
+    let deprecated = posted_toggle(&web, ["deprecate", "restore"])?;
+    let changed =
+        change_versions(web.project(), |_, version| Some(version.id) == id, |version| version.deprecated = deprecated)
+            .await?;
+    let version = changed.first().ok_or(PageError::NotFound)?;
     log_admin_action(
         &web,
-        format_args!("{} version {}", if version.deprecated { "deprecated" } else { "restored" }, version.id),
+        format_args!("{} version {}", if deprecated { "deprecated" } else { "restored" }, version.id),
     )?;
     redirect("admin/versions?done=saved")
 }
