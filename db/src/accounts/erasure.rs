@@ -10,11 +10,11 @@ impl Session {
     /// Erases the account and returns its hosts, locked. Statistics sites are told of the deletion only if `was_listed`
     /// says that they may know the account.
     pub async fn erase_user(&mut self, user: &User, was_listed: bool, now: Time) -> Result<Vec<HostId>> {
-        let lock = "SELECT id FROM hosts WHERE user_id = $1 ORDER BY id FOR UPDATE";
-        self.execute(lock, params![user.id]).await?;
+        let lock = self.dialect().lock("SELECT id FROM hosts WHERE user_id = $1 ORDER BY id", "hosts");
+        self.execute(&lock, params![user.id]).await?;
         // Wait for any round that is adding a host for this user, since such a round holds this counter.
         self.lock_counter("hosts").await?;
-        let hosts = self.query(lock, params![user.id]).await?;
+        let hosts = self.query(&lock, params![user.id]).await?;
         if was_listed {
             self.record_erasures(user, now).await?;
         }

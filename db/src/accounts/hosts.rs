@@ -69,10 +69,10 @@ impl Session {
     }
 
     pub async fn lock_hosts(&mut self, ids: &[HostId]) -> Result<Vec<Host>> {
-        let find = format!(
-            "SELECT {HOST_COLUMNS} FROM given CROSS JOIN hosts LEFT JOIN credit ON {WITH_CREDIT} WHERE hosts.id = given.id
-            ORDER BY hosts.id FOR UPDATE OF hosts"
+        let select = format!(
+            "SELECT {HOST_COLUMNS} FROM given CROSS JOIN hosts LEFT JOIN credit ON {WITH_CREDIT} WHERE hosts.id = given.id"
         );
+        let find = self.dialect().lock_in_order(select, "hosts", "hosts.id");
         let mut hosts = Vec::new();
         for row in self.query_set(&find, RowSet::of_ids(ids)).await? {
             self.loaded.profile_digests.insert(row.get("id")?, row.get("profile_digest")?);
@@ -121,11 +121,14 @@ impl Session {
     }
 
     pub async fn held_by(&mut self, hosts: &[HostId]) -> Result<HashMap<HostId, Vec<HeldInstance>>> {
-        let find = "SELECT host_id, job_id, number, resource, memory, name, app_id, submission_id, canonical, failures
+        let in_given_ids = self.dialect().in_given_ids();
+        let find = format!(
+            "SELECT host_id, job_id, number, resource, memory, name, app_id, submission_id, canonical, failures
             FROM instances CROSS JOIN jobs
-            WHERE host_id IN (SELECT id FROM given) AND state = 'in_progress' AND jobs.id = job_id";
+            WHERE host_id {in_given_ids} AND state = 'in_progress' AND jobs.id = job_id"
+        );
         let mut held = HashMap::<_, Vec<_>>::new();
-        for row in self.query_set(find, RowSet::of_ids(hosts)).await? {
+        for row in self.query_set(&find, RowSet::of_ids(hosts)).await? {
             let exclusive = self.submission_info(row.get("submission_id")?).await?.attributes.is_exclusive();
             held.entry(row.get("host_id")?).or_default().push(HeldInstance {
                 key: row.instance_key()?,

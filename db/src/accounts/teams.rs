@@ -56,7 +56,8 @@ impl Session {
 
     /// Returns the teams in the order given, omitting unknown ids.
     pub async fn teams_by_id(&mut self, ids: &[TeamId]) -> Result<Vec<TeamListing>> {
-        let find = format!("SELECT {TEAM_COLUMNS} FROM {TEAMS} WHERE listed.id IN (SELECT id FROM given)");
+        let in_given_ids = self.dialect().in_given_ids();
+        let find = format!("SELECT {TEAM_COLUMNS} FROM {TEAMS} WHERE listed.id {in_given_ids}");
         let rows = self.query_set(&find, RowSet::of_ids(ids)).await?;
         let mut teams = rows.iter().map(read_team).collect::<Result<Vec<_>>>()?;
         teams.sort_by_cached_key(|listing| ids.iter().position(|id| *id == listing.team.id));

@@ -112,10 +112,11 @@ impl Session {
 
     /// Locks and loads users, omitting deleted ones.
     pub async fn lock_users(&mut self, ids: &[UserId]) -> Result<Vec<User>> {
-        let find = format!(
+        let select = format!(
             "SELECT {USER_COLUMNS} FROM given CROSS JOIN users LEFT JOIN credit ON {WITH_CREDIT}
-            WHERE users.id = given.id AND NOT deleted ORDER BY users.id FOR UPDATE OF users"
+            WHERE users.id = given.id AND NOT deleted"
         );
+        let find = self.dialect().lock_in_order(select, "users", "users.id");
         self.query_set(&find, RowSet::of_ids(ids)).await?.iter().map(read_user).collect()
     }
 
@@ -140,7 +141,8 @@ impl Session {
     /// Locks and loads a user. Returns `None` if the user is unknown or deleted.
     pub async fn lock_user(&mut self, id: UserId) -> Result<Option<Credentials>> {
         // Lock in a separate statement, so that the team's name is read after any wait.
-        self.execute("SELECT id FROM users WHERE id = $1 FOR UPDATE", params![id]).await?;
+        let lock = self.dialect().lock("SELECT id FROM users WHERE id = $1", "users");
+        self.execute(&lock, params![id]).await?;
         self.credentials_by_id(id).await
     }
 

@@ -63,7 +63,8 @@ pub(crate) const SELECT_BATCHES: &str =
 impl Session {
     /// Counts the association's unfinished jobs. No other transaction can add to them until this one ends.
     pub async fn lock_queued_jobs(&mut self, association: AssociationId) -> Result<u64> {
-        self.execute("SELECT id FROM associations WHERE id = $1 FOR UPDATE", params![association]).await?;
+        let lock = self.dialect().lock("SELECT id FROM associations WHERE id = $1", "associations");
+        self.execute(&lock, params![association]).await?;
         let count = format!(
             "SELECT CAST(coalesce(sum(tasks - {ENDED}), 0) AS BIGINT) AS queued FROM batches WHERE association_id = $1"
         );
@@ -123,8 +124,8 @@ impl Session {
 
     /// Removes up to `limit` entries from a cancelled batch's queues. Returns whether any may be left.
     pub async fn clear_queues(&mut self, batch: BatchId, limit: usize) -> Result<bool> {
-        let open = "SELECT id FROM queues WHERE batch_id = $1 AND open LIMIT 1 FOR UPDATE";
-        let Some(row) = self.query_one(open, params![batch]).await? else { return Ok(false) };
+        let open = self.dialect().lock("SELECT id FROM queues WHERE batch_id = $1 AND open LIMIT 1", "queues");
+        let Some(row) = self.query_one(&open, params![batch]).await? else { return Ok(false) };
         let queue: QueueId = row.get("id")?;
         self.drop_entries(queue, limit).await?;
         self.close_empty_queues(&[queue]).await?;

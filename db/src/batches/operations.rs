@@ -72,8 +72,8 @@ impl Session {
 
     /// Locks an operation and returns its progress. This lock must be taken before all others.
     pub async fn lock_operation(&mut self, id: OperationId) -> Result<Option<OperationProgress>> {
-        let lock = "SELECT * FROM batch_operations WHERE id = $1 FOR UPDATE";
-        let Some(row) = self.query_one(lock, params![id.0]).await? else { return Ok(None) };
+        let lock = self.dialect().lock("SELECT * FROM batch_operations WHERE id = $1", "batch_operations");
+        let Some(row) = self.query_one(&lock, params![id.0]).await? else { return Ok(None) };
         Ok(Some(OperationProgress {
             batch: row.get("batch_id")?,
             operation: row.json("operation")?,

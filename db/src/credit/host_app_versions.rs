@@ -13,10 +13,11 @@ impl Session {
         &mut self,
         hosts: &[HostId],
     ) -> Result<HashMap<HostId, Vec<(HostAppVersionKey, HostAppVersion)>>> {
-        let find = "SELECT host_id, app_id, version_id, resource, record FROM given CROSS JOIN records
-            WHERE host_id = given.id ORDER BY 1, 2, 3, 4 FOR UPDATE OF records";
+        let select = "SELECT host_id, app_id, version_id, resource, record FROM given CROSS JOIN records
+            WHERE host_id = given.id";
+        let find = self.dialect().lock_in_order(select, "records", "1, 2, 3, 4");
         let mut records = HashMap::<_, Vec<_>>::new();
-        for row in self.query_set(find, RowSet::of_ids(hosts)).await? {
+        for row in self.query_set(&find, RowSet::of_ids(hosts)).await? {
             let version = Some(row.get("version_id")?).filter(|&version| version != ANONYMOUS_VERSION);
             let key = HostAppVersionKey {
                 host: row.get("host_id")?,

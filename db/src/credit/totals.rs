@@ -73,11 +73,11 @@ impl Session {
         now: Time,
     ) -> Result<BTreeMap<CreditAccount, Balance>> {
         let mut balances: BTreeMap<_, _> = accounts.iter().map(|&account| (account, Balance::empty(now))).collect();
-        let lock = format!(
+        let select = format!(
             "SELECT {COLUMNS} FROM given CROSS JOIN credit
-            WHERE holder_kind = given.kind AND holder_id = given.id AND for_app = given.app
-            ORDER BY 1, 2, 3 FOR UPDATE OF credit"
+            WHERE holder_kind = given.kind AND holder_id = given.id AND for_app = given.app"
         );
+        let lock = self.dialect().lock_in_order(select, "credit", "1, 2, 3");
         let distinct: Vec<_> = balances.keys().copied().collect();
         let set = RowSet::of(&distinct)
             .column("kind", |account| account.holder.name())

@@ -48,7 +48,7 @@ impl Migration {
         for step in self.0 {
             match *step {
                 MigrationStep::Sql(script) => session.change_schema(script).await?,
-                MigrationStep::Dialects { postgres, .. } if session.is_postgres() => {
+                MigrationStep::Dialects { postgres, .. } if session.dialect().is_postgres => {
                     session.change_schema(postgres).await?
                 }
                 MigrationStep::Dialects { sqlite, .. } => session.change_schema(sqlite).await?,

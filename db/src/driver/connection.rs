@@ -1,7 +1,6 @@
 //! Passes each call to the driver of the database in use.
 
-use super::statement::without_locks;
-use super::{Columns, Row, SessionMode, StatementInput, plans, postgres, sqlite};
+use super::{Columns, Dialect, Row, SessionMode, StatementInput, plans, postgres, sqlite};
 use crate::{Error, Result};
 use std::path::Path;
 
@@ -61,12 +60,8 @@ enum Driver {
 }
 
 impl Connection {
-    pub(crate) fn can_write(&self) -> bool {
-        self.mode == SessionMode::Write
-    }
-
-    pub(crate) fn is_postgres(&self) -> bool {
-        matches!(self.driver, Driver::Postgres(_))
+    pub(crate) fn dialect(&self) -> Dialect {
+        Dialect { is_postgres: matches!(self.driver, Driver::Postgres(_)), can_write: self.mode == SessionMode::Write }
     }
 
     pub(crate) async fn commit(self) -> Result<()> {
@@ -102,7 +97,6 @@ impl Connection {
             return Ok(());
         }
         let explain = matches!(self.mode, SessionMode::Write | SessionMode::Poll) && plans::should_explain(statement);
-        let statement = if self.can_write() { statement } else { without_locks(statement) };
         match &mut self.driver {
             Driver::Sqlite(connection) => connection.run(statement, input, explain, &mut callback),
             Driver::Postgres(connection) => connection.run(statement, input, explain, callback).await,

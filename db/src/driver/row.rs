@@ -10,8 +10,20 @@ use muster_validator::InstanceState;
 use std::sync::Arc;
 use std::time::Duration;
 
+/// The 64-bit FNV-1a hash of a column's name. Unlike the name, it needs no allocation and is compared in one step.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct ColumnKey(u64);
+
+impl ColumnKey {
+    pub(super) fn of(name: &str) -> ColumnKey {
+        const OFFSET_BASIS: u64 = 0xcbf2_9ce4_8422_2325;
+        const PRIME: u64 = 0x100_0000_01b3;
+        ColumnKey(name.bytes().fold(OFFSET_BASIS, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(PRIME)))
+    }
+}
+
 pub(crate) struct Row {
-    names: Arc<[Box<str>]>,
+    columns: Arc<[ColumnKey]>,
     values: Vec<Value>,
 }
 
@@ -20,8 +32,8 @@ pub(crate) trait FromColumn: Sized {
 }
 
 impl Row {
-    pub(super) fn new(names: Arc<[Box<str>]>, values: Vec<Value>) -> Row {
-        Row { names, values }
+    pub(super) fn new(columns: Arc<[ColumnKey]>, values: Vec<Value>) -> Row {
+        Row { columns, values }
     }
 
     pub(crate) fn get<T: FromColumn>(&self, column: &'static str) -> Result<T> {
@@ -41,7 +53,6 @@ impl Row {
         Ok(InstanceKey { job: self.get("job_id")?, number: self.get("number")? })
     }
 
-    #[inline]
     pub(crate) fn convert<'r, S: FromValue<'r>, T>(
         &'r self,
         column: &'static str,
@@ -52,7 +63,8 @@ impl Row {
     }
 
     fn decode<'r, T: FromValue<'r>>(&'r self, column: &'static str) -> Result<Option<T>> {
-        let index = self.names.iter().position(|name| **name == *column);
+        let key = ColumnKey::of(column);
+        let index = self.columns.iter().position(|&selected| selected == key);
         match &self.values[index.ok_or_else(|| unreadable(column, "it was not selected"))?] {
             Value::Integer(None) | Value::Real(None) | Value::Text(None) | Value::Flag(None) => Ok(None),
             value => T::from_value(value).map(Some).ok_or_else(|| unreadable(column, "it is of another type")),

@@ -43,8 +43,7 @@ pub(crate) struct Columns {
 }
 
 impl Columns {
-    /// Returns the values of one row. Past the last row, every value is `None`.
-    pub(super) fn row(&self, row: usize) -> impl Iterator<Item = Option<&Value>> {
-        self.values.iter().map(move |column| column.get(row))
+    pub(super) fn row(&self, row: usize) -> impl Iterator<Item = &Value> {
+        self.values.iter().map(move |column| &column[row])
     }
 }

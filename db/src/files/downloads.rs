@@ -78,11 +78,14 @@ impl Session {
     }
 
     pub(crate) async fn release_shared_inputs(&mut self, holds: &[(SubmissionId, u64)]) -> Result<()> {
-        let release = "UPDATE submissions SET input_holders = input_holders - holds FROM given
-            WHERE id = given.submission RETURNING id, input_holders";
+        let or_fail = self.dialect().or_fail();
+        let release = format!(
+            "UPDATE {or_fail} submissions SET input_holders = input_holders - holds FROM given
+            WHERE id = given.submission RETURNING id, input_holders"
+        );
         let mut free = Vec::new();
         let set = RowSet::of(holds).column("submission", |&(id, _)| id).column("holds", |&(_, count)| count);
-        for row in self.query_set(release, set).await? {
+        for row in self.query_set(&release, set).await? {
             free.extend((row.get::<i64>("input_holders")? == 0).then_some(DownloadHolder::Submission(row.get("id")?)));
         }
         self.stop_using_downloads(&free).await

@@ -32,11 +32,14 @@ impl Session {
     pub async fn name_downloads(&mut self, files: &[&Download], until: Option<Time>) -> Result<Option<String>> {
         let first = self.reserve(DOWNLOADS_COUNTER, files.len() as u64).await?;
         let numbered: Vec<_> = files.iter().zip(first..).collect();
-        let insert = "INSERT INTO named_downloads (name, id, size, md5, sha256, held_until)
+        let or_fail = self.dialect().or_fail();
+        let insert = format!(
+            "INSERT {or_fail} INTO named_downloads (name, id, size, md5, sha256, held_until)
             SELECT name, id, size, md5, sha256, held_until FROM given WHERE TRUE
             ON CONFLICT (name) DO UPDATE SET held_until = CASE WHEN named_downloads.held_until > excluded.held_until
                 THEN named_downloads.held_until ELSE excluded.held_until END
-            RETURNING name, id, sha256";
+            RETURNING name, id, sha256"
+        );
         let set = RowSet::of(&numbered)
             .column("name", |&(file, _)| &file.name)
             .column("id", |&(_, id)| id)
@@ -46,7 +49,7 @@ impl Session {
             .column("held_until", |_| until.unwrap_or(UNTIL_RELEASED));
         let by_name: HashMap<_, _> = files.iter().map(|file| (&file.name, *file)).collect();
         let mut uses = Vec::new();
-        for row in self.query_set(insert, set).await? {
+        for row in self.query_set(&insert, set).await? {
             let name: String = row.get("name")?;
             let sha256: String = row.get("sha256")?;
             match by_name.get(&name).filter(|file| file.sha256 == sha256) {
@@ -86,10 +89,13 @@ impl Session {
     /// a set time is still kept until then.
     pub async fn release_names(&mut self, names: &[&str]) -> Result<()> {
         self.lock_counter(DOWNLOADS_COUNTER).await?;
-        let release = "UPDATE named_downloads SET held_until = NULL FROM given
-            WHERE name = given.released AND held_until = given.never RETURNING id";
+        let or_fail = self.dialect().or_fail();
+        let release = format!(
+            "UPDATE {or_fail} named_downloads SET held_until = NULL FROM given
+            WHERE name = given.released AND held_until = given.never RETURNING id"
+        );
         let set = RowSet::of(names).column("released", |name| *name).column("never", |_| UNTIL_RELEASED);
-        let rows = self.query_set(release, set).await?;
+        let rows = self.query_set(&release, set).await?;
         self.end_holds(&rows).await
     }
 

@@ -134,8 +134,9 @@ impl Session {
 
     /// Locks the jobs, so that their outputs cannot change once read. Returns the batch of each job that is not purged.
     pub async fn lock_outputs_of(&mut self, jobs: &[JobId]) -> Result<HashMap<JobId, BatchId>> {
-        let lock = "SELECT jobs.id, batch_id FROM given CROSS JOIN jobs WHERE jobs.id = given.id ORDER BY jobs.id FOR UPDATE OF jobs";
-        let rows = self.query_set(lock, RowSet::of_ids(jobs)).await?;
+        let select = "SELECT jobs.id, batch_id FROM given CROSS JOIN jobs WHERE jobs.id = given.id";
+        let lock = self.dialect().lock_in_order(select, "jobs", "jobs.id");
+        let rows = self.query_set(&lock, RowSet::of_ids(jobs)).await?;
         rows.iter().map(|row| Ok((row.get("id")?, row.get("batch_id")?))).collect()
     }
 

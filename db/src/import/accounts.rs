@@ -122,10 +122,11 @@ impl Session {
             .iter()
             .flat_map(|imported| &imported.user.team)
             .for_each(|team| *members.entry(team.id).or_default() += 1);
-        let join = "UPDATE teams SET members = members + more FROM given WHERE teams.id = given.id";
+        let or_fail = self.dialect().or_fail();
+        let join = format!("UPDATE {or_fail} teams SET members = members + more FROM given WHERE teams.id = given.id");
         let members = Vec::from_iter(members);
         let set = RowSet::of(&members).column("id", |&(team, _)| team).column("more", |&(_, count)| count);
-        self.query_set(join, set).await?;
+        self.query_set(&join, set).await?;
         self.store_balances(
             users
                 .iter()

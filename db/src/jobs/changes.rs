@@ -84,10 +84,13 @@ impl Session {
 
     /// Adds to the batches' counts. Returns the rows that [`Session::store_observations`] needs.
     async fn add_to_batch_counts(&mut self, tallies: Vec<(BatchId, BatchCounts)>) -> Result<Vec<Row>> {
-        let add = "UPDATE batches SET validated = validated + more_validated, failed = failed + more_failed,
+        let or_fail = self.dialect().or_fail();
+        let add = format!(
+            "UPDATE {or_fail} batches SET validated = validated + more_validated, failed = failed + more_failed,
             cancelled_tasks = cancelled_tasks + more_cancelled, assimilated = assimilated + more_assimilated,
             unsent = unsent + more_unsent, in_progress = in_progress + more_in_progress
-            FROM given WHERE batches.id = given.id RETURNING batches.id, validated, trial";
+            FROM given WHERE batches.id = given.id RETURNING batches.id, validated, trial"
+        );
         let set = RowSet::of(&tallies)
             .column("id", |(batch, _)| *batch)
             .column("more_validated", |(_, more)| more[0])
@@ -96,7 +99,7 @@ impl Session {
             .column("more_assimilated", |(_, more)| more[3])
             .column("more_unsent", |(_, more)| more[4])
             .column("more_in_progress", |(_, more)| more[5]);
-        self.query_set(add, set).await
+        self.query_set(&add, set).await
     }
 }
 

@@ -98,8 +98,9 @@ impl Session {
     /// Returns how many rows changed.
     pub async fn reschedule(&mut self, worker: WorkerKind, moves: &[(i64, Time, Time)]) -> Result<usize> {
         let Some((table, column)) = worker.schedule() else { return Ok(0) };
+        let or_fail = self.dialect().or_fail();
         let update = format!(
-            "UPDATE {table} SET {column} = given.later FROM given
+            "UPDATE {or_fail} {table} SET {column} = given.later FROM given
             WHERE {table}.id = given.subject AND {column} + 0 = given.earlier RETURNING id"
         );
         let set = RowSet::of(moves)

@@ -20,27 +20,24 @@ const COLUMNS: &str = "jobs.id, jobs.name, app_id, batch_id, submission_id, quor
 impl Session {
     /// Locks and loads jobs by name, omitting unknown names. No name may be given twice.
     pub async fn lock_jobs_named(&mut self, names: &[&str]) -> Result<Vec<Job>> {
-        let find = format!(
-            "SELECT {COLUMNS} FROM given CROSS JOIN jobs WHERE jobs.name = given.name ORDER BY jobs.id FOR UPDATE OF jobs"
-        );
+        let select = format!("SELECT {COLUMNS} FROM given CROSS JOIN jobs WHERE jobs.name = given.name");
+        let find = self.dialect().lock_in_order(select, "jobs", "jobs.id");
         let rows = self.query_set(&find, RowSet::of(names).column("name", |name| *name)).await?;
         self.complete_jobs(rows).await
     }
 
     /// Locks and loads jobs, skipping those that another transaction has locked.
     pub async fn lock_free_jobs(&mut self, ids: &[JobId]) -> Result<Vec<Job>> {
-        let find = format!(
-            "SELECT {COLUMNS} FROM given CROSS JOIN jobs WHERE jobs.id = given.id FOR UPDATE OF jobs SKIP LOCKED"
-        );
+        let select = format!("SELECT {COLUMNS} FROM given CROSS JOIN jobs WHERE jobs.id = given.id");
+        let find = self.dialect().lock_free(select, "jobs");
         let rows = self.query_set(&find, RowSet::of_ids(ids)).await?;
         self.complete_jobs(rows).await
     }
 
     /// Locks and loads jobs, omitting purged ones.
     pub async fn lock_jobs(&mut self, ids: &[JobId]) -> Result<Vec<Job>> {
-        let find = format!(
-            "SELECT {COLUMNS} FROM given CROSS JOIN jobs WHERE jobs.id = given.id ORDER BY jobs.id FOR UPDATE OF jobs"
-        );
+        let select = format!("SELECT {COLUMNS} FROM given CROSS JOIN jobs WHERE jobs.id = given.id");
+        let find = self.dialect().lock_in_order(select, "jobs", "jobs.id");
         let rows = self.query_set(&find, RowSet::of_ids(ids)).await?;
         self.complete_jobs(rows).await
     }
@@ -52,11 +49,12 @@ impl Session {
 
     /// Locks and loads the published jobs of a batch whose task numbers lie in `tasks`.
     pub async fn lock_jobs_by_task(&mut self, batch: BatchId, tasks: std::ops::Range<u64>) -> Result<Vec<Job>> {
-        let find = format!(
+        let select = format!(
             "SELECT {COLUMNS} FROM jobs WHERE batch_id = $1 AND task >= $2 AND task < $3
             AND (SELECT state FROM submissions WHERE submissions.id = submission_id) = 'published'
-            ORDER BY task FOR UPDATE"
+            ORDER BY task"
         );
+        let find = self.dialect().lock(select, "jobs");
         let rows = self.query(&find, params![batch, tasks.start, tasks.end]).await?;
         self.complete_jobs(rows).await
     }

@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, HashMap};
 
 impl Session {
     pub async fn lock_spread(&mut self, submission: SubmissionId, hosts: &[HostId]) -> Result<SpreadCounts> {
-        let lock = "SELECT hosts_with_extra FROM submissions WHERE id = $1 FOR UPDATE";
-        let with_extra = self.query_row(lock, params![submission]).await?.get("hosts_with_extra")?;
+        let lock = self.dialect().lock("SELECT hosts_with_extra FROM submissions WHERE id = $1", "submissions");
+        let with_extra = self.query_row(&lock, params![submission]).await?.get("hosts_with_extra")?;
         let find = "SELECT host_id, tasks FROM given CROSS JOIN spreads WHERE submission_id = given.submission AND host_id = given.host";
         let rows = self
             .query_set(find, RowSet::of(hosts).column("host", |id| *id).column("submission", |_| submission))

@@ -28,13 +28,16 @@ impl Session {
             *all += 1;
             *validated += u64::from(job.progress.canonical.is_some());
         }
-        let count = "UPDATE batches SET purged = purged + more, purged_validated = purged_validated + more_validated
-            FROM given WHERE batches.id = given.id";
+        let or_fail = self.dialect().or_fail();
+        let count = format!(
+            "UPDATE {or_fail} batches SET purged = purged + more, purged_validated = purged_validated + more_validated
+            FROM given WHERE batches.id = given.id"
+        );
         let tallies = Vec::from_iter(tallies);
         let set = RowSet::of(&tallies)
             .column("id", |&(batch, _)| batch)
             .column("more", |&(_, (all, _))| all)
             .column("more_validated", |&(_, (_, validated))| validated);
-        self.query_set(count, set).await.map(drop)
+        self.query_set(&count, set).await.map(drop)
     }
 }

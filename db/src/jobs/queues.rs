@@ -89,9 +89,9 @@ impl Session {
 
         let opened = self.append(&changes.joining).await?;
         // Waiting for the lock first keeps a queue from being closed on an entry that is not yet committed.
-        let lock = "SELECT queues.id FROM given CROSS JOIN queues WHERE queues.id = given.id
-            ORDER BY queues.id FOR UPDATE OF queues";
-        self.query_set(lock, RowSet::of_ids(&changes.drained)).await?;
+        let select = "SELECT queues.id FROM given CROSS JOIN queues WHERE queues.id = given.id";
+        let lock = self.dialect().lock_in_order(select, "queues", "queues.id");
+        self.query_set(&lock, RowSet::of_ids(&changes.drained)).await?;
         Ok(self.close_empty_queues(&changes.drained).await? || opened)
     }
 
@@ -132,12 +132,12 @@ impl Session {
     }
 
     async fn lock_lanes(&mut self, lanes: &[(SubmissionId, Lane, BatchId)]) -> Result<Vec<Row>> {
-        let lock = "SELECT id, open, last_position, given.* FROM given CROSS JOIN queues
+        let select = "SELECT id, open, last_position, given.* FROM given CROSS JOIN queues
             WHERE (queues.submission_id, queues.lane_again, queues.lane_boost, queues.lane_class, queues.lane_version)
-                = (given.submission_id, given.lane_again, given.lane_boost, given.lane_class, given.lane_version)
-            ORDER BY id FOR UPDATE OF queues";
+                = (given.submission_id, given.lane_again, given.lane_boost, given.lane_class, given.lane_version)";
+        let lock = self.dialect().lock_in_order(select, "queues", "id");
         let set = RowSet::of(lanes).column("submission_id", |&(submission, ..)| submission);
-        self.query_set(lock, with_lane(set, |&(_, lane, _)| lane)).await
+        self.query_set(&lock, with_lane(set, |&(_, lane, _)| lane)).await
     }
 
     /// Creates the missing queues, closed and empty. Returns the id reserved for the first lane.
@@ -154,12 +154,16 @@ impl Session {
 
     /// Closes those of `queues` that are empty. Returns whether any was closed.
     pub(crate) async fn close_empty_queues(&mut self, queues: &[QueueId]) -> Result<bool> {
-        let close = "UPDATE queues SET open = FALSE WHERE id IN (SELECT id FROM given) AND open
-            AND NOT EXISTS (SELECT 1 FROM queue_entries WHERE queue_id = queues.id) RETURNING id";
-        let closed = self.query_set(close, RowSet::of_ids(queues)).await?;
+        let or_fail = self.dialect().or_fail();
+        let in_given_ids = self.dialect().in_given_ids();
+        let close = format!(
+            "UPDATE {or_fail} queues SET open = FALSE WHERE id {in_given_ids} AND open
+            AND NOT EXISTS (SELECT 1 FROM queue_entries WHERE queue_id = queues.id) RETURNING id"
+        );
+        let closed = self.query_set(&close, RowSet::of_ids(queues)).await?;
         let closed = closed.iter().map(|row| row.get("id")).collect::<Result<Vec<QueueId>>>()?;
-        let forget = "DELETE FROM queue_cursors WHERE queue_id IN (SELECT id FROM given)";
-        self.query_set(forget, RowSet::of_ids(&closed)).await?;
+        let forget = format!("DELETE FROM queue_cursors WHERE queue_id {in_given_ids}");
+        self.query_set(&forget, RowSet::of_ids(&closed)).await?;
         self.delete_spreads(&closed).await?;
         Ok(!closed.is_empty())
     }

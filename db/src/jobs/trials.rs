@@ -58,8 +58,8 @@ impl Session {
             }
         }
         for (version, observed) in of_unproven_versions {
-            let lock = "SELECT trial FROM versions WHERE id = $1 FOR UPDATE";
-            let Some(row) = self.query_one(lock, params![version]).await? else { continue };
+            let lock = self.dialect().lock("SELECT trial FROM versions WHERE id = $1", "versions");
+            let Some(row) = self.query_one(&lock, params![version]).await? else { continue };
             let before: VersionTrial = row.json("trial")?;
             let mut trial = before.clone();
             for (observation, batch, has_answers) in observed {
@@ -94,7 +94,8 @@ impl Session {
     }
 
     pub async fn batch_trial(&mut self, batch: BatchId) -> Result<BatchTrial> {
-        self.query_row("SELECT trial FROM batches WHERE id = $1 FOR UPDATE", params![batch]).await?.json("trial")
+        let lock = self.dialect().lock("SELECT trial FROM batches WHERE id = $1", "batches");
+        self.query_row(&lock, params![batch]).await?.json("trial")
     }
 
     /// Lifts the batches' pauses, and forgets their bad results, because their program or validator has changed.
@@ -113,9 +114,11 @@ impl Session {
         let mut was_paused = !trial.pauses().is_empty();
         trial.resume();
         self.store_batch_trial(batch, &trial).await?;
-        let lock = "SELECT id, trial FROM versions WHERE paused AND app_id = (SELECT app_id FROM batches WHERE id = $1)
-            ORDER BY id FOR UPDATE";
-        for row in self.query(lock, params![batch]).await? {
+        let select =
+            "SELECT id, trial FROM versions WHERE paused AND app_id = (SELECT app_id FROM batches WHERE id = $1)
+            ORDER BY id";
+        let lock = self.dialect().lock(select, "versions");
+        for row in self.query(&lock, params![batch]).await? {
             let mut trial: VersionTrial = row.json("trial")?;
             trial.resume();
             self.store_version_trial(row.get("id")?, &trial).await?;

@@ -42,7 +42,8 @@ impl Session {
 
     /// Locks and returns the app's PFC statistics. The lock also covers the credit totals for this app.
     pub async fn lock_pfc_stats(&mut self, app: AppId) -> Result<PfcStats> {
-        self.query_row("SELECT norms FROM apps WHERE id = $1 FOR UPDATE", params![app]).await?.json("norms")
+        let lock = self.dialect().lock("SELECT norms FROM apps WHERE id = $1", "apps");
+        self.query_row(&lock, params![app]).await?.json("norms")
     }
 
     pub async fn store_pfc_stats(&mut self, app: AppId, stats: &PfcStats) -> Result<()> {

@@ -18,7 +18,8 @@ pub struct MasterUrls {
 impl Session {
     /// Returns `None` until the project is first served. A writing session keeps the row locked.
     pub async fn master_urls(&mut self) -> Result<Option<MasterUrls>> {
-        let row = self.query_one("SELECT addresses FROM project WHERE id = 1 FOR UPDATE", params![]).await?;
+        let lock = self.dialect().lock("SELECT addresses FROM project WHERE id = 1", "project");
+        let row = self.query_one(&lock, params![]).await?;
         row.ok_or(Error::NoProject)?.json("addresses")
     }
 

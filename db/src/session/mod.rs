@@ -7,7 +7,7 @@ pub(crate) mod pending_counts;
 pub(crate) mod space_changes;
 pub(crate) mod submission_info;
 
-use crate::driver::{Connection, Row, RowSet, StatementInput, Value, collect_into, params};
+use crate::driver::{Connection, Dialect, Row, RowSet, StatementInput, Value, collect_into, params};
 use crate::{Error, Result};
 use loaded::LoadedState;
 use pending_counts::PendingCounts;
@@ -35,11 +35,11 @@ impl Session {
     }
 
     pub fn can_write(&self) -> bool {
-        self.connection.can_write()
+        self.dialect().can_write
     }
 
-    pub(crate) fn is_postgres(&self) -> bool {
-        self.connection.is_postgres()
+    pub(crate) fn dialect(&self) -> Dialect {
+        self.connection.dialect()
     }
 
     /// Commits the transaction, and returns once it is on disk.
@@ -58,11 +58,11 @@ impl Session {
 
     /// Updates PostgreSQL's statistics after a bulk load. Otherwise it would plan as if the tables were still empty.
     pub async fn analyze(&mut self) -> Result<()> {
-        if self.is_postgres() { self.change_schema("ANALYZE").await } else { Ok(()) }
+        if self.dialect().is_postgres { self.change_schema("ANALYZE").await } else { Ok(()) }
     }
 
     pub(crate) async fn has_table(&mut self, name: &str) -> Result<bool> {
-        let find = match self.is_postgres() {
+        let find = match self.dialect().is_postgres {
             false => "SELECT 1 FROM sqlite_schema WHERE type = 'table' AND name = $1",
             true => "SELECT 1 WHERE to_regclass($1) IS NOT NULL",
         };
@@ -71,7 +71,7 @@ impl Session {
 
     /// Fails if the database cannot store all of Unicode. `SQL_ASCII` can, since it stores the bytes that it is given.
     pub async fn check_encoding(&mut self) -> Result<()> {
-        if !self.is_postgres() {
+        if !self.dialect().is_postgres {
             return Ok(());
         }
         let ask = "SELECT current_setting('server_encoding') AS encoding";
@@ -124,7 +124,9 @@ impl Session {
     pub(crate) async fn upsert<T>(&mut self, table: &str, set: RowSet<'_, T>, on_conflict: &str) -> Result<()> {
         let set = set.into_columns();
         let names = set.names.join(", ");
-        let statement = format!("INSERT INTO {table} ({names}) SELECT {names} FROM given WHERE TRUE {on_conflict}");
+        let or_fail = self.dialect().or_fail();
+        let statement =
+            format!("INSERT {or_fail} INTO {table} ({names}) SELECT {names} FROM given WHERE TRUE {on_conflict}");
         self.run(&statement, StatementInput::Set(set)).await.map(drop)
     }
 

@@ -40,10 +40,8 @@ impl Session {
             let parent = row.optional("parent_id")?;
             Ok((row.get("id")?, Bank { name, parent, shares: row.get("shares")?, priority: row.get("priority")? }))
         };
-        let find = format!(
-            "{SELECT_ASSOCIATIONS} WHERE in_tree ORDER BY associations.id{}",
-            if lock { " FOR UPDATE OF associations" } else { "" }
-        );
+        let select = format!("{SELECT_ASSOCIATIONS} WHERE in_tree ORDER BY associations.id");
+        let find = if lock { self.dialect().lock(select, "associations") } else { select };
         let associations = self.query(&find, params![]).await?.iter().map(read_association).collect::<Result<_>>()?;
         // Read the banks after the associations, so that no association's bank is missing.
         let banks = self.query("SELECT * FROM banks", params![]).await?.iter().map(bank).collect::<Result<_>>()?;
@@ -113,11 +111,11 @@ impl Session {
     }
 
     pub(crate) async fn charge(&mut self, charges: Charges, sharing: &FairShareConfig) -> Result<()> {
-        let lock = "SELECT associations.id, used FROM given CROSS JOIN associations WHERE associations.id = given.id
-            ORDER BY associations.id FOR UPDATE OF associations";
+        let select = "SELECT associations.id, used FROM given CROSS JOIN associations WHERE associations.id = given.id";
+        let lock = self.dialect().lock_in_order(select, "associations", "associations.id");
         let ids = Vec::from_iter(charges.keys().copied());
         let mut changed = Vec::new();
-        for row in self.query_set(lock, RowSet::of_ids(&ids)).await? {
+        for row in self.query_set(&lock, RowSet::of_ids(&ids)).await? {
             let id: AssociationId = row.get("id")?;
             let mut used: AssociationUsage = row.json("used")?;
             charges[&id].iter().for_each(|&(before, after)| used.replace(before, after, sharing));

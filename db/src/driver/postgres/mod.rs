@@ -5,9 +5,9 @@ mod pools;
 
 pub(super) use pools::Pools;
 
-use super::row::collect_into;
+use super::input::StatementInput;
+use super::row::{ColumnKey, collect_into};
 use super::row_set::Columns;
-use super::statement::StatementInput;
 use super::{Row, Value, plans};
 use crate::{Error, Result};
 use lease::Lease;
@@ -74,11 +74,11 @@ impl PostgresConnection {
         arguments: PgArguments,
         mut callback: impl FnMut(Row) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
-        let mut names = None;
+        let mut columns = None;
         let convert = |row: PgRow| {
-            let names: &Arc<_> =
-                names.get_or_insert_with(|| row.columns().iter().map(|column| column.name().into()).collect());
-            callback(Row::new(names.clone(), values_of(&row).map_err(Error::from)?))
+            let columns: &Arc<_> = columns
+                .get_or_insert_with(|| row.columns().iter().map(|column| ColumnKey::of(column.name())).collect());
+            callback(Row::new(columns.clone(), values_of(&row).map_err(Error::from)?))
         };
         self.0.fetch(sqlx::query_with(AssertSqlSafe(sql), arguments), convert).await
     }
@@ -118,8 +118,6 @@ fn parameters(values: Vec<Value>) -> Result<PgArguments> {
 /// Passes a set as one array per column, zipped by `unnest`. A subquery hides each array's length from the planner,
 /// which for a single row might otherwise scan a whole index that it believes to be empty.
 fn with_arrays(statement: &str, set: Columns) -> Result<(String, PgArguments)> {
-    // Unlike a join, `= ANY` always searches the index, whatever the statistics say.
-    let statement = statement.replace(" IN (SELECT id FROM given)", " = ANY (ARRAY(SELECT id FROM given))");
     let arrays: Vec<_> = (1..=set.names.len()).map(|number| format!("(SELECT ${number})")).collect();
     let mut arguments = PgArguments::default();
     for values in set.values {

@@ -7,9 +7,9 @@ mod writer_lock;
 
 pub(super) use pools::Pools;
 
-use super::row::collect_into;
+use super::input::StatementInput;
+use super::row::{ColumnKey, collect_into};
 use super::row_set::Columns;
-use super::statement::{StatementInput, without_locks};
 use super::{Row, Value, plans};
 use crate::{Error, Result};
 use pools::Lease;
@@ -20,7 +20,6 @@ use tokio::task::block_in_place;
 
 /// A set is passed as a list of `VALUES`, padded to one of these lengths so that statements can be reused.
 const PADDED_LENGTHS: [usize; 10] = [1, 4, 8, 16, 32, 48, 64, 96, 128, 192];
-const PADDING: &Value = &Value::Integer(None);
 
 pub(super) struct SqliteConnection {
     lease: Lease,
@@ -57,8 +56,9 @@ impl SqliteConnection {
         self.blocking(|| match input {
             StatementInput::Set(set) => self.run_in_pieces(statement, &set, explain, callback),
             StatementInput::Parameters(values) => {
-                let sql = without_locks(statement).replace('$', "?");
-                fetch(&mut *self.prepare(&sql, explain.then_some(statement))?, values.iter(), callback)
+                let mut prepared = self.prepare(statement, explain.then_some(statement))?;
+                bind_by_name(&mut prepared, &values)?;
+                fetch(&mut prepared, callback)
             }
         })
     }
@@ -70,17 +70,14 @@ impl SqliteConnection {
         explain: bool,
         callback: RowCallback<'_, E>,
     ) -> std::result::Result<(), E> {
-        let body = without_statement_journal(without_lock_order(statement));
-        let names = set.names.join(", ");
-        let row = format!("({})", vec!["?"; set.names.len()].join(","));
         let longest = PADDED_LENGTHS[PADDED_LENGTHS.len() - 1];
         for first in (0..set.rows).step_by(longest) {
             let length = PADDED_LENGTHS.into_iter().find(|&length| length >= set.rows - first).unwrap_or(longest);
-            let rows = vec![row.as_str(); length].join(",");
-            let sql =
-                format!("WITH given ({names}) AS (SELECT * FROM (VALUES {rows}) WHERE column1 IS NOT NULL) {body}");
-            let values = (first..first + length).flat_map(|row| set.row(row).map(|value| value.unwrap_or(PADDING)));
-            fetch(&mut *self.prepare(&sql, (explain && first == 0).then_some(statement))?, values, callback)?;
+            let sql = with_values(statement, &set.names, length);
+            let mut prepared = self.prepare(&sql, (explain && first == 0).then_some(statement))?;
+            // A cached statement comes with its parameters cleared, so the padding rows are null.
+            bind_in_order(&mut prepared, (first..set.rows.min(first + length)).flat_map(|row| set.row(row)))?;
+            fetch(&mut prepared, callback)?;
         }
         Ok(())
     }
@@ -93,7 +90,10 @@ impl SqliteConnection {
         let sql = format!("UPDATE OR FAIL {table} SET {assignments} WHERE {conditions}");
         self.blocking(|| {
             let mut update = self.prepare(&sql, plans::should_explain(&sql).then_some(&sql))?;
-            (0..set.rows).try_for_each(|row| fetch(&mut update, set.row(row).flatten(), &mut |_| Ok(())))
+            (0..set.rows).try_for_each(|row| {
+                bind_in_order(&mut update, set.row(row))?;
+                fetch(&mut update, &mut |_| Ok(()))
+            })
         })
     }
 
@@ -101,7 +101,7 @@ impl SqliteConnection {
         if let Some(statement) = explain_as {
             let mut explain = self.lease.prepare(&format!("EXPLAIN QUERY PLAN {sql}"))?;
             let mut steps = Vec::new();
-            fetch(&mut explain, [].iter(), &mut collect_into(&mut steps))?;
+            fetch(&mut explain, &mut collect_into(&mut steps))?;
             plans::log(statement, &steps, "detail")?;
         }
         Ok(self.lease.prepare_cached(sql)?)
@@ -131,19 +131,39 @@ fn fill_placeholders(script: &str) -> String {
     script.replace("{id}", "INTEGER PRIMARY KEY").replace("{clustered}", "WITHOUT ROWID")
 }
 
-fn fetch<'a, E: From<Error>>(
-    statement: &mut Statement<'_>,
-    values: impl Iterator<Item = &'a Value>,
-    callback: RowCallback<'_, E>,
-) -> std::result::Result<(), E> {
-    for (number, value) in (1..=statement.parameter_count()).zip(values) {
-        statement.raw_bind_parameter(number, value).map_err(Error::from)?;
+/// Defines the table `given` before a statement, as `rows` rows of parameters.
+fn with_values(statement: &str, names: &[&str], rows: usize) -> String {
+    let row = ["(", &"?,".repeat(names.len() - 1), "?),"].concat();
+    let values = row.repeat(rows);
+    let names = names.join(", ");
+    let values = values.trim_end_matches(',');
+    ["WITH given (", &names, ") AS (SELECT * FROM (VALUES ", values, ") WHERE column1 IS NOT NULL) ", statement]
+        .concat()
+}
+
+fn bind_in_order<'a>(statement: &mut Statement<'_>, values: impl Iterator<Item = &'a Value>) -> Result<()> {
+    Ok((1_usize..).zip(values).try_for_each(|(index, value)| statement.raw_bind_parameter(index, value))?)
+}
+
+/// Binds `$1`, `$2` and so on. SQLite takes these for names, and indexes them in order of first appearance.
+fn bind_by_name(statement: &mut Statement<'_>, values: &[Value]) -> Result<()> {
+    for index in 1..=statement.parameter_count() {
+        let number = statement.parameter_name(index).and_then(|name| name[1..].parse::<usize>().ok());
+        if let Some(value) = number.and_then(|number| values.get(number - 1)) {
+            statement.raw_bind_parameter(index, value)?;
+        }
     }
+    Ok(())
+}
+
+fn fetch<E: From<Error>>(statement: &mut Statement<'_>, callback: RowCallback<'_, E>) -> std::result::Result<(), E> {
     let mut rows = statement.raw_query();
-    let mut names = None;
+    let mut columns = None;
     while let Some(row) = rows.next().map_err(Error::from)? {
-        let names: &Arc<[_]> = names.get_or_insert_with(|| row.as_ref().column_names().map(Box::from).collect());
-        callback(Row::new(names.clone(), (0..names.len()).map(|index| value_of(row.get_ref_unwrap(index))).collect()))?;
+        let columns: &Arc<[_]> =
+            columns.get_or_insert_with(|| row.as_ref().column_names().map(ColumnKey::of).collect());
+        let values = (0..columns.len()).map(|index| value_of(row.get_ref_unwrap(index))).collect();
+        callback(Row::new(columns.clone(), values))?;
     }
     Ok(())
 }
@@ -171,19 +191,33 @@ impl ToSql for Value {
     }
 }
 
-/// Strips the locking clause and the `ORDER BY` before it. Such a statement orders a set's rows only to lock them in
-/// order, and SQLite's single writer takes no row locks.
-fn without_lock_order(statement: &str) -> &str {
-    let unlocked = without_locks(statement);
-    let parts = unlocked.rsplit_once("ORDER BY").filter(|_| unlocked.len() < statement.len());
-    parts.map_or(unlocked, |(before, _)| before)
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::driver::params;
 
-/// Adds `OR FAIL` to an insert or update. Otherwise SQLite would copy each changed page, to be able to undo that
-/// statement alone. That is not needed, since a failed statement always ends its transaction, as PostgreSQL demands.
-fn without_statement_journal(statement: &str) -> String {
-    match statement.split_once(' ') {
-        Some((verb @ ("INSERT" | "UPDATE"), rest)) => format!("{verb} OR FAIL {rest}"),
-        _ => statement.into(),
+    fn first_row(statement: &mut Statement<'_>) -> Row {
+        let mut rows = Vec::new();
+        fetch(statement, &mut collect_into(&mut rows)).unwrap();
+        rows.remove(0)
+    }
+
+    #[test]
+    fn parameters_may_come_in_any_order_be_repeated_or_be_unused() {
+        let database = scratch_database([].into_iter()).unwrap();
+        let mut statement = database.prepare("SELECT $3 || $1 || $3 AS text").unwrap();
+        bind_by_name(&mut statement, &params!["a", "b", "c"]).unwrap();
+        assert_eq!(first_row(&mut statement).get::<String>("text").unwrap(), "cac");
+    }
+
+    #[test]
+    fn padding_keeps_no_values_of_an_earlier_call() {
+        let database = scratch_database([].into_iter()).unwrap();
+        let sql = with_values("SELECT sum(a * b) AS total FROM given", &["a", "b"], 4);
+        for (values, total) in [(params![1, 2, 3, 4], 14), (params![5, 6], 30)] {
+            let mut statement = database.prepare_cached(&sql).unwrap();
+            bind_in_order(&mut statement, values.iter()).unwrap();
+            assert_eq!(first_row(&mut statement).get::<i64>("total").unwrap(), total);
+        }
     }
 }
