@@ -3,7 +3,7 @@
 use super::catalog::read_totals;
 use crate::importer::Importer;
 use anyhow::Result;
-use muster_db::import::{BoincRow, ImportedUser, OpeningBalance};
+use muster_db::import::{BoincRow, ImportedErasure, ImportedTeamChange, ImportedUser, OpeningBalance};
 use muster_db::{CreditHolder, TeamDetails, TeamListing};
 use muster_model::{Consent, Team, User, UserSettings};
 use muster_project::TermsOfUse;
@@ -20,13 +20,15 @@ impl Importer<'_> {
         while let Some(rows) = self.next_page("team", ROWS_PER_PAGE).await? {
             let by_app = self.credit_by_app(CreditHolder::Team, &rows).await?;
             let changes = self.boinc.rows_grouped_by("team_delta", "teamid", rows.iter().map(BoincRow::id)).await?;
-            let change = |row: &BoincRow| {
-                let user = UserId(row.integer("userid"));
-                let team = TeamId(row.integer("teamid"));
-                (user, team, row.flag("joining"), row.number("total_credit"), row.time("timestamp"))
+            let change = |row: &BoincRow| ImportedTeamChange {
+                user: UserId(row.integer("userid")),
+                team: TeamId(row.integer("teamid")),
+                joined: row.flag("joining"),
+                user_credit: row.number("total_credit"),
+                changed_at: row.time("timestamp"),
             };
             let mut changes = Vec::from_iter(changes.values().flatten().map(change));
-            changes.sort_by_key(|&(.., changed_at)| changed_at);
+            changes.sort_by_key(|change| change.changed_at);
 
             let mut teams = Vec::from_iter(rows.iter().map(read_team));
             let mut session = self.project.database.write().await?;
@@ -151,13 +153,17 @@ impl Importer<'_> {
             [(CreditHolder::User, "user_deleted", "userid"), (CreditHolder::Host, "host_deleted", "hostid")]
         {
             while let Some(rows) = self.next_page(table, ROWS_PER_PAGE).await? {
-                let read = |row: &BoincRow| {
-                    (row.integer(column), single_line(row, "public_cross_project_id"), row.time("create_time"))
+                let read = |row: &BoincRow| ImportedErasure {
+                    id: row.integer(column),
+                    cross_project_id: single_line(row, "public_cross_project_id"),
+                    erased_at: row.time("create_time"),
                 };
                 let erasures = Vec::from_iter(rows.iter().map(read));
                 let mut session = self.project.database.write().await?;
                 session.import_erasures(payee, &erasures).await?;
-                session.skip_ids(&format!("{}s", payee.name()), erasures.last().map_or(0, |&(id, ..)| id)).await?;
+                session
+                    .skip_ids(&format!("{}s", payee.name()), erasures.last().map_or(0, |erasure| erasure.id))
+                    .await?;
                 self.commit(session).await?;
             }
         }

@@ -90,12 +90,12 @@ impl Session {
         let mut new = Vec::new();
         let mut changed = Vec::new();
         let mut same = Vec::new();
-        for (request, SchedulerCaller { host, recognition, fingerprint_changed: marks_changed, .. }) in callers {
+        for (request, SchedulerCaller { host, recognition, fingerprint_changed, .. }) in callers {
             let profile = Json(&request.profile).to_text();
             let contact = Contact { host, state: &request.host_state, profile_digest: md5_hex(&profile), profile };
             match self.loaded.profile_digests.get(&host.id) {
                 _ if *recognition == Recognition::New => new.push(contact),
-                Some(digest) if *digest == contact.profile_digest && !marks_changed => same.push(contact),
+                Some(digest) if *digest == contact.profile_digest && !fingerprint_changed => same.push(contact),
                 _ => changed.push(contact),
             }
         }

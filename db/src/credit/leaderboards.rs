@@ -21,7 +21,7 @@ impl Session {
     /// Returns a page of the holders that have any credit, ranked by total or by recent credit.
     pub async fn leaders(
         &mut self,
-        payee: CreditHolder,
+        holder: CreditHolder,
         by_total: bool,
         after: RankPosition,
         limit: usize,
@@ -32,7 +32,7 @@ impl Session {
             WHERE holder_kind = $1 AND for_app = 0 AND standing IS NOT NULL AND ({figure}, holder_id) < ($2, $3)
             ORDER BY {figure} DESC, holder_id DESC LIMIT $4"
         );
-        self.query(&find, params![payee.name(), after.value, after.id, limit])
+        self.query(&find, params![holder.name(), after.value, after.id, limit])
             .await?
             .iter()
             .map(read_rank_position)
@@ -47,10 +47,10 @@ impl Session {
     }
 
     /// Returns the credit earned on each of the days that begin at `starts`.
-    pub async fn daily_credit(&mut self, payee: CreditHolder, id: i64, starts: &[Time]) -> Result<Vec<f64>> {
+    pub async fn daily_credit(&mut self, holder: CreditHolder, id: i64, starts: &[Time]) -> Result<Vec<f64>> {
         let find = "SELECT start, amount FROM given CROSS JOIN daily_credit
             WHERE start = given.day AND holder_kind = given.kind AND holder_id = given.id";
-        let set = RowSet::of(starts).column("day", |day| *day).column("kind", |_| payee.name()).column("id", |_| id);
+        let set = RowSet::of(starts).column("day", |day| *day).column("kind", |_| holder.name()).column("id", |_| id);
         let rows = self.query_set(find, set).await?;
         let earned: BTreeMap<Time, f64> =
             rows.iter().map(|row| Ok((row.get("start")?, row.get("amount")?))).collect::<Result<_>>()?;
@@ -70,7 +70,7 @@ impl Session {
         let earned = Vec::from_iter(earned);
         let set = RowSet::of(&earned)
             .column("start", |_| ActivityPeriod::Day.start(now, 0))
-            .column("holder_kind", |&((payee, _), _)| payee.name())
+            .column("holder_kind", |&((holder, _), _)| holder.name())
             .column("holder_id", |&((_, id), _)| id)
             .column("amount", |&(_, amount)| amount);
         let add =

@@ -29,8 +29,8 @@ impl LedgerEntry {
             (CreditHolder::Version, version.unwrap_or(ANONYMOUS_VERSION).0, app),
         ];
         let of_team = self.team.map(|team| [(CreditHolder::Team, team.0, ALL_APPS), (CreditHolder::Team, team.0, app)]);
-        personal.into_iter().chain(of_team.into_iter().flatten()).map(|(payee, id, app)| CreditAccount {
-            holder: payee,
+        personal.into_iter().chain(of_team.into_iter().flatten()).map(|(holder, id, app)| CreditAccount {
+            holder,
             id,
             app,
         })

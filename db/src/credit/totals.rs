@@ -60,8 +60,8 @@ pub struct AppCredit {
 }
 
 impl Session {
-    pub(crate) async fn create_balances(&mut self, payee: CreditHolder, ids: &[i64], now: Time) -> Result<()> {
-        let balances = ids.iter().map(|&id| (CreditAccount { holder: payee, id, app: ALL_APPS }, Balance::empty(now)));
+    pub(crate) async fn create_balances(&mut self, holder: CreditHolder, ids: &[i64], now: Time) -> Result<()> {
+        let balances = ids.iter().map(|&id| (CreditAccount { holder, id, app: ALL_APPS }, Balance::empty(now)));
         self.store_balances(balances.collect()).await
     }
 
@@ -111,7 +111,7 @@ impl Session {
     /// Returns the next accounts whose recent credit is above `min_recent` and was last updated at or before `until`.
     pub async fn stale_accounts(
         &mut self,
-        payee: CreditHolder,
+        holder: CreditHolder,
         after: Option<CreditAccount>,
         (min_recent, until): (f64, Time),
         limit: usize,
@@ -119,7 +119,7 @@ impl Session {
         let find = "SELECT holder_kind, holder_id, for_app FROM credit WHERE holder_kind = $1
             AND (holder_id, for_app) > ($2, $3) AND recent > $4 AND updated_at <= $5 ORDER BY holder_id, for_app LIMIT $6";
         let (id, app) = after.map_or((-1, ALL_APPS), |account| (account.id, account.app));
-        self.query(find, params![payee.name(), id, app, min_recent, until, limit])
+        self.query(find, params![holder.name(), id, app, min_recent, until, limit])
             .await?
             .iter()
             .map(read_account)
@@ -134,13 +134,13 @@ impl Session {
     }
 
     /// Returns the per-app credit of each of `ids` that has any. Version 0 stands for the anonymous platform.
-    pub async fn credit_by_app(&mut self, payee: CreditHolder, ids: &[i64]) -> Result<BTreeMap<i64, Vec<AppCredit>>> {
+    pub async fn credit_by_app(&mut self, holder: CreditHolder, ids: &[i64]) -> Result<BTreeMap<i64, Vec<AppCredit>>> {
         let find = format!(
             "SELECT {COLUMNS} FROM given CROSS JOIN credit WHERE holder_kind = given.kind AND holder_id = given.id
             AND for_app > 0 ORDER BY for_app"
         );
         let mut credit = BTreeMap::<_, Vec<_>>::new();
-        for row in self.query_set(&find, RowSet::of_ids(ids).column("kind", |_| payee.name())).await? {
+        for row in self.query_set(&find, RowSet::of_ids(ids).column("kind", |_| holder.name())).await? {
             credit.entry(row.get("holder_id")?).or_default().push(AppCredit::read(&row)?);
         }
         Ok(credit)

@@ -11,6 +11,16 @@ pub enum Location {
 }
 
 impl Location {
+    /// Returns the path of a SQLite database, followed by those of the files that may lie beside it: the write-ahead
+    /// log, its index, and the writers' lock.
+    pub fn sqlite_files(database: &Path) -> [PathBuf; 4] {
+        ["", "-wal", "-shm", ".turn"].map(|suffix| {
+            let mut name = database.as_os_str().to_owned();
+            name.push(suffix);
+            name.into()
+        })
+    }
+
     /// Parses a database URL. A relative SQLite path, like the default path, is resolved against the project's
     /// `folder`.
     pub fn parse(url: Option<&str>, folder: &Path) -> Result<Location> {

@@ -34,24 +34,33 @@ impl DownloadHolder {
     }
 }
 
+#[derive(Clone, Copy)]
+pub(crate) struct DownloadUse<'a> {
+    pub(crate) holder: DownloadHolder,
+    /// The batch that the file's space is charged to.
+    pub(crate) batch: Option<BatchId>,
+    pub(crate) file: &'a Download,
+}
+
 impl Session {
     /// Records uses of downloads. A deleter may have marked a file for deletion just before this call, but none will
     /// after it. The caller must therefore wait for any such mark to go and then look for the file again.
     pub(crate) async fn use_downloads(&mut self, uses: Vec<(DownloadHolder, &Download)>) -> Result<()> {
-        self.use_inputs(uses.into_iter().map(|(holder, file)| (holder, None, file)).collect()).await
+        self.use_inputs(uses.into_iter().map(|(holder, file)| DownloadUse { holder, batch: None, file }).collect())
+            .await
     }
 
     /// Like `use_downloads`, but also takes the batch that each file's space is charged to.
-    pub(crate) async fn use_inputs(&mut self, inputs: Vec<(DownloadHolder, Option<BatchId>, &Download)>) -> Result<()> {
+    pub(crate) async fn use_inputs(&mut self, inputs: Vec<DownloadUse<'_>>) -> Result<()> {
         let mut uses = Vec::new();
         let mut files = UsedFiles::new();
-        for (holder, batch, file) in inputs {
+        for input @ DownloadUse { batch, file, .. } in inputs {
             let gzipped = file.physical.as_ref().and_then(|physical| physical.gzipped.as_ref());
             for sha256 in file.stored_hashes() {
                 let size =
                     gzipped.filter(|gzipped| gzipped.sha256 == *sha256).map_or(file.size, |gzipped| gzipped.size);
                 files.insert(sha256, (size, batch));
-                uses.push((holder, batch, sha256));
+                uses.push((input, sha256));
             }
         }
         if uses.is_empty() {
@@ -59,10 +68,10 @@ impl Session {
         }
         self.lock_counter(DOWNLOADS_COUNTER).await?;
         let set = RowSet::of(&uses)
-            .column("holder_kind", |(holder, ..)| holder.key().0)
-            .column("holder_id", |(holder, ..)| holder.key().1)
-            .column("batch_id", |&(_, batch, _)| batch)
-            .column("sha256", |&(.., sha256)| sha256);
+            .column("holder_kind", |(input, _)| input.holder.key().0)
+            .column("holder_id", |(input, _)| input.holder.key().1)
+            .column("batch_id", |(input, _)| input.batch)
+            .column("sha256", |&(_, sha256)| sha256);
         self.upsert("download_uses", set, "ON CONFLICT DO NOTHING").await?;
         self.charge_used(&files).await
     }

@@ -29,10 +29,27 @@ pub struct OpeningBalance {
     pub instances: u64,
 }
 
+/// A user's joining or leaving of a team.
+pub struct ImportedTeamChange {
+    pub user: UserId,
+    pub team: TeamId,
+    pub joined: bool,
+    /// The user's total credit at the time.
+    pub user_credit: f64,
+    pub changed_at: Time,
+}
+
+/// The deletion of a user or a host.
+pub struct ImportedErasure {
+    pub id: i64,
+    pub cross_project_id: String,
+    pub erased_at: Time,
+}
+
 impl Session {
-    pub async fn ids_among(&mut self, payee: CreditHolder, ids: BTreeSet<i64>) -> Result<BTreeSet<i64>> {
+    pub async fn ids_among(&mut self, holder: CreditHolder, ids: BTreeSet<i64>) -> Result<BTreeSet<i64>> {
         let find =
-            format!("SELECT known.id FROM given CROSS JOIN {}s AS known WHERE known.id = given.id", payee.name());
+            format!("SELECT known.id FROM given CROSS JOIN {}s AS known WHERE known.id = given.id", holder.name());
         let rows = self.query_set(&find, RowSet::of(&Vec::from_iter(ids)).column("id", |id| *id)).await?;
         rows.iter().map(|row| row.get("id")).collect()
     }
@@ -82,16 +99,15 @@ impl Session {
         .await
     }
 
-    /// Stores team changes, each given as (user, team, whether the user joined, the user's credit then, time).
-    pub async fn import_team_changes(&mut self, changes: &[(UserId, TeamId, bool, f64, Time)]) -> Result<()> {
+    pub async fn import_team_changes(&mut self, changes: &[ImportedTeamChange]) -> Result<()> {
         let numbered = Vec::from_iter(changes.iter().zip(self.reserve("team_changes", changes.len() as u64).await?..));
         let set = RowSet::of(&numbered)
             .column("id", |&(_, id)| id)
-            .column("user_id", |&(&(user, ..), _)| user)
-            .column("team_id", |&(&(_, team, ..), _)| team)
-            .column("joined", |&(&(_, _, joined, ..), _)| joined)
-            .column("user_credit", |&(&(.., credit, _), _)| credit)
-            .column("changed_at", |&(&(.., time), _)| time);
+            .column("user_id", |(change, _)| change.user)
+            .column("team_id", |(change, _)| change.team)
+            .column("joined", |(change, _)| change.joined)
+            .column("user_credit", |(change, _)| change.user_credit)
+            .column("changed_at", |(change, _)| change.changed_at);
         self.insert("team_changes", set).await
     }
 
@@ -168,31 +184,27 @@ impl Session {
 
     /// Stores per-app opening balances. No account may be given twice.
     pub async fn import_app_credit(&mut self, balances: &[OpeningBalance]) -> Result<()> {
-        let row = |&OpeningBalance { holder: payee, id, app, totals, instances }| {
+        let row = |&OpeningBalance { holder, id, app, totals, instances }| {
             (
-                CreditAccount { holder: payee, id, app },
+                CreditAccount { holder, id, app },
                 Balance { totals, opening: totals.total, paid_instances: instances, turnaround: 0.0 },
             )
         };
         self.store_balances(balances.iter().map(row).collect()).await
     }
 
-    /// Stores deletions, each given as (id, cross-project id, time of deletion).
-    pub async fn import_erasures(&mut self, payee: CreditHolder, erasures: &[(i64, String, Time)]) -> Result<()> {
+    pub async fn import_erasures(&mut self, holder: CreditHolder, erasures: &[ImportedErasure]) -> Result<()> {
         let set = RowSet::of(erasures)
-            .column("id", |&(id, ..)| id)
-            .column("kind", |_| payee.name())
-            .column("cpid", |(_, cpid, _)| cpid)
-            .column("erased_at", |&(.., time)| time);
+            .column("id", |erasure| erasure.id)
+            .column("kind", |_| holder.name())
+            .column("cpid", |erasure| &erasure.cross_project_id)
+            .column("erased_at", |erasure| erasure.erased_at);
         self.insert("erasures", set).await
     }
 }
 
-fn overall_balance(payee: CreditHolder, id: i64, totals: CreditTotals, turnaround: f64) -> (CreditAccount, Balance) {
+fn overall_balance(holder: CreditHolder, id: i64, totals: CreditTotals, turnaround: f64) -> (CreditAccount, Balance) {
     // With a count of zero, the next instance would replace the imported average turnaround.
     let paid_instances = u64::from(turnaround > 0.0);
-    (
-        CreditAccount { holder: payee, id, app: ALL_APPS },
-        Balance { totals, opening: totals.total, paid_instances, turnaround },
-    )
+    (CreditAccount { holder, id, app: ALL_APPS }, Balance { totals, opening: totals.total, paid_instances, turnaround })
 }

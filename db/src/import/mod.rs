@@ -6,7 +6,7 @@ mod jobs;
 mod journal;
 mod row;
 
-pub use accounts::{ImportedHost, ImportedUser, OpeningBalance};
+pub use accounts::{ImportedErasure, ImportedHost, ImportedTeamChange, ImportedUser, OpeningBalance};
 pub use boinc::{BoincAddress, BoincDatabase, RowCounts};
 pub use jobs::{ImportedInstance, ImportedJob};
 pub use row::BoincRow;

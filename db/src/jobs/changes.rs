@@ -1,8 +1,9 @@
 //! Stores changes to jobs, which it finds by comparing each job with the state in which it was loaded.
 
+use super::batch_counts::BatchCounts;
 use super::queues::{QueueChanges, with_lane};
 use super::trials::Observations;
-use crate::driver::{Row, RowSet};
+use crate::driver::RowSet;
 use crate::session::loaded::LoadedJob;
 use crate::session::pending_counts::InstanceEvents;
 use crate::submitters::shares::Charges;
@@ -10,11 +11,8 @@ use crate::{Result, Session};
 use muster_config::Config;
 use muster_protocol::{BatchId, InstanceKey, JobId, Time};
 use muster_scheduler::WorkingSet;
-use muster_validator::{Instance, InstanceState, Job, JobProgress};
+use muster_validator::{Instance, Job, JobProgress};
 use std::collections::BTreeMap;
-
-/// Counts of validated, failed, cancelled and assimilated jobs, then of unsent and in-progress instances.
-type BatchCounts = [i64; 6];
 
 #[derive(Default)]
 struct Changes<'a> {
@@ -81,26 +79,6 @@ impl Session {
         }
         Ok(())
     }
-
-    /// Adds to the batches' counts. Returns the rows that [`Session::store_observations`] needs.
-    async fn add_to_batch_counts(&mut self, tallies: Vec<(BatchId, BatchCounts)>) -> Result<Vec<Row>> {
-        let or_fail = self.dialect().or_fail();
-        let add = format!(
-            "UPDATE {or_fail} batches SET validated = validated + more_validated, failed = failed + more_failed,
-            cancelled_tasks = cancelled_tasks + more_cancelled, assimilated = assimilated + more_assimilated,
-            unsent = unsent + more_unsent, in_progress = in_progress + more_in_progress
-            FROM given WHERE batches.id = given.id RETURNING batches.id, validated, trial"
-        );
-        let set = RowSet::of(&tallies)
-            .column("id", |(batch, _)| *batch)
-            .column("more_validated", |(_, more)| more[0])
-            .column("more_failed", |(_, more)| more[1])
-            .column("more_cancelled", |(_, more)| more[2])
-            .column("more_assimilated", |(_, more)| more[3])
-            .column("more_unsent", |(_, more)| more[4])
-            .column("more_in_progress", |(_, more)| more[5]);
-        self.query_set(&add, set).await
-    }
 }
 
 impl<'a> Changes<'a> {
@@ -108,11 +86,10 @@ impl<'a> Changes<'a> {
         if job.progress != progress {
             self.jobs.push(job);
         }
-        let before = batch_counts(progress, instances);
-        let after = batch_counts(job.progress, &job.instances);
+        let before = BatchCounts::of_job(progress, instances);
+        let after = BatchCounts::of_job(job.progress, &job.instances);
         if before != after {
-            let tally = self.batch_counts.entry(job.batch).or_default();
-            *tally = std::array::from_fn(|kind| tally[kind] + after[kind] - before[kind]);
+            self.batch_counts.entry(job.batch).or_default().add_change(before, after);
         }
         // Instances are only ever added at the end.
         for (index, instance) in job.instances.iter().enumerate() {
@@ -141,14 +118,6 @@ impl<'a> Changes<'a> {
             }
         }
     }
-}
-
-fn batch_counts(progress: JobProgress, instances: &[Instance]) -> BatchCounts {
-    let count = |state| instances.iter().filter(|instance| instance.state == state).count() as i64;
-    let [validated, failed, cancelled, assimilated] =
-        [progress.canonical.is_some(), progress.has_failed(), progress.is_cancelled(), progress.assimilated]
-            .map(i64::from);
-    [validated, failed, cancelled, assimilated, count(InstanceState::Unsent), count(InstanceState::InProgress)]
 }
 
 fn progress_set<'a>(jobs: &'a [&'a Job]) -> RowSet<'a, &'a Job> {

@@ -51,12 +51,32 @@ fn filter_params(app: AppId, filter: &JobFilter) -> Vec<Value> {
     params![app, *ids.start(), *ids.end(), *divisor, *remainder, *batch, *retired_only]
 }
 
-/// Returns the SQL for finding the worker's due jobs: the tables, the due-time column, and the job id column of the
-/// index on that time.
-fn job_schedule(worker: WorkerKind) -> (&'static str, &'static str, &'static str) {
+/// A change to when a job, an app's generator or a trickle is due.
+#[derive(Clone, Copy)]
+pub struct DueChange {
+    pub subject: i64,
+    pub from: Time,
+    pub to: Time,
+}
+
+/// The parts of the SQL that finds a worker's due jobs.
+struct JobSchedule {
+    /// The tables, and the start of a `WHERE` clause.
+    source: &'static str,
+    /// The column of due times.
+    time: &'static str,
+    /// The job id column of the index on the due times.
+    id: &'static str,
+}
+
+fn job_schedule(worker: WorkerKind) -> JobSchedule {
     match worker.schedule() {
-        Some((_, column)) => ("jobs WHERE TRUE", column, "jobs.id"),
-        None => ("instances CROSS JOIN jobs WHERE state = 'in_progress' AND jobs.id = job_id", "expires_at", "job_id"),
+        Some((_, time)) => JobSchedule { source: "jobs WHERE TRUE", time, id: "jobs.id" },
+        None => JobSchedule {
+            source: "instances CROSS JOIN jobs WHERE state = 'in_progress' AND jobs.id = job_id",
+            time: "expires_at",
+            id: "job_id",
+        },
     }
 }
 
@@ -69,7 +89,7 @@ impl Session {
         filter: &JobFilter,
         range: DueRange,
     ) -> Result<Vec<(Time, JobId)>> {
-        let (source, time, id) = job_schedule(worker);
+        let JobSchedule { source, time, id } = job_schedule(worker);
         let find = format!(
             "SELECT {time} AS due_at, {id} AS id FROM {source} AND {FILTER_CONDITION}
             AND {time} <= $8 AND ({time}, {id}) > ($9, $10) ORDER BY {time}, {id} LIMIT $11"
@@ -87,26 +107,25 @@ impl Session {
         filter: &JobFilter,
         until: Time,
     ) -> Result<u64> {
-        let (source, time, _) = job_schedule(worker);
+        let JobSchedule { source, time, .. } = job_schedule(worker);
         let mut values = filter_params(app, filter);
         values.extend(params![until]);
         let count = format!("SELECT count(*) AS jobs FROM {source} AND {FILTER_CONDITION} AND {time} <= $8");
         self.query_row(&count, values).await?.get("jobs")
     }
 
-    /// Changes due times, each given as (id, old time, new time). A row that no longer has the old time is skipped.
-    /// Returns how many rows changed.
-    pub async fn reschedule(&mut self, worker: WorkerKind, moves: &[(i64, Time, Time)]) -> Result<usize> {
+    /// Changes due times, and returns how many changed. A row that no longer has the old time is skipped.
+    pub async fn reschedule(&mut self, worker: WorkerKind, changes: &[DueChange]) -> Result<usize> {
         let Some((table, column)) = worker.schedule() else { return Ok(0) };
         let or_fail = self.dialect().or_fail();
         let update = format!(
             "UPDATE {or_fail} {table} SET {column} = given.later FROM given
             WHERE {table}.id = given.subject AND {column} + 0 = given.earlier RETURNING id"
         );
-        let set = RowSet::of(moves)
-            .column("subject", |&(id, ..)| id)
-            .column("earlier", |&(_, old_time, _)| old_time)
-            .column("later", |&(.., new_time)| new_time);
+        let set = RowSet::of(changes)
+            .column("subject", |change| change.subject)
+            .column("earlier", |change| change.from)
+            .column("later", |change| change.to);
         Ok(self.query_set(&update, set).await?.len())
     }
 

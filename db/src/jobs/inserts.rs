@@ -1,7 +1,7 @@
 //! Inserts new batches, jobs and instances for all ways of submitting.
 
 use crate::driver::{Json, RowSet, params};
-use crate::files::downloads::DownloadHolder;
+use crate::files::downloads::{DownloadHolder, DownloadUse};
 use crate::{Result, Session};
 use muster_protocol::files::JobPayload;
 use muster_protocol::{AppId, AssociationId, BatchId, InstanceKey, JobId, SubmissionId, Time};
@@ -61,7 +61,11 @@ impl Session {
             .column("replicas", |job| job.replicas);
         self.insert("jobs", set).await?;
         let inputs = jobs.iter().flat_map(|job| {
-            job.payload.inputs.iter().map(|input| (DownloadHolder::Job(job.id), Some(job.batch), input))
+            job.payload.inputs.iter().map(|input| DownloadUse {
+                holder: DownloadHolder::Job(job.id),
+                batch: Some(job.batch),
+                file: input,
+            })
         });
         self.use_inputs(inputs.collect()).await
     }

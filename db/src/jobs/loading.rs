@@ -86,7 +86,7 @@ impl Session {
     }
 }
 
-fn read_job(row: &Row, SubmissionInfo { cost, attributes: traits, layout, .. }: SubmissionInfo) -> Result<Job> {
+fn read_job(row: &Row, SubmissionInfo { cost, attributes, layout, .. }: SubmissionInfo) -> Result<Job> {
     let payload: Arc<JobPayload> = row.json("particulars")?;
     let with_own_cost = |ExactCost { fpops_estimate, fpops_bound, disk, credit }| Cost {
         fpops_estimate,
@@ -102,7 +102,7 @@ fn read_job(row: &Row, SubmissionInfo { cost, attributes: traits, layout, .. }: 
         batch: row.get("batch_id")?,
         submission: row.get("submission_id")?,
         cost: payload.cost.map_or(cost, with_own_cost),
-        attributes: traits,
+        attributes,
         limits: InstanceLimits {
             max_errors: row.get("max_errors")?,
             max_successes: row.get("max_successes")?,

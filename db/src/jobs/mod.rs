@@ -1,5 +1,6 @@
 //! Jobs and their instances, from submission to purging.
 
+mod batch_counts;
 pub(crate) mod broadcasts;
 pub(crate) mod changes;
 pub(crate) mod details;

@@ -4,7 +4,7 @@
 
 use super::inserts::NewJob;
 use crate::driver::{Json, RowSet, params};
-use crate::files::downloads::{DOWNLOADS_COUNTER, DownloadHolder};
+use crate::files::downloads::{DOWNLOADS_COUNTER, DownloadHolder, DownloadUse};
 use crate::{Result, Session};
 use muster_config::Config;
 use muster_protocol::boinc_properties::ExactCost;
@@ -167,15 +167,9 @@ impl Session {
                 self.query(insert, values).await.map(|_| id)?
             }
         };
-        self.use_inputs(
-            example
-                .layout
-                .inputs
-                .iter()
-                .map(|input| (DownloadHolder::Submission(id), Some(example.batch), input))
-                .collect(),
-        )
-        .await?;
+        let holder = DownloadHolder::Submission(id);
+        let uses = example.layout.inputs.iter().map(|file| DownloadUse { holder, batch: Some(example.batch), file });
+        self.use_inputs(uses.collect()).await?;
         Ok(id)
     }
 }

@@ -6,6 +6,13 @@ use muster_protocol::{HostId, QueueId, SubmissionId, Time};
 use muster_scheduler::{Reservation, SpreadCounts};
 use std::collections::{BTreeMap, HashMap};
 
+/// How many jobs of a spread submission a host has had.
+struct HostCount {
+    submission: SubmissionId,
+    host: HostId,
+    jobs: u64,
+}
+
 impl Session {
     pub async fn lock_spread(&mut self, submission: SubmissionId, hosts: &[HostId]) -> Result<SpreadCounts> {
         let lock = self.dialect().lock("SELECT hosts_with_extra FROM submissions WHERE id = $1", "submissions");
@@ -21,12 +28,14 @@ impl Session {
     pub(crate) async fn store_spreads(&mut self, spreads: &BTreeMap<SubmissionId, SpreadCounts>) -> Result<()> {
         let counts: Vec<_> = spreads
             .iter()
-            .flat_map(|(&id, spread)| spread.by_host.iter().map(move |(&host, &tasks)| (id, host, tasks)))
+            .flat_map(|(&id, spread)| {
+                spread.by_host.iter().map(move |(&host, &jobs)| HostCount { submission: id, host, jobs })
+            })
             .collect();
         let set = RowSet::of(&counts)
-            .column("submission_id", |&(submission, ..)| submission)
-            .column("host_id", |&(_, host, _)| host)
-            .column("tasks", |&(.., count)| count);
+            .column("submission_id", |count| count.submission)
+            .column("host_id", |count| count.host)
+            .column("tasks", |count| count.jobs);
         self.upsert("spreads", set, "ON CONFLICT (submission_id, host_id) DO UPDATE SET tasks = excluded.tasks")
             .await?;
         let extras: Vec<_> = spreads.iter().map(|(&id, spread)| (id, spread.with_extra)).collect();

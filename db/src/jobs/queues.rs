@@ -20,14 +20,20 @@ pub(crate) struct QueueChanges<'a> {
 
 impl From<&WorkingSet> for QueueChanges<'_> {
     fn from(working_set: &WorkingSet) -> Self {
-        let spent = working_set.exhausted_entries().to_vec();
         QueueChanges {
             joining: Vec::new(),
-            removed: spent,
+            removed: working_set.exhausted_entries().to_vec(),
             drained: working_set.drained_queues(),
             cursors: working_set.moved_cursors(),
         }
     }
+}
+
+/// Describes the queue for one lane of a submission.
+pub(crate) struct QueueSpec {
+    pub(crate) submission: SubmissionId,
+    pub(crate) lane: Lane,
+    pub(crate) batch: BatchId,
 }
 
 impl Session {
@@ -100,8 +106,10 @@ impl Session {
     async fn append(&mut self, jobs: &[&Job]) -> Result<bool> {
         let mut by_lane = BTreeMap::<_, Vec<_>>::new();
         jobs.iter().for_each(|job| by_lane.entry((job.submission, job.progress.lane)).or_default().push(*job));
-        let lanes: Vec<_> =
-            by_lane.iter().map(|(&(submission, lane), jobs)| (submission, lane, jobs[0].batch)).collect();
+        let lanes: Vec<_> = by_lane
+            .iter()
+            .map(|(&(submission, lane), jobs)| QueueSpec { submission, lane, batch: jobs[0].batch })
+            .collect();
         let mut queues = self.lock_lanes(&lanes).await?;
         if queues.len() < lanes.len() {
             self.add_queues(&lanes).await?;
@@ -131,24 +139,24 @@ impl Session {
         Ok(opened)
     }
 
-    async fn lock_lanes(&mut self, lanes: &[(SubmissionId, Lane, BatchId)]) -> Result<Vec<Row>> {
+    async fn lock_lanes(&mut self, lanes: &[QueueSpec]) -> Result<Vec<Row>> {
         let select = "SELECT id, open, last_position, given.* FROM given CROSS JOIN queues
             WHERE (queues.submission_id, queues.lane_again, queues.lane_boost, queues.lane_class, queues.lane_version)
                 = (given.submission_id, given.lane_again, given.lane_boost, given.lane_class, given.lane_version)";
         let lock = self.dialect().lock_in_order(select, "queues", "id");
-        let set = RowSet::of(lanes).column("submission_id", |&(submission, ..)| submission);
-        self.query_set(&lock, with_lane(set, |&(_, lane, _)| lane)).await
+        let set = RowSet::of(lanes).column("submission_id", |queue| queue.submission);
+        self.query_set(&lock, with_lane(set, |queue| queue.lane)).await
     }
 
     /// Creates the missing queues, closed and empty. Returns the id reserved for the first lane.
-    pub(crate) async fn add_queues(&mut self, lanes: &[(SubmissionId, Lane, BatchId)]) -> Result<QueueId> {
+    pub(crate) async fn add_queues(&mut self, lanes: &[QueueSpec]) -> Result<QueueId> {
         let first = self.reserve("queues", lanes.len() as u64).await?;
         let numbered: Vec<_> = lanes.iter().zip(first..).collect();
         let set = RowSet::of(&numbered)
             .column("id", |&(_, id)| id)
-            .column("submission_id", |&(&(submission, ..), _)| submission)
-            .column("batch_id", |&(&(.., batch), _)| batch);
-        self.upsert("queues", with_lane(set, |&(&(_, lane, _), _)| lane), "ON CONFLICT DO NOTHING").await?;
+            .column("submission_id", |(queue, _)| queue.submission)
+            .column("batch_id", |(queue, _)| queue.batch);
+        self.upsert("queues", with_lane(set, |(queue, _)| queue.lane), "ON CONFLICT DO NOTHING").await?;
         Ok(QueueId(first))
     }
 

@@ -1,8 +1,9 @@
 //! Writes a submission's jobs as an invisible draft, then publishes them all at once or discards them.
 
 use super::inserts::{NewJob, job_name};
+use super::queues::QueueSpec;
 use crate::driver::{Json, params};
-use crate::files::downloads::DownloadHolder;
+use crate::files::downloads::{DownloadHolder, DownloadUse};
 use crate::{Result, Session};
 use muster_protocol::files::{JobPayload, Layout};
 use muster_protocol::{AppId, BatchId, InstanceKey, JobId, QueueId, SubmissionId, Time};
@@ -94,11 +95,10 @@ impl Session {
         let input_holders = spec.jobs + u64::from(spec.attributes.broadcast.is_some());
         values.extend(params![fpops_estimate, fpops_bound, memory, disk, time_allowed, credit, input_holders]);
         self.execute(insert, values).await?;
-        self.use_inputs(
-            spec.layout.inputs.iter().map(|input| (DownloadHolder::Submission(id), Some(batch), input)).collect(),
-        )
-        .await?;
-        let queue = self.add_queues(&[(id, Lane::default(), batch)]).await?;
+        let holder = DownloadHolder::Submission(id);
+        let uses = spec.layout.inputs.iter().map(|file| DownloadUse { holder, batch: Some(batch), file });
+        self.use_inputs(uses.collect()).await?;
+        let queue = self.add_queues(&[QueueSpec { submission: id, lane: Lane::default(), batch }]).await?;
         let first_task = numbered.get("first")?;
         Ok(Some(Draft { id, batch, first_task, spec, first_job, first_instance, queue }))
     }
@@ -123,7 +123,7 @@ impl Session {
     /// Publishes the draft. Returns false if it has been discarded or its batch is cancelled or retired; the session
     /// must then be dropped.
     pub async fn publish_draft(&mut self, draft: &Draft) -> Result<bool> {
-        let SubmissionSpec { jobs: tasks, attributes: traits, replicas, .. } = &draft.spec;
+        let SubmissionSpec { jobs: tasks, attributes, replicas, .. } = &draft.spec;
         let publish = "UPDATE submissions SET state = 'published' WHERE id = $1 AND state = 'draft' RETURNING id";
         let published = self.query_one(publish, params![draft.id]).await?;
         self.execute("UPDATE queues SET open = TRUE, last_position = $2 WHERE id = $1", params![draft.queue, *tasks])
@@ -131,8 +131,9 @@ impl Session {
         let count = "UPDATE batches SET published = TRUE, tasks = tasks + $2, broadcasts = broadcasts OR $3,
             unsent = unsent + $4 WHERE id = $1 AND NOT cancelled AND NOT retired RETURNING id";
         let unsent = tasks * u64::from(*replicas);
-        let counted = self.query_one(count, params![draft.batch, *tasks, traits.broadcast.is_some(), unsent]).await?;
-        self.add_to_share_tree(traits.association()).await?;
+        let counted =
+            self.query_one(count, params![draft.batch, *tasks, attributes.broadcast.is_some(), unsent]).await?;
+        self.add_to_share_tree(attributes.association()).await?;
         self.bump_queues_revision().await?;
         Ok(published.is_some() && counted.is_some())
     }

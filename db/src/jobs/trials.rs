@@ -10,6 +10,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub(crate) type Observations = BTreeMap<BatchId, Vec<Observation>>;
 
+struct BatchObservation<'a> {
+    observation: &'a Observation,
+    batch: BatchId,
+    /// Whether any job of the batch has been validated.
+    has_answers: bool,
+}
+
 /// Returns the hosts of a pause, which is the only part that affects scheduling.
 fn scope(pause: &Pause) -> &[HostId] {
     &pause.hosts
@@ -34,21 +41,21 @@ impl Session {
             let mut trial = before.clone();
             for observation in observed {
                 if !before.has_succeeded(observation.version) {
-                    of_unproven_versions.entry(observation.version).or_default().push((
+                    of_unproven_versions.entry(observation.version).or_default().push(BatchObservation {
                         observation,
                         batch,
                         has_answers,
-                    ));
+                    });
                 }
                 trial.record(observation, is_trusted);
             }
             if trial != before {
-                let mut sources = self.sources(trial.suspect_hosts(), is_trusted).await?;
+                let mut context = self.trial_context(trial.suspect_hosts(), is_trusted).await?;
                 let find = "SELECT versions.id, number FROM given CROSS JOIN versions WHERE versions.id = given.id";
                 for row in self.query_set(find, RowSet::of_ids(&trial.versions())).await? {
-                    sources.version_numbers.insert(row.get("id")?, row.get("number")?);
+                    context.version_numbers.insert(row.get("id")?, row.get("number")?);
                 }
-                trial.update_pauses(&sources);
+                trial.update_pauses(&context);
                 self.store_batch_trial(batch, &trial).await?;
                 let old = before.pauses();
                 let new = trial.pauses();
@@ -62,11 +69,11 @@ impl Session {
             let Some(row) = self.query_one(&lock, params![version]).await? else { continue };
             let before: VersionTrial = row.json("trial")?;
             let mut trial = before.clone();
-            for (observation, batch, has_answers) in observed {
+            for BatchObservation { observation, batch, has_answers } in observed {
                 trial.record(observation, batch, has_answers, is_trusted);
             }
             if trial != before {
-                trial.update_pause(&self.sources(trial.suspect_hosts(), is_trusted).await?);
+                trial.update_pause(&self.trial_context(trial.suspect_hosts(), is_trusted).await?);
                 self.store_version_trial(version, &trial).await?;
                 pauses_changed |= before.pause.as_ref().map(scope) != trial.pause.as_ref().map(scope);
             }
@@ -74,13 +81,13 @@ impl Session {
         Ok(pauses_changed)
     }
 
-    async fn sources(&mut self, hosts: BTreeSet<HostId>, is_trusted: bool) -> Result<TrialContext> {
+    async fn trial_context(&mut self, hosts: BTreeSet<HostId>, is_trusted: bool) -> Result<TrialContext> {
         let find = "SELECT hosts.id, computer FROM given CROSS JOIN hosts WHERE hosts.id = given.id AND computer <> 0";
-        let mut sources = TrialContext { is_trusted, ..TrialContext::default() };
+        let mut context = TrialContext { is_trusted, ..TrialContext::default() };
         for row in self.query_set(find, RowSet::of_ids(&Vec::from_iter(hosts))).await? {
-            sources.computers.insert(row.get("id")?, row.get("computer")?);
+            context.computers.insert(row.get("id")?, row.get("computer")?);
         }
-        Ok(sources)
+        Ok(context)
     }
 
     async fn store_batch_trial(&mut self, batch: BatchId, trial: &BatchTrial) -> Result<()> {

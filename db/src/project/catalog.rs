@@ -78,15 +78,15 @@ impl Session {
             let batch = row.get("batch_id")?;
             let submission = row.get("submission_id")?;
             let lane = read_lane(&row)?;
-            let SubmissionInfo { jobs, cost, attributes: traits, layout } = self.submission_info(submission).await?;
-            let association = traits.association();
+            let SubmissionInfo { jobs, cost, attributes, layout } = self.submission_info(submission).await?;
+            let association = attributes.association();
             let urgency = row.get("urgency")?;
             let submitted_at = row.get("created_at")?;
             terms.insert(batch, BatchPriorityInputs { association, urgency, submitted_at });
             if row.get::<bool>("paused")? && paused.last() != Some(&batch) {
                 paused.push(batch);
             }
-            queues.push(Queue { id, batch, app, submission, jobs, cost, attributes: traits, layout, lane });
+            queues.push(Queue { id, batch, app, submission, jobs, cost, attributes, layout, lane });
         }
         Ok(Queues::new(queues, terms).with_pauses(self.pauses(&paused).await?))
     }

@@ -118,10 +118,10 @@ impl Session {
     /// Passes the id and the cross-project id of each deleted user or host to `callback`.
     pub async fn each_erasure<E: From<Error>>(
         &mut self,
-        payee: CreditHolder,
+        holder: CreditHolder,
         mut callback: impl FnMut(i64, String) -> Result<(), E>,
     ) -> Result<(), E> {
-        let find = format!("SELECT id, cpid FROM erasures WHERE kind = '{}' ORDER BY id", payee.name());
+        let find = format!("SELECT id, cpid FROM erasures WHERE kind = '{}' ORDER BY id", holder.name());
         self.for_each_row(&find, |row| callback(row.get("id")?, row.get("cpid")?)).await
     }
 
@@ -129,14 +129,14 @@ impl Session {
     /// settings.
     pub async fn each_app_credit<E: From<Error>>(
         &mut self,
-        payee: CreditHolder,
+        holder: CreditHolder,
         mut callback: impl FnMut(i64, Option<UserSettings>, AppCredit) -> Result<(), E>,
     ) -> Result<(), E> {
         let find = format!(
             "SELECT holder_id, for_app, total, recent, updated_at, paid_instances, settings
             FROM credit LEFT JOIN users ON holder_kind = 'user' AND users.id = holder_id
             WHERE holder_kind = '{}' AND for_app > 0 AND total > 0 AND NOT coalesce(deleted, FALSE) ORDER BY 1, 2",
-            payee.name()
+            holder.name()
         );
         self.for_each_row(&find, |row| callback(row.get("holder_id")?, row.json("settings")?, AppCredit::read(&row)?))
             .await

@@ -28,9 +28,17 @@ pub struct CreditStats {
 pub struct AppActivity {
     pub unsent: u64,
     pub in_progress: u64,
-    /// The mean, minimum and maximum run time of the app's recent valid instances, in seconds.
-    pub run_times: Option<[f64; 3]>,
+    /// The run times of the app's recent valid instances.
+    pub run_times: Option<RunTimes>,
     pub users: u64,
+}
+
+/// Run times in seconds.
+#[derive(Clone, Copy)]
+pub struct RunTimes {
+    pub mean: f64,
+    pub min: f64,
+    pub max: f64,
 }
 
 impl Session {
@@ -81,7 +89,7 @@ impl Session {
             let mean = row.optional("mean")?;
             let min = row.optional("least")?;
             let max = row.optional("most")?;
-            let run_times = mean.zip(min).zip(max).map(|((mean, min), max)| [mean, min, max]);
+            let run_times = mean.zip(min).zip(max).map(|((mean, min), max)| RunTimes { mean, min, max });
             let unsent = row.get("unsent")?;
             let in_progress = row.get("in_progress")?;
             let users = row.get("users")?;

@@ -33,6 +33,11 @@ impl Backlog {
     }
 }
 
+pub struct JobsWaiting {
+    pub to_validate: u64,
+    pub to_assimilate: u64,
+}
+
 impl Session {
     pub async fn backlogs(&mut self) -> Result<BTreeMap<AppId, Backlog>> {
         let sum =
@@ -45,13 +50,13 @@ impl Session {
     }
 
     /// Returns how many jobs wait for validation and for assimilation. Each count stops at `limit`.
-    pub async fn jobs_waiting(&mut self, limit: u64) -> Result<[u64; 2]> {
+    pub async fn jobs_waiting(&mut self, limit: u64) -> Result<JobsWaiting> {
         let [validate, assimilate] = ["validate_at", "assimilate_at"].map(|due| {
             format!("(SELECT count(*) FROM (SELECT 1 FROM jobs WHERE {due} IS NOT NULL ORDER BY app_id, {due} LIMIT $1) AS due)")
         });
         let count = format!("SELECT {validate} AS to_validate, {assimilate} AS to_assimilate");
         let row = self.query_row(&count, params![limit]).await?;
-        Ok([row.get("to_validate")?, row.get("to_assimilate")?])
+        Ok(JobsWaiting { to_validate: row.get("to_validate")?, to_assimilate: row.get("to_assimilate")? })
     }
 
     /// Returns the project's totals. Only the job counts are restricted by `app`.

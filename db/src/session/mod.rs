@@ -123,6 +123,9 @@ impl Session {
     /// Inserts the set's rows. `on_conflict` is an `ON CONFLICT` clause, or empty.
     pub(crate) async fn upsert<T>(&mut self, table: &str, set: RowSet<'_, T>, on_conflict: &str) -> Result<()> {
         let set = set.into_columns();
+        if set.rows == 0 {
+            return Ok(());
+        }
         let names = set.names.join(", ");
         let or_fail = self.dialect().or_fail();
         let statement =

@@ -11,9 +11,29 @@ use std::collections::BTreeMap;
 /// The counts that a transaction has gathered. All transactions add to the same few rows, so these are locked last.
 #[derive(Default)]
 pub(crate) struct PendingCounts {
-    amounts: BTreeMap<(ActivityPeriod, Time, Measure, String), i64>,
-    errors: BTreeMap<HostId, (i64, Time)>,
+    amounts: BTreeMap<CountKey, i64>,
+    errors: BTreeMap<HostId, HostErrors>,
     pub(crate) accounts: AccountChanges,
+}
+
+/// Identifies a row of `activity`. Rows are locked in the order of these keys.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct CountKey {
+    period: ActivityPeriod,
+    start: Time,
+    measure: Measure,
+    subject: String,
+}
+
+impl CountKey {
+    fn new(period: ActivityPeriod, measure: Measure, subject: &str, now: Time) -> CountKey {
+        CountKey { period, start: period.start(now, 0), measure, subject: subject.into() }
+    }
+}
+
+struct HostErrors {
+    count: i64,
+    erred_at: Time,
 }
 
 impl PendingCounts {
@@ -50,17 +70,17 @@ impl InstanceEvents {
 
 impl Session {
     pub fn count(&mut self, measure: Measure, subject: &str, amount: i64, now: Time) {
-        for span in ActivityPeriod::ALL {
-            *self.pending_counts.amounts.entry((span, span.start(now, 0), measure, subject.into())).or_default() +=
-                amount;
+        for period in ActivityPeriod::ALL {
+            *self.pending_counts.amounts.entry(CountKey::new(period, measure, subject, now)).or_default() += amount;
         }
     }
 
     /// Counts a host in each period in which this is its first call.
     pub fn count_host(&mut self, subject: &str, previous_call: Option<Time>, now: Time) {
-        for (span, start) in ActivityPeriod::ALL.map(|span| (span, span.start(now, 0))) {
-            if previous_call.is_none_or(|previous| previous < start) {
-                *self.pending_counts.amounts.entry((span, start, Measure::Hosts, subject.into())).or_default() += 1;
+        for period in ActivityPeriod::ALL {
+            if previous_call.is_none_or(|previous| previous < period.start(now, 0)) {
+                *self.pending_counts.amounts.entry(CountKey::new(period, Measure::Hosts, subject, now)).or_default() +=
+                    1;
             }
         }
     }
@@ -70,7 +90,7 @@ impl Session {
             self.count(measure, &version.to_string(), amount, now);
         }
         for host in events.hosts_with_errors {
-            self.pending_counts.errors.entry(host).or_insert((0, now)).0 += 1;
+            self.pending_counts.errors.entry(host).or_insert(HostErrors { count: 0, erred_at: now }).count += 1;
         }
     }
 
@@ -80,32 +100,28 @@ impl Session {
         let errors = Vec::from_iter(errors);
         let set = RowSet::of(&errors)
             .column("host_id", |&(host, _)| host)
-            .column("errors", |&(_, (count, _))| count)
-            .column("erred_at", |&(_, (_, time))| time);
+            .column("errors", |(_, errors)| errors.count)
+            .column("erred_at", |(_, errors)| errors.erred_at);
         let add = "ON CONFLICT (host_id) DO UPDATE SET errors = host_errors.errors + excluded.errors, erred_at = excluded.erred_at";
         self.upsert("host_errors", set, add).await?;
         self.store_amounts(Vec::from_iter(amounts), "amount = activity.amount + excluded.amount").await
     }
 
     pub async fn record_queue_depth(&mut self, unsent: i64, in_progress: i64, now: Time) -> Result<()> {
-        let levels = |span: ActivityPeriod| {
+        let levels = |period: ActivityPeriod| {
             [(Measure::Unsent, unsent), (Measure::InProgress, in_progress)]
-                .map(|(measure, level)| ((span, span.start(now, 0), measure, String::new()), level))
+                .map(|(measure, level)| (CountKey::new(period, measure, "", now), level))
         };
         let amounts = ActivityPeriod::ALL.into_iter().flat_map(levels).collect();
         self.store_amounts(amounts, "amount = excluded.amount WHERE excluded.amount > activity.amount").await
     }
 
-    async fn store_amounts(
-        &mut self,
-        amounts: Vec<((ActivityPeriod, Time, Measure, String), i64)>,
-        change: &str,
-    ) -> Result<()> {
+    async fn store_amounts(&mut self, amounts: Vec<(CountKey, i64)>, change: &str) -> Result<()> {
         let set = RowSet::of(&amounts)
-            .column("span", |&((span, ..), _)| span as i64)
-            .column("start", |&((_, start, ..), _)| start)
-            .column("measure", |&((_, _, measure, _), _)| measure.name())
-            .column("subject", |((.., subject), _)| subject)
+            .column("span", |(key, _)| key.period as i64)
+            .column("start", |(key, _)| key.start)
+            .column("measure", |(key, _)| key.measure.name())
+            .column("subject", |(key, _)| &key.subject)
             .column("amount", |&(_, amount)| amount);
         self.upsert("activity", set, &format!("ON CONFLICT (span, start, measure, subject) DO UPDATE SET {change}"))
             .await

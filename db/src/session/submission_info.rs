@@ -65,8 +65,8 @@ impl Session {
             || Error::Unreadable { column: "submission_id", reason: format!("there is no submission {submission}") };
         let row = self.query_one(find, params![submission]).await?.ok_or_else(missing)?;
         let first: i64 = row.get("first_job_id")?;
-        let traits: Arc<JobAttributes> = row.json("traits")?;
-        let grows = traits.broadcast.is_some() || row.optional::<String>("likeness")?.is_some();
+        let attributes: Arc<JobAttributes> = row.json("traits")?;
+        let grows = attributes.broadcast.is_some() || row.optional::<String>("likeness")?.is_some();
         let last = if grows { i64::MAX } else { first + row.get::<i64>("jobs")? - 1 };
         let cost = Cost {
             fpops_estimate: row.get("fpops_estimate")?,
@@ -76,7 +76,7 @@ impl Session {
             time_allowed: row.get("seconds_allowed")?,
             credit: row.optional("fixed_credit")?,
         };
-        let info = SubmissionInfo { jobs: first..=last, cost, attributes: traits, layout: row.json("layout")? };
+        let info = SubmissionInfo { jobs: first..=last, cost, attributes, layout: row.json("layout")? };
         self.submission_cache.unpublished.insert(submission, info.clone());
         if !self.can_write() {
             self.submission_cache.publish();

@@ -27,9 +27,7 @@ pub(crate) fn data_paths(folder: &Path, database: &Location, store: &StoreLocati
     };
     let mut paths = Vec::new();
     if let Location::Sqlite(path) = database {
-        let suffixed =
-            |path: PathBuf| ["", "-wal", "-shm", ".turn"].map(|suffix| format!("{}{suffix}", path.display()));
-        paths.extend(resolved_paths(path).flat_map(suffixed).map(PathBuf::from));
+        paths.extend(resolved_paths(path).flat_map(|path| Location::sqlite_files(&path)));
     }
     for store in store.folder().into_iter().flat_map(resolved_paths) {
         paths.extend([DOWNLOAD_FOLDER, UPLOAD_FOLDER, OWNER_FILE].map(|name| store.join(name)));

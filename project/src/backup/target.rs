@@ -38,7 +38,7 @@ impl RestoreTarget {
         let mut undo = CleanupGuard::default();
         let mut created = vec![Keys::folder(folder)];
         if let Location::Sqlite(path) = database {
-            created.extend(["", "-wal", "-shm", ".turn"].map(|suffix| format!("{}{suffix}", path.display()).into()));
+            created.extend(Location::sqlite_files(path));
             ensure!(path.symlink_metadata().is_err(), "{} exists; name a new file", path.display());
         }
         [folder].into_iter().chain(store).try_for_each(|needed| undo.make_folder(needed))?;

@@ -8,7 +8,7 @@ use muster_config::{CLASSES_FILE, CONFIG_FILE, StarterConfig};
 use muster_db::{Database, Location};
 use std::fs::{DirBuilder, File};
 use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 impl Project {
@@ -21,8 +21,7 @@ impl Project {
         let mut new_paths = vec![config_path.clone(), Keys::folder(folder)];
         new_paths.extend(store.folder().map(|store| store.join(OWNER_FILE)));
         if let Location::Sqlite(path) = &location {
-            let suffixed = |suffix| PathBuf::from(format!("{}{suffix}", path.display()));
-            new_paths.extend(["", "-wal", "-shm", ".turn"].map(suffixed));
+            new_paths.extend(Location::sqlite_files(path));
         }
         if let Some(taken) = new_paths.iter().find(|path| path.symlink_metadata().is_ok()) {
             bail!(

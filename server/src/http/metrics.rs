@@ -108,7 +108,8 @@ async fn gather_project(server: &Server, registry: &Registry) -> Result<()> {
         queued.with_label_values(&[&app.name, "in_progress"]).set(backlog.in_progress);
     }
     let waiting = gauge("muster_tasks_waiting", "Tasks that wait for a worker, counted up to 100,000", &["worker"])?;
-    for (worker, jobs) in ["validate", "assimilate"].into_iter().zip(session.jobs_waiting(MAX_JOBS_COUNTED).await?) {
+    let counted = session.jobs_waiting(MAX_JOBS_COUNTED).await?;
+    for (worker, jobs) in [("validate", counted.to_validate), ("assimilate", counted.to_assimilate)] {
         waiting.with_label_values(&[worker]).set(jobs.cast_signed());
     }
     Ok(())

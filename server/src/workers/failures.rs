@@ -2,7 +2,7 @@
 
 use super::WorkerOptions;
 use anyhow::Result;
-use muster_db::{Session, StoredFailure, WorkerKind};
+use muster_db::{DueChange, Session, StoredFailure, WorkerKind};
 use muster_project::Project;
 use muster_project::scripts::worker_error::WorkerError;
 use muster_protocol::{AppId, Time};
@@ -112,12 +112,12 @@ async fn bring_forward(
         let mut session = project.database.write().await?;
         let now = muster_project::now();
         // A leased subject's due time differs from its failure's `retry_at`, so it is not rescheduled.
-        session
-            .reschedule(
-                worker,
-                &stored_failures.iter().map(|failure| (failure.subject_id, failure.retry_at, now)).collect::<Vec<_>>(),
-            )
-            .await?;
+        let changes = stored_failures.iter().map(|failure| DueChange {
+            subject: failure.subject_id,
+            from: failure.retry_at,
+            to: now,
+        });
+        session.reschedule(worker, &Vec::from_iter(changes)).await?;
         if forget {
             session.delete_failures(&stored_failures).await?;
         }

@@ -5,6 +5,7 @@ use super::failures;
 use super::failures::Subject;
 use super::main_loop::{LeasedRuns, WorkFound, WorkerStep, hold_lease, take_lease};
 use anyhow::Result;
+use muster_db::DueChange;
 use muster_model::App;
 use muster_project::scripts::worker_error::WorkerError;
 use muster_project::scripts::{ScriptCall, ScriptRole};
@@ -79,9 +80,8 @@ async fn generate(worker: Arc<WorkerContext>, app: Arc<App>, unsent: u32, until:
     let subject = Subject { id: app.id.0, name: app.name.clone(), app: Some(app.id) };
     let stored_failures = failures::record(&mut session, worker.kind, vec![(subject, error)], now).await?;
     let next = if submitted > 0 || worker.is_one_pass() { now } else { now + IDLE_PAUSE };
-    session
-        .reschedule(worker.kind, &[(app.id.0, until, stored_failures.first().map_or(next, |failure| failure.retry_at))])
-        .await?;
+    let due_at = stored_failures.first().map_or(next, |failure| failure.retry_at);
+    session.reschedule(worker.kind, &[DueChange { subject: app.id.0, from: until, to: due_at }]).await?;
     session.commit().await?;
     worker.observer.report_failures(&stored_failures);
     [("runs", 1), ("workunits", submitted as usize), ("waiting", stored_failures.len())]

@@ -4,7 +4,7 @@ use super::context::WorkerContext;
 use super::worker_failures;
 use anyhow::Result;
 use futures::FutureExt;
-use muster_db::Error;
+use muster_db::{DueChange, Error};
 use muster_protocol::Time;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -149,7 +149,7 @@ async fn wait_for_work(worker: &WorkerContext, runs: &mut LeasedRuns, found: Wor
 pub(super) async fn take_lease(worker: &WorkerContext, subject: i64, due: Time) -> Result<Option<Time>> {
     let mut session = worker.project.database.write().await?;
     let until = muster_project::now() + LEASE_DURATION;
-    let moved = session.reschedule(worker.kind, &[(subject, due, until)]).await?;
+    let moved = session.reschedule(worker.kind, &[DueChange { subject, from: due, to: until }]).await?;
     session.commit().await?;
     Ok((moved == 1).then_some(until))
 }
@@ -165,7 +165,8 @@ pub(super) async fn hold_lease<T>(
 ) -> Result<Option<(T, Time)>> {
     let move_to = async |from, to| {
         let mut session = worker.project.database.write().await?;
-        session.reschedule(worker.kind, &subjects.iter().map(|&id| (id, from, to)).collect::<Vec<_>>()).await?;
+        let changes = subjects.iter().map(|&id| DueChange { subject: id, from, to });
+        session.reschedule(worker.kind, &Vec::from_iter(changes)).await?;
         worker.commit(session).await
     };
     let grace_ended = worker.stop.cancelled().then(|()| sleep(STOP_GRACE_PERIOD));

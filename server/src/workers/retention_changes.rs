@@ -3,7 +3,7 @@
 use super::context::WorkerContext;
 use super::delete::{latest_to_review, retention};
 use anyhow::Result;
-use muster_db::{DueRange, WorkerKind};
+use muster_db::{DueChange, DueRange, WorkerKind};
 use muster_project::transactions::{JOBS_PER_COMMIT, retry_on_conflict};
 use std::time::Duration;
 
@@ -28,7 +28,11 @@ pub(super) async fn reschedule_late_deletions(worker: &WorkerContext) -> Result<
             if jobs.is_empty() {
                 break;
             }
-            let moves = Vec::from_iter(jobs.into_iter().map(|(planned, job)| (job.0, planned, now)));
+            let moves = Vec::from_iter(jobs.into_iter().map(|(planned, job)| DueChange {
+                subject: job.0,
+                from: planned,
+                to: now,
+            }));
             retry_on_conflict(|| async {
                 let mut session = database.write().await?;
                 session.reschedule(WorkerKind::DeleteFiles, &moves).await?;

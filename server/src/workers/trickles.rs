@@ -5,7 +5,7 @@ use super::failures;
 use super::failures::Subject;
 use super::main_loop::{LeasedRuns, WorkFound, WorkerStep, hold_lease, take_lease};
 use anyhow::Result;
-use muster_db::{DueRange, Session, StoredTrickle};
+use muster_db::{DueChange, DueRange, Session, StoredTrickle};
 use muster_project::scripts::run_for_trickle;
 use muster_protocol::Time;
 use muster_protocol::names::split_instance_name;
@@ -165,12 +165,9 @@ async fn handle_with_script(
     let subject = Subject { id: trickle.id, name: format!("message {}", trickle.id), app: Some(job.app) };
     let stored_failures =
         failures::record(&mut session, worker.kind, vec![(subject, printed_or_error.clone().err())], now).await?;
-    session
-        .reschedule(
-            worker.kind,
-            &stored_failures.iter().map(|failure| (trickle.id, until, failure.retry_at)).collect::<Vec<_>>(),
-        )
-        .await?;
+    let changes =
+        stored_failures.iter().map(|failure| DueChange { subject: trickle.id, from: until, to: failure.retry_at });
+    session.reschedule(worker.kind, &Vec::from_iter(changes)).await?;
     if let Ok(printed) = &printed_or_error
         && session.mark_handled(trickle.id).await?
     {

@@ -1,25 +1,19 @@
 //! Checks and repairs the permissions of a SQLite database's files.
 
+use crate::driver::Location;
 use crate::{Error, Result};
 use rustix::fs::{Access, access};
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 const OWNER_WRITE: u32 = 0o200;
-
-fn companion_files(database: &Path) -> [PathBuf; 3] {
-    ["-wal", "-shm", ".turn"].map(|suffix| {
-        let mut name = database.as_os_str().to_owned();
-        name.push(suffix);
-        name.into()
-    })
-}
 
 /// Makes the companion files writable. SQLite gives them the mode that the database had when it created them, so they
 /// would stay read-only after the admin has made the database writable again.
 pub(super) fn make_companions_writable(database: &Path) {
-    for path in companion_files(database) {
+    let [_, companions @ ..] = Location::sqlite_files(database);
+    for path in companions {
         let mode = path.metadata().map(|file| file.permissions().mode());
         if let Some(mode) = mode.ok().filter(|mode| mode & OWNER_WRITE == 0) {
             // If the file is another user's, `check_writable` names it.
@@ -32,7 +26,7 @@ pub(super) fn make_companions_writable(database: &Path) {
 /// and later fails without naming it.
 pub(super) fn check_writable(database: &Path) -> Result<()> {
     make_companions_writable(database);
-    for path in [database.to_owned()].into_iter().chain(companion_files(database)).filter(|path| path.exists()) {
+    for path in Location::sqlite_files(database).into_iter().filter(|path| path.exists()) {
         access(&path, Access::WRITE_OK).map_err(|error| {
             let path = path.display();
             Error::Unavailable(format!(

@@ -142,7 +142,9 @@ fn write_app(xml: &mut XmlWriter, app: &App, activity: &AppActivity) {
         .leaf("unsent", activity.unsent)
         .leaf("in_progress", activity.in_progress);
     if let Some(run_times) = activity.run_times {
-        for (name, seconds) in ["avg_runtime", "min_runtime", "max_runtime"].into_iter().zip(run_times) {
+        for (name, seconds) in
+            [("avg_runtime", run_times.mean), ("min_runtime", run_times.min), ("max_runtime", run_times.max)]
+        {
             xml.leaf(name, format_args!("{:.2}", (seconds / 36.0).ceil() / 100.0));
         }
         xml.leaf("users", activity.users);

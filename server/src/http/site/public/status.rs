@@ -35,8 +35,8 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
     let apps = session.apps().await?;
     let backlogs = session.backlogs().await?;
     let waiting = session.jobs_waiting(MAX_JOBS_COUNTED).await?;
-    let [to_validate, to_assimilate] =
-        waiting.map(|jobs| format_count(jobs) + if jobs == MAX_JOBS_COUNTED { " or more" } else { "" });
+    let [to_validate, to_assimilate] = [waiting.to_validate, waiting.to_assimilate]
+        .map(|jobs| format_count(jobs) + if jobs == MAX_JOBS_COUNTED { " or more" } else { "" });
     let (apps, pager) = page_of(&web, apps.values().filter(|app| !app.settings.deprecated));
     let rows = apps.iter().map(|app| {
         let backlog = backlogs.get(&app.id).copied().unwrap_or_default();

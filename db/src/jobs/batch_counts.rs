@@ -1,0 +1,63 @@
+//! Keeps each batch's counts of jobs and instances up to date.
+
+use crate::driver::{Row, RowSet};
+use crate::{Result, Session};
+use muster_protocol::BatchId;
+use muster_validator::{Instance, InstanceState, JobProgress};
+
+/// Counts of a batch's jobs, and of its unsent and in-progress instances, or a change to those counts.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct BatchCounts {
+    validated: i64,
+    failed: i64,
+    cancelled: i64,
+    assimilated: i64,
+    unsent: i64,
+    in_progress: i64,
+}
+
+impl BatchCounts {
+    /// Returns what one job adds to its batch's counts.
+    pub(super) fn of_job(progress: JobProgress, instances: &[Instance]) -> BatchCounts {
+        let count = |state| instances.iter().filter(|instance| instance.state == state).count() as i64;
+        BatchCounts {
+            validated: progress.canonical.is_some().into(),
+            failed: progress.has_failed().into(),
+            cancelled: progress.is_cancelled().into(),
+            assimilated: progress.assimilated.into(),
+            unsent: count(InstanceState::Unsent),
+            in_progress: count(InstanceState::InProgress),
+        }
+    }
+
+    pub(super) fn add_change(&mut self, before: BatchCounts, after: BatchCounts) {
+        self.validated += after.validated - before.validated;
+        self.failed += after.failed - before.failed;
+        self.cancelled += after.cancelled - before.cancelled;
+        self.assimilated += after.assimilated - before.assimilated;
+        self.unsent += after.unsent - before.unsent;
+        self.in_progress += after.in_progress - before.in_progress;
+    }
+}
+
+impl Session {
+    /// Adds to the batches' counts. Returns the rows that [`Session::store_observations`] needs.
+    pub(super) async fn add_to_batch_counts(&mut self, deltas: Vec<(BatchId, BatchCounts)>) -> Result<Vec<Row>> {
+        let or_fail = self.dialect().or_fail();
+        let add = format!(
+            "UPDATE {or_fail} batches SET validated = validated + more_validated, failed = failed + more_failed,
+            cancelled_tasks = cancelled_tasks + more_cancelled, assimilated = assimilated + more_assimilated,
+            unsent = unsent + more_unsent, in_progress = in_progress + more_in_progress
+            FROM given WHERE batches.id = given.id RETURNING batches.id, validated, trial"
+        );
+        let set = RowSet::of(&deltas)
+            .column("id", |(batch, _)| *batch)
+            .column("more_validated", |(_, delta)| delta.validated)
+            .column("more_failed", |(_, delta)| delta.failed)
+            .column("more_cancelled", |(_, delta)| delta.cancelled)
+            .column("more_assimilated", |(_, delta)| delta.assimilated)
+            .column("more_unsent", |(_, delta)| delta.unsent)
+            .column("more_in_progress", |(_, delta)| delta.in_progress);
+        self.query_set(&add, set).await
+    }
+}
