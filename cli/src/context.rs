@@ -6,6 +6,7 @@ use crate::remote::Remote;
 use anyhow::{Context as _, Result, ensure};
 use muster_db::{Batch, Submitter};
 use muster_project::Project;
+use muster_project::error::ProjectError;
 use muster_project::operations::{find_batch, find_submitter};
 use muster_protocol::{BatchId, MasterUrl};
 use std::io::IsTerminal;
@@ -33,17 +34,21 @@ impl Context {
         &self.folder
     }
 
-    pub(crate) async fn project(&self) -> Result<&Arc<Project>> {
+    pub(crate) async fn project(&self) -> Result<&Arc<Project>, ProjectError> {
         self.get_or_open(Project::open(&self.folder, |notice| output::note(format_args!("note: {notice}")))).await
     }
 
-    pub(crate) async fn project_once_reachable(&self) -> Result<&Arc<Project>> {
+    pub(crate) async fn project_once_reachable(&self) -> Result<&Arc<Project>, ProjectError> {
         self.get_or_open(Project::open_when_available(&self.folder)).await
     }
 
-    async fn get_or_open(&self, opening: impl Future<Output = Result<Arc<Project>>>) -> Result<&Arc<Project>> {
-        ensure!(
+    async fn get_or_open(
+        &self,
+        opening: impl Future<Output = Result<Arc<Project>, ProjectError>>,
+    ) -> Result<&Arc<Project>, ProjectError> {
+        muster_project::ensure!(
             self.server.is_none(),
+            Invalid,
             "only submit, batch and shares work with --server or MUSTER_SERVER; for a project on this machine, name its folder with -C DIR"
         );
         self.project.get_or_try_init(|| opening).await
@@ -55,7 +60,7 @@ impl Context {
     }
 
     pub(crate) async fn batch(&self, id: BatchId) -> Result<Batch> {
-        find_batch(self.project().await?, &self.operator(None).await?, id).await
+        Ok(find_batch(self.project().await?, &self.operator(None).await?, id).await?)
     }
 
     pub(crate) async fn client(&self, submitter: Option<&str>) -> Result<ProjectClient> {

@@ -2,6 +2,7 @@
 
 mod commands;
 mod context;
+mod flag_names;
 mod help;
 mod output;
 mod progress;

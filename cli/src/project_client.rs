@@ -1,11 +1,13 @@
 //! Runs a submitter's operations, either directly on a local project or through a server's API.
 
 use crate::context::stop_on_signal;
+use crate::flag_names::{FlagSpeller, with_flags};
 use crate::progress;
 use crate::remote::Remote;
 use anyhow::{Context, Result};
 use bytes::Bytes;
 use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
 use muster_db::Submitter;
 use muster_project::operations::{
     BatchDetails, BatchSummary, FetchedOutput, FetchedPage, Forecast, RetryOutcome, RetrySelection, ShareRow,
@@ -25,22 +27,30 @@ pub(crate) enum ProjectClient {
 }
 
 impl ProjectClient {
-    pub(crate) async fn submit(&self, request: SubmitRequest) -> Result<Vec<Forecast>> {
-        match self {
+    pub(crate) async fn submit(&self, mut request: SubmitRequest) -> Result<Vec<Forecast>> {
+        let outcome = match self {
             Self::Local(project, submitter) => {
                 let bar = progress::bar("Submitting", 0);
                 let advance = |more, total| _ = (bar.set_length(total), bar.inc(more));
                 // A dry run changes nothing, so Ctrl-C can simply end the process.
                 let stop = if request.dry_run { Default::default() } else { stop_on_signal()? };
-                operations::submit(project, submitter, &request, &stop, &advance).await
+                operations::submit(project, submitter, &request, &stop, &advance).await.map_err(Into::into)
             }
-            Self::Remote(server) => server.submit(request).await,
+            Self::Remote(server) => server.submit(&mut request).await,
+        };
+        let speller = FlagSpeller::new(|| serde_json::to_string(&request).unwrap_or_default());
+        let mut forecasts = outcome.map_err(|error| speller.spell_error(error))?;
+        for Forecast { derived, warnings, refusal, feasibility, .. } in &mut forecasts {
+            for message in derived.iter_mut().chain(warnings).chain(refusal).chain(&mut feasibility.reason) {
+                *message = speller.spell(message);
+            }
         }
+        Ok(forecasts)
     }
 
     pub(crate) async fn batches(&self, after: BatchId) -> Result<Vec<BatchSummary>> {
         match self {
-            Self::Local(project, submitter) => operations::list_batches(project, submitter, after).await,
+            Self::Local(project, submitter) => Ok(operations::list_batches(project, submitter, after).await?),
             Self::Remote(server) => server.get(&format!("batches?after={after}")).await,
         }
     }
@@ -55,7 +65,7 @@ impl ProjectClient {
     pub(crate) async fn details(&self, id: BatchId) -> Result<BatchDetails> {
         match self {
             Self::Local(project, submitter) => {
-                operations::batch_details(project, &find_batch(project, submitter, id).await?).await
+                Ok(operations::batch_details(project, &find_batch(project, submitter, id).await?).await?)
             }
             Self::Remote(server) => server.get(&format!("batches/{id}/details")).await,
         }
@@ -64,18 +74,21 @@ impl ProjectClient {
     pub(crate) async fn set_urgency(&self, id: BatchId, urgency: u8) -> Result<()> {
         match self {
             Self::Local(project, submitter) => {
-                operations::set_urgency(project, submitter, &find_batch(project, submitter, id).await?, urgency).await
+                operations::set_urgency(project, submitter, &find_batch(project, submitter, id).await?, urgency)
+                    .await
+                    .map_err(with_flags)
             }
-            Self::Remote(server) => {
-                server.send(Method::PATCH, &format!("batches/{id}"), &json!({"urgency": urgency})).await
-            }
+            Self::Remote(server) => server
+                .send(Method::PATCH, &format!("batches/{id}"), &json!({"urgency": urgency}))
+                .await
+                .map_err(with_flags),
         }
     }
 
     pub(crate) async fn cancel(&self, id: BatchId) -> Result<u64> {
         match self {
             Self::Local(project, submitter) => {
-                operations::cancel(project, &find_batch(project, submitter, id).await?).await
+                Ok(operations::cancel(project, &find_batch(project, submitter, id).await?).await?)
             }
             Self::Remote(server) => {
                 let response: Value = server.post(&format!("batches/{id}/cancel"), &()).await?;
@@ -87,16 +100,20 @@ impl ProjectClient {
     pub(crate) async fn retire(&self, id: BatchId, force: bool) -> Result<()> {
         match self {
             Self::Local(project, submitter) => {
-                operations::retire_if_fetched(project, &find_batch(project, submitter, id).await?, force).await
+                operations::retire_if_fetched(project, &find_batch(project, submitter, id).await?, force)
+                    .await
+                    .map_err(with_flags)
             }
-            Self::Remote(server) => server.post(&format!("batches/{id}/retire?force={force}"), &()).await,
+            Self::Remote(server) => {
+                server.post(&format!("batches/{id}/retire?force={force}"), &()).await.map_err(with_flags)
+            }
         }
     }
 
     pub(crate) async fn retry(&self, id: BatchId, selection: &RetrySelection) -> Result<RetryOutcome> {
         match self {
             Self::Local(project, submitter) => {
-                operations::retry(project, submitter, &find_batch(project, submitter, id).await?, selection).await
+                Ok(operations::retry(project, submitter, &find_batch(project, submitter, id).await?, selection).await?)
             }
             Self::Remote(server) => server.post(&format!("batches/{id}/retry"), selection).await,
         }
@@ -104,7 +121,7 @@ impl ProjectClient {
 
     pub(crate) async fn tasks(&self, id: BatchId, from: u64) -> Result<FetchedPage> {
         match self {
-            Self::Local(project, _) => operations::fetch_page(project, id, from).await,
+            Self::Local(project, _) => Ok(operations::fetch_page(project, id, from).await?),
             Self::Remote(server) => server.get(&format!("batches/{id}/tasks?from={from}")).await,
         }
     }
@@ -116,9 +133,10 @@ impl ProjectClient {
         output: &FetchedOutput,
     ) -> Result<BoxStream<'static, Result<Bytes>>> {
         match self {
-            Self::Local(project, _) => {
-                Ok(project.read_output(output.stored.as_ref().context("the project has no record of it")?))
-            }
+            Self::Local(project, _) => Ok(project
+                .read_output(output.stored.as_ref().context("the project has no record of it")?)
+                .err_into()
+                .boxed()),
             Self::Remote(server) => {
                 let folder = output.instance.map_or("outputs".into(), |number| format!("differing/{number}"));
                 server.download(&format!("batches/{id}/tasks/{task}/{folder}"), &output.name).await
@@ -131,21 +149,24 @@ impl ProjectClient {
             Self::Local(project, submitter) => {
                 operations::mark_fetched(project, submitter, &find_batch(project, submitter, id).await?, tasks, delete)
                     .await
+                    .map_err(with_flags)
             }
-            Self::Remote(server) => server.post(&format!("batches/{id}/collect?delete={delete}"), &tasks).await,
+            Self::Remote(server) => {
+                server.post(&format!("batches/{id}/collect?delete={delete}"), &tasks).await.map_err(with_flags)
+            }
         }
     }
 
     pub(crate) async fn storage(&self) -> Result<StorageUse> {
         match self {
-            Self::Local(project, submitter) => storage_use(project, submitter).await,
+            Self::Local(project, submitter) => Ok(storage_use(project, submitter).await?),
             Self::Remote(server) => server.get("storage").await,
         }
     }
 
     pub(crate) async fn shares(&self) -> Result<Vec<ShareRow>> {
         match self {
-            Self::Local(project, _) => operations::shares(project).await,
+            Self::Local(project, _) => Ok(operations::shares(project).await?),
             Self::Remote(server) => server.get("shares").await,
         }
     }

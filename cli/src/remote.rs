@@ -51,7 +51,7 @@ impl Remote {
 
     pub(crate) async fn get<T: DeserializeOwned>(&self, route: &str) -> Result<T> {
         let url = self.api.join(route)?;
-        self.call(async || Ok(self.client.get(url.clone())), Response::json).await
+        self.call(async || Ok(self.client.get(url.clone())), Response::json, None).await
     }
 
     pub(crate) async fn post<T: DeserializeOwned>(&self, route: &str, body: &impl Serialize) -> Result<T> {
@@ -65,7 +65,7 @@ impl Remote {
         body: &impl Serialize,
     ) -> Result<T> {
         let url = self.api.join(route)?;
-        self.call(async || Ok(self.client.request(method.clone(), url.clone()).json(body)), Response::json).await
+        self.call(async || Ok(self.client.request(method.clone(), url.clone()).json(body)), Response::json, None).await
     }
 
     pub(crate) async fn download(&self, folder: &str, name: &str) -> Result<BoxStream<'static, Result<Bytes>>> {
@@ -74,13 +74,14 @@ impl Remote {
         self.call(
             async || Ok(self.client.get(url.clone())),
             async |response| Ok(response.bytes_stream().err_into().boxed()),
+            None,
         )
         .await
     }
 
     /// Submits an order. Uploads only the inputs that the project lacks, normally after a dry run has accepted the
     /// order.
-    pub(crate) async fn submit(&self, mut request: SubmitRequest) -> Result<Vec<Forecast>> {
+    pub(crate) async fn submit(&self, request: &mut SubmitRequest) -> Result<Vec<Forecast>> {
         let mut sources = BTreeMap::new();
         let mut sizes = BTreeMap::new();
         for file in request
@@ -122,27 +123,27 @@ impl Remote {
             .await?;
         drop(bar);
         let key = request.key.get_or_insert_with(|| format!("{:032x}", rand::random::<u128>())).clone();
-        self.post("batches", &request).await.map_err(|error| match error.is::<RetriesExhausted>() && !request.dry_run {
-            true => error.context(format!(
-                "the batch may have been made; to make it only once, run this again with --key {key}"
-            )),
-            false => error,
-        })
+        let advice = format!("the batch may have been made; to make it only once, run this again with --key {key}");
+        let url = self.api.join("batches")?;
+        let post = async || Ok(self.client.post(url.clone()).json(&request));
+        self.call(post, Response::json, (!request.dry_run).then_some(&advice)).await
     }
 
     async fn upload(&self, sha256: &str, source: &FileSource) -> Result<()> {
         let url = self.api.join(&format!("files/{sha256}"))?;
         let request =
             async || Ok(self.client.put(url.clone()).body(reqwest::Body::wrap_stream(source.open_stream().await?)));
-        self.call(request, Response::json)
+        self.call(request, Response::json, None)
             .await
             .with_context(|| format!("cannot upload {}", source.origin().unwrap_or_default()))
     }
 
+    /// Makes a call, with retries. If none of them is answered, the error begins with `advice`.
     async fn call<T>(
         &self,
         request: impl AsyncFn() -> Result<RequestBuilder>,
         read: impl AsyncFn(Response) -> reqwest::Result<T>,
+        advice: Option<&str>,
     ) -> Result<T> {
         let mut delays = RETRY_DELAYS_SECONDS.into_iter();
         loop {
@@ -159,7 +160,10 @@ impl Remote {
                 Ok(response) => return Err(self.read_error(response).await),
                 Err(error) => anyhow!(error.without_url()),
             };
-            let Some(delay) = delays.next() else { return Err(error.context(RetriesExhausted(self.api.clone()))) };
+            let Some(delay) = delays.next() else {
+                let advice = advice.map(|advice| format!("{advice}: ")).unwrap_or_default();
+                return Err(error.context(format!("{advice}{} does not respond", self.api)));
+            };
             output::warn([format!("{}; trying again in {delay} s", error.root_cause())]);
             tokio::time::sleep(Duration::from_secs(delay)).await;
         }
@@ -181,14 +185,4 @@ impl Remote {
 /// Whether a call that got `status` is worth retrying. A full disk will not clear in the few seconds that retries last.
 fn is_retryable(status: StatusCode) -> bool {
     status.is_server_error() && status != StatusCode::INSUFFICIENT_STORAGE
-}
-
-/// The error context for a call that still failed after every retry.
-#[derive(Debug)]
-struct RetriesExhausted(Url);
-
-impl std::fmt::Display for RetriesExhausted {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} does not respond", self.0)
-    }
 }

@@ -103,7 +103,7 @@ impl Importer<'_> {
             session.store_host_app_versions(&Vec::from_iter(&records)).await?;
             self.commit(session).await?;
         }
-        measure_speeds(self.project).await
+        Ok(measure_speeds(self.project).await?)
     }
 }
 

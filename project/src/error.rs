@@ -1,149 +1,237 @@
-//! Sorts errors into refusals, which the caller sees, and server faults, of which the caller gets only a log id.
+//! The error of every operation: a refusal, whose message is for the caller, or a fault, whose cause is for the admin.
+//!
+//! Only code that names a refusal's variant makes one. Every conversion from another error gives a fault, so a path or
+//! a statement cannot reach a remote caller by accident.
 
-use crate::Project;
 use crate::files::DiskFull;
-use crate::operations::{InvalidJob, NoSuchBatch};
-use std::error::Error;
-use std::{fmt, io};
+use std::fmt::{self, Display};
+use std::io;
 
-/// An I/O error on one of the server's own files.
+pub use crate::{bail, ensure};
+
+pub type Result<T, E = ProjectError> = std::result::Result<T, E>;
+
+/// Why an operation did not succeed. A refusal names a request's field in backticks, as in `` `max_output` ``.
+///
+/// A fault prints as an [`anyhow::Error`] does: `{}` gives the outermost message, and `{:#}` the whole chain.
 #[derive(Debug)]
-pub struct DiskError(pub io::Error);
-
-impl fmt::Display for DiskError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl std::error::Error for DiskError {}
-
-pub(crate) fn is_infrastructure_error(error: &anyhow::Error) -> bool {
-    error
-        .chain()
-        .any(|cause| cause.is::<muster_db::Error>() || cause.is::<object_store::Error>() || cause.is::<DiskError>())
-}
-
-/// A fault that has been logged. Its text is safe to show to anyone.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct LoggedError {
-    id: u64,
+pub enum ProjectError {
+    /// The request is wrong in itself.
+    Invalid(String),
+    /// The request names something that does not exist, or that the caller may not know of.
+    NotFound(String),
+    /// The caller lacks the right.
+    Forbidden(String),
+    /// The project's present state does not allow the request.
+    Conflict(String),
+    /// The request would use up the disk's reserve.
+    DiskFull(String),
     /// The database, the file store or the disk failed, which is usually temporary.
-    pub is_transient: bool,
+    Unavailable(Outage, anyhow::Error),
+    /// Any other fault.
+    Internal(anyhow::Error),
 }
 
-impl LoggedError {
-    /// Logs the error under a new id. A fault that was already logged keeps its id and is not logged again.
-    pub fn log(message: &str, error: &anyhow::Error) -> LoggedError {
-        if let Some(&logged) = error.downcast_ref() {
-            return logged;
+/// What made the project unavailable, as far as that decides whether and how to try again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outage {
+    /// A transaction conflicted with another, and can simply be run again.
+    LostRace,
+    /// The database failed on one statement or one row.
+    Statement,
+    /// The database cannot serve at all just now.
+    Database,
+    /// The file store cannot serve at all just now.
+    Store,
+    /// A file outside the file store cannot be read or written.
+    Disk,
+    Other,
+}
+
+impl ProjectError {
+    pub fn internal(message: impl Display) -> ProjectError {
+        ProjectError::Internal(anyhow::Error::msg(message.to_string()))
+    }
+
+    /// Returns the message for the caller, or `None` for a fault.
+    pub fn refusal(&self) -> Option<&str> {
+        self.split().ok()
+    }
+
+    pub fn outage(&self) -> Option<Outage> {
+        if let ProjectError::Unavailable(outage, _) = self { Some(*outage) } else { None }
+    }
+
+    pub fn is_lost_race(&self) -> bool {
+        self.outage() == Some(Outage::LostRace)
+    }
+
+    /// Returns the innermost message.
+    pub fn root_cause(&self) -> String {
+        self.split().map_or_else(|fault| fault.root_cause().to_string(), String::from)
+    }
+
+    /// Puts `prefix` before the message, and keeps the kind of error.
+    pub fn context(self, prefix: impl Display) -> ProjectError {
+        let prefixed = |message| format!("{prefix}: {message}");
+        match self {
+            Self::Invalid(message) => Self::Invalid(prefixed(message)),
+            Self::NotFound(message) => Self::NotFound(prefixed(message)),
+            Self::Forbidden(message) => Self::Forbidden(prefixed(message)),
+            Self::Conflict(message) => Self::Conflict(prefixed(message)),
+            Self::DiskFull(message) => Self::DiskFull(prefixed(message)),
+            Self::Unavailable(outage, cause) => Self::Unavailable(outage, cause.context(prefix.to_string())),
+            Self::Internal(cause) => Self::Internal(cause.context(prefix.to_string())),
         }
-        let fault = LoggedError { id: rand::random(), is_transient: is_infrastructure_error(error) };
-        tracing::error!(fault = %fault.id(), cause = %format_args!("{error:#}"), "{message}");
-        fault
     }
 
-    /// Returns the error's text if it is a refusal. Any other error is logged and returned as a fault.
-    pub fn refusal_text_or_log(error: &anyhow::Error) -> Result<String, LoggedError> {
-        if is_refusal(error) {
-            Ok(format!("{error:#}"))
-        } else {
-            Err(LoggedError::log("cannot answer a submitter", error))
+    /// Returns a refusal's message, or else a fault's cause.
+    fn split(&self) -> Result<&str, &anyhow::Error> {
+        use ProjectError::*;
+        match self {
+            Invalid(text) | NotFound(text) | Forbidden(text) | Conflict(text) | DiskFull(text) => Ok(text),
+            Unavailable(_, cause) | Internal(cause) => Err(cause),
         }
-    }
-
-    pub fn transient(self) -> LoggedError {
-        LoggedError { is_transient: true, ..self }
-    }
-
-    pub fn id(self) -> String {
-        format!("{:016x}", self.id)
     }
 }
 
-impl fmt::Display for LoggedError {
+impl Display for ProjectError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let problem = if self.is_transient { "cannot do this just now; try again later" } else { "failed" };
-        write!(f, "the server {problem}. Its admin can find the cause in the log, under fault {}", self.id())
-    }
-}
-
-impl Error for LoggedError {}
-
-/// A refusal begins as a message that was written for the caller, with `bail!`, `ensure!` or the `context` of an
-/// `Option`, or as one of the types named here. An error that begins as any other type is a fault.
-fn is_refusal(error: &anyhow::Error) -> bool {
-    if let Some(job) = error.downcast_ref::<InvalidJob>() {
-        return is_refusal(&job.error);
-    }
-    // An axum error means that the caller's own request body broke off.
-    if error.chain().any(|cause| cause.is::<axum::Error>()) {
-        return true;
-    }
-    !is_infrastructure_error(error)
-        && (error.is::<NoSuchBatch>() || error.is::<DiskFull>() || is_message(error.root_cause()))
-}
-
-/// Returns whether the error is a plain anyhow message. anyhow keeps the message types private, but unlike a struct or
-/// an enum they debug-print as their text alone.
-fn is_message(error: &dyn Error) -> bool {
-    let text = error.to_string();
-    let debug = format!("{error:?}");
-    debug == text || debug == format!("{text:?}")
-}
-
-impl Project {
-    /// Turns a refusal into a fault if its text contains a private path. This catches an inner error that was formatted
-    /// into a message and so looks like a refusal.
-    pub fn check_refusal(&self, text: String) -> Result<String, LoggedError> {
-        match self.private_paths().iter().any(|path| text.contains(path)) {
-            true => Err(LoggedError::log("cannot answer a submitter", &anyhow::Error::msg(text))),
-            false => Ok(text),
+        match self.split() {
+            Ok(message) => f.write_str(message),
+            Err(cause) => Display::fmt(cause, f),
         }
     }
+}
 
-    /// Strips the locations of the file store and the project folder from the paths in `text`.
-    pub fn without_private_paths(&self, text: &str) -> String {
-        self.private_paths().iter().fold(text.to_owned(), |text, path| text.replace(path, ""))
+impl std::error::Error for ProjectError {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.split().err()?.source()
     }
+}
 
-    /// Returns the locations of the file store and the project folder, each ending in a slash.
-    fn private_paths(&self) -> Vec<String> {
-        let bucket = self.files.location.folder().is_none().then(|| self.files.location.to_string());
-        let folders = self.files.location.folder().into_iter().chain([self.folder.as_path()]);
-        let folders = folders.flat_map(std::path::absolute).map(|folder| folder.display().to_string());
-        let paths = folders.chain(bucket).map(|path| format!("{}/", path.trim_end_matches('/')));
-        paths.filter(|path| path != "/").collect()
+impl From<muster_db::Error> for ProjectError {
+    fn from(error: muster_db::Error) -> ProjectError {
+        let outage = match error {
+            muster_db::Error::Conflict(_) => Outage::LostRace,
+            muster_db::Error::Statement(_) | muster_db::Error::Unreadable { .. } => Outage::Statement,
+            muster_db::Error::Unavailable(_) => Outage::Database,
+            _ => Outage::Other,
+        };
+        ProjectError::Unavailable(outage, error.into())
     }
+}
+
+impl From<object_store::Error> for ProjectError {
+    fn from(error: object_store::Error) -> ProjectError {
+        let outage = if let object_store::Error::Generic { .. } = error { Outage::Store } else { Outage::Other };
+        ProjectError::Unavailable(outage, error.into())
+    }
+}
+
+impl From<io::Error> for ProjectError {
+    fn from(error: io::Error) -> ProjectError {
+        ProjectError::Unavailable(Outage::Disk, error.into())
+    }
+}
+
+impl From<DiskFull> for ProjectError {
+    fn from(full: DiskFull) -> ProjectError {
+        ProjectError::DiskFull(full.to_string())
+    }
+}
+
+macro_rules! internal_from {
+    ($($source:ty),*) => {$(
+        impl From<$source> for ProjectError {
+            fn from(error: $source) -> ProjectError {
+                ProjectError::Internal(error.into())
+            }
+        }
+    )*};
+}
+
+internal_from!(
+    anyhow::Error,
+    axum::http::Error,
+    muster_config::Diagnostics,
+    muster_protocol::signing::KeyError,
+    serde_json::Error,
+    tokio::sync::AcquireError,
+    tokio::task::JoinError,
+    zip::result::ZipError
+);
+
+/// Adds a message to an error, as [`ProjectError::context`] does. A `None` becomes an internal error.
+pub trait Context<T>: Sized {
+    fn with_context<M: Display>(self, message: impl FnOnce() -> M) -> Result<T>;
+
+    fn context(self, message: impl Display) -> Result<T> {
+        self.with_context(|| message)
+    }
+}
+
+impl<T, E: Into<ProjectError>> Context<T> for Result<T, E> {
+    fn with_context<M: Display>(self, message: impl FnOnce() -> M) -> Result<T> {
+        self.map_err(|error| error.into().context(message()))
+    }
+}
+
+impl<T> Context<T> for Option<T> {
+    fn with_context<M: Display>(self, message: impl FnOnce() -> M) -> Result<T> {
+        self.ok_or_else(|| ProjectError::internal(message()))
+    }
+}
+
+/// Returns a [`ProjectError`] of the named variant: `bail!(NotFound, "there is no host {id}")`.
+#[macro_export]
+macro_rules! bail {
+    (Internal, $($message:tt)+) => {
+        return Err($crate::error::ProjectError::internal(format!($($message)+)))
+    };
+    ($variant:ident, $($message:tt)+) => {
+        return Err($crate::error::ProjectError::$variant(format!($($message)+)))
+    };
+}
+
+/// Calls [`bail!`] unless the condition holds: `ensure!(submitter.operator, Forbidden, "this is for operators")`.
+#[macro_export]
+macro_rules! ensure {
+    ($condition:expr, $($error:tt)+) => {
+        if !$condition {
+            $crate::bail!($($error)+);
+        }
+    };
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use anyhow::{Context, anyhow};
 
     #[test]
-    fn messages_are_refusals_with_or_without_context() {
-        let name = "\"ada\"";
-        let absent = None::<()>.context("there is no such \"app\"").unwrap_err();
-        for error in [anyhow!("no"), anyhow!("{name} may not\nsubmit"), anyhow!("no").context("in job 1"), absent] {
-            assert!(is_refusal(&error), "{error:#}");
-            assert!(is_refusal(&InvalidJob { index: 0, error }.into()));
-        }
+    fn a_prefix_keeps_the_kind_of_error() {
+        let refused = ProjectError::Forbidden("no".into()).context("in job 3");
+        assert!(matches!(refused, ProjectError::Forbidden(text) if text == "in job 3: no"));
+        assert!(ProjectError::from(muster_db::Error::Conflict(String::new())).context("in job 3").is_lost_race());
     }
 
     #[test]
-    fn an_error_of_any_other_type_is_a_fault() {
+    fn no_conversion_makes_a_refusal() {
         let errors = [
-            anyhow!(io::Error::other("no room")).context("cannot write"),
-            anyhow!(io::Error::from(io::ErrorKind::NotFound)),
-            anyhow!(serde_json::from_str::<u8>("").unwrap_err()),
-            anyhow!(muster_db::Error::NoProject).context("in job 1"),
-            anyhow!(object_store::Error::Generic { store: "S3", source: "no route".into() }),
+            anyhow::anyhow!("/srv/secret").into(),
+            anyhow::Error::from(ProjectError::Invalid("no".into())).into(),
+            io::Error::other("no room").into(),
+            muster_db::Error::NoProject.into(),
+            None::<()>.context("a row is missing").unwrap_err(),
         ];
-        for error in errors {
-            assert!(!is_refusal(&error), "{error:#}");
-            assert!(!is_refusal(&InvalidJob { index: 0, error }.into()));
-        }
+        assert_eq!(errors.each_ref().map(ProjectError::refusal), [None; 5]);
+    }
+
+    #[test]
+    fn a_fault_keeps_its_whole_chain() {
+        let error = ProjectError::from(io::Error::other("no room")).context("cannot write").context("in job 3");
+        assert_eq!(format!("{error:#}"), "in job 3: cannot write: no room");
+        assert_eq!(error.root_cause(), "no room");
+        assert_eq!(format!("{:#}", anyhow::Error::from(error)), "in job 3: cannot write: no room");
     }
 }

@@ -1,7 +1,7 @@
 //! Makes every server use the master URL that clients are attached to, and moves the project to a new URL.
 
 use crate::Project;
-use anyhow::{Context, Result, ensure};
+use crate::error::{Context, Result, ensure};
 use muster_config::CONFIG_FILE;
 use muster_db::MasterUrls;
 use muster_protocol::{MasterUrl, Time};
@@ -117,6 +117,7 @@ fn check_servable(addresses: &MasterUrls, url: &MasterUrl) -> Result<()> {
     let current = &addresses.current;
     ensure!(
         current == url.as_str() || is_https_upgrade(current, url.as_str()),
+        Conflict,
         "<master_url> in {CONFIG_FILE} is {url}, but this project's clients are attached to {current}. Restore that URL, or \
          move the project with `muster set-url {url}`; for a test copy, add --forget"
     );
@@ -139,6 +140,6 @@ fn replace_file(path: &Path, text: &str) -> Result<()> {
     fchown(file.as_file(), Some(metadata.uid()), Some(metadata.gid()))?;
     file.as_file().set_permissions(metadata.permissions())?;
     file.as_file().sync_all()?;
-    file.persist(&path)?;
+    file.persist(&path).map_err(|failure| failure.error)?;
     Ok(())
 }

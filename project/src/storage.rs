@@ -1,8 +1,8 @@
 //! Enforces storage quotas. A submitter who is over quota can add nothing, and their jobs are not sent.
 
 use crate::Project;
+use crate::error::{Result, ensure};
 use crate::transactions::retry_on_conflict;
-use anyhow::{Result, ensure};
 use muster_db::{Session, Submitter};
 use muster_protocol::units::size_text;
 use serde::{Deserialize, Serialize};
@@ -38,6 +38,7 @@ impl StorageUse {
         let quota_bytes = self.quota_bytes.unwrap_or(u64::MAX);
         ensure!(
             used_bytes <= quota_bytes,
+            Conflict,
             "{name} would store at least {}, past their storage quota of {}; free space with `batch retire` or `batch fetch \
              --delete`, or have the admin run `muster submitter set {name} --max-storage SIZE`",
             size_text(used_bytes),

@@ -3,6 +3,7 @@
 //! Internal to muster: nothing here is a stable interface.
 
 mod http;
+mod logged_error;
 mod net;
 mod rounds;
 mod serve;

@@ -87,7 +87,7 @@ fn a_remote_submitter_manages_only_their_own_batches(backend: Backend) {
     assert_mentions(&ada.expect("status", 1), &["only submit, batch and shares"]);
     project.run("submitter set ada --operator");
     let (status, answer) = ada.post("batches", json!({"submissions": [{"app": "app", "target_team": "a\0"}]}));
-    assert!(status == 400 && answer.contains("there is no team"), "{status} {answer}");
+    assert!(status == 404 && answer.contains("there is no team"), "{status} {answer}");
     project.run("token revoke --submitter ada");
     assert_mentions(&ada.expect("batch list", 1), &["revoked"]);
     project.run("audit");
@@ -158,7 +158,7 @@ fn every_documented_route_needs_a_token_and_bad_input_gets_a_message() {
         (json!({"inputs": [{"name": "a", "sha256": "0".repeat(64)}]}), "upload it"),
         (json!({"output": ["a"]}), "unknown field"),
         (json!({"resources": {"cores": "2"}}), "no such resource key"),
-        (json!({"deadline_seconds": u64::MAX}), "--deadline"),
+        (json!({"deadline_seconds": u64::MAX}), "`deadline_seconds`"),
         (json!({"arguments": ["{a}"], "table": {"columns": ["a"], "rows": [[]]}}), "one cell for each column"),
         (json!({"arguments": ["\0"]}), "NUL"),
         (
@@ -197,4 +197,42 @@ fn a_key_covers_the_inputs_and_a_damaged_input_is_replaced() {
     project.run("audit");
     project.run("batch set 2 --urgency 31");
     assert_mentions(&ada.expect("submit --app app --batch 2", 1), &["only an operator"]);
+}
+
+#[test]
+fn each_kind_of_refusal_has_its_status() {
+    let project = Project::with_app(Backend::Sqlite);
+    project.run("submit --app app");
+    let _server = project.serve();
+    let ada = RemoteUser::of(&project, "ada");
+    ada.expect("submit --app app", 0);
+    ada.expect("batch cancel 2", 0);
+    let document: Value =
+        serde_json::from_str(&http::get(&format!("{}api/v1/openapi.json", project.url)).text()).unwrap();
+    for (submission, status, said) in [
+        (json!({"app": "app", "max_output": u64::MAX}), 400, "`max_output` and `disk` must be"),
+        (json!({"app": "app", "resources": {"urgency": "17"}}), 403, "`urgency` 17 is for operators"),
+        (json!({"app": "absent"}), 404, "there is no app"),
+        (json!({"app": "app", "batch": 1}), 404, "there is no batch 1"),
+        (json!({"app": "app", "batch": 2}), 409, "batch 2 is cancelled; leave out `batch`"),
+    ] {
+        let answer = ada.post("batches", json!({"submissions": [submission]}));
+        assert!(answer.0 == status && answer.1.contains(said), "{answer:?}");
+        assert!(document["paths"]["/batches"]["post"]["responses"].get(status.to_string()).is_some());
+    }
+}
+
+#[test]
+fn the_command_spells_fields_as_options_and_leaves_the_users_text_alone() {
+    let project = Project::with_app(Backend::Sqlite);
+    let _server = project.serve();
+    let ada = RemoteUser::of(&project, "ada");
+    for (line, said) in [
+        ("submit --app app --fpops 9 --fpops-bound 5", "--fpops-bound is below --fpops"),
+        ("submit --app app --quorum 3 --replicas 2", "--quorum 3 is above --replicas 2"),
+        ("submit --app app --optional '`disk`'", "`disk` is not an output; add --output `disk`"),
+    ] {
+        assert_mentions(&project.refusal(line), &[said]);
+        assert_mentions(&ada.expect(line, 1), &[said]);
+    }
 }

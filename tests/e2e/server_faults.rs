@@ -44,7 +44,7 @@ fn a_broken_admin_file_is_a_server_error_and_a_refusal_keeps_its_message() {
     assert_only_an_id(&project, &server, &said, "templates/app_out");
 
     let refused = call_api(&project, &token, "batches", Some(r#"{"submissions": [{"app": "absent"}]}"#));
-    assert_eq!(refused.status, 400);
+    assert_eq!(refused.status, 404);
     assert_mentions(&refused.text(), &["there is no app"]);
 
     let request =

@@ -105,13 +105,13 @@ fn inputs_past_a_submitters_quota_are_refused(backend: Backend) {
 
     let refusal = ["ada would store at least 12.0 KiB", "quota of 10.0 KiB", "--max-storage"];
     assert_mentions(&run_remotely(&project, &token, "submit --app app --input second", 1), &refusal);
-    assert_mentions(&put(&project, &token, &[2; 6 << 10]), &["HTTP/1.1 400", "quota of 10.0 KiB"]);
+    assert_mentions(&put(&project, &token, &[2; 6 << 10]), &["HTTP/1.1 409", "quota of 10.0 KiB"]);
     assert_mentions(&project.refusal("submit --app app --as ada --input second"), &refusal);
     project.run("delete-files");
 
     // Uploads that no batch uses count too, until they are deleted.
     assert_mentions(&put(&project, &token, &[3; 3 << 10]), &["HTTP/1.1 200"]);
-    assert_mentions(&put(&project, &token, &[4; 3 << 10]), &["HTTP/1.1 400"]);
+    assert_mentions(&put(&project, &token, &[4; 3 << 10]), &["HTTP/1.1 409"]);
     project.sql("UPDATE input_charges SET expires_at = 1 WHERE expires_at IS NOT NULL");
     let _second_server = project.serve_another();
     wait_until("the upload to be deleted", || project.list("submitter list")[1]["used_bytes"] == 6 << 10);

@@ -11,7 +11,7 @@ pub use passwords::{client_hash, imported_hash};
 pub use tokens::LOG_IN_LIFETIME;
 
 use crate::Project;
-use anyhow::Context;
+use crate::error::{self, Context, ProjectError};
 use muster_db::{AccountTokenKind, Credentials, NewUser, SealedKeys};
 use muster_model::{User, UserSettings};
 use muster_protocol::UserId;
@@ -48,10 +48,10 @@ pub enum AccountError {
     NoSuchAccount,
     WrongPassword,
     TooManyAttempts,
-    Failed(anyhow::Error),
+    Failed(ProjectError),
 }
 
-impl<E: Into<anyhow::Error>> From<E> for AccountError {
+impl<E: Into<ProjectError>> From<E> for AccountError {
     fn from(error: E) -> AccountError {
         AccountError::Failed(error.into())
     }
@@ -120,14 +120,14 @@ impl Project {
         Ok(account_keys)
     }
 
-    fn new_keys(&self, user: UserId) -> anyhow::Result<(AccountKeys, SealedKeys)> {
+    fn new_keys(&self, user: UserId) -> error::Result<(AccountKeys, SealedKeys)> {
         let key = random_key();
         let weak_key = format!("{user}_{}", random_key());
         let stored = self.seal_keys(&key, &weak_key)?;
         Ok((AccountKeys { user, key, weak_key }, stored))
     }
 
-    pub fn seal_keys(&self, key: &str, weak_key: &str) -> anyhow::Result<SealedKeys> {
+    pub fn seal_keys(&self, key: &str, weak_key: &str) -> error::Result<SealedKeys> {
         let sealed = self.keys.seal(&format!("{key} {weak_key}"))?;
         Ok(SealedKeys { sealed, digest: self.keys.digest(key), weak_digest: self.keys.digest(weak_key) })
     }
@@ -163,7 +163,7 @@ impl Project {
         Ok((credentials.user, account_keys))
     }
 
-    pub fn unseal_keys(&self, credentials: &Credentials) -> anyhow::Result<AccountKeys> {
+    pub fn unseal_keys(&self, credentials: &Credentials) -> error::Result<AccountKeys> {
         let keys = self.keys.unseal(&credentials.sealed_keys)?;
         let (key, weak_key) = keys.rsplit_once(' ').context("a stored account key is damaged")?;
         Ok(AccountKeys { user: credentials.user.id, key: key.into(), weak_key: weak_key.into() })

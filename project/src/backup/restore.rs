@@ -116,7 +116,7 @@ async fn clear_store(files: &FileStore) -> Result<()> {
     for name in [DOWNLOAD_FOLDER, UPLOAD_FOLDER] {
         files.list(name, Time::NEVER).try_for_each_concurrent(16, async |path| files.delete(&path).await).await?;
     }
-    files.delete(OWNER_FILE).await
+    Ok(files.delete(OWNER_FILE).await?)
 }
 
 struct Unpacker<'a> {

@@ -152,15 +152,15 @@ impl StoreWriter {
             monitor.check_cancelled().map(|()| Bytes::from(piece))
         };
         if size > MAX_SMALL_FILE_BYTES {
-            let pieces = (0..size).step_by(CHUNK_BYTES).map(|_| next(CHUNK_BYTES as u64));
-            return self.files.put(&path, stream::iter(pieces)).await;
+            let pieces = (0..size).step_by(CHUNK_BYTES).map(|_| Ok(next(CHUNK_BYTES as u64)?));
+            return Ok(self.files.put(&path, stream::iter(pieces)).await?);
         }
         if self.writes.len() >= MAX_CONCURRENT_FILES {
             self.writes.join_next().await.transpose()?.transpose()?;
         }
         let files = self.files.clone();
         let whole = next(size)?;
-        self.writes.spawn(async move { files.put(&path, stream::once(std::future::ready(Ok(whole)))).await });
+        self.writes.spawn(async move { Ok(files.put(&path, stream::once(std::future::ready(Ok(whole)))).await?) });
         Ok(())
     }
 

@@ -11,8 +11,8 @@ pub use before_sending::{find_missing_files, record_missing_files};
 pub use monitor::monitor_damage;
 
 use crate::Project;
+use crate::error::{Result, ensure};
 use crate::files::source::FileSource;
-use anyhow::{Result, ensure};
 use muster_protocol::files::download_route;
 use muster_protocol::text::counted;
 use std::path::Path;
@@ -25,6 +25,7 @@ impl Project {
         let unused = self.database.read().await?.unused_downloads(std::slice::from_ref(&download.sha256)).await?;
         ensure!(
             unused.is_empty(),
+            Invalid,
             "no task or version uses a file with the content of {}; give an exact copy of the original",
             path.display()
         );

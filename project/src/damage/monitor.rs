@@ -1,8 +1,8 @@
 //! Each server's loop that verifies suspect files, and notices when a damaged file has been replaced.
 
 use crate::Project;
+use crate::error::Result;
 use crate::files::suspects::locked;
-use anyhow::Result;
 use muster_db::DamagedDownload;
 use muster_protocol::files::download_route;
 use std::collections::HashMap;

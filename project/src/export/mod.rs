@@ -8,8 +8,8 @@ mod table_writer;
 pub use stamp::is_due;
 
 use crate::Project;
+use crate::error::{Context, ProjectError, Result, ensure};
 use crate::observer::{WorkerCounts, WorkerObserver};
-use anyhow::{Context, Result, ensure};
 use muster_config::{Compression, DUMP_FILE, Diagnostics, DumpFile, DumpOrder, DumpSpec, DumpTable};
 use muster_db::{CreditHolder, Session};
 use muster_protocol::xml::RecordWriter;
@@ -124,7 +124,7 @@ impl Export<'_> {
         let records = self.records;
         let &DumpFile { order, detail, .. } = file;
         let mut put = |xml: &mut RecordWriter, starts_record: bool| {
-            ensure!(!self.stop.is_cancelled(), "it was interrupted");
+            ensure!(!self.stop.is_cancelled(), Internal, "it was interrupted");
             self.observer.advance(starts_record.into());
             Ok(writer.write(&xml.take(), starts_record)?)
         };
@@ -178,7 +178,7 @@ impl Export<'_> {
                 }
                 writer.write(&records.app_credit(&mut xml, &credit).take(), false)?;
             }
-            anyhow::Ok(())
+            Ok::<_, ProjectError>(())
         };
         self.session.each_app_credit(payee, take).await?;
         writer.write(&current.map(|_| format!("</{kind}>\n")).unwrap_or_default(), false)?;

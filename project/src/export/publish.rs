@@ -1,7 +1,7 @@
 //! Writes an export into a draft folder beside the target, and then swaps the two atomically.
 
 use super::{SPEC_COPY_FILE, SUMMARY_FILE};
-use anyhow::{Context, Result, ensure};
+use crate::error::{Context, Result, ensure};
 use muster_config::DumpSpec;
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
@@ -30,6 +30,7 @@ impl ExportDraft {
             let is_export = target.join(SUMMARY_FILE).exists() && entries.iter().all(|entry| !entry.path().is_dir());
             ensure!(
                 entries.is_empty() || is_export,
+                Internal,
                 "it holds something other than an export, or has a folder inside; move that, or give an empty or new folder"
             );
         }
@@ -38,7 +39,9 @@ impl ExportDraft {
         let folder = beside("draft");
         let lock = File::options().create(true).append(true).open(beside("lock"))?;
         while let Err(error) = lock.try_lock() {
-            ensure!(matches!(error, TryLockError::WouldBlock), error);
+            if let TryLockError::Error(error) = error {
+                return Err(error.into());
+            }
             stop.run_until_cancelled(tokio::time::sleep(LOCK_POLL_INTERVAL)).await.context("it was interrupted")?;
         }
         if folder.exists() {
@@ -71,7 +74,7 @@ impl ExportDraft {
             Err(Errno::INVAL | Errno::NOSYS | Errno::OPNOTSUPP) => {
                 Ok(fs::remove_dir_all(&self.target).and_then(|()| fs::rename(&self.folder, &self.target))?)
             }
-            exchanged => Ok(exchanged?),
+            exchanged => Ok(exchanged.map_err(std::io::Error::from)?),
         }
     }
 

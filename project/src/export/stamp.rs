@@ -3,7 +3,7 @@
 
 use super::SUMMARY_FILE;
 use crate::Project;
-use anyhow::Result;
+use crate::error::Result;
 use muster_config::ExportConfig;
 use muster_db::Session;
 use serde::{Deserialize, Serialize};
@@ -59,7 +59,7 @@ impl Stamp {
     pub(super) fn store(self, project: &Project, time_taken: Duration) -> Result<()> {
         let mut file = tempfile::NamedTempFile::new_in(&project.folder)?;
         serde_json::to_writer(&mut file, &Stamp { time_taken, ..self })?;
-        file.persist(project.folder.join(STAMP_FILE))?;
+        file.persist(project.folder.join(STAMP_FILE)).map_err(|failure| failure.error)?;
         Ok(())
     }
 

@@ -2,7 +2,7 @@
 
 use super::source::FileSource;
 use super::{FileStore, Hasher, describe};
-use anyhow::{Result, bail, ensure};
+use crate::error::{Result, bail, ensure};
 use bytes::Bytes;
 use futures::TryStreamExt;
 use futures::stream::BoxStream;
@@ -22,6 +22,7 @@ impl FileStore {
             if download.sha256 != *sha256 {
                 self.delete(&download_route(sha256)).await?;
                 bail!(
+                    Conflict,
                     "the project's copy of {name} was damaged, and is now removed; submit again to upload a new copy"
                 );
             }
@@ -66,7 +67,7 @@ impl FileStore {
     async fn store_from(&self, download: &Download, source: &FileSource) -> Result<()> {
         self.reserve.check_input(download.size)?;
         let is_same = self.store_download(&download.sha256, source.open_stream().await?).await?;
-        ensure!(is_same, "{} changed while it was being read; try again once it is complete", download.name);
+        ensure!(is_same, Conflict, "{} changed while it was being read; try again once it is complete", download.name);
         Ok(())
     }
 

@@ -1,7 +1,7 @@
 //! The digests by which files are named and checked.
 
 use super::source::FileSource;
-use anyhow::Result;
+use crate::error::Result;
 use bytes::Bytes;
 use futures::{Stream, TryStreamExt};
 use md5::Md5;

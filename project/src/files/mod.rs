@@ -15,7 +15,7 @@ pub use location::{StoreLocation, has_room};
 pub use outputs::{inline_chunk, job_of_chunk};
 pub use reserve::{DiskFull, DiskReserve};
 
-use anyhow::{Context, Result, ensure};
+use crate::error::{Context, Result, ensure};
 use bytes::Bytes;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
@@ -46,6 +46,7 @@ impl FileStore {
         let owner = self.size(OWNER_FILE).await.with_context(|| self.unavailable_message())?;
         ensure!(
             owner.is_none(),
+            Internal,
             "the file store {} holds a project already; nothing was changed. Choose another",
             self.location
         );
@@ -56,6 +57,7 @@ impl FileStore {
     pub async fn check_owner(&self, fingerprint: &str) -> Result<()> {
         ensure!(
             self.owner().await? == fingerprint,
+            Internal,
             "the file store {} belongs to another project; correct <storage_url> in config.xml",
             self.location
         );

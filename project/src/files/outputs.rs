@@ -2,7 +2,7 @@
 //! others and needs no file.
 
 use super::{FileStore, UPLOAD_FOLDER};
-use anyhow::{Context, Result, ensure};
+use crate::error::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use futures::stream::{self, BoxStream};
@@ -41,21 +41,21 @@ impl FileStore {
                 continue;
             };
             let found = self.size(path).await?.with_context(|| format!("{}/{path} is missing", self.location))?;
-            ensure!(found == *size, "{}/{path} has {found} bytes, not {size}", self.location);
+            ensure!(found == *size, Internal, "{}/{path} has {found} bytes, not {size}", self.location);
         }
         Ok(())
     }
 
     /// Returns false only if a chunk is known to be missing or of the wrong size. An unreachable store gives true.
     pub async fn may_have_chunks(&self, chunks: &[Chunk]) -> bool {
-        self.check_chunk_sizes(chunks).await.err().is_none_or(|error| error.is::<object_store::Error>())
+        self.check_chunk_sizes(chunks).await.err().is_none_or(|error| error.outage().is_some())
     }
 
     pub async fn check_content(&self, output: &StoredOutput) -> Result<()> {
         self.copy_output(output, &mut tokio::io::sink()).await
     }
 
-    /// Copies an output and verifies its digest. The error is a bare `io::Error` only if `copy` cannot be written.
+    /// Copies an output and verifies its digest. The error is an `Outage::Disk` only if `copy` cannot be written.
     pub(crate) async fn copy_output(&self, output: &StoredOutput, copy: &mut (impl AsyncWrite + Unpin)) -> Result<()> {
         let mut pieces = self.read_chunks(output.chunks.clone());
         let mut digest = Sha256::new();
@@ -65,7 +65,7 @@ impl FileStore {
         }
         let first = output.chunks.first().and_then(|chunk| chunk.path.as_ref());
         let name = || first.map_or("an output in the database".into(), |path| format!("{}/{path}", self.location));
-        ensure!(output.sha256 == Some(hex::encode(digest.finalize())), "{} is damaged", name());
+        ensure!(output.sha256 == Some(hex::encode(digest.finalize())), Internal, "{} is damaged", name());
         Ok(copy.flush().await?)
     }
 

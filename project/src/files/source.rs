@@ -1,6 +1,7 @@
 //! A file that is to be published, and where it comes from.
 
-use anyhow::{Context, Result, anyhow, bail};
+use crate::error::ProjectError::Invalid;
+use crate::error::{ProjectError, Result, bail};
 use bytes::Bytes;
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
@@ -96,14 +97,14 @@ impl FileSource {
         match self {
             FileSource::Embedded(bytes) => Ok(stream::iter([Ok(bytes.clone())]).boxed()),
             FileSource::Stored { sha256, .. } => {
-                bail!("the project has no file with the SHA-256 {sha256}; upload it, then submit again")
+                bail!(NotFound, "the project has no file with the SHA-256 {sha256}; upload it, then submit again")
             }
             FileSource::Path(path) => {
-                let context = format!("cannot read {}", path.display());
-                let file = tokio::fs::File::open(path).await.context(context.clone())?;
-                Ok(ReaderStream::with_capacity(file, 256 << 10)
-                    .map(move |chunk| chunk.context(context.clone()))
-                    .boxed())
+                // An unreadable source is no outage, because the project's other files are not affected.
+                let message = format!("cannot read {}", path.display());
+                let unreadable = move |error: std::io::Error| ProjectError::Internal(error.into()).context(&message);
+                let file = tokio::fs::File::open(path).await.map_err(unreadable.clone())?;
+                Ok(ReaderStream::with_capacity(file, 256 << 10).map(move |chunk| chunk.map_err(&unreadable)).boxed())
             }
         }
     }
@@ -120,10 +121,10 @@ impl NamedFile {
         if let FileSource::Path(path) = &self.source {
             match path.metadata() {
                 Ok(metadata) if metadata.is_file() => {}
-                Ok(_) => bail!("the {role} {} is not a plain file; name the files one by one", path.display()),
-                Err(error) => bail!("the {role} {} cannot be read: {error}; check the path", path.display()),
+                Ok(_) => bail!(Invalid, "the {role} {} is not a plain file; name the files one by one", path.display()),
+                Err(error) => bail!(Invalid, "the {role} {} cannot be read: {error}; check the path", path.display()),
             }
         }
-        check_input_name(&self.name).map_err(|error| anyhow!("{error}; give it another name with NAME=PATH"))
+        check_input_name(&self.name).map_err(|error| Invalid(format!("{error}; give it another name with NAME=PATH")))
     }
 }

@@ -1,7 +1,7 @@
 //! Reads and writes any file of the store as a stream, by its path.
 
 use super::FileStore;
-use anyhow::{Context, Result};
+use crate::error::{Context, ProjectError, Result};
 use bytes::Bytes;
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt};
@@ -40,7 +40,7 @@ impl FileStore {
                 self.reserve.check_input(size.min(MAX_BUFFERED_BYTES))?;
                 writer.put(piece).await.with_context(|| self.write_error_message(path))?;
             }
-            anyhow::Ok(())
+            Ok::<_, ProjectError>(())
         };
         if let Err(error) = written.await {
             // A cleanup error is ignored, so that the original error is reported.
@@ -51,7 +51,7 @@ impl FileStore {
     }
 
     pub(super) async fn finish_file(&self, path: &str, mut writer: BufWriter) -> Result<()> {
-        // The error's type marks the failure as the store's fault, not the sender's.
+        // The error's type marks the failure as the store's, not a local disk's.
         let to_store_error =
             |error: std::io::Error| object_store::Error::Generic { store: "files", source: error.into() };
         writer.shutdown().await.map_err(to_store_error).with_context(|| self.write_error_message(path))

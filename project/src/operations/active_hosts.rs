@@ -2,8 +2,8 @@
 //! now.
 
 use crate::Project;
+use crate::error::Result;
 use crate::scheduling::simulate_idle_requests;
-use anyhow::Result;
 use muster_protocol::HostId;
 use muster_protocol::request::SchedulerRequest;
 use muster_scheduler::SchedulerCaller;

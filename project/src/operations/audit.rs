@@ -2,7 +2,7 @@
 
 use super::batches::{FetchedOutput, JOBS_PER_PAGE, read_job_records};
 use crate::Project;
-use anyhow::Result;
+use crate::error::Result;
 use muster_db::{InvariantViolation, JobRecord, StoredOutput};
 use muster_protocol::files::{Download, download_route};
 use muster_protocol::{BatchId, JobId};

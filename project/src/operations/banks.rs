@@ -1,7 +1,8 @@
 //! Adds and changes the banks of the fair-share tree.
 
 use crate::Project;
-use anyhow::{Context, Result, ensure};
+use crate::error::ProjectError::NotFound;
+use crate::error::{Result, ensure};
 use muster_model::Bank;
 use muster_protocol::BankId;
 use muster_scheduler::ShareTree;
@@ -23,7 +24,7 @@ pub async fn store_bank(project: &Project, change: BankChange) -> Result<Bank> {
     let tree = session.share_tree(true).await?;
     let found = find_bank(&tree, name);
     let mut bank = if change.is_new {
-        ensure!(found.is_err(), "the bank {name} exists; change it with `muster bank set`");
+        ensure!(found.is_err(), Conflict, "the bank {name} exists; change it with `muster bank set`");
         Bank { name: name.clone(), parent: Some(BankId::ROOT), shares: 1, priority: 0.0 }
     } else {
         tree.banks[&found?].clone()
@@ -33,6 +34,7 @@ pub async fn store_bank(project: &Project, change: BankChange) -> Result<Bank> {
         let mut ancestors = std::iter::successors(bank.parent, |id| tree.banks[id].parent).take(tree.banks.len());
         ensure!(
             !ancestors.any(|id| tree.banks[&id].name == *name),
+            Invalid,
             "{parent} is within {name}, so {name} cannot be within it; choose another parent"
         );
     }
@@ -45,5 +47,7 @@ pub async fn store_bank(project: &Project, change: BankChange) -> Result<Bank> {
 
 pub(super) fn find_bank(tree: &ShareTree, name: &str) -> Result<BankId> {
     let found = tree.banks.iter().find(|(_, bank)| bank.name == name).map(|(id, _)| *id);
-    found.with_context(|| format!("there is no bank {name:?}; see `muster shares`, or add it with `muster bank add`"))
+    found.ok_or_else(|| {
+        NotFound(format!("there is no bank {name:?}; see `muster shares`, or add it with `muster bank add`"))
+    })
 }

@@ -2,7 +2,7 @@
 
 use crate::Project;
 use crate::distinct;
-use anyhow::Result;
+use crate::error::Result;
 use muster_model::User;
 use muster_validator::InstanceState;
 

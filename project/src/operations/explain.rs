@@ -1,8 +1,9 @@
 //! Runs a request through the real scheduling code on a snapshot, and keeps the reasons for the decisions.
 
 use crate::Project;
+use crate::error::ProjectError::NotFound;
+use crate::error::Result;
 use crate::scheduling::{decide, simulate_idle_requests};
-use anyhow::{Context, Result};
 use muster_db::Session;
 use muster_model::{App, User};
 use muster_protocol::request::SchedulerRequest;
@@ -26,7 +27,7 @@ pub async fn explain_host(project: &Project, id: HostId) -> Result<Explanation> 
     let mut session = project.database.snapshot().await?;
     let known = session.known_host(id).await?;
     let asking = simulate_idle_requests(&mut session, known.into_iter().collect()).await?.pop();
-    let (request, caller) = asking.with_context(|| format!("there is no host {id}; see `muster host list`"))?;
+    let (request, caller) = asking.ok_or_else(|| NotFound(format!("there is no host {id}; see `muster host list`")))?;
     explain(project, &mut session, &request, &caller).await
 }
 

@@ -1,7 +1,7 @@
 //! The defaults and checks that hold for a job whether `submit` or `create-work` makes it.
 
 use crate::Project;
-use anyhow::{Result, ensure};
+use crate::error::{Result, ensure};
 use muster_model::App;
 
 // BOINC's defaults.
@@ -19,7 +19,11 @@ pub(super) fn check_targets_enabled(project: &Project, is_broadcast: bool) -> Re
         true => (options.broadcast, "enable_assignment_multi"),
         false => (options.targeted, "enable_assignment"),
     };
-    ensure!(is_on, "tasks of this kind are sent only with <{option}>1</{option}> in config.xml; add that first");
+    ensure!(
+        is_on,
+        Conflict,
+        "tasks of this kind are sent only with <{option}>1</{option}> in config.xml; add that first"
+    );
     Ok(())
 }
 
@@ -27,6 +31,7 @@ pub(super) fn check_size_class(app: &App, class: Option<u32>) -> Result<()> {
     let classes = app.settings.size_classes;
     ensure!(
         class.is_none_or(|class| class < classes),
+        Invalid,
         "{} has {classes} size classes, counted from 0; see `muster app set --size-classes`",
         app.name
     );

@@ -35,8 +35,8 @@ pub use batches::{
     set_urgency,
 };
 pub use batches::{
-    NoSuchBatch, begin_cancel, cancel_jobs, describe_exit, differing_outputs, finish_abandoned_operations,
-    finish_operation, read_job_records,
+    begin_cancel, cancel_jobs, describe_exit, differing_outputs, finish_abandoned_operations, finish_operation,
+    read_job_records,
 };
 pub use create_work::layout as template_layout;
 pub use create_work::{
@@ -59,7 +59,7 @@ pub use versions::{
 };
 
 use crate::Project;
-use anyhow::{Result, bail, ensure};
+use crate::error::{Result, bail, ensure};
 use std::collections::HashSet;
 use std::time::Duration;
 
@@ -70,11 +70,15 @@ const MAX_CONCURRENT_FILES: usize = 8;
 fn check_distinct_file_names<'a>(names: impl IntoIterator<Item = &'a str>) -> Result<()> {
     let mut seen = HashSet::new();
     for name in names {
-        ensure!(seen.insert(name.to_lowercase()), "two files in a task's folder would be called {name:?}; rename one");
+        ensure!(
+            seen.insert(name.to_lowercase()),
+            Invalid,
+            "two files in a task's folder would be called {name:?}; rename one"
+        );
     }
     let mut folders = seen.iter().flat_map(|name| name.match_indices('/').map(|(end, _)| &name[..end]));
     if let Some(name) = folders.find(|folder| seen.contains(*folder)) {
-        bail!("a file and a folder in a task's folder would both be called {name:?}; rename one");
+        bail!(Invalid, "a file and a folder in a task's folder would both be called {name:?}; rename one");
     }
     Ok(())
 }

@@ -1,8 +1,9 @@
 //! Finds the share that new jobs are charged to, and checks that its limits leave room for them.
 
 use crate::Project;
+use crate::error::ProjectError::{Conflict, Forbidden};
+use crate::error::{Context, Result, ensure};
 use crate::storage::check_quota;
-use anyhow::{Context, Result, ensure};
 use muster_db::{Batch, Session, Submitter};
 use muster_model::Association;
 use muster_protocol::{AssociationId, SubmitterId};
@@ -22,7 +23,8 @@ impl Payer {
             .await?
             .into_iter()
             .find(|(_, association)| association.bank == submitter.default_bank);
-        let (id, association) = found.with_context(|| format!("the submitter {} is in no bank", submitter.name))?;
+        let (id, association) =
+            found.ok_or_else(|| Conflict(format!("the submitter {} is in no bank", submitter.name)))?;
         Ok(Payer { id, association })
     }
 
@@ -31,9 +33,11 @@ impl Payer {
         let banks = session.share_tree(false).await?.banks;
         let name = |association: &Association| banks.get(&association.bank).map_or("", |bank| bank.name.as_str());
         let choices = associations.values().map(name).collect::<Vec<_>>().join(", ");
-        let missing = || format!("--bank: {} is not in {bank:?}; choose from {choices}", submitter.name);
-        let (id, association) =
-            associations.into_iter().find(|(_, association)| name(association) == bank).with_context(missing)?;
+        let missing = || format!("`bank`: {} is not in {bank:?}; choose from {choices}", submitter.name);
+        let (id, association) = associations
+            .into_iter()
+            .find(|(_, association)| name(association) == bank)
+            .ok_or_else(|| Forbidden(missing()))?;
         Ok(Payer { id, association })
     }
 
@@ -84,6 +88,7 @@ pub(super) async fn check_capacity(
         };
         ensure!(
             queued + new <= limit,
+            Conflict,
             "{submitter} has {queued} unfinished tasks, and {new} more would exceed the limit max_queued_jobs = {limit}; \
              submit fewer, or wait"
         );

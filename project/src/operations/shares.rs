@@ -1,7 +1,8 @@
 //! Finds submitters, issues and revokes their tokens, and lists the tree of shares for display.
 
 use crate::Project;
-use anyhow::{Context, Result};
+use crate::error::ProjectError::NotFound;
+use crate::error::Result;
 use muster_db::Submitter;
 use muster_protocol::BankId;
 use muster_scheduler::{ShareNode, WeightedNode};
@@ -77,8 +78,10 @@ pub async fn shares(project: &Project) -> Result<Vec<ShareRow>> {
 pub async fn find_submitter(project: &Project, name: Option<&str>) -> Result<Submitter> {
     let name = name.unwrap_or("project");
     let found = project.database.read().await?.submitter_named(name).await?;
-    found.with_context(|| {
-        format!("there is no submitter {name:?}; see `muster submitter list`, or add one with `muster submitter add`")
+    found.ok_or_else(|| {
+        NotFound(format!(
+            "there is no submitter {name:?}; see `muster submitter list`, or add one with `muster submitter add`"
+        ))
     })
 }
 

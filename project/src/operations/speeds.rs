@@ -3,7 +3,7 @@
 use super::active_hosts::HOSTS_PER_PAGE;
 use crate::Project;
 use crate::distinct;
-use anyhow::Result;
+use crate::error::Result;
 use muster_db::KnownHost;
 use muster_protocol::{AppId, HostId, Time};
 use muster_scheduler::HostSpeeds;

@@ -2,8 +2,9 @@
 
 use super::{MAX_CONCURRENT_FILES, NamedFile, await_deleters};
 use crate::Project;
+use crate::error::ProjectError::Invalid;
+use crate::error::{ProjectError, Result, bail};
 use crate::transactions::retry_on_conflict;
-use anyhow::{Result, anyhow, bail};
 use bytes::Bytes;
 use flate2::write::GzEncoder;
 use futures::stream::BoxStream;
@@ -19,9 +20,7 @@ use tempfile::NamedTempFile;
 /// names are released. Staging the same content again changes nothing.
 pub async fn stage(project: &Project, files: &[NamedFile], until: Option<Time>) -> Result<Vec<Download>> {
     let master_url = project.config().master_url.clone();
-    files
-        .iter()
-        .try_for_each(|file| check_new_physical_name(&master_url, &file.name).map_err(|reason| anyhow!(reason)))?;
+    files.iter().try_for_each(|file| check_new_physical_name(&master_url, &file.name).map_err(Invalid))?;
     loop {
         let publishing =
             stream::iter(0..files.len()).map(|index| project.files.publish(&files[index].name, &files[index].source));
@@ -29,7 +28,7 @@ pub async fn stage(project: &Project, files: &[NamedFile], until: Option<Time>) 
         let mut distinct = BTreeMap::new();
         for file in &stored {
             if distinct.insert(&file.name, file).is_some_and(|other| other != file) {
-                bail!(content_changed_message(&file.name));
+                return Err(content_changed_error(&file.name));
             }
         }
         let distinct = Vec::from_iter(distinct.into_values());
@@ -38,7 +37,7 @@ pub async fn stage(project: &Project, files: &[NamedFile], until: Option<Time>) 
         let is_named = retry_on_conflict(|| async {
             let mut session = project.database.write().await?;
             if let Some(name) = session.name_downloads(&distinct, until).await? {
-                bail!(content_changed_message(&name));
+                return Err(content_changed_error(&name));
             }
             // A deleter has just started on one of the files, so they are stored again once it is done.
             if !session.marked_for_deletion_among(&digests, crate::now()).await?.is_empty() {
@@ -60,7 +59,7 @@ pub async fn stage(project: &Project, files: &[NamedFile], until: Option<Time>) 
 pub async fn unstage(project: &Project, names: &[&str]) -> Result<()> {
     let known = project.database.read().await?.named_downloads(names).await?;
     if let Some(name) = names.iter().find(|name| !known.contains_key(**name)) {
-        bail!("no file is staged as {name:?}, so nothing was released; check the name");
+        bail!(NotFound, "no file is staged as {name:?}, so nothing was released; check the name");
     }
     let copies = Vec::from_iter(known.values().map(gzipped_name));
     let names = Vec::from_iter(known.keys().chain(&copies).map(String::as_str));
@@ -88,8 +87,8 @@ pub(super) async fn compress(project: &Project, mut pieces: BoxStream<'_, Result
     Ok(encoder.finish()?)
 }
 
-fn content_changed_message(name: &str) -> String {
-    format!(
+fn content_changed_error(name: &str) -> ProjectError {
+    ProjectError::Conflict(format!(
         "{name} is staged with other content, and hosts assume that a name's content never changes; rename the new file"
-    )
+    ))
 }

@@ -2,7 +2,8 @@
 
 use super::banks::find_bank;
 use crate::Project;
-use anyhow::{Context, Result, bail, ensure};
+use crate::error::ProjectError::NotFound;
+use crate::error::{Result, bail, ensure};
 use muster_db::{Session, SubmitterAccount};
 use muster_model::ShareLimits;
 use muster_protocol::{BankId, SubmitterId, UserId};
@@ -58,10 +59,12 @@ pub async fn store_submitter(project: &Project, change: &SubmitterChange<'_>) ->
     let bank_name = &tree.banks[&bank].name;
     ensure!(
         change.is_new || association.is_some(),
+        NotFound,
         "there is no submitter {name} in the bank {bank_name}; see `muster shares`, or use `muster submitter add`"
     );
     ensure!(
         !change.is_new || association.is_none(),
+        Conflict,
         "{name} is in the bank {bank_name} already; use `muster submitter set`, or name another bank"
     );
     let shares = change.shares.or(association.as_ref().map(|association| association.shares)).unwrap_or(1);
@@ -85,14 +88,18 @@ pub async fn store_submitter(project: &Project, change: &SubmitterChange<'_>) ->
 async fn link_account(session: &mut Session, submitter: SubmitterId, change: &SubmitterChange<'_>) -> Result<()> {
     let existing = session.account_of(submitter).await?;
     let Some(user) = change.account.unwrap_or(existing.as_ref().map(|account| account.user)) else {
-        ensure!(change.account_apps.is_none(), "a list of apps needs an account to apply to; name the account too");
+        ensure!(
+            change.account_apps.is_none(),
+            Invalid,
+            "a list of apps needs an account to apply to; name the account too"
+        );
         session.link_account(submitter, None).await?;
         return Ok(());
     };
     let known = session.apps().await?;
     let id_of = |name: &String| {
         let app = known.values().find(|app| app.name == *name);
-        app.map(|app| app.id).with_context(|| format!("there is no app {name:?}; see `muster app list`"))
+        app.map(|app| app.id).ok_or_else(|| NotFound(format!("there is no app {name:?}; see `muster app list`")))
     };
     let apps = match change.account_apps {
         None => existing.and_then(|account| account.apps),
@@ -102,6 +109,7 @@ async fn link_account(session: &mut Session, submitter: SubmitterId, change: &Su
     if !session.link_account(submitter, Some(&SubmitterAccount { user, apps })).await? {
         let other = session.submitter_with_account(user).await?.map(|other| other.name).unwrap_or_default();
         bail!(
+            Conflict,
             "that account is linked to the submitter {other}; unlink it with `muster submitter set {other} --account none`"
         );
     }

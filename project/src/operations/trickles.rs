@@ -1,7 +1,8 @@
 //! Sends trickle messages to running instances, and sets the handlers of the messages that instances send.
 
 use crate::Project;
-use anyhow::{Context, Result, anyhow};
+use crate::error::ProjectError::{Conflict, Invalid};
+use crate::error::Result;
 use muster_protocol::HostId;
 use muster_protocol::names::split_instance_name;
 use muster_protocol::reply::TrickleDown;
@@ -18,7 +19,7 @@ pub struct QueuedTrickle {
 /// Queues a message for the instance, which must be in progress.
 pub async fn send_trickle(project: &Project, instance_name: &str, text: String) -> Result<QueuedTrickle> {
     let trickle = TrickleDown { instance_name: instance_name.into(), sent_at: crate::now(), text };
-    trickle.check(project.config().send_trickles_down).map_err(|reason| anyhow!(reason))?;
+    trickle.check(project.config().send_trickles_down).map_err(Invalid)?;
     let (job, number) = split_instance_name(instance_name).unwrap_or_default();
     let jobs = project.database.snapshot().await?.lock_jobs_named(&[job]).await?;
     let host = jobs
@@ -26,7 +27,7 @@ pub async fn send_trickle(project: &Project, instance_name: &str, text: String) 
         .and_then(|job| job.instance(number))
         .filter(|instance| instance.state == InstanceState::InProgress)
         .and_then(|instance| instance.assignment.as_ref())
-        .with_context(|| format!("{instance_name} is not in progress; see `muster result list`"))?
+        .ok_or_else(|| Conflict(format!("{instance_name} is not in progress; see `muster result list`")))?
         .host;
     let mut session = project.database.write().await?;
     let id = session.add_trickle_down(host, &trickle).await?;

@@ -1,9 +1,9 @@
 //! Finds problems in a project that reading each of its files alone does not reveal.
 
+use crate::error::Result;
 use crate::folder::Keys;
 use crate::mail::Mailer;
 use crate::{Project, certificate};
-use anyhow::Result;
 use muster_config::{CONFIG_FILE, LIMITS_FILE};
 use muster_db::Location;
 use std::os::unix::fs::PermissionsExt;
@@ -55,7 +55,7 @@ impl Project {
             site.tls.as_ref().and_then(|tls| {
                 certificate::read(&self.folder, tls).and_then(|pem| certificate::acceptor(tls, &pem)).err()
             }),
-            self.terms().await.err(),
+            self.terms().await.err().map(Into::into),
         ];
         readable.chain(broken.into_iter().flatten().map(|error| format!("{error:#}"))).collect()
     }

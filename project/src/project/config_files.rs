@@ -1,7 +1,7 @@
 //! Reads the configuration, job limit and plan class files, and reloads them while the server runs.
 
 use crate::Project;
-use anyhow::{Result, ensure};
+use crate::error::{Result, ensure};
 use futures::FutureExt;
 use muster_config::{
     CLASSES_FILE, CONFIG_FILE, Config, DUMP_FILE, Diagnostic, Diagnostics, DumpSpec, JobLimits, LIMITS_FILE, Severity,
@@ -81,7 +81,7 @@ impl Project {
             .iter()
             .filter(|diagnostic| diagnostic.severity == Severity::Error && !diagnostic.file.ends_with(DUMP_FILE));
         let errors: Vec<_> = errors.map(ToString::to_string).collect();
-        ensure!(errors.is_empty(), "{}", errors.join("\n"));
+        ensure!(errors.is_empty(), Internal, "{}", errors.join("\n"));
         Ok(())
     }
 

@@ -62,7 +62,7 @@ impl Project {
             return Err(error);
         }
         std::mem::forget(cleanup);
-        Project::open(folder, |_| {}).await
+        Ok(Project::open(folder, |_| {}).await?)
     }
 }
 

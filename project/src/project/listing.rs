@@ -1,6 +1,6 @@
 //! Decides whether accounts may be listed publicly without their owners' consent.
 
-use anyhow::Result;
+use crate::error::Result;
 use muster_db::Database;
 use muster_model::ProjectConfig;
 use serde::de::IgnoredAny;

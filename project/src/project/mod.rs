@@ -4,14 +4,15 @@ mod config_files;
 mod init;
 mod listing;
 mod opening;
+mod private_paths;
 mod terms;
 mod tools;
 mod triggers;
 
+use crate::error::{Outage, Result, bail, ensure};
 use crate::files::suspects::DamageTracker;
 use crate::files::{DiskReserve, FileStore, StoreLocation, has_room};
 use crate::folder::Keys;
-use anyhow::{Result, bail, ensure};
 use muster_config::{CONFIG_FILE, Config, Diagnostic};
 use muster_db::{Database, Location};
 use muster_model::{App, ProjectConfig};
@@ -43,6 +44,7 @@ impl Project {
     pub async fn open(folder: &Path, announce: Announce) -> Result<Arc<Project>> {
         ensure!(
             !folder.join(UNFINISHED_IMPORT).exists(),
+            Internal,
             "the import into {} is not finished; run the same `muster import` again. To use the project as it is, \
              remove the file {UNFINISHED_IMPORT} there",
             folder.display()
@@ -54,6 +56,7 @@ impl Project {
         let config_path = folder.join(CONFIG_FILE);
         ensure!(
             config_path.exists(),
+            Internal,
             "{} is not a muster project, because it has no {CONFIG_FILE}; name one with -C DIR, or make one with `muster init DIR`",
             std::path::absolute(folder).as_deref().unwrap_or(folder).display()
         );
@@ -81,13 +84,11 @@ impl Project {
 
     /// Opens a project, waiting for the database and the file store, since a server may be started before them.
     pub async fn open_when_available(folder: &Path) -> Result<Arc<Project>> {
-        let is_transient = |cause: &(dyn std::error::Error + 'static)| {
-            matches!(cause.downcast_ref(), Some(muster_db::Error::Unavailable(_)))
-                || matches!(cause.downcast_ref(), Some(object_store::Error::Generic { .. }))
-        };
         loop {
             match Project::open(folder, |notice| tracing::warn!("{notice}")).await {
-                Err(error) if error.chain().any(is_transient) => tracing::warn!("waiting to start: {error:#}"),
+                Err(error) if matches!(error.outage(), Some(Outage::Database | Outage::Store)) => {
+                    tracing::warn!("waiting to start: {error:#}")
+                }
                 outcome => return outcome,
             }
             tokio::time::sleep(OPEN_RETRY_INTERVAL).await;
@@ -119,9 +120,13 @@ impl Project {
         let names: Vec<_> = apps.values().map(|app| app.name.as_str()).collect();
         match apps.values().find(|app| app.name == name) {
             Some(app) => Ok(app.clone()),
-            None if names.is_empty() => bail!("there is no app {name:?}; add it with `muster app add`"),
+            None if names.is_empty() => bail!(NotFound, "there is no app {name:?}; add it with `muster app add`"),
             None => {
-                bail!("there is no app {name:?}; choose from {}, or add it with `muster app add`", names.join(", "))
+                bail!(
+                    NotFound,
+                    "there is no app {name:?}; choose from {}, or add it with `muster app add`",
+                    names.join(", ")
+                )
             }
         }
     }

@@ -1,8 +1,8 @@
 //! Opens a project's database, upgrading an older format after saving a copy.
 
 use crate::backup::copy_before_upgrade;
+use crate::error::{Context, Result, ensure};
 use crate::folder::Keys;
-use anyhow::{Context, Result, ensure};
 use muster_db::{Database, Error, Location, MIGRATIONS, Session, Upgrade};
 use std::path::Path;
 
@@ -44,6 +44,7 @@ async fn upgrade(folder: &Path, location: &Location, keys: &Keys, announce: Anno
 async fn check_keys(session: &mut Session, folder: &Path, location: &Location, keys: &Keys) -> Result<()> {
     ensure!(
         session.key_fingerprint().await? == keys.fingerprint(),
+        Internal,
         "the keys in {} are not those of the project in {location}; copy that project's keys folder here",
         Keys::folder(folder).display()
     );

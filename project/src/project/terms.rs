@@ -1,7 +1,7 @@
 //! The project's terms of use, if it has any.
 
 use crate::Project;
-use anyhow::{Context, Result};
+use crate::error::{Context, Result, ensure};
 use muster_config::TERMS_FILE;
 use muster_model::{Consent, User};
 use muster_protocol::md5_hex;
@@ -18,7 +18,7 @@ impl Project {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
             read => read.context(format!("cannot read {TERMS_FILE}"))?,
         };
-        anyhow::ensure!(!bytes.contains(&0), "{TERMS_FILE} is not plain text; save it as UTF-8");
+        ensure!(!bytes.contains(&0), Internal, "{TERMS_FILE} is not plain text; save it as UTF-8");
         // Saving the same words in another editor must not make everyone agree again.
         let text = decode_bytes(&bytes).trim_start_matches('\u{feff}').trim().replace("\r\n", "\n").replace('\r', "\n");
         Ok((!text.is_empty())

@@ -1,7 +1,7 @@
 //! Lists the daemons and periodic tasks of `config.xml` that muster runs, and the machine that each belongs to.
 
 use crate::Project;
-use anyhow::Result;
+use crate::error::Result;
 use muster_config::{CONFIG_FILE, Config, Daemon, DaemonAction};
 use sha2::{Digest, Sha256};
 use std::collections::BTreeMap;

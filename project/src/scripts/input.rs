@@ -8,7 +8,7 @@ use super::parse::{ScriptRole, job_command_line};
 use super::scratch::{create_scratch, scratch_write_error};
 use super::worker_error::WorkerError;
 use crate::Project;
-use anyhow::Result;
+use crate::error::{Outage, ProjectError, Result};
 use muster_db::{InstanceDetails, JobDetails, OutputKey, StoredOutput};
 use muster_model::App;
 use muster_protocol::names::instance_name;
@@ -54,7 +54,7 @@ impl<'a> ScriptInput<'a> {
         self
     }
 
-    pub fn unreadable_output(error: anyhow::Error) -> WorkerError {
+    pub fn unreadable_output(error: ProjectError) -> WorkerError {
         WorkerError::transient("an output cannot be read from the file store", format!("{error:#}"))
     }
 
@@ -124,9 +124,7 @@ impl<'a> ScriptInput<'a> {
             if let Some(stored) = stored {
                 let mut copy = tokio::fs::File::create(&path).await.map_err(scratch_write_error)?;
                 let copied = self.project.files.copy_output(stored, &mut copy).await;
-                copied.map_err(|error| {
-                    error.downcast::<std::io::Error>().map_or_else(ScriptInput::unreadable_output, scratch_write_error)
-                })?;
+                copied.map_err(|error| copy_error(error, ScriptInput::unreadable_output))?;
             }
             let name = &job.layout.outputs[position].name;
             let size = stored.map(StoredOutput::size);
@@ -145,7 +143,7 @@ impl<'a> ScriptInput<'a> {
             let unreadable =
                 |error| WorkerError::transient("an input cannot be read from the file store", format!("{error:#}"));
             let lent = self.project.files.link_or_copy(input, &path).await;
-            lent.map_err(|error| error.downcast::<std::io::Error>().map_or_else(unreadable, scratch_write_error))?;
+            lent.map_err(|error| copy_error(error, unreadable))?;
             let name = &input.name;
             let path = path.to_string_lossy();
             inputs.push(
@@ -190,4 +188,9 @@ impl<'a> ScriptInput<'a> {
             "host": host,
         }))
     }
+}
+
+/// Describes a failed copy from the file store into a script's folder, by the side that failed.
+fn copy_error(error: ProjectError, unreadable: impl FnOnce(ProjectError) -> WorkerError) -> WorkerError {
+    if error.outage() == Some(Outage::Disk) { scratch_write_error(error) } else { unreadable(error) }
 }

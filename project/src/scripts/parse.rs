@@ -1,8 +1,9 @@
 //! Parses a script as the admin writes it: a program, followed by literal arguments and BOINC's tokens.
 
 use crate::Project;
+use crate::error::ProjectError::Invalid;
+use crate::error::Result;
 use crate::folder::{PROGRAM_FOLDER, WORKING_FOLDER};
-use anyhow::{Context, Result};
 use muster_validator::ScriptCommand;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -44,8 +45,9 @@ impl ScriptRole {
 pub fn parse_script(project: &Project, role: ScriptRole, text: &str) -> Result<(ScriptCommand, Vec<String>)> {
     let name = role.name();
     let tokens = role.tokens().0;
-    let words = shlex::split(text).with_context(|| format!("the {name} has a quote that is never closed; close it"))?;
-    let (program, arguments) = words.split_first().with_context(|| format!("the {name} names no program"))?;
+    let words =
+        shlex::split(text).ok_or_else(|| Invalid(format!("the {name} has a quote that is never closed; close it")))?;
+    let (program, arguments) = words.split_first().ok_or_else(|| Invalid(format!("the {name} names no program")))?;
     let folder = std::path::absolute(&project.folder)?;
     let in_bin = !program.contains('/') && folder.join(PROGRAM_FOLDER).join(program).is_file();
     let mut script = vec![if in_bin { program.clone() } else { resolve_path(program, &folder, true) }];

@@ -16,7 +16,7 @@ pub fn create_scratch(project: &Project) -> io::Result<TempDir> {
     tempfile::Builder::new().prefix(PREFIX).tempdir_in(folder)
 }
 
-pub(super) fn scratch_write_error(error: io::Error) -> WorkerError {
+pub(super) fn scratch_write_error(error: impl std::fmt::Display) -> WorkerError {
     WorkerError::transient("a script's files cannot be written in the project's folder tmp", error)
 }
 

@@ -38,17 +38,17 @@ impl ResourceOptions {
     pub fn resolve(&self, coprocessors: &[Resource]) -> Result<Vec<ResourceRequest>, String> {
         let gpu_type = self.gpu_type.as_deref().map(|name| gpu_type_named(name, coprocessors)).transpose()?;
         if self.gpus == Some(0) && gpu_type.is_some() {
-            return Err("--gpus-per-task 0 asks for no GPU, but --gpu-type asks for one; leave out one of them".into());
+            return Err("`gpus_per_task` 0 asks for no GPU, but `gpu_type` asks for one; leave out one of them".into());
         }
         let Some(list) = &self.scales else { return Ok(vec![self.request(None, gpu_type)?]) };
         let sizing = [
-            ("--nodes", self.nodes.is_some()),
-            ("--cores-per-task", self.cores.is_some()),
-            ("--gpus-per-task", self.gpus.is_some()),
+            ("`nodes`", self.nodes.is_some()),
+            ("`cores_per_task`", self.cores.is_some()),
+            ("`gpus_per_task`", self.gpus.is_some()),
         ];
         if let Some((option, _)) = sizing.iter().find(|(_, is_given)| *is_given) {
             return Err(format!(
-                "--scale sets a task's size, so it cannot be combined with {option}; leave out one of them"
+                "`scale` sets a task's size, so it cannot be combined with {option}; leave out one of them"
             ));
         }
         let scales = list.clone().unwrap_or_else(|| Scale::all(gpu_type.is_some()));
@@ -60,11 +60,11 @@ impl ResourceOptions {
     fn request(&self, scale: Option<Scale>, gpu_type: Option<GpuType>) -> Result<ResourceRequest, String> {
         let mut derived = Vec::new();
         let nodes = self.nodes.or(scale.and_then(|scale| scale.nodes));
-        let nodes_from = scale.map_or("--nodes".into(), |scale| format!("--scale {scale}"));
+        let nodes_from = scale.map_or("`nodes`".into(), |scale| format!("`scale` {scale}"));
         let tasks = self.tasks.or(nodes).unwrap_or(1);
         if let Some(nodes) = nodes.filter(|&nodes| nodes > tasks) {
             return Err(format!(
-                "{nodes_from} asks for {nodes} hosts, but there are only {tasks} tasks; raise --ntasks or ask for fewer hosts"
+                "{nodes_from} asks for {nodes} hosts, but there are only {tasks} tasks; raise `tasks` or ask for fewer hosts"
             ));
         }
         if self.tasks.is_none() {
@@ -77,10 +77,10 @@ impl ResourceOptions {
         let memory = self.memory(shape.as_ref().is_some_and(|shape| shape.gpu_type.is_some()))?;
         if let Some((quorum, replicas)) = self.quorum.zip(self.replicas).filter(|(quorum, replicas)| quorum > replicas)
         {
-            return Err(format!("--quorum {quorum} is above --replicas {replicas}; raise --replicas or leave it out"));
+            return Err(format!("`quorum` {quorum} is above `replicas` {replicas}; raise `replicas` or leave it out"));
         }
         derived.extend(
-            self.quorum.filter(|_| self.replicas.is_none()).map(|quorum| format!("replicas = {quorum}, from --quorum")),
+            self.quorum.filter(|_| self.replicas.is_none()).map(|quorum| format!("replicas = {quorum}, from `quorum`")),
         );
         let time_limit = self.time_limit;
         let replicas = self.replicas.or(self.quorum);
@@ -113,7 +113,7 @@ impl ResourceOptions {
         if exclusive && !self.exclusive {
             derived.push(format!(
                 "exclusive, from {}",
-                if nodes_alone { "--nodes with no other size" } else { "--scale" }
+                if nodes_alone { "`nodes` with no other size" } else { "`scale`" }
             ));
         }
         if has_gpus && gpu_type.is_none() {
@@ -135,9 +135,9 @@ impl ResourceOptions {
 
     fn memory(&self, uses_gpus: bool) -> Result<Option<MemoryRequest>, String> {
         let given = [
-            ("--mem", self.memory.map(MemoryRequest::PerTask)),
-            ("--mem-per-cpu", self.memory_per_core.map(MemoryRequest::PerCore)),
-            ("--mem-per-gpu", self.memory_per_gpu.map(MemoryRequest::PerGpu)),
+            ("`memory`", self.memory.map(MemoryRequest::PerTask)),
+            ("`memory_per_cpu`", self.memory_per_core.map(MemoryRequest::PerCore)),
+            ("`memory_per_gpu`", self.memory_per_gpu.map(MemoryRequest::PerGpu)),
         ];
         let by_default = self.default_memory_per_gpu.map(MemoryRequest::PerGpu).filter(|_| uses_gpus);
         match given.into_iter().filter_map(|(option, ask)| Some((option, ask?))).collect::<Vec<_>>()[..] {
@@ -145,7 +145,7 @@ impl ResourceOptions {
                 Err(format!("{one} and {other} both say how much memory a task needs; keep one"))
             }
             [(_, MemoryRequest::PerGpu(_))] if !uses_gpus => {
-                Err("--mem-per-gpu needs a GPU; add --gpus-per-task, or use --mem".into())
+                Err("`memory_per_gpu` needs a GPU; add `gpus_per_task`, or use `memory`".into())
             }
             [(_, ask)] => Ok(Some(ask)),
             [] => Ok(by_default.or(self.default_memory_per_core.map(MemoryRequest::PerCore))),
@@ -207,7 +207,7 @@ fn gpu_type_named(name: &str, coprocessors: &[Resource]) -> Result<GpuType, Stri
     };
     known.iter().find(is_named).cloned().ok_or_else(|| {
         format!(
-            "--gpu-type cannot be {name:?}; choose from {}",
+            "`gpu_type` cannot be {name:?}; choose from {}",
             known.iter().map(gpu_type_name).collect::<Vec<_>>().join(", ")
         )
     })

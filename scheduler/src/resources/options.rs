@@ -4,27 +4,27 @@ use super::{MAX_URGENCY, Scale};
 use muster_protocol::units::{parse_duration, parse_size};
 use std::ops::RangeInclusive;
 
-/// Each resource key, with its command-line option.
-pub const RESOURCE_KEYS: [(&str, &str); 18] = [
-    ("nodes", "--nodes"),
-    ("tasks", "--ntasks"),
-    ("cores_per_task", "--cores-per-task"),
-    ("gpus_per_task", "--gpus-per-task"),
-    ("gpu_type", "--gpu-type"),
-    ("exclusive", "--exclusive"),
-    ("scale", "--scale"),
-    ("memory", "--mem"),
-    ("memory_per_cpu", "--mem-per-cpu"),
-    ("memory_per_gpu", "--mem-per-gpu"),
-    ("time_limit", "--time-limit"),
-    ("replicas", "--replicas"),
-    ("quorum", "--quorum"),
-    ("urgency", "--urgency"),
-    ("bank", "--bank"),
-    ("max_classes", "--max-classes"),
+/// The resource keys.
+pub const RESOURCE_KEYS: [&str; 18] = [
+    "nodes",
+    "tasks",
+    "cores_per_task",
+    "gpus_per_task",
+    "gpu_type",
+    "exclusive",
+    "scale",
+    "memory",
+    "memory_per_cpu",
+    "memory_per_gpu",
+    "time_limit",
+    "replicas",
+    "quorum",
+    "urgency",
+    "bank",
+    "max_classes",
     // These are a job file's defaults. A request that gives no memory option uses the default that suits it.
-    ("default_memory_per_cpu", "--mem-per-cpu"),
-    ("default_memory_per_gpu", "--mem-per-gpu"),
+    "default_memory_per_cpu",
+    "default_memory_per_gpu",
 ];
 
 const MAX_JOBS: u64 = 100_000_000;
@@ -56,8 +56,8 @@ impl ResourceOptions {
     pub fn read<'a>(given: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<ResourceOptions, String> {
         let mut options = ResourceOptions::default();
         for (key, text) in given {
-            let option = RESOURCE_KEYS.iter().find(|&&(known, _)| known == key).map_or(key, |&(_, option)| option);
-            options.set(key, text).map_err(|error| format!("{option}: {error}"))?;
+            let name = if RESOURCE_KEYS.contains(&key) { format!("`{key}`") } else { key.into() };
+            options.set(key, text).map_err(|error| format!("{name}: {error}"))?;
         }
         Ok(options)
     }
@@ -84,7 +84,7 @@ impl ResourceOptions {
             "bank" => self.bank = Some(text.into()),
             "max_classes" => self.max_classes = Some(parse_integer(text, 1..=1000)?),
             _ => {
-                let keys = || RESOURCE_KEYS.iter().map(|&(key, _)| key).filter(|key| !key.starts_with("default_"));
+                let keys = || RESOURCE_KEYS.into_iter().filter(|key| !key.starts_with("default_"));
                 return Err(match muster_config::closest_match(key, keys()) {
                     Some(suggestion) => format!("there is no such resource key; did you mean {suggestion}?"),
                     None => {

@@ -1,22 +1,18 @@
 //! Middleware that turns an internal error on any route into a 5xx that reveals only a fault id.
 
 use super::{API_ROUTE, ServerState, api};
-use anyhow::anyhow;
+use crate::logged_error::LoggedError;
 use axum::body::{Body, HttpBody};
 use axum::extract::{Request, State};
 use axum::http::{HeaderName, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, IntoResponseParts, Response};
 use futures::{StreamExt, TryStreamExt, stream};
-use muster_project::error::LoggedError;
+use muster_project::error::ProjectError;
 use std::any::Any;
 
 const FAULT_HEADER: HeaderName = HeaderName::from_static("muster-fault");
 const MAX_LOGGED_BODY_BYTES: usize = 4096;
-
-/// The text of a refusal, attached to its response so that `guard` can check it for private paths.
-#[derive(Clone)]
-pub(super) struct RefusalText(pub(super) String);
 
 /// The HTTP form of a logged error.
 pub(crate) trait FaultResponse {
@@ -42,21 +38,21 @@ pub(super) fn plain_text_response(fault: LoggedError) -> Response {
 
 pub(super) fn panic_response(panic: Box<dyn Any + Send>) -> Response {
     let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-    plain_text_response(LoggedError::log("a request's handler panicked", &anyhow!("{}", message.unwrap_or_default())))
+    plain_text_response(LoggedError::log(
+        "a request's handler panicked",
+        &ProjectError::internal(message.unwrap_or_default()),
+    ))
 }
 
 pub(super) async fn hide_internal_errors(State(server): ServerState, request: Request, next: Next) -> Response {
     let route = request.uri().path().strip_prefix(server.project.config().master_url.path());
     let is_api = route.is_some_and(|route| route.starts_with(API_ROUTE));
-    let mut response = next.run(request).await;
-    let checked = match response.extensions_mut().remove::<RefusalText>() {
-        Some(RefusalText(text)) => server.project.check_refusal(text).map(|_| response),
-        None => match response.extensions().get::<LoggedError>().copied() {
-            Some(fault) if is_api => Err(fault),
-            Some(_) => Ok(response),
-            None if response.status().is_server_error() => Err(log_unmarked(response).await),
-            None => start_body(response).await,
-        },
+    let response = next.run(request).await;
+    let checked = match response.extensions().get::<LoggedError>().copied() {
+        Some(fault) if is_api => Err(fault),
+        Some(_) => Ok(response),
+        None if response.status().is_server_error() => Err(log_unmarked(response).await),
+        None => start_body(response).await,
     };
     checked.unwrap_or_else(if is_api { api::fault_response } else { plain_text_response })
 }
@@ -65,8 +61,10 @@ pub(super) async fn hide_internal_errors(State(server): ServerState, request: Re
 async fn log_unmarked(response: Response) -> LoggedError {
     let status = response.status();
     let body = axum::body::to_bytes(response.into_body(), MAX_LOGGED_BODY_BYTES).await.unwrap_or_default();
-    let fault =
-        LoggedError::log("cannot serve a request", &anyhow!("{status}: {}", String::from_utf8_lossy(&body).trim()));
+    let fault = LoggedError::log(
+        "cannot serve a request",
+        &ProjectError::internal(format!("{status}: {}", String::from_utf8_lossy(&body).trim())),
+    );
     if status == StatusCode::SERVICE_UNAVAILABLE { fault.transient() } else { fault }
 }
 
@@ -77,7 +75,9 @@ async fn start_body(response: Response) -> Result<Response, LoggedError> {
         return Ok(response);
     }
     let (parts, body) = response.into_parts();
-    let log = |error: axum::Error| LoggedError::log("cannot finish a response", &anyhow!(error)).transient();
+    let log = |error: axum::Error| {
+        LoggedError::log("cannot finish a response", &ProjectError::Internal(error.into())).transient()
+    };
     let mut chunks = body.into_data_stream().map_err(log).fuse();
     let first = chunks.try_next().await?;
     Ok(Response::from_parts(parts, Body::from_stream(stream::iter(first.map(Ok)).chain(chunks))))

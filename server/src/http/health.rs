@@ -2,10 +2,11 @@
 
 use super::ServerState;
 use crate::http::faults::FaultResponse;
+use crate::logged_error::LoggedError;
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use futures::TryFutureExt;
-use muster_project::error::LoggedError;
+use muster_project::error::ProjectError;
 use std::time::Duration;
 use tokio::time::timeout;
 
@@ -20,12 +21,14 @@ pub(super) async fn ready(State(server): ServerState) -> Response {
     let project = &server.project;
     let database = async {
         project.database.read().await?.key_fingerprint().await?;
-        anyhow::Ok(project.database.check_writable().await?)
+        Ok::<_, ProjectError>(project.database.check_writable().await?)
     };
     let (database, files) =
         tokio::join!(timeout(PROBE_TIMEOUT, database), timeout(PROBE_TIMEOUT, project.files.owner().map_ok(drop)));
     for (part, outcome) in [("database", database), ("file store", files)] {
-        if let Err(error) = outcome.unwrap_or_else(|_| Err(anyhow::anyhow!("the {part} does not answer"))) {
+        if let Err(error) =
+            outcome.unwrap_or_else(|_| Err(ProjectError::internal(format!("the {part} does not answer"))))
+        {
             let fault = LoggedError::log("not ready", &error).transient();
             return (fault.status(), fault.marker(), format!("the {part} is not available (fault {})\n", fault.id()))
                 .into_response();

@@ -3,14 +3,14 @@
 use super::faults::plain_text_response;
 use super::legacy::LegacyRoute;
 use super::{SCHEDULER_ROUTE, Server, ServerState, UPLOAD_ROUTE, api};
+use crate::logged_error::LoggedError;
 use crate::net::origin::RequestOrigin;
-use anyhow::Result;
 use axum::extract::{Request, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use muster_db::{ActivityPeriod, Measure};
-use muster_project::error::LoggedError;
+use muster_project::error::ProjectError;
 use prometheus::core::Collector;
 use prometheus::{Gauge, HistogramOpts, HistogramVec, IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder};
 use std::time::Instant;
@@ -24,7 +24,7 @@ pub(crate) struct Metrics {
 }
 
 impl Metrics {
-    pub(crate) fn new() -> Result<Metrics> {
+    pub(crate) fn new() -> prometheus::Result<Metrics> {
         let requests = HistogramOpts::new("muster_request_seconds", "Time until this server began its answer");
         let turned_away = Opts::new("muster_turned_away_total", "Scheduler requests that this server could not serve");
         Ok(Metrics {
@@ -62,12 +62,14 @@ pub(super) async fn page(State(server): ServerState, origin: RequestOrigin, head
             let message = "Reading the metrics requires a token from `muster token create --admin`, or an address listed in <metrics_from>.\n";
             return Ok((StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], message).into_response());
         }
-        anyhow::Ok(([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], gather(&server).await?).into_response())
+        Ok::<_, ProjectError>(
+            ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], gather(&server).await?).into_response(),
+        )
     };
     answer.await.unwrap_or_else(|error| plain_text_response(LoggedError::log("cannot serve the metrics", &error)))
 }
 
-async fn gather(server: &Server) -> Result<String> {
+async fn gather(server: &Server) -> anyhow::Result<String> {
     let registry = Registry::new();
     register(&registry, server.metrics.requests.clone())?;
     register(&registry, server.metrics.turned_away.clone())?;
@@ -79,7 +81,7 @@ async fn gather(server: &Server) -> Result<String> {
     Ok(TextEncoder::new().encode_to_string(&registry.gather())?)
 }
 
-async fn gather_project(server: &Server, registry: &Registry) -> Result<()> {
+async fn gather_project(server: &Server, registry: &Registry) -> anyhow::Result<()> {
     let mut session = server.project.database.snapshot().await?;
     let now = muster_project::now();
     let counter = |name, help, label| register(registry, IntCounterVec::new(Opts::new(name, help), &[label])?);

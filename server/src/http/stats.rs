@@ -2,11 +2,11 @@
 
 use super::ServerState;
 use super::faults::plain_text_response;
+use crate::logged_error::LoggedError;
 use axum::extract::{Path, Request, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use muster_project::Project;
-use muster_project::error::LoggedError;
 use muster_protocol::names::is_plain;
 use tower_http::services::ServeFile;
 

@@ -5,16 +5,20 @@ pub(crate) mod scheduling;
 pub(crate) mod uploads;
 pub(crate) mod wakeups;
 
-use anyhow::anyhow;
+use crate::logged_error::LoggedError;
+use backon::RetryableWithContext;
+use bisect::Bisect;
 use futures::FutureExt;
 use muster_db::Error;
-use muster_project::error::LoggedError;
+use muster_project::error::ProjectError;
+use muster_project::transactions::conflict_backoff;
 use std::panic::AssertUnwindSafe;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 const MAX_REQUESTS_PER_ROUND: usize = 256;
-const MAX_CONFLICT_RETRIES: u32 = 5;
+/// A round that still conflicts after this many retries is split, so that its requests do not wait long.
+const MAX_CONFLICT_RETRIES: usize = 5;
 
 pub(crate) trait Round: Send + 'static {
     const NAME: &str;
@@ -35,16 +39,8 @@ pub(crate) enum RoundError {
     Failed(LoggedError),
 }
 
-impl From<RoundError> for anyhow::Error {
-    fn from(error: RoundError) -> anyhow::Error {
-        match error {
-            RoundError::Busy => anyhow!("too many requests are waiting"),
-            RoundError::Failed(fault) => fault.into(),
-        }
-    }
-}
-
-type PendingRequest<R> = (<R as Round>::Input, oneshot::Sender<Result<<R as Round>::Output, LoggedError>>);
+type ReplySender<R> = oneshot::Sender<Result<<R as Round>::Output, LoggedError>>;
+type PendingRequest<R> = (<R as Round>::Input, ReplySender<R>);
 
 pub(crate) struct Rounds<R: Round>(mpsc::Sender<PendingRequest<R>>);
 
@@ -58,7 +54,10 @@ impl<R: Round> Rounds<R> {
     pub(crate) async fn join(&self, input: R::Input) -> Result<R::Output, RoundError> {
         let (reply_sender, reply_receiver) = oneshot::channel();
         self.0.try_send((input, reply_sender)).map_err(|_| RoundError::Busy)?;
-        reply_receiver.await.unwrap_or_else(|error| Err(log_failure::<R>(error))).map_err(RoundError::Failed)
+        reply_receiver
+            .await
+            .unwrap_or_else(|error| Err(log_failure::<R>(ProjectError::Internal(error.into()))))
+            .map_err(RoundError::Failed)
     }
 }
 
@@ -81,65 +80,65 @@ async fn run_rounds<R: Round>(mut round: R, mut arrivals: mpsc::Receiver<Pending
         waiting.retain(|(_, reply_sender)| !reply_sender.is_closed());
         waiting = serve(&mut round, waiting).await.unwrap_or_else(|fault| {
             // Requests that arrived meanwhile fail too, since they would wait just as long for the same error.
-            fail::<R>(std::iter::from_fn(|| arrivals.try_recv().ok()), fault);
+            fail::<R>(std::iter::from_fn(|| arrivals.try_recv().ok()).map(|(_, reply_sender)| reply_sender), fault);
             Vec::new()
         });
     }
 }
 
-fn log_failure<R: Round>(error: impl Into<anyhow::Error>) -> LoggedError {
-    LoggedError::log(&format!("cannot serve {} requests", R::NAME), &error.into())
+fn log_failure<R: Round>(error: ProjectError) -> LoggedError {
+    LoggedError::log(&format!("cannot serve {} requests", R::NAME), &error)
 }
 
-fn fail<R: Round>(waiting: impl IntoIterator<Item = PendingRequest<R>>, fault: LoggedError) {
-    waiting.into_iter().for_each(|(_, reply_sender)| drop(reply_sender.send(Err(fault))));
+fn fail<R: Round>(waiting: impl IntoIterator<Item = ReplySender<R>>, fault: LoggedError) {
+    waiting.into_iter().for_each(|reply_sender| drop(reply_sender.send(Err(fault))));
 }
 
 /// Serves the requests and returns the deferred ones. If the database is unavailable, it fails all the unanswered
 /// requests and returns the fault.
 async fn serve<R: Round>(round: &mut R, all: Vec<PendingRequest<R>>) -> Result<Vec<PendingRequest<R>>, LoggedError> {
-    let mut groups = vec![all];
-    let mut deferred = Vec::new();
-    while let Some(group) = groups.pop().filter(|group| !group.is_empty()) {
-        let (inputs, reply_senders): (Vec<_>, Vec<_>) = group.into_iter().unzip();
-        let outcome = run_with_retries(round, &inputs).await;
-        let mut group: Vec<_> = inputs.into_iter().zip(reply_senders).collect();
-        match outcome {
+    if all.is_empty() {
+        return Ok(all);
+    }
+    let (inputs, mut unanswered): (Vec<_>, Vec<_>) =
+        all.into_iter().map(|(input, reply_sender)| (input, Some(reply_sender))).unzip();
+    let mut bisect = Bisect::new(inputs.len());
+    while let Some(part) = bisect.next_part() {
+        match run_with_retries(round, &inputs[part.clone()]).await {
             Ok(outputs) => {
-                for ((input, reply_sender), output) in group.into_iter().zip(outputs) {
-                    match output {
-                        Some(output) => drop(reply_sender.send(Ok(output))),
-                        None => deferred.push((input, reply_sender)),
+                for (slot, output) in unanswered[part].iter_mut().zip(outputs) {
+                    if let Some(output) = output
+                        && let Some(reply_sender) = slot.take()
+                    {
+                        let _ = reply_sender.send(Ok(output));
                     }
                 }
             }
             Err(error @ Error::Unavailable(_)) => {
-                let fault = log_failure::<R>(error);
-                fail::<R>(group.into_iter().chain(groups.into_iter().flatten()).chain(deferred), fault);
+                let fault = log_failure::<R>(error.into());
+                fail::<R>(unanswered.into_iter().flatten(), fault);
                 return Err(fault);
             }
-            Err(error) if group.len() == 1 => {
-                fail::<R>(group, LoggedError::log(&format!("cannot serve one {} request", R::NAME), &error.into()))
+            Err(error) if part.len() == 1 => {
+                let fault = LoggedError::log(&format!("cannot serve one {} request", R::NAME), &error.into());
+                fail::<R>(unanswered[part.start].take(), fault);
             }
-            // Halving finds the request at fault, which then fails alone.
-            Err(_) => {
-                let later = group.split_off(group.len() / 2);
-                groups.extend([later, group]);
-            }
+            Err(_) => bisect.split(part),
         }
     }
-    Ok(deferred)
+    Ok(inputs.into_iter().zip(unanswered).filter_map(|(input, reply_sender)| Some((input, reply_sender?))).collect())
 }
 
-async fn run_with_retries<R: Round>(round: &mut R, inputs: &[R::Input]) -> Result<Vec<Option<R::Output>>, Error> {
-    let mut conflicts = 0;
-    loop {
-        match AssertUnwindSafe(round.run(inputs)).catch_unwind().await {
-            Ok(Err(Error::Conflict(_))) if conflicts < MAX_CONFLICT_RETRIES => conflicts += 1,
-            Ok(outcome) => return outcome,
-            Err(_) => return Err(Error::Statement("the round panicked".into())),
-        }
-    }
+async fn run_with_retries<'a, R: Round>(
+    round: &'a mut R,
+    inputs: &[R::Input],
+) -> Result<Vec<Option<R::Output>>, Error> {
+    let attempt = |round: &'a mut R| async move {
+        let outcome = AssertUnwindSafe(round.run(inputs)).catch_unwind().await;
+        (round, outcome.unwrap_or_else(|_| Err(Error::Statement("the round panicked".into()))))
+    };
+    let retrying = attempt.retry(conflict_backoff().with_max_times(MAX_CONFLICT_RETRIES)).context(round);
+    retrying.when(|error| matches!(error, Error::Conflict(_))).await.1
 }
 
 #[cfg(test)]

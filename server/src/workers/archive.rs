@@ -1,8 +1,8 @@
 //! Writes the archive files of one purge. After each addition the files are well-formed and synced to disk.
 
 use super::archive_records::ArchiveRecords;
-use anyhow::{Context, Result};
 use flate2::write::GzEncoder;
+use muster_project::error::{Context, Result};
 use muster_protocol::Time;
 use muster_protocol::names::instance_name;
 use muster_protocol::xml::RecordWriter;

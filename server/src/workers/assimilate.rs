@@ -2,8 +2,8 @@
 
 use super::context::WorkerContext;
 use super::job_handler::{JobAction, JobHandler, JobTransaction};
-use anyhow::Result;
 use muster_model::App;
+use muster_project::error::Result;
 use muster_project::scripts::worker_error::WorkerError;
 use muster_project::scripts::{ScriptInput, ScriptRole};
 use muster_validator::Job;

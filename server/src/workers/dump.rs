@@ -1,7 +1,7 @@
 //! Runs the statistics export as a worker.
 
 use super::context::WorkerContext;
-use anyhow::Result;
+use muster_project::error::Result;
 use muster_project::export;
 use std::sync::Arc;
 

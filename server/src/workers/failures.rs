@@ -1,9 +1,9 @@
 //! Stores why a worker could not finish a subject, and schedules a retry or sets the subject aside.
 
 use super::WorkerOptions;
-use anyhow::Result;
 use muster_db::{DueChange, Session, StoredFailure, WorkerKind};
 use muster_project::Project;
+use muster_project::error::Result;
 use muster_project::scripts::worker_error::WorkerError;
 use muster_protocol::{AppId, Time};
 use std::time::Duration;

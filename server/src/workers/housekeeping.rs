@@ -2,10 +2,10 @@
 
 use crate::http::Server;
 use crate::http::boinc_submit::{release_files_of_ended_batches, retire_expired_batches};
-use anyhow::Result;
 use muster_db::Backlog;
 use muster_project::Project;
 use muster_project::damage::monitor_damage;
+use muster_project::error::Result;
 use muster_project::operations::{
     discard_abandoned_drafts, expire_receipts, finish_abandoned_operations, measure_speeds,
 };

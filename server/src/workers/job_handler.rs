@@ -1,13 +1,15 @@
 //! The trait that each job-processing worker implements, and the transaction that it runs in.
 
 use super::context::WorkerContext;
-use anyhow::Result;
+use crate::rounds::bisect::Bisect;
 use muster_db::{OutputKey, Session, StoredOutput, WorkerKind};
 use muster_model::App;
+use muster_project::error::{Outage, ProjectError, Result};
 use muster_project::scripts::worker_error::WorkerError;
 use muster_protocol::{JobId, Time};
 use muster_validator::Job;
 use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 
 /// A cutoff that selects every pending job except those set aside at `Time::NEVER`.
 pub(super) const MAX_DUE_TIME: Time = Time(Time::NEVER.0 - 1000);
@@ -105,4 +107,22 @@ pub(super) fn postpone(worker: WorkerKind, job: &mut Job, until: Time) {
 /// Returns the jobs that have an output in the file store, which only a leased run may access.
 pub(super) fn jobs_in_store(outputs: &HashMap<OutputKey, StoredOutput>) -> HashSet<JobId> {
     outputs.iter().filter(|(_, output)| !output.is_inline()).map(|((instance, _), _)| instance.job).collect()
+}
+
+/// Splits a failed `part` of `ids`, or returns the error of a job that failed alone. Fails if the error is of a kind
+/// that a single job cannot cause.
+pub(super) fn isolate_failure(
+    bisect: &mut Bisect,
+    ids: &[JobId],
+    part: Range<usize>,
+    error: ProjectError,
+) -> Result<Option<ProjectError>> {
+    match (error.outage(), &ids[part.clone()]) {
+        (Some(Outage::Statement), [id]) => Ok(Some(error.context(format!("at workunit {id}")))),
+        (Some(Outage::Statement), [_, _, ..]) => {
+            bisect.split(part);
+            Ok(None)
+        }
+        _ => Err(error),
+    }
 }

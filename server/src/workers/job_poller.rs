@@ -2,14 +2,14 @@
 
 use super::backups::await_backups;
 use super::context::WorkerContext;
-use super::job_handler::{JobAction, JobHandler, JobTransaction, due_time, postpone};
+use super::job_handler::{JobAction, JobHandler, JobTransaction, due_time, isolate_failure, postpone};
 use super::leased_run::{LeasedRun, TriedJobs};
 use super::main_loop::{LEASE_DURATION, LeasedRuns, WorkFound, WorkerStep};
 use crate::rounds::bisect::Bisect;
-use anyhow::Result;
 use muster_db::{DueRange, WorkerKind};
 use muster_model::App;
 use muster_project::distinct;
+use muster_project::error::{ProjectError, Result};
 use muster_protocol::{AppId, JobId, Time};
 use muster_validator::Job;
 use std::collections::HashMap;
@@ -26,12 +26,12 @@ pub(super) struct JobPoller<D> {
     jobs_taken: u64,
     tried: Arc<TriedJobs>,
     /// The error of a job that failed alone. A single pass returns it once all the other jobs are done.
-    job_error: Option<anyhow::Error>,
+    job_error: Option<ProjectError>,
 }
 
 impl<D: JobHandler> WorkerStep for JobPoller<D> {
     async fn step(&mut self, worker: &Arc<WorkerContext>, runs: &mut LeasedRuns) -> Result<WorkFound> {
-        let mut outcome = anyhow::Ok(WorkFound::Nothing);
+        let mut outcome = Ok::<_, ProjectError>(WorkFound::Nothing);
         for app in worker.apps().await? {
             if app.processing.held.is_some() && worker.kind != WorkerKind::Transition {
                 continue;
@@ -96,18 +96,19 @@ impl<D: JobHandler> JobPoller<D> {
             return Ok(WorkFound::Nothing);
         }
         let ids = self.tried.untried(distinct(due.iter().map(|&(_, id)| id)));
-        let mut bisect = Bisect::new(&ids);
+        let mut bisect = Bisect::new(ids.len());
+        let mut job_error = None;
         let mut leased_count = 0;
         while let Some(part) = bisect.next_part() {
-            match self.handle_or_lease(worker, app, part, until).await {
+            match self.handle_or_lease(worker, app, &ids[part.clone()], until).await {
                 Ok((leased, lease)) => {
                     leased_count += leased.len();
                     self.start_runs(worker, app, runs, &leased, lease);
                 }
-                Err(error) => bisect.record_failure(part, error)?,
+                Err(error) => job_error = job_error.or(isolate_failure(&mut bisect, &ids, part, error)?),
             }
         }
-        self.job_error = self.job_error.take().or(bisect.into_error());
+        self.job_error = self.job_error.take().or(job_error);
         worker.observer.advance((due.len() - leased_count) as u64);
         let continues = worker.is_one_pass() || due.len() == limit;
         self.cursors.insert(app.id, if continues { (last_time, last.0) } else { DueRange::START });

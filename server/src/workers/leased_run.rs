@@ -3,12 +3,13 @@
 use super::context::WorkerContext;
 use super::failures;
 use super::failures::Subject;
-use super::job_handler::{JobHandler, JobTransaction, due_time, postpone};
-use super::main_loop::{hold_lease, is_conflict};
+use super::job_handler::{JobHandler, JobTransaction, due_time, isolate_failure, postpone};
+use super::main_loop::hold_lease;
 use crate::rounds::bisect::Bisect;
-use anyhow::Result;
 use muster_model::App;
+use muster_project::error::Result;
 use muster_project::scripts::worker_error::WorkerError;
+use muster_project::transactions::retry_on_conflict;
 use muster_protocol::{JobId, Time};
 use muster_validator::Job;
 use std::collections::{HashMap, HashSet};
@@ -48,17 +49,14 @@ impl<D: JobHandler> LeasedRun<D> {
         let work = self.handler.run_leased(&self.worker, &self.app, &jobs);
         let Some((found, _)) = hold_lease(&self.worker, &subjects, lease, work).await? else { return Ok(()) };
         let found: HashMap<_, _> = ids.iter().copied().zip(found?).collect();
-        let mut bisect = Bisect::new(&ids);
+        let mut bisect = Bisect::new(ids.len());
+        let mut job_error = None;
         while let Some(part) = bisect.next_part() {
-            loop {
-                match self.store_findings(part, &found).await {
-                    Ok(()) => break,
-                    Err(error) if is_conflict(&error) => {}
-                    Err(error) => break bisect.record_failure(part, error)?,
-                }
+            if let Err(error) = retry_on_conflict(|| self.store_findings(&ids[part.clone()], &found)).await {
+                job_error = job_error.or(isolate_failure(&mut bisect, &ids, part, error)?);
             }
         }
-        bisect.into_error().map_or(Ok(()), Err)?;
+        job_error.map_or(Ok(()), Err)?;
         for id in ids.iter().filter(|id| found[id].1.is_none()) {
             self.tried.ids().remove(id);
         }

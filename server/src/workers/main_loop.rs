@@ -2,9 +2,9 @@
 
 use super::context::WorkerContext;
 use super::worker_failures;
-use anyhow::Result;
 use futures::FutureExt;
-use muster_db::{DueChange, Error};
+use muster_db::DueChange;
+use muster_project::error::Result;
 use muster_protocol::Time;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -104,7 +104,7 @@ pub(super) async fn run(worker: &Arc<WorkerContext>, mut step: impl WorkerStep) 
             Ok(true) if worker.is_one_pass() => {}
             Ok(true) => worker_failures::record_success(worker).await,
             Ok(false) => break,
-            Err(error) if is_conflict(&error) => {}
+            Err(error) if error.is_lost_race() => {}
             Err(error) if worker.is_one_pass() => {
                 outcome = Err(error);
                 break;
@@ -120,11 +120,6 @@ pub(super) async fn run(worker: &Arc<WorkerContext>, mut step: impl WorkerStep) 
         outcome = outcome.and(finished);
     }
     outcome
-}
-
-/// Returns whether a transaction lost a race, in which case it can simply be run again.
-pub(super) fn is_conflict(error: &anyhow::Error) -> bool {
-    matches!(error.downcast_ref(), Some(Error::Conflict(_)))
 }
 
 /// Waits until there may be more work. Returns false when a single pass is finished.

@@ -38,11 +38,11 @@ pub use purge::PurgeOptions;
 pub use stats::StatsOptions;
 
 use crate::rounds::wakeups::Wakeups;
-use anyhow::Result;
 use context::{LogObserver, WorkerContext};
 use job_poller::JobPoller;
 use main_loop::run;
 use muster_db::WorkerKind;
+use muster_project::error::Result;
 use muster_project::observer::{WorkerCounts, WorkerObserver};
 use muster_project::operations::held;
 use muster_project::{Project, Trigger};

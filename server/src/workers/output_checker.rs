@@ -1,10 +1,10 @@
 //! Checks and compares a job's outputs with its app's validator.
 
-use anyhow::Result;
 use futures::TryStreamExt;
 use muster_db::{OutputKey, StoredOutput};
 use muster_model::App;
 use muster_project::Project;
+use muster_project::error::{ProjectError, Result};
 use muster_project::files::{FileStore, Hasher};
 use muster_project::scripts::worker_error::WorkerError;
 use muster_project::scripts::{ScriptInput, ScriptRole};
@@ -161,7 +161,7 @@ impl<'a> OutputChecker<'a> {
             let pieces = self.files.read_chunks(output.chunks.clone()).map_err(io::Error::other);
             Box::new(BufReader::with_capacity(64 << 10, SyncIoBridge::new(StreamReader::new(pieces))))
         });
-        let judged = async { anyhow::Ok(tokio::task::spawn_blocking(|| judge(readers)).await??) };
+        let judged = async { Ok::<_, ProjectError>(tokio::task::spawn_blocking(|| judge(readers)).await??) };
         judged.await.map_err(ScriptInput::unreadable_output)
     }
 }

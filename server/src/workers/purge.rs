@@ -6,7 +6,7 @@ use super::context::WorkerContext;
 use super::job_handler::{JobAction, JobHandler, JobTransaction};
 use super::job_poller::JobPoller;
 use super::main_loop::run;
-use anyhow::Result;
+use muster_project::error::Result;
 use muster_protocol::Time;
 use muster_validator::Job;
 use std::collections::HashSet;

@@ -2,8 +2,8 @@
 
 use super::context::WorkerContext;
 use super::delete::{latest_to_review, retention};
-use anyhow::Result;
 use muster_db::{DueChange, DueRange, WorkerKind};
+use muster_project::error::Result;
 use muster_project::transactions::{JOBS_PER_COMMIT, retry_on_conflict};
 use std::time::Duration;
 

@@ -1,8 +1,8 @@
 //! Decays the recent credit of idle accounts, and removes old records of deleted users and hosts.
 
 use super::context::WorkerContext;
-use anyhow::Result;
 use muster_db::CreditHolder;
+use muster_project::error::Result;
 use muster_project::operations::measure_speeds;
 use std::time::Duration;
 

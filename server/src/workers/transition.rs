@@ -3,9 +3,9 @@
 use super::context::WorkerContext;
 use super::host_records::{lock_records, store_records};
 use super::job_handler::{JobAction, JobHandler, JobTransaction};
-use anyhow::Result;
 use muster_config::Config;
 use muster_db::Session;
+use muster_project::error::Result;
 use muster_protocol::Time;
 use muster_validator::Job;
 use std::time::Duration;

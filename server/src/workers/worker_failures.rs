@@ -3,7 +3,8 @@
 use super::context::WorkerContext;
 use super::failures;
 use super::failures::Subject;
-use muster_db::{Error, Result};
+use muster_db::Result;
+use muster_project::error::{Outage, ProjectError};
 use muster_project::scripts::worker_error::WorkerError;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -32,15 +33,15 @@ impl NextClearTime {
 
 /// Logs and stores the failure of a worker in `serve`. The failed work is retried within `retry_within`. Successes before
 /// then do not clear the failure, because they do not show that it is fixed.
-pub(super) async fn log_failure(worker: &WorkerContext, error: &anyhow::Error, retry_within: Duration) {
+pub(super) async fn log_failure(worker: &WorkerContext, error: &ProjectError, retry_within: Duration) {
     tracing::error!("{} failed and will be tried again: {error:#}", worker.kind);
     worker.next_clear_time.postpone(retry_within);
     record_failure(worker, error).await;
 }
 
-pub(super) async fn record_failure(worker: &WorkerContext, error: &anyhow::Error) {
+pub(super) async fn record_failure(worker: &WorkerContext, error: &ProjectError) {
     // If the database is unavailable, storing the failure would wait just as long and also fail.
-    if !matches!(error.downcast_ref(), Some(Error::Unavailable(_))) {
+    if error.outage() != Some(Outage::Database) {
         record(worker, Some(WorkerError::transient(error, error.root_cause()))).await;
     }
 }

@@ -120,17 +120,14 @@ impl CreateWork {
             skip_invalid: self.stdin && self.continue_on_error,
             ..WorkRequest::default()
         };
-        let created = operations::create_work(project, &context.operator(None).await?, &request).await;
-        let created = created.map_err(|error| match error.downcast::<operations::InvalidJob>() {
-            Ok(invalid_job) if self.stdin => {
-                invalid_job.error.context(format!("no task was made: line {}", line_numbers[invalid_job.index]))
-            }
-            Ok(invalid_job) => invalid_job.error,
-            Err(error) => error,
-        })?;
+        let locate = |job: operations::InvalidJob| match self.stdin {
+            true => job.error.context(format!("no task was made: line {}", line_numbers[job.index])),
+            false => job.error,
+        };
+        let created = operations::create_work(project, &context.operator(None).await?, &request, locate).await?;
         output::warn(&created.warnings);
         skipped.extend(
-            created.skipped.into_iter().map(|invalid_job| (line_numbers[invalid_job.index], invalid_job.error)),
+            created.skipped.into_iter().map(|invalid_job| (line_numbers[invalid_job.index], invalid_job.error.into())),
         );
         skipped.sort_by_key(|(number, _)| *number);
         output::warn(skipped.iter().map(|(number, error)| format!("line {number} was left out: {error:#}")));

@@ -33,7 +33,8 @@ pub(super) async fn add_app(project: &Project) -> Result<()> {
         extras: Vec::new(),
         wrapper: Some(FileSource::Embedded(crate::WRAPPER.into())),
     };
-    operations::add_version(project, version).await.map(drop)
+    operations::add_version(project, version).await?;
+    Ok(())
 }
 
 pub(super) async fn submit(project: &Project, blocks: u64) -> Result<BatchId> {

@@ -144,7 +144,7 @@ impl JobFile<'_> {
     ) -> Diagnostic {
         let name = key.get_ref().as_ref();
         let advice = match muster_config::closest_match(name, known.clone()) {
-            _ if RESOURCE_KEYS.iter().any(|&(known_key, ..)| known_key == name) => "it belongs in `resources`".into(),
+            _ if RESOURCE_KEYS.contains(&name) => "it belongs in `resources`".into(),
             Some(near) => format!("did you mean {near}?"),
             None => format!("choose from {}", known.collect::<Vec<_>>().join(", ")),
         };

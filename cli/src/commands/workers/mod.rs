@@ -7,6 +7,7 @@ use crate::context::{Context, stop_on_signal};
 use crate::output::{self, counted};
 use anyhow::{Result, ensure};
 use muster_db::{StoredFailure, WorkerKind};
+use muster_project::error::{Outage, ProjectError};
 use muster_project::observer::WorkerCounts;
 use muster_project::operations::stored_failures;
 use muster_server::workers;
@@ -83,7 +84,7 @@ impl WorkerCommand {
                 WorkerOptions { app: super::app::id_of(context, app.as_deref()).await?, ..dry_run.worker_options() },
             ),
         };
-        run_pass(context, worker, options, &stop_on_signal()?).await
+        Ok(run_pass(context, worker, options, &stop_on_signal()?).await?)
     }
 }
 
@@ -92,7 +93,7 @@ async fn run_pass(
     worker: WorkerKind,
     options: WorkerOptions,
     stop: &CancellationToken,
-) -> Result<()> {
+) -> Result<(), ProjectError> {
     let project = context.project().await?;
     // Credit needs valid plan classes, because they decide which versions count as CPU versions.
     if worker == WorkerKind::Validate {
@@ -110,7 +111,11 @@ async fn run_pass(
     let mut object: Value = counts.iter().map(|&(key, _, count)| (key, count)).collect();
     object["dry_run"] = dry_run.into();
     context.output.result(object, text)?;
-    ensure!(!stop.is_cancelled(), "interrupted; the work done so far is saved, so run the command again for the rest");
+    muster_project::ensure!(
+        !stop.is_cancelled(),
+        Internal,
+        "interrupted; the work done so far is saved, so run the command again for the rest"
+    );
     Ok(())
 }
 
@@ -142,15 +147,13 @@ async fn dump_with_retries(context: &Context, dump: &Dump) -> Result<()> {
     let stop = stop_on_signal()?;
     loop {
         let outcome = run_pass(context, WorkerKind::Dump, dump.worker_options(), &stop).await;
-        let is_down = |error: &&anyhow::Error| {
-            error.chain().any(|cause| matches!(cause.downcast_ref(), Some(muster_db::Error::Unavailable(_))))
-        };
+        let is_down = |error: &&ProjectError| error.outage() == Some(Outage::Database);
         let Some((error, period)) = outcome.as_ref().err().filter(is_down).zip(dump.retry_period()) else {
-            return outcome;
+            return Ok(outcome?);
         };
         output::warn([format!("{error:#}; trying again in {} s", period.as_secs())]);
         if stop.run_until_cancelled(tokio::time::sleep(period)).await.is_none() {
-            return outcome;
+            return Ok(outcome?);
         }
     }
 }

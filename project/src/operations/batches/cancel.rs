@@ -2,8 +2,8 @@
 
 use super::long_operations::{JobEffect, change_jobs, finish_operation};
 use crate::Project;
+use crate::error::Result;
 use crate::transactions::{JOBS_PER_COMMIT, retry_on_conflict};
-use anyhow::Result;
 use muster_config::Config;
 use muster_db::{Batch, BatchOperation, OperationId};
 use muster_protocol::{BatchId, JobId, Time};

@@ -2,9 +2,9 @@
 
 use crate::Project;
 use crate::distinct;
+use crate::error::{Context, Result};
 use crate::operations::active_hosts::ActiveHosts;
 use crate::scheduling::load_priority_state;
-use anyhow::{Context, Result};
 use muster_model::{App, ShareLimits};
 use muster_plan_classes::JobBounds;
 use muster_protocol::units::size_text;

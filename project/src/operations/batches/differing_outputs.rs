@@ -2,7 +2,7 @@
 
 use super::FetchedOutput;
 use crate::Project;
-use anyhow::Result;
+use crate::error::Result;
 use muster_protocol::BatchId;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;

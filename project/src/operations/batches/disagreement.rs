@@ -1,7 +1,7 @@
 //! Shows a submitter where the outputs of a job's instances differ.
 
 use crate::Project;
-use anyhow::Result;
+use crate::error::Result;
 use futures::TryStreamExt;
 use muster_db::StoredOutput;
 use muster_model::App;

@@ -2,7 +2,7 @@
 
 use super::failures::{stderr_lines, write_stderr};
 use crate::Project;
-use anyhow::Result;
+use crate::error::Result;
 use muster_protocol::BatchId;
 use muster_protocol::text::{counted, without_control_chars};
 use serde::{Deserialize, Serialize};

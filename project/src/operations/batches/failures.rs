@@ -2,7 +2,7 @@
 
 use super::disagreement;
 use crate::Project;
-use anyhow::Result;
+use crate::error::Result;
 use muster_db::FailedInstance;
 use muster_model::App;
 use muster_protocol::codes::exit_status;

@@ -3,8 +3,8 @@
 use super::differing_outputs;
 use super::failures::FailureCause;
 use crate::Project;
+use crate::error::{Result, ensure};
 use crate::transactions::retry_on_conflict;
-use anyhow::{Result, ensure};
 use bytes::Bytes;
 use futures::stream::BoxStream;
 use muster_db::{Batch, JobRecord, StoredOutput, Submitter};
@@ -142,7 +142,8 @@ pub async fn mark_fetched(
     if submitter.id != batch.submitter_id {
         ensure!(
             !delete,
-            "batch {} belongs to {owner}, and only they can have its outputs deleted by a fetch; leave out --delete, or \
+            Forbidden,
+            "batch {} belongs to {owner}, and only they can have its outputs deleted by a fetch; leave out `delete`, or \
              on the project's machine add --as {owner}",
             batch.id,
             owner = batch.submitter

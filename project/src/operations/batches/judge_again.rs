@@ -2,9 +2,9 @@
 
 use super::long_operations::{JobEffect, finish_operation};
 use crate::Project;
+use crate::error::Result;
 use crate::operations::apps::check_replication;
 use crate::transactions::retry_on_conflict;
-use anyhow::Result;
 use muster_config::Config;
 use muster_db::{BatchOperation, OperationCounts, Session};
 use muster_model::App;

@@ -1,10 +1,11 @@
 //! Applies a change to a whole batch, a few thousand jobs in each transaction. Each transaction also stores the
 //! position reached, so every job is changed exactly once, whichever process takes the next step.
 
-use super::{NoSuchBatch, cancel, judge_again, retire, retry};
+use super::{cancel, judge_again, no_batch_error, retire, retry};
 use crate::Project;
+use crate::error::ProjectError::Conflict;
+use crate::error::Result;
 use crate::transactions::{JOBS_PER_COMMIT, retry_on_conflict};
-use anyhow::{Context, Result};
 use muster_db::{Batch, BatchOperation, OperationCounts, OperationId, OperationProgress, Session, WorkerKind};
 use muster_protocol::BatchId;
 use muster_validator::Job;
@@ -47,7 +48,7 @@ async fn step(project: &Project, id: OperationId) -> Result<OperationProgress> {
     let mut progress = session
         .lock_operation(id)
         .await?
-        .context("the batch operation is no longer recorded, because it ended long ago")?;
+        .ok_or_else(|| Conflict("the batch operation is no longer recorded, because it ended long ago".into()))?;
     if progress.finished {
         return Ok(progress);
     }
@@ -71,7 +72,7 @@ async fn step(project: &Project, id: OperationId) -> Result<OperationProgress> {
 }
 
 pub(super) async fn read_batch(session: &mut Session, id: BatchId) -> Result<Batch> {
-    Ok(session.batch(id).await?.ok_or(NoSuchBatch(id))?)
+    session.batch(id).await?.ok_or_else(|| no_batch_error(id))
 }
 
 /// Locks the operation's next jobs and advances its position past them. Returns `None` when no jobs are left.

@@ -39,7 +39,7 @@ pub(super) use urgency::check_urgency;
 pub use urgency::set_urgency;
 
 use crate::Project;
-use anyhow::Result;
+use crate::error::{ProjectError, Result};
 use muster_db::{Batch, Submitter};
 use muster_protocol::BatchId;
 use muster_protocol::text::{counted, without_control_chars};
@@ -75,20 +75,13 @@ pub struct BatchSummary {
 }
 
 /// The error for a missing batch. Another submitter's batch is reported as missing too.
-#[derive(Debug)]
-pub struct NoSuchBatch(BatchId);
-
-impl fmt::Display for NoSuchBatch {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "there is no batch {}; see `muster batch list`", self.0)
-    }
+fn no_batch_error(id: BatchId) -> ProjectError {
+    ProjectError::NotFound(format!("there is no batch {id}; see `muster batch list`"))
 }
-
-impl std::error::Error for NoSuchBatch {}
 
 pub async fn find_batch(project: &Project, submitter: &Submitter, id: BatchId) -> Result<Batch> {
     let batch = project.database.read().await?.batch(id).await?;
-    Ok(batch.filter(|batch| submitter.operator || batch.submitter_id == submitter.id).ok_or(NoSuchBatch(id))?)
+    batch.filter(|batch| submitter.operator || batch.submitter_id == submitter.id).ok_or_else(|| no_batch_error(id))
 }
 
 pub async fn list_batches(project: &Project, submitter: &Submitter, after: BatchId) -> Result<Vec<BatchSummary>> {

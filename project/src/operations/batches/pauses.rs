@@ -2,7 +2,7 @@
 
 use super::failures::FailureCause;
 use crate::Project;
-use anyhow::Result;
+use crate::error::Result;
 use muster_model::{App, Version};
 use muster_protocol::{AppId, BatchId, VersionId};
 use muster_scheduler::{Catalog, Queue};

@@ -3,7 +3,7 @@
 use super::cancel;
 use super::long_operations::{JobEffect, finish_operation, read_batch};
 use crate::Project;
-use anyhow::{Result, ensure};
+use crate::error::{Result, ensure};
 use muster_config::Config;
 use muster_db::{Batch, BatchOperation, OperationProgress, Session};
 use muster_protocol::Time;
@@ -38,8 +38,9 @@ async fn check_fetched(project: &Project, batch: &Batch) -> Result<()> {
     let unfetched = project.database.read().await?.count_unfetched(batch.id).await?;
     ensure!(
         unfetched == 0,
+        Conflict,
         "batch {} has {} whose outputs its submitter, {}, has not fetched, and retiring it would delete them; fetch them \
-         first, or retire it with --force",
+         first, or retire it with `force`",
         batch.id,
         counted(unfetched, "validated task"),
         batch.submitter
@@ -49,7 +50,7 @@ async fn check_fetched(project: &Project, batch: &Batch) -> Result<()> {
 
 async fn check_retired(project: &Project, batch: &Batch) -> Result<()> {
     let batch = read_batch(&mut project.database.read().await?, batch.id).await?;
-    ensure!(batch.retired, "batch {} keeps changing; retire it again", batch.id);
+    ensure!(batch.retired, Conflict, "batch {} keeps changing; retire it again", batch.id);
     Ok(())
 }
 

@@ -2,9 +2,10 @@
 
 use super::long_operations::{JobEffect, finish_operation, lock_next_jobs};
 use crate::Project;
+use crate::error::ProjectError::{Invalid, NotFound};
+use crate::error::{Result, bail, ensure};
 use crate::operations::Payer;
 use crate::transactions::retry_on_conflict;
-use anyhow::{Context, Result, anyhow, bail, ensure};
 use muster_config::Config;
 use muster_db::{Batch, BatchOperation, OperationCounts, OperationId, OperationProgress, Session, Submitter};
 use muster_protocol::codes::exit_status::DOWNLOAD_FAILED;
@@ -50,6 +51,7 @@ pub async fn retry(
 ) -> Result<RetryOutcome> {
     ensure!(
         !batch.cancelled && !batch.retired && !batch.broadcasts,
+        Conflict,
         "batch {} is cancelled, retired or a broadcast; submit its tasks as a new batch",
         batch.id
     );
@@ -101,6 +103,7 @@ async fn choose_operation(
     let RetrySelection { tasks, host, user, version } = selection;
     ensure!(
         submitter.operator || (host.is_none() && user.is_none()),
+        Forbidden,
         "only operators may run tasks again by host or user; choose them by task or version, or ask the project's admin"
     );
     Ok(match (tasks, *host, *user, version) {
@@ -111,9 +114,10 @@ async fn choose_operation(
             BatchOperation::Retry { restart_disagreeing }
         }
         (Some(tasks), None, None, None) => {
-            ensure!(!tasks.is_empty(), "the list of tasks is empty; name at least one");
+            ensure!(!tasks.is_empty(), Invalid, "the list of tasks is empty; name at least one");
             if let Some(task) = tasks.iter().find(|&&task| task >= batch.next_task) {
                 bail!(
+                    NotFound,
                     "batch {} has no task {task}; its tasks are numbered from 0, below {}",
                     batch.id,
                     batch.next_task
@@ -123,16 +127,16 @@ async fn choose_operation(
         }
         (None, Some(host), None, None) => {
             let known = project.database.read().await?.known_host(host).await?;
-            known.with_context(|| format!("there is no host {host}; see `muster host list`"))?;
+            known.ok_or_else(|| NotFound(format!("there is no host {host}; see `muster host list`")))?;
             BatchOperation::RerunWithout(InstanceOrigin::Host(host))
         }
         (None, None, Some(user), None) => {
             let exists = project.database.read().await?.user_ever_existed(user).await?;
-            ensure!(exists, "there is no user {user}; see `muster user list`");
+            ensure!(exists, NotFound, "there is no user {user}; see `muster user list`");
             BatchOperation::RerunWithout(InstanceOrigin::User(user))
         }
         (None, None, None, Some(version)) => {
-            let number: VersionNumber = version.parse().map_err(|error| anyhow!("{error}"))?;
+            let number = version.parse::<VersionNumber>().map_err(|error| Invalid(error.to_string()))?;
             let app = project.app(&batch.app).await?;
             let ids: Vec<_> = app
                 .versions
@@ -140,10 +144,10 @@ async fn choose_operation(
                 .filter(|candidate| candidate.number == number)
                 .map(|candidate| candidate.id)
                 .collect();
-            ensure!(!ids.is_empty(), "{} has no version {number}; see `muster version list`", app.name);
+            ensure!(!ids.is_empty(), NotFound, "{} has no version {number}; see `muster version list`", app.name);
             BatchOperation::RerunWithout(InstanceOrigin::Versions(ids))
         }
-        _ => bail!("tasks are chosen by only one of task, host, user and version; retry once for each"),
+        _ => bail!(Invalid, "tasks are chosen by only one of task, host, user and version; retry once for each"),
     })
 }
 
@@ -158,6 +162,7 @@ async fn check_queue_limit(project: &Project, batch: &Batch, operation: &BatchOp
     };
     ensure!(
         more == 0 || queued + more <= limit,
+        Conflict,
         "with {queued} unfinished tasks, {more} more would exceed the limit max_queued_jobs = {limit}; wait for some to finish"
     );
     Ok(())

@@ -4,9 +4,10 @@ use super::input_resolver::{InputResolver, not_staged_error};
 use super::prepare::{PreparedJob, layout};
 use super::{CreatedJob, inputs, name_taken_error};
 use crate::Project;
+use crate::error::ProjectError::Conflict;
+use crate::error::{Context, ProjectError, Result, bail, ensure};
 use crate::operations::payers::{NewJobs, Payer, check_capacity};
 use crate::transactions::{JOBS_PER_COMMIT, retry_on_conflict};
-use anyhow::{Context, Result, anyhow, bail, ensure};
 use muster_db::{AddJobsError, NamedBatch, NamedJob, Session, SubmissionSpec, Submitter};
 use muster_model::App;
 use muster_protocol::files::JobPayload;
@@ -68,8 +69,8 @@ pub(super) async fn store_jobs(
     Ok(created)
 }
 
-pub fn batch_closed_error(batch: BatchId) -> anyhow::Error {
-    anyhow!("batch {batch} already has its jobs, or was ended; create another batch")
+pub fn batch_closed_error(batch: BatchId) -> ProjectError {
+    Conflict(format!("batch {batch} already has its jobs, or was ended; create another batch"))
 }
 
 impl JobWriter<'_> {
@@ -84,7 +85,7 @@ impl JobWriter<'_> {
         number: u32,
         needs_batch: bool,
     ) -> Result<JobDestination> {
-        ensure!(submitter.operator, "only operators can make tasks outside a batch of their own");
+        ensure!(submitter.operator, Forbidden, "only operators can make tasks outside a batch of their own");
         let default_payer = Payer::in_default_bank(&mut self.project.database.read().await?, submitter).await?;
         let boinc_batch = Some(number.into());
         if !needs_batch {
@@ -126,7 +127,7 @@ impl JobWriter<'_> {
                 Ok(ids) => ids,
                 Err(AddJobsError::NameTaken(name)) => return Err(name_taken_error(&name)),
                 Err(AddJobsError::InputMissing(name)) => return Err(not_staged_error(&name)),
-                Err(AddJobsError::Cancelled(batch)) => bail!("batch {batch} was cancelled meanwhile"),
+                Err(AddJobsError::Cancelled(batch)) => bail!(Conflict, "batch {batch} was cancelled meanwhile"),
             };
             let classes = part.iter().zip(&ids).filter_map(|((job, _), &id)| Some((id, job.request.redundancy_class?)));
             self.bind_to_classes(&mut session, classes.collect()).await?;
@@ -218,8 +219,8 @@ impl JobWriter<'_> {
             attributes: traits,
         };
         let cancelled = "the batch was cancelled meanwhile";
-        let draft = session.begin_draft(None, terms, crate::now()).await?.context(cancelled)?;
-        ensure!(session.publish_draft(&draft).await?, cancelled);
+        let draft = session.begin_draft(None, terms, crate::now()).await?.ok_or_else(|| Conflict(cancelled.into()))?;
+        ensure!(session.publish_draft(&draft).await?, Conflict, "{cancelled}");
         Ok(draft.batch)
     }
 }

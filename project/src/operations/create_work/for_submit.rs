@@ -4,9 +4,10 @@ use super::input_resolver::InputResolver;
 use super::prepare::{layout, limits};
 use super::{JobRequest, TemplateCache, inputs};
 use crate::Project;
+use crate::error::ProjectError::Invalid;
+use crate::error::{ProjectError, Result, ensure};
 use crate::operations::{DEFAULT_FPOPS, MAX_FPOPS_BOUND, Submission};
 use crate::transactions::retry_on_conflict;
-use anyhow::{Result, anyhow, ensure};
 use muster_config::templates::JobParameters;
 use muster_db::SubmissionSpec;
 use muster_model::App;
@@ -46,8 +47,9 @@ impl AppTemplates {
         };
         ensure!(
             job.input_template.inputs_wanted() == 0,
+            Invalid,
             "the input template of {} takes files for each task; make the tasks with `muster create-work`, or name \
-             their files here with --input, --each and --output",
+             their files here with `inputs`, `each` and `outputs`",
             submission.app
         );
         inputs::check(&job, &project.config().master_url)?;
@@ -74,7 +76,7 @@ impl AppTemplates {
         let template = self.parameters;
         if let Some(line) = self.command_line.as_ref().filter(|_| submission.arguments.is_empty()) {
             command_line::check_line(line)
-                .map_err(|error| anyhow!("the input template of {}: {error}", submission.app))?;
+                .map_err(|error| Invalid(format!("the input template of {}: {error}", submission.app)))?;
             submission.arguments = command_line::split(line);
         }
         let requested_bound = submission.fpops_bound.unwrap_or(f64::MAX);
@@ -135,7 +137,7 @@ async fn fixed_inputs(project: &Project, job: &JobRequest) -> Result<Vec<Downloa
     retry_on_conflict(|| async {
         let mut session = project.database.write().await?;
         resolver.attach_to_jobs(&mut session, &required).await?;
-        anyhow::Ok(session.commit().await?)
+        Ok::<_, ProjectError>(session.commit().await?)
     })
     .await?;
     Ok(described)

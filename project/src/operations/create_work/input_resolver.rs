@@ -2,10 +2,11 @@
 //! compresses files if a template asks for that.
 
 use crate::Project;
+use crate::error::ProjectError::{Invalid, NotFound};
+use crate::error::{Context, ProjectError, Result};
 use crate::operations::staging::{compress, gzipped_name};
 use crate::operations::{NamedFile, stage};
 use crate::transactions::JOBS_PER_COMMIT;
-use anyhow::{Context, Result, anyhow};
 use muster_db::Session;
 use muster_protocol::boinc_properties::GzippedCopy;
 use muster_protocol::client_paths::check_new_physical_name;
@@ -34,14 +35,14 @@ pub(super) struct RequiredInput<'a> {
 pub(super) struct InputResolver {
     known: HashMap<String, Download>,
     /// Maps each name that cannot be used to the reason.
-    refused: HashMap<String, String>,
+    refused: HashMap<String, ProjectError>,
     /// The original paths of the files that were staged from the download hierarchy.
     originals: HashMap<String, PathBuf>,
 }
 
 /// Returns the path where BOINC keeps an input of this name, which is where a work generator may write it.
 pub fn hierarchy_path(project: &Project, name: &str) -> Result<PathBuf> {
-    check_new_physical_name(&project.config().master_url, name).map_err(|reason| anyhow!(reason))?;
+    check_new_physical_name(&project.config().master_url, name).map_err(Invalid)?;
     Ok(download_folder(project).join(hierarchy_folder(name, project.config().fanout)).join(name))
 }
 
@@ -95,12 +96,12 @@ impl InputResolver {
             // Stage the files one by one, to find out which of them failed.
             for file in files {
                 let outcome = match stage(project, std::slice::from_ref(&file), until).await {
-                    Err(error) if crate::error::is_infrastructure_error(&error) => return Err(error),
+                    Err(error @ ProjectError::Unavailable(..)) => return Err(error),
                     outcome => outcome,
                 };
                 // Another run may have staged and removed the file meanwhile.
                 let is_gone = self.originals.get(&file.name).is_some_and(|path| !path.exists());
-                self.refused.extend(outcome.err().filter(|_| !is_gone).map(|error| (file.name, format!("{error:#}"))));
+                self.refused.extend(outcome.err().filter(|_| !is_gone).map(|error| (file.name, error)));
             }
         }
         let unknown = names.iter().copied().filter(|name| !self.known.contains_key(*name));
@@ -127,7 +128,9 @@ impl InputResolver {
 
     pub(super) fn file(&self, name: &str) -> Result<&Download> {
         match self.refused.get(name) {
-            Some(reason) => Err(anyhow!("{reason}")),
+            Some(error) => Err(error
+                .refusal()
+                .map_or_else(|| ProjectError::internal(format!("{error:#}")), |reason| Invalid(reason.into()))),
             None => self.known.get(name).ok_or_else(|| not_staged_error(name)),
         }
     }
@@ -182,8 +185,8 @@ impl InputResolver {
     }
 }
 
-pub(super) fn not_staged_error(name: &str) -> anyhow::Error {
-    anyhow!(
+pub(super) fn not_staged_error(name: &str) -> ProjectError {
+    NotFound(format!(
         "the input {name} is not staged; stage it with `muster stage-file`. An input without <no_delete/> is deleted when its tasks are done"
-    )
+    ))
 }

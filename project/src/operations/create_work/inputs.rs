@@ -2,7 +2,8 @@
 
 use super::input_resolver::{InputResolver, RequiredInput};
 use super::{JobInput, JobRequest};
-use anyhow::{Result, anyhow, ensure};
+use crate::error::ProjectError::Invalid;
+use crate::error::{Result, ensure};
 use muster_config::templates::{InputFile, check_input_url, is_md5};
 use muster_protocol::MasterUrl;
 use muster_protocol::boinc_properties::{GzippedCopy, PhysicalFile};
@@ -33,22 +34,26 @@ fn pair_with_template(job: &JobRequest) -> impl Iterator<Item = (&InputFile, Inp
 pub(super) fn check(job: &JobRequest, master_url: &MasterUrl) -> Result<()> {
     let wanted = job.input_template.inputs_wanted();
     let given = job.inputs.len();
-    ensure!(wanted == given, "the input template takes {wanted} input files, not {given}; give exactly that many");
+    ensure!(
+        wanted == given,
+        Invalid,
+        "the input template takes {wanted} input files, not {given}; give exactly that many"
+    );
     let input_names = job.input_template.files.iter().filter_map(|file| file.open_name.as_deref());
     let output_names = job.output_template.files.iter().map(|file| file.open_name.as_str());
     input_names
         .chain(output_names)
         .try_for_each(check_new_open_name)
-        .map_err(|reason| anyhow!("in a template, {reason}"))?;
+        .map_err(|reason| Invalid(format!("in a template, {reason}")))?;
     pair_with_template(job).try_for_each(|(_, origin)| match origin {
-        InputOrigin::Named(name) if name.contains('/') => {
-            Err(anyhow!("{name:?} is a path; stage the file with `muster stage-file`, then give its name alone"))
-        }
-        InputOrigin::Named(name) => check_new_physical_name(master_url, name).map_err(|reason| anyhow!(reason)),
+        InputOrigin::Named(name) if name.contains('/') => Err(Invalid(format!(
+            "{name:?} is a path; stage the file with `muster stage-file`, then give its name alone"
+        ))),
+        InputOrigin::Named(name) => check_new_physical_name(master_url, name).map_err(Invalid),
         InputOrigin::Remote { md5, .. } if !is_md5(md5) => {
-            Err(anyhow!("{md5:?} is not an MD5; write 32 hexadecimal digits"))
+            Err(Invalid(format!("{md5:?} is not an MD5; write 32 hexadecimal digits")))
         }
-        InputOrigin::Remote { url, .. } => check_input_url(url).map_err(|reason| anyhow!(reason)),
+        InputOrigin::Remote { url, .. } => check_input_url(url).map_err(Invalid),
     })
 }
 

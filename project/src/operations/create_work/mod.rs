@@ -16,20 +16,27 @@ pub use request::{CreatedJob, CreatedWork, InvalidJob, JobInput, JobRequest, Rem
 pub use template_cache::{TEMPLATE_FOLDER, TemplateCache};
 
 use crate::Project;
-use anyhow::{Result, anyhow};
+use crate::error::ProjectError::{Conflict, Invalid};
+use crate::error::{ProjectError, Result};
 use input_resolver::InputResolver;
 use muster_db::Submitter;
 use prepare::{JobChecker, PreparedJob};
 use std::collections::HashSet;
 
-/// Creates the order's jobs, checking all of them before storing any. The error for an invalid job is a [`InvalidJob`].
-pub async fn create_work(project: &Project, submitter: &Submitter, request: &WorkRequest) -> Result<CreatedWork> {
+/// Creates the order's jobs, checking all of them before storing any. `locate` words the error for an invalid
+/// job, since only the caller knows where the job came from.
+pub async fn create_work(
+    project: &Project,
+    submitter: &Submitter,
+    request: &WorkRequest,
+    locate: impl Fn(InvalidJob) -> ProjectError,
+) -> Result<CreatedWork> {
     let app = project.app(&request.app).await?;
     let mut checker = JobChecker::new(project, submitter, request.remote.as_ref().map(|remote| remote.user), &app);
     let mut skipped = Vec::new();
     let mut refuse = |index, error| {
         if !request.skip_invalid {
-            return Err(InvalidJob { index, error });
+            return Err(locate(InvalidJob { index, error }));
         }
         skipped.push(InvalidJob { index, error });
         Ok(())
@@ -45,7 +52,9 @@ pub async fn create_work(project: &Project, submitter: &Submitter, request: &Wor
             Err(error) => refuse(index, error)?,
             Ok(prepared) if job.broadcast => checked.push(prepared),
             Ok(_) if taken.contains(name) => refuse(index, name_taken_error(name))?,
-            Ok(_) if !names.insert(name) => refuse(index, anyhow!("two tasks are called {name:?}; rename one"))?,
+            Ok(_) if !names.insert(name) => {
+                refuse(index, Invalid(format!("two tasks are called {name:?}; rename one")))?
+            }
             Ok(prepared) => checked.push(prepared),
         }
     }
@@ -85,6 +94,6 @@ async fn taken_names(project: &Project, request: &WorkRequest) -> Result<HashSet
     Ok(taken)
 }
 
-fn name_taken_error(name: &str) -> anyhow::Error {
-    anyhow!("there is a task called {name:?} already; choose another name")
+fn name_taken_error(name: &str) -> ProjectError {
+    Conflict(format!("there is a task called {name:?} already; choose another name"))
 }

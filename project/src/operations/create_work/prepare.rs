@@ -2,11 +2,12 @@
 
 use super::JobRequest;
 use crate::Project;
+use crate::error::ProjectError::Invalid;
+use crate::error::{Result, bail, ensure};
 use crate::operations::job_rules::{
     DEFAULT_DEADLINE_SECONDS, DEFAULT_DISK_BYTES, DEFAULT_FPOPS, DEFAULT_MEMORY_BYTES, MAX_FPOPS_BOUND,
     check_size_class, check_targets_enabled,
 };
-use anyhow::{Result, anyhow, bail, ensure};
 use muster_config::templates::{JobParameters, OutputTemplate};
 use muster_db::Submitter;
 use muster_model::App;
@@ -101,14 +102,17 @@ impl<'a> JobChecker<'a> {
         let line = match (&job.input_template.command_line, job.command_line.trim()) {
             (None, line) => line,
             (Some(line), "") => line,
-            _ => bail!("the input template has a <command_line>, so the task cannot have one too; leave out one"),
+            _ => bail!(
+                Invalid,
+                "the input template has a <command_line>, so the task cannot have one too; leave out one"
+            ),
         };
         check_new_job_name(&self.master_url, &job.name)
             .and(given.check())
             .and(command_line::check_line(line))
-            .map_err(|reason| anyhow!(reason))?;
+            .map_err(Invalid)?;
         super::inputs::check(job, &self.master_url)?;
-        ensure!(job.keywords.len() <= MAX_KEYWORDS, "a task can have at most {MAX_KEYWORDS} keywords");
+        ensure!(job.keywords.len() <= MAX_KEYWORDS, Invalid, "a task can have at most {MAX_KEYWORDS} keywords");
         let credit = given.credit.filter(|&credit| credit > 0.0);
 
         let quorum = given.quorum.unwrap_or(1);
@@ -118,16 +122,14 @@ impl<'a> JobChecker<'a> {
         let is_adaptive = app.settings.adaptive_replication && app.quorum > 1 && replicas == 1 && job.target.is_none();
         let defaults = InstanceLimits { max_errors: 1, max_successes: 1, max_instances: 1 };
         let limits = limits(&given, defaults, if is_adaptive { app.quorum } else { replicas });
-        JobParameters { max_instances: Some(limits.max_instances), ..given }
-            .check()
-            .map_err(|reason| anyhow!(reason))?;
+        JobParameters { max_instances: Some(limits.max_instances), ..given }.check().map_err(Invalid)?;
 
         let size_class = given.size_class.filter(|_| app.settings.size_classes > 0);
         check_size_class(app, size_class)?;
         let broadcast = job.broadcast.then(|| command_line::split(line));
         let arguments = broadcast.as_deref().unwrap_or_default();
         command_line::check_unwrapped(arguments)
-            .map_err(|reason| anyhow!("{reason} in a broadcast; put it in an input"))?;
+            .map_err(|reason| Invalid(format!("{reason} in a broadcast; put it in an input")))?;
         let traits = JobAttributes {
             argument_passing: ArgumentPassing::of(arguments),
             has_explicit_memory: given.memory.is_some(),
@@ -171,6 +173,7 @@ impl<'a> JobChecker<'a> {
         let Some(target) = job.target else { return Ok(()) };
         ensure!(
             self.submitter.operator || self.own_targets.contains(&target),
+            Forbidden,
             "a targeted task is sent ahead of everyone's share, so it is for operators; target only your own computers"
         );
         check_targets_enabled(self.project, job.broadcast)?;
@@ -180,10 +183,15 @@ impl<'a> JobChecker<'a> {
             JobTarget::User(id) => ("user", id.0),
             JobTarget::Team(id) => ("team", id.0),
         };
-        ensure!(self.targets.get(&target) == Some(&true), "there is no {kind} {id}; see `muster {kind} list`");
+        ensure!(
+            self.targets.get(&target) == Some(&true),
+            NotFound,
+            "there is no {kind} {id}; see `muster {kind} list`"
+        );
         let is_one_host = matches!(target, JobTarget::Host(_)) && !job.broadcast;
         ensure!(
             !is_one_host || replicas == 1,
+            Invalid,
             "one host cannot give two answers; set min_quorum and target_nresults to 1"
         );
         Ok(())

@@ -1,5 +1,6 @@
 //! Describes jobs as BOINC's tools request them: two templates, plus each job's own values.
 
+use crate::error::ProjectError;
 use muster_config::templates::{InputTemplate, JobParameters, OutputTemplate};
 use muster_db::NamedBatch;
 use muster_protocol::{BatchId, JobId, UserId, VersionNumber};
@@ -74,17 +75,9 @@ pub struct CreatedJob {
     pub batch: BatchId,
 }
 
-#[derive(Debug)]
+/// A job that failed its checks.
 pub struct InvalidJob {
     /// The job's index in `WorkRequest::jobs`.
     pub index: usize,
-    pub error: anyhow::Error,
+    pub error: ProjectError,
 }
-
-impl std::fmt::Display for InvalidJob {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "job {}, counted from 0: {:#}", self.index, self.error)
-    }
-}
-
-impl std::error::Error for InvalidJob {}

@@ -1,7 +1,8 @@
 //! Finds and caches an app's templates, so that each file is read once.
 
 use crate::Project;
-use anyhow::{Result, anyhow};
+use crate::error::ProjectError::NotFound;
+use crate::error::Result;
 use muster_config::templates::{InputTemplate, OutputTemplate};
 use muster_config::{Diagnostic, Diagnostics};
 use std::collections::HashMap;
@@ -77,10 +78,10 @@ impl<T> TemplateLoader<T> {
         let from_current = given.filter(|_| search_current_folder).map(PathBuf::from);
         let path = [project.join(name)].into_iter().chain(from_current).find(|path| path.exists());
         let path = path.ok_or_else(|| {
-            anyhow!(
+            NotFound(format!(
                 "the project has no {} template {name}; write it, or name another from the project's folder",
                 self.kind
-            )
+            ))
         })?;
         let (template, warnings) = muster_config::load(path.strip_prefix(".").unwrap_or(&path), self.read)?;
         // Warnings reach remote submitters, who must not learn the project's path.

@@ -3,9 +3,10 @@
 use super::placeholders::{ArgumentTemplate, has_placeholder, resembles_placeholder};
 use super::request::{MAX_LIST_ITEMS, Submission, TaskTable};
 use crate::accounts::is_short_line;
+use crate::error::ProjectError::Invalid;
+use crate::error::{ProjectError, Result, bail, ensure};
 use crate::operations::check_distinct_file_names;
 use crate::operations::job_rules::MAX_FPOPS_BOUND;
-use anyhow::{Result, anyhow, bail, ensure};
 use muster_model::App;
 use muster_protocol::command_line::{self, ArgumentPassing};
 use muster_protocol::files::{Layout, OutputSpec};
@@ -18,7 +19,7 @@ const MAX_ARGUMENTS: usize = 10_000;
 impl Submission {
     pub(super) fn check_name(&self) -> Result<()> {
         let is_name = |name: &String| is_short_line(name) && !name.trim().is_empty();
-        ensure!(self.name.as_ref().is_none_or(is_name), "a batch's name must be one line of 1 to 254 bytes");
+        ensure!(self.name.as_ref().is_none_or(is_name), Invalid, "a batch's name must be one line of 1 to 254 bytes");
         Ok(())
     }
 
@@ -30,43 +31,72 @@ impl Submission {
             ("keywords", self.keywords.len(), MAX_LIST_ITEMS),
             ("arguments", self.arguments.len(), MAX_ARGUMENTS),
         ] {
-            ensure!(count <= limit, "a task can have at most {limit} {kind}, not {count}; put them together in a file");
+            ensure!(
+                count <= limit,
+                Invalid,
+                "a task can have at most {limit} {kind}, not {count}; put them together in a file"
+            );
         }
         command_line::check_length(&self.arguments).map_err(too_long_error)?;
         let max_size = 1 << 50;
         let is_fpops = |fpops| (1.0..=MAX_FPOPS_BOUND).contains(&fpops);
         ensure!(
             is_fpops(self.fpops()) && self.fpops_bound.is_none_or(is_fpops),
-            "--fpops and --fpops-bound must be from 1 to 1e24"
+            Invalid,
+            "`fpops` and `fpops_bound` must be from 1 to 1e24"
         );
-        ensure!(self.fpops_bound.is_none_or(|bound| bound >= self.fpops()), "--fpops-bound is below --fpops; raise it");
-        ensure!(self.credit.is_none_or(|credit| (0.0..=1e15).contains(&credit)), "--credit must be from 0 to 1e15");
-        ensure!((1..=365 * 86_400).contains(&self.deadline_seconds()), "--deadline must be from 1 second to 365 days");
+        ensure!(
+            self.fpops_bound.is_none_or(|bound| bound >= self.fpops()),
+            Invalid,
+            "`fpops_bound` is below `fpops`; raise it"
+        );
+        ensure!(
+            self.credit.is_none_or(|credit| (0.0..=1e15).contains(&credit)),
+            Invalid,
+            "`credit` must be from 0 to 1e15"
+        );
+        ensure!(
+            (1..=365 * 86_400).contains(&self.deadline_seconds()),
+            Invalid,
+            "`deadline_seconds` must be from 1 second to 365 days"
+        );
         ensure!(
             self.max_output().max(self.disk.unwrap_or(0)) <= max_size,
-            "--max-output and --disk must be at most 1024T"
+            Invalid,
+            "`max_output` and `disk` must be at most 1024T"
         );
         ensure!(
             !self.sticky || !self.inputs.is_empty(),
-            "--sticky keeps the --input files, and there are none; add one"
+            Invalid,
+            "`sticky` keeps the `inputs` files, and there are none; add one"
         );
         Ok(())
     }
 
     pub(super) fn check_table(&self) -> Result<()> {
         let Some(TaskTable { columns, rows }) = self.table.as_deref() else { return Ok(()) };
-        ensure!(self.each.is_empty(), "--each and --table both say which tasks there are; leave out one of them");
-        ensure!(!rows.is_empty(), "the table has no rows below its column names; add one for each task");
+        ensure!(
+            self.each.is_empty(),
+            Invalid,
+            "`each` and `table` both say which tasks there are; leave out one of them"
+        );
+        ensure!(!rows.is_empty(), Invalid, "the table has no rows below its column names; add one for each task");
         for (index, column) in columns.iter().enumerate() {
             ensure!(
                 !column.is_empty() && !column.contains(['{', '}']),
+                Invalid,
                 "column {} of the table needs a name without braces",
                 index + 1
             );
-            ensure!(!columns[..index].contains(column), "the table has two columns called {column:?}; rename one");
+            ensure!(
+                !columns[..index].contains(column),
+                Invalid,
+                "the table has two columns called {column:?}; rename one"
+            );
         }
         ensure!(
             rows.iter().all(|row| row.len() == columns.len()),
+            Invalid,
             "each row of the table needs one cell for each column"
         );
         Ok(())
@@ -80,7 +110,8 @@ impl Submission {
         let unused = Vec::from_iter(unused.map(|(column, _)| format!("{{{column}}}")));
         ensure!(
             unused.len() < columns.len(),
-            "no argument names a column of the table; after --, write any of {}",
+            Invalid,
+            "no argument names a column of the table; in `arguments`, write any of {}",
             unused.join(" ")
         );
         let gap_in =
@@ -89,8 +120,9 @@ impl Submission {
         if let Some((index, column)) = gaps.next().filter(|_| !self.allow_empty_cells) {
             let others = gaps.count();
             bail!(
+                Invalid,
                 "row {} below the table's header ({:?}) has no value for {{{}}}{}; fill it in, or pass empty cells on \
-                 with --allow-empty-cells",
+                 with `allow_empty_cells`",
                 index + 1,
                 shorten(&rows[index].join(" | "), 100),
                 columns[column],
@@ -112,15 +144,16 @@ impl Submission {
             .chain(self.output_names().filter(|name| resembles_placeholder(name, names)));
         if let Some(name) = unfilled.next() {
             bail!(
+                Invalid,
                 "placeholders are not filled in within a file's name, such as {name}; each task has a folder of its \
                  own, so give one name for all. The index of `batch fetch` says which task is which"
             );
         }
         self.inputs.iter().chain(&self.each).try_for_each(|input| input.check("input"))?;
-        self.output_names().try_for_each(|name| check_file_name(name).map_err(|reason| anyhow!(reason)))?;
+        self.output_names().try_for_each(|name| check_file_name(name).map_err(Invalid))?;
         for name in self.optional.iter().chain(&self.no_validate) {
             let mut outputs = self.output_names().chain(template_outputs.iter().map(|output| &output.name));
-            ensure!(outputs.any(|output| output == name), "{name} is not an output; add --output {name}");
+            ensure!(outputs.any(|output| output == name), Invalid, "{name} is not an output; add `outputs` {name}");
         }
         let packages = app.live_versions().map(|version| &version.package);
         // The first file, which the client starts, is not placed in the job's folder.
@@ -151,6 +184,7 @@ impl Submission {
             command_line::check_length(&longest).map_err(too_long_error)?;
             ensure!(
                 !longest.iter().any(|argument| argument.contains('\0')),
+                Invalid,
                 "an argument contains a NUL, which cannot be passed to a program; remove it"
             );
             passing = passing.max(ArgumentPassing::of(&longest));
@@ -170,13 +204,13 @@ impl Submission {
             }
             _ => "only the wrapper can keep standard output".into(),
         });
-        Err(anyhow!(
+        Err(Invalid(format!(
             "{reason}, and {} has no version with muster's wrapper; add one with `muster version add --wrap`",
             app.name
-        ))
+        )))
     }
 }
 
-fn too_long_error(reason: String) -> anyhow::Error {
-    anyhow!("{reason}; pass them in a file with --input")
+fn too_long_error(reason: String) -> ProjectError {
+    Invalid(format!("{reason}; pass them in a file with `inputs`"))
 }

@@ -2,10 +2,11 @@
 
 use super::plan::{PlanPart, SubmissionPlan};
 use crate::Project;
+use crate::error::ProjectError::Conflict;
+use crate::error::{Context, ProjectError, Result, bail, ensure};
 use crate::operations::job_rules::DEFAULT_DISK_BYTES;
 use crate::operations::{MAX_CONCURRENT_FILES, NamedFile, await_deleters};
 use crate::transactions::JOBS_PER_COMMIT;
-use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use muster_db::Draft;
 use muster_model::App;
@@ -36,7 +37,7 @@ impl DraftWriter<'_> {
         let app = &plan.app;
         let storing = async {
             let inputs = self.store_all(&submission.inputs, submission.sticky).await?;
-            anyhow::Ok((inputs, self.store_all(&submission.each, false).await?))
+            Ok::<_, ProjectError>((inputs, self.store_all(&submission.each, false).await?))
         };
         let (inputs, job_inputs) = self.stop.run_until_cancelled(storing).await.context("interrupted")??;
         let template_inputs = plan.parts.iter().take(1).flat_map(|part| &part.spec.layout.inputs);
@@ -53,7 +54,8 @@ impl DraftWriter<'_> {
         );
         ensure!(
             disk >= input_bytes,
-            "--disk is below the {} that a task's program and inputs take; raise it",
+            Invalid,
+            "`disk` is below the {} that a task's program and inputs take; raise it",
             size_text(input_bytes)
         );
         let mut batch = submission.batch;
@@ -64,7 +66,8 @@ impl DraftWriter<'_> {
             let mut session = self.project.database.write().await?;
             let Some(draft) = session.begin_draft(batch, terms, crate::now()).await? else {
                 bail!(
-                    "{} has no such batch, or it is cancelled; see `muster batch list`, or leave out --batch",
+                    NotFound,
+                    "{} has no such batch, or it is cancelled; see `muster batch list`, or leave out `batch`",
                     app.name
                 );
             };
@@ -93,7 +96,7 @@ impl DraftWriter<'_> {
         let count = draft.spec.jobs as usize;
         let per_commit = (2 * JOBS_PER_COMMIT / draft.spec.replicas.max(2) as usize).max(1);
         let write_from = async |done: usize| {
-            ensure!(!self.stop.is_cancelled(), "interrupted");
+            ensure!(!self.stop.is_cancelled(), Internal, "interrupted");
             let range = done..count.min(done + per_commit);
             let payloads: Vec<_> = range.clone().map(&payload).collect();
             // The jobs still to be written are assumed to be as large as these.
@@ -111,6 +114,7 @@ impl DraftWriter<'_> {
             };
             ensure!(
                 extended,
+                Conflict,
                 "the submission made no progress for an hour and was treated as abandoned; submit it again"
             );
             session.commit().await?;
@@ -125,12 +129,12 @@ impl DraftWriter<'_> {
 
     /// Returns an error if another job already has one of these jobs' names. BOINC's tools let a job have any name,
     /// even one of the form that `submit` uses.
-    async fn find_name_clash(&self, draft: &Draft, range: Range<usize>) -> Option<anyhow::Error> {
+    async fn find_name_clash(&self, draft: &Draft, range: Range<usize>) -> Option<ProjectError> {
         let names = Vec::from_iter(range.map(|index| draft.job_name(index as u64)));
         let names = Vec::from_iter(names.iter().map(String::as_str));
         let mut session = self.project.database.read().await.ok()?;
         let name = session.job_names_among(&names).await.ok()?.pop()?;
-        Some(anyhow!("a task from BOINC's tools has the name {name}; submit again, as a new batch"))
+        Some(Conflict(format!("a task from BOINC's tools has the name {name}; submit again, as a new batch")))
     }
 
     async fn store_all(&self, files: &[NamedFile], sticky: bool) -> Result<Vec<Download>> {

@@ -1,9 +1,9 @@
 //! Computes the digest that distinguishes a repeated order from a different order with the same key.
 
 use super::{Submission, SubmitRequest};
+use crate::error::Result;
 use crate::files::source::{FileSource, NamedFile};
 use crate::files::{Hasher, describe};
-use anyhow::Result;
 use std::path::{Component, Path, PathBuf};
 
 /// The prefix of every digest, except those stored by format 1.

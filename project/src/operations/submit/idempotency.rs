@@ -3,7 +3,7 @@
 use super::fingerprint::SubmitFingerprint;
 use super::{Forecast, SubmitRequest};
 use crate::Project;
-use anyhow::{Result, ensure};
+use crate::error::{Result, ensure};
 use muster_db::{Receipt, Session, Submitter};
 use muster_protocol::SubmitterId;
 use std::time::Duration;
@@ -23,7 +23,7 @@ impl<'a> IdempotencyKey<'a> {
     pub(super) async fn of(submitter: &Submitter, request: &'a SubmitRequest) -> Result<Option<IdempotencyKey<'a>>> {
         let Some(text) = request.key.as_deref() else { return Ok(None) };
         let is_plain = (1..=MAX_KEY_BYTES).contains(&text.len()) && !text.contains(char::is_control);
-        ensure!(is_plain, "--key must be plain text of 1 to {MAX_KEY_BYTES} bytes");
+        ensure!(is_plain, Invalid, "`key` must be plain text of 1 to {MAX_KEY_BYTES} bytes");
         if request.dry_run {
             return Ok(None);
         }
@@ -38,7 +38,8 @@ impl<'a> IdempotencyKey<'a> {
         let batches = Vec::from_iter(reply.iter().filter_map(|forecast| Some(forecast.batch?.to_string())));
         ensure!(
             self.fingerprint.matches(&receipt.request_digest)?,
-            "the --key {key:?} was used for another submission, which made batch {}; if this one is meant to be new, \
+            Conflict,
+            "the `key` {key:?} was used for another submission, which made batch {}; if this one is meant to be new, \
              choose a new key",
             batches.join(", ")
         );

@@ -20,8 +20,8 @@ pub use request::{Submission, SubmitRequest, TaskTable};
 
 use super::payers::{NewJobs, Payer, check_capacity};
 use crate::Project;
+use crate::error::{Context, ProjectError, Result, ensure};
 use crate::transactions::retry_on_conflict;
-use anyhow::{Context, Result, ensure};
 use drafts::{DraftWriter, discard};
 use idempotency::IdempotencyKey;
 use muster_db::{Draft, Submitter};
@@ -40,7 +40,7 @@ pub async fn submit(
     stop: &CancellationToken,
     progress: ProgressCallback<'_>,
 ) -> Result<Vec<Forecast>> {
-    ensure!(!request.submissions.is_empty(), "there is nothing to submit; give at least one submission");
+    ensure!(!request.submissions.is_empty(), Invalid, "there is nothing to submit; give at least one submission");
     let key = IdempotencyKey::of(submitter, request).await?;
     if let Some(key) = &key
         && let Some(earlier) = key.find_earlier_reply(project).await?
@@ -53,7 +53,7 @@ pub async fn submit(
         let planned = async {
             let mut plan = plan(project, submitter, submission, request.dry_run).await?;
             check_feasibility(&mut plan, request)?;
-            anyhow::Ok(plan)
+            Ok::<_, ProjectError>(plan)
         };
         plans.push(planned.await.map_err(|error| match &submission.name {
             Some(name) if request.submissions.len() > 1 => error.context(format!("in the action {name}")),
@@ -81,7 +81,7 @@ pub async fn submit(
         let _ = discard(project, draft.id).await;
     }
     match (published.context("nothing was submitted")?, &key) {
-        (false, Some(key)) => key.find_earlier_reply(project).await?.context("the receipt for that --key is missing"),
+        (false, Some(key)) => key.find_earlier_reply(project).await?.context("the receipt for that `key` is missing"),
         _ => Ok(plans.into_iter().map(|plan| plan.forecast).collect()),
     }
 }
@@ -100,10 +100,10 @@ fn check_feasibility(plan: &mut SubmissionPlan<'_>, request: &SubmitRequest) -> 
     let refusal = match is_empty {
         true => reason,
         false => {
-            format!("the active hosts cannot run this; {reason}. With --allow-infeasible it waits for hosts that can")
+            format!("the active hosts cannot run this; {reason}. With `allow_infeasible` it waits for hosts that can")
         }
     };
-    ensure!(request.dry_run, refusal);
+    ensure!(request.dry_run, Invalid, "{refusal}");
     forecast.refusal = Some(refusal);
     Ok(())
 }
@@ -128,7 +128,7 @@ async fn publish(
             return Ok(false);
         }
         for draft in drafts {
-            ensure!(session.publish_draft(draft).await?, "batch {} was cancelled meanwhile", draft.batch);
+            ensure!(session.publish_draft(draft).await?, Conflict, "batch {} was cancelled meanwhile", draft.batch);
         }
         check_capacity(project, &mut session, &new_jobs(plans), NewJobs::Added).await?;
         session.commit().await?;

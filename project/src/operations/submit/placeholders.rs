@@ -4,7 +4,7 @@
 //! error. Doubling the braces makes either case literal text. All other braces, as in JSON, awk or `${HOME}`, are
 //! passed on unchanged.
 
-use anyhow::{Result, bail, ensure};
+use crate::error::{Result, bail, ensure};
 
 /// Words that can start an awk action, such as `{print}`.
 const AWK_WORDS: [&str; 9] = ["print", "printf", "next", "nextfile", "exit", "getline", "delete", "break", "continue"];
@@ -77,7 +77,7 @@ impl ArgumentTemplate {
     /// Returns the arguments with `{}` left in place. A broadcast's jobs are created later, by replacing every `{}`.
     pub(super) fn for_broadcast(&self) -> Result<Vec<String>> {
         let has_literal = self.fill("0", &[]).iter().any(|argument| argument.contains("{}"));
-        ensure!(!has_literal, "a --broadcast cannot pass on a literal {{}}; put it in an --input");
+        ensure!(!has_literal, Invalid, "a `broadcast` cannot pass on a literal {{}}; put it in an `inputs`");
         Ok(self.fill("{}", &[]))
     }
 }
@@ -123,7 +123,9 @@ fn parse_pieces(argument: &str, names: &[String], is_strict: bool) -> Result<Vec
             }
             _ if pairs % 2 == 0 => None,
             BraceMeaning::Placeholder(piece) => Some(piece),
-            BraceMeaning::Invalid(reason) => bail!("{reason} (to pass {{{inner}}} on as it is, write {{{{{inner}}}}})"),
+            BraceMeaning::Invalid(reason) => {
+                bail!(Invalid, "{reason} (to pass {{{inner}}} on as it is, write {{{{{inner}}}}})")
+            }
         };
         text.extend([&before[..before.len() - extra_pairs], &"{".repeat(pairs / 2)]);
         match placeholder {
@@ -135,6 +137,7 @@ fn parse_pieces(argument: &str, names: &[String], is_strict: bool) -> Result<Vec
     }
     if let Some(name) = unclosed(rest, names).filter(|_| is_strict) {
         bail!(
+            Invalid,
             "the argument {argument:?} has a brace that is never closed; write {{{name}}}, in quotes if it has spaces"
         );
     }
@@ -192,7 +195,7 @@ fn without_unit(name: &str) -> &str {
 
 fn choices(names: &[String]) -> String {
     if names.is_empty() {
-        return "{} is the task's number, {input} needs --each, and other names need a --table".into();
+        return "{} is the task's number, {input} needs `each`, and other names need a `table`".into();
     }
     let shown = Vec::from_iter(names.iter().take(MAX_NAMES_SHOWN).map(|name| format!("{{{name}}}")));
     format!("choose from {{}}, {}{}", shown.join(", "), if names.len() > MAX_NAMES_SHOWN { " and so on" } else { "" })

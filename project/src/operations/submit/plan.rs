@@ -7,10 +7,11 @@ use super::survey::{self, SweepMember};
 use super::sweep::{SWEEP_COLUMNS, sweep};
 use super::{Forecast, Submission};
 use crate::Project;
+use crate::error::ProjectError::Invalid;
+use crate::error::{Result, ensure};
 use crate::operations::batches::check_urgency;
 use crate::operations::create_work::AppTemplates;
 use crate::operations::{Payer, find_batch};
-use anyhow::{Result, anyhow, ensure};
 use muster_db::{SubmissionSpec, Submitter};
 use muster_model::{App, Version};
 use muster_protocol::client_paths::check_new_job_name;
@@ -49,7 +50,7 @@ pub(super) async fn plan<'a>(
     }
     let submission = &*filled;
     let (options, requests) = resolve(project, submission)?;
-    ensure!(!submission.app.is_empty(), "name the app that runs the tasks, with --app");
+    ensure!(!submission.app.is_empty(), Invalid, "name the app that runs the tasks, with `app`");
     let app = project.app(&submission.app).await?;
     submission.check_numbers()?;
     submission.check_table()?;
@@ -81,7 +82,8 @@ pub(super) async fn plan<'a>(
         _ => {
             ensure!(
                 traits.target.is_none(),
-                "a sweep chooses its hosts, so it cannot have a target; give --scale one name"
+                Invalid,
+                "a sweep chooses its hosts, so it cannot have a target; give `scale` one name"
             );
             sweep(project, &app, &members, &payer.association, options.max_classes).await?
         }
@@ -90,7 +92,7 @@ pub(super) async fn plan<'a>(
         || format!("{} has no version in use; the tasks wait for `muster version add`, or `version release`", app.name);
     warnings.extend(app.live_versions().next().is_none().then(no_version));
     if submission.credit.is_some() && app.processing.credit.policy != Policy::Fixed {
-        warnings.push(format!("--credit takes effect only after `muster app set {} --credit fixed`", app.name));
+        warnings.push(format!("`credit` takes effect only after `muster app set {} --credit fixed`", app.name));
     }
     forecast.example = parts.first().map(|part| example(submission, &arguments, part)).unwrap_or_default();
     // A job with no files at all is a way to test the hosts, so it gets no warning.
@@ -98,12 +100,12 @@ pub(super) async fn plan<'a>(
     let keeps_nothing = !inputs.is_empty() && outputs.is_empty() && app.processing.assimilator.is_none();
     warnings.extend(
         keeps_nothing
-            .then(|| "nothing that the program writes will be kept; name its files with --output or --stdout".into()),
+            .then(|| "nothing that the program writes will be kept; name its files with `outputs` or `stdout`".into()),
     );
     let ignores_max_classes = options.max_classes.is_some() && members.len() == 1;
     warnings.extend(
         ignores_max_classes
-            .then(|| "--max-classes applies only to a sweep, which is a --scale of several names".into()),
+            .then(|| "`max_classes` applies only to a sweep, which is a `scale` of several names".into()),
     );
     forecast
         .warnings
@@ -117,7 +119,7 @@ pub(super) async fn plan<'a>(
 fn check_job_names(project: &Project, app: &App) -> Result<()> {
     let longest = format!("{}_9999999999_999999999", app.name);
     check_new_job_name(&project.config().master_url, &longest)
-        .map_err(|reason| anyhow!("tasks are named after their app, and {reason}. The app needs another name"))
+        .map_err(|reason| Invalid(format!("tasks are named after their app, and {reason}. The app needs another name")))
 }
 
 /// Returns a warning if the jobs may be sent with a version whose wrapper restarts a program in an uncleaned folder.
@@ -153,28 +155,30 @@ fn example(
 
 fn resolve(project: &Project, submission: &Submission) -> Result<(ResourceOptions, Vec<ResourceRequest>)> {
     let given = &submission.resources;
-    let mut options = ResourceOptions::read(given.iter().map(|(key, text)| (key.as_str(), text.as_str())))
-        .map_err(|reason| anyhow!(reason))?;
+    let mut options =
+        ResourceOptions::read(given.iter().map(|(key, text)| (key.as_str(), text.as_str()))).map_err(Invalid)?;
     if let Some(listed) = submission.listed_job_count() {
         ensure!(
             options.tasks.is_none(),
-            "--ntasks cannot go with --each or --table, which say how many tasks there are; leave it out"
+            Invalid,
+            "`tasks` cannot go with `each` or `table`, which say how many tasks there are; leave it out"
         );
         options.tasks = Some(listed.max(1));
     }
     let counts = options.tasks.is_some() || ["nodes", "quorum", "replicas"].iter().any(|key| given.contains_key(*key));
     ensure!(
         !(submission.broadcast && counts),
-        "--broadcast gives each host one task, so leave out --ntasks, --nodes, --each, --table, --quorum and --replicas"
+        Invalid,
+        "`broadcast` gives each host one task, so leave out `tasks`, `nodes`, `each`, `table`, `quorum` and `replicas`"
     );
     if given.contains_key("gpu_type") {
         project.check_config_files()?;
     }
-    let requests =
-        options.resolve(&project.project_config().classes.coprocessors()).map_err(|reason| anyhow!(reason))?;
+    let requests = options.resolve(&project.project_config().classes.coprocessors()).map_err(Invalid)?;
     ensure!(
         !submission.broadcast || requests.iter().all(|request| request.spread().is_none()),
-        "--broadcast cannot go with a --scale of several nodes"
+        Invalid,
+        "`broadcast` cannot go with a `scale` of several nodes"
     );
     Ok((options, requests))
 }
@@ -186,9 +190,10 @@ fn check_rights(submitter: &Submitter, submission: &Submission, requests: &[Reso
         || submission.target_team.is_some();
     ensure!(
         submitter.operator || !is_targeted,
-        "--broadcast and the --target options send tasks ahead of everyone's share, so they are for operators"
+        Forbidden,
+        "`broadcast` and the `target_*` options send tasks ahead of everyone's share, so they are for operators"
     );
-    ensure!(submitter.operator || submission.credit.is_none(), "--credit is for operators; leave it out");
+    ensure!(submitter.operator || submission.credit.is_none(), Forbidden, "`credit` is for operators; leave it out");
     requests.iter().try_for_each(|request| check_urgency(submitter, request.urgency))
 }
 
@@ -206,16 +211,18 @@ async fn find_payer(
         };
     };
     let batch = find_batch(project, submitter, id).await?;
-    ensure!(!batch.cancelled, "batch {id} is cancelled; leave out --batch to start a new one");
-    ensure!(!batch.retired, "batch {id} is retired; leave out --batch to start a new one");
+    ensure!(!batch.cancelled, Conflict, "batch {id} is cancelled; leave out `batch` to start a new one");
+    ensure!(!batch.retired, Conflict, "batch {id} is retired; leave out `batch` to start a new one");
     ensure!(
         check_urgency(submitter, batch.terms.urgency).is_ok(),
-        "an operator has raised batch {id} to urgency {}, so only an operator can add to it; leave out --batch",
+        Forbidden,
+        "an operator has raised batch {id} to urgency {}, so only an operator can add to it; leave out `batch`",
         batch.terms.urgency
     );
     ensure!(
         options.urgency.is_none() && options.bank.is_none(),
-        "--urgency and --bank belong to the whole batch, so they cannot go with --batch; see `muster batch set`"
+        Invalid,
+        "`urgency` and `bank` belong to the whole batch, so they cannot go with `batch`; see `muster batch set`"
     );
     Payer::of_batch(&mut project.database.snapshot().await?, &batch).await
 }

@@ -4,8 +4,9 @@ use super::Submission;
 use super::placeholders::ArgumentTemplate;
 use crate::Project;
 use crate::accounts::is_short_line;
+use crate::error::ProjectError::NotFound;
+use crate::error::{Result, bail, ensure};
 use crate::operations::job_rules::{DEFAULT_MEMORY_BYTES, check_size_class, check_targets_enabled};
-use anyhow::{Context, Result, bail, ensure};
 use muster_db::SubmissionSpec;
 use muster_model::App;
 use muster_protocol::files::{Layout, OutputSpec};
@@ -18,22 +19,24 @@ async fn resolve_target(project: &Project, submission: &Submission) -> Result<Op
         (None, None, None) => return Ok(submission.broadcast.then_some(JobTarget::Everyone)),
         (Some(id), None, None) => {
             let host = project.database.read().await?.known_host(id).await?;
-            ensure!(host.is_some(), "there is no host {id}; see `muster host list`");
+            ensure!(host.is_some(), NotFound, "there is no host {id}; see `muster host list`");
             JobTarget::Host(id)
         }
         (None, Some(email), None) => match project.credentials(email).await {
             Ok(account) => JobTarget::User(account.user.id),
             Err(crate::accounts::AccountError::Failed(error)) => return Err(error),
-            Err(error) => bail!("{email}: {error}; see `muster user list`"),
+            Err(error) => bail!(NotFound, "{email}: {error}; see `muster user list`"),
         },
         (None, None, Some(name)) => {
             let missing =
                 || format!("there is no team {name:?}; give it a member with `muster user set EMAIL --team NAME`");
             // A database may reject a query for a string that cannot be a team's name.
-            ensure!(is_short_line(name), missing());
-            JobTarget::Team(project.database.read().await?.team_named(name).await?.with_context(missing)?.id)
+            ensure!(is_short_line(name), NotFound, "{}", missing());
+            JobTarget::Team(
+                project.database.read().await?.team_named(name).await?.ok_or_else(|| NotFound(missing()))?.id,
+            )
         }
-        _ => bail!("tasks can have only one of --target-host, --target-user and --target-team"),
+        _ => bail!(Invalid, "tasks can have only one of `target_host`, `target_user` and `target_team`"),
     }))
 }
 
@@ -48,6 +51,7 @@ pub(super) async fn build_attributes(
     let is_broadcast = submission.broadcast;
     ensure!(
         !app.settings.deprecated,
+        Conflict,
         "{0} is deprecated; undo that with `muster app set {0} --deprecated=false`",
         app.name
     );
@@ -56,7 +60,7 @@ pub(super) async fn build_attributes(
     }
     if let Some(pinned) = submission.app_version {
         let exists = app.live_versions().any(|version| version.number == pinned);
-        ensure!(exists, "{} has no version {pinned} that is in use; see `muster version list`", app.name);
+        ensure!(exists, NotFound, "{} has no version {pinned} that is in use; see `muster version list`", app.name);
     }
     check_size_class(app, submission.size_class)?;
     Ok(JobAttributes {
@@ -84,7 +88,7 @@ pub(super) fn build_spec(
         if is_adaptive { 1 } else { request.quorum.unwrap_or(app.quorum.min(request.replicas.unwrap_or(u32::MAX))) };
     let replicas = request.replicas.unwrap_or(quorum);
     let on_one_host = matches!(traits.target, Some(JobTarget::Host(_))) && !submission.broadcast;
-    ensure!(!on_one_host || replicas == 1, "one host cannot give two answers; add --quorum 1");
+    ensure!(!on_one_host || replicas == 1, Invalid, "one host cannot give two answers; add `quorum` 1");
     let output = |name: &String| OutputSpec {
         name: name.clone(),
         max_size: submission.max_output(),

@@ -2,8 +2,8 @@
 
 use super::forecast::{Estimate, Feasibility, Forecast, describe, status};
 use crate::Project;
+use crate::error::{Result, bail};
 use crate::operations::active_hosts::ActiveHosts;
-use anyhow::{Result, bail};
 use muster_db::SubmissionSpec;
 use muster_model::{App, Association, ShareLimits};
 use muster_protocol::{BatchId, QueueId, SubmissionId, UserId};
@@ -100,6 +100,7 @@ pub(super) fn check_limits(payer: &Association, member: &SweepMember, survey: &H
         (Association { limits, used: Default::default(), ..payer.clone() }).limit_reached(cores, gpus)
     {
         bail!(
+            Forbidden,
             "a single one of these tasks is over {}'s limit {name} = {limit}; ask for less, or have an admin raise the limit",
             payer.submitter
         );

@@ -4,7 +4,7 @@ use super::forecast::{Estimate, Feasibility, Forecast, PlanEntry, describe, stat
 use super::plan::PlanPart;
 use super::survey::{SweepMember, check_limits, for_each_active_host};
 use crate::Project;
-use anyhow::{Result, bail};
+use crate::error::{Result, bail};
 use muster_model::{App, Association};
 use muster_scheduler::HostSurvey;
 use muster_scheduler::resources::{MemberOutcome, PlannedMember, plan_sweep};
@@ -24,7 +24,7 @@ pub(super) async fn sweep(
     if let Some(taken) =
         SWEEP_COLUMNS.iter().find(|name| members[0].spec.layout.columns.iter().any(|column| column == *name))
     {
-        bail!("a sweep adds the column {taken:?}; rename that column in the table");
+        bail!(Invalid, "a sweep adds the column {taken:?}; rename that column in the table");
     }
     let mut queues = Vec::new();
     let mut surveys = BTreeMap::new();
@@ -72,7 +72,7 @@ pub(super) async fn sweep(
     }
     let entry = |planned: &PlannedMember| plan_entry(planned, &surveys[&planned.class][planned.member], name);
     let reason = match is_any_active {
-        true => "no member of the sweep can run on any class of active host; --dry-run shows why",
+        true => "no member of the sweep can run on any class of active host; `dry_run` shows why",
         false => "a sweep is planned for the active hosts, and there is none; attach one first",
     };
     let forecast = Forecast {

@@ -3,9 +3,10 @@
 use super::signatures::sign_files;
 use super::{check_class_exists, program, record_version};
 use crate::Project;
+use crate::error::ProjectError::Conflict;
+use crate::error::{Result, ensure};
 use crate::operations::active_hosts::ActiveHosts;
 use crate::operations::{FileSource, NamedFile, check_distinct_file_names};
-use anyhow::{Context, Result, ensure};
 use muster_model::{Version, VersionSettings};
 use muster_protocol::files::{Package, SignedFile, WrapperKind};
 use muster_protocol::{VersionId, VersionNumber};
@@ -37,6 +38,7 @@ pub async fn add_version(project: &Project, mut new: NewVersion) -> Result<Added
         project.database.read().await?.platforms().await?.into_iter().map(|(name, _)| name).collect();
     ensure!(
         platforms.contains(&new.platform),
+        NotFound,
         "there is no platform {:?}; choose from {}",
         new.platform,
         platforms.join(", ")
@@ -85,11 +87,11 @@ pub async fn add_version(project: &Project, mut new: NewVersion) -> Result<Added
     let mut version = Version { id, number, platform, plan_class, package, settings, deprecated: false };
     let sources = wrapper.iter().chain([&new.program]).chain(&new.extras).map(|file| &file.source);
     let stored = version.package.files().map(|signed| &signed.file).zip(sources).collect();
-    version.id = record_version(project, app.id, &version, stored).await?.with_context(|| {
-        format!(
+    version.id = record_version(project, app.id, &version, stored).await?.ok_or_else(|| {
+        Conflict(format!(
             "{} {number} of that plan class for {} exists, and a version never changes; use --version {next}",
             app.name, version.platform
-        )
+        ))
     })?;
     let (active_hosts, qualifying_hosts) = count_qualifying(project, &version, &mut warnings).await?;
     Ok(AddedVersion { version, active_hosts, qualifying_hosts, warnings })

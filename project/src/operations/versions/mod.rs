@@ -14,7 +14,8 @@ pub use sync::{SyncChange, SyncReport, sync_versions};
 use super::batches::{finish_operation, resume_for_new_version};
 use super::{FileSource, await_deleters};
 use crate::Project;
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use crate::error::ProjectError::Invalid;
+use crate::error::{Context, Result, bail, ensure};
 use muster_model::Version;
 use muster_protocol::files::Download;
 use muster_protocol::names::check_plan_class;
@@ -25,9 +26,9 @@ fn check_class_exists(project: &Project, name: &str) -> Result<()> {
     if name.is_empty() {
         return Ok(());
     }
-    check_plan_class(name).map_err(|reason| anyhow!(reason))?;
+    check_plan_class(name).map_err(Invalid)?;
     project.check_config_files()?;
-    project.project_config().classes.check_defined(name).map_err(|reason| anyhow!(reason))
+    project.project_config().classes.check_defined(name).map_err(Invalid)
 }
 
 /// Records a version whose files are already `stored`. Returns `None` if the app already has this version.
@@ -45,11 +46,12 @@ async fn record_version(
         |file: &Download| Some(Download { name: file.physical.as_ref()?.name.clone(), ..file.clone() });
     let named: Vec<_> = version.package.files().filter_map(|signed| by_physical_name(&signed.file)).collect();
     if let Some(name) = session.name_downloads(&Vec::from_iter(&named), None).await? {
-        bail!("another file has just been given the name {name}; rename this one");
+        bail!(Conflict, "another file has just been given the name {name}; rename this one");
     }
     let being_deleted = session.marked_for_deletion_among(&digests, crate::now()).await?;
     ensure!(
         being_deleted.is_empty(),
+        Conflict,
         "an unused copy of one of the version's files is being deleted right now; try again"
     );
     for (file, source) in stored {

@@ -1,7 +1,7 @@
 //! Inspects a program's bytes for mistakes that would otherwise show only as every job failing on every host.
 
+use crate::error::{Result, bail, ensure};
 use crate::files::source::{FileSource, NamedFile};
-use anyhow::{Result, bail, ensure};
 use futures::TryStreamExt;
 use muster_protocol::files::WrapperKind;
 
@@ -20,11 +20,15 @@ pub(super) async fn check_runnable(program: &NamedFile, wrapped: bool) -> Result
     let head = program.source.open_stream().await?.try_next().await?.unwrap_or_default();
     let first_line = head.split(|&byte| byte == b'\n').next().unwrap_or_default();
     if first_line.starts_with(b"#!") && first_line.ends_with(b"\r") {
-        bail!("{name} has Windows line ends, so no computer would find its interpreter; convert it with dos2unix");
+        bail!(
+            Invalid,
+            "{name} has Windows line ends, so no computer would find its interpreter; convert it with dos2unix"
+        );
     }
     let starts = [&b"#!"[..], b"\x7fELF", b"MZ", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe"];
     ensure!(
         !wrapped || starts.iter().any(|start| head.starts_with(start)),
+        Invalid,
         "{name} is neither a program for this system nor a script; name the program first, and start a \
          script with a line such as #!/bin/sh"
     );
@@ -50,6 +54,7 @@ pub(super) async fn detect_wrapper(wrapper: Option<&FileSource>) -> Result<Wrapp
     let Some(source @ FileSource::Path(path)) = wrapper else { return Ok(WrapperKind::Muster) };
     ensure!(
         contains(source, b"append_cmdline_args").await?,
+        Invalid,
         "{} is not BOINC's wrapper; give the program of that name for this platform, unzipped",
         path.display()
     );

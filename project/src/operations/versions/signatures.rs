@@ -1,9 +1,10 @@
 //! Signs a version's files with the project's key, or reads signatures made on the machine that keeps the key.
 
 use crate::Project;
+use crate::error::ProjectError::Invalid;
+use crate::error::{Context, ProjectError, Result, ensure};
 use crate::files::describe;
 use crate::files::source::{FileSource, NamedFile};
-use anyhow::{Context, Result, anyhow, ensure};
 use muster_config::read_small_text;
 use muster_protocol::files::SignedFile;
 use muster_protocol::signing::{PrivateKey, PublicKey};
@@ -16,7 +17,7 @@ pub async fn sign_offline(key: &Path, files: &[PathBuf]) -> Result<Vec<PathBuf>>
     let text = read_small_text(key).with_context(|| format!("cannot read the key {}", key.display()))?;
     let advice = "give the project's keys/code_sign_private";
     let key = PrivateKey::parse(&text)
-        .map_err(|error| anyhow!("{} is not a private key: {error}; {advice}", key.display()))?;
+        .map_err(|error| Invalid(format!("{} is not a private key: {error}; {advice}", key.display())))?;
     let mut written = Vec::new();
     for file in files {
         let path = file.with_added_extension("sig");
@@ -51,12 +52,13 @@ pub(super) async fn sign_files(project: &Project, files: &[&NamedFile]) -> Resul
                 if let FileSource::Embedded(bytes) = &file.source {
                     fs::write(&path, bytes).with_context(|| format!("cannot write {path}"))?;
                 }
-                unsigned.push(shlex::try_quote(&path)?.into_owned());
+                unsigned.push(shlex::try_quote(&path).map_err(ProjectError::internal)?.into_owned());
             }
         }
     }
     ensure!(
         unsigned.is_empty(),
+        Invalid,
         "keys/code_sign_private is not here, and some files have no .sig that matches them and this project; where the key \
          is, run `muster sign --key code_sign_private {}`, put each .sig beside its file, and add the version again",
         unsigned.join(" ")

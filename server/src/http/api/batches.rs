@@ -6,6 +6,7 @@ use axum::body::Bytes;
 use axum::extract::rejection::BytesRejection;
 use axum::extract::{FromRequest, Request, State};
 use axum::http::StatusCode;
+use muster_project::error::ProjectError;
 use muster_project::operations::{
     BatchDetails, BatchSummary, Forecast, RetryOutcome, RetrySelection, SubmitRequest, find_batch,
 };
@@ -40,7 +41,7 @@ pub(super) async fn submit(
     };
     // A large order runs on its own thread so that it blocks no other request. It continues if the caller disconnects,
     // because the caller may retry with the same key.
-    spawn_blocking(|| Handle::current().block_on(submitting)).await.map_err(anyhow::Error::from)?
+    spawn_blocking(|| Handle::current().block_on(submitting)).await.map_err(ProjectError::from)?
 }
 
 #[derive(Deserialize, IntoParams)]

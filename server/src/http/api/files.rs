@@ -1,13 +1,13 @@
 //! The API routes that receive inputs and send outputs, as streams.
 
 use super::{ApiCaller, ApiResult, JsonBody, PathParams, Problem, QueryParams, ServerState};
-use anyhow::{Context, Result, ensure};
 use axum::Json;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use futures::StreamExt;
 use muster_db::StoredOutput;
+use muster_project::error::{ProjectError, Result, ensure};
 use muster_project::operations::{FetchedPage, find_batch};
 use muster_project::storage::{StorageUse, charge_uploads, storage_use};
 use muster_project::{Project, operations};
@@ -19,7 +19,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use utoipa::IntoParams;
 
 fn route_of(sha256: &str) -> Result<String> {
-    ensure!(is_sha256(sha256), "{sha256:?} is not a SHA-256; write 64 hexadecimal digits in lower case");
+    ensure!(is_sha256(sha256), Invalid, "{sha256:?} is not a SHA-256; write 64 hexadecimal digits in lower case");
     Ok(download_route(sha256))
 }
 
@@ -40,7 +40,7 @@ pub(super) async fn missing(
 ) -> ApiResult<Vec<String>> {
     if let Some(bytes) = query?.upload_bytes {
         storage_use(&server.project, &submitter).await?.check(bytes)?;
-        server.project.files.reserve.check_input(bytes).map_err(anyhow::Error::from)?;
+        server.project.files.reserve.check_input(bytes).map_err(ProjectError::from)?;
     }
     let mut missing = Vec::new();
     for sha256 in digests?.0 {
@@ -70,7 +70,7 @@ pub(super) async fn upload(
     let received = Arc::new(AtomicU64::new(0));
     let counter = received.clone();
     let chunks = body.into_data_stream().map(move |chunk| {
-        let chunk = chunk?;
+        let chunk = chunk.map_err(|error| ProjectError::Invalid(error.to_string()))?;
         let size = chunk.len() as u64;
         storage.check(counter.fetch_add(size, Ordering::Relaxed) + size).map(|()| chunk)
     });
@@ -119,9 +119,9 @@ pub(super) async fn output(
     let output = found
         .filter(|(record, _)| record.task == task)
         .and_then(|(_, outputs)| outputs.into_iter().find(|output| output.name == name && !output.deleted)?.stored);
-    let output = output
-        .context("that task has no such validated output, or it is deleted")
-        .map_err(|error| Problem::new(StatusCode::NOT_FOUND, error))?;
+    let output = output.ok_or_else(|| {
+        Problem::new(StatusCode::NOT_FOUND, "that task has no such validated output, or it is deleted")
+    })?;
     Ok(stream_output(project, &output))
 }
 

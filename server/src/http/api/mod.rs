@@ -3,24 +3,24 @@
 mod batches;
 mod files;
 
-use super::faults::RefusalText;
 use super::{Server, ServerState};
 use crate::http::faults::FaultResponse;
+use crate::logged_error::LoggedError;
 use axum::extract::rejection::{BytesRejection, JsonRejection, PathRejection, QueryRejection};
 use axum::extract::{DefaultBodyLimit, FromRequestParts, State};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post, put};
-use axum::{Extension, Json, Router};
+use axum::{Json, Router};
 use muster_db::Submitter;
-use muster_project::error::LoggedError;
-use muster_project::files::DiskFull;
+use muster_project::error::ProjectError;
 use muster_project::operations;
-use muster_project::operations::{NoSuchBatch, ShareRow};
+use muster_project::operations::ShareRow;
 use serde::Serialize;
 use std::sync::Arc;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
+use utoipa::openapi::{Content, Ref, ResponseBuilder};
 use utoipa::{OpenApi, ToSchema};
 
 /// The limit on an order's body. It fits a table of a million jobs, or a list of about 400,000 inputs.
@@ -28,9 +28,21 @@ const MAX_SUBMIT_BODY_BYTES: usize = 64 << 20;
 const MAX_OTHER_BODY_BYTES: usize = 2 << 20;
 const TOO_LARGE_MESSAGE: &str = "the request is too large; the limit is 64 MiB for a submission and 2 MiB for any other request, so send it in parts";
 
+/// The error statuses that the OpenAPI document lists for every route.
+const ERROR_STATUSES: [(&str, &str); 8] = [
+    ("400", "The request is wrong in itself"),
+    ("401", "The token is missing, wrong or revoked"),
+    ("403", "The caller lacks the right"),
+    ("404", "The request names something that does not exist, or another submitter's batch"),
+    ("409", "The present state of the project, a batch or a quota does not allow the request"),
+    ("500", "A fault of the server, which a retry will not mend"),
+    ("503", "A temporary fault of the server; try again later"),
+    ("507", "The project's disk is too full"),
+];
+
 #[derive(OpenApi)]
 #[openapi(
-    info(title = "muster", description = "Submit batches of tasks, follow them and fetch their outputs. Every error is a `Problem`: 4xx if the request is refused, 503 for a temporary server fault (try again later), and 500 for any other server fault."),
+    info(title = "muster", description = "Submit batches of tasks, follow them and fetch their outputs. Every error is a `Problem`, whose message names a field of the request in backticks."),
     security(("token" = [])),
     components(schemas(Problem)),
     paths(
@@ -67,6 +79,18 @@ async fn document(State(server): ServerState) -> Json<utoipa::openapi::OpenApi> 
     document.servers = Some(vec![utoipa::openapi::Server::new(server.project.config().master_url.join("api/v1"))]);
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     document.components.get_or_insert_default().add_security_scheme("token", bearer);
+    let problem = Content::new(Some(Ref::from_schema_name("Problem")));
+    let errors = ERROR_STATUSES.map(|(status, meaning)| {
+        (
+            status.to_owned(),
+            ResponseBuilder::new().description(meaning).content("application/json", problem.clone()).into(),
+        )
+    });
+    for path in document.paths.paths.values_mut() {
+        for operation in [&mut path.get, &mut path.post, &mut path.put, &mut path.patch].into_iter().flatten() {
+            operation.responses.responses.extend(errors.clone());
+        }
+    }
     Json(document)
 }
 
@@ -92,7 +116,10 @@ impl FromRequestParts<Arc<Server>> for ApiCaller {
     }
 }
 
-pub(super) async fn authenticate_bearer(server: &Server, headers: &HeaderMap) -> anyhow::Result<Option<Submitter>> {
+pub(super) async fn authenticate_bearer(
+    server: &Server,
+    headers: &HeaderMap,
+) -> muster_project::error::Result<Option<Submitter>> {
     let authorization = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
     let token =
         authorization.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, token)| token.trim());
@@ -124,16 +151,18 @@ impl Problem {
     }
 }
 
-impl From<anyhow::Error> for Problem {
-    fn from(error: anyhow::Error) -> Problem {
-        let status = if error.is::<NoSuchBatch>() {
-            StatusCode::NOT_FOUND
-        } else if error.is::<DiskFull>() {
-            StatusCode::INSUFFICIENT_STORAGE
-        } else {
-            StatusCode::BAD_REQUEST
-        };
-        LoggedError::refusal_text_or_log(&error).map_or_else(Problem::from, |text| Problem::new(status, text))
+impl From<ProjectError> for Problem {
+    fn from(error: ProjectError) -> Problem {
+        match error {
+            ProjectError::Invalid(text) => Problem::new(StatusCode::BAD_REQUEST, text),
+            ProjectError::Forbidden(text) => Problem::new(StatusCode::FORBIDDEN, text),
+            ProjectError::NotFound(text) => Problem::new(StatusCode::NOT_FOUND, text),
+            ProjectError::Conflict(text) => Problem::new(StatusCode::CONFLICT, text),
+            ProjectError::DiskFull(text) => Problem::new(StatusCode::INSUFFICIENT_STORAGE, text),
+            ProjectError::Unavailable(..) | ProjectError::Internal(_) => {
+                LoggedError::log("cannot answer a submitter", &error).into()
+            }
+        }
     }
 }
 
@@ -165,7 +194,7 @@ from_rejections!(BytesRejection, JsonRejection, PathRejection, QueryRejection);
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let challenge = (self.status == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
-        let refusal = self.logged.is_none().then(|| Extension(RefusalText(self.error.clone())));
-        (self.status, challenge, self.logged.map(LoggedError::marker), refusal, Json(&self)).into_response()
+
+        (self.status, challenge, self.logged.map(LoggedError::marker), Json(&self)).into_response()
     }
 }

@@ -3,9 +3,9 @@
 use super::caller::RemoteCaller;
 use super::message::Node;
 use super::{XmlStream, success, write_xml, xml_chunk};
-use anyhow::{Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use muster_db::{Batch, BatchState};
+use muster_project::error::{ProjectError, Result, ensure};
 use muster_project::{Project, operations};
 use muster_protocol::xml::XmlWriter;
 use muster_protocol::{BatchId, Time};
@@ -61,7 +61,7 @@ pub(super) async fn query_batch2(caller: &RemoteCaller, request: &Node<'_>) -> R
     let names = request.texts("batch_name");
     let mut batches = Vec::new();
     let project = caller.project.clone();
-    ensure!(names.len() <= MAX_BATCH_NAMES, "ask for at most {MAX_BATCH_NAMES} batches at a time");
+    ensure!(names.len() <= MAX_BATCH_NAMES, Invalid, "ask for at most {MAX_BATCH_NAMES} batches at a time");
     for name in names {
         batches.push(caller.batch_named(name).await?);
     }
@@ -154,8 +154,9 @@ fn write_details(xml: &mut XmlWriter, job: &Job) {
 }
 
 async fn list_statuses(project: Arc<Project>, batch: Batch) -> Result<String> {
-    let load =
-        |tasks| async { anyhow::Ok(project.database.snapshot().await?.lock_jobs_by_task(batch.id, tasks).await?) };
+    let load = |tasks| async {
+        Ok::<_, ProjectError>(project.database.snapshot().await?.lock_jobs_by_task(batch.id, tasks).await?)
+    };
     let mut pages = stream::iter(task_ranges(&batch)).then(load).boxed();
     let mut count = 0;
     let mut listed = String::new();

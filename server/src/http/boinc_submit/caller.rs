@@ -1,11 +1,12 @@
 //! Authenticates submitters. Another submitter's batch or job is reported as missing.
 
 use super::message::Node;
-use anyhow::{Context, Result, bail, ensure};
 use muster_db::{Batch, Submitter, SubmitterAccount};
 use muster_model::{App, User};
 use muster_project::Project;
 use muster_project::accounts::is_short_line;
+use muster_project::error::ProjectError::{Forbidden, Invalid, NotFound};
+use muster_project::error::{ProjectError, Result, bail, ensure};
 use muster_project::transactions::JOBS_PER_COMMIT;
 use muster_protocol::names::check_job_name;
 use muster_protocol::xml::shorten;
@@ -27,11 +28,13 @@ impl RemoteCaller {
     pub(super) async fn authenticate(project: &Arc<Project>, key: &str) -> Result<RemoteCaller> {
         let mut session = project.database.snapshot().await?;
         let credentials = session.credentials_by_key(&project.keys.digest(key)).await?;
-        let user = credentials.context("no account has that key; give the full account key, not the weak one")?.user;
+        let user = credentials
+            .ok_or_else(|| Forbidden("no account has that key; give the full account key, not the weak one".into()))?
+            .user;
         let refusal =
             "this account may not submit; an admin allows it with `muster submitter add NAME --account EMAIL`";
-        let submitter = session.submitter_with_account(user.id).await?.context(refusal)?;
-        let account = session.account_of(submitter.id).await?.context(refusal)?;
+        let submitter = session.submitter_with_account(user.id).await?.ok_or_else(|| Forbidden(refusal.into()))?;
+        let account = session.account_of(submitter.id).await?.ok_or_else(|| Forbidden(refusal.into()))?;
         Ok(RemoteCaller { project: project.clone(), submitter, user, account })
     }
 
@@ -39,6 +42,7 @@ impl RemoteCaller {
         let app = self.project.app(shorten(name, MAX_NAME_BYTES)).await?;
         ensure!(
             self.account.apps.as_ref().is_none_or(|allowed| allowed.contains(&app.id)),
+            Forbidden,
             "this account may not use {name}; an admin allows it with `muster submitter set {} --account-apps`",
             self.submitter.name
         );
@@ -49,7 +53,7 @@ impl RemoteCaller {
     pub(super) async fn batch_in(&self, request: &Node<'_>) -> Result<Batch> {
         match (request.id("batch_id")?, request.text("batch_name")) {
             (Some(id), _) => self.batch(BatchId(id)).await,
-            (None, "") => bail!("<{}> names no batch; add a <batch_id> or a <batch_name>", request.name),
+            (None, "") => bail!(Invalid, "<{}> names no batch; add a <batch_id> or a <batch_name>", request.name),
             (None, name) => self.batch_named(name).await,
         }
     }
@@ -59,22 +63,22 @@ impl RemoteCaller {
     pub(super) async fn batch(&self, id: BatchId) -> Result<Batch> {
         let batch = self.project.database.read().await?.batch(id).await?;
         let owned = batch.filter(|batch| batch.submitter_id == self.submitter.id);
-        owned.with_context(|| format!("you have no batch {id}; query_batches lists yours"))
+        owned.ok_or_else(|| NotFound(format!("you have no batch {id}; query_batches lists yours")))
     }
 
     pub(super) async fn batch_named(&self, name: &str) -> Result<Batch> {
         check_batch_name(name)?;
         let batch = self.project.database.read().await?.newest_batch_named(self.submitter.id, name).await?;
-        batch.with_context(|| format!("you have no batch called {name:?}; query_batches lists yours"))
+        batch.ok_or_else(|| NotFound(format!("you have no batch called {name:?}; query_batches lists yours")))
     }
 
     pub(super) async fn job(&self, id: JobId) -> Result<Job> {
         let jobs = self.project.database.snapshot().await?.lock_jobs(&[id]).await?;
-        self.retain_owned(jobs).await?.pop().with_context(|| no_job_message(id))
+        self.retain_owned(jobs).await?.pop().ok_or_else(|| no_job_error(id))
     }
 
     pub(super) async fn job_named(&self, name: &str) -> Result<Job> {
-        self.owned_jobs_named(&[name]).await?.pop().with_context(|| no_job_message(name))
+        self.owned_jobs_named(&[name]).await?.pop().ok_or_else(|| no_job_error(name))
     }
 
     /// Returns the ids of the named jobs. Fails unless all of them belong to the caller.
@@ -84,7 +88,7 @@ impl RemoteCaller {
             let jobs = self.owned_jobs_named(names).await?;
             let found = BTreeSet::from_iter(jobs.iter().map(|job| job.name.as_str()));
             if let Some(name) = names.iter().find(|name| !found.contains(*name)) {
-                bail!(no_job_message(name));
+                return Err(no_job_error(name));
             }
             ids.extend(jobs.iter().map(|job| job.id));
         }
@@ -92,7 +96,7 @@ impl RemoteCaller {
     }
 
     async fn owned_jobs_named(&self, names: &[&str]) -> Result<Vec<Job>> {
-        names.iter().try_for_each(|name| check_job_name(shorten(name, MAX_NAME_BYTES))).map_err(anyhow::Error::msg)?;
+        names.iter().try_for_each(|name| check_job_name(shorten(name, MAX_NAME_BYTES))).map_err(Invalid)?;
         let jobs = self.project.database.snapshot().await?.lock_jobs_named(names).await?;
         self.retain_owned(jobs).await
     }
@@ -110,11 +114,11 @@ impl RemoteCaller {
     }
 }
 
-fn no_job_message(job: impl std::fmt::Display) -> String {
-    format!("you have no job {job}; query_batch lists those of a batch")
+fn no_job_error(job: impl std::fmt::Display) -> ProjectError {
+    NotFound(format!("you have no job {job}; query_batch lists those of a batch"))
 }
 
 pub(super) fn check_batch_name(name: &str) -> Result<()> {
-    ensure!(is_short_line(name), "a batch's name must be one line of up to {MAX_NAME_BYTES} bytes");
+    ensure!(is_short_line(name), Invalid, "a batch's name must be one line of up to {MAX_NAME_BYTES} bytes");
     Ok(())
 }

@@ -1,8 +1,8 @@
 //! Retires expired batches, and releases the files that were held for batches that have ended.
 
-use anyhow::Result;
 use muster_db::BatchState;
 use muster_project::Project;
+use muster_project::error::Result;
 use muster_project::operations::retire;
 use muster_project::transactions::retry_on_conflict;
 

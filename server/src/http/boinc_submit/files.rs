@@ -3,10 +3,10 @@
 use super::caller::RemoteCaller;
 use super::message::Node;
 use super::{XmlStream, write_xml};
-use anyhow::{Result, ensure};
 use bytes::Bytes;
 use muster_config::templates::is_md5;
-use muster_project::error::DiskError;
+use muster_project::error::ProjectError::Invalid;
+use muster_project::error::{Result, ensure};
 use muster_project::files::Hasher;
 use muster_project::files::source::NamedFile;
 use muster_project::operations::stage;
@@ -63,27 +63,27 @@ pub(super) async fn upload_files(
             requested.names.len()
         )
     };
-    let spool = muster_project::scripts::create_scratch(&caller.project).map_err(DiskError)?;
+    let spool = muster_project::scripts::create_scratch(&caller.project)?;
     let mut files = Vec::new();
     let storage = storage_use(&caller.project, &caller.submitter).await?;
     let mut received_bytes = 0;
     for (index, name) in requested.names.iter().enumerate() {
-        ensure!(attachments.next_file().await?, mismatch(&index.to_string()));
+        ensure!(attachments.next_file().await?, Invalid, "{}", mismatch(&index.to_string()));
         let path = spool.path().join(index.to_string());
-        let mut file = tokio::fs::File::create(&path).await.map_err(DiskError)?;
+        let mut file = tokio::fs::File::create(&path).await?;
         let mut hasher = Hasher::default();
         while let Some(chunk) = attachments.next_chunk().await? {
             received_bytes += chunk.len() as u64;
             storage.check(received_bytes)?;
             caller.project.files.reserve.check_spooled_input(spool.path(), chunk.len() as u64)?;
             hasher.update(&chunk);
-            file.write_all(&chunk).await.map_err(DiskError)?;
+            file.write_all(&chunk).await?;
         }
-        file.flush().await.map_err(DiskError)?;
+        file.flush().await?;
         check_name_matches_content(name, &hasher.describe(name).md5)?;
         files.push(NamedFile::from_path(Some(name), &path));
     }
-    ensure!(!attachments.next_file().await?, mismatch("more"));
+    ensure!(!attachments.next_file().await?, Invalid, "{}", mismatch("more"));
     let staged = stage(&caller.project, &files, Some(requested.until)).await?;
     let sizes = staged.into_iter().map(|file| (file.sha256, file.size)).collect();
     charge_uploads(&caller.project, &caller.submitter, &sizes).await?;
@@ -95,17 +95,26 @@ pub(super) async fn upload_files(
 /// not take a name that stands for different content.
 fn check_name_matches_content(name: &str, md5: &str) -> Result<()> {
     let claimed = name.strip_prefix("jf_").filter(|claimed| is_md5(claimed));
-    ensure!(claimed.is_none_or(|it| it.eq_ignore_ascii_case(md5)), "{name} has the MD5 {md5}; call it jf_{md5}");
+    ensure!(
+        claimed.is_none_or(|it| it.eq_ignore_ascii_case(md5)),
+        Invalid,
+        "{name} has the MD5 {md5}; call it jf_{md5}"
+    );
     let is_reserved = is_sha256(name.strip_prefix("gzip_").unwrap_or_default());
-    ensure!(!is_reserved, "names like {name} are reserved for the project; choose another");
+    ensure!(!is_reserved, Invalid, "names like {name} are reserved for the project; choose another");
     Ok(())
 }
 
 impl<'r> RequestedFiles<'r> {
     async fn read(caller: &RemoteCaller, request: &'r Node<'_>, max_files: usize) -> Result<RequestedFiles<'r>> {
         let names = request.texts("phys_name");
-        ensure!(names.len() <= max_files, "<{}> takes at most {max_files} files; send them in parts", request.name);
-        names.iter().try_for_each(|name| check_physical_name(shorten(name, 300))).map_err(anyhow::Error::msg)?;
+        ensure!(
+            names.len() <= max_files,
+            Invalid,
+            "<{}> takes at most {max_files} files; send them in parts",
+            request.name
+        );
+        names.iter().try_for_each(|name| check_physical_name(shorten(name, 300))).map_err(Invalid)?;
         let batch = match request.id("batch_id")? {
             Some(id) => Some(caller.batch(BatchId(id)).await?.id),
             None => None,

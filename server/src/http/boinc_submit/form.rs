@@ -2,13 +2,14 @@
 
 use super::{Attachments, max_tree_bytes};
 use crate::net::body_budget::{BodyBudget, BudgetClaim};
-use anyhow::{Context as _, Result, anyhow, ensure};
 use axum::body::{Body, BodyDataStream};
 use axum::extract::Request;
 use axum::http::header;
 use bytes::Bytes;
 use futures::{Stream, StreamExt, TryStreamExt};
 use multer::{Field, Multipart};
+use muster_project::error::ProjectError::Invalid;
+use muster_project::error::{Result, ensure};
 use muster_protocol::units::size_text;
 use muster_protocol::xml::decode_bytes;
 use percent_encoding::percent_decode;
@@ -45,7 +46,7 @@ impl PostedForm {
     pub(super) async fn read_request(&mut self) -> Result<String> {
         if self.parts.is_some() {
             let is_first = self.next_file().await? && self.field.as_ref().and_then(Field::name) == Some("request");
-            ensure!(is_first, "the form does not begin with the field \"request\"; put that before any file");
+            ensure!(is_first, Invalid, "the form does not begin with the field \"request\"; put that before any file");
         }
         let mut bytes = Vec::new();
         let busy = "the project is busy with other large requests; try again in a minute";
@@ -54,9 +55,10 @@ impl PostedForm {
             let limit = size_text(MAX_REQUEST_BYTES as u64);
             ensure!(
                 length <= MAX_REQUEST_BYTES,
+                Invalid,
                 "the request is over {limit}; send fewer jobs, and send files with upload_files"
             );
-            ensure!(self.claim.grow_to(2 * length), busy);
+            ensure!(self.claim.grow_to(2 * length), Conflict, "{busy}");
             bytes.extend_from_slice(&chunk);
         }
         if self.parts.is_none() {
@@ -65,7 +67,7 @@ impl PostedForm {
             bytes = percent_decode(field.unwrap_or_default()).collect();
         }
         let text = decode_bytes(&bytes).replace("\r\n", "\n");
-        ensure!(self.claim.grow_to(text.len() + max_tree_bytes(&text)), busy);
+        ensure!(self.claim.grow_to(text.len() + max_tree_bytes(&text)), Conflict, "{busy}");
         Ok(text)
     }
 
@@ -83,8 +85,8 @@ impl PostedForm {
         state.gap_bytes = 0;
         state.should_yield = true;
         outcome.map_err(|error| match error {
-            multer::Error::StreamReadFailed(error) => anyhow!("{error}"),
-            error => anyhow!("the form cannot be read: {error}; send it again, as multipart/form-data"),
+            multer::Error::StreamReadFailed(error) => Invalid(error.to_string()),
+            error => Invalid(format!("the form cannot be read: {error}; send it again, as multipart/form-data")),
         })
     }
 }
@@ -147,16 +149,17 @@ impl Stream for SharedBody {
         }
         let chunk = std::task::ready!(state.body.poll_next_unpin(context));
         Poll::Ready(chunk.map(|chunk| {
-            let chunk = chunk.ok().context("the request was cut off; send it again")?;
+            let chunk = chunk.ok().ok_or_else(|| Invalid("the request was cut off; send it again".into()))?;
             state.total_bytes += chunk.len() as u64;
             state.gap_bytes += chunk.len();
             state.should_yield = true;
             ensure!(
                 state.total_bytes <= MAX_FORM_BYTES,
+                Invalid,
                 "the files are over {} in all; send fewer",
                 size_text(MAX_FORM_BYTES)
             );
-            ensure!(state.gap_bytes <= MAX_GAP_BYTES, "the form's next part is missing; check its boundary");
+            ensure!(state.gap_bytes <= MAX_GAP_BYTES, Invalid, "the form's next part is missing; check its boundary");
             Ok(chunk)
         }))
     }

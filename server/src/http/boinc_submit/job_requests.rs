@@ -2,10 +2,11 @@
 
 use super::caller::RemoteCaller;
 use super::message::Node;
-use anyhow::{Context, Result, bail, ensure};
 use muster_config::Diagnostics;
 use muster_config::templates::{InputTemplate, JobParameters, OutputTemplate};
 use muster_model::App;
+use muster_project::error::ProjectError::Invalid;
+use muster_project::error::{Result, bail, ensure};
 use muster_project::files::source::{FileSource, NamedFile};
 use muster_project::operations::create_work::{JobInput, JobRequest, TEMPLATE_FOLDER, TemplateCache};
 use muster_protocol::names::is_portable;
@@ -27,6 +28,7 @@ pub(super) fn jobs_in<'r, 'a>(batch: &'r Node<'a>) -> Result<Vec<&'r Node<'a>>> 
     let jobs = Vec::from_iter(batch.children_named("job"));
     ensure!(
         jobs.len() <= MAX_JOBS,
+        Invalid,
         "a batch can have at most {MAX_JOBS} jobs, not {}; split it into several batches",
         jobs.len()
     );
@@ -62,7 +64,7 @@ impl<'a> JobRequestBuilder<'a> {
             seconds_allowed: amount("delay_bound")?,
             ..JobParameters::default()
         };
-        parameters.check().map_err(anyhow::Error::msg)?;
+        parameters.check().map_err(Invalid)?;
         let common = JobRequest {
             overrides: parameters,
             priority: batch.integer("priority")?.unwrap_or(0),
@@ -94,7 +96,7 @@ impl<'a> JobRequestBuilder<'a> {
         let of_template = template.and_then(|template| template.parameters.fpops_estimate);
         let fpops_estimate =
             job.nonzero_number("rsc_fpops_est")?.or(self.defaults.overrides.fpops_estimate).or(of_template);
-        JobParameters { fpops_estimate, ..JobParameters::default() }.check().map_err(anyhow::Error::msg)?;
+        JobParameters { fpops_estimate, ..JobParameters::default() }.check().map_err(Invalid)?;
         Ok(fpops_estimate)
     }
 
@@ -137,7 +139,7 @@ impl<'a> JobRequestBuilder<'a> {
         };
         let template = read_once(&mut self.input_templates, element, InputTemplate::read)?;
         let sets_credit = template.parameters.credit.is_some_and(|credit| credit > 0.0);
-        ensure!(self.is_operator || !sets_credit, "only operators can set a task's credit; leave it out");
+        ensure!(self.is_operator || !sets_credit, Forbidden, "only operators can set a task's credit; leave it out");
         Ok(template)
     }
 
@@ -147,25 +149,32 @@ impl<'a> JobRequestBuilder<'a> {
             "local_staged" => Ok(JobInput::Staged(file.required("source")?.into())),
             "inline" => {
                 let content = file.child("source").filter(|source| !source.has_children());
-                let content = &content.context("an inline file needs a <source> of text; escape any < in it")?.content;
+                let content = &content
+                    .ok_or_else(|| Invalid("an inline file needs a <source> of text; escape any < in it".into()))?
+                    .content;
                 let name = format!("jf_{}", md5_hex(content));
                 let previous = self.inline_files.insert(name.clone(), content);
                 ensure!(
                     previous.is_none_or(|previous| previous == content),
+                    Invalid,
                     "two different inline files have the same MD5; change one"
                 );
                 Ok(JobInput::Staged(name))
             }
             "remote" => Ok(JobInput::Remote {
                 url: file.required("url")?.into(),
-                size: file.integer("nbytes")?.context("a remote file needs its size; add <nbytes>")?,
+                size: file
+                    .integer("nbytes")?
+                    .ok_or_else(|| Invalid("a remote file needs its size; add <nbytes>".into()))?,
                 md5: file.required("md5")?.into(),
             }),
             "local" | "semilocal" => {
-                bail!("the server does not read a path or URL for a submitter; {fix}, or use remote")
+                bail!(Invalid, "the server does not read a path or URL for a submitter; {fix}, or use remote")
             }
-            "sandbox" => bail!("this project has no sandbox for files; {fix}"),
-            other => bail!("there is no mode {:?}; choose from local_staged, inline, remote", shorten(other, 40)),
+            "sandbox" => bail!(Invalid, "this project has no sandbox for files; {fix}"),
+            other => {
+                bail!(Invalid, "there is no mode {:?}; choose from local_staged, inline, remote", shorten(other, 40))
+            }
         }
     }
 
@@ -177,10 +186,12 @@ impl<'a> JobRequestBuilder<'a> {
         self.text_bytes += input.command_line.iter().chain(folders).map(String::len).sum::<usize>();
         ensure!(
             self.file_count <= MAX_FILES,
+            Invalid,
             "a batch can have at most {MAX_FILES} inputs and outputs in all; split it into several batches"
         );
         ensure!(
             self.text_bytes <= MAX_TEXT_BYTES,
+            Invalid,
             "templates give this batch too many bytes of command lines and URLs; split it into several batches"
         );
         let JobParameters { memory, seconds_allowed, bandwidth, size_class, .. } = input.parameters;
@@ -188,6 +199,7 @@ impl<'a> JobRequestBuilder<'a> {
         self.kinds.insert(format!("{:?} {:p}", (job.priority, job.target, needs), *output));
         ensure!(
             self.kinds.len() <= MAX_JOB_KINDS,
+            Invalid,
             "a batch can have at most {MAX_JOB_KINDS} kinds of job, by priority, target, needs and outputs; split it into several batches"
         );
         Ok(())
@@ -197,7 +209,11 @@ impl<'a> JobRequestBuilder<'a> {
 fn template_path(batch: &Node<'_>, element: &'static str) -> Result<Option<String>> {
     let Some(name) = Some(batch.text(element)).filter(|name| !name.is_empty()) else { return Ok(None) };
     let is_inside = name.len() <= 255 && name.split('/').all(is_portable);
-    ensure!(is_inside, "<{element}> must name a file inside the project's folder {TEMPLATE_FOLDER}/, without \"..\"");
+    ensure!(
+        is_inside,
+        Invalid,
+        "<{element}> must name a file inside the project's folder {TEMPLATE_FOLDER}/, without \"..\""
+    );
     Ok(Some(format!("{TEMPLATE_FOLDER}/{name}")))
 }
 
@@ -212,6 +228,6 @@ fn read_once<'a, T>(
     let mut diagnostics = Diagnostics::new(format!("its <{}>", element.name));
     let template = read(element.markup, &mut diagnostics)
         .filter(|_| !diagnostics.has_errors())
-        .with_context(|| diagnostics.to_string())?;
+        .ok_or_else(|| Invalid(diagnostics.to_string()))?;
     Ok(known.entry(element.markup).or_insert(template.into()).clone())
 }

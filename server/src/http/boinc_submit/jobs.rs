@@ -5,7 +5,8 @@ use super::job_requests::MAX_JOBS;
 use super::message::Node;
 use super::outputs::available_outputs;
 use super::{XmlStream, success, write_xml};
-use anyhow::{Context, Result, ensure};
+use muster_project::error::ProjectError::Invalid;
+use muster_project::error::{Result, ensure};
 use muster_project::operations;
 use muster_protocol::JobId;
 use muster_protocol::codes::exit_status;
@@ -14,7 +15,7 @@ use muster_protocol::xml::XmlWriter;
 use muster_validator::{Instance, InstanceState};
 
 pub(super) async fn query_job(caller: &RemoteCaller, request: &Node<'_>) -> Result<XmlStream> {
-    let id = request.id("job_id")?.context("<query_job> has no <job_id>; add one")?;
+    let id = request.id("job_id")?.ok_or_else(|| Invalid("<query_job> has no <job_id>; add one".into()))?;
     let job = caller.job(JobId(id)).await?;
     let mut session = caller.project.database.snapshot().await?;
     let ids = session.instance_ids(std::slice::from_ref(&job)).await?;
@@ -60,7 +61,7 @@ pub(super) async fn query_completed_job(caller: &RemoteCaller, request: &Node<'_
 
 pub(super) async fn abort_jobs(caller: &RemoteCaller, request: &Node<'_>) -> Result<XmlStream> {
     let names = request.texts("job_name");
-    ensure!(names.len() <= MAX_JOBS, "abort at most {MAX_JOBS} jobs at a time, or their whole batch");
+    ensure!(names.len() <= MAX_JOBS, Invalid, "abort at most {MAX_JOBS} jobs at a time, or their whole batch");
     operations::cancel_jobs(&caller.project, &caller.ids_of_jobs(&names).await?).await?;
     Ok(success())
 }

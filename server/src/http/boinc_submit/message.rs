@@ -1,7 +1,8 @@
 //! Parses a submitter's request into a tree. Unlike a client's request it is well-formed XML, and some of its text is
 //! file content.
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use muster_project::error::ProjectError::Invalid;
+use muster_project::error::{Result, bail, ensure};
 use muster_protocol::Time;
 use muster_protocol::xml::shorten;
 use quick_xml::Reader;
@@ -35,7 +36,7 @@ impl<'a> Node<'a> {
         let mut reader = Reader::from_str(source);
         read_root(source, &mut reader).map_err(|error| {
             let line = 1 + source.bytes().take(reader.buffer_position() as usize).filter(|&byte| byte == b'\n').count();
-            anyhow!("the request cannot be read at line {line}: {error}")
+            Invalid(format!("the request cannot be read at line {line}: {error}"))
         })
     }
 
@@ -62,13 +63,13 @@ impl<'a> Node<'a> {
 
     pub(super) fn required(&self, name: &'static str) -> Result<&str> {
         let text = Some(self.text(name)).filter(|text| !text.is_empty());
-        text.with_context(|| format!("<{}> has no <{name}>; add one", self.name))
+        text.ok_or_else(|| Invalid(format!("<{}> has no <{name}>; add one", self.name)))
     }
 
     pub(super) fn number(&self, name: &'static str) -> Result<Option<f64>> {
         let Some(text) = Some(self.text(name)).filter(|text| !text.is_empty()) else { return Ok(None) };
         let number = text.parse().ok().filter(|number: &f64| number.is_finite());
-        number.map(Some).with_context(|| format!("<{name}> cannot be {:?}; write a number", shorten(text, 40)))
+        number.map(Some).ok_or_else(|| Invalid(format!("<{name}> cannot be {:?}; write a number", shorten(text, 40))))
     }
 
     /// Reads a number and treats 0 as absent, because BOINC's bindings write 0 for a value that is not given.
@@ -79,7 +80,9 @@ impl<'a> Node<'a> {
     pub(super) fn integer<T: TryFrom<i64>>(&self, name: &'static str) -> Result<Option<T>> {
         let Some(number) = self.number(name)? else { return Ok(None) };
         let integer = T::try_from(number as i64).ok().filter(|_| number.fract() == 0.0 && number.abs() < 1e15);
-        integer.map(Some).with_context(|| format!("<{name}> cannot be {number:?}; write a whole number in its range"))
+        integer
+            .map(Some)
+            .ok_or_else(|| Invalid(format!("<{name}> cannot be {number:?}; write a whole number in its range")))
     }
 
     pub(super) fn id(&self, name: &'static str) -> Result<Option<i64>> {
@@ -93,7 +96,7 @@ impl<'a> Node<'a> {
     pub(super) fn time(&self, name: &'static str) -> Result<Option<Time>> {
         let seconds = self.nonzero_number(name)?;
         let is_time = seconds.is_none_or(|seconds| (0.0..MAX_UNIX_SECONDS).contains(&seconds));
-        ensure!(is_time, "<{name}> is not a valid time; write the seconds since 1970, or 0 for none");
+        ensure!(is_time, Invalid, "<{name}> is not a valid time; write the seconds since 1970, or 0 for none");
         Ok(seconds.map(|seconds| Time((seconds * 1000.0) as i64)))
     }
 }
@@ -105,19 +108,28 @@ fn read_root<'a>(source: &'a str, reader: &mut Reader<&'a [u8]>) -> Result<Node<
     let mut elements = 0;
     loop {
         let start = reader.buffer_position() as usize;
-        let event = reader.read_event().map_err(|error| anyhow!("{}; {advice}", shorten(&error.to_string(), 120)))?;
+        let event =
+            reader.read_event().map_err(|error| Invalid(format!("{}; {advice}", shorten(&error.to_string(), 120))))?;
         let mut add = |text: &str| open.last_mut().into_iter().for_each(|(_, node)| node.content.push_str(text));
         match event {
             Event::Start(_) => {
                 elements += 1;
-                ensure!(open.len() < MAX_DEPTH, "elements nest more than {MAX_DEPTH} deep; close the open elements");
-                ensure!(elements <= MAX_ELEMENTS, "it has more than {MAX_ELEMENTS} elements; send less at a time");
+                ensure!(
+                    open.len() < MAX_DEPTH,
+                    Invalid,
+                    "elements nest more than {MAX_DEPTH} deep; close the open elements"
+                );
+                ensure!(
+                    elements <= MAX_ELEMENTS,
+                    Invalid,
+                    "it has more than {MAX_ELEMENTS} elements; send less at a time"
+                );
                 let tag = source.get(start + 1..).unwrap_or_default();
                 let name = tag.split(|c: char| c.is_whitespace() || "/>".contains(c)).next().unwrap_or_default();
                 open.push((start, Node { name, ..Node::default() }));
             }
             Event::End(_) => {
-                let (start, mut node) = open.pop().context(advice)?;
+                let (start, mut node) = open.pop().ok_or_else(|| Invalid(advice.into()))?;
                 node.markup = source.get(start..reader.buffer_position() as usize).unwrap_or_default();
                 node.children.shrink_to_fit();
                 if node.has_children() {
@@ -133,9 +145,9 @@ fn read_root<'a>(source: &'a str, reader: &mut Reader<&'a [u8]>) -> Result<Node<
             Event::GeneralRef(name) => match (name.resolve_char_ref(), resolve_predefined_entity(&name)) {
                 (Ok(Some(character)), _) => add(character.encode_utf8(&mut [0; 4])),
                 (_, Some(text)) => add(text),
-                _ => bail!("&{}; is not a valid entity; {advice}", shorten(&name, 40)),
+                _ => bail!(Invalid, "&{}; is not a valid entity; {advice}", shorten(&name, 40)),
             },
-            Event::Eof => bail!("it is empty or cut off; post the XML as the form field \"request\""),
+            Event::Eof => bail!(Invalid, "it is empty or cut off; post the XML as the form field \"request\""),
             _ => {}
         }
     }

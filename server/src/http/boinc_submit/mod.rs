@@ -19,13 +19,14 @@ pub(crate) use files::Attachments;
 pub(crate) use message::max_tree_bytes;
 pub(crate) use outputs::get_output;
 
-use anyhow::{Result, anyhow, bail};
+use crate::logged_error::LoggedError;
 use caller::RemoteCaller;
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 use message::Node;
 use muster_project::Project;
-use muster_project::error::LoggedError;
+use muster_project::error::ProjectError::Invalid;
+use muster_project::error::{ProjectError, Result, bail};
 use muster_protocol::xml::{XmlWriter, shorten};
 
 /// A larger request is parsed in `block_in_place`, so that it does not hold up other connections.
@@ -82,7 +83,7 @@ impl Rpc<'_> {
     }
 
     /// Builds the error reply for a request whose operation is not known.
-    pub(crate) fn bare_error_reply(&self, error: &anyhow::Error) -> RemoteReply {
+    pub(crate) fn bare_error_reply(&self, error: &ProjectError) -> RemoteReply {
         let reply = self.error_reply(error);
         RemoteReply { xml: xml_chunk(DECLARATION.into()).chain(reply.xml).boxed(), ..reply }
     }
@@ -91,13 +92,13 @@ impl Rpc<'_> {
         let name = shorten(request.name, 40);
         match OPERATIONS.iter().find(|(_, names)| names.split(' ').any(|known| known == name)) {
             Some((script, _)) if *script == self.endpoint => Ok(request),
-            Some((RpcEndpoint::Submit, _)) => bail!("post <{name}> to submit_rpc_handler.php"),
-            Some((RpcEndpoint::JobFile, _)) => bail!("post <{name}> to job_file.php"),
+            Some((RpcEndpoint::Submit, _)) => bail!(Invalid, "post <{name}> to submit_rpc_handler.php"),
+            Some((RpcEndpoint::JobFile, _)) => bail!(Invalid, "post <{name}> to job_file.php"),
             None => {
                 let known = OPERATIONS.iter().flat_map(|(_, names)| names.split(' '));
                 let nearest =
                     muster_config::closest_match(name, known).map(|known| format!("; did you mean <{known}>?"));
-                bail!("there is no operation <{name}>{}", nearest.unwrap_or_default())
+                bail!(Invalid, "there is no operation <{name}>{}", nearest.unwrap_or_default())
             }
         }
     }
@@ -124,14 +125,14 @@ impl Rpc<'_> {
             "get_templates" => templates::get_templates(caller, request).await,
             "query_files" => files::query_files(caller, request).await,
             "upload_files" => files::upload_files(caller, request, attachments).await,
-            other => Err(anyhow!("there is no operation <{other}>")),
+            other => Err(Invalid(format!("there is no operation <{other}>"))),
         }
     }
 
-    fn error_reply(&self, error: &anyhow::Error) -> RemoteReply {
-        let text = LoggedError::refusal_text_or_log(error).and_then(|text| self.project.check_refusal(text));
+    fn error_reply(&self, error: &ProjectError) -> RemoteReply {
+        let text = LoggedError::refusal_text_or_log(error);
         let fault = text.as_ref().err().copied();
-        let message = ascii_within(&text.unwrap_or_else(|fault| fault.to_string()), self.max_message_bytes);
+        let message = ascii_within(&text.map_or_else(|fault| fault.to_string(), String::from), self.max_message_bytes);
         let xml =
             xml_chunk(format!("<error>\n<error_num>-1</error_num>\n<error_msg>{message}</error_msg>\n</error>\n"));
         RemoteReply { xml, fault }

@@ -2,13 +2,13 @@
 
 use super::batches::task_ranges;
 use super::zip_stream::stream_zip;
-use anyhow::{Context, Result, anyhow, bail};
 use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use muster_db::{Batch, OutputKey, StoredOutput};
 use muster_project::Project;
-use muster_project::error::DiskError;
+use muster_project::error::ProjectError::{Invalid, NotFound};
+use muster_project::error::{ProjectError, Result, bail};
 use muster_protocol::names::{check_job_name, split_instance_name};
 use muster_protocol::web::parameter;
 use muster_protocol::{BatchId, JobId, md5_hex};
@@ -19,7 +19,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 /// One message covers both cases, so that only the owner learns whether a job or batch exists.
-const UNKNOWN_MESSAGE: &str = "there is no such job or batch, or auth_str is not right for it";
+fn unknown_error() -> ProjectError {
+    NotFound("there is no such job or batch, or auth_str is not right for it".into())
+}
 
 /// A file or zip that is streamed to a submitter.
 pub(crate) struct OutputDownload {
@@ -40,11 +42,11 @@ pub(super) struct AvailableOutput {
 pub(crate) async fn get_output(project: &Arc<Project>, query: &str) -> Result<OutputDownload> {
     let query_value = |name| parameter(query, name);
     let proof = parameter(query, "auth_str");
-    let number = |name| query_value(name).parse::<i64>().map_err(|_| anyhow!("{name} must be a whole number"));
+    let number = |name| query_value(name).parse::<i64>().map_err(|_| Invalid(format!("{name} must be a whole number")));
     match query_value("cmd").as_str() {
         "result_file" => {
             let name = query_value("result_name");
-            let (job, instance) = split_instance_name(&name).context(UNKNOWN_MESSAGE)?;
+            let (job, instance) = split_instance_name(&name).ok_or_else(unknown_error)?;
             let job = job_named(project, job).await?;
             authorize(project, job.batch, &proof, Some(&name)).await?;
             one_file(project, &job, instance, number("file_num")?).await
@@ -56,7 +58,7 @@ pub(crate) async fn get_output(project: &Arc<Project>, query: &str) -> Result<Ou
         }
         "workunit_files" => {
             let id = JobId(number("wu_id")?);
-            let job = project.database.snapshot().await?.lock_jobs(&[id]).await?.pop().context(UNKNOWN_MESSAGE)?;
+            let job = project.database.snapshot().await?.lock_jobs(&[id]).await?.pop().ok_or_else(unknown_error)?;
             authorize(project, job.batch, &proof, Some(&id.to_string())).await?;
             let stored = project.database.read().await?.outputs_of(&[id]).await?;
             let outputs = Vec::from_iter(available_outputs(&job, canonical(&job)?, &stored));
@@ -71,29 +73,29 @@ pub(crate) async fn get_output(project: &Arc<Project>, query: &str) -> Result<Ou
             let outputs = pages.map_ok(|page| stream::iter(page).map(Ok)).try_flatten();
             Ok(stream_zip(project, format!("batch_{id}.zip"), outputs.boxed()))
         }
-        _ => bail!("cmd must be result_file, workunit_file, workunit_files or batch_files"),
+        _ => bail!(Invalid, "cmd must be result_file, workunit_file, workunit_files or batch_files"),
     }
 }
 
 async fn job_named(project: &Project, name: &str) -> Result<Job> {
-    check_job_name(name).ok().context(UNKNOWN_MESSAGE)?;
-    project.database.snapshot().await?.lock_jobs_named(&[name]).await?.pop().context(UNKNOWN_MESSAGE)
+    check_job_name(name).ok().ok_or_else(unknown_error)?;
+    project.database.snapshot().await?.lock_jobs_named(&[name]).await?.pop().ok_or_else(unknown_error)
 }
 
 /// Returns the batch if `proof` is right. The proof is the MD5 of the owner's account key followed by `subject`, or the
 /// key itself if there is no subject.
 async fn authorize(project: &Project, batch: BatchId, proof: &str, subject: Option<&str>) -> Result<Batch> {
     let mut session = project.database.snapshot().await?;
-    let batch = session.batch(batch).await?.context(UNKNOWN_MESSAGE)?;
-    let account = session.account_of(batch.submitter_id).await?.context(UNKNOWN_MESSAGE)?;
-    let key = project.unseal_keys(&session.credentials_by_id(account.user).await?.context(UNKNOWN_MESSAGE)?)?.key;
+    let batch = session.batch(batch).await?.ok_or_else(unknown_error)?;
+    let account = session.account_of(batch.submitter_id).await?.ok_or_else(unknown_error)?;
+    let key = project.unseal_keys(&session.credentials_by_id(account.user).await?.ok_or_else(unknown_error)?)?.key;
     let expected = subject.map_or(key.clone(), |subject| md5_hex(format!("{key}{subject}")));
     // Keyed digests are compared so that the timing reveals nothing about the right proof.
-    (project.keys.digest(proof) == project.keys.digest(&expected)).then_some(batch).context(UNKNOWN_MESSAGE)
+    (project.keys.digest(proof) == project.keys.digest(&expected)).then_some(batch).ok_or_else(unknown_error)
 }
 
 fn canonical(job: &Job) -> Result<u32> {
-    job.progress.canonical.with_context(|| format!("{} has no validated result; see query_batch", job.name))
+    job.progress.canonical.ok_or_else(|| NotFound(format!("{} has no validated result; see query_batch", job.name)))
 }
 
 /// Returns the instance's outputs that have been fully uploaded and are not deleted.
@@ -125,9 +127,9 @@ async fn canonical_outputs(project: Arc<Project>, batch: BatchId, tasks: Range<u
 async fn one_file(project: &Project, job: &Job, number: u32, position: i64) -> Result<OutputDownload> {
     let stored = project.database.read().await?.outputs_of(&[job.id]).await?;
     let output = available_outputs(job, number, &stored).find(|output| i64::from(output.position) == position);
-    let AvailableOutput { name, stored, .. } = output.with_context(|| {
-        format!("there is no output {position}, counted from 0: it was never uploaded, or has been deleted")
+    let AvailableOutput { name, stored, .. } = output.ok_or_else(|| {
+        NotFound(format!("there is no output {position}, counted from 0: it was never uploaded, or has been deleted"))
     })?;
-    project.files.check_chunk_sizes(&stored.chunks).await.map_err(|error| DiskError(io::Error::other(error)))?;
+    project.files.check_chunk_sizes(&stored.chunks).await.map_err(io::Error::other)?;
     Ok(OutputDownload { name, size: Some(stored.size()), chunks: project.read_output(&stored) })
 }

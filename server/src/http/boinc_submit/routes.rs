@@ -4,6 +4,7 @@ use super::form::PostedForm;
 use super::{Rpc, RpcEndpoint};
 use crate::http::faults::FaultResponse;
 use crate::http::{Server, ServerState, add_sandbox_headers, boinc_submit};
+use crate::logged_error::LoggedError;
 use axum::Router;
 use axum::body::Body;
 use axum::extract::{RawQuery, Request, State};
@@ -11,7 +12,6 @@ use axum::http::{StatusCode, header};
 use axum::middleware::map_response;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use muster_project::error::LoggedError;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use std::sync::Arc;
 
@@ -51,7 +51,7 @@ async fn output(State(server): ServerState, RawQuery(query): RawQuery) -> Respon
     let download = match boinc_submit::get_output(&server.project, &query.unwrap_or_default()).await {
         Ok(download) => download,
         Err(error) => {
-            return match LoggedError::refusal_text_or_log(&error).and_then(|text| server.project.check_refusal(text)) {
+            return match LoggedError::refusal_text_or_log(&error) {
                 Err(fault) => (fault.status(), fault.marker(), format!("ERROR: {fault}\n")).into_response(),
                 // A refusal has status 200, as submitters' programs expect.
                 Ok(text) => format!("ERROR: {text}\n").into_response(),

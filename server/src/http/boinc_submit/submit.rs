@@ -4,10 +4,13 @@ use super::caller::{RemoteCaller, check_batch_name};
 use super::job_requests::{JobRequestBuilder, jobs_in};
 use super::message::Node;
 use super::{XmlStream, write_xml};
-use anyhow::{Context, Result, ensure};
 use muster_db::{BatchState, NamedBatch};
 use muster_model::App;
-use muster_project::operations::create_work::{RemoteSubmitInfo, WorkRequest, batch_closed_error, create_work};
+use muster_project::error::ProjectError::Invalid;
+use muster_project::error::{Context, ProjectError, Result, ensure};
+use muster_project::operations::create_work::{
+    InvalidJob, RemoteSubmitInfo, WorkRequest, batch_closed_error, create_work,
+};
 use muster_project::operations::{DEFAULT_FPOPS, Payer, stage};
 use muster_project::transactions::{JOBS_PER_COMMIT, retry_on_conflict};
 use muster_protocol::{BatchId, Time};
@@ -48,7 +51,7 @@ pub(super) async fn estimate_batch(caller: &RemoteCaller, request: &Node<'_>) ->
         for (index, job) in jobs_in(batch_element)?.into_iter().enumerate() {
             fpops += builder.estimate(job).with_context(|| job_label(index))?.unwrap_or(DEFAULT_FPOPS);
         }
-        anyhow::Ok(())
+        Ok::<_, ProjectError>(())
     })?;
     let credit = caller.project.database.read().await?.recent_credit(muster_project::now()).await?;
     let flops = if credit > 0.0 { 1e9 * credit / crate::http::CREDIT_PER_GFLOPS_DAY } else { 1e9 };
@@ -57,7 +60,7 @@ pub(super) async fn estimate_batch(caller: &RemoteCaller, request: &Node<'_>) ->
 
 async fn batch_and_app<'r, 'a>(caller: &RemoteCaller, request: &'r Node<'a>) -> Result<(&'r Node<'a>, App)> {
     let batch_element =
-        request.child("batch").with_context(|| format!("<{}> has no <batch>; add one", request.name))?;
+        request.child("batch").ok_or_else(|| Invalid(format!("<{}> has no <batch>; add one", request.name)))?;
     Ok((batch_element, caller.app(batch_element.required("app_name")?).await?))
 }
 
@@ -72,13 +75,14 @@ async fn submit(caller: &RemoteCaller, app: &App, batch_element: &Node<'_>) -> R
     for (index, job) in jobs_in(batch_element)?.into_iter().enumerate() {
         jobs.push(builder.build(job, || format!("{}_{id}_{index}", app.name)).with_context(|| job_label(index))?);
     }
-    ensure!(!jobs.is_empty(), "the <batch> has no <job>; add one, or use create_batch");
+    ensure!(!jobs.is_empty(), Invalid, "the <batch> has no <job>; add one, or use create_batch");
     for files in builder.into_inline_files().chunks(JOBS_PER_COMMIT) {
         stage(&caller.project, files, Some(muster_project::now() + INLINE_FILE_HOLD_TIME)).await?;
     }
     let remote = Some(RemoteSubmitInfo { batch, user: caller.user.id });
     let work_request = WorkRequest { app: app.name.clone(), jobs, remote, ..WorkRequest::default() };
-    for warning in create_work(&caller.project, &caller.submitter, &work_request).await?.warnings {
+    let locate = |job: InvalidJob| job.error.context(job_label(job.index));
+    for warning in create_work(&caller.project, &caller.submitter, &work_request, locate).await?.warnings {
         tracing::warn!("batch {id} of {}: {warning}", caller.submitter.name);
     }
     Ok(id)
@@ -112,8 +116,16 @@ async fn empty_batch(caller: &RemoteCaller, app: &App, id: BatchId) -> Result<Na
     let batch = caller.batch(id).await?;
     let state = batch.state();
     let payer = batch.terms.association;
-    ensure!(batch.app == app.name, "batch {id} belongs to {}, not to {}; create another batch", batch.app, app.name);
-    ensure!(state == BatchState::AwaitsJobs, batch_closed_error(id));
+    ensure!(
+        batch.app == app.name,
+        Conflict,
+        "batch {id} belongs to {}, not to {}; create another batch",
+        batch.app,
+        app.name
+    );
+    if state != BatchState::AwaitsJobs {
+        return Err(batch_closed_error(id));
+    }
     let name = batch.name.unwrap_or_default();
     let expires_at = batch.expires_at;
     let created_at = batch.created_at;

@@ -3,8 +3,8 @@
 use super::caller::RemoteCaller;
 use super::message::Node;
 use super::{XmlStream, write_xml};
-use anyhow::{Result, ensure};
 use muster_config::ConfigElement;
+use muster_project::error::{Result, ensure};
 use muster_project::operations::create_work::TEMPLATE_FOLDER;
 use muster_protocol::xml::XmlWriter;
 
@@ -18,7 +18,11 @@ pub(super) async fn get_templates(caller: &RemoteCaller, request: &Node<'_>) -> 
     let mut templates = Vec::new();
     for (suffix, root) in [("in", "input_template"), ("out", "output_template")] {
         let path = folder.join(format!("{app}_{suffix}"));
-        ensure!(path.exists(), "the project has no template {TEMPLATE_FOLDER}/{app}_{suffix}; ask its admin for one");
+        ensure!(
+            path.exists(),
+            NotFound,
+            "the project has no template {TEMPLATE_FOLDER}/{app}_{suffix}; ask its admin for one"
+        );
         templates.push((
             root,
             muster_config::load(&path, |text, diagnostics| ConfigElement::read_inside(text, root, diagnostics))?.0,

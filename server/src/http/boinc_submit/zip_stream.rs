@@ -1,11 +1,11 @@
 //! Packs outputs into a zip as it is sent.
 
 use super::outputs::{AvailableOutput, OutputDownload};
-use anyhow::{Context, Result};
 use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use muster_project::Project;
+use muster_project::error::{Context, Result};
 use std::io::{self, Write};
 use std::sync::{Arc, mpsc};
 use zip::ZipWriter;

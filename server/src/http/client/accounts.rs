@@ -1,11 +1,11 @@
 //! The web RPCs that a client uses before it attaches.
 
 use crate::http::{ServerState, XmlResponse};
+use crate::logged_error::LoggedError;
 use crate::net::origin::RequestOrigin;
 use axum::extract::{FromRequest, Request, State};
 use muster_model::UserSettings;
 use muster_project::accounts::{AccountError, SignUp};
-use muster_project::error::LoggedError;
 use muster_protocol::web::{self, AccountInfo, ErrorCode, ProjectConfigReply, parameter};
 
 /// The limit on a request's body. Real requests have a few hundred bytes.

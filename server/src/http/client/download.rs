@@ -2,13 +2,13 @@
 
 use crate::http::ServerState;
 use crate::http::faults::plain_text_response;
-use anyhow::Result;
+use crate::logged_error::LoggedError;
 use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use muster_project::Project;
-use muster_project::error::LoggedError;
+use muster_project::error::Result;
 use muster_protocol::files::{download_route, is_sha256};
 use muster_protocol::names::check_physical_name;
 

@@ -1,12 +1,12 @@
 //! The upload route.
 
 use crate::http::{ServerState, XmlResponse};
+use crate::logged_error::LoggedError;
 use crate::rounds::uploads;
 use axum::body::Body;
 use axum::extract::State;
 use futures::StreamExt;
 use muster_project::Trigger;
-use muster_project::error::LoggedError;
 use muster_protocol::upload::UploadReply;
 use std::future::ready;
 

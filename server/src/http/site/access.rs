@@ -7,6 +7,7 @@ use super::response::{PageError, PageResponse, PageResult};
 use super::view::layout;
 use crate::http::Server;
 use crate::http::faults::FaultResponse;
+use crate::logged_error::LoggedError;
 use crate::net::origin::RequestOrigin;
 use axum::RequestExt;
 use axum::extract::{RawPathParams, Request};
@@ -17,7 +18,6 @@ use cookie::{Cookie, SameSite};
 use maud::html;
 use muster_db::AccountTokenKind;
 use muster_project::accounts::{LOG_IN_LIFETIME, random_key};
-use muster_project::error::LoggedError;
 use muster_protocol::MasterUrl;
 use std::sync::Arc;
 

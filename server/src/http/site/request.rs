@@ -7,6 +7,7 @@ use muster_config::Config;
 use muster_db::{Credentials, Session};
 use muster_model::User;
 use muster_project::Project;
+use muster_project::error::ProjectError;
 use muster_protocol::{Time, UserId};
 use std::fmt::Display;
 use std::ops::{Deref, DerefMut};
@@ -55,7 +56,7 @@ impl WebRequest {
 
     pub(super) async fn read(&self) -> Result<ReadSession, PageError> {
         let permit = tokio::time::timeout(READ_PERMIT_TIMEOUT, READ_PERMITS.acquire()).await.ok().and_then(Result::ok);
-        let permit = permit.ok_or_else(|| anyhow::anyhow!("too many pages are being requested at once"))?;
+        let permit = permit.ok_or_else(|| ProjectError::internal("too many pages are being requested at once"))?;
         Ok(ReadSession { session: self.project().database.read().await?, _permit: permit })
     }
 

@@ -4,6 +4,7 @@ use axum::http::StatusCode;
 use axum::response::Response;
 use maud::Markup;
 use muster_project::accounts::AccountError;
+use muster_project::error::ProjectError;
 
 pub(super) type PageResult = Result<PageResponse, PageError>;
 
@@ -62,7 +63,7 @@ pub(super) enum PageError {
     Forbidden,
     /// The request was refused with this message. After a POST, the page is shown again below the message.
     Refused(StatusCode, String),
-    Failed(anyhow::Error),
+    Failed(ProjectError),
 }
 
 pub(super) fn refused(message: impl Into<String>) -> PageError {
@@ -85,9 +86,14 @@ impl From<AccountError> for PageError {
     }
 }
 
-impl From<anyhow::Error> for PageError {
-    fn from(error: anyhow::Error) -> PageError {
-        PageError::Failed(error)
+impl From<ProjectError> for PageError {
+    fn from(error: ProjectError) -> PageError {
+        match error {
+            ProjectError::NotFound(_) => PageError::NotFound,
+            ProjectError::Forbidden(_) => PageError::Forbidden,
+            ProjectError::Invalid(text) | ProjectError::Conflict(text) | ProjectError::DiskFull(text) => refused(text),
+            ProjectError::Unavailable(..) | ProjectError::Internal(_) => PageError::Failed(error),
+        }
     }
 }
 

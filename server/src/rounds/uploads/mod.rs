@@ -1,6 +1,7 @@
 //! Receives output uploads. The bytes go to the file store as chunks, and a row lists the chunks of each file.
 
 mod disk_space;
+mod fault;
 mod lookup;
 mod recording;
 mod transfer;
@@ -9,12 +10,11 @@ pub(crate) use lookup::LookupRound;
 pub(crate) use recording::RecordingRound;
 
 use crate::rounds::Rounds;
-use anyhow::Result;
 use bytes::Bytes;
+use fault::{Result, UploadFault};
 use futures::{Stream, StreamExt, stream};
 use muster_db::{StoredOutput, UploadTarget};
 use muster_project::Project;
-use muster_project::error::LoggedError;
 use muster_protocol::upload::{MAX_HEADER_BYTES, Upload, UploadCommand, UploadReply, check_name, read_command};
 use transfer::Transfer;
 
@@ -28,7 +28,7 @@ pub(crate) struct UploadRounds {
 
 impl UploadRounds {
     async fn target(&self, name: &str) -> Result<Option<UploadTarget>> {
-        self.lookup.join(name.into()).await.map_err(anyhow::Error::from)
+        Ok(self.lookup.join(name.into()).await?)
     }
 }
 
@@ -55,9 +55,7 @@ pub(crate) async fn receive(
             store(project, rounds, &upload, data).await
         }
     };
-    answer.unwrap_or_else(|error| {
-        UploadReply::TryLater(LoggedError::log("cannot receive an upload", &error).transient().to_string())
-    })
+    answer.unwrap_or_else(|UploadFault(fault)| UploadReply::TryLater(fault.transient().to_string()))
 }
 
 async fn answer_size_query(project: &Project, rounds: &UploadRounds, name: &str) -> Result<UploadReply> {

@@ -1,10 +1,10 @@
 //! Receives and stores the bytes of one accepted upload.
 
 use super::disk_space::try_later;
+use super::fault::Result;
 use super::recording::{OutputUpdate, RecordingRound, UpdateOutcome};
 use crate::net::body_budget::BodyBudget;
 use crate::rounds::Rounds;
-use anyhow::Result;
 use bytes::Bytes;
 use futures::{Stream, StreamExt};
 use muster_db::{Chunk, OutputKey, StoredOutput, UploadTarget};
@@ -69,7 +69,7 @@ impl<'a> Transfer<'a> {
             Ok(hasher) => hasher,
             // A temporary bucket error must not discard everything that has been uploaded.
             Err(error) if self.files.location.folder().is_none() && self.files.may_have_chunks(&self.chunks).await => {
-                return Err(error);
+                return Err(error.into());
             }
             Err(_) => {
                 self.files.owner().await?;

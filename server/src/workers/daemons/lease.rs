@@ -1,8 +1,8 @@
 //! The lease on running one host's daemons. A server that cannot renew it stops them before another can take it.
 
 use crate::workers::main_loop::LEASE_DURATION;
-use anyhow::Result;
 use muster_project::Project;
+use muster_project::error::Result;
 use muster_project::scripts::group::KILL_GRACE_PERIOD;
 use std::sync::Arc;
 use std::time::Duration;

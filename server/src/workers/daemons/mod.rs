@@ -5,11 +5,11 @@ mod process;
 mod supervisor;
 
 use super::context::WorkerContext;
-use anyhow::Result;
 use lease::DaemonLease;
 use muster_config::{Config, Daemon};
 use muster_db::WorkerKind;
 use muster_project::Project;
+use muster_project::error::Result;
 use muster_project::scripts::daemons::{DaemonTable, configured_daemons, host_of, is_for_this_machine};
 use std::collections::BTreeMap;
 use std::sync::Arc;

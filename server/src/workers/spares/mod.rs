@@ -4,7 +4,7 @@ mod stalled_hosts;
 
 use super::context::WorkerContext;
 use super::worker_failures;
-use anyhow::Result;
+use muster_project::error::Result;
 use muster_protocol::{BatchId, Time};
 use muster_scheduler::spare_delay;
 use std::time::Duration;

@@ -1,7 +1,7 @@
 //! Adds spare instances to jobs held by stalled hosts, once their batch has nothing else to send.
 
 use crate::workers::context::WorkerContext;
-use anyhow::Result;
+use muster_project::error::Result;
 use muster_protocol::{BatchId, HostId, JobId};
 use muster_scheduler::spare_delay;
 use muster_validator::{InstanceState, Job};

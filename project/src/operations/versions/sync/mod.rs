@@ -7,7 +7,8 @@ mod version;
 
 use super::check_class_exists;
 use crate::Project;
-use anyhow::{Result, anyhow, ensure};
+use crate::error::ProjectError::Invalid;
+use crate::error::{Result, ensure};
 use muster_config::{APPS_FOLDER, PROJECT_FILE};
 use muster_model::{App, Version};
 use publish::PhysicalNames;
@@ -37,6 +38,7 @@ pub async fn sync_versions(project: &Project, dry_run: bool) -> Result<SyncRepor
     let tree = project.folder.join(APPS_FOLDER);
     ensure!(
         [&list, &tree].iter().any(|path| path.symlink_metadata().is_ok()),
+        Invalid,
         "there is neither {} nor a folder {}; make them, or use `muster version add`",
         list.display(),
         tree.display()
@@ -48,7 +50,7 @@ pub async fn sync_versions(project: &Project, dry_run: bool) -> Result<SyncRepor
     for location in tree::scan(&tree, &apps, &platforms, &mut report) {
         let identity = (&location.app.name, location.number, location.platform.clone(), location.plan_class.clone());
         let outcome = match seen.insert(identity, location.folder.clone()) {
-            Some(duplicate) => Err(anyhow!("{} is the same version; remove one", duplicate.display())),
+            Some(duplicate) => Err(Invalid(format!("{} is the same version; remove one", duplicate.display()))),
             None => add(project, &location, &mut names, dry_run, &mut report).await,
         };
         report

@@ -2,7 +2,8 @@
 
 use super::{SyncChange, SyncReport};
 use crate::Project;
-use anyhow::{Context, Result};
+use crate::error::ProjectError::Conflict;
+use crate::error::Result;
 use muster_config::ProjectFile;
 use muster_model::App;
 use std::collections::BTreeMap;
@@ -46,7 +47,7 @@ pub(super) async fn add(
         }
         if is_new {
             let added = session.add_app(app, crate::now()).await?;
-            app.id = added.with_context(|| format!("the app {} was added meanwhile; try again", app.name))?;
+            app.id = added.ok_or_else(|| Conflict(format!("the app {} was added meanwhile; try again", app.name)))?;
         } else if app.settings != before {
             session.update_app(app).await?;
         } else {

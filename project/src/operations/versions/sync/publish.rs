@@ -2,10 +2,11 @@
 
 use super::version::VersionDraft;
 use crate::Project;
+use crate::error::ProjectError::Conflict;
+use crate::error::{Context, Result, ensure};
 use crate::operations::FileSource;
 use crate::operations::staging::compress;
 use crate::operations::versions::record_version;
-use anyhow::{Context, Result, ensure};
 use muster_model::{App, Version};
 use muster_protocol::boinc_properties::GzippedCopy;
 use muster_protocol::files::{Download, Package};
@@ -36,6 +37,7 @@ impl PhysicalNames {
                     .into_iter()
                     .chain(staged.get(name).map(|download| &download.md5))
                     .all(|md5| *md5 == file.md5),
+                Conflict,
                 "the project has another file called {name}, and hosts assume that a name's content never changes; rename this one"
             );
         }
@@ -69,5 +71,5 @@ pub(super) async fn publish(project: &Project, app: &App, draft: &VersionDraft) 
     let version = Version { package: package.into(), ..draft.version.clone() };
     let id =
         record_version(project, app.id, &version, stored.iter().map(|(file, source)| (file, source)).collect()).await?;
-    Ok(Version { id: id.context("the version was added meanwhile")?, ..version })
+    Ok(Version { id: id.ok_or_else(|| Conflict("the version was added meanwhile".into()))?, ..version })
 }

@@ -1,7 +1,7 @@
 //! Finds the folders `apps/APP/VERSION/PLATFORM[__CLASS]`.
 
 use super::SyncReport;
-use anyhow::{Context, Result};
+use crate::error::{Context, Result};
 use muster_config::{PROJECT_FILE, closest_match};
 use muster_model::App;
 use muster_protocol::VersionNumber;

@@ -2,11 +2,12 @@
 
 use super::tree::{VersionFolder, entries};
 use crate::Project;
+use crate::error::ProjectError::Invalid;
+use crate::error::{Result, ensure};
 use crate::files::describe;
 use crate::operations::versions::program;
 use crate::operations::versions::signatures::sign_files;
 use crate::operations::{FileSource, NamedFile, check_distinct_file_names};
-use anyhow::{Context, Result, anyhow, ensure};
 use muster_config::{ListedFile, VERSION_FILE, VersionFile};
 use muster_model::{Version, VersionSettings};
 use muster_protocol::VersionId;
@@ -33,7 +34,7 @@ pub(super) async fn read(
     for file in &listed {
         check_new_version_file_name(&project.config().master_url, &file.physical_name)
             .and_then(|()| check_new_open_name(file.open_name()))
-            .map_err(|reason| anyhow!(reason))?;
+            .map_err(Invalid)?;
     }
     let files: Vec<_> = listed
         .iter()
@@ -77,8 +78,8 @@ fn read_description(location: &VersionFolder<'_>, warnings: &mut Vec<String>) ->
     let mut version = VersionFile::default();
     let is_description = |name: &str| name.eq_ignore_ascii_case(VERSION_FILE);
     for (name, path) in all.iter().filter(|(_, path)| !path.is_dir()) {
-        ensure!(path.file_name() == Some(name.as_ref()), "the name {name} is not in UTF-8; rename the file");
-        ensure!(path.is_file(), "{name} is neither a plain file nor a link to one; replace or remove it");
+        ensure!(path.file_name() == Some(name.as_ref()), Invalid, "the name {name} is not in UTF-8; rename the file");
+        ensure!(path.is_file(), Invalid, "{name} is neither a plain file nor a link to one; replace or remove it");
     }
     if let Some((_, path)) = all.iter().rfind(|(name, _)| is_description(name)) {
         let (read, found) = muster_config::load(path, VersionFile::read)?;
@@ -88,7 +89,7 @@ fn read_description(location: &VersionFolder<'_>, warnings: &mut Vec<String>) ->
             let near = muster_config::closest_match(physical_name, all.iter().map(|(name, _)| name.as_str()));
             let fix = near.map_or("put it there".into(), |near| format!("did you mean {near}?"));
             let is_there = location.folder.join(physical_name).is_file();
-            ensure!(is_there, "{}:{line}: there is no file {physical_name} beside it; {fix}", path.display());
+            ensure!(is_there, Invalid, "{}:{line}: there is no file {physical_name} beside it; {fix}", path.display());
         }
     }
     for (name, path) in all.into_iter().filter(|(name, _)| !is_description(name) && !name.ends_with(".sig")) {
@@ -98,15 +99,15 @@ fn read_description(location: &VersionFolder<'_>, warnings: &mut Vec<String>) ->
                 (!is_used).then(|| format!("{} is skipped: {VERSION_FILE} names no file in it", path.display())),
             );
         } else if version.files.iter().all(|file| file.physical_name != name) {
-            check_physical_name(&name).map_err(|reason| anyhow!(reason))?;
+            check_physical_name(&name).map_err(Invalid)?;
             version.files.push(ListedFile { physical_name: name, ..ListedFile::default() });
         }
     }
-    ensure!(!version.files.is_empty(), "it has no files; put the program there, or remove the folder");
+    ensure!(!version.files.is_empty(), Invalid, "it has no files; put the program there, or remove the folder");
     check_distinct_file_names(version.files.iter().map(ListedFile::open_name))?;
     let main = version.files.iter().position(|file| file.main_program).or((version.files.len() == 1).then_some(0));
     let main =
-        main.with_context(|| format!("it has several files; mark one with <main_program/> in {VERSION_FILE}"))?;
+        main.ok_or_else(|| Invalid(format!("it has several files; mark one with <main_program/> in {VERSION_FILE}")))?;
     version.files[..=main].rotate_right(1);
     version.files[0].main_program = true;
     Ok(version)

@@ -3,11 +3,11 @@
 use crate::http::site::request::WebRequest;
 use crate::http::site::response::{PageError, PageResponse, PageResult};
 use crate::http::site::view::chart::Period;
-use anyhow::anyhow;
 use axum::body::Body;
 use axum::http::header;
 use axum::response::IntoResponse;
 use muster_db::{CreditHolder, HostListing, HostOrder, KnownHost, RankPosition, SentPosition};
+use muster_project::error::ProjectError;
 use muster_project::utc;
 use muster_protocol::names::instance_name;
 use muster_protocol::{HostId, Time};
@@ -18,7 +18,7 @@ const INSTANCES_PER_PAGE: usize = 50;
 
 struct DataDownload {
     web: WebRequest,
-    sender: mpsc::Sender<anyhow::Result<String>>,
+    sender: mpsc::Sender<muster_project::error::Result<String>>,
 }
 
 pub(in crate::http::site) async fn download(web: WebRequest) -> PageResult {
@@ -41,7 +41,7 @@ pub(in crate::http::site) async fn download(web: WebRequest) -> PageResult {
 
 impl DataDownload {
     async fn put(&self, text: impl Into<String>) -> Result<(), PageError> {
-        Ok(self.sender.send(Ok(text.into())).await.map_err(|_| anyhow!("the client disconnected"))?)
+        Ok(self.sender.send(Ok(text.into())).await.map_err(|_| ProjectError::internal("the client disconnected"))?)
     }
 
     async fn write(&self) -> Result<(), PageError> {
