@@ -11,7 +11,7 @@ const MAX_ARGUMENTS: usize = 80;
 const MAX_COMMAND_LINE_BYTES: usize = 30_000;
 
 /// Which ways of starting a program pass a job's arguments on unchanged. The variants are stored by name.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ArgumentPassing {
     #[default]

@@ -1,12 +1,10 @@
 //! Checks whether any active host could run a resource request, and finds the nearest miss if none could.
 
-use crate::choice::{SendPurpose, VersionQuery};
-use crate::version_match::CandidateVersion;
-use crate::{Queue, Refusal, RequestContext};
-use muster_model::App;
+use crate::Refusal;
+
 use muster_protocol::UserId;
 use muster_protocol::units::size_text;
-use muster_validator::HostClass;
+
 use std::collections::HashSet;
 use std::fmt;
 
@@ -99,11 +97,11 @@ impl HostSurvey {
 }
 
 impl Shortfall {
-    fn rank(&self) -> (Constraint, Option<u64>, bool) {
+    pub(crate) fn rank(&self) -> (Constraint, Option<u64>, bool) {
         (self.constraint, self.amounts.map(|(_, available)| available), self.example.is_some())
     }
 
-    fn of(refusal: Refusal) -> Shortfall {
+    pub(crate) fn of(refusal: Refusal) -> Shortfall {
         let (constraint, figures) = match refusal {
             Refusal::Memory { needed, usable } => (Constraint::Memory, Some((needed, usable))),
             Refusal::TooFewDevices { ref resource, needed, has } => (
@@ -160,63 +158,5 @@ impl fmt::Display for Shortfall {
             ),
         }?;
         self.example.as_ref().map_or(Ok(()), |example| write!(f, " (on one host, {example})"))
-    }
-}
-
-impl RequestContext<'_> {
-    /// Returns what one of the queue's jobs would get on this host, ignoring the host's current work.
-    pub fn evaluate_fit(&mut self, app: &App, queue: &Queue) -> Result<HostFit, Shortfall> {
-        let query = VersionQuery { app, queue, jobs: queue.jobs.clone(), purpose: SendPurpose::Assigned };
-        let mut nearest = Shortfall { constraint: Constraint::Platform, amounts: None, example: None };
-        let mut best: Option<(f64, HostFit)> = None;
-        for candidate in self.candidate_versions(&query) {
-            let is_live = !matches!(candidate, CandidateVersion::Project(version) if !app.is_live(version));
-            let fit = self
-                .check_suitability(&query, candidate)
-                .and_then(|matched| self.check_memory(&matched).map(|()| matched));
-            match fit {
-                Ok(matched) if best.is_none_or(|(best_flops, _)| best_flops < matched.ranking_flops) => {
-                    let cores = matched.usage.cores;
-                    let gpus = matched.usage.devices;
-                    let charged_cores = matched.grant.cores;
-                    let charged_gpus = matched.grant.devices;
-                    best = Some((matched.ranking_flops, HostFit { cores, gpus, charged_cores, charged_gpus }));
-                }
-                Err(refusal) if is_live => {
-                    let refusal =
-                        if self.is_for_other_device(candidate, queue) { Refusal::OtherShape } else { refusal };
-                    nearest = std::cmp::max_by_key(nearest, Shortfall::of(refusal), Shortfall::rank)
-                }
-                _ => {}
-            }
-        }
-        best.map(|(_, fit)| fit).ok_or(nearest)
-    }
-
-    /// Whether the version uses a device that the queue's jobs did not ask for. The reason why a host cannot use such a
-    /// version says nothing about the request.
-    fn is_for_other_device(&self, candidate: CandidateVersion<'_>, queue: &Queue) -> bool {
-        let (CandidateVersion::Project(version), Some(shape)) = (candidate, &queue.attributes.shape) else {
-            return false;
-        };
-        self.round
-            .project_config
-            .classes
-            .resource(&version.plan_class)
-            .is_some_and(|resource| !shape.runs_on(&resource))
-    }
-
-    /// Returns the host's class, or `None` if the app has no version for the host's platforms or the host lacks the GPU
-    /// that the queue's jobs need.
-    pub fn class_for(&mut self, app: &App, queue: &Queue) -> Option<HostClass> {
-        let shape = queue.attributes.shape.as_ref().filter(|shape| shape.gpu_type.is_some());
-        let gpus = match shape {
-            Some(shape) => Some(self.main_gpu(app, shape)?),
-            None => None,
-        };
-        let platform = self.effective_host.platforms.first().filter(|_| {
-            app.live_versions().any(|version| self.effective_host.platforms.contains(&&*version.platform))
-        })?;
-        Some(HostClass { platform: platform.to_string(), cores: self.effective_host.usable_cores, gpus })
     }
 }

@@ -10,8 +10,8 @@ use muster_protocol::{
     AppId, BatchId, HostId, InstanceKey, JobId, QueueId, SubmissionId, Time, UserId, VersionId, VersionNumber,
 };
 use muster_scheduler::{
-    Catalog, HeldInstance, HostHistory, HostSpeeds, Need, Queue, QueueEntry, Queues, RequestContext, RoundContext,
-    SchedulerCaller, WorkingSet,
+    Catalog, HeldInstance, HostHistory, HostSpeeds, Need, Queue, QueueEntry, QueueRef, Queues, RequestContext,
+    RoundContext, SchedulerCaller, WorkingSet,
 };
 use muster_validator::credit::{CreditGrant, CreditStatistics, CreditTotals};
 use muster_validator::{
@@ -253,10 +253,7 @@ impl SimulatedProject {
             let index =
                 self.queues.iter().position(|(queue, _)| queue.lane == job.progress.lane).unwrap_or(self.queues.len());
             if index == self.queues.len() {
-                self.queues.push((
-                    Queue { jobs: 0..=i64::MAX, ..Queue::of(&job, QueueId(index as i64 + 1)) },
-                    BTreeMap::new(),
-                ));
+                self.queues.push((Queue::of(&job, QueueRef::Stored(QueueId(index as i64 + 1))), BTreeMap::new()));
             }
             self.last_position += 1;
             self.queues[index].1.insert(self.last_position, job.id);

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 /// Job attributes that are fixed at submission and shared by all its jobs. They are stored as JSON, so their keys are
 /// part of the stored format.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct JobAttributes {
     /// `None` stands for the project's own association.

@@ -4,7 +4,7 @@ use muster_protocol::Resource;
 use serde::{Deserialize, Serialize};
 
 /// The cores and GPUs that a job asks for. Without a shape, the plan class decides them.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Shape {
     pub size: Size,
     /// No other instance of the project may be on the host at the same time.
@@ -13,7 +13,7 @@ pub struct Shape {
     pub gpu_type: Option<GpuType>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Size {
     /// Explicit counts. `None` stands for all that the host has.
@@ -24,7 +24,7 @@ pub enum Size {
     Part(u32),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum GpuType {
     /// A GPU of any vendor. Other coprocessors must be named.
@@ -33,7 +33,7 @@ pub enum GpuType {
 }
 
 /// The RAM that a submitter asked for, in bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum MemoryRequest {
     PerTask(u64),
@@ -42,14 +42,14 @@ pub enum MemoryRequest {
 }
 
 /// Spreads a submission's jobs over at least `hosts` hosts, as evenly as possible.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Spread {
     pub tasks: u64,
     pub hosts: u64,
 }
 
 /// A group of hosts that a sweep treats as alike.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct HostClass {
     pub platform: String,
     pub cores: u32,

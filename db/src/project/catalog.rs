@@ -6,7 +6,7 @@ use crate::session::counters::{APPS_REVISION, QUEUES_REVISION};
 use crate::session::submission_info::SubmissionInfo;
 use crate::{Result, Session};
 use muster_protocol::Time;
-use muster_scheduler::{BatchPriorityInputs, Catalog, Queue, Queues};
+use muster_scheduler::{BatchPriorityInputs, Catalog, Queue, QueueRef, Queues};
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -86,7 +86,17 @@ impl Session {
             if row.get::<bool>("paused")? && paused.last() != Some(&batch) {
                 paused.push(batch);
             }
-            queues.push(Queue { id, batch, app, submission, jobs, cost, attributes, layout, lane });
+            queues.push(Queue {
+                id: QueueRef::Stored(id),
+                batch,
+                app,
+                submission,
+                jobs,
+                cost,
+                attributes,
+                layout,
+                lane,
+            });
         }
         Ok(Queues::new(queues, terms).with_pauses(self.pauses(&paused).await?))
     }

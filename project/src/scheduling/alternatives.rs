@@ -48,11 +48,9 @@ pub async fn simulate_idle_requests(
     hosts: Vec<KnownHost>,
 ) -> Result<Vec<(SchedulerRequest, SchedulerCaller)>> {
     let users = session.users_by_id(&distinct(hosts.iter().map(|known| known.host.user))).await?;
-    let idle_request = |KnownHost { host, profile, state: situation }| {
-        let request = SchedulerRequest {
-            sequence: host.sequence,
-            ..SchedulerRequest::for_idle_host(host.id, profile, situation)
-        };
+    let idle_request = |KnownHost { host, profile, state }| {
+        let request =
+            SchedulerRequest { sequence: host.sequence, ..SchedulerRequest::for_idle_host(host.id, profile, state) };
         let caller = SchedulerCaller::known(&request, users.get(&host.user)?.clone(), &host, crate::now());
         Some((request, SchedulerCaller { previous_contact: None, ..caller }))
     };

@@ -3,14 +3,13 @@
 use super::alternatives::find_alternatives;
 use crate::distinct;
 use muster_db::{Result, Session};
-use muster_protocol::JobId;
-use muster_protocol::files::JobPayload;
+
 use muster_protocol::request::SchedulerRequest;
 use muster_scheduler::{
-    HostHistory, Need, PriorityState, Queue, QueuePage, RequestContext, RequestOutcome, Reservation, RoundContext,
+    HostHistory, Need, PriorityState, QueuePage, RequestContext, RequestOutcome, ReservationChange, RoundContext,
     SchedulerCaller, WorkingSet,
 };
-use muster_validator::{Effects, Instance, InstanceLimits, Job, JobProgress};
+
 use rand::rngs::StdRng;
 
 const MAX_PAGE_ENTRIES: usize = 1024;
@@ -57,12 +56,15 @@ pub async fn decide(
         context.begin(history.held, &mut working_set);
         inspect(&mut context);
         let host = caller.host.id;
-        let mut wanted = None;
+
         while let Some(need) = context.fill(&mut working_set) {
             match need {
                 Need::Page(page) => read_page(session, &mut working_set, page, requests.len() - outcomes.len()).await?,
+                Need::BroadcastJob(_) if !session.can_write() => working_set.preview_broadcast_job(),
                 Need::BroadcastJob(queue) => {
-                    working_set.add_broadcast_job(broadcast_job(session, round, &queue).await?)
+                    let app = round.catalog.apps.get(&queue.app).map_or("", |app| &app.name);
+                    let job = session.add_broadcast_job(&queue, app, |number| queue.broadcast_payload(number)).await?;
+                    working_set.add_broadcast_job(job);
                 }
                 Need::Spread(submission) => {
                     _ = working_set.spreads.insert(submission, session.lock_spread(submission, &hosts).await?)
@@ -70,12 +72,14 @@ pub async fn decide(
                 Need::ReservationSlot(reservation, capacity) => {
                     let is_vacant = session.can_reserve(host, reservation, capacity, round.now).await?;
                     working_set.reservation_slots.insert((host, reservation.submission), is_vacant);
-                    wanted = Some(reservation);
                 }
                 Need::Origins(hosts) => working_set.separation.add_origins(session.origins_of(&hosts).await?),
                 Need::Alternatives(queue, group) => {
                     let hosts = find_alternatives(session, round, &queue, group, rng).await?;
-                    let bookmark = session.bookmark(queue.id, group).await?;
+                    let bookmark = match queue.id.stored() {
+                        Some(id) => session.bookmark(id, group).await?,
+                        None => 0,
+                    };
                     working_set.separation.add_alternatives(queue.id, group, hosts, bookmark);
                 }
                 Need::Boundary(entry, boundary) => {
@@ -85,12 +89,12 @@ pub async fn decide(
             }
         }
         let outcome = context.finish();
-        let earlier = working_set.reservations.get(&host).copied();
-        // An expired reservation is kept, which prevents the host from being reserved again at once.
-        let expired = earlier.filter(|reservation| round.now.since(reservation.since) >= Reservation::DURATION);
-        let reservation = wanted.filter(|_| outcome.reserved).or(expired);
-        if outcome.was_considered && reservation != earlier && session.can_write() {
-            session.store_reservation(host, reservation).await?;
+        match outcome.reservation {
+            ReservationChange::Set(wanted) if session.can_write() => {
+                session.store_reservation(host, Some(wanted)).await?
+            }
+            ReservationChange::End if session.can_write() => session.store_reservation(host, None).await?,
+            _ => {}
         }
         outcomes.push(outcome);
     }
@@ -122,28 +126,4 @@ async fn read_page(
         session.purged_among(&Vec::from_iter(absent.into_iter().filter(|&job| !working_set.contains_job(job)))).await?;
     entries.iter().filter(|entry| purged.contains(&entry.job)).for_each(|&entry| working_set.mark_exhausted(entry));
     Ok(())
-}
-
-async fn broadcast_job(session: &mut Session, round: RoundContext<'_>, queue: &Queue) -> Result<Job> {
-    let app = round.catalog.apps.get(&queue.app).map_or("", |app| &app.name);
-    let payload = |task| JobPayload::numbered(queue.attributes.broadcast.as_deref().unwrap_or_default(), task);
-    if session.can_write() {
-        return session.add_broadcast_job(queue, app, payload).await;
-    }
-    Ok(Job {
-        id: JobId(-queue.id.0),
-        name: format!("{app}_{}_new", queue.batch),
-        app: queue.app,
-        batch: queue.batch,
-        submission: queue.submission,
-        cost: queue.cost,
-        limits: InstanceLimits::NO_RETRY,
-        attributes: queue.attributes.clone(),
-        layout: queue.layout.clone(),
-        payload: payload(0).into(),
-        progress: JobProgress { quorum: 1, replicas: 1, ..JobProgress::default() },
-        retention: Default::default(),
-        instances: vec![Instance::unsent(0)],
-        effects: Effects::default(),
-    })
 }

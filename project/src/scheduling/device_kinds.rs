@@ -14,8 +14,8 @@ pub const DEVICE_KINDS: [(&str, &str); 6] = [
 ];
 
 pub fn device_kinds(profile: &HostProfile) -> impl Iterator<Item = &str> {
-    let resources = || profile.coprocessors.iter().map(|it| &it.resource);
-    (resources().filter(|it| !it.is_generic()).map(Resource::name))
+    let resources = || profile.coprocessors.iter().map(|coprocessor| &coprocessor.resource);
+    (resources().filter(|resource| !resource.is_generic()).map(Resource::name))
         .chain(resources().any(Resource::is_generic).then_some("other"))
         .chain(profile.coprocessors.is_empty().then_some("cpu"))
 }

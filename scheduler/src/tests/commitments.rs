@@ -105,8 +105,8 @@ fn hosts_fall_into_boincs_redundancy_classes() {
     ] {
         let profile =
             host(10).info("os_name", system).info("p_vendor", vendor).info("p_model", model).request().profile;
-        let classes =
-            [RedundancyLevel::Fine, RedundancyLevel::Coarse].map(|kind| crate::redundancy::class_of(&profile, kind));
+        let classes = [RedundancyLevel::Fine, RedundancyLevel::Coarse]
+            .map(|kind| crate::request::redundancy::class_of(&profile, kind));
         assert_eq!(classes, [fine, coarse], "{system} {model}");
     }
 }

@@ -135,7 +135,7 @@ fn a_core_is_capped_on_every_path_to_credit() {
     let number = VersionNumber(100);
     let platform = LINUX.into();
     let plan_class = String::new();
-    anonymous.host_state.anonymous_versions.push(request::AnonymousVersion {
+    anonymous.host_state.anonymous_versions.push(muster_protocol::request::AnonymousVersion {
         app,
         number,
         platform,

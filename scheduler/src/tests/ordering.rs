@@ -139,3 +139,15 @@ fn batches_that_do_not_fit_hide_none_that_asks_for_a_little_less() {
     let mut world = World::new("", &[""]).submit(needing(1 << 60)).submit(needing(1 << 60)).submit(needing(1));
     assert_eq!(world.count(&host(10).cpu(0.0, 4)), 2);
 }
+
+#[test]
+fn queues_are_of_one_kind_if_only_their_batch_and_submitter_differ() {
+    let with = |attributes| TestSubmission { attributes, ..jobs(1) };
+    let world = World::new("", &[""])
+        .submit(jobs(1))
+        .submit(with(JobAttributes { association: Some(AssociationId(7)), ..JobAttributes::default() }))
+        .submit(with(JobAttributes { bandwidth: 1, ..JobAttributes::default() }))
+        .submit(TestSubmission { cost: Cost { fpops_estimate: 1e9, ..COST }, ..jobs(1) });
+    let kinds = &world.catalog().queues.kinds;
+    assert_eq!(world.queues.iter().map(|queue| kinds[&queue.id]).collect::<Vec<_>>(), [0, 0, 1, 2]);
+}

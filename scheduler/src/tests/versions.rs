@@ -43,7 +43,7 @@ fn a_version_without_a_record_ranks_by_theory_and_is_sent_with_a_cautious_speed(
 
 #[test]
 fn the_random_factor_shrinks_with_samples_and_has_a_floor() {
-    let factor = |normal| crate::estimate::random_factor(1.0, normal, &measured(4, 1.0));
+    let factor = |normal| crate::versions::estimate::random_factor(1.0, normal, &measured(4, 1.0));
     assert_eq!([factor(1.0), factor(-4.0)], [1.25, 0.1]);
 }
 

@@ -173,7 +173,7 @@ impl World {
         let number = self.queues.len() as i64 + 1;
         let first = self.jobs.len() as i64 + 1;
         let queue = Queue {
-            id: QueueId(number),
+            id: QueueRef::Stored(QueueId(number)),
             batch: BatchId(work.batch.unwrap_or(number)),
             app: self.app(work.app).id,
             submission: SubmissionId(number),
@@ -185,7 +185,7 @@ impl World {
         };
         for _ in 0..work.job_count {
             let job = self.add_job(&queue, work.quorum).id;
-            self.append(queue.id, job);
+            self.append(QueueId(number), job);
         }
         self.queues.push(queue);
         self
@@ -234,9 +234,9 @@ impl World {
         if std::mem::take(&mut job.effects).needs_queue_entry && job.has_unsent() {
             let found =
                 self.queues.iter().find(|queue| queue.submission == job.submission && queue.lane == job.progress.lane);
-            let queue = found.map_or(QueueId(self.queues.len() as i64 + 1), |queue| queue.id);
+            let queue = found.map_or(QueueId(self.queues.len() as i64 + 1), |queue| queue.id.stored().unwrap());
             if found.is_none() {
-                self.queues.push(Queue::of(&job, queue));
+                self.queues.push(Queue::of(&job, QueueRef::Stored(queue)));
             }
             self.append(queue, job.id);
         }
@@ -245,7 +245,8 @@ impl World {
 
     pub(super) fn catalog(&self) -> Catalog {
         let is_open = |queue: &&Queue| {
-            queue.attributes.broadcast.is_some() || self.entries.iter().any(|entry| entry.queue == queue.id)
+            queue.attributes.broadcast.is_some()
+                || self.entries.iter().any(|entry| Some(entry.queue) == queue.id.stored())
         };
         let mut queues: Vec<_> = self.queues.iter().filter(is_open).cloned().collect();
         queues.sort_by_key(|queue| queue.batch);
@@ -356,7 +357,8 @@ impl World {
                 return working_set.separation.add_origins(hosts.into_iter().map(origin));
             }
             Need::Alternatives(queue, deferral) => {
-                let bookmark = self.bookmarks.get(&(queue.id, deferral)).copied().unwrap_or(0);
+                let bookmark =
+                    queue.id.stored().and_then(|id| self.bookmarks.get(&(id, deferral))).copied().unwrap_or(0);
                 return working_set.separation.add_alternatives(
                     queue.id,
                     deferral,

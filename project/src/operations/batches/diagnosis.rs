@@ -189,7 +189,8 @@ async fn count_hosts(
 /// Returns the first jobs that still wait in the queue, skipping stale entries.
 async fn read_queue_head(project: &Project, queue: &Queue, limit: usize) -> Result<Vec<Job>> {
     let mut session = project.database.snapshot().await?;
-    let mut page = QueuePage { queue: queue.id, after: 0, wanted: 0 };
+    let Some(id) = queue.id.stored() else { return Ok(Vec::new()) };
+    let mut page = QueuePage { queue: id, after: 0, wanted: 0 };
     loop {
         let entries = session.queue_entries(page, limit).await?;
         let mut jobs = session.lock_free_jobs(&distinct(entries.iter().map(|entry| entry.job))).await?;

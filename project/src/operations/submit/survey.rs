@@ -6,9 +6,9 @@ use crate::error::{Result, bail};
 use crate::operations::active_hosts::ActiveHosts;
 use muster_db::SubmissionSpec;
 use muster_model::{App, Association, ShareLimits};
-use muster_protocol::{BatchId, QueueId, SubmissionId, UserId};
+use muster_protocol::{BatchId, SubmissionId, UserId};
 use muster_scheduler::resources::ResourceRequest;
-use muster_scheduler::{HostHistory, HostSurvey, Queue, RequestContext};
+use muster_scheduler::{HostHistory, HostSurvey, Queue, QueueRef, RequestContext};
 use muster_validator::Lane;
 
 const ASSUMED_HOURS: f64 = 1.0;
@@ -114,8 +114,8 @@ impl SweepMember {
         HostSurvey::new(self.request.nodes.unwrap_or(1).max(self.spec.replicas.into()), users)
     }
 
-    /// Builds the queue that this member's jobs would wait in. `index` gives it an id distinct from other members'
-    /// queues.
+    /// Builds the queue that this member's jobs would wait in. `index` gives it a submission id distinct from other
+    /// members'.
     pub(super) async fn queue(&self, project: &Project, index: usize) -> Result<Queue> {
         let id = -1 - index as i64;
         let first = project.database.read().await?.next_job_id().await?;
@@ -124,7 +124,7 @@ impl SweepMember {
         let traits = traits.into();
         let layout = layout.into();
         Ok(Queue {
-            id: QueueId(id),
+            id: QueueRef::Hypothetical,
             batch: BatchId(0),
             app,
             submission: SubmissionId(id),

@@ -1,0 +1,118 @@
+//! Explains the scheduler's reasoning about one queue, for `muster explain` and the log. It decides nothing.
+
+use crate::filters::version::VersionCheck;
+use crate::versions::{SendPurpose, VersionQuery};
+use crate::{InstanceOwner, Queue, Refusal, RequestContext, filters};
+use muster_protocol::Resource;
+use std::fmt;
+
+#[derive(Debug)]
+pub struct Assessment {
+    pub versions: Vec<VersionVerdict>,
+    /// The version that the next instance would be sent with, ignoring who has had other instances of its job.
+    pub verdict: Result<String, Refusal>,
+    /// The user or host that may have only one instance of each of the queue's jobs.
+    pub owner: Option<InstanceOwner>,
+    /// The digest of the host's computer, if the computer is also limited to one instance of each job.
+    pub computer: Option<i64>,
+}
+
+#[derive(Debug)]
+pub struct VersionVerdict {
+    /// The version's number, plan class and platform.
+    pub version: String,
+    pub verdict: Result<VersionRanking, Refusal>,
+}
+
+#[derive(Debug)]
+pub struct VersionRanking {
+    pub resource: Resource,
+    pub ranking_flops: f64,
+    pub samples: u64,
+    pub random_factor: f64,
+    pub runtime_flops: f64,
+}
+
+impl RequestContext<'_> {
+    pub fn assess(&mut self, queue: &Queue) -> Assessment {
+        let owner = self.inputs.owner_in(queue);
+        let computer = self.inputs.caller.host.fingerprint.origin.computer.filter(|_| self.inputs.separates(queue));
+        let Some(app) = self.inputs.round.catalog.apps.get(&queue.app) else {
+            return Assessment { versions: Vec::new(), verdict: Err(Refusal::Deprecated), owner, computer };
+        };
+        let is_assigned = queue.attributes.target.is_some() || self.inputs.is_non_cpu_intensive(app);
+        let purpose = if is_assigned { SendPurpose::Assigned } else { SendPurpose::Fill(None) };
+        let query = VersionQuery::new(app, queue, purpose);
+
+        let mut versions = Vec::new();
+        for candidate in query.candidates(&self.inputs) {
+            let version = label(candidate.number(), candidate.plan_class(), candidate.platform());
+            let check = VersionCheck { inputs: &self.inputs, state: &self.state, query: &query, candidate };
+            let verdict = filters::version::check(&check, &mut self.versions).map(|matched| VersionRanking {
+                resource: matched.usage.resource.clone(),
+                ranking_flops: matched.ranking_flops,
+                samples: matched.samples,
+                random_factor: matched.random_factor,
+                runtime_flops: matched.flops,
+            });
+            versions.push(VersionVerdict { version, verdict });
+        }
+        let verdict = filters::host::check(&self.inputs, &self.state)
+            .and_then(|()| filters::queue::check(&self.inputs, &self.state, &mut self.versions, app, queue))
+            .and_then(|()| self.first_fit(&query));
+        Assessment { versions, verdict, owner, computer }
+    }
+
+    /// Returns the label of the first version that fits, trying the resources in the order in which they are filled.
+    fn first_fit(&mut self, query: &VersionQuery<'_>) -> Result<String, Refusal> {
+        let is_split = query.purpose == SendPurpose::Fill(None) && !self.state.budget.is_pooled();
+        let resources: Vec<_> = self
+            .state
+            .budget
+            .resources()
+            .filter(|resource| is_split && self.state.budget.wants(Some(resource)))
+            .cloned()
+            .collect();
+        let purposes = resources.iter().map(|resource| SendPurpose::Fill(Some(resource)));
+        let mut nearest = None::<Refusal>;
+        for purpose in purposes.chain(resources.is_empty().then_some(query.purpose)) {
+            match self.choose_version(&VersionQuery { purpose, ..query.clone() }) {
+                Ok((matched, _)) => {
+                    return Ok(label(matched.version.number, &matched.version.plan_class, &matched.version.platform));
+                }
+                Err(refusal) => nearest = nearest.filter(|earlier| earlier.rank() > refusal.rank()).or(Some(refusal)),
+            }
+        }
+        Err(nearest.unwrap_or(Refusal::NotRequested))
+    }
+
+    pub(super) fn log_versions(&mut self, queue: &Queue) {
+        if self.inputs.config().logging.versions && self.logged_queues.insert(queue.id) {
+            let Assessment { versions, verdict, .. } = self.assess(queue);
+            let verdict =
+                verdict.map_or_else(|refusal| format!("no version: {refusal}"), |winner| format!("{winner} wins"));
+            let lines = versions.iter().map(ToString::to_string).chain([verdict]);
+            self.outcome.log.extend(lines.map(|line| format!("batch {}: {line}", queue.batch)));
+        }
+    }
+}
+
+fn label(number: muster_protocol::VersionNumber, plan_class: &str, platform: &str) -> String {
+    format!("{number} {plan_class}{}({platform})", if plan_class.is_empty() { "" } else { " " })
+}
+
+impl fmt::Display for VersionVerdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.verdict {
+            Err(refusal) => write!(f, "{}: {refusal}", self.version),
+            Ok(VersionRanking { resource, ranking_flops, samples, random_factor, runtime_flops }) => write!(
+                f,
+                "{}: on the {resource}, ranks at {:.2} GFLOPS from {samples} samples, with a random factor of \
+                 {random_factor:.2}; run times are estimated at {:.2} GFLOPS",
+                self.version,
+                ranking_flops / 1e9,
+                runtime_flops / 1e9
+            ),
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! Applies the instances that a request reports to their jobs.
+
+use crate::{HeldInstance, RequestContext, WorkingSet};
+use muster_config::Config;
+use muster_protocol::names::split_instance_name;
+use muster_protocol::reply::Message;
+use muster_protocol::request::{InstanceReport, SchedulerRequest, UnreadItems};
+use muster_validator::{EventKind, InstanceState, ReportOutcome, Reporter, Validator};
+
+/// Returns the reports that are processed. The rest are not acknowledged, so the client sends them again.
+pub(super) fn accepted<'a>(request: &'a SchedulerRequest, config: &Config) -> &'a [InstanceReport] {
+    &request.reports[..request.reports.len().min(config.max_reports.unwrap_or(usize::MAX))]
+}
+
+impl RequestContext<'_> {
+    /// Processes the reports. Returns whether a success was reported again, which shows that the host missed a reply.
+    pub(super) fn process_reports(&mut self, held: &[HeldInstance], working_set: &mut WorkingSet) -> bool {
+        let config = self.inputs.config();
+        let host = &self.inputs.caller.host;
+        let reporter = Reporter { host: host.id, user: host.user, cores: self.inputs.request.profile.cores };
+        let mut missed_a_reply = false;
+        for report in accepted(self.inputs.request, config) {
+            self.outcome.reply.acks.push(report.name.clone());
+            let Some((job_name, number)) = split_instance_name(&report.name) else { continue };
+            let Some((job, outputs)) = working_set.job_by_name(job_name) else { continue };
+            let key = job.key(number);
+            let app = self.inputs.round.catalog.apps.get(&job.app);
+            // A held app may later be given a validator that reads stderr.
+            let is_judged_by_stderr =
+                app.is_some_and(|app| app.processing.validator == Validator::Substr || app.processing.held.is_some());
+            let is_punitive = app.is_some_and(|app| app.settings.punitive);
+            let arrived = |position| outputs.contains(&(key, position));
+            let intake = job.apply_report(number, report, reporter, arrived, config, self.inputs.round.now);
+            let erred = job
+                .effects
+                .events
+                .iter()
+                .find(|event| is_punitive && event.kind == EventKind::Failed)
+                .map(|event| event.key.clone());
+            self.apply_job_effects(working_set, key.job);
+            erred.inspect(|record| self.state.records.exhaust_quota(record, self.inputs.today()));
+            working_set.account_mut(self.inputs.caller.user.id).pending += i64::from(intake == ReportOutcome::Success);
+            let log = match intake {
+                ReportOutcome::Success if !config.keep_success_stderr && !is_judged_by_stderr => continue,
+                ReportOutcome::Success | ReportOutcome::Failure => report.stderr.clone(),
+                ReportOutcome::OutputMissing(name) => format!("{}\nThe output {name} never arrived.", report.stderr),
+                ReportOutcome::Repeat => {
+                    missed_a_reply |= report.claims_success();
+                    continue;
+                }
+                ReportOutcome::Ignored => continue,
+            };
+            self.outcome.stderr.extend((!log.is_empty()).then_some((key, log)));
+        }
+        let reports = self.outcome.reply.acks.len();
+        let trickles = self.inputs.request.trickles.len();
+        self.outcome.reply.messages.extend(self.inputs.request.unread.map(|unread| {
+            Message::log(match unread {
+                UnreadItems::Reports => {
+                    format!("The server accepted {reports} reports. BOINC will send the rest later.")
+                }
+                UnreadItems::Trickles => {
+                    format!("The server accepted {trickles} trickle messages, and had no room for the rest.")
+                }
+            })
+        }));
+        for held in held {
+            let instance = working_set.job(held.key.job).and_then(|job| job.instance(held.key.number));
+            if instance.is_some_and(|instance| instance.state != InstanceState::InProgress) {
+                self.state.in_progress.remove(&held.resource_use);
+                working_set.account_mut(self.inputs.caller.user.id).in_progress -= 1;
+            }
+        }
+        missed_a_reply
+    }
+}

@@ -1,0 +1,24 @@
+//! Defines the result of serving a request.
+
+use crate::{QueueRef, Reason, Refusal, ReservationChange};
+use muster_protocol::InstanceKey;
+use muster_protocol::reply::SchedulerReply;
+use muster_validator::{HostAppVersion, HostAppVersionKey};
+use std::collections::BTreeMap;
+
+/// The outcome of a request: the reply, and the changes to store.
+#[derive(Debug, Default)]
+pub struct RequestOutcome {
+    pub reply: SchedulerReply,
+    /// The stderr to store for each accepted report.
+    pub stderr: Vec<(InstanceKey, String)>,
+    /// The host's per-version records that changed.
+    pub records: Vec<(HostAppVersionKey, HostAppVersion)>,
+    /// Why requested work was not sent, with the deciding reason first.
+    pub reasons: Vec<Reason>,
+    /// The queues that gave no work because of what the host or its user holds or has had.
+    pub history_refusals: BTreeMap<QueueRef, Refusal>,
+    pub reservation: ReservationChange,
+    /// The log lines that the debug options ask for.
+    pub log: Vec<String>,
+}
