@@ -4,6 +4,7 @@ mod commands;
 mod context;
 mod flag_names;
 mod help;
+mod listing;
 mod output;
 mod progress;
 mod project_client;

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 pub(crate) use muster_protocol::text::{counted, without_control_chars};
-use serde_json::Value;
+use serde::{Serialize, Serializer};
 use std::fmt::{self, Display};
 use std::io::{self, Write};
 
@@ -24,8 +24,8 @@ impl Display for StdoutClosed {
 impl std::error::Error for StdoutClosed {}
 
 impl Output {
-    pub(crate) fn result(self, object: Value, text: impl Display) -> Result<()> {
-        if self.json { print(object) } else { print(text) }
+    pub(crate) fn result(self, object: impl Serialize, text: impl Display) -> Result<()> {
+        if self.json { print(serde_json::to_string(&object)?) } else { print(text) }
     }
 
     /// Prints more text after a result. In JSON mode the text goes to stderr, so that stdout holds only the JSON
@@ -44,14 +44,9 @@ impl Output {
             note(text);
         }
     }
-
-    /// Starts a listing. `columns` are the keys of each row that the text form shows.
-    pub(crate) fn listing(self, columns: &'static [&'static str]) -> Listing {
-        Listing { json: self.json, columns, widths: None }
-    }
 }
 
-fn print(text: impl Display) -> Result<()> {
+pub(crate) fn print(text: impl Display) -> Result<()> {
     match writeln!(io::stdout().lock(), "{text}") {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(StdoutClosed.into()),
         written => Ok(written?),
@@ -67,48 +62,12 @@ pub(crate) fn warn(warnings: impl IntoIterator<Item = impl Display>) {
     warnings.into_iter().for_each(|warning| note(format_args!("warning: {warning}")));
 }
 
-/// Prints rows a page at a time, so that a listing of any length takes little memory.
-pub(crate) struct Listing {
-    json: bool,
-    columns: &'static [&'static str],
-    widths: Option<Vec<usize>>,
-}
+/// Pairs that are printed as a JSON object, in their order.
+pub(crate) struct OrderedMap<K, V>(pub(crate) Vec<(K, V)>);
 
-impl Listing {
-    pub(crate) fn page(&mut self, rows: impl IntoIterator<Item = Value>) -> Result<()> {
-        let lines: Vec<String> = if self.json {
-            rows.into_iter().map(|row| row.to_string()).collect()
-        } else {
-            let header = self.widths.is_none().then(|| self.columns.iter().map(|key| key.to_uppercase()).collect());
-            let cells = |row: Value| self.columns.iter().map(|&key| cell(&row[key])).collect();
-            let rows: Vec<Vec<String>> = header.into_iter().chain(rows.into_iter().map(cells)).collect();
-            let widths = self.widths.get_or_insert(vec![0; self.columns.len()]);
-            for (column, width) in widths.iter_mut().enumerate() {
-                *width = rows.iter().map(|row| row[column].chars().count()).fold(*width, usize::max);
-            }
-            let padded = |row: &Vec<String>| -> String {
-                row.iter().zip(widths.iter()).map(|(cell, width)| format!("{cell:width$}  ")).collect()
-            };
-            rows.iter().map(|row| padded(row).trim_end().to_owned()).collect()
-        };
-        if lines.is_empty() { Ok(()) } else { print(lines.join("\n")) }
-    }
-}
-
-fn cell(value: &Value) -> String {
-    match value {
-        Value::Null => "-".into(),
-        Value::Bool(yes) => if *yes { "yes" } else { "no" }.into(),
-        Value::String(text) => without_control_chars(text),
-        Value::Number(number) if number.is_f64() => credit(number.as_f64().unwrap_or_default()),
-        Value::Object(pairs) if pairs.is_empty() => "-".into(),
-        Value::Object(pairs) => pairs
-            .iter()
-            .map(|(name, count)| format!("{} {}", cell(count), without_control_chars(name)))
-            .collect::<Vec<_>>()
-            .join(", "),
-        Value::Array(items) => items.iter().map(cell).collect::<Vec<_>>().join(", "),
-        other => other.to_string(),
+impl<K: Serialize, V: Serialize> Serialize for OrderedMap<K, V> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|(key, value)| (key, value)))
     }
 }
 

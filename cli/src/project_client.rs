@@ -17,13 +17,23 @@ use muster_project::storage::{StorageUse, storage_use};
 use muster_project::{Project, operations};
 use muster_protocol::BatchId;
 use reqwest::Method;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
 /// A client of a project: either a local project with the acting submitter, or a remote server's API.
 pub(crate) enum ProjectClient {
     Local(Arc<Project>, Submitter),
     Remote(Remote),
+}
+
+#[derive(Serialize)]
+struct UrgencyChange {
+    urgency: u8,
+}
+
+#[derive(Deserialize)]
+struct CancelReply {
+    cancelled: u64,
 }
 
 impl ProjectClient {
@@ -79,7 +89,7 @@ impl ProjectClient {
                     .map_err(with_flags)
             }
             Self::Remote(server) => server
-                .send(Method::PATCH, &format!("batches/{id}"), &json!({"urgency": urgency}))
+                .send(Method::PATCH, &format!("batches/{id}"), &UrgencyChange { urgency })
                 .await
                 .map_err(with_flags),
         }
@@ -91,8 +101,8 @@ impl ProjectClient {
                 Ok(operations::cancel(project, &find_batch(project, submitter, id).await?).await?)
             }
             Self::Remote(server) => {
-                let response: Value = server.post(&format!("batches/{id}/cancel"), &()).await?;
-                response["cancelled"].as_u64().context("the server's answer has no count")
+                let reply: CancelReply = server.post(&format!("batches/{id}/cancel"), &()).await?;
+                Ok(reply.cancelled)
             }
         }
     }

@@ -11,9 +11,8 @@ use muster_project::operations::{FileSource, Forecast, SubmitRequest};
 use muster_protocol::MasterUrl;
 use muster_protocol::files::Download;
 use reqwest::{Client, ClientBuilder, Method, RequestBuilder, Response, StatusCode, Url};
-use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -112,7 +111,7 @@ impl Remote {
         }
         if !missing.is_empty() {
             let bytes: u64 = missing.iter().filter_map(|sha256| sizes.get(sha256)).sum();
-            self.post::<Vec<String>>(&format!("files/missing?upload_bytes={bytes}"), &json!([])).await?;
+            self.post::<Vec<String>>(&format!("files/missing?upload_bytes={bytes}"), &Vec::<String>::new()).await?;
         }
         let bar = progress::bar("Uploading", missing.len() as u64);
         let uploads = missing.iter().filter_map(|sha256| Some(self.upload(sha256, sources.get(sha256)?)));
@@ -171,15 +170,19 @@ impl Remote {
 
     async fn read_error(&self, response: Response) -> anyhow::Error {
         let status = response.status();
-        let body = response.json::<Value>().await.unwrap_or_default();
-        let not_a_muster_api = || {
-            format!(
+        match response.json().await {
+            Ok(ErrorReply { error }) => anyhow!(without_control_chars(&error)),
+            Err(_) => anyhow!(
                 "{} answers {status}; give --server the project's address, the one that volunteers attach to",
                 self.api
-            )
-        };
-        anyhow!(body["error"].as_str().map_or_else(not_a_muster_api, without_control_chars))
+            ),
+        }
     }
+}
+
+#[derive(Deserialize)]
+struct ErrorReply {
+    error: String,
 }
 
 /// Whether a call that got `status` is worth retrying. A full disk will not clear in the few seconds that retries last.

@@ -3,18 +3,22 @@
 use crate::context::Context;
 use anyhow::{Result, ensure};
 use muster_db::InvariantViolation;
-use serde_json::json;
+use serde::Serialize;
+
+#[derive(Serialize)]
+struct AuditReport<'a> {
+    ok: bool,
+    breaches: &'a [InvariantViolation],
+}
 
 pub(super) async fn run(context: &Context, contents: bool) -> Result<()> {
     let violations = muster_project::operations::audit(context.project().await?, contents).await?;
-    let object = |InvariantViolation { problem, count, example }: &_| json!({"problem": problem, "count": count, "example": example});
     let line = |InvariantViolation { problem, count, example }: &_| format!("{problem}: {count}, such as {example}");
     let text = match violations.is_empty() {
         true => "The ledger, totals, states and files agree.".into(),
         false => violations.iter().map(line).collect::<Vec<_>>().join("\n"),
     };
-    let objects: Vec<_> = violations.iter().map(object).collect();
-    context.output.result(json!({"ok": violations.is_empty(), "breaches": objects}), text)?;
+    context.output.result(AuditReport { ok: violations.is_empty(), breaches: &violations }, text)?;
     ensure!(
         violations.is_empty(),
         "the audit failed; nothing was changed. To replace a lost or damaged input or program, run `muster repair \

@@ -8,7 +8,8 @@ use anyhow::Result;
 use muster_project::backup::{BackupMonitor, BackupSummary, RestoreOptions, restore};
 use muster_project::operations::back_up;
 use muster_protocol::units::size_text;
-use serde_json::{Value, json};
+use serde::Serialize;
+use std::fmt;
 use std::path::{Path, PathBuf};
 
 /// Copy the whole project to one file, even while it is running
@@ -43,13 +44,16 @@ pub(crate) struct Restore {
 impl Backup {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let project = context.project().await?;
-        let contents = run_with_progress("backup", async |watch| back_up(project, &self.file, watch).await).await?;
-        let mut object = describe(&self.file, &contents);
-        object["missing_files"] = contents.missing_files.into();
-        object["damaged_files"] = contents.damaged_files.into();
-        let file = self.file.display();
-        let size = size_text(contents.bytes);
-        context.output.result(object, format_args!("Wrote {file}, {size}: {}.", counts(&contents)))
+        let summary = run_with_progress("backup", async |watch| back_up(project, &self.file, watch).await).await?;
+        let report = BackupReport {
+            contents: Contents::new(&self.file, &summary),
+            missing_files: summary.missing_files,
+            damaged_files: summary.damaged_files,
+        };
+        let contents = &report.contents;
+        context
+            .output
+            .result(&report, format_args!("Wrote {}, {}: {contents}.", contents.file, size_text(contents.bytes)))
     }
 }
 
@@ -63,18 +67,18 @@ impl Restore {
             ids_to_skip: self.skip_ids,
         };
         let wanted = (!self.dry_run).then_some(&options);
-        let contents = run_with_progress("restore", async |watch| restore(&self.file, wanted, watch).await).await?;
-        let mut object = describe(&self.file, &contents);
-        let time = muster_project::utc(contents.taken_at, "%Y-%m-%d %H:%M:%S UTC");
-        object["dry_run"] = self.dry_run.into();
-        if self.dry_run {
-            return context
-                .output
-                .result(object, format_args!("{} is a complete backup from {time}.", self.file.display()));
-        }
-        object["project"] = options.folder.to_string_lossy().into();
-        let text = format!("Restored {} as of {time}: {}.", options.folder.display(), counts(&contents));
-        context.output.result(object, text)?;
+        let summary = run_with_progress("restore", async |watch| restore(&self.file, wanted, watch).await).await?;
+        let time = muster_project::utc(summary.taken_at, "%Y-%m-%d %H:%M:%S UTC");
+        let report = RestoreReport {
+            contents: Contents::new(&self.file, &summary),
+            dry_run: self.dry_run,
+            project: wanted.map(|options| options.folder.display().to_string()),
+        };
+        let contents = &report.contents;
+        let Some(folder) = &report.project else {
+            return context.output.result(&report, format_args!("{} is a complete backup from {time}.", contents.file));
+        };
+        context.output.result(&report, format_args!("Restored {folder} as of {time}: {contents}."))?;
         context.output.advise(format_args!(
             "Next, once the old project is stopped: {} serve",
             command_prefix_for(&options.folder)
@@ -95,21 +99,53 @@ async fn run_with_progress(
     Ok(contents)
 }
 
-fn describe(file: &Path, contents: &BackupSummary) -> Value {
-    let BackupSummary { taken_at, bytes, rows, stored_files, project_files: own_files, .. } = contents;
-    json!({
-        "file": file.to_string_lossy(),
-        "taken_at": taken_at.unix_seconds(),
-        "bytes": bytes,
-        "rows": rows,
-        "stored_files": stored_files,
-        "own_files": own_files,
-    })
+#[derive(Serialize)]
+struct BackupReport {
+    #[serde(flatten)]
+    contents: Contents,
+    missing_files: u64,
+    damaged_files: u64,
 }
 
-fn counts(BackupSummary { rows, stored_files, project_files: own_files, .. }: &BackupSummary) -> String {
-    let rows = counted(*rows, "row");
-    let stored = counted(*stored_files, "stored file");
-    let project_files = counted(*own_files, "file");
-    format!("{rows}, {stored}, and {project_files} of the project's folder")
+#[derive(Serialize)]
+struct RestoreReport {
+    #[serde(flatten)]
+    contents: Contents,
+    dry_run: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    project: Option<String>,
+}
+
+/// What a backup file holds.
+#[derive(Serialize)]
+struct Contents {
+    file: String,
+    taken_at: i64,
+    bytes: u64,
+    rows: u64,
+    stored_files: u64,
+    #[serde(rename = "own_files")]
+    project_files: u64,
+}
+
+impl Contents {
+    fn new(file: &Path, summary: &BackupSummary) -> Contents {
+        let BackupSummary { taken_at, bytes, rows, stored_files, project_files, .. } = *summary;
+        Contents {
+            file: file.display().to_string(),
+            taken_at: taken_at.unix_seconds(),
+            bytes,
+            rows,
+            stored_files,
+            project_files,
+        }
+    }
+}
+
+impl fmt::Display for Contents {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let rows = counted(self.rows, "row");
+        let stored = counted(self.stored_files, "stored file");
+        write!(f, "{rows}, {stored}, and {} of the project's folder", counted(self.project_files, "file"))
+    }
 }

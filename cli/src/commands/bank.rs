@@ -4,7 +4,7 @@ use super::{parse_name, share_count};
 use crate::context::Context;
 use anyhow::Result;
 use muster_project::operations::{BankChange, store_bank};
-use serde_json::json;
+use serde::Serialize;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum BankCommand {
@@ -32,6 +32,13 @@ pub(crate) struct BankOptions {
     priority: Option<i32>,
 }
 
+#[derive(Serialize)]
+struct BankReport<'a> {
+    name: &'a str,
+    shares: u64,
+    priority: f64,
+}
+
 impl BankCommand {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let is_new = matches!(self, BankCommand::Add(_));
@@ -41,6 +48,6 @@ impl BankCommand {
         let bank = store_bank(context.project().await?, change).await?;
         let name = &bank.name;
         let text = format!("{} the bank {name}.", if is_new { "Added" } else { "Changed" });
-        context.output.result(json!({"name": name, "shares": bank.shares, "priority": bank.priority}), text)
+        context.output.result(BankReport { name, shares: bank.shares, priority: bank.priority }, text)
     }
 }

@@ -3,7 +3,7 @@
 use crate::context::Context;
 use anyhow::Result;
 use clap_complete::Shell;
-use serde_json::json;
+use serde::Serialize;
 
 /// Print a shell completion script for muster
 #[derive(clap::Args)]
@@ -16,11 +16,16 @@ pub(crate) struct Completions {
     shell: Shell,
 }
 
+#[derive(Serialize)]
+struct CompletionScript<'a> {
+    script: &'a str,
+}
+
 impl Completions {
     pub(super) fn run(self, context: &Context) -> Result<()> {
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut crate::definition(), "muster", &mut script);
         let script = String::from_utf8(script)?;
-        context.output.result(json!({"script": script}), script.trim_end())
+        context.output.result(CompletionScript { script: &script }, script.trim_end())
     }
 }

@@ -2,14 +2,16 @@
 
 use super::{PAGE_SIZE, parse_venue};
 use crate::context::Context;
+use crate::listing::{Listing, columns};
+use crate::output::OrderedMap;
 use anyhow::{Context as _, Result};
 use clap::ArgGroup;
 use muster_db::KnownHost;
 use muster_model::HostSettings;
 use muster_project::Project;
 use muster_project::operations::change_host;
-use muster_protocol::{HostId, Time};
-use serde_json::{Value, json};
+use muster_protocol::{HostId, Time, UserId};
+use serde::Serialize;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum HostCommand {
@@ -47,7 +49,7 @@ impl HostCommand {
             settings.low_turnaround = set.low_turnaround.unwrap_or(settings.low_turnaround);
         };
         change_host(project, set.id, change).await?;
-        context.output.result(describe(&find(project, set.id).await?), format_args!("Changed host {}.", set.id))
+        context.output.result(HostRow::new(&find(project, set.id).await?), format_args!("Changed host {}.", set.id))
     }
 }
 
@@ -57,35 +59,60 @@ pub(super) async fn find(project: &Project, id: HostId) -> Result<KnownHost> {
 }
 
 async fn list(context: &Context, project: &Project) -> Result<()> {
-    let mut listing =
-        context.output.listing(&["id", "user", "name", "platform", "cores", "coprocessors", "banned", "total_credit"]);
+    let mut listing = Listing::new(context.output);
     let mut after = HostId(0);
     loop {
         let hosts = project.database.read().await?.known_hosts(after, Time(0), PAGE_SIZE).await?;
-        listing.page(hosts.iter().map(describe))?;
+        listing.page(hosts.iter().map(HostRow::new))?;
         let Some(last) = hosts.last() else { return Ok(()) };
         after = last.host.id;
     }
 }
 
-fn describe(KnownHost { host, profile, .. }: &KnownHost) -> Value {
-    json!({
-        "id": host.id,
-        "user": host.user,
-        "name": profile.name,
-        "platform": profile.platforms.first(),
-        "os_name": profile.os_name,
-        "cpu_model": profile.cpu_model,
-        "cores": profile.cores,
-        "flops": profile.flops,
-        "memory_bytes": profile.memory,
-        "coprocessors": profile.coprocessors.iter().map(|coprocessor| (coprocessor.resource.name(), coprocessor.count)).collect::<Value>(),
-        "venue": host.settings.venue,
-        "banned": host.settings.banned,
-        "low_turnaround": host.settings.low_turnaround,
-        "total_credit": host.credit.total,
-        "expavg_credit": host.credit.recent_at(muster_project::now()),
-        "create_time": host.created_at.unix_seconds(),
-        "rpc_time": host.contacted_at.unix_seconds(),
-    })
+#[derive(Serialize)]
+struct HostRow<'a> {
+    id: HostId,
+    user: UserId,
+    name: &'a str,
+    platform: Option<&'a String>,
+    os_name: &'a str,
+    cpu_model: &'a str,
+    cores: u32,
+    flops: f64,
+    memory_bytes: u64,
+    coprocessors: OrderedMap<&'a str, u32>,
+    venue: Option<&'a str>,
+    banned: bool,
+    low_turnaround: bool,
+    total_credit: f64,
+    expavg_credit: f64,
+    create_time: i64,
+    rpc_time: i64,
+}
+columns!(HostRow<'_>: id, user, name, platform, cores, coprocessors, banned, total_credit);
+
+impl HostRow<'_> {
+    fn new(KnownHost { host, profile, .. }: &KnownHost) -> HostRow<'_> {
+        let coprocessors =
+            profile.coprocessors.iter().map(|coprocessor| (coprocessor.resource.name(), coprocessor.count));
+        HostRow {
+            id: host.id,
+            user: host.user,
+            name: &profile.name,
+            platform: profile.platforms.first(),
+            os_name: &profile.os_name,
+            cpu_model: &profile.cpu_model,
+            cores: profile.cores,
+            flops: profile.flops,
+            memory_bytes: profile.memory,
+            coprocessors: OrderedMap(coprocessors.collect()),
+            venue: host.settings.venue.as_deref(),
+            banned: host.settings.banned,
+            low_turnaround: host.settings.low_turnaround,
+            total_credit: host.credit.total,
+            expavg_credit: host.credit.recent_at(muster_project::now()),
+            create_time: host.created_at.unix_seconds(),
+            rpc_time: host.contacted_at.unix_seconds(),
+        }
+    }
 }

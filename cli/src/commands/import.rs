@@ -3,8 +3,8 @@
 use crate::context::{Context, command_prefix_for};
 use crate::progress::Progress;
 use anyhow::{Result, ensure};
-use muster_import;
-use muster_import::{ImportDestination, ImportOptions, import};
+use muster_import::{ImportDestination, ImportOptions, ImportReport, import};
+use serde::Serialize;
 use std::path::PathBuf;
 
 /// Import a BOINC project, with its accounts, credit and work
@@ -30,6 +30,14 @@ pub(crate) struct Import {
     dry_run: bool,
 }
 
+#[derive(Serialize)]
+struct ImportOutcome<'a> {
+    #[serde(flatten)]
+    report: &'a ImportReport,
+    ok: bool,
+    dry_run: bool,
+}
+
 impl Import {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let (database_url, storage_url) = self.locations.urls()?;
@@ -44,10 +52,9 @@ impl Import {
         let report = import(&options, &show).await?;
         drop(progress);
 
-        let mut object = serde_json::to_value(&report)?;
-        object["ok"] = report.is_complete().into();
-        object["dry_run"] = self.dry_run.into();
-        context.output.result(object, &report)?;
+        context
+            .output
+            .result(ImportOutcome { report: &report, ok: report.is_complete(), dry_run: self.dry_run }, &report)?;
         ensure!(
             report.is_complete(),
             "the import does not match BOINC's database, which was not changed; see the report above"

@@ -5,7 +5,7 @@ use crate::context::{Context, command_prefix_for};
 use anyhow::Result;
 use muster_config::StarterConfig;
 use muster_project::Project;
-use serde_json::json;
+use serde::Serialize;
 use std::path::PathBuf;
 
 /// Make a project: its config.xml, keys and database
@@ -29,6 +29,13 @@ pub(crate) struct Init {
     trusted: bool,
 }
 
+#[derive(Serialize)]
+struct NewProject<'a> {
+    project: &'a str,
+    name: &'a str,
+    url: &'a str,
+}
+
 impl Init {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let folder_name = std::path::absolute(&self.dir)?.file_name().map(|name| name.to_string_lossy().into_owned());
@@ -43,8 +50,9 @@ impl Init {
         Project::init(&self.dir, &starter).await?.database.close().await;
 
         let url = &starter.master_url;
-        let made = json!({"project": self.dir.to_string_lossy(), "name": starter.name, "url": url.as_str()});
-        context.output.result(made, format_args!("Made the project {} at {url}", self.dir.display()))?;
+        let project = &self.dir.to_string_lossy();
+        let made = NewProject { project, name: &starter.name, url: url.as_str() };
+        context.output.result(made, format_args!("Made the project {project} at {url}"))?;
         if url.loopback().is_some() {
             context.output.advise(
                 "Only this computer can reach that address. To let others connect, change it with `muster set-url URL`.",

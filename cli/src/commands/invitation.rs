@@ -4,7 +4,7 @@ use crate::context::Context;
 use crate::output::{self, counted};
 use anyhow::Result;
 use muster_protocol::units::parse_duration;
-use serde_json::json;
+use serde::Serialize;
 use std::time::Duration;
 
 #[derive(clap::Subcommand)]
@@ -24,13 +24,25 @@ pub(crate) enum InvitationCommand {
     Revoke,
 }
 
+#[derive(Serialize)]
+struct NewInvitation<'a> {
+    code: &'a str,
+    link: &'a str,
+    uses: u32,
+}
+
+#[derive(Serialize)]
+struct RevokedInvitations {
+    revoked: u64,
+}
+
 impl InvitationCommand {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let project = context.project().await?;
         let InvitationCommand::Create { uses, lasts } = self else {
             let revoked = project.revoke_invitations().await?;
             let text = format!("Revoked {}.", counted(revoked, "invitation"));
-            return context.output.result(json!({"revoked": revoked}), text);
+            return context.output.result(RevokedInvitations { revoked }, text);
         };
         let (code, link) = project.invite(uses, lasts).await?;
         let sign_up = project.config().site.sign_up;
@@ -42,6 +54,6 @@ impl InvitationCommand {
             _ => None,
         };
         output::warn(warning);
-        context.output.result(json!({"code": code, "link": link, "uses": uses}), &link)
+        context.output.result(NewInvitation { code: &code, link: &link, uses }, &link)
     }
 }

@@ -7,7 +7,7 @@ use clap::Command;
 use clap::builder::Resettable;
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, bold, roman};
-use serde_json::json;
+use serde::Serialize;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -20,6 +20,11 @@ pub(crate) struct ManPages {
     to: PathBuf,
 }
 
+#[derive(Serialize)]
+struct WrittenPages {
+    pages: u64,
+}
+
 impl ManPages {
     pub(super) fn run(self, context: &Context) -> Result<()> {
         let mut muster = crate::definition().disable_help_subcommand(true);
@@ -28,7 +33,7 @@ impl ManPages {
             format!("cannot write to {}; give --to a folder that you can write to", self.to.display())
         })?;
         let text = format!("Wrote {} to {}.", counted(pages, "page"), self.to.display());
-        context.output.result(json!({"pages": pages}), text)
+        context.output.result(WrittenPages { pages }, text)
     }
 }
 

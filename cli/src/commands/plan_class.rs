@@ -11,7 +11,7 @@ use muster_plan_classes::{HostUsage, PlanClasses};
 use muster_protocol::UserId;
 use muster_protocol::units::size_text;
 use muster_scheduler::{EffectiveHost, HostSpeeds};
-use serde_json::{Value, json};
+use serde::Serialize;
 use std::path::PathBuf;
 
 #[derive(clap::Subcommand)]
@@ -80,9 +80,18 @@ impl PlanClassCommand {
             let usage = classes
                 .evaluate(class, &host.candidate(eval.user_id), &mut rand::rng())
                 .map_err(|refusal| refusal.to_string());
-            let (object, text) =
-                describe(class, usage.and_then(|usage| eval.check_bounds(&classes, class).map(|()| usage)));
-            context.output.result(object, without_control_chars(&text))?;
+            let verdict = usage.and_then(|usage| eval.check_bounds(&classes, class).map(|()| usage));
+            let text = match &verdict {
+                Ok(usage) => format!("{class}: yes; {}", usage_text(usage)),
+                Err(reason) => format!("{class}: no; it {reason}"),
+            };
+            let report = ClassReport {
+                plan_class: class,
+                eligible: verdict.is_ok(),
+                reason: verdict.as_ref().err(),
+                usage: verdict.as_ref().ok().map(UsageReport::new),
+            };
+            context.output.result(report, without_control_chars(&text))?;
         }
         Ok(())
     }
@@ -101,28 +110,45 @@ impl Eval {
     }
 }
 
-fn describe(class: &str, verdict: Result<HostUsage, String>) -> (Value, String) {
-    let usage = match verdict {
-        Ok(usage) => usage,
-        Err(reason) => {
-            return (
-                json!({"plan_class": class, "eligible": false, "reason": reason}),
-                format!("{class}: no; it {reason}"),
-            );
+#[derive(Serialize)]
+struct ClassReport<'a> {
+    plan_class: &'a str,
+    eligible: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<&'a String>,
+    #[serde(flatten)]
+    usage: Option<UsageReport<'a>>,
+}
+
+/// A [`HostUsage`] under BOINC's names.
+#[derive(Serialize)]
+struct UsageReport<'a> {
+    resource: &'a str,
+    avg_ncpus: f64,
+    gpu_usage: f64,
+    gpu_ram: f64,
+    mem_usage: f64,
+    projected_flops: f64,
+    peak_flops: f64,
+    cmdline: &'a str,
+}
+
+impl UsageReport<'_> {
+    fn new(usage: &HostUsage) -> UsageReport<'_> {
+        UsageReport {
+            resource: usage.resource.name(),
+            avg_ncpus: usage.cores,
+            gpu_usage: usage.devices,
+            gpu_ram: usage.gpu_memory,
+            mem_usage: usage.memory,
+            projected_flops: usage.projected_flops,
+            peak_flops: usage.peak_flops,
+            cmdline: &usage.arguments,
         }
-    };
-    let object = json!({
-        "plan_class": class,
-        "eligible": true,
-        "resource": usage.resource.name(),
-        "avg_ncpus": usage.cores,
-        "gpu_usage": usage.devices,
-        "gpu_ram": usage.gpu_memory,
-        "mem_usage": usage.memory,
-        "projected_flops": usage.projected_flops,
-        "peak_flops": usage.peak_flops,
-        "cmdline": usage.arguments,
-    });
+    }
+}
+
+fn usage_text(usage: &HostUsage) -> String {
     let parts = [
         (!usage.resource.is_cpu()).then(|| format!("{} of the {}", usage.devices, usage.resource)),
         Some(format!("{:.2} cores", usage.cores)),
@@ -131,5 +157,5 @@ fn describe(class: &str, verdict: Result<HostUsage, String>) -> (Value, String) 
         Some(format!("{:.1} GFLOPS of a peak of {:.1}", usage.projected_flops / 1e9, usage.peak_flops / 1e9)),
         (!usage.arguments.is_empty()).then(|| format!("arguments {}", usage.arguments.trim())),
     ];
-    (object, format!("{class}: yes; {}", parts.into_iter().flatten().collect::<Vec<_>>().join(", ")))
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }

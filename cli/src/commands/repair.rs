@@ -2,7 +2,7 @@
 
 use crate::context::Context;
 use anyhow::Result;
-use serde_json::json;
+use serde::Serialize;
 use std::path::PathBuf;
 
 /// Replace lost or damaged inputs and programs with good copies
@@ -14,14 +14,20 @@ pub(crate) struct Repair {
     files: Vec<PathBuf>,
 }
 
+#[derive(Serialize)]
+struct RepairReport<'a> {
+    file: &'a str,
+    replaced: bool,
+}
+
 impl Repair {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let project = context.project().await?;
         for path in &self.files {
             let is_replaced = project.repair_download(path).await?;
             let outcome = if is_replaced { "replaced the project's copy" } else { "the project's copy is intact" };
-            let object = json!({"file": path.to_string_lossy(), "replaced": is_replaced});
-            context.output.result(object, format_args!("{}: {outcome}", path.display()))?;
+            let file = &path.to_string_lossy();
+            context.output.result(RepairReport { file, replaced: is_replaced }, format_args!("{file}: {outcome}"))?;
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use crate::context::Context;
 use anyhow::Result;
 use muster_project::master_url::UrlChange;
 use muster_protocol::MasterUrl;
-use serde_json::json;
+use serde::Serialize;
 
 /// Move the project to another master URL, without losing the work that clients hold
 ///
@@ -24,13 +24,19 @@ pub(crate) struct SetUrl {
     forget: bool,
 }
 
+#[derive(Serialize)]
+struct UrlReport<'a> {
+    url: &'a str,
+    former_urls: &'a [String],
+}
+
 impl SetUrl {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let change = UrlChange { url: self.url, from: self.from, forget: self.forget };
         let project = context.project().await?;
         let addresses = project.change_master_url(&change).await?;
-        let object = json!({"url": addresses.current, "former_urls": addresses.former});
-        context.output.result(object, format_args!("The master URL is {}", addresses.current))?;
+        let report = UrlReport { url: &addresses.current, former_urls: &addresses.former };
+        context.output.result(report, format_args!("The master URL is {}", addresses.current))?;
         if !addresses.former.is_empty() {
             context.output.advise(format_args!(
                 "Keep {} pointing to this project until its clients have moved.",

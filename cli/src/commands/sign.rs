@@ -3,7 +3,7 @@
 use crate::context::Context;
 use anyhow::Result;
 use muster_project::operations::sign_offline;
-use serde_json::json;
+use serde::Serialize;
 use std::path::PathBuf;
 
 /// Sign programs with a code signing key that is kept offline
@@ -20,10 +20,15 @@ pub(crate) struct Sign {
     files: Vec<PathBuf>,
 }
 
+#[derive(Serialize)]
+struct SignReport<'a> {
+    signatures: &'a [String],
+}
+
 impl Sign {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let written: Vec<_> =
             sign_offline(&self.key, &self.files).await?.iter().map(|path| path.display().to_string()).collect();
-        context.output.result(json!({"signatures": written}), format_args!("Wrote {}.", written.join(", ")))
+        context.output.result(SignReport { signatures: &written }, format_args!("Wrote {}.", written.join(", ")))
     }
 }

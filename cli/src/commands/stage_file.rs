@@ -4,7 +4,7 @@ use crate::context::Context;
 use anyhow::{Context as _, Result, ensure};
 use muster_project::operations;
 use muster_project::operations::NamedFile;
-use serde_json::json;
+use serde::Serialize;
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -36,6 +36,23 @@ pub(crate) struct StageFile {
     paths: Vec<PathBuf>,
 }
 
+/// What was done with one file. A file that was released has no size or digest.
+#[derive(Serialize)]
+struct StagingReport<'a> {
+    name: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    size: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    md5: Option<&'a str>,
+    action: &'static str,
+}
+
+impl StagingReport<'_> {
+    fn print(&self, context: &Context) -> Result<()> {
+        context.output.result(self, format_args!("{}: {}", self.name, self.action.replace('_', " ")))
+    }
+}
+
 impl StageFile {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let project = context.project().await?;
@@ -44,9 +61,8 @@ impl StageFile {
             let names = Vec::from_iter(self.paths.iter().map(|path| NamedFile::from_path(None, path).name));
             operations::unstage(project, &Vec::from_iter(names.iter().map(String::as_str))).await?;
             let mut reported = names.iter().filter(|_| self.verbose || context.output.json);
-            return reported.try_for_each(|name| {
-                context.output.result(json!({"name": name, "action": "released"}), format_args!("{name}: released"))
-            });
+            return reported
+                .try_for_each(|name| StagingReport { name, size: None, md5: None, action: "released" }.print(context));
         }
         for path in &self.paths {
             paths.extend(files_at(path).with_context(|| format!("cannot stage {}", path.display()))?);
@@ -57,7 +73,7 @@ impl StageFile {
         let staged = operations::stage(project, &files, None).await.context("nothing was staged")?;
         for (path, file) in paths.iter().zip(staged) {
             let action = match (known.contains_key(&file.name), self.copy) {
-                (true, _) => "already staged",
+                (true, _) => "already_staged",
                 (false, true) => "copied",
                 (false, false) => {
                     let cannot_remove =
@@ -66,9 +82,8 @@ impl StageFile {
                 }
             };
             if self.verbose || context.output.json {
-                let object =
-                    json!({"name": file.name, "size": file.size, "md5": file.md5, "action": action.replace(' ', "_")});
-                context.output.result(object, format_args!("{}: {action}", file.name))?;
+                StagingReport { name: &file.name, size: Some(file.size), md5: Some(&file.md5), action }
+                    .print(context)?;
             }
         }
         Ok(())
@@ -93,12 +108,17 @@ pub(crate) struct DirHierPath {
     name: String,
 }
 
+#[derive(Serialize)]
+struct InputPath<'a> {
+    path: &'a str,
+}
+
 impl DirHierPath {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let path = operations::hierarchy_path(context.project().await?, &self.name)?;
         let folder = path.parent().unwrap_or(&path);
         let created = fs::create_dir_all(folder).and_then(|()| folder.canonicalize());
         let path = created.with_context(|| format!("cannot make the folder {}", folder.display()))?.join(&self.name);
-        context.output.result(json!({"path": path.to_string_lossy()}), path.display())
+        context.output.result(InputPath { path: &path.to_string_lossy() }, path.display())
     }
 }

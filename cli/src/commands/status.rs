@@ -1,13 +1,16 @@
 //! `muster status`: shows the project's totals and any stalled work.
 
 use crate::context::Context;
-use crate::output::{credit, without_control_chars};
+use crate::output::{OrderedMap, credit, without_control_chars};
 use anyhow::Result;
-use muster_db::SuspectAccount;
-use muster_project::operations::{InstanceCounts, Stalls, held, stored_failures};
+use muster_db::{ProjectTotals, SpaceUsed, SuspectAccount};
+use muster_project::operations::held::AppHold;
+use muster_project::operations::stored_failures::FailureGroup;
+use muster_project::operations::{InstanceCounts, PausedVersion, Stall, Stalls, held, stored_failures};
 use muster_project::storage::storage_warnings;
 use muster_protocol::units::size_text;
-use serde_json::{Value, json};
+use muster_protocol::{HostId, Resource, UserId};
+use serde::Serialize;
 
 const MAX_SUSPECTS: usize = 10;
 
@@ -20,6 +23,43 @@ pub(crate) struct Status {
     app: Option<String>,
 }
 
+#[derive(Serialize)]
+struct StatusReport<'a> {
+    workunits: JobCounts,
+    results: InstanceCounts,
+    purged: u64,
+    space: SpaceUsed,
+    troubles: Vec<FailureGroup>,
+    held_apps: Vec<AppHold<'a>>,
+    stalled_batches: &'a [Stall],
+    paused_versions: &'a [PausedVersion],
+    suspects: Vec<Suspect>,
+    users: u64,
+    hosts: u64,
+    credit: f64,
+    /// Whether each resource has a version.
+    resources: OrderedMap<Resource, bool>,
+}
+
+#[derive(Serialize)]
+struct JobCounts {
+    total: u64,
+    validated: u64,
+    assimilated: u64,
+    failed: u64,
+    cancelled: u64,
+}
+
+/// A user with many invalid results.
+#[derive(Serialize)]
+struct Suspect {
+    user: UserId,
+    email: String,
+    invalid: i64,
+    valid: i64,
+    worst_host: HostId,
+}
+
 impl Status {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let project = context.project().await?;
@@ -30,61 +70,60 @@ impl Status {
         crate::output::warn(storage_warnings(project).await?);
         let app = super::app::id_of(context, self.app.as_deref()).await?;
         let mut session = project.database.snapshot().await?;
-        let muster_db::ProjectTotals {
-            jobs,
-            validated,
-            failed,
-            cancelled,
-            assimilated,
-            purged,
-            users,
-            hosts,
-            credit: total,
-        } = session.project_totals(app).await?;
+        let ProjectTotals { jobs, validated, failed, cancelled, assimilated, purged, users, hosts, credit } =
+            session.project_totals(app).await?;
         let instances = InstanceCounts::of(session.count_instances(app, None).await?);
         let resources = session.catalog().await?.resources(&project.project_config().classes);
-        let versions_text =
-            resources.iter().map(|(resource, has)| format!("{resource} {}", if *has { "yes" } else { "no" }));
-        let versions_text = versions_text.collect::<Vec<_>>().join(", ");
         let failures = session.failures_by_cause(app, None, stored_failures::MAX_CAUSES).await?;
         let now = muster_project::now();
         let suspects =
             session.suspect_accounts(now - project.config().resources.active_host_period, now, MAX_SUSPECTS).await?;
         let mut apps = session.apps().await?;
         apps.retain(|id, _| app.is_none_or(|app| app == *id));
-        let muster_db::SpaceUsed { input_bytes, output_bytes } = session.space(app).await?;
+        let space = session.space(app).await?;
         drop(session);
         let stalls = Stalls::find(project, app).await?;
-        let space = format!("{} of inputs, {} of outputs", size_text(input_bytes), size_text(output_bytes));
-        let object = json!({
-            "workunits": {"total": jobs, "validated": validated, "assimilated": assimilated, "failed": failed, "cancelled": cancelled},
-            "results": instances,
-            "purged": purged,
-            "space": {"input_bytes": input_bytes, "output_bytes": output_bytes},
-            "troubles": failures.iter().map(stored_failures::to_json).collect::<Value>(),
-            "held_apps": apps.values().filter_map(held::to_json).collect::<Value>(),
-            "stalled_batches": stalls.batches,
-            "paused_versions": stalls.versions,
-            "suspects": suspects.iter().map(suspect_json).collect::<Value>(),
-            "users": users,
-            "hosts": hosts,
-            "credit": total,
-            "resources": resources.iter().map(|(resource, has)| (resource.name(), *has)).collect::<Value>(),
-        });
-        let lines = apps
-            .values()
-            .filter_map(held::describe)
-            .chain(failures.iter().map(|(failure, count)| stored_failures::describe(failure, *count)));
-        let held_up: String = lines.map(|line| format!("\nHeld up    {line}")).collect();
-        let stalled = describe(&stalls);
-        let text = format!(
-            "Tasks      {jobs} in all, {validated} validated, {failed} failed, {cancelled} cancelled, \
+        let report = StatusReport {
+            workunits: JobCounts { total: jobs, validated, assimilated, failed, cancelled },
+            results: instances,
+            purged,
+            space,
+            troubles: failures.iter().map(|(failure, count)| FailureGroup::new(failure, *count)).collect(),
+            held_apps: apps.values().filter_map(AppHold::of).collect(),
+            stalled_batches: &stalls.batches,
+            paused_versions: &stalls.versions,
+            suspects: suspects.into_iter().map(Suspect::new).collect(),
+            users,
+            hosts,
+            credit,
+            resources: OrderedMap(resources),
+        };
+        let failure_lines = failures.iter().map(|(failure, count)| stored_failures::describe(failure, *count));
+        let held_up = apps.values().filter_map(held::describe).chain(failure_lines);
+        let mut text = report.totals_text();
+        text.extend(held_up.map(|line| format!("\nHeld up    {line}")));
+        text += &describe(&stalls);
+        text.extend(report.suspects.iter().map(Suspect::line));
+        context.output.result(report, text)
+    }
+}
+
+impl StatusReport<'_> {
+    fn totals_text(&self) -> String {
+        let StatusReport { results, purged, users, hosts, .. } = self;
+        let JobCounts { total, validated, assimilated, failed, cancelled } = self.workunits;
+        let inputs = size_text(self.space.input_bytes);
+        let outputs = size_text(self.space.output_bytes);
+        let versions =
+            self.resources.0.iter().map(|(resource, has)| format!("{resource} {}", if *has { "yes" } else { "no" }));
+        format!(
+            "Tasks      {total} in all, {validated} validated, {failed} failed, {cancelled} cancelled, \
              {assimilated} assimilated, {purged} purged\n\
-             Instances  {instances}\nSpace      {space}\n\
-             Users      {users}\nHosts      {hosts}\nCredit     {}\nVersions   {versions_text}{held_up}{stalled}",
-            credit(total)
-        );
-        context.output.result(object, text + &suspects.iter().map(suspect_line).collect::<String>())
+             Instances  {results}\nSpace      {inputs} of inputs, {outputs} of outputs\n\
+             Users      {users}\nHosts      {hosts}\nCredit     {}\nVersions   {}",
+            credit(self.credit),
+            versions.collect::<Vec<_>>().join(", ")
+        )
     }
 }
 
@@ -104,17 +143,18 @@ fn describe(stalls: &Stalls) -> String {
     text
 }
 
-fn suspect_json(SuspectAccount { user, email, record, worst_host }: &SuspectAccount) -> Value {
-    json!({"user": user, "email": email, "invalid": record.invalid, "valid": record.valid, "worst_host": worst_host})
-}
+impl Suspect {
+    fn new(SuspectAccount { user, email, record, worst_host }: SuspectAccount) -> Suspect {
+        Suspect { user, email, invalid: record.invalid, valid: record.valid, worst_host }
+    }
 
-/// Describes a suspect user in one line, which starts with a line break.
-fn suspect_line(SuspectAccount { user, email, record, worst_host }: &SuspectAccount) -> String {
-    format!(
-        "\nSuspect    User {user} ({}) has {} invalid results and {} valid. Its host with the most errors is {worst_host}; \
-         block that host with `muster host set {worst_host} --banned`.",
-        without_control_chars(email),
-        record.invalid,
-        record.valid
-    )
+    /// Describes the user in one line, which starts with a line break.
+    fn line(&self) -> String {
+        let Suspect { user, email, invalid, valid, worst_host } = self;
+        format!(
+            "\nSuspect    User {user} ({}) has {invalid} invalid results and {valid} valid. Its host with the most \
+             errors is {worst_host}; block that host with `muster host set {worst_host} --banned`.",
+            without_control_chars(email)
+        )
+    }
 }

@@ -2,13 +2,14 @@
 
 use super::{parse_name, share_count, user};
 use crate::context::Context;
+use crate::listing::{Listing, columns};
 use crate::output::counted;
 use anyhow::Result;
 use muster_db::Submitter;
 use muster_project::operations::{SubmitterChange, store_submitter};
 use muster_project::storage::StorageUse;
 use muster_protocol::units::{parse_size, size_text};
-use serde_json::json;
+use serde::Serialize;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum SubmitterCommand {
@@ -95,39 +96,65 @@ fn parse_quota(text: &str) -> Result<Quota, String> {
 
 impl SubmitterCommand {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
-        let project = context.project().await?;
         match self {
             SubmitterCommand::Add(settings) => settings.store(context, true).await,
             SubmitterCommand::Set(settings) => settings.store(context, false).await,
-            SubmitterCommand::List => {
-                let mut session = project.database.snapshot().await?;
-                let submitters = session.submitters().await?;
-                let banks = session.share_tree(false).await?.banks;
-                let apps = session.apps().await?;
-                let mut rows = Vec::new();
-                for submitter in submitters {
-                    let account = session.account_of(submitter.id).await?;
-                    let users = session.users_by_id(account.as_ref().map(|account| account.user).as_slice()).await?;
-                    let allowed = account.map(|account| match account.apps {
-                        Some(ids) => json!(Vec::from_iter(ids.iter().filter_map(|id| Some(&apps.get(id)?.name)))),
-                        None => json!("all"),
-                    });
-                    let StorageUse { used_bytes, quota_bytes, .. } =
-                        StorageUse::load(project, &mut session, &submitter).await?;
-                    rows.push(json!({
-                        "name": submitter.name, "default_bank": banks[&submitter.default_bank].name, "operator": submitter.operator,
-                        "account": users.values().next().map(|user| &user.email), "account_apps": allowed,
-                        "used_bytes": used_bytes, "quota_bytes": quota_bytes,
-                        "space": size_text(used_bytes), "quota": quota_bytes.map(size_text),
-                    }));
-                }
-                context
-                    .output
-                    .listing(&["name", "default_bank", "operator", "account", "account_apps", "space", "quota"])
-                    .page(rows)
-            }
+            SubmitterCommand::List => list(context).await,
         }
     }
+}
+
+#[derive(Serialize)]
+struct SubmitterRow<'a> {
+    name: String,
+    default_bank: &'a str,
+    operator: bool,
+    account: Option<String>,
+    account_apps: Option<AllowedApps<'a>>,
+    used_bytes: u64,
+    quota_bytes: Option<u64>,
+    space: String,
+    quota: Option<String>,
+}
+columns!(SubmitterRow<'_>: name, default_bank, operator, account, account_apps, space, quota);
+
+/// The apps that an account may submit to, which are printed as `"all"` or as a list of names.
+#[derive(Serialize)]
+#[serde(rename_all = "lowercase")]
+enum AllowedApps<'a> {
+    All,
+    #[serde(untagged)]
+    Named(Vec<&'a str>),
+}
+
+async fn list(context: &Context) -> Result<()> {
+    let project = context.project().await?;
+    let mut session = project.database.snapshot().await?;
+    let submitters = session.submitters().await?;
+    let banks = session.share_tree(false).await?.banks;
+    let apps = session.apps().await?;
+    let mut rows = Vec::new();
+    for submitter in submitters {
+        let account = session.account_of(submitter.id).await?;
+        let users = session.users_by_id(account.as_ref().map(|account| account.user).as_slice()).await?;
+        let account_apps = account.map(|account| match account.apps {
+            Some(ids) => AllowedApps::Named(ids.iter().filter_map(|id| Some(apps.get(id)?.name.as_str())).collect()),
+            None => AllowedApps::All,
+        });
+        let StorageUse { used_bytes, quota_bytes, .. } = StorageUse::load(project, &mut session, &submitter).await?;
+        rows.push(SubmitterRow {
+            name: submitter.name,
+            default_bank: &banks[&submitter.default_bank].name,
+            operator: submitter.operator,
+            account: users.into_values().next().map(|user| user.email),
+            account_apps,
+            used_bytes,
+            quota_bytes,
+            space: size_text(used_bytes),
+            quota: quota_bytes.map(size_text),
+        });
+    }
+    Listing::new(context.output).page(rows)
 }
 
 impl SubmitterOptions {
@@ -155,6 +182,6 @@ impl SubmitterOptions {
         };
         let member = store_submitter(project, &change).await?;
         let text = format!("{} has {} in the bank {}.", member.name, counted(member.shares, "share"), member.bank);
-        context.output.result(json!(member), text)
+        context.output.result(member, text)
     }
 }

@@ -1,11 +1,13 @@
 //! `muster team`: lists teams.
 
-use super::{PAGE_SIZE, app};
+use super::PAGE_SIZE;
+use super::app::report::{CreditByApp, credit_of};
 use crate::context::Context;
+use crate::listing::{Listing, columns};
 use anyhow::Result;
-use muster_db::{CreditHolder, TeamListing};
-use muster_protocol::TeamId;
-use serde_json::json;
+use muster_db::CreditHolder;
+use muster_protocol::{TeamId, UserId};
+use serde::Serialize;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum TeamCommand {
@@ -14,30 +16,38 @@ pub(crate) enum TeamCommand {
     List,
 }
 
+#[derive(Serialize)]
+struct TeamRow<'a> {
+    id: TeamId,
+    name: &'a str,
+    founder: UserId,
+    members: u64,
+    total_credit: f64,
+    expavg_credit: f64,
+    credit_by_app: CreditByApp,
+    create_time: i64,
+}
+columns!(TeamRow<'_>: id, name, members, total_credit, expavg_credit);
+
 impl TeamCommand {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
-        let mut listing = context.output.listing(&["id", "name", "members", "total_credit", "expavg_credit"]);
+        let mut listing = Listing::new(context.output);
         let project = context.project().await?;
         let mut after = TeamId(0);
         loop {
             let teams = project.database.read().await?.teams("", after, PAGE_SIZE).await?;
-            let by_app =
-                app::credit_of(project, CreditHolder::Team, teams.iter().map(|listing| listing.team.id.0).collect())
-                    .await?;
-            listing.page(teams.iter().zip(by_app).map(
-                |(TeamListing { team, founder, created_at, credit, members, .. }, by_app)| {
-                    json!({
-                        "id": team.id,
-                        "name": team.name,
-                        "founder": founder,
-                        "members": members,
-                        "total_credit": credit.total,
-                        "expavg_credit": credit.recent_at(muster_project::now()),
-                        "credit_by_app": by_app,
-                        "create_time": created_at.unix_seconds(),
-                    })
-                },
-            ))?;
+            let ids: Vec<_> = teams.iter().map(|entry| entry.team.id.0).collect();
+            let by_app = credit_of(project, CreditHolder::Team, &ids).await?;
+            listing.page(teams.iter().zip(by_app).map(|(entry, credit_by_app)| TeamRow {
+                id: entry.team.id,
+                name: &entry.team.name,
+                founder: entry.founder,
+                members: entry.members,
+                total_credit: entry.credit.total,
+                expavg_credit: entry.credit.recent_at(muster_project::now()),
+                credit_by_app,
+                create_time: entry.created_at.unix_seconds(),
+            }))?;
             let Some(last) = teams.last() else { return Ok(()) };
             after = last.team.id;
         }

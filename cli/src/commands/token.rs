@@ -4,7 +4,7 @@ use crate::context::Context;
 use crate::output::counted;
 use anyhow::Result;
 use muster_project::operations::{find_submitter, issue_token, revoke_tokens};
-use serde_json::json;
+use serde::Serialize;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum TokenCommand {
@@ -27,6 +27,18 @@ pub(crate) struct TokenOwner {
     admin: bool,
 }
 
+#[derive(Serialize)]
+struct NewToken<'a> {
+    name: &'a str,
+    token: &'a str,
+}
+
+#[derive(Serialize)]
+struct RevokedTokens<'a> {
+    name: &'a str,
+    revoked: u64,
+}
+
 impl TokenCommand {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let (TokenCommand::Create(holder) | TokenCommand::Revoke(holder)) = &self;
@@ -36,11 +48,11 @@ impl TokenCommand {
         if let TokenCommand::Revoke(_) = self {
             let revoked = revoke_tokens(project, &submitter).await?;
             let text = format!("Revoked {} of {name}.", counted(revoked, "token"));
-            return context.output.result(json!({"name": name, "revoked": revoked}), text);
+            return context.output.result(RevokedTokens { name, revoked }, text);
         }
         let token = issue_token(project, &submitter).await?;
         let url = &project.config().master_url;
-        context.output.result(json!({"name": name, "token": token}), &token)?;
+        context.output.result(NewToken { name, token: &token }, &token)?;
         context.output.advise(format_args!("With this token in MUSTER_TOKEN, run: muster --server {url} batch list"));
         Ok(())
     }

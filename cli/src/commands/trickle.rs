@@ -2,15 +2,17 @@
 
 use super::PAGE_SIZE;
 use crate::context::Context;
+use crate::listing::{Listing, columns};
 use anyhow::Result;
 use clap::ArgGroup;
 use muster_db::StoredTrickle;
 use muster_project::Project;
 use muster_project::operations::{send_trickle, set_trickle_handler};
 use muster_project::scripts::{ScriptRole, command_line, parse_script};
+use muster_protocol::HostId;
 use muster_protocol::units::{duration_text, parse_duration};
 use muster_validator::TrickleHandler;
-use serde_json::{Value, json};
+use serde::Serialize;
 use std::time::Duration;
 
 #[derive(clap::Subcommand)]
@@ -63,6 +65,13 @@ pub(crate) struct Handle {
     none: bool,
 }
 
+#[derive(Serialize)]
+struct HandlerRow<'a> {
+    variety: &'a str,
+    handler: String,
+}
+columns!(HandlerRow<'_>: variety, handler);
+
 impl Handle {
     async fn run(self, context: &Context, project: &Project) -> Result<()> {
         let script = self.script.map(|text| parse_script(project, ScriptRole::TrickleHandler, &text)).transpose()?;
@@ -78,11 +87,9 @@ impl Handle {
             _ => self.echo.then_some(TrickleHandler::Echo),
         };
         set_trickle_handler(project, &self.variety, handler.as_ref()).await?;
-        let description = handler.as_ref().map_or("wait".into(), describe_handler);
-        context.output.result(
-            json!({"variety": self.variety, "handler": description}),
-            format_args!("Messages of {:?}: {description}.", self.variety),
-        )
+        let row =
+            HandlerRow { variety: &self.variety, handler: handler.as_ref().map_or("wait".into(), describe_handler) };
+        context.output.result(&row, format_args!("Messages of {:?}: {}.", row.variety, row.handler))
     }
 }
 
@@ -90,7 +97,7 @@ fn describe_handler(handler: &TrickleHandler) -> String {
     let span = |seconds: &u64| duration_text(*seconds as f64);
     match handler {
         TrickleHandler::Echo => "echo".into(),
-        TrickleHandler::Credit { max_seconds: most_seconds } => format!("pay for up to {}", span(most_seconds)),
+        TrickleHandler::Credit { max_seconds } => format!("pay for up to {}", span(max_seconds)),
         TrickleHandler::Deadline { by_seconds, within_seconds } => {
             format!("extend by {} a deadline within {}", span(by_seconds), span(within_seconds))
         }
@@ -107,41 +114,57 @@ impl TrickleCommand {
                 let queued = send_trickle(project, &instance, text).await?;
                 context
                     .output
-                    .result(json!(queued), format_args!("Host {} gets the message at its next request.", queued.host))
+                    .result(&queued, format_args!("Host {} gets the message at its next request.", queued.host))
             }
             TrickleCommand::Handle(handle) => handle.run(context, project).await,
             TrickleCommand::Handlers => {
                 let handlers = project.database.read().await?.trickle_handlers().await?;
                 let rows = handlers
                     .iter()
-                    .map(|(variety, handler)| json!({"variety": variety, "handler": describe_handler(handler)}));
-                context.output.listing(&["variety", "handler"]).page(rows)
+                    .map(|(variety, handler)| HandlerRow { variety, handler: describe_handler(handler) });
+                Listing::new(context.output).page(rows)
             }
         }
     }
 }
 
 async fn list(context: &Context, project: &Project) -> Result<()> {
-    let mut listing = context.output.listing(&["id", "direction", "host", "result", "variety", "text", "outcome"]);
+    let mut listing = Listing::new(context.output);
     let mut after = 0;
     loop {
         let trickles = project.database.read().await?.trickles(after, PAGE_SIZE / 10).await?;
-        listing.page(trickles.iter().map(describe))?;
+        listing.page(trickles.iter().map(TrickleRow::new))?;
         let Some(last) = trickles.last() else { return Ok(()) };
         after = last.id;
     }
 }
 
-fn describe(trickle: &StoredTrickle) -> Value {
-    json!({
-        "id": trickle.id,
-        "direction": if trickle.upward { "up" } else { "down" },
-        "host": trickle.host,
-        "result": trickle.instance_name,
-        "variety": trickle.variety,
-        "text": trickle.text,
-        "handled": trickle.handled,
-        "outcome": trickle.outcome,
-        "create_time": trickle.created_at.unix_seconds(),
-    })
+#[derive(Serialize)]
+struct TrickleRow<'a> {
+    id: i64,
+    direction: &'static str,
+    host: HostId,
+    result: &'a str,
+    variety: &'a str,
+    text: &'a str,
+    handled: bool,
+    outcome: Option<&'a str>,
+    create_time: i64,
+}
+columns!(TrickleRow<'_>: id, direction, host, result, variety, text, outcome);
+
+impl TrickleRow<'_> {
+    fn new(trickle: &StoredTrickle) -> TrickleRow<'_> {
+        TrickleRow {
+            id: trickle.id,
+            direction: if trickle.upward { "up" } else { "down" },
+            host: trickle.host,
+            result: &trickle.instance_name,
+            variety: &trickle.variety,
+            text: &trickle.text,
+            handled: trickle.handled,
+            outcome: trickle.outcome.as_deref(),
+            create_time: trickle.created_at.unix_seconds(),
+        }
+    }
 }

@@ -1,7 +1,9 @@
 //! `muster user`: adds, changes, lists and deletes accounts.
 
+use super::app::report::{CreditByApp, credit_of};
 use super::{PAGE_SIZE, parse_venue, read_preferences};
 use crate::context::Context;
+use crate::listing::{Listing, columns};
 use crate::output::counted;
 use anyhow::{Result, anyhow};
 use clap::ArgGroup;
@@ -11,7 +13,7 @@ use muster_model::{User, UserSettings};
 use muster_project::Project;
 use muster_project::accounts::SignUp;
 use muster_protocol::UserId;
-use serde_json::{Value, json};
+use serde::Serialize;
 use std::path::PathBuf;
 
 #[derive(clap::Subcommand)]
@@ -138,7 +140,7 @@ impl Set {
         changed.await.map_err(|error| anyhow!("{}: {error}", self.email))?;
         context
             .output
-            .result(json!({"id": id}), "Changed the account. Its computers get the changes at their next request.")
+            .result(ChangedUser { id }, "Changed the account. Its computers get the changes at their next request.")
     }
 }
 
@@ -148,6 +150,35 @@ fn with_current_mod_time(xml: String) -> String {
         .split_once("<mod_time>")
         .and_then(|(before, rest)| Some([before, rest.split_once("</mod_time>")?.1].concat()));
     format!("<mod_time>{:.3}</mod_time>\n{}", muster_project::now().0 as f64 / 1e3, undated.unwrap_or(xml))
+}
+
+#[derive(Serialize)]
+struct ChangedUser {
+    id: UserId,
+}
+
+#[derive(Serialize)]
+struct ErasedUser {
+    id: UserId,
+    hosts: u64,
+}
+
+#[derive(Serialize)]
+struct ResetLink<'a> {
+    email: &'a str,
+    link: &'a str,
+}
+
+#[derive(Serialize)]
+struct AccessReport<'a> {
+    id: UserId,
+    email: &'a str,
+    key: &'a str,
+    weak_key: &'a str,
+    attach: String,
+    /// Where a new admin sets a password.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    link: Option<String>,
 }
 
 impl UserCommand {
@@ -165,11 +196,11 @@ impl UserCommand {
                     user.id,
                     counted(hosts, "host")
                 );
-                return context.output.result(json!({"id": user.id, "hosts": hosts}), text);
+                return context.output.result(ErasedUser { id: user.id, hosts }, text);
             }
             UserCommand::ResetLink { email } => {
                 let link = project.create_reset_link(find(project, &email).await?.id).await?;
-                return context.output.result(json!({"email": email, "link": link}), &link);
+                return context.output.result(ResetLink { email: &email, link: &link }, &link);
             }
             UserCommand::List => return list(context).await,
             UserCommand::Key { email } => (project.keys_by_email(&email).await, email),
@@ -186,45 +217,60 @@ impl UserCommand {
             .map_err(|error| anyhow!("{email}: {error}; see `muster user list`, and `user set` to change one"))?;
         let attach = format!("boinccmd --project_attach {} {}", project.config().master_url, access.key);
         let mut text = format!("Account key: {}\nTo attach a computer, run on it:\n  {attach}", access.key);
-        let mut object = json!({"id": access.user, "email": email, "key": access.key, "weak_key": access.weak_key, "attach": attach});
-        if needs_password {
-            let link = project.create_reset_link(access.user).await?;
+        let link = if needs_password { Some(project.create_reset_link(access.user).await?) } else { None };
+        if let Some(link) = &link {
             text += &format!("\nTo set its password and reach the dashboard, open within a day:\n  {link}");
-            object["link"] = link.into();
         }
-        context.output.result(object, if is_key_only { &access.key } else { &text })
+        let report =
+            AccessReport { id: access.user, email: &email, key: &access.key, weak_key: &access.weak_key, attach, link };
+        context.output.result(report, if is_key_only { &access.key } else { &text })
     }
 }
 
 async fn list(context: &Context) -> Result<()> {
-    let mut listing = context.output.listing(&["id", "name", "email", "admin", "total_credit", "expavg_credit"]);
+    let mut listing = Listing::new(context.output);
+    let project = context.project().await?;
     let mut after = UserId(0);
     loop {
-        let users = context.project().await?.database.read().await?.users(after, PAGE_SIZE).await?;
-        let by_app = super::app::credit_of(
-            context.project().await?,
-            CreditHolder::User,
-            users.iter().map(|listing| listing.user.id.0).collect(),
-        )
-        .await?;
-        listing.page(users.iter().zip(by_app).map(describe))?;
+        let users = project.database.read().await?.users(after, PAGE_SIZE).await?;
+        let ids: Vec<_> = users.iter().map(|entry| entry.user.id.0).collect();
+        let by_app = credit_of(project, CreditHolder::User, &ids).await?;
+        listing.page(users.iter().zip(by_app).map(|(entry, credit_by_app)| UserRow::new(entry, credit_by_app)))?;
         let Some(last) = users.last() else { return Ok(()) };
         after = last.user.id;
     }
 }
 
-fn describe((UserListing { user, admin }, by_app): (&UserListing, Value)) -> Value {
-    json!({
-        "id": user.id,
-        "name": user.name,
-        "email": user.email,
-        "admin": admin,
-        "team": user.team.as_ref().map(|team| &team.name),
-        "venue": Some(&user.settings.venue).filter(|venue| !venue.is_empty()),
-        "export_consent": user.settings.export_consent,
-        "total_credit": user.credit.total,
-        "expavg_credit": user.credit.recent_at(muster_project::now()),
-        "credit_by_app": by_app,
-        "create_time": user.created_at.unix_seconds(),
-    })
+#[derive(Serialize)]
+struct UserRow<'a> {
+    id: UserId,
+    name: &'a str,
+    email: &'a str,
+    admin: bool,
+    team: Option<&'a str>,
+    venue: Option<&'a str>,
+    export_consent: Option<bool>,
+    total_credit: f64,
+    expavg_credit: f64,
+    credit_by_app: CreditByApp,
+    create_time: i64,
+}
+columns!(UserRow<'_>: id, name, email, admin, total_credit, expavg_credit);
+
+impl UserRow<'_> {
+    fn new(UserListing { user, admin }: &UserListing, credit_by_app: CreditByApp) -> UserRow<'_> {
+        UserRow {
+            id: user.id,
+            name: &user.name,
+            email: &user.email,
+            admin: *admin,
+            team: user.team.as_ref().map(|team| team.name.as_str()),
+            venue: Some(user.settings.venue.as_str()).filter(|venue| !venue.is_empty()),
+            export_consent: user.settings.export_consent,
+            total_credit: user.credit.total,
+            expavg_credit: user.credit.recent_at(muster_project::now()),
+            credit_by_app,
+            create_time: user.created_at.unix_seconds(),
+        }
+    }
 }

@@ -4,8 +4,9 @@ use crate::driver::{Row, params};
 use crate::session::space_changes::SpaceOwner;
 use crate::{Result, Session, StoredOutput};
 use muster_protocol::{AppId, BatchId, SubmitterId};
+use serde::Serialize;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct SpaceUsed {
     pub input_bytes: u64,
     pub output_bytes: u64,

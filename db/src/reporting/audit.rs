@@ -3,9 +3,10 @@
 use crate::driver::params;
 use crate::{Result, Session};
 use muster_validator::Failures;
+use serde::Serialize;
 
 /// A violated invariant, with the number of rows that violate it and one example.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, Serialize)]
 pub struct InvariantViolation {
     pub problem: String,
     pub count: u64,

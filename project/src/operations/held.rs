@@ -2,15 +2,23 @@
 
 use muster_model::App;
 use muster_protocol::text::without_control_chars;
-use serde_json::{Value, json};
+use serde::Serialize;
+
+#[derive(Serialize)]
+pub struct AppHold<'a> {
+    app: &'a str,
+    reason: &'a str,
+}
+
+impl AppHold<'_> {
+    /// Returns `None` unless the app is held.
+    pub fn of(app: &App) -> Option<AppHold<'_>> {
+        Some(AppHold { app: &app.name, reason: app.processing.held.as_ref()? })
+    }
+}
 
 /// Returns `None` unless the app is held.
 pub fn describe(app: &App) -> Option<String> {
-    let name = &app.name;
-    let reason = app.processing.held.as_ref()?;
-    Some(without_control_chars(&format!("the app {name} is held, until `muster app set {name} --release`: {reason}")))
-}
-
-pub fn to_json(app: &App) -> Option<Value> {
-    Some(json!({"app": app.name, "reason": app.processing.held.as_ref()?}))
+    let AppHold { app, reason } = AppHold::of(app)?;
+    Some(without_control_chars(&format!("the app {app} is held, until `muster app set {app} --release`: {reason}")))
 }

@@ -29,7 +29,7 @@ pub use audit::audit;
 pub use backup::back_up;
 pub use banks::{BankChange, store_bank};
 pub use batches::{
-    BatchDetails, BatchDiagnosis, BatchSummary, FetchedOutput, FetchedPage, FetchedTask, InstanceCounts,
+    BatchDetails, BatchDiagnosis, BatchSummary, FetchedOutput, FetchedPage, FetchedTask, InstanceCounts, PausedVersion,
     QueueDiagnosis, RetryOutcome, RetrySelection, Stall, Stalls, batch_details, cancel, change_app, diagnose_batch,
     fetch_page, find_batch, list_batches, mark_fetched, obstacles, ordinary_reason, retire, retire_if_fetched, retry,
     set_urgency,

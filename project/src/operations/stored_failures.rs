@@ -4,7 +4,7 @@ use muster_db::StoredFailure;
 use muster_protocol::Time;
 use muster_protocol::text::without_control_chars;
 use muster_protocol::units::duration_text;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
 
 /// The maximum number of distinct causes shown.
 pub const MAX_CAUSES: usize = 20;
@@ -22,20 +22,44 @@ pub fn describe(failure: &StoredFailure, count: u64) -> String {
     without_control_chars(&format!("{summary}: {cause}{detail}"))
 }
 
-pub fn to_json((failure, count): &(StoredFailure, u64)) -> Value {
-    let is_set_aside = failure.retry_at == Time::NEVER;
-    json!({
-        "worker": failure.worker.name(),
-        "count": count,
-        "set_aside": is_set_aside,
-        "cause": failure.cause,
-        "example": {
-            "name": failure.subject,
-            "id": failure.subject_id,
-            "detail": failure.detail,
-            "attempts": failure.attempts,
-            "since": failure.since.unix_seconds(),
-            "retry_time": (!is_set_aside).then(|| failure.retry_at.unix_seconds()),
-        },
-    })
+/// The failures of one worker that have the same cause.
+#[derive(Serialize, Deserialize)]
+pub struct FailureGroup {
+    worker: String,
+    count: u64,
+    set_aside: bool,
+    cause: String,
+    example: ExampleFailure,
+}
+
+#[derive(Serialize, Deserialize)]
+struct ExampleFailure {
+    name: String,
+    id: i64,
+    detail: String,
+    attempts: u32,
+    since: i64,
+    /// Null if the work is set aside.
+    retry_time: Option<i64>,
+}
+
+impl FailureGroup {
+    /// `failure` is one of `count` failures with the same cause.
+    pub fn new(failure: &StoredFailure, count: u64) -> FailureGroup {
+        let set_aside = failure.retry_at == Time::NEVER;
+        let example = ExampleFailure {
+            name: failure.subject.clone(),
+            id: failure.subject_id,
+            detail: failure.detail.clone(),
+            attempts: failure.attempts,
+            since: failure.since.unix_seconds(),
+            retry_time: (!set_aside).then(|| failure.retry_at.unix_seconds()),
+        };
+        FailureGroup { worker: failure.worker.name().into(), count, set_aside, cause: failure.cause.clone(), example }
+    }
+
+    /// Returns the texts that may quote an error, and so a path on the server.
+    pub fn texts_mut(&mut self) -> [&mut String; 3] {
+        [&mut self.cause, &mut self.example.name, &mut self.example.detail]
+    }
 }

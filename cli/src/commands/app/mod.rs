@@ -1,19 +1,19 @@
 //! `muster app`: adds, changes and lists apps.
 
 mod processing;
+pub(super) mod report;
 
 use super::replica_count;
 use crate::context::Context;
 use crate::output::{self, counted};
 use anyhow::Result;
-use muster_db::CreditHolder;
 use muster_model::App;
 use muster_project::Project;
 use muster_project::operations::{add_app, change_app, held};
 use muster_protocol::{AppId, VersionNumber};
 use muster_server::workers::{WorkerOptions, retry};
 use processing::ProcessingOptions;
-use serde_json::{Value, json};
+use report::AppReport;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum AppCommand {
@@ -114,7 +114,7 @@ impl AppCommand {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let project = context.project().await?;
         let (verb, app) = match self {
-            AppCommand::List => return list(context, project).await,
+            AppCommand::List => return report::list(context, project).await,
             AppCommand::Add(settings) => {
                 let mut app = App::new(&settings.name, project.config().default_quorum);
                 settings.apply(project, &mut app)?;
@@ -123,10 +123,9 @@ impl AppCommand {
             }
             AppCommand::Set(settings) => {
                 let mut app = project.app(&settings.name).await?;
-                let before = describe(&app);
-                let previous_processing = app.processing.clone();
+                let before = app.clone();
                 settings.apply(project, &mut app)?;
-                let revalidated = change_app(project, &app, &previous_processing).await?;
+                let revalidated = change_app(project, &app, &before.processing).await?;
                 if revalidated.changed > 0 {
                     output::note(format_args!(
                         "The differing answers to {} will be validated again.",
@@ -139,15 +138,15 @@ impl AppCommand {
                         counted(revalidated.skipped, "task")
                     )
                 }));
-                if app.processing != previous_processing {
+                if app.processing != before.processing {
                     retry(project, &WorkerOptions { app: Some(app.id), ..WorkerOptions::default() }, |_| {}).await?;
                 }
-                (if before == describe(&app) { "Nothing changed in" } else { "Changed" }, app)
+                (if AppReport::new(&before) == AppReport::new(&app) { "Nothing changed in" } else { "Changed" }, app)
             }
         };
         let text =
             format!("{verb} the app {}: quorum {}, {} validator.", app.name, app.quorum, app.processing.validator);
-        context.output.result(describe(&app), text)?;
+        context.output.result(AppReport::new(&app), text)?;
         output::warn(held::describe(&app));
         if app.versions.is_empty() {
             context.output.advise(format_args!(
@@ -163,65 +162,4 @@ impl AppCommand {
 pub(super) async fn id_of(context: &Context, name: Option<&str>) -> Result<Option<AppId>> {
     let Some(name) = name else { return Ok(None) };
     Ok(Some(context.project().await?.app(name).await?.id))
-}
-
-/// Returns, for each id in `ids`, the credit that the payee has earned with each app.
-pub(super) async fn credit_of(project: &Project, payee: CreditHolder, ids: Vec<i64>) -> Result<Vec<Value>> {
-    let mut session = project.database.read().await?;
-    let apps = session.apps().await?;
-    let credit = session.credit_by_app(payee, &ids).await?;
-    let describe = |earned: &muster_db::AppCredit| {
-        let total = earned.totals.total;
-        let recent = earned.totals.recent_at(muster_project::now());
-        Some((
-            &apps.get(&earned.app)?.name,
-            json!({"total_credit": total, "expavg_credit": recent, "results": earned.instances}),
-        ))
-    };
-    Ok(ids.iter().map(|id| credit.get(id).into_iter().flatten().filter_map(describe).collect()).collect())
-}
-
-async fn list(context: &Context, project: &Project) -> Result<()> {
-    let mut session = project.database.snapshot().await?;
-    let apps = session.apps().await?;
-    let versions: Vec<_> = apps.values().flat_map(|app| &app.versions).map(|version| version.id.0).chain([0]).collect();
-    let credit = session.credit_by_app(CreditHolder::Version, &versions).await?;
-    let with_credit = |app: &App| {
-        let mut object = describe(app);
-        let app_credit = || credit.values().flatten().filter(|earned| earned.app == app.id);
-        object["total_credit"] = app_credit().fold(0.0, |sum, earned| sum + earned.totals.total).into();
-        object["expavg_credit"] =
-            app_credit().fold(0.0, |sum, earned| sum + earned.totals.recent_at(muster_project::now())).into();
-        object
-    };
-    let columns =
-        &["id", "name", "quorum", "validator", "credit", "versions", "beta", "deprecated", "total_credit", "held"];
-    context.output.listing(columns).page(apps.values().map(with_credit))
-}
-
-fn describe(app: &App) -> Value {
-    let settings = &app.settings;
-    let general = json!({
-        "id": app.id,
-        "name": app.name,
-        "quorum": app.quorum,
-        "versions": app.live_versions().count(),
-        "homogeneous_app_version": settings.homogeneous_app_version,
-        "homogeneous_redundancy": (["project", "fine", "coarse"].get(usize::from(settings.homogeneous_redundancy))),
-        "adaptive_replication": settings.adaptive_replication,
-        "beta": settings.beta,
-        "deprecated": settings.deprecated,
-        "min_version": settings.min_version,
-        "non_cpu_intensive": settings.non_cpu_intensive,
-        "locality": settings.locality,
-        "size_classes": settings.size_classes,
-        "hard": settings.hard,
-        "punitive": settings.punitive,
-    });
-    [general, processing::describe(&app.processing)]
-        .iter()
-        .filter_map(Value::as_object)
-        .flatten()
-        .map(|(key, value)| (key, value.clone()))
-        .collect()
 }

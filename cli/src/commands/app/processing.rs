@@ -3,11 +3,10 @@
 use crate::commands::parse_amount;
 use anyhow::{Result, ensure};
 use muster_project::Project;
-use muster_project::scripts::{ScriptRole, command_line, parse_script};
+use muster_project::scripts::{ScriptRole, parse_script};
 use muster_protocol::units::parse_duration;
 use muster_validator::credit::Policy;
-use muster_validator::{ProcessingConfig, ScriptCommand, Tolerance, Validator};
-use serde_json::{Value, json};
+use muster_validator::{ProcessingConfig, Tolerance, Validator};
 use std::time::Duration;
 
 #[derive(clap::Args)]
@@ -172,30 +171,4 @@ impl ProcessingOptions {
         }
         Ok(chosen)
     }
-}
-
-pub(super) fn describe(processing: &ProcessingConfig) -> Value {
-    let tolerance = processing.tolerance.unwrap_or(Tolerance::DEFAULT);
-    let credit_settings = processing.credit;
-    let line = |script: &Option<ScriptCommand>| script.as_deref().map(command_line);
-    json!({
-        "validator": processing.validator,
-        "gzip": processing.gzip,
-        "rtol": tolerance.relative,
-        "atol": tolerance.absolute,
-        "exact_integers": processing.exact_integers,
-        "stderr_strings": processing.stderr_strings,
-        "reject_if_present": processing.reject_if_present,
-        "init_script": line(&processing.init_script),
-        "compare_script": line(&processing.compare_script),
-        "credit": credit_settings.policy,
-        "max_granted_credit": credit_settings.ceiling,
-        "host_scale_check": credit_settings.host_scale_check,
-        "assimilator": line(&processing.assimilator),
-        "generator": line(&processing.generator),
-        "cushion": processing.cushion,
-        "script_timeout_seconds": processing.script_seconds,
-        "script_jobs": processing.script_jobs,
-        "held": processing.held,
-    })
 }

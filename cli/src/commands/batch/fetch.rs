@@ -12,7 +12,7 @@ use muster_project::files::Hasher;
 use muster_project::operations::{BatchSummary, FetchedOutput, FetchedTask};
 use muster_protocol::BatchId;
 use muster_protocol::names::check_open_name;
-use serde_json::json;
+use serde::Serialize;
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -56,6 +56,14 @@ struct Counts {
     has_empty_output: bool,
     /// Purged jobs whose outputs an earlier fetch wrote to the folder.
     fetched_earlier: u64,
+}
+
+#[derive(Serialize)]
+struct FetchReport {
+    batch: BatchId,
+    tasks: u64,
+    validated: u64,
+    files: u64,
 }
 
 impl Fetch {
@@ -161,7 +169,7 @@ impl Fetch {
         output::warn((batch.purged > 0).then(|| {
             format!("the batch has {purged} purged, whose outputs are deleted; their records are in archives/")
         }));
-        let fetched = json!({"batch": batch.id, "tasks": batch.tasks, "validated": validated, "files": files});
+        let fetched = FetchReport { batch: batch.id, tasks: batch.tasks, validated, files };
         let tasks = counted(batch.tasks, "task");
         let text =
             format!("{} of {validated} validated, out of {tasks}, in {}", counted(files, "output"), self.to.display());

@@ -7,13 +7,15 @@ mod retry;
 mod wait;
 
 use crate::context::Context;
+use crate::listing::{Listing, columns};
 use crate::output::{counted, without_control_chars};
 use crate::project_client::ProjectClient;
 use anyhow::Result;
+use muster_project::operations::BatchSummary;
 use muster_protocol::BatchId;
 use muster_protocol::units::{duration_text, size_text};
 use muster_scheduler::resources::MAX_URGENCY;
-use serde_json::json;
+use serde::Serialize;
 use std::time::Duration;
 
 #[derive(clap::Subcommand)]
@@ -74,6 +76,16 @@ pub(crate) enum BatchCommand {
     },
 }
 
+/// The result of `batch set`, `batch cancel` or `batch retire`.
+#[derive(Serialize)]
+struct BatchChange {
+    batch: BatchId,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    urgency: Option<u8>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cancelled: Option<u64>,
+}
+
 impl BatchCommand {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let submitter = if let BatchCommand::Fetch(fetch) = &self { fetch.submitter.as_deref() } else { None };
@@ -86,44 +98,45 @@ impl BatchCommand {
             BatchCommand::Fetch(fetch) => fetch.run(context, client).await,
             BatchCommand::Set { id, urgency } => {
                 client.set_urgency(id, urgency).await?;
-                output
-                    .result(json!({"batch": id, "urgency": urgency}), format_args!("Batch {id} has urgency {urgency}."))
+                output.result(
+                    BatchChange { batch: id, urgency: Some(urgency), cancelled: None },
+                    format_args!("Batch {id} has urgency {urgency}."),
+                )
             }
             BatchCommand::Retry(retry) => retry.run(context, client).await,
             BatchCommand::Retire { id, force } => {
                 client.retire(id, force).await?;
-                output.result(json!({"batch": id}), format_args!("Retired batch {id}. Its files will be deleted."))
+                output.result(
+                    BatchChange { batch: id, urgency: None, cancelled: None },
+                    format_args!("Retired batch {id}. Its files will be deleted."),
+                )
             }
             BatchCommand::Cancel { id } => {
                 let ended = client.cancel(id).await?;
                 let text = format!("Cancelled {} of batch {id}.", counted(ended, "unfinished task"));
-                output.result(json!({"batch": id, "cancelled": ended}), text)
+                output.result(BatchChange { batch: id, urgency: None, cancelled: Some(ended) }, text)
             }
         }
     }
 }
 
+#[derive(Serialize)]
+struct BatchRow<'a> {
+    #[serde(flatten)]
+    batch: &'a BatchSummary,
+    space: String,
+}
+columns!(BatchRow<'_>: batch.id, batch.app, batch.submitter, batch.state, batch.tasks, batch.validated, batch.failed,
+    batch.cancelled, space, batch.name);
+
 async fn list(context: &Context, client: &ProjectClient) -> Result<()> {
-    let mut listing = context.output.listing(&[
-        "id",
-        "app",
-        "submitter",
-        "state",
-        "tasks",
-        "validated",
-        "failed",
-        "cancelled",
-        "space",
-        "name",
-    ]);
+    let mut listing = Listing::new(context.output);
     let mut after = BatchId(0);
     loop {
         let batches = client.batches(after).await?;
-        listing.page(batches.iter().map(|batch| {
-            let mut row = json!(batch);
-            row["space"] = size_text(batch.input_bytes + batch.output_bytes).into();
-            row
-        }))?;
+        listing.page(
+            batches.iter().map(|batch| BatchRow { batch, space: size_text(batch.input_bytes + batch.output_bytes) }),
+        )?;
         let Some(last) = batches.last() else { break };
         after = last.id;
     }
@@ -166,7 +179,7 @@ async fn show(context: &Context, client: &ProjectClient, id: BatchId) -> Result<
             .chain(details.failures.iter().map(ToString::to_string)),
     );
     lines.extend(details.empty_outputs.as_ref().map(ToString::to_string));
-    context.output.result(json!(details), lines.join("\n"))?;
+    context.output.result(&details, lines.join("\n"))?;
     // Jobs whose instances disagreed would disagree again on a retry, and that failure has its own advice.
     let only_disagrees = !details.failures.is_empty() && details.failures.iter().all(|cause| cause.is_disagreement());
     if batch.failed > 0 && !only_disagrees && batch.state != "cancelled" && !batch.retired {

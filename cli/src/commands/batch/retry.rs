@@ -4,9 +4,9 @@ use crate::context::Context;
 use crate::output::{self, counted};
 use crate::project_client::ProjectClient;
 use anyhow::{Result, ensure};
-use muster_project::operations::RetrySelection;
+use muster_project::operations::{RetryOutcome, RetrySelection};
 use muster_protocol::{BatchId, HostId, UserId, VersionNumber};
-use serde_json::json;
+use serde::Serialize;
 
 #[derive(clap::Args)]
 pub(crate) struct Retry {
@@ -25,6 +25,13 @@ pub(crate) struct Retry {
     /// Run again all tasks that rely on this version's results
     #[arg(long, value_name = "VERSION", group = "selection")]
     version: Option<VersionNumber>,
+}
+
+#[derive(Serialize)]
+struct RetryReport<'a> {
+    #[serde(flatten)]
+    outcome: &'a RetryOutcome,
+    batch: BatchId,
 }
 
 impl Retry {
@@ -58,9 +65,7 @@ impl Retry {
         if rerun.resumed {
             text += " The batch is no longer paused.";
         }
-        let mut object = json!(rerun);
-        object["batch"] = json!(id);
-        context.output.result(object, text)?;
+        context.output.result(RetryReport { outcome: &rerun, batch: id }, text)?;
         if by_origin && rerun.retried > 0 {
             context.output.advise("The tasks can go to any host and version in use, so ban the faulty host or deprecate the faulty version.");
         }

@@ -6,7 +6,6 @@ use crate::progress;
 use crate::project_client::ProjectClient;
 use anyhow::{Result, bail, ensure};
 use muster_protocol::BatchId;
-use serde_json::json;
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 use tokio::net::TcpStream;
@@ -70,7 +69,7 @@ pub(super) async fn run(
     let details = client.details(id).await?;
     details.failures.iter().filter(|cause| printed.insert(cause.grouping_key())).for_each(output::note);
     output::warn(&details.empty_outputs);
-    context.output.result(json!(batch), &batch)?;
+    context.output.result(&batch, &batch)?;
     match batch.state.as_str() {
         "running" if is_paused => bail!("batch {id} is paused, so it will not finish until it is resumed"),
         "running" => bail!("batch {id} had not ended when --timeout ran out"),

@@ -3,27 +3,36 @@
 use crate::output::without_control_chars;
 use muster_config::{Daemon, DaemonAction};
 use muster_protocol::units::duration_text;
-use serde_json::{Value, json};
+use serde::Serialize;
 use std::path::Path;
 
-/// Describes what happens to a daemon, as JSON and as a line of text.
-pub(super) fn describe(file: &Path, daemon: &Daemon) -> (Value, String) {
-    let (key, detail) = match daemon.action() {
-        DaemonAction::BuiltIn(how) => ("built_in", how.into()),
-        DaemonAction::Run => ("run", describe_schedule(daemon)),
-        DaemonAction::Dropped(reason) => ("dropped", reason.into()),
-    };
-    let kind = if daemon.period.is_some() { "task" } else { "daemon" };
-    let command = &daemon.command;
-    let object = json!({
-        "file": file.display().to_string(),
-        "line": daemon.line,
-        "kind": kind,
-        "command": command,
-        "status": key,
-        "detail": detail,
-    });
-    (object, without_control_chars(&format!("{kind:6}  {:8}  {command}: {detail}", key.replace('_', " "))))
+/// What muster does with one daemon or periodic task.
+#[derive(Serialize)]
+pub(super) struct DaemonReport {
+    file: String,
+    line: usize,
+    kind: &'static str,
+    command: String,
+    status: &'static str,
+    detail: String,
+}
+
+impl DaemonReport {
+    pub(super) fn new(file: &Path, daemon: &Daemon) -> DaemonReport {
+        let (status, detail) = match daemon.action() {
+            DaemonAction::BuiltIn(how) => ("built_in", how.into()),
+            DaemonAction::Run => ("run", describe_schedule(daemon)),
+            DaemonAction::Dropped(reason) => ("dropped", reason.into()),
+        };
+        let kind = if daemon.period.is_some() { "task" } else { "daemon" };
+        let file = file.display().to_string();
+        DaemonReport { file, line: daemon.line, kind, command: daemon.command.clone(), status, detail }
+    }
+
+    pub(super) fn text(&self) -> String {
+        let DaemonReport { kind, command, status, detail, .. } = self;
+        without_control_chars(&format!("{kind:6}  {:8}  {command}: {detail}", status.replace('_', " ")))
+    }
 }
 
 fn describe_schedule(daemon: &Daemon) -> String {

@@ -7,10 +7,11 @@ mod kinds;
 use crate::context::Context;
 use crate::output::{counted, without_control_chars};
 use anyhow::{Result, ensure};
+use daemons::DaemonReport;
 use file::CheckedFile;
-use muster_config::{CONFIG_FILE, Severity};
+use muster_config::{CONFIG_FILE, Diagnostic, Severity};
 use muster_project::scripts::daemon_warnings::daemon_warnings;
-use serde_json::{Value, json};
+use serde::Serialize;
 use std::path::PathBuf;
 
 /// Check the project's files, or the given files
@@ -27,13 +28,35 @@ pub(crate) struct Check {
 }
 
 /// What the check has found, as JSON and as text.
-#[derive(Default)]
+#[derive(Default, Serialize)]
 struct Report {
-    files: Vec<Value>,
-    findings: Vec<Value>,
-    daemons: Vec<Value>,
+    ok: bool,
+    files: Vec<FileReport>,
+    findings: Vec<Finding>,
+    daemons: Vec<DaemonReport>,
+    #[serde(skip)]
     text: String,
+    #[serde(skip)]
     errors: u64,
+}
+
+#[derive(Serialize)]
+struct FileReport {
+    file: String,
+    kind: Option<&'static str>,
+}
+
+/// An error or a warning. One about the project as a whole has no file, line or fix.
+#[derive(Default, Serialize)]
+struct Finding {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    file: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    line: Option<usize>,
+    problem: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fix: Option<String>,
+    severity: &'static str,
 }
 
 impl Check {
@@ -48,14 +71,12 @@ impl Check {
                 false => report.add(file::check_file(path)),
             }
         }
-        let Report { files, findings, daemons, text, errors } = report;
-        let counts = [(files.len() as u64, "file"), (errors, "error"), (findings.len() as u64 - errors, "warning")];
-        let [checked, errors_text, warnings] = counts.map(|(count, noun)| counted(count, noun));
-        let text = format!("{text}Checked {checked}: {errors_text}, {warnings}.");
-        context
-            .output
-            .result(json!({"ok": errors == 0, "files": files, "findings": findings, "daemons": daemons}), text)?;
-        ensure!(errors == 0, "the check found errors; fix them before using these files");
+        report.ok = report.errors == 0;
+        let files = counted(report.files.len() as u64, "file");
+        let errors = counted(report.errors, "error");
+        let warnings = counted(report.findings.len() as u64 - report.errors, "warning");
+        context.output.result(&report, format_args!("{}Checked {files}: {errors}, {warnings}.", report.text))?;
+        ensure!(report.ok, "the check found errors; fix them before using these files");
         Ok(())
     }
 }
@@ -75,34 +96,35 @@ async fn check_project(context: &Context, report: &mut Report) {
         anyhow::Ok(found)
     };
     match if can_open { mismatches.await } else { Ok(Vec::new()) } {
-        Ok(mismatches) => mismatches
-            .iter()
-            .for_each(|problem| report.add_finding(Severity::Warning, problem, json!({"problem": problem}))),
-        Err(error) => {
-            report.add_finding(Severity::Error, &format!("{error:#}"), json!({"problem": format!("{error:#}")}))
-        }
+        Ok(mismatches) => mismatches.iter().for_each(|problem| report.add_problem(Severity::Warning, problem)),
+        Err(error) => report.add_problem(Severity::Error, &format!("{error:#}")),
     }
 }
 
 impl Report {
-    fn add(&mut self, file: CheckedFile) {
-        self.files.push(json!({"file": file.path.display().to_string(), "kind": file.kind}));
-        for (object, line) in file.daemons.iter().map(|daemon| daemons::describe(&file.path, daemon)) {
-            self.daemons.push(object);
-            self.text += &format!("{line}\n");
+    fn add(&mut self, checked: CheckedFile) {
+        self.files.push(FileReport { file: checked.path.display().to_string(), kind: checked.kind });
+        for daemon in &checked.daemons {
+            let daemon = DaemonReport::new(&checked.path, daemon);
+            self.text += &format!("{}\n", daemon.text());
+            self.daemons.push(daemon);
         }
-        for finding in &file.findings {
-            let object =
-                json!({"file": finding.file, "line": finding.line, "problem": finding.problem, "fix": finding.fix});
-            self.add_finding(finding.severity, &finding.to_string(), object);
+        for diagnostic in checked.findings {
+            let text = diagnostic.to_string();
+            let Diagnostic { severity, file, line, problem, fix } = diagnostic;
+            let finding = Finding { file: Some(file), line: Some(line), problem, fix: Some(fix), ..Finding::default() };
+            self.add_finding(severity, &text, finding);
         }
     }
 
-    fn add_finding(&mut self, severity: Severity, line: &str, mut object: Value) {
-        let word = if severity == Severity::Error { "error" } else { "warning" };
-        object["severity"] = word.into();
+    fn add_problem(&mut self, severity: Severity, problem: &str) {
+        self.add_finding(severity, problem, Finding { problem: problem.into(), ..Finding::default() });
+    }
+
+    fn add_finding(&mut self, severity: Severity, text: &str, finding: Finding) {
         self.errors += u64::from(severity == Severity::Error);
-        self.findings.push(object);
-        self.text += &format!("{word}: {}\n", without_control_chars(line));
+        let severity = if severity == Severity::Error { "error" } else { "warning" };
+        self.findings.push(Finding { severity, ..finding });
+        self.text += &format!("{severity}: {}\n", without_control_chars(text));
     }
 }

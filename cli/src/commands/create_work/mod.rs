@@ -12,7 +12,8 @@ use anyhow::{Context as _, Result, ensure};
 use flags::{Inputs, JobFlags};
 use muster_project::operations;
 use muster_project::operations::{JobRequest, TemplateCache, WorkRequest};
-use serde_json::json;
+use muster_protocol::{BatchId, JobId};
+use serde::Serialize;
 use std::path::PathBuf;
 
 /// Make tasks from BOINC's templates, as create_work does
@@ -63,6 +64,19 @@ pub(crate) struct CreateWork {
     inputs: Inputs,
     #[command(flatten)]
     flags: JobFlags,
+}
+
+#[derive(Serialize)]
+struct CreateWorkReport<'a> {
+    workunits: Vec<JobReport<'a>>,
+    skipped_lines: Vec<usize>,
+}
+
+#[derive(Serialize)]
+struct JobReport<'a> {
+    name: &'a str,
+    id: Option<JobId>,
+    batch: BatchId,
 }
 
 impl CreateWork {
@@ -149,11 +163,17 @@ impl CreateWork {
         if !prints_name && !context.output.json {
             return Ok(());
         }
-        let listed = created.jobs.iter().map(|job| json!({"name": name(job), "id": job.id, "batch": job.batch}));
-        let object = json!({"workunits": listed.collect::<Vec<_>>(), "skipped_lines": Vec::from_iter(skipped.iter().map(|(number, _)| *number))});
+        let report = CreateWorkReport {
+            workunits: created
+                .jobs
+                .iter()
+                .map(|job| JobReport { name: name(job), id: job.id, batch: job.batch })
+                .collect(),
+            skipped_lines: skipped.iter().map(|(number, _)| *number).collect(),
+        };
         context
             .output
-            .result(object, format_args!("workunit name: {}", created.jobs.first().map_or("", |job| name(job))))
+            .result(&report, format_args!("workunit name: {}", report.workunits.first().map_or("", |job| job.name)))
     }
 }
 

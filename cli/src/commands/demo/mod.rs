@@ -17,7 +17,7 @@ use muster_project::Project;
 use muster_project::accounts::{AccountKeys, SignUp};
 use muster_protocol::{BatchId, UserId};
 use muster_validator::InstanceState;
-use serde_json::json;
+use serde::Serialize;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -126,11 +126,9 @@ impl Demo {
             HumanCount(answer),
             HumanCount(work::LIMIT)
         );
-        let rows = scores
-            .iter()
-            .map(|score| json!({"name": score.name, "valid": score.valid, "invalid": score.outvoted, "credit": score.credit}));
-        let object = json!({"url": url.as_str(), "limit": work::LIMIT, "primes": answer, "volunteers": rows.collect::<Vec<_>>()});
-        context.output.result(object, text)?;
+        context
+            .output
+            .result(DemoReport { url: url.as_str(), limit: work::LIMIT, primes: answer, volunteers: scores }, text)?;
         self.print_next_steps(context, project, folder).await
     }
 
@@ -175,10 +173,20 @@ async fn wait_for_batch(project: &Project, batch: BatchId, done: &CancellationTo
     }
 }
 
+#[derive(Serialize)]
+struct DemoReport<'a> {
+    url: &'a str,
+    limit: u64,
+    primes: u64,
+    volunteers: Vec<VolunteerScore>,
+}
+
 /// One volunteer's row in the demo's final table.
+#[derive(Serialize)]
 struct VolunteerScore {
     name: String,
     valid: usize,
+    #[serde(rename = "invalid")]
     outvoted: usize,
     credit: f64,
 }

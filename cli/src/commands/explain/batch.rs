@@ -5,13 +5,34 @@ use crate::context::Context;
 use crate::output::{counted, without_control_chars};
 use anyhow::Result;
 use muster_project::Project;
-use muster_project::operations::{
-    BatchSummary, InstanceCounts, QueueDiagnosis, Stall, diagnose_batch, ordinary_reason,
-};
+use muster_project::operations::{BatchSummary, InstanceCounts, Stall, diagnose_batch, ordinary_reason};
 use muster_protocol::units::duration_text;
-use muster_protocol::{BatchId, Time};
-use muster_scheduler::{BatchHolder, Refusal};
-use serde_json::{Value, json};
+use muster_protocol::{BatchId, HostId, Time};
+use muster_scheduler::BatchHolder;
+use serde::Serialize;
+
+#[derive(Serialize)]
+struct BatchReport {
+    batch: BatchId,
+    reasons: Vec<String>,
+    active_hosts: u64,
+    results: InstanceCounts,
+    queues: Vec<QueueReport>,
+}
+
+#[derive(Serialize)]
+struct QueueReport {
+    queue: String,
+    matching_hosts: u64,
+    refusals: Vec<RefusalCount>,
+}
+
+#[derive(Serialize)]
+struct RefusalCount {
+    reason: String,
+    hosts: u64,
+    example_host: HostId,
+}
 
 pub(super) async fn show(context: &Context, project: &Project, id: BatchId) -> Result<()> {
     let batch = context.batch(id).await?;
@@ -26,28 +47,36 @@ pub(super) async fn show(context: &Context, project: &Project, id: BatchId) -> R
     let unfinished = batch.jobs.saturating_sub(batch.validated + batch.failed + batch.cancelled_jobs);
     let main_holders = holders.iter().filter(|holder| holder.instances > 1 && 2 * holder.instances > unfinished);
     reasons.extend(main_holders.map(|holder| describe_holder(holder, unfinished)));
-    let mut lines = [vec![BatchSummary::from(&batch).to_string()], reasons.clone()].concat();
-    for queue_match in &waiting.queues {
-        let label = queue_label(&waiting.apps, &queue_match.queue);
-        let hosts = counted(waiting.active_hosts, "active host");
-        lines.extend([String::new(), format!("Its {label}: {} of {hosts} can run them.", queue_match.fitting_hosts)]);
-        let refusal =
-            |(refusal, hosts, example): &_| format!("  {}, such as host {example}: {refusal}", counted(*hosts, "host"));
-        lines.extend(queue_match.refusals.iter().map(refusal));
-    }
-    let queue = |queue_match: &QueueDiagnosis| {
-        let refusal = |(refusal, hosts, example): &(Refusal, _, _)| json!({"reason": refusal.to_string(), "hosts": hosts, "example_host": example});
-        let refusals: Value = queue_match.refusals.iter().map(refusal).collect();
-        json!({"queue": queue_label(&waiting.apps, &queue_match.queue), "matching_hosts": queue_match.fitting_hosts, "refusals": refusals})
-    };
-    let object = json!({
-        "batch": id,
-        "reasons": reasons,
-        "active_hosts": waiting.active_hosts,
-        "results": instances,
-        "queues": waiting.queues.iter().map(queue).collect::<Value>(),
+    let queues = waiting.queues.iter().map(|diagnosis| QueueReport {
+        queue: queue_label(&waiting.apps, &diagnosis.queue),
+        matching_hosts: diagnosis.fitting_hosts,
+        refusals: diagnosis
+            .refusals
+            .iter()
+            .map(|&(ref refusal, hosts, example_host)| RefusalCount {
+                reason: refusal.to_string(),
+                hosts,
+                example_host,
+            })
+            .collect(),
     });
-    context.output.result(object, lines.iter().map(|line| without_control_chars(line)).collect::<Vec<_>>().join("\n"))
+    let report = BatchReport {
+        batch: id,
+        reasons,
+        active_hosts: waiting.active_hosts,
+        results: instances,
+        queues: queues.collect(),
+    };
+
+    let mut lines = [vec![BatchSummary::from(&batch).to_string()], report.reasons.clone()].concat();
+    let active_hosts = counted(report.active_hosts, "active host");
+    for QueueReport { queue, matching_hosts, refusals } in &report.queues {
+        lines.extend([String::new(), format!("Its {queue}: {matching_hosts} of {active_hosts} can run them.")]);
+        for RefusalCount { reason, hosts, example_host } in refusals {
+            lines.push(format!("  {}, such as host {example_host}: {reason}", counted(*hosts, "host")));
+        }
+    }
+    context.output.result(report, lines.iter().map(|line| without_control_chars(line)).collect::<Vec<_>>().join("\n"))
 }
 
 fn describe_holder(holder: &BatchHolder, unfinished: u64) -> String {

@@ -8,15 +8,15 @@ use muster_project::operations::Explanation;
 use muster_protocol::names::instance_name;
 use muster_protocol::reply::SentInstance;
 use muster_protocol::units::duration_text;
-use muster_scheduler::{Assessment, Queue, VersionVerdict};
-use serde_json::{Value, json};
+use muster_protocol::{BatchId, HostId, VersionNumber};
+use muster_scheduler::{Assessment, Catalog, Queue, VersionVerdict};
+use serde::Serialize;
 
 const MAX_INSTANCES_SHOWN: usize = 10;
 
 pub(super) fn show(context: &Context, explanation: &Explanation) -> Result<()> {
     let Explanation { host, catalog, queues, outcome } = explanation;
     let instances = &outcome.reply.instances;
-    let app = |queue: &Queue| catalog.apps.get(&queue.app).map_or("", |app| &app.name);
     let subject = host.map_or("A new host with this request".into(), |id| format!("Host {id}"));
     let mut lines = vec![format!("{subject} would be sent {}.", counted(instances.len() as u64, "task"))];
     lines.extend(instances.iter().take(MAX_INSTANCES_SHOWN).map(instance_line));
@@ -26,24 +26,25 @@ pub(super) fn show(context: &Context, explanation: &Explanation) -> Result<()> {
     );
     lines.extend(outcome.reply.messages.iter().map(|message| format!("It would be told: {}", message.text)));
     for (queue, assessment) in queues {
+        let app = app_name(catalog, queue);
         let verdict = match &assessment.verdict {
             Ok(version) => format!("can run with {version}"),
             Err(refusal) => format!("refused: {refusal}"),
         };
         lines.extend([
             String::new(),
-            format!("Batch {} of {}, {}: {verdict}", queue.batch, app(queue), queue_label(&catalog.apps, queue)),
+            format!("Batch {} of {app}, {}: {verdict}", queue.batch, queue_label(&catalog.apps, queue)),
         ]);
         lines.extend(assessment.versions.iter().map(|version| format!("  {version}")));
     }
-    let object = json!({
-        "host": host,
-        "tasks": instances.iter().map(describe_instance).collect::<Value>(),
-        "reasons": outcome.reasons.iter().map(ToString::to_string).collect::<Value>(),
-        "messages": outcome.reply.messages.iter().map(|message| message.text.as_str()).collect::<Value>(),
-        "queues": queues.iter().map(|(queue, assessment)| describe_queue(app(queue), &queue_label(&catalog.apps, queue), queue, assessment)).collect::<Value>(),
-    });
-    context.output.result(object, lines.iter().map(|line| without_control_chars(line)).collect::<Vec<_>>().join("\n"))
+    let report = HostReport {
+        host: *host,
+        tasks: instances.iter().map(InstanceReport::new).collect(),
+        reasons: outcome.reasons.iter().map(ToString::to_string).collect(),
+        messages: outcome.reply.messages.iter().map(|message| message.text.as_str()).collect(),
+        queues: queues.iter().map(|(queue, assessment)| QueueReport::new(catalog, queue, assessment)).collect(),
+    };
+    context.output.result(report, lines.iter().map(|line| without_control_chars(line)).collect::<Vec<_>>().join("\n"))
 }
 
 fn instance_line(sent: &SentInstance) -> String {
@@ -57,37 +58,100 @@ fn instance_line(sent: &SentInstance) -> String {
     )
 }
 
-fn describe_instance(sent: &SentInstance) -> Value {
-    let version = &sent.version;
-    json!({
-        "name": instance_name(&sent.job_name, sent.number),
-        "app": version.app,
-        "version_num": version.number,
-        "plan_class": version.plan_class,
-        "resource": version.coprocessor.as_ref().map_or("cpu", |(resource, _)| resource.name()),
-        "flops": version.flops,
-    })
+fn app_name<'a>(catalog: &'a Catalog, queue: &Queue) -> &'a str {
+    catalog.apps.get(&queue.app).map_or("", |app| &app.name)
 }
 
-fn describe_queue(app: &str, label: &str, queue: &Queue, assessment: &Assessment) -> Value {
-    let version = |VersionVerdict { version, verdict }: &_| match verdict {
-        Err(refusal) => json!({"version": version, "usable": false, "reason": refusal.to_string()}),
-        Ok(ranking) => json!({
-            "version": version,
-            "usable": true,
-            "resource": ranking.resource,
-            "ranking_flops": ranking.ranking_flops,
-            "samples": ranking.samples,
-            "random_factor": ranking.random_factor,
-            "flops": ranking.runtime_flops,
-        }),
-    };
-    json!({
-        "batch": queue.batch,
-        "app": app,
-        "queue": label,
-        "version": assessment.verdict.as_ref().ok(),
-        "reason": assessment.verdict.as_ref().err().map(ToString::to_string),
-        "versions": assessment.versions.iter().map(version).collect::<Value>(),
-    })
+#[derive(Serialize)]
+struct HostReport<'a> {
+    host: Option<HostId>,
+    tasks: Vec<InstanceReport<'a>>,
+    reasons: Vec<String>,
+    messages: Vec<&'a str>,
+    queues: Vec<QueueReport<'a>>,
+}
+
+#[derive(Serialize)]
+struct InstanceReport<'a> {
+    name: String,
+    app: &'a str,
+    version_num: VersionNumber,
+    plan_class: &'a str,
+    resource: &'a str,
+    flops: f64,
+}
+
+impl InstanceReport<'_> {
+    fn new(sent: &SentInstance) -> InstanceReport<'_> {
+        let version = &sent.version;
+        InstanceReport {
+            name: instance_name(&sent.job_name, sent.number),
+            app: &version.app,
+            version_num: version.number,
+            plan_class: &version.plan_class,
+            resource: version.coprocessor.as_ref().map_or("cpu", |(resource, _)| resource.name()),
+            flops: version.flops,
+        }
+    }
+}
+
+/// The version that the host would run a queue with, or the reason why there is none.
+#[derive(Serialize)]
+struct QueueReport<'a> {
+    batch: BatchId,
+    app: &'a str,
+    queue: String,
+    version: Option<&'a str>,
+    reason: Option<String>,
+    versions: Vec<VersionReport<'a>>,
+}
+
+impl<'a> QueueReport<'a> {
+    fn new(catalog: &'a Catalog, queue: &Queue, assessment: &'a Assessment) -> QueueReport<'a> {
+        QueueReport {
+            batch: queue.batch,
+            app: app_name(catalog, queue),
+            queue: queue_label(&catalog.apps, queue),
+            version: assessment.verdict.as_deref().ok(),
+            reason: assessment.verdict.as_ref().err().map(ToString::to_string),
+            versions: assessment.versions.iter().map(VersionReport::new).collect(),
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct VersionReport<'a> {
+    version: &'a str,
+    usable: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<String>,
+    #[serde(flatten)]
+    ranking: Option<RankingReport<'a>>,
+}
+
+#[derive(Serialize)]
+struct RankingReport<'a> {
+    resource: &'a str,
+    ranking_flops: f64,
+    samples: u64,
+    random_factor: f64,
+    flops: f64,
+}
+
+impl VersionReport<'_> {
+    fn new(VersionVerdict { version, verdict }: &VersionVerdict) -> VersionReport<'_> {
+        let ranking = verdict.as_ref().ok().map(|ranking| RankingReport {
+            resource: ranking.resource.name(),
+            ranking_flops: ranking.ranking_flops,
+            samples: ranking.samples,
+            random_factor: ranking.random_factor,
+            flops: ranking.runtime_flops,
+        });
+        VersionReport {
+            version,
+            usable: verdict.is_ok(),
+            reason: verdict.as_ref().err().map(ToString::to_string),
+            ranking,
+        }
+    }
 }

@@ -7,14 +7,27 @@ use muster_project::operations::stored_failures;
 use muster_protocol::names::{instance_name, split_instance_name};
 use muster_validator::credit::{ClaimLimit, CreditBasis, CreditBreakdown, CreditClaim};
 use muster_validator::{Assignment, InstanceState, Job};
-use serde_json::{Value, json};
+use serde::Serialize;
 
 /// One step of the credit computation, with the value that it produces.
+#[derive(Serialize)]
 struct Step {
+    #[serde(rename = "step")]
     name: &'static str,
     value: f64,
-    text: String,
+    #[serde(rename = "cap")]
     is_cap: bool,
+    text: String,
+}
+
+#[derive(Serialize)]
+struct CreditReport {
+    name: String,
+    state: &'static str,
+    granted_credit: f64,
+    capped: bool,
+    caps: Vec<&'static str>,
+    steps: Vec<Step>,
 }
 
 fn step(name: &'static str, value: f64, text: String) -> Step {
@@ -50,14 +63,11 @@ pub(in crate::commands) async fn explain(context: &Context, wanted: &str) -> Res
         [] => "No cap was applied.".into(),
         caps => format!("Caps applied: {}.", caps.join(", ").replace('_', " ")),
     };
-    let text =
-        format!("{name} is {} and has earned {granted:.6}.{lines}\n{verdict}", instance.state.name().replace('_', " "));
-    let steps: Value = steps
-        .iter()
-        .map(|step| json!({"step": step.name, "value": step.value, "cap": step.is_cap, "text": step.text}))
-        .collect();
-    let object = json!({"name": name, "state": instance.state.name(), "granted_credit": granted, "capped": !caps.is_empty(), "caps": caps, "steps": steps});
-    context.output.result(object, text)
+    let state = instance.state.name();
+    let text = format!("{name} is {} and has earned {granted:.6}.{lines}\n{verdict}", state.replace('_', " "));
+    context
+        .output
+        .result(CreditReport { name, state, granted_credit: granted, capped: !caps.is_empty(), caps, steps }, text)
 }
 
 fn no_credit_reason(state: InstanceState) -> &'static str {

@@ -4,11 +4,12 @@ pub(super) mod credit;
 
 use super::PAGE_SIZE;
 use crate::context::Context;
+use crate::listing::{Listing, columns};
 use anyhow::Result;
 use muster_db::{InstanceFilter, InstanceListing};
 use muster_protocol::names::instance_name;
-use muster_protocol::{BatchId, HostId};
-use serde_json::{Value, json};
+use muster_protocol::{BatchId, HostId, JobId, Resource, UserId, VersionNumber};
+use serde::Serialize;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum ResultCommand {
@@ -40,53 +41,68 @@ impl ResultCommand {
         if let Some(id) = batch {
             context.batch(id).await?;
         }
-        let columns = &[
-            "name",
-            "batch",
-            "task",
-            "state",
-            "host",
-            "user",
-            "version_num",
-            "plan_class",
-            "exit_status",
-            "granted_credit",
-            "cause",
-        ];
-        let mut listing = context.output.listing(columns);
+        let mut listing = Listing::new(context.output);
         let mut after = None;
         loop {
             let page =
                 project.database.read().await?.instances(InstanceFilter { batch, host }, after, PAGE_SIZE).await?;
-            listing.page(page.iter().map(describe))?;
+            listing.page(page.iter().map(InstanceRow::new))?;
             let Some(last) = page.last() else { return Ok(()) };
             after = Some(last.key);
         }
     }
 }
 
-fn describe(instance: &InstanceListing) -> Value {
-    let [server_state, outcome, validate_state] = instance.state.boinc_codes();
-    json!({
-        "id": instance.id,
-        "name": instance_name(&instance.job_name, instance.key.number),
-        "workunit": instance.key.job,
-        "workunit_name": instance.job_name,
-        "batch": instance.batch,
-        "task": instance.task,
-        "host": instance.host,
-        "user": instance.user,
-        "plan_class": instance.plan_class,
-        "resource": instance.resource,
-        "version_num": instance.version.map(|number| number.0),
-        "state": instance.state.name(),
-        "cause": instance.is_differing.then_some("disagreement"),
-        "server_state": server_state,
-        "outcome": outcome,
-        "validate_state": validate_state,
-        "exit_status": instance.exit_status,
-        "elapsed_time": instance.elapsed_seconds,
-        "flops_estimate": instance.flops_estimate,
-        "granted_credit": instance.credit,
-    })
+#[derive(Serialize)]
+struct InstanceRow<'a> {
+    id: i64,
+    name: String,
+    workunit: JobId,
+    workunit_name: &'a str,
+    batch: BatchId,
+    task: u64,
+    host: Option<HostId>,
+    user: Option<UserId>,
+    plan_class: &'a str,
+    resource: Option<&'a Resource>,
+    version_num: Option<VersionNumber>,
+    state: &'static str,
+    cause: Option<&'static str>,
+    server_state: u8,
+    outcome: u8,
+    validate_state: u8,
+    exit_status: Option<i32>,
+    elapsed_time: Option<f64>,
+    flops_estimate: f64,
+    granted_credit: f64,
+}
+columns!(InstanceRow<'_>: name, batch, task, state, host, user, version_num, plan_class, exit_status, granted_credit,
+    cause);
+
+impl InstanceRow<'_> {
+    fn new(instance: &InstanceListing) -> InstanceRow<'_> {
+        let [server_state, outcome, validate_state] = instance.state.boinc_codes();
+        InstanceRow {
+            id: instance.id,
+            name: instance_name(&instance.job_name, instance.key.number),
+            workunit: instance.key.job,
+            workunit_name: &instance.job_name,
+            batch: instance.batch,
+            task: instance.task,
+            host: instance.host,
+            user: instance.user,
+            plan_class: &instance.plan_class,
+            resource: instance.resource.as_ref(),
+            version_num: instance.version,
+            state: instance.state.name(),
+            cause: instance.is_differing.then_some("disagreement"),
+            server_state,
+            outcome,
+            validate_state,
+            exit_status: instance.exit_status,
+            elapsed_time: instance.elapsed_seconds,
+            flops_estimate: instance.flops_estimate,
+            granted_credit: instance.credit,
+        }
+    }
 }

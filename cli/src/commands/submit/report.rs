@@ -4,7 +4,35 @@ use crate::context::Context;
 use crate::output::{self, counted, shell_word, without_control_chars};
 use anyhow::{Result, bail};
 use muster_project::operations::{Estimate, Feasibility, Forecast};
-use serde_json::json;
+use muster_protocol::BatchId;
+use serde::Serialize;
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum SubmitReport<'a> {
+    DryRun(&'a Forecast),
+    Submitted {
+        batch: Option<BatchId>,
+        tasks: u64,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        name: Option<&'a str>,
+    },
+    Several {
+        actions: Vec<SubmitReport<'a>>,
+    },
+}
+
+impl SubmitReport<'_> {
+    fn new(forecasts: &[Forecast], dry_run: bool) -> SubmitReport<'_> {
+        match forecasts {
+            [one] if dry_run => SubmitReport::DryRun(one),
+            [one] => SubmitReport::Submitted { batch: one.batch, tasks: one.tasks, name: one.name.as_deref() },
+            _ => SubmitReport::Several {
+                actions: forecasts.chunks(1).map(|one| SubmitReport::new(one, dry_run)).collect(),
+            },
+        }
+    }
+}
 
 pub(super) fn show(context: &Context, forecasts: &[Forecast], dry_run: bool, verbose: bool) -> Result<()> {
     let named = |forecast: &Forecast, text: &str| {
@@ -17,20 +45,9 @@ pub(super) fn show(context: &Context, forecasts: &[Forecast], dry_run: bool, ver
             .filter(|_| verbose && (!dry_run || context.output.json))
             .for_each(|line| output::note(named(forecast, &line)));
     }
-    let object = |forecast: &Forecast| {
-        let mut object =
-            if dry_run { json!(forecast) } else { json!({"batch": forecast.batch, "tasks": forecast.tasks}) };
-        forecast.name.iter().for_each(|name| object["name"] = json!(name));
-        object
-    };
     let text = |forecast: &Forecast| forecast.batch.map_or_else(|| dry_run_text(forecast), |batch| batch.to_string());
-    let object = match forecasts {
-        [one] => object(one),
-        several => json!({"actions": several.iter().map(object).collect::<Vec<_>>()}),
-    };
-    context
-        .output
-        .result(object, forecasts.iter().map(text).collect::<Vec<_>>().join(if dry_run { "\n\n" } else { "\n" }))?;
+    let text = forecasts.iter().map(text).collect::<Vec<_>>().join(if dry_run { "\n\n" } else { "\n" });
+    context.output.result(SubmitReport::new(forecasts, dry_run), text)?;
     match forecasts.iter().find_map(|forecast| Some(named(forecast, forecast.refusal.as_ref()?))) {
         Some(refusal) => bail!(refusal),
         None => Ok(()),

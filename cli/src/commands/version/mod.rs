@@ -1,16 +1,18 @@
 //! `muster version`: adds, deprecates, releases and lists app versions.
 
+mod report;
 mod sync;
 
 use super::named_file;
 use crate::context::Context;
+use crate::listing::Listing;
 use crate::output::{self, counted};
 use anyhow::{Context as _, Result, ensure};
 use muster_model::{App, Version, VersionSettings};
 use muster_project::operations::{FileSource, NewVersion, add_version, change_versions};
 use muster_protocol::units::parse_client_version;
 use muster_protocol::{VersionNumber, platforms};
-use serde_json::{Value, json};
+use report::{AddReport, ChangeReport, VersionName, VersionRow};
 use std::path::PathBuf;
 
 #[derive(clap::Subcommand)]
@@ -98,10 +100,9 @@ impl VersionCommand {
             }
             VersionCommand::List => {
                 let apps = project.database.snapshot().await?.apps().await?;
-                let columns =
-                    &["id", "app", "version", "platform", "plan_class", "wrapped", "beta", "deprecated", "files"];
-                let all = apps.values().flat_map(|app| app.versions.iter().map(|version| describe(app, version)));
-                context.output.listing(columns).page(all)
+                let rows =
+                    apps.values().flat_map(|app| app.versions.iter().map(|version| VersionRow::new(app, version)));
+                Listing::new(context.output).page(rows)
             }
         }
     }
@@ -120,9 +121,9 @@ impl VersionSelector {
         };
         let versions = change_versions(project, is_selected, change).await?;
         ensure!(!versions.is_empty(), "{app} has no such version {version}; see `muster version list`");
-        let line = |version: &Version| format!("{verb} {}.", version_label(&app, version));
+        let line = |version: &Version| format!("{verb} {}.", VersionName::new(&app, version));
         let text = Vec::from_iter(versions.iter().map(line)).join("\n");
-        context.output.result(json!({"versions": versions.iter().map(|version| version.id).collect::<Vec<_>>()}), text)
+        context.output.result(ChangeReport { versions: versions.iter().map(|version| version.id).collect() }, text)
     }
 }
 
@@ -155,9 +156,12 @@ impl Add {
         output::warn(&added.warnings);
         let app = &self.app;
         let version = &added.version;
-        let mut object = describe(&context.project().await?.app(app).await?, version);
-        object["active_hosts"] = added.active_hosts.into();
-        object["matching_hosts"] = added.qualifying_hosts.into();
+        let stored_app = context.project().await?.app(app).await?;
+        let report = AddReport {
+            row: VersionRow::new(&stored_app, version),
+            active_hosts: added.active_hosts,
+            matching_hosts: added.qualifying_hosts,
+        };
         let beta_note = if version.settings.beta {
             ", if their owners allow test work, until `muster version release`"
         } else {
@@ -165,39 +169,14 @@ impl Add {
         };
         let text = format!(
             "Added {}; {} of {} can run it{beta_note}.",
-            version_label(app, version),
-            added.qualifying_hosts,
-            counted(added.active_hosts, "active host")
+            report.row.name,
+            report.matching_hosts,
+            counted(report.active_hosts, "active host")
         );
-        context.output.result(object, text)?;
+        context.output.result(report, text)?;
         context
             .output
             .advise(format_args!("Next: {} submit --app {app} -n 10 --output NAME -- ARGS", context.command_prefix()));
         Ok(())
     }
-}
-
-fn version_label(app: &str, Version { number, plan_class, platform, .. }: &Version) -> String {
-    let class = if plan_class.is_empty() { String::new() } else { format!(" ({plan_class})") };
-    format!("{app} {number}{class} for {platform}")
-}
-
-fn describe(app: &App, version: &Version) -> Value {
-    let package = &version.package;
-    let files = [&package.program].into_iter().chain(&package.extras).map(|signed| &signed.file.name);
-    json!({
-        "id": version.id,
-        "app": app.name,
-        "version": version.number.to_string(),
-        "version_num": version.number.0,
-        "platform": version.platform,
-        "plan_class": version.plan_class,
-        "wrapped": package.wrapper.is_some(),
-        "beta": version.settings.beta,
-        "deprecated": version.deprecated,
-        "pfc_n": app.pfc_stats.pfc(version.id).count,
-        "pfc_avg": app.pfc_stats.pfc(version.id).mean,
-        "pfc_scale": app.pfc_stats.scales.get(&version.id),
-        "files": files.collect::<Vec<_>>(),
-    })
 }

@@ -1,12 +1,13 @@
 //! `muster version sync`: adds what `project.xml` and the `apps/` folder define.
 
+use super::report::VersionName;
 use crate::context::Context;
 use crate::output::{self, counted, without_control_chars};
 use anyhow::{Result, ensure};
-use muster_model::Version;
 use muster_project::operations::{SyncChange, SyncReport, sync_versions};
+use muster_protocol::VersionId;
 use muster_protocol::files::Package;
-use serde_json::json;
+use serde::Serialize;
 
 /// Add the platforms and apps of project.xml, and the versions in apps/APP/VERSION/PLATFORM[__CLASS]/
 #[derive(clap::Args)]
@@ -15,6 +16,26 @@ pub(crate) struct VersionSync {
     /// Show what would be added, and change nothing
     #[arg(long)]
     dry_run: bool,
+}
+
+#[derive(Serialize)]
+struct SyncOutcome<'a> {
+    dry_run: bool,
+    platforms: Vec<SyncChange>,
+    apps: Vec<SyncChange>,
+    versions: Vec<SyncedVersion<'a>>,
+    known_versions: u64,
+    warnings: Vec<String>,
+    errors: &'a [String],
+}
+
+#[derive(Serialize)]
+struct SyncedVersion<'a> {
+    /// Null in a dry run.
+    id: Option<VersionId>,
+    #[serde(flatten)]
+    name: VersionName<'a>,
+    files: Vec<&'a str>,
 }
 
 impl VersionSync {
@@ -36,42 +57,22 @@ impl VersionSync {
                 }),
             );
         }
-        for (app, version) in &versions {
-            lines.push(format!(
-                "{added} {}: {}",
-                super::version_label(app, version),
-                without_control_chars(&file_names(&version.package).join(", "))
-            ));
+        let versions = Vec::from_iter(versions.iter().map(|(app, version)| SyncedVersion {
+            id: (!self.dry_run).then_some(version.id),
+            name: VersionName::new(app, version),
+            files: file_names(&version.package),
+        }));
+        for SyncedVersion { name, files, .. } in &versions {
+            lines.push(format!("{added} {name}: {}", without_control_chars(&files.join(", "))));
         }
         lines.push(format!(
             "{added} {}; {known_versions} in apps/ had been added before.",
             counted(versions.len() as u64, "version")
         ));
 
-        let changes = |all: &[SyncChange]| {
-            Vec::from_iter(all.iter().map(|change| json!({"name": change.name, "new": change.is_new})))
-        };
-        let describe = |(app, version): &(String, Version)| {
-            json!({
-                "id": (!self.dry_run).then_some(version.id),
-                "app": app,
-                "version": version.number.to_string(),
-                "version_num": version.number.0,
-                "platform": version.platform,
-                "plan_class": version.plan_class,
-                "files": file_names(&version.package),
-            })
-        };
-        let object = json!({
-            "dry_run": self.dry_run,
-            "platforms": changes(&platforms),
-            "apps": changes(&apps),
-            "versions": Vec::from_iter(versions.iter().map(describe)),
-            "known_versions": known_versions,
-            "warnings": warnings,
-            "errors": errors,
-        });
-        context.output.result(object, lines.join("\n"))?;
+        let outcome =
+            SyncOutcome { dry_run: self.dry_run, platforms, apps, versions, known_versions, warnings, errors: &errors };
+        context.output.result(outcome, lines.join("\n"))?;
         ensure!(
             errors.is_empty(),
             "{} left out; fix the errors above, and sync again",

@@ -4,17 +4,16 @@ mod observer;
 mod options;
 
 use crate::context::{Context, stop_on_signal};
-use crate::output::{self, counted};
+use crate::output::{self, OrderedMap, counted};
 use anyhow::{Result, ensure};
 use muster_db::{StoredFailure, WorkerKind};
 use muster_project::error::{Outage, ProjectError};
-use muster_project::observer::WorkerCounts;
 use muster_project::operations::stored_failures;
 use muster_server::workers;
 use muster_server::workers::WorkerOptions;
 use observer::ConsoleObserver;
 use options::{DeleteFiles, DryRun, Dump, JobSelectionFlags, Purge, UpdateStats};
-use serde_json::{Value, json};
+use serde::Serialize;
 use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
@@ -65,6 +64,19 @@ pub(crate) enum WorkerCommand {
     },
 }
 
+#[derive(Serialize)]
+struct PassReport {
+    #[serde(flatten)]
+    counts: OrderedMap<&'static str, u64>,
+    dry_run: bool,
+}
+
+#[derive(Serialize)]
+struct RetryReport {
+    retried: u64,
+    dry_run: bool,
+}
+
 impl WorkerCommand {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let (worker, options) = match self {
@@ -103,14 +115,16 @@ async fn run_pass(
     let dry_run = options.dry_run;
     let tally = workers::run_pass(project, worker, options, observer.clone(), stop.clone()).await;
     observer.finish();
-    let counts = counts(worker, &tally?);
-    let describe =
-        |&(key, noun, count): &_| if key == "waiting" { format!("{count} {noun}") } else { counted(count, noun) };
-    let phrases: Vec<_> = counts.iter().map(describe).collect();
+    let tally = tally?;
+    let mut counts = Vec::new();
+    let mut phrases = Vec::new();
+    for (key, noun) in counters(worker) {
+        let count = tally.get(key).copied().unwrap_or(0);
+        counts.push((key, count));
+        phrases.push(if key == "waiting" { format!("{count} {noun}") } else { counted(count, noun) });
+    }
     let text = format!("{} {}.", if dry_run { "Would handle" } else { "Handled" }, phrases.join(", "));
-    let mut object: Value = counts.iter().map(|&(key, _, count)| (key, count)).collect();
-    object["dry_run"] = dry_run.into();
-    context.output.result(object, text)?;
+    context.output.result(PassReport { counts: OrderedMap(counts), dry_run }, text)?;
     muster_project::ensure!(
         !stop.is_cancelled(),
         Internal,
@@ -119,8 +133,8 @@ async fn run_pass(
     Ok(())
 }
 
-/// Returns the worker's counters, each as its JSON key, its noun for the text output, and its value.
-fn counts(worker: WorkerKind, tally: &WorkerCounts) -> Vec<(&'static str, &'static str, u64)> {
+/// Returns the JSON key of each of the worker's counters, with its noun for the text output.
+fn counters(worker: WorkerKind) -> Vec<(&'static str, &'static str)> {
     let tasks = ("workunits", "task");
     let waiting = ("waiting", "waiting");
     let users = ("users", "user");
@@ -140,7 +154,7 @@ fn counts(worker: WorkerKind, tally: &WorkerCounts) -> Vec<(&'static str, &'stat
         WorkerKind::Generate => &[("runs", "run"), ("workunits", "new task"), waiting],
         WorkerKind::RunDaemons => &[],
     };
-    counters.iter().map(|&(key, noun)| (key, noun, tally.get(key).copied().unwrap_or(0))).collect()
+    counters.to_vec()
 }
 
 async fn dump_with_retries(context: &Context, dump: &Dump) -> Result<()> {
@@ -170,5 +184,5 @@ async fn retry(context: &Context, options: &WorkerOptions) -> Result<()> {
     };
     let count = workers::retry(context.project().await?, options, show).await?;
     let text = format!("{count} {} be tried again.", if options.dry_run { "would" } else { "will" });
-    context.output.result(json!({"retried": count, "dry_run": options.dry_run}), text)
+    context.output.result(RetryReport { retried: count, dry_run: options.dry_run }, text)
 }

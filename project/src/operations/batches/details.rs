@@ -6,12 +6,11 @@ use super::stall::needs_survey;
 use super::{BatchSummary, InstanceCounts, Stall, diagnose_batch};
 use crate::Project;
 use crate::error::{Context, Result};
-use crate::operations::stored_failures;
+use crate::operations::stored_failures::{self, FailureGroup};
 use muster_db::Batch;
 use muster_protocol::Time;
 use muster_scheduler::priority;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use utoipa::ToSchema;
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -27,7 +26,8 @@ pub struct BatchDetails {
     /// Null if no validated output is empty.
     pub empty_outputs: Option<EmptyOutputs>,
     /// What the validator or assimilator cannot finish, as in `muster status`.
-    pub troubles: Vec<Value>,
+    #[schema(value_type = Vec<serde_json::Value>)]
+    pub troubles: Vec<FailureGroup>,
     /// A message for each of those failures, and for every other obstacle that waiting alone will not remove.
     pub obstacles: Vec<String>,
     /// Whether all of the batch's remaining tasks are set aside.
@@ -81,7 +81,7 @@ pub async fn batch_details(project: &Project, batch: &Batch) -> Result<BatchDeta
             .into(),
         failures,
         empty_outputs: empty_outputs::find(project, batch.id).await?,
-        troubles: stored_failures.iter().map(stored_failures::to_json).collect(),
+        troubles: stored_failures.iter().map(|(failure, count)| FailureGroup::new(failure, *count)).collect(),
         obstacles: stall.reasons,
         paused: stall.paused,
         stuck: !batch.broadcasts

@@ -31,6 +31,7 @@ pub use fetch::{FetchedOutput, FetchedPage, FetchedTask, fetch_page, mark_fetche
 pub use judge_again::change_app;
 pub use long_operations::{finish_abandoned_operations, finish_operation};
 pub use obstacles::{obstacles, ordinary_reason};
+pub use pauses::PausedVersion;
 pub use retire::{retire, retire_if_fetched};
 pub(super) use retry::resume_for_new_version;
 pub use retry::{RetryOutcome, RetrySelection, retry};

@@ -7,13 +7,13 @@ use axum::extract::rejection::BytesRejection;
 use axum::extract::{FromRequest, Request, State};
 use axum::http::StatusCode;
 use muster_project::error::ProjectError;
+use muster_project::operations;
+use muster_project::operations::stored_failures::FailureGroup;
 use muster_project::operations::{
     BatchDetails, BatchSummary, Forecast, RetryOutcome, RetrySelection, SubmitRequest, find_batch,
 };
-use muster_project::{Project, operations};
 use muster_protocol::BatchId;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
@@ -81,17 +81,10 @@ pub(super) async fn details(
     let batch = find_batch(&server.project, &submitter, id?.0).await?;
     let mut details = operations::batch_details(&server.project, &batch).await?;
     // Stored failures quote errors from the file store and the project's scripts, which may contain private paths.
-    details.troubles.iter_mut().for_each(|failure| hide_paths(&server.project, failure));
-    details.obstacles.iter_mut().for_each(|line| *line = server.project.without_private_paths(line));
-    Ok(Json(details))
-}
-
-fn hide_paths(project: &Project, value: &mut Value) {
-    match value {
-        Value::String(text) => *text = project.without_private_paths(text),
-        Value::Object(fields) => fields.values_mut().for_each(|field| hide_paths(project, field)),
-        _ => {}
+    for text in details.troubles.iter_mut().flat_map(FailureGroup::texts_mut).chain(&mut details.obstacles) {
+        *text = server.project.without_private_paths(text);
     }
+    Ok(Json(details))
 }
 
 #[derive(Deserialize, ToSchema)]

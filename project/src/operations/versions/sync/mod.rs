@@ -12,6 +12,7 @@ use crate::error::{Result, ensure};
 use muster_config::{APPS_FOLDER, PROJECT_FILE};
 use muster_model::{App, Version};
 use publish::PhysicalNames;
+use serde::Serialize;
 use std::collections::HashMap;
 use tree::VersionFolder;
 
@@ -28,8 +29,10 @@ pub struct SyncReport {
     pub errors: Vec<String>,
 }
 
+#[derive(Serialize)]
 pub struct SyncChange {
     pub name: String,
+    #[serde(rename = "new")]
     pub is_new: bool,
 }
 
