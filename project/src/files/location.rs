@@ -11,7 +11,6 @@ use std::sync::Arc;
 use std::time::Duration;
 use url::Url;
 
-const MIN_FREE_BYTES: u64 = 4 << 20;
 const ADDRESS_HINT: &str = "give a folder's path, file:///its/path or s3://BUCKET/PREFIX";
 /// The connect and retry timeout. It is short so that, if the store is down, a client is soon told to retry.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -71,12 +70,6 @@ impl fmt::Display for StoreLocation {
             StoreLocation::Bucket(url) => f.write_str(url[..url::Position::AfterPath].trim_end_matches('/')),
         }
     }
-}
-
-/// Returns whether the folder's disk can take `bytes` and still have `MIN_FREE_BYTES` free.
-pub fn has_room(folder: &Path, bytes: u64) -> bool {
-    let free = rustix::fs::statvfs(folder).map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize));
-    free.saturating_sub(bytes) >= MIN_FREE_BYTES
 }
 
 fn open_bucket(url: &Url) -> Result<Arc<dyn ObjectStore>> {

@@ -11,7 +11,7 @@ pub mod suspects;
 
 pub use hasher::Hasher;
 pub use hasher::describe;
-pub use location::{StoreLocation, has_room};
+pub use location::StoreLocation;
 pub use outputs::{inline_chunk, job_of_chunk};
 pub use reserve::{DiskFull, DiskReserve};
 

@@ -15,6 +15,9 @@ const INPUT_RESERVE_FACTOR: u64 = 2;
 /// The approximate database space that a new job takes.
 const BYTES_PER_JOB: u64 = 500;
 
+/// The project folder's disk counts as full below this much free space.
+const MIN_FOLDER_FREE_BYTES: u64 = 4 << 20;
+
 const DATABASE: &str = "database";
 const STORE: &str = "file store";
 
@@ -65,10 +68,12 @@ impl DiskReserve {
         self.check(DATABASE, self.database.as_deref(), bytes, 1)
     }
 
-    /// Returns the paths whose disks have less free space than their reserve.
-    pub(crate) fn full_paths(&self) -> impl Iterator<Item = &Path> {
-        let paths = [self.database.as_deref(), self.store.as_deref()].into_iter().flatten();
-        paths.filter(|&path| self.check("", Some(path), 0, 1).is_err())
+    /// Returns `project_folder` if its disk is almost full, and the paths whose disks are down to their reserve.
+    pub(crate) fn full_paths<'a>(&'a self, project_folder: &'a Path) -> impl Iterator<Item = &'a Path> {
+        let is_folder_full = DiskSpace::of(project_folder).is_some_and(|disk| disk.free_bytes < MIN_FOLDER_FREE_BYTES);
+        let reserved = [self.database.as_deref(), self.store.as_deref()].into_iter().flatten();
+        let full = reserved.filter(|&path| self.check("", Some(path), 0, 1).is_err());
+        is_folder_full.then_some(project_folder).into_iter().chain(full)
     }
 
     /// Returns the size of the file store's disk, or `None` for a bucket.

@@ -11,7 +11,7 @@ mod triggers;
 
 use crate::error::{Outage, Result, bail, ensure};
 use crate::files::suspects::DamageTracker;
-use crate::files::{DiskReserve, FileStore, StoreLocation, has_room};
+use crate::files::{DiskReserve, FileStore, StoreLocation};
 use crate::folder::Keys;
 use muster_config::{CONFIG_FILE, Config, Diagnostic};
 use muster_db::{Database, Location};
@@ -111,8 +111,7 @@ impl Project {
     /// store if they are down to the reserve. Workers cannot report this, since their failures may be stored on that
     /// disk.
     pub fn full_disks(&self) -> Vec<PathBuf> {
-        let project_folder = Some(self.folder.as_path()).filter(|folder| !has_room(folder, 0));
-        project_folder.into_iter().chain(self.files.reserve.full_paths()).flat_map(std::path::absolute).collect()
+        self.files.reserve.full_paths(&self.folder).flat_map(std::path::absolute).collect()
     }
 
     pub async fn app(&self, name: &str) -> Result<App> {
