@@ -24,6 +24,17 @@ struct TreeBuilder<'f> {
     diagnostics: &'f mut Diagnostics,
 }
 
+/// Returns a reader that accepts a bare `&`, and leaves the matching of tags to its caller.
+pub(crate) fn lenient_reader(source: &str) -> Reader<&[u8]> {
+    let mut reader = Reader::from_str(source);
+    let config = reader.config_mut();
+    config.allow_dangling_amp = true;
+    config.allow_unmatched_ends = true;
+    config.check_end_names = false;
+    config.trim_markup_names_in_closing_tags = false;
+    reader
+}
+
 pub(crate) fn read(source: &str, diagnostics: &mut Diagnostics) -> Option<ConfigElement> {
     let source = source.trim_start_matches('\u{feff}');
     let mut tree =
@@ -31,11 +42,7 @@ pub(crate) fn read(source: &str, diagnostics: &mut Diagnostics) -> Option<Config
     if source.len() > MAX_CONFIG_FILE_BYTES {
         return tree.fail(0, too_large(MAX_CONFIG_FILE_BYTES), WRONG_FILE_FIX);
     }
-    let mut reader = Reader::from_str(source);
-    let config = reader.config_mut();
-    config.allow_dangling_amp = true;
-    config.allow_unmatched_ends = true;
-    config.check_end_names = false;
+    let mut reader = lenient_reader(source);
     let mut counted = 0;
     loop {
         let position = (reader.buffer_position() as usize).clamp(counted, source.len());

@@ -19,13 +19,6 @@ const REPORT_FILE: &str = "import-report.txt";
 /// The files and folders that are copied unchanged.
 pub(super) const COPIED_PATHS: [&str; 9] =
     [CLASSES_FILE, LIMITS_FILE, DUMP_FILE, TERMS_FILE, "project.xml", "templates", "bin", "apps", "py"];
-/// Patterns for the options that point to BOINC's database and folders, or that control its processes.
-const DROPPED_OPTIONS: &[&str] = &[
-    "(?:replica_)?db_(?:name|user|host|passwd)",
-    "(?:download|upload|key|app|log|project|bin|cgi_bin)_dir",
-    "fuh_[a-z_]+",
-    "httpd_user",
-];
 
 /// The destination project while the import runs.
 pub(super) struct NewProject {
@@ -70,7 +63,7 @@ impl NewProject {
         let config = with_options(
             &source.config_for_new_folder(notes),
             (database.as_deref(), storage.as_deref()),
-            DROPPED_OPTIONS,
+            is_dropped_option,
             options,
         )
         .with_context(|| format!("cannot rewrite its {CONFIG_FILE}; write each option as <name>value</name>"))?;
@@ -99,6 +92,15 @@ impl NewProject {
         }
         Ok(File::open(folder)?.sync_all()?)
     }
+}
+
+/// Whether an option points to BOINC's database or folders, or controls its processes.
+fn is_dropped_option(name: &str) -> bool {
+    let folders = ["download", "upload", "key", "app", "log", "project", "bin", "cgi_bin"];
+    ["db_name", "db_user", "db_host"].contains(&name.trim_start_matches("replica_"))
+        || name.strip_suffix("_dir").is_some_and(|folder| folders.contains(&folder))
+        || name.starts_with("fuh_")
+        || name == "httpd_user"
 }
 
 fn ensure_outside_source(written: &Path, source: &SourceProject) -> Result<()> {
