@@ -2,6 +2,7 @@
 
 use muster_protocol::xml::shorten;
 use std::fmt;
+use std::path::Path;
 
 /// The maximum number of diagnostics of each severity in one file.
 pub(crate) const MAX_DIAGNOSTICS: usize = 200;
@@ -23,6 +24,21 @@ pub struct Diagnostic {
     pub fix: String,
 }
 
+impl Diagnostic {
+    /// Makes an error that has no file until [`Diagnostic::in_file`] gives it one.
+    pub fn error(line: usize, problem: impl Into<String>, fix: impl Into<String>) -> Diagnostic {
+        Diagnostic { severity: Severity::Error, file: String::new(), line, problem: problem.into(), fix: fix.into() }
+    }
+
+    pub fn warning(line: usize, problem: impl Into<String>, fix: impl Into<String>) -> Diagnostic {
+        Diagnostic { severity: Severity::Warning, ..Diagnostic::error(line, problem, fix) }
+    }
+
+    pub fn in_file(self, path: &Path) -> Diagnostic {
+        Diagnostic { file: path.display().to_string(), ..self }
+    }
+}
+
 impl std::error::Error for Diagnostic {}
 
 impl fmt::Display for Diagnostic {
@@ -37,7 +53,7 @@ impl fmt::Display for Diagnostic {
 pub struct Diagnostics {
     file: String,
     items: Vec<Diagnostic>,
-    /// The indexes in `found` of the diagnostics about unfilled placeholders.
+    /// The indexes in `items` of the diagnostics about unfilled placeholders.
     placeholders: Vec<usize>,
 }
 

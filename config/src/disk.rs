@@ -1,6 +1,6 @@
 //! Reads files up to a size limit. This is the crate's only I/O.
 
-use crate::{Diagnostics, UndeclaredEncoding, decode};
+use crate::{Diagnostics, decode, decode_xml};
 use muster_protocol::units::size_text;
 use std::fs::File;
 use std::io::{self, Read};
@@ -8,20 +8,28 @@ use std::path::Path;
 
 /// The size limit for a hand-written file, in bytes. The largest real files have some tens of kilobytes.
 pub const MAX_CONFIG_FILE_BYTES: usize = 2 << 20;
+const DOS_END_OF_FILE: char = '\u{1a}';
 
-/// Reads a file with `read`. The diagnostics that come with a value are all warnings.
+/// Reads an XML file with `read`. The diagnostics that come with a value are all warnings.
 pub fn load<T>(
     path: &Path,
     read: impl FnOnce(&str, &mut Diagnostics) -> Option<T>,
 ) -> Result<(T, Diagnostics), Diagnostics> {
     let mut diagnostics = Diagnostics::new(path.display().to_string());
     let text = read_bytes(path, MAX_CONFIG_FILE_BYTES, &mut diagnostics)
-        .and_then(|bytes| decode(&bytes, UndeclaredEncoding::Latin1, &mut diagnostics));
-    let value = text.and_then(|text| read(&text, &mut diagnostics));
+        .and_then(|bytes| decode_xml(&bytes, &mut diagnostics));
+    let value = text.and_then(|text| read(text.trim_end_matches(DOS_END_OF_FILE), &mut diagnostics));
     match value {
         Some(value) if !diagnostics.has_errors() => Ok((value, diagnostics)),
         _ => Err(diagnostics),
     }
+}
+
+/// Reads a text file other than XML.
+pub fn read_text(path: &Path, max_bytes: usize) -> Result<String, Diagnostics> {
+    let mut diagnostics = Diagnostics::new(path.display().to_string());
+    let text = read_bytes(path, max_bytes, &mut diagnostics).and_then(|bytes| decode(&bytes, &mut diagnostics));
+    text.map(|text| text.trim_end_matches(DOS_END_OF_FILE).into()).ok_or(diagnostics)
 }
 
 /// Reads a file of at most `max_bytes` bytes. Reading stops at the limit, so a device or a huge file is refused at once.

@@ -31,7 +31,7 @@ pub use capacity::CapacityConfig;
 pub use config_file::Config;
 pub use daemons::{Daemon, DaemonAction, DaemonKind, Invocation};
 pub use diagnostic::{Diagnostic, Diagnostics, Severity, closest_match};
-pub use disk::{MAX_CONFIG_FILE_BYTES, load, read_bytes, read_small, read_small_text};
+pub use disk::{MAX_CONFIG_FILE_BYTES, load, read_bytes, read_small, read_small_text, read_text};
 pub use dump_spec::{Compression, DumpFile, DumpOrder, DumpSpec, DumpTable};
 pub use element::ConfigElement;
 pub use fair_share::{FairShareConfig, PriorityWeights, ResourceConfig};
@@ -46,7 +46,7 @@ pub use rewrite::{with_locations, with_master_url, with_options};
 pub use scheduling::{DispatchConfig, HostFilterConfig, LoggingConfig, RedundancyLevel, ReliabilityConfig};
 pub use site::{MailConfig, Networks, SignUpRules, SiteConfig, TlsConfig};
 pub use starter::StarterConfig;
-pub use text::{UndeclaredEncoding, decode, line_at};
+pub use text::{decode, decode_lossy, decode_xml, line_at};
 pub use version_file::{ListedFile, VersionFile};
 
 pub const CONFIG_FILE: &str = "config.xml";

@@ -9,6 +9,7 @@ mod accounts;
 mod batches;
 mod catalog;
 mod downloads;
+mod encodings;
 mod file_descriptions;
 mod handlers;
 mod hosts;
@@ -48,6 +49,7 @@ pub struct ImportDestination {
 }
 
 pub async fn import(import_options: &ImportOptions, progress: &dyn Fn(ImportProgress)) -> Result<ImportReport> {
+    encodings::check(&import_options.boinc_folder)?;
     let source = SourceProject::open(&import_options.boinc_folder)?;
     let address = source.database_address(import_options.boinc_database.as_deref())?;
     let advice = || format!("cannot open {address}; start its server, or give its address with --from");

@@ -5,7 +5,6 @@ use anyhow::{Context, Result, anyhow, ensure};
 use muster_config::{CONFIG_FILE, Config, ConfigElement, DaemonAction};
 use muster_db::import::{BoincAddress, BoincDatabase};
 use muster_protocol::names::{hierarchy_folder, is_portable};
-use muster_protocol::xml::decode_bytes;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -90,7 +89,7 @@ impl SourceProject {
         }
         let settings = std::fs::read(self.folder.join(SITE_SETTINGS_FILE)).unwrap_or_default();
         let asks_for_code = |line: &str| line.trim_start().starts_with("define") && line.contains("INVITE_CODES");
-        if decode_bytes(&settings).lines().any(asks_for_code) {
+        if String::from_utf8_lossy(&settings).lines().any(asks_for_code) {
             options.push(("invitation_required", "1".into()));
             notes.push(
                 "signing up still needs a code, but the old codes no longer work; see `muster invitation`".into(),

@@ -14,3 +14,8 @@ pub fn without_control_chars(text: &str) -> String {
 pub fn without_markup(text: &str) -> String {
     text.replace('<', "‹").replace('>', "›")
 }
+
+/// Replaces NUL characters, which PostgreSQL does not accept in text.
+pub fn replace_nul(text: &str) -> String {
+    text.replace('\0', "\u{fffd}")
+}

@@ -10,6 +10,7 @@ const PROLOG: &str = "<?xml version=\"1.0\" encoding=\"UTF-8\" ?>\n";
 pub fn parameter(query: &str, name: &str) -> String {
     let value = query.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('=')).unwrap_or_default();
     let bytes: Vec<u8> = percent_decode_str(&value.replace('+', " ")).collect();
+    // A client sends a name in UTF-8 or in the code page of its system, and does not say which.
     decode_bytes(&bytes).trim().to_owned()
 }
 

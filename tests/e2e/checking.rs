@@ -3,7 +3,6 @@
 use crate::support::assert_mentions;
 use crate::support::project::{Backend, Project, TestDir, expect};
 use serde_json::{Value, json};
-use std::path::PathBuf;
 
 const CONFIG: &str = "<boinc>\n<config>\n<master_url>http://a.example/</master_url>\n</config>\n</boinc>\n";
 const CLASSES: &str = "<plan_classes>\n<plan_class>\n<name>mt</name>\n<min_ncpus>2</min_ncpus>\n\
@@ -20,22 +19,6 @@ fn failed_check(dir: &TestDir, files: &str) -> Value {
 }
 
 #[test]
-fn a_files_kind_is_detected_from_its_content_in_any_encoding() {
-    let dir = TestDir::empty();
-    let samples =
-        glob::glob(concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/data/kinds/*")).unwrap().map(Result::unwrap);
-    let named =
-        |path: PathBuf| (path.file_name().unwrap().display().to_string(), std::fs::read_to_string(path).unwrap());
-    let others = [("sched_request", REQUEST), ("workflow", WORKFLOW)].map(|(kind, text)| (kind.into(), text.into()));
-    for (kind, text) in samples.map(named).chain(others) {
-        dir.write("plain", &text);
-        dir.write("wide", utf16(&text));
-        let files = json!([{"file": "plain", "kind": kind}, {"file": "wide", "kind": kind}]);
-        assert_eq!(dir.json("check plain wide")["files"], files);
-    }
-}
-
-#[test]
 fn a_file_as_people_type_it_gives_the_same_result() {
     let dir = TestDir::empty();
     let typed = "<!-- by José -->\n<Plan_Class>\n<NAME>\n\tmt\n</NAME><!-- <min_ncpus>999</min_ncpus> -->\n\
@@ -48,7 +31,7 @@ fn a_file_as_people_type_it_gives_the_same_result() {
     let clean = evaluate(CLASSES.into());
     assert_mentions(&clean, &["--nthreads 3"]);
     assert_eq!(evaluate(utf16(typed)), clean);
-    assert_eq!(evaluate(typed.chars().map(|it| it as u8).collect()), clean);
+    assert_eq!(evaluate(format!("{typed}\u{1a}").into()), clean);
 }
 
 #[test]

@@ -439,3 +439,18 @@ fn a_job_for_one_host_is_not_replicated_in_an_adaptive_app() {
     assert_eq!(project.states(), "valid");
     assert_mentions(&project.column("SELECT traits FROM submissions")[0], &[r#""quorum_if_untrusted":null"#]);
 }
+
+#[test]
+fn files_that_do_not_decode_are_named_before_anything_is_written() {
+    let old = TestDir::empty();
+    let latin1 = ["config.xml", "terms_of_use.txt", "templates/fold_in", "apps/fold/1.0/linux/version.xml"];
+    for name in latin1.into_iter().chain(["templates/.fold_in.swp", "apps/fold/1.0/linux/readme"]) {
+        old.write(&format!("boinc/{name}"), b"<!-- caf\xe9 -->");
+    }
+    old.write("boinc/templates/declared", b"<?xml version='1.0' encoding='ISO-8859-1'?><!-- caf\xe9 -->");
+    old.write("boinc/templates/old.tar.gz", b"\x1f\x8b\x08\0");
+    let refusal = old.refusal("import boinc --into new");
+    assert_mentions(&refusal, &latin1);
+    assert_eq!(refusal.matches("save it as UTF-8").count(), latin1.len(), "{refusal}");
+    assert!(!old.path("new").exists());
+}

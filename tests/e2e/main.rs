@@ -44,6 +44,7 @@ mod damaged_files;
 mod databases;
 mod deleting;
 mod downloads;
+mod encodings;
 mod explaining;
 mod export;
 mod fair_share;

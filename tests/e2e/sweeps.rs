@@ -10,7 +10,7 @@ fn a_table_fills_the_arguments_and_comes_back_in_a_safe_index() {
     let project = Project::with_app(Backend::Sqlite);
     project.write("runs.csv", "\u{feff}name;kelvin\r\n\"a; b\";1,5\r\n;\r\n=cmd|x;-2\r\n");
     let submit = "submit --app app --quorum 1 --stdout out --table runs.csv";
-    assert_mentions(&project.refusal(&format!("{submit} -- {{name}}")), &["runs.csv: line 2", "--commas"]);
+    assert_mentions(&project.refusal(&format!("{submit} -- {{name}}")), &["runs.csv:2: ", "--commas"]);
     assert_mentions(&project.refusal(&format!("{submit} --commas decimal -- {{Kelvn}}")), &["did you mean {kelvin}"]);
     assert_mentions(&project.refusal(&format!("{submit} --commas decimal -n 2 -- {{name}}")), &["--ntasks", "--table"]);
     project.run(&format!("{submit} --commas decimal -- t={{kelvin}} {{name}}"));

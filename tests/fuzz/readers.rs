@@ -5,7 +5,7 @@
 #[path = "../../cli/src/commands/check/kinds.rs"]
 mod kinds;
 
-use muster_config::{ConfigElement, Diagnostics, UndeclaredEncoding, decode};
+use muster_config::{ConfigElement, Diagnostics, decode_xml};
 use muster_protocol::preferences::{ComputingPreferences, ProjectPreferences};
 use muster_protocol::request::SchedulerRequest;
 use muster_protocol::upload::{MAX_HEADER_BYTES, UploadCommand, UploadReply, check_name, read_command};
@@ -68,7 +68,7 @@ pub fn upload(bytes: &[u8]) -> bool {
 pub fn config(bytes: &[u8]) -> bool {
     let fresh = || Diagnostics::new("file".into());
     let mut diagnostics = fresh();
-    let Some(text) = decode(bytes, UndeclaredEncoding::Latin1, &mut diagnostics) else {
+    let Some(text) = decode_xml(bytes, &mut diagnostics) else {
         assert!(diagnostics.has_errors());
         return false;
     };

@@ -1,6 +1,6 @@
 //! Reads a scheduler request that a client saved as a file.
 
-use muster_config::{Diagnostic, Diagnostics, UndeclaredEncoding};
+use muster_config::{Diagnostic, Diagnostics};
 use muster_protocol::request::SchedulerRequest;
 use std::path::Path;
 
@@ -28,13 +28,12 @@ pub(super) fn check(path: &Path) -> Vec<Diagnostic> {
 }
 
 fn read_into(path: &Path, diagnostics: &mut Diagnostics) -> Option<SchedulerRequest> {
-    let mut bytes = muster_config::read_bytes(path, MAX_REQUEST_FILE_BYTES, diagnostics)?;
-    // A client's request has no consistent encoding, so only a file that an editor saved as UTF-16 is decoded.
-    if bytes.iter().take(4).any(|&byte| byte == 0) {
-        bytes = muster_config::decode(&bytes, UndeclaredEncoding::Refused, diagnostics)?.into_bytes();
-    }
-    let fix = format!("{LOCATION_HINT}, with tags in lower case and without spaces");
-    SchedulerRequest::parse(&bytes)
+    let bytes = muster_config::read_bytes(path, MAX_REQUEST_FILE_BYTES, diagnostics)?;
+    // A client mixes encodings in one request, so bytes that do not decode are parsed as the server would parse them.
+    let text = muster_config::decode(&bytes, &mut Diagnostics::new(String::new()));
+    let fix =
+        format!("{LOCATION_HINT}; if you edit it, keep its tags in lower case without spaces, and save it as UTF-8");
+    SchedulerRequest::parse(&text.map_or(bytes, String::into_bytes))
         .map_err(|error| diagnostics.error(0, format!("the file is not a scheduler request: {error}"), fix))
         .ok()
 }

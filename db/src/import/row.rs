@@ -20,6 +20,7 @@ impl BoincRow {
         self.column_indexes.get(column).map_or(&[], |&index| &self.values[index])
     }
 
+    /// Returns the column as text. BOINC stores the bytes that it was sent, so one column may mix UTF-8 and Latin-1.
     pub fn text(&self, column: &str) -> String {
         decode_bytes(self.bytes(column)).into_owned()
     }

@@ -1,11 +1,10 @@
 //! The project's terms of use, if it has any.
 
 use crate::Project;
-use crate::error::{Context, Result, ensure};
-use muster_config::TERMS_FILE;
+use crate::error::{Context, Result, bail};
+use muster_config::{Diagnostics, TERMS_FILE};
 use muster_model::{Consent, User};
 use muster_protocol::md5_hex;
-use muster_protocol::xml::decode_bytes;
 
 pub struct TermsOfUse {
     pub text: String,
@@ -18,11 +17,11 @@ impl Project {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
             read => read.context(format!("cannot read {TERMS_FILE}"))?,
         };
-        ensure!(!bytes.contains(&0), Internal, "{TERMS_FILE} is not plain text; save it as UTF-8");
-        // Saving the same words in another editor must not make everyone agree again.
-        let text = decode_bytes(&bytes).trim_start_matches('\u{feff}').trim().replace("\r\n", "\n").replace('\r', "\n");
-        Ok((!text.is_empty())
-            .then(|| TermsOfUse { digest: md5_hex(text.split_whitespace().collect::<String>()), text }))
+        let mut diagnostics = Diagnostics::new(TERMS_FILE.into());
+        let Some(text) = muster_config::decode(&bytes, &mut diagnostics) else { bail!(Internal, "{diagnostics}") };
+        // The digest ignores white space, so that saving the same words in another editor keeps everyone's consent.
+        let digest = md5_hex(text.split_whitespace().collect::<String>());
+        Ok(Some(TermsOfUse { digest, text: text.trim().into() }).filter(|terms| !terms.text.is_empty()))
     }
 }
 

@@ -7,6 +7,7 @@ use super::parse::{ScriptRole, is_source};
 use super::worker_error::WorkerError;
 use crate::Project;
 use futures::FutureExt;
+use muster_protocol::text::replace_nul;
 use muster_protocol::units::duration_text;
 use std::ffi::OsStr;
 use std::path::PathBuf;
@@ -79,7 +80,7 @@ impl ScriptCall {
             let _ = timeout(DRAIN_TIMEOUT, reading).await;
             status
         };
-        let [stdout, stderr] = [stdout, stderr].map(|bytes| muster_protocol::xml::decode_bytes(&bytes).into_owned());
+        let [stdout, stderr] = [stdout, stderr].map(|bytes| replace_nul(&String::from_utf8_lossy(&bytes)));
         match status {
             Ok(Ok(status)) => ScriptExit::from_status(self.title, status, stdout, &stderr),
             Ok(Err(error)) => Err(WorkerError::transient(format!("cannot get the exit status of {title}"), error)),

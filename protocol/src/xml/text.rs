@@ -3,6 +3,9 @@
 use std::borrow::Cow;
 
 /// Decodes valid UTF-8 as such, and other bytes as Latin-1. NUL, which PostgreSQL refuses, is replaced.
+///
+/// This is only for text in which BOINC itself mixes encodings: a client's XML, a client's account requests and an
+/// imported database. Latin-1 would garble any other code page, so other text is read as UTF-8.
 pub fn decode_bytes(bytes: &[u8]) -> Cow<'_, str> {
     if let Ok(text) = std::str::from_utf8(bytes)
         && memchr::memchr(0, bytes).is_none()

@@ -196,6 +196,7 @@ fn a_request_that_cannot_be_read_gets_a_bare_error() {
     for (form, message) in [
         ("<ping/>".into(), "as the form field"),
         ("request=<ping>".into(), "cut off"),
+        ("request=<ping>caf%E9</ping>".into(), "send it as UTF-8"),
         ("request=<query_bacth/>".into(), "did you mean &#60;query_batch&#62;"),
         ("request=<query_files/>".into(), "to job_file.php"),
         (format!("request=<ping>{}</ping>", " ".repeat(33 << 20)), "over 32.0 MiB"),

@@ -74,7 +74,7 @@ fn titles_above_the_header_are_skipped_and_a_second_header_line_is_named() {
     }
     for top in ["name;heat;x\n;K;m\n", "name;Settings;\n;heat;x\n", "Run;Input;Other\nname;heat;x\n"] {
         project.write("t.csv", format!("{top}A;1;2\nB;3;4\n"));
-        assert_mentions(&project.refusal(submit), &["line 2: ", "in line 1", "header"]);
+        assert_mentions(&project.refusal(submit), &["t.csv:2: ", "in line 1", "header"]);
     }
 }
 
@@ -90,10 +90,10 @@ fn the_case_of_a_header_counts_only_where_columns_differ_in_it() {
 fn grouped_digits_totals_and_code_fences_are_refused_with_their_line() {
     let project = Project::with_app(Backend::Sqlite);
     for (table, message) in [
-        ("name;n\na;12\u{a0}000\n", "line 2: \"12\\u{a0}000\" looks like a number with thousands"),
-        ("name;n\na;1 234,5\n", "line 2: \"1 234,5\" looks like a number with thousands"),
+        ("name;n\na;12\u{a0}000\n", "t.csv:2: \"12\\u{a0}000\" looks like a number with thousands"),
+        ("name;n\na;1 234,5\n", "t.csv:2: \"1 234,5\" looks like a number with thousands"),
         ("name;n\na;1'000\n", "thousands separators"),
-        ("name;n\na;1\nb;2,5\nTotal;3,5\n", "line 4: \"Total\" starts a row that adds up"),
+        ("name;n\na;1\nb;2,5\nTotal;3,5\n", "t.csv:4: \"Total\" starts a row that adds up"),
         ("```csv\nname;n\na;1\n```\n", "backticks"),
     ] {
         project.write("t.csv", table);

@@ -41,9 +41,7 @@ pub(super) fn check_file(path: &Path) -> CheckedFile {
     if path.is_file() {
         let _ = File::open(path).and_then(|file| file.take(SAMPLE_BYTES).read_to_end(&mut head));
     }
-    // Dropping the NULs turns the ASCII characters of UTF-16 text into plain ASCII.
-    head.retain(|&byte| byte.is_ascii() && byte != 0);
-    let head = String::from_utf8_lossy(&head).to_lowercase();
+    let head = muster_config::decode_lossy(&head).to_lowercase();
     let has_extension = |wanted: &str| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted));
     let (kind, findings) = match head.trim_start().starts_with('<') {
         _ if head.contains("<scheduler_request") => ("sched_request", request_file::check(path)),

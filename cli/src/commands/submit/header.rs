@@ -1,6 +1,6 @@
 //! Finds the line of a table that names its columns, below any titles.
 
-use super::table::SEPARATORS;
+use super::separator::SEPARATORS;
 
 /// How many non-empty lines may precede the header.
 const MAX_TITLE_LINES: usize = 20;

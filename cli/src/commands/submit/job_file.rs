@@ -3,10 +3,9 @@
 use super::job_options;
 use super::job_options::SubmitJobOptions;
 use super::resources::overlay;
-use super::text::{self, line_at};
 use anyhow::Result;
 use clap::{ArgAction, Args, Command, FromArgMatches};
-use muster_config::{Diagnostic, MAX_CONFIG_FILE_BYTES, placeholder_in};
+use muster_config::{Diagnostic, MAX_CONFIG_FILE_BYTES, line_at, placeholder_in, read_text};
 use muster_project::operations::Submission;
 use muster_scheduler::resources::{RESOURCE_KEYS, check_option};
 use std::collections::BTreeMap;
@@ -31,7 +30,7 @@ struct JobFile<'a> {
 
 /// Returns a submission for each action, or only for the `wanted` action. `command_line` overrides the file's settings.
 pub(super) fn read(path: &Path, wanted: Option<&str>, command_line: &SubmitJobOptions) -> Result<Vec<Submission>> {
-    let text = text::read(path, MAX_CONFIG_FILE_BYTES)?;
+    let text = read_text(path, MAX_CONFIG_FILE_BYTES)?;
     let (default, actions) = JobFile { path, text: &text }.actions()?;
     let mut submissions = Vec::new();
     // Only the wanted action is resolved, because another action's inputs may be outputs that do not exist yet.
@@ -60,7 +59,7 @@ pub(super) fn read(path: &Path, wanted: Option<&str>, command_line: &SubmitJobOp
 
 /// Checks a job file without looking for its inputs or opening a project.
 pub(crate) fn check(path: &Path) -> Vec<Diagnostic> {
-    match text::read(path, MAX_CONFIG_FILE_BYTES) {
+    match read_text(path, MAX_CONFIG_FILE_BYTES) {
         Ok(text) => Vec::from_iter(JobFile { path, text: &text }.actions().err()),
         Err(diagnostics) => diagnostics.iter().cloned().collect(),
     }
@@ -77,16 +76,15 @@ impl JobFile<'_> {
         let Some(actions) =
             actions.and_then(|actions| actions.get_ref().as_array()).filter(|actions| !actions.is_empty())
         else {
-            return Err(text::error(
-                self.path,
-                0,
-                "the file has no action; start each with a line [[action]], in double brackets",
-            ));
+            let fix = "start each with a line [[action]], in double brackets";
+            return Err(Diagnostic::error(0, "the file has no action", fix).in_file(self.path));
         };
         if let Some(extra) = actions.get(MAX_ACTIONS) {
-            return Err(
-                self.error(extra.span().start, format_args!("the file has over {MAX_ACTIONS} actions; split the file"))
-            );
+            return Err(self.error(
+                extra.span().start,
+                format!("the file has over {MAX_ACTIONS} actions"),
+                "split the file",
+            ));
         }
         let default = default.map(|default| self.layer(default, true)).transpose()?;
         let mut named: Vec<Action> = Vec::new();
@@ -96,14 +94,20 @@ impl JobFile<'_> {
             let name = name.map(|name| self.option_value(name)).transpose()?;
             let name = name.filter(|name| !name.is_empty() && named.iter().all(|(other, _)| other != name));
             let nameless =
-                || self.error(action.span().start, "this action needs a name of its own; write name = \"relax\"");
+                || self.error(action.span().start, "this action needs a name of its own", "write name = \"relax\"");
             named.push((name.ok_or_else(nameless)?, layer));
         }
         Ok((default, named))
     }
 
-    fn error(&self, offset: usize, error: impl std::fmt::Display) -> Diagnostic {
-        text::error(self.path, line_at(self.text, offset), &error.to_string())
+    fn error(&self, offset: usize, problem: impl Into<String>, fix: impl Into<String>) -> Diagnostic {
+        Diagnostic::error(line_at(self.text, offset), problem, fix).in_file(self.path)
+    }
+
+    /// Reports the `message` of a value parser. The command line shares these parsers, so they return plain text.
+    fn value_error(&self, offset: usize, message: &str) -> Diagnostic {
+        let (problem, fix) = message.split_once("; ").unwrap_or((message, "correct it"));
+        self.error(offset, problem, fix)
     }
 
     fn syntax_error(&self, error: &toml::de::Error) -> Diagnostic {
@@ -126,15 +130,15 @@ impl JobFile<'_> {
             }
             None => "correct it",
         };
-        self.error(offset, format_args!("this is not TOML: {}; {advice}", error.message()))
+        self.error(offset, format!("this is not TOML: {}", error.message()), advice)
     }
 
     fn option_error(&self, offset: usize, error: &clap::Error) -> Diagnostic {
-        self.error(offset, error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: "))
+        self.value_error(offset, error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: "))
     }
 
     fn placeholder_error(&self, offset: usize, placeholder: &str) -> Diagnostic {
-        self.error(offset, format_args!("{placeholder} is an unfilled placeholder; replace it with its value"))
+        self.error(offset, format!("{placeholder} is an unfilled placeholder"), "replace it with its value")
     }
 
     fn unknown_key_error<'k>(
@@ -148,14 +152,14 @@ impl JobFile<'_> {
             Some(near) => format!("did you mean {near}?"),
             None => format!("choose from {}", known.collect::<Vec<_>>().join(", ")),
         };
-        self.error(key.span().start, format_args!("there is no key {name:?} here; {advice}"))
+        self.error(key.span().start, format!("there is no key {name:?} here"), advice)
     }
 
     fn table<'v, 'a>(&self, value: &'v Value<'a>) -> ParseResult<&'v DeTable<'a>> {
         value
             .get_ref()
             .as_table()
-            .ok_or_else(|| self.error(value.span().start, "this must be a table, such as { key = value }"))
+            .ok_or_else(|| self.error(value.span().start, "this must be a table", "write it as { key = value }"))
     }
 
     fn known_keys<'v, 'a, const N: usize>(
@@ -175,7 +179,7 @@ impl JobFile<'_> {
         match value.get_ref() {
             DeValue::String(text) => Ok(text.to_string()),
             DeValue::Array(_) | DeValue::Table(_) => {
-                Err(self.error(value.span().start, "this is a list or a table; give one value"))
+                Err(self.error(value.span().start, "this is a list or a table", "give one value"))
             }
             _ => Ok(self.text[value.span()].replace('_', "")),
         }
@@ -217,7 +221,11 @@ impl JobFile<'_> {
                 ("name", _) if !is_default => {}
                 ("resources", _) => resources = self.resources(value, is_default)?,
                 ("arguments", _) if !value.get_ref().is_array() => {
-                    return Err(self.error(key.span().start, "arguments must be a list, such as [\"--seed\", \"{}\"]"));
+                    return Err(self.error(
+                        key.span().start,
+                        "arguments must be a list",
+                        "write it as [\"--seed\", \"{}\"]",
+                    ));
                 }
                 ("arguments", _) => arguments.extend(self.read_list(value, Self::argument)?),
                 (_, Some(option)) => {
@@ -267,13 +275,14 @@ impl JobFile<'_> {
                 "memory_per_cpu_mb" | "memory_per_gpu_mb" => {
                     return Err(self.error(
                         offset,
-                        format_args!("{given} takes a whole number; for a size with a unit, leave out _mb"),
+                        format!("{given} takes a whole number"),
+                        "for a size with a unit, leave out _mb",
                     ));
                 }
                 "scale" => (given, self.read_list(value, Self::option_value)?.join(",")),
                 _ => (given, self.option_value(value)?),
             };
-            check_option(name, &text).map_err(|error| self.error(offset, format_args!("{given}: {error}")))?;
+            check_option(name, &text).map_err(|error| self.value_error(offset, &format!("{given}: {error}")))?;
             // The defaults may set both memory per core and memory per GPU; a request uses one of the two.
             let name =
                 if is_default && name.starts_with("memory_per") { format!("default_{name}") } else { name.into() };
@@ -285,7 +294,8 @@ impl JobFile<'_> {
                 let other = other.trim_start_matches("default_");
                 return Err(self.error(
                     offset,
-                    format_args!("{other} and {given} both say how much memory a task needs; keep one"),
+                    format!("{other} and {given} both say how much memory a task needs"),
+                    "keep one",
                 ));
             }
             resources.insert(name, text);

@@ -6,8 +6,9 @@ mod job_file;
 mod job_options;
 mod report;
 mod resources;
+mod separator;
+mod suspicious_rows;
 mod table;
-mod text;
 
 use crate::context::Context;
 use anyhow::Result;

@@ -10,12 +10,12 @@ use futures::{Stream, StreamExt, TryStreamExt};
 use multer::{Field, Multipart};
 use muster_project::error::ProjectError::Invalid;
 use muster_project::error::{Result, ensure};
+use muster_protocol::text::replace_nul;
 use muster_protocol::units::size_text;
-use muster_protocol::xml::decode_bytes;
-use percent_encoding::percent_decode;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll};
+use url::form_urlencoded;
 
 const MAX_REQUEST_BYTES: usize = 32 << 20;
 const MAX_FORM_BYTES: u64 = 16 << 30;
@@ -61,12 +61,18 @@ impl PostedForm {
             ensure!(self.claim.grow_to(2 * length), Conflict, "{busy}");
             bytes.extend_from_slice(&chunk);
         }
-        if self.parts.is_none() {
-            bytes.iter_mut().filter(|byte| **byte == b'+').for_each(|byte| *byte = b' ');
-            let field = bytes.split(|&byte| byte == b'&').find_map(|pair| pair.strip_prefix(b"request="));
-            bytes = percent_decode(field.unwrap_or_default()).collect();
-        }
-        let text = decode_bytes(&bytes).replace("\r\n", "\n");
+        let text = match self.parts {
+            Some(_) => String::from_utf8_lossy(&bytes),
+            None => form_urlencoded::parse(&bytes).find(|(name, _)| name == "request").unwrap_or_default().1,
+        };
+        // A replaced character would otherwise reach the program in a job's command line or input.
+        ensure!(
+            !text.contains(char::REPLACEMENT_CHARACTER),
+            Invalid,
+            "the request is not valid UTF-8; send it as UTF-8"
+        );
+        let text = replace_nul(&text.replace("\r\n", "\n"));
+        drop(bytes);
         ensure!(self.claim.grow_to(text.len() + max_tree_bytes(&text)), Conflict, "{busy}");
         Ok(text)
     }

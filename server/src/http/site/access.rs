@@ -2,7 +2,7 @@
 //! security headers.
 
 use super::Route;
-use super::request::{Fields, WebRequest, replace_nul, url_encode};
+use super::request::{Fields, WebRequest, url_encode};
 use super::response::{PageError, PageResponse, PageResult};
 use super::view::layout;
 use crate::http::Server;
@@ -19,6 +19,7 @@ use maud::html;
 use muster_db::AccountTokenKind;
 use muster_project::accounts::{LOG_IN_LIFETIME, random_key};
 use muster_protocol::MasterUrl;
+use muster_protocol::text::replace_nul;
 use std::sync::Arc;
 
 const UNREADABLE_FORM_MESSAGE: &str =

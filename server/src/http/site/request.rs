@@ -8,6 +8,7 @@ use muster_db::{Credentials, Session};
 use muster_model::User;
 use muster_project::Project;
 use muster_project::error::ProjectError;
+use muster_protocol::text::replace_nul;
 use muster_protocol::{Time, UserId};
 use std::fmt::Display;
 use std::ops::{Deref, DerefMut};
@@ -134,11 +135,6 @@ impl Fields {
     pub(super) fn parsed<T: FromStr>(&self, name: &str) -> Option<T> {
         self.text(name).parse().ok()
     }
-}
-
-/// Replaces NUL characters, which PostgreSQL does not accept in text.
-pub(super) fn replace_nul(text: &str) -> String {
-    text.replace('\0', "\u{fffd}")
 }
 
 pub(super) fn url_encode(text: &str) -> String {
