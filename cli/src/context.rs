@@ -1,22 +1,19 @@
-//! What every command shares: the project, the output, logging and signal handling.
+//! What every command shares: the project, the output and signal handling.
 
 use crate::output::{self, Output};
 use crate::project_client::ProjectClient;
 use crate::remote::Remote;
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Result, ensure};
 use muster_db::{Batch, Submitter};
 use muster_project::Project;
 use muster_project::error::ProjectError;
 use muster_project::operations::{find_batch, find_submitter};
 use muster_protocol::{BatchId, MasterUrl};
-use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
 pub(crate) struct Context {
     pub(crate) output: Output,
@@ -93,27 +90,6 @@ pub(crate) fn command_prefix_for(folder: &Path) -> String {
         true => "muster".into(),
         false => format!("muster -C {}", output::shell_word(&folder.to_string_lossy())),
     }
-}
-
-/// Starts logging to stderr. `MUSTER_LOG`, such as `debug` or `plans=debug`, overrides `level`.
-pub(crate) fn start_logging(level: &str, as_json: bool) -> Result<()> {
-    let wanted = std::env::var("MUSTER_LOG").unwrap_or_default();
-    let directives = [level, "sqlx=error"].into_iter().chain(wanted.split(',').filter(|part| !part.is_empty()));
-    let filter: Targets = Vec::from_iter(directives).join(",").parse().with_context(|| {
-        format!("MUSTER_LOG is {wanted:?}; set it to a level such as debug, or to a list such as info,plans=debug")
-    })?;
-    let log = tracing_subscriber::fmt::layer()
-        .with_writer(std::io::stderr)
-        .with_ansi(std::io::stderr().is_terminal() && !as_json)
-        .with_target(false)
-        .log_internal_errors(false);
-    let registry = tracing_subscriber::registry().with(filter);
-    if as_json {
-        registry.with(log.json().flatten_event(true)).init()
-    } else {
-        registry.with(log).init()
-    }
-    Ok(())
 }
 
 /// Returns a token that SIGTERM or Ctrl-C cancels instead of ending the process. A second signal ends the process.

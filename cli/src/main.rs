@@ -5,6 +5,7 @@ mod context;
 mod flag_names;
 mod help;
 mod listing;
+mod logging;
 mod output;
 mod progress;
 mod project_client;

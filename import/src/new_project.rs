@@ -76,7 +76,8 @@ impl NewProject {
         if earlier.is_empty() {
             marker.write_all(choices.as_bytes())?;
         }
-        let project = Project::open_unfinished(&folder, |notice| tracing::warn!("{notice}")).await?;
+        let project =
+            Project::open_unfinished(&folder, |notice| tracing::warn!(%notice, "opening the project")).await?;
         let advice = || format!("correct the file of that name in {}, then run this again", source.folder.display());
         project.check_config_files().map_err(|errors| anyhow!("{errors}\n{}", advice()))?;
         Ok(NewProject { project, _marker: marker, _temporary: temporary })

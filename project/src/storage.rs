@@ -116,7 +116,7 @@ pub async fn storage_warnings(project: &Project) -> Result<Vec<String>> {
 pub async fn enforce_storage_quotas(project: &Project) {
     loop {
         if let Err(error) = update_holds(project).await {
-            tracing::warn!(error = format!("{error:#}"), "cannot check the storage quotas");
+            tracing::warn!(error = %format_args!("{error:#}"), "cannot check the storage quotas");
             tokio::time::sleep(10 * QUOTA_CHECK_INTERVAL).await;
         }
         tokio::time::sleep(QUOTA_CHECK_INTERVAL).await;

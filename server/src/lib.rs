@@ -9,5 +9,5 @@ mod rounds;
 mod serve;
 pub mod workers;
 
-pub use http::site::site_routes;
+pub use http::site_routes;
 pub use serve::{listen, serve};

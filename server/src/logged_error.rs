@@ -13,9 +13,9 @@ pub(crate) struct LoggedError {
 
 impl LoggedError {
     /// Logs the error under a new id.
-    pub(crate) fn log(message: &str, error: &ProjectError) -> LoggedError {
+    pub(crate) fn log(message: &'static str, error: &ProjectError) -> LoggedError {
         let fault = LoggedError { id: rand::random(), is_transient: error.outage().is_some() };
-        tracing::error!(fault = %fault.id(), cause = %format_args!("{error:#}"), "{message}");
+        tracing::error!(fault = %fault.id(), error = %format_args!("{error:#}"), "{message}");
         fault
     }
 

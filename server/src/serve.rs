@@ -1,6 +1,6 @@
 //! Starts all parts of a running project, and stops them in order.
 
-use crate::http::{self, Metrics, Server};
+use crate::http::{self, RequestMetrics, Server};
 use crate::net::connections;
 use crate::net::rate_limits::RateLimits;
 use crate::net::tls::Certificate;
@@ -10,10 +10,8 @@ use crate::rounds::uploads::{LookupRound, RecordingRound, UploadRounds};
 use crate::rounds::wakeups::Wakeups;
 use crate::workers::housekeeping::run_housekeeping;
 use crate::workers::keep_running;
-use anyhow::bail;
-use anyhow::{Result, anyhow};
-use muster_db::MasterUrls;
-use muster_db::{Database, WorkerKind};
+use anyhow::{Result, anyhow, bail};
+use muster_db::{MasterUrls, WorkerKind};
 use muster_project::Project;
 use muster_project::master_url::former_urls;
 use muster_protocol::MasterUrl;
@@ -28,7 +26,7 @@ use tokio_util::task::TaskTracker;
 use tracing::info;
 
 const LISTEN_BACKLOG: u32 = 4096;
-const FORMAT_CHECK_INTERVAL: Duration = Duration::from_secs(1);
+const OUTDATED_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
@@ -51,7 +49,7 @@ pub fn listen(address: SocketAddr) -> Result<TcpListener> {
 }
 
 /// Returns once `stop` is cancelled and every transaction in flight has finished. It stops by itself, and fails, if a
-/// newer release migrates the database.
+/// newer release migrates the database or the project moves to another master URL.
 pub async fn serve(
     project: Arc<Project>,
     listener: TcpListener,
@@ -61,11 +59,11 @@ pub async fn serve(
     let addresses = project.claim_master_url().await?;
     let certificate = project.config().site.tls.as_ref().map(|files| Certificate::load(&project.folder, files));
     let certificate = certificate.transpose()?.map(Arc::new);
-    let metrics = Metrics::new()?;
+    let metrics = RequestMetrics::new()?;
     let tasks = TaskTracker::new();
     let wakeups = Arc::new(Wakeups::default());
     if let Err(error) = project.refresh_tools() {
-        tracing::warn!("work generators may run a different muster binary than this one: {error:#}");
+        tracing::warn!(error = %format_args!("{error:#}"), "work generators may run a different muster binary than this one");
     }
     tasks.spawn(stop.clone().run_until_cancelled_owned(project.clone().watch_config_files().await));
     let capacity = project.config().capacity;
@@ -90,30 +88,30 @@ pub async fn serve(
         tasks.spawn(stop.clone().run_until_cancelled_owned(certificate.reload_on_change(project.clone())));
     }
 
-    let superseded = tasks.spawn(stop_if_superseded(project.database.clone(), stop.clone()));
-    let moved = tasks.spawn(stop_if_moved(project.clone(), addresses.current.clone(), stop.clone()));
+    let outdated = tasks.spawn(stop_if_outdated(project.clone(), addresses.current.clone(), stop.clone()));
 
     let former_urls = former_urls(&addresses);
     let mut listeners = listen_on_former_ports(&project, listener.local_addr()?, &former_urls);
-    info!("serving {} on {}", project.config().master_url, listener.local_addr()?);
+    info!(url = %project.config().master_url, address = %listener.local_addr()?, "serving");
     listeners.push(listener);
+    let rate_limits = Arc::new(RateLimits::new());
+    tasks.spawn(stop.clone().run_until_cancelled_owned(run_housekeeping(project.clone(), rate_limits.clone())));
     let server = Arc::new(Server {
         project,
         scheduling,
         uploads: UploadRounds { lookup, recording },
         workers: workers.into(),
         status_cache: Default::default(),
-        rate_limits: RateLimits::new(),
+        rate_limits,
         metrics,
         former_urls,
     });
-    tasks.spawn(stop.clone().run_until_cancelled_owned(run_housekeeping(server.clone())));
     let max_connections = connections::raise_connection_limit(capacity.max_connections);
-    tokio::spawn(connections::serve(listeners, certificate, http::routes(server), max_connections, stop)).await?;
+    tokio::spawn(connections::serve(listeners, certificate, http::responder(server), max_connections, stop)).await?;
     routes_closed.cancel();
     tasks.close();
     tasks.wait().await;
-    superseded.await?.and(moved.await?)
+    outdated.await?
 }
 
 /// Listens on the ports of former master URLs. A server that is not on its master URL's port skips this, because it is
@@ -138,34 +136,23 @@ fn listen_on_former_ports(project: &Project, own_address: SocketAddr, former_url
     listeners
 }
 
-/// Stops the server if a newer release migrates the database, since this release would write rows in the old format.
-async fn stop_if_superseded(database: Database, stop: CancellationToken) -> Result<()> {
-    let watch = async {
-        loop {
-            sleep(FORMAT_CHECK_INTERVAL).await;
-            if let Err(newer @ muster_db::Error::Newer { .. }) = database.check_format().await {
-                stop.cancel();
-                return Err(newer.into());
-            }
-        }
-    };
-    stop.run_until_cancelled(watch).await.unwrap_or(Ok(()))
-}
-
 /// Runs a Tokio task on its own thread. Use it for database-heavy work, because SQLite calls block the thread.
 fn spawn_on_own_thread(tasks: &TaskTracker, task: impl Future<Output = ()> + Send + 'static) {
     tasks.spawn_blocking(|| tokio::runtime::Handle::current().block_on(task));
 }
 
-/// Stops the server and returns an error once the stored master URL differs from `served`.
-async fn stop_if_moved(project: Arc<Project>, served: String, stop: CancellationToken) -> Result<()> {
+/// Stops the server, and returns the reason, once it must no longer serve: a newer release has migrated the database,
+/// to which this one would write rows in the old format, or the stored master URL differs from `served_url`.
+async fn stop_if_outdated(project: Arc<Project>, served_url: String, stop: CancellationToken) -> Result<()> {
     let watch = async {
+        let _stop = stop.drop_guard_ref();
         loop {
-            tokio::time::sleep(FORMAT_CHECK_INTERVAL).await;
-            let stored = async { project.database.read().await?.master_urls().await };
-            match stored.await {
-                Ok(Some(MasterUrls { current, .. })) if current != served => {
-                    stop.cancel();
+            sleep(OUTDATED_CHECK_INTERVAL).await;
+            if let Err(newer @ muster_db::Error::Newer { .. }) = project.database.check_format().await {
+                return Err(newer.into());
+            }
+            match async { project.database.read().await?.master_urls().await }.await {
+                Ok(Some(MasterUrls { current, .. })) if current != served_url => {
                     bail!("the project has moved to {current}; start this server again with that as its <master_url>");
                 }
                 // This fails, and is tried again, for as long as the database is read-only.

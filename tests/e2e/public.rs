@@ -52,7 +52,7 @@ fn attempts_are_limited_by_account_and_by_the_address_that_a_trusted_proxy_gives
     assert_eq!(allowed(&|number| log_in("192.0.2.1", number)), 200, "a header that nobody vouches for counted");
 
     project.configure("<trusted_proxy>127.0.0.1</trusted_proxy><trusted_proxy>10.0.0.0/8</trusted_proxy>");
-    server.await_log("reread config.xml");
+    server.await_log("reread the configuration file=config.xml");
     assert!(
         (30..100)
             .contains(&allowed(&|number| log_in(&format!("198.51.100.{number}, 192.0.2.1, 10.0.0.{number}"), number)))
@@ -90,7 +90,7 @@ fn metrics_are_for_an_admins_token_or_a_named_network() {
     ];
     assert_mentions(&scraper.page("metrics"), &expected);
     project.configure("<metrics_from>192.0.2.0/24</metrics_from>");
-    server.await_log("reread config.xml");
+    server.await_log("reread the configuration file=config.xml");
     scraper.headers = "X-Forwarded-For: 192.0.2.1\r\n".into();
     assert_eq!(scraper.get("metrics").status, 401);
     project.configure("<trusted_proxy>127.0.0.1</trusted_proxy>");

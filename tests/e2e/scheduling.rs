@@ -94,7 +94,7 @@ fn limits_and_quotas_are_counted_from_the_database(backend: Backend) {
         "project/config_aux.xml",
         format!("<config><max_jobs_in_progress>{limit}</max_jobs_in_progress></config>"),
     );
-    server.await_log("reread config_aux.xml");
+    server.await_log("reread the configuration file=config_aux.xml");
 
     let mut host = Host::of_user(&project.url, "ann");
     host.call(0);
@@ -131,7 +131,7 @@ fn a_broken_class_file_is_reported_and_the_last_good_one_stays() {
     project.run("submit --app app --allow-infeasible");
 
     project.write("project/plan_class_spec.xml", spec("<min_drivr_version>55000</min_drivr_version>"));
-    server.await_log("keeping the last good plan_class_spec.xml");
+    server.await_log("keeping the last good configuration file=plan_class_spec.xml");
     let complaint = ["plan_class_spec.xml:3:", "<min_driver_version>"];
     assert_mentions(&server.log(), &complaint);
     assert_mentions(&crate::support::project::expect(&mut project.command("check"), 1).0, &complaint);
@@ -140,7 +140,7 @@ fn a_broken_class_file_is_reported_and_the_last_good_one_stays() {
     project.run("batch list");
 
     project.write("project/plan_class_spec.xml", spec("<min_driver_version>55000</min_driver_version>"));
-    server.await_log("reread plan_class_spec.xml");
+    server.await_log("reread the configuration file=plan_class_spec.xml");
     assert_eq!(all(&host.call(0), "result").len(), 1);
     project.run("check project/config.xml project/plan_class_spec.xml");
     std::fs::remove_file(project.path("project/plan_class_spec.xml")).unwrap();

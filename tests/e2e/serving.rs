@@ -23,10 +23,10 @@ fn config_is_reread_and_a_broken_edit_leaves_the_last_good_one() {
     let server = project.serve();
     let mut host = Host::of_user(&project.url, "ann");
     project.configure("<next_rpc_delay>77</next_rpc_delay><max_wu_to_send>1</max_wu_to_send>");
-    server.await_log("reread config.xml");
+    server.await_log("reread the configuration file=config.xml");
     assert_mentions(&server.log(), &["did you mean <max_wus_to_send>?"]);
     project.configure("<next_rpc_delay>soon</next_rpc_delay>");
-    server.await_log("keeping the last good config.xml");
+    server.await_log("keeping the last good configuration file=config.xml");
     assert_eq!(first(&host.call(0), "next_rpc_delay"), "77");
 }
 

@@ -1,7 +1,8 @@
 //! `muster serve`: runs the project's server and workers.
 
 use super::parse_address;
-use crate::context::{Context, start_logging, stop_on_signal};
+use crate::context::{Context, stop_on_signal};
+use crate::logging::start_logging;
 use anyhow::{Result, bail};
 use muster_db::WorkerKind;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -32,12 +33,14 @@ impl Serve {
         };
         project.check_config_files()?;
         let findings = project.diagnostics.iter().map(ToString::to_string);
-        findings.chain(project.setup_warnings().await?).for_each(|warning| tracing::warn!("{warning}"));
+        findings
+            .chain(project.setup_warnings().await?)
+            .for_each(|warning| tracing::warn!(%warning, "check the project's setup"));
         let url = project.config().master_url.clone();
         let default_address = SocketAddr::from((url.loopback().unwrap_or(Ipv4Addr::UNSPECIFIED), url.port()));
         let address = self.listen.unwrap_or(default_address);
         if url.loopback().is_some() && !address.ip().is_loopback() {
-            tracing::warn!("the master URL is {url}, which other computers cannot use; set <master_url> in config.xml");
+            tracing::warn!(%url, "other computers cannot use the master URL; set <master_url> in config.xml");
         }
         let site = &project.config().site;
         match (url.is_secure(), site.tls.is_some()) {

@@ -11,7 +11,7 @@ use muster_config::PreferencesFile;
 use muster_db::{Credentials, CreditHolder, UserListing};
 use muster_model::{User, UserSettings};
 use muster_project::Project;
-use muster_project::accounts::SignUp;
+use muster_project::accounts::{AccountError, SignUp};
 use muster_protocol::UserId;
 use serde::Serialize;
 use std::path::PathBuf;
@@ -130,11 +130,15 @@ impl Set {
         let changed = async {
             project.change_account(id, change).await?;
             match self.team.as_deref() {
-                Some(name) if name.is_empty() || project.create_team(id, name, "").await?.is_none() => {
-                    let team = project.database.read().await?.team_named(name).await?;
-                    project.change_team(id, team.map(|team| team.id)).await
-                }
-                _ => Ok(()),
+                Some("") => project.change_team(id, None).await,
+                Some(name) => match project.create_team(id, name, "").await {
+                    Err(AccountError::TeamNameTaken) => {
+                        let team = project.database.read().await?.team_named(name).await?;
+                        project.change_team(id, team.map(|team| team.id)).await
+                    }
+                    created => created.map(drop),
+                },
+                None => Ok(()),
             }
         };
         changed.await.map_err(|error| anyhow!("{}: {error}", self.email))?;

@@ -6,7 +6,7 @@ use crate::Project;
 use muster_config::ExportConfig;
 use muster_db::{AccountTokenKind, Credentials};
 use muster_model::User;
-use muster_protocol::{TeamId, UserId};
+use muster_protocol::UserId;
 
 impl Project {
     pub async fn change_account(&self, id: UserId, change: impl FnOnce(&mut Credentials)) -> Result<()> {
@@ -51,7 +51,7 @@ impl Project {
         current.password_hash = Some(password_hash);
         session.update_user(&current).await?;
         session.revoke_account_tokens(id).await?;
-        tracing::info!("user {id} set a new email address or password");
+        tracing::info!(user = %id, "a user set a new email address or password");
         self.commit_with_log_in(session, id).await
     }
 
@@ -60,27 +60,8 @@ impl Project {
         session.lock_user(id).await?.ok_or(AccountError::NoSuchAccount)?;
         session.replace_keys(id, &self.new_keys(id)?.1).await?;
         session.commit().await?;
-        tracing::info!("user {id} replaced their keys");
+        tracing::info!(user = %id, "a user replaced their keys");
         Ok(())
-    }
-
-    pub async fn change_team(&self, id: UserId, team: Option<TeamId>) -> Result<()> {
-        let mut session = self.database.write().await?;
-        let account = session.lock_user(id).await?.ok_or(AccountError::NoSuchAccount)?;
-        session.change_team(&account.user, team, crate::now()).await?;
-        Ok(session.commit().await?)
-    }
-
-    /// Creates a team and moves the founder into it. Returns `None` if the name is taken.
-    pub async fn create_team(&self, founder: UserId, name: &str, description: &str) -> Result<Option<TeamId>> {
-        let name = super::normalize_name(name)?;
-        let mut session = self.database.write().await?;
-        let now = crate::now();
-        let account = session.lock_user(founder).await?.ok_or(AccountError::NoSuchAccount)?;
-        let Some(team) = session.create_team(name, description, founder, now).await? else { return Ok(None) };
-        session.change_team(&account.user, Some(team), now).await?;
-        session.commit().await?;
-        Ok(Some(team))
     }
 }
 

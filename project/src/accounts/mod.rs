@@ -3,11 +3,13 @@
 mod changes;
 mod fields;
 mod passwords;
+mod teams;
 mod tokens;
 
 pub use fields::normalize_email;
 pub use fields::{is_short_line, is_venue, normalize_name};
 pub use passwords::{client_hash, imported_hash};
+pub use teams::check_team_description;
 pub use tokens::LOG_IN_LIFETIME;
 
 use crate::Project;
@@ -44,7 +46,9 @@ pub enum AccountError {
     BadHash,
     BadInvitation,
     BadLink,
+    LongDescription,
     EmailTaken,
+    TeamNameTaken,
     NoSuchAccount,
     WrongPassword,
     TooManyAttempts,
@@ -65,6 +69,8 @@ impl fmt::Display for AccountError {
             Self::BadHash => "passwd_hash must be 32 hex digits: the MD5 of the password and the lower-case email",
             Self::BadInvitation => "the invitation code is missing, wrong, used up or too old; ask the project for one",
             Self::BadLink => "this link has been used or is too old; ask for a new one",
+            Self::LongDescription => "shorten the description to 2,000 characters",
+            Self::TeamNameTaken => "a team has that name already. Choose another",
             Self::EmailTaken => "there is an account with that email already",
             Self::NoSuchAccount => "there is no such account",
             Self::WrongPassword => "the password is wrong",
@@ -116,7 +122,7 @@ impl Project {
             session.change_team(&account.user, open_team.map(|found| found.team.id), now).await?;
         }
         session.commit().await?;
-        tracing::info!("user {id} signed up");
+        tracing::info!(user = %id, "a user signed up");
         Ok(account_keys)
     }
 

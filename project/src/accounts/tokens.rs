@@ -29,7 +29,12 @@ impl Project {
         if current.password_hash == account.password_hash { Ok(current) } else { Err(AccountError::WrongPassword) }
     }
 
-    pub async fn commit_with_log_in(&self, session: Session, user: UserId) -> Result<String> {
+    /// Returns the secret for the cookie of a user who has just signed up, and whose password needs no check.
+    pub async fn log_in_new_user(&self, user: UserId) -> Result<String> {
+        self.commit_with_log_in(self.database.write().await?, user).await
+    }
+
+    pub(super) async fn commit_with_log_in(&self, session: Session, user: UserId) -> Result<String> {
         let token =
             AccountToken { kind: AccountTokenKind::LogIn, user, uses: 1, expires_at: crate::now() + LOG_IN_LIFETIME };
         Ok(self.commit_with_token(session, &token).await?)

@@ -31,8 +31,8 @@ pub async fn monitor_damage(project: &Project) {
     let mut monitor = Monitor::default();
     loop {
         let outcome = monitor.step(project).await;
-        let outcome =
-            outcome.inspect_err(|error| tracing::warn!(error = format!("{error:#}"), "cannot check stored files"));
+        let outcome = outcome
+            .inspect_err(|error| tracing::warn!(error = %format_args!("{error:#}"), "cannot check stored files"));
         sleep(if outcome.is_ok() { CHECK_INTERVAL } else { RETRY_INTERVAL }).await;
     }
 }

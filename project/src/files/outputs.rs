@@ -93,7 +93,7 @@ impl FileStore {
     /// Deletes chunks that no row references. Errors are only logged, since the orphan sweep finds what is left.
     pub async fn discard_chunks(&self, chunks: &[Chunk]) {
         if let Err(error) = self.delete_chunks(chunks).await {
-            tracing::warn!("{error:#}");
+            tracing::warn!(error = %format_args!("{error:#}"), "cannot delete the unused chunks of an output");
         }
     }
 }

@@ -5,6 +5,7 @@ use muster_db::Location;
 use muster_model::ProjectConfig;
 use muster_protocol::units::size_text;
 use std::fmt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError, RwLock};
 
@@ -28,6 +29,8 @@ pub struct DiskReserve {
     store: Option<PathBuf>,
     /// The SQLite file, or `None` for PostgreSQL, whose disk muster cannot see.
     database: Option<PathBuf>,
+    /// Whether the file store and the database are on one disk, so that one check covers both.
+    is_one_disk: bool,
     project_config: Option<Arc<RwLock<Arc<ProjectConfig>>>>,
 }
 
@@ -37,7 +40,10 @@ impl DiskReserve {
             Location::Sqlite(file) => Some(file.clone()),
             Location::Postgres(_) => None,
         };
-        DiskReserve { store: store.folder().map(Path::to_owned), database, project_config: Some(rules) }
+        let store = store.folder().map(Path::to_owned);
+        let device = |path: &Option<PathBuf>| Some(path.as_ref()?.metadata().ok()?.dev());
+        let is_one_disk = device(&store).is_some_and(|disk| Some(disk) == device(&database));
+        DiskReserve { store, database, is_one_disk, project_config: Some(rules) }
     }
 
     /// Checks that there is room for a program or an input.
@@ -60,7 +66,7 @@ impl DiskReserve {
 
     pub fn check_output(&self, bytes: u64) -> Result<(), DiskFull> {
         self.check(STORE, self.store.as_deref(), bytes, 1)?;
-        self.check_inline_output(0)
+        if self.is_one_disk { Ok(()) } else { self.check_inline_output(0) }
     }
 
     /// Checks that there is room for an output that is kept in the database.

@@ -12,6 +12,8 @@ mod explain;
 pub mod held;
 mod host;
 mod job_rules;
+pub mod named_batches;
+mod news;
 mod payers;
 mod shares;
 mod speeds;
@@ -36,7 +38,7 @@ pub use batches::{
 };
 pub use batches::{
     begin_cancel, cancel_jobs, describe_exit, differing_outputs, finish_abandoned_operations, finish_operation,
-    read_job_records,
+    read_job_records, release_files_of_ended_batches, retire_expired_batches, set_expiry,
 };
 pub use create_work::layout as template_layout;
 pub use create_work::{
@@ -46,10 +48,11 @@ pub use erase::erase_account;
 pub use explain::{Explanation, explain_host, explain_request, queue_label};
 pub use host::change_host;
 pub use job_rules::{DEFAULT_FPOPS, MAX_FPOPS_BOUND};
+pub use news::{post_news, remove_news};
 pub use payers::Payer;
 pub use shares::{ShareRow, find_submitter, issue_token, revoke_tokens, shares};
 pub use speeds::measure_speeds;
-pub use staging::{stage, unstage};
+pub use staging::{hold_staged, stage, unstage};
 pub use submit::{Estimate, Feasibility, Forecast, Submission, SubmitRequest, TaskTable, submit};
 pub use submit::{discard_abandoned_drafts, expire_receipts};
 pub use submitters::{BankMember, SubmitterChange, store_submitter};

@@ -4,15 +4,15 @@ use super::{MAX_CONCURRENT_FILES, NamedFile, await_deleters};
 use crate::Project;
 use crate::error::ProjectError::Invalid;
 use crate::error::{ProjectError, Result, bail};
-use crate::transactions::retry_on_conflict;
+use crate::transactions::{JOBS_PER_COMMIT, retry_on_conflict};
 use bytes::Bytes;
 use flate2::write::GzEncoder;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
-use muster_protocol::Time;
 use muster_protocol::client_paths::check_new_physical_name;
 use muster_protocol::files::Download;
-use std::collections::BTreeMap;
+use muster_protocol::{BatchId, Time};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io::Write;
 use tempfile::NamedTempFile;
 
@@ -91,4 +91,23 @@ fn content_changed_error(name: &str) -> ProjectError {
     ProjectError::Conflict(format!(
         "{name} is staged with other content, and hosts assume that a name's content never changes; rename the new file"
     ))
+}
+
+/// Keeps the named files until `until`, and while `batch` runs. Returns the names of those that the project has.
+pub async fn hold_staged(
+    project: &Project,
+    names: &[&str],
+    until: Time,
+    batch: Option<BatchId>,
+) -> Result<HashSet<String>> {
+    let mut present = HashSet::new();
+    for names in Vec::from_iter(BTreeSet::from_iter(names.iter().copied())).chunks(JOBS_PER_COMMIT) {
+        let holding = retry_on_conflict(|| async {
+            let mut session = project.database.write().await?;
+            let held = session.hold_named_downloads(names, until, batch).await?;
+            session.commit().await.map(|()| held)
+        });
+        present.extend(holding.await?);
+    }
+    Ok(present)
 }

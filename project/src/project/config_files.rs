@@ -119,8 +119,12 @@ impl Project {
                 applied.clone_from(&text);
                 if let Some(found) = self.reload(file) {
                     let mismatches = self.setup_warnings().await.unwrap_or_default();
-                    found.iter().map(ToString::to_string).chain(mismatches).for_each(|warning| warn!("{warning}"));
-                    info!("reread {file}");
+                    found
+                        .iter()
+                        .map(ToString::to_string)
+                        .chain(mismatches)
+                        .for_each(|warning| warn!(%warning, "check the project's setup"));
+                    info!(%file, "reread the configuration");
                 }
             }
             seen = text;
@@ -131,7 +135,7 @@ impl Project {
     fn reload(&self, file: &str) -> Option<Diagnostics> {
         let mut rules = ProjectConfig::clone(&self.project_config());
         let warnings = read_into(&mut rules, &self.folder, file)
-            .inspect_err(|errors| error!("keeping the last good {file}: {errors}"))
+            .inspect_err(|errors| error!(%file, error = %errors, "keeping the last good configuration"))
             .ok()?;
         *self.project_config.write().unwrap_or_else(PoisonError::into_inner) =
             super::listing::with_policy(rules, self.is_imported).into();

@@ -85,9 +85,9 @@ impl Project {
     /// Opens a project, waiting for the database and the file store, since a server may be started before them.
     pub async fn open_when_available(folder: &Path) -> Result<Arc<Project>> {
         loop {
-            match Project::open(folder, |notice| tracing::warn!("{notice}")).await {
+            match Project::open(folder, |notice| tracing::warn!(%notice, "opening the project")).await {
                 Err(error) if matches!(error.outage(), Some(Outage::Database | Outage::Store)) => {
-                    tracing::warn!("waiting to start: {error:#}")
+                    tracing::warn!(error = %format_args!("{error:#}"), "waiting to start")
                 }
                 outcome => return outcome,
             }

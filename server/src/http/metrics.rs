@@ -1,57 +1,18 @@
 //! Metrics for Prometheus: this server's own requests, and the whole project's counts.
 
 use super::faults::plain_text_response;
-use super::legacy::LegacyRoute;
-use super::{SCHEDULER_ROUTE, Server, ServerState, UPLOAD_ROUTE, api};
+use super::{Server, ServerState, api};
 use crate::logged_error::LoggedError;
 use crate::net::origin::RequestOrigin;
-use axum::extract::{Request, State};
+use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
-use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use muster_db::{ActivityPeriod, Measure};
 use muster_project::error::ProjectError;
 use prometheus::core::Collector;
-use prometheus::{Gauge, HistogramOpts, HistogramVec, IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder};
-use std::time::Instant;
+use prometheus::{Gauge, IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder};
 
-const LATENCY_BUCKETS_SECONDS: [f64; 9] = [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0];
 const MAX_JOBS_COUNTED: u64 = 100_000;
-
-pub(crate) struct Metrics {
-    requests: HistogramVec,
-    pub(super) turned_away: IntCounterVec,
-}
-
-impl Metrics {
-    pub(crate) fn new() -> prometheus::Result<Metrics> {
-        let requests = HistogramOpts::new("muster_request_seconds", "Time until this server began its answer");
-        let turned_away = Opts::new("muster_turned_away_total", "Scheduler requests that this server could not serve");
-        Ok(Metrics {
-            requests: HistogramVec::new(requests.buckets(LATENCY_BUCKETS_SECONDS.into()), &["route", "status"])?,
-            turned_away: IntCounterVec::new(turned_away, &["cause"])?,
-        })
-    }
-}
-
-pub(super) async fn measure(State(server): ServerState, request: Request, next: Next) -> Response {
-    let config = server.project.config();
-    let path = request.uri().path();
-    let relative_path = match LegacyRoute::recognize(&config, request.method(), path) {
-        Some(LegacyRoute::Scheduler) => SCHEDULER_ROUTE,
-        Some(LegacyRoute::Upload) => UPLOAD_ROUTE,
-        Some(LegacyRoute::Download(_)) => "download/",
-        None => path.strip_prefix(config.master_url.path()).unwrap_or_default(),
-    };
-    let kinds = [(SCHEDULER_ROUTE, "scheduler"), (UPLOAD_ROUTE, "upload"), ("download/", "download"), ("api/", "api")];
-    let route =
-        kinds.into_iter().find(|(prefix, _)| relative_path.starts_with(prefix)).map_or("site", |(_, kind)| kind);
-    let started = Instant::now();
-    let response = next.run(request).await;
-    let labels = [route, &response.status().as_u16().to_string()];
-    server.metrics.requests.with_label_values(&labels).observe(started.elapsed().as_secs_f64());
-    response
-}
 
 pub(super) async fn page(State(server): ServerState, origin: RequestOrigin, headers: HeaderMap) -> Response {
     let answer = async {
@@ -75,7 +36,7 @@ async fn gather(server: &Server) -> anyhow::Result<String> {
     register(&registry, server.metrics.turned_away.clone())?;
     let is_up = gather_project(server, &registry)
         .await
-        .inspect_err(|error| tracing::warn!("metrics are incomplete: {error:#}"));
+        .inspect_err(|error| tracing::warn!(error = %format_args!("{error:#}"), "metrics are incomplete"));
     register(&registry, Gauge::new("muster_database_up", "Whether the database answered")?)?
         .set(u8::from(is_up.is_ok()).into());
     Ok(TextEncoder::new().encode_to_string(&registry.gather())?)

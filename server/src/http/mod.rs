@@ -1,70 +1,53 @@
 //! The routes below the master URL. Handlers are thin: they parse a request and format the response.
 
 mod api;
-pub(crate) mod boinc_submit;
-pub(crate) mod client;
+mod boinc_submit;
+mod client;
 mod faults;
 mod health;
-mod legacy;
 mod metrics;
-mod paths;
-pub(crate) mod site;
+mod middleware;
+mod request_metrics;
+mod site;
 mod state;
 mod stats;
+mod status_cache;
 
-pub(crate) use metrics::Metrics;
+pub(crate) use request_metrics::RequestMetrics;
+pub use site::site_routes;
 pub(crate) use state::Server;
-use state::ServerState;
-pub(crate) use stats::exported_files;
 
+use crate::net::connections::Responder;
 use axum::Router;
 use axum::http::header;
-use axum::middleware::{from_fn_with_state, map_response};
+use axum::middleware::map_response;
 use axum::response::{IntoResponse, Redirect, Response};
-use axum::routing::{get, post};
-use client::{accounts, download, scheduler, upload};
+use axum::routing::get;
+use state::ServerState;
 use std::sync::Arc;
-use std::time::Duration;
-use tower_http::catch_panic::CatchPanicLayer;
-use tower_http::timeout::RequestBodyTimeoutLayer;
 
-pub(crate) const SCHEDULER_ROUTE: &str = "scheduler";
-const CREDIT_PER_GFLOPS_DAY: f64 = 200.0;
-const API_ROUTE: &str = "api/v1";
+const SCHEDULER_ROUTE: &str = "scheduler";
 const UPLOAD_ROUTE: &str = "file_upload_handler";
-/// How long a request's body may stall. A BOINC client also gives up after this long without progress.
-const BODY_IDLE_TIMEOUT: Duration = Duration::from_secs(300);
+const API_ROUTE: &str = "api/v1";
+const CREDIT_PER_GFLOPS_DAY: f64 = 200.0;
 
-pub(crate) fn routes(server: Arc<Server>) -> Router {
-    let base = server.project.config().master_url.path().to_owned();
+pub(crate) fn responder(server: Arc<Server>) -> impl Responder {
+    let router = routes(server.project.config().master_url.path()).with_state(server.clone());
+    move |request| middleware::respond(server.clone(), router.clone(), request)
+}
+
+fn routes(base: &str) -> Router<Arc<Server>> {
     let at = |route: &str| format!("{base}{route}");
-    let mut router = site::routes(&base)
-        .route(&at(SCHEDULER_ROUTE), post(scheduler::rpc))
-        .route(&at(UPLOAD_ROUTE), post(upload::receive))
-        .route(&at("download/{*path}"), get(download::send).layer(map_response(add_sandbox_headers)))
-        .route(&at("get_project_config.php"), get(accounts::project_config))
-        .route(&at("create_account.php"), get(accounts::create).post(accounts::create))
-        .route(&at("lookup_account.php"), get(accounts::look_up).post(accounts::look_up))
-        .route(&at("am_get_info.php"), get(accounts::info).post(accounts::info))
+    let router = site::routes(base)
+        .merge(client::routes(base))
+        .merge(boinc_submit::routes(base))
+        .nest(&at(API_ROUTE), api::routes())
         .route(&at("stats"), get(Redirect::permanent(&at("stats/"))))
         .route(&at("stats/{name}"), get(stats::file).layer(map_response(add_sandbox_headers)))
-        .merge(boinc_submit::routes::routes(&base))
-        .nest(&at(API_ROUTE), api::routes())
         .route(&at("metrics"), get(metrics::page))
         .route(&at("healthz"), get(health::alive))
         .route(&at("readyz"), get(health::ready));
-    if base != "/" {
-        router = router.route(base.trim_end_matches('/'), get(Redirect::permanent(&base)));
-    }
-    let router = router
-        .layer(from_fn_with_state(server.clone(), legacy::serve_legacy_route))
-        .layer(RequestBodyTimeoutLayer::new(BODY_IDLE_TIMEOUT))
-        .layer(CatchPanicLayer::custom(faults::panic_response))
-        .layer(from_fn_with_state(server.clone(), faults::hide_internal_errors))
-        .layer(from_fn_with_state(server.clone(), metrics::measure))
-        .with_state(server.clone());
-    // A router's own layers run after it has chosen the route, which is too late to change the path.
-    Router::new().fallback_service(router).layer(from_fn_with_state(server, paths::normalize))
+    if base == "/" { router } else { router.route(base.trim_end_matches('/'), get(Redirect::permanent(base))) }
 }
 
 /// Adds headers that stop a browser from running a file as a page. Submitters choose what a download contains, and it

@@ -34,9 +34,9 @@ impl Certificate {
                     match content.and_then(|content| acceptor(files, &content)) {
                         Ok(renewed) => {
                             *self.0.write().unwrap_or_else(PoisonError::into_inner) = renewed;
-                            info!("using the certificate in {}", files.certificate.display());
+                            info!(file = %files.certificate.display(), "using a new certificate");
                         }
-                        Err(error) => warn!("keeping the last good certificate: {error:#}"),
+                        Err(error) => warn!(error = %format_args!("{error:#}"), "keeping the last good certificate"),
                     }
                 }
                 seen = state;

@@ -15,6 +15,7 @@ use muster_project::transactions::conflict_backoff;
 use std::panic::AssertUnwindSafe;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
+use tracing::{Instrument, debug_span};
 
 const MAX_REQUESTS_PER_ROUND: usize = 256;
 /// A round that still conflicts after this many retries is split, so that its requests do not wait long.
@@ -87,7 +88,7 @@ async fn run_rounds<R: Round>(mut round: R, mut arrivals: mpsc::Receiver<Pending
 }
 
 fn log_failure<R: Round>(error: ProjectError) -> LoggedError {
-    LoggedError::log(&format!("cannot serve {} requests", R::NAME), &error)
+    LoggedError::log("cannot serve a round of requests", &error.context(R::NAME))
 }
 
 fn fail<R: Round>(waiting: impl IntoIterator<Item = ReplySender<R>>, fault: LoggedError) {
@@ -104,7 +105,8 @@ async fn serve<R: Round>(round: &mut R, all: Vec<PendingRequest<R>>) -> Result<V
         all.into_iter().map(|(input, reply_sender)| (input, Some(reply_sender))).unzip();
     let mut bisect = Bisect::new(inputs.len());
     while let Some(part) = bisect.next_part() {
-        match run_with_retries(round, &inputs[part.clone()]).await {
+        let span = debug_span!("round", kind = %R::NAME, requests = part.len());
+        match run_with_retries(round, &inputs[part.clone()]).instrument(span).await {
             Ok(outputs) => {
                 for (slot, output) in unanswered[part].iter_mut().zip(outputs) {
                     if let Some(output) = output
@@ -120,7 +122,7 @@ async fn serve<R: Round>(round: &mut R, all: Vec<PendingRequest<R>>) -> Result<V
                 return Err(fault);
             }
             Err(error) if part.len() == 1 => {
-                let fault = LoggedError::log(&format!("cannot serve one {} request", R::NAME), &error.into());
+                let fault = LoggedError::log("cannot serve one request", &ProjectError::from(error).context(R::NAME));
                 fail::<R>(unanswered[part.start].take(), fault);
             }
             Err(_) => bisect.split(part),

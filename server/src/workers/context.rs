@@ -35,13 +35,13 @@ pub(super) struct LogObserver;
 impl WorkerObserver for LogObserver {
     fn report_failures(&self, stored_failures: &[StoredFailure]) {
         if let [StoredFailure { worker, subject, cause, detail, .. }, others @ ..] = stored_failures {
-            let others = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
-            tracing::warn!("{worker} is held up at {subject}{others}: {cause}. {detail}");
+            let others = Some(others.len()).filter(|&count| count > 0);
+            tracing::warn!(%worker, %subject, others, error = %cause, %detail, "a worker is held up");
         }
     }
 
     fn warn(&self, warning: fmt::Arguments<'_>) {
-        tracing::warn!("{warning}");
+        tracing::warn!(%warning, "a worker needs attention");
     }
 }
 
@@ -61,6 +61,11 @@ pub(super) struct WorkerContext {
 }
 
 impl WorkerContext {
+    /// Returns the span of one run of the worker. It is at the debug level, so that it costs nothing by default.
+    pub(super) fn span(&self) -> tracing::Span {
+        tracing::debug_span!("run", worker = %self.kind)
+    }
+
     pub(super) fn new(
         project: Arc<Project>,
         kind: WorkerKind,

@@ -1,13 +1,13 @@
 //! Periodic maintenance that every server does, whichever workers it runs.
 
-use crate::http::Server;
-use crate::http::boinc_submit::{release_files_of_ended_batches, retire_expired_batches};
+use crate::net::rate_limits::RateLimits;
 use muster_db::Backlog;
 use muster_project::Project;
 use muster_project::damage::monitor_damage;
 use muster_project::error::Result;
 use muster_project::operations::{
     discard_abandoned_drafts, expire_receipts, finish_abandoned_operations, measure_speeds,
+    release_files_of_ended_batches, retire_expired_batches,
 };
 use muster_project::storage::enforce_storage_quotas;
 use std::sync::Arc;
@@ -22,10 +22,11 @@ const OPERATION_POLL_INTERVAL: Duration = Duration::from_secs(2);
 const QUEUE_SAMPLE_INTERVAL: Duration = Duration::from_secs(25);
 
 /// Runs all the maintenance loops. Never returns.
-pub(crate) async fn run_housekeeping(server: Arc<Server>) {
-    let project = &server.project;
-    let report =
-        |action: &str, outcome: Result<()>| outcome.unwrap_or_else(|error| warn!("cannot {action}: {error:#}"));
+pub(crate) async fn run_housekeeping(project: Arc<Project>, rate_limits: Arc<RateLimits>) {
+    let project = &*project;
+    let report = |action: &str, outcome: Result<()>| {
+        outcome.unwrap_or_else(|error| warn!(action, error = %format_args!("{error:#}"), "housekeeping failed"))
+    };
     let hourly = async {
         loop {
             report("measure the hosts' speeds", measure_speeds(project).await.map(drop));
@@ -52,7 +53,7 @@ pub(crate) async fn run_housekeeping(server: Arc<Server>) {
     };
     let often = async {
         loop {
-            server.rate_limits.remove_idle_entries();
+            rate_limits.remove_idle_entries();
             report("record the queue depth", sample_queue(project).await);
             sleep(QUEUE_SAMPLE_INTERVAL).await;
         }

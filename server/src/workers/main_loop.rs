@@ -13,6 +13,7 @@ use std::time::Duration;
 use tokio::task::{self, JoinSet};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
+use tracing::{Instrument, debug_span};
 
 /// The poll interval for work that causes no wakeup, such as a deadline or another process's commit.
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
@@ -76,7 +77,7 @@ impl LeasedRuns {
     }
 
     pub(super) fn start(&mut self, owner: &str, run: impl Future<Output = Result<()>> + Send + 'static) {
-        self.started.insert(self.running.spawn(run).id(), (owner.into(), Instant::now()));
+        self.started.insert(self.running.spawn(run.in_current_span()).id(), (owner.into(), Instant::now()));
     }
 
     /// Waits for the next run to finish. Returns `None` if none is running.
@@ -97,7 +98,7 @@ pub(super) async fn run(worker: &Arc<WorkerContext>, mut step: impl WorkerStep) 
             while let Some(finished) = runs.next().now_or_never().flatten() {
                 finished?;
             }
-            let found = step.step(worker, &mut runs).await?;
+            let found = step.step(worker, &mut runs).instrument(debug_span!("step")).await?;
             wait_for_work(worker, &mut runs, found).await
         };
         match iteration.await {
@@ -171,7 +172,7 @@ pub(super) async fn hold_lease<T>(
         while Time(lease_end.load(Ordering::Relaxed)) > muster_project::now() + LEASE_MARGIN {
             sleep(POLL_INTERVAL).await;
         }
-        tracing::warn!(worker = worker.kind.name(), "stopping work whose lease could not be renewed");
+        tracing::warn!(worker = %worker.kind, "stopping work whose lease could not be renewed");
     };
     let working = async {
         let _end = ended.drop_guard_ref();

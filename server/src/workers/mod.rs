@@ -50,6 +50,7 @@ use schedule::{NextRun, PAUSE_AFTER_FAILURE};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 
 /// Runs a single pass of a worker. It handles everything that is due, and tries each waiting retry once.
 pub async fn run_pass(
@@ -75,7 +76,7 @@ pub async fn run_pass(
         let apps = worker.apps().await?;
         apps.iter().filter_map(|app| held::describe(app)).for_each(|line| worker.observer.warn(format_args!("{line}")));
     }
-    let outcome = run_worker(&worker).await;
+    let outcome = run_worker(&worker).instrument(worker.span()).await;
     match &outcome {
         Ok(()) => worker_failures::record_success(&worker).await,
         Err(error) => worker_failures::record_failure(&worker, error).await,
@@ -123,7 +124,7 @@ async fn run_on_schedule(project: &Arc<Project>, kind: WorkerKind, wakeups: &Arc
 /// Runs the worker once, and returns how long to wait before the next run.
 async fn run_once(worker: WorkerContext, normal_pause: Duration) -> Duration {
     let worker = Arc::new(worker);
-    match run_worker(&worker).await {
+    match run_worker(&worker).instrument(worker.span()).await {
         Ok(()) => worker_failures::record_success(&worker).await,
         Err(_) if worker.stop.is_cancelled() => {}
         Err(error) => {

@@ -8,7 +8,6 @@ use muster_project::error::{ProjectError, Result};
 use muster_project::files::{FileStore, Hasher};
 use muster_project::scripts::worker_error::WorkerError;
 use muster_project::scripts::{ScriptInput, ScriptRole};
-use muster_protocol::names::instance_name;
 use muster_validator::{CheckResult, Findings, Job, ValidationStep, Validator};
 use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, Read};
@@ -90,7 +89,7 @@ impl<'a> OutputChecker<'a> {
                     return Ok(CheckResult::Suspicious);
                 }
                 if exit.code != 0 {
-                    tracing::info!("{} is rejected: {}", instance_name(&job.name, number), exit.describe());
+                    tracing::info!(job = job.name, instance = number, reason = %exit.describe(), "an output is rejected");
                     is_good = false;
                 }
             }

@@ -34,7 +34,7 @@ impl NextClearTime {
 /// Logs and stores the failure of a worker in `serve`. The failed work is retried within `retry_within`. Successes before
 /// then do not clear the failure, because they do not show that it is fixed.
 pub(super) async fn log_failure(worker: &WorkerContext, error: &ProjectError, retry_within: Duration) {
-    tracing::error!("{} failed and will be tried again: {error:#}", worker.kind);
+    tracing::error!(worker = %worker.kind, error = %format_args!("{error:#}"), "a worker failed and will try again");
     worker.next_clear_time.postpone(retry_within);
     record_failure(worker, error).await;
 }
@@ -61,7 +61,7 @@ async fn record(worker: &WorkerContext, error: Option<WorkerError>) {
         && !worker.stop.is_cancelled()
         && let Err(error) = store(worker, error).await
     {
-        tracing::debug!("cannot store the status of {}: {error}", worker.kind);
+        tracing::debug!(worker = %worker.kind, %error, "cannot store a worker's status");
     }
 }
 

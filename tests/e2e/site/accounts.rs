@@ -94,7 +94,11 @@ fn a_mailed_link_sets_a_password_once_and_no_secret_reaches_the_log() {
         assert!(!log.contains(secret), "{secret} is in the log");
     }
     let lines: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    assert!(lines.iter().any(|line| line["message"] == "user 1 signed up" && line["level"] == "INFO"));
+    assert!(
+        lines
+            .iter()
+            .any(|line| line["message"] == "a user signed up" && line["user"] == "1" && line["level"] == "INFO")
+    );
 }
 
 #[test]

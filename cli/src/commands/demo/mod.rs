@@ -4,7 +4,8 @@ mod volunteer;
 mod work;
 
 use super::parse_address;
-use crate::context::{Context, command_prefix_for, start_logging, stop_on_signal};
+use crate::context::{Context, command_prefix_for, stop_on_signal};
+use crate::logging::start_logging;
 use crate::output::credit;
 use crate::progress;
 use anyhow::{Context as _, Result, ensure};

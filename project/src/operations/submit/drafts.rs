@@ -189,7 +189,7 @@ pub async fn discard_abandoned_drafts(project: &Project) -> Result<()> {
     let drafts = project.database.read().await?.drafts_idle_since(crate::now() - ABANDONED_AFTER).await?;
     for draft in drafts {
         discard(project, draft).await?;
-        tracing::info!("removed submission {draft}, which was never finished");
+        tracing::info!(submission = %draft, "removed a submission that was never finished");
     }
     Ok(())
 }

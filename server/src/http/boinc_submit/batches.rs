@@ -82,10 +82,7 @@ pub(super) async fn retire_batch(caller: &RemoteCaller, request: &Node<'_>) -> R
 pub(super) async fn set_expire_time(caller: &RemoteCaller, request: &Node<'_>) -> Result<XmlStream> {
     let batch = caller.batch_in(request).await?;
     let expires_at = request.time("expire_time")?;
-    let mut session = caller.project.database.write().await?;
-    session.set_expiry(batch.id, expires_at).await?;
-    session.commit().await?;
-    Ok(success())
+    operations::set_expiry(&caller.project, batch.id, expires_at).await.map(|()| success())
 }
 
 /// Splits the batch's task numbers into ranges that are read one at a time.

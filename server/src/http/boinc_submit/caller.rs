@@ -4,9 +4,9 @@ use super::message::Node;
 use muster_db::{Batch, Submitter, SubmitterAccount};
 use muster_model::{App, User};
 use muster_project::Project;
-use muster_project::accounts::is_short_line;
 use muster_project::error::ProjectError::{Forbidden, Invalid, NotFound};
 use muster_project::error::{ProjectError, Result, bail, ensure};
+use muster_project::operations::named_batches;
 use muster_project::transactions::JOBS_PER_COMMIT;
 use muster_protocol::names::check_job_name;
 use muster_protocol::xml::shorten;
@@ -67,7 +67,7 @@ impl RemoteCaller {
     }
 
     pub(super) async fn batch_named(&self, name: &str) -> Result<Batch> {
-        check_batch_name(name)?;
+        named_batches::check_name(name)?;
         let batch = self.project.database.read().await?.newest_batch_named(self.submitter.id, name).await?;
         batch.ok_or_else(|| NotFound(format!("you have no batch called {name:?}; query_batches lists yours")))
     }
@@ -116,9 +116,4 @@ impl RemoteCaller {
 
 fn no_job_error(job: impl std::fmt::Display) -> ProjectError {
     NotFound(format!("you have no job {job}; query_batch lists those of a batch"))
-}
-
-pub(super) fn check_batch_name(name: &str) -> Result<()> {
-    ensure!(is_short_line(name), Invalid, "a batch's name must be one line of up to {MAX_NAME_BYTES} bytes");
-    Ok(())
 }

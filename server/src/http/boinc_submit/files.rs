@@ -9,14 +9,13 @@ use muster_project::error::ProjectError::Invalid;
 use muster_project::error::{Result, ensure};
 use muster_project::files::Hasher;
 use muster_project::files::source::NamedFile;
-use muster_project::operations::stage;
+use muster_project::operations::{hold_staged, stage};
 use muster_project::storage::{charge_uploads, storage_use};
-use muster_project::transactions::{JOBS_PER_COMMIT, retry_on_conflict};
 use muster_protocol::files::is_sha256;
 use muster_protocol::names::check_physical_name;
 use muster_protocol::xml::shorten;
 use muster_protocol::{BatchId, Time};
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::time::Duration;
 use tokio::io::AsyncWriteExt;
 
@@ -125,15 +124,6 @@ impl<'r> RequestedFiles<'r> {
 
     /// Extends the hold on the named files, and returns the names of those that the project has.
     async fn hold(&self, caller: &RemoteCaller) -> Result<HashSet<String>> {
-        let mut present = HashSet::new();
-        for names in Vec::from_iter(BTreeSet::from_iter(self.names.iter().copied())).chunks(JOBS_PER_COMMIT) {
-            let holding = retry_on_conflict(|| async {
-                let mut session = caller.project.database.write().await?;
-                let held = session.hold_named_downloads(names, self.until, self.batch).await?;
-                session.commit().await.map(|()| held)
-            });
-            present.extend(holding.await?);
-        }
-        Ok(present)
+        hold_staged(&caller.project, &self.names, self.until, self.batch).await
     }
 }

@@ -2,22 +2,20 @@
 
 mod batches;
 mod caller;
-mod expiry;
 mod files;
-pub(crate) mod form;
+mod form;
 mod job_requests;
 mod jobs;
 mod message;
 mod outputs;
-pub(crate) mod routes;
+mod routes;
 mod submit;
 mod templates;
 mod zip_stream;
 
-pub(crate) use expiry::{release_files_of_ended_batches, retire_expired_batches};
-pub(crate) use files::Attachments;
-pub(crate) use message::max_tree_bytes;
-pub(crate) use outputs::get_output;
+use files::Attachments;
+use message::max_tree_bytes;
+pub(super) use routes::routes;
 
 use crate::logged_error::LoggedError;
 use caller::RemoteCaller;

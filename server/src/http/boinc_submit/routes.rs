@@ -1,9 +1,10 @@
 //! The routes of BOINC's remote submission.
 
 use super::form::PostedForm;
+use super::outputs::get_output;
 use super::{Rpc, RpcEndpoint};
 use crate::http::faults::FaultResponse;
-use crate::http::{Server, ServerState, add_sandbox_headers, boinc_submit};
+use crate::http::{Server, ServerState, add_sandbox_headers};
 use crate::logged_error::LoggedError;
 use axum::Router;
 use axum::body::Body;
@@ -48,7 +49,7 @@ async fn call(State(server): ServerState, script: RpcEndpoint, request: Request)
 }
 
 async fn output(State(server): ServerState, RawQuery(query): RawQuery) -> Response {
-    let download = match boinc_submit::get_output(&server.project, &query.unwrap_or_default()).await {
+    let download = match get_output(&server.project, &query.unwrap_or_default()).await {
         Ok(download) => download,
         Err(error) => {
             return match LoggedError::refusal_text_or_log(&error) {

@@ -1,19 +1,16 @@
 //! The remote submission RPCs that create a batch, add its jobs, and estimate its duration.
 
-use super::caller::{RemoteCaller, check_batch_name};
+use super::caller::RemoteCaller;
 use super::job_requests::{JobRequestBuilder, jobs_in};
 use super::message::Node;
 use super::{XmlStream, write_xml};
-use muster_db::{BatchState, NamedBatch};
 use muster_model::App;
 use muster_project::error::ProjectError::Invalid;
 use muster_project::error::{Context, ProjectError, Result, ensure};
-use muster_project::operations::create_work::{
-    InvalidJob, RemoteSubmitInfo, WorkRequest, batch_closed_error, create_work,
-};
-use muster_project::operations::{DEFAULT_FPOPS, Payer, stage};
-use muster_project::transactions::{JOBS_PER_COMMIT, retry_on_conflict};
-use muster_protocol::{BatchId, Time};
+use muster_project::operations::create_work::{InvalidJob, RemoteSubmitInfo, WorkRequest, create_work};
+use muster_project::operations::{DEFAULT_FPOPS, named_batches, stage};
+use muster_project::transactions::JOBS_PER_COMMIT;
+use muster_protocol::BatchId;
 use std::time::Duration;
 use tokio::sync::Semaphore;
 
@@ -24,14 +21,10 @@ static SUBMIT_PERMITS: Semaphore = Semaphore::const_new(2);
 
 pub(super) async fn create_batch(caller: &RemoteCaller, request: &Node<'_>) -> Result<XmlStream> {
     let app = caller.app(request.required("app_name")?).await?;
-    let batch = &new_batch(caller, &app, request.text("batch_name"), request.time("expire_time")?).await?;
-    retry_on_conflict(|| async {
-        let mut session = caller.project.database.write().await?;
-        session.store_named_batch(batch).await?;
-        session.commit().await
-    })
-    .await?;
-    Ok(write_xml(|xml| _ = xml.leaf("batch_id", batch.id)))
+    let name = request.text("batch_name");
+    let expires_at = request.time("expire_time")?;
+    let id = named_batches::create_empty(&caller.project, &caller.submitter, &app, name, expires_at).await?;
+    Ok(write_xml(|xml| _ = xml.leaf("batch_id", id)))
 }
 
 pub(super) async fn submit_batch(caller: &RemoteCaller, request: &Node<'_>) -> Result<XmlStream> {
@@ -66,8 +59,10 @@ async fn batch_and_app<'r, 'a>(caller: &RemoteCaller, request: &'r Node<'a>) -> 
 
 async fn submit(caller: &RemoteCaller, app: &App, batch_element: &Node<'_>) -> Result<BatchId> {
     let batch = match batch_element.id("batch_id")? {
-        Some(id) => empty_batch(caller, app, BatchId(id)).await?,
-        None => new_batch(caller, app, batch_element.text("batch_name"), None).await?,
+        Some(id) => named_batches::awaiting_jobs(caller.batch(BatchId(id)).await?, app)?,
+        None => {
+            named_batches::reserve(&caller.project, &caller.submitter, app, batch_element.text("batch_name")).await?
+        }
     };
     let id = batch.id;
     let mut builder = JobRequestBuilder::new(caller, app, batch_element)?;
@@ -83,51 +78,11 @@ async fn submit(caller: &RemoteCaller, app: &App, batch_element: &Node<'_>) -> R
     let work_request = WorkRequest { app: app.name.clone(), jobs, remote, ..WorkRequest::default() };
     let locate = |job: InvalidJob| job.error.context(job_label(job.index));
     for warning in create_work(&caller.project, &caller.submitter, &work_request, locate).await?.warnings {
-        tracing::warn!("batch {id} of {}: {warning}", caller.submitter.name);
+        tracing::warn!(batch = %id, submitter = caller.submitter.name, %warning, "accepted a batch with a warning");
     }
     Ok(id)
 }
 
 fn job_label(index: usize) -> String {
     format!("job {index}, counted from 0")
-}
-
-/// Builds a batch with a reserved id, without storing it.
-async fn new_batch(caller: &RemoteCaller, app: &App, name: &str, expires_at: Option<Time>) -> Result<NamedBatch> {
-    check_batch_name(name)?;
-    let submitter = &caller.submitter;
-    let mut session = caller.project.database.write().await?;
-    let payer = Payer::in_default_bank(&mut session, submitter).await?.id;
-    let id = session.reserve_batch_id().await?;
-    session.commit().await?;
-    let name = if name.is_empty() { format!("{}:{}:{id}", submitter.name, app.name) } else { name.into() };
-    Ok(NamedBatch {
-        id,
-        app: app.id,
-        association: payer,
-        name,
-        state: BatchState::AwaitsJobs,
-        expires_at,
-        created_at: muster_project::now(),
-    })
-}
-
-async fn empty_batch(caller: &RemoteCaller, app: &App, id: BatchId) -> Result<NamedBatch> {
-    let batch = caller.batch(id).await?;
-    let state = batch.state();
-    let payer = batch.terms.association;
-    ensure!(
-        batch.app == app.name,
-        Conflict,
-        "batch {id} belongs to {}, not to {}; create another batch",
-        batch.app,
-        app.name
-    );
-    if state != BatchState::AwaitsJobs {
-        return Err(batch_closed_error(id));
-    }
-    let name = batch.name.unwrap_or_default();
-    let expires_at = batch.expires_at;
-    let created_at = batch.created_at;
-    Ok(NamedBatch { id, app: app.id, association: payer, name, state, expires_at, created_at })
 }

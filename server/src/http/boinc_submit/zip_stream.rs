@@ -51,7 +51,9 @@ pub(super) fn stream_zip(
     let mut packer = Some(ZipWriter::new_stream(ChannelWriter(sender)));
     let pack = move |step: Result<Step>| {
         let mut archive = packer.take().context("the archive was abandoned after an error")?;
-        match step.inspect_err(|error| tracing::error!("cannot finish a zip for a submitter: {error:#}"))? {
+        match step.inspect_err(
+            |error| tracing::error!(error = %format_args!("{error:#}"), "cannot finish a zip for a submitter"),
+        )? {
             Step::Begin { name, size } => {
                 let options =
                     SimpleFileOptions::default().compression_level(Some(1)).large_file(size > ZIP64_THRESHOLD_BYTES);

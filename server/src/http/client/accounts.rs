@@ -11,7 +11,7 @@ use muster_protocol::web::{self, AccountInfo, ErrorCode, ProjectConfigReply, par
 /// The limit on a request's body. Real requests have a few hundred bytes.
 const MAX_BODY_BYTES: usize = 64 << 10;
 
-pub(crate) async fn project_config(State(server): ServerState) -> XmlResponse {
+pub(super) async fn project_config(State(server): ServerState) -> XmlResponse {
     xml_response(async {
         let mut session = server.project.database.snapshot().await?;
         let apps = session.apps().await?;
@@ -35,7 +35,7 @@ pub(crate) async fn project_config(State(server): ServerState) -> XmlResponse {
     .await
 }
 
-pub(crate) async fn create(
+pub(super) async fn create(
     State(server): ServerState,
     origin: RequestOrigin,
     Parameters(form): Parameters,
@@ -85,7 +85,7 @@ pub(crate) async fn create(
     .await
 }
 
-pub(crate) async fn look_up(
+pub(super) async fn look_up(
     State(server): ServerState,
     origin: RequestOrigin,
     Parameters(form): Parameters,
@@ -102,7 +102,7 @@ pub(crate) async fn look_up(
     .await
 }
 
-pub(crate) async fn info(State(server): ServerState, Parameters(form): Parameters) -> XmlResponse {
+pub(super) async fn info(State(server): ServerState, Parameters(form): Parameters) -> XmlResponse {
     let key = parameter(&form, "account_key");
     xml_response(async {
         let (user, access) = match server.project.account_by_key(&key).await {
@@ -122,7 +122,7 @@ pub(crate) async fn info(State(server): ServerState, Parameters(form): Parameter
 }
 
 /// An RPC's parameters, from both the query and the body. Clients use the query, and some account managers post them.
-pub(crate) struct Parameters(String);
+pub(super) struct Parameters(String);
 
 impl<S: Sync> FromRequest<S> for Parameters {
     type Rejection = XmlResponse;
@@ -141,9 +141,9 @@ async fn xml_response(reply: impl Future<Output = Result<String, AccountError>>)
     XmlResponse(reply.await.unwrap_or_else(|error| {
         let code = match &error {
             AccountError::BadEmail => ErrorCode::BadEmail,
-            AccountError::BadName => ErrorCode::BadUserName,
+            AccountError::BadName | AccountError::LongDescription => ErrorCode::BadUserName,
             AccountError::BadHash | AccountError::WrongPassword => ErrorCode::BadPassword,
-            AccountError::EmailTaken => ErrorCode::NotUnique,
+            AccountError::EmailTaken | AccountError::TeamNameTaken => ErrorCode::NotUnique,
             AccountError::NoSuchAccount | AccountError::BadLink => ErrorCode::NotFound,
             AccountError::BadInvitation => ErrorCode::SignUpClosed,
             AccountError::TooManyAttempts => ErrorCode::ProjectDown,

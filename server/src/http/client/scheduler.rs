@@ -13,6 +13,7 @@ use muster_project::Trigger;
 use muster_protocol::reply::{Message, ReplyContext, SchedulerReply};
 use muster_protocol::request::{SchedulerRequest, UnreadItems};
 use muster_protocol::units::size_text;
+use std::borrow::Cow;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
@@ -35,7 +36,7 @@ pub(crate) async fn rpc(State(server): ServerState, origin: RequestOrigin, post:
         Ok(reply) => reply,
         Err(error) => {
             server.metrics.turned_away.with_label_values(&["unreadable"]).inc();
-            tracing::debug!("a scheduler request was not served: {error}");
+            tracing::debug!(%error, "a scheduler request was not served");
             let text = format!("The server could not use this request: {error}. Nothing was changed; send it again.");
             SchedulerReply::refusal(Message::log(text), UNREADABLE_DELAY)
         }
@@ -45,7 +46,8 @@ pub(crate) async fn rpc(State(server): ServerState, origin: RequestOrigin, post:
     XmlResponse(reply.render(&ReplyContext {
         master_url: &config.master_url,
         name: &config.name,
-        upload_url: &config.upload_url.clone().unwrap_or_else(|| config.master_url.join(UPLOAD_ROUTE)),
+        upload_url:
+            &config.upload_url.as_deref().map_or_else(|| config.master_url.join(UPLOAD_ROUTE).into(), Cow::Borrowed),
         download_url: &config.download_base(),
         code_sign_key: &keys.code_sign_text,
         upload_key: config.issue_certificates.then_some(&keys.upload),

@@ -32,7 +32,7 @@ pub(crate) async fn receive(State(server): ServerState, body: Body) -> XmlRespon
         UploadReply::TryLater(LoggedError::log("cannot receive an upload", &error.into()).to_string())
     });
     if let UploadReply::Refused(reason) | UploadReply::TryLater(reason) = &answer {
-        tracing::debug!("an upload was not stored: {reason}");
+        tracing::debug!(%reason, "an upload was not stored");
     }
     XmlResponse(answer.render())
 }

@@ -11,8 +11,6 @@ mod response;
 mod view;
 mod volunteer;
 
-pub(crate) use boinc::server_status::StatusCache;
-
 use crate::http::Server;
 use access::AccessLevel;
 use access::AccessLevel::{Admin, Anyone, Member, Program};

@@ -4,16 +4,16 @@ mod transfer_rate;
 
 use super::origin::Peer;
 use super::tls::Certificate;
-use axum::Router;
-use futures::{StreamExt, stream};
+use axum::response::Response;
+use futures::{FutureExt, StreamExt, stream};
 use hyper::Request;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
-use hyper::service::{Service, service_fn};
+use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::service::TowerToHyperService;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::collections::HashMap;
+use std::convert::Infallible;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -39,6 +39,25 @@ const RESERVED_FILE_DESCRIPTORS: u64 = 256;
 /// The first byte that a TLS client sends.
 const TLS_HANDSHAKE: u8 = 0x16;
 
+/// Answers HTTP requests. Each connection has its own clone.
+pub(crate) trait Responder: Clone + Send + Sync + 'static {
+    type Answer: Future<Output = Response> + Send;
+
+    fn respond(&self, request: Request<Incoming>) -> Self::Answer;
+}
+
+impl<F, A> Responder for F
+where
+    F: Fn(Request<Incoming>) -> A + Clone + Send + Sync + 'static,
+    A: Future<Output = Response> + Send,
+{
+    type Answer = A;
+
+    fn respond(&self, request: Request<Incoming>) -> A {
+        self(request)
+    }
+}
+
 /// Marks a request that came in plain HTTP to a server that has a certificate.
 #[derive(Clone, Copy)]
 pub(crate) struct Unencrypted;
@@ -53,9 +72,7 @@ pub(crate) fn raise_connection_limit(wanted: u32) -> usize {
     let files = if is_raised { raised } else { current };
     let max_connections = (files.saturating_sub(RESERVED_FILE_DESCRIPTORS) / 2).max(files / 4).min(wanted.into());
     if max_connections < wanted.into() {
-        warn!(
-            "this process may open {files} files, which is room for {max_connections} connections; raise `ulimit -n` to {needed}"
-        );
+        warn!(files, needed, max_connections, "the limit on open files allows too few connections; raise `ulimit -n`");
     }
     max_connections as usize
 }
@@ -64,7 +81,7 @@ pub(crate) fn raise_connection_limit(wanted: u32) -> usize {
 pub(crate) async fn serve(
     listeners: Vec<TcpListener>,
     certificate: Option<Arc<Certificate>>,
-    routes: Router,
+    responder: impl Responder,
     max_connections: usize,
     stop: CancellationToken,
 ) {
@@ -76,21 +93,21 @@ pub(crate) async fn serve(
             let (stream, peer) = match arrival {
                 Ok((stream, address)) => (stream, Peer(address.ip())),
                 Err(error) => {
-                    warn!("cannot accept a connection: {error}");
+                    warn!(%error, "cannot accept a connection");
                     sleep(POLL_INTERVAL).await;
                     continue;
                 }
             };
             open.make_room(max_connections).await;
-            let pace = Arc::new(TransferRate::new());
-            let routes = routes.clone();
+            let rate = Arc::new(TransferRate::new());
+            let responder = responder.clone();
             let stop = stop.clone();
-            let stream = MeteredStream { stream, rate: pace.clone() };
+            let stream = MeteredStream { stream, rate: rate.clone() };
             let task = match certificate.as_ref().map(|certificate| certificate.acceptor()) {
-                None => open.tasks.spawn(serve_connection(stream, peer, None, routes, stop)),
-                Some(acceptor) => open.tasks.spawn(serve_tls_or_plain(stream, peer, acceptor, routes, stop)),
+                None => open.tasks.spawn(serve_connection(stream, peer, None, responder, stop)),
+                Some(acceptor) => open.tasks.spawn(serve_tls_or_plain(stream, peer, acceptor, responder, stop)),
             };
-            open.rates.insert(task.id(), (task, pace));
+            open.rates.insert(task.id(), (task, rate));
         }
     };
     stop.run_until_cancelled(accepting).await;
@@ -107,15 +124,15 @@ async fn serve_tls_or_plain(
     stream: MeteredStream,
     peer: Peer,
     acceptor: TlsAcceptor,
-    routes: Router,
+    responder: impl Responder,
     stop: CancellationToken,
 ) {
     let mut first_byte = [0];
     let Ok(Ok(1)) = timeout(HEADER_TIMEOUT, stream.stream.peek(&mut first_byte)).await else { return };
     if first_byte != [TLS_HANDSHAKE] {
-        serve_connection(stream, peer, Some(Unencrypted), routes, stop).await;
+        serve_connection(stream, peer, Some(Unencrypted), responder, stop).await;
     } else if let Ok(Ok(stream)) = timeout(HEADER_TIMEOUT, acceptor.accept(stream)).await {
-        serve_connection(stream, peer, None, routes, stop).await;
+        serve_connection(stream, peer, None, responder, stop).await;
     }
 }
 
@@ -123,18 +140,17 @@ async fn serve_connection(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     peer: Peer,
     unencrypted: Option<Unencrypted>,
-    routes: Router,
+    responder: impl Responder,
     stop: CancellationToken,
 ) {
     let mut http = http1::Builder::new();
-    let routes = TowerToHyperService::new(routes);
     http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).max_buf_size(MAX_BUFFER_BYTES);
     let service = service_fn(move |mut request: Request<Incoming>| {
         request.extensions_mut().insert(peer);
         if let Some(mark) = unencrypted {
             request.extensions_mut().insert(mark);
         }
-        routes.call(request)
+        responder.respond(request).map(Ok::<_, Infallible>)
     });
     let mut connection = pin!(http.serve_connection(TokioIo::new(stream), service));
     // A broken connection is the client's concern, so the error is ignored.
@@ -150,7 +166,7 @@ struct OpenConnections {
 }
 
 impl OpenConnections {
-    /// Waits until fewer than `room` connections are open, closing slow ones. If none is slow, new connections wait in
+    /// Waits until fewer than `max_connections` connections are open, closing slow ones. If none is slow, new connections wait in
     /// the kernel's backlog.
     async fn make_room(&mut self, max_connections: usize) {
         let mut next_check = Instant::now();
@@ -177,7 +193,7 @@ impl OpenConnections {
         let mut too_slow: Vec<_> = self
             .rates
             .values()
-            .map(|(task, pace)| (pace.fast_enough_until(), task))
+            .map(|(task, rate)| (rate.fast_enough_until(), task))
             .filter(|&(until, _)| until < now)
             .collect();
         too_slow.sort_unstable_by_key(|&(until, _)| until);

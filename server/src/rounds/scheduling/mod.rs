@@ -151,10 +151,15 @@ fn log_and_take_reply(caller: &SchedulerCaller, outcome: RequestOutcome) -> Sche
     let user = caller.user.id;
     let reply = outcome.reply;
     if caller.recognition == Recognition::New {
-        info!("host {host} of user {user} joined");
+        info!(%host, %user, "a host joined");
     }
-    outcome.log.iter().for_each(|line| info!("host {host}: {line}"));
-    let reason = || outcome.reasons.first().map(|reason| format!(". {reason}")).unwrap_or_default();
-    debug!("host {host} reported {} tasks and was sent {}{}", reply.acks.len(), reply.instances.len(), reason());
+    outcome.log.iter().for_each(|note| info!(%host, %note, "a note on a host's request"));
+    debug!(
+        %host,
+        reported = reply.acks.len(),
+        sent = reply.instances.len(),
+        reason = outcome.reasons.first().map(tracing::field::display),
+        "served a scheduler request"
+    );
     reply
 }

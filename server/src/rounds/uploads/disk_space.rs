@@ -39,6 +39,6 @@ pub(super) fn check_upload(project: &Project, key: OutputKey, upload: &Upload) -
 }
 
 pub(super) fn try_later(full: DiskFull) -> UploadReply {
-    tracing::warn!(cause = %full, "an upload has to wait");
+    tracing::warn!(error = %full, "an upload has to wait");
     UploadReply::TryLater("the server's disk is full".into())
 }

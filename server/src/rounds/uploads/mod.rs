@@ -38,20 +38,21 @@ pub(crate) async fn receive(
     rounds: &UploadRounds,
     body: &mut (impl Stream<Item = Bytes> + Unpin + Send),
 ) -> UploadReply {
-    let mut head = Vec::new();
+    let mut head = Bytes::new();
     let (command, length) = loop {
         if let Some(found) = read_command(&head) {
             break found;
         }
         match body.next().await {
-            Some(chunk) if head.len() < MAX_HEADER_BYTES => head.extend_from_slice(&chunk),
+            Some(chunk) if head.is_empty() => head = chunk,
+            Some(chunk) if head.len() < MAX_HEADER_BYTES => head = [head, chunk].concat().into(),
             _ => return UploadReply::TryLater(NO_COMMAND_MESSAGE.into()),
         }
     };
     let answer = match command {
         UploadCommand::Size { name } => answer_size_query(project, rounds, &name).await,
         UploadCommand::Upload(upload) => {
-            let data = stream::iter([Bytes::from(head).slice(length..)]).chain(body);
+            let data = stream::iter([head.slice(length..)]).chain(body);
             store(project, rounds, &upload, data).await
         }
     };

@@ -14,6 +14,8 @@ use muster_protocol::upload::{Upload, UploadReply};
 
 /// Roughly the most bytes that one upload keeps in memory.
 const CHUNK_BYTES: usize = 4 << 20;
+/// The free space is checked only once for a file up to this size, when its upload is admitted.
+const MAX_CHECKED_ONCE_BYTES: u64 = 128 << 10;
 /// The memory budget of all upload buffers. Once it is used up, chunks are written at a smaller size.
 static BUFFER_BUDGET: BodyBudget = BodyBudget::new(128 << 10, 128 << 20);
 
@@ -36,11 +38,9 @@ impl<'a> Transfer<'a> {
         upload: &'a Upload,
         target: UploadTarget,
     ) -> Transfer<'a> {
-        let files = &project.files;
-        let largest_inline = project.config().capacity.max_inline_output;
         Transfer {
-            files,
-            max_inline_bytes: largest_inline,
+            files: &project.files,
+            max_inline_bytes: project.config().capacity.max_inline_output,
             recording,
             upload,
             key: target.key,
@@ -123,18 +123,22 @@ impl<'a> Transfer<'a> {
             }
             size => {
                 // Other uploads may have used up the free space since this one began.
-                if let Err(full) = self.files.reserve.check_output(size as u64) {
+                if self.upload.size > MAX_CHECKED_ONCE_BYTES
+                    && let Err(full) = self.files.reserve.check_output(size as u64)
+                {
                     return Ok(Some(try_later(full)));
                 }
                 self.chunks.push(self.files.add_chunk(self.key, bytes).await?);
             }
         }
         let to = StoredOutput { md5: self.upload.md5.clone(), sha256, chunks: self.chunks.clone(), deleted: false };
-        let update = OutputUpdate { key: self.key, from: self.row.clone(), to: to.clone() };
+        // Only an unfinished file needs its row again, which saves copying an inline output.
+        let next_row = to.sha256.is_none().then(|| to.clone());
+        let update = OutputUpdate { key: self.key, from: self.row.clone(), to };
         // If the round fails, its commit may still have gone through, so the chunk must stay.
         match self.recording.join(update).await? {
             UpdateOutcome::Done => {
-                let replaced = self.row.replace(to).filter(|_| recorded == 0);
+                let replaced = std::mem::replace(&mut self.row, next_row).filter(|_| recorded == 0);
                 self.files.discard_chunks(&replaced.map(|part| part.chunks).unwrap_or_default()).await;
                 Ok(None)
             }

@@ -47,7 +47,7 @@ impl DaemonLease {
         }
         let claim = LeaseClaim { project: project.clone(), host: host.into(), holder: rand::random() };
         let Some(good_until) = claim.clone().acquire().await? else { return Ok(None) };
-        tracing::info!("this server now runs the project's daemons{}", claim.host_suffix());
+        tracing::info!(machine = claim.machine(), "this server now runs the project's daemons");
         let ended = stop.child_token();
         let renewing = tokio::spawn(claim.clone().renew(good_until, ended.clone()));
         Ok(Some(DaemonLease { ended, claim, renewing }))
@@ -87,15 +87,16 @@ impl LeaseClaim {
                 Ok(Ok(Err(_))) if Instant::now() + RENEWAL_INTERVAL < good_until => {}
                 _ => {
                     return tracing::warn!(
-                        "stopping the project's daemons{}, because this server's lease is lost",
-                        self.host_suffix()
+                        machine = self.machine(),
+                        "stopping the project's daemons, because this server's lease is lost"
                     );
                 }
             }
         }
     }
 
-    fn host_suffix(&self) -> String {
-        if self.host.is_empty() { String::new() } else { format!(" for {}", self.host) }
+    /// Returns the name of the machine that the daemons are tied to, if they are.
+    fn machine(&self) -> Option<&str> {
+        Some(&*self.host).filter(|name| !name.is_empty())
     }
 }

@@ -39,7 +39,7 @@ pub(super) async fn run(worker: &WorkerContext) -> Result<()> {
         }
         for (host, host_daemons) in &mut by_host {
             if let Err(error) = host_daemons.reconcile(worker, host, &configured).await {
-                tracing::debug!("cannot take the lease on the daemons: {error:#}");
+                tracing::debug!(error = %format_args!("{error:#}"), "cannot take the lease on the daemons");
             }
         }
         obsolete_cleared = obsolete_cleared || clear_obsolete_failures(&worker.project, &configured).await.is_ok();

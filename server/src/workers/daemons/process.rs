@@ -41,12 +41,12 @@ pub(super) async fn run(project: &Project, daemon: &Daemon, stop: impl Future<Ou
             return failure(format!("{name} cannot be started"), format!("{error}; {advice}"));
         }
     };
-    tracing::info!("started {name}, which writes to {}", log.display());
+    tracing::info!(daemon = %name, log = %log.display(), "started a daemon");
     let status = tokio::select! {
         status = child.wait() => status,
         () = stop => {
             group.hang_up(&mut child).await;
-            tracing::info!("stopped {name}");
+            tracing::info!(daemon = %name, "stopped a daemon");
             return None;
         }
     };

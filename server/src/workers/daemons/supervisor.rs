@@ -38,7 +38,7 @@ impl DaemonSupervisor {
                 None => self.run_until_it_ends().await,
             };
             if let Err(error) = outcome {
-                tracing::error!("{WORKER} failed for {} and will be tried again: {error:#}", self.name());
+                tracing::error!(worker = %WORKER, daemon = %self.name(), error = %format_args!("{error:#}"), "a worker failed and will try again");
                 self.stop.run_until_cancelled(sleep(PAUSE_AFTER_FAILURE)).await;
             }
         }

@@ -1,6 +1,7 @@
 //! Adds a spare instance to each job that delays the end of its batch.
 
 mod stalled_hosts;
+mod stragglers;
 
 use super::context::WorkerContext;
 use super::worker_failures;
@@ -8,8 +9,8 @@ use muster_project::error::Result;
 use muster_protocol::{BatchId, Time};
 use muster_scheduler::spare_delay;
 use std::time::Duration;
+use stragglers::{Stragglers, store_spares};
 
-const JOBS_PER_STEP: usize = 256;
 const MAX_PAUSE: Duration = Duration::from_secs(60);
 
 pub(super) async fn add_periodically(worker: &WorkerContext) {
@@ -35,21 +36,9 @@ pub(super) async fn add(worker: &WorkerContext) -> Result<()> {
 }
 
 async fn add_to(worker: &WorkerContext, batch: BatchId, sent_before: Time) -> Result<()> {
-    let database = &worker.project.database;
-    let mut from = 0;
-    while !worker.stop.is_cancelled() {
-        let stragglers = database.read().await?.stragglers(batch, sent_before, from, JOBS_PER_STEP).await?;
-        let Some(&(last, _)) = stragglers.last() else { break };
-        from = last + 1;
-        let ids: Vec<_> =
-            stragglers.iter().map(|&(_, id)| id).filter(|id| worker.options.filter.matches(id.0)).collect();
-        let mut session = database.write().await?;
-        let mut jobs = session.lock_free_jobs(&ids).await?;
-        jobs.retain_mut(|job| job.add_spare(sent_before, muster_project::now()));
-        jobs.iter().for_each(|job| worker.report_dry_run(format_args!("{}: add a spare instance", job.name)));
-        session.store_jobs(&jobs, &worker.project.config(), muster_project::now()).await?;
-        worker.commit(session).await?;
-        worker.count("workunits", jobs.len());
+    let mut stragglers = Stragglers::new(batch, sent_before);
+    while let Some(ids) = stragglers.next_page(worker).await? {
+        store_spares(worker, &ids, |job| job.add_spare(sent_before, muster_project::now())).await?;
     }
     Ok(())
 }

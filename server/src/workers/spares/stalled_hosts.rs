@@ -1,13 +1,13 @@
 //! Adds spare instances to jobs held by stalled hosts, once their batch has nothing else to send.
 
+use super::stragglers::{Stragglers, store_spares};
 use crate::workers::context::WorkerContext;
 use muster_project::error::Result;
-use muster_protocol::{BatchId, HostId, JobId};
+use muster_protocol::{BatchId, HostId};
 use muster_scheduler::spare_delay;
 use muster_validator::{InstanceState, Job};
 use std::collections::HashSet;
 
-const JOBS_PER_STEP: usize = 256;
 /// While a batch's turnaround is unknown, only this many of its jobs get a spare, in order to measure it.
 const MAX_PROBES: usize = 4;
 
@@ -29,32 +29,23 @@ async fn add_to_batch(worker: &WorkerContext, batch: BatchId) -> Result<()> {
         holders.iter().filter(|holder| holder.is_stalled(turnaround, &config, now)).map(|holder| holder.host).collect();
     let sent_before = now - spare_delay(turnaround, &config);
 
-    let mut next_task = 0;
+    let mut stragglers = Stragglers::new(batch, sent_before);
     let mut jobs_left = if turnaround.is_some() { usize::MAX } else { MAX_PROBES };
-    while !stalled.is_empty() && jobs_left > 0 && !worker.stop.is_cancelled() {
-        let stragglers = database.read().await?.stragglers(batch, sent_before, next_task, JOBS_PER_STEP).await?;
-        let Some(&(last_task, _)) = stragglers.last() else { break };
-        next_task = last_task + 1;
-        let ids: Vec<JobId> =
-            stragglers.iter().map(|&(_, id)| id).filter(|id| worker.options.filter.matches(id.0)).collect();
-
+    while !stalled.is_empty()
+        && jobs_left > 0
+        && let Some(ids) = stragglers.next_page(worker).await?
+    {
         // Most passes change nothing, so check on a snapshot first, which takes no lock.
         let mut jobs = database.snapshot().await?.lock_jobs(&ids).await?;
         jobs.retain(|job| is_held_only_by(job, &stalled));
         jobs.truncate(jobs_left);
         jobs_left -= jobs.len();
         jobs.retain_mut(|job| job.add_spare_for_stalled(sent_before));
-        if jobs.is_empty() {
-            continue;
+        if !jobs.is_empty() {
+            let ids = Vec::from_iter(jobs.iter().map(|job| job.id));
+            store_spares(worker, &ids, |job| is_held_only_by(job, &stalled) && job.add_spare_for_stalled(sent_before))
+                .await?;
         }
-
-        let mut session = database.write().await?;
-        let mut jobs = session.lock_free_jobs(&Vec::from_iter(jobs.iter().map(|job| job.id))).await?;
-        jobs.retain_mut(|job| is_held_only_by(job, &stalled) && job.add_spare_for_stalled(sent_before));
-        jobs.iter().for_each(|job| worker.report_dry_run(format_args!("{}: add a spare instance", job.name)));
-        session.store_jobs(&jobs, &config, now).await?;
-        worker.commit(session).await?;
-        worker.count("workunits", jobs.len());
     }
     Ok(())
 }

@@ -25,8 +25,8 @@ pub(in crate::http::site) async fn download(web: WebRequest) -> PageResult {
     let (pieces, mut written) = mpsc::channel(1);
     tokio::spawn(async move {
         let download = DataDownload { web, sender: pieces };
-        if let Err(PageError::Failed(error)) = download.write().await {
-            tracing::warn!("a download of a user's data broke off: {error:#}");
+        if let Err(PageError::Failed(error)) = download.write_all().await {
+            tracing::warn!(error = %format_args!("{error:#}"), "a download of a user's data broke off");
             // The error aborts the response, which tells the browser that the download is incomplete.
             let _ = download.sender.send(Err(error)).await;
         }
@@ -44,7 +44,7 @@ impl DataDownload {
         Ok(self.sender.send(Ok(text.into())).await.map_err(|_| ProjectError::internal("the client disconnected"))?)
     }
 
-    async fn write(&self) -> Result<(), PageError> {
+    async fn write_all(&self) -> Result<(), PageError> {
         let web = &self.web;
         let user = self.web.user()?;
         let days = Period::YEAR.starts(web.now);

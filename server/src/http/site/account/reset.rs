@@ -33,8 +33,8 @@ pub(in crate::http::site) async fn mail_link(web: WebRequest) -> PageResult {
             let project = web.project().clone();
             tokio::spawn(async move {
                 match send(project, &mail, &user).await {
-                    Ok(()) => tracing::info!("mailed user {} a link to set a password", user.id),
-                    Err(error) => tracing::error!("cannot mail user {} a link to set a password: {error}", user.id),
+                    Ok(()) => tracing::info!(user = %user.id, "mailed a link to set a password"),
+                    Err(error) => tracing::error!(user = %user.id, %error, "cannot mail a link to set a password"),
                 }
             });
         }

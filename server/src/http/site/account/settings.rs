@@ -79,7 +79,7 @@ pub(in crate::http::site) async fn save(web: WebRequest) -> PageResult {
         "delete" => {
             require(!account.admin, "This is an admin's account. First run “muster user set EMAIL --admin=false”.")?;
             erase_account(project, &account.user).await?;
-            tracing::info!("user {} deleted their account", account.user.id);
+            tracing::info!(user = %account.user.id, "a user deleted their account");
             return Ok(PageResponse::RedirectWithCookie { route: "?done=deleted".into(), secret: random_key() });
         }
         _ => return Err(PageError::NotFound),

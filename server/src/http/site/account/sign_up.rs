@@ -50,6 +50,6 @@ pub(in crate::http::site) async fn submit(web: WebRequest) -> PageResult {
         ..SignUp::default()
     };
     let user = project.add_account(&sign_up).await?.user;
-    let secret = project.commit_with_log_in(project.database.write().await?, user).await?;
+    let secret = project.log_in_new_user(user).await?;
     Ok(PageResponse::RedirectWithCookie { route: "home?done=welcome".into(), secret })
 }

@@ -1,18 +1,14 @@
 //! Posting and removing news.
 
-use super::log_admin_action;
 use crate::http::site::request::WebRequest;
 use crate::http::site::response;
-use crate::http::site::response::{PageError, PageResult, redirect, require};
+use crate::http::site::response::{PageError, PageResult, redirect};
 use crate::http::site::view::cells;
 use crate::http::site::view::form::Form;
 use crate::http::site::view::format::date;
 use crate::http::site::view::list::{FETCH_LIMIT, number, paginate, table, text};
 use maud::html;
-
-/// The limit on a title, in bytes. A client keeps only 255 bytes of a title, counted after escaping.
-const MAX_TITLE_BYTES: usize = 200;
-const MAX_TEXT_CHARS: usize = 10_000;
+use muster_project::operations::{post_news, remove_news};
 
 pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
     let mut news = web.read().await?.news(web.query.parsed("after").unwrap_or(i64::MAX), FETCH_LIMIT).await?;
@@ -31,20 +27,13 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
 }
 
 pub(in crate::http::site) async fn change(web: WebRequest) -> PageResult {
-    let title = web.form.text("title");
-    let text = web.form.lines("text");
-    let mut session = web.project().database.write().await?;
     let done = if web.posted_form() == "remove" {
-        session.remove_news(web.form.parsed("subject").ok_or(PageError::NotFound)?).await.map(|()| "removed")?
+        remove_news(web.project(), web.form.parsed("subject").ok_or(PageError::NotFound)?).await?;
+        "removed"
     } else {
-        require(
-            (1..=MAX_TITLE_BYTES).contains(&title.len()) && muster_project::accounts::is_short_line(title),
-            "Give a title of one line and up to 200 bytes.",
-        )?;
-        require((1..=MAX_TEXT_CHARS).contains(&text.chars().count()), "Write a text of up to 10,000 characters.")?;
-        session.post_news(title, &text, web.now).await.map(|()| "posted")?
+        post_news(web.project(), web.form.text("title"), &web.form.lines("text")).await?;
+        "posted"
     };
-    session.commit().await?;
-    log_admin_action(&web, format_args!("{done} news"))?;
+    tracing::info!(admin = %web.user()?.id, change = %done, "an admin changed the news");
     redirect(format!("admin/news?done={done}"))
 }

@@ -1,6 +1,6 @@
 //! The admin pages for batches, their progress and their jobs.
 
-use super::{job, log_admin_action};
+use super::job;
 use crate::http::site::request::{WebRequest, url_encode};
 use crate::http::site::response;
 use crate::http::site::response::{PageError, PageResult, redirect};
@@ -111,10 +111,10 @@ pub(in crate::http::site) async fn cancel(web: WebRequest) -> PageResult {
     let id = batch.id;
     // Commit the cancellation first: the response confirms it, and may be sent before the spawned task starts.
     let operation = operations::begin_cancel(&project, id).await?;
-    log_admin_action(&web, format_args!("cancelled batch {id}"))?;
+    tracing::info!(admin = %web.user()?.id, batch = %id, "an admin cancelled a batch");
     let ending = tokio::spawn(async move {
         if let Err(error) = operations::finish_operation(&project, operation).await {
-            tracing::error!(batch = %id, error = format!("{error:#}"), "cannot end a batch's tasks yet");
+            tracing::error!(batch = %id, error = %format_args!("{error:#}"), "cannot end a batch's tasks yet");
         }
     });
     let _ = tokio::time::timeout(CANCEL_WAIT_TIMEOUT, ending).await;

@@ -1,13 +1,13 @@
 //! The admin pages for hosts: error rates, what a host would be sent and why, and bans.
 
-use super::{log_admin_action, posted_toggle};
-use crate::http::site::public::profile::user_link;
+use super::posted_toggle;
 use crate::http::site::request::{WebRequest, url_encode};
 use crate::http::site::response;
 use crate::http::site::response::{PageResult, redirect};
 use crate::http::site::view::form::{Form, search};
 use crate::http::site::view::format::{format_count, optional_relative_time, relative_time};
 use crate::http::site::view::list::{number, page_of, table, text};
+use crate::http::site::view::volunteers::user_link;
 use crate::http::site::view::{Tone, badge, cells, choice_tabs, definition_list, link};
 use crate::http::site::volunteer::computers;
 use crate::http::site::volunteer::computers::{error_rate, hardware, last_refusal, name};
@@ -119,6 +119,6 @@ pub(in crate::http::site) async fn ban(web: WebRequest) -> PageResult {
     let id = computers::find(&web).await?.0.known.host.id;
     let is_banned = posted_toggle(&web, ["ban", "unban"])?;
     change_host(web.project(), id, |settings| settings.banned = is_banned).await?;
-    log_admin_action(&web, format_args!("{} host {id}", if is_banned { "banned" } else { "lifted the ban on" }))?;
+    tracing::info!(admin = %web.user()?.id, host = %id, banned = is_banned, "an admin changed a host's ban");
     redirect(format!("admin/hosts/{id}?done=saved"))
 }

@@ -11,12 +11,6 @@ pub(super) mod versions;
 
 use super::request::WebRequest;
 use super::response::PageError;
-use std::fmt::Arguments;
-
-fn log_admin_action(web: &WebRequest, action: Arguments<'_>) -> Result<(), PageError> {
-    tracing::info!("admin {} {action}", web.user()?.id);
-    Ok(())
-}
 
 /// Returns true if the first of `forms` was posted and false if the second was. Any other form is `NotFound`.
 fn posted_toggle(web: &WebRequest, forms: [&str; 2]) -> Result<bool, PageError> {

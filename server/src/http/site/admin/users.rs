@@ -1,13 +1,12 @@
 //! The admin page that lists accounts and makes invitations and password reset links.
 
-use super::log_admin_action;
-use crate::http::site::public::profile::user_link;
 use crate::http::site::request::WebRequest;
 use crate::http::site::response;
 use crate::http::site::response::{PageError, PageResult, refused};
 use crate::http::site::view::form::{Form, search};
 use crate::http::site::view::format::{date, format_amount};
 use crate::http::site::view::list::{FETCH_LIMIT, number, paginate, table, text};
+use crate::http::site::view::volunteers::user_link;
 use crate::http::site::view::{Tone, badge, cells, link};
 use maud::html;
 use muster_db::UserListing;
@@ -55,13 +54,13 @@ pub(in crate::http::site) async fn make_link(web: WebRequest) -> PageResult {
             .parsed("uses")
             .filter(|&uses: &u32| uses > 0)
             .ok_or_else(|| refused("Give a whole number from 1 up."))?;
-        log_admin_action(&web, format_args!("made an invitation for {uses}"))?;
+        tracing::info!(admin = %web.user()?.id, %uses, "an admin made an invitation");
         let description = format!("This link can create {} within 30 days.", counted(uses.into(), "account"));
         ("Invitation", description, web.project().invite(uses, INVITATION_LIFETIME).await?.1)
     } else {
         let id = web.form.parsed("subject").ok_or(PageError::NotFound)?;
         let user = web.read().await?.credentials_by_id(id).await?.ok_or(PageError::NotFound)?.user;
-        log_admin_action(&web, format_args!("made a link that sets the password of user {id}"))?;
+        tracing::info!(admin = %web.user()?.id, user = %id, "an admin made a link that sets a user's password");
         let description =
             format!("Anyone who opens this link within a day can set the password of {}, once.", user.email);
         ("Reset link", description, web.project().create_reset_link(id).await?)

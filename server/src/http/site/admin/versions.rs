@@ -1,6 +1,6 @@
 //! The admin page that shows each app version's error rate, and deprecates or restores versions.
 
-use super::{log_admin_action, posted_toggle};
+use super::posted_toggle;
 use crate::http::site::activity::Activity;
 use crate::http::site::request::WebRequest;
 use crate::http::site::response;
@@ -56,9 +56,6 @@ pub(in crate::http::site) async fn change(web: WebRequest) -> PageResult {
         change_versions(web.project(), |_, version| Some(version.id) == id, |version| version.deprecated = deprecated)
             .await?;
     let version = changed.first().ok_or(PageError::NotFound)?;
-    log_admin_action(
-        &web,
-        format_args!("{} version {}", if deprecated { "deprecated" } else { "restored" }, version.id),
-    )?;
+    tracing::info!(admin = %web.user()?.id, version = %version.id, deprecated, "an admin changed a version");
     redirect("admin/versions?done=saved")
 }

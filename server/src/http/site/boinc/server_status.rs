@@ -3,79 +3,21 @@
 use super::xml;
 use crate::http::site::request::WebRequest;
 use crate::http::site::response::{PageResult, redirect};
+use crate::http::status_cache::Counts;
 use crate::http::{CREDIT_PER_GFLOPS_DAY, Server};
 use muster_db::{AppActivity, SiteStatus, WorkerKind};
 use muster_model::App;
 use muster_project::Trigger;
 use muster_protocol::xml::XmlWriter;
-use muster_protocol::{AppId, Time};
-use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
-use tokio::sync::{Mutex, RwLock};
-
-const DAY: Duration = Duration::from_secs(86_400);
-/// Counting reads every instance, so its result is cached for this many times the time that it took beyond `MIN_CACHED_COUNT_TIME`.
-const CACHE_TIME_FACTOR: u32 = 20;
-/// Counts that take less time than this are not cached.
-const MIN_CACHED_COUNT_TIME: Duration = Duration::from_millis(50);
-
-/// The cache of the counts that `server_status.php` shows.
-#[derive(Default)]
-pub(crate) struct StatusCache {
-    /// The latest counts and their expiry time. Cheap counts have no expiry time and are never reused.
-    cached: RwLock<Option<(Option<Instant>, Arc<Counts>)>>,
-    refresh_lock: Mutex<()>,
-}
-
-struct Counts {
-    status: SiteStatus,
-    apps: BTreeMap<AppId, App>,
-    at: Time,
-}
 
 pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
     let is_given = |name| web.query.has(name) || web.form.has(name);
     if !is_given("xml") && !is_given("counts") {
         return redirect("status");
     }
-    let counts = counts(&web.server).await?;
+    let counts = web.server.status_cache.counts(&web.server.project.database).await?;
     let document = if is_given("counts") { job_counts(&counts.status) } else { server_status(&web.server, &counts) };
     xml(format!("<?xml version=\"1.0\" encoding=\"UTF-8\" ?>\n{document}"))
-}
-
-/// Returns the counts. Expired cached counts are still returned, while a background task refreshes them.
-async fn counts(server: &Arc<Server>) -> muster_db::Result<Arc<Counts>> {
-    let Some((Some(until), counts)) = server.status_cache.cached.read().await.clone() else {
-        return count(server).await;
-    };
-    if until < Instant::now() && server.status_cache.refresh_lock.try_lock().is_ok() {
-        let server = server.clone();
-        tokio::spawn(async move {
-            count(&server)
-                .await
-                .inspect_err(|error| tracing::warn!("cannot refresh the server status counts: {error}"))
-                .is_ok()
-        });
-    }
-    Ok(counts)
-}
-
-async fn count(server: &Server) -> muster_db::Result<Arc<Counts>> {
-    let _guard = server.status_cache.refresh_lock.lock().await;
-    if let Some((Some(until), counts)) = server.status_cache.cached.read().await.clone()
-        && Instant::now() < until
-    {
-        return Ok(counts);
-    }
-    let started = Instant::now();
-    let at = muster_project::now();
-    let mut session = server.project.database.snapshot().await?;
-    let counts = Arc::new(Counts { status: session.site_status(at - DAY, at).await?, apps: session.apps().await?, at });
-    let until =
-        started.elapsed().checked_sub(MIN_CACHED_COUNT_TIME).map(|excess| Instant::now() + CACHE_TIME_FACTOR * excess);
-    *server.status_cache.cached.write().await = Some((until, counts.clone()));
-    Ok(counts)
 }
 
 fn write_instances<'x>(xml: &'x mut XmlWriter, status: &SiteStatus) -> &'x mut XmlWriter {

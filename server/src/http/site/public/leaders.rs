@@ -1,11 +1,11 @@
 //! Leaderboards. Unlisted volunteers keep their rank but are shown without a name.
 
-use super::profile::{team_link, user_link};
 use crate::http::site::request::WebRequest;
 use crate::http::site::response;
 use crate::http::site::response::{PageError, PageResult};
 use crate::http::site::view::format::{format_amount, format_count};
 use crate::http::site::view::list::{Column, FETCH_LIMIT, number, paginate_ranking, ranking_start, table, text};
+use crate::http::site::view::volunteers::{team_link, user_link};
 use crate::http::site::view::{cells, choice_tabs, link, tabs};
 use crate::http::site::volunteer::computers::{hardware, system};
 use maud::{Markup, html};

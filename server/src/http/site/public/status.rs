@@ -1,5 +1,6 @@
 //! The server status page, and the index of the statistics export.
 
+use crate::http::CREDIT_PER_GFLOPS_DAY;
 use crate::http::site::activity::Activity;
 use crate::http::site::request::WebRequest;
 use crate::http::site::response;
@@ -8,7 +9,7 @@ use crate::http::site::view::chart::{ChartStyle, Period, chart};
 use crate::http::site::view::format::{format_count, format_flops};
 use crate::http::site::view::list::{number, page_of, table, text};
 use crate::http::site::view::{Tone, badge, cells, definition_list, key_figures, link};
-use crate::http::{CREDIT_PER_GFLOPS_DAY, exported_files};
+use crate::http::stats::exported_files;
 use maud::{Markup, html};
 use muster_db::{ActivityPeriod, Measure, Session};
 use muster_project::Trigger;

@@ -1,21 +1,19 @@
 //! Finding, founding, joining and leaving teams.
 
-use super::profile::{credit_chart, user_link};
 use crate::http::site::request::WebRequest;
 use crate::http::site::response;
-use crate::http::site::response::{PageError, PageResult, redirect, refused, require};
+use crate::http::site::response::{PageError, PageResult, redirect, refused};
 use crate::http::site::view::form::{Form, search};
 use crate::http::site::view::format::{date, format_amount, format_count};
 use crate::http::site::view::list::{FETCH_LIMIT, number, paginate, table, text};
+use crate::http::site::view::volunteers::{credit_chart, user_link};
 use crate::http::site::view::{cells, key_figures, link, prose};
 use maud::html;
 use muster_db::{CreditHolder, TeamDetails, TeamListing};
-use muster_project::accounts::normalize_name;
+use muster_project::accounts::{AccountError, check_team_description, normalize_name};
 use muster_protocol::{TeamId, UserId};
 
-const NAME_TAKEN_MESSAGE: &str = "A team has that name already. Choose another.";
 const CLOSED_MESSAGE: &str = "This team takes no new members.";
-const MAX_DESCRIPTION_CHARS: usize = 2000;
 
 pub(in crate::http::site) async fn list(web: WebRequest) -> PageResult {
     let name = web.query.text("name");
@@ -44,19 +42,16 @@ pub(in crate::http::site) async fn list(web: WebRequest) -> PageResult {
 
 pub(in crate::http::site) async fn create(web: WebRequest) -> PageResult {
     let user = web.user()?.id;
-    let description = description(&web)?;
+    let description = web.form.lines("description");
+    // A mistake in the form is refused before it can count against the rate limit.
+    check_team_description(&description)?;
     let name = normalize_name(web.form.text("name"))?;
-    let taken = || refused(NAME_TAKEN_MESSAGE);
-    web.read().await?.team_named(name).await?.map_or(Ok(()), |_| Err(taken()))?;
+    if web.read().await?.team_named(name).await?.is_some() {
+        return Err(AccountError::TeamNameTaken.into());
+    }
     web.server.rate_limits.check_team_creation(user)?;
-    let team = web.project().create_team(user, name, &description).await?.ok_or_else(taken)?;
+    let team = web.project().create_team(user, name, &description).await?;
     redirect(format!("teams/{team}?done=joined"))
-}
-
-fn description(web: &WebRequest) -> Result<String, PageError> {
-    let text = web.form.lines("description");
-    require(text.chars().count() <= MAX_DESCRIPTION_CHARS, "Shorten the description to 2,000 characters.")
-        .map(|()| text)
 }
 
 async fn find(web: &WebRequest) -> Result<TeamListing, PageError> {
@@ -108,14 +103,9 @@ pub(in crate::http::site) async fn change(web: WebRequest) -> PageResult {
             web.project().change_team(user.id, None).await.map(|()| "left")?
         }
         "describe" if web.may_see_all_of(founder) => {
-            let description = description(&web)?;
-            let mut session = web.project().database.write().await?;
             let details = TeamDetails { closed: !web.form.text("closed").is_empty(), ..details };
-            require(
-                session.update_team(team.id, normalize_name(web.form.text("name"))?, &description, &details).await?,
-                NAME_TAKEN_MESSAGE,
-            )?;
-            session.commit().await.map(|()| "saved")?
+            web.project().update_team(team.id, web.form.text("name"), &web.form.lines("description"), &details).await?;
+            "saved"
         }
         "leave" => "left",
         _ => return Err(PageError::Forbidden),

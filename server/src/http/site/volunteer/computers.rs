@@ -2,7 +2,6 @@
 //! and only if the owner allows it.
 
 use super::preferences::venue_options;
-use crate::http::site::public::profile::{credit_figures, user_link};
 use crate::http::site::request::WebRequest;
 use crate::http::site::response;
 use crate::http::site::response::{PageError, PageResult, redirect, require};
@@ -11,6 +10,7 @@ use crate::http::site::view::format::{
     date, format_amount, format_count, format_flops, optional_relative_time, percent, relative_time,
 };
 use crate::http::site::view::list::{FETCH_LIMIT, number, paginate_ranking, ranking_start, table, text};
+use crate::http::site::view::volunteers::{credit_figures, user_link};
 use crate::http::site::view::{Tone, badge, cells, definition_list, link};
 use maud::{Markup, html};
 use muster_db::{HostListing, HostOrder, KnownHost};

@@ -1,11 +1,11 @@
 //! A volunteer's home page: what they have contributed, and what to do next.
 
 use super::computers;
-use crate::http::site::public::profile::{credit_chart, credit_figures, team_link};
 use crate::http::site::request::WebRequest;
 use crate::http::site::response;
 use crate::http::site::response::PageResult;
 use crate::http::site::view::link;
+use crate::http::site::view::volunteers::{credit_chart, credit_figures, team_link};
 use maud::html;
 use muster_db::{CreditHolder, HostOrder, RankPosition};
 use muster_protocol::HostId;

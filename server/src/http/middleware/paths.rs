@@ -1,34 +1,39 @@
 //! Normalizes a request's path before routing.
 
 use super::legacy::LegacyRoute;
-use super::{SCHEDULER_ROUTE, ServerState, UPLOAD_ROUTE};
+use crate::http::{SCHEDULER_ROUTE, UPLOAD_ROUTE};
 use crate::net::connections::Unencrypted;
-use axum::extract::{Request, State};
+use axum::extract::Request;
 use axum::http::Uri;
-use axum::middleware::Next;
-use axum::response::{IntoResponse, Redirect, Response};
+use axum::response::Redirect;
+use muster_config::Config;
 use muster_protocol::MasterUrl;
 use std::borrow::Cow;
 
-/// Collapses repeated slashes, and replaces the path of an earlier master URL with that of the current one.
-pub(super) async fn normalize(State(server): ServerState, mut request: Request, next: Next) -> Response {
-    let config = server.project.config();
-    let path = collapse_slashes(request.uri().path());
-    let is_boinc_address = LegacyRoute::recognize(&config, request.method(), &path).is_some();
-    let path = if is_boinc_address { path } else { rebase(path, &config.master_url, &server.former_urls) };
-
-    if request.extensions().get::<Unencrypted>().is_some() && !is_boinc_address {
+/// Collapses repeated slashes, and replaces the path of an earlier master URL with that of the current one. Returns the
+/// legacy route that the request is for, if any, or else `Err` with a redirect if the request must use https.
+pub(super) fn normalize(
+    request: &mut Request,
+    config: &Config,
+    former_urls: &[MasterUrl],
+) -> Result<Option<LegacyRoute>, Redirect> {
+    let mut path = collapse_slashes(request.uri().path());
+    let mut legacy = LegacyRoute::recognize(config, request.method(), &path);
+    if legacy.is_none() {
+        path = rebase(path, &config.master_url, former_urls);
         let route = path.strip_prefix(config.master_url.path()).unwrap_or_default();
-        if !is_for_clients(route) {
-            return Redirect::permanent(&with_query(config.master_url.join(route), request.uri())).into_response();
+        if request.extensions().get::<Unencrypted>().is_some() && !is_for_clients(route) {
+            return Err(Redirect::permanent(&with_query(config.master_url.join(route), request.uri())));
         }
     }
-    if let Cow::Owned(path) = path
-        && let Ok(uri) = with_query(path, request.uri()).parse()
-    {
-        *request.uri_mut() = uri;
+    if let Cow::Owned(path) = path {
+        // The new path can be a legacy route although the old one was not.
+        legacy = legacy.or_else(|| LegacyRoute::recognize(config, request.method(), &path));
+        if let Ok(uri) = with_query(path, request.uri()).parse() {
+            *request.uri_mut() = uri;
+        }
     }
-    next.run(request).await
+    Ok(legacy)
 }
 
 fn with_query(path: String, original: &Uri) -> String {
