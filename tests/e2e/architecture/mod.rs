@@ -1,5 +1,7 @@
 //! Holds the crates to the table in `docs/architecture.md`, and their dependencies to licences that suit muster's.
 
+mod imports;
+
 use crate::support::project::expect;
 use serde_json::Value;
 use std::collections::BTreeSet;
@@ -12,7 +14,7 @@ const IO_CRATES: &str = "axum hyper lettre mio object_store reqwest rusqlite rus
 const IO_NAMES: &str = "fs:: process:: thread:: env::var env::args io::stdin io::stdout io::stderr TcpListener \
     TcpStream ToSocketAddrs UdpSocket UnixStream Instant SystemTime rand::rng rand::random SysRng println eprintln \
     muster_config::load muster_config::read_bytes";
-/// Each asks at most that its notices go with the binary, which `packaging/notices.sh` gathers.
+/// These licences ask at most that their notices go with the binary, which `packaging/notices.sh` gathers.
 const PERMISSIVE_LICENCES: &str = "0BSD Apache-2.0 BSD-2-Clause BSD-3-Clause BSL-1.0 CC0-1.0 CDLA-Permissive-2.0 ISC \
     LLVM-exception MIT MIT-0 Unicode-3.0 Unlicense Zlib";
 
@@ -29,7 +31,7 @@ struct CrateRow {
     is_pure: bool,
 }
 
-/// From the top down.
+/// Returns the rows of the table of crates, from the top down.
 fn crate_table() -> Vec<CrateRow> {
     let page = fs::read_to_string(root().join("docs/architecture.md")).unwrap();
     let rows = page.lines().skip_while(|line| !line.starts_with("| Folder |")).take_while(|it| it.starts_with('|'));
@@ -43,7 +45,7 @@ fn pure_folders() -> Vec<PathBuf> {
     folders
 }
 
-/// The name and the licence of all that is linked into a crate.
+/// Returns the name and the licence of every package that is linked into a crate.
 fn linked_into(folder: &Path) -> BTreeSet<(String, String)> {
     let name = folder.file_name().unwrap().display();
     let tree = cargo(&format!("tree --manifest-path {name}/Cargo.toml -e normal --prefix none --format {{l}}|{{p}}"));
@@ -88,14 +90,17 @@ fn no_io_crate_is_linked_into_a_pure_one() {
     }
 }
 
-/// Where the code below a folder names I/O, outside its comments and tests.
+/// Returns the source files of the crate in `folder`, without those of its tests.
+fn product_sources(folder: &Path) -> Vec<PathBuf> {
+    let pattern = format!("{}/src/**/*.rs", glob::Pattern::escape(folder.to_str().unwrap()));
+    let is_test = |file: &PathBuf| file.strip_prefix(folder).unwrap().iter().any(|part| part == "tests" || part == "tests.rs");
+    glob::glob(&pattern).unwrap().map(Result::unwrap).filter(|file| !is_test(file)).collect()
+}
+
+/// Lists the places where a crate's code names I/O, outside its comments and tests.
 fn io_named_in(folder: &Path) -> Vec<String> {
     let mut found = Vec::new();
-    for file in glob::glob(&format!("{}/src/**/*.rs", glob::Pattern::escape(folder.to_str().unwrap()))).unwrap() {
-        let file = file.unwrap();
-        if file.strip_prefix(folder).unwrap().iter().any(|part| part == "tests" || part == "tests.rs") {
-            continue;
-        }
+    for file in product_sources(folder) {
         let source = fs::read_to_string(&file).unwrap();
         let code = source.split("#[cfg(test)]\nmod tests {").next().unwrap();
         for (line, number) in code.lines().zip(1..).filter(|(line, _)| !line.trim_start().starts_with("//")) {
@@ -116,9 +121,20 @@ fn io_named_in(folder: &Path) -> Vec<String> {
 
 #[test]
 fn a_pure_crate_names_no_file_socket_process_or_clock() {
-    let in_server = io_named_in(&root().join("server"));
-    assert!([" fs::", " SystemTime"].iter().all(|name| in_server.iter().any(|it| it.ends_with(name))));
+    let in_project = io_named_in(&root().join("project"));
+    assert!([" fs::", " SystemTime"].iter().all(|name| in_project.iter().any(|it| it.ends_with(name))));
     assert_eq!(pure_folders().iter().flat_map(|folder| io_named_in(folder)).collect::<Vec<_>>(), [""; 0]);
+}
+
+#[test]
+fn the_command_line_and_the_routes_open_no_write_transaction() {
+    let writers_below = |folder: &str| -> Vec<PathBuf> {
+        let sources = product_sources(&root().join(folder.split('/').next().unwrap()));
+        let writes = |file: &PathBuf| fs::read_to_string(file).unwrap().replace([' ', '\n'], "").contains(".write().await");
+        sources.into_iter().filter(|file| file.starts_with(root().join(folder)) && writes(file)).collect()
+    };
+    assert!(!writers_below("project").is_empty());
+    assert_eq!([writers_below("cli"), writers_below("server/src/http")].concat(), Vec::<PathBuf>::new());
 }
 
 #[test]
