@@ -1,6 +1,6 @@
 //! Finds import cycles between the folders of a crate.
 
-use super::{product_sources, table};
+use super::{crate_table, product_sources};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
@@ -106,7 +106,7 @@ impl Crate {
 
 #[test]
 fn no_two_folders_of_a_crate_import_each_other() {
-    for row in table() {
+    for row in crate_table() {
         let files = product_sources(&row.folder);
         let src = row.folder.join("src");
         let sources = files.iter().map(|file| (file.strip_prefix(&src).unwrap(), fs::read_to_string(file).unwrap()));

@@ -58,7 +58,7 @@ fn a_crate_depends_only_on_those_below_it() {
     let table = crate_table();
     let metadata = cargo("metadata --no-deps --format-version 1");
     let metadata: Value = serde_json::from_str(&metadata).unwrap();
-    let place = |folder: &Path| {
+    let row_of = |folder: &Path| {
         let row = table.iter().position(|row| row.folder == folder);
         row.unwrap_or_else(|| panic!("{} has no row in docs/architecture.md", folder.display()))
     };
@@ -68,9 +68,9 @@ fn a_crate_depends_only_on_those_below_it() {
         if folder.starts_with(root().join("tests")) {
             continue;
         }
-        let own = place(folder);
+        let own_row = row_of(folder);
         for used in package["dependencies"].as_array().unwrap().iter().filter(|it| it["kind"] != "dev") {
-            let is_above = used["path"].as_str().is_some_and(|path| place(Path::new(path)) < own);
+            let is_above = used["path"].as_str().is_some_and(|path| row_of(Path::new(path)) < own_row);
             assert!(!is_above, "{} depends on {}, which is above it", package["name"], used["name"]);
         }
         crates += 1;
@@ -93,7 +93,8 @@ fn no_io_crate_is_linked_into_a_pure_one() {
 /// Returns the source files of the crate in `folder`, without those of its tests.
 fn product_sources(folder: &Path) -> Vec<PathBuf> {
     let pattern = format!("{}/src/**/*.rs", glob::Pattern::escape(folder.to_str().unwrap()));
-    let is_test = |file: &PathBuf| file.strip_prefix(folder).unwrap().iter().any(|part| part == "tests" || part == "tests.rs");
+    let is_test =
+        |file: &PathBuf| file.strip_prefix(folder).unwrap().iter().any(|part| part == "tests" || part == "tests.rs");
     glob::glob(&pattern).unwrap().map(Result::unwrap).filter(|file| !is_test(file)).collect()
 }
 
@@ -130,7 +131,8 @@ fn a_pure_crate_names_no_file_socket_process_or_clock() {
 fn the_command_line_and_the_routes_open_no_write_transaction() {
     let writers_below = |folder: &str| -> Vec<PathBuf> {
         let sources = product_sources(&root().join(folder.split('/').next().unwrap()));
-        let writes = |file: &PathBuf| fs::read_to_string(file).unwrap().replace([' ', '\n'], "").contains(".write().await");
+        let writes =
+            |file: &PathBuf| fs::read_to_string(file).unwrap().replace([' ', '\n'], "").contains(".write().await");
         sources.into_iter().filter(|file| file.starts_with(root().join(folder)) && writes(file)).collect()
     };
     assert!(!writers_below("project").is_empty());
