@@ -56,6 +56,8 @@ pub async fn serve(
     workers: &[WorkerKind],
     stop: CancellationToken,
 ) -> Result<()> {
+    // Nobody could sign up or log in while the terms of use are unreadable.
+    project.terms().await?;
     let addresses = project.claim_master_url().await?;
     let certificate = project.config().site.tls.as_ref().map(|files| Certificate::load(&project.folder, files));
     let certificate = certificate.transpose()?.map(Arc::new);

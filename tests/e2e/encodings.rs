@@ -30,7 +30,7 @@ fn every_kind_of_file_is_read_in_unicode_or_its_declared_encoding() {
         let text = format!("<!-- café -->\n{}", std::fs::read_to_string(&path).unwrap());
         files.push(("file", path.file_name().unwrap().display().to_string(), text));
     }
-    let place = TestDir::empty();
+    let dir = TestDir::empty();
     for (name, kind, text) in files {
         let declared = format!("<?xml version='1.0' encoding='ISO-8859-1'?>\n{text}");
         let mut readable = in_unicode(&text).to_vec();
@@ -41,13 +41,13 @@ fn every_kind_of_file_is_read_in_unicode_or_its_declared_encoding() {
         if kind == "sched_request" {
             readable.push(in_latin1(&text));
         } else {
-            place.write(name, in_latin1(&text));
-            let (stdout, stderr) = expect(&mut place.command(&format!("check {name}")), 1);
+            dir.write(name, in_latin1(&text));
+            let (stdout, stderr) = expect(&mut dir.command(&format!("check {name}")), 1);
             assert_mentions(&(stdout + &stderr), &[&format!("{name}:1: "), "save it as UTF-8", "iconv"]);
         }
         for bytes in readable {
-            place.write(name, bytes);
-            assert_eq!(place.json(&format!("check {name}"))["files"], json!([{"file": name, "kind": kind}]));
+            dir.write(name, bytes);
+            assert_eq!(dir.json(&format!("check {name}"))["files"], json!([{"file": name, "kind": kind}]));
         }
     }
 }
@@ -55,7 +55,7 @@ fn every_kind_of_file_is_read_in_unicode_or_its_declared_encoding() {
 #[test]
 fn the_terms_of_use_are_the_same_in_every_unicode_encoding() {
     let project = Project::init(Backend::Sqlite, "");
-    let _server = project.serve();
+    let server = project.serve();
     for bytes in in_unicode("Be kind\nin the café.\n") {
         project.write("project/terms_of_use.txt", bytes);
         let config = Visitor::new(&project.url).page("get_project_config.php");
@@ -63,6 +63,8 @@ fn the_terms_of_use_are_the_same_in_every_unicode_encoding() {
     }
     project.write("project/terms_of_use.txt", in_latin1("Be kind\nin the café.\n"));
     assert_mentions(&project.json("check").to_string(), &["terms_of_use.txt:2: ", "save it as UTF-8"]);
+    drop(server);
+    assert_mentions(&project.refusal("serve"), &["terms_of_use.txt:2: ", "save it as UTF-8"]);
 }
 
 #[test]
