@@ -3,8 +3,8 @@
 use muster_plan_classes::PlanClasses;
 use muster_protocol::files::Package;
 use muster_protocol::{AppId, Resource, VersionId, VersionNumber};
-use muster_validator::ProcessingConfig;
 use muster_validator::credit::{PfcStats, Processor};
+use muster_validator::{JobTarget, ProcessingConfig};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
@@ -76,6 +76,13 @@ impl App {
 
     pub fn title(&self) -> &str {
         self.settings.title.as_deref().unwrap_or(&self.name)
+    }
+
+    /// Returns the quorum that a job needs on an untrusted host, if adaptive replication applies to it. It never
+    /// applies to a targeted job, which may have no second host to go to.
+    pub fn adaptive_quorum(&self, replicas: u32, target: Option<JobTarget>) -> Option<u32> {
+        let applies = self.settings.adaptive_replication && self.quorum > 1 && replicas == 1 && target.is_none();
+        applies.then_some(self.quorum)
     }
 
     /// Returns the versions that are neither deprecated nor below the app's minimum. A job may be pinned to any of

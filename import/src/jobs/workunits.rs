@@ -63,7 +63,7 @@ impl Importer<'_> {
                 let app = apps.get(&AppId(row.integer("appid"))).ok_or("workunits whose app is gone")?;
                 let from_template = || {
                     let path = self.source.folder.join(row.text("result_template_file"));
-                    let read = || Some(template_layout(&muster_config::load(&path, OutputTemplate::read).ok()?.0, &[]));
+                    let read = || Some(template_layout(&muster_config::load(&path, OutputTemplate::read).ok()?.0));
                     templates.entry(path.clone()).or_insert_with(read).clone()
                 };
                 let layout =
@@ -143,8 +143,6 @@ fn read_spec(
 
     let quorum = row.count("min_quorum").max(1);
     let replicas = row.count("target_nresults").max(quorum);
-    // A targeted job may have no second host to go to.
-    let is_adaptive = app.settings.adaptive_replication && replicas == 1 && target.is_none();
     let limits = InstanceLimits {
         max_errors: row.count("max_error_results"),
         max_successes: row.count("max_success_results").max(quorum),
@@ -170,7 +168,7 @@ fn read_spec(
         pinned_version: Some(VersionNumber(row.count("app_version_num"))).filter(|number| number.0 > 0),
         bandwidth: row.size("rsc_bandwidth_bound"),
         target,
-        quorum_if_untrusted: is_adaptive.then_some(app.quorum),
+        quorum_if_untrusted: app.adaptive_quorum(replicas, target),
         ..JobAttributes::default()
     };
     let name = row.text("name");

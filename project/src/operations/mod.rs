@@ -11,7 +11,7 @@ mod erase;
 mod explain;
 pub mod held;
 mod host;
-mod job_rules;
+mod job_spec;
 pub mod named_batches;
 mod news;
 mod payers;
@@ -21,6 +21,7 @@ mod staging;
 pub mod stored_failures;
 mod submit;
 mod submitters;
+mod templates;
 mod trickles;
 mod versions;
 pub(crate) mod warnings;
@@ -40,22 +41,20 @@ pub use batches::{
     begin_cancel, cancel_jobs, describe_exit, differing_outputs, finish_abandoned_operations, finish_operation,
     read_job_records, release_files_of_ended_batches, retire_expired_batches, set_expiry,
 };
-pub use create_work::layout as template_layout;
-pub use create_work::{
-    CreatedJob, CreatedWork, InvalidJob, JobInput, JobRequest, TemplateCache, WorkRequest, create_work, hierarchy_path,
-};
+pub use create_work::{CreatedJob, CreatedWork, InvalidJob, JobRequest, WorkRequest, create_work};
 pub use erase::erase_account;
 pub use explain::{Explanation, explain_host, explain_request, queue_label};
 pub use host::change_host;
-pub use job_rules::{DEFAULT_FPOPS, MAX_FPOPS_BOUND};
+pub use job_spec::{DEFAULT_FPOPS, MAX_FPOPS_BOUND, template_layout};
 pub use news::{post_news, remove_news};
 pub use payers::Payer;
 pub use shares::{ShareRow, find_submitter, issue_token, revoke_tokens, shares};
 pub use speeds::measure_speeds;
 pub use staging::{hold_staged, stage, unstage};
-pub use submit::{Estimate, Feasibility, Forecast, Submission, SubmitRequest, TaskTable, submit};
+pub use submit::{Estimate, Feasibility, Forecast, Resources, Submission, SubmitRequest, TaskTable, submit};
 pub use submit::{discard_abandoned_drafts, expire_receipts};
 pub use submitters::{BankMember, SubmitterChange, store_submitter};
+pub use templates::{JobInput, TEMPLATE_FOLDER, TemplateCache, hierarchy_path};
 pub use trickles::{QueuedTrickle, send_trickle, set_trickle_handler};
 pub use versions::{
     AddedVersion, NewVersion, SyncChange, SyncReport, add_version, change_versions, sign_offline, sync_versions,

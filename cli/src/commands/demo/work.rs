@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use futures::TryStreamExt;
 use muster_model::App;
-use muster_project::operations::{FileSource, NamedFile, NewVersion, Submission, SubmitRequest};
+use muster_project::operations::{FileSource, NamedFile, NewVersion, Resources, Submission, SubmitRequest};
 use muster_project::{Project, operations};
 use muster_protocol::{BatchId, platforms};
 use tokio_util::sync::CancellationToken;
@@ -40,7 +40,7 @@ pub(super) async fn add_app(project: &Project) -> Result<()> {
 pub(super) async fn submit(project: &Project, blocks: u64) -> Result<BatchId> {
     let submission = Submission {
         app: APP.into(),
-        resources: [("tasks".into(), blocks.to_string()), ("memory".into(), "10M".into())].into(),
+        resources: Resources { tasks: Some(blocks.to_string()), memory: Some("10M".into()), ..Resources::default() },
         arguments: vec!["{}".into(), BLOCK_SIZE.to_string()],
         stdout: Some("count".into()),
         max_output: Some(100),

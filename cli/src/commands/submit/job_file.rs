@@ -2,7 +2,6 @@
 
 use super::job_options;
 use super::job_options::SubmitJobOptions;
-use super::resources::overlay;
 use anyhow::Result;
 use clap::{ArgAction, Args, Command, FromArgMatches};
 use muster_config::{Diagnostic, MAX_CONFIG_FILE_BYTES, line_at, placeholder_in, read_text};
@@ -42,7 +41,7 @@ pub(super) fn read(path: &Path, wanted: Option<&str>, command_line: &SubmitJobOp
             job_options::merge(&layers).map_err(|error| error.context(format!("in the action {name}")))?;
         submission.name = Some(name.clone());
         for (_, resources) in default.iter().chain([action_layer]) {
-            overlay(&mut submission.resources, resources.clone());
+            submission.resources.overlay(resources.clone().into());
         }
         submissions.push(submission);
     }

@@ -65,7 +65,7 @@ impl Submit {
             None => vec![Submission { name: self.name, ..job_options::merge(&[(&self.job_options, Path::new(""))])? }],
         };
         for submission in &mut submissions {
-            resources::overlay(&mut submission.resources, self.resources.given());
+            submission.resources.overlay(self.resources.given());
         }
         let request = SubmitRequest {
             submissions,

@@ -1,8 +1,8 @@
 //! The resource options of `submit`. They stay text here so that the project parses them the same way from every
 //! source.
 
+use muster_project::operations::Resources;
 use muster_scheduler::resources::check_option;
-use std::collections::BTreeMap;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "What each task needs")]
@@ -64,35 +64,25 @@ fn option_parser(key: &'static str) -> impl Fn(&str) -> Result<String, String> +
 }
 
 impl ResourceFlags {
-    /// Returns the options that were given, under the keys that a job file uses.
-    pub(super) fn given(&self) -> BTreeMap<String, String> {
-        let options = [
-            ("exclusive", &self.exclusive.then(|| "true".into())),
-            ("nodes", &self.nodes),
-            ("tasks", &self.tasks),
-            ("cores_per_task", &self.cores_per_task),
-            ("gpus_per_task", &self.gpus_per_task),
-            ("gpu_type", &self.gpu_type),
-            ("scale", &self.scale),
-            ("max_classes", &self.max_classes),
-            ("memory", &self.memory),
-            ("memory_per_cpu", &self.memory_per_cpu),
-            ("memory_per_gpu", &self.memory_per_gpu),
-            ("time_limit", &self.time_limit),
-            ("quorum", &self.quorum),
-            ("replicas", &self.replicas),
-            ("urgency", &self.urgency),
-            ("bank", &self.bank),
-        ];
-        options.into_iter().filter_map(|(key, text)| Some((key.into(), text.clone()?))).collect()
+    pub(super) fn given(&self) -> Resources {
+        Resources {
+            exclusive: self.exclusive.then(|| "true".into()),
+            nodes: self.nodes.clone(),
+            tasks: self.tasks.clone(),
+            cores_per_task: self.cores_per_task.clone(),
+            gpus_per_task: self.gpus_per_task.clone(),
+            gpu_type: self.gpu_type.clone(),
+            scale: self.scale.clone(),
+            max_classes: self.max_classes.clone(),
+            memory: self.memory.clone(),
+            memory_per_cpu: self.memory_per_cpu.clone(),
+            memory_per_gpu: self.memory_per_gpu.clone(),
+            time_limit: self.time_limit.clone(),
+            quorum: self.quorum.clone(),
+            replicas: self.replicas.clone(),
+            urgency: self.urgency.clone(),
+            bank: self.bank.clone(),
+            ..Resources::default()
+        }
     }
-}
-
-/// Overrides `lower` with `higher`, key by key. The memory keys are one setting, so any of them replaces all the
-/// others.
-pub(super) fn overlay(lower: &mut BTreeMap<String, String>, higher: BTreeMap<String, String>) {
-    if higher.keys().any(|key| key.contains("memory")) {
-        lower.retain(|key, _| !key.contains("memory"));
-    }
-    lower.extend(higher);
 }

@@ -1,18 +1,18 @@
 //! Stores checked jobs in their batches.
 
-use super::input_resolver::{InputResolver, not_staged_error};
-use super::prepare::{PreparedJob, layout};
-use super::{CreatedJob, inputs, name_taken_error};
+use super::prepare::PreparedJob;
+use super::{CreatedJob, name_taken_error};
 use crate::Project;
 use crate::error::ProjectError::Conflict;
 use crate::error::{Context, ProjectError, Result, bail, ensure};
+use crate::operations::job_spec::ResolvedJob;
 use crate::operations::payers::{NewJobs, Payer, check_capacity};
+use crate::operations::templates::{InputResolver, not_staged_error};
 use crate::transactions::{JOBS_PER_COMMIT, retry_on_conflict};
-use muster_db::{AddJobsError, NamedBatch, NamedJob, Session, SubmissionSpec, Submitter};
+use muster_db::{AddJobsError, NamedBatch, NamedJob, Session, Submitter};
 use muster_model::App;
-use muster_protocol::files::JobPayload;
+use muster_protocol::files::{JobPayload, Layout};
 use muster_protocol::{BatchId, JobId};
-use muster_scheduler::resources::DEFAULT_URGENCY;
 use muster_validator::JobAttributes;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -43,14 +43,14 @@ pub(super) async fn store_jobs(
     project: &Project,
     submitter: &Submitter,
     app: &App,
-    named: Option<&NamedBatch>,
+    remote_batch: Option<&NamedBatch>,
     jobs: &[PreparedJob<'_>],
-    supply: &InputResolver,
+    resolver: &InputResolver,
 ) -> Result<Vec<CreatedJob>> {
-    let mut writer = JobWriter { project, app, remote_batch: named, destinations: BTreeMap::new(), resolver: supply };
+    let mut writer = JobWriter { project, app, remote_batch, destinations: BTreeMap::new(), resolver };
     let queued = BTreeSet::from_iter(jobs.iter().filter(|job| !job.request.broadcast).map(|job| job.batch_number));
     for number in BTreeSet::from_iter(jobs.iter().map(|job| job.batch_number)) {
-        let destination = match named {
+        let destination = match remote_batch {
             Some(batch) => writer.remote_destination(submitter, batch).await?,
             None => writer.numbered_destination(submitter, number, queued.contains(&number)).await?,
         };
@@ -145,7 +145,10 @@ impl JobWriter<'_> {
             });
         }
         self.resolver
-            .attach_to_jobs(&mut session, &Vec::from_iter(jobs.iter().flat_map(|job| inputs::staged(job.request))))
+            .attach_to_jobs(
+                &mut session,
+                &Vec::from_iter(jobs.iter().flat_map(|job| job.request.template_inputs().staged())),
+            )
             .await?;
         check_capacity(self.project, &mut session, &self.new_jobs(jobs), NewJobs::Added).await?;
         session.commit().await?;
@@ -157,20 +160,21 @@ impl JobWriter<'_> {
         JobAttributes {
             association: Some(payer.id),
             boinc_batch: *boinc_batch,
-            kept_until_retired: job.attributes.kept_until_retired || self.remote_batch.is_some(),
-            ..job.attributes.clone()
+            kept_until_retired: job.settings.attributes.kept_until_retired || self.remote_batch.is_some(),
+            ..job.settings.attributes.clone()
         }
     }
 
     fn named_job(&self, job: &PreparedJob<'_>, batch: BatchId) -> NamedJob {
-        let PreparedJob { request: order, quorum, replicas, limits, cost, .. } = *job;
+        let request = job.request;
+        let ResolvedJob { quorum, replicas, limits, cost, .. } = job.settings;
         // The scheduler prefers hosts that already have the shared sticky inputs. Inputs must keep their order, so only
         // the leading ones can be shared.
         let shared =
-            order.input_template.files.iter().take_while(|file| file.sticky && file.physical_name.is_some()).count();
+            request.input_template.files.iter().take_while(|file| file.sticky && file.physical_name.is_some()).count();
         let (shared, job_inputs) = job.inputs.split_at(shared);
         NamedJob {
-            name: order.name.clone(),
+            name: request.name.clone(),
             app: self.app.id,
             batch,
             quorum,
@@ -178,10 +182,10 @@ impl JobWriter<'_> {
             limits,
             cost,
             attributes: self.attributes(job).into(),
-            layout: layout(&order.output_template, shared).into(),
+            layout: Layout { inputs: shared.into(), ..job.settings.layout.clone() }.into(),
             payload: JobPayload {
                 inputs: job_inputs.into(),
-                sub_app: order.sub_app.clone(),
+                sub_app: request.sub_app.clone(),
                 ..JobPayload::from_command_line(job.command_line)
             },
         }
@@ -200,26 +204,11 @@ impl JobWriter<'_> {
     }
 
     async fn add_broadcast(&self, session: &mut Session, job: &PreparedJob<'_>) -> Result<BatchId> {
-        let PreparedJob { quorum, replicas, limits, cost, .. } = *job;
-        let app = self.app.id;
-        let app_name = self.app.name.clone();
-        let layout = layout(&job.request.output_template, &job.inputs);
-        let traits = self.attributes(job);
-        let terms = SubmissionSpec {
-            app,
-            app_name,
-            jobs: 0,
-            urgency: DEFAULT_URGENCY,
-            batch_name: None,
-            quorum,
-            replicas,
-            limits,
-            cost,
-            layout,
-            attributes: traits,
-        };
+        let mut spec = job.settings.clone().into_draft_spec(self.app, 0);
+        spec.attributes = self.attributes(job);
+        spec.layout.inputs = job.inputs.clone();
         let cancelled = "the batch was cancelled meanwhile";
-        let draft = session.begin_draft(None, terms, crate::now()).await?.ok_or_else(|| Conflict(cancelled.into()))?;
+        let draft = session.begin_draft(None, spec, crate::now()).await?.ok_or_else(|| Conflict(cancelled.into()))?;
         ensure!(session.publish_draft(&draft).await?, Conflict, "{cancelled}");
         Ok(draft.batch)
     }

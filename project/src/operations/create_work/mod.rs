@@ -1,24 +1,16 @@
 //! Makes jobs from BOINC's templates, for `create-work` and the remote submission RPCs.
 
 mod commit;
-mod for_submit;
-mod input_resolver;
-mod inputs;
 mod prepare;
 mod request;
-mod template_cache;
 
 pub use commit::{MAX_JOBS_PER_TRANSACTION, batch_closed_error};
-pub(super) use for_submit::AppTemplates;
-pub use input_resolver::hierarchy_path;
-pub use prepare::layout;
-pub use request::{CreatedJob, CreatedWork, InvalidJob, JobInput, JobRequest, RemoteSubmitInfo, WorkRequest};
-pub use template_cache::{TEMPLATE_FOLDER, TemplateCache};
+pub use request::{CreatedJob, CreatedWork, InvalidJob, JobRequest, RemoteSubmitInfo, WorkRequest};
 
 use crate::Project;
 use crate::error::ProjectError::{Conflict, Invalid};
 use crate::error::{ProjectError, Result};
-use input_resolver::InputResolver;
+use crate::operations::templates::InputResolver;
 use muster_db::Submitter;
 use prepare::{JobChecker, PreparedJob};
 use std::collections::HashSet;
@@ -59,27 +51,20 @@ pub async fn create_work(
         }
     }
 
-    let required = Vec::from_iter(checked.iter().flat_map(|job| inputs::staged(job.request)));
+    let required = Vec::from_iter(checked.iter().flat_map(|job| job.request.template_inputs().staged()));
     let resolver = InputResolver::resolve(project, &required).await?;
     let mut jobs = Vec::with_capacity(checked.len());
     for job in checked {
-        match inputs::describe(job.request, &resolver) {
+        match job.request.template_inputs().describe(&resolver) {
             Ok(inputs) => jobs.push(PreparedJob { inputs, ..job }),
             Err(error) => refuse(job.index, error)?,
         }
     }
 
-    let created = commit::store_jobs(
-        project,
-        submitter,
-        &app,
-        request.remote.as_ref().map(|remote| &remote.batch),
-        &jobs,
-        &resolver,
-    )
-    .await?;
+    let remote_batch = request.remote.as_ref().map(|remote| &remote.batch);
+    let created = commit::store_jobs(project, submitter, &app, remote_batch, &jobs, &resolver).await?;
     let mut warnings = Vec::from_iter(checker.warnings);
-    warnings.extend(resolver.remove_originals(jobs.iter().flat_map(|job| inputs::staged(job.request))));
+    warnings.extend(resolver.remove_originals(jobs.iter().flat_map(|job| job.request.template_inputs().staged())));
     Ok(CreatedWork { jobs: created, skipped, warnings })
 }
 

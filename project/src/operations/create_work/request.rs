@@ -1,6 +1,7 @@
 //! Describes jobs as BOINC's tools request them: two templates, plus each job's own values.
 
 use crate::error::ProjectError;
+use crate::operations::templates::{JobInput, TemplateInputs};
 use muster_config::templates::{InputTemplate, JobParameters, OutputTemplate};
 use muster_db::NamedBatch;
 use muster_protocol::{BatchId, JobId, UserId, VersionNumber};
@@ -48,15 +49,10 @@ pub struct JobRequest {
     pub broadcast: bool,
 }
 
-#[derive(Clone, Debug)]
-pub enum JobInput {
-    /// A staged file, given by its physical name.
-    Staged(String),
-    Remote {
-        url: String,
-        size: u64,
-        md5: String,
-    },
+impl JobRequest {
+    pub(super) fn template_inputs(&self) -> TemplateInputs<'_> {
+        TemplateInputs { template: &self.input_template, given: &self.inputs }
+    }
 }
 
 #[derive(Default)]

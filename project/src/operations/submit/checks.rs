@@ -6,15 +6,16 @@ use crate::accounts::is_short_line;
 use crate::error::ProjectError::Invalid;
 use crate::error::{ProjectError, Result, bail, ensure};
 use crate::operations::check_distinct_file_names;
-use crate::operations::job_rules::MAX_FPOPS_BOUND;
+use crate::operations::job_spec::{MAX_DEADLINE_SECONDS, MAX_FPOPS_BOUND, ResolvedJob};
 use muster_model::App;
 use muster_protocol::command_line::{self, ArgumentPassing};
-use muster_protocol::files::{Layout, OutputSpec};
+use muster_protocol::files::Layout;
 use muster_protocol::names::check_file_name;
 use muster_protocol::xml::shorten;
 use std::collections::{BTreeSet, HashSet};
 
 const MAX_ARGUMENTS: usize = 10_000;
+const MAX_SIZE_BYTES: u64 = 1 << 50;
 
 impl Submission {
     pub(super) fn check_name(&self) -> Result<()> {
@@ -38,7 +39,6 @@ impl Submission {
             );
         }
         command_line::check_length(&self.arguments).map_err(too_long_error)?;
-        let max_size = 1 << 50;
         let is_fpops = |fpops| (1.0..=MAX_FPOPS_BOUND).contains(&fpops);
         ensure!(
             is_fpops(self.fpops()) && self.fpops_bound.is_none_or(is_fpops),
@@ -46,29 +46,34 @@ impl Submission {
             "`fpops` and `fpops_bound` must be from 1 to 1e24"
         );
         ensure!(
-            self.fpops_bound.is_none_or(|bound| bound >= self.fpops()),
-            Invalid,
-            "`fpops_bound` is below `fpops`; raise it"
-        );
-        ensure!(
             self.credit.is_none_or(|credit| (0.0..=1e15).contains(&credit)),
             Invalid,
             "`credit` must be from 0 to 1e15"
         );
         ensure!(
-            (1..=365 * 86_400).contains(&self.deadline_seconds()),
+            (1..=MAX_DEADLINE_SECONDS).contains(&self.deadline_seconds()),
             Invalid,
             "`deadline_seconds` must be from 1 second to 365 days"
-        );
-        ensure!(
-            self.max_output().max(self.disk.unwrap_or(0)) <= max_size,
-            Invalid,
-            "`max_output` and `disk` must be at most 1024T"
         );
         ensure!(
             !self.sticky || !self.inputs.is_empty(),
             Invalid,
             "`sticky` keeps the `inputs` files, and there are none; add one"
+        );
+        Ok(())
+    }
+
+    /// Checks the numbers that a template may have contributed to.
+    pub(super) fn check_cost(&self, ResolvedJob { cost, .. }: &ResolvedJob) -> Result<()> {
+        ensure!(
+            cost.fpops_bound.is_none_or(|bound| bound >= cost.fpops_estimate),
+            Invalid,
+            "`fpops_bound` is below `fpops`; raise it"
+        );
+        ensure!(
+            self.max_output().max(cost.disk) <= MAX_SIZE_BYTES,
+            Invalid,
+            "`max_output` and `disk` must be at most 1024T"
         );
         Ok(())
     }
@@ -134,7 +139,7 @@ impl Submission {
     }
 
     /// Checks the names of the inputs and outputs. `names` are the placeholders that the arguments may use.
-    pub(super) fn check_files(&self, app: &App, names: &[String], template_outputs: &[OutputSpec]) -> Result<()> {
+    pub(super) fn check_files(&self, app: &App, names: &[String], template_outputs: &[&String]) -> Result<()> {
         // The files of `--each` may have braces in their own names.
         let renamed =
             self.each.first().filter(|file| file.source.origin().is_none_or(|origin| !origin.ends_with(&file.name)));
@@ -152,7 +157,7 @@ impl Submission {
         self.inputs.iter().chain(&self.each).try_for_each(|input| input.check("input"))?;
         self.output_names().try_for_each(|name| check_file_name(name).map_err(Invalid))?;
         for name in self.optional.iter().chain(&self.no_validate) {
-            let mut outputs = self.output_names().chain(template_outputs.iter().map(|output| &output.name));
+            let mut outputs = self.output_names().chain(template_outputs.iter().copied());
             ensure!(outputs.any(|output| output == name), Invalid, "{name} is not an output; add `outputs` {name}");
         }
         let packages = app.live_versions().map(|version| &version.package);
@@ -180,7 +185,7 @@ impl Submission {
             let cell_bytes = cells.iter().zip(&uses).map(|(cell, uses)| cell.len() * uses).sum();
             command_line::check_bytes(cell_bytes).map_err(too_long_error)?;
             // A task number has at most ten digits.
-            let longest = arguments.fill(&u32::MAX.to_string(), cells);
+            let longest = arguments.fill(u32::MAX, cells);
             command_line::check_length(&longest).map_err(too_long_error)?;
             ensure!(
                 !longest.iter().any(|argument| argument.contains('\0')),

@@ -4,8 +4,9 @@ use super::plan::{PlanPart, SubmissionPlan};
 use crate::Project;
 use crate::error::ProjectError::Conflict;
 use crate::error::{Context, ProjectError, Result, bail, ensure};
-use crate::operations::job_rules::DEFAULT_DISK_BYTES;
+use crate::operations::job_spec::DEFAULT_DISK_BYTES;
 use crate::operations::{MAX_CONCURRENT_FILES, NamedFile, await_deleters};
+use crate::storage::check_quota;
 use crate::transactions::JOBS_PER_COMMIT;
 use futures::{StreamExt, TryStreamExt, stream};
 use muster_db::Draft;
@@ -33,7 +34,7 @@ pub(super) struct DraftWriter<'a> {
 
 impl DraftWriter<'_> {
     pub(super) async fn write(&mut self, plan: &mut SubmissionPlan<'_>) -> Result<()> {
-        let submission = &*plan.submission;
+        let submission = plan.submission;
         let app = &plan.app;
         let storing = async {
             let inputs = self.store_all(&submission.inputs, submission.sticky).await?;
@@ -49,7 +50,7 @@ impl DraftWriter<'_> {
             Some(_) => plan.parts.first().map_or(0, |part| part.spec.layout.outputs.len()),
             None => submission.output_names().count(),
         } as u64;
-        let disk = submission.disk.unwrap_or(
+        let disk = plan.disk.unwrap_or(
             (input_bytes + DEFAULT_DISK_BYTES).saturating_add(outputs.saturating_mul(submission.max_output())),
         );
         ensure!(
@@ -59,12 +60,12 @@ impl DraftWriter<'_> {
             size_text(input_bytes)
         );
         let mut batch = submission.batch;
-        for PlanPart { spec: terms, cells } in &plan.parts {
-            let mut terms = terms.clone();
-            terms.layout.inputs = shared.clone();
-            terms.cost.disk = disk;
+        for PlanPart { spec, cells } in &plan.parts {
+            let mut spec = spec.clone();
+            spec.layout.inputs = shared.clone();
+            spec.cost.disk = disk;
             let mut session = self.project.database.write().await?;
-            let Some(draft) = session.begin_draft(batch, terms, crate::now()).await? else {
+            let Some(draft) = session.begin_draft(batch, spec, crate::now()).await? else {
                 bail!(
                     NotFound,
                     "{} has no such batch, or it is cancelled; see `muster batch list`, or leave out `batch`",
@@ -74,12 +75,21 @@ impl DraftWriter<'_> {
             session.commit().await?;
             batch = Some(draft.batch);
             self.drafts.push(draft.clone());
+            // The quota now counts the shared inputs. It is checked again when the draft is published.
+            let job_text_bytes = mean_text_bytes(plan, cells);
+            let submitter = &plan.payer.association.submitter;
+            check_quota(
+                self.project,
+                &mut self.project.database.read().await?,
+                submitter,
+                job_text_bytes * draft.spec.jobs,
+            )
+            .await?;
             let payload = |index: usize| JobPayload {
                 inputs: job_inputs.get(index).cloned().into_iter().collect(),
                 ..submission.job_payload(&plan.arguments, index, draft.first_task + index as u64, cells)
             };
-            self.write_jobs(&draft, &plan.payer.association.submitter, payload, (&job_inputs, &submission.each))
-                .await?;
+            self.write_jobs(&draft, job_text_bytes, payload, (&job_inputs, &submission.each)).await?;
             self.ensure_all(&inputs, &submission.inputs).await?;
         }
         plan.forecast.batch = batch;
@@ -89,7 +99,7 @@ impl DraftWriter<'_> {
     async fn write_jobs(
         &self,
         draft: &Draft,
-        submitter: &str,
+        job_text_bytes: u64,
         payload: impl Fn(usize) -> JobPayload,
         (stored, files): (&[Download], &[NamedFile]),
     ) -> Result<()> {
@@ -99,12 +109,10 @@ impl DraftWriter<'_> {
             ensure!(!self.stop.is_cancelled(), Internal, "interrupted");
             let range = done..count.min(done + per_commit);
             let payloads: Vec<_> = range.clone().map(&payload).collect();
-            // The jobs still to be written are assumed to be as large as these.
+            // Others may be filling the disk at the same time. This check is one system call, outside the transaction.
             let remaining = (count - done) as u64;
-            let text_bytes = text_bytes(&payloads) / payloads.len() as u64 * remaining;
-            self.project.files.reserve.check_jobs(remaining, text_bytes)?;
+            self.project.files.reserve.check_jobs(remaining, remaining * job_text_bytes)?;
             let mut session = self.project.database.write().await?;
-            crate::storage::check_quota(self.project, &mut session, submitter, text_bytes).await?;
             let extended = match session.extend_draft(draft, done as u64, &payloads, crate::now()).await {
                 Ok(extended) => extended,
                 Err(error) => {
@@ -158,12 +166,18 @@ impl DraftWriter<'_> {
     }
 }
 
-fn text_bytes(payloads: &[JobPayload]) -> u64 {
-    payloads
-        .iter()
-        .flat_map(|payload| payload.arguments.iter().chain(&payload.cells))
-        .map(|text| text.len() as u64)
-        .sum()
+/// Returns the mean size of the arguments and cells that are stored with each job.
+fn mean_text_bytes(plan: &SubmissionPlan<'_>, sweep_cells: &[String]) -> u64 {
+    let bytes = |texts: &[String]| texts.iter().map(String::len).sum::<usize>();
+    let names = plan.submission.placeholder_names().len();
+    let uses = plan.arguments.uses(names);
+    // Every job has the same text, apart from its number and its own cells.
+    let without_cells = [&vec![String::new(); names], sweep_cells].concat();
+    let common = bytes(&plan.arguments.fill(plan.forecast.tasks, &without_cells)) + bytes(sweep_cells);
+    let listed = plan.submission.listed_job_count().unwrap_or(1) as usize;
+    let cells = (0..listed).flat_map(|index| plan.submission.placeholder_values(index).iter().zip(&uses));
+    let own: usize = cells.map(|(cell, uses)| cell.len() * (uses + 1)).sum();
+    (common + own / listed) as u64
 }
 
 /// Returns the most disk space that a job takes before it has written anything.

@@ -1,15 +1,20 @@
 //! Creates batches or adds to them, atomically. Each submission is planned and written as a draft, and one last
 //! transaction publishes all the drafts.
+//!
+//! A new option is a field of [`Submission`]. If it sets something about each job, `options` passes it to the resolver
+//! that `create_work` shares. If it decides which jobs there are, `plan` turns it into the parts that `drafts` writes.
 
+mod app_templates;
 mod checks;
 mod drafts;
 mod fingerprint;
 mod forecast;
 mod idempotency;
+mod options;
 mod placeholders;
 mod plan;
 mod request;
-mod spec;
+mod resources;
 mod survey;
 mod sweep;
 
@@ -17,6 +22,7 @@ pub use drafts::discard_abandoned_drafts;
 pub use forecast::{Estimate, Feasibility, Forecast};
 pub use idempotency::expire_receipts;
 pub use request::{Submission, SubmitRequest, TaskTable};
+pub use resources::Resources;
 
 use super::payers::{NewJobs, Payer, check_capacity};
 use crate::Project;

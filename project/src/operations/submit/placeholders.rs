@@ -5,6 +5,7 @@
 //! passed on unchanged.
 
 use crate::error::{Result, bail, ensure};
+use std::fmt::{Display, Write};
 
 /// Words that can start an awk action, such as `{print}`.
 const AWK_WORDS: [&str; 9] = ["print", "printf", "next", "nextfile", "exit", "getline", "delete", "break", "continue"];
@@ -62,16 +63,19 @@ impl ArgumentTemplate {
         uses
     }
 
-    pub(super) fn fill(&self, number: &str, cells: &[String]) -> Vec<String> {
-        let mut arguments = vec![String::new(); self.0.len()];
-        for (argument, pieces) in arguments.iter_mut().zip(&self.0) {
-            argument.extend(pieces.iter().map(|piece| match piece {
-                Piece::Text(text) => text.as_str(),
-                Piece::Number => number,
-                Piece::Cell(position) => cells.get(*position).map_or("", String::as_str),
-            }));
-        }
-        arguments
+    pub(super) fn fill(&self, number: impl Display, cells: &[String]) -> Vec<String> {
+        let fill = |pieces: &Vec<Piece>| {
+            let mut argument = String::new();
+            for piece in pieces {
+                match piece {
+                    Piece::Text(text) => argument.push_str(text),
+                    Piece::Number => write!(argument, "{number}").expect("writing to a string cannot fail"),
+                    Piece::Cell(position) => argument.push_str(cells.get(*position).map_or("", String::as_str)),
+                }
+            }
+            argument
+        };
+        self.0.iter().map(fill).collect()
     }
 
     /// Returns the arguments with `{}` left in place. A broadcast's jobs are created later, by replacing every `{}`.

@@ -1,8 +1,9 @@
 //! Takes a submission through every check that comes before anything is stored.
 
+use super::app_templates::AppTemplates;
 use super::forecast::ExampleTask;
+use super::options::{build_attributes, job_spec};
 use super::placeholders::ArgumentTemplate;
-use super::spec::{build_attributes, build_spec};
 use super::survey::{self, SweepMember};
 use super::sweep::{SWEEP_COLUMNS, sweep};
 use super::{Forecast, Submission};
@@ -10,23 +11,25 @@ use crate::Project;
 use crate::error::ProjectError::Invalid;
 use crate::error::{Result, ensure};
 use crate::operations::batches::check_urgency;
-use crate::operations::create_work::AppTemplates;
+use crate::operations::job_spec::Conventions;
 use crate::operations::{Payer, find_batch};
+use muster_config::templates::JobParameters;
 use muster_db::{SubmissionSpec, Submitter};
 use muster_model::{App, Version};
 use muster_protocol::client_paths::check_new_job_name;
 use muster_scheduler::resources::{ResourceOptions, ResourceRequest};
 use muster_validator::JobAttributes;
 use muster_validator::credit::Policy;
-use std::borrow::Cow;
 
 pub(super) struct SubmissionPlan<'a> {
-    pub(super) submission: Cow<'a, Submission>,
+    pub(super) submission: &'a Submission,
     pub(super) arguments: ArgumentTemplate,
     pub(super) app: App,
     pub(super) payer: Payer,
     /// One part, or several for a sweep. The parts do not yet include the submission's inputs or their disk space.
     pub(super) parts: Vec<PlanPart>,
+    /// The disk bound, if the submission or the template states one.
+    pub(super) disk: Option<u64>,
     pub(super) forecast: Forecast,
 }
 
@@ -40,40 +43,43 @@ pub(super) struct PlanPart {
 pub(super) async fn plan<'a>(
     project: &Project,
     submitter: &Submitter,
-    given: &'a Submission,
+    submission: &'a Submission,
     dry_run: bool,
 ) -> Result<SubmissionPlan<'a>> {
-    let templates = AppTemplates::load(project, given, dry_run).await?;
-    let mut filled = Cow::Borrowed(given);
-    if let Some(templates) = &templates {
-        templates.fill_unset_options(filled.to_mut(), &project.app(&given.app).await?)?;
-    }
-    let submission = &*filled;
-    let (options, requests) = resolve(project, submission)?;
+    let templates = AppTemplates::load(project, submission, dry_run).await?;
+    let (options, requests) = resource_requests(project, submission)?;
     ensure!(!submission.app.is_empty(), Invalid, "name the app that runs the tasks, with `app`");
     let app = project.app(&submission.app).await?;
     submission.check_numbers()?;
     submission.check_table()?;
     let sweep_columns = SWEEP_COLUMNS.iter().filter(|_| requests.len() > 1).map(ToString::to_string);
     let names = Vec::from_iter(submission.placeholder_names().iter().cloned().chain(sweep_columns));
-    submission.check_files(&app, &names, templates.as_ref().map_or(&[], AppTemplates::outputs))?;
+    submission.check_files(&app, &names, &templates.output_names())?;
     check_job_names(project, &app)?;
-    let arguments = match given.arguments.is_empty() && given.table.is_none() {
-        true => ArgumentTemplate::parse_leniently(&submission.arguments, &names)?,
-        false => ArgumentTemplate::parse(&submission.arguments, &names)?,
+    let arguments = match &templates.arguments {
+        Some(arguments) if submission.table.is_none() => ArgumentTemplate::parse_leniently(arguments, &names)?,
+        from_template => ArgumentTemplate::parse(from_template.as_ref().unwrap_or(&submission.arguments), &names)?,
     };
     let mut warnings = Vec::from_iter(submission.check_used_columns(&arguments)?);
     warnings.extend(outdated_wrapper(submission, &app));
     check_rights(submitter, submission, &requests)?;
     let payer = find_payer(project, submitter, submission, &options).await?;
-    let traits =
+    let attributes =
         JobAttributes { association: Some(payer.id), ..build_attributes(project, submission, &app, &arguments).await? };
-    let member = |request: ResourceRequest| {
-        let mut terms = build_spec(submission, &app, &request, &traits)?;
-        templates.iter().for_each(|templates| templates.complete_spec(&mut terms, submission));
-        Ok(SweepMember { spec: terms, request })
-    };
-    let members = requests.into_iter().map(member).collect::<Result<Vec<_>>>()?;
+    let mut members = Vec::new();
+    let mut disk = None;
+    for mut request in requests {
+        let given = job_spec(submission, &templates, &request, &attributes);
+        let job = given.resolve(&app, &project.config(), &Conventions::SUBMIT)?;
+        submission.check_cost(&job)?;
+        adopt_template_counts(&mut request, &job.stated);
+        disk = job.stated.disk.map(|_| job.cost.disk);
+        let mut spec = job.into_draft_spec(&app, if submission.broadcast { 0 } else { request.tasks });
+        spec.urgency = request.urgency;
+        spec.batch_name = submission.name.clone();
+        spec.layout.inputs = templates.inputs.clone();
+        members.push(SweepMember { request, spec });
+    }
     let (parts, mut forecast) = match &members[..] {
         [one] => {
             let forecast = survey::forecast_single(project, &app, one, &payer.association, dry_run).await?;
@@ -81,7 +87,7 @@ pub(super) async fn plan<'a>(
         }
         _ => {
             ensure!(
-                traits.target.is_none(),
+                attributes.target.is_none(),
                 Invalid,
                 "a sweep chooses its hosts, so it cannot have a target; give `scale` one name"
             );
@@ -107,12 +113,19 @@ pub(super) async fn plan<'a>(
         ignores_max_classes
             .then(|| "`max_classes` applies only to a sweep, which is a `scale` of several names".into()),
     );
-    forecast
-        .warnings
-        .extend(warnings.into_iter().chain(templates.into_iter().flat_map(|templates| templates.warnings)));
+    forecast.warnings.extend(warnings.into_iter().chain(templates.warnings));
     forecast.name = submission.name.clone();
     forecast.tasks = parts.iter().map(|part| part.spec.jobs).sum();
-    Ok(SubmissionPlan { submission: filled, arguments, app, payer, parts, forecast })
+    Ok(SubmissionPlan { submission, arguments, app, payer, parts, disk, forecast })
+}
+
+/// Puts the template's quorum and replicas into a request that has none, so that the forecast shows them.
+fn adopt_template_counts(request: &mut ResourceRequest, stated: &JobParameters) {
+    if let (None, Some(quorum)) = (stated.replicas, stated.quorum) {
+        request.derived.push(format!("replicas = {quorum}, from `quorum`"));
+    }
+    request.quorum = stated.quorum;
+    request.replicas = stated.replicas.or(stated.quorum);
 }
 
 /// Checks that the app's name gives valid job names. A job is named after its app, its batch and its number.
@@ -140,23 +153,18 @@ fn outdated_wrapper(submission: &Submission, app: &App) -> Option<String> {
     ))
 }
 
-fn example(
-    submission: &Submission,
-    arguments: &ArgumentTemplate,
-    PlanPart { spec: terms, cells }: &PlanPart,
-) -> ExampleTask {
+fn example(submission: &Submission, arguments: &ArgumentTemplate, PlanPart { spec, cells }: &PlanPart) -> ExampleTask {
     let given = submission.inputs.iter().chain(submission.each.first()).map(|file| file.name.clone());
     ExampleTask {
         arguments: submission.job_payload(arguments, 0, 0, cells).arguments,
-        inputs: terms.layout.inputs.iter().map(|file| file.name.clone()).chain(given).collect(),
-        outputs: terms.layout.outputs.iter().map(|output| output.name.clone()).collect(),
+        inputs: spec.layout.inputs.iter().map(|file| file.name.clone()).chain(given).collect(),
+        outputs: spec.layout.outputs.iter().map(|output| output.name.clone()).collect(),
     }
 }
 
-fn resolve(project: &Project, submission: &Submission) -> Result<(ResourceOptions, Vec<ResourceRequest>)> {
+fn resource_requests(project: &Project, submission: &Submission) -> Result<(ResourceOptions, Vec<ResourceRequest>)> {
     let given = &submission.resources;
-    let mut options =
-        ResourceOptions::read(given.iter().map(|(key, text)| (key.as_str(), text.as_str()))).map_err(Invalid)?;
+    let mut options = given.parse()?;
     if let Some(listed) = submission.listed_job_count() {
         ensure!(
             options.tasks.is_none(),
@@ -165,13 +173,13 @@ fn resolve(project: &Project, submission: &Submission) -> Result<(ResourceOption
         );
         options.tasks = Some(listed.max(1));
     }
-    let counts = options.tasks.is_some() || ["nodes", "quorum", "replicas"].iter().any(|key| given.contains_key(*key));
+    let counts = options.tasks.is_some() || given.nodes.is_some() || given.quorum.is_some() || given.replicas.is_some();
     ensure!(
         !(submission.broadcast && counts),
         Invalid,
         "`broadcast` gives each host one task, so leave out `tasks`, `nodes`, `each`, `table`, `quorum` and `replicas`"
     );
-    if given.contains_key("gpu_type") {
+    if given.gpu_type.is_some() {
         project.check_config_files()?;
     }
     let requests = options.resolve(&project.project_config().classes.coprocessors()).map_err(Invalid)?;

@@ -1,21 +1,20 @@
 //! The types of a submitter's request. The API accepts them as JSON.
 
+use super::Resources;
 use super::placeholders::ArgumentTemplate;
 use crate::files::source::{NamedFile, StoredFile};
-use crate::operations::job_rules::{DEFAULT_DEADLINE_SECONDS, DEFAULT_FPOPS};
+use crate::operations::job_spec::{DEFAULT_DEADLINE_SECONDS, DEFAULT_FPOPS, DEFAULT_MAX_OUTPUT_BYTES};
 use muster_protocol::files::JobPayload;
 use muster_protocol::{BatchId, HostId, VersionNumber};
 use serde::{Deserialize, Deserializer, Serialize, de};
-use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, LazyLock};
 use utoipa::ToSchema;
 
-/// The limit on the number of a submission's columns, inputs, outputs, keywords and resources, and of an order's
+/// The limit on the number of a submission's columns, inputs, outputs and keywords, and of an order's
 /// submissions.
 pub(super) const MAX_LIST_ITEMS: usize = 1000;
 const MAX_TABLE_ROWS: usize = 1_000_000;
-const DEFAULT_MAX_OUTPUT_BYTES: u64 = 100 << 20;
 
 /// A request to submit tasks. Either all of its submissions are made, or none.
 #[derive(Default, Serialize, Deserialize, ToSchema)]
@@ -46,8 +45,8 @@ pub struct Submission {
     #[schema(value_type = Option<i64>)]
     pub batch: Option<BatchId>,
     /// The resource keys of a job file, each with its value as text.
-    #[schema(example = json!({"tasks": "100", "cores_per_task": "4", "time_limit": "2h"}))]
-    pub resources: BTreeMap<String, String>,
+    #[schema(value_type = BTreeMap<String, String>, example = json!({"tasks": "100", "cores_per_task": "4", "time_limit": "2h"}))]
+    pub resources: Resources,
     /// One task for each of these inputs.
     #[schema(value_type = Vec<StoredFile>)]
     pub each: Vec<NamedFile>,
@@ -173,7 +172,7 @@ impl Submission {
         sweep_cells: &[String],
     ) -> JobPayload {
         let cells = [self.placeholder_values(index), sweep_cells].concat();
-        let arguments = arguments.fill(&number.to_string(), &cells);
+        let arguments = arguments.fill(number, &cells);
         let mut payload = JobPayload { arguments, cells, ..JobPayload::default() };
         if let Some(file) = self.each.get(index) {
             payload.cells.remove(0);

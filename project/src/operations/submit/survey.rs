@@ -119,19 +119,16 @@ impl SweepMember {
     pub(super) async fn queue(&self, project: &Project, index: usize) -> Result<Queue> {
         let id = -1 - index as i64;
         let first = project.database.read().await?.next_job_id().await?;
-        let SubmissionSpec { app, cost, attributes: traits, layout, jobs: tasks, .. } = self.spec.clone();
-        let jobs = first..=first + tasks as i64 - 1;
-        let traits = traits.into();
-        let layout = layout.into();
+        let SubmissionSpec { app, cost, attributes, layout, jobs, .. } = self.spec.clone();
         Ok(Queue {
             id: QueueRef::Hypothetical,
             batch: BatchId(0),
             app,
             submission: SubmissionId(id),
-            jobs,
+            jobs: first..=first + jobs as i64 - 1,
             cost,
-            attributes: traits,
-            layout,
+            attributes: attributes.into(),
+            layout: layout.into(),
             lane: Lane::default(),
         })
     }

@@ -55,7 +55,7 @@ pub(super) async fn sweep(
     let mut matching = BTreeMap::<_, u64>::new();
     for PlannedMember { class, member, .. } in plan.iter().filter(|planned| planned.outcome == MemberOutcome::Run) {
         let survey = &surveys[class][*member];
-        let mut terms = members[*member].spec.clone();
+        let mut spec = members[*member].spec.clone();
         check_limits(payer, &members[*member], survey)?;
         let more = members[*member].estimate(survey);
         estimate.core_hours = estimate.core_hours.zip(more.core_hours).map(|(total, added)| total + added);
@@ -66,9 +66,9 @@ pub(super) async fn sweep(
             .iter()
             .filter(|planned| planned.class == *class && planned.outcome == MemberOutcome::Duplicate(*member));
         let names: Vec<_> = [*member].into_iter().chain(duplicates.map(|planned| planned.member)).map(name).collect();
-        terms.attributes.host_class = Some(class.clone());
-        terms.layout.columns.extend(SWEEP_COLUMNS.map(String::from));
-        parts.push(PlanPart { spec: terms, cells: vec![names.join(","), class.to_string()] });
+        spec.attributes.host_class = Some(class.clone());
+        spec.layout.columns.extend(SWEEP_COLUMNS.map(String::from));
+        parts.push(PlanPart { spec, cells: vec![names.join(","), class.to_string()] });
     }
     let entry = |planned: &PlannedMember| plan_entry(planned, &surveys[&planned.class][planned.member], name);
     let reason = match is_any_active {

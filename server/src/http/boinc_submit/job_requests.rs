@@ -8,7 +8,7 @@ use muster_model::App;
 use muster_project::error::ProjectError::Invalid;
 use muster_project::error::{Result, bail, ensure};
 use muster_project::files::source::{FileSource, NamedFile};
-use muster_project::operations::create_work::{JobInput, JobRequest, TEMPLATE_FOLDER, TemplateCache};
+use muster_project::operations::{JobInput, JobRequest, TEMPLATE_FOLDER, TemplateCache};
 use muster_protocol::names::is_portable;
 use muster_protocol::xml::shorten;
 use muster_protocol::{HostId, TeamId, UserId, VersionNumber, md5_hex};

@@ -5,7 +5,7 @@ use super::message::Node;
 use super::{XmlStream, write_xml};
 use muster_config::ConfigElement;
 use muster_project::error::{Result, ensure};
-use muster_project::operations::create_work::TEMPLATE_FOLDER;
+use muster_project::operations::TEMPLATE_FOLDER;
 use muster_protocol::xml::XmlWriter;
 
 pub(super) async fn get_templates(caller: &RemoteCaller, request: &Node<'_>) -> Result<XmlStream> {

@@ -23,7 +23,7 @@ const STAGED_FILE_LIFETIME: Duration = Duration::from_secs(3600);
 /// A staged file larger than this at the top of the download folder is read again only if its size has changed.
 const MAX_COMPARED_BYTES: u64 = 16 << 20;
 
-pub(super) struct RequiredInput<'a> {
+pub(in crate::operations) struct RequiredInput<'a> {
     pub(super) name: &'a str,
     pub(super) gzip: bool,
     /// Whether the file is kept after its jobs are done.
@@ -32,7 +32,7 @@ pub(super) struct RequiredInput<'a> {
 
 /// Resolves the physical names of jobs' inputs to stored files.
 #[derive(Default)]
-pub(super) struct InputResolver {
+pub(in crate::operations) struct InputResolver {
     known: HashMap<String, Download>,
     /// Maps each name that cannot be used to the reason.
     refused: HashMap<String, ProjectError>,
@@ -51,7 +51,10 @@ fn download_folder(project: &Project) -> PathBuf {
 }
 
 impl InputResolver {
-    pub(super) async fn resolve(project: &Project, wanted: &[RequiredInput<'_>]) -> Result<InputResolver> {
+    pub(in crate::operations) async fn resolve(
+        project: &Project,
+        wanted: &[RequiredInput<'_>],
+    ) -> Result<InputResolver> {
         let mut resolver = InputResolver::default();
         let mut gzip_by_name = BTreeMap::<_, bool>::new();
         wanted.iter().for_each(|input| *gzip_by_name.entry(input.name).or_default() |= input.gzip);
@@ -140,8 +143,12 @@ impl InputResolver {
     }
 
     /// Call this in the session that has just created jobs with these files. From then on a file is kept only while
-    /// jobs use it, unless it is `lasting`. Fails if one of the files has already been deleted.
-    pub(super) async fn attach_to_jobs(&self, session: &mut Session, used: &[RequiredInput<'_>]) -> Result<()> {
+    /// jobs use it, unless it is `permanent`. Fails if one of the files has already been deleted.
+    pub(in crate::operations) async fn attach_to_jobs(
+        &self,
+        session: &mut Session,
+        used: &[RequiredInput<'_>],
+    ) -> Result<()> {
         let mut needed = BTreeMap::new();
         let mut permanent = BTreeMap::new();
         let mut temporary = BTreeSet::new();
@@ -169,7 +176,10 @@ impl InputResolver {
     }
 
     /// Removes the files that generators wrote, now that the file store has them. Returns warnings.
-    pub(super) fn remove_originals<'a>(mut self, used: impl Iterator<Item = RequiredInput<'a>>) -> Vec<String> {
+    pub(in crate::operations) fn remove_originals<'a>(
+        mut self,
+        used: impl Iterator<Item = RequiredInput<'a>>,
+    ) -> Vec<String> {
         let mut paths = Vec::new();
         for (required, path) in used.filter_map(|input| self.originals.remove(input.name).map(|path| (input, path))) {
             paths.extend(required.gzip.then(|| path.with_added_extension("gz")));
@@ -185,7 +195,7 @@ impl InputResolver {
     }
 }
 
-pub(super) fn not_staged_error(name: &str) -> ProjectError {
+pub(in crate::operations) fn not_staged_error(name: &str) -> ProjectError {
     NotFound(format!(
         "the input {name} is not staged; stage it with `muster stage-file`. An input without <no_delete/> is deleted when its tasks are done"
     ))

@@ -66,8 +66,12 @@ impl TemplateCache {
 }
 
 impl<T> TemplateLoader<T> {
-    fn new(usual: String, word: &'static str, read: fn(&str, &mut Diagnostics) -> Option<T>) -> TemplateLoader<T> {
-        TemplateLoader { default_path: usual, kind: word, read, cache: HashMap::new(), warnings: Vec::new() }
+    fn new(
+        default_path: String,
+        kind: &'static str,
+        read: fn(&str, &mut Diagnostics) -> Option<T>,
+    ) -> TemplateLoader<T> {
+        TemplateLoader { default_path, kind, read, cache: HashMap::new(), warnings: Vec::new() }
     }
 
     fn get(&mut self, project: &Path, given: Option<&str>, search_current_folder: bool) -> Result<Arc<T>> {

@@ -1,0 +1,76 @@
+//! Loads an app's own templates, which apply to a submission that names no files.
+
+use super::Submission;
+use crate::Project;
+use crate::error::ProjectError::Invalid;
+use crate::error::{ProjectError, Result, ensure};
+use crate::operations::templates::{InputResolver, TemplateCache, TemplateInputs};
+use crate::transactions::retry_on_conflict;
+use muster_config::templates::{JobParameters, OutputTemplate};
+use muster_protocol::command_line;
+use muster_protocol::files::Download;
+use muster_protocol::names::check_app_name;
+use std::sync::Arc;
+
+#[derive(Default)]
+pub(super) struct AppTemplates {
+    pub(super) parameters: JobParameters,
+    /// The input template's command line, if the submission has no arguments of its own.
+    pub(super) arguments: Option<Vec<String>>,
+    pub(super) inputs: Vec<Download>,
+    pub(super) output: Option<Arc<OutputTemplate>>,
+    pub(super) warnings: Vec<String>,
+}
+
+impl AppTemplates {
+    /// Returns the default value if the submission names files or the app has no template. A dry run leaves out the
+    /// templates' inputs.
+    pub(super) async fn load(project: &Project, submission: &Submission, dry_run: bool) -> Result<AppTemplates> {
+        let Submission { app, inputs, each, .. } = submission;
+        let names_files = !inputs.is_empty() || !each.is_empty() || submission.output_names().next().is_some();
+        if names_files || check_app_name(app).is_err() {
+            return Ok(AppTemplates::default());
+        }
+        let mut cache = TemplateCache::new(project, app);
+        let [has_input, has_output] = cache.has_app_templates();
+        let input = has_input.then(|| cache.input(None)).transpose()?.unwrap_or_default();
+        let output = has_output.then(|| cache.output(None)).transpose()?;
+        ensure!(
+            input.inputs_wanted() == 0,
+            Invalid,
+            "the input template of {app} takes files for each task; make the tasks with `muster create-work`, or name \
+             their files here with `inputs`, `each` and `outputs`"
+        );
+        let inputs = TemplateInputs { template: &input, given: &[] };
+        inputs.check(&output.clone().unwrap_or_default(), &project.config().master_url)?;
+        let line = input.command_line.as_deref().filter(|_| submission.arguments.is_empty());
+        line.map_or(Ok(()), command_line::check_line)
+            .map_err(|error| Invalid(format!("the input template of {app}: {error}")))?;
+        Ok(AppTemplates {
+            parameters: input.parameters,
+            arguments: line.map(command_line::split),
+            inputs: if dry_run || input.files.is_empty() { Vec::new() } else { fixed_inputs(project, inputs).await? },
+            output,
+            warnings: cache.warnings().map(ToString::to_string).collect(),
+        })
+    }
+
+    pub(super) fn output_names(&self) -> Vec<&String> {
+        self.output.iter().flat_map(|template| &template.files).map(|file| &file.open_name).collect()
+    }
+}
+
+/// Resolves the inputs that the template names itself. These files are kept permanently, so they still exist when the
+/// submission is written.
+async fn fixed_inputs(project: &Project, inputs: TemplateInputs<'_>) -> Result<Vec<Download>> {
+    let required = Vec::from_iter(inputs.staged());
+    let resolver = InputResolver::resolve(project, &required).await?;
+    let described = inputs.describe(&resolver)?;
+    retry_on_conflict(|| async {
+        let mut session = project.database.write().await?;
+        resolver.attach_to_jobs(&mut session, &required).await?;
+        Ok::<_, ProjectError>(session.commit().await?)
+    })
+    .await?;
+    Ok(described)
+}
