@@ -1,7 +1,7 @@
 //! Runs a submitter's operations, either directly on a local project or through a server's API.
 
 use crate::context::stop_on_signal;
-use crate::flag_names::{FlagSpeller, with_flags};
+use crate::flag_names::{FlagSpeller, spell_reasons, with_flags};
 use crate::progress;
 use crate::remote::Remote;
 use anyhow::{Context, Result};
@@ -50,8 +50,9 @@ impl ProjectClient {
         };
         let speller = FlagSpeller::new(|| serde_json::to_string(&request).unwrap_or_default());
         let mut forecasts = outcome.map_err(|error| speller.spell_error(error))?;
-        for Forecast { derived, warnings, refusal, feasibility, .. } in &mut forecasts {
-            for message in derived.iter_mut().chain(warnings).chain(refusal).chain(&mut feasibility.reason) {
+        for Forecast { derived, warnings, refusal, feasibility, plan, .. } in &mut forecasts {
+            let reasons = plan.iter_mut().flatten().flat_map(|entry| &mut entry.reason).chain(&mut feasibility.reason);
+            for message in derived.iter_mut().chain(warnings).chain(refusal).chain(reasons) {
                 *message = speller.spell(message);
             }
         }
@@ -73,12 +74,14 @@ impl ProjectClient {
     }
 
     pub(crate) async fn details(&self, id: BatchId) -> Result<BatchDetails> {
-        match self {
+        let mut details = match self {
             Self::Local(project, submitter) => {
-                Ok(operations::batch_details(project, &find_batch(project, submitter, id).await?).await?)
+                operations::batch_details(project, &find_batch(project, submitter, id).await?).await?
             }
-            Self::Remote(server) => server.get(&format!("batches/{id}/details")).await,
-        }
+            Self::Remote(server) => server.get(&format!("batches/{id}/details")).await?,
+        };
+        spell_reasons(&mut details.obstacles);
+        Ok(details)
     }
 
     pub(crate) async fn set_urgency(&self, id: BatchId, urgency: u8) -> Result<()> {

@@ -149,12 +149,12 @@ impl fmt::Display for Shortfall {
             Constraint::Hosts => write!(
                 f,
                 "{requested} needed, but only {available} can run the tasks; each node and each replica of a task needs \
-                 its own host, so lower --quorum or --nodes"
+                 its own host, so lower `quorum` or `nodes`"
             ),
             Constraint::Users => write!(
                 f,
                 "{requested} needed, but only {available} can run the tasks; with <one_result_per_user_per_wu> each \
-                 replica needs a different volunteer, so use --quorum 1 or turn that option off"
+                 replica needs a different volunteer, so use `quorum` 1 or turn that option off"
             ),
         }?;
         self.example.as_ref().map_or(Ok(()), |example| write!(f, " (on one host, {example})"))

@@ -1,6 +1,7 @@
 //! `muster status`: shows the project's totals and any stalled work.
 
 use crate::context::Context;
+use crate::flag_names::spell_reasons;
 use crate::output::{OrderedMap, credit, without_control_chars};
 use anyhow::Result;
 use muster_db::{ProjectTotals, SpaceUsed, SuspectAccount};
@@ -82,7 +83,8 @@ impl Status {
         apps.retain(|id, _| app.is_none_or(|app| app == *id));
         let space = session.space(app).await?;
         drop(session);
-        let stalls = Stalls::find(project, app).await?;
+        let mut stalls = Stalls::find(project, app).await?;
+        stalls.batches.iter_mut().for_each(|stall| spell_reasons(&mut stall.reasons));
         let report = StatusReport {
             workunits: JobCounts { total: jobs, validated, assimilated, failed, cancelled },
             results: instances,

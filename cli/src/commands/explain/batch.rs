@@ -2,6 +2,7 @@
 
 use super::queue_label;
 use crate::context::Context;
+use crate::flag_names::spell_reasons;
 use crate::output::{counted, without_control_chars};
 use anyhow::Result;
 use muster_project::Project;
@@ -40,6 +41,7 @@ pub(super) async fn show(context: &Context, project: &Project, id: BatchId) -> R
     let instances = InstanceCounts::of(project.database.read().await?.count_instances(None, Some(id)).await?);
     let catalog = project.database.snapshot().await?.catalog().await?;
     let mut reasons = Stall::of(project, &catalog, &batch, Some(&waiting)).await?.reasons;
+    spell_reasons(&mut reasons);
     if reasons.is_empty() {
         reasons.extend(ordinary_reason(&waiting, &instances));
     }
