@@ -52,7 +52,7 @@ impl Project {
         if let Some(addresses) = stored.filter(|addresses| addresses.current == url.as_str()) {
             return Ok(addresses);
         }
-        // A server must also start while its database is read-only. `stop_if_moved` stores the URL later.
+        // A server must also start while its database is read-only. `record_master_url` stores the URL later.
         if is_first_serve && self.database.check_writable().await.is_err() {
             return Ok(self.initial_addresses());
         }

@@ -132,7 +132,7 @@ impl BoincDatabase {
         Ok(self.value(&format!("count(*) FROM result WHERE workunitid = {workunit}")).await?.size("value"))
     }
 
-    /// Returns a page of rows in order of `key`. Here and in `all` and `belonging`, a missing table reads as empty.
+    /// Returns a page of rows in order of `key`. A missing table reads as empty, also in `all` and `rows_grouped_by`.
     pub async fn page(
         &mut self,
         table: &'static str,

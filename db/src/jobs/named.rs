@@ -25,7 +25,7 @@ pub struct NamedJob {
     pub limits: InstanceLimits,
     pub cost: Cost,
     pub attributes: Arc<JobAttributes>,
-    /// Jobs with different layouts cannot share a queue, so inputs belong in `particulars` unless they affect which
+    /// Jobs with different layouts cannot share a queue, so inputs belong in `payload` unless they affect which
     /// hosts are chosen.
     pub layout: Arc<Layout>,
     pub payload: JobPayload,

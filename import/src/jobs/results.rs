@@ -163,8 +163,8 @@ impl BoincResult {
         awaited.map(|output| (output.position, output.name.clone(), output.certificate.clone())).collect()
     }
 
-    /// Returns the ledger entry for a valid instance. `job` must have been through `JobStateImporter::settle`, and `teams`
-    /// holds the ids of the teams that exist.
+    /// Returns the ledger entry for a valid instance. `job` must have been through `JobStateImporter::apply`, and
+    /// `teams` holds the ids of the teams that exist.
     pub(super) fn ledger_entry(&self, job: &Job, teams: &BTreeSet<i64>) -> Option<LedgerEntry> {
         let instance = job.instance(self.instance.number).filter(|instance| instance.state == InstanceState::Valid)?;
         let assignment = instance.assignment.as_ref()?;

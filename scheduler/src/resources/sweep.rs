@@ -21,7 +21,7 @@ pub enum MemberOutcome {
     Skipped(String),
 }
 
-/// Plans a sweep for the `most_classes` host classes with the most hosts, largest first. For each class, `surveys` has
+/// Plans a sweep for the `max_classes` host classes with the most hosts, largest first. For each class, `surveys` has
 /// one survey for each member.
 pub fn plan_sweep(
     members: &[ResourceRequest],

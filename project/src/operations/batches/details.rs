@@ -59,7 +59,7 @@ pub async fn batch_details(project: &Project, batch: &Batch) -> Result<BatchDeta
     let diagnosis = if needs_survey(project, batch) { Some(diagnose_batch(project, batch.id).await?) } else { None };
     let stall = Stall::of(project, &catalog, batch, diagnosis.as_ref()).await?;
     let app = catalog.apps.values().find(|app| app.name == batch.app).context("the batch's app is missing")?;
-    // The example in `standstill` is not used, because a paused version's example may come from another submitter's
+    // The example in `stall` is not used, because a paused version's example may come from another submitter's
     // batch.
     let failures = failures::by_cause(project, app, batch.id).await?;
     let ended = batch.ended();
