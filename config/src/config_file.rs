@@ -42,6 +42,7 @@ pub struct Config {
     pub fanout: u32,
     pub default_quorum: u32,
 
+    /// Whether instances carry a signed permission to upload each output.
     pub issue_certificates: bool,
     pub require_certificates: bool,
 
@@ -83,11 +84,8 @@ impl Config {
         {
             let problem = format!("<{}> is outside <config>, and muster does not act on it", other.name);
             let fix = crate::closest_match(&other.name, lists).map(|list| format!("did you mean <{list}>?"));
-            diagnostics.warning(
-                other.line,
-                problem,
-                fix.unwrap_or("remove it, or move it inside if it is an option".into()),
-            );
+            let fix = fix.unwrap_or("remove it, or move it inside if it is an option".into());
+            diagnostics.warning(other.line, problem, fix);
         }
         let mut options = OptionReader::new(section, diagnostics);
         let config = Config::from_options(&mut options);
@@ -176,11 +174,8 @@ fn only_section<'a>(top: &'a ConfigElement, diagnostics: &mut Diagnostics) -> Op
 
 fn read_master_url(options: &mut OptionReader<'_, '_>) -> Option<MasterUrl> {
     let Some(option) = options.take("master_url") else {
-        options.diagnostics.error(
-            options.section.line,
-            "<master_url> is missing",
-            "add the address that clients attach to",
-        );
+        let problem = "<master_url> is missing";
+        options.diagnostics.error(options.section.line, problem, "add the address that clients attach to");
         return None;
     };
     option.check_value(options.diagnostics);

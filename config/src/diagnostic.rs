@@ -77,7 +77,10 @@ impl Diagnostics {
     pub(crate) fn placeholder(&mut self, line: usize, problem: String) {
         let index = self.items.len();
         self.warning(line, problem, "replace it with its value, or put it in <![CDATA[ ]]> if you mean it literally");
-        self.placeholders.extend(self.items.get(index).filter(|diagnostic| diagnostic.line == line).map(|_| index));
+        // Past `MAX_DIAGNOSTICS`, the warning was dropped or replaced.
+        if self.items.get(index).is_some_and(|diagnostic| diagnostic.line == line) {
+            self.placeholders.push(index);
+        }
     }
 
     /// Turns any placeholder warning on the line into an error. Returns false if the line has no placeholder.

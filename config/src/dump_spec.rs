@@ -25,6 +25,7 @@ pub struct DumpFile {
     pub name: String,
     pub order: DumpOrder,
     pub compression: Compression,
+    /// Whether hosts are written with their owners and hardware, and teams with their members.
     pub detail: bool,
     /// If set, the records are split over files that are numbered from 0.
     pub records_per_file: Option<u32>,
@@ -119,11 +120,8 @@ impl DumpSpec {
         options.warn_of_unknown(&[]);
         for output in outputs {
             if self.files.len() == MAX_OUTPUTS {
-                diagnostics.error(
-                    output.line,
-                    format!("there are more than {MAX_OUTPUTS} <output> elements"),
-                    "remove some",
-                );
+                let problem = format!("there are more than {MAX_OUTPUTS} <output> elements");
+                diagnostics.error(output.line, problem, "remove some");
                 return None;
             }
             let mut options = OptionReader::new(output, diagnostics);
@@ -138,11 +136,8 @@ impl DumpSpec {
             options.warn_of_unknown(&[]);
             let clashes = |other: &DumpFile| other.has_stem(&file.stem(0)) || file.has_stem(&other.stem(0));
             if self.files.iter().any(|other| other.compression == file.compression && clashes(other)) {
-                diagnostics.error(
-                    output.line,
-                    format!("{} would be written twice", file.stem(0)),
-                    "give it another <filename>",
-                );
+                let problem = format!("{} would be written twice", file.stem(0));
+                diagnostics.error(output.line, problem, "give it another <filename>");
             }
             self.files.push(file);
         }

@@ -34,11 +34,8 @@ impl ConfigElement {
             } else if !child.children.is_empty() && crate::closest_match(&child.name, [root]).is_some() {
                 // If a misspelled root counted as an unknown option, the whole file would go unread with only a
                 // warning.
-                diagnostics.error(
-                    child.line,
-                    format!("<{}> is not a known root element", child.name),
-                    format!("did you mean <{root}>?"),
-                );
+                let problem = format!("<{}> is not a known root element", child.name);
+                diagnostics.error(child.line, problem, format!("did you mean <{root}>?"));
                 return None;
             } else {
                 file.children.push(child);
@@ -75,11 +72,8 @@ impl ConfigElement {
     pub(crate) fn warn_of_ambiguous_point(&self, diagnostics: &mut Diagnostics) {
         if let Some(number) = self.number().filter(|_| may_be_thousands(self.text())) {
             let problem = format!("<{}> is {}, which is read as {number}", self.name, self.text());
-            diagnostics.warning(
-                self.line,
-                problem,
-                format!("write {number}, or remove the point if it separates thousands"),
-            );
+            let fix = format!("write {number}, or remove the point if it separates thousands");
+            diagnostics.warning(self.line, problem, fix);
         }
     }
 

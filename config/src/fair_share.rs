@@ -13,7 +13,7 @@ pub struct ResourceConfig {
     pub memory_per_gpu: Option<u64>,
     /// The maximum number of cores given with each GPU to a job that scales.
     pub cores_per_gpu: Option<u32>,
-    /// A host counts for feasibility if it has called within this time.
+    /// In the check that enough hosts could run a request, a host counts if it has called within this time.
     pub active_host_period: Duration,
     /// The minimum time before a job at the tail of a batch gets a spare instance.
     pub spare_after: Duration,
@@ -32,8 +32,9 @@ pub struct FairShareConfig {
 pub struct PriorityWeights {
     pub fair_share: f64,
     pub urgency: f64,
-    /// If `None`, the weight is derived from the number of associations.
+    /// If `None`, the weight is derived from the number of associations: submitters, counted once in each bank.
     pub age: Option<f64>,
+    /// The weight of the factor of the batch's bank, which is a group of submitters.
     pub bank: f64,
 }
 

@@ -41,18 +41,15 @@ impl JobLimits {
         let mut seen = BTreeMap::new();
         for scope in sections.iter().flat_map(|section| &section.children) {
             let mut options = OptionReader::new(scope, diagnostics);
-            let read = InProgressLimits::read(&mut options);
+            let scope_limits = InProgressLimits::read(&mut options);
             let app = options.text("app_name");
             if let Some(line) = seen.insert((&scope.name, app.clone()), scope.line) {
-                options.diagnostics.error(
-                    scope.line,
-                    format!("this <{}> repeats the one on line {line}", scope.name),
-                    "merge them",
-                );
+                let problem = format!("this <{}> repeats the one on line {line}", scope.name);
+                options.diagnostics.error(scope.line, problem, "merge them");
             }
             match (scope.name.as_str(), app) {
-                ("project", _) => limits.project = read,
-                ("app", Some(name)) => _ = limits.apps.insert(name, read),
+                ("project", _) => limits.project = scope_limits,
+                ("app", Some(name)) => _ = limits.apps.insert(name, scope_limits),
                 ("app", None) => options.diagnostics.error(scope.line, "<app> names no app", "add <app_name>"),
                 (other, _) => options.diagnostics.error(
                     scope.line,
@@ -74,12 +71,12 @@ impl InProgressLimits {
             if element.child("jobs").is_none() {
                 options.diagnostics.error(element.line, format!("<{name}> has no number"), "add <jobs>N</jobs>");
             }
-            let tasks = options.count("jobs", 0..=u32::MAX);
+            let instances = options.count("jobs", 0..=u32::MAX);
             let per_device = options.flag("per_proc");
             if element.child("jobs").is_some() {
                 options.warn_of_unknown(&[]);
             }
-            Some(InProgressLimit { instances: tasks?, per_device })
+            Some(InProgressLimit { instances: instances?, per_device })
         };
         InProgressLimits { total: limit("total_limit"), cpu: limit("cpu_limit"), coprocessor: limit("gpu_limit") }
     }

@@ -23,6 +23,7 @@ pub struct MaintenanceConfig {
     /// The time from the deletion of a job's files until the job is purged.
     pub keep_finished: Duration,
     pub dump_period: Duration,
+    /// Whether purged jobs are written to an archive.
     pub archives: bool,
 }
 

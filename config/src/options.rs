@@ -15,6 +15,7 @@ pub struct OptionReader<'a, 'f> {
     pub section: &'a ConfigElement,
     pub diagnostics: &'f mut Diagnostics,
     asked: Vec<&'static str>,
+    /// The prefixes given to `any_flag`. An option that starts with one is not unknown.
     prefixes: Vec<&'static str>,
 }
 
@@ -34,7 +35,10 @@ impl<'a, 'f> OptionReader<'a, 'f> {
         self.asked.push(name);
         let mut all = self.section.children.iter().rev().filter(|option| option.name == name);
         let last = all.next()?;
-        for earlier in all.filter(|_| !asked_before) {
+        if asked_before {
+            return Some(last);
+        }
+        for earlier in all {
             self.diagnostics.warning(earlier.line, format!("<{name}> is set again on line {}", last.line), "keep one");
         }
         Some(last)
@@ -45,6 +49,7 @@ impl<'a, 'f> OptionReader<'a, 'f> {
         self.take(name).inspect(|option| option.check_value(self.diagnostics))
     }
 
+    /// Parses an option. If `parse` fails, reports the value as invalid, with the advice `fix`.
     pub(crate) fn parsed<T>(
         &mut self,
         name: &'static str,

@@ -20,7 +20,7 @@ const FORMS: [&str; 8] = [
 pub fn placeholder_in(text: &str) -> Option<&str> {
     static ANY: LazyLock<Regex> = LazyLock::new(|| Regex::new(&FORMS.join("|")).expect("the forms are valid"));
     let may_have_one = text.contains(['{', '$', '%', '@']) || text.contains("__");
-    may_have_one.then(|| ANY.find(text.trim())).flatten().map(|found| found.as_str())
+    if may_have_one { ANY.find(text.trim()).map(|found| found.as_str()) } else { None }
 }
 
 #[cfg(test)]

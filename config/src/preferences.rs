@@ -51,11 +51,8 @@ impl PreferencesFile {
                 return Some(inside.trim_end().into());
             }
         }
-        diagnostics.error(
-            0,
-            format!("the file must be a single <{root}> of under 60 KB"),
-            format!("put the preferences inside <{root}>"),
-        );
+        let problem = format!("the file must be a single <{root}> of under 60 KB");
+        diagnostics.error(0, problem, format!("put the preferences inside <{root}>"));
         None
     }
 
@@ -113,17 +110,11 @@ fn normalise_value(element: &ConfigElement, diagnostics: &mut Diagnostics) -> St
             let near = closest_match(name, [&FLAGS[..], COUNTS, NUMBERS].concat())
                 .filter(|_| name.len() > 4 && name != "no_rsc");
             if let Some(known) = near {
-                diagnostics.warning(
-                    element.line,
-                    format!("muster does not act on <{name}>"),
-                    format!("did you mean <{known}>?"),
-                );
+                let problem = format!("muster does not act on <{name}>");
+                diagnostics.warning(element.line, problem, format!("did you mean <{known}>?"));
             } else if text.parse::<f64>().is_err() && (element.number().is_some() || spelling_advice(text).is_some()) {
-                diagnostics.warning(
-                    element.line,
-                    format!("<{name}> is not a number"),
-                    "if it should be a number, write it like 1234.5",
-                );
+                let problem = format!("<{name}> is not a number");
+                diagnostics.warning(element.line, problem, "if it should be a number, write it like 1234.5");
             }
             return partial_escape(text).into();
         }

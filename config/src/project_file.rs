@@ -33,11 +33,8 @@ impl ProjectFile {
         let apps = options.all("app");
         options.warn_of_unknown(&[]);
         if platforms.is_empty() && apps.is_empty() {
-            diagnostics.error(
-                top.line,
-                "the file lists no <platform> and no <app>",
-                "put them inside <boinc>, or remove the file",
-            );
+            let problem = "the file lists no <platform> and no <app>";
+            diagnostics.error(top.line, problem, "put them inside <boinc>, or remove the file");
         }
         let mut platforms = read_all(&platforms, diagnostics);
         platforms.retain(|platform| platform.name != ANONYMOUS);
@@ -82,9 +79,10 @@ fn read_one(element: &ConfigElement, diagnostics: &mut Diagnostics) -> Option<Pr
         |text: &str| parse_integer(text)?.try_into().ok().filter(|&number| number < 10_000_000).map(VersionNumber);
     // Try the dotted form first, or 1.00 would be read as the whole number 1.
     let version = |text: &str| text.parse().ok().or_else(|| number(text));
-    let min_version = is_app.then(|| options.parsed("min_version", "write 105 or 1.05 for version 1.05", version));
+    let fix = "write 105 or 1.05 for version 1.05";
+    let min_version = if is_app { options.parsed("min_version", fix, version) } else { None };
     options.warn_of_unknown(&[]);
-    Some(ProjectFileEntry { name: name?, title, min_version: min_version.flatten() })
+    Some(ProjectFileEntry { name: name?, title, min_version })
 }
 
 #[cfg(test)]

@@ -20,13 +20,14 @@ impl Config {
     /// limited.
     pub fn new_account_limit(&self) -> Option<u32> {
         let default = self.is_public().then_some(DEFAULT_NEW_ACCOUNT_INSTANCES);
-        self.dispatch.new_account_limit.or(default).filter(|&tasks| tasks > 0)
+        self.dispatch.new_account_limit.or(default).filter(|&limit| limit > 0)
     }
 }
 
 /// The options that decide which hosts are sent any work at all.
 #[derive(Clone, Debug, PartialEq)]
 pub struct HostFilterConfig {
+    /// Whether no host is sent work.
     pub closed: bool,
     pub ended: bool,
     pub min_client: u32,
@@ -75,6 +76,7 @@ pub enum RedundancyLevel {
 /// The options that decide what is sent, and how much. A limit of zero means no limit.
 #[derive(Clone, Debug, PartialEq)]
 pub struct DispatchConfig {
+    /// Whether a user may have only one instance of each job.
     pub one_per_user: bool,
     pub one_per_host: bool,
     pub max_per_reply_per_core: u32,
@@ -93,10 +95,12 @@ pub struct DispatchConfig {
     pub estimate_without_statistics: bool,
 
     pub redundancy: RedundancyLevel,
+    /// `<hr_class_static>`: whether a job keeps its redundancy class even after all its instances have failed.
     pub keep_commitments: bool,
     pub ignore_deadlines: bool,
     pub simulate_workload: bool,
     pub disk_reserve: u64,
+    /// `<user_filter>`: whether a job's batch number is the id of the only user who may run it.
     pub batch_is_user: bool,
 
     pub resend_lost: bool,
@@ -120,7 +124,10 @@ impl DispatchConfig {
     pub(crate) fn read(options: &mut OptionReader<'_, '_>) -> DispatchConfig {
         let size_classes = options.flag("size_classes");
         let accelerate_batches = options.flag("batch_accel");
-        if let Some(option) = options.section.child("batch_accel").filter(|_| size_classes && accelerate_batches) {
+        if size_classes
+            && accelerate_batches
+            && let Some(option) = options.section.child("batch_accel")
+        {
             let problem =
                 "<batch_accel> and <size_classes> conflict, because they use an app's size classes in different ways";
             options.diagnostics.error(option.line, problem, "keep one of them");

@@ -12,8 +12,8 @@ const MAX_ELEMENTS: usize = 50_000;
 const MAX_NAME_BYTES: usize = 128;
 const WELL_FORMED_FIX: &str = "make the file well-formed XML";
 const WRONG_FILE_FIX: &str = "check that it is the right file";
-const STRAY_BRACKET: (&str, &str) =
-    ("a < here does not start a complete tag", "complete the tag, or write &lt; for text");
+const STRAY_BRACKET: &str = "a < here does not start a complete tag";
+const STRAY_BRACKET_FIX: &str = "complete the tag, or write &lt; for text";
 
 struct TreeBuilder<'f> {
     current: ConfigElement,
@@ -68,7 +68,7 @@ pub(crate) fn read(source: &str, diagnostics: &mut Diagnostics) -> Option<Config
                 SyntaxError::UnclosedTag
                 | SyntaxError::UnclosedSingleQuotedAttributeValue
                 | SyntaxError::UnclosedDoubleQuotedAttributeValue,
-            )) => return tree.fail(tree.line, STRAY_BRACKET.0, STRAY_BRACKET.1),
+            )) => return tree.fail(tree.line, STRAY_BRACKET, STRAY_BRACKET_FIX),
             Err(error) => return tree.fail(tree.line, error.to_string(), WELL_FORMED_FIX),
         }
     }
@@ -94,19 +94,13 @@ impl TreeBuilder<'_> {
         if tag.starts_with('%') || (!is_name && placeholder_in(name).is_some()) {
             return self.fail(self.line, format!("<{tag}> is an unfilled placeholder"), "replace it with its value");
         } else if !is_name || attributes.contains('<') {
-            return self.fail(self.line, STRAY_BRACKET.0, STRAY_BRACKET.1);
+            return self.fail(self.line, STRAY_BRACKET, STRAY_BRACKET_FIX);
         } else if name.len() > MAX_NAME_BYTES {
-            return self.fail(
-                self.line,
-                format!("an element's name is over {MAX_NAME_BYTES} bytes long"),
-                WRONG_FILE_FIX,
-            );
+            let problem = format!("an element's name is over {MAX_NAME_BYTES} bytes long");
+            return self.fail(self.line, problem, WRONG_FILE_FIX);
         } else if self.parents.len() == MAX_DEPTH {
-            return self.fail(
-                self.line,
-                format!("elements nest more than {MAX_DEPTH} deep"),
-                "end those that are open",
-            );
+            let problem = format!("elements nest more than {MAX_DEPTH} deep");
+            return self.fail(self.line, problem, "end those that are open");
         } else if self.elements == MAX_ELEMENTS {
             return self.fail(self.line, format!("the file has more than {MAX_ELEMENTS} elements"), WRONG_FILE_FIX);
         }
@@ -140,7 +134,9 @@ impl TreeBuilder<'_> {
     fn text(&mut self, text: &str) {
         let element = &mut self.current;
         element.text.push_str(text);
-        if let Some(placeholder) = placeholder_in(text).filter(|_| element.placeholder.is_none()) {
+        if element.placeholder.is_none()
+            && let Some(placeholder) = placeholder_in(text)
+        {
             let holder = if element.name.is_empty() { "the file".into() } else { format!("<{}>", element.name) };
             self.diagnostics
                 .placeholder(element.line, format!("{holder} holds the unfilled placeholder {placeholder}"));

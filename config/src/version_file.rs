@@ -11,6 +11,7 @@ const PATH_FIX: &str = "write a relative path with / between its parts, without 
 #[derive(Debug, Default, PartialEq)]
 pub struct VersionFile {
     pub files: Vec<ListedFile>,
+    /// How a client is to run the version.
     pub conduct: VersionFlags,
     pub beta: bool,
 }
@@ -58,19 +59,13 @@ impl VersionFile {
                 .into_iter()
                 .find_map(|(kind, name)| Some((name, lines.insert((kind, name.to_lowercase()), file.line)?)));
             if let Some((name, line)) = clash {
-                diagnostics.error(
-                    file.line,
-                    format!("the <file> on line {line} is called {name:?} too"),
-                    "rename or remove one",
-                );
+                let problem = format!("the <file> on line {line} is called {name:?} too");
+                diagnostics.error(file.line, problem, "rename or remove one");
             }
         }
         if let [first, second, ..] = files.iter().filter(|file| file.main_program).collect::<Vec<_>>()[..] {
-            diagnostics.error(
-                second.line,
-                format!("the <file> on line {} is the main program too", first.line),
-                "mark only one",
-            );
+            let problem = format!("the <file> on line {} is the main program too", first.line);
+            diagnostics.error(second.line, problem, "mark only one");
         }
         Some(VersionFile { files, conduct, beta })
     }

@@ -41,9 +41,6 @@ pub fn acceptor(files: &TlsConfig, [chain, key]: &[Vec<u8>; 2]) -> Result<TlsAcc
         key.with_context(|| format!("{key_file} holds no private key; give one in PEM form, without a password"))?;
     let config = ServerConfig::builder_with_provider(crypto_provider().into()).with_safe_default_protocol_versions()?;
     let config = config.with_no_client_auth().with_single_cert(chain, key);
-    Ok(Arc::new(
-        config
-            .with_context(|| format!("{key_file} is not the key of {chain_file}; give a pair that belongs together"))?,
-    )
-    .into())
+    let mismatch = || format!("{key_file} is not the key of {chain_file}; give a pair that belongs together");
+    Ok(Arc::new(config.with_context(mismatch)?).into())
 }

@@ -22,24 +22,24 @@ pub fn is_https_upgrade(old: &str, new: &str) -> bool {
     old.strip_prefix("http://").is_some_and(|rest| new.strip_prefix("https://") == Some(rest))
 }
 
-pub fn former_urls(addresses: &MasterUrls) -> Vec<MasterUrl> {
-    addresses.former.iter().filter_map(|url| url.parse().ok()).collect()
+pub fn former_urls(urls: &MasterUrls) -> Vec<MasterUrl> {
+    urls.former.iter().filter_map(|url| url.parse().ok()).collect()
 }
 
-fn add_former(addresses: &mut MasterUrls, old: &str, now: Time) {
-    if old == addresses.current || addresses.former.iter().any(|known| known == old) {
+fn add_former(urls: &mut MasterUrls, old: &str, now: Time) {
+    if old == urls.current || urls.former.iter().any(|known| known == old) {
         return;
     }
-    if !is_https_upgrade(old, &addresses.current) {
-        addresses.moved_at = Some(now.0);
+    if !is_https_upgrade(old, &urls.current) {
+        urls.moved_at = Some(now.0);
     }
-    addresses.former.push(old.into());
+    urls.former.push(old.into());
 }
 
-fn move_to(addresses: &mut MasterUrls, url: &MasterUrl, now: Time) {
-    let old = std::mem::replace(&mut addresses.current, url.to_string());
-    addresses.former.retain(|former| former != url.as_str());
-    add_former(addresses, &old, now);
+fn move_to(urls: &mut MasterUrls, url: &MasterUrl, now: Time) {
+    let old = std::mem::replace(&mut urls.current, url.to_string());
+    urls.former.retain(|former| former != url.as_str());
+    add_former(urls, &old, now);
 }
 
 impl Project {
@@ -49,26 +49,26 @@ impl Project {
         let url = &self.config().master_url;
         let stored = self.database.read().await?.master_urls().await?;
         let is_first_serve = stored.is_none();
-        if let Some(addresses) = stored.filter(|addresses| addresses.current == url.as_str()) {
-            return Ok(addresses);
+        if let Some(urls) = stored.filter(|urls| urls.current == url.as_str()) {
+            return Ok(urls);
         }
         // A server must also start while its database is read-only. `record_master_url` stores the URL later.
         if is_first_serve && self.database.check_writable().await.is_err() {
-            return Ok(self.initial_addresses());
+            return Ok(self.initial_urls());
         }
         let mut session = self.database.write().await?;
-        let mut addresses = session.master_urls().await?.unwrap_or_else(|| self.initial_addresses());
-        check_servable(&addresses, url)?;
-        move_to(&mut addresses, url, crate::now());
-        session.store_master_urls(&addresses).await?;
+        let mut urls = session.master_urls().await?.unwrap_or_else(|| self.initial_urls());
+        check_servable(&urls, url)?;
+        move_to(&mut urls, url, crate::now());
+        session.store_master_urls(&urls).await?;
         session.commit().await?;
-        Ok(addresses)
+        Ok(urls)
     }
 
     /// Fails if `serve` would refuse the configured URL.
     pub(crate) async fn check_master_url(&self) -> Result<()> {
         let stored = self.database.read().await?.master_urls().await?;
-        stored.map_or(Ok(()), |addresses| check_servable(&addresses, &self.config().master_url))
+        stored.map_or(Ok(()), |urls| check_servable(&urls, &self.config().master_url))
     }
 
     /// Stores the configured master URL unless one is stored already. Used for a project whose clients were attached
@@ -76,7 +76,7 @@ impl Project {
     pub async fn record_master_url(&self) -> Result<()> {
         let mut session = self.database.write().await?;
         if session.master_urls().await?.is_none() {
-            session.store_master_urls(&self.initial_addresses()).await?;
+            session.store_master_urls(&self.initial_urls()).await?;
         }
         Ok(session.commit().await?)
     }
@@ -89,15 +89,15 @@ impl Project {
         let new_config = if is_configured { None } else { Some(config_with_url(&path, &change.url)?) };
 
         let mut session = self.database.write().await?;
-        let mut addresses = session.master_urls().await?.unwrap_or_else(|| self.initial_addresses());
-        move_to(&mut addresses, &change.url, crate::now());
+        let mut urls = session.master_urls().await?.unwrap_or_else(|| self.initial_urls());
+        move_to(&mut urls, &change.url, crate::now());
         if let Some(from) = &change.from {
-            add_former(&mut addresses, from.as_str(), crate::now());
+            add_former(&mut urls, from.as_str(), crate::now());
         }
         if change.forget {
-            addresses = MasterUrls { current: addresses.current, ..MasterUrls::default() };
+            urls = MasterUrls { current: urls.current, ..MasterUrls::default() };
         }
-        session.store_master_urls(&addresses).await?;
+        session.store_master_urls(&urls).await?;
         session.commit().await?;
 
         if let Some(text) = new_config {
@@ -105,16 +105,16 @@ impl Project {
                 format!("the project has moved, but {} cannot be written; set <master_url> there", path.display())
             })?;
         }
-        Ok(addresses)
+        Ok(urls)
     }
 
-    fn initial_addresses(&self) -> MasterUrls {
+    fn initial_urls(&self) -> MasterUrls {
         MasterUrls { current: self.config().master_url.to_string(), ..MasterUrls::default() }
     }
 }
 
-fn check_servable(addresses: &MasterUrls, url: &MasterUrl) -> Result<()> {
-    let current = &addresses.current;
+fn check_servable(urls: &MasterUrls, url: &MasterUrl) -> Result<()> {
+    let current = &urls.current;
     ensure!(
         current == url.as_str() || is_https_upgrade(current, url.as_str()),
         Conflict,

@@ -76,7 +76,7 @@ pub async fn storage_use(project: &Project, submitter: &Submitter) -> Result<Sto
     StorageUse::load(project, &mut project.database.read().await?, submitter).await
 }
 
-/// Fails if the named submitter is over their quota, counting the inputs of their drafts and `more_bytes`.
+/// Fails if the named submitter is over their quota, counting `more_bytes` and unfinished submissions' inputs.
 pub(crate) async fn check_quota(project: &Project, session: &mut Session, name: &str, more_bytes: u64) -> Result<()> {
     match session.submitter_named(name).await?.filter(|submitter| quota_of(project, submitter).is_some()) {
         Some(submitter) => StorageUse::load(project, session, &submitter).await?.check(more_bytes),
@@ -101,12 +101,10 @@ pub async fn storage_warnings(project: &Project) -> Result<Vec<String>> {
     let mut session = project.database.read().await?;
     for submitter in session.sending_submitters().await? {
         let storage = StorageUse::load(project, &mut session, &submitter).await?;
-        let raise = format!("`muster submitter set {} --max-storage SIZE`", submitter.name);
-        warnings.extend(
-            storage
-                .exceeded_quota()
-                .map(|_| format!("{storage}, so their tasks wait; they can retire batches, or you can run {raise}")),
-        );
+        if storage.exceeded_quota().is_some() {
+            let raise = format!("`muster submitter set {} --max-storage SIZE`", submitter.name);
+            warnings.push(format!("{storage}, so their tasks wait; they can retire batches, or you can run {raise}"));
+        }
     }
     Ok(warnings)
 }
@@ -123,6 +121,7 @@ pub async fn enforce_storage_quotas(project: &Project) {
     }
 }
 
+/// Records who is over quota on each of their associations (a submitter within one bank), for the scheduler.
 async fn update_holds(project: &Project) -> Result<()> {
     let submitters = project.database.read().await?.sending_submitters().await?;
     for submitter in submitters {

@@ -19,6 +19,7 @@ const LAUNCHERS: [&str; 15] = [
     "timeout",
 ];
 
+/// The program that a command runs, after any launchers such as `nice`, and its arguments.
 #[derive(Clone, Copy, Debug)]
 pub struct Invocation<'a> {
     /// The program's file name, without its folder.

@@ -63,7 +63,9 @@ impl Daemon {
                 diagnostics.warning(child.line, format!("muster does not act on <{}>", child.name), fix);
             }
         }
-        daemons.iter_mut().for_each(|daemon| _ = daemon.host.take_if(|host| Some(&*host) == main_host.as_ref()));
+        for daemon in daemons.iter_mut().filter(|daemon| daemon.host == main_host) {
+            daemon.host = None;
+        }
         daemons
     }
 

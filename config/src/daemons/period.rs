@@ -38,11 +38,8 @@ pub(super) fn read(period: Option<&ConfigElement>, task: &Daemon, diagnostics: &
         return Duration::from_secs_f64(DAY_SECONDS);
     };
     if unit == MONTH && !task.disabled {
-        diagnostics.warning(
-            line,
-            "muster reads a month as 30 days, but BOINC reads it as one minute",
-            "write it in days",
-        );
+        let problem = "muster reads a month as 30 days, but BOINC reads it as one minute";
+        diagnostics.warning(line, problem, "write it in days");
     }
     if span.is_zero() { CRON_INTERVAL } else { span }
 }

@@ -107,7 +107,7 @@ impl Daemon {
                 );
             }
             (_, true) => return DaemonAction::Dropped("it is disabled"),
-            (Some((_, fate)), false) => return *fate,
+            (Some((_, action)), false) => return *action,
             (None, false) => {}
         }
         DaemonAction::Dropped(match self.kind() {

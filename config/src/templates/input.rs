@@ -69,11 +69,8 @@ impl InputTemplate {
             return None;
         }
         if let Some(extra) = infos.get(MAX_FILES) {
-            diagnostics.error(
-                extra.line,
-                format!("a job can have at most {MAX_FILES} inputs"),
-                "put some in an archive",
-            );
+            let problem = format!("a job can have at most {MAX_FILES} inputs");
+            diagnostics.error(extra.line, problem, "put some in an archive");
             return None;
         }
         let files: Vec<_> = (0..infos.len())
@@ -123,11 +120,8 @@ impl InputFile {
         warn_of_misplaced(&mut options, &["copy_file", "open_name"], "file_ref");
         options.warn_of_unknown(&["name", "report_on_rpc"]);
         if file.gzip && file.remote.as_ref().is_some_and(|remote| remote.gzipped_size.is_none()) {
-            diagnostics.error(
-                info.line,
-                "this remote input has <gzip/> but no <gzipped_nbytes>",
-                "add the size of its .gz",
-            );
+            let problem = "this remote input has <gzip/> but no <gzipped_nbytes>";
+            diagnostics.error(info.line, problem, "add the size of its .gz");
         }
 
         let mut options = OptionReader::new(reference, diagnostics);
@@ -146,11 +140,8 @@ impl InputFile {
         warn_of_misplaced(&mut options, FILE_INFO_OPTIONS, "file_info");
         options.warn_of_unknown(&["file_name"]);
         if file.open_name.is_none() && !file.copy {
-            diagnostics.error(
-                reference.line,
-                "this <file_ref> has neither <open_name> nor <copy_file/>",
-                "add an <open_name>",
-            );
+            let problem = "this <file_ref> has neither <open_name> nor <copy_file/>";
+            diagnostics.error(reference.line, problem, "add an <open_name>");
         }
         file
     }
@@ -167,11 +158,8 @@ impl RemoteInput {
         let missing: Vec<_> = parts.into_iter().filter(|part| options.section.child(part).is_none()).collect();
         if (1..parts.len()).contains(&missing.len()) {
             let problem = format!("this remote input has no <{}>", missing.join("> and no <"));
-            options.diagnostics.error(
-                options.section.line,
-                problem,
-                "give <url>, <md5_cksum> and <nbytes>, or none of them",
-            );
+            let fix = "give <url>, <md5_cksum> and <nbytes>, or none of them";
+            options.diagnostics.error(options.section.line, problem, fix);
         }
         for url in urls.iter().filter(|url| check_input_url(url.text()).is_err()) {
             let fix = "write the address of its folder, starting with http:// or https://";

@@ -37,11 +37,8 @@ pub fn is_md5(text: &str) -> bool {
 fn template_root<'a>(file: &'a ConfigElement, wrapper: &str, diagnostics: &mut Diagnostics) -> &'a ConfigElement {
     let Some(top) = file.child(wrapper) else { return file };
     for outside in file.children.iter().filter(|child| !std::ptr::eq(*child, top)) {
-        diagnostics.error(
-            outside.line,
-            format!("<{}> is outside <{wrapper}>", outside.name),
-            "move it inside, or remove it",
-        );
+        let problem = format!("<{}> is outside <{wrapper}>", outside.name);
+        diagnostics.error(outside.line, problem, "move it inside, or remove it");
     }
     top
 }
@@ -82,11 +79,8 @@ fn check_distinct<'a>(names: impl Iterator<Item = (usize, &'a str)>, diagnostics
     let mut seen = std::collections::HashMap::new();
     for (line, name) in names {
         if let Some(earlier) = seen.insert(name, line) {
-            diagnostics.error(
-                line,
-                format!("the <file_ref> on line {earlier} has the open name {name:?} too"),
-                "rename one",
-            );
+            let problem = format!("the <file_ref> on line {earlier} has the open name {name:?} too");
+            diagnostics.error(line, problem, "rename one");
         }
     }
 }
@@ -96,11 +90,8 @@ fn warn_of_misplaced(options: &mut OptionReader<'_, '_>, names: &[&'static str],
     for &name in names {
         for element in options.all(name) {
             let problem = format!("<{name}> has no effect in a <{}>, as in BOINC", options.section.name);
-            options.diagnostics.warning(
-                element.line,
-                problem,
-                format!("move it to the <{proper_parent}>, or remove it"),
-            );
+            let fix = format!("move it to the <{proper_parent}>, or remove it");
+            options.diagnostics.warning(element.line, problem, fix);
         }
     }
 }

@@ -57,11 +57,8 @@ impl OutputTemplate {
         let report_immediately = options.flag("report_immediately");
         options.warn_of_unknown(&[]);
         if let Some(extra) = infos.get(MAX_FILES).or(references.get(MAX_FILES)) {
-            diagnostics.error(
-                extra.line,
-                format!("a job can have at most {MAX_FILES} outputs"),
-                "put some in an archive",
-            );
+            let problem = format!("a job can have at most {MAX_FILES} outputs");
+            diagnostics.error(extra.line, problem, "put some in an archive");
             return None;
         }
 
@@ -69,11 +66,8 @@ impl OutputTemplate {
         for info in infos {
             let (name, file) = OutputFile::read_file_info(info, diagnostics)?;
             if let Some((earlier, _)) = described.insert(name, (info.line, file)) {
-                diagnostics.error(
-                    info.line,
-                    format!("the <file_info> on line {earlier} has this name too"),
-                    "renumber one",
-                );
+                let problem = format!("the <file_info> on line {earlier} has this name too");
+                diagnostics.error(info.line, problem, "renumber one");
                 return None;
             }
         }
@@ -81,11 +75,8 @@ impl OutputTemplate {
             references.iter().map(|reference| OutputFile::read_file_ref(reference, &mut described, diagnostics));
         let files = files.collect::<Option<Vec<_>>>()?;
         for (line, _) in described.into_values() {
-            diagnostics.error(
-                line,
-                "no <file_ref> names this output",
-                "add one to the <result>, or remove the <file_info>",
-            );
+            let problem = "no <file_ref> names this output";
+            diagnostics.error(line, problem, "add one to the <result>, or remove the <file_info>");
         }
         check_distinct(
             references.iter().zip(&files).map(|(reference, file)| (reference.line, file.open_name.as_str())),
@@ -101,11 +92,8 @@ type OutfileName = (u32, String);
 fn read_name(options: &mut OptionReader<'_, '_>, element: &'static str) -> Option<OutfileName> {
     let fix = "write <OUTFILE_0/> there, with a different number for each output, so that each instance's files get unique names";
     let Some(name) = options.take(element) else {
-        options.diagnostics.error(
-            options.section.line,
-            format!("this <{}> has no <{element}>", options.section.name),
-            "add one",
-        );
+        let problem = format!("this <{}> has no <{element}>", options.section.name);
+        options.diagnostics.error(options.section.line, problem, "add one");
         return None;
     };
     let number = |element: &ConfigElement| element.name.strip_prefix("outfile_")?.parse().ok();
@@ -144,11 +132,8 @@ impl OutputFile {
         warn_of_misplaced(&mut options, FILE_REF_OPTIONS, "file_ref");
         options.warn_of_unknown(&[]);
         if info.child("max_nbytes").is_none() {
-            diagnostics.error(
-                info.line,
-                "this <file_info> has no <max_nbytes>",
-                "add the output's maximum size in bytes",
-            );
+            let problem = "this <file_info> has no <max_nbytes>";
+            diagnostics.error(info.line, problem, "add the output's maximum size in bytes");
         }
         Some((name, file))
     }
@@ -163,24 +148,18 @@ impl OutputFile {
         let Some((_, file)) = described.remove(&name) else {
             let (number, suffix) = name;
             let problem = format!("no unused <file_info> has the name <OUTFILE_{number}/>{suffix}");
-            diagnostics.error(
-                reference.line,
-                problem,
-                "give each output one <file_info> and one <file_ref>, with the same name",
-            );
+            let fix = "give each output one <file_info> and one <file_ref>, with the same name";
+            diagnostics.error(reference.line, problem, fix);
             return None;
         };
         let open_name = open_name(&mut options);
-        let [copy, optional, uncompared] = ["copy_file", "optional", "no_validate"].map(|name| options.flag(name));
+        let [copy, optional, no_validate] = ["copy_file", "optional", "no_validate"].map(|name| options.flag(name));
         warn_of_misplaced(&mut options, FILE_INFO_OPTIONS, "file_info");
         options.warn_of_unknown(&[]);
         if open_name.is_none() {
-            diagnostics.error(
-                reference.line,
-                "this <file_ref> has no <open_name>",
-                "add the name that the program writes to",
-            );
+            let problem = "this <file_ref> has no <open_name>";
+            diagnostics.error(reference.line, problem, "add the name that the program writes to");
         }
-        Some(OutputFile { open_name: open_name?, copy, optional, no_validate: uncompared, ..file })
+        Some(OutputFile { open_name: open_name?, copy, optional, no_validate, ..file })
     }
 }

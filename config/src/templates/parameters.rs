@@ -13,9 +13,11 @@ pub struct JobParameters {
     pub disk: Option<f64>,
     /// The bandwidth bound, in bytes per second.
     pub bandwidth: Option<f64>,
+    /// BOINC's `delay_bound`.
     pub seconds_allowed: Option<f64>,
     pub credit: Option<f64>,
     pub quorum: Option<u32>,
+    /// How many instances a job starts with; BOINC's `target_nresults`.
     pub replicas: Option<u32>,
     pub max_errors: Option<u32>,
     pub max_successes: Option<u32>,

@@ -58,7 +58,8 @@ impl Project {
     pub async fn replace_keys(&self, id: UserId) -> Result<()> {
         let mut session = self.database.write().await?;
         session.lock_user(id).await?.ok_or(AccountError::NoSuchAccount)?;
-        session.replace_keys(id, &self.new_keys(id)?.1).await?;
+        let (_, sealed) = self.new_keys(id)?;
+        session.replace_keys(id, &sealed).await?;
         session.commit().await?;
         tracing::info!(user = %id, "a user replaced their keys");
         Ok(())

@@ -6,8 +6,7 @@ mod passwords;
 mod teams;
 mod tokens;
 
-pub use fields::normalize_email;
-pub use fields::{is_short_line, is_venue, normalize_name};
+pub use fields::{is_short_line, is_venue, normalize_email, normalize_name};
 pub use passwords::{client_hash, imported_hash};
 pub use teams::check_team_description;
 pub use tokens::LOG_IN_LIFETIME;
@@ -36,6 +35,7 @@ pub struct SignUp {
 pub struct AccountKeys {
     pub user: UserId,
     pub key: String,
+    /// A key that can only attach computers.
     pub weak_key: String,
 }
 
@@ -133,6 +133,7 @@ impl Project {
         Ok((AccountKeys { user, key, weak_key }, stored))
     }
 
+    /// Encrypts an account's keys for storage, and adds the digests by which they are looked up.
     pub fn seal_keys(&self, key: &str, weak_key: &str) -> error::Result<SealedKeys> {
         let sealed = self.keys.seal(&format!("{key} {weak_key}"))?;
         Ok(SealedKeys { sealed, digest: self.keys.digest(key), weak_digest: self.keys.digest(weak_key) })
@@ -154,9 +155,8 @@ impl Project {
         let credentials = self.credentials(email).await?;
         let account_keys = self.unseal_keys(&credentials)?;
         let hash = fields::normalize_hash(client_hash)?;
-        if self.keys.digest(&hash)
-            != self.keys.digest(&passwords::client_hash(&account_keys.key, &credentials.user.email))
-        {
+        let hash_of_key = passwords::client_hash(&account_keys.key, &credentials.user.email);
+        if self.keys.digest(&hash) != self.keys.digest(&hash_of_key) {
             passwords::verify(&self.keys, &credentials, hash).await?;
         }
         Ok(account_keys)

@@ -9,6 +9,8 @@ use std::time::Duration;
 
 pub const LOG_IN_LIFETIME: Duration = Duration::from_secs(30 * 86_400);
 const RESET_LINK_LIFETIME: Duration = Duration::from_secs(86_400);
+/// The owner under which invitations are stored, since they belong to no account.
+const NO_USER: UserId = UserId(0);
 
 impl Project {
     /// Returns the secret for the browser's cookie. Unlike in a client, the account key is not accepted as a password.
@@ -35,6 +37,7 @@ impl Project {
     }
 
     pub(super) async fn commit_with_log_in(&self, session: Session, user: UserId) -> Result<String> {
+        // Checking a log-in does not spend its one use. Logging out does.
         let token =
             AccountToken { kind: AccountTokenKind::LogIn, user, uses: 1, expires_at: crate::now() + LOG_IN_LIFETIME };
         Ok(self.commit_with_token(session, &token).await?)
@@ -60,24 +63,16 @@ impl Project {
 
     /// Returns a single-use link with which anyone who has it can set the account's password.
     pub async fn create_reset_link(&self, user: UserId) -> muster_db::Result<String> {
-        let token = AccountToken {
-            kind: AccountTokenKind::Reset,
-            user,
-            uses: 1,
-            expires_at: crate::now() + RESET_LINK_LIFETIME,
-        };
+        let expires_at = crate::now() + RESET_LINK_LIFETIME;
+        let token = AccountToken { kind: AccountTokenKind::Reset, user, uses: 1, expires_at };
         let secret = self.commit_with_token(self.database.write().await?, &token).await?;
         Ok(self.config().master_url.join(&format!("reset?code={secret}")))
     }
 
     /// Creates an invitation. Returns its code, and a sign-up link that contains the code.
     pub async fn invite(&self, uses: u32, lifetime: Duration) -> muster_db::Result<(String, String)> {
-        let token = AccountToken {
-            kind: AccountTokenKind::Invitation,
-            user: UserId(0),
-            uses,
-            expires_at: crate::now() + lifetime,
-        };
+        let expires_at = crate::now() + lifetime;
+        let token = AccountToken { kind: AccountTokenKind::Invitation, user: NO_USER, uses, expires_at };
         let code = self.commit_with_token(self.database.write().await?, &token).await?;
         Ok((code.clone(), self.config().master_url.join(&format!("signup?invitation={code}"))))
     }
@@ -85,7 +80,7 @@ impl Project {
     /// Revokes all invitations, and returns how many there were.
     pub async fn revoke_invitations(&self) -> muster_db::Result<u64> {
         let mut session = self.database.write().await?;
-        let revoked = session.revoke_account_tokens(UserId(0)).await?;
+        let revoked = session.revoke_account_tokens(NO_USER).await?;
         session.commit().await.map(|()| revoked)
     }
 

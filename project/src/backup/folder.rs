@@ -34,14 +34,11 @@ pub(crate) fn data_paths(folder: &Path, database: &Location, store: &StoreLocati
         paths.push(store);
     }
     let folder = folder.canonicalize()?;
-    Ok(paths
-        .iter()
-        .filter(|path| **path != folder)
-        .flat_map(|path| path.strip_prefix(&folder))
-        .map(Into::into)
-        .collect())
+    paths.retain(|path| *path != folder);
+    Ok(paths.iter().flat_map(|path| path.strip_prefix(&folder)).map(Into::into).collect())
 }
 
+/// Returns `config.xml` with these locations in place of its own. `None` only removes the old one.
 pub(crate) fn config_with_urls(path: &Path, database_url: Option<&str>, storage_url: Option<&str>) -> Result<String> {
     let (text, _) = muster_config::load(path, |text, _| Some(text.to_owned()))?;
     let advice = "write <database_url> and <storage_url> each as one plain element";
@@ -67,10 +64,7 @@ impl FolderCopier<'_, '_> {
             match self.add(&name, &path) {
                 Ok(more) => pending.extend(more),
                 // The file was removed after it was listed, for example by one of the admin's programs.
-                Err(error)
-                    if error
-                        .downcast_ref()
-                        .is_some_and(|io_error: &io::Error| io_error.kind() == ErrorKind::NotFound) => {}
+                Err(error) if error.downcast_ref::<io::Error>().map(io::Error::kind) == Some(ErrorKind::NotFound) => {}
                 Err(error) => return Err(error.context(format!("at {}", path.display()))),
             }
             self.monitor.check_cancelled()?;
@@ -88,11 +82,8 @@ impl FolderCopier<'_, '_> {
         if self.excluded.iter().any(|excluded| excluded == name) {
             return Ok(Vec::new());
         }
-        let metadata = if ESSENTIAL_PATHS.iter().any(|essential| name == *essential) {
-            path.metadata()
-        } else {
-            path.symlink_metadata()
-        }?;
+        let is_essential = ESSENTIAL_PATHS.iter().any(|essential| name == *essential);
+        let metadata = if is_essential { path.metadata()? } else { path.symlink_metadata()? };
         let entry = Path::new(PROJECT_FOLDER).join(name);
         if metadata.is_dir() {
             self.archive.begin_entry(entry, self.header(EntryType::Directory, 0, &metadata))?;
@@ -100,9 +91,8 @@ impl FolderCopier<'_, '_> {
         } else if metadata.is_symlink() {
             self.archive.link(&entry, self.header(EntryType::Symlink, 0, &metadata), &path.read_link()?)?;
         } else if !metadata.is_file() {
-            self.summary
-                .warnings
-                .push(format!("{} is left out because it is not a file, folder or link", path.display()));
+            let warning = format!("{} is left out because it is not a file, folder or link", path.display());
+            self.summary.warnings.push(warning);
             return Ok(Vec::new());
         } else if name == CONFIG_FILE {
             let text = config_with_urls(path, None, None)?;
@@ -133,8 +123,10 @@ impl FolderCopier<'_, '_> {
             self.archive.write(&chunk)?;
             self.monitor.check_cancelled()?;
         }
-        let warning = || format!("{} shrank while it was being read, so its copy ends in zeros", path.display());
-        self.summary.warnings.extend(is_short.then(warning));
+        if is_short {
+            let warning = format!("{} shrank while it was being read, so its copy ends in zeros", path.display());
+            self.summary.warnings.push(warning);
+        }
         Ok(())
     }
 

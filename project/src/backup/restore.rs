@@ -34,7 +34,9 @@ pub async fn restore(
     monitor: &BackupMonitor<'_>,
 ) -> Result<BackupSummary> {
     let restored = async {
-        options.map(|options| RestoreTarget::check_empty(&options.folder)).transpose()?;
+        if let Some(options) = options {
+            RestoreTarget::check_empty(&options.folder)?;
+        }
         let file = File::open(path)?;
         let manifest = verify(&file, monitor)?;
         let bytes = file.metadata()?.len();
@@ -80,7 +82,10 @@ async fn create_project(
     match outcome {
         Ok(()) => target.keep(),
         // A cleanup error is ignored, so that the original error is reported.
-        Err(_) => _ = (store.wait_for_writes().await, clear_store(&store.files).await),
+        Err(_) => {
+            let _ = store.wait_for_writes().await;
+            let _ = clear_store(&store.files).await;
+        }
     }
     outcome
 }
@@ -96,19 +101,17 @@ async fn claim_store(
         let first = files.list(name, Time::NEVER).try_next().await;
         if !matches!(first, Ok(None)) {
             files.delete(OWNER_FILE).await?;
-            bail!(
-                "the file store {} holds {} already; choose an empty one",
-                files.location,
-                first?.unwrap_or_default()
-            );
+            let path = first?.unwrap_or_default();
+            bail!("the file store {} holds {path} already; choose an empty one", files.location);
         }
     }
-    let store_folders = files
-        .location
-        .folder()
-        .into_iter()
-        .flat_map(|folder| [DOWNLOAD_FOLDER, UPLOAD_FOLDER].map(|name| folder.join(name)));
-    store_folders.filter(|path| !path.exists()).for_each(|path| target.remove_on_failure(path));
+    if let Some(folder) = files.location.folder() {
+        for path in [DOWNLOAD_FOLDER, UPLOAD_FOLDER].map(|name| folder.join(name)) {
+            if !path.exists() {
+                target.remove_on_failure(path);
+            }
+        }
+    }
     Ok(files)
 }
 
@@ -141,10 +144,8 @@ impl Unpacker<'_> {
     }
 
     async fn unpack(&mut self, name: &Path, entry: &mut Entry<'_, impl Read>) -> Result<()> {
-        ensure!(
-            name.components().all(|component| matches!(component, Component::Normal(_))),
-            "its path is outside the project"
-        );
+        let is_inside = name.components().all(|component| matches!(component, Component::Normal(_)));
+        ensure!(is_inside, "its path is outside the project");
         let below = |folder| name.strip_prefix(folder).ok().filter(|rest| !rest.as_os_str().is_empty());
         let is_stored = |path: &&Path| path.starts_with(DOWNLOAD_FOLDER) || path.starts_with(UPLOAD_FOLDER);
         if let Some(table) = below(TABLES_FOLDER).and_then(|piece| piece.parent()?.to_str()) {
@@ -156,10 +157,8 @@ impl Unpacker<'_> {
             match self.reserved_paths.iter().filter(|reserved| relative.starts_with(reserved)).min() {
                 None => self.summary.project_files += u64::from(self.target.unpack(relative, entry, self.monitor)?),
                 Some(reserved) if reserved == relative => {
-                    let warning = format!(
-                        "{} is left out, since the new database or file store has that name",
-                        relative.display()
-                    );
+                    let path = relative.display();
+                    let warning = format!("{path} is left out, since the new database or file store has that name");
                     self.summary.warnings.push(warning);
                 }
                 Some(_) => {}

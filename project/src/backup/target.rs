@@ -87,8 +87,9 @@ impl RestoreTarget {
                 while io::copy(&mut entry.by_ref().take(CHUNK_BYTES as u64), &mut file)? > 0 {
                     monitor.check_cancelled()?;
                 }
-                let modified = SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(entry.header().mtime()?));
-                modified.map(|time| file.set_modified(time)).transpose()?;
+                if let Some(time) = SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(entry.header().mtime()?)) {
+                    file.set_modified(time)?;
+                }
                 file.set_permissions(Permissions::from_mode(mode))?;
                 file.sync_all()?;
             }
@@ -112,6 +113,7 @@ impl RestoreTarget {
         Ok(self.links.iter().filter(|link| !link.exists()).map(warning).collect())
     }
 
+    /// Keeps what was restored. Dropping the target without this removes it.
     pub(super) fn keep(self) {
         std::mem::forget(self.undo);
     }

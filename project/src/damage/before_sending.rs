@@ -44,8 +44,7 @@ fn files_of(instance: &SentInstance) -> impl Iterator<Item = &Download> {
 /// then seem to be missing.
 fn missing_among(folder: &Path, mut digests: Vec<String>) -> Vec<String> {
     digests.retain(|sha256| matches!(folder.join(download_route(sha256)).try_exists(), Ok(false)));
-    digests.retain(|_| folder.join(OWNER_FILE).exists());
-    digests
+    if digests.is_empty() || folder.join(OWNER_FILE).exists() { digests } else { Vec::new() }
 }
 
 /// Records the files as missing. Files are seldom lost alone, so this also checks all other downloads in use.

@@ -1,8 +1,9 @@
 //! Notices programs and inputs that are missing from the file store or damaged, and notices their repair.
 //!
-//! A round looks for the files of the instances that it is about to send, if the store is a folder. A download that
-//! finds no file, and a host that reports a failed download, make a file a suspect, which the monitor reads. Damage is
-//! recorded in the database, and the scheduler sends no job that needs such a file.
+//! A round (one transaction that serves many scheduler requests) looks for the files of the instances that it is
+//! about to send, if the store is a folder. A download that finds no file, and a host that reports a failed download,
+//! make a file a suspect, which the monitor reads. Damage is recorded in the database, and the scheduler sends no job
+//! that needs such a file.
 
 mod before_sending;
 mod monitor;

@@ -31,8 +31,9 @@ pub async fn monitor_damage(project: &Project) {
     let mut monitor = Monitor::default();
     loop {
         let outcome = monitor.step(project).await;
-        let outcome = outcome
-            .inspect_err(|error| tracing::warn!(error = %format_args!("{error:#}"), "cannot check stored files"));
+        if let Err(error) = &outcome {
+            tracing::warn!(error = %format_args!("{error:#}"), "cannot check stored files");
+        }
         sleep(if outcome.is_ok() { CHECK_INTERVAL } else { RETRY_INTERVAL }).await;
     }
 }
@@ -100,8 +101,8 @@ impl Monitor {
     async fn changed_files(&mut self, project: &Project) -> Result<Vec<String>> {
         let rest = &self.damaged[self.damaged.partition_point(|file| file.sha256 <= self.recheck_cursor)..];
         let page = &rest[..rest.len().min(MAX_RECHECKS_PER_STEP)];
-        self.recheck_cursor =
-            page.last().filter(|_| page.len() < rest.len()).map(|file| file.sha256.clone()).unwrap_or_default();
+        let has_more = page.len() < rest.len();
+        self.recheck_cursor = if has_more { page[page.len() - 1].sha256.clone() } else { String::new() };
         if page.is_empty() {
             return Ok(Vec::new());
         }

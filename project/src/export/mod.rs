@@ -47,7 +47,8 @@ pub async fn dump(
     let config = project.config();
     let started = Instant::now();
     let stamp = Stamp::next(project, &mut session, &config.export).await?;
-    let stamp = Some(stamp).filter(|_| !dry_run && options.folder.is_none());
+    let is_served = !dry_run && options.folder.is_none();
+    let stamp = is_served.then_some(stamp);
     let totals = session.export_totals().await?;
     let apps = session.apps().await?;
     let records = RecordFormatter { options: config.export, apps: &apps, now: crate::now() };
@@ -63,28 +64,28 @@ pub async fn dump(
         DumpTable::DeletedHosts => totals.erased_hosts,
     };
     observer.add_expected(spec.files.iter().map(rows).sum());
-    let mut tally = WorkerCounts::new();
+    let mut counts = WorkerCounts::new();
     for file in &spec.files {
         let (root, count) = export.write_table(file).await.with_context(write_error)?;
-        tally.insert(root, count);
+        counts.insert(root, count);
     }
-    for payee in [CreditHolder::User, CreditHolder::Team].into_iter().filter(|_| config.export.credit_by_app) {
-        export.write_app_credit(payee).await.with_context(write_error)?;
+    if config.export.credit_by_app {
+        export.write_app_credit(CreditHolder::User).await.with_context(write_error)?;
+        export.write_app_credit(CreditHolder::Team).await.with_context(write_error)?;
     }
     let summary = DECLARATION.to_owned() + &records.summary(&mut RecordWriter::new(spec.escape_bytes), &totals).take();
     drop(export);
     // An early export replaces one with data that a volunteer has withdrawn, so the old one is not archived.
-    let archive = spec
-        .archive_folder
-        .as_ref()
-        .filter(|_| !stamp.as_ref().is_some_and(Stamp::is_early))
-        .map(|archive| project.folder.join(archive));
-    let finish = |draft: ExportDraft| {
-        draft.publish(&[(SPEC_COPY_FILE, &spec.text), (SUMMARY_FILE, &summary)], &spec, archive.as_deref())
-    };
-    draft.map_or(Ok(()), finish).with_context(write_error)?;
-    stamp.map_or(Ok(()), |stamp| stamp.store(project, started.elapsed())).with_context(write_error)?;
-    Ok(tally)
+    let is_early = stamp.as_ref().is_some_and(Stamp::is_early);
+    let archive = if is_early { None } else { spec.archive_folder.as_ref().map(|name| project.folder.join(name)) };
+    if let Some(draft) = draft {
+        let texts = [(SPEC_COPY_FILE, spec.text.as_str()), (SUMMARY_FILE, summary.as_str())];
+        draft.publish(&texts, &spec, archive.as_deref()).with_context(write_error)?;
+    }
+    if let Some(stamp) = stamp {
+        stamp.store(project, started.elapsed()).with_context(write_error)?;
+    }
+    Ok(counts)
 }
 
 fn load_spec(project: &Project, options: &DumpOptions, observer: &dyn WorkerObserver) -> Result<DumpSpec> {
@@ -137,31 +138,34 @@ impl Export<'_> {
                 let mut current = None;
                 let take = |team: muster_db::TeamListing, founder, member: Option<_>| {
                     if current != Some(team.team.id) {
-                        current.replace(team.team.id).map_or(Ok(()), |_| put(xml.line("</team>"), false))?;
+                        if current.replace(team.team.id).is_some() {
+                            put(xml.line("</team>"), false)?;
+                        }
                         put(records.team_head(&mut xml, &team, founder), true)?;
                     }
                     member.map_or(Ok(()), |member| put(records.user(&mut xml, &member), false))
                 };
                 session.each_team(order, detail, take).await?;
-                current.map_or(Ok(()), |_| put(xml.line("</team>"), false))?;
+                if current.is_some() {
+                    put(xml.line("</team>"), false)?;
+                }
             }
             DumpTable::DeletedUsers | DumpTable::DeletedHosts => {
-                let payee = if file.table == DumpTable::DeletedUsers { CreditHolder::User } else { CreditHolder::Host };
-                session.each_erasure(payee, |id, cpid| put(records::erasure(&mut xml, payee, id, &cpid), true)).await?;
+                let kind = if file.table == DumpTable::DeletedUsers { CreditHolder::User } else { CreditHolder::Host };
+                session.each_erasure(kind, |id, cpid| put(records::deleted(&mut xml, kind, id, &cpid), true)).await?;
             }
         }
         Ok((root, writer.finish()?))
     }
 
-    async fn write_app_credit(&mut self, payee: CreditHolder) -> Result<()> {
-        let kind = payee.name();
+    /// Writes `user_work.gz` or `team_work.gz`: each user's or team's credit for each app.
+    async fn write_app_credit(&mut self, holder: CreditHolder) -> Result<()> {
+        let kind = holder.name();
         let records = self.records;
-        let table = DumpTable::Users;
-        let name = format!("{kind}_work");
         let root = format!("{kind}s");
         let file = DumpFile {
-            table,
-            name,
+            table: DumpTable::Users,
+            name: format!("{kind}_work"),
             order: DumpOrder::Id,
             compression: Compression::Gzip,
             detail: false,
@@ -173,14 +177,16 @@ impl Export<'_> {
         let take = |id, settings: Option<_>, credit| {
             if settings.is_none_or(|settings| records.may_list(&settings)) {
                 if current != Some(id) {
-                    current.replace(id).inspect(|_| _ = xml.line(format_args!("</{kind}>")));
+                    if current.replace(id).is_some() {
+                        xml.line(format_args!("</{kind}>"));
+                    }
                     xml.line(format_args!("<{kind}>")).field("id", id);
                 }
                 writer.write(&records.app_credit(&mut xml, &credit).take(), false)?;
             }
             Ok::<_, ProjectError>(())
         };
-        self.session.each_app_credit(payee, take).await?;
+        self.session.each_app_credit(holder, take).await?;
         writer.write(&current.map(|_| format!("</{kind}>\n")).unwrap_or_default(), false)?;
         Ok(writer.finish().map(drop)?)
     }

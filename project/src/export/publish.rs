@@ -90,6 +90,7 @@ impl ExportDraft {
         Ok(())
     }
 
+    /// Copies the previous export into the folder `copy`.
     fn copy_to(&self, copy: &Path) -> Result<()> {
         fs::create_dir_all(copy).with_context(|| format!("cannot make {}", copy.display()))?;
         for entry in fs::read_dir(&self.target)? {

@@ -13,6 +13,11 @@ use std::collections::BTreeMap;
 /// BOINC's team type for a club, and its name for no particular country.
 const CLUB_TEAM_TYPE: u32 = 1;
 const NO_COUNTRY: &str = "International";
+/// Caps the download speed, which a host reports and the parser does not bound from above.
+const MAX_BYTES_PER_SECOND: f64 = 1e15;
+const MILLISECONDS_PER_SECOND: f64 = 1e3;
+/// Characters that XML does not allow, even in CDATA.
+const NOT_XML: [char; 2] = ['\u{fffe}', '\u{ffff}'];
 
 #[derive(Clone, Copy)]
 pub(super) struct RecordFormatter<'a> {
@@ -45,20 +50,18 @@ impl RecordFormatter<'_> {
     }
 
     pub(super) fn host<'x>(self, xml: Xml<'x>, exported: &ExportedHost, detail: bool) -> Xml<'x> {
-        let ExportedHost { known: KnownHost { host, profile, state: situation }, owner, turnaround } = exported;
+        let ExportedHost { known: KnownHost { host, profile, state }, owner, turnaround } = exported;
         if !self.may_list(owner) {
             return xml;
         }
         let shows_owner = detail && owner.shows_hosts(&self.options);
-        credit(
-            xml.line("<host>").field("id", host.id).field_if("userid", shows_owner.then_some(host.user)),
-            host.credit,
-        )
-        .field("p_vendor", &profile.cpu_vendor)
-        .field("p_model", &profile.cpu_model)
-        .field("os_name", &profile.os_name)
-        .field("os_version", &profile.os_version)
-        .markup("misc", &format!("<![CDATA[{}]]>", misc(profile)));
+        xml.line("<host>").field("id", host.id).field_if("userid", shows_owner.then_some(host.user));
+        credit(xml, host.credit)
+            .field("p_vendor", &profile.cpu_vendor)
+            .field("p_model", &profile.cpu_model)
+            .field("os_name", &profile.os_name)
+            .field("os_version", &profile.os_version)
+            .markup("misc", &format!("<![CDATA[{}]]>", misc(profile)));
         if detail {
             xml.field("create_time", host.created_at.unix_seconds())
                 .field("rpc_time", host.contacted_at.unix_seconds())
@@ -70,10 +73,10 @@ impl RecordFormatter<'_> {
                 .real("m_nbytes", profile.memory as f64)
                 .real("m_cache", profile.extras.cache as f64)
                 .real("m_swap", profile.extras.swap as f64)
-                .real("d_total", situation.disk_total as f64)
-                .real("d_free", situation.disk_free as f64)
-                .real("n_bwup", situation.upload_speed as f64)
-                .real("n_bwdown", situation.download_speed.min(1e15))
+                .real("d_total", state.disk_total as f64)
+                .real("d_free", state.disk_free as f64)
+                .real("n_bwup", state.upload_speed as f64)
+                .real("n_bwdown", state.download_speed.min(MAX_BYTES_PER_SECOND))
                 .real("avg_turnaround", *turnaround)
                 .real("credit_per_cpu_sec", 0.0)
                 .field("host_cpid", &host.fingerprint.cpid);
@@ -134,9 +137,10 @@ impl RecordFormatter<'_> {
     }
 }
 
-pub(super) fn erasure<'x>(xml: Xml<'x>, payee: CreditHolder, id: i64, cpid: &str) -> Xml<'x> {
-    let kind = payee.name();
-    let field = if payee == CreditHolder::Host { "host_cpid" } else { "cpid" };
+/// Writes the record that tells statistics sites of a deleted user or host.
+pub(super) fn deleted<'x>(xml: Xml<'x>, holder: CreditHolder, id: i64, cpid: &str) -> Xml<'x> {
+    let kind = holder.name();
+    let field = if holder == CreditHolder::Host { "host_cpid" } else { "cpid" };
     xml.line(format_args!("<{kind}>")).field("id", id).field(field, cpid).line(format_args!("</{kind}>"))
 }
 
@@ -144,7 +148,7 @@ pub(super) fn erasure<'x>(xml: Xml<'x>, payee: CreditHolder, id: i64, cpid: &str
 fn credit(xml: Xml<'_>, totals: CreditTotals) -> Xml<'_> {
     xml.real("total_credit", totals.total)
         .real("expavg_credit", totals.recent)
-        .real("expavg_time", totals.updated_at.0 as f64 / 1e3)
+        .real("expavg_time", totals.updated_at.0 as f64 / MILLISECONDS_PER_SECOND)
 }
 
 /// Returns the host's `<misc>` JSON, escaped so that it cannot end its CDATA or look like markup to a line-based
@@ -161,7 +165,7 @@ fn misc(profile: &HostProfile) -> String {
         misc["vbox"] =
             json!({"version": profile.virtualbox_version, "hw_accel_enabled": !profile.vm_extensions_disabled});
     }
-    format!("{misc:#}").replace('<', "\\u003c").replace('>', "\\u003e").replace(['\u{fffe}', '\u{ffff}'], "")
+    format!("{misc:#}").replace('<', "\\u003c").replace('>', "\\u003e").replace(NOT_XML, "")
 }
 
 fn gpu(device: &Coprocessor) -> Value {

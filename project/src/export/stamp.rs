@@ -16,6 +16,7 @@ const MAX_BACKOFF: Duration = Duration::from_secs(600);
 /// The pause is also at least this many times as long as the last export took.
 const MIN_PAUSE_FACTOR: u32 = 10;
 
+/// What is remembered of the served export. An export is *early* if a change of its `Basis` made it due.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Stamp {
     basis: Basis,

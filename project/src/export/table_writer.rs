@@ -34,13 +34,11 @@ impl<'a> TableWriter<'a> {
         TableWriter { folder, spec, declaration, root, records: 0, open: None }
     }
 
-    /// Writes `text`, which starts a new record if `begins` is set, and otherwise continues the last one.
+    /// Writes `text`, which starts a new record if `starts_record` is set, and otherwise continues the last one.
     pub(super) fn write(&mut self, text: &str, starts_record: bool) -> io::Result<()> {
         let is_new = starts_record && !text.is_empty();
-        if is_new
-            && self.spec.records_per_file.is_some_and(|per_file| self.records.is_multiple_of(per_file.into()))
-            && self.records > 0
-        {
+        let is_full = |per_file: u32| self.records > 0 && self.records.is_multiple_of(per_file.into());
+        if is_new && self.spec.records_per_file.is_some_and(is_full) {
             self.close()?;
         }
         self.put(text)?;
@@ -58,12 +56,8 @@ impl<'a> TableWriter<'a> {
         if self.open.is_none() {
             let part = self.spec.records_per_file.map_or(0, |per_file| self.records / u64::from(per_file));
             let compressor = Compressor::create(folder, &self.spec.stem(part), self.spec.compression)?;
-            writeln!(
-                self.open.insert(BufWriter::with_capacity(64 << 10, compressor)),
-                "{}<{}>",
-                self.declaration,
-                self.root
-            )?;
+            let file = self.open.insert(BufWriter::with_capacity(64 << 10, compressor));
+            writeln!(file, "{}<{}>", self.declaration, self.root)?;
         }
         self.open.as_mut().map_or(Ok(()), |file| file.write_all(text.as_bytes()))
     }

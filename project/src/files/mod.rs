@@ -9,8 +9,7 @@ pub mod source;
 mod streams;
 pub mod suspects;
 
-pub use hasher::Hasher;
-pub use hasher::describe;
+pub use hasher::{Hasher, describe};
 pub use location::StoreLocation;
 pub use outputs::{inline_chunk, job_of_chunk};
 pub use reserve::{DiskFull, DiskReserve};
@@ -42,6 +41,7 @@ impl FileStore {
         Ok(FileStore { store: location.open()?, location, reserve: DiskReserve::default() })
     }
 
+    /// Marks the store as belonging to the project whose keys have this fingerprint. Fails if it has an owner.
     pub async fn claim(&self, fingerprint: &str) -> Result<()> {
         let owner = self.size(OWNER_FILE).await.with_context(|| self.unavailable_message())?;
         ensure!(

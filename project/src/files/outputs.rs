@@ -48,7 +48,10 @@ impl FileStore {
 
     /// Returns false only if a chunk is known to be missing or of the wrong size. An unreachable store gives true.
     pub async fn may_have_chunks(&self, chunks: &[Chunk]) -> bool {
-        self.check_chunk_sizes(chunks).await.err().is_none_or(|error| error.outage().is_some())
+        match self.check_chunk_sizes(chunks).await {
+            Ok(()) => true,
+            Err(error) => error.outage().is_some(),
+        }
     }
 
     pub async fn check_content(&self, output: &StoredOutput) -> Result<()> {
@@ -90,7 +93,7 @@ impl FileStore {
         Ok(Chunk { path: Some(path), base64: None, size })
     }
 
-    /// Deletes chunks that no row references. Errors are only logged, since the orphan sweep finds what is left.
+    /// Deletes chunks that no row references. Errors are only logged, since leftover files are deleted later.
     pub async fn discard_chunks(&self, chunks: &[Chunk]) {
         if let Err(error) = self.delete_chunks(chunks).await {
             tracing::warn!(error = %format_args!("{error:#}"), "cannot delete the unused chunks of an output");
@@ -98,6 +101,7 @@ impl FileStore {
     }
 }
 
+/// Returns the job in a path that [`FileStore::add_chunk`] made, or `None` for any other path.
 pub fn job_of_chunk(path: &str) -> Option<JobId> {
     let name = path.rsplit('/').next()?;
     name.split_once('_').filter(|(_, rest)| rest.split('_').count() == 3)?.0.parse().ok()

@@ -13,6 +13,7 @@ const MIN_DEFAULT_RESERVE_BYTES: u64 = 256 << 20;
 const MAX_DEFAULT_RESERVE_BYTES: u64 = 2 << 30;
 /// New work is refused at this multiple of the reserve, which leaves room for the outputs of what is running.
 const INPUT_RESERVE_FACTOR: u64 = 2;
+const OUTPUT_RESERVE_FACTOR: u64 = 1;
 /// The approximate database space that a new job takes.
 const BYTES_PER_JOB: u64 = 500;
 
@@ -35,7 +36,7 @@ pub struct DiskReserve {
 }
 
 impl DiskReserve {
-    pub fn new(store: &StoreLocation, database: &Location, rules: Arc<RwLock<Arc<ProjectConfig>>>) -> DiskReserve {
+    pub fn new(store: &StoreLocation, database: &Location, config: Arc<RwLock<Arc<ProjectConfig>>>) -> DiskReserve {
         let database = match database {
             Location::Sqlite(file) => Some(file.clone()),
             Location::Postgres(_) => None,
@@ -43,7 +44,7 @@ impl DiskReserve {
         let store = store.folder().map(Path::to_owned);
         let device = |path: &Option<PathBuf>| Some(path.as_ref()?.metadata().ok()?.dev());
         let is_one_disk = device(&store).is_some_and(|disk| Some(disk) == device(&database));
-        DiskReserve { store, database, is_one_disk, project_config: Some(rules) }
+        DiskReserve { store, database, is_one_disk, project_config: Some(config) }
     }
 
     /// Checks that there is room for a program or an input.
@@ -59,26 +60,26 @@ impl DiskReserve {
     }
 
     /// Checks that the database has room for new jobs. `text_bytes` is the total size of their arguments and cells.
-    pub(crate) fn check_jobs(&self, tasks: u64, text_bytes: u64) -> Result<(), DiskFull> {
-        let bytes = tasks.saturating_mul(BYTES_PER_JOB).saturating_add(text_bytes);
+    pub(crate) fn check_jobs(&self, jobs: u64, text_bytes: u64) -> Result<(), DiskFull> {
+        let bytes = jobs.saturating_mul(BYTES_PER_JOB).saturating_add(text_bytes);
         self.check(DATABASE, self.database.as_deref(), bytes, INPUT_RESERVE_FACTOR)
     }
 
     pub fn check_output(&self, bytes: u64) -> Result<(), DiskFull> {
-        self.check(STORE, self.store.as_deref(), bytes, 1)?;
+        self.check(STORE, self.store.as_deref(), bytes, OUTPUT_RESERVE_FACTOR)?;
         if self.is_one_disk { Ok(()) } else { self.check_inline_output(0) }
     }
 
     /// Checks that there is room for an output that is kept in the database.
     pub fn check_inline_output(&self, bytes: u64) -> Result<(), DiskFull> {
-        self.check(DATABASE, self.database.as_deref(), bytes, 1)
+        self.check(DATABASE, self.database.as_deref(), bytes, OUTPUT_RESERVE_FACTOR)
     }
 
     /// Returns `project_folder` if its disk is almost full, and the paths whose disks are down to their reserve.
     pub(crate) fn full_paths<'a>(&'a self, project_folder: &'a Path) -> impl Iterator<Item = &'a Path> {
         let is_folder_full = DiskSpace::of(project_folder).is_some_and(|disk| disk.free_bytes < MIN_FOLDER_FREE_BYTES);
         let reserved = [self.database.as_deref(), self.store.as_deref()].into_iter().flatten();
-        let full = reserved.filter(|&path| self.check("", Some(path), 0, 1).is_err());
+        let full = reserved.filter(|&path| self.check("", Some(path), 0, OUTPUT_RESERVE_FACTOR).is_err());
         is_folder_full.then_some(project_folder).into_iter().chain(full)
     }
 
@@ -89,8 +90,8 @@ impl DiskReserve {
 
     fn check(&self, part: &'static str, path: Option<&Path>, bytes: u64, reserve_factor: u64) -> Result<(), DiskFull> {
         let Some(DiskSpace { free_bytes, total_bytes }) = path.and_then(DiskSpace::of) else { return Ok(()) };
-        let rules = self.project_config.as_ref().map(|rules| rules.read().unwrap_or_else(PoisonError::into_inner));
-        let configured = rules.and_then(|rules| rules.config.capacity.disk_reserve);
+        let current = self.project_config.as_ref().map(|lock| lock.read().unwrap_or_else(PoisonError::into_inner));
+        let configured = current.and_then(|current| current.config.capacity.disk_reserve);
         let kept_bytes = reserve_factor * configured.unwrap_or_else(|| default_reserve(total_bytes));
         match free_bytes.checked_sub(bytes) {
             Some(left) if left >= kept_bytes => Ok(()),

@@ -72,6 +72,7 @@ impl From<NamedFile> for StoredFile {
 }
 
 impl FileSource {
+    /// Returns where the submitter had the file: its path, or the text that came with its upload.
     pub fn origin(&self) -> Option<String> {
         match self {
             FileSource::Path(path) => Some(path.display().to_string()),
@@ -117,6 +118,7 @@ impl NamedFile {
         NamedFile { name: name.map_or_else(file_name, String::from), source: FileSource::Path(path.into()) }
     }
 
+    /// Checks the name, and that a local file exists. `role` is what messages call the file.
     pub fn check(&self, role: &str) -> Result<()> {
         if let FileSource::Path(path) = &self.source {
             match path.metadata() {

@@ -43,11 +43,8 @@ impl DamageTracker {
     pub fn note_reports<'a>(&self, jobs: impl Iterator<Item = &'a Job>, catalog: &Catalog, now: Time) {
         for job in jobs {
             for instance in &job.instances {
-                if !instance
-                    .returned
-                    .as_ref()
-                    .is_some_and(|report| report.at == now && report.exit_status == DOWNLOAD_FAILED)
-                {
+                let Some(report) = &instance.returned else { continue };
+                if report.at != now || report.exit_status != DOWNLOAD_FAILED {
                     continue;
                 }
                 let sent_with = instance.assignment.as_ref().and_then(|assignment| assignment.version);

@@ -22,9 +22,9 @@ type FileContent = Result<Vec<u8>, std::io::ErrorKind>;
 pub(super) fn load(folder: &Path) -> Result<(ProjectConfig, Vec<Diagnostic>)> {
     let (config, found) = muster_config::load(&folder.join(CONFIG_FILE), Config::read)?;
     let mut diagnostics: Vec<_> = found.iter().cloned().collect();
-    let mut rules = ProjectConfig { config: config.into(), limits: JobLimits::default(), classes: Arc::default() };
+    let mut loaded = ProjectConfig { config: config.into(), limits: JobLimits::default(), classes: Arc::default() };
     for file in [LIMITS_FILE, CLASSES_FILE] {
-        diagnostics.extend(read_into(&mut rules, folder, file).unwrap_or_else(|errors| errors).iter().cloned());
+        diagnostics.extend(read_into(&mut loaded, folder, file).unwrap_or_else(|errors| errors).iter().cloned());
     }
     let dump_spec = folder.join(DUMP_FILE);
     if dump_spec.exists() {
@@ -33,28 +33,28 @@ pub(super) fn load(folder: &Path) -> Result<(ProjectConfig, Vec<Diagnostic>)> {
             muster_config::load(&dump_spec, DumpSpec::read).map_or_else(|errors| errors, |(_, warnings)| warnings);
         diagnostics.extend(found.iter().cloned());
     }
-    Ok((rules, diagnostics))
+    Ok((loaded, diagnostics))
 }
 
-/// Reads one file into `rules`, and returns its warnings. If the file has errors, `rules` is unchanged.
-fn read_into(rules: &mut ProjectConfig, folder: &Path, file: &str) -> Result<Diagnostics, Diagnostics> {
+/// Reads one file into `project_config`, and returns its warnings. A file with errors changes nothing.
+fn read_into(project_config: &mut ProjectConfig, folder: &Path, file: &str) -> Result<Diagnostics, Diagnostics> {
     let path = &folder.join(file);
     match file {
         LIMITS_FILE => {
             let (limits, warnings) = load_optional(path, JobLimits::read)?;
-            rules.limits = limits;
+            project_config.limits = limits;
             Ok(warnings)
         }
         CLASSES_FILE => {
             let (classes, warnings) = load_optional(path, PlanClasses::read)?;
-            rules.classes = classes.into();
+            project_config.classes = classes.into();
             Ok(warnings)
         }
         _ => {
             let (read, warnings) = muster_config::load(path, Config::read)?;
-            let Config { master_url, database_url, storage_url, .. } = Config::clone(&rules.config);
-            rules.config = Config { master_url, database_url, storage_url, ..read.clone() }.into();
-            if *rules.config != read {
+            let Config { master_url, database_url, storage_url, .. } = Config::clone(&project_config.config);
+            project_config.config = Config { master_url, database_url, storage_url, ..read.clone() }.into();
+            if *project_config.config != read {
                 warn!("a change of <master_url>, <database_url> or <storage_url> takes effect only after a restart");
             }
             Ok(warnings)
@@ -74,19 +74,16 @@ fn load_optional<T: Default>(
 }
 
 impl Project {
-    /// Fails if one of the rule files had errors when the project was opened. Call it before relying on the rules.
+    /// Fails if the job limits or plan classes had errors when the project was opened. Call it before relying on them.
     pub fn check_config_files(&self) -> Result<()> {
-        let errors = self
-            .diagnostics
-            .iter()
-            .filter(|diagnostic| diagnostic.severity == Severity::Error && !diagnostic.file.ends_with(DUMP_FILE));
-        let errors: Vec<_> = errors.map(ToString::to_string).collect();
+        let is_fatal = |found: &&Diagnostic| found.severity == Severity::Error && !found.file.ends_with(DUMP_FILE);
+        let errors: Vec<_> = self.diagnostics.iter().filter(is_fatal).map(ToString::to_string).collect();
         ensure!(errors.is_empty(), Internal, "{}", errors.join("\n"));
         Ok(())
     }
 
-    pub(crate) fn round_context<'a>(&'a self, rules: &'a ProjectConfig, catalog: &'a Catalog) -> RoundContext<'a> {
-        RoundContext { project_config: rules, catalog, code_sign_key: &self.keys.code_sign_text, now: crate::now() }
+    pub(crate) fn round_context<'a>(&'a self, config: &'a ProjectConfig, catalog: &'a Catalog) -> RoundContext<'a> {
+        RoundContext { project_config: config, catalog, code_sign_key: &self.keys.code_sign_text, now: crate::now() }
     }
 
     /// Reads a file in the project folder that admins may edit while the server runs.
@@ -119,11 +116,9 @@ impl Project {
                 applied.clone_from(&text);
                 if let Some(found) = self.reload(file) {
                     let mismatches = self.setup_warnings().await.unwrap_or_default();
-                    found
-                        .iter()
-                        .map(ToString::to_string)
-                        .chain(mismatches)
-                        .for_each(|warning| warn!(%warning, "check the project's setup"));
+                    for warning in found.iter().map(ToString::to_string).chain(mismatches) {
+                        warn!(%warning, "check the project's setup");
+                    }
                     info!(%file, "reread the configuration");
                 }
             }
@@ -131,14 +126,14 @@ impl Project {
         }
     }
 
-    /// Reloads one file and returns its warnings. If it has errors, keeps the old rules and returns `None`.
+    /// Reloads one file and returns its warnings. If it has errors, keeps the old configuration and returns `None`.
     fn reload(&self, file: &str) -> Option<Diagnostics> {
-        let mut rules = ProjectConfig::clone(&self.project_config());
-        let warnings = read_into(&mut rules, &self.folder, file)
+        let mut project_config = ProjectConfig::clone(&self.project_config());
+        let warnings = read_into(&mut project_config, &self.folder, file)
             .inspect_err(|errors| error!(%file, error = %errors, "keeping the last good configuration"))
             .ok()?;
         *self.project_config.write().unwrap_or_else(PoisonError::into_inner) =
-            super::listing::with_policy(rules, self.is_imported).into();
+            super::listing::with_policy(project_config, self.is_imported).into();
         Some(warnings)
     }
 }

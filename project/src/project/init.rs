@@ -24,17 +24,14 @@ impl Project {
             new_paths.extend(Location::sqlite_files(path));
         }
         if let Some(taken) = new_paths.iter().find(|path| path.symlink_metadata().is_ok()) {
-            bail!(
-                "{} exists, so there is a project here already; nothing was changed. Choose another folder",
-                taken.display()
-            );
+            let taken = taken.display();
+            bail!("{taken} exists, so there is a project here already; nothing was changed. Choose another folder");
         }
 
         let mut cleanup = CleanupGuard::default();
-        [folder, &folder.join(PROGRAM_FOLDER)]
-            .into_iter()
-            .chain(store.folder())
-            .try_for_each(|needed| cleanup.make_folder(needed))?;
+        for needed in [folder, &folder.join(PROGRAM_FOLDER)].into_iter().chain(store.folder()) {
+            cleanup.make_folder(needed)?;
+        }
         // Only one of two concurrent runs can create this folder. The other must not remove the winner's files.
         let keys_folder = Keys::folder(folder);
         let made = DirBuilder::new().mode(0o700).create(&keys_folder);

@@ -12,9 +12,9 @@ pub(super) async fn is_imported(database: &Database) -> Result<bool> {
 
 /// Only an imported project, whose volunteers joined under BOINC's policy, may list accounts without consent. Other
 /// projects ignore `<export_needs_consent>`, which the first release wrote into every `config.xml` as 0.
-pub(super) fn with_policy(mut rules: ProjectConfig, is_imported: bool) -> ProjectConfig {
+pub(super) fn with_policy(mut project_config: ProjectConfig, is_imported: bool) -> ProjectConfig {
     if !is_imported {
-        Arc::make_mut(&mut rules.config).export.needs_consent = true;
+        Arc::make_mut(&mut project_config.config).export.needs_consent = true;
     }
-    rules
+    project_config
 }

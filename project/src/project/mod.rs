@@ -23,6 +23,7 @@ use std::time::Duration;
 pub use terms::TermsOfUse;
 pub use triggers::Trigger;
 
+/// The file that is in the project folder until an import has finished.
 pub const UNFINISHED_IMPORT: &str = "import-unfinished";
 const OPEN_RETRY_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -35,7 +36,7 @@ pub struct Project {
     project_config: Arc<RwLock<Arc<ProjectConfig>>>,
     is_imported: bool,
     /// The problems found in the project's files when it was opened. Errors here do not stop commands that need no
-    /// rules.
+    /// job limits or plan classes.
     pub diagnostics: Vec<Diagnostic>,
 }
 
@@ -52,6 +53,7 @@ impl Project {
         Project::open_unfinished(folder, announce).await
     }
 
+    /// Like [`Project::open`], but also while an import is unfinished.
     pub async fn open_unfinished(folder: &Path, announce: Announce) -> Result<Arc<Project>> {
         let config_path = folder.join(CONFIG_FILE);
         ensure!(
@@ -60,16 +62,16 @@ impl Project {
             "{} is not a muster project, because it has no {CONFIG_FILE}; name one with -C DIR, or make one with `muster init DIR`",
             std::path::absolute(folder).as_deref().unwrap_or(folder).display()
         );
-        let (rules, findings) = config_files::load(folder)?;
-        let config = &rules.config;
+        let (project_config, diagnostics) = config_files::load(folder)?;
+        let config = &project_config.config;
         let keys = Keys::load(folder)?;
         let location = Location::parse(config.database_url.as_deref(), folder)?;
         let database = opening::open_database(folder, &location, &keys, announce).await?;
         let mut files = FileStore::open(StoreLocation::parse(config.storage_url.as_deref(), folder)?)?;
         files.check_owner(&keys.fingerprint()).await?;
         let is_imported = listing::is_imported(&database).await?;
-        let rules = Arc::new(RwLock::new(Arc::new(listing::with_policy(rules, is_imported))));
-        files.reserve = DiskReserve::new(&files.location, &location, rules.clone());
+        let project_config = Arc::new(RwLock::new(Arc::new(listing::with_policy(project_config, is_imported))));
+        files.reserve = DiskReserve::new(&files.location, &location, project_config.clone());
         Ok(Arc::new(Project {
             is_imported,
             database,
@@ -77,8 +79,8 @@ impl Project {
             files,
             keys,
             damage: DamageTracker::default(),
-            project_config: rules,
-            diagnostics: findings,
+            project_config,
+            diagnostics,
         }))
     }
 
@@ -121,11 +123,8 @@ impl Project {
             Some(app) => Ok(app.clone()),
             None if names.is_empty() => bail!(NotFound, "there is no app {name:?}; add it with `muster app add`"),
             None => {
-                bail!(
-                    NotFound,
-                    "there is no app {name:?}; choose from {}, or add it with `muster app add`",
-                    names.join(", ")
-                )
+                let names = names.join(", ");
+                bail!(NotFound, "there is no app {name:?}; choose from {names}, or add it with `muster app add`")
             }
         }
     }

@@ -43,10 +43,9 @@ impl Project {
 
     /// Returns a warning for each trigger file that exists.
     pub(crate) fn trigger_warnings(&self) -> impl Iterator<Item = String> {
-        let present = [Trigger::Daemons, Trigger::Scheduler, Trigger::Uploads]
+        [Trigger::Daemons, Trigger::Scheduler, Trigger::Uploads]
             .into_iter()
-            .filter(|trigger| self.is_stopped(*trigger));
-        present
+            .filter(|trigger| self.is_stopped(*trigger))
             .map(Trigger::file_and_description)
             .map(|(file, part)| format!("the file {file} stops {part}; remove the file to resume"))
     }

@@ -1,15 +1,14 @@
-//! Loads the data that a round's requests need, and decides the requests one after another.
+//! Loads the data that a round's requests need, and decides the requests one after another. A round is
+//! one transaction that serves many scheduler requests.
 
 use super::alternatives::find_alternatives;
 use crate::distinct;
 use muster_db::{Result, Session};
-
 use muster_protocol::request::SchedulerRequest;
 use muster_scheduler::{
     HostHistory, Need, PriorityState, QueuePage, RequestContext, RequestOutcome, ReservationChange, RoundContext,
     SchedulerCaller, WorkingSet,
 };
-
 use rand::rngs::StdRng;
 
 const MAX_PAGE_ENTRIES: usize = 1024;
@@ -67,7 +66,7 @@ pub async fn decide(
                     working_set.add_broadcast_job(job);
                 }
                 Need::Spread(submission) => {
-                    _ = working_set.spreads.insert(submission, session.lock_spread(submission, &hosts).await?)
+                    working_set.spreads.insert(submission, session.lock_spread(submission, &hosts).await?);
                 }
                 Need::ReservationSlot(reservation, capacity) => {
                     let is_vacant = session.can_reserve(host, reservation, capacity, round.now).await?;
@@ -124,6 +123,8 @@ async fn read_page(
     working_set.add_page(page, &entries, entries.len() < length);
     let purged =
         session.purged_among(&Vec::from_iter(absent.into_iter().filter(|&job| !working_set.contains_job(job)))).await?;
-    entries.iter().filter(|entry| purged.contains(&entry.job)).for_each(|&entry| working_set.mark_exhausted(entry));
+    for &entry in entries.iter().filter(|entry| purged.contains(&entry.job)) {
+        working_set.mark_exhausted(entry);
+    }
     Ok(())
 }

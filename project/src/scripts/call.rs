@@ -24,7 +24,7 @@ const DRAIN_TIMEOUT: Duration = Duration::from_millis(200);
 
 pub struct ScriptCall {
     /// The script's name in messages, such as "the assimilator collect.sh".
-    title: String,
+    label: String,
     folder: PathBuf,
     command: Command,
     time_limit: Duration,
@@ -39,9 +39,9 @@ impl ScriptCall {
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
         let source = argv.get(1).map(|word| word.as_ref().to_string_lossy()).filter(|word| is_source(&program, word));
         let name = source.as_ref().unwrap_or(&program);
-        let title = format!("the {} {}", role.name(), name.strip_prefix("../").unwrap_or(name));
+        let label = format!("the {} {}", role.name(), name.strip_prefix("../").unwrap_or(name));
         let source = source.map(|source| folder.join(&*source));
-        ScriptCall { title, folder, command, time_limit: Duration::from_secs(seconds), source }
+        ScriptCall { label, folder, command, time_limit: Duration::from_secs(seconds), source }
     }
 
     pub fn with_env(mut self, variable: &str, value: impl AsRef<OsStr>) -> ScriptCall {
@@ -50,14 +50,14 @@ impl ScriptCall {
     }
 
     pub async fn run(self) -> Result<ScriptExit, WorkerError> {
-        let title = &self.title;
+        let label = &self.label;
         let started = std::fs::create_dir_all(&self.folder)
             .and_then(|()| self.source.iter().try_for_each(|source| std::fs::File::open(source).map(drop)))
             .and_then(|()| ProcessGroup::start(self.command));
         let advice =
             "it must exist, be executable, and start with a line such as #!/bin/sh that has no Windows line end";
         let (group, mut child) = started.map_err(|error| {
-            WorkerError::transient(format!("{title} cannot be started"), format!("{error}; {advice}"))
+            WorkerError::transient(format!("{label} cannot be started"), format!("{error}; {advice}"))
         })?;
         let mut stdout = Vec::new();
         let mut stderr = Vec::new();
@@ -82,12 +82,12 @@ impl ScriptCall {
         };
         let [stdout, stderr] = [stdout, stderr].map(|bytes| replace_nul(&String::from_utf8_lossy(&bytes)));
         match status {
-            Ok(Ok(status)) => ScriptExit::from_status(self.title, status, stdout, &stderr),
-            Ok(Err(error)) => Err(WorkerError::transient(format!("cannot get the exit status of {title}"), error)),
+            Ok(Ok(status)) => ScriptExit::from_status(self.label, status, stdout, &stderr),
+            Ok(Err(error)) => Err(WorkerError::transient(format!("cannot get the exit status of {label}"), error)),
             Err(_) => {
                 let limit = duration_text(self.time_limit.as_secs_f64());
                 Err(WorkerError::failure(
-                    format!("{title} was stopped after {limit}; if it needs longer, raise --script-timeout"),
+                    format!("{label} was stopped after {limit}; if it needs longer, raise --script-timeout"),
                     last_line(&stderr),
                 ))
             }

@@ -30,7 +30,7 @@ impl<'a> ScriptInput<'a> {
     /// Loads the jobs' outputs. Instance ids, stderr and other details are loaded only if `with_details` is set.
     pub async fn load(project: &'a Project, app: &'a App, jobs: &[Job], with_details: bool) -> Result<ScriptInput<'a>> {
         let mut session = project.database.poll().await?;
-        let detailed: Vec<_> = jobs.iter().filter(|_| with_details).map(|job| job.id).collect();
+        let detailed: Vec<_> = if with_details { jobs.iter().map(|job| job.id).collect() } else { Vec::new() };
         Ok(ScriptInput {
             project,
             app,
@@ -87,10 +87,8 @@ impl<'a> ScriptInput<'a> {
     ) -> Result<ScriptExit, WorkerError> {
         for input in job.inputs().filter(|input| input.is_stored() && role != ScriptRole::Assimilator) {
             if self.project.files.size(&input.route()).await.ok().flatten() != Some(input.size) {
-                return Err(WorkerError::transient(
-                    "an input is missing from the file store, or damaged",
-                    input.route(),
-                ));
+                let cause = "an input is missing from the file store, or damaged";
+                return Err(WorkerError::transient(cause, input.route()));
             }
         }
         let folder = create_scratch(self.project).map_err(scratch_write_error)?;
@@ -118,18 +116,16 @@ impl<'a> ScriptInput<'a> {
     async fn copy_outputs(&self, job: &Job, number: u32, folder: &Path) -> Result<Value, WorkerError> {
         let mut described = Vec::new();
         for (position, stored) in self.outputs(job, number)?.into_iter().enumerate() {
-            let path = folder.join(
-                job.output_name(number, position as u32).unwrap_or_default() + &job.layout.outputs[position].suffix,
-            );
+            let spec = &job.layout.outputs[position];
+            let path = folder.join(job.output_name(number, position as u32).unwrap_or_default() + &spec.suffix);
             if let Some(stored) = stored {
                 let mut copy = tokio::fs::File::create(&path).await.map_err(scratch_write_error)?;
                 let copied = self.project.files.copy_output(stored, &mut copy).await;
                 copied.map_err(|error| copy_error(error, ScriptInput::unreadable_output))?;
             }
-            let name = &job.layout.outputs[position].name;
             let size = stored.map(StoredOutput::size);
             let md5 = stored.map(|stored| &stored.md5);
-            described.push(json!({"name": name, "path": path.to_string_lossy(), "size": size, "md5": md5}));
+            described.push(json!({"name": spec.name, "path": path.to_string_lossy(), "size": size, "md5": md5}));
         }
         Ok(described.into())
     }
@@ -142,8 +138,8 @@ impl<'a> ScriptInput<'a> {
             std::fs::create_dir_all(path.parent().unwrap_or(&folder)).map_err(scratch_write_error)?;
             let unreadable =
                 |error| WorkerError::transient("an input cannot be read from the file store", format!("{error:#}"));
-            let lent = self.project.files.link_or_copy(input, &path).await;
-            lent.map_err(|error| copy_error(error, unreadable))?;
+            let linked = self.project.files.link_or_copy(input, &path).await;
+            linked.map_err(|error| copy_error(error, unreadable))?;
             let name = &input.name;
             let path = path.to_string_lossy();
             inputs.push(
@@ -167,11 +163,8 @@ impl<'a> ScriptInput<'a> {
         let assignment = instance.assignment.as_ref();
         let returned = instance.returned;
         let number = instance.number;
-        let version = self
-            .app
-            .versions
-            .iter()
-            .find(|version| assignment.is_some_and(|assignment| assignment.version == Some(version.id)));
+        let sent_with = assignment.and_then(|assignment| assignment.version);
+        let version = self.app.versions.iter().find(|version| Some(version.id) == sent_with);
         let (user, host) =
             describe_host(self.project, assignment.map_or(HostId(0), |assignment| assignment.host)).await?;
         Ok(json!({

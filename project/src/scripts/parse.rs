@@ -13,7 +13,9 @@ const INTERPRETERS: [&str; 11] =
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ScriptRole {
+    /// A validator's check of one instance.
     Init,
+    /// A validator's comparison of two instances.
     Compare,
     Assimilator,
     Generator,

@@ -23,10 +23,8 @@ pub(super) fn scratch_write_error(error: impl std::fmt::Display) -> WorkerError 
 /// Removes temporary folders older than `age`, which a killed server left behind.
 pub fn remove_old_scratch(project: &Project, age: Duration) -> io::Result<()> {
     for entry in std::fs::read_dir(project.folder.join(WORKING_FOLDER)).into_iter().flatten().flatten() {
-        let is_old = entry
-            .metadata()
-            .and_then(|metadata| metadata.modified())
-            .is_ok_and(|at| at.elapsed().is_ok_and(|elapsed| elapsed > age));
+        let modified = entry.metadata().and_then(|metadata| metadata.modified());
+        let is_old = modified.is_ok_and(|at| at.elapsed().is_ok_and(|elapsed| elapsed > age));
         if is_old && entry.file_name().to_string_lossy().starts_with(PREFIX) && entry.path().is_dir() {
             std::fs::remove_dir_all(entry.path())?;
         }

@@ -10,8 +10,8 @@ const MAX_DETAIL_BYTES: usize = 500;
 pub struct WorkerError {
     pub cause: String,
     pub detail: String,
-    /// Whether the error counts toward setting the subject aside. It does if this particular job or message may be at
-    /// fault, so that retrying forever is useless.
+    /// Whether the error counts toward setting the subject aside, which ends its retries. It does if this particular
+    /// job or message may be at fault, so that retrying forever is useless.
     pub counts_as_failure: bool,
 }
 
