@@ -4,6 +4,9 @@
 //! apps, credit, submissions, queues, batches, versions, associations, the catalog's revisions, accounts' records, the
 //! totals of space and the counts of activity, with each id counter just before the rows that it numbers.
 //!
+//! Some columns differ in name from the code: `tasks` counts jobs, `task` is a task number, `situation` is a host's
+//! state, `traits` are a job's attributes, `particulars` its payload, and `likeness` a submission's similarity key.
+//!
 //! Internal to muster: nothing here is a stable interface.
 
 mod accounts;

@@ -24,6 +24,7 @@ pub struct KnownHost {
     pub state: HostState,
 }
 
+/// What one scheduler request says about its host.
 struct Contact<'a> {
     host: &'a Host,
     state: &'a HostState,
@@ -46,7 +47,6 @@ impl Session {
         Ok(next.filter(|known| known.host.id == id))
     }
 
-    /// Stores the host's settings.
     pub async fn update_host_settings(&mut self, host: &Host) -> Result<()> {
         self.execute("UPDATE hosts SET settings = $2 WHERE id = $1", params![host.id, Json(&host.settings)]).await
     }
@@ -103,16 +103,16 @@ impl Session {
             .column("user_id", |contact| contact.host.user)
             .column("created_at", |contact| contact.host.created_at);
         self.insert("hosts", created).await?;
-        self.create_balances(CreditHolder::Host, &new.iter().map(|contact| contact.host.id.0).collect::<Vec<_>>(), now)
-            .await?;
-        self.update("hosts", 1, description_set(&changed)).await?;
+        let new_ids = Vec::from_iter(new.iter().map(|contact| contact.host.id.0));
+        self.create_balances(CreditHolder::Host, &new_ids, now).await?;
+        self.update("hosts", description_set(&changed)).await?;
         // Writing only the contact columns avoids updating the indexes.
-        self.update("hosts", 1, contact_set(&same)).await?;
+        self.update("hosts", contact_set(&same)).await?;
         let is_in_new_hour =
             |caller: &&SchedulerCaller| caller.previous_contact.is_some_and(|at| hour_of(at) != hour_of(now));
         let hourly: Vec<_> =
             callers.iter().map(|&(_, caller)| caller).filter(is_in_new_hour).map(|caller| caller.host.id).collect();
-        self.update("hosts", 1, RowSet::of_ids(&hourly).column("contacted_hour", |_| hour_of(now))).await?;
+        self.update("hosts", RowSet::of_ids(&hourly).column("contacted_hour", |_| hour_of(now))).await?;
         changed.append(&mut new);
         let profiles = RowSet::of(&changed)
             .column("host_id", |contact| contact.host.id)
@@ -149,7 +149,7 @@ impl Session {
 
 fn contact_set<'a>(contacts: &'a [Contact<'a>]) -> RowSet<'a, Contact<'a>> {
     RowSet::of(contacts)
-        .column("id", |contact| contact.host.id)
+        .key("id", |contact| contact.host.id)
         .column("sequence", |contact| contact.host.sequence)
         .column("contacted_at", |contact| contact.host.contacted_at)
         .column("situation", |contact| Json(contact.state))

@@ -54,7 +54,7 @@ impl Session {
         self.query_set(&find, RowSet::of_ids(hosts)).await?.iter().map(read_known_host).collect()
     }
 
-    /// Returns the group's bookmark in the queue, or 0 if it has none.
+    /// Returns the position in the queue that the group's hosts jump to past deferred jobs, or 0 if there is none.
     pub async fn bookmark(&mut self, queue: QueueId, group: Deferral) -> Result<i64> {
         let find = "SELECT position FROM queue_cursors WHERE owner_kind = $1 AND owner_id = $2 AND queue_id = $3";
         let (kind, id) = owner_key(group);

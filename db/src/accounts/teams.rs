@@ -113,7 +113,8 @@ impl Session {
             return Ok(());
         }
         self.execute("UPDATE users SET team_id = $2 WHERE id = $1", params![user.id, team]).await?;
-        for (team, joined) in [(earlier, false), (team, true)].into_iter().filter(|(team, _)| team.is_some()) {
+        for (team, joined) in [(earlier, false), (team, true)] {
+            let Some(team) = team else { continue };
             let id = self.reserve("team_changes", 1).await?;
             let insert = "INSERT INTO team_changes (id, user_id, team_id, joined, user_credit, changed_at)
                 VALUES ($1, $2, $3, $4, $5, $6)";

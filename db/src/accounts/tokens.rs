@@ -17,11 +17,11 @@ impl AccountTokenKind {
     }
 }
 
-/// An account token, which has an expiry time and a limited number of uses.
 pub struct AccountToken {
     pub kind: AccountTokenKind,
     /// The token's user, or 0 for an invitation.
     pub user: UserId,
+    /// How many more times the token can be used.
     pub uses: u32,
     pub expires_at: Time,
 }

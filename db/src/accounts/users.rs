@@ -24,6 +24,7 @@ pub struct SealedKeys {
     pub weak_digest: String,
 }
 
+/// A user, with what is needed to authenticate them.
 pub struct Credentials {
     pub user: User,
     pub admin: bool,
@@ -123,14 +124,13 @@ impl Session {
     /// Stores the users' settings and cross-project ids. The users must have been locked in this session.
     pub async fn store_user_details(&mut self, users: &[User]) -> Result<()> {
         let set = RowSet::of(users)
-            .column("id", |user| user.id)
+            .key("id", |user| user.id)
             .column("cross_project_id", |user| &user.cross_project_id)
             .column("settings", |user| Json(&user.settings));
-        self.update("users", 1, set).await
+        self.update("users", set).await
     }
 
-    /// Stores the user's email, name, password hash, admin flag and settings. The user must have been locked in this
-    /// session.
+    /// Stores the user's email, name, password hash, admin flag and settings. The user must be locked.
     pub async fn update_user(&mut self, Credentials { user, admin, password_hash, .. }: &Credentials) -> Result<()> {
         let update =
             "UPDATE users SET email = $2, name = $3, password_hash = $4, admin = $5, settings = $6 WHERE id = $1";

@@ -34,8 +34,7 @@ impl SchemaTable {
 
 impl Session {
     pub async fn count_rows(&mut self, table: &SchemaTable) -> Result<u64> {
-        let row = self.query_one(&format!("SELECT count(*) AS count FROM {}", table.name), params![]).await?;
-        row.map_or(Ok(0), |row| row.get("count"))
+        self.query_row(&format!("SELECT count(*) AS count FROM {}", table.name), params![]).await?.get("count")
     }
 
     /// Passes each row of the table to `callback` in key order, in a form that is the same for both databases.
@@ -72,7 +71,7 @@ impl Session {
         let each_output = |row: Row| {
             let chunks: Vec<Chunk> = row.json("chunks")?;
             let paths = Vec::from_iter(chunks.iter().filter_map(|chunk| chunk.path.clone()));
-            let sha256 = row.optional("sha256")?.filter(|_| paths.len() == chunks.len());
+            let sha256 = if paths.len() == chunks.len() { row.optional("sha256")? } else { None };
             callback(StoredContent { paths, sha256, is_needed: row.get("is_needed")? })
         };
         self.for_each_row(uploads, each_output).await

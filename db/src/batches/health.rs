@@ -1,4 +1,4 @@
-//! Finds problems in a batch that are not failures: results that differ, and empty outputs.
+//! Finds the batches that are unfinished, and their problems other than failures: differing results and empty outputs.
 
 use super::lifecycle::{SELECT_BATCHES, read_batch};
 use crate::driver::params;
@@ -16,13 +16,16 @@ const EMPTY_SHA256: &str = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495
 
 /// A job that has no answer because its results differ.
 pub struct DifferingJob {
+    /// The job's task number within its batch.
     pub task: u64,
     pub job: JobId,
+    /// How many of its instances differ.
     pub answers: u64,
 }
 
 /// A validated output that has no bytes.
 pub struct EmptyOutput {
+    /// The task number of its job.
     pub task: u64,
     pub name: String,
     pub stderr: String,

@@ -13,6 +13,7 @@ pub struct Batch {
     pub terms: BatchPriorityInputs,
     pub submitter_id: SubmitterId,
     pub submitter: String,
+    /// The group of submitters whose shares the batch uses.
     pub bank: String,
     /// A number higher than every task number in use.
     pub next_task: u64,
@@ -94,13 +95,13 @@ impl Session {
         self.query_one(&find, params![id]).await?.as_ref().map(read_batch).transpose()
     }
 
-    /// Marks the batch cancelled, so that nothing of it is sent after the commit. Its jobs must be cancelled
-    /// separately.
+    /// Marks the batch cancelled, so that nothing of it is sent after the commit. The caller must cancel its jobs.
     pub async fn mark_cancelled(&mut self, batch: BatchId) -> Result<()> {
         let cancel = "UPDATE batches SET cancelled = TRUE WHERE id = $1 AND NOT cancelled RETURNING id";
         if self.query_one(cancel, params![batch]).await?.is_some() {
             let find = "SELECT id FROM submissions WHERE batch_id = $1 AND state = 'published' AND jobs = 0";
             let broadcasts = self.query(find, params![batch]).await?;
+            // A broadcast has one hold of its own on its shared inputs, for the jobs that it has yet to create.
             let holds = broadcasts.iter().map(|row| Ok((row.get("id")?, 1))).collect::<Result<Vec<_>>>()?;
             self.release_shared_inputs(&holds).await?;
         }
@@ -112,8 +113,7 @@ impl Session {
         self.bump_queues_revision().await
     }
 
-    /// Marks the batch retired. Returns false if it has gained jobs since it was read, or a failed job is running
-    /// again.
+    /// Marks the batch retired. Returns false if it has gained jobs since it was read, or a failed job runs again.
     pub async fn mark_retired(&mut self, batch: &Batch) -> Result<bool> {
         let retire = format!(
             "UPDATE batches SET retired = TRUE WHERE id = $1 AND tasks = $2 AND broadcasts = $3

@@ -21,6 +21,7 @@ pub enum BatchState {
 pub struct NamedBatch {
     pub id: BatchId,
     pub app: AppId,
+    /// The submitter and the bank that the batch is charged to.
     pub association: AssociationId,
     pub name: String,
     /// The difference between in progress and complete is not stored, but derived from the batch's jobs.
@@ -80,18 +81,8 @@ impl Session {
         let awaits_jobs = state == BatchState::AwaitsJobs;
         let cancelled = state == BatchState::Aborted;
         let retired = state == BatchState::Retired;
-        let values = params![
-            id,
-            app,
-            association,
-            DEFAULT_URGENCY,
-            created_at,
-            name,
-            expires_at,
-            awaits_jobs,
-            cancelled,
-            retired
-        ];
+        let mut values = params![id, app, association, DEFAULT_URGENCY, created_at, name, expires_at];
+        values.extend(params![awaits_jobs, cancelled, retired]);
         Ok(self.query_one(&store, values).await?.is_some())
     }
 

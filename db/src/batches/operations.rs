@@ -105,7 +105,7 @@ impl Session {
     /// Deletes the operations that finished before `before`. A finished operation is kept for a while, since its caller
     /// may still read its counts.
     pub async fn delete_finished_operations(&mut self, before: Time) -> Result<()> {
-        self.execute("DELETE FROM batch_operations WHERE id > 0 AND finished AND touched_at < $1", params![before])
-            .await
+        let remove = "DELETE FROM batch_operations WHERE id > 0 AND finished AND touched_at < $1";
+        self.execute(remove, params![before]).await
     }
 }

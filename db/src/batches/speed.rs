@@ -28,8 +28,7 @@ impl Session {
         Ok(BatchSpeed { first_sent: row.optional("first_sent")?, turnaround })
     }
 
-    /// Returns the unfinished batches that have sent every job, and have at most ten jobs or a tenth of their jobs
-    /// left.
+    /// Returns the unfinished batches that have sent every job, and have at most ten jobs or a tenth of them left.
     pub async fn batches_at_tail(&mut self, app: Option<AppId>) -> Result<Vec<BatchId>> {
         let find = format!(
             "SELECT id FROM batches WHERE published AND NOT cancelled AND ($1 IS NULL OR app_id = $1)
@@ -39,8 +38,7 @@ impl Session {
         self.query(&find, params![app]).await?.iter().map(|row| row.get("id")).collect()
     }
 
-    /// Returns undecided jobs, from task number `from` on, with an instance in progress that was sent before
-    /// `sent_before`.
+    /// Returns undecided jobs, from task number `from` on, with an instance in progress since before `sent_before`.
     pub async fn stragglers(
         &mut self,
         batch: BatchId,

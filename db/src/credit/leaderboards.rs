@@ -32,11 +32,8 @@ impl Session {
             WHERE holder_kind = $1 AND for_app = 0 AND standing IS NOT NULL AND ({figure}, holder_id) < ($2, $3)
             ORDER BY {figure} DESC, holder_id DESC LIMIT $4"
         );
-        self.query(&find, params![holder.name(), after.value, after.id, limit])
-            .await?
-            .iter()
-            .map(read_rank_position)
-            .collect()
+        let rows = self.query(&find, params![holder.name(), after.value, after.id, limit]).await?;
+        rows.iter().map(read_rank_position).collect()
     }
 
     /// Returns the whole project's recent credit. It is summed over versions, because there are few of them.
@@ -61,10 +58,9 @@ impl Session {
     pub(crate) async fn add_to_daily_credit(&mut self, entries: &[LedgerEntry], now: Time) -> Result<()> {
         let mut earned = BTreeMap::<_, f64>::new();
         for LedgerEntry { grant, team, .. } in entries {
-            for holder in
-                team.map(|team| (CreditHolder::Team, team.0)).into_iter().chain([(CreditHolder::User, grant.user.0)])
-            {
-                *earned.entry(holder).or_default() += grant.amount;
+            *earned.entry((CreditHolder::User, grant.user.0)).or_default() += grant.amount;
+            if let Some(team) = team {
+                *earned.entry((CreditHolder::Team, team.0)).or_default() += grant.amount;
             }
         }
         let earned = Vec::from_iter(earned);

@@ -13,6 +13,7 @@ const TURNAROUND_WEIGHT: f64 = 0.3;
 
 pub struct LedgerEntry {
     pub grant: CreditGrant,
+    /// The id of the trickle message that earned the credit. `None` for a valid instance's credit.
     pub trickle: Option<i64>,
     /// The team that the user was in when the credit was granted.
     pub team: Option<TeamId>,
@@ -29,11 +30,8 @@ impl LedgerEntry {
             (CreditHolder::Version, version.unwrap_or(ANONYMOUS_VERSION).0, app),
         ];
         let of_team = self.team.map(|team| [(CreditHolder::Team, team.0, ALL_APPS), (CreditHolder::Team, team.0, app)]);
-        personal.into_iter().chain(of_team.into_iter().flatten()).map(|(holder, id, app)| CreditAccount {
-            holder,
-            id,
-            app,
-        })
+        let all = personal.into_iter().chain(of_team.into_iter().flatten());
+        all.map(|(holder, id, app)| CreditAccount { holder, id, app })
     }
 }
 

@@ -31,6 +31,7 @@ impl CreditHolder {
     }
 }
 
+/// Identifies one holder's total, for one app or over all apps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct CreditAccount {
     pub(crate) holder: CreditHolder,
@@ -47,6 +48,7 @@ impl CreditAccount {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Balance {
     pub(crate) totals: CreditTotals,
+    /// The opening balance: the part of the total that has no ledger entries, because it was imported or purged.
     pub(crate) opening: f64,
     pub(crate) paid_instances: u64,
     pub(crate) turnaround: f64,
@@ -119,11 +121,8 @@ impl Session {
         let find = "SELECT holder_kind, holder_id, for_app FROM credit WHERE holder_kind = $1
             AND (holder_id, for_app) > ($2, $3) AND recent > $4 AND updated_at <= $5 ORDER BY holder_id, for_app LIMIT $6";
         let (id, app) = after.map_or((-1, ALL_APPS), |account| (account.id, account.app));
-        self.query(find, params![holder.name(), id, app, min_recent, until, limit])
-            .await?
-            .iter()
-            .map(read_account)
-            .collect()
+        let rows = self.query(find, params![holder.name(), id, app, min_recent, until, limit]).await?;
+        rows.iter().map(read_account).collect()
     }
 
     /// Decays the accounts' recent credit up to `now`.

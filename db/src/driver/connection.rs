@@ -78,11 +78,11 @@ impl Connection {
         }
     }
 
-    pub(crate) async fn update(&mut self, table: &str, keys: usize, set: Columns) -> Result<()> {
+    pub(crate) async fn update(&mut self, table: &str, set: Columns) -> Result<()> {
         match &mut self.driver {
             _ if set.rows == 0 => Ok(()),
-            Driver::Sqlite(connection) => connection.update(table, keys, &set),
-            Driver::Postgres(connection) => connection.update(table, keys, set).await,
+            Driver::Sqlite(connection) => connection.update(table, &set),
+            Driver::Postgres(connection) => connection.update(table, set).await,
         }
     }
 

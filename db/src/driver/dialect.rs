@@ -15,7 +15,7 @@ impl Dialect {
     }
 
     /// Like [`Dialect::lock`], but omits the rows that another transaction has locked.
-    pub(crate) fn lock_free(self, select: impl Into<String>, table: &str) -> String {
+    pub(crate) fn lock_or_skip(self, select: impl Into<String>, table: &str) -> String {
         self.with_lock(select.into(), table, " SKIP LOCKED")
     }
 
@@ -66,6 +66,6 @@ mod tests {
     #[test]
     fn locked_rows_can_be_skipped() {
         let writer = Dialect { is_postgres: true, can_write: true };
-        assert_eq!(writer.lock_free("SELECT", "jobs"), "SELECT FOR UPDATE OF jobs SKIP LOCKED");
+        assert_eq!(writer.lock_or_skip("SELECT", "jobs"), "SELECT FOR UPDATE OF jobs SKIP LOCKED");
     }
 }

@@ -78,14 +78,15 @@ impl Session {
 
     pub(crate) async fn release_inputs(&mut self, jobs: &[&Job]) -> Result<()> {
         let mut holds = BTreeMap::<_, u64>::new();
-        jobs.iter()
-            .filter(|job| !job.layout.inputs.is_empty())
-            .for_each(|job| *holds.entry(job.submission).or_default() += 1);
+        for job in jobs.iter().filter(|job| !job.layout.inputs.is_empty()) {
+            *holds.entry(job.submission).or_default() += 1;
+        }
         self.release_shared_inputs(&Vec::from_iter(holds)).await?;
         let with_own_inputs = jobs.iter().filter(|job| !job.payload.inputs.is_empty());
         self.stop_using_downloads(&with_own_inputs.map(|job| DownloadHolder::Job(job.id)).collect::<Vec<_>>()).await
     }
 
+    /// Lowers each submission's count of the jobs that need its shared inputs. At zero, it stops using those files.
     pub(crate) async fn release_shared_inputs(&mut self, holds: &[(SubmissionId, u64)]) -> Result<()> {
         let or_fail = self.dialect().or_fail();
         let release = format!(
@@ -95,7 +96,9 @@ impl Session {
         let mut free = Vec::new();
         let set = RowSet::of(holds).column("submission", |&(id, _)| id).column("holds", |&(_, count)| count);
         for row in self.query_set(&release, set).await? {
-            free.extend((row.get::<i64>("input_holders")? == 0).then_some(DownloadHolder::Submission(row.get("id")?)));
+            if row.get::<i64>("input_holders")? == 0 {
+                free.push(DownloadHolder::Submission(row.get("id")?));
+            }
         }
         self.stop_using_downloads(&free).await
     }
@@ -135,32 +138,22 @@ impl Session {
         self.delete_names_of(&unused).await?;
         self.review_charges(&free, &unused).await?;
         let marked = RowSet::of(&unused).column("sha256", |digest| digest).column("doomed_until", |_| until);
-        self.upsert(
-            "loose_downloads",
-            marked,
-            "ON CONFLICT (sha256) DO UPDATE SET doomed_until = excluded.doomed_until",
-        )
-        .await?;
+        let replace = "ON CONFLICT (sha256) DO UPDATE SET doomed_until = excluded.doomed_until";
+        self.upsert("loose_downloads", marked, replace).await?;
         Ok(unused)
     }
 
     pub async fn marked_for_deletion_among(&mut self, digests: &[String], now: Time) -> Result<Vec<String>> {
         let find = "SELECT sha256 FROM given CROSS JOIN loose_downloads WHERE sha256 = given.digest AND doomed_until > given.moment";
-        let rows = self
-            .query_set(find, RowSet::of(digests).column("digest", |digest| digest).column("moment", |_| now))
-            .await?;
-        rows.iter().map(|row| row.get("sha256")).collect()
+        let set = RowSet::of(digests).column("digest", |digest| digest).column("moment", |_| now);
+        self.query_set(find, set).await?.iter().map(|row| row.get("sha256")).collect()
     }
 
     /// Removes the deletion marks. The `kept` files remain candidates for deletion, to be tried again.
     pub async fn clear_deletion_marks(&mut self, deleted: &[String], kept: &[String]) -> Result<()> {
         self.remove_deletion_candidates(deleted).await?;
-        self.update(
-            "loose_downloads",
-            1,
-            RowSet::of(kept).column("sha256", |digest| digest).column("doomed_until", |_| Time(0)),
-        )
-        .await
+        let unmarked = RowSet::of(kept).key("sha256", |digest| digest).column("doomed_until", |_| Time(0));
+        self.update("loose_downloads", unmarked).await
     }
 
     async fn remove_deletion_candidates(&mut self, digests: &[String]) -> Result<()> {

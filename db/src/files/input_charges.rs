@@ -68,15 +68,15 @@ impl Session {
     pub(crate) async fn review_charges(&mut self, digests: &[String], unused: &[String]) -> Result<()> {
         let find = "SELECT digest,
             (SELECT batch_id FROM download_uses WHERE sha256 = digest AND batch_id IS NOT NULL LIMIT 1) AS batch_id FROM given";
-        let mut users = HashMap::<String, Option<BatchId>>::new();
+        let mut using_batch = HashMap::<String, Option<BatchId>>::new();
         for row in self.query_set(find, RowSet::of(digests).column("digest", |digest| digest)).await? {
-            users.insert(row.get("digest")?, row.optional("batch_id")?);
+            using_batch.insert(row.get("digest")?, row.optional("batch_id")?);
         }
         for digest in unused {
-            users.remove(digest);
+            using_batch.remove(digest);
         }
         let digests = Vec::from_iter(digests.iter().map(String::as_str));
-        self.change_charges(&digests, |digest, charge| Some(Charge { batch: *users.get(digest)?, ..charge? })).await
+        self.change_charges(&digests, |digest, old| Some(Charge { batch: *using_batch.get(digest)?, ..old? })).await
     }
 
     /// Replaces each file's charge by what `change` gives for it. No digest may be given twice.

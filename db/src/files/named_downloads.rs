@@ -71,8 +71,9 @@ impl Session {
         let known = self.named_downloads(names).await?;
         let files = Vec::from_iter(known.values());
         self.name_downloads(&files, Some(until)).await?;
-        self.use_downloads(files.iter().filter_map(|&file| Some((DownloadHolder::Batch(batch?), file))).collect())
-            .await?;
+        if let Some(batch) = batch {
+            self.use_downloads(files.iter().map(|&file| (DownloadHolder::Batch(batch), file)).collect()).await?;
+        }
         Ok(known.into_keys().collect())
     }
 

@@ -96,13 +96,8 @@ impl Session {
         let layout = self.submission_info(row.get("submission_id")?).await?.layout;
         let Some(output) = layout.outputs.get(position as usize) else { return Ok(None) };
         let stored = row.optional::<String>("md5")?.map(|_| read_output(row)).transpose()?;
-        Ok(Some(UploadTarget {
-            key,
-            max_size: output.max_size,
-            state: row.get("state")?,
-            stored,
-            imported_certificate,
-        }))
+        let state = row.get("state")?;
+        Ok(Some(UploadTarget { key, max_size: output.max_size, state, stored, imported_certificate }))
     }
 
     /// Returns all outputs of these jobs, including partial ones.

@@ -17,10 +17,11 @@ pub struct ImportedUser {
 
 pub struct ImportedHost {
     pub known: KnownHost,
+    /// The average seconds from sending an instance to its report.
     pub turnaround: f64,
 }
 
-/// What one holder has earned with one app.
+/// What one user or team had earned with one app before the import.
 pub struct OpeningBalance {
     pub holder: CreditHolder,
     pub id: i64,
@@ -50,22 +51,19 @@ impl Session {
     pub async fn ids_among(&mut self, holder: CreditHolder, ids: BTreeSet<i64>) -> Result<BTreeSet<i64>> {
         let find =
             format!("SELECT known.id FROM given CROSS JOIN {}s AS known WHERE known.id = given.id", holder.name());
-        let rows = self.query_set(&find, RowSet::of(&Vec::from_iter(ids)).column("id", |id| *id)).await?;
+        let rows = self.query_set(&find, RowSet::of_ids(&Vec::from_iter(ids))).await?;
         rows.iter().map(|row| row.get("id")).collect()
     }
 
     pub async fn deleted_among(&mut self, users: &[UserId]) -> Result<BTreeSet<UserId>> {
         let find = "SELECT users.id FROM given CROSS JOIN users WHERE users.id = given.id AND deleted";
-        self.query_set(find, RowSet::of(users).column("id", |id| *id)).await?.iter().map(|row| row.get("id")).collect()
+        self.query_set(find, RowSet::of_ids(users)).await?.iter().map(|row| row.get("id")).collect()
     }
 
     pub async fn emails_among(&mut self, emails: &[&str]) -> Result<BTreeSet<String>> {
         let find = "SELECT email FROM given CROSS JOIN users WHERE email = given.wanted";
-        self.query_set(find, RowSet::of(emails).column("wanted", |email| *email))
-            .await?
-            .iter()
-            .map(|row| row.get("email"))
-            .collect()
+        let rows = self.query_set(find, RowSet::of(emails).column("wanted", |email| *email)).await?;
+        rows.iter().map(|row| row.get("email")).collect()
     }
 
     pub async fn team_names_among(&mut self, names: &[&str]) -> Result<BTreeSet<String>> {
@@ -76,7 +74,7 @@ impl Session {
 
     pub async fn owners_of(&mut self, hosts: &[HostId]) -> Result<HashMap<HostId, UserId>> {
         let find = "SELECT hosts.id, user_id FROM given CROSS JOIN hosts WHERE hosts.id = given.id";
-        let rows = self.query_set(find, RowSet::of(hosts).column("id", |id| *id)).await?;
+        let rows = self.query_set(find, RowSet::of_ids(hosts)).await?;
         rows.iter().map(|row| Ok((row.get("id")?, row.get("user_id")?))).collect()
     }
 
@@ -90,13 +88,8 @@ impl Session {
             .column("details", |listing| Json(&listing.details))
             .column("created_at", |listing| listing.created_at);
         self.insert("teams", set).await?;
-        self.store_balances(
-            teams
-                .iter()
-                .map(|listing| overall_balance(CreditHolder::Team, listing.team.id.0, listing.credit, 0.0))
-                .collect(),
-        )
-        .await
+        let balance = |listing: &TeamListing| overall_balance(CreditHolder::Team, listing.team.id.0, listing.credit);
+        self.store_balances(teams.iter().map(balance).collect()).await
     }
 
     pub async fn import_team_changes(&mut self, changes: &[ImportedTeamChange]) -> Result<()> {
@@ -129,27 +122,20 @@ impl Session {
             Vec::from_iter(users.iter().filter_map(|imported| Some((imported.user.id, imported.keys.as_ref()?))));
         self.add_key_digests(&with_keys).await?;
         self.count(Measure::Users, "", with_keys.len() as i64, Time(0));
+        let mut members = BTreeMap::<TeamId, u64>::new();
         for ImportedUser { user, .. } in users {
             self.pending_counts.accounts.count_imported_credit(user.id, user.credit.total);
+            if let Some(team) = &user.team {
+                *members.entry(team.id).or_default() += 1;
+            }
         }
-
-        let mut members = BTreeMap::<_, u64>::new();
-        users
-            .iter()
-            .flat_map(|imported| &imported.user.team)
-            .for_each(|team| *members.entry(team.id).or_default() += 1);
         let or_fail = self.dialect().or_fail();
         let join = format!("UPDATE {or_fail} teams SET members = members + more FROM given WHERE teams.id = given.id");
         let members = Vec::from_iter(members);
         let set = RowSet::of(&members).column("id", |&(team, _)| team).column("more", |&(_, count)| count);
         self.query_set(&join, set).await?;
-        self.store_balances(
-            users
-                .iter()
-                .map(|imported| overall_balance(CreditHolder::User, imported.user.id.0, imported.user.credit, 0.0))
-                .collect(),
-        )
-        .await
+        let balance = |user: &User| overall_balance(CreditHolder::User, user.id.0, user.credit);
+        self.store_balances(users.iter().map(|imported| balance(&imported.user)).collect()).await
     }
 
     pub async fn import_hosts(&mut self, hosts: &[ImportedHost]) -> Result<()> {
@@ -171,13 +157,10 @@ impl Session {
             .column("host_id", |imported| imported.known.host.id)
             .column("profile", |imported| Json(&imported.known.profile));
         self.insert("host_profiles", profiles).await?;
-        let balance = |imported: &ImportedHost| {
-            overall_balance(
-                CreditHolder::Host,
-                imported.known.host.id.0,
-                imported.known.host.credit,
-                imported.turnaround,
-            )
+        let balance = |&ImportedHost { ref known, turnaround }: &ImportedHost| {
+            let (account, balance) = overall_balance(CreditHolder::Host, known.host.id.0, known.host.credit);
+            // With a count of zero, the next instance would replace the imported average turnaround.
+            (account, Balance { turnaround, paid_instances: u64::from(turnaround > 0.0), ..balance })
         };
         self.store_balances(hosts.iter().map(balance).collect()).await
     }
@@ -185,10 +168,7 @@ impl Session {
     /// Stores per-app opening balances. No account may be given twice.
     pub async fn import_app_credit(&mut self, balances: &[OpeningBalance]) -> Result<()> {
         let row = |&OpeningBalance { holder, id, app, totals, instances }| {
-            (
-                CreditAccount { holder, id, app },
-                Balance { totals, opening: totals.total, paid_instances: instances, turnaround: 0.0 },
-            )
+            (CreditAccount { holder, id, app }, Balance { paid_instances: instances, ..opening_balance(totals) })
         };
         self.store_balances(balances.iter().map(row).collect()).await
     }
@@ -203,8 +183,10 @@ impl Session {
     }
 }
 
-fn overall_balance(holder: CreditHolder, id: i64, totals: CreditTotals, turnaround: f64) -> (CreditAccount, Balance) {
-    // With a count of zero, the next instance would replace the imported average turnaround.
-    let paid_instances = u64::from(turnaround > 0.0);
-    (CreditAccount { holder, id, app: ALL_APPS }, Balance { totals, opening: totals.total, paid_instances, turnaround })
+fn overall_balance(holder: CreditHolder, id: i64, totals: CreditTotals) -> (CreditAccount, Balance) {
+    (CreditAccount { holder, id, app: ALL_APPS }, opening_balance(totals))
+}
+
+fn opening_balance(totals: CreditTotals) -> Balance {
+    Balance { totals, opening: totals.total, ..Balance::default() }
 }

@@ -95,41 +95,41 @@ impl BoincDatabase {
         }
     }
 
-    /// Starts a new snapshot, which all later reads see.
+    /// Ends any current snapshot and starts a new one, so that later reads see the database as it is now.
     pub async fn start_snapshot(&mut self) -> Result<()> {
         self.query("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY").await.map(drop)
     }
 
     pub async fn row_counts(&mut self) -> Result<RowCounts> {
-        let mut census = RowCounts::default();
+        let mut counts = RowCounts::default();
         for table in Vec::from_iter(self.tables.keys().cloned()) {
-            let count = self.value(&format!("count(*) FROM `{}`", table.replace('`', "``"))).await?;
-            census.rows.insert(table, count.size("value"));
+            let count = self.aggregate(&format!("count(*) FROM `{}`", table.replace('`', "``"))).await?;
+            counts.rows.insert(table, count.size("value"));
         }
         for table in ["user", "host", "team"] {
-            let sum = self.value(&format!("sum(total_credit) FROM `{table}`")).await?;
-            census.credit.insert(table.into(), sum.number("value"));
+            let sum = self.aggregate(&format!("sum(total_credit) FROM `{table}`")).await?;
+            counts.credit.insert(table.into(), sum.number("value"));
         }
         for latest in ["sum(rpc_seqno) FROM host", "max(mod_time) FROM workunit", "max(mod_time) FROM result"] {
-            census.last_change += &(self.value(latest).await?.text("value") + " ");
+            counts.last_change += &(self.aggregate(latest).await?.text("value") + " ");
         }
-        Ok(census)
+        Ok(counts)
     }
 
     /// Returns the table's highest id. Ids of purged and deleted rows count too, because archives and statistics sites
     /// still hold them.
     pub async fn highest_id(&mut self, table: &'static str) -> Result<i64> {
         let Some(&given_out) = self.tables.get(table) else { return Ok(0) };
-        Ok(self.value(&format!("max(id) FROM `{table}`")).await?.integer("value").max(given_out))
+        Ok(self.aggregate(&format!("max(id) FROM `{table}`")).await?.integer("value").max(given_out))
     }
 
     pub async fn results_without_workunit(&mut self) -> Result<u64> {
         let orphans = "count(*) FROM result LEFT JOIN workunit ON workunit.id = workunitid WHERE workunit.id IS NULL";
-        Ok(self.value(orphans).await?.size("value"))
+        Ok(self.aggregate(orphans).await?.size("value"))
     }
 
     pub async fn results_of(&mut self, workunit: i64) -> Result<u64> {
-        Ok(self.value(&format!("count(*) FROM result WHERE workunitid = {workunit}")).await?.size("value"))
+        Ok(self.aggregate(&format!("count(*) FROM result WHERE workunitid = {workunit}")).await?.size("value"))
     }
 
     /// Returns a page of rows in order of `key`. A missing table reads as empty, also in `all` and `rows_grouped_by`.
@@ -169,7 +169,8 @@ impl BoincDatabase {
         }
     }
 
-    async fn value(&mut self, aggregate: &str) -> Result<BoincRow> {
+    /// Runs `SELECT` with an aggregate and its `FROM` clause. The result is in the column `value`.
+    async fn aggregate(&mut self, aggregate: &str) -> Result<BoincRow> {
         let statement = format!("SELECT {}", aggregate.replacen(" FROM ", " AS value FROM ", 1));
         self.query(&statement).await?.pop().ok_or_else(|| Error::Boinc(format!("{statement} returned no row")))
     }

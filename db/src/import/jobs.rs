@@ -6,6 +6,7 @@ use muster_config::Config;
 use muster_protocol::{InstanceKey, JobId, Time};
 use muster_validator::Job;
 
+/// A workunit, under its BOINC id.
 pub struct ImportedJob {
     pub id: JobId,
     pub spec: NamedJob,
@@ -14,6 +15,7 @@ pub struct ImportedJob {
 /// The BOINC data of an instance that `Job` does not hold.
 pub struct ImportedInstance {
     pub key: InstanceKey,
+    /// BOINC's result id.
     pub id: i64,
     /// The position, name and certificate of each output that its host may still upload.
     pub awaited_outputs: Vec<(u32, String, String)>,
@@ -39,14 +41,15 @@ impl Session {
         // Imported changes are history, and must not count as current activity.
         self.pending_counts.backdate();
         let ids = RowSet::of(instances)
-            .column("job_id", |instance| instance.key.job)
-            .column("number", |instance| instance.key.number)
+            .key("job_id", |instance| instance.key.job)
+            .key("number", |instance| instance.key.number)
             .column("id", |instance| instance.id);
-        self.update("instances", 2, ids).await?;
+        self.update("instances", ids).await?;
 
-        let awaited =
-            instances.iter().flat_map(|instance| instance.awaited_outputs.iter().map(|output| (instance.key, output)));
-        let awaited = Vec::from_iter(awaited);
+        let mut awaited = Vec::new();
+        for instance in instances {
+            awaited.extend(instance.awaited_outputs.iter().map(|output| (instance.key, output)));
+        }
         let set = RowSet::of(&awaited)
             .column("job_id", |(key, _)| key.job)
             .column("number", |(key, _)| key.number)
@@ -57,17 +60,18 @@ impl Session {
         self.subtract_from_opening_balances(entries, now).await
     }
 
+    /// Enters credit in the ledger without paying it again. A total is its opening balance plus its ledger entries, so
+    /// each amount moves out of the opening balance.
     async fn subtract_from_opening_balances(&mut self, entries: &[LedgerEntry], now: Time) -> Result<()> {
         let mut balances = self.add_ledger_entries(entries, now).await?;
-        for (account, amount) in
-            entries.iter().flat_map(|entry| entry.accounts().map(|account| (account, entry.grant.amount)))
-        {
-            let balance = balances.entry(account).or_default();
-            balance.opening -= amount;
-            // Most projects keep no per-app totals. Such a total then starts from the instances that are not yet
-            // purged.
-            if balance.opening < 0.0 && !account.is_over_all_apps() {
-                balance.totals.total -= std::mem::take(&mut balance.opening);
+        for entry in entries {
+            for account in entry.accounts() {
+                let balance = balances.entry(account).or_default();
+                balance.opening -= entry.grant.amount;
+                // Most projects keep no per-app totals. Such a total starts from the instances that are not yet purged.
+                if balance.opening < 0.0 && !account.is_over_all_apps() {
+                    balance.totals.total -= std::mem::take(&mut balance.opening);
+                }
             }
         }
         self.store_balances(balances).await

@@ -48,7 +48,8 @@ impl BoincRow {
     }
 
     pub fn time(&self, column: &str) -> Time {
-        Time((1e3 * self.number(column).clamp(0.0, 1e11)).round() as i64)
+        const MAX_UNIX_SECONDS: f64 = 1e11;
+        Time((1000.0 * self.number(column).clamp(0.0, MAX_UNIX_SECONDS)).round() as i64)
     }
 
     pub fn id(&self) -> i64 {

@@ -16,7 +16,7 @@ use std::collections::BTreeMap;
 
 #[derive(Default)]
 struct Changes<'a> {
-    jobs: Vec<&'a Job>,
+    progress_changes: Vec<&'a Job>,
     retention_changes: Vec<&'a Job>,
     releasing_inputs: Vec<&'a Job>,
     new_instances: Vec<InstanceKey>,
@@ -52,23 +52,25 @@ impl Session {
             let Some(LoadedJob { progress, retention, instances }) = self.loaded.jobs.remove(&job.id) else { continue };
             changes.compare(job, progress, &instances);
             self.pending_counts.accounts.count(job, &instances, now);
-            changes.retention_changes.extend((job.retention != retention).then_some(job));
-            changes
-                .releasing_inputs
-                .extend((job.retention.inputs_released && !retention.inputs_released).then_some(job));
+            if job.retention != retention {
+                changes.retention_changes.push(job);
+            }
+            if job.retention.inputs_released && !retention.inputs_released {
+                changes.releasing_inputs.push(job);
+            }
             if job.effects.needs_queue_entry && job.has_unsent() {
                 queues.joining.push(job);
             }
         }
-        self.update("jobs", 1, progress_set(&changes.jobs)).await?;
-        self.update("jobs", 1, retention_set(&changes.retention_changes)).await?;
+        self.update("jobs", progress_set(&changes.progress_changes)).await?;
+        self.update("jobs", retention_set(&changes.retention_changes)).await?;
         self.release_inputs(&changes.releasing_inputs).await?;
         if !changes.new_instances.is_empty() {
             let first_id = self.reserve("instances", changes.new_instances.len() as u64).await?;
             self.add_instances(first_id, changes.new_instances).await?;
         }
-        self.update("instances", 2, assignment_set(&changes.assignments)).await?;
-        self.update("instances", 2, outcome_set(&changes.outcomes)).await?;
+        self.update("instances", assignment_set(&changes.assignments)).await?;
+        self.update("instances", outcome_set(&changes.outcomes)).await?;
         let catalog_changed = self.store_queue_changes(queues).await?;
         let batches = self.add_to_batch_counts(changes.batch_counts.into_iter().collect()).await?;
         let pauses_changed = self.store_observations(&batches, &changes.observations, !config.is_public()).await?;
@@ -84,7 +86,7 @@ impl Session {
 impl<'a> Changes<'a> {
     fn compare(&mut self, job: &'a Job, progress: JobProgress, instances: &[Instance]) {
         if job.progress != progress {
-            self.jobs.push(job);
+            self.progress_changes.push(job);
         }
         let before = BatchCounts::of_job(progress, instances);
         let after = BatchCounts::of_job(job.progress, &job.instances);
@@ -107,10 +109,13 @@ impl<'a> Changes<'a> {
             }
             let is_assigned = instance.assignment != earlier.assignment;
             let has_outcome = (instance.returned, instance.credit) != (earlier.returned, earlier.credit);
-            self.assignments.extend(is_assigned.then_some((job.id, instance)));
-            self.outcomes.extend(
-                (has_outcome || (!is_assigned && instance.state != earlier.state)).then_some((job.id, instance)),
-            );
+            if is_assigned {
+                self.assignments.push((job.id, instance));
+            }
+            // Both updates write the state, so a change of state needs only one of them.
+            if has_outcome || (!is_assigned && instance.state != earlier.state) {
+                self.outcomes.push((job.id, instance));
+            }
             let before = job.charge(earlier);
             let after = job.charge(instance);
             if before != after {
@@ -121,7 +126,7 @@ impl<'a> Changes<'a> {
 }
 
 fn progress_set<'a>(jobs: &'a [&'a Job]) -> RowSet<'a, &'a Job> {
-    with_lane(RowSet::of(jobs).column("id", |job| job.id), |job| job.progress.lane)
+    with_lane(RowSet::of(jobs).key("id", |job| job.id), |job| job.progress.lane)
         .column("quorum", |job| job.progress.quorum)
         .column("replicas", |job| job.progress.replicas)
         .column("first_instance", |job| job.progress.first_instance)
@@ -134,7 +139,7 @@ fn progress_set<'a>(jobs: &'a [&'a Job]) -> RowSet<'a, &'a Job> {
 
 fn retention_set<'a>(jobs: &'a [&'a Job]) -> RowSet<'a, &'a Job> {
     RowSet::of(jobs)
-        .column("id", |job| job.id)
+        .key("id", |job| job.id)
         .column("fetched_at", |job| job.retention.fetched_at)
         .column("outputs_released", |job| job.retention.outputs_released)
         .column("inputs_released", |job| job.retention.inputs_released)
@@ -146,8 +151,8 @@ type ChangedInstance<'a> = (JobId, &'a Instance);
 
 fn state_set<'a>(instances: &'a [ChangedInstance<'a>]) -> RowSet<'a, ChangedInstance<'a>> {
     RowSet::of(instances)
-        .column("job_id", |(job, _)| *job)
-        .column("number", |(_, instance)| instance.number)
+        .key("job_id", |(job, _)| *job)
+        .key("number", |(_, instance)| instance.number)
         .column("state", |(_, instance)| instance.state.name())
 }
 

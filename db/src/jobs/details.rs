@@ -32,9 +32,8 @@ impl Session {
     /// Returns the stderr of each instance that has any.
     pub async fn logs_of(&mut self, keys: &[InstanceKey]) -> Result<HashMap<InstanceKey, String>> {
         let find = "SELECT job_id, number, stderr FROM given CROSS JOIN instance_logs WHERE job_id = given.job AND number = given.place";
-        let rows = self
-            .query_set(find, RowSet::of(keys).column("job", |key| key.job).column("place", |key| key.number))
-            .await?;
+        let set = RowSet::of(keys).column("job", |key| key.job).column("place", |key| key.number);
+        let rows = self.query_set(find, set).await?;
         rows.iter().map(|row| Ok((row.instance_key()?, row.get("stderr")?))).collect()
     }
 

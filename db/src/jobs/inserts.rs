@@ -61,11 +61,8 @@ impl Session {
             .column("replicas", |job| job.replicas);
         self.insert("jobs", set).await?;
         let inputs = jobs.iter().flat_map(|job| {
-            job.payload.inputs.iter().map(|input| DownloadUse {
-                holder: DownloadHolder::Job(job.id),
-                batch: Some(job.batch),
-                file: input,
-            })
+            let holder = DownloadHolder::Job(job.id);
+            job.payload.inputs.iter().map(move |file| DownloadUse { holder, batch: Some(job.batch), file })
         });
         self.use_inputs(inputs.collect()).await
     }

@@ -116,7 +116,9 @@ impl Session {
     pub(crate) async fn insert_named_jobs(&mut self, new: &[(JobId, &NamedJob)], now: Time) -> Result<Vec<Job>> {
         let mut similar = BTreeMap::<_, Vec<_>>::new();
         let mut jobs = Vec::new();
-        new.iter().for_each(|&(id, job)| similar.entry((job.batch, job.similarity_key())).or_default().push((id, job)));
+        for &(id, job) in new {
+            similar.entry((job.batch, job.similarity_key())).or_default().push((id, job));
+        }
         for ((_, similarity_key), members) in similar {
             let submission = self.join_submission(&similarity_key, &members, now).await?;
             jobs.extend(members.into_iter().map(|(id, job)| job.to_job(id, submission, now)));
@@ -156,15 +158,10 @@ impl Session {
                     VALUES ($1, $2, 'published', $3, $4, $5, $5, $6, $6, $7, $8, $9, $10, $11, $12)";
                 let mut values = params![id, example.batch, similarity_key, first_job, jobs.len(), now];
                 let Cost { fpops_estimate, memory, disk, time_allowed, .. } = example.shared_cost();
-                values.extend(params![
-                    Json(&*example.attributes),
-                    Json(&*example.layout),
-                    fpops_estimate,
-                    memory,
-                    disk,
-                    time_allowed
-                ]);
-                self.query(insert, values).await.map(|_| id)?
+                values.extend(params![Json(&*example.attributes), Json(&*example.layout)]);
+                values.extend(params![fpops_estimate, memory, disk, time_allowed]);
+                self.execute(insert, values).await?;
+                id
             }
         };
         let holder = DownloadHolder::Submission(id);

@@ -1,4 +1,5 @@
-//! Tracks which hosts have had jobs of a spread submission, and which are reserved for an exclusive submission.
+//! Tracks which hosts have had jobs of a *spread* submission, of which no host may get more than its share, and which
+//! hosts are *reserved*: sent no new work, so that they become free for an exclusive submission.
 
 use crate::driver::{Row, RowSet, params};
 use crate::{Result, Session};
@@ -18,20 +19,17 @@ impl Session {
         let lock = self.dialect().lock("SELECT hosts_with_extra FROM submissions WHERE id = $1", "submissions");
         let with_extra = self.query_row(&lock, params![submission]).await?.get("hosts_with_extra")?;
         let find = "SELECT host_id, tasks FROM given CROSS JOIN spreads WHERE submission_id = given.submission AND host_id = given.host";
-        let rows = self
-            .query_set(find, RowSet::of(hosts).column("host", |id| *id).column("submission", |_| submission))
-            .await?;
+        let set = RowSet::of(hosts).column("host", |id| *id).column("submission", |_| submission);
+        let rows = self.query_set(find, set).await?;
         let by_host = rows.iter().map(|row| Ok((row.get("host_id")?, row.get("tasks")?))).collect::<Result<_>>()?;
         Ok(SpreadCounts { by_host, with_extra })
     }
 
     pub(crate) async fn store_spreads(&mut self, spreads: &BTreeMap<SubmissionId, SpreadCounts>) -> Result<()> {
-        let counts: Vec<_> = spreads
-            .iter()
-            .flat_map(|(&id, spread)| {
-                spread.by_host.iter().map(move |(&host, &jobs)| HostCount { submission: id, host, jobs })
-            })
-            .collect();
+        let mut counts = Vec::new();
+        for (&submission, spread) in spreads {
+            counts.extend(spread.by_host.iter().map(|(&host, &jobs)| HostCount { submission, host, jobs }));
+        }
         let set = RowSet::of(&counts)
             .column("submission_id", |count| count.submission)
             .column("host_id", |count| count.host)
@@ -39,8 +37,8 @@ impl Session {
         self.upsert("spreads", set, "ON CONFLICT (submission_id, host_id) DO UPDATE SET tasks = excluded.tasks")
             .await?;
         let extras: Vec<_> = spreads.iter().map(|(&id, spread)| (id, spread.with_extra)).collect();
-        let set = RowSet::of(&extras).column("id", |&(id, _)| id).column("hosts_with_extra", |&(_, count)| count);
-        self.update("submissions", 1, set).await
+        let set = RowSet::of(&extras).key("id", |&(id, _)| id).column("hosts_with_extra", |&(_, count)| count);
+        self.update("submissions", set).await
     }
 
     pub async fn reservations_of(&mut self, hosts: &[HostId]) -> Result<HashMap<HostId, Reservation>> {

@@ -1,5 +1,5 @@
-//! Stores the queues of jobs with unsent instances, and the cursors that skip jobs which a user or host has already
-//! had.
+//! Stores the queues of jobs with unsent instances, and the cursors that skip jobs which a user or host has had.
+//! A submission has one queue for each *lane*: its new jobs, and each priority, version or class that they enter later.
 
 use crate::credit::totals::{HOST, USER};
 use crate::driver::{Row, RowSet, params};
@@ -105,7 +105,9 @@ impl Session {
     /// which cursors rely on. Returns whether any queue was opened.
     async fn append(&mut self, jobs: &[&Job]) -> Result<bool> {
         let mut by_lane = BTreeMap::<_, Vec<_>>::new();
-        jobs.iter().for_each(|job| by_lane.entry((job.submission, job.progress.lane)).or_default().push(*job));
+        for &job in jobs {
+            by_lane.entry((job.submission, job.progress.lane)).or_default().push(job);
+        }
         let lanes: Vec<_> = by_lane
             .iter()
             .map(|(&(submission, lane), jobs)| QueueSpec { submission, lane, batch: jobs[0].batch })
@@ -122,20 +124,18 @@ impl Session {
             let queue = row.get("id")?;
             let last = row.get::<i64>("last_position")?;
             let jobs = by_lane.remove(&(row.get("submission_id")?, read_lane(&row)?)).unwrap_or_default();
-            entries.extend(jobs.iter().zip(last + 1..).map(|(job, position)| QueueEntry {
-                queue,
-                position,
-                job: job.id,
-            }));
+            for (job, position) in jobs.iter().zip(last + 1..) {
+                entries.push(QueueEntry { queue, position, job: job.id });
+            }
             extended.push((queue, last + jobs.len() as i64));
             opened |= !row.get::<bool>("open")?;
         }
         self.add_entries(&entries).await?;
         let set = RowSet::of(&extended)
-            .column("id", |&(queue, _)| queue)
+            .key("id", |&(queue, _)| queue)
             .column("last_position", |&(_, position)| position)
             .column("open", |_| true);
-        self.update("queues", 1, set).await?;
+        self.update("queues", set).await?;
         Ok(opened)
     }
 

@@ -75,16 +75,14 @@ impl Session {
         from: u64,
         limit: usize,
     ) -> Result<Vec<(u64, JobId)>> {
+        // `failures` is a mask of bits, and those below `Failures::CANCELLED` add up to 15.
         let filter = if failed_only { "AND failures BETWEEN 1 AND 15" } else { "" };
         let find = format!(
             "SELECT task, id FROM jobs WHERE batch_id = $1 AND task >= $2 {filter}
             AND (SELECT state FROM submissions WHERE submissions.id = submission_id) = 'published' ORDER BY task LIMIT $3"
         );
-        self.query(&find, params![batch, from, limit])
-            .await?
-            .iter()
-            .map(|row| Ok((row.get("task")?, row.get("id")?)))
-            .collect()
+        let rows = self.query(&find, params![batch, from, limit]).await?;
+        rows.iter().map(|row| Ok((row.get("task")?, row.get("id")?))).collect()
     }
 
     pub async fn jobs_of_tasks(&mut self, batch: BatchId, tasks: &[u64]) -> Result<Vec<JobId>> {
@@ -95,9 +93,8 @@ impl Session {
 
     /// Returns the first failed instances of jobs without a canonical instance, in order of task number.
     pub async fn failed_instances(&mut self, batch: BatchId, limit: usize) -> Result<Vec<FailedInstance>> {
-        let rows = self
-            .query(&format!("{SELECT_INSTANCES} WHERE {FAILED} ORDER BY task LIMIT $2"), params![batch, limit])
-            .await?;
+        let find = format!("{SELECT_INSTANCES} WHERE {FAILED} ORDER BY task LIMIT $2");
+        let rows = self.query(&find, params![batch, limit]).await?;
         self.read_failed(rows).await
     }
 

@@ -1,4 +1,4 @@
-//! Writes a submission's jobs as an invisible draft, then publishes them all at once or discards them.
+//! Writes a submission's jobs as a *draft*, which is neither counted nor sent, then publishes or discards them all.
 
 use super::inserts::{NewJob, job_name};
 use super::queues::QueueSpec;
@@ -92,6 +92,7 @@ impl Session {
             VALUES ($1, $2, 'draft', $3, $4, $5, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)";
         let mut values = params![id, batch, first_job, spec.jobs, now, Json(&spec.attributes), Json(&spec.layout)];
         let Cost { fpops_estimate, fpops_bound, memory, disk, time_allowed, credit } = spec.cost;
+        // Each job holds the shared inputs, and so does a broadcast until it is cancelled.
         let input_holders = spec.jobs + u64::from(spec.attributes.broadcast.is_some());
         values.extend(params![fpops_estimate, fpops_bound, memory, disk, time_allowed, credit, input_holders]);
         self.execute(insert, values).await?;
@@ -123,16 +124,16 @@ impl Session {
     /// Publishes the draft. Returns false if it has been discarded or its batch is cancelled or retired; the session
     /// must then be dropped.
     pub async fn publish_draft(&mut self, draft: &Draft) -> Result<bool> {
-        let SubmissionSpec { jobs: tasks, attributes, replicas, .. } = &draft.spec;
+        let SubmissionSpec { jobs, attributes, replicas, .. } = &draft.spec;
         let publish = "UPDATE submissions SET state = 'published' WHERE id = $1 AND state = 'draft' RETURNING id";
         let published = self.query_one(publish, params![draft.id]).await?;
-        self.execute("UPDATE queues SET open = TRUE, last_position = $2 WHERE id = $1", params![draft.queue, *tasks])
-            .await?;
+        let open = "UPDATE queues SET open = TRUE, last_position = $2 WHERE id = $1";
+        self.execute(open, params![draft.queue, *jobs]).await?;
         let count = "UPDATE batches SET published = TRUE, tasks = tasks + $2, broadcasts = broadcasts OR $3,
             unsent = unsent + $4 WHERE id = $1 AND NOT cancelled AND NOT retired RETURNING id";
-        let unsent = tasks * u64::from(*replicas);
+        let unsent = jobs * u64::from(*replicas);
         let counted =
-            self.query_one(count, params![draft.batch, *tasks, attributes.broadcast.is_some(), unsent]).await?;
+            self.query_one(count, params![draft.batch, *jobs, attributes.broadcast.is_some(), unsent]).await?;
         self.add_to_share_tree(attributes.association()).await?;
         self.bump_queues_revision().await?;
         Ok(published.is_some() && counted.is_some())

@@ -1,5 +1,5 @@
-//! Stores the trials that decide when batches and versions are paused. A batch whose versions have proved themselves
-//! needs no extra statement, because the update of its counts returns its trial.
+//! Stores *trials*: the records of a batch's or a version's first results, which pause it if they are all bad. A
+//! healthy batch needs no extra statement, because the update of its counts returns its trial.
 
 use crate::driver::{Json, Row, RowSet, params};
 use crate::{Result, Session};
@@ -24,7 +24,7 @@ fn scope(pause: &Pause) -> &[HostId] {
 
 impl Session {
     /// Applies observations to the trials. `batches` are locked rows with the columns `id`, `validated` and `trial`.
-    /// Returns whether any pause was set or lifted.
+    /// `is_trusted` means that all hosts belong to the project. Returns whether any pause was set or lifted.
     pub(crate) async fn store_observations(
         &mut self,
         batches: &[Row],
@@ -41,11 +41,8 @@ impl Session {
             let mut trial = before.clone();
             for observation in observed {
                 if !before.has_succeeded(observation.version) {
-                    of_unproven_versions.entry(observation.version).or_default().push(BatchObservation {
-                        observation,
-                        batch,
-                        has_answers,
-                    });
+                    let of_version = of_unproven_versions.entry(observation.version).or_default();
+                    of_version.push(BatchObservation { observation, batch, has_answers });
                 }
                 trial.record(observation, is_trusted);
             }

@@ -13,6 +13,7 @@ const COLUMNS: &str = "id, host_id, upward, instance_name, variety, body, handle
 pub struct StoredTrickle {
     pub id: i64,
     pub host: HostId,
+    /// Whether the message came from the host.
     pub upward: bool,
     pub instance_name: String,
     pub variety: String,
@@ -31,11 +32,8 @@ impl Session {
             return Ok(());
         }
         let numbered: Vec<_> = trickles.iter().zip(self.reserve("trickles", trickles.len() as u64).await?..).collect();
-        let digest = |trickle: &Trickle| {
-            md5_hex(format!(
-                "{}\n{}\n{}\n{}",
-                trickle.instance_name, trickle.written_at.0, trickle.variety, trickle.text
-            ))
+        let digest = |Trickle { instance_name, written_at, variety, text }: &Trickle| {
+            md5_hex(format!("{instance_name}\n{}\n{variety}\n{text}", written_at.0))
         };
         let set = RowSet::of(&numbered)
             .column("id", |(_, id)| *id)
@@ -71,7 +69,7 @@ impl Session {
             trickles.entry(row.get("host_id")?).or_default().push(TrickleDown { instance_name, sent_at, text });
             ids.push(row.get("id")?);
         }
-        self.update("trickles", 1, RowSet::of_ids(&ids).column("handled", |_| true)).await?;
+        self.update("trickles", RowSet::of_ids(&ids).column("handled", |_| true)).await?;
         Ok(trickles)
     }
 

@@ -16,12 +16,9 @@ impl Session {
             let name = row.get("name")?;
             let quorum = row.get("quorum")?;
             let settings = row.json("settings")?;
-            let handling = row.json("handling")?;
-            let norms = row.json("norms")?;
-            apps.insert(
-                id,
-                App { id, name, quorum, settings, processing: handling, pfc_stats: norms, versions: Vec::new() },
-            );
+            let processing = row.json("handling")?;
+            let pfc_stats = row.json("norms")?;
+            apps.insert(id, App { id, name, quorum, settings, processing, pfc_stats, versions: Vec::new() });
         }
         let versions = "SELECT id, app_id, number, platform, plan_class, package, settings, deprecated
             FROM versions ORDER BY id";
@@ -77,8 +74,10 @@ impl Session {
         let Version { number, platform, plan_class, package, settings, .. } = version;
         let values = params![id, app, *number, platform, plan_class, Json(package), Json(settings), now];
         let added = self.query_one(insert, values).await?;
-        let files = package.files().filter(|_| added.is_some());
-        self.use_downloads(files.map(|signed| (DownloadHolder::Version(id), &signed.file)).collect()).await?;
+        if added.is_some() {
+            let uses = package.files().map(|signed| (DownloadHolder::Version(id), &signed.file));
+            self.use_downloads(uses.collect()).await?;
+        }
         self.bump_apps_revision().await?;
         Ok(added.map(|_| id))
     }
@@ -86,10 +85,10 @@ impl Session {
     /// Stores each version's settings and whether it is deprecated.
     pub async fn update_versions(&mut self, versions: &[Version]) -> Result<()> {
         let set = RowSet::of(versions)
-            .column("id", |version| version.id)
+            .key("id", |version| version.id)
             .column("settings", |version| Json(&version.settings))
             .column("deprecated", |version| version.deprecated);
-        self.update("versions", 1, set).await?;
+        self.update("versions", set).await?;
         self.bump_apps_revision().await
     }
 

@@ -70,11 +70,11 @@ impl Session {
                 (SELECT paused FROM batches WHERE batches.id = batch_id) AS paused
             FROM queues WHERE open ORDER BY batch_id, id";
         let mut queues = Vec::new();
-        let mut terms = HashMap::new();
+        let mut priority_inputs = HashMap::new();
         let mut paused = Vec::new();
         for row in self.query(open, params![]).await? {
             let Some(app) = row.optional("app_id")? else { continue };
-            let id = row.get("id")?;
+            let id = QueueRef::Stored(row.get("id")?);
             let batch = row.get("batch_id")?;
             let submission = row.get("submission_id")?;
             let lane = read_lane(&row)?;
@@ -82,22 +82,12 @@ impl Session {
             let association = attributes.association();
             let urgency = row.get("urgency")?;
             let submitted_at = row.get("created_at")?;
-            terms.insert(batch, BatchPriorityInputs { association, urgency, submitted_at });
+            priority_inputs.insert(batch, BatchPriorityInputs { association, urgency, submitted_at });
             if row.get::<bool>("paused")? && paused.last() != Some(&batch) {
                 paused.push(batch);
             }
-            queues.push(Queue {
-                id: QueueRef::Stored(id),
-                batch,
-                app,
-                submission,
-                jobs,
-                cost,
-                attributes,
-                layout,
-                lane,
-            });
+            queues.push(Queue { id, batch, app, submission, jobs, cost, attributes, layout, lane });
         }
-        Ok(Queues::new(queues, terms).with_pauses(self.pauses(&paused).await?))
+        Ok(Queues::new(queues, priority_inputs).with_pauses(self.pauses(&paused).await?))
     }
 }

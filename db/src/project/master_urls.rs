@@ -23,7 +23,7 @@ impl Session {
         row.ok_or(Error::NoProject)?.json("addresses")
     }
 
-    pub async fn store_master_urls(&mut self, addresses: &MasterUrls) -> Result<()> {
-        self.execute("UPDATE project SET addresses = $1 WHERE id = 1", params![Json(addresses)]).await
+    pub async fn store_master_urls(&mut self, urls: &MasterUrls) -> Result<()> {
+        self.execute("UPDATE project SET addresses = $1 WHERE id = 1", params![Json(urls)]).await
     }
 }

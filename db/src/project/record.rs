@@ -25,10 +25,8 @@ impl Session {
     }
 
     pub async fn speeds(&mut self) -> Result<HostSpeeds> {
-        self.query_one("SELECT speeds FROM project WHERE id = 1", params![])
-            .await?
-            .ok_or(Error::NoProject)?
-            .json("speeds")
+        let row = self.query_one("SELECT speeds FROM project WHERE id = 1", params![]).await?;
+        row.ok_or(Error::NoProject)?.json("speeds")
     }
 
     pub async fn store_speeds(&mut self, speeds: &HostSpeeds) -> Result<()> {

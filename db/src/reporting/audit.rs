@@ -182,15 +182,14 @@ fn invariants() -> Vec<(&'static str, String)> {
 impl Session {
     /// Checks every invariant. Use a snapshot session, or work in progress may look like a violation.
     pub async fn audit(&mut self) -> Result<Vec<InvariantViolation>> {
-        let mut breaches = Vec::new();
+        let mut violations = Vec::new();
         for (problem, culprits) in invariants() {
             let count = format!("SELECT count(*) AS count, min(culprit) AS example FROM ({culprits}) AS culprits");
-            for row in self.query(&count, params![]).await? {
-                if let Some(example) = row.optional("example")? {
-                    breaches.push(InvariantViolation { problem: problem.into(), count: row.get("count")?, example });
-                }
+            let row = self.query_row(&count, params![]).await?;
+            if let Some(example) = row.optional("example")? {
+                violations.push(InvariantViolation { problem: problem.into(), count: row.get("count")?, example });
             }
         }
-        Ok(breaches)
+        Ok(violations)
     }
 }

@@ -81,11 +81,8 @@ impl Session {
             order_by(order, "credit")
         );
         self.for_each_row(&find, |row| {
-            callback(ExportedHost {
-                known: read_known_host(&row)?,
-                owner: row.json("owner")?,
-                turnaround: row.get("turnaround")?,
-            })
+            let known = read_known_host(&row)?;
+            callback(ExportedHost { known, owner: row.json("owner")?, turnaround: row.get("turnaround")? })
         })
         .await
     }

@@ -15,6 +15,7 @@ pub struct HostListing {
     pub errors: u64,
     pub last_error_at: Option<Time>,
     pub last_sent_at: Option<Time>,
+    /// When the host last got no work, and the reasons.
     pub refusal: Option<(Time, Vec<String>)>,
 }
 

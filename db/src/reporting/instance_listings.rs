@@ -53,9 +53,8 @@ impl Session {
             LEFT JOIN versions ON versions.id = version_id
             WHERE job_id = given.job AND instances.number = given.number AND jobs.id = job_id"
         );
-        let rows = self
-            .query_set(&find, RowSet::of(keys).column("job", |key| key.job).column("number", |key| key.number))
-            .await?;
+        let set = RowSet::of(keys).column("job", |key| key.job).column("number", |key| key.number);
+        let rows = self.query_set(&find, set).await?;
         let mut listings = rows.iter().map(read_instance_listing).collect::<Result<Vec<_>>>()?;
         listings.sort_by_cached_key(|listing| keys.iter().position(|key| *key == listing.key));
         Ok(listings)
@@ -76,11 +75,8 @@ impl Session {
             ORDER BY job_id, instances.number LIMIT $5"
         );
         let (job, number) = after.map_or((0, 0), |key| (key.job.0, key.number));
-        self.query(&find, params![job, number, filter.batch, filter.host, limit])
-            .await?
-            .iter()
-            .map(read_instance_listing)
-            .collect()
+        let rows = self.query(&find, params![job, number, filter.batch, filter.host, limit]).await?;
+        rows.iter().map(read_instance_listing).collect()
     }
 }
 

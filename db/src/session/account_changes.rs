@@ -25,7 +25,8 @@ impl AccountChanges {
         for (index, after) in job.instances.iter().enumerate() {
             let unsent = Instance::unsent(after.number);
             let before = before.get(index).unwrap_or(&unsent);
-            if let Some(sent) = after.assignment.as_ref().filter(|_| before.state != after.state) {
+            let Some(sent) = &after.assignment else { continue };
+            if before.state != after.state {
                 self.by_user.entry(sent.user).or_default().count_change(job, before, after);
                 self.happened_at = Some(now);
             }

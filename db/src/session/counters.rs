@@ -14,7 +14,7 @@ impl Session {
         self.query_row(advance, params![counter, count]).await?.get("first")
     }
 
-    /// Waits for transactions that have taken numbers from the counter, and blocks others until this transaction ends.
+    /// Uses the counter as a mutex: waits for transactions that hold it, and blocks others until this one ends.
     pub(crate) async fn lock_counter(&mut self, counter: &str) -> Result<()> {
         self.reserve(counter, 0).await.map(drop)
     }

@@ -133,9 +133,9 @@ impl Session {
         self.run(&statement, StatementInput::Set(set)).await.map(drop)
     }
 
-    /// Updates rows from a set. The first `keys` columns identify each row, and the other columns are written to it.
-    pub(crate) async fn update<T>(&mut self, table: &str, keys: usize, set: RowSet<'_, T>) -> Result<()> {
-        self.connection.update(table, keys, set.into_columns()).await
+    /// Finds each row by the set's [keys](RowSet::key), and writes the other columns to it.
+    pub(crate) async fn update<T>(&mut self, table: &str, set: RowSet<'_, T>) -> Result<()> {
+        self.connection.update(table, set.into_columns()).await
     }
 
     async fn run(&mut self, statement: &str, input: StatementInput) -> Result<Vec<Row>> {

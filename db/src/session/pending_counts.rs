@@ -55,7 +55,7 @@ pub(crate) struct InstanceEvents {
 impl InstanceEvents {
     pub(crate) fn record(&mut self, before: &Instance, after: &Instance) {
         let Some(sent) = &after.assignment else { return };
-        let outcome = Measure::of_outcome(after).filter(|_| before.state != after.state);
+        let outcome = if before.state == after.state { None } else { Measure::of_outcome(after) };
         let events = [
             before.assignment.is_none().then_some(Measure::Sent),
             (before.returned.is_none() && after.returned.is_some()).then_some(Measure::Returned),
@@ -64,11 +64,14 @@ impl InstanceEvents {
         for measure in events.into_iter().flatten() {
             *self.by_version.entry((measure, sent.version.map_or(0, |version| version.0))).or_default() += 1;
         }
-        self.hosts_with_errors.extend(outcome.filter(|measure| Measure::ERRORS.contains(measure)).map(|_| sent.host));
+        if outcome.is_some_and(|measure| Measure::ERRORS.contains(&measure)) {
+            self.hosts_with_errors.push(sent.host);
+        }
     }
 }
 
 impl Session {
+    /// Adds to a measure in every period. `subject` is what the measure is split by, such as a version, or is empty.
     pub fn count(&mut self, measure: Measure, subject: &str, amount: i64, now: Time) {
         for period in ActivityPeriod::ALL {
             *self.pending_counts.amounts.entry(CountKey::new(period, measure, subject, now)).or_default() += amount;
@@ -79,8 +82,8 @@ impl Session {
     pub fn count_host(&mut self, subject: &str, previous_call: Option<Time>, now: Time) {
         for period in ActivityPeriod::ALL {
             if previous_call.is_none_or(|previous| previous < period.start(now, 0)) {
-                *self.pending_counts.amounts.entry(CountKey::new(period, Measure::Hosts, subject, now)).or_default() +=
-                    1;
+                let key = CountKey::new(period, Measure::Hosts, subject, now);
+                *self.pending_counts.amounts.entry(key).or_default() += 1;
             }
         }
     }

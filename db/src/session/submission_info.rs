@@ -1,4 +1,4 @@
-//! Caches the data that all jobs of a submission share. The data never changes, so it is read only once.
+//! Caches what all jobs of a submission share. The data never changes, so it is read only once.
 
 use crate::driver::params;
 use crate::{Error, Result, Session};
@@ -11,7 +11,6 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 const MAX_CACHED_SUBMISSIONS: usize = 32_768;
 
-/// The data that all jobs of a submission share.
 #[derive(Clone)]
 pub(crate) struct SubmissionInfo {
     /// The range of ids that the submission's jobs may have.
@@ -66,6 +65,7 @@ impl Session {
         let row = self.query_one(find, params![submission]).await?.ok_or_else(missing)?;
         let first: i64 = row.get("first_job_id")?;
         let attributes: Arc<JobAttributes> = row.json("traits")?;
+        // A broadcast gains jobs later, and so does a submission that similar named jobs can join.
         let grows = attributes.broadcast.is_some() || row.optional::<String>("likeness")?.is_some();
         let last = if grows { i64::MAX } else { first + row.get::<i64>("jobs")? - 1 };
         let cost = Cost {

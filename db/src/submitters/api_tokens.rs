@@ -11,8 +11,8 @@ impl Session {
     }
 
     pub async fn revoke_tokens(&mut self, submitter: SubmitterId) -> Result<u64> {
-        Ok(self.query("DELETE FROM tokens WHERE submitter_id = $1 RETURNING digest", params![submitter]).await?.len()
-            as u64)
+        let remove = "DELETE FROM tokens WHERE submitter_id = $1 RETURNING digest";
+        Ok(self.query(remove, params![submitter]).await?.len() as u64)
     }
 
     pub async fn submitter_with_token(&mut self, digest: &str) -> Result<Option<Submitter>> {

@@ -1,4 +1,5 @@
-//! Banks, submitters, and what each submitter has used within each bank.
+//! Stores the fair-share tree. A *bank* is a group of submitters or of other banks. An *association* is one submitter
+//! within one bank, and holds the shares, limits and usage.
 
 use crate::driver::{Json, Row, RowSet, params};
 use crate::{Result, Session};
@@ -77,17 +78,15 @@ impl Session {
         let store = "INSERT INTO associations (id, submitter_id, bank_id, shares, limits, caps_running, in_tree)
             VALUES ($1, $2, $3, $4, $5, $6, TRUE) ON CONFLICT (submitter_id, bank_id) DO UPDATE
             SET shares = excluded.shares, limits = excluded.limits, caps_running = excluded.caps_running, in_tree = TRUE";
+        // The column lets a round find out cheaply whether anything limits the jobs in progress.
         let caps_running = limits.running_jobs.or(limits.cores).or(limits.gpus).or(limits.passed_storage).is_some();
         self.execute(store, params![id, submitter, bank, shares, Json(limits), caps_running]).await?;
         self.bump_queues_revision().await
     }
 
     pub async fn submitter_named(&mut self, name: &str) -> Result<Option<Submitter>> {
-        self.query_one("SELECT * FROM submitters WHERE name = $1", params![name])
-            .await?
-            .as_ref()
-            .map(read_submitter)
-            .transpose()
+        let row = self.query_one("SELECT * FROM submitters WHERE name = $1", params![name]).await?;
+        row.as_ref().map(read_submitter).transpose()
     }
 
     pub async fn submitters(&mut self) -> Result<Vec<Submitter>> {
@@ -95,11 +94,8 @@ impl Session {
     }
 
     pub async fn associations_of(&mut self, submitter: SubmitterId) -> Result<BTreeMap<AssociationId, Association>> {
-        self.query(&format!("{SELECT_ASSOCIATIONS} WHERE submitter_id = $1"), params![submitter])
-            .await?
-            .iter()
-            .map(read_association)
-            .collect()
+        let find = format!("{SELECT_ASSOCIATIONS} WHERE submitter_id = $1");
+        self.query(&find, params![submitter]).await?.iter().map(read_association).collect()
     }
 
     pub(crate) async fn add_to_share_tree(&mut self, association: AssociationId) -> Result<()> {
@@ -118,11 +114,13 @@ impl Session {
         for row in self.query_set(&lock, RowSet::of_ids(&ids)).await? {
             let id: AssociationId = row.get("id")?;
             let mut used: AssociationUsage = row.json("used")?;
-            charges[&id].iter().for_each(|&(before, after)| used.replace(before, after, sharing));
+            for &(before, after) in &charges[&id] {
+                used.replace(before, after, sharing);
+            }
             changed.push((id, used));
         }
-        let set = RowSet::of(&changed).column("id", |&(id, _)| id).column("used", |(_, used)| Json(used));
-        self.update("associations", 1, set).await
+        let set = RowSet::of(&changed).key("id", |&(id, _)| id).column("used", |(_, used)| Json(used));
+        self.update("associations", set).await
     }
 }
 

@@ -12,7 +12,7 @@ impl Session {
         self.execute("UPDATE submitters SET max_storage = $2 WHERE id = $1", params![submitter, bytes]).await
     }
 
-    /// Returns the submitters who have jobs to send, or a limit on sending them.
+    /// Returns the submitters who have jobs to send (an `open` queue), or a limit on sending them (`caps_running`).
     pub async fn sending_submitters(&mut self) -> Result<Vec<Submitter>> {
         let find = "SELECT * FROM submitters WHERE id IN (
             SELECT submitter_id FROM queues CROSS JOIN batches CROSS JOIN associations
@@ -21,11 +21,13 @@ impl Session {
         self.query(find, params![]).await?.iter().map(read_submitter).collect()
     }
 
-    /// Stops sending a submitter's jobs because the quota `passed_storage` was exceeded. `None` resumes sending.
-    pub async fn hold_for_storage(&mut self, submitter: SubmitterId, passed_storage: Option<u64>) -> Result<()> {
+    /// Stops sending a submitter's jobs, by noting the quota on each of their associations (one for each of their
+    /// banks). `None` resumes sending.
+    pub async fn hold_for_storage(&mut self, submitter: SubmitterId, exceeded_quota: Option<u64>) -> Result<()> {
+        // Storing an association takes this lock, so no other change to the limits is overwritten here.
         self.lock_counter("associations").await?;
         for association in self.associations_of(submitter).await?.into_values() {
-            let limits = ShareLimits { passed_storage, ..association.limits };
+            let limits = ShareLimits { passed_storage: exceeded_quota, ..association.limits };
             self.store_association(submitter, association.bank, association.shares, &limits).await?;
         }
         Ok(())

@@ -58,7 +58,11 @@ impl Lease {
         query: impl Execute<'static, Postgres> + 'static,
         mut callback: impl FnMut(PgRow) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
-        let connection = self.connection.as_mut().filter(|_| !self.is_broken).ok_or_else(unresponsive_error)?;
+        if self.is_broken {
+            return Err(unresponsive_error().into());
+        }
+        let connection = self.connection.as_mut().ok_or_else(unresponsive_error)?;
+        // This stays set if the future is dropped, or `callback` fails, before the response has ended.
         self.is_broken = true;
         let mut rows = connection.fetch(query);
         loop {

@@ -40,8 +40,8 @@ impl PostgresConnection {
         self.fetch(ask.into(), PgArguments::default(), |_| Err(Error::Unavailable(reason.into()))).await
     }
 
-    pub(super) async fn update(&mut self, table: &str, keys: usize, set: Columns) -> Result<()> {
-        let (keys, others) = set.names.split_at(keys);
+    pub(super) async fn update(&mut self, table: &str, set: Columns) -> Result<()> {
+        let (keys, others) = set.names.split_at(set.keys);
         let conditions: Vec<_> = keys.iter().map(|name| format!("{table}.{name} = given.{name}")).collect();
         let assignments: Vec<_> = others.iter().map(|name| format!("{name} = given.{name}")).collect();
         let sql =

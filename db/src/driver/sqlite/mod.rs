@@ -83,10 +83,10 @@ impl SqliteConnection {
     }
 
     /// Updates row by row, because SQLite's update from a join first copies all its rows to a temporary table.
-    pub(super) fn update(&mut self, table: &str, keys: usize, set: &Columns) -> Result<()> {
+    pub(super) fn update(&mut self, table: &str, set: &Columns) -> Result<()> {
         let equations: Vec<_> = set.names.iter().zip(1..).map(|(name, number)| format!("{name} = ?{number}")).collect();
-        let conditions = equations[..keys].join(" AND ");
-        let assignments = equations[keys..].join(", ");
+        let conditions = equations[..set.keys].join(" AND ");
+        let assignments = equations[set.keys..].join(", ");
         let sql = format!("UPDATE OR FAIL {table} SET {assignments} WHERE {conditions}");
         self.blocking(|| {
             let mut update = self.prepare(&sql, plans::should_explain(&sql).then_some(&sql))?;

@@ -32,6 +32,7 @@ pub(in crate::driver) struct Pools {
 
 struct Pool {
     path: PathBuf,
+    /// The pragmas that each new connection runs.
     settings: &'static str,
     /// One permit for each connection, granted in order of arrival.
     permits: Arc<Semaphore>,
@@ -157,9 +158,10 @@ impl std::ops::Deref for Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
+        let Some(connection) = self.connection.take() else { return };
         // A connection that cannot roll back is closed, which also undoes its transaction.
-        let is_clean =
-            |connection: &Connection| connection.is_autocommit() || connection.execute_batch("ROLLBACK").is_ok();
-        self.connection.take().filter(is_clean).into_iter().for_each(|connection| self.pool.release(connection));
+        if connection.is_autocommit() || connection.execute_batch("ROLLBACK").is_ok() {
+            self.pool.release(connection);
+        }
     }
 }

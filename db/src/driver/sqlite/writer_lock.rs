@@ -10,10 +10,10 @@ use std::time::Duration;
 use tokio::sync::{Mutex, MutexGuard};
 use tokio::time::Instant;
 
-/// The file lock that a writer holds while it waits for SQLite's write lock.
+/// The lock file. The mutex keeps this process's tasks apart, since they all share the one handle.
 pub(super) struct WriterLock(Mutex<File>);
 
-/// A guard that releases the file lock when it is dropped.
+/// Releases the file lock when it is dropped.
 pub(super) struct WriterGuard<'a>(MutexGuard<'a, File>);
 
 impl WriterLock {
@@ -32,6 +32,7 @@ impl WriterLock {
                 Err(TryLockError::WouldBlock) if Instant::now() < deadline => {
                     tokio::time::sleep(Duration::from_millis(1)).await;
                 }
+                // The deadline has passed or, rarely, locking has failed with an I/O error, which `error` then names.
                 Err(error) => return Err(Error::Unavailable(format!("another process keeps it locked: {error}"))),
             }
         }
