@@ -22,9 +22,8 @@ impl<'a> ActiveHosts<'a> {
 
     pub(super) async fn next(&mut self) -> Result<Option<Vec<(SchedulerRequest, SchedulerCaller)>>> {
         let mut session = self.project.database.snapshot().await?;
-        let hosts = session
-            .known_hosts(self.after, crate::now() - self.project.config().resources.active_host_period, HOSTS_PER_PAGE)
-            .await?;
+        let active_since = crate::now() - self.project.config().resources.active_host_period;
+        let hosts = session.known_hosts(self.after, active_since, HOSTS_PER_PAGE).await?;
         let Some(last) = hosts.last() else { return Ok(None) };
         self.after = last.host.id;
         Ok(Some(simulate_idle_requests(&mut session, hosts).await?))

@@ -17,20 +17,16 @@ const BATCHES_PER_PAGE: usize = 100;
 /// its digest.
 pub async fn audit(project: &Project, contents: bool) -> Result<Vec<InvariantViolation>> {
     let mut session = project.database.snapshot().await?;
-    let breaches = session.audit().await?;
+    let violations = session.audit().await?;
     let apps = session.apps().await?;
     drop(session);
     let damaged = if contents { damaged_downloads(project).await? } else { BTreeMap::new() };
-    let mut files = FileAudit { project, verify_contents: contents, breaches, damaged };
+    let mut files = FileAudit { project, verify_contents: contents, violations, damaged };
     for (app, version) in apps.values().flat_map(|app| app.versions.iter().map(move |version| (app, version))) {
         for signed in version.package.files().filter(|signed| signed.file.is_stored()) {
             let is_intact = files.has_download(&signed.file).await?;
-            files.expect_intact(
-                is_intact,
-                "an app version's file",
-                &signed.file.name,
-                &format!("{} {}", app.name, version.number),
-            );
+            let owner = format!("{} {}", app.name, version.number);
+            files.expect_intact(is_intact, "an app version's file", &signed.file.name, &owner);
         }
     }
     let mut after = BatchId(0);
@@ -43,14 +39,10 @@ pub async fn audit(project: &Project, contents: bool) -> Result<Vec<InvariantVio
         }
     }
     for (sha256, is_reported) in std::mem::take(&mut files.damaged) {
-        files.expect_intact(
-            is_reported,
-            "a staged file or a finished task's input",
-            &download_route(&sha256),
-            "the file store",
-        );
+        let kind = "a staged file or a finished task's input";
+        files.expect_intact(is_reported, kind, &download_route(&sha256), "the file store");
     }
-    Ok(files.breaches)
+    Ok(files.violations)
 }
 
 /// Returns the digests of the downloads in use that are missing or damaged, each mapped to `false` (not reported yet).
@@ -80,7 +72,7 @@ fn is_undecided(record: &JobRecord) -> bool {
 struct FileAudit<'a> {
     project: &'a Project,
     verify_contents: bool,
-    breaches: Vec<InvariantViolation>,
+    violations: Vec<InvariantViolation>,
     /// The digests of missing and damaged downloads, and whether each has been reported under its owner's name.
     damaged: BTreeMap<String, bool>,
 }
@@ -176,14 +168,16 @@ impl FileAudit<'_> {
         Ok(self.project.database.snapshot().await?.lock_jobs(&[job]).await?.iter().all(test))
     }
 
+    /// Records a violation unless the file is intact.
     fn expect_intact(&mut self, is_intact: bool, kind: &str, name: &str, owner: &str) {
         if is_intact {
             return;
         }
         let problem = format!("{kind} is missing from the file store, or is damaged");
-        match self.breaches.iter_mut().find(|breach| breach.problem == problem) {
-            Some(breach) => breach.count += 1,
-            None => self.breaches.push(InvariantViolation { problem, count: 1, example: format!("{name} of {owner}") }),
+        let example = format!("{name} of {owner}");
+        match self.violations.iter_mut().find(|violation| violation.problem == problem) {
+            Some(violation) => violation.count += 1,
+            None => self.violations.push(InvariantViolation { problem, count: 1, example }),
         }
     }
 }

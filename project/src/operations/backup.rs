@@ -62,8 +62,8 @@ async fn write(
     list.write(&project.files, &mut archive, &mut summary, monitor).await?;
     let folder = &project.folder.canonicalize()?;
     let database = Location::parse(project.config().database_url.as_deref(), folder)?;
-    let mut left_out = data_paths(folder, &database, &project.files.location)?;
-    left_out.extend(draft.path().strip_prefix(folder).map(Into::into));
-    FolderCopier { folder, excluded: left_out, archive: &mut archive, summary: &mut summary, monitor }.write()?;
+    let mut excluded = data_paths(folder, &database, &project.files.location)?;
+    excluded.extend(draft.path().strip_prefix(folder).map(Into::into));
+    FolderCopier { folder, excluded, archive: &mut archive, summary: &mut summary, monitor }.write()?;
     Ok(BackupSummary { bytes: archive.finish()?, ..summary })
 }

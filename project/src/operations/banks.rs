@@ -1,4 +1,4 @@
-//! Adds and changes the banks of the fair-share tree.
+//! Adds and changes the banks of the fair-share tree. A bank is a group of submitters or of other banks.
 
 use crate::Project;
 use crate::error::ProjectError::NotFound;
@@ -21,7 +21,8 @@ pub struct BankChange {
 pub async fn store_bank(project: &Project, change: BankChange) -> Result<Bank> {
     let name = &change.name;
     let mut session = project.database.write().await?;
-    let tree = session.share_tree(true).await?;
+    let lock = true;
+    let tree = session.share_tree(lock).await?;
     let found = find_bank(&tree, name);
     let mut bank = if change.is_new {
         ensure!(found.is_err(), Conflict, "the bank {name} exists; change it with `muster bank set`");

@@ -14,6 +14,10 @@ use muster_validator::JobTarget;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+/// Stand in for the ids of a host and a user that the project does not know.
+const UNKNOWN_HOST: HostId = HostId(0);
+const UNKNOWN_USER: UserId = UserId(0);
+
 pub struct Explanation {
     /// `None` if the request comes from a host that the project does not know.
     pub host: Option<HostId>,
@@ -42,7 +46,7 @@ pub async fn explain_request(project: &Project, mut request: SchedulerRequest) -
         request.held = None;
     }
     let user = user.unwrap_or_else(|| User {
-        id: UserId(0),
+        id: UNKNOWN_USER,
         name: String::new(),
         email: String::new(),
         cross_project_id: String::new(),
@@ -51,12 +55,12 @@ pub async fn explain_request(project: &Project, mut request: SchedulerRequest) -
         created_at: now,
         credit: Default::default(),
     });
-    let known = session.known_host(request.host_id.unwrap_or(HostId(0))).await?;
+    let known = session.known_host(request.host_id.unwrap_or(UNKNOWN_HOST)).await?;
     let caller = match known.filter(|known| known.host.user == user.id) {
         Some(known) => {
             SchedulerCaller { previous_contact: None, ..SchedulerCaller::known(&request, user, &known.host, now) }
         }
-        None => SchedulerCaller::new(&request, user, HostId(0), now),
+        None => SchedulerCaller::new(&request, user, UNKNOWN_HOST, now),
     };
     explain(project, &mut session, &request, &caller).await
 }
@@ -68,15 +72,15 @@ async fn explain(
     caller: &SchedulerCaller,
 ) -> Result<Explanation> {
     project.check_config_files()?;
-    let rules = project.project_config();
+    let project_config = project.project_config();
     let catalog = session.catalog().await?;
     let mut queues = Vec::new();
     let assess = |context: &mut RequestContext<'_>| {
         queues.extend(catalog.queues.all().into_iter().map(|queue| (queue.clone(), context.assess(queue))))
     };
-    let round = project.round_context(&rules, &catalog);
+    let round = project.round_context(&project_config, &catalog);
     let (_, mut outcome) = decide(session, round, &[(request, caller)], &mut rand::make_rng(), assess).await?;
-    let host = Some(caller.host.id).filter(|&id| id != HostId(0));
+    let host = Some(caller.host.id).filter(|&id| id != UNKNOWN_HOST);
     let mut outcome = outcome.pop().unwrap_or_default();
     for (queue, assessment) in &mut queues {
         if let Some(refusal) = outcome.history_refusals.remove(&queue.id) {

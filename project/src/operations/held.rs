@@ -1,4 +1,4 @@
-//! Describes held apps, as text and as JSON.
+//! Describes held apps, as text and as JSON. A held app's jobs are neither sent nor validated until it is released.
 
 use muster_model::App;
 use muster_protocol::text::without_control_chars;

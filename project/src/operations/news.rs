@@ -4,7 +4,7 @@ use crate::Project;
 use crate::accounts::is_short_line;
 use crate::error::{Result, ensure};
 
-/// The limit on a title, in bytes. A client keeps only 255 bytes of a title, counted after escaping.
+/// A client keeps only 255 bytes of a title, counted after XML escaping, so this leaves room for some escapes.
 const MAX_TITLE_BYTES: usize = 200;
 const MAX_TEXT_CHARS: usize = 10_000;
 

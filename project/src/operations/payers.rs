@@ -9,7 +9,7 @@ use muster_model::Association;
 use muster_protocol::{AssociationId, SubmitterId};
 use std::collections::BTreeMap;
 
-/// A submitter within one bank.
+/// An association with its id: the submitter, within one bank (a group of submitters), that jobs are charged to.
 pub struct Payer {
     pub id: AssociationId,
     pub(super) association: Association,
@@ -18,11 +18,8 @@ pub struct Payer {
 impl Payer {
     /// The submitter within its default bank.
     pub async fn in_default_bank(session: &mut Session, submitter: &Submitter) -> Result<Payer> {
-        let found = session
-            .associations_of(submitter.id)
-            .await?
-            .into_iter()
-            .find(|(_, association)| association.bank == submitter.default_bank);
+        let associations = session.associations_of(submitter.id).await?;
+        let found = associations.into_iter().find(|(_, association)| association.bank == submitter.default_bank);
         let (id, association) =
             found.ok_or_else(|| Conflict(format!("the submitter {} is in no bank", submitter.name)))?;
         Ok(Payer { id, association })
@@ -34,10 +31,8 @@ impl Payer {
         let name = |association: &Association| banks.get(&association.bank).map_or("", |bank| bank.name.as_str());
         let choices = associations.values().map(name).collect::<Vec<_>>().join(", ");
         let missing = || format!("`bank`: {} is not in {bank:?}; choose from {choices}", submitter.name);
-        let (id, association) = associations
-            .into_iter()
-            .find(|(_, association)| name(association) == bank)
-            .ok_or_else(|| Forbidden(missing()))?;
+        let found = associations.into_iter().find(|(_, association)| name(association) == bank);
+        let (id, association) = found.ok_or_else(|| Forbidden(missing()))?;
         Ok(Payer { id, association })
     }
 

@@ -29,12 +29,14 @@ pub async fn measure_speeds(project: &Project) -> Result<()> {
         for device in hosts.iter().flat_map(|known| &known.profile.coprocessors) {
             peaks.entry(device.resource.clone()).or_default().push(device.peak_flops);
         }
-        hosts.retain(|_| !effective.is_empty());
+        // Run times are needed only for apps with size classes.
+        if effective.is_empty() {
+            hosts.clear();
+        }
         let records = session.lock_host_app_versions(&distinct(hosts.iter().map(|known| known.host.id))).await?;
-        for KnownHost { host, state: situation, .. } in &hosts {
+        for KnownHost { host, state, .. } in &hosts {
             for (key, record) in records.get(&host.id).into_iter().flatten() {
-                let share =
-                    if key.resource.is_cpu() { situation.cpu_availability } else { situation.coprocessor_availability };
+                let share = if key.resource.is_cpu() { state.cpu_availability } else { state.coprocessor_availability };
                 if let Some((speeds, seconds)) = effective.get_mut(&key.app).zip(record.run_time.mean_if_more_than(0)) {
                     speeds.push(share / seconds);
                 }
@@ -42,10 +44,12 @@ pub async fn measure_speeds(project: &Project) -> Result<()> {
         }
     }
     let mut speeds = HostSpeeds::measure(count, claims);
-    peaks.into_iter().for_each(|(resource, peaks)| speeds.measure_coprocessor(resource, peaks));
-    effective
-        .into_iter()
-        .for_each(|(app, measured)| speeds.measure_size_classes(app, apps[&app].settings.size_classes, measured));
+    for (resource, peaks) in peaks {
+        speeds.measure_coprocessor(resource, peaks);
+    }
+    for (app, measured) in effective {
+        speeds.measure_size_classes(app, apps[&app].settings.size_classes, measured);
+    }
     let mut session = project.database.write().await?;
     session.store_speeds(&speeds).await?;
     Ok(session.commit().await?)

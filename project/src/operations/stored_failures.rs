@@ -1,4 +1,4 @@
-//! Describes the workers' stored failures, as text and as JSON.
+//! Describes the workers' stored failures, as text and as JSON. Work that is set aside waits for `muster retry`.
 
 use muster_db::StoredFailure;
 use muster_protocol::Time;

@@ -1,4 +1,5 @@
-//! Adds and changes submitters: their shares and limits in a bank, their quota, and their linked account.
+//! Adds and changes submitters: their shares and limits in a bank (a group of submitters), their quota, and their
+//! linked account.
 
 use super::banks::find_bank;
 use crate::Project;
@@ -51,7 +52,7 @@ pub async fn store_submitter(project: &Project, change: &SubmitterChange<'_>) ->
         Some(bank) => find_bank(&tree, bank)?,
         None => default_bank.unwrap_or(BankId::ROOT),
     };
-    let default_bank = default_bank.filter(|_| !change.make_bank_default).unwrap_or(bank);
+    let default_bank = if change.make_bank_default { bank } else { default_bank.unwrap_or(bank) };
     let operator = change.operator.unwrap_or(existing.is_some_and(|submitter| submitter.operator));
     let id = session.store_submitter(name, default_bank, operator).await?;
 

@@ -11,7 +11,7 @@ use std::os::unix::fs::PermissionsExt;
 impl Project {
     /// Returns warnings where the files and the database disagree, or where the setup is unfit for public use.
     pub async fn setup_warnings(&self) -> Result<Vec<String>> {
-        let rules = self.project_config();
+        let project_config = self.project_config();
         let apps = self.database.snapshot().await?.apps().await?;
         let mut warnings = self.site_warnings().await;
         if let Err(error) = self.database.read().await?.check_encoding().await {
@@ -22,15 +22,13 @@ impl Project {
         warnings.extend(self.damage_warning().await?);
         warnings.extend(crate::scripts::daemons::unserved_host_warnings(self).await?);
         for (app, version) in apps.values().flat_map(|app| app.live_versions().map(move |version| (app, version))) {
-            if let Err(error) = rules.classes.check_defined(&version.plan_class) {
+            if let Err(error) = project_config.classes.check_defined(&version.plan_class) {
                 warnings.push(format!("{} {} is sent to no host: {error}", app.name, version.number));
             }
         }
-        let unknown = rules.limits.apps.keys().filter(|&name| apps.values().all(|app| app.name != *name));
-        warnings.extend(
-            unknown
-                .map(|name| format!("{LIMITS_FILE} limits the app {name:?}, which does not exist; correct its name")),
-        );
+        for name in project_config.limits.apps.keys().filter(|&name| apps.values().all(|app| app.name != *name)) {
+            warnings.push(format!("{LIMITS_FILE} limits the app {name:?}, which does not exist; correct its name"));
+        }
         Ok(warnings)
     }
 
@@ -41,9 +39,10 @@ impl Project {
         let mut secrets = Vec::from(Keys::secret_files(&self.folder));
         secrets.extend(site.tls.as_ref().map(|tls| self.folder.join(&tls.key)));
         let addresses = [config.database_url.as_ref(), site.mail.as_ref().map(|mail| &mail.server)];
-        secrets.extend(
-            addresses.into_iter().flatten().any(|url| url.contains('@')).then(|| self.folder.join(CONFIG_FILE)),
-        );
+        // An address with an `@` may hold a password.
+        if addresses.into_iter().flatten().any(|url| url.contains('@')) {
+            secrets.push(self.folder.join(CONFIG_FILE));
+        }
         if let Ok(Location::Sqlite(path)) = Location::parse(config.database_url.as_deref(), &self.folder) {
             secrets.push(path);
         }

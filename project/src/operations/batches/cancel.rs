@@ -18,7 +18,8 @@ pub async fn cancel(project: &Project, batch: &Batch) -> Result<u64> {
 /// Marks the batch as cancelled, so that none of its jobs is sent after this returns. If the caller does not finish the
 /// returned operation, a server will.
 pub async fn begin_cancel(project: &Project, batch: BatchId) -> Result<OperationId> {
-    begin_operation(project, batch, &BatchOperation::Cancel, true).await
+    let cancels = true;
+    begin_operation(project, batch, &BatchOperation::Cancel, cancels).await
 }
 
 /// Records an operation that ends jobs. With `cancels`, the batch is marked as cancelled in the same transaction.

@@ -37,23 +37,12 @@ impl InstanceCounts {
         }
         counts
     }
-
-    fn named(&self) -> [(&'static str, u64); 8] {
-        [
-            ("unsent", self.unsent),
-            ("in_progress", self.in_progress),
-            ("pending", self.pending),
-            ("disagreed", self.disagreed),
-            ("valid", self.valid),
-            ("invalid", self.invalid),
-            ("error", self.error),
-            ("no_reply", self.no_reply),
-        ]
-    }
 }
 
 impl fmt::Display for InstanceCounts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.named().map(|(name, count)| format!("{count} {}", name.replace('_', " "))).join(", "))
+        let InstanceCounts { unsent, in_progress, pending, disagreed, valid, invalid, error, no_reply } = self;
+        write!(f, "{unsent} unsent, {in_progress} in progress, {pending} pending, {disagreed} disagreed, ")?;
+        write!(f, "{valid} valid, {invalid} invalid, {error} error, {no_reply} no reply")
     }
 }

@@ -5,7 +5,7 @@ use crate::distinct;
 use crate::error::{Context, Result};
 use crate::operations::active_hosts::ActiveHosts;
 use crate::scheduling::load_priority_state;
-use muster_model::{App, ShareLimits};
+use muster_model::{App, ShareLimits, Version};
 use muster_plan_classes::JobBounds;
 use muster_protocol::units::size_text;
 use muster_protocol::{AppId, BatchId, HostId};
@@ -25,6 +25,7 @@ const QUICK_CHECK_JOBS: usize = 16;
 /// free to take the job.
 const MAX_OWNERS: usize = 128;
 
+/// The outcome of checking each queue of one batch against the active hosts.
 pub struct BatchDiagnosis {
     pub apps: Arc<BTreeMap<AppId, App>>,
     pub active_hosts: u64,
@@ -82,8 +83,8 @@ impl BatchDiagnosis {
 pub async fn diagnose_batch(project: &Project, batch: BatchId) -> Result<BatchDiagnosis> {
     project.check_config_files()?;
     let catalog = project.database.snapshot().await?.catalog().await?;
-    let mut waiting = survey_batches(project, &catalog, &BTreeSet::from([batch]), SurveyDepth::Full).await?;
-    waiting.remove(&batch).context("the batch was not surveyed")
+    let mut diagnoses = survey_batches(project, &catalog, &BTreeSet::from([batch]), SurveyDepth::Full).await?;
+    diagnoses.remove(&batch).context("the batch was not surveyed")
 }
 
 pub(super) async fn survey_batches(
@@ -95,8 +96,8 @@ pub(super) async fn survey_batches(
     if batches.is_empty() {
         return Ok(BTreeMap::new());
     }
-    let rules = project.project_config();
-    let round = project.round_context(&rules, catalog);
+    let project_config = project.project_config();
+    let round = project.round_context(&project_config, catalog);
     let mut session = project.database.snapshot().await?;
     let priority_state = load_priority_state(&mut session, round).await?;
     let tree = session.share_tree(false).await?;
@@ -108,7 +109,9 @@ pub(super) async fn survey_batches(
     for queue in catalog.queues.all().into_iter().filter(|queue| batches.contains(&queue.batch)) {
         let shared_index = shared.iter().position(|diagnosis| have_same_requirements(round, &diagnosis.queue, queue));
         queues.push((queue, shared_index.unwrap_or(shared.len())));
-        shared.extend(shared_index.is_none().then(|| QueueDiagnosis::new(queue)));
+        if shared_index.is_none() {
+            shared.push(QueueDiagnosis::new(queue));
+        }
     }
     let active_hosts = count_hosts(project, round, &mut shared, depth).await?;
 
@@ -121,11 +124,12 @@ pub(super) async fn survey_batches(
         let mut diagnosis = QueueDiagnosis { queue: queue.clone(), ..shared[shared_index].clone() };
         let is_quick_check =
             depth == SurveyDepth::UntilSatisfied && (diagnosis.owners.is_empty() || diagnosis.is_satisfied());
-        let jobs =
-            read_queue_head(project, queue, if is_quick_check { QUICK_CHECK_JOBS } else { MAX_EXAMINED_JOBS }).await?;
+        let limit = if is_quick_check { QUICK_CHECK_JOBS } else { MAX_EXAMINED_JOBS };
+        let jobs = read_queue_head(project, queue, limit).await?;
         diagnosis.finish(catalog, &tree, &jobs);
-        if let Some(waiting) = found.get_mut(&queue.batch) {
-            waiting.queues.extend((!jobs.is_empty() || queue.attributes.broadcast.is_some()).then_some(diagnosis));
+        let has_work = !jobs.is_empty() || queue.attributes.broadcast.is_some();
+        if has_work && let Some(batch) = found.get_mut(&queue.batch) {
+            batch.queues.push(diagnosis);
         }
     }
     Ok(found)
@@ -133,15 +137,14 @@ pub(super) async fn survey_batches(
 
 /// Whether every host would get the same verdict for both queues.
 fn have_same_requirements(round: RoundContext<'_>, one: &Queue, other: &Queue) -> bool {
-    let RoundContext { project_config: rules, catalog, .. } = round;
+    let RoundContext { project_config, catalog, .. } = round;
     let is_ordinary = |queue: &Queue| {
         catalog.queues.priority_inputs_of(queue).urgency != HELD_URGENCY
             && !catalog.queues.pauses().in_batches.contains_key(&queue.batch)
     };
-    let depends_on_ids = |app: &App| {
-        rules.config.dispatch.batch_is_user
-            || app.versions.iter().any(|version| rules.classes.job_bounds(&version.plan_class) != JobBounds::default())
-    };
+    let bounds_ids = |version: &Version| project_config.classes.job_bounds(&version.plan_class) != JobBounds::default();
+    let depends_on_ids =
+        |app: &App| project_config.config.dispatch.batch_is_user || app.versions.iter().any(bounds_ids);
     (one.app, one.cost, one.lane, &one.attributes, &one.layout)
         == (other.app, other.cost, other.lane, &other.attributes, &other.layout)
         && is_ordinary(one)
@@ -175,10 +178,9 @@ async fn count_hosts(
             let mut context = RequestContext::new(round, request, caller, history, &mut rand::rng());
             for diagnosis in diagnoses.iter_mut().filter(|diagnosis| needs_more_hosts(diagnosis)) {
                 diagnosis.count_host(&mut context, id);
-                let app = round.catalog.apps.get(&diagnosis.queue.app);
-                app.inspect(|app| {
-                    diagnosis.survey.add_host(caller.user.id, context.evaluate_fit(app, &diagnosis.queue))
-                });
+                if let Some(app) = round.catalog.apps.get(&diagnosis.queue.app) {
+                    diagnosis.survey.add_host(caller.user.id, context.evaluate_fit(app, &diagnosis.queue));
+                }
             }
             active_hosts += 1;
         }
@@ -232,11 +234,8 @@ impl QueueDiagnosis {
         self.refusals.sort_by_key(|(_, hosts, _)| std::cmp::Reverse(*hosts));
         let terms = catalog.queues.priority_inputs_of(&self.queue);
         let (cores, gpus) = self.survey.min_charged.unwrap_or_default();
-        self.hold_reason = match tree
-            .associations
-            .get(&terms.association)
-            .and_then(|association| association.limit_reached(cores, gpus))
-        {
+        let association = tree.associations.get(&terms.association);
+        self.hold_reason = match association.and_then(|association| association.limit_reached(cores, gpus)) {
             _ if terms.urgency == HELD_URGENCY => {
                 Some(format!("The batch is on hold, until `muster batch set {} --urgency 16`.", self.queue.batch))
             }
@@ -251,6 +250,7 @@ impl QueueDiagnosis {
                 )
             }),
         };
+        // Bad inputs block the queue only if every job has one.
         let check_inputs = |job: &Job| catalog.check_files(job.inputs()).err();
         if let Some(refusal) = jobs.iter().map(check_inputs).collect::<Option<Vec<_>>>().and_then(|mut all| all.pop()) {
             self.hold_reason = Some(format!(
@@ -288,9 +288,12 @@ impl QueueDiagnosis {
         );
         self.busy_hosts += u64::from(is_busy);
         if is_busy || assessment.verdict.is_ok() {
-            self.owners.extend(assessment.owner.filter(|_| self.owners.len() < MAX_OWNERS));
-            let computer = assessment.owner.zip(assessment.computer);
-            self.computers.extend(computer.filter(|_| self.computers.len() < MAX_OWNERS));
+            if self.owners.len() < MAX_OWNERS {
+                self.owners.extend(assessment.owner);
+            }
+            if self.computers.len() < MAX_OWNERS {
+                self.computers.extend(assessment.owner.zip(assessment.computer));
+            }
         }
         match assessment.verdict {
             Ok(_) => self.fitting_hosts += 1,

@@ -40,7 +40,7 @@ pub(super) async fn first_difference(project: &Project, app: &App, job: &Job) ->
     let host = |instance: &Instance| instance.assignment.as_ref().map_or(HostId(0), |sent| sent.host);
     let hosts = format!("between hosts {} and {}", host(one), host(other));
     let stored = project.database.read().await?.outputs_of(&[job.id]).await?;
-    let mut unlocated = None;
+    let mut file_only = None;
     for (output, position) in job.layout.outputs.iter().zip(0..).filter(|(output, _)| !output.uncompared) {
         let name = &output.name;
         let complete_output = |instance: &Instance| {
@@ -52,12 +52,12 @@ pub(super) async fn first_difference(project: &Project, app: &App, job: &Job) ->
             (Some(one), Some(other)) => match compare(project, app, [one, other]).await {
                 Ok(Some(difference)) => return Ok(Some(format!("{hosts}, in {name} at {difference}"))),
                 // An unreadable file must not hide the disagreement. `muster audit` reports such files.
-                Ok(None) | Err(_) => _ = unlocated.get_or_insert_with(|| format!("{hosts}, in {name}")),
+                Ok(None) | Err(_) => file_only = file_only.or_else(|| Some(format!("{hosts}, in {name}"))),
             },
             _ => return Ok(Some(format!("{hosts}, only one of which wrote {name}"))),
         }
     }
-    Ok(unlocated)
+    Ok(file_only)
 }
 
 async fn compare(project: &Project, app: &App, outputs: [&StoredOutput; 2]) -> Result<Option<Difference>> {

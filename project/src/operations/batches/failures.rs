@@ -19,6 +19,9 @@ const MAX_CAUSES: usize = 12;
 const STDERR_LINES_SHOWN: usize = 6;
 /// How many lines of a program's standard output are shown beside those of its stderr.
 const STDOUT_LINES_SHOWN: usize = 3;
+// BOINC's error codes, as the client writes them.
+const ERR_FILE_TOO_BIG: &str = "-131";
+const ERR_NOT_FOUND: &str = "-161";
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct FailureCause {
@@ -68,10 +71,8 @@ pub(super) async fn by_cause(project: &Project, app: &App, batch: BatchId) -> Re
     if let Some(first) = differing.first()
         && let Some(cause) = FailureCause::of_disagreement(project, app, first.job).await?
     {
-        causes.push((
-            cause.grouping_key(),
-            FailureCause { count: differing.iter().map(|job| job.answers).sum(), ..cause },
-        ));
+        let count = differing.iter().map(|job| job.answers).sum();
+        causes.push((cause.grouping_key(), FailureCause { count, ..cause }));
     }
     causes.sort_by_key(|(_, cause)| std::cmp::Reverse(cause.count));
     Ok(causes.into_iter().take(MAX_CAUSES).map(|(_, cause)| cause).collect())
@@ -113,13 +114,10 @@ impl FailureCause {
         let (job, number) = pause.example;
         let cause = match pause.symptom {
             Symptom::Disagreed => FailureCause::of_disagreement(project, app, job).await?,
-            Symptom::Failed | Symptom::Rejected => project
-                .database
-                .read()
-                .await?
-                .returned_instance(InstanceKey { job, number })
-                .await?
-                .map(FailureCause::of),
+            Symptom::Failed | Symptom::Rejected => {
+                let key = InstanceKey { job, number };
+                project.database.read().await?.returned_instance(key).await?.map(FailureCause::of)
+            }
         };
         Ok(cause.map(|cause| FailureCause { count: pause.results.into(), ..cause }))
     }
@@ -149,11 +147,8 @@ impl FailureCause {
 
 impl Attempt {
     fn host_and_version(&self) -> String {
-        format!(
-            "on host {}{}",
-            self.host,
-            self.version.as_ref().map_or(String::new(), |version| format!(" with version {version}"))
-        )
+        let version = self.version.as_ref().map_or(String::new(), |version| format!(" with version {version}"));
+        format!("on host {}{version}", self.host)
     }
 }
 
@@ -169,13 +164,10 @@ pub fn describe_exit(status: i32, stderr: &str, outputs: &[OutputSpec]) -> Strin
     let output_with = |code: &str| {
         let before = stderr.split_once(&format!("<error_code>{code}"))?.0;
         let position = || before.rsplit_once("</file_name>")?.0.rsplit_once('_')?.1.parse::<usize>().ok();
-        Some(
-            position()
-                .and_then(|index| outputs.get(index))
-                .map_or("an output".into(), |output| format!("the output {}", output.name)),
-        )
+        let output = position().and_then(|index| outputs.get(index));
+        Some(output.map_or("an output".into(), |output| format!("the output {}", output.name)))
     };
-    let text: &str = match (status, output_with("-131"), output_with("-161")) {
+    let text: &str = match (status, output_with(ERR_FILE_TOO_BIG), output_with(ERR_NOT_FOUND)) {
         (0, Some(output), _) => &format!("{output} was too large; submit again with a higher --max-output"),
         (0, _, Some(output)) => &format!("the program did not write {output} in its folder"),
         (0, ..) => "the client reported an error",

@@ -106,14 +106,10 @@ pub async fn read_job_records(
                 .as_ref()
                 .map(|upload| (upload.size(), upload.sha256.clone(), upload.deleted))
                 .unwrap_or_default();
-            (stored.is_some() || !output.optional).then(|| FetchedOutput {
-                name: output.name.clone(),
-                size,
-                sha256,
-                deleted,
-                instance: None,
-                stored,
-            })
+            if stored.is_none() && output.optional {
+                return None;
+            }
+            Some(FetchedOutput { name: output.name.clone(), size, sha256, deleted, instance: None, stored })
         });
         let outputs = outputs.collect();
         (record, outputs)

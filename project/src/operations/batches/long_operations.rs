@@ -63,6 +63,7 @@ async fn step(project: &Project, id: OperationId) -> Result<OperationProgress> {
     match jobs {
         _ if !ends_jobs && (batch.cancelled || batch.retired) => progress.finished = true,
         Some(jobs) => apply(project, &mut session, &mut progress, jobs).await?,
+        // A cancelled batch's queues are emptied in further steps, before the operation ends.
         None if ends_jobs && batch.cancelled && session.clear_queues(batch.id, 8 * JOBS_PER_COMMIT).await? => {}
         None => progress.finished = retire::finish_pass(&mut session, &batch, &mut progress).await?,
     }
@@ -142,7 +143,9 @@ pub(super) async fn change_jobs(
         let before = due_times(job);
         change(job);
         for ((_, ids), (before, after)) in no_longer_due.iter_mut().zip(before.into_iter().zip(due_times(job))) {
-            ids.extend((before.is_some() && after.is_none()).then_some(job.id.0));
+            if before.is_some() && after.is_none() {
+                ids.push(job.id.0);
+            }
         }
     }
     for (worker, ids) in no_longer_due {

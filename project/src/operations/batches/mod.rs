@@ -19,8 +19,7 @@ mod retry;
 mod stall;
 mod urgency;
 
-pub use cancel::cancel;
-pub use cancel::{begin_cancel, cancel_jobs};
+pub use cancel::{begin_cancel, cancel, cancel_jobs};
 pub use counts::InstanceCounts;
 pub use details::{BatchDetails, batch_details};
 pub use diagnosis::{BatchDiagnosis, QueueDiagnosis, diagnose_batch};
@@ -28,8 +27,7 @@ pub use differing_outputs::differing_outputs;
 pub use expiry::{release_files_of_ended_batches, retire_expired_batches, set_expiry};
 pub use failures::describe_exit;
 pub(super) use fetch::JOBS_PER_PAGE;
-pub use fetch::read_job_records;
-pub use fetch::{FetchedOutput, FetchedPage, FetchedTask, fetch_page, mark_fetched};
+pub use fetch::{FetchedOutput, FetchedPage, FetchedTask, fetch_page, mark_fetched, read_job_records};
 pub use judge_again::change_app;
 pub use long_operations::{finish_abandoned_operations, finish_operation};
 pub use obstacles::{obstacles, ordinary_reason};
@@ -88,12 +86,8 @@ pub async fn find_batch(project: &Project, submitter: &Submitter, id: BatchId) -
 }
 
 pub async fn list_batches(project: &Project, submitter: &Submitter, after: BatchId) -> Result<Vec<BatchSummary>> {
-    let batches = project
-        .database
-        .read()
-        .await?
-        .batches((!submitter.operator).then_some(submitter.id), after, BATCHES_PER_PAGE)
-        .await?;
+    let only_submitter = if submitter.operator { None } else { Some(submitter.id) };
+    let batches = project.database.read().await?.batches(only_submitter, after, BATCHES_PER_PAGE).await?;
     Ok(batches.iter().map(BatchSummary::from).collect())
 }
 
@@ -102,43 +96,25 @@ impl From<&Batch> for BatchSummary {
         let state = match batch {
             Batch { cancelled: true, .. } => "cancelled",
             Batch { broadcasts: true, .. } | Batch { awaits_jobs: true, jobs: 0, retired: false, .. } => "running",
-            Batch { jobs: tasks, assimilated, .. } if assimilated < tasks => "running",
+            Batch { jobs, assimilated, .. } if assimilated < jobs => "running",
             Batch { failed: 1.., .. } => "failed",
             _ => "done",
         };
-        let Batch {
-            id,
-            name,
-            app,
-            submitter,
-            bank,
-            terms,
-            jobs: tasks,
-            validated,
-            failed,
-            purged,
-            retired,
-            created_at,
-            ..
-        } = batch.clone();
-        let state = state.into();
-        let urgency = terms.urgency;
-        let create_time = created_at.unix_seconds();
         BatchSummary {
-            id,
-            name,
-            app,
-            submitter,
-            bank,
-            urgency,
-            state,
-            tasks,
-            validated,
-            failed,
+            id: batch.id,
+            name: batch.name.clone(),
+            app: batch.app.clone(),
+            submitter: batch.submitter.clone(),
+            bank: batch.bank.clone(),
+            urgency: batch.terms.urgency,
+            state: state.into(),
+            tasks: batch.jobs,
+            validated: batch.validated,
+            failed: batch.failed,
             cancelled: batch.cancelled_jobs,
-            purged,
-            retired,
-            create_time,
+            purged: batch.purged,
+            retired: batch.retired,
+            create_time: batch.created_at.unix_seconds(),
             input_bytes: batch.space.input_bytes,
             output_bytes: batch.space.output_bytes,
         }
@@ -150,10 +126,7 @@ impl fmt::Display for BatchSummary {
         let BatchSummary { id, name, app, state, tasks, validated, failed, cancelled, .. } = self;
         let name = name.as_ref().map_or(String::new(), |name| format!(" ({})", without_control_chars(name)));
         let cancelled = if *cancelled > 0 { format!(", {cancelled} cancelled") } else { String::new() };
-        write!(
-            f,
-            "Batch {id}{name} of {app}, {state}: {validated} of {} validated, {failed} failed{cancelled}.",
-            counted(*tasks, "task")
-        )
+        let tasks = counted(*tasks, "task");
+        write!(f, "Batch {id}{name} of {app}, {state}: {validated} of {tasks} validated, {failed} failed{cancelled}.")
     }
 }

@@ -23,11 +23,8 @@ pub fn obstacles(project: &Project, waiting: &BatchDiagnosis) -> Vec<String> {
 }
 
 fn binding_constraint_text(diagnosis: &QueueDiagnosis) -> String {
-    diagnosis
-        .survey
-        .shortfall()
-        .map(|shortfall| format!(" The binding constraint is {}.", shortfall.constraint.name()))
-        .unwrap_or_default()
+    let Some(shortfall) = diagnosis.survey.shortfall() else { return String::new() };
+    format!(" The binding constraint is {}.", shortfall.constraint.name())
 }
 
 fn missing_version(app: &App, queue: &Queue) -> Option<String> {
@@ -69,16 +66,12 @@ fn obstacle(app: &str, diagnosis: &QueueDiagnosis) -> Option<String> {
         if *refusal == Refusal::Paused {
             return None;
         }
-        Some(without_control_chars(&format!(
-            "No active host can run its tasks. The nearest is host {host}: {}.",
-            refusal.describe(app)
-        )))
+        let reason = refusal.describe(app);
+        Some(without_control_chars(&format!("No active host can run its tasks. The nearest is host {host}: {reason}.")))
     } else if (1..quorum).contains(&owners) {
         let active = if owners == 1 { "1 is".into() } else { format!("{owners} are") };
-        Some(format!(
-            "Quorum {quorum} needs {}, and {active} active and able to run it. {remedy}",
-            counted(quorum, kind)
-        ))
+        let needed = counted(quorum, kind);
+        Some(format!("Quorum {quorum} needs {needed}, and {active} active and able to run it. {remedy}"))
     } else if let Some(shortfall) = diagnosis.survey.shortfall() {
         Some(format!("Too few active hosts can run its tasks; {shortfall}."))
     } else if diagnosis.has_disagreement {
@@ -98,6 +91,7 @@ fn obstacle(app: &str, diagnosis: &QueueDiagnosis) -> Option<String> {
     }
 }
 
+/// Says what a batch with no obstacle is waiting for.
 pub fn ordinary_reason(waiting: &BatchDiagnosis, instances: &InstanceCounts) -> Option<String> {
     if waiting.queues.iter().any(|diagnosis| diagnosis.queue.attributes.broadcast.is_some()) {
         Some(
@@ -112,10 +106,8 @@ pub fn ordinary_reason(waiting: &BatchDiagnosis, instances: &InstanceCounts) -> 
         });
         Some(format!("The batch waits for hosts to ask for work.{}", ahead.unwrap_or_default()))
     } else if instances.in_progress > 0 {
-        Some(format!(
-            "All tasks are sent; the batch waits for {} in progress.",
-            counted(instances.in_progress, "instance")
-        ))
+        let in_progress = counted(instances.in_progress, "instance");
+        Some(format!("All tasks are sent; the batch waits for {in_progress} in progress."))
     } else {
         (instances.pending > 0)
             .then(|| "All results have come back; the batch waits for validation, which `muster serve` does.".into())

@@ -1,4 +1,5 @@
-//! Builds the messages that describe paused batches and versions.
+//! Builds the messages that describe pauses. A version is paused, in one batch or in all, when its first results are
+//! all bad.
 
 use super::failures::FailureCause;
 use crate::Project;

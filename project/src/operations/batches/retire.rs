@@ -13,7 +13,7 @@ use muster_validator::Job;
 /// Retires the batch and releases its outputs, whether or not they were fetched.
 pub async fn retire(project: &Project, batch: &Batch) -> Result<()> {
     let is_unfinished = batch.assimilated < batch.jobs || batch.broadcasts;
-    let operation = cancel::begin_operation(project, batch.id, &retire_operation(batch, false), is_unfinished).await?;
+    let operation = cancel::begin_operation(project, batch.id, &first_pass(batch), is_unfinished).await?;
     finish_operation(project, operation).await?;
     check_retired(project, batch).await
 }
@@ -27,7 +27,8 @@ pub async fn retire_if_fetched(project: &Project, batch: &Batch, force: bool) ->
     if batch.ended() == batch.jobs && !batch.broadcasts {
         return retire(project, batch).await;
     }
-    let operation = cancel::begin_operation(project, batch.id, &BatchOperation::CancelThenRetire, true).await?;
+    let cancels = true;
+    let operation = cancel::begin_operation(project, batch.id, &BatchOperation::CancelThenRetire, cancels).await?;
     finish_operation(project, operation).await?;
     // A job may have been validated just before the cancellation reached it.
     check_fetched(project, batch).await?;
@@ -54,8 +55,8 @@ async fn check_retired(project: &Project, batch: &Batch) -> Result<()> {
     Ok(())
 }
 
-fn retire_operation(batch: &Batch, is_second_pass: bool) -> BatchOperation {
-    BatchOperation::Retire { tasks: batch.jobs, broadcasts: batch.broadcasts, is_second_pass }
+fn first_pass(batch: &Batch) -> BatchOperation {
+    BatchOperation::Retire { tasks: batch.jobs, broadcasts: batch.broadcasts, is_second_pass: false }
 }
 
 pub(super) fn release(job: &mut Job, config: &Config, now: Time) -> JobEffect {
@@ -72,16 +73,15 @@ pub(super) async fn finish_pass(
     progress: &mut OperationProgress,
 ) -> Result<bool> {
     progress.operation = match progress.operation {
-        BatchOperation::CancelThenRetire if session.count_unfetched(batch.id).await? == 0 => {
-            retire_operation(batch, false)
-        }
+        BatchOperation::CancelThenRetire if session.count_unfetched(batch.id).await? == 0 => first_pass(batch),
         BatchOperation::Retire { tasks, broadcasts, is_second_pass } => {
             if session.mark_retired(&Batch { jobs: tasks, broadcasts, ..batch.clone() }).await? || is_second_pass {
                 return Ok(true);
             }
             // Jobs were added or retried meanwhile. That cannot happen again once the batch is cancelled.
             session.mark_cancelled(batch.id).await?;
-            retire_operation(&read_batch(session, batch.id).await?, true)
+            let batch = read_batch(session, batch.id).await?;
+            BatchOperation::Retire { tasks: batch.jobs, broadcasts: batch.broadcasts, is_second_pass: true }
         }
         _ => return Ok(true),
     };

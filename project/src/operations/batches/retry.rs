@@ -83,8 +83,8 @@ pub(in crate::operations) async fn resume_for_new_version(
     let batches = session.paused_batches(app).await?;
     for &batch in &batches {
         let restart_disagreeing = is_paused_for_disagreement(session, batch).await?;
-        operations
-            .push(session.begin_operation(batch, &BatchOperation::Retry { restart_disagreeing }, crate::now()).await?);
+        let retry = BatchOperation::Retry { restart_disagreeing };
+        operations.push(session.begin_operation(batch, &retry, crate::now()).await?);
     }
     session.reset_trials(&batches).await?;
     Ok(operations)
@@ -116,12 +116,8 @@ async fn choose_operation(
         (Some(tasks), None, None, None) => {
             ensure!(!tasks.is_empty(), Invalid, "the list of tasks is empty; name at least one");
             if let Some(task) = tasks.iter().find(|&&task| task >= batch.next_task) {
-                bail!(
-                    NotFound,
-                    "batch {} has no task {task}; its tasks are numbered from 0, below {}",
-                    batch.id,
-                    batch.next_task
-                );
+                let Batch { id, next_task, .. } = batch;
+                bail!(NotFound, "batch {id} has no task {task}; its tasks are numbered from 0, below {next_task}");
             }
             BatchOperation::RerunTasks(crate::distinct(tasks.iter().copied()))
         }
@@ -138,12 +134,8 @@ async fn choose_operation(
         (None, None, None, Some(version)) => {
             let number = version.parse::<VersionNumber>().map_err(|error| Invalid(error.to_string()))?;
             let app = project.app(&batch.app).await?;
-            let ids: Vec<_> = app
-                .versions
-                .iter()
-                .filter(|candidate| candidate.number == number)
-                .map(|candidate| candidate.id)
-                .collect();
+            let versions = app.versions.iter().filter(|version| version.number == number);
+            let ids = Vec::from_iter(versions.map(|version| version.id));
             ensure!(!ids.is_empty(), NotFound, "{} has no version {number}; see `muster version list`", app.name);
             BatchOperation::RerunWithout(InstanceOrigin::Versions(ids))
         }

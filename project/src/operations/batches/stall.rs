@@ -49,13 +49,17 @@ impl Stall {
             stall.add_pauses(project, catalog, app, diagnosis).await?;
         }
         let reasons = &mut stall.reasons;
-        if let Some(diagnosis) = diagnosis.filter(|_| !stall.paused) {
+        if !stall.paused
+            && let Some(diagnosis) = diagnosis
+        {
             reasons.extend(obstacles(project, diagnosis));
         }
         let stored_failures =
             project.database.read().await?.failures_by_cause(None, Some(batch.id), stored_failures::MAX_CAUSES).await?;
         reasons.extend(stored_failures.iter().map(|(failure, count)| stored_failures::describe(failure, *count)));
-        reasons.extend(held::describe(app).filter(|_| batch.assimilated < batch.jobs));
+        if batch.assimilated < batch.jobs {
+            reasons.extend(held::describe(app));
+        }
         Ok(stall)
     }
 
@@ -97,7 +101,9 @@ impl Stalls {
         let mut batches = Vec::new();
         for batch in &unfinished {
             let stall = Stall::of(project, &catalog, batch, diagnosis.get(&batch.id)).await?;
-            batches.extend(Some(stall).filter(|found| !found.reasons.is_empty()));
+            if !stall.reasons.is_empty() {
+                batches.push(stall);
+            }
         }
         Ok(Stalls { batches, versions: pauses::paused_versions(project, &catalog, app).await? })
     }

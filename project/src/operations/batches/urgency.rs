@@ -1,4 +1,4 @@
-//! Changes a batch's urgency.
+//! Changes a batch's urgency, which is its own factor of priority.
 
 use crate::Project;
 use crate::error::{Result, ensure};

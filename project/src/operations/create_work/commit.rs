@@ -16,7 +16,7 @@ use muster_protocol::{BatchId, JobId};
 use muster_validator::JobAttributes;
 use std::collections::{BTreeMap, BTreeSet};
 
-/// An order of up to this many jobs is stored in one transaction. On SQLite, a running server waits until that
+/// A request of up to this many jobs is stored in one transaction. On SQLite, a running server waits until that
 /// transaction ends.
 pub const MAX_JOBS_PER_TRANSACTION: usize = 50_000;
 
@@ -29,7 +29,7 @@ struct JobDestination {
     payer: Payer,
 }
 
-/// Stores the checked jobs of one order.
+/// Stores the checked jobs of one request.
 struct JobWriter<'a> {
     project: &'a Project,
     app: &'a App,
@@ -131,25 +131,16 @@ impl JobWriter<'_> {
             };
             let classes = part.iter().zip(&ids).filter_map(|((job, _), &id)| Some((id, job.request.redundancy_class?)));
             self.bind_to_classes(&mut session, classes.collect()).await?;
-            created.extend(part.iter().zip(ids).map(|(&(job, batch), id)| CreatedJob {
-                index: job.index,
-                id: Some(id),
-                batch,
-            }));
+            for (&(job, batch), id) in part.iter().zip(ids) {
+                created.push(CreatedJob { index: job.index, id: Some(id), batch });
+            }
         }
         for job in jobs.iter().filter(|job| job.request.broadcast) {
-            created.push(CreatedJob {
-                index: job.index,
-                id: None,
-                batch: self.add_broadcast(&mut session, job).await?,
-            });
+            let batch = self.add_broadcast(&mut session, job).await?;
+            created.push(CreatedJob { index: job.index, id: None, batch });
         }
-        self.resolver
-            .attach_to_jobs(
-                &mut session,
-                &Vec::from_iter(jobs.iter().flat_map(|job| job.request.template_inputs().staged())),
-            )
-            .await?;
+        let inputs = Vec::from_iter(jobs.iter().flat_map(|job| job.request.template_inputs().staged()));
+        self.resolver.attach_to_jobs(&mut session, &inputs).await?;
         check_capacity(self.project, &mut session, &self.new_jobs(jobs), NewJobs::Added).await?;
         session.commit().await?;
         Ok(created)

@@ -15,7 +15,7 @@ use muster_db::Submitter;
 use prepare::{JobChecker, PreparedJob};
 use std::collections::HashSet;
 
-/// Creates the order's jobs, checking all of them before storing any. `locate` words the error for an invalid
+/// Creates the request's jobs, checking all of them before storing any. `locate` words the error for an invalid
 /// job, since only the caller knows where the job came from.
 pub async fn create_work(
     project: &Project,
@@ -55,7 +55,7 @@ pub async fn create_work(
     let resolver = InputResolver::resolve(project, &required).await?;
     let mut jobs = Vec::with_capacity(checked.len());
     for job in checked {
-        match job.request.template_inputs().describe(&resolver) {
+        match job.request.template_inputs().downloads(&resolver) {
             Ok(inputs) => jobs.push(PreparedJob { inputs, ..job }),
             Err(error) => refuse(job.index, error)?,
         }

@@ -74,7 +74,9 @@ impl<'a> JobChecker<'a> {
             JobTarget::Everyone => true,
             JobTarget::Host(id) => {
                 let owner = session.known_host(id).await?.map(|known| known.host.user);
-                self.own_targets.extend(owner.filter(|_| owner == self.account).map(|_| target));
+                if owner.is_some() && owner == self.account {
+                    self.own_targets.insert(target);
+                }
                 owner.is_some()
             }
             JobTarget::User(id) => !session.users_by_id(&[id]).await?.is_empty(),
@@ -155,23 +157,24 @@ impl<'a> JobChecker<'a> {
         let app = self.app;
         let name = &self.app.name;
         self.warnings.extend(overruled_flags(&request.parameters, &request.input_template.parameters));
-        let mut warn = |applies: bool, text: &dyn Fn() -> String| self.warnings.extend(applies.then(text));
-        warn(app.settings.deprecated, &|| format!("{name} is deprecated, so the tasks wait"));
-        warn(
-            app.live_versions().all(|version| request.app_version.is_some_and(|pinned| pinned != version.number)),
-            &|| format!("the tasks wait until {name} has a version for them; see `muster version list`"),
-        );
-        warn(cost.fpops_bound.is_some_and(|bound| bound < cost.fpops_estimate), &|| {
-            "rsc_fpops_bound is below rsc_fpops_est, so clients will abort the tasks; raise it".into()
-        });
-        warn(cost.credit.is_some() && app.processing.credit.policy != Policy::Fixed, &|| {
-            format!("the tasks' own credit takes effect only after `muster app set {name} --credit fixed`")
-        });
+        let mut warn = |text: String| self.warnings.insert(text);
+        if app.settings.deprecated {
+            warn(format!("{name} is deprecated, so the tasks wait"));
+        }
+        if app.live_versions().all(|version| request.app_version.is_some_and(|pinned| pinned != version.number)) {
+            warn(format!("the tasks wait until {name} has a version for them; see `muster version list`"));
+        }
+        if cost.fpops_bound.is_some_and(|bound| bound < cost.fpops_estimate) {
+            warn("rsc_fpops_bound is below rsc_fpops_est, so clients will abort the tasks; raise it".into());
+        }
+        if cost.credit.is_some() && app.processing.credit.policy != Policy::Fixed {
+            warn(format!("the tasks' own credit takes effect only after `muster app set {name} --credit fixed`"));
+        }
         let has_links = request.input_template.files.iter().any(|file| !file.copy)
             || request.output_template.files.iter().any(|file| !file.copy);
-        warn(has_links && app.live_versions().any(|version| version.package.wrapper.is_some()), &|| {
-            "a wrapped program cannot follow BOINC's links; add <copy_file/> to each <file_ref>".into()
-        });
+        if has_links && app.live_versions().any(|version| version.package.wrapper.is_some()) {
+            warn("a wrapped program cannot follow BOINC's links; add <copy_file/> to each <file_ref>".into());
+        }
     }
 }
 

@@ -18,7 +18,7 @@ pub struct WorkRequest {
     pub skip_invalid: bool,
 }
 
-/// What a remote submission adds to an order.
+/// What a remote submission adds to a request.
 pub struct RemoteSubmitInfo {
     /// Either an existing batch of the submitter that awaits its jobs, or a new batch to be stored with the jobs.
     pub batch: NamedBatch,

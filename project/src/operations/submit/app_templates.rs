@@ -12,6 +12,7 @@ use muster_protocol::files::Download;
 use muster_protocol::names::check_app_name;
 use std::sync::Arc;
 
+/// What `templates/APP_in` and `templates/APP_out` add to a submission. The default adds nothing.
 #[derive(Default)]
 pub(super) struct AppTemplates {
     pub(super) parameters: JobParameters,
@@ -28,13 +29,15 @@ impl AppTemplates {
     pub(super) async fn load(project: &Project, submission: &Submission, dry_run: bool) -> Result<AppTemplates> {
         let Submission { app, inputs, each, .. } = submission;
         let names_files = !inputs.is_empty() || !each.is_empty() || submission.output_names().next().is_some();
+        // An invalid name must not become part of a path. Planning reports it when it looks up the app.
         if names_files || check_app_name(app).is_err() {
             return Ok(AppTemplates::default());
         }
         let mut cache = TemplateCache::new(project, app);
         let [has_input, has_output] = cache.has_app_templates();
-        let input = has_input.then(|| cache.input(None)).transpose()?.unwrap_or_default();
-        let output = has_output.then(|| cache.output(None)).transpose()?;
+        let default_path = None;
+        let input = if has_input { cache.input(default_path)? } else { Arc::default() };
+        let output = if has_output { Some(cache.output(default_path)?) } else { None };
         ensure!(
             input.inputs_wanted() == 0,
             Invalid,
@@ -43,9 +46,10 @@ impl AppTemplates {
         );
         let inputs = TemplateInputs { template: &input, given: &[] };
         inputs.check(&output.clone().unwrap_or_default(), &project.config().master_url)?;
-        let line = input.command_line.as_deref().filter(|_| submission.arguments.is_empty());
-        line.map_or(Ok(()), command_line::check_line)
-            .map_err(|error| Invalid(format!("the input template of {app}: {error}")))?;
+        let line = if submission.arguments.is_empty() { input.command_line.as_deref() } else { None };
+        if let Some(line) = line {
+            command_line::check_line(line).map_err(|error| Invalid(format!("the input template of {app}: {error}")))?;
+        }
         Ok(AppTemplates {
             parameters: input.parameters,
             arguments: line.map(command_line::split),
@@ -65,12 +69,12 @@ impl AppTemplates {
 async fn fixed_inputs(project: &Project, inputs: TemplateInputs<'_>) -> Result<Vec<Download>> {
     let required = Vec::from_iter(inputs.staged());
     let resolver = InputResolver::resolve(project, &required).await?;
-    let described = inputs.describe(&resolver)?;
+    let downloads = inputs.downloads(&resolver)?;
     retry_on_conflict(|| async {
         let mut session = project.database.write().await?;
         resolver.attach_to_jobs(&mut session, &required).await?;
         Ok::<_, ProjectError>(session.commit().await?)
     })
     .await?;
-    Ok(described)
+    Ok(downloads)
 }

@@ -122,7 +122,9 @@ impl Submission {
         let gap_in =
             |row: &[String]| row.iter().zip(&uses).position(|(cell, &uses)| uses > 0 && cell.trim().is_empty());
         let mut gaps = rows.iter().enumerate().filter_map(|(index, row)| Some((index, gap_in(row)?)));
-        if let Some((index, column)) = gaps.next().filter(|_| !self.allow_empty_cells) {
+        if !self.allow_empty_cells
+            && let Some((index, column)) = gaps.next()
+        {
             let others = gaps.count();
             bail!(
                 Invalid,
@@ -177,7 +179,7 @@ impl Submission {
 
     /// Returns which kinds of version can pass on the arguments of every job. Fails if the app has live versions and
     /// none of them can.
-    pub(super) fn passing(&self, app: &App, arguments: &ArgumentTemplate) -> Result<ArgumentPassing> {
+    pub(super) fn argument_passing(&self, app: &App, arguments: &ArgumentTemplate) -> Result<ArgumentPassing> {
         let mut passing = ArgumentPassing::Any;
         let mut obstacle = None;
         let uses = arguments.uses(self.placeholder_names().len());

@@ -10,7 +10,7 @@ use crate::storage::check_quota;
 use crate::transactions::JOBS_PER_COMMIT;
 use futures::{StreamExt, TryStreamExt, stream};
 use muster_db::Draft;
-use muster_model::App;
+use muster_model::{App, Version};
 use muster_protocol::SubmissionId;
 use muster_protocol::boinc_properties::PhysicalFile;
 use muster_protocol::files::{Download, JobPayload};
@@ -78,19 +78,14 @@ impl DraftWriter<'_> {
             // The quota now counts the shared inputs. It is checked again when the draft is published.
             let job_text_bytes = mean_text_bytes(plan, cells);
             let submitter = &plan.payer.association.submitter;
-            check_quota(
-                self.project,
-                &mut self.project.database.read().await?,
-                submitter,
-                job_text_bytes * draft.spec.jobs,
-            )
-            .await?;
+            let text_bytes = job_text_bytes * draft.spec.jobs;
+            check_quota(self.project, &mut self.project.database.read().await?, submitter, text_bytes).await?;
             let payload = |index: usize| JobPayload {
                 inputs: job_inputs.get(index).cloned().into_iter().collect(),
                 ..submission.job_payload(&plan.arguments, index, draft.first_task + index as u64, cells)
             };
             self.write_jobs(&draft, job_text_bytes, payload, (&job_inputs, &submission.each)).await?;
-            self.ensure_all(&inputs, &submission.inputs).await?;
+            self.ensure_stored(&inputs, &submission.inputs).await?;
         }
         plan.forecast.batch = batch;
         Ok(())
@@ -104,6 +99,7 @@ impl DraftWriter<'_> {
         (stored, files): (&[Download], &[NamedFile]),
     ) -> Result<()> {
         let count = draft.spec.jobs as usize;
+        // Jobs with more than two replicas get proportionally smaller transactions.
         let per_commit = (2 * JOBS_PER_COMMIT / draft.spec.replicas.max(2) as usize).max(1);
         let write_from = async |done: usize| {
             ensure!(!self.stop.is_cancelled(), Internal, "interrupted");
@@ -126,7 +122,7 @@ impl DraftWriter<'_> {
                 "the submission made no progress for an hour and was treated as abandoned; submit it again"
             );
             session.commit().await?;
-            self.ensure_all(stored.get(range.clone()).unwrap_or_default(), files.get(range).unwrap_or_default())
+            self.ensure_stored(stored.get(range.clone()).unwrap_or_default(), files.get(range).unwrap_or_default())
                 .await?;
             (self.progress)(payloads.len() as u64);
             Ok(())
@@ -158,7 +154,8 @@ impl DraftWriter<'_> {
         Ok(stored)
     }
 
-    async fn ensure_all(&self, stored: &[Download], files: &[NamedFile]) -> Result<()> {
+    /// Stores again any of the files that a deleter removed before the draft referred to them.
+    async fn ensure_stored(&self, stored: &[Download], files: &[NamedFile]) -> Result<()> {
         await_deleters(self.project, &Vec::from_iter(stored.iter().map(|file| file.sha256.clone()))).await?;
         let ensuring = stream::iter(0..files.len())
             .map(|index| self.project.files.ensure_published(&stored[index], &files[index].source));
@@ -182,8 +179,7 @@ fn mean_text_bytes(plan: &SubmissionPlan<'_>, sweep_cells: &[String]) -> u64 {
 
 /// Returns the most disk space that a job takes before it has written anything.
 fn starting_size(app: &App, inputs: &[Download], job_inputs: &[Download]) -> u64 {
-    let package =
-        |version: &muster_model::Version| version.package.files().skip(1).map(|signed| signed.file.size).sum();
+    let package = |version: &Version| version.package.files().skip(1).map(|signed| signed.file.size).sum();
     let largest = [app.live_versions().map(package).max(), job_inputs.iter().map(|input| input.size).max()];
     largest.into_iter().flatten().chain(inputs.iter().map(|input| input.size)).sum()
 }

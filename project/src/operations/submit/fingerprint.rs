@@ -1,4 +1,4 @@
-//! Computes the digest that distinguishes a repeated order from a different order with the same key.
+//! Computes the digest that distinguishes a repeated request from a different one with the same idempotency key.
 
 use super::{Submission, SubmitRequest};
 use crate::error::Result;
@@ -6,13 +6,13 @@ use crate::files::source::{FileSource, NamedFile};
 use crate::files::{Hasher, describe};
 use std::path::{Component, Path, PathBuf};
 
-/// The prefix of every digest, except those stored by format 1.
+/// The prefix of every digest, except those that a project of format 1 (an earlier muster) stored.
 const DIGEST_PREFIX: &str = "content:";
-/// Bounds how many spellings of an order's paths are tried against a digest of format 1.
+/// Bounds how many spellings of a request's paths are tried against a digest of format 1.
 const MAX_FOLDERS_DROPPED: usize = 16;
 
 pub(super) struct SubmitFingerprint {
-    /// The order's submissions, with each input given by its SHA-256.
+    /// The request's submissions, with each input given by its SHA-256.
     submissions: Vec<Submission>,
     /// Whether the inputs were files of this machine, and not uploads.
     is_local: bool,
@@ -39,11 +39,8 @@ impl SubmitFingerprint {
         }
         let mut hasher = Hasher::default();
         serde_json::to_writer(&mut hasher, &without_origins)?;
-        Ok(SubmitFingerprint {
-            submissions,
-            is_local,
-            digest: format!("{DIGEST_PREFIX}{}", hasher.describe("").sha256),
-        })
+        let digest = format!("{DIGEST_PREFIX}{}", hasher.describe("").sha256);
+        Ok(SubmitFingerprint { submissions, is_local, digest })
     }
 
     pub(super) fn matches(&self, stored: &str) -> Result<bool> {

@@ -79,6 +79,7 @@ pub struct PlanEntry {
     pub reason: Option<String>,
 }
 
+/// Returns the text of [`Feasibility::status`].
 pub(super) fn status(is_checked: bool, is_feasible: bool) -> String {
     match (is_checked, is_feasible) {
         (false, _) => "unchecked",
@@ -88,7 +89,7 @@ pub(super) fn status(is_checked: bool, is_feasible: bool) -> String {
     .into()
 }
 
-pub(super) fn describe(request: &ResourceRequest) -> Value {
+pub(super) fn request_json(request: &ResourceRequest) -> Value {
     let (per_core, per_gpu) = match request.memory {
         Some(MemoryRequest::PerCore(bytes)) => (Some(bytes), None),
         Some(MemoryRequest::PerGpu(bytes)) => (None, Some(bytes)),

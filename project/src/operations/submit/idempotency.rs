@@ -1,4 +1,5 @@
-//! Makes orders idempotent. An order that is sent again with the same key gets the original reply and creates nothing.
+//! Makes requests idempotent. One that is sent again with the same key creates nothing, and gets the original reply,
+//! which is stored as a receipt.
 
 use super::fingerprint::SubmitFingerprint;
 use super::{Forecast, SubmitRequest};
@@ -9,7 +10,7 @@ use muster_protocol::SubmitterId;
 use std::time::Duration;
 
 const MAX_KEY_BYTES: usize = 200;
-/// How long a key is remembered. After that, the same order creates a new batch.
+/// How long a key is remembered. After that, the same request creates a new batch.
 const RECEIPT_LIFETIME: Duration = Duration::from_secs(90 * 86_400);
 
 pub(super) struct IdempotencyKey<'a> {
@@ -19,7 +20,7 @@ pub(super) struct IdempotencyKey<'a> {
 }
 
 impl<'a> IdempotencyKey<'a> {
-    /// Returns `None` if the order has no key or is a dry run.
+    /// Returns `None` if the request has no key or is a dry run.
     pub(super) async fn of(submitter: &Submitter, request: &'a SubmitRequest) -> Result<Option<IdempotencyKey<'a>>> {
         let Some(text) = request.key.as_deref() else { return Ok(None) };
         let is_plain = (1..=MAX_KEY_BYTES).contains(&text.len()) && !text.contains(char::is_control);

@@ -1,5 +1,5 @@
-//! Creates batches or adds to them, atomically. Each submission is planned and written as a draft, and one last
-//! transaction publishes all the drafts.
+//! Creates batches or adds to them, atomically. Each submission is planned and written as a draft, which is
+//! neither counted nor sent, and one last transaction publishes all the drafts.
 //!
 //! A new option is a field of [`Submission`]. If it sets something about each job, `options` passes it to the resolver
 //! that `create_work` shares. If it decides which jobs there are, `plan` turns it into the parts that `drafts` writes.
@@ -38,7 +38,7 @@ use tokio_util::sync::CancellationToken;
 /// written.
 type ProgressCallback<'a> = &'a (dyn Fn(u64, u64) + Sync);
 
-/// Carries out the order and returns one forecast for each submission.
+/// Carries out the request and returns one forecast for each submission.
 pub async fn submit(
     project: &Project,
     submitter: &Submitter,
@@ -82,9 +82,11 @@ pub async fn submit(
         publish(project, key.as_ref(), &plans, &writer.drafts).await
     };
     let published = published.await;
-    for draft in writer.drafts.iter().filter(|_| !matches!(published, Ok(true))) {
-        // If discarding fails too, the draft stays hidden until a server removes it.
-        let _ = discard(project, draft.id).await;
+    if !matches!(published, Ok(true)) {
+        for draft in &writer.drafts {
+            // If discarding fails too, the draft stays hidden until a server removes it.
+            let _ = discard(project, draft.id).await;
+        }
     }
     match (published.context("nothing was submitted")?, &key) {
         (false, Some(key)) => key.find_earlier_reply(project).await?.context("the receipt for that `key` is missing"),
@@ -92,9 +94,10 @@ pub async fn submit(
     }
 }
 
-/// Rejects a plan that no active host can run, unless the order allows that. A dry run only records the refusal.
+/// Rejects a plan that no active host can run, unless the request allows that. A dry run only records the refusal.
 fn check_feasibility(plan: &mut SubmissionPlan<'_>, request: &SubmitRequest) -> Result<()> {
     let forecast = &mut plan.forecast;
+    // Only a sweep that runs on no class of host has no parts.
     let is_empty = plan.parts.is_empty();
     let Some(reason) = forecast.feasibility.reason.clone() else { return Ok(()) };
     let is_allowed =
@@ -118,7 +121,7 @@ fn new_jobs<'a>(plans: &'a [SubmissionPlan<'_>]) -> Vec<(&'a Payer, u64)> {
     plans.iter().map(|plan| (&plan.payer, plan.forecast.tasks)).collect()
 }
 
-/// Publishes the drafts. Returns false if an order with the same key was published meanwhile.
+/// Publishes the drafts. Returns false if a request with the same key was published meanwhile.
 async fn publish(
     project: &Project,
     key: Option<&IdempotencyKey<'_>>,

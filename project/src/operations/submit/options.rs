@@ -31,15 +31,14 @@ async fn resolve_target(project: &Project, submission: &Submission) -> Result<Op
                 || format!("there is no team {name:?}; give it a member with `muster user set EMAIL --team NAME`");
             // A database may reject a query for a string that cannot be a team's name.
             ensure!(is_short_line(name), NotFound, "{}", missing());
-            JobTarget::Team(
-                project.database.read().await?.team_named(name).await?.ok_or_else(|| NotFound(missing()))?.id,
-            )
+            let team = project.database.read().await?.team_named(name).await?;
+            JobTarget::Team(team.ok_or_else(|| NotFound(missing()))?.id)
         }
         _ => bail!(Invalid, "tasks can have only one of `target_host`, `target_user` and `target_team`"),
     }))
 }
 
-/// Builds the attributes that all members of a sweep share. Fails if no host could ever be sent such a job.
+/// Builds the attributes that all of the submission's jobs share. Fails if no host could ever be sent such a job.
 pub(super) async fn build_attributes(
     project: &Project,
     submission: &Submission,
@@ -58,7 +57,7 @@ pub(super) async fn build_attributes(
         ensure!(exists, NotFound, "{} has no version {pinned} that is in use; see `muster version list`", app.name);
     }
     Ok(JobAttributes {
-        argument_passing: submission.passing(app, arguments)?,
+        argument_passing: submission.argument_passing(app, arguments)?,
         priority: submission.priority,
         keywords: submission.keywords.clone(),
         pinned_version: submission.app_version,

@@ -22,6 +22,11 @@ enum Piece {
     Cell(usize),
 }
 
+enum Strictness {
+    Strict,
+    Lenient,
+}
+
 /// What a pair of braces means.
 enum BraceMeaning {
     Text,
@@ -33,21 +38,15 @@ enum BraceMeaning {
 impl ArgumentTemplate {
     /// Parses the arguments. `names` are the names of a job's cells.
     pub(super) fn parse(arguments: &[String], names: &[String]) -> Result<ArgumentTemplate> {
-        arguments
-            .iter()
-            .map(|argument| parse_pieces(argument, names, true))
-            .collect::<Result<_>>()
-            .map(ArgumentTemplate)
+        let parsed = arguments.iter().map(|argument| parse_pieces(argument, names, Strictness::Strict));
+        parsed.collect::<Result<_>>().map(ArgumentTemplate)
     }
 
     /// Parses a template's command line. BOINC's tools use the same line, so unknown placeholders are text and doubled
     /// braces are not escapes.
     pub(super) fn parse_leniently(arguments: &[String], names: &[String]) -> Result<ArgumentTemplate> {
-        arguments
-            .iter()
-            .map(|argument| parse_pieces(argument, names, false))
-            .collect::<Result<_>>()
-            .map(ArgumentTemplate)
+        let parsed = arguments.iter().map(|argument| parse_pieces(argument, names, Strictness::Lenient));
+        parsed.collect::<Result<_>>().map(ArgumentTemplate)
     }
 
     /// How often each of the first `count` cells is used.
@@ -88,16 +87,18 @@ impl ArgumentTemplate {
 
 /// Whether a file's name has something that would be filled in if it were an argument.
 pub(super) fn has_placeholder(name: &str, names: &[String]) -> bool {
-    parse_pieces(name, names, false).is_ok_and(|pieces| pieces.iter().any(|piece| !matches!(piece, Piece::Text(_))))
+    parse_pieces(name, names, Strictness::Lenient)
+        .is_ok_and(|pieces| pieces.iter().any(|piece| !matches!(piece, Piece::Text(_))))
 }
 
 /// Whether a file's name has something that would be filled in, rejected or unescaped if it were an argument.
 pub(super) fn resembles_placeholder(name: &str, names: &[String]) -> bool {
     has_placeholder(name, names)
-        || !parse_pieces(name, names, true).is_ok_and(|pieces| pieces == [Piece::Text(name.into())])
+        || !parse_pieces(name, names, Strictness::Strict).is_ok_and(|pieces| pieces == [Piece::Text(name.into())])
 }
 
-fn parse_pieces(argument: &str, names: &[String], is_strict: bool) -> Result<Vec<Piece>> {
+fn parse_pieces(argument: &str, names: &[String], strictness: Strictness) -> Result<Vec<Piece>> {
+    let is_strict = matches!(strictness, Strictness::Strict);
     let mut pieces = Vec::new();
     let mut text = String::new();
     let mut rest = argument;
@@ -139,7 +140,7 @@ fn parse_pieces(argument: &str, names: &[String], is_strict: bool) -> Result<Vec
         text.push_str(&"}".repeat(pairs / 2));
         rest = &after[extra_pairs..];
     }
-    if let Some(name) = unclosed(rest, names).filter(|_| is_strict) {
+    if is_strict && let Some(name) = unclosed(rest, names) {
         bail!(
             Invalid,
             "the argument {argument:?} has a brace that is never closed; write {{{name}}}, in quotes if it has spaces"

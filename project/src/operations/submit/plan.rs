@@ -4,7 +4,7 @@ use super::app_templates::AppTemplates;
 use super::forecast::ExampleTask;
 use super::options::{build_attributes, job_spec};
 use super::placeholders::ArgumentTemplate;
-use super::survey::{self, SweepMember};
+use super::survey::{self, ResolvedRequest};
 use super::sweep::{SWEEP_COLUMNS, sweep};
 use super::{Forecast, Submission};
 use crate::Project;
@@ -25,8 +25,9 @@ pub(super) struct SubmissionPlan<'a> {
     pub(super) submission: &'a Submission,
     pub(super) arguments: ArgumentTemplate,
     pub(super) app: App,
+    /// The submitter and bank that the jobs are charged to.
     pub(super) payer: Payer,
-    /// One part, or several for a sweep. The parts do not yet include the submission's inputs or their disk space.
+    /// One part, or for a sweep one for each scale and host class. They lack the inputs and their disk space so far.
     pub(super) parts: Vec<PlanPart>,
     /// The disk bound, if the submission or the template states one.
     pub(super) disk: Option<u64>,
@@ -52,8 +53,11 @@ pub(super) async fn plan<'a>(
     let app = project.app(&submission.app).await?;
     submission.check_numbers()?;
     submission.check_table()?;
-    let sweep_columns = SWEEP_COLUMNS.iter().filter(|_| requests.len() > 1).map(ToString::to_string);
-    let names = Vec::from_iter(submission.placeholder_names().iter().cloned().chain(sweep_columns));
+    let mut names = submission.placeholder_names().to_vec();
+    let is_sweep = requests.len() > 1;
+    if is_sweep {
+        names.extend(SWEEP_COLUMNS.map(String::from));
+    }
     submission.check_files(&app, &names, &templates.output_names())?;
     check_job_names(project, &app)?;
     let arguments = match &templates.arguments {
@@ -61,7 +65,7 @@ pub(super) async fn plan<'a>(
         from_template => ArgumentTemplate::parse(from_template.as_ref().unwrap_or(&submission.arguments), &names)?,
     };
     let mut warnings = Vec::from_iter(submission.check_used_columns(&arguments)?);
-    warnings.extend(outdated_wrapper(submission, &app));
+    warnings.extend(outdated_wrapper_warning(submission, &app));
     check_rights(submitter, submission, &requests)?;
     let payer = find_payer(project, submitter, submission, &options).await?;
     let attributes =
@@ -78,7 +82,7 @@ pub(super) async fn plan<'a>(
         spec.urgency = request.urgency;
         spec.batch_name = submission.name.clone();
         spec.layout.inputs = templates.inputs.clone();
-        members.push(SweepMember { request, spec });
+        members.push(ResolvedRequest { request, spec });
     }
     let (parts, mut forecast) = match &members[..] {
         [one] => {
@@ -94,25 +98,22 @@ pub(super) async fn plan<'a>(
             sweep(project, &app, &members, &payer.association, options.max_classes).await?
         }
     };
-    let no_version =
-        || format!("{} has no version in use; the tasks wait for `muster version add`, or `version release`", app.name);
-    warnings.extend(app.live_versions().next().is_none().then(no_version));
+    if app.live_versions().next().is_none() {
+        let fix = "the tasks wait for `muster version add`, or `version release`";
+        warnings.push(format!("{} has no version in use; {fix}", app.name));
+    }
     if submission.credit.is_some() && app.processing.credit.policy != Policy::Fixed {
         warnings.push(format!("`credit` takes effect only after `muster app set {} --credit fixed`", app.name));
     }
     forecast.example = parts.first().map(|part| example(submission, &arguments, part)).unwrap_or_default();
     // A job with no files at all is a way to test the hosts, so it gets no warning.
     let ExampleTask { inputs, outputs, .. } = &forecast.example;
-    let keeps_nothing = !inputs.is_empty() && outputs.is_empty() && app.processing.assimilator.is_none();
-    warnings.extend(
-        keeps_nothing
-            .then(|| "nothing that the program writes will be kept; name its files with `outputs` or `stdout`".into()),
-    );
-    let ignores_max_classes = options.max_classes.is_some() && members.len() == 1;
-    warnings.extend(
-        ignores_max_classes
-            .then(|| "`max_classes` applies only to a sweep, which is a `scale` of several names".into()),
-    );
+    if !inputs.is_empty() && outputs.is_empty() && app.processing.assimilator.is_none() {
+        warnings.push("nothing that the program writes will be kept; name its files with `outputs` or `stdout`".into());
+    }
+    if options.max_classes.is_some() && members.len() == 1 {
+        warnings.push("`max_classes` applies only to a sweep, which is a `scale` of several names".into());
+    }
     forecast.warnings.extend(warnings.into_iter().chain(templates.warnings));
     forecast.name = submission.name.clone();
     forecast.tasks = parts.iter().map(|part| part.spec.jobs).sum();
@@ -136,7 +137,7 @@ fn check_job_names(project: &Project, app: &App) -> Result<()> {
 }
 
 /// Returns a warning if the jobs may be sent with a version whose wrapper restarts a program in an uncleaned folder.
-fn outdated_wrapper(submission: &Submission, app: &App) -> Option<String> {
+fn outdated_wrapper_warning(submission: &Submission, app: &App) -> Option<String> {
     let is_superseded = |version: &Version| {
         let is_sibling =
             |other: &&Version| other.platform == version.platform && other.plan_class == version.plan_class;

@@ -11,8 +11,7 @@ use std::fmt;
 use std::sync::{Arc, LazyLock};
 use utoipa::ToSchema;
 
-/// The limit on the number of a submission's columns, inputs, outputs and keywords, and of an order's
-/// submissions.
+/// The limit on the number of a submission's columns, inputs, outputs and keywords, and of a request's submissions.
 pub(super) const MAX_LIST_ITEMS: usize = 1000;
 const MAX_TABLE_ROWS: usize = 1_000_000;
 
@@ -140,11 +139,11 @@ impl Submission {
 
     /// Returns the number of jobs that the table's rows or the `each` files make, or `None` if there are neither.
     pub(super) fn listed_job_count(&self) -> Option<u64> {
-        self.table
-            .as_ref()
-            .map(|table| table.rows.len())
-            .or(Some(self.each.len()).filter(|&count| count > 0))
-            .map(|count| count as u64)
+        match &self.table {
+            Some(table) => Some(table.rows.len() as u64),
+            None if self.each.is_empty() => None,
+            None => Some(self.each.len() as u64),
+        }
     }
 
     pub(super) fn columns(&self) -> &[String] {

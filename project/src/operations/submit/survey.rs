@@ -1,8 +1,10 @@
-//! Checks a resource request against the active hosts, using the scheduler's own code.
+//! Checks a resource request against the active hosts, using the scheduler's own code. The request's jobs are
+//! charged to an association, which is a submitter within one bank of the fair-share tree.
 
-use super::forecast::{Estimate, Feasibility, Forecast, describe, status};
+use super::forecast::{Estimate, Feasibility, Forecast, request_json, status};
 use crate::Project;
-use crate::error::{Result, bail};
+use crate::error::ProjectError::Forbidden;
+use crate::error::Result;
 use crate::operations::active_hosts::ActiveHosts;
 use muster_db::SubmissionSpec;
 use muster_model::{App, Association, ShareLimits};
@@ -11,54 +13,58 @@ use muster_scheduler::resources::ResourceRequest;
 use muster_scheduler::{HostHistory, HostSurvey, Queue, QueueRef, RequestContext};
 use muster_validator::Lane;
 
+/// How long a job with no time limit is assumed to run.
 const ASSUMED_HOURS: f64 = 1.0;
 
-/// One of a sweep's requests, or a submission's only one.
-pub(super) struct SweepMember {
+/// A resource request with the jobs that it makes. A submission has one, except that a sweep has one for each scale.
+pub(super) struct ResolvedRequest {
     pub(super) request: ResourceRequest,
     pub(super) spec: SubmissionSpec,
 }
 
-/// Returns the forecast for a submission that is not a sweep. With `thorough`, every host is examined even after enough
-/// suitable ones are found.
+/// Returns the forecast for a submission with one request. It stops at enough suitable hosts, unless `count_all_hosts`.
 pub(super) async fn forecast_single(
     project: &Project,
     app: &App,
-    member: &SweepMember,
-    payer: &Association,
-    thorough: bool,
+    resolved: &ResolvedRequest,
+    association: &Association,
+    count_all_hosts: bool,
 ) -> Result<Forecast> {
-    let mut survey = member.survey(project);
-    let queue = member.queue(project, 0).await?;
+    let mut survey = resolved.new_survey(project);
+    let queue = resolved.queue(project, 0).await?;
     let is_enough = |survey: &HostSurvey| {
-        survey.matching_hosts > 0 && survey.shortfall().is_none() && check_limits(payer, member, survey).is_ok()
+        survey.matching_hosts > 0 && survey.shortfall().is_none() && resolved.check_limits(association, survey).is_ok()
     };
-    let is_targeted = member.spec.attributes.target.is_some();
-    if !is_targeted {
+    let mut warnings = Vec::new();
+    if resolved.spec.attributes.target.is_none() {
         for_each_active_host(project, |context, user| {
             survey.add_host(user, context.evaluate_fit(app, &queue));
-            thorough || !is_enough(&survey)
+            count_all_hosts || !is_enough(&survey)
         })
         .await?;
+        if survey.active_hosts == 0 {
+            warnings.push("no host is active, so muster could not check whether any host can run these tasks".into());
+        }
     }
-    check_limits(payer, member, &survey)?;
+    resolved.check_limits(association, &survey)?;
     let shortfall = survey.shortfall();
-    let (asked, nearest) = shortfall.as_ref().and_then(|shortfall| shortfall.amounts).unzip();
+    let (requested, best_on_any_host) = shortfall.as_ref().and_then(|shortfall| shortfall.amounts).unzip();
+    let is_checked = survey.active_hosts > 0;
+    let is_feasible = shortfall.is_none();
     let feasibility = Feasibility {
-        status: status(survey.active_hosts > 0, shortfall.is_none()),
+        status: status(is_checked, is_feasible),
         matching_hosts: survey.matching_hosts,
         constraint: shortfall.as_ref().map(|shortfall| shortfall.constraint.name().into()),
-        asked,
-        nearest,
+        asked: requested,
+        nearest: best_on_any_host,
         reason: shortfall.map(|shortfall| shortfall.to_string()),
     };
-    let unchecked = || "no host is active, so muster could not check whether any host can run these tasks".to_owned();
     Ok(Forecast {
-        request: describe(&member.request),
-        derived: member.request.derived.clone(),
+        request: request_json(&resolved.request),
+        derived: resolved.request.derived.clone(),
         feasibility,
-        estimate: member.estimate(&survey),
-        warnings: Vec::from_iter((survey.active_hosts == 0 && !is_targeted).then(unchecked)),
+        estimate: resolved.estimate(&survey),
+        warnings,
         ..Forecast::default()
     })
 }
@@ -68,19 +74,15 @@ pub(super) async fn for_each_active_host(
     project: &Project,
     mut inspect: impl FnMut(&mut RequestContext<'_>, UserId) -> bool,
 ) -> Result<()> {
-    let rules = project.project_config();
+    let project_config = project.project_config();
     let catalog = project.database.snapshot().await?.catalog().await?;
     let mut hosts = ActiveHosts::new(project);
     while let Some(page) = hosts.next().await? {
         project.check_config_files()?;
         for (request, caller) in &page {
-            let mut context = RequestContext::new(
-                project.round_context(&rules, &catalog),
-                request,
-                caller,
-                HostHistory { held: &[], records: &[] },
-                &mut rand::rng(),
-            );
+            let round = project.round_context(&project_config, &catalog);
+            let no_history = HostHistory { held: &[], records: &[] };
+            let mut context = RequestContext::new(round, request, caller, no_history, &mut rand::rng());
             if !inspect(&mut context, caller.user.id) {
                 return Ok(());
             }
@@ -89,42 +91,40 @@ pub(super) async fn for_each_active_host(
     Ok(())
 }
 
-/// Fails if a single job exceeds one of the payer's limits, because such a job would wait for ever.
-pub(super) fn check_limits(payer: &Association, member: &SweepMember, survey: &HostSurvey) -> Result<()> {
-    let asked = |count: Option<u32>| count.map_or(0.0, f64::from);
-    let (cores, gpus) =
-        survey.min_charged.unwrap_or((asked(member.request.cores_per_task()), asked(member.request.gpus_per_task())));
-    // The storage quota is checked separately, against what is stored now.
-    let limits = ShareLimits { passed_storage: None, ..payer.limits };
-    if let Some((name, limit)) =
-        (Association { limits, used: Default::default(), ..payer.clone() }).limit_reached(cores, gpus)
-    {
-        bail!(
-            Forbidden,
+impl ResolvedRequest {
+    /// Fails if a single job exceeds one of the association's limits, because such a job would wait for ever.
+    pub(super) fn check_limits(&self, association: &Association, survey: &HostSurvey) -> Result<()> {
+        let or_zero = |count: Option<u32>| count.map_or(0.0, f64::from);
+        let requested = (or_zero(self.request.cores_per_task()), or_zero(self.request.gpus_per_task()));
+        // The job can run if it is within the limits on the host where it is charged least.
+        let (cores, gpus) = survey.min_charged.unwrap_or(requested);
+        // The storage quota is checked separately, against what is stored now.
+        let limits = ShareLimits { passed_storage: None, ..association.limits };
+        let idle = Association { limits, used: Default::default(), ..association.clone() };
+        let Some((name, limit)) = idle.limit_reached(cores, gpus) else { return Ok(()) };
+        Err(Forbidden(format!(
             "a single one of these tasks is over {}'s limit {name} = {limit}; ask for less, or have an admin raise the limit",
-            payer.submitter
-        );
-    }
-    Ok(())
-}
-
-impl SweepMember {
-    pub(super) fn survey(&self, project: &Project) -> HostSurvey {
-        let users = if project.config().dispatch.one_per_user { self.spec.replicas } else { 1 };
-        HostSurvey::new(self.request.nodes.unwrap_or(1).max(self.spec.replicas.into()), users)
+            association.submitter
+        )))
     }
 
-    /// Builds the queue that this member's jobs would wait in. `index` gives it a submission id distinct from other
-    /// members'.
+    pub(super) fn new_survey(&self, project: &Project) -> HostSurvey {
+        let hosts_needed = self.request.nodes.unwrap_or(1).max(self.spec.replicas.into());
+        let users_needed = if project.config().dispatch.one_per_user { self.spec.replicas } else { 1 };
+        HostSurvey::new(hosts_needed, users_needed)
+    }
+
+    /// Builds the queue that the jobs would wait in. `index` is the request's position in its submission.
     pub(super) async fn queue(&self, project: &Project, index: usize) -> Result<Queue> {
-        let id = -1 - index as i64;
+        // The scheduler caches its findings by submission, so each request needs an id. No stored id is negative.
+        let submission = SubmissionId(-1 - index as i64);
         let first = project.database.read().await?.next_job_id().await?;
         let SubmissionSpec { app, cost, attributes, layout, jobs, .. } = self.spec.clone();
         Ok(Queue {
             id: QueueRef::Hypothetical,
             batch: BatchId(0),
             app,
-            submission: SubmissionId(id),
+            submission,
             jobs: first..=first + jobs as i64 - 1,
             cost,
             attributes: attributes.into(),
@@ -133,12 +133,15 @@ impl SweepMember {
         })
     }
 
+    /// Estimates the usage if each job runs on the largest host that fits or, if none does, gets what it asks for.
     pub(super) fn estimate(&self, survey: &HostSurvey) -> Estimate {
         let request = &self.request;
         let is_exclusive = self.spec.attributes.is_exclusive();
         let hours_per_task = request.time_limit.map_or(ASSUMED_HOURS, |seconds| seconds as f64 / 3600.0);
-        let hours = |asked: Option<u32>, on_host: Option<f64>| {
-            let amount = on_host.or(asked.filter(|&count| count == 0 || !is_exclusive).map(f64::from))?;
+        let hours = |requested: Option<u32>, on_largest_host: Option<f64>| {
+            // An exclusive job takes its whole host, so without a host only an amount of 0 is known.
+            let known_without_host = requested.filter(|&count| count == 0 || !is_exclusive);
+            let amount = on_largest_host.or(known_without_host.map(f64::from))?;
             Some(request.tasks as f64 * f64::from(self.spec.replicas) * amount * hours_per_task)
         };
         Estimate {

@@ -1,8 +1,8 @@
-//! Plans a sweep: which of its members runs on which class of host.
+//! Plans a sweep: one batch that tries several scales (named job sizes), its members, on each class of host.
 
-use super::forecast::{Estimate, Feasibility, Forecast, PlanEntry, describe, status};
+use super::forecast::{Estimate, Feasibility, Forecast, PlanEntry, request_json, status};
 use super::plan::PlanPart;
-use super::survey::{SweepMember, check_limits, for_each_active_host};
+use super::survey::{ResolvedRequest, for_each_active_host};
 use crate::Project;
 use crate::error::{Result, bail};
 use muster_model::{App, Association};
@@ -17,13 +17,12 @@ pub(super) const SWEEP_COLUMNS: [&str; 2] = ["scale", "host_class"];
 pub(super) async fn sweep(
     project: &Project,
     app: &App,
-    members: &[SweepMember],
-    payer: &Association,
+    members: &[ResolvedRequest],
+    association: &Association,
     max_classes: Option<u32>,
 ) -> Result<(Vec<PlanPart>, Forecast)> {
-    if let Some(taken) =
-        SWEEP_COLUMNS.iter().find(|name| members[0].spec.layout.columns.iter().any(|column| column == *name))
-    {
+    let columns = &members[0].spec.layout.columns;
+    if let Some(taken) = SWEEP_COLUMNS.iter().find(|name| columns.iter().any(|column| column == *name)) {
         bail!(Invalid, "a sweep adds the column {taken:?}; rename that column in the table");
     }
     let mut queues = Vec::new();
@@ -35,13 +34,10 @@ pub(super) async fn sweep(
     for_each_active_host(project, |context, user| {
         is_any_active = true;
         if let Some(class) = context.class_for(app, &queues[0]) {
-            let class_surveys = surveys
-                .entry(class)
-                .or_insert_with(|| members.iter().map(|member| member.survey(project)).collect::<Vec<_>>());
-            class_surveys
-                .iter_mut()
-                .zip(&queues)
-                .for_each(|(survey, queue)| survey.add_host(user, context.evaluate_fit(app, queue)));
+            let new_surveys = || members.iter().map(|member| member.new_survey(project)).collect::<Vec<_>>();
+            for (survey, queue) in surveys.entry(class).or_insert_with(new_surveys).iter_mut().zip(&queues) {
+                survey.add_host(user, context.evaluate_fit(app, queue));
+            }
         }
         true
     })
@@ -52,15 +48,15 @@ pub(super) async fn sweep(
     let mut estimate =
         Estimate { core_hours: Some(0.0), gpu_hours: Some(0.0), ..members[0].estimate(&HostSurvey::default()) };
     let mut parts = Vec::new();
-    let mut matching = BTreeMap::<_, u64>::new();
+    let mut hosts_by_class = BTreeMap::<_, u64>::new();
     for PlannedMember { class, member, .. } in plan.iter().filter(|planned| planned.outcome == MemberOutcome::Run) {
         let survey = &surveys[class][*member];
         let mut spec = members[*member].spec.clone();
-        check_limits(payer, &members[*member], survey)?;
+        members[*member].check_limits(association, survey)?;
         let more = members[*member].estimate(survey);
         estimate.core_hours = estimate.core_hours.zip(more.core_hours).map(|(total, added)| total + added);
         estimate.gpu_hours = estimate.gpu_hours.zip(more.gpu_hours).map(|(total, added)| total + added);
-        let max_hosts = matching.entry(class).or_default();
+        let max_hosts = hosts_by_class.entry(class).or_default();
         *max_hosts = survey.matching_hosts.max(*max_hosts);
         let duplicates = plan
             .iter()
@@ -84,12 +80,12 @@ pub(super) async fn sweep(
             .collect(),
         feasibility: Feasibility {
             status: status(is_any_active, !parts.is_empty()),
-            matching_hosts: matching.values().sum(),
+            matching_hosts: hosts_by_class.values().sum(),
             reason: parts.is_empty().then(|| reason.into()),
             ..Feasibility::default()
         },
         estimate,
-        members: Some(requests.iter().map(describe).collect()),
+        members: Some(requests.iter().map(request_json).collect()),
         plan: Some(plan.iter().map(entry).collect()),
         ..Forecast::default()
     };

@@ -23,6 +23,7 @@ const STAGED_FILE_LIFETIME: Duration = Duration::from_secs(3600);
 /// A staged file larger than this at the top of the download folder is read again only if its size has changed.
 const MAX_COMPARED_BYTES: u64 = 16 << 20;
 
+/// An input that must be staged, which means stored under its physical name.
 pub(in crate::operations) struct RequiredInput<'a> {
     pub(super) name: &'a str,
     pub(super) gzip: bool,
@@ -57,7 +58,9 @@ impl InputResolver {
     ) -> Result<InputResolver> {
         let mut resolver = InputResolver::default();
         let mut gzip_by_name = BTreeMap::<_, bool>::new();
-        wanted.iter().for_each(|input| *gzip_by_name.entry(input.name).or_default() |= input.gzip);
+        for input in wanted {
+            *gzip_by_name.entry(input.name).or_default() |= input.gzip;
+        }
         for names in Vec::from_iter(gzip_by_name.keys().copied()).chunks(JOBS_PER_COMMIT) {
             resolver.look_up(project, names).await?;
             resolver.stage_generated_files(project, names).await?;
@@ -85,10 +88,7 @@ impl InputResolver {
                 self.originals.insert(name.into(), path);
             } else if let Ok(found) = at_top.metadata()
                 && found.is_file()
-                && self
-                    .known
-                    .get(name)
-                    .is_none_or(|known| known.size != found.len() || known.size <= MAX_COMPARED_BYTES)
+                && self.known.get(name).is_none_or(|file| file.size != found.len() || file.size <= MAX_COMPARED_BYTES)
             {
                 // BOINC copies such a file whenever it needs it, so generators expect the original to stay.
                 files.push(NamedFile::from_path(Some(name), &at_top));
@@ -104,7 +104,9 @@ impl InputResolver {
                 };
                 // Another run may have staged and removed the file meanwhile.
                 let is_gone = self.originals.get(&file.name).is_some_and(|path| !path.exists());
-                self.refused.extend(outcome.err().filter(|_| !is_gone).map(|error| (file.name, error)));
+                if !is_gone && let Err(error) = outcome {
+                    self.refused.insert(file.name, error);
+                }
             }
         }
         let unknown = names.iter().copied().filter(|name| !self.known.contains_key(*name));
@@ -118,12 +120,8 @@ impl InputResolver {
             return Ok(());
         }
         let compressed = compress(project, project.files.read(&file.route(), None).await?).await?;
-        let staged = stage(
-            project,
-            &[NamedFile::from_path(Some(&name), compressed.path())],
-            Some(crate::now() + STAGED_FILE_LIFETIME),
-        )
-        .await;
+        let until = Some(crate::now() + STAGED_FILE_LIFETIME);
+        let staged = stage(project, &[NamedFile::from_path(Some(&name), compressed.path())], until).await;
         self.look_up(project, &[&name]).await?;
         // Another run may have staged a compressed copy with different bytes, which is just as good.
         if self.known.contains_key(&name) { Ok(()) } else { staged.map(drop) }

@@ -86,8 +86,9 @@ impl<'a> TemplateInputs<'a> {
         })
     }
 
-    pub(in crate::operations) fn describe(self, resolver: &InputResolver) -> Result<Vec<Download>> {
-        let describe = |(file, origin): (&InputFile, InputOrigin<'_>)| {
+    /// Returns what a client is told to download for each input.
+    pub(in crate::operations) fn downloads(self, resolver: &InputResolver) -> Result<Vec<Download>> {
+        let download = |(file, origin): (&InputFile, InputOrigin<'_>)| {
             let remote_file =
                 |name: String, size, md5: &str| Download { name, size, md5: md5.to_lowercase(), ..Download::default() };
             let (content, urls, gzipped) = match (origin, &file.remote) {
@@ -115,6 +116,6 @@ impl<'a> TemplateInputs<'a> {
             let name = file.open_name.as_ref().unwrap_or(&content.name).clone();
             Ok(Download { name, physical: Some(physical.into()), ..content })
         };
-        self.pairs().map(describe).collect()
+        self.pairs().map(download).collect()
     }
 }

@@ -11,6 +11,9 @@ use muster_model::{Version, VersionSettings};
 use muster_protocol::files::{Package, SignedFile, WrapperKind};
 use muster_protocol::{VersionId, VersionNumber};
 
+/// Version 1.00.
+const FIRST_NUMBER: u32 = 100;
+
 pub struct NewVersion {
     pub app: String,
     /// The default is one above the highest number for the same platform and plan class, or 1.00.
@@ -72,7 +75,7 @@ pub async fn add_version(project: &Project, mut new: NewVersion) -> Result<Added
 
     let siblings =
         app.versions.iter().filter(|sibling| sibling.platform == new.platform && sibling.plan_class == new.plan_class);
-    let next = VersionNumber(siblings.clone().map(|version| version.number.0 + 1).max().unwrap_or(100));
+    let next = VersionNumber(siblings.clone().map(|version| version.number.0 + 1).max().unwrap_or(FIRST_NUMBER));
     let number = new.number.unwrap_or(next);
     if let Some(newer) = siblings
         .filter(|sibling| !sibling.deprecated && !sibling.settings.beta && sibling.number > number)
@@ -98,9 +101,9 @@ pub async fn add_version(project: &Project, mut new: NewVersion) -> Result<Added
 }
 
 async fn count_qualifying(project: &Project, version: &Version, warnings: &mut Vec<String>) -> Result<(u64, u64)> {
-    let rules = project.project_config();
+    let project_config = project.project_config();
     let catalog = project.database.snapshot().await?.catalog().await?;
-    let round = project.round_context(&rules, &catalog);
+    let round = project.round_context(&project_config, &catalog);
     let mut hosts = ActiveHosts::new(project);
     let mut active = 0;
     let mut qualifying = 0;
@@ -110,7 +113,8 @@ async fn count_qualifying(project: &Project, version: &Version, warnings: &mut V
             let host = round.effective_host(request, caller);
             active += 1;
             if host.platforms().contains(&version.platform.as_str()) {
-                match rules.classes.evaluate(&version.plan_class, &host.candidate(caller.user.id), &mut rand::rng()) {
+                let candidate = host.candidate(caller.user.id);
+                match project_config.classes.evaluate(&version.plan_class, &candidate, &mut rand::rng()) {
                     Ok(_) => qualifying += 1,
                     Err(unfit) => example = Some(format!("on host {} it {unfit}", caller.host.id)),
                 }

@@ -25,6 +25,7 @@ pub(super) async fn check_runnable(program: &NamedFile, wrapped: bool) -> Result
             "{name} has Windows line ends, so no computer would find its interpreter; convert it with dos2unix"
         );
     }
+    // A script, ELF, a Windows program, Mach-O and universal Mach-O.
     let starts = [&b"#!"[..], b"\x7fELF", b"MZ", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe"];
     ensure!(
         !wrapped || starts.iter().any(|start| head.starts_with(start)),
@@ -45,7 +46,8 @@ pub(super) async fn api_version(program: &FileSource) -> Result<Option<String>> 
         let length =
             rest.iter().take(MAX_API_VERSION_BYTES).position(|byte| !byte.is_ascii_digit() && *byte != b'.')?;
         let text = str::from_utf8(&rest[..length]).ok()?;
-        (text.split('.').map(|part| part.is_empty()).eq([false; 3])).then(|| text.to_owned())
+        let has_three_numbers = text.split('.').count() == 3 && !text.split('.').any(str::is_empty);
+        has_three_numbers.then(|| text.to_owned())
     };
     find(program, API_MARKER, MAX_API_VERSION_BYTES, parse_version).await
 }

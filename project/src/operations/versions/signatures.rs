@@ -21,8 +21,9 @@ pub async fn sign_offline(key: &Path, files: &[PathBuf]) -> Result<Vec<PathBuf>>
     let mut written = Vec::new();
     for file in files {
         let path = file.with_added_extension("sig");
-        let signature = key.sign(&describe("", &FileSource::Path(file.clone())).await?.md5)?;
-        fs::write(&path, signature).with_context(|| format!("cannot write {}", path.display()))?;
+        let no_name = "";
+        let md5 = describe(no_name, &FileSource::Path(file.clone())).await?.md5;
+        fs::write(&path, key.sign(&md5)?).with_context(|| format!("cannot write {}", path.display()))?;
         written.push(path);
     }
     Ok(written)
@@ -36,6 +37,7 @@ pub(super) async fn sign_files(project: &Project, files: &[&NamedFile]) -> Resul
     let mut signed = Vec::new();
     let mut unsigned = Vec::new();
     for (index, file) in files.iter().enumerate() {
+        // A file's origin is the path that it was read from. A file that muster supplies has none.
         let beside_program = || format!("{}.{}", files[0].source.origin().unwrap_or(files[0].name.clone()), file.name);
         let path = file.source.origin().unwrap_or_else(beside_program);
         let download = describe(&file.name, &file.source).await?;

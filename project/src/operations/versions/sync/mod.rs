@@ -56,9 +56,9 @@ pub async fn sync_versions(project: &Project, dry_run: bool) -> Result<SyncRepor
             Some(duplicate) => Err(Invalid(format!("{} is the same version; remove one", duplicate.display()))),
             None => add(project, &location, &mut names, dry_run, &mut report).await,
         };
-        report
-            .errors
-            .extend(outcome.err().map(|error| format!("{} is left out: {error:#}", location.folder.display())));
+        if let Err(error) = outcome {
+            report.errors.push(format!("{} is left out: {error:#}", location.folder.display()));
+        }
     }
     Ok(report)
 }

@@ -18,7 +18,9 @@ pub(super) struct PhysicalNames(HashMap<String, String>);
 impl PhysicalNames {
     pub(super) fn of(apps: &[App]) -> PhysicalNames {
         let mut names = PhysicalNames(HashMap::new());
-        apps.iter().flat_map(|app| &app.versions).for_each(|version| names.record(version));
+        for version in apps.iter().flat_map(|app| &app.versions) {
+            names.record(version);
+        }
         names
     }
 
@@ -31,12 +33,9 @@ impl PhysicalNames {
         let names: Vec<_> = physical_files(version).map(|(name, _)| name).collect();
         let staged = project.database.read().await?.named_downloads(&names).await?;
         for (name, file) in physical_files(version) {
+            let mut known_md5s = self.0.get(name).into_iter().chain(staged.get(name).map(|download| &download.md5));
             ensure!(
-                self.0
-                    .get(name)
-                    .into_iter()
-                    .chain(staged.get(name).map(|download| &download.md5))
-                    .all(|md5| *md5 == file.md5),
+                known_md5s.all(|md5| *md5 == file.md5),
                 Conflict,
                 "the project has another file called {name}, and hosts assume that a name's content never changes; rename this one"
             );
@@ -57,7 +56,7 @@ pub(super) async fn publish(project: &Project, app: &App, draft: &VersionDraft) 
         let file = &mut signed.file;
         project.files.publish_described(file, source).await?;
         stored.push((file.clone(), source.clone()));
-        if let Some(physical) = file.physical.as_mut().filter(|_| *gzip) {
+        if *gzip && let Some(physical) = file.physical.as_mut() {
             let compressed = compress(project, source.open_stream().await?)
                 .await
                 .with_context(|| format!("cannot compress {}", physical.name))?;

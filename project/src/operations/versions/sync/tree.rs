@@ -35,25 +35,23 @@ pub(super) fn scan<'a>(
         };
         for (name, folder) in folders(&folder, report) {
             let Some(number) = version_number(&name) else {
-                report
-                    .warnings
-                    .push(format!("{} is skipped: its name is not a version number, such as 1.00", folder.display()));
+                let reason = "its name is not a version number, such as 1.00";
+                report.warnings.push(format!("{} is skipped: {reason}", folder.display()));
                 continue;
             };
-            let odd_number = (name.parse() != Ok(number))
+            let number_warning = (name.parse() != Ok(number))
                 .then(|| format!("{} is version {number}, which is how BOINC reads that name", folder.display()));
             for (name, folder) in folders(&folder, report) {
                 let (platform, plan_class) = name.split_once("__").unwrap_or((&name, ""));
                 if platforms.iter().any(|known| known == platform) {
                     let platform = platform.into();
                     let plan_class = plan_class.into();
-                    let odd_number = odd_number.clone();
-                    found.push(VersionFolder { folder, app, number, number_warning: odd_number, platform, plan_class });
+                    let number_warning = number_warning.clone();
+                    found.push(VersionFolder { folder, app, number, number_warning, platform, plan_class });
                 } else {
                     let fix = advice(platform, platforms, "platform");
-                    report
-                        .warnings
-                        .push(format!("{} is skipped: there is no platform {platform:?}; {fix}", folder.display()));
+                    let path = folder.display();
+                    report.warnings.push(format!("{path} is skipped: there is no platform {platform:?}; {fix}"));
                 }
             }
         }

@@ -41,7 +41,8 @@ pub(super) async fn read(
         .map(|file| NamedFile::from_path(Some(file.open_name()), &location.folder.join(&file.physical_name)))
         .collect();
     let main = &files[0];
-    program::check_runnable(main, false).await?;
+    let wrapped = false;
+    program::check_runnable(main, wrapped).await?;
     if !program::uses_boinc_api(&main.source).await? {
         let path = main.source.origin().unwrap_or_default();
         warnings.push(format!("{path} {}; if so, add it with `muster version add --wrap`", program::NO_API_WARNING));
@@ -66,10 +67,8 @@ pub(super) async fn read(
         settings: VersionSettings { beta, ..VersionSettings::default() },
         deprecated: false,
     };
-    Ok(VersionDraft {
-        version,
-        sources: files.into_iter().zip(listed).map(|(file, listed)| (file.source, listed.gzip)).collect(),
-    })
+    let sources = files.into_iter().zip(listed).map(|(file, listed)| (file.source, listed.gzip)).collect();
+    Ok(VersionDraft { version, sources })
 }
 
 /// Returns the version's description, extended to list every file in the folder, with the main program first.
@@ -95,9 +94,9 @@ fn read_description(location: &VersionFolder<'_>, warnings: &mut Vec<String>) ->
     for (name, path) in all.into_iter().filter(|(name, _)| !is_description(name) && !name.ends_with(".sig")) {
         if path.is_dir() {
             let is_used = version.files.iter().any(|file| file.physical_name.starts_with(&format!("{name}/")));
-            warnings.extend(
-                (!is_used).then(|| format!("{} is skipped: {VERSION_FILE} names no file in it", path.display())),
-            );
+            if !is_used {
+                warnings.push(format!("{} is skipped: {VERSION_FILE} names no file in it", path.display()));
+            }
         } else if version.files.iter().all(|file| file.physical_name != name) {
             check_physical_name(&name).map_err(Invalid)?;
             version.files.push(ListedFile { physical_name: name, ..ListedFile::default() });
