@@ -11,7 +11,6 @@ use muster_project::accounts::{imported_hash, is_venue, normalize_name, random_k
 use muster_protocol::xml::{Document, shorten};
 use muster_protocol::{AppId, TeamId, Time, UserId, md5_hex};
 use muster_validator::credit::CreditTotals;
-use std::collections::BTreeMap;
 
 pub(super) const ROWS_PER_PAGE: usize = 1000;
 
@@ -32,16 +31,14 @@ impl Importer<'_> {
 
             let mut teams = Vec::from_iter(rows.iter().map(read_team));
             let mut session = self.project.database.write().await?;
-            let mut taken = session
-                .team_names_among(&Vec::from_iter(teams.iter().map(|listing| listing.team.name.as_str())))
-                .await?;
-            for Team { id, name } in
-                teams.iter_mut().map(|listing| &mut listing.team).filter(|team| !taken.insert(team.name.clone()))
-            {
-                *name = format!("{name} ({id})");
-                self.journal
-                    .changes
-                    .add("teams whose id was added to their name because it differed from another team's only in invisible characters", name);
+            let names = Vec::from_iter(teams.iter().map(|listing| listing.team.name.as_str()));
+            let mut taken = session.team_names_among(&names).await?;
+            for TeamListing { team, .. } in &mut teams {
+                if !taken.insert(team.name.clone()) {
+                    team.name = format!("{} ({})", team.name, team.id);
+                    let remark = "teams whose id was added to their name because it differed from another team's only in invisible characters";
+                    self.journal.changes.add(remark, &team.name);
+                }
             }
             session.import_teams(&teams).await?;
             session.import_team_changes(&changes).await?;
@@ -67,9 +64,9 @@ impl Importer<'_> {
             let mut session = self.project.database.write().await?;
             let teams =
                 session.ids_among(CreditHolder::Team, rows.iter().map(|row| row.integer("teamid")).collect()).await?;
-            let mut taken = session
-                .emails_among(&Vec::from_iter(users.iter().map(|imported| imported.user.email.as_str())))
-                .await?;
+            let emails = Vec::from_iter(users.iter().map(|imported| imported.user.email.as_str()));
+            let mut taken = session.emails_among(&emails).await?;
+            // Only a deleted user has no keys.
             for ImportedUser { user, .. } in users.iter_mut().filter(|imported| imported.keys.is_some()) {
                 user.team.take_if(|team| !teams.contains(&team.id.0));
                 consent_mapping.apply(consents.get(&user.id.0).map_or(&[], Vec::as_slice), &mut user.settings);
@@ -134,22 +131,23 @@ impl Importer<'_> {
         Ok(ImportedUser { user, password_hash, keys: Some(self.project.seal_keys(&key, &weak_key)?) })
     }
 
-    async fn credit_by_app(&mut self, payee: CreditHolder, holders: &[BoincRow]) -> Result<Vec<OpeningBalance>> {
+    /// Reads the users' or teams' credit for each app as opening balances: credit that has no entries in the ledger.
+    async fn credit_by_app(&mut self, holder: CreditHolder, page: &[BoincRow]) -> Result<Vec<OpeningBalance>> {
         let (table, column) =
-            if payee == CreditHolder::Team { ("credit_team", "teamid") } else { ("credit_user", "userid") };
-        let rows: BTreeMap<_, _> = self.boinc.rows_grouped_by(table, column, holders.iter().map(BoincRow::id)).await?;
+            if holder == CreditHolder::Team { ("credit_team", "teamid") } else { ("credit_user", "userid") };
+        let rows = self.boinc.rows_grouped_by(table, column, page.iter().map(BoincRow::id)).await?;
         // Other credit types are specific to a project, and are not imported.
         let standard_rows = rows.values().flatten().filter(|row| !row.flag("credit_type") && row.integer("appid") > 0);
         let balance = |row: &BoincRow| {
             let id = row.integer(column);
             let app = AppId(row.integer("appid"));
-            OpeningBalance { holder: payee, id, app, totals: read_totals(row), instances: row.size("njobs") }
+            OpeningBalance { holder, id, app, totals: read_totals(row), instances: row.size("njobs") }
         };
         Ok(standard_rows.map(balance).collect())
     }
 
     pub(super) async fn import_erasures(&mut self) -> Result<()> {
-        for (payee, table, column) in
+        for (holder, table, column) in
             [(CreditHolder::User, "user_deleted", "userid"), (CreditHolder::Host, "host_deleted", "hostid")]
         {
             while let Some(rows) = self.next_page(table, ROWS_PER_PAGE).await? {
@@ -160,10 +158,9 @@ impl Importer<'_> {
                 };
                 let erasures = Vec::from_iter(rows.iter().map(read));
                 let mut session = self.project.database.write().await?;
-                session.import_erasures(payee, &erasures).await?;
-                session
-                    .skip_ids(&format!("{}s", payee.name()), erasures.last().map_or(0, |erasure| erasure.id))
-                    .await?;
+                session.import_erasures(holder, &erasures).await?;
+                let last_id = erasures.last().map_or(0, |erasure| erasure.id);
+                session.skip_ids(&format!("{}s", holder.name()), last_id).await?;
                 self.commit(session).await?;
             }
         }

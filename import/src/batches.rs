@@ -11,10 +11,8 @@ use muster_protocol::{AppId, AssociationId, BatchId, Time, UserId};
 impl Importer<'_> {
     pub(super) async fn import_submitters(&mut self) -> Result<()> {
         while let Some(rows) = self.next_page("user_submit", ROWS_PER_PAGE).await? {
-            let permits = self
-                .boinc
-                .rows_grouped_by("user_submit_app", "user_id", rows.iter().map(|row| row.integer("user_id")))
-                .await?;
+            let users = rows.iter().map(|row| row.integer("user_id"));
+            let permits = self.boinc.rows_grouped_by("user_submit_app", "user_id", users).await?;
             let mut session = self.project.database.write().await?;
             for row in &rows {
                 let id = UserId(row.integer("user_id"));
@@ -37,9 +35,8 @@ impl Importer<'_> {
                 let queued_jobs = Some(row.size("max_jobs_in_progress")).filter(|&max_jobs| max_jobs > 0);
                 let shares = row.number("quota").round().clamp(1.0, 1e12) as u64;
                 let limits = ShareLimits { queued_jobs, ..ShareLimits::default() };
-                let linked = session
-                    .store_linked_submitter(&name, shares, &limits, &SubmitterAccount { user: id, apps })
-                    .await?;
+                let account = SubmitterAccount { user: id, apps };
+                let linked = session.store_linked_submitter(&name, shares, &limits, &account).await?;
                 linked.with_context(|| format!("user {id} is listed as a submitter twice"))?;
             }
             self.commit(session).await?;
@@ -64,7 +61,7 @@ impl Importer<'_> {
                     4 => BatchState::Retired,
                     _ => BatchState::InProgress,
                 };
-                let payer = find_payer(&mut session, row).await?;
+                let association = paying_association(&mut session, row).await?;
                 let name = single_line(row, "name");
                 // BOINC retires an expired batch only if its admin runs a script for that, and batch_stats.php keeps a
                 // turnaround time in this column. So a time in the past must not cause a batch's outputs to be deleted.
@@ -77,9 +74,8 @@ impl Importer<'_> {
                     );
                 }
                 let created_at = row.time("create_time");
-                session
-                    .store_named_batch(&NamedBatch { id, app, association: payer, name, state, expires_at, created_at })
-                    .await?;
+                let batch = NamedBatch { id, app, association, name, state, expires_at, created_at };
+                session.store_named_batch(&batch).await?;
             }
             self.commit(session).await?;
         }
@@ -103,7 +99,8 @@ impl Importer<'_> {
     }
 }
 
-async fn find_payer(session: &mut Session, batch: &BoincRow) -> Result<AssociationId> {
+/// Returns the association (a submitter within a group of shares) that the batch's usage is charged to.
+async fn paying_association(session: &mut Session, batch: &BoincRow) -> Result<AssociationId> {
     let Some(submitter) = session.submitter_with_account(UserId(batch.integer("user_id"))).await? else {
         return Ok(AssociationId::PROJECT);
     };

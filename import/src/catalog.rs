@@ -120,12 +120,8 @@ impl Importer<'_> {
         let app = apps.get(&AppId(row.integer("appid")));
         let platform = platforms.iter().find(|platform| platform.id() == row.integer("platformid"));
         let (Some(app), Some(platform)) = (app, platform) else {
-            self.journal.skip_row(
-                "app_version",
-                row,
-                "versions whose app or platform is gone",
-                format!("version {id}"),
-            );
+            let reason = "versions whose app or platform is gone";
+            self.journal.skip_row("app_version", row, reason, format!("version {id}"));
             return Ok(());
         };
         let number = VersionNumber(row.count("version_num"));
@@ -136,10 +132,10 @@ impl Importer<'_> {
             return Ok(());
         };
         // Old projects write 708 for 7.8.0.
-        let client = |column| {
-            Some(row.count(column))
-                .filter(|&number| number > 0)
-                .map(|number| if number < 10_000 { 100 * number } else { number })
+        let client = |column| match row.count(column) {
+            0 => None,
+            number @ 1..10_000 => Some(100 * number),
+            number => Some(number),
         };
         let settings = VersionSettings {
             beta: row.flag("beta"),
@@ -158,16 +154,15 @@ impl Importer<'_> {
 
         let mut pfc_stats = session.lock_pfc_stats(app.id).await?;
         let pfc = Average { count: row.size("pfc_n"), mean: row.number("pfc_avg").max(0.0), variance: 0.0 };
-        pfc_stats.pfcs.extend((pfc.count > 0).then_some((id, pfc)));
-        pfc_stats.scales.extend(Some((id, row.number("pfc_scale"))).filter(|&(_, scale)| scale > 0.0));
+        if pfc.count > 0 {
+            pfc_stats.pfcs.insert(id, pfc);
+        }
+        if row.number("pfc_scale") > 0.0 {
+            pfc_stats.scales.insert(id, row.number("pfc_scale"));
+        }
         session.store_pfc_stats(app.id, &pfc_stats).await?;
-        let balance = OpeningBalance {
-            holder: CreditHolder::Version,
-            id: id.0,
-            app: app.id,
-            totals: read_totals(row),
-            instances: 0,
-        };
+        let totals = read_totals(row);
+        let balance = OpeningBalance { holder: CreditHolder::Version, id: id.0, app: app.id, totals, instances: 0 };
         Ok(session.import_app_credit(&[balance]).await?)
     }
 
@@ -194,12 +189,12 @@ impl Importer<'_> {
         let mut sign = |description: FileDescription<'_>| {
             let file = description.download(&downloads);
             let signature = description.signature("file_signature");
-            let problem = match () {
-                () if downloads.is_missing(&file) => Some("files of live versions that are not in the download folder"),
-                () if file.is_stored() && !key.verify(&signature, &file.md5) => {
-                    Some("files of live versions whose signature clients will refuse")
-                }
-                () => None,
+            let problem = if downloads.is_missing(&file) {
+                Some("files of live versions that are not in the download folder")
+            } else if file.is_stored() && !key.verify(&signature, &file.md5) {
+                Some("files of live versions whose signature clients will refuse")
+            } else {
+                None
             };
             if let Some((problem, label)) = problem.zip(label) {
                 self.journal.changes.add(problem, format!("{} of {label}", description.name()));

@@ -38,13 +38,11 @@ impl Importer<'_> {
 
     async fn store_downloads(&mut self, paths: Vec<PathBuf>) -> Result<()> {
         let mut named = Vec::new();
+        let unusable = "downloads whose name is unusable or belongs to another file";
         for path in &paths {
             match self.download_name(path) {
                 Some(name) => named.push((name, FileSource::Path(self.source.downloads.join(path)))),
-                None => self
-                    .journal
-                    .skip_reasons
-                    .add("downloads whose name is unusable or belongs to another file", path.display()),
+                None => self.journal.skip_reasons.add(unusable, path.display()),
             }
             self.journal.last_download = path.to_string_lossy().into();
         }
@@ -59,14 +57,12 @@ impl Importer<'_> {
         let mut session = project.database.write().await?;
         let mut known = session.named_downloads(&Vec::from_iter(named.iter().map(|&(name, _)| name))).await?;
         let mut new = Vec::new();
+        let clashing = "downloads with the same name as another but different content";
         for file in &files {
             match known.insert(file.name.clone(), file.clone()) {
                 None => new.push(file),
                 Some(existing) if existing == *file => {}
-                Some(_) => self
-                    .journal
-                    .skip_reasons
-                    .add("downloads with the same name as another but different content", &file.name),
+                Some(_) => self.journal.skip_reasons.add(clashing, &file.name),
             }
         }
         session.name_downloads(&new, None).await?;

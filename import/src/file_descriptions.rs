@@ -5,6 +5,7 @@ use muster_protocol::files::{Download, OutputSpec};
 use muster_protocol::xml::XmlElement;
 use std::collections::HashMap;
 
+/// A file's `<file_info>`, and the `<file_ref>` that refers to it.
 #[derive(Clone, Copy)]
 pub(super) struct FileDescription<'a> {
     pub(super) info: XmlElement<'a>,

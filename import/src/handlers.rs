@@ -23,11 +23,11 @@ const SCRIPT_TIMEOUT_SECONDS: u64 = 3600;
 pub(super) fn processing_config(daemons: &[Daemon], app: &str, notes: &mut Vec<String>) -> ProcessingConfig {
     let mut processing = ProcessingConfig { script_seconds: SCRIPT_TIMEOUT_SECONDS, ..ProcessingConfig::default() };
     let mut app_notes = Vec::new();
-    let hold_reasons = [DaemonKind::Validator, DaemonKind::Assimilator].map(|program| {
-        let apply = if program == DaemonKind::Validator { apply_validator } else { apply_assimilator };
-        let active: Vec<_> = daemons_of_app(daemons, app, program).filter(|daemon| is_active(daemon)).collect();
+    let hold_reasons = [DaemonKind::Validator, DaemonKind::Assimilator].map(|kind| {
+        let apply = if kind == DaemonKind::Validator { apply_validator } else { apply_assimilator };
+        let active: Vec<_> = daemons_of_app(daemons, app, kind).filter(|daemon| is_active(daemon)).collect();
         let Some((first, others)) = active.split_first() else {
-            return check_missing_daemon(daemons, app, program, &mut app_notes).err();
+            return check_missing_daemon(daemons, app, kind, &mut app_notes).err();
         };
         // Several daemons can split an app's jobs with --mod, so their scripts ran concurrently.
         processing.script_jobs = processing.script_jobs.max(active.len().min(256) as u32);
@@ -53,8 +53,8 @@ pub(super) fn is_punitive(daemons: &[Daemon], app: &str) -> bool {
         .any(|daemon| is_active(daemon) && daemon.invocation().has_flag("check_punitive"))
 }
 
-fn daemons_of_app<'a>(daemons: &'a [Daemon], app: &'a str, program: DaemonKind) -> impl Iterator<Item = &'a Daemon> {
-    daemons.iter().filter(move |daemon| daemon.kind() == program && daemon.invocation().value("app") == Some(app))
+fn daemons_of_app<'a>(daemons: &'a [Daemon], app: &'a str, kind: DaemonKind) -> impl Iterator<Item = &'a Daemon> {
+    daemons.iter().filter(move |daemon| daemon.kind() == kind && daemon.invocation().value("app") == Some(app))
 }
 
 fn is_active(daemon: &Daemon) -> bool {
@@ -67,28 +67,23 @@ fn is_active(daemon: &Daemon) -> bool {
 fn check_missing_daemon(
     daemons: &[Daemon],
     app: &str,
-    program: DaemonKind,
+    kind: DaemonKind,
     notes: &mut Vec<String>,
 ) -> Result<(), String> {
-    let noun = if program == DaemonKind::Validator { "validator" } else { "assimilator" };
-    if let Some(idle) = daemons_of_app(daemons, app, program).next() {
+    let noun = if kind == DaemonKind::Validator { "validator" } else { "assimilator" };
+    if let Some(idle) = daemons_of_app(daemons, app, kind).next() {
         return Err(format!("its {noun} {} is disabled, or only a dry run", idle.invocation().name));
     }
-    if let Some(daemon) = daemons
-        .iter()
-        .find(|daemon| daemon.kind() == program && is_active(daemon) && !daemon.invocation().has_flag("app"))
-    {
-        return Err(format!(
-            "its {noun} may be {}, which names no app and which muster cannot run",
-            daemon.invocation().name
-        ));
+    let mut active = daemons.iter().filter(|daemon| daemon.kind() == kind && is_active(daemon));
+    if let Some(daemon) = active.find(|daemon| !daemon.invocation().has_flag("app")) {
+        let name = daemon.invocation().name;
+        return Err(format!("its {noun} may be {name}, which names no app and which muster cannot run"));
     }
-    if let Some(daemon) =
-        daemons_of_app(daemons, app, DaemonKind::Other).find(|daemon| daemon.action() == DaemonAction::Run)
-    {
+    let mut unknown = daemons_of_app(daemons, app, DaemonKind::Other);
+    if let Some(daemon) = unknown.find(|daemon| daemon.action() == DaemonAction::Run) {
         return Err(format!("it has no {noun} that muster knows, but {} may be its {noun}", daemon.invocation().name));
     }
-    if program == DaemonKind::Validator {
+    if kind == DaemonKind::Validator {
         return Err("no daemon validates it".into());
     }
     notes.push("no daemon assimilates it, so its outputs are kept for `muster batch fetch`".into());

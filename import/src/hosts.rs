@@ -28,10 +28,10 @@ impl VersionIndex {
     pub(super) fn new(apps: &BTreeMap<AppId, App>, project_config: &ProjectConfig) -> VersionIndex {
         let all = apps.values().flat_map(|app| app.versions.iter().map(|version| (app.id, version)));
         let resource = |class| project_config.classes.resource(class).unwrap_or_default();
-        VersionIndex(
-            all.map(|(app, version)| (version.id.0, (app, resource(&version.plan_class), version.platform.clone())))
-                .collect(),
-        )
+        let entries = all.map(|(app, version)| {
+            (version.id.0, (app, resource(&version.plan_class), version.platform.clone()))
+        });
+        VersionIndex(entries.collect())
     }
 
     /// Returns the version and the resource for BOINC's `app_version_id`. For a program that the volunteer supplies,
@@ -45,6 +45,10 @@ impl VersionIndex {
             _ => self.0.get(&id).map(|(_, resource, _)| resource.clone()).unwrap_or_default(),
         };
         ((id > 0).then_some(VersionId(id)), resource)
+    }
+
+    fn platform(&self, version: VersionId) -> Option<&str> {
+        self.0.get(&version.0).map(|(.., platform)| platform.as_str())
     }
 
     fn record_key(&self, row: &BoincRow) -> Option<HostAppVersionKey> {
@@ -86,12 +90,12 @@ impl Importer<'_> {
                     let host_records = Vec::from_iter(
                         host_records.filter_map(|row| Some((versions.record_key(row)?, read_host_app_version(row)))),
                     );
-                    let platforms =
-                        host_records.iter().rev().filter_map(|(key, _)| Some(&*versions.0.get(&key.version?.0)?.2));
+                    let platforms = host_records.iter().rev().filter_map(|(key, _)| versions.platform(key.version?));
                     let host = read_host(row, platforms, &host_records);
                     // The charts can use only a contact in the current day or hour.
                     let last_contact =
                         Some(host.known.host.contacted_at).filter(|&at| muster_project::now().since(at) < DAY);
+                    // The empty subject counts hosts of every kind.
                     for subject in device_kinds(&host.known.profile).chain([""]) {
                         session.count_host(subject, None, last_contact.unwrap_or_default());
                     }

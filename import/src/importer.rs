@@ -37,16 +37,19 @@ pub(super) const IMPORTED_TABLES: [&str; 24] = [
     "msg_to_host",
 ];
 
+/// How far the import has come in one stage, which is usually a table.
 pub struct ImportProgress {
     pub stage: &'static str,
     pub done: u64,
     pub total: Option<u64>,
 }
 
+/// What has been imported so far. It is stored with every page, so that an interrupted import can continue.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Journal {
     /// The counts and totals of BOINC's database when the import began.
-    pub(super) census: RowCounts,
+    #[serde(rename = "census")]
+    pub(super) initial_counts: RowCounts,
     /// For each table, the last key read and the number of rows read so far.
     #[serde(rename = "reached")]
     cursors: BTreeMap<String, (i64, u64)>,
@@ -57,6 +60,7 @@ pub(super) struct Journal {
     pub(super) skipped: RowCounts,
     #[serde(rename = "why_left")]
     pub(super) skip_reasons: ReportNotes,
+    /// What was imported, but differs from what BOINC had.
     pub(super) changes: ReportNotes,
 }
 
@@ -85,10 +89,10 @@ impl Journal {
     }
 
     /// Whether the imported tables are unchanged since the import began. The web site's tables may keep changing.
-    pub(super) fn matches(&self, census: &RowCounts) -> bool {
-        let RowCounts { rows, credit, last_change } = &self.census;
-        IMPORTED_TABLES.iter().all(|&table| rows.get(table) == census.rows.get(table))
-            && (credit, last_change) == (&census.credit, &census.last_change)
+    pub(super) fn matches(&self, current: &RowCounts) -> bool {
+        let RowCounts { rows, credit, last_change } = &self.initial_counts;
+        IMPORTED_TABLES.iter().all(|&table| rows.get(table) == current.rows.get(table))
+            && (credit, last_change) == (&current.credit, &current.last_change)
     }
 }
 
@@ -110,14 +114,14 @@ impl<'a> Importer<'a> {
         is_dry_run: bool,
         progress: &'a dyn Fn(ImportProgress),
     ) -> Result<Importer<'a>> {
-        let census = boinc.row_counts().await?;
+        let counts = boinc.row_counts().await?;
         let earlier: Option<Journal> = project.database.read().await?.import_journal().await?;
         ensure!(
-            earlier.as_ref().is_none_or(|journal| journal.matches(&census)),
+            earlier.as_ref().is_none_or(|journal| journal.matches(&counts)),
             "BOINC's database has changed since this import began; stop the project with bin/stop, then import it \
              again, into a new folder and an empty database"
         );
-        let journal = earlier.unwrap_or(Journal { census, ..Journal::default() });
+        let journal = earlier.unwrap_or(Journal { initial_counts: counts, ..Journal::default() });
         Ok(Importer { project, source, boinc, journal, is_dry_run, progress })
     }
 
@@ -130,7 +134,7 @@ impl<'a> Importer<'a> {
             _ => "id",
         };
         let (after, done) = self.journal.cursors.get(table).copied().unwrap_or((0, 0));
-        let total = self.journal.census.rows.get(table).copied().unwrap_or(0);
+        let total = self.journal.initial_counts.rows.get(table).copied().unwrap_or(0);
         (self.progress)(ImportProgress { stage: table, done, total: Some(total) });
         let rows = self.boinc.page(table, key, after, limit).await?;
         let Some(last) = rows.last() else { return Ok(None) };

@@ -59,9 +59,8 @@ pub async fn import(import_options: &ImportOptions, progress: &dyn Fn(ImportProg
     let options = source.derive_options(&mut boinc, &mut notes).await?;
     let new_project = NewProject::prepare(import_options.destination.as_ref(), &source, &options, &mut notes).await?;
     let outcome = async {
-        let mut importer =
-            Importer::resume(&new_project.project, &source, boinc, import_options.destination.is_none(), progress)
-                .await?;
+        let is_dry_run = import_options.destination.is_none();
+        let mut importer = Importer::resume(&new_project.project, &source, boinc, is_dry_run, progress).await?;
         new_project.project.record_master_url().await?;
         importer.import_downloads().await?;
         importer.import_catalog(&mut notes).await?;

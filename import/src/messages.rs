@@ -23,12 +23,11 @@ impl Importer<'_> {
         while let Some(rows) = self.next_page("msg_to_host", ROWS_PER_PAGE).await? {
             let mut session = self.project.database.write().await?;
             for row in rows.iter().filter(|row| !row.flag("handled")) {
-                match read_trickle_down(row) {
-                    Some(trickle) => _ = session.add_trickle_down(host(row), &trickle).await?,
-                    None => self
-                        .journal
-                        .skip_reasons
-                        .add("messages to hosts that are not trickles", format!("message {}", row.id())),
+                if let Some(trickle) = read_trickle_down(row) {
+                    session.add_trickle_down(host(row), &trickle).await?;
+                } else {
+                    let case = format!("message {}", row.id());
+                    self.journal.skip_reasons.add("messages to hosts that are not trickles", case);
                 }
             }
             self.commit(session).await?;
@@ -41,11 +40,8 @@ fn read_trickle_down(row: &BoincRow) -> Option<TrickleDown> {
     let xml = row.text("xml");
     let inside = xml.trim().strip_prefix("<trickle_down>")?.strip_suffix("</trickle_down>")?;
     let (name, rest) = inside.trim_start().strip_prefix("<result_name>")?.split_once("</result_name>")?;
-    let text = rest
-        .trim_start()
-        .strip_prefix("<time>")
-        .and_then(|timed| timed.split_once("</time>"))
-        .map_or(rest, |(_, text)| text);
+    let timed = rest.trim_start().strip_prefix("<time>").and_then(|timed| timed.split_once("</time>"));
+    let text = timed.map_or(rest, |(_time, text)| text);
     let instance_name = Some(name.trim()).filter(|name| is_portable(name))?.into();
     Some(TrickleDown { instance_name, sent_at: row.time("create_time"), text: text.trim().into() })
 }

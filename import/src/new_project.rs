@@ -39,10 +39,10 @@ impl NewProject {
         let folder =
             destination.map(|destination| destination.folder.as_path()).or(temporary.as_ref().map(TempDir::path));
         let folder = std::path::absolute(folder.context("there is no folder to import into")?)?;
-        let (database, storage) = destination
-            .map_or((None, None), |destination| (destination.database_url.clone(), destination.storage_url.clone()));
-        let location = Location::parse(database.as_deref(), &folder)?;
-        let store = StoreLocation::parse(storage.as_deref(), &folder)?;
+        let database = destination.and_then(|destination| destination.database_url.as_deref());
+        let storage = destination.and_then(|destination| destination.storage_url.as_deref());
+        let location = Location::parse(database, &folder)?;
+        let store = StoreLocation::parse(storage, &folder)?;
         for written in [folder.as_path()].into_iter().chain(store.folder()) {
             ensure_outside_source(written, source)?;
         }
@@ -60,13 +60,8 @@ impl NewProject {
         if keys.code_signer()?.is_none() {
             notes.push("the private code-signing key is kept elsewhere, so new versions need `muster sign`".into());
         }
-        let config = with_options(
-            &source.config_for_new_folder(notes),
-            (database.as_deref(), storage.as_deref()),
-            is_dropped_option,
-            options,
-        )
-        .with_context(|| format!("cannot rewrite its {CONFIG_FILE}; write each option as <name>value</name>"))?;
+        let config = with_options(&source.config_for_new_folder(notes), (database, storage), is_dropped_option, options)
+            .with_context(|| format!("cannot rewrite its {CONFIG_FILE}; write each option as <name>value</name>"))?;
         let _ = fs::remove_file(folder.join(CONFIG_FILE));
         write_new(&folder.join(CONFIG_FILE), &config, 0o600)?;
         copy_project_files(&source.folder, &folder, notes)?;
@@ -106,14 +101,11 @@ fn is_dropped_option(name: &str) -> bool {
 
 fn ensure_outside_source(written: &Path, source: &SourceProject) -> Result<()> {
     let existing = written.ancestors().find_map(|folder| folder.canonicalize().ok()).unwrap_or_default();
-    match [&source.folder, &source.downloads, &source.uploads].into_iter().find(|read| existing.starts_with(read)) {
-        Some(read) => Err(anyhow!(
-            "{} is inside {}, which the import must not change; choose a folder outside it",
-            written.display(),
-            read.display()
-        )),
-        None => Ok(()),
+    for read in [&source.folder, &source.downloads, &source.uploads] {
+        let problem = format!("{} is inside {}", written.display(), read.display());
+        ensure!(!existing.starts_with(read), "{problem}, which the import must not change; choose a folder outside it");
     }
+    Ok(())
 }
 
 fn lock_marker(folder: &Path) -> Result<File> {

@@ -28,7 +28,9 @@ pub(super) fn read_profile<'a>(
     let misc = serde_json::from_str(&row.text("misc")).unwrap_or_else(|_| from_serial_number(&row.text("serialnum")));
     let mut platforms = Vec::<String>::new();
     for platform in platforms_run {
-        platforms.extend((!platforms.iter().any(|known| known == platform)).then(|| platform.into()));
+        if !platforms.iter().any(|known| known == platform) {
+            platforms.push(platform.into());
+        }
     }
     let gpus = misc["gpus"].as_array().map_or(&[][..], Vec::as_slice);
     let gpu = |(resource, name, _): (Resource, &str, &str)| {
@@ -62,6 +64,7 @@ pub(super) fn read_profile<'a>(
 }
 
 pub(super) fn read_host_state(row: &BoincRow) -> HostState {
+    let gpu_column = if row.has("gpu_active_frac") { "gpu_active_frac" } else { "active_frac" };
     let share = |column| row.number(column).clamp(0.0, 1.0);
     let availability = |column| (share("on_frac") * share(column)).max(0.1);
     HostState {
@@ -69,11 +72,7 @@ pub(super) fn read_host_state(row: &BoincRow) -> HostState {
         disk_total: row.size("d_total"),
         disk_used: row.size("d_boinc_used_total"),
         cpu_availability: availability("active_frac"),
-        coprocessor_availability: availability(if row.has("gpu_active_frac") {
-            "gpu_active_frac"
-        } else {
-            "active_frac"
-        }),
+        coprocessor_availability: availability(gpu_column),
         download_speed: row.number("n_bwdown").max(0.0),
         upload_speed: row.size("n_bwup"),
         knows_plan_classes: true,
@@ -103,11 +102,9 @@ fn read_gpu(gpu: &Value, peak_flops: f64, resource: Resource) -> Coprocessor {
 /// Estimates a GPU's peak speed, which only newer projects store. The other source is the speed implied by the host's
 /// PFC and run time statistics. The highest plausible value is used.
 fn peak_flops(row: &BoincRow, resource: &Resource, records: &[(HostAppVersionKey, HostAppVersion)]) -> f64 {
-    let counted = records
-        .iter()
-        .filter(|(key, _)| key.resource == *resource)
-        .map(|(_, record)| record.pfc.mean / record.run_time.mean);
-    let candidates = counted.chain([row.number("p_gpu_fpops") / row.number("p_ngpus")]);
+    let records = records.iter().filter(|(key, _)| key.resource == *resource);
+    let implied = records.map(|(_, record)| record.pfc.mean / record.run_time.mean);
+    let candidates = implied.chain([row.number("p_gpu_fpops") / row.number("p_ngpus")]);
     candidates.filter(|flops| PLAUSIBLE_FLOPS.contains(flops)).reduce(f64::max).unwrap_or(ASSUMED_GPU_FLOPS)
 }
 

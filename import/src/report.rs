@@ -24,6 +24,7 @@ const COMPARED_TABLES: [(&str, &str); 7] = [
     ("result", "results"),
 ];
 
+/// What an import prints at its end, and saves in the project's folder.
 #[derive(Serialize)]
 pub struct ImportReport {
     pub compared: Vec<TotalComparison>,
@@ -31,17 +32,22 @@ pub struct ImportReport {
     pub faults: Vec<String>,
     pub held: Vec<HeldApp>,
     pub notes: Vec<String>,
+    /// The rows, tables, files and daemons that were not imported, as lines for the admin.
     pub left_behind: Vec<String>,
 }
 
+/// One row count or credit total, in both databases.
 #[derive(Serialize)]
 pub struct TotalComparison {
     pub what: String,
     pub boinc: f64,
     pub muster: f64,
-    pub left_behind: f64,
+    /// The part of BOINC's total that was knowingly not imported.
+    #[serde(rename = "left_behind")]
+    pub skipped: f64,
 }
 
+/// An app whose jobs are neither sent nor validated until an admin releases it.
 #[derive(Serialize)]
 pub struct HeldApp {
     pub app: String,
@@ -52,7 +58,7 @@ pub struct HeldApp {
 impl TotalComparison {
     /// Sums of the same amounts in another order may differ in their last digits.
     fn agrees(&self) -> bool {
-        (self.boinc - self.muster - self.left_behind).abs() <= 1e-11 * self.boinc.abs().max(1.0)
+        (self.boinc - self.muster - self.skipped).abs() <= 1e-11 * self.boinc.abs().max(1.0)
     }
 }
 
@@ -71,15 +77,16 @@ impl Importer<'_> {
         (self.progress)(ImportProgress { stage: "audit", done: 0, total: None });
         let orphans = self.boinc.results_without_workunit().await?;
         let compared = self.compare(orphans).await?;
+        let check_contents = false;
         let violations = match self.is_dry_run {
             true => self.project.database.snapshot().await?.audit().await?,
-            false => audit(self.project, false).await?,
+            false => audit(self.project, check_contents).await?,
         };
-        let mut faults = Vec::from_iter(
-            violations
-                .iter()
-                .map(|violation| format!("{}: {}, such as {}", violation.problem, violation.count, violation.example)),
-        );
+        let mut faults = Vec::new();
+        for violation in violations {
+            faults.push(format!("{}: {}, such as {}", violation.problem, violation.count, violation.example));
+        }
+        // All reads so far saw one snapshot of BOINC's database. Only a new one shows whether it has changed since.
         self.boinc.start_snapshot().await?;
         if !self.journal.matches(&self.boinc.row_counts().await?) {
             match self.is_dry_run {
@@ -92,9 +99,10 @@ impl Importer<'_> {
         notes.extend(self.journal.changes.lines());
         notes.extend(self.project.setup_warnings().await?);
         notes.extend(daemon_warnings(self.project));
-        Ok(ImportReport { compared, faults, held, notes, left_behind: self.left_behind(orphans)? })
+        Ok(ImportReport { compared, faults, held, notes, left_behind: self.list_left_behind(orphans)? })
     }
 
+    /// Tests the apps' validator scripts, and holds each app whose scripts do not pass. Returns all held apps in use.
     async fn test_apps(&self, notes: &mut Vec<String>) -> Result<Vec<HeldApp>> {
         let apps = self.project.database.snapshot().await?.apps().await?;
         let mut held = Vec::new();
@@ -118,70 +126,69 @@ impl Importer<'_> {
                 session.commit().await?;
             }
             let ProcessingConfig { init_script, compare_script, assimilator, .. } = &app.processing;
-            for program in
-                [init_script, compare_script, assimilator].into_iter().flatten().filter_map(|script| script.first())
-            {
-                notes.extend(find_database_marker(&self.project.folder, program).map(|marker| {
-                    format!(
-                        "{}: {program} has {marker:?} in it; if it reads BOINC's database, have it read $MUSTER_JOB",
-                        app.name
-                    )
-                }));
+            let scripts = [init_script, compare_script, assimilator].into_iter().flatten();
+            for program in scripts.filter_map(|script| script.first()) {
+                if let Some(marker) = find_database_marker(&self.project.folder, program) {
+                    let advice = "if it reads BOINC's database, have it read $MUSTER_JOB";
+                    notes.push(format!("{}: {program} has {marker:?} in it; {advice}", app.name));
+                }
             }
-            let reason = app.processing.held.filter(|_| !app.settings.deprecated);
-            held.extend(reason.map(|reason| HeldApp { app: app.name, reason }));
+            if let Some(reason) = app.processing.held
+                && !app.settings.deprecated
+            {
+                held.push(HeldApp { app: app.name, reason });
+            }
         }
         Ok(held)
     }
 
+    /// Compares the totals of both databases. `orphans` is the number of BOINC's results that have no workunit.
     async fn compare(&mut self, orphans: u64) -> Result<Vec<TotalComparison>> {
         let last_result = self.boinc.highest_id("result").await?;
         let imported = self.project.database.snapshot().await?.imported_row_counts(last_result).await?;
         let mut skipped = self.journal.skipped.clone();
         *skipped.rows.entry("result".into()).or_default() += orphans;
-        let sides = [&self.journal.census, &imported, &skipped];
-        let comparison =
-            |what, [boinc, muster, left_behind]: [f64; 3]| TotalComparison { what, boinc, muster, left_behind };
+        let columns = [&self.journal.initial_counts, &imported, &skipped];
+        let comparison = |what, [boinc, muster, skipped]: [f64; 3]| TotalComparison { what, boinc, muster, skipped };
         let counts = COMPARED_TABLES.map(|(table, what)| {
-            comparison(what.into(), sides.map(|side| side.rows.get(table).copied().unwrap_or(0) as f64))
+            comparison(what.into(), columns.map(|counts| counts.rows.get(table).copied().unwrap_or(0) as f64))
         });
         let credit = ["team", "user", "host"].map(|table| {
-            comparison(format!("credit of {table}s"), sides.map(|side| side.credit.get(table).copied().unwrap_or(0.0)))
+            let totals = columns.map(|counts| counts.credit.get(table).copied().unwrap_or(0.0));
+            comparison(format!("credit of {table}s"), totals)
         });
         Ok(counts.into_iter().chain(credit).collect())
     }
 
-    fn left_behind(&self, orphans: u64) -> Result<Vec<String>> {
+    fn list_left_behind(&self, orphans: u64) -> Result<Vec<String>> {
         let source = self.source;
         let mut lines = Vec::from_iter(self.journal.skip_reasons.lines());
-        lines.extend((orphans > 0).then(|| format!("results whose workunit is gone: {orphans}")));
+        if orphans > 0 {
+            lines.push(format!("results whose workunit is gone: {orphans}"));
+        }
         let mut list = |what: &str, items: Vec<String>| {
-            lines.extend((!items.is_empty()).then(|| without_control_chars(&format!("{what}: {}", items.join(", ")))));
+            if !items.is_empty() {
+                lines.push(without_control_chars(&format!("{what}: {}", items.join(", "))));
+            }
         };
-        let tables = self
-            .journal
-            .census
-            .rows
-            .iter()
-            .filter(|&(table, &rows)| rows > 0 && !IMPORTED_TABLES.contains(&table.as_str()));
+        let tables = self.journal.initial_counts.rows.iter();
+        let tables = tables.filter(|&(table, &rows)| rows > 0 && !IMPORTED_TABLES.contains(&table.as_str()));
         list("tables", tables.map(|(table, rows)| format!("{table} ({rows})")).collect());
 
         let mut entries = Vec::new();
         for entry in source.folder.read_dir()? {
             let (path, name) = entry.map(|entry| (entry.path(), entry.file_name().to_string_lossy().into_owned()))?;
-            let is_read = path
-                .canonicalize()
-                .is_ok_and(|real_path| [&source.downloads, &source.uploads, &source.keys].contains(&&real_path));
-            entries.extend((!is_read && name != CONFIG_FILE && !COPIED_PATHS.contains(&name.as_str())).then_some(name));
+            let imported_folders = [&source.downloads, &source.uploads, &source.keys];
+            let is_imported = path.canonicalize().is_ok_and(|real_path| imported_folders.contains(&&real_path));
+            if !is_imported && name != CONFIG_FILE && !COPIED_PATHS.contains(&name.as_str()) {
+                entries.push(name);
+            }
         }
         entries.sort();
         list("files and folders", entries);
 
-        let dropped = source
-            .config
-            .daemons
-            .iter()
-            .filter(|daemon| !daemon.disabled && matches!(daemon.action(), DaemonAction::Dropped(_)));
+        let enabled = source.config.daemons.iter().filter(|daemon| !daemon.disabled);
+        let dropped = enabled.filter(|daemon| matches!(daemon.action(), DaemonAction::Dropped(_)));
         list("daemons and tasks", dropped.map(|daemon| daemon.invocation().name.into()).collect());
         Ok(lines)
     }
@@ -190,10 +197,10 @@ impl Importer<'_> {
 impl fmt::Display for ImportReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:16}{:>20}{:>20}{:>14}", "", "BOINC", "muster", "left behind")?;
-        for row @ TotalComparison { what, boinc, muster, left_behind } in &self.compared {
+        for row @ TotalComparison { what, boinc, muster, skipped } in &self.compared {
             let digits = if what.starts_with("credit") { 2 } else { 0 };
             let verdict = if row.agrees() { "" } else { "  DIFFERS" };
-            write!(f, "\n{what:16}{boinc:>20.digits$}{muster:>20.digits$}{left_behind:>14.digits$}{verdict}")?;
+            write!(f, "\n{what:16}{boinc:>20.digits$}{muster:>20.digits$}{skipped:>14.digits$}{verdict}")?;
         }
         let held = Vec::from_iter(self.held.iter().map(|HeldApp { app, reason }| format!("{app}: {reason}")));
         for (heading, lines) in [

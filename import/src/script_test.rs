@@ -4,7 +4,6 @@
 use anyhow::Result;
 use muster_model::App;
 use muster_project::Project;
-use muster_project::scripts::worker_error::WorkerError;
 use muster_project::scripts::{ScriptInput, ScriptRole};
 use muster_protocol::names::instance_name;
 use muster_protocol::text::without_control_chars;
@@ -37,7 +36,8 @@ pub(super) async fn test_scripts(project: &Project, app: &App) -> Result<ScriptT
     let mut jobs = session.lock_jobs(&ids).await?;
     drop(session);
     jobs.iter_mut().for_each(clear_inputs);
-    let script_input = ScriptInput::load(project, &app, &jobs, true).await?.with_unknown_ids();
+    let with_details = true;
+    let script_input = ScriptInput::load(project, &app, &jobs, with_details).await?.with_unknown_ids();
     let tester = ScriptTester { project, app: &app, script_input };
     let mut instances = 0;
     for job in &jobs {
@@ -105,9 +105,8 @@ impl ScriptTester<'_> {
             let Some(script) = script else { continue };
             match self.script_input.run(role, script, job, numbers).await {
                 Ok(exit) if exit.code == 0 => {}
-                outcome => {
-                    return Some(outcome.map_or_else(|error: WorkerError| error.to_string(), |exit| exit.describe()));
-                }
+                Ok(exit) => return Some(exit.describe()),
+                Err(error) => return Some(error.to_string()),
             }
         }
         None

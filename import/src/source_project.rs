@@ -26,11 +26,8 @@ impl SourceProject {
         let path = folder.join(CONFIG_FILE);
         ensure!(path.exists(), "{} has no {CONFIG_FILE}; give the folder of the BOINC project", folder.display());
         let ((config_text, config, config_root), _) = muster_config::load(&path, |text, diagnostics| {
-            Some((
-                text.to_owned(),
-                Config::read(text, diagnostics)?,
-                ConfigElement::read_inside(text, "boinc", diagnostics)?,
-            ))
+            let config = Config::read(text, diagnostics)?;
+            Some((text.to_owned(), config, ConfigElement::read_inside(text, "boinc", diagnostics)?))
         })?;
         let folder = folder.canonicalize()?;
         let find = |name, default_name| find_folder(&folder, option(&config_root, name), name, default_name);
@@ -64,12 +61,8 @@ impl SourceProject {
         for old in BTreeSet::from(old_folders).into_iter().filter(|folder| folder.starts_with('/')) {
             text = text.replace(&format!("{old}/bin/"), "../bin/");
             let names_old_folder = |command: &str| command.replace(&format!("{old}/bin/"), "").contains(old);
-            for daemon in self
-                .config
-                .daemons
-                .iter()
-                .filter(|daemon| daemon.action() == DaemonAction::Run && names_old_folder(&daemon.command))
-            {
+            let running = self.config.daemons.iter().filter(|daemon| daemon.action() == DaemonAction::Run);
+            for daemon in running.filter(|daemon| names_old_folder(&daemon.command)) {
                 notes.push(format!("`{}` names the old project's folder; correct it in {CONFIG_FILE}", daemon.command));
             }
         }
@@ -116,7 +109,7 @@ fn option<'a>(config_root: &'a ConfigElement, name: &str) -> &'a str {
 /// Finds a configured folder, trying several places. A project has often been moved or copied without updating its
 /// `config.xml`.
 fn find_folder(project: &Path, configured: &str, option: &str, default_name: &str) -> Result<PathBuf> {
-    let named = Some(Path::new(configured)).filter(|_| !configured.is_empty());
+    let named = (!configured.is_empty()).then_some(Path::new(configured));
     // BOINC's daemons run one level below the project's folder.
     let as_written = named.map(|path| project.join(path.strip_prefix("..").unwrap_or(path)));
     let within = named.and_then(Path::file_name).map(|name| project.join(name));

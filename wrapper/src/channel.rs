@@ -62,9 +62,8 @@ impl Channel {
     pub(crate) fn report(&self, cpu_seconds: f64) {
         let done = progress::fraction_done().map(|done| format!("<fraction_done>{done:.6}</fraction_done>\n"));
         let text = format!("<current_cpu_time>{cpu_seconds:.3}</current_cpu_time>\n{}\0", done.unwrap_or_default());
-        let _ = self
-            .0
-            .write_all_at(text.as_bytes(), STATUS_OFFSET + 1)
-            .and_then(|()| self.0.write_all_at(&[1], STATUS_OFFSET));
+        if self.0.write_all_at(text.as_bytes(), STATUS_OFFSET + 1).is_ok() {
+            let _ = self.0.write_all_at(&[1], STATUS_OFFSET);
+        }
     }
 }

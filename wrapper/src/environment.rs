@@ -42,11 +42,14 @@ fn resource_variables(args: &[String], vendor: &str) -> Vec<(&'static str, Strin
     let devices =
         args.windows(2).filter(|pair| pair[0] == "--device").map(|pair| pair[1].as_str()).collect::<Vec<_>>().join(",");
     let mut variables = Vec::from(THREAD_VARIABLES.map(|name| (name, threads.to_owned())));
-    // An instance on the CPU must not use a GPU that the client has given to another instance.
-    let is_set = |&(variable_vendor, _): &(&str, &str)| variable_vendor == vendor || variable_vendor == "NVIDIA";
-    variables.extend(DEVICE_VARIABLES.into_iter().filter(is_set).map(|(variable_vendor, name)| {
-        (name, if variable_vendor == vendor { devices.clone() } else { String::new() })
-    }));
+    for (variable_vendor, name) in DEVICE_VARIABLES {
+        if variable_vendor == vendor {
+            variables.push((name, devices.clone()));
+        } else if variable_vendor == "NVIDIA" {
+            // An instance on the CPU must not use a GPU that the client has given to another instance.
+            variables.push((name, String::new()));
+        }
+    }
     variables.push(("MUSTER_GPUS", devices));
     variables
 }

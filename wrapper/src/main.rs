@@ -1,4 +1,4 @@
-//! Runs an ordinary program as a BOINC app. The client starts the wrapper in the instance's slot.
+//! Runs an ordinary program as a BOINC app. The client starts the wrapper in the instance's folder, its slot.
 //!
 //! The wrapper runs as two processes, because no process can clean up after its own SIGKILL. The client starts the
 //! `guard`, which starts the `supervisor`, which starts the program. If either dies, the other ends the program and its

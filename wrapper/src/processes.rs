@@ -35,7 +35,8 @@ pub(crate) fn kill_all_with(entry: &[u8]) {
         environment.split(|&byte| byte == 0).any(|other| other == entry)
     };
     for _ in 0..MAX_KILL_ROUNDS {
-        if all_ids().filter(has_entry).filter(|&id| kill_process(id, Signal::KILL).is_ok()).count() == 0 {
+        let killed = all_ids().filter(has_entry).filter(|&id| kill_process(id, Signal::KILL).is_ok()).count();
+        if killed == 0 {
             return;
         }
         thread::sleep(KILL_INTERVAL);

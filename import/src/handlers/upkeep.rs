@@ -33,14 +33,12 @@ pub(crate) fn options(daemons: &[Daemon], notes: &mut Vec<String>) -> Vec<(&'sta
     };
     let days = purgers.iter().map(age).reduce(f64::max).unwrap_or(MAX_PERIOD_DAYS).min(MAX_PERIOD_DAYS);
     options.push(("keep_finished_days", days.to_string()));
+    let is_gzipped = |purger: &Invocation<'_>| purger.has_flag("gzip") || purger.has_flag("zlib");
     if purgers.is_empty() {
         notes.push("no db_purge ran, so finished tasks stay; lower <keep_finished_days> to have them purged".into());
     } else if purgers.iter().all(|purger| purger.has_flag("no_archive")) {
         options.push(("purge_without_archive", "1".into()));
-    } else if !purgers
-        .iter()
-        .all(|purger| purger.has_flag("daily_dir") && (purger.has_flag("gzip") || purger.has_flag("zlib")))
-    {
+    } else if !purgers.iter().all(|purger| purger.has_flag("daily_dir") && is_gzipped(purger)) {
         notes.push("archives are now written as db_purge writes them with --gzip --daily_dir".into());
     }
     if !purgers.is_empty() && purgers.iter().all(|purger| purger.has_flag("app") || purger.has_flag("batch")) {
@@ -82,10 +80,8 @@ pub(crate) fn trickle_handlers(daemons: &[Daemon], notes: &mut Vec<String>) -> B
 
 fn trickle_handler(flags: Invocation<'_>) -> Option<TrickleHandler> {
     let seconds = |flag| {
-        flags
-            .value(flag)
-            .and_then(parse_non_negative)
-            .map(|seconds| seconds.min(MAX_PERIOD_DAYS * 86_400.0).ceil() as u64)
+        let seconds = parse_non_negative(flags.value(flag)?)?;
+        Some(seconds.min(MAX_PERIOD_DAYS * 86_400.0).ceil() as u64)
     };
     match flags.name {
         "trickle_echo" => Some(TrickleHandler::Echo),

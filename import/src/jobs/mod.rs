@@ -27,7 +27,7 @@ const WORKUNITS_PER_PAGE: usize = 250;
 #[derive(Clone, Copy)]
 struct Placement {
     batch: BatchId,
-    /// Set if the batch was submitted remotely.
+    /// The submitter's association, which the usage is charged to. Set only if the batch was submitted remotely.
     payer: Option<AssociationId>,
     is_retired: bool,
 }
@@ -77,15 +77,10 @@ impl Importer<'_> {
         }
         let mut jobs = session.begin_imported_jobs(&new, now).await?;
 
-        let results = || {
-            workunits
-                .iter()
-                .flat_map(|workunit| workunit.results.iter().map(|result| (JobId(workunit.row.id()), result)))
-        };
+        let results = || workunits.iter().flat_map(BoincWorkunit::results_with_job);
         let key = |job, result: &BoincResult| InstanceKey { job, number: result.instance.number };
-        let teams = session
-            .ids_among(CreditHolder::Team, results().map(|(_, result)| result.row.integer("teamid")).collect())
-            .await?;
+        let teams = results().map(|(_, result)| result.row.integer("teamid"));
+        let teams = session.ids_among(CreditHolder::Team, teams.collect()).await?;
         let mut entries = Vec::new();
         for (job, workunit) in jobs.iter_mut().zip(&workunits) {
             let is_retired = placements[&(job.app, workunit.row.integer("batch"))].is_retired;
@@ -103,13 +98,13 @@ impl Importer<'_> {
         let logs =
             results().map(|(job, result)| (key(job, result), result.stderr())).filter(|(_, text)| !text.is_empty());
         session.store_logs(&Vec::from_iter(&Vec::from_iter(logs))).await?;
-        let outputs = results().flat_map(|(job, result)| {
-            result
-                .outputs
-                .iter()
-                .filter_map(move |output| Some(((key(job, result), output.position), output.stored.as_ref()?)))
-        });
-        let outputs = Vec::from_iter(outputs);
+        let mut outputs = Vec::new();
+        for (job, result) in results() {
+            for output in &result.outputs {
+                let Some(stored) = &output.stored else { continue };
+                outputs.push(((key(job, result), output.position), stored));
+            }
+        }
         let batches: HashMap<_, _> = jobs.iter().map(|job| (job.id, job.batch)).collect();
         for ((instance, _), output) in &outputs {
             session.count_output(batches[&instance.job], None, output);
@@ -158,6 +153,7 @@ async fn add_placeholder_rows(session: &mut Session, workunits: &mut [BoincWorku
     Ok(())
 }
 
+/// Whether BOINC has deleted the row's files: its state is `FILE_DELETE_DONE`.
 fn is_deleted(row: &BoincRow) -> bool {
     row.integer("file_delete_state") == 2
 }

@@ -28,11 +28,11 @@ impl Importer<'_> {
         let mut wanted = Vec::new();
         for BoincWorkunit { row, spec, results, .. } in workunits {
             let is_tested = apps[&spec.app].processing.validator == Validator::Script && row.flag("canonical_resultid");
+            // A dry run copies only the outputs that validator scripts are tested on.
+            let is_copied = is_tested || !self.is_dry_run;
             for result in results {
                 let instance = InstanceKey { job: JobId(row.id()), number: result.instance.number };
-                wanted.extend(
-                    result.outputs.iter_mut().map(|output| Ok((instance, output, is_tested || !self.is_dry_run))),
-                );
+                wanted.extend(result.outputs.iter_mut().map(|output| Ok((instance, output, is_copied))));
             }
         }
         let find = |(instance, output, is_copied)| self.find_output(instance, output, is_copied);

@@ -37,6 +37,7 @@ pub(super) struct BoincOutput {
 /// The context needed to rebuild the `Assignment` of an instance that was sent.
 pub(super) struct ResultReader {
     pub(super) versions: VersionIndex,
+    /// The highest speed that one core is believed to have.
     pub(super) core_cap: f64,
 }
 
@@ -141,8 +142,8 @@ fn read_outputs(row: &BoincRow, job: &NamedJob) -> Vec<BoincOutput> {
         let file = if is_same_count { files.get(position as usize) } else { by_name() }?;
         let name = file.name();
         let certificate = file.signature("xml_signature");
-        let is_lasting = file.info.flag("no_delete");
-        Some(BoincOutput { position, name, certificate, no_delete: is_lasting, is_present: false, stored: None })
+        let no_delete = file.info.flag("no_delete");
+        Some(BoincOutput { position, name, certificate, no_delete, is_present: false, stored: None })
     };
     job.layout.outputs.iter().zip(0..).filter_map(read).collect()
 }
@@ -158,6 +159,7 @@ impl BoincResult {
         job.layout.outputs.iter().zip(0..).any(|(output, position)| !output.optional && !is_present(position))
     }
 
+    /// Returns the position, file name and upload certificate of each output that may still arrive.
     pub(super) fn awaited_outputs(&self) -> Vec<(u32, String, String)> {
         let awaited = self.outputs.iter().filter(|_| self.instance.state.awaits_report());
         awaited.map(|output| (output.position, output.name.clone(), output.certificate.clone())).collect()
@@ -175,17 +177,9 @@ impl BoincResult {
         let version = assignment.version;
         let host = assignment.host;
         let user = assignment.user;
+        let key = job.key(instance.number);
         Some(LedgerEntry {
-            grant: CreditGrant {
-                instance: job.key(instance.number),
-                app,
-                version,
-                host,
-                user,
-                amount,
-                turnaround: None,
-                breakdown,
-            },
+            grant: CreditGrant { instance: key, app, version, host, user, amount, turnaround: None, breakdown },
             trickle: None,
             team: teams.get(&self.row.integer("teamid")).copied().map(TeamId),
             granted_at: instance.returned.map_or(assignment.sent_at, |report| report.at),

@@ -10,7 +10,8 @@ use muster_validator::InstanceState::{Failed, InProgress, Inconclusive, Unchecke
 use muster_validator::{Failures, Job, Lane};
 
 /// The bits of BOINC's `error_mask` that have the same meaning in muster.
-const KNOWN_FAILURES: u32 = 31;
+const KNOWN_FAILURES: u32 = 0b1_1111;
+const ASSIMILATE_DONE: i64 = 2;
 
 /// The context for giving one imported job its state.
 pub(super) struct JobStateImporter<'a> {
@@ -51,10 +52,9 @@ impl JobStateImporter<'_> {
         let is_active = job.instances.iter().any(|instance| matches!(instance.state, Unsent | InProgress));
         if !is_active && !job.progress.is_decided() && job.progress.validate_at.is_none() {
             // Comparing the instances again creates the extra instance that BOINC was about to create.
-            job.instances
-                .iter_mut()
-                .filter(|instance| instance.state == Inconclusive)
-                .for_each(|instance| instance.state = Unchecked);
+            for instance in job.instances.iter_mut().filter(|instance| instance.state == Inconclusive) {
+                instance.state = Unchecked;
+            }
             job.transition(self.config, self.now);
         }
         job.effects.needs_queue_entry = true;
@@ -63,11 +63,11 @@ impl JobStateImporter<'_> {
         if job.retention.cleared_at.is_some() && job.retention.inputs_released && !has_outputs {
             job.retention.delete_at = None;
         }
-        if let Some(input) = self.workunit.missing_input.as_ref().filter(|_| !job.progress.is_decided()) {
-            self.changes.add(
-                "inputs of unfinished workunits that are not in the download folder",
-                format!("{input} of {}", job.name),
-            );
+        if let Some(input) = &self.workunit.missing_input
+            && !job.progress.is_decided()
+        {
+            let remark = "inputs of unfinished workunits that are not in the download folder";
+            self.changes.add(remark, format!("{input} of {}", job.name));
         }
     }
 
@@ -86,7 +86,7 @@ impl JobStateImporter<'_> {
             let known = Failures(row.count("error_mask") & KNOWN_FAILURES);
             job.progress.failures = if known.any() { known } else { Failures::NO_AGREEMENT };
         }
-        job.progress.assimilated = job.progress.is_decided() && row.integer("assimilate_state") == 2;
+        job.progress.assimilated = job.progress.is_decided() && row.integer("assimilate_state") == ASSIMILATE_DONE;
     }
 
     fn import_retention(&mut self, job: &mut Job) {

@@ -11,7 +11,7 @@ use muster_model::App;
 use muster_project::operations::{MAX_FPOPS_BOUND, template_layout};
 use muster_protocol::files::{Download, JobPayload, Layout};
 use muster_protocol::xml::{Document, XmlElement};
-use muster_protocol::{AppId, BatchId, HostId, TeamId, UserId, VersionNumber};
+use muster_protocol::{AppId, BatchId, HostId, JobId, TeamId, UserId, VersionNumber};
 use muster_validator::credit::Policy;
 use muster_validator::{Cost, InstanceLimits, JobAttributes, JobTarget};
 use std::collections::{BTreeMap, HashMap};
@@ -28,6 +28,12 @@ pub(super) struct BoincWorkunit {
     /// The names of the inputs that are to be deleted when their jobs are done.
     pub(super) deletable_inputs: Vec<String>,
     pub(super) missing_input: Option<String>,
+}
+
+impl BoincWorkunit {
+    pub(super) fn results_with_job(&self) -> impl Iterator<Item = (JobId, &BoincResult)> {
+        self.results.iter().map(move |result| (JobId(self.row.id()), result))
+    }
 }
 
 impl Importer<'_> {
@@ -96,19 +102,13 @@ impl Importer<'_> {
     async fn stored_inputs(&self, rows: &[BoincRow]) -> Result<HashMap<String, Download>> {
         let mut names = Vec::new();
         for document in rows.iter().filter_map(|row| Document::read_fragment(row.bytes("xml_doc")).ok()) {
-            names.extend(
-                file_descriptions(document.root(), "workunit").iter().flatten().flat_map(|file| file.stored_names()),
-            );
+            let files = file_descriptions(document.root(), "workunit").unwrap_or_default();
+            names.extend(files.iter().flat_map(|file| file.stored_names()));
         }
         names.sort_unstable();
         names.dedup();
-        Ok(self
-            .project
-            .database
-            .poll()
-            .await?
-            .named_downloads(&Vec::from_iter(names.iter().map(String::as_str)))
-            .await?)
+        let mut session = self.project.database.poll().await?;
+        Ok(session.named_downloads(&Vec::from_iter(names.iter().map(String::as_str))).await?)
     }
 }
 
@@ -137,7 +137,8 @@ fn read_spec(
     for file in &files {
         // Locality scheduling chooses hosts by sticky inputs for a whole queue, so those go in the shared layout.
         let is_shared = app.settings.locality && file.info.flag("sticky");
-        if is_shared { &mut layout.inputs } else { &mut payload.inputs }.push(file.download(downloads));
+        let inputs = if is_shared { &mut layout.inputs } else { &mut payload.inputs };
+        inputs.push(file.download(downloads));
     }
     let deletable = files.iter().filter(|file| !file.info.flag("no_delete") && !super::is_deleted(row));
 
@@ -151,15 +152,14 @@ fn read_spec(
     let positive = |number: f64| Some(number).filter(|&number| number > 0.0);
     // BOINC keeps preset credit in the column that later holds the granted credit.
     let is_paid_as_preset = app.processing.credit.policy == Policy::Fixed;
+    let preset_credit = if is_paid_as_preset { positive(row.number("canonical_credit")) } else { None };
     let cost = Cost {
         fpops_estimate: row.number("rsc_fpops_est").clamp(1.0, MAX_FPOPS_BOUND),
         fpops_bound: positive(row.number("rsc_fpops_bound").min(MAX_FPOPS_BOUND)),
         memory: row.size("rsc_memory_bound"),
         disk: row.size("rsc_disk_bound"),
         time_allowed: Duration::from_secs(row.size("delay_bound").clamp(1, MAX_DELAY_BOUND_SECONDS)),
-        credit: positive(row.number("canonical_credit"))
-            .filter(|_| is_paid_as_preset)
-            .or(positive(body.number("credit"))),
+        credit: preset_credit.or(positive(body.number("credit"))),
     };
     let attributes = JobAttributes {
         priority: row.integer("priority").clamp(i32::MIN.into(), i32::MAX.into()) as i32,
@@ -172,6 +172,7 @@ fn read_spec(
         ..JobAttributes::default()
     };
     let name = row.text("name");
+    // `store_workunits` fills in the batch.
     let batch = BatchId(0);
     let attributes = attributes.into();
     let layout = layout.into();

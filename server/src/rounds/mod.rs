@@ -21,6 +21,7 @@ const MAX_REQUESTS_PER_ROUND: usize = 256;
 /// A round that still conflicts after this many retries is split, so that its requests do not wait long.
 const MAX_CONFLICT_RETRIES: usize = 5;
 
+/// One kind of round: a transaction that serves all the waiting requests of that kind.
 pub(crate) trait Round: Send + 'static {
     const NAME: &str;
     type Input: Send + Sync + 'static;
@@ -43,6 +44,7 @@ pub(crate) enum RoundError {
 type ReplySender<R> = oneshot::Sender<Result<<R as Round>::Output, LoggedError>>;
 type PendingRequest<R> = (<R as Round>::Input, ReplySender<R>);
 
+/// The queue through which a request joins the next round.
 pub(crate) struct Rounds<R: Round>(mpsc::Sender<PendingRequest<R>>);
 
 impl<R: Round> Rounds<R> {
@@ -92,7 +94,9 @@ fn log_failure<R: Round>(error: ProjectError) -> LoggedError {
 }
 
 fn fail<R: Round>(waiting: impl IntoIterator<Item = ReplySender<R>>, fault: LoggedError) {
-    waiting.into_iter().for_each(|reply_sender| drop(reply_sender.send(Err(fault))));
+    for reply_sender in waiting {
+        let _ = reply_sender.send(Err(fault));
+    }
 }
 
 /// Serves the requests and returns the deferred ones. If the database is unavailable, it fails all the unanswered

@@ -63,15 +63,14 @@ impl Archive {
         let added = self.add_to(&mut volumes, jobs, records, now);
         if added.is_ok() {
             self.volume = volumes.pop();
-        }
-        for (index, part) in
-            volumes.iter_mut().flat_map(|volume| &mut volume.files).enumerate().filter(|_| added.is_err())
-        {
-            // A cleanup error is ignored, so that the original error is reported.
-            let _ = match lengths.get(index) {
-                Some(&length) => part.truncate(length),
-                None => fs::remove_file(&part.path),
-            };
+        } else {
+            for (index, part) in volumes.iter_mut().flat_map(|volume| &mut volume.files).enumerate() {
+                // A cleanup error is ignored, so that the original error is reported.
+                let _ = match lengths.get(index) {
+                    Some(&length) => part.truncate(length),
+                    None => fs::remove_file(&part.path),
+                };
+            }
         }
         added.with_context(|| {
             format!("cannot write the archive in {}, so those tasks were not purged", self.folder.display())

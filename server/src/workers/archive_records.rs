@@ -16,6 +16,7 @@ const NEVER: i32 = i32::MAX;
 const ANONYMOUS_PLATFORM_RESOURCES: [Resource; 5] =
     [Resource::CPU, Resource::NVIDIA, Resource::AMD, Resource::INTEL_GPU, Resource::APPLE_GPU];
 
+/// What the archive says about one app's jobs, beyond what a `Job` holds.
 pub(super) struct ArchiveRecords<'a> {
     pub(super) config: &'a Config,
     pub(super) app: &'a App,
@@ -93,11 +94,8 @@ impl ArchiveRecords<'_> {
         let number = instance.number;
         let [server_state, outcome, validate_state] = instance.state.boinc_codes();
         let seconds = |time: Option<Time>| time.map_or(0, Time::unix_seconds);
-        let version = self
-            .app
-            .versions
-            .iter()
-            .find(|version| assignment.is_some_and(|assignment| assignment.version == Some(version.id)));
+        let sent_version = assignment.and_then(|assignment| assignment.version);
+        let version = self.app.versions.iter().find(|version| Some(version.id) == sent_version);
         let (wanted, uploaded) = self.output_xml(job, number);
         xml.line("<result_archive>")
             .field("id", self.instance_id(job, number))
@@ -136,11 +134,8 @@ impl ArchiveRecords<'_> {
     /// Returns `xml_doc_in` and `xml_doc_out`: the outputs that were requested and those that were uploaded.
     fn output_xml(&self, job: &Job, number: u32) -> (String, String) {
         let outputs = || {
-            job.layout
-                .outputs
-                .iter()
-                .zip(0..)
-                .filter_map(|(output, position)| Some((output, position, job.output_name(number, position)?)))
+            let numbered = job.layout.outputs.iter().zip(0..);
+            numbered.filter_map(|(output, position)| Some((output, position, job.output_name(number, position)?)))
         };
         let wanted = XmlWriter::fragment(|xml| {
             for (output, _, name) in outputs() {
@@ -179,11 +174,9 @@ fn mod_time(job: &Job) -> String {
 }
 
 fn version_id(assignment: &Assignment) -> i64 {
-    let anonymous_id = || {
-        ANONYMOUS_PLATFORM_RESOURCES
-            .iter()
-            .position(|resource| *resource == assignment.resource)
-            .map_or(-1, |index| -2 - index as i64)
-    };
-    assignment.version.map_or_else(anonymous_id, |version| version.0)
+    if let Some(version) = assignment.version {
+        return version.0;
+    }
+    let index = ANONYMOUS_PLATFORM_RESOURCES.iter().position(|resource| *resource == assignment.resource);
+    index.map_or(-1, |index| -2 - index as i64)
 }

@@ -48,7 +48,7 @@ impl JobHandler for Assimilate {
         &self,
         transaction: &mut JobTransaction<'_>,
         jobs: &mut [Job],
-    ) -> Result<Vec<JobAction<(Assimilation, OutcomeKey)>>> {
+    ) -> Result<Vec<JobAction<Self::Finding>>> {
         let action = |job: &Job| {
             let what = if self.is_slow(transaction.app) { "run the assimilator" } else { "keep its outputs" };
             transaction.worker.report_dry_run(format_args!("{}: {what}", job.name));
@@ -66,8 +66,9 @@ impl JobHandler for Assimilate {
         worker: &WorkerContext,
         app: &App,
         jobs: &[Job],
-    ) -> Result<Vec<((Assimilation, OutcomeKey), Option<WorkerError>)>> {
-        let script_input = ScriptInput::load(&worker.project, app, jobs, true).await?;
+    ) -> Result<Vec<(Self::Finding, Option<WorkerError>)>> {
+        let with_details = true;
+        let script_input = ScriptInput::load(&worker.project, app, jobs, with_details).await?;
         let mut found = Vec::new();
         for job in jobs {
             let script = app.processing.assimilator.as_deref().unwrap_or_default();
@@ -87,10 +88,8 @@ impl JobHandler for Assimilate {
         findings: &[&(Assimilation, OutcomeKey)],
     ) -> Result<()> {
         for (job, (assimilation, outcome_key)) in jobs.iter_mut().zip(findings) {
-            if job.progress.assimilated
-                || *assimilation == Assimilation::Unfinished
-                || *outcome_key != OutcomeKey::of(job)
-            {
+            let is_stale = job.progress.assimilated || *outcome_key != OutcomeKey::of(job);
+            if is_stale || *assimilation == Assimilation::Unfinished {
                 continue;
             }
             if *assimilation == Assimilation::PassedToScript

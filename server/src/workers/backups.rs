@@ -8,9 +8,9 @@ const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Waits until no backup is running. Returns false if the worker was stopped first.
 pub(super) async fn await_backups(worker: &WorkerContext) -> Result<bool> {
-    let mut has_warned = !worker.is_one_pass();
+    let mut should_warn = worker.is_one_pass();
     while is_backup_running(worker, &mut worker.project.database.poll().await?).await? {
-        if !std::mem::replace(&mut has_warned, true) {
+        if std::mem::take(&mut should_warn) {
             worker.observer.warn(format_args!("{} waits for a backup to end", worker.kind));
         }
         if worker.stop.run_until_cancelled(tokio::time::sleep(POLL_INTERVAL)).await.is_none() {

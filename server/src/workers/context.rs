@@ -13,7 +13,6 @@ use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 use tokio_util::sync::CancellationToken;
 
-/// The options of a worker.
 #[derive(Clone, Default)]
 pub struct WorkerOptions {
     pub app: Option<AppId>,
@@ -57,6 +56,7 @@ pub(super) struct WorkerContext {
     /// When the single pass began, if this is one. A pass handles only what was due by then, so that it ends.
     pass_began: Option<Time>,
     counts: Mutex<WorkerCounts>,
+    /// The revision of the project's apps, and the selected apps as they were at that revision.
     apps: tokio::sync::Mutex<(i64, Vec<Arc<App>>)>,
 }
 

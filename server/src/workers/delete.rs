@@ -37,24 +37,26 @@ pub(super) fn retention(worker: &WorkerContext) -> RetentionPolicy {
     let upkeep = worker.project.config().maintenance;
     let options = &worker.options.delete;
     let after_fetch = options.keep_fetched.or(upkeep.keep_fetched);
-    RetentionPolicy {
-        after_report: upkeep.delete_delay,
-        after_fetch,
-        keep_inputs: options.keep_inputs,
-        keep_outputs: options.keep_outputs,
-    }
+    let DeleteOptions { keep_inputs, keep_outputs, .. } = *options;
+    RetentionPolicy { after_report: upkeep.delete_delay, after_fetch, keep_inputs, keep_outputs }
 }
 
 /// Returns the latest `delete_at` that this retention setting could move earlier.
 pub(super) fn latest_to_review(retention: RetentionPolicy) -> Time {
-    RetentionState::AWAITS_RETENTION_PERIOD - Duration::from_millis(retention.after_fetch.is_none().into())
+    let awaiting = RetentionState::AWAITS_RETENTION_PERIOD;
+    if retention.after_fetch.is_some() { awaiting } else { awaiting - Duration::from_millis(1) }
+}
+
+fn output_keys(job: &Job, number: u32) -> impl Iterator<Item = OutputKey> {
+    (0..job.layout.outputs.len() as u32).map(move |position| (job.key(number), position))
 }
 
 /// Returns the outputs that the job no longer needs and that are not yet deleted.
 fn deletable_outputs(worker: &WorkerContext, job: &Job, stored: &HashMap<OutputKey, StoredOutput>) -> Outputs {
-    let spare = job.instances_with_unneeded_outputs().filter(|_| !worker.options.delete.keep_outputs);
-    let keys =
-        spare.flat_map(|number| (0..job.layout.outputs.len() as u32).map(move |position| (job.key(number), position)));
+    if worker.options.delete.keep_outputs {
+        return Vec::new();
+    }
+    let keys = job.instances_with_unneeded_outputs().flat_map(|number| output_keys(job, number));
     keys.filter_map(|key| Some((key, stored.get(&key).filter(|output| !output.deleted)?.clone()))).collect()
 }
 
@@ -75,12 +77,11 @@ async fn check_canonical_outputs(
     stored: &HashMap<OutputKey, StoredOutput>,
 ) -> Result<()> {
     let has_other_valid = job.instances.iter().filter(|instance| instance.state == InstanceState::Valid).count() > 1;
-    let Some(canonical) = job.progress.canonical.filter(|_| has_other_valid && job.retention.cleared_at.is_none())
-    else {
+    let Some(canonical) = job.progress.canonical else { return Ok(()) };
+    if !has_other_valid || job.retention.cleared_at.is_some() {
         return Ok(());
-    };
-    let outputs =
-        (0..job.layout.outputs.len() as u32).filter_map(|position| stored.get(&(job.key(canonical), position)));
+    }
+    let outputs = output_keys(job, canonical).filter_map(|key| stored.get(&key));
     for output in outputs.filter(|output| output.sha256.is_some()) {
         worker.project.files.check_content(output).await?;
     }
@@ -102,7 +103,9 @@ impl JobHandler for Delete {
         let in_store = jobs_in_store(&stored);
         let mut inline_jobs = HashSet::new();
         for job in jobs.iter().filter(|job| !in_store.contains(&job.id)) {
-            inline_jobs.extend(check_canonical_outputs(worker, job, &stored).await.is_ok().then_some(job.id));
+            if check_canonical_outputs(worker, job, &stored).await.is_ok() {
+                inline_jobs.insert(job.id);
+            }
         }
         let action = |job: &mut Job| {
             let pattern = worker.options.delete.pattern.as_ref();
@@ -156,10 +159,8 @@ impl JobHandler for Delete {
                     Err(error) => last_error = Some(format!("{error:#}")),
                 }
             }
-            found.push((
-                removed,
-                last_error.map(|detail| WorkerError::transient("an output cannot be deleted", detail)),
-            ));
+            let error = last_error.map(|detail| WorkerError::transient("an output cannot be deleted", detail));
+            found.push((removed, error));
         }
         Ok(found)
     }
@@ -173,10 +174,9 @@ impl JobHandler for Delete {
         let mut deleted = Vec::new();
         for (job, removed) in jobs.iter_mut().zip(findings) {
             // An output uploaded meanwhile is a different file, and is left for the next run.
+            let deletable = release_files(transaction.worker, job, &stored, transaction.now);
             let (done, remaining): (Outputs, Outputs) =
-                release_files(transaction.worker, job, &stored, transaction.now)
-                    .into_iter()
-                    .partition(|output| removed.contains(output));
+                deletable.into_iter().partition(|output| removed.contains(output));
             if !remaining.is_empty() {
                 job.retention.delete_at = Some(transaction.now);
             }
@@ -187,9 +187,7 @@ impl JobHandler for Delete {
             }
         }
         transaction.counts.push(("outputs", deleted.len()));
-        Ok(transaction
-            .session
-            .store_outputs(&deleted.iter().map(|(key, output)| (*key, output)).collect::<Vec<_>>())
-            .await?)
+        let deleted: Vec<_> = deleted.iter().map(|(key, output)| (*key, output)).collect();
+        Ok(transaction.session.store_outputs(&deleted).await?)
     }
 }

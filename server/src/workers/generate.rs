@@ -1,8 +1,7 @@
 //! Runs an app's work generator whenever its queue is low.
 
 use super::context::WorkerContext;
-use super::failures;
-use super::failures::Subject;
+use super::failures::{self, Subject};
 use super::main_loop::{LeasedRuns, WorkFound, WorkerStep, hold_lease, take_lease};
 use muster_db::DueChange;
 use muster_model::App;
@@ -17,7 +16,8 @@ use tokio::time::Instant;
 
 /// The pause after a generator run that submitted nothing.
 const IDLE_PAUSE: Duration = Duration::from_secs(10);
-/// Counting a large cushion is slow, so the next count waits this many times as long as the last one took.
+/// Counting up to a large cushion (the number of unsent instances to keep ready) is slow, so the next count waits this
+/// many times as long as the last one took.
 const COUNT_PAUSE_FACTOR: u32 = 20;
 
 #[derive(Default)]
@@ -63,14 +63,10 @@ async fn generate(worker: Arc<WorkerContext>, app: Arc<App>, unsent: u32, until:
     let project = &worker.project;
     let processing = &app.processing;
     let before = project.database.read().await?.count_submitted(app.id).await?;
-    let call = ScriptCall::new(
-        project,
-        ScriptRole::Generator,
-        processing.generator.as_deref().unwrap_or_default(),
-        processing.script_seconds,
-    )
-    .with_env("MUSTER_APP", &app.name)
-    .with_env("MUSTER_WANTED", (processing.cushion - unsent).to_string());
+    let script = processing.generator.as_deref().unwrap_or_default();
+    let call = ScriptCall::new(project, ScriptRole::Generator, script, processing.script_seconds)
+        .with_env("MUSTER_APP", &app.name)
+        .with_env("MUSTER_WANTED", (processing.cushion - unsent).to_string());
     let Some((exit, until)) = hold_lease(&worker, &[app.id.0], until, call.run()).await? else { return Ok(()) };
     let submitted = project.database.read().await?.count_submitted(app.id).await?.saturating_sub(before);
 
@@ -84,8 +80,8 @@ async fn generate(worker: Arc<WorkerContext>, app: Arc<App>, unsent: u32, until:
     session.reschedule(worker.kind, &[DueChange { subject: app.id.0, from: until, to: due_at }]).await?;
     session.commit().await?;
     worker.observer.report_failures(&stored_failures);
-    [("runs", 1), ("workunits", submitted as usize), ("waiting", stored_failures.len())]
-        .into_iter()
-        .for_each(|(kind, count)| worker.count(kind, count));
+    worker.count("runs", 1);
+    worker.count("workunits", submitted as usize);
+    worker.count("waiting", stored_failures.len());
     Ok(())
 }

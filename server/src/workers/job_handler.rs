@@ -14,7 +14,8 @@ use std::ops::Range;
 /// A cutoff that selects every pending job except those set aside at `Time::NEVER`.
 pub(super) const MAX_DUE_TIME: Time = Time(Time::NEVER.0 - 1000);
 
-/// The action for a due job: skip it, settle it in this transaction, or start a leased run.
+/// The action for a due job: skip it, settle it in this transaction, or start a leased run, which reserves the job
+/// and works on it outside any transaction.
 pub(super) enum JobAction<Finding> {
     Skip,
     Apply(Finding),
@@ -23,6 +24,7 @@ pub(super) enum JobAction<Finding> {
 
 /// The handler that a worker applies to its due jobs.
 pub(super) trait JobHandler: Send + Sync + 'static {
+    /// What `plan` or `run_leased` found out about one job, for `apply` to store.
     type Finding: Send + Sync;
 
     /// Returns the cutoff: jobs that are due by this time are handled.

@@ -22,6 +22,7 @@ const MAX_FILE_RUNS_PER_APP: usize = 2;
 /// Polls for due jobs and passes them to the handler `D`.
 pub(super) struct JobPoller<D> {
     handler: Arc<D>,
+    /// For each app, the due time and id of the last job that was read.
     cursors: HashMap<AppId, (Time, i64)>,
     jobs_taken: u64,
     tried: Arc<TriedJobs>,
@@ -41,22 +42,18 @@ impl<D: JobHandler> WorkerStep for JobPoller<D> {
             outcome = outcome.and_then(|earlier| Ok(earlier.max(found?)));
         }
         let found = outcome?;
-        let is_last = runs.is_empty();
-        self.job_error
-            .take_if(|_| !worker.is_one_pass() || (found == WorkFound::Nothing && is_last))
-            .map_or(Ok(found), Err)
+        let is_finished = found == WorkFound::Nothing && runs.is_empty();
+        if worker.is_one_pass() && !is_finished {
+            return Ok(found);
+        }
+        self.job_error.take().map_or(Ok(found), Err)
     }
 }
 
 impl<D: JobHandler> JobPoller<D> {
     pub(super) fn new(handler: D) -> JobPoller<D> {
-        JobPoller {
-            handler: handler.into(),
-            cursors: HashMap::new(),
-            jobs_taken: 0,
-            tried: Arc::default(),
-            job_error: None,
-        }
+        let handler = Arc::new(handler);
+        JobPoller { handler, cursors: HashMap::new(), jobs_taken: 0, tried: Arc::default(), job_error: None }
     }
 
     async fn step_for(
@@ -69,12 +66,11 @@ impl<D: JobHandler> JobPoller<D> {
         let running = runs.running_for(&app.name);
         let free_slots = match is_slow {
             true => runs.free_slots(&app.name, app.processing.script_jobs as usize),
-            false => JOBS_PER_STEP * usize::from(running < MAX_FILE_RUNS_PER_APP),
+            false if running < MAX_FILE_RUNS_PER_APP => JOBS_PER_STEP,
+            false => 0,
         };
-        let limit = worker
-            .options
-            .max_jobs
-            .map_or(free_slots, |max_jobs| free_slots.min(max_jobs.saturating_sub(self.jobs_taken) as usize));
+        let jobs_left = worker.options.max_jobs.unwrap_or(u64::MAX).saturating_sub(self.jobs_taken);
+        let limit = jobs_left.min(free_slots as u64) as usize;
         if limit == 0 {
             return Ok(WorkFound::Nothing);
         }
@@ -124,12 +120,8 @@ impl<D: JobHandler> JobPoller<D> {
         lease: Time,
     ) {
         for jobs in leased.chunks(if self.handler.is_slow(app) { 1 } else { JOBS_PER_STEP }) {
-            let leased_run = LeasedRun {
-                handler: self.handler.clone(),
-                worker: worker.clone(),
-                app: app.clone(),
-                tried: self.tried.clone(),
-            };
+            let handler = self.handler.clone();
+            let leased_run = LeasedRun { handler, worker: worker.clone(), app: app.clone(), tried: self.tried.clone() };
             runs.start(&app.name, leased_run.run(jobs.to_vec(), lease));
         }
     }

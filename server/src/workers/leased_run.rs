@@ -1,8 +1,7 @@
 //! A leased run on jobs: it works outside any transaction, and then stores its findings in a new one.
 
 use super::context::WorkerContext;
-use super::failures;
-use super::failures::Subject;
+use super::failures::{self, Subject};
 use super::job_handler::{JobHandler, JobTransaction, due_time, isolate_failure, postpone};
 use super::main_loop::hold_lease;
 use crate::rounds::bisect::Bisect;

@@ -1,4 +1,5 @@
 //! A worker's main loop and its leased runs: work with scripts or files, which happens outside any transaction.
+//! A lease moves a subject's due time ahead, so that no other worker takes it meanwhile.
 
 use super::context::WorkerContext;
 use super::worker_failures;
@@ -68,11 +69,8 @@ impl LeasedRuns {
     /// Returns how many more runs `owner` may start if `concurrency` should be running. Up to `MAX_SLOW_RUNS` slow runs
     /// are not counted, because they may hang.
     pub(super) fn free_slots(&self, owner: &str, concurrency: usize) -> usize {
-        let fresh = self
-            .started
-            .values()
-            .filter(|(run_owner, began)| run_owner == owner && began.elapsed() < SLOW_RUN_THRESHOLD)
-            .count();
+        let owned = self.started.values().filter(|(run_owner, _)| run_owner == owner);
+        let fresh = owned.filter(|(_, began)| began.elapsed() < SLOW_RUN_THRESHOLD).count();
         concurrency.saturating_sub(fresh).min((concurrency + MAX_SLOW_RUNS).saturating_sub(self.running_for(owner)))
     }
 
@@ -181,7 +179,9 @@ pub(super) async fn hold_lease<T>(
     let renewing = async {
         while ended.run_until_cancelled(sleep(RENEWAL_INTERVAL)).await.is_some() {
             let later = muster_project::now() + LEASE_DURATION;
-            until = move_to(until, later).await.map_or(until, |()| later);
+            if move_to(until, later).await.is_ok() {
+                until = later;
+            }
             lease_end.store(until.0, Ordering::Relaxed);
         }
     };

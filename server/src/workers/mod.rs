@@ -65,16 +65,11 @@ pub async fn run_pass(
     }
     let worker = WorkerContext::new(project.clone(), kind, options, observer, Arc::default(), stop);
     let worker = Arc::new(worker.for_one_pass());
-    if matches!(
-        kind,
-        WorkerKind::Validate
-            | WorkerKind::Assimilate
-            | WorkerKind::DeleteFiles
-            | WorkerKind::Purge
-            | WorkerKind::Generate
-    ) {
-        let apps = worker.apps().await?;
-        apps.iter().filter_map(|app| held::describe(app)).for_each(|line| worker.observer.warn(format_args!("{line}")));
+    use WorkerKind::{Assimilate, DeleteFiles, Generate, Purge, Validate};
+    if matches!(kind, Validate | Assimilate | DeleteFiles | Purge | Generate) {
+        for line in worker.apps().await?.iter().filter_map(|app| held::describe(app)) {
+            worker.observer.warn(format_args!("{line}"));
+        }
     }
     let outcome = run_worker(&worker).instrument(worker.span()).await;
     match &outcome {
@@ -98,9 +93,10 @@ pub(crate) async fn keep_running(
     while stop.run_until_cancelled(project.wait_until_resumed(Trigger::Daemons)).await.is_some() {
         let pause = stop.child_token();
         let watched = project.clone();
-        let watching = tokio::spawn({
-            let pause = pause.clone();
-            async move { (watched.wait_until_stopped(Trigger::Daemons).await, pause.cancel()) }
+        let pause_handle = pause.clone();
+        let watching = tokio::spawn(async move {
+            watched.wait_until_stopped(Trigger::Daemons).await;
+            pause_handle.cancel();
         });
         run_on_schedule(&project, kind, &wakeups, &pause).await;
         watching.abort();

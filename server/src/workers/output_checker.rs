@@ -28,11 +28,8 @@ pub(super) struct OutputChecker<'a> {
 impl<'a> OutputChecker<'a> {
     pub(super) async fn load(project: &'a Project, app: &'a App, jobs: &[Job]) -> Result<OutputChecker<'a>> {
         let needs_details = matches!(app.processing.validator, Validator::Substr | Validator::Script);
-        Ok(OutputChecker {
-            files: &project.files,
-            app,
-            script_input: ScriptInput::load(project, app, jobs, needs_details).await?,
-        })
+        let script_input = ScriptInput::load(project, app, jobs, needs_details).await?;
+        Ok(OutputChecker { files: &project.files, app, script_input })
     }
 
     /// Makes a checker from loaded outputs, for a validator that needs nothing else.
@@ -49,17 +46,14 @@ impl<'a> OutputChecker<'a> {
         let mut findings = Findings::default();
         let mut errors = Vec::new();
         while let Some(question) = findings.next_step(job, self.app.quorum) {
-            let mut record_error = |error: WorkerError| errors.push(error);
             match question {
                 ValidationStep::Check(number) => {
-                    findings.record_check(number, self.check(job, number).await.map_err(&mut record_error).ok())
+                    let result = self.check(job, number).await;
+                    findings.record_check(number, result.map_err(|error| errors.push(error)).ok());
                 }
                 ValidationStep::Compare(one, other) => {
-                    findings.record_comparison(
-                        one,
-                        other,
-                        self.compare(job, one, other).await.map_err(&mut record_error).ok(),
-                    );
+                    let agree = self.compare(job, one, other).await;
+                    findings.record_comparison(one, other, agree.map_err(|error| errors.push(error)).ok());
                 }
             }
         }
@@ -107,16 +101,9 @@ impl<'a> OutputChecker<'a> {
             (Validator::Bitwise | Validator::Numeric, _) => {
                 let pairs =
                     self.script_input.outputs(job, one)?.into_iter().zip(self.script_input.outputs(job, other)?);
-                let compared: Vec<_> = job
-                    .layout
-                    .outputs
-                    .iter()
-                    .zip(pairs)
-                    .filter(|(output, _)| !output.uncompared)
-                    .map(|(_, pair)| pair)
-                    .collect();
-                for pair in compared {
+                for (output, pair) in job.layout.outputs.iter().zip(pairs) {
                     let agree = match pair {
+                        _ if output.uncompared => true,
                         (Some(one), Some(other)) => self.files_agree(one, other).await?,
                         (one, other) => one.is_none() && other.is_none(),
                     };
@@ -145,8 +132,9 @@ impl<'a> OutputChecker<'a> {
             _ => return Ok(false),
         };
         // A volunteer must not be blamed for a file that was damaged on the server.
-        for stored in [one, other].into_iter().filter(|_| !agree) {
-            self.files.check_content(stored).await.map_err(ScriptInput::unreadable_output)?;
+        if !agree {
+            self.files.check_content(one).await.map_err(ScriptInput::unreadable_output)?;
+            self.files.check_content(other).await.map_err(ScriptInput::unreadable_output)?;
         }
         Ok(agree)
     }

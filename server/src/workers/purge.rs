@@ -27,8 +27,8 @@ struct Purge(Mutex<Option<Archive>>);
 
 pub(super) async fn purge(worker: &Arc<WorkerContext>) -> Result<()> {
     let options = &worker.options;
-    let archive =
-        options.purge.archive.filter(|_| !options.dry_run).map(|options| Archive::new(&worker.project.folder, options));
+    let archive = if options.dry_run { None } else { options.purge.archive };
+    let archive = archive.map(|options| Archive::new(&worker.project.folder, options));
     run(worker, JobPoller::new(Purge(archive.into()))).await?;
     let mut more = options.app.is_none() && options.filter == Default::default() && !options.dry_run;
     while more && !worker.stop.is_cancelled() {
@@ -70,9 +70,8 @@ impl JobHandler for Purge {
         let entries = session.ledger_entries_of(&ids).await?;
         session.purge_jobs(jobs, &entries, transaction.now).await?;
         jobs.iter().for_each(|job| transaction.worker.report_dry_run(format_args!("{}: purge", job.name)));
-        transaction
-            .counts
-            .extend([("workunits", jobs.len()), ("results", jobs.iter().map(|job| job.instances.len()).sum())]);
+        let instances: usize = jobs.iter().map(|job| job.instances.len()).sum();
+        transaction.counts.extend([("workunits", jobs.len()), ("results", instances)]);
 
         // Archive after the deletion but before its commit. A failed deletion then archives nothing, and no deletion is
         // committed without being archived.

@@ -18,21 +18,14 @@ pub(super) async fn reschedule_late_deletions(worker: &WorkerContext) -> Result<
     for app in worker.apps().await? {
         while !worker.stop.is_cancelled() {
             let now = muster_project::now();
-            let later = DueRange {
-                after: (now + longest + MARGIN, 0),
-                until: latest_to_review(retention),
-                limit: JOBS_PER_COMMIT,
-            };
+            let after = (now + longest + MARGIN, 0);
+            let later = DueRange { after, until: latest_to_review(retention), limit: JOBS_PER_COMMIT };
             let jobs =
                 database.poll().await?.due_jobs(WorkerKind::DeleteFiles, app.id, &worker.options.filter, later).await?;
             if jobs.is_empty() {
                 break;
             }
-            let moves = Vec::from_iter(jobs.into_iter().map(|(planned, job)| DueChange {
-                subject: job.0,
-                from: planned,
-                to: now,
-            }));
+            let moves = Vec::from_iter(jobs.into_iter().map(|(from, job)| DueChange { subject: job.0, from, to: now }));
             retry_on_conflict(|| async {
                 let mut session = database.write().await?;
                 session.reschedule(WorkerKind::DeleteFiles, &moves).await?;

@@ -14,6 +14,7 @@ const ACCOUNTS_PER_STEP: usize = 1000;
 
 #[derive(Clone)]
 pub struct StatsOptions {
+    /// Whose credit to decay.
     pub payees: Vec<CreditHolder>,
     /// Totals that changed more recently than this are left alone.
     pub min_age: Duration,
@@ -32,19 +33,19 @@ pub(super) async fn update(worker: &WorkerContext) -> Result<()> {
     let project = &worker.project;
     let options = &worker.options.stats;
     let now = muster_project::now();
-    for &payee in &options.payees {
+    for &holder in &options.payees {
         let stale = (MIN_DECAYED_CREDIT, now - options.min_age);
         let mut after = None;
         while !worker.stop.is_cancelled() {
             let accounts =
-                project.database.read().await?.stale_accounts(payee, after, stale, ACCOUNTS_PER_STEP).await?;
+                project.database.read().await?.stale_accounts(holder, after, stale, ACCOUNTS_PER_STEP).await?;
             let Some(&last) = accounts.last() else { break };
             let mut session = project.database.write().await?;
             session.decay_recent_credit(&accounts, muster_project::now()).await?;
             worker.commit(session).await?;
             let overall =
-                accounts.iter().filter(|account| payee == CreditHolder::Version || account.is_over_all_apps()).count();
-            worker.count(["hosts", "teams", "users", "versions"][payee as usize], overall);
+                accounts.iter().filter(|account| holder == CreditHolder::Version || account.is_over_all_apps()).count();
+            worker.count(["hosts", "teams", "users", "versions"][holder as usize], overall);
             after = Some(last);
         }
     }

@@ -16,6 +16,7 @@ impl JobHandler for Transition {
     type Finding = ();
 
     fn cutoff(&self, worker: &WorkerContext) -> Time {
+        // An instance is overdue only after its deadline, not at it.
         worker.due_until() - Duration::from_millis(1)
     }
 
@@ -28,11 +29,8 @@ impl JobHandler for Transition {
     async fn apply(&self, transaction: &mut JobTransaction<'_>, jobs: &mut [Job], _: &[&()]) -> Result<()> {
         let config = transaction.worker.project.config();
         for job in jobs.iter_mut() {
-            transaction.worker.report_dry_run(format_args!(
-                "{}: give up instances {:?}",
-                job.name,
-                job.overdue(transaction.now)
-            ));
+            let overdue = job.overdue(transaction.now);
+            transaction.worker.report_dry_run(format_args!("{}: give up instances {overdue:?}", job.name));
             job.expire(&config, transaction.now);
         }
         transaction.counts.push(("workunits", jobs.len()));

@@ -1,8 +1,7 @@
 //! Passes each trickle-up message to the handler for its variety.
 
 use super::context::WorkerContext;
-use super::failures;
-use super::failures::Subject;
+use super::failures::{self, Subject};
 use super::main_loop::{LeasedRuns, WorkFound, WorkerStep, hold_lease, take_lease};
 use muster_db::{DueChange, DueRange, Session, StoredTrickle};
 use muster_project::error::Result;
@@ -23,6 +22,7 @@ const WRONG_HOST_OUTCOME: &str = "ignored, since its host was not sent that inst
 
 #[derive(Default)]
 pub(super) struct Trickles {
+    /// For each variety, the due time and id of the last message taken. A single pass continues from there.
     cursors: HashMap<String, (Time, i64)>,
 }
 
@@ -35,22 +35,17 @@ impl WorkerStep for Trickles {
         for (variety, handler) in handlers {
             let is_script = matches!(handler, TrickleHandler::Script { .. });
             let limit = if is_script { runs.free_slots(&variety, 1) } else { MESSAGES_PER_STEP };
-            let after = self.cursors.get(&variety).copied().filter(|_| worker.is_one_pass()).unwrap_or(DueRange::START);
-            let due = database
-                .poll()
-                .await?
-                .due_trickles(&variety, DueRange { after, until: worker.due_until(), limit })
-                .await?;
+            let resume_at = if worker.is_one_pass() { self.cursors.get(&variety).copied() } else { None };
+            let range = DueRange { after: resume_at.unwrap_or(DueRange::START), until: worker.due_until(), limit };
+            let due = database.poll().await?.due_trickles(&variety, range).await?;
             for trickle in due {
                 let cursor = (trickle.handle_at.unwrap_or_default(), trickle.id);
                 worker.report_dry_run(format_args!("message {} from {}: handle it", trickle.id, trickle.instance_name));
                 match &handler {
                     TrickleHandler::Script { script, seconds } if !worker.options.dry_run => {
                         if let Some(until) = take_lease(worker, trickle.id, cursor.0).await? {
-                            runs.start(
-                                &variety,
-                                handle_with_script(worker.clone(), trickle, script.clone(), *seconds, until),
-                            );
+                            let run = handle_with_script(worker.clone(), trickle, script.clone(), *seconds, until);
+                            runs.start(&variety, run);
                         }
                     }
                     _ => handle(worker, &trickle, &handler).await?,
@@ -69,9 +64,8 @@ async fn lock_sender(session: &mut Session, trickle: &StoredTrickle) -> Result<O
     let (name, number) = split_instance_name(&trickle.instance_name).unwrap_or_default();
     let job = session.lock_jobs_named(&[name]).await?.pop();
     let was_sent_to_host = |job: &Job| {
-        job.instance(number)
-            .and_then(|instance| instance.assignment.as_ref())
-            .is_some_and(|assignment| assignment.host == trickle.host)
+        let assignment = job.instance(number).and_then(|instance| instance.assignment.as_ref());
+        assignment.is_some_and(|assignment| assignment.host == trickle.host)
     };
     Ok(job.filter(was_sent_to_host).map(|job| (job, number)))
 }
@@ -86,7 +80,7 @@ async fn handle(worker: &WorkerContext, trickle: &StoredTrickle, handler: &Trick
     }
     let outcome = match (sender, handler) {
         (None, _) => WRONG_HOST_OUTCOME.into(),
-        (Some((job, number)), TrickleHandler::Credit { max_seconds: most_seconds }) => {
+        (Some((job, number)), TrickleHandler::Credit { max_seconds }) => {
             let credit_settings =
                 apps.iter().find(|app| app.id == job.app).map(|app| app.processing.credit).unwrap_or_default();
             let runtime = Document::read_fragment(trickle.text.as_bytes())
@@ -97,13 +91,12 @@ async fn handle(worker: &WorkerContext, trickle: &StoredTrickle, handler: &Trick
                     let claimed = session.known_host(trickle.host).await?.map_or(0.0, |known| known.profile.flops);
                     let flops = session.speeds().await?.capped_for_trickles(claimed);
                     let asked =
-                        CreditClaim { seconds: runtime.min(*most_seconds as f64), flops, ..CreditClaim::default() };
+                        CreditClaim { seconds: runtime.min(*max_seconds as f64), flops, ..CreditClaim::default() };
                     let last = session.last_trickle_entry(job.key(number)).await?;
                     let is_in_order = last.as_ref().is_none_or(|last| last.trickle < Some(trickle.id));
                     let last = last.and_then(|entry| entry.grant.breakdown.claim);
-                    let grant = job
-                        .pay_trickle(number, asked, last, &credit_settings, trickle.created_at)
-                        .filter(|_| is_in_order);
+                    let grant = job.pay_trickle(number, asked, last, &credit_settings, trickle.created_at);
+                    let grant = if is_in_order { grant } else { None };
                     session.lock_pfc_stats(job.app).await?;
                     session.grant_credit(grant.as_slice(), Some(trickle.id), now).await?;
                     grant.map_or("not paid, since its instance has had all that it can earn".into(), |grant| {

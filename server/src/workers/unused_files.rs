@@ -1,4 +1,5 @@
 //! Deletes files that no job references: downloads that are no longer used, and files left by a crash.
+//! Those are orphans, unknown to the database, and are found by a sweep: a listing of the whole store.
 
 use super::backups::{await_backups, is_backup_running};
 use super::context::WorkerContext;
@@ -32,13 +33,16 @@ pub(super) async fn clear_periodically(worker: &WorkerContext) {
     let mut reviewed_for = None;
     while worker.stop.run_until_cancelled(tokio::time::sleep(POLL_INTERVAL)).await.is_some() {
         let sweeps = Instant::now() >= next_sweep;
-        next_sweep += SWEEP_PERIOD * u32::from(sweeps);
         let upkeep = Some(worker.project.config().maintenance);
         let reviewed = if upkeep == reviewed_for { Ok(()) } else { reschedule_late_deletions(worker).await };
-        reviewed_for = upkeep.filter(|_| reviewed.is_ok());
-        if let Err(error) =
-            reviewed.and(clear(worker).await).and(if sweeps { sweep_orphans(worker).await } else { Ok(()) })
-        {
+        reviewed_for = if reviewed.is_ok() { upkeep } else { None };
+        // Each of these runs even if an earlier one has failed.
+        let mut outcome = reviewed.and(clear(worker).await);
+        if sweeps {
+            next_sweep += SWEEP_PERIOD;
+            outcome = outcome.and(sweep_orphans(worker).await);
+        }
+        if let Err(error) = outcome {
             worker_failures::log_failure(worker, &error, PAUSE_AFTER_FAILURE + POLL_INTERVAL).await;
             worker.stop.run_until_cancelled(tokio::time::sleep(PAUSE_AFTER_FAILURE)).await;
         }
@@ -92,7 +96,9 @@ async fn delete_unused(worker: &WorkerContext, digests: &[String]) -> Result<()>
             Ok(()) => deleted.push(digest),
             Err(error) => {
                 // A bucket may still carry out a request that failed here, so the mark is lifted only for a folder.
-                spared.extend(project.files.location.folder().map(|_| digest));
+                if project.files.location.folder().is_some() {
+                    spared.push(digest);
+                }
                 outcome = outcome.and(Err(error));
             }
         }
@@ -115,13 +121,7 @@ async fn delete(worker: &WorkerContext, kind: &'static str, path: &str) -> Resul
 async fn sweep_orphans(worker: &WorkerContext) -> Result<()> {
     let project = &worker.project;
     let before = muster_project::now() - MIN_ORPHAN_AGE;
-    let pages = |folder| {
-        project
-            .files
-            .list(folder, before)
-            .try_chunks(FILES_PER_STEP)
-            .map_err(|futures::stream::TryChunksError(_, error)| error)
-    };
+    let pages = |folder| project.files.list(folder, before).try_chunks(FILES_PER_STEP).map_err(|failed| failed.1);
     let mut downloads = pages(DOWNLOAD_FOLDER).take_until(worker.stop.cancelled()).boxed();
     while let Some(paths) = downloads.try_next().await? {
         let digests = paths.iter().filter_map(|path| path.rsplit('/').next().filter(|name| is_sha256(name)));

@@ -1,8 +1,7 @@
 //! Stores the failure of a whole worker for `status` to show, until the worker next succeeds.
 
 use super::context::WorkerContext;
-use super::failures;
-use super::failures::Subject;
+use super::failures::{self, Subject};
 use muster_db::Result;
 use muster_project::error::{Outage, ProjectError};
 use muster_project::scripts::worker_error::WorkerError;

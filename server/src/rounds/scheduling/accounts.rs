@@ -1,4 +1,5 @@
-//! Account changes made by a scheduler request: the cross-project id, and that the listing notice was sent.
+//! Account changes made by a scheduler request: the cross-project id, and that the volunteer has been told that they
+//! are not listed in public statistics.
 
 use muster_config::Config;
 use muster_db::{Result, Session};
@@ -56,8 +57,8 @@ pub(super) struct AccountUpdates {
 impl AccountUpdates {
     pub(super) fn add_to(self, outcomes: &mut [RequestOutcome], config: &Config) {
         for (index, id) in self.cross_project_ids {
-            if let Some(visitor) = &mut outcomes[index].reply.account {
-                visitor.cross_project_id = id;
+            if let Some(account) = &mut outcomes[index].reply.account {
+                account.cross_project_id = id;
             }
         }
         for index in self.notices {

@@ -14,6 +14,7 @@ pub(super) async fn record_activity(
 ) -> Result<()> {
     let mut refusals = Vec::new();
     for ((request, caller), outcome) in requests.iter().zip(outcomes) {
+        // The empty subject counts hosts of every kind.
         for subject in device_kinds(&request.profile).chain([""]) {
             session.count_host(subject, caller.previous_contact, now);
         }

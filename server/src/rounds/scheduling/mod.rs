@@ -1,4 +1,4 @@
-//! A round of scheduler requests: load, decide, store.
+//! Serves a round of scheduler requests, which share one transaction: load, decide, store.
 
 mod accounts;
 mod activity;
@@ -41,8 +41,8 @@ pub(crate) struct SchedulerRound {
 
 impl SchedulerRound {
     pub(crate) fn new(project: Arc<Project>, wakeups: Arc<Wakeups>, addresses: &MasterUrls) -> SchedulerRound {
-        let moving = UrlMove::new(addresses);
-        SchedulerRound { project, wakeups, catalog: CachedCatalog::default(), rng: rand::make_rng(), url_move: moving }
+        let url_move = UrlMove::new(addresses);
+        SchedulerRound { project, wakeups, catalog: CachedCatalog::default(), rng: rand::make_rng(), url_move }
     }
 }
 
@@ -56,12 +56,8 @@ impl Round for SchedulerRound {
         let project_config = self.project.project_config();
         let now = muster_project::now();
         let catalog = self.catalog.refresh(&mut session, now).await?;
-        let round = RoundContext {
-            project_config: &project_config,
-            catalog,
-            code_sign_key: &self.project.keys.code_sign_text,
-            now,
-        };
+        let code_sign_key = &self.project.keys.code_sign_text;
+        let round = RoundContext { project_config: &project_config, catalog, code_sign_key, now };
         let identities = identify(&mut session, calls, now).await?;
         let requests: Vec<_> = (calls.iter().zip(&identities))
             .filter_map(|(call, identity)| match identity {

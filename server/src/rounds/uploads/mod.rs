@@ -97,6 +97,7 @@ fn admit(project: &Project, upload: &Upload, target: Option<UploadTarget>) -> Re
     let Upload { name, certificate, size, md5, offset } = upload;
     let refuse = |reason| Err(UploadReply::Refused(reason));
     let imported = target.as_ref().and_then(|target| target.imported_certificate.clone());
+    // An instance that BOINC sent without a certificate cannot show one.
     let check_certificate = project.config().require_certificates && imported.as_deref() != Some("");
     if check_certificate && certificate.is_empty() {
         return refuse(format!("the upload of {name} is unsigned; send the xml_signature that came with the task"));

@@ -34,7 +34,12 @@ impl Round for RecordingRound {
         let mut changes = Vec::new();
         let mut outcomes = Vec::new();
         for OutputUpdate { key, from, to } in updates {
-            outcomes.push(seen.insert(key).then(|| match (current.get(key), batches.get(&key.0.job)) {
+            if !seen.insert(key) {
+                // A second update of the same output waits for the next round.
+                outcomes.push(None);
+                continue;
+            }
+            outcomes.push(Some(match (current.get(key), batches.get(&key.0.job)) {
                 (found, Some(&batch)) if found == from.as_ref() => {
                     session.count_output(batch, found, to);
                     changes.push((*key, to));

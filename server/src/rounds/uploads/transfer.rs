@@ -59,9 +59,8 @@ impl<'a> Transfer<'a> {
                 Some(part) if part.size() == *offset => self.chunks = part.chunks.clone(),
                 other => {
                     let held = other.as_ref().map_or(0, StoredOutput::size);
-                    return Ok(UploadReply::TryLater(format!(
-                        "the server holds {held} bytes; resume there, not at {offset}"
-                    )));
+                    let advice = format!("the server holds {held} bytes; resume there, not at {offset}");
+                    return Ok(UploadReply::TryLater(advice));
                 }
             }
         }
@@ -72,6 +71,7 @@ impl<'a> Transfer<'a> {
                 return Err(error.into());
             }
             Err(_) => {
+                // This fails if the store is not mounted, in which case the chunks may still exist.
                 self.files.owner().await?;
                 return self.start_over("the partial upload on the server cannot be read").await;
             }
@@ -138,8 +138,11 @@ impl<'a> Transfer<'a> {
         // If the round fails, its commit may still have gone through, so the chunk must stay.
         match self.recording.join(update).await? {
             UpdateOutcome::Done => {
-                let replaced = std::mem::replace(&mut self.row, next_row).filter(|_| recorded == 0);
-                self.files.discard_chunks(&replaced.map(|part| part.chunks).unwrap_or_default()).await;
+                let replaced = std::mem::replace(&mut self.row, next_row);
+                // An upload that starts from the beginning leaves the earlier chunks unused.
+                if recorded == 0 {
+                    self.files.discard_chunks(&replaced.map(|part| part.chunks).unwrap_or_default()).await;
+                }
                 Ok(None)
             }
             UpdateOutcome::Conflict(current) => {

@@ -25,6 +25,7 @@ pub(super) struct DaemonLease {
 struct LeaseClaim {
     project: Arc<Project>,
     host: String,
+    /// A random number that tells this server's lease from another's.
     holder: i64,
 }
 
@@ -35,14 +36,8 @@ impl DaemonLease {
         host: &str,
         stop: &CancellationToken,
     ) -> Result<Option<DaemonLease>> {
-        if project
-            .database
-            .poll()
-            .await?
-            .daemons_leased_until(host)
-            .await?
-            .is_some_and(|end| end > muster_project::now())
-        {
+        let leased_until = project.database.poll().await?.daemons_leased_until(host).await?;
+        if leased_until.is_some_and(|end| end > muster_project::now()) {
             return Ok(None);
         }
         let claim = LeaseClaim { project: project.clone(), host: host.into(), holder: rand::random() };

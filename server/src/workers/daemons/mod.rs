@@ -5,6 +5,7 @@ mod process;
 mod supervisor;
 
 use super::context::WorkerContext;
+use super::failures::BEFORE_ALL_IDS;
 use lease::DaemonLease;
 use muster_config::{Config, Daemon};
 use muster_db::WorkerKind;
@@ -71,12 +72,8 @@ impl HostDaemons {
         for (&id, daemon) in wanted() {
             self.running.entry(id).or_insert_with(|| {
                 let stop = lease.ended.child_token();
-                let supervisor = DaemonSupervisor {
-                    project: worker.project.clone(),
-                    id,
-                    daemon: daemon.clone(),
-                    stop: stop.clone(),
-                };
+                let project = worker.project.clone();
+                let supervisor = DaemonSupervisor { project, id, daemon: daemon.clone(), stop: stop.clone() };
                 (daemon.clone(), stop, tokio::spawn(supervisor.run()))
             });
         }
@@ -104,7 +101,7 @@ impl HostDaemons {
 /// Deletes the stored failures of daemons that are no longer configured to run.
 async fn clear_obsolete_failures(project: &Project, configured: &DaemonTable) -> Result<()> {
     let mut stored_failures =
-        project.database.read().await?.stored_failures(WorkerKind::RunDaemons, -1, i32::MAX as usize).await?;
+        project.database.read().await?.stored_failures(WorkerKind::RunDaemons, BEFORE_ALL_IDS, i32::MAX as usize).await?;
     stored_failures.retain(|failure| !configured.contains_key(&failure.subject_id));
     if !stored_failures.is_empty() {
         let mut session = project.database.write().await?;

@@ -2,8 +2,7 @@
 
 use super::{POLL_INTERVAL, process};
 use crate::workers::context::LogObserver;
-use crate::workers::failures;
-use crate::workers::failures::Subject;
+use crate::workers::failures::{self, Subject};
 use muster_config::Daemon;
 use muster_db::WorkerKind;
 use muster_project::error::Result;
@@ -67,7 +66,8 @@ impl DaemonSupervisor {
         // BOINC's daemons exit by themselves when they see the trigger file, which is not a failure.
         let Some(exit) = exit?.filter(|_| !self.project.is_stopped(Trigger::Daemons)) else { return Ok(()) };
         let retry_at = self.record_outcome(Some(exit.error), None).await?;
-        self.wait(retry_at.unwrap_or_default(), true).await.map(drop)
+        let has_failure = true;
+        self.wait(retry_at.unwrap_or_default(), has_failure).await.map(drop)
     }
 
     async fn run_once_due(&self, period: Duration) -> Result<()> {

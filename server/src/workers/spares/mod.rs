@@ -1,4 +1,4 @@
-//! Adds a spare instance to each job that delays the end of its batch.
+//! Adds a spare (an extra instance) to each job that delays the end of its batch.
 
 mod stalled_hosts;
 mod stragglers;
