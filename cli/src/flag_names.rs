@@ -75,7 +75,9 @@ impl<F: FnOnce() -> String> FlagSpeller<F> {
 /// Spells the fields in the reasons why a batch waits.
 pub(crate) fn spell_reasons(reasons: &mut [String]) {
     let speller = FlagSpeller::new(String::new);
-    reasons.iter_mut().for_each(|reason| *reason = speller.spell(reason));
+    for reason in reasons {
+        *reason = speller.spell(reason);
+    }
 }
 
 /// Spells the fields in the error for a request that holds no text of the user's.

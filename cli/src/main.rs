@@ -1,5 +1,6 @@
 //! The `muster` binary: parses the arguments, runs a command and prints text or JSON.
 
+mod arguments;
 mod commands;
 mod context;
 mod flag_names;
@@ -79,8 +80,8 @@ fn main() -> std::io::Result<ExitCode> {
 /// Returns the server to use, or `None` for a local project. `--server` and `-C` each override both `MUSTER_SERVER` and
 /// `MUSTER_PROJECT`.
 fn chosen_server(option: Option<MasterUrl>, has_project_option: bool) -> Result<Option<MasterUrl>> {
+    ensure!(!(option.is_some() && has_project_option), "-C and --server each name a project; leave out one");
     if option.is_some() || has_project_option {
-        ensure!(option.is_none() || !has_project_option, "-C and --server each name a project; leave out one");
         return Ok(option);
     }
     let variable = std::env::var_os("MUSTER_SERVER").filter(|url| !url.is_empty());
@@ -88,9 +89,9 @@ fn chosen_server(option: Option<MasterUrl>, has_project_option: bool) -> Result<
 }
 
 async fn run() -> ExitCode {
-    let matches = commands::parse_arguments(definition());
-    let arguments = Arguments::from_arg_matches(&matches);
-    let Arguments { project, json, server, command } = arguments.unwrap_or_else(|error| error.exit());
+    let matches = arguments::parse_arguments(definition());
+    let parsed = Arguments::from_arg_matches(&matches);
+    let Arguments { project, json, server, command } = parsed.unwrap_or_else(|error| error.exit());
     let has_project_option = matches.value_source("project") == Some(ValueSource::CommandLine);
     let outcome = async {
         let context = Context::new(project, json, chosen_server(server, has_project_option)?);

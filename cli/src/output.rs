@@ -59,7 +59,9 @@ pub(crate) fn note(text: impl Display) {
 }
 
 pub(crate) fn warn(warnings: impl IntoIterator<Item = impl Display>) {
-    warnings.into_iter().for_each(|warning| note(format_args!("warning: {warning}")));
+    for warning in warnings {
+        note(format_args!("warning: {warning}"));
+    }
 }
 
 /// Pairs that are printed as a JSON object, in their order.
@@ -76,6 +78,7 @@ pub(crate) fn credit(amount: f64) -> String {
     if amount > 0.0 && amount < 0.1 { format!("{amount:.4}") } else { format!("{amount:.2}") }
 }
 
+/// Quotes `word` for a POSIX shell, if it needs that.
 pub(crate) fn shell_word(word: &str) -> String {
     let plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "/._-:=,+@".contains(c));
     if plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }

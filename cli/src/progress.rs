@@ -25,7 +25,10 @@ impl Progress {
     }
 
     pub(crate) fn set_position(&self, unit: &'static str, done: u64, total: u64) {
-        self.bar.update(|state| _ = (state.set_len(total), state.set_pos(done)));
+        self.bar.update(|state| {
+            state.set_len(total);
+            state.set_pos(done);
+        });
         self.bar.set_message(unit);
         self.log_if_due();
     }

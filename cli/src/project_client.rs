@@ -41,7 +41,10 @@ impl ProjectClient {
         let outcome = match self {
             Self::Local(project, submitter) => {
                 let bar = progress::bar("Submitting", 0);
-                let advance = |more, total| _ = (bar.set_length(total), bar.inc(more));
+                let advance = |more, total| {
+                    bar.set_length(total);
+                    bar.inc(more);
+                };
                 // A dry run changes nothing, so Ctrl-C can simply end the process.
                 let stop = if request.dry_run { Default::default() } else { stop_on_signal()? };
                 operations::submit(project, submitter, &request, &stop, &advance).await.map_err(Into::into)
@@ -87,14 +90,13 @@ impl ProjectClient {
     pub(crate) async fn set_urgency(&self, id: BatchId, urgency: u8) -> Result<()> {
         match self {
             Self::Local(project, submitter) => {
-                operations::set_urgency(project, submitter, &find_batch(project, submitter, id).await?, urgency)
-                    .await
-                    .map_err(with_flags)
+                let batch = find_batch(project, submitter, id).await?;
+                operations::set_urgency(project, submitter, &batch, urgency).await.map_err(with_flags)
             }
-            Self::Remote(server) => server
-                .send(Method::PATCH, &format!("batches/{id}"), &UrgencyChange { urgency })
-                .await
-                .map_err(with_flags),
+            Self::Remote(server) => {
+                let change = UrgencyChange { urgency };
+                server.send(Method::PATCH, &format!("batches/{id}"), &change).await.map_err(with_flags)
+            }
         }
     }
 
@@ -113,9 +115,8 @@ impl ProjectClient {
     pub(crate) async fn retire(&self, id: BatchId, force: bool) -> Result<()> {
         match self {
             Self::Local(project, submitter) => {
-                operations::retire_if_fetched(project, &find_batch(project, submitter, id).await?, force)
-                    .await
-                    .map_err(with_flags)
+                let batch = find_batch(project, submitter, id).await?;
+                operations::retire_if_fetched(project, &batch, force).await.map_err(with_flags)
             }
             Self::Remote(server) => {
                 server.post(&format!("batches/{id}/retire?force={force}"), &()).await.map_err(with_flags)
@@ -160,9 +161,8 @@ impl ProjectClient {
     pub(crate) async fn mark_fetched(&self, id: BatchId, tasks: &[u64], delete: bool) -> Result<()> {
         match self {
             Self::Local(project, submitter) => {
-                operations::mark_fetched(project, submitter, &find_batch(project, submitter, id).await?, tasks, delete)
-                    .await
-                    .map_err(with_flags)
+                let batch = find_batch(project, submitter, id).await?;
+                operations::mark_fetched(project, submitter, &batch, tasks, delete).await.map_err(with_flags)
             }
             Self::Remote(server) => {
                 server.post(&format!("batches/{id}/collect?delete={delete}"), &tasks).await.map_err(with_flags)

@@ -78,16 +78,12 @@ impl Remote {
         .await
     }
 
-    /// Submits an order. Uploads only the inputs that the project lacks, normally after a dry run has accepted the
-    /// order.
+    /// Uploads the inputs that the project lacks, normally after a dry run has accepted the request, and submits it.
     pub(crate) async fn submit(&self, request: &mut SubmitRequest) -> Result<Vec<Forecast>> {
         let mut sources = BTreeMap::new();
         let mut sizes = BTreeMap::new();
-        for file in request
-            .submissions
-            .iter_mut()
-            .flat_map(|submission| submission.inputs.iter_mut().chain(&mut submission.each))
-        {
+        let submissions = request.submissions.iter_mut();
+        for file in submissions.flat_map(|submission| submission.inputs.iter_mut().chain(&mut submission.each)) {
             file.check("input")?;
             let Download { sha256, size, .. } = Hasher::of(file.source.open_stream().await?).await?.describe("");
             sizes.insert(sha256.clone(), size);
@@ -95,18 +91,18 @@ impl Remote {
             sources.insert(sha256, std::mem::replace(&mut file.source, stored));
         }
         let mut missing = Vec::<String>::new();
-        for digests in Vec::from_iter(sources.keys()).chunks(DIGESTS_PER_CALL).filter(|_| !request.dry_run) {
-            missing.extend(self.post::<Vec<String>>("files/missing", &digests).await?);
+        if !request.dry_run {
+            for digests in Vec::from_iter(sources.keys()).chunks(DIGESTS_PER_CALL) {
+                missing.extend(self.post::<Vec<String>>("files/missing", &digests).await?);
+            }
         }
-        // Skip the dry run if the submitter gave a key: that order may exist already, and a dry run could refuse it
-        // now.
+        // Skip the dry run if the submitter gave a key: the batch may exist already, and a dry run could refuse it now.
         if !missing.is_empty() && request.key.is_none() {
             request.dry_run = true;
             let forecasts: Vec<Forecast> = self.post("batches", &request).await?;
-            forecasts
-                .into_iter()
-                .find_map(|forecast| forecast.refusal)
-                .map_or(Ok(()), |refusal| Err(anyhow!(refusal)))?;
+            if let Some(refusal) = forecasts.into_iter().find_map(|forecast| forecast.refusal) {
+                bail!(refusal);
+            }
             request.dry_run = false;
         }
         if !missing.is_empty() {
@@ -115,11 +111,8 @@ impl Remote {
         }
         let bar = progress::bar("Uploading", missing.len() as u64);
         let uploads = missing.iter().filter_map(|sha256| Some(self.upload(sha256, sources.get(sha256)?)));
-        stream::iter(uploads)
-            .buffer_unordered(MAX_CONCURRENT_UPLOADS)
-            .inspect(|_| bar.inc(1))
-            .try_collect::<()>()
-            .await?;
+        let uploads = stream::iter(uploads).buffer_unordered(MAX_CONCURRENT_UPLOADS);
+        uploads.inspect(|_| bar.inc(1)).try_collect::<()>().await?;
         drop(bar);
         let key = request.key.get_or_insert_with(|| format!("{:032x}", rand::random::<u128>())).clone();
         let advice = format!("the batch may have been made; to make it only once, run this again with --key {key}");

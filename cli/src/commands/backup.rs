@@ -51,9 +51,8 @@ impl Backup {
             damaged_files: summary.damaged_files,
         };
         let contents = &report.contents;
-        context
-            .output
-            .result(&report, format_args!("Wrote {}, {}: {contents}.", contents.file, size_text(contents.bytes)))
+        let size = size_text(contents.bytes);
+        context.output.result(&report, format_args!("Wrote {}, {size}: {contents}.", contents.file))
     }
 }
 
@@ -79,10 +78,8 @@ impl Restore {
             return context.output.result(&report, format_args!("{} is a complete backup from {time}.", contents.file));
         };
         context.output.result(&report, format_args!("Restored {folder} as of {time}: {contents}."))?;
-        context.output.advise(format_args!(
-            "Next, once the old project is stopped: {} serve",
-            command_prefix_for(&options.folder)
-        ));
+        let muster = command_prefix_for(&options.folder);
+        context.output.advise(format_args!("Next, once the old project is stopped: {muster} serve"));
         Ok(())
     }
 }
@@ -93,10 +90,10 @@ async fn run_with_progress(
 ) -> Result<BackupSummary> {
     let progress = Progress::new(verb);
     let report_progress = |unit, done, total| progress.set_position(unit, done, total);
-    let contents = work(&BackupMonitor { progress: &report_progress, stop: &stop_on_signal()? }).await?;
+    let summary = work(&BackupMonitor { progress: &report_progress, stop: &stop_on_signal()? }).await?;
     drop(progress);
-    output::warn(&contents.warnings);
-    Ok(contents)
+    output::warn(&summary.warnings);
+    Ok(summary)
 }
 
 #[derive(Serialize)]
@@ -131,14 +128,8 @@ struct Contents {
 impl Contents {
     fn new(file: &Path, summary: &BackupSummary) -> Contents {
         let BackupSummary { taken_at, bytes, rows, stored_files, project_files, .. } = *summary;
-        Contents {
-            file: file.display().to_string(),
-            taken_at: taken_at.unix_seconds(),
-            bytes,
-            rows,
-            stored_files,
-            project_files,
-        }
+        let file = file.display().to_string();
+        Contents { file, taken_at: taken_at.unix_seconds(), bytes, rows, stored_files, project_files }
     }
 }
 

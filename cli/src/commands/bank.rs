@@ -1,4 +1,4 @@
-//! `muster bank`: adds and changes the banks of the fair-share tree.
+//! `muster bank`: adds and changes banks, the groups of submitters (or of other banks) in the fair-share tree.
 
 use super::{parse_name, share_count};
 use crate::context::Context;

@@ -61,8 +61,9 @@ pub(super) async fn find(project: &Project, id: HostId) -> Result<KnownHost> {
 async fn list(context: &Context, project: &Project) -> Result<()> {
     let mut listing = Listing::new(context.output);
     let mut after = HostId(0);
+    let since_ever = Time(0);
     loop {
-        let hosts = project.database.read().await?.known_hosts(after, Time(0), PAGE_SIZE).await?;
+        let hosts = project.database.read().await?.known_hosts(after, since_ever, PAGE_SIZE).await?;
         listing.page(hosts.iter().map(HostRow::new))?;
         let Some(last) = hosts.last() else { return Ok(()) };
         after = last.host.id;

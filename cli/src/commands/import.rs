@@ -3,7 +3,7 @@
 use crate::context::{Context, command_prefix_for};
 use crate::progress::Progress;
 use anyhow::{Result, ensure};
-use muster_import::{ImportDestination, ImportOptions, ImportReport, import};
+use muster_import::{ImportDestination, ImportOptions, ImportProgress, ImportReport, import};
 use serde::Serialize;
 use std::path::PathBuf;
 
@@ -41,28 +41,21 @@ struct ImportOutcome<'a> {
 impl Import {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let (database_url, storage_url) = self.locations.urls()?;
-        let folder = self.into.filter(|_| !self.dry_run);
-        let into = folder.clone().map(|folder| ImportDestination { folder, database_url, storage_url });
-        let options = ImportOptions { boinc_folder: self.boinc_dir, boinc_database: self.from, destination: into };
+        let folder = if self.dry_run { None } else { self.into };
+        let destination = folder.clone().map(|folder| ImportDestination { folder, database_url, storage_url });
+        let options = ImportOptions { boinc_folder: self.boinc_dir, boinc_database: self.from, destination };
 
         let progress = Progress::new("import");
-        let show = |muster_import::ImportProgress { stage: what, done, total }| {
-            progress.set_position(what, done, total.unwrap_or(done))
-        };
+        let show = |ImportProgress { stage, done, total }| progress.set_position(stage, done, total.unwrap_or(done));
         let report = import(&options, &show).await?;
         drop(progress);
 
-        context
-            .output
-            .result(ImportOutcome { report: &report, ok: report.is_complete(), dry_run: self.dry_run }, &report)?;
-        ensure!(
-            report.is_complete(),
-            "the import does not match BOINC's database, which was not changed; see the report above"
-        );
+        let ok = report.is_complete();
+        context.output.result(ImportOutcome { report: &report, ok, dry_run: self.dry_run }, &report)?;
+        ensure!(ok, "the import does not match BOINC's database, which was not changed; see the report above");
         let Some(muster) = folder.as_deref().map(command_prefix_for) else {
-            context
-                .output
-                .advise("\nThis was a dry run, and nothing was kept. Next: stop the project, and give --into DIR.");
+            let advice = "\nThis was a dry run, and nothing was kept. Next: stop the project, and give --into DIR.";
+            context.output.advise(advice);
             return Ok(());
         };
         context.output.advise(format_args!(

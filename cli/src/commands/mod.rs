@@ -38,7 +38,6 @@ mod workers;
 use crate::context::Context;
 use anyhow::Result;
 use clap::Subcommand;
-pub(crate) use create_work::parse_arguments;
 use muster_config::PreferencesFile;
 use muster_project::operations::NamedFile;
 use std::net::SocketAddr;
@@ -186,15 +185,13 @@ fn read_preferences(path: &Path, kind: PreferencesFile) -> Result<String> {
 }
 
 fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
-    text.replace("localhost:", "127.0.0.1:")
-        .parse()
-        .map_err(|_| "write an IP address and a port, such as 127.0.0.1:8080")
+    let numeric = text.replace("localhost:", "127.0.0.1:");
+    numeric.parse().map_err(|_| "write an IP address and a port, such as 127.0.0.1:8080")
 }
 
 fn parse_venue(name: &str) -> Result<String, &'static str> {
-    muster_project::accounts::is_venue(name)
-        .then(|| name.into())
-        .ok_or("use letters, digits and . _ -, such as home, work or school")
+    let is_valid = muster_project::accounts::is_venue(name);
+    is_valid.then(|| name.into()).ok_or("use letters, digits and . _ -, such as home, work or school")
 }
 
 fn parse_name(name: &str) -> Result<String, &'static str> {
@@ -207,10 +204,8 @@ fn share_count() -> clap::builder::RangedU64ValueParser {
 }
 
 fn parse_amount(text: &str) -> Result<f64, &'static str> {
-    text.parse()
-        .ok()
-        .filter(|number| (0.0..=1e15).contains(number))
-        .ok_or("write a number from 0 to 1e15, such as 0.5 or 1e-6")
+    let amount = text.parse().ok().filter(|number| (0.0..=1e15).contains(number));
+    amount.ok_or("write a number from 0 to 1e15, such as 0.5 or 1e-6")
 }
 
 fn replica_count() -> clap::builder::RangedI64ValueParser<u32> {

@@ -4,8 +4,7 @@ use super::{read_preferences, request_file};
 use crate::context::Context;
 use crate::output::{self, without_control_chars};
 use anyhow::Result;
-use muster_config::DispatchConfig;
-use muster_config::PreferencesFile;
+use muster_config::{DispatchConfig, PreferencesFile};
 use muster_model::UserSettings;
 use muster_plan_classes::{HostUsage, PlanClasses};
 use muster_protocol::UserId;
@@ -75,7 +74,8 @@ impl PlanClassCommand {
             eval.project_prefs.as_ref().map(|path| read_preferences(path, PreferencesFile::Project)).transpose()?;
         let user = UserSettings { project_preferences, ..UserSettings::default() };
         let speeds = HostSpeeds { median: eval.p50, high: eval.p95, ..HostSpeeds::default() };
-        let host = EffectiveHost::new(&request, &user, "", &DispatchConfig::default(), &speeds, |_| true);
+        let no_venue = "";
+        let host = EffectiveHost::new(&request, &user, no_venue, &DispatchConfig::default(), &speeds, |_platform| true);
         for class in &eval.class {
             let usage = classes
                 .evaluate(class, &host.candidate(eval.user_id), &mut rand::rng())

@@ -33,9 +33,9 @@ impl Serve {
         };
         project.check_config_files()?;
         let findings = project.diagnostics.iter().map(ToString::to_string);
-        findings
-            .chain(project.setup_warnings().await?)
-            .for_each(|warning| tracing::warn!(%warning, "check the project's setup"));
+        for warning in findings.chain(project.setup_warnings().await?) {
+            tracing::warn!(%warning, "check the project's setup");
+        }
         let url = project.config().master_url.clone();
         let default_address = SocketAddr::from((url.loopback().unwrap_or(Ipv4Addr::UNSPECIFIED), url.port()));
         let address = self.listen.unwrap_or(default_address);

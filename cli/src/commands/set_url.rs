@@ -38,17 +38,14 @@ impl SetUrl {
         let report = UrlReport { url: &addresses.current, former_urls: &addresses.former };
         context.output.result(report, format_args!("The master URL is {}", addresses.current))?;
         if !addresses.former.is_empty() {
-            context.output.advise(format_args!(
-                "Keep {} pointing to this project until its clients have moved.",
-                addresses.former.join(" and ")
-            ));
+            let former = addresses.former.join(" and ");
+            context.output.advise(format_args!("Keep {former} pointing to this project until its clients have moved."));
         }
         let config = project.config();
         for (option, url) in [("download_url", &config.download_url), ("upload_url", &config.upload_url)] {
             if let Some(url) = url.as_ref().filter(|url| !url.starts_with(&addresses.current)) {
-                context
-                    .output
-                    .advise(format_args!("<{option}> is still {url}; change it in config.xml if it moves too."));
+                let advice = format!("<{option}> is still {url}; change it in config.xml if it moves too.");
+                context.output.advise(advice);
             }
         }
         context.output.advise(format_args!(

@@ -1,4 +1,4 @@
-//! `muster shares`: lists the fair-share tree.
+//! `muster shares`: lists the fair-share tree, whose leaves are submitters and whose groups are called banks.
 
 use crate::context::Context;
 use crate::listing::{Listing, columns};

@@ -2,8 +2,7 @@
 
 use crate::context::Context;
 use anyhow::{Context as _, Result, ensure};
-use muster_project::operations;
-use muster_project::operations::NamedFile;
+use muster_project::operations::{self, NamedFile};
 use serde::Serialize;
 use std::collections::BTreeSet;
 use std::fs;
@@ -56,14 +55,18 @@ impl StagingReport<'_> {
 impl StageFile {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let project = context.project().await?;
-        let mut paths = BTreeSet::new();
+        let is_verbose = self.verbose || context.output.json;
         if self.release {
             let names = Vec::from_iter(self.paths.iter().map(|path| NamedFile::from_path(None, path).name));
             operations::unstage(project, &Vec::from_iter(names.iter().map(String::as_str))).await?;
-            let mut reported = names.iter().filter(|_| self.verbose || context.output.json);
-            return reported
-                .try_for_each(|name| StagingReport { name, size: None, md5: None, action: "released" }.print(context));
+            if is_verbose {
+                for name in &names {
+                    StagingReport { name, size: None, md5: None, action: "released" }.print(context)?;
+                }
+            }
+            return Ok(());
         }
+        let mut paths = BTreeSet::new();
         for path in &self.paths {
             paths.extend(files_at(path).with_context(|| format!("cannot stage {}", path.display()))?);
         }
@@ -81,7 +84,7 @@ impl StageFile {
                     fs::remove_file(path).with_context(cannot_remove).map(|()| "moved")?
                 }
             };
-            if self.verbose || context.output.json {
+            if is_verbose {
                 StagingReport { name: &file.name, size: Some(file.size), md5: Some(&file.md5), action }
                     .print(context)?;
             }

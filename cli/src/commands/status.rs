@@ -84,7 +84,9 @@ impl Status {
         let space = session.space(app).await?;
         drop(session);
         let mut stalls = Stalls::find(project, app).await?;
-        stalls.batches.iter_mut().for_each(|stall| spell_reasons(&mut stall.reasons));
+        for stall in &mut stalls.batches {
+            spell_reasons(&mut stall.reasons);
+        }
         let report = StatusReport {
             workunits: JobCounts { total: jobs, validated, assimilated, failed, cancelled },
             results: instances,
@@ -104,7 +106,7 @@ impl Status {
         let held_up = apps.values().filter_map(held::describe).chain(failure_lines);
         let mut text = report.totals_text();
         text.extend(held_up.map(|line| format!("\nHeld up    {line}")));
-        text += &describe(&stalls);
+        text += &stalls_text(&stalls);
         text.extend(report.suspects.iter().map(Suspect::line));
         context.output.result(report, text)
     }
@@ -130,7 +132,7 @@ impl StatusReport<'_> {
 }
 
 /// Describes the paused versions and stalled batches. Each line starts with a line break.
-fn describe(stalls: &Stalls) -> String {
+fn stalls_text(stalls: &Stalls) -> String {
     let versions = stalls.versions.iter().map(|version| ("Paused", vec![version.reason.clone()], &version.example));
     let batches = stalls.batches.iter().map(|batch| {
         let reasons = batch.reasons.iter().map(|reason| format!("Batch {} of {}: {reason}", batch.batch, batch.app));

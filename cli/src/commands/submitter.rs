@@ -1,4 +1,4 @@
-//! `muster submitter`: adds, changes and lists submitters.
+//! `muster submitter`: adds, changes and lists submitters. Shares and limits are per bank (a group of submitters).
 
 use super::{parse_name, share_count, user};
 use crate::context::Context;
@@ -69,14 +69,14 @@ pub(crate) struct SubmitterOptions {
     account_apps: Option<Vec<String>>,
 }
 
+/// The value of a `--max` option; `None` means no limit.
 #[derive(Clone, Copy)]
 struct Limit(Option<u64>);
 
 fn parse_limit(text: &str) -> Result<Limit, &'static str> {
-    if text == "none" {
-        Ok(Limit(None))
-    } else {
-        text.parse().map(|max| Limit(Some(max))).or(Err("write a whole number, or none"))
+    match text {
+        "none" => Ok(Limit(None)),
+        _ => text.parse().map(|max| Limit(Some(max))).or(Err("write a whole number, or none")),
     }
 }
 
@@ -96,9 +96,9 @@ fn parse_quota(text: &str) -> Result<Quota, String> {
 
 impl SubmitterCommand {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
+        let is_new = matches!(self, SubmitterCommand::Add(_));
         match self {
-            SubmitterCommand::Add(settings) => settings.store(context, true).await,
-            SubmitterCommand::Set(settings) => settings.store(context, false).await,
+            SubmitterCommand::Add(options) | SubmitterCommand::Set(options) => options.store(context, is_new).await,
             SubmitterCommand::List => list(context).await,
         }
     }
@@ -131,7 +131,8 @@ async fn list(context: &Context) -> Result<()> {
     let project = context.project().await?;
     let mut session = project.database.snapshot().await?;
     let submitters = session.submitters().await?;
-    let banks = session.share_tree(false).await?.banks;
+    let lock = false;
+    let banks = session.share_tree(lock).await?.banks;
     let apps = session.apps().await?;
     let mut rows = Vec::new();
     for submitter in submitters {

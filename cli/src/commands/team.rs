@@ -33,9 +33,10 @@ impl TeamCommand {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let mut listing = Listing::new(context.output);
         let project = context.project().await?;
+        let any_name = "";
         let mut after = TeamId(0);
         loop {
-            let teams = project.database.read().await?.teams("", after, PAGE_SIZE).await?;
+            let teams = project.database.read().await?.teams(any_name, after, PAGE_SIZE).await?;
             let ids: Vec<_> = teams.iter().map(|entry| entry.team.id.0).collect();
             let by_app = credit_of(project, CreditHolder::Team, &ids).await?;
             listing.page(teams.iter().zip(by_app).map(|(entry, credit_by_app)| TeamRow {

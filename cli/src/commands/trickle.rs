@@ -1,4 +1,4 @@
-//! `muster trickle`: lists and sends trickle messages, and sets their handlers.
+//! `muster trickle`: lists and sends trickle messages (to and from running tasks), and sets their handlers.
 
 use super::PAGE_SIZE;
 use crate::context::Context;
@@ -112,9 +112,8 @@ impl TrickleCommand {
             TrickleCommand::List => list(context, project).await,
             TrickleCommand::Send { instance, text } => {
                 let queued = send_trickle(project, &instance, text).await?;
-                context
-                    .output
-                    .result(&queued, format_args!("Host {} gets the message at its next request.", queued.host))
+                let text = format!("Host {} gets the message at its next request.", queued.host);
+                context.output.result(&queued, text)
             }
             TrickleCommand::Handle(handle) => handle.run(context, project).await,
             TrickleCommand::Handlers => {

@@ -115,6 +115,7 @@ impl Set {
         let read = |path: &Option<PathBuf>, kind| path.as_ref().map(|path| read_preferences(path, kind)).transpose();
         let project_preferences = read(&self.project_prefs, PreferencesFile::Project)?;
         let computing_preferences = read(&self.computing_prefs, PreferencesFile::Computing)?.map(with_current_mod_time);
+        let no_description = "";
         let change = |Credentials { user: User { name, settings, .. }, admin, .. }: &mut Credentials| {
             settings.project_preferences = project_preferences.or(settings.project_preferences.take());
             settings.computing_preferences = computing_preferences.or(settings.computing_preferences.take());
@@ -131,7 +132,7 @@ impl Set {
             project.change_account(id, change).await?;
             match self.team.as_deref() {
                 Some("") => project.change_team(id, None).await,
-                Some(name) => match project.create_team(id, name, "").await {
+                Some(name) => match project.create_team(id, name, no_description).await {
                     Err(AccountError::TeamNameTaken) => {
                         let team = project.database.read().await?.team_named(name).await?;
                         project.change_team(id, team.map(|team| team.id)).await
@@ -142,9 +143,8 @@ impl Set {
             }
         };
         changed.await.map_err(|error| anyhow!("{}: {error}", self.email))?;
-        context
-            .output
-            .result(ChangedUser { id }, "Changed the account. Its computers get the changes at their next request.")
+        let text = "Changed the account. Its computers get the changes at their next request.";
+        context.output.result(ChangedUser { id }, text)
     }
 }
 
@@ -153,7 +153,8 @@ fn with_current_mod_time(xml: String) -> String {
     let undated = xml
         .split_once("<mod_time>")
         .and_then(|(before, rest)| Some([before, rest.split_once("</mod_time>")?.1].concat()));
-    format!("<mod_time>{:.3}</mod_time>\n{}", muster_project::now().0 as f64 / 1e3, undated.unwrap_or(xml))
+    let seconds = muster_project::now().0 as f64 / 1e3;
+    format!("<mod_time>{seconds:.3}</mod_time>\n{}", undated.unwrap_or(xml))
 }
 
 #[derive(Serialize)]
@@ -195,11 +196,8 @@ impl UserCommand {
             UserCommand::Delete { email } => {
                 let user = find(project, &email).await?;
                 let hosts = muster_project::operations::erase_account(project, &user).await?;
-                let text = format!(
-                    "Erased user {} and {}. The next export tells statistics sites.",
-                    user.id,
-                    counted(hosts, "host")
-                );
+                let erased = counted(hosts, "host");
+                let text = format!("Erased user {} and {erased}. The next export tells statistics sites.", user.id);
                 return context.output.result(ErasedUser { id: user.id, hosts }, text);
             }
             UserCommand::ResetLink { email } => {

@@ -74,7 +74,7 @@ pub(crate) struct AppOptions {
     processing: ProcessingOptions,
 }
 
-/// The numbers are stored.
+/// How alike the hosts of one job must be. The database stores these numbers.
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Redundancy {
     /// Use the setting in config.xml
@@ -127,16 +127,12 @@ impl AppCommand {
                 settings.apply(project, &mut app)?;
                 let revalidated = change_app(project, &app, &before.processing).await?;
                 if revalidated.changed > 0 {
-                    output::note(format_args!(
-                        "The differing answers to {} will be validated again.",
-                        counted(revalidated.changed, "task")
-                    ));
+                    let tasks = counted(revalidated.changed, "task");
+                    output::note(format_args!("The differing answers to {tasks} will be validated again."));
                 }
                 output::warn((revalidated.skipped > 0).then(|| {
-                    format!(
-                        "the differing answers to {} cannot be validated again, because files were deleted",
-                        counted(revalidated.skipped, "task")
-                    )
+                    let tasks = counted(revalidated.skipped, "task");
+                    format!("the differing answers to {tasks} cannot be validated again, because files were deleted")
                 }));
                 if app.processing != before.processing {
                     retry(project, &WorkerOptions { app: Some(app.id), ..WorkerOptions::default() }, |_| {}).await?;
@@ -149,11 +145,8 @@ impl AppCommand {
         context.output.result(AppReport::new(&app), text)?;
         output::warn(held::describe(&app));
         if app.versions.is_empty() {
-            context.output.advise(format_args!(
-                "Next: {} version add {} PROGRAM --wrap",
-                context.command_prefix(),
-                app.name
-            ));
+            let muster = context.command_prefix();
+            context.output.advise(format_args!("Next: {muster} version add {} PROGRAM --wrap", app.name));
         }
         Ok(())
     }

@@ -117,15 +117,17 @@ impl ProcessingOptions {
             (ScriptRole::Generator, &self.generator, &mut processing.generator),
         ] {
             let Some(text) = given else { continue };
-            let (script, script_warnings) =
-                (!text.trim().is_empty()).then(|| parse_script(project, role, text)).transpose()?.unzip();
-            *stored = script;
-            warnings.extend(script_warnings.into_iter().flatten());
+            *stored = None;
+            if !text.trim().is_empty() {
+                let (script, script_warnings) = parse_script(project, role, text)?;
+                *stored = Some(script);
+                warnings.extend(script_warnings);
+            }
         }
         processing.cushion = self.cushion.unwrap_or(processing.cushion);
         processing.script_seconds = self.script_timeout.map_or(processing.script_seconds, |limit| limit.as_secs());
         processing.script_jobs = self.script_jobs.unwrap_or(processing.script_jobs);
-        processing.held = self.hold.clone().or(processing.held.take()).filter(|_| !self.release);
+        processing.held = if self.release { None } else { self.hold.clone().or(processing.held.take()) };
 
         let ProcessingConfig { validator, init_script, compare_script, stderr_strings, generator, .. } = &*processing;
         let has_script = init_script.is_some() || compare_script.is_some();

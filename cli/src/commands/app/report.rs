@@ -108,7 +108,9 @@ columns!(AppRow<'_>: app.id, app.name, app.quorum, app.validator, app.credit, ap
 pub(super) async fn list(context: &Context, project: &Project) -> Result<()> {
     let mut session = project.database.snapshot().await?;
     let apps = session.apps().await?;
-    let versions: Vec<_> = apps.values().flat_map(|app| &app.versions).map(|version| version.id.0).chain([0]).collect();
+    let anonymous_platform = 0;
+    let versions = apps.values().flat_map(|app| &app.versions).map(|version| version.id.0);
+    let versions: Vec<_> = versions.chain([anonymous_platform]).collect();
     let credit = session.credit_by_app(CreditHolder::Version, &versions).await?;
     Listing::new(context.output).page(apps.values().map(|app| {
         let mut row = AppRow { app: AppReport::new(app), total_credit: 0.0, expavg_credit: 0.0 };
@@ -141,10 +143,8 @@ pub(in crate::commands) async fn credit_of(
     let credit = session.credit_by_app(holder, ids).await?;
     let entry = |AppCredit { app, totals, instances }: &AppCredit| {
         let expavg_credit = totals.recent_at(muster_project::now());
-        Some((
-            apps.get(app)?.name.clone(),
-            EarnedCredit { total_credit: totals.total, expavg_credit, results: *instances },
-        ))
+        let earned = EarnedCredit { total_credit: totals.total, expavg_credit, results: *instances };
+        Some((apps.get(app)?.name.clone(), earned))
     };
     Ok(ids.iter().map(|id| OrderedMap(credit.get(id).into_iter().flatten().filter_map(entry).collect())).collect())
 }

@@ -71,7 +71,7 @@ impl Fetch {
         let batch = client.batch(self.id).await?;
         if self.delete {
             // An empty call checks the caller's permission to delete before anything is written.
-            client.mark_fetched(self.id, &[], true).await?;
+            client.mark_fetched(self.id, &[], self.delete).await?;
         }
         let counts = self.write_tasks(client, &batch, &FetchFolder::open(&self.to, &batch)?).await?;
         if counts.has_empty_output {
@@ -89,8 +89,10 @@ impl Fetch {
             let mut collected = Vec::new();
             for task in &page.tasks {
                 let unwritten_before = counts.unwritten_files;
+                let task_folder = self.to.join(task.task.to_string());
+                let is_validated = task.state == "validated";
                 for output in &task.outputs {
-                    let path = self.to.join(task.task.to_string()).join(&output.name);
+                    let path = task_folder.join(&output.name);
                     let written = fetch_file(client, (batch.id, task.task), output, folder, &path).await;
                     counts.files += u64::from(written.is_ok());
                     counts.unwritten_files += u64::from(written.is_err());
@@ -102,20 +104,21 @@ impl Fetch {
                 }
                 // The folder may still hold these outputs from an earlier run of the job.
                 for name in task.absent_outputs.iter().filter(|name| check_open_name(name).is_ok()) {
-                    if let Some(warning) = rename_existing(&self.to.join(task.task.to_string()).join(name))? {
+                    if let Some(warning) = rename_existing(&task_folder.join(name))? {
                         bar.suspend(|| output::warn([warning]));
                     }
                 }
-                counts.validated += u64::from(task.state == "validated");
+                counts.validated += u64::from(is_validated);
                 counts.with_failures += u64::from(task.failure.is_some());
                 write_failure_file(&self.to.join(FAILURES_DIR), task)?;
                 let is_complete = counts.unwritten_files == unwritten_before;
-                collected.extend((task.state == "validated" && is_complete && !self.keep).then_some(task.task));
+                if is_validated && is_complete && !self.keep {
+                    collected.push(task.task);
+                }
                 index.add(task, if is_complete { &task.state } else { "not fetched" })?;
                 counts.has_empty_output |=
                     task.outputs.iter().any(|output| output.size == 0 && output.sha256.is_some());
-                counts.withdrawn +=
-                    u64::from(task.state != "validated" && self.to.join(task.task.to_string()).is_dir());
+                counts.withdrawn += u64::from(!is_validated && task_folder.is_dir());
                 counts.disagreeing += u64::from(!task.differing_outputs.is_empty());
                 for warning in self.write_differing(client, batch.id, task, folder).await {
                     bar.suspend(|| output::warn([warning]));
@@ -155,16 +158,7 @@ impl Fetch {
     }
 
     fn report(&self, context: &Context, batch: &BatchSummary, counts: &Counts) -> Result<()> {
-        let Counts {
-            validated,
-            files,
-            unwritten_files,
-            with_failures: erred,
-            disagreeing,
-            withdrawn,
-            fetched_earlier,
-            ..
-        } = *counts;
+        let Counts { validated, files, unwritten_files, with_failures, disagreeing, withdrawn, .. } = *counts;
         let purged = counted(batch.purged, "task");
         output::warn((batch.purged > 0).then(|| {
             format!("the batch has {purged} purged, whose outputs are deleted; their records are in archives/")
@@ -174,36 +168,25 @@ impl Fetch {
         let text =
             format!("{} of {validated} validated, out of {tasks}, in {}", counted(files, "output"), self.to.display());
         context.output.result(fetched, text)?;
-        output::warn((erred > 0).then(|| {
-            format!(
-                "attempts at {} have failed; see the reasons in {}",
-                counted(erred, "task"),
-                self.to.join(FAILURES_DIR).display()
-            )
+        output::warn((with_failures > 0).then(|| {
+            let tasks = counted(with_failures, "task");
+            format!("attempts at {tasks} have failed; see the reasons in {}", self.to.join(FAILURES_DIR).display())
         }));
         output::warn((disagreeing > 0).then(|| {
-            format!(
-                "the answers to {} disagree; they are in {}",
-                counted(disagreeing, "task"),
-                self.to.join(DIFFERING_DIR).display()
-            )
+            let tasks = counted(disagreeing, "task");
+            format!("the answers to {tasks} disagree; they are in {}", self.to.join(DIFFERING_DIR).display())
         }));
         output::warn((withdrawn > 0).then(|| {
-            format!(
-                "the folder still has the withdrawn answers to {}; index.csv says which are validated",
-                counted(withdrawn, "task")
-            )
+            let tasks = counted(withdrawn, "task");
+            format!("the folder still has the withdrawn answers to {tasks}; index.csv says which are validated")
         }));
         output::warn(
             (validated > 0 && files + unwritten_files == 0)
                 .then_some("the batch's tasks have no outputs; `submit --output NAME` names a file to keep"),
         );
-        ensure!(
-            unwritten_files == 0,
-            "{} could not be written; the warnings say why",
-            counted(unwritten_files, "output")
-        );
-        let missing = batch.tasks.saturating_sub(validated + fetched_earlier);
+        let unwritten = counted(unwritten_files, "output");
+        ensure!(unwritten_files == 0, "{unwritten} could not be written; the warnings say why");
+        let missing = batch.tasks.saturating_sub(validated + counts.fetched_earlier);
         let awaits_tasks = batch.tasks == 0 && batch.state == "running";
         ensure!(
             self.partial || (missing == 0 && !awaits_tasks),

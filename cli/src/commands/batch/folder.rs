@@ -59,11 +59,8 @@ impl FetchFolder {
     fn remove_temp_files(&self) -> io::Result<()> {
         for entry in fs::read_dir(&self.path)? {
             let entry = entry?;
-            if entry
-                .file_name()
-                .to_str()
-                .is_some_and(|name| name.starts_with(TEMP_PREFIX) && name.ends_with(TEMP_SUFFIX))
-            {
+            let is_temp = |name: &str| name.starts_with(TEMP_PREFIX) && name.ends_with(TEMP_SUFFIX);
+            if entry.file_name().to_str().is_some_and(is_temp) {
                 fs::remove_file(entry.path())?;
             }
         }

@@ -14,6 +14,7 @@ const FIXED_COLUMNS: [&str; 4] = ["task", "state", "input", "arguments"];
 /// The file that holds the SHA-256 of the index as last written, so that a user's edits can be detected.
 const DIGEST_FILE: &str = ".muster-index";
 
+/// An `index.csv` that is being written, with one row for each job.
 pub(super) struct Index {
     path: PathBuf,
     columns: Vec<String>,
@@ -28,7 +29,7 @@ impl Index {
     pub(super) fn begin(folder: &FetchFolder, columns: &[String], has_purged: bool) -> Result<Index> {
         let path = folder.path.join("index.csv");
         let temp_file = folder.create_temp_file()?;
-        let reader = csv::ReaderBuilder::new().flexible(true).from_path(&path).ok().filter(|_| has_purged);
+        let reader = if has_purged { csv::ReaderBuilder::new().flexible(true).from_path(&path).ok() } else { None };
         let mut writer = csv::WriterBuilder::new().flexible(true).from_writer(temp_file);
         let heading = |column: &String| {
             if FIXED_COLUMNS.contains(&column.as_str()) { format!("table.{column}") } else { escape_formulas(column) }

@@ -98,18 +98,14 @@ impl BatchCommand {
             BatchCommand::Fetch(fetch) => fetch.run(context, client).await,
             BatchCommand::Set { id, urgency } => {
                 client.set_urgency(id, urgency).await?;
-                output.result(
-                    BatchChange { batch: id, urgency: Some(urgency), cancelled: None },
-                    format_args!("Batch {id} has urgency {urgency}."),
-                )
+                let change = BatchChange { batch: id, urgency: Some(urgency), cancelled: None };
+                output.result(change, format_args!("Batch {id} has urgency {urgency}."))
             }
             BatchCommand::Retry(retry) => retry.run(context, client).await,
             BatchCommand::Retire { id, force } => {
                 client.retire(id, force).await?;
-                output.result(
-                    BatchChange { batch: id, urgency: None, cancelled: None },
-                    format_args!("Retired batch {id}. Its files will be deleted."),
-                )
+                let change = BatchChange { batch: id, urgency: None, cancelled: None };
+                output.result(change, format_args!("Retired batch {id}. Its files will be deleted."))
             }
             BatchCommand::Cancel { id } => {
                 let ended = client.cancel(id).await?;
@@ -134,9 +130,8 @@ async fn list(context: &Context, client: &ProjectClient) -> Result<()> {
     let mut after = BatchId(0);
     loop {
         let batches = client.batches(after).await?;
-        listing.page(
-            batches.iter().map(|batch| BatchRow { batch, space: size_text(batch.input_bytes + batch.output_bytes) }),
-        )?;
+        let space = |batch: &BatchSummary| size_text(batch.input_bytes + batch.output_bytes);
+        listing.page(batches.iter().map(|batch| BatchRow { batch, space: space(batch) }))?;
         let Some(last) = batches.last() else { break };
         after = last.id;
     }
@@ -150,34 +145,22 @@ async fn list(context: &Context, client: &ProjectClient) -> Result<()> {
 async fn show(context: &Context, client: &ProjectClient, id: BatchId) -> Result<()> {
     let details = client.details(id).await?;
     let batch = &details.summary;
-    let is_running = details.summary.state == "running";
     let mut lines = vec![batch.to_string(), format!("Instances: {}", details.results)];
-    if is_running {
-        lines.extend(
-            details.seconds_left.map(|left| format!("Time left: about {}, at its pace so far", duration_text(left))),
-        );
+    if batch.state == "running" {
+        if let Some(left) = details.seconds_left {
+            lines.push(format!("Time left: about {}, at its pace so far", duration_text(left)));
+        }
         lines.push(format!("Priority {}, for {} in the bank {}:", details.priority, batch.submitter, batch.bank));
-        lines.extend(
-            (batch.urgency == MAX_URGENCY)
-                .then(|| "  Its urgency puts it before all others, whatever this sum.".into()),
-        );
-        lines.extend(details.factors.iter().map(|factor| {
-            format!(
-                "  {:11}{:10.6} x {:<7.0}= {:.0}",
-                factor.name.replace('_', " "),
-                factor.value,
-                factor.weight,
-                factor.product
-            )
-        }));
+        if batch.urgency == MAX_URGENCY {
+            lines.push("  Its urgency puts it before all others, whatever this sum.".into());
+        }
+        for factor in &details.factors {
+            let name = factor.name.replace('_', " ");
+            lines.push(format!("  {name:11}{:10.6} x {:<7.0}= {:.0}", factor.value, factor.weight, factor.product));
+        }
     }
-    lines.extend(
-        details
-            .obstacles
-            .iter()
-            .map(|line| without_control_chars(line))
-            .chain(details.failures.iter().map(ToString::to_string)),
-    );
+    lines.extend(details.obstacles.iter().map(|line| without_control_chars(line)));
+    lines.extend(details.failures.iter().map(ToString::to_string));
     lines.extend(details.empty_outputs.as_ref().map(ToString::to_string));
     context.output.result(&details, lines.join("\n"))?;
     // Jobs whose instances disagreed would disagree again on a retry, and that failure has its own advice.

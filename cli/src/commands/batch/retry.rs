@@ -57,10 +57,8 @@ impl Retry {
 
         let mut text = format!("{} of batch {id} will run again.", counted(rerun.retried, kind));
         if rerun.reopened > 0 {
-            text += &format!(
-                " {} may be sent again to hosts that already tried.",
-                counted(rerun.reopened, "unfinished task")
-            );
+            let tasks = counted(rerun.reopened, "unfinished task");
+            text += &format!(" {tasks} may be sent again to hosts that already tried.");
         }
         if rerun.resumed {
             text += " The batch is no longer paused.";

@@ -28,6 +28,7 @@ pub(super) async fn run(
     let mut printed = HashSet::new();
     let mut next_details_at = started + MIN_DETAILS_INTERVAL;
     let mut is_paused = false;
+    let interval = if matches!(client, ProjectClient::Local(..)) { LOCAL_POLL_INTERVAL } else { REMOTE_POLL_INTERVAL };
     let batch = loop {
         let batch = client.batch(id).await?;
         if batch.state != "running" || timeout.is_some_and(|timeout| started.elapsed() >= timeout) {
@@ -38,16 +39,20 @@ pub(super) async fn run(
         if Instant::now() >= next_details_at {
             let requested_at = Instant::now();
             let details = client.details(id).await?;
-            let causes = details.failures.iter().map(|cause| (cause.grouping_key(), cause.to_string()));
-            let lines = check_server_running(context, client).await.into_iter().chain(details.obstacles);
-            // Print each message once, even if the numbers in it change.
-            let messages = causes
-                .chain(lines.map(|line| {
-                    (line.replace(|c: char| c.is_numeric() || c == '.', ""), without_control_chars(&line))
-                }));
-            messages
-                .filter(|(key, _)| printed.insert(key.clone()))
-                .for_each(|(_, text)| bar.suspend(|| output::note(text)));
+            let server_warning = stopped_server_warning(context, client).await;
+            let mut note_once = |key: String, text: String| {
+                if printed.insert(key) {
+                    bar.suspend(|| output::note(text));
+                }
+            };
+            for cause in &details.failures {
+                note_once(cause.grouping_key(), cause.to_string());
+            }
+            for line in server_warning.into_iter().chain(details.obstacles) {
+                // A line is not printed again just because its counts or times have changed.
+                let without_numbers = line.replace(|c: char| c.is_numeric() || c == '.', "");
+                note_once(without_numbers, without_control_chars(&line));
+            }
             ensure!(
                 !details.stuck,
                 "all remaining tasks of batch {id} are set aside until the project's admin fixes the cause and runs `muster retry`"
@@ -58,12 +63,7 @@ pub(super) async fn run(
             }
             next_details_at = Instant::now() + MIN_DETAILS_INTERVAL.max(DETAILS_PAUSE_FACTOR * requested_at.elapsed());
         }
-        tokio::time::sleep(if matches!(client, ProjectClient::Local(..)) {
-            LOCAL_POLL_INTERVAL
-        } else {
-            REMOTE_POLL_INTERVAL
-        })
-        .await;
+        tokio::time::sleep(interval).await;
     };
     drop(bar);
     let details = client.details(id).await?;
@@ -78,9 +78,10 @@ pub(super) async fn run(
     }
 }
 
-async fn check_server_running(context: &Context, client: &ProjectClient) -> Option<String> {
+/// Returns a warning if the project is local, its master URL is on this machine, and nothing listens there.
+async fn stopped_server_warning(context: &Context, client: &ProjectClient) -> Option<String> {
     let ProjectClient::Local(project, _) = client else { return None };
     let url = &project.config().master_url;
-    TcpStream::connect((url.loopback()?, url.port())).await.err()?;
-    Some(format!("Nothing answers at {url}; is `{} serve` running?", context.command_prefix()))
+    let is_stopped = TcpStream::connect((url.loopback()?, url.port())).await.is_err();
+    is_stopped.then(|| format!("Nothing answers at {url}; is `{} serve` running?", context.command_prefix()))
 }

@@ -28,8 +28,12 @@ pub(super) fn check_folder(folder: &Path) -> Vec<CheckedFile> {
             kind.glob.and_then(|pattern| glob::glob_with(&start.join(pattern).to_string_lossy(), skip_hidden).ok());
         for path in matches.into_iter().flatten() {
             // A folder that cannot be listed is reported as a file that cannot be read.
-            let path = path.map_or_else(|error| Some(error.path().into()), |path| (!path.is_dir()).then_some(path));
-            path.into_iter().for_each(|path| candidates.entry(path).or_default().push(kind));
+            let path = match path {
+                Ok(path) if path.is_dir() => continue,
+                Ok(path) => path,
+                Err(error) => error.path().to_owned(),
+            };
+            candidates.entry(path).or_default().push(kind);
         }
     }
     candidates.into_iter().map(|(path, kinds)| check_xml(path, &kinds)).collect()
@@ -63,8 +67,8 @@ fn check_xml(path: PathBuf, candidates: &[&XmlFileKind]) -> CheckedFile {
         }
         kind.map(|kind| (kind.read)(text, diagnostics))
     });
-    let mut findings: Vec<_> =
-        read.map_or_else(|diagnostics| diagnostics, |((), diagnostics)| diagnostics).iter().cloned().collect();
+    let (Ok(((), diagnostics)) | Err(diagnostics)) = read;
+    let mut findings: Vec<_> = diagnostics.iter().cloned().collect();
     findings.sort_by_key(|finding| finding.line);
     CheckedFile { path, kind: kind.map(|kind| kind.name), findings, daemons }
 }
@@ -95,11 +99,10 @@ fn detect_kind<'k>(
             let fix = fix.unwrap_or("check the names of its elements".into());
             diagnostics.error(line, format!("this <{name}> has no element that muster reads"), fix);
         }
-        Some(root) => diagnostics.error(
-            line,
-            format!("no known kind of file starts with <{name}>"),
-            format!("did you mean <{root}>?"),
-        ),
+        Some(root) => {
+            let problem = format!("no known kind of file starts with <{name}>");
+            diagnostics.error(line, problem, format!("did you mean <{root}>?"));
+        }
         None => {
             let kinds: Vec<_> = candidates.iter().map(|kind| kind.name).collect();
             let problem =

@@ -82,11 +82,14 @@ impl Check {
 }
 
 async fn check_project(context: &Context, report: &mut Report) {
-    let mut can_open = true;
+    let mut has_broken_config = false;
     for file in file::check_folder(context.folder()) {
-        can_open &=
-            file.kind != Some("config") || file.findings.iter().all(|finding| finding.severity != Severity::Error);
+        let has_error = file.findings.iter().any(|finding| finding.severity == Severity::Error);
+        has_broken_config |= has_error && file.kind == Some("config");
         report.add(file);
+    }
+    if has_broken_config {
+        return;
     }
     let mismatches = async {
         let project = context.project().await?;
@@ -95,7 +98,7 @@ async fn check_project(context: &Context, report: &mut Report) {
         found.extend(daemon_warnings(project));
         anyhow::Ok(found)
     };
-    match if can_open { mismatches.await } else { Ok(Vec::new()) } {
+    match mismatches.await {
         Ok(mismatches) => mismatches.iter().for_each(|problem| report.add_problem(Severity::Warning, problem)),
         Err(error) => report.add_problem(Severity::Error, &format!("{error:#}")),
     }

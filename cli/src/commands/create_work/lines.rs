@@ -37,13 +37,8 @@ impl JobLine {
 pub(super) fn read(mut input: impl BufRead) -> impl Iterator<Item = Result<Vec<u8>>> {
     let mut next = move |lines_read: usize| {
         let mut line = Vec::new();
-        if input
-            .by_ref()
-            .take(MAX_LINE_BYTES as u64 + 1)
-            .read_until(b'\n', &mut line)
-            .context("cannot read the line")?
-            == 0
-        {
+        let mut limited = input.by_ref().take(MAX_LINE_BYTES as u64 + 1);
+        if limited.read_until(b'\n', &mut line).context("cannot read the line")? == 0 {
             return Ok(None);
         }
         ensure!(

@@ -1,17 +1,14 @@
 //! `muster create-work`, the equivalent of BOINC's `create_work`.
 
-mod boinc_syntax;
 mod flags;
 mod lines;
-
-pub(crate) use boinc_syntax::parse_arguments;
 
 use crate::context::Context;
 use crate::output::{self, counted};
 use anyhow::{Context as _, Result, ensure};
 use flags::{Inputs, JobFlags};
-use muster_project::operations;
-use muster_project::operations::{JobRequest, TemplateCache, WorkRequest};
+use lines::JobLine;
+use muster_project::operations::{self, CreatedJob, InvalidJob, JobRequest, TemplateCache, WorkRequest};
 use muster_protocol::{BatchId, JobId};
 use serde::Serialize;
 use std::path::PathBuf;
@@ -101,7 +98,7 @@ impl CreateWork {
         let mut jobs = Vec::new();
         let mut line_numbers = Vec::new();
         let mut skipped = Vec::new();
-        let mut complete = |line: lines::JobLine| {
+        let mut load_templates = |line: JobLine| {
             let input_template = templates.input(line.wu_template.as_deref().or(self.wu_template.as_deref()))?;
             let output_template =
                 templates.output(line.result_template.as_deref().or(self.result_template.as_deref()))?;
@@ -110,7 +107,7 @@ impl CreateWork {
         if self.stdin {
             for (number, text) in (1..).zip(lines::read(std::io::stdin().lock())) {
                 let text = text.with_context(|| format!("no task was made: line {number}"))?;
-                match lines::parse(&text, number - 1, &common).and_then(&mut complete) {
+                match lines::parse(&text, number - 1, &common).and_then(&mut load_templates) {
                     // Skip a blank line if the template needs more inputs than the flags gave. Otherwise the line is a
                     // job.
                     Ok(job)
@@ -124,25 +121,19 @@ impl CreateWork {
                 }
             }
         } else {
-            jobs.push(complete(lines::JobLine::of(common))?);
+            jobs.push(load_templates(JobLine::of(common))?);
         }
         output::warn(templates.warnings());
 
-        let request = WorkRequest {
-            app: app.name,
-            jobs,
-            skip_invalid: self.stdin && self.continue_on_error,
-            ..WorkRequest::default()
-        };
-        let locate = |job: operations::InvalidJob| match self.stdin {
+        let skip_invalid = self.stdin && self.continue_on_error;
+        let request = WorkRequest { app: app.name, jobs, skip_invalid, ..WorkRequest::default() };
+        let locate = |job: InvalidJob| match self.stdin {
             true => job.error.context(format!("no task was made: line {}", line_numbers[job.index])),
             false => job.error,
         };
         let created = operations::create_work(project, &context.operator(None).await?, &request, locate).await?;
         output::warn(&created.warnings);
-        skipped.extend(
-            created.skipped.into_iter().map(|invalid_job| (line_numbers[invalid_job.index], invalid_job.error.into())),
-        );
+        skipped.extend(created.skipped.into_iter().map(|job| (line_numbers[job.index], job.error.into())));
         skipped.sort_by_key(|(number, _)| *number);
         output::warn(skipped.iter().map(|(number, error)| format!("line {number} was left out: {error:#}")));
         ensure!(
@@ -150,10 +141,12 @@ impl CreateWork {
             "every line is invalid, so no task was made; see the warnings above"
         );
 
-        let name = |job: &operations::CreatedJob| &request.jobs[job.index].name;
-        for job in created.jobs.iter().filter(|_| self.verbose) {
-            let id = job.id.map_or_else(String::new, |id| format!(", ID {id}"));
-            output::note(format_args!("created workunit; name {}{id}", name(job)));
+        let name = |job: &CreatedJob| &request.jobs[job.index].name;
+        if self.verbose {
+            for job in &created.jobs {
+                let id = job.id.map_or_else(String::new, |id| format!(", ID {id}"));
+                output::note(format_args!("created workunit; name {}{id}", name(job)));
+            }
         }
         if self.stdin && std::io::IsTerminal::is_terminal(&std::io::stderr()) {
             context.output.advise(format_args!("Made {}", counted(created.jobs.len() as u64, "task")));
@@ -163,17 +156,11 @@ impl CreateWork {
         if !prints_name && !context.output.json {
             return Ok(());
         }
-        let report = CreateWorkReport {
-            workunits: created
-                .jobs
-                .iter()
-                .map(|job| JobReport { name: name(job), id: job.id, batch: job.batch })
-                .collect(),
-            skipped_lines: skipped.iter().map(|(number, _)| *number).collect(),
-        };
-        context
-            .output
-            .result(&report, format_args!("workunit name: {}", report.workunits.first().map_or("", |job| job.name)))
+        let jobs = created.jobs.iter().map(|job| JobReport { name: name(job), id: job.id, batch: job.batch });
+        let skipped_lines = skipped.iter().map(|(number, _)| *number).collect();
+        let report = CreateWorkReport { workunits: jobs.collect(), skipped_lines };
+        let first_name = report.workunits.first().map_or("", |job| job.name);
+        context.output.result(&report, format_args!("workunit name: {first_name}"))
     }
 }
 

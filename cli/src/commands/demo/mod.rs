@@ -12,8 +12,7 @@ use anyhow::{Context as _, Result, ensure};
 use futures::future::try_join_all;
 use indicatif::HumanCount;
 use muster_config::StarterConfig;
-use muster_db::InstanceFilter;
-use muster_db::WorkerKind;
+use muster_db::{InstanceFilter, WorkerKind};
 use muster_project::Project;
 use muster_project::accounts::{AccountKeys, SignUp};
 use muster_protocol::{BatchId, UserId};
@@ -24,10 +23,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio_util::sync::CancellationToken;
-use volunteer::Volunteer;
+use volunteer::{DISHONEST_VOLUNTEER, Volunteer};
 
 const HONEST_VOLUNTEERS: [&str; 3] = ["ada", "emmy", "srinivasa"];
-const DISHONEST_VOLUNTEER: &str = "pinocchio";
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Watch a project count primes, with built-in volunteers
@@ -87,9 +85,9 @@ impl Demo {
             HumanCount(work::LIMIT),
             work::BLOCKS
         ));
-        let mut volunteers = vec![Volunteer::sign_up(&url, DISHONEST_VOLUNTEER, false).await?];
+        let mut volunteers = vec![Volunteer::sign_up(&url, DISHONEST_VOLUNTEER).await?];
         for name in HONEST_VOLUNTEERS {
-            volunteers.push(Volunteer::sign_up(&url, name, true).await?);
+            volunteers.push(Volunteer::sign_up(&url, name).await?);
         }
         let users = project.database.read().await?.users(UserId(0), volunteers.len()).await?;
         for listing in users {
@@ -105,11 +103,8 @@ impl Demo {
         tokio::try_join!(working, wait_for_batch(project, batch, &done))?;
 
         let answer = work::sum_outputs(project, batch).await?;
-        ensure!(
-            answer == work::PUBLISHED_COUNT,
-            "the count is {answer}, but the correct count is {}",
-            work::PUBLISHED_COUNT
-        );
+        let published = work::PUBLISHED_COUNT;
+        ensure!(answer == published, "the count is {answer}, but the correct count is {published}");
         let scores = volunteer_scores(project).await?;
         // A single stock client could not reach the quorum, so a built-in volunteer first returns one instance of each
         // job.
@@ -127,9 +122,8 @@ impl Demo {
             HumanCount(answer),
             HumanCount(work::LIMIT)
         );
-        context
-            .output
-            .result(DemoReport { url: url.as_str(), limit: work::LIMIT, primes: answer, volunteers: scores }, text)?;
+        let report = DemoReport { url: url.as_str(), limit: work::LIMIT, primes: answer, volunteers: scores };
+        context.output.result(report, text)?;
         self.print_next_steps(context, project, folder).await
     }
 

@@ -8,6 +8,10 @@ use muster_wrapper::WrapperConfig;
 use std::time::{Duration, Instant};
 use tokio_util::sync::CancellationToken;
 
+/// The name of the volunteer whose every count is one too high.
+pub(super) const DISHONEST_VOLUNTEER: &str = "pinocchio";
+/// The state in which a client reports an instance whose outputs are uploaded.
+const FILES_UPLOADED: i32 = 5;
 const INSTANCES_PER_REQUEST: u32 = 2;
 const IDLE_POLL_INTERVAL: Duration = Duration::from_millis(50);
 
@@ -15,7 +19,6 @@ pub(super) struct Volunteer {
     http: reqwest::Client,
     scheduler: String,
     name: &'static str,
-    honest: bool,
     key: String,
     host_id: i64,
     sequence: i64,
@@ -33,7 +36,7 @@ struct ReceivedInstance {
 }
 
 impl Volunteer {
-    pub(super) async fn sign_up(url: &MasterUrl, name: &'static str, honest: bool) -> Result<Volunteer> {
+    pub(super) async fn sign_up(url: &MasterUrl, name: &'static str) -> Result<Volunteer> {
         let http = crate::remote::client_for(url).no_proxy().build()?;
         let get = async |url: String| http.get(url).send().await?.error_for_status()?.bytes().await;
         let page = get(url.to_string()).await?;
@@ -41,17 +44,7 @@ impl Volunteer {
         let hash = md5_hex(format!("{:?}{name}", Instant::now()));
         let query = format!("create_account.php?email_addr={name}%40example.org&user_name={name}&passwd_hash={hash}");
         let key = Document::read(&get(url.join(&query)).await?, "account_out")?.root().string("authenticator");
-        Ok(Volunteer {
-            http,
-            scheduler,
-            name,
-            honest,
-            key,
-            host_id: 0,
-            sequence: 0,
-            instances: vec![],
-            finished: vec![],
-        })
+        Ok(Volunteer { http, scheduler, name, key, host_id: 0, sequence: 0, instances: vec![], finished: vec![] })
     }
 
     pub(super) async fn work_until(&mut self, done: &CancellationToken) -> Result<()> {
@@ -109,7 +102,8 @@ impl Volunteer {
             });
             for (name, elapsed) in &self.finished {
                 xml.element("result", |xml| {
-                    xml.leaf("name", name).leaf("state", 5).leaf("final_elapsed_time", elapsed.as_secs_f64());
+                    xml.leaf("name", name).leaf("state", FILES_UPLOADED);
+                    xml.leaf("final_elapsed_time", elapsed.as_secs_f64());
                 });
             }
         }))
@@ -118,7 +112,8 @@ impl Volunteer {
     async fn compute(&mut self, task: ReceivedInstance) -> Result<()> {
         let started = Instant::now();
         let count = tokio::task::spawn_blocking(move || muster_primes::answer(&task.arguments)).await?;
-        let output = format!("{}\n", count.map_err(|error| anyhow!(error))? + u64::from(!self.honest));
+        let overcount = u64::from(self.name == DISHONEST_VOLUNTEER);
+        let output = format!("{}\n", count.map_err(|error| anyhow!(error))? + overcount);
         let elapsed = started.elapsed();
         let header = XmlWriter::document("file_info", |xml| {
             xml.leaf("name", &task.output).block("xml_signature", &task.certificate);

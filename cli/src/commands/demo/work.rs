@@ -10,6 +10,8 @@ use tokio_util::sync::CancellationToken;
 
 const APP: &str = "primes";
 const PROGRAM: &[u8] = include_bytes!(env!("MUSTER_PRIMES"));
+const QUORUM: u32 = 2;
+/// How many numbers one job searches for primes.
 const BLOCK_SIZE: u64 = 10_000_000;
 pub(super) const BLOCKS: u64 = 100;
 pub(super) const BLOCKS_FOR_STOCK_CLIENTS: u64 = 10;
@@ -22,7 +24,7 @@ pub(super) fn platform() -> Result<&'static str> {
 }
 
 pub(super) async fn add_app(project: &Project) -> Result<()> {
-    operations::add_app(project, &App::new(APP, 2)).await?;
+    operations::add_app(project, &App::new(APP, QUORUM)).await?;
     let version = NewVersion {
         app: APP.into(),
         number: None,

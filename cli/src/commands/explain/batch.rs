@@ -49,29 +49,20 @@ pub(super) async fn show(context: &Context, project: &Project, id: BatchId) -> R
     let unfinished = batch.jobs.saturating_sub(batch.validated + batch.failed + batch.cancelled_jobs);
     let main_holders = holders.iter().filter(|holder| holder.instances > 1 && 2 * holder.instances > unfinished);
     reasons.extend(main_holders.map(|holder| describe_holder(holder, unfinished)));
-    let queues = waiting.queues.iter().map(|diagnosis| QueueReport {
-        queue: queue_label(&waiting.apps, &diagnosis.queue),
-        matching_hosts: diagnosis.fitting_hosts,
-        refusals: diagnosis
-            .refusals
-            .iter()
-            .map(|&(ref refusal, hosts, example_host)| RefusalCount {
-                reason: refusal.to_string(),
-                hosts,
-                example_host,
-            })
-            .collect(),
+    let queues = waiting.queues.iter().map(|diagnosis| {
+        let refusals = diagnosis.refusals.iter().map(|&(ref refusal, hosts, example_host)| RefusalCount {
+            reason: refusal.to_string(),
+            hosts,
+            example_host,
+        });
+        let queue = queue_label(&waiting.apps, &diagnosis.queue);
+        QueueReport { queue, matching_hosts: diagnosis.fitting_hosts, refusals: refusals.collect() }
     });
-    let report = BatchReport {
-        batch: id,
-        reasons,
-        active_hosts: waiting.active_hosts,
-        results: instances,
-        queues: queues.collect(),
-    };
+    let active_hosts = waiting.active_hosts;
+    let report = BatchReport { batch: id, reasons, active_hosts, results: instances, queues: queues.collect() };
 
     let mut lines = [vec![BatchSummary::from(&batch).to_string()], report.reasons.clone()].concat();
-    let active_hosts = counted(report.active_hosts, "active host");
+    let active_hosts = counted(active_hosts, "active host");
     for QueueReport { queue, matching_hosts, refusals } in &report.queues {
         lines.extend([String::new(), format!("Its {queue}: {matching_hosts} of {active_hosts} can run them.")]);
         for RefusalCount { reason, hosts, example_host } in refusals {

@@ -20,10 +20,9 @@ pub(super) fn show(context: &Context, explanation: &Explanation) -> Result<()> {
     let subject = host.map_or("A new host with this request".into(), |id| format!("Host {id}"));
     let mut lines = vec![format!("{subject} would be sent {}.", counted(instances.len() as u64, "task"))];
     lines.extend(instances.iter().take(MAX_INSTANCES_SHOWN).map(instance_line));
-    lines.extend(
-        (instances.len() > MAX_INSTANCES_SHOWN)
-            .then(|| format!("  and {} more", instances.len() - MAX_INSTANCES_SHOWN)),
-    );
+    if instances.len() > MAX_INSTANCES_SHOWN {
+        lines.push(format!("  and {} more", instances.len() - MAX_INSTANCES_SHOWN));
+    }
     lines.extend(outcome.reply.messages.iter().map(|message| format!("It would be told: {}", message.text)));
     for (queue, assessment) in queues {
         let app = app_name(catalog, queue);
@@ -31,10 +30,8 @@ pub(super) fn show(context: &Context, explanation: &Explanation) -> Result<()> {
             Ok(version) => format!("can run with {version}"),
             Err(refusal) => format!("refused: {refusal}"),
         };
-        lines.extend([
-            String::new(),
-            format!("Batch {} of {app}, {}: {verdict}", queue.batch, queue_label(&catalog.apps, queue)),
-        ]);
+        lines.push(String::new());
+        lines.push(format!("Batch {} of {app}, {}: {verdict}", queue.batch, queue_label(&catalog.apps, queue)));
         lines.extend(assessment.versions.iter().map(|version| format!("  {version}")));
     }
     let report = HostReport {
@@ -52,10 +49,8 @@ fn instance_line(sent: &SentInstance) -> String {
     let device = version.coprocessor.as_ref().map_or("CPU".into(), |(resource, _)| resource.to_string());
     let name = instance_name(&sent.job_name, sent.number);
     let expected = duration_text(sent.fpops_estimate / version.flops);
-    format!(
-        "  {name} with {} on the {device}, about {expected}",
-        format!("{} {}", version.number, version.plan_class).trim()
-    )
+    let label = format!("{} {}", version.number, version.plan_class);
+    format!("  {name} with {} on the {device}, about {expected}", label.trim())
 }
 
 fn app_name<'a>(catalog: &'a Catalog, queue: &Queue) -> &'a str {
@@ -147,11 +142,7 @@ impl VersionReport<'_> {
             random_factor: ranking.random_factor,
             flops: ranking.runtime_flops,
         });
-        VersionReport {
-            version,
-            usable: verdict.is_ok(),
-            reason: verdict.as_ref().err().map(ToString::to_string),
-            ranking,
-        }
+        let reason = verdict.as_ref().err().map(ToString::to_string);
+        VersionReport { version, usable: verdict.is_ok(), reason, ranking }
     }
 }

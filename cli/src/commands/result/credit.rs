@@ -34,14 +34,21 @@ fn step(name: &'static str, value: f64, text: String) -> Step {
     Step { name, value, text, is_cap: false }
 }
 
+/// A step that limited the credit.
+fn cap(name: &'static str, value: f64, text: String) -> Step {
+    Step { name, value, text, is_cap: true }
+}
+
+/// Explains the credit of the instance whose name or id is `wanted`.
 pub(in crate::commands) async fn explain(context: &Context, wanted: &str) -> Result<()> {
     let mut session = context.project().await?.database.snapshot().await?;
     let key = match wanted.parse() {
         Ok(id) => session.instance_with_id(id).await?,
         Err(_) => split_instance_name(wanted).map(|(job, number)| (job.to_owned(), number)),
     };
-    let (job_name, number) = key.unwrap_or_default();
     let missing = || format!("there is no result {wanted:?}; see `muster result list`, or archives/ if it was purged");
+    let (job_name, number) = key.with_context(missing)?;
+    // A read-only session takes no locks, so this only loads the job.
     let job = session.lock_jobs_named(&[&job_name]).await?.pop().with_context(missing)?;
     let instance = job.instance(number).with_context(missing)?;
     let entries = session.ledger_entries_of(&[job.id]).await?;
@@ -52,22 +59,21 @@ pub(in crate::commands) async fn explain(context: &Context, wanted: &str) -> Res
     let granted = instance_entries.fold(0.0, |sum, entry| sum + entry.grant.amount);
     let mut caps: Vec<_> = steps.iter().filter(|step| step.is_cap).map(|step| step.name).collect();
     caps.dedup();
-    let failure =
-        session.failures_of(WorkerKind::Validate, &[job.id.0]).await?.pop().filter(|_| instance.state.awaits_verdict());
+    let failure = session.failures_of(WorkerKind::Validate, &[job.id.0]).await?.pop();
     let lines: String =
         steps.iter().map(|step| format!("\n  {:14} {}", step.name.replace('_', " "), step.text)).collect();
-    let verdict = match &caps[..] {
-        _ if steps.is_empty() => {
-            failure.map_or(no_credit_reason(instance.state).into(), |failure| stored_failures::describe(&failure, 1))
-        }
+    let conclusion = match &caps[..] {
+        _ if steps.is_empty() => match failure {
+            Some(failure) if instance.state.awaits_verdict() => stored_failures::describe(&failure, 1),
+            _ => no_credit_reason(instance.state).into(),
+        },
         [] => "No cap was applied.".into(),
         caps => format!("Caps applied: {}.", caps.join(", ").replace('_', " ")),
     };
     let state = instance.state.name();
-    let text = format!("{name} is {} and has earned {granted:.6}.{lines}\n{verdict}", state.replace('_', " "));
-    context
-        .output
-        .result(CreditReport { name, state, granted_credit: granted, capped: !caps.is_empty(), caps, steps }, text)
+    let text = format!("{name} is {} and has earned {granted:.6}.{lines}\n{conclusion}", state.replace('_', " "));
+    let report = CreditReport { name, state, granted_credit: granted, capped: !caps.is_empty(), caps, steps };
+    context.output.result(report, text)
 }
 
 fn no_credit_reason(state: InstanceState) -> &'static str {
@@ -85,17 +91,15 @@ fn no_credit_reason(state: InstanceState) -> &'static str {
     }
 }
 
+/// Returns the steps behind `entry`, one of the job's `entries` in the credit ledger.
 fn steps(job: &Job, entry: &LedgerEntry, entries: &[LedgerEntry]) -> Vec<Step> {
     let grant = &entry.grant;
     let CreditBreakdown { basis, expected, claim, before_ceiling } = entry.grant.breakdown;
     let sent = job.instance(grant.instance.number).and_then(|instance| instance.assignment.as_ref());
     let mut steps = Vec::new();
     if let Some((claim, sent)) = claim.zip(sent) {
-        steps.push(step(
-            "run_time",
-            claim.seconds,
-            format!("{:.3} s, at most the time between sending and reporting", claim.seconds),
-        ));
+        let text = format!("{:.3} s, at most the time between sending and reporting", claim.seconds);
+        steps.push(step("run_time", claim.seconds, text));
         steps.extend(speed_steps(&claim, sent, basis));
         steps.extend(scale_steps(&claim, basis));
     }
@@ -106,6 +110,7 @@ fn steps(job: &Job, entry: &LedgerEntry, entries: &[LedgerEntry]) -> Vec<Step> {
     });
     let pool = pool.collect::<Vec<_>>().join(" + ");
     let explanation = match basis {
+        // Low claims are dropped so that a host that understates its time does not lower the others' credit.
         CreditBasis::Claims => format!(
             "{pool}; a claim weighs less the further it is from the usual {expected:.6}, and has no weight if a higher claim is nearer"
         ),
@@ -121,35 +126,33 @@ fn steps(job: &Job, entry: &LedgerEntry, entries: &[LedgerEntry]) -> Vec<Step> {
         CreditBasis::Imported => "what BOINC granted, before the project moved".into(),
         CreditBasis::Trickle => format!("for message {}", entry.trickle.unwrap_or_default()),
     };
-    steps.push(Step {
-        is_cap: matches!(basis, CreditBasis::Expected | CreditBasis::Supported),
-        ..step("grant", uncapped, format!("{uncapped:.6}: {explanation}"))
-    });
-    let ceiling = step("ceiling", grant.amount, format!("{:.6}, by the app's --max-granted-credit", grant.amount));
-    steps.extend(before_ceiling.map(|_| Step { is_cap: true, ..ceiling }));
+    let is_cap = matches!(basis, CreditBasis::Expected | CreditBasis::Supported);
+    steps.push(Step { is_cap, ..step("grant", uncapped, format!("{uncapped:.6}: {explanation}")) });
+    if before_ceiling.is_some() {
+        steps.push(cap("ceiling", grant.amount, format!("{:.6}, by the app's --max-granted-credit", grant.amount)));
+    }
     steps
 }
 
 fn speed_steps(claim: &CreditClaim, sent: &Assignment, basis: CreditBasis) -> Vec<Step> {
-    let paid = |explanation: &str| step("speed", claim.flops, format!("{:.3e} FLOPS{explanation}", claim.flops));
+    let speed = |explanation: &str| step("speed", claim.flops, format!("{:.3e} FLOPS{explanation}", claim.flops));
     if basis == CreditBasis::Trickle {
-        return vec![paid(", the speed of one core, up to the 95th percentile of the active hosts")];
+        return vec![speed(", the speed of one core, up to the 95th percentile of the active hosts")];
     }
+    // A claim uses the speed that was recorded at sending, unless that was not measured.
     if claim.flops != sent.flops_estimate {
-        return vec![paid(", assumed since the host had not run its benchmark")];
+        return vec![speed(", assumed since the host had not run its benchmark")];
     }
     if sent.claimed_flops <= claim.flops * (1.0 + 1e-9) {
-        return vec![paid(&format!(
-            ", the peak speed of the devices that it used; a core could count for up to {:.3e}",
-            sent.core_cap
-        ))];
+        let explanation = ", the peak speed of the devices that it used; a core could count for up to";
+        return vec![speed(&format!("{explanation} {:.3e}", sent.core_cap))];
     }
-    let cap = format!(
+    let text = format!(
         "{:.3e} FLOPS, since no device counts for over 1.1 times the 95th percentile ({:.3e} a core)",
         claim.flops, sent.core_cap
     );
     let claimed = step("speed", sent.claimed_flops, format!("{:.3e} FLOPS claimed", sent.claimed_flops));
-    vec![claimed, Step { is_cap: true, ..step("speed_cap", claim.flops, cap) }]
+    vec![claimed, cap("speed_cap", claim.flops, text)]
 }
 
 fn scale_steps(claim: &CreditClaim, basis: CreditBasis) -> Vec<Step> {
@@ -163,11 +166,14 @@ fn scale_steps(claim: &CreditClaim, basis: CreditBasis) -> Vec<Step> {
         ("host_scale", claim.host_scale, "needs 10 results from the host, and 100 from the version"),
     ] {
         let text = scale.map_or(format!("none: {absent}"), |scale| format!("times {scale:.6}"));
-        let is_unscaled = matches!(
+        let never_scaled = matches!(
             basis,
             CreditBasis::RunTimes | CreditBasis::OwnClaim | CreditBasis::Supported | CreditBasis::Trickle
         );
-        steps.extend((scale.is_some() || !is_unscaled).then(|| step(name, scale.unwrap_or(1.0), text)));
+        if scale.is_none() && never_scaled {
+            continue;
+        }
+        steps.push(step(name, scale.unwrap_or(1.0), text));
     }
     let limit_text = claim.limit.map(|limit| match limit {
         ClaimLimit::Unknown => "the task's estimate, since too little is known of the volunteer's own program",
@@ -179,9 +185,7 @@ fn scale_steps(claim: &CreditClaim, basis: CreditBasis) -> Vec<Step> {
         ClaimLimit::TimeSinceSent => "for the time since it was sent that had not yet earned credit",
     });
     steps.push(match limit_text {
-        Some(limit_text) => {
-            Step { is_cap: true, ..step("claim_limit", claim.credit, format!("{:.6}: {limit_text}", claim.credit)) }
-        }
+        Some(limit_text) => cap("claim_limit", claim.credit, format!("{:.6}: {limit_text}", claim.credit)),
         None => step("claim", claim.credit, format!("{:.6}", claim.credit)),
     });
     steps

@@ -14,7 +14,8 @@ const MAX_NAMES_SHOWN: usize = 10;
 /// Returns the files that match `argument`, a `[NAME=]PATTERN` relative to `folder`. They are in natural order, so that
 /// task 10 gets the file numbered 10.
 pub(super) fn matching_files(argument: &str, folder: &Path) -> Result<Vec<NamedFile>> {
-    let has_match = |pattern: &str| matches(&full_pattern(pattern, folder), true).is_ok_and(|paths| !paths.is_empty());
+    let has_match =
+        |pattern: &str| matches(&full_pattern(pattern, folder), Hidden::Skip).is_ok_and(|paths| !paths.is_empty());
     let (name, given) = match argument.split_once('=') {
         Some((name, pattern)) if !has_match(argument) && (!name.contains('/') || has_match(pattern)) => {
             (Some(name), pattern)
@@ -23,12 +24,13 @@ pub(super) fn matching_files(argument: &str, folder: &Path) -> Result<Vec<NamedF
     };
     let pattern = full_pattern(given, folder);
     let is_recursive = pattern.contains("**");
-    let mut paths = matches(&pattern, true)?;
+    let mut paths = matches(&pattern, Hidden::Skip)?;
     let mut skipped = Vec::new();
     // A recursive search for hidden files would walk through whole folders such as `.git`.
     if !is_recursive {
         let visible = HashSet::<_>::from_iter(&paths);
-        skipped.extend(matches(&pattern, false)?.into_iter().filter(|path| !visible.contains(path) && path.is_file()));
+        let all = matches(&pattern, Hidden::Include)?;
+        skipped.extend(all.into_iter().filter(|path| !visible.contains(path) && path.is_file()));
     }
     let folders = paths.extract_if(.., |path| path.is_dir()).count() as u64;
     if folders > 0 && !is_recursive {
@@ -56,7 +58,14 @@ fn full_pattern(pattern: &str, folder: &Path) -> String {
     full.to_string_lossy().into_owned()
 }
 
-fn matches(pattern: &str, skips_hidden: bool) -> Result<Vec<PathBuf>> {
+#[derive(PartialEq)]
+enum Hidden {
+    Skip,
+    Include,
+}
+
+fn matches(pattern: &str, hidden: Hidden) -> Result<Vec<PathBuf>> {
+    let skips_hidden = hidden == Hidden::Skip;
     let options = glob::MatchOptions { require_literal_leading_dot: skips_hidden, ..glob::MatchOptions::new() };
     let found =
         glob::glob_with(pattern, options).with_context(|| format!("--each {pattern:?} is not a valid pattern"))?;
@@ -85,7 +94,7 @@ fn warn_of_skipped(paths: &[PathBuf]) {
 }
 
 /// Returns a sort key that splits each path component into runs of digits and of other characters. Digit runs compare
-/// by length first, which puts them in numeric order.
+/// by length first, which puts them in numeric order. A run's key is (is text, number of digits, bytes).
 fn natural_key(path: &Path) -> Vec<Vec<(bool, usize, Vec<u8>)>> {
     let run_key = |run: &[u8]| match run[0].is_ascii_digit() {
         true => {

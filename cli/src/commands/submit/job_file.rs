@@ -1,7 +1,7 @@
-//! Reads a `workflow.toml`. Its keys are the options of `submit`, and go through the same parser.
+//! Reads a job file such as `workflow.toml`, in which each `[[action]]` makes one batch. An action's keys are the
+//! options of `submit`, and go through the same parser.
 
-use super::job_options;
-use super::job_options::SubmitJobOptions;
+use super::job_options::{self, SubmitJobOptions};
 use anyhow::Result;
 use clap::{ArgAction, Args, Command, FromArgMatches};
 use muster_config::{Diagnostic, MAX_CONFIG_FILE_BYTES, line_at, placeholder_in, read_text};
@@ -35,7 +35,7 @@ pub(super) fn read(path: &Path, wanted: Option<&str>, command_line: &SubmitJobOp
     // Only the wanted action is resolved, because another action's inputs may be outputs that do not exist yet.
     for (name, action_layer) in actions.iter().filter(|(name, _)| wanted.is_none_or(|wanted| wanted == name)) {
         let folder = path.parent().unwrap_or(path);
-        let file_layers = default.iter().chain([action_layer]).map(|(work, _)| (work, folder));
+        let file_layers = default.iter().chain([action_layer]).map(|(options, _)| (options, folder));
         let layers = Vec::from_iter(file_layers.chain([(command_line, Path::new(""))]));
         let mut submission =
             job_options::merge(&layers).map_err(|error| error.context(format!("in the action {name}")))?;
@@ -79,11 +79,8 @@ impl JobFile<'_> {
             return Err(Diagnostic::error(0, "the file has no action", fix).in_file(self.path));
         };
         if let Some(extra) = actions.get(MAX_ACTIONS) {
-            return Err(self.error(
-                extra.span().start,
-                format!("the file has over {MAX_ACTIONS} actions"),
-                "split the file",
-            ));
+            let problem = format!("the file has over {MAX_ACTIONS} actions");
+            return Err(self.error(extra.span().start, problem, "split the file"));
         }
         let default = default.map(|default| self.layer(default, true)).transpose()?;
         let mut named: Vec<Action> = Vec::new();
@@ -155,10 +152,8 @@ impl JobFile<'_> {
     }
 
     fn table<'v, 'a>(&self, value: &'v Value<'a>) -> ParseResult<&'v DeTable<'a>> {
-        value
-            .get_ref()
-            .as_table()
-            .ok_or_else(|| self.error(value.span().start, "this must be a table", "write it as { key = value }"))
+        let error = || self.error(value.span().start, "this must be a table", "write it as { key = value }");
+        value.get_ref().as_table().ok_or_else(error)
     }
 
     fn known_keys<'v, 'a, const N: usize>(
@@ -211,56 +206,43 @@ impl JobFile<'_> {
         let mut cleared = Vec::new();
         for (key, value) in self.table(action)? {
             let name: &str = key.get_ref();
-            if value.get_ref().as_bool() == Some(false)
-                || value.get_ref().as_array().is_some_and(|items| items.is_empty())
-            {
+            let offset = key.span().start;
+            let is_empty_list = value.get_ref().as_array().is_some_and(|items| items.is_empty());
+            if is_empty_list || value.get_ref().as_bool() == Some(false) {
                 cleared.push(name.to_owned());
             }
             match (name, command.get_arguments().find(|option| option.get_id() == name)) {
                 ("name", _) if !is_default => {}
                 ("resources", _) => resources = self.resources(value, is_default)?,
                 ("arguments", _) if !value.get_ref().is_array() => {
-                    return Err(self.error(
-                        key.span().start,
-                        "arguments must be a list",
-                        "write it as [\"--seed\", \"{}\"]",
-                    ));
+                    return Err(self.error(offset, "arguments must be a list", "write it as [\"--seed\", \"{}\"]"));
                 }
                 ("arguments", _) => arguments.extend(self.read_list(value, Self::argument)?),
                 (_, Some(option)) => {
                     let flag = format!("--{}", option.get_long().unwrap_or(name));
                     options.extend(match (option.get_action(), value.get_ref().as_bool()) {
                         (ArgAction::SetTrue, Some(is_set)) => Vec::from_iter(is_set.then_some(flag)),
-                        _ => self
-                            .read_list(value, Self::option_value)?
-                            .iter()
-                            .map(|word| format!("{flag}={word}"))
-                            .collect(),
+                        _ => {
+                            let words = self.read_list(value, Self::option_value)?;
+                            words.iter().map(|word| format!("{flag}={word}")).collect()
+                        }
                     });
-                    command
-                        .clone()
-                        .try_get_matches_from(&options)
-                        .map_err(|error| self.option_error(key.span().start, &error))?;
+                    // Parsing after each key gives an error the line of the key that caused it.
+                    command.clone().try_get_matches_from(&options).map_err(|error| self.option_error(offset, &error))?;
                 }
                 (_, None) => {
-                    return Err(self.unknown_key_error(
-                        key,
-                        command
-                            .get_arguments()
-                            .map(|option| option.get_id().as_str())
-                            .chain(["name", "resources"])
-                            .collect::<Vec<_>>()
-                            .into_iter(),
-                    ));
+                    let ids = command.get_arguments().map(|option| option.get_id().as_str());
+                    let known: Vec<_> = ids.chain(["name", "resources"]).collect();
+                    return Err(self.unknown_key_error(key, known.into_iter()));
                 }
             }
         }
-        let work = command
+        let mut parsed = command
             .try_get_matches_from([options, arguments].concat())
-            .and_then(|matches| SubmitJobOptions::from_arg_matches(&matches));
-        let mut work = work.map_err(|error| self.option_error(action.span().start, &error))?;
-        work.cleared = cleared;
-        Ok((work, resources))
+            .and_then(|matches| SubmitJobOptions::from_arg_matches(&matches))
+            .map_err(|error| self.option_error(action.span().start, &error))?;
+        parsed.cleared = cleared;
+        Ok((parsed, resources))
     }
 
     fn resources(&self, table: &Value<'_>, is_default: bool) -> ParseResult<BTreeMap<String, String>> {
@@ -272,11 +254,8 @@ impl JobFile<'_> {
                     (given.trim_end_matches("_mb"), self.option_value(value)? + "MiB")
                 }
                 "memory_per_cpu_mb" | "memory_per_gpu_mb" => {
-                    return Err(self.error(
-                        offset,
-                        format!("{given} takes a whole number"),
-                        "for a size with a unit, leave out _mb",
-                    ));
+                    let problem = format!("{given} takes a whole number");
+                    return Err(self.error(offset, problem, "for a size with a unit, leave out _mb"));
                 }
                 "scale" => (given, self.read_list(value, Self::option_value)?.join(",")),
                 _ => (given, self.option_value(value)?),
@@ -291,11 +270,8 @@ impl JobFile<'_> {
             };
             if let Some(other) = resources.keys().find(clashes) {
                 let other = other.trim_start_matches("default_");
-                return Err(self.error(
-                    offset,
-                    format!("{other} and {given} both say how much memory a task needs"),
-                    "keep one",
-                ));
+                let problem = format!("{other} and {given} both say how much memory a task needs");
+                return Err(self.error(offset, problem, "keep one"));
             }
             resources.insert(name, text);
         }

@@ -114,14 +114,14 @@ struct PlacementOptions {
 }
 
 fn parse_fpops(text: &str) -> Result<f64, &'static str> {
-    text.parse()
-        .ok()
-        .filter(|fpops| (1.0..=1e24).contains(fpops))
-        .ok_or("write a number from 1 to 1e24, such as 3.6e12")
+    let fpops = text.parse().ok().filter(|fpops| (1.0..=1e24).contains(fpops));
+    fpops.ok_or("write a number from 1 to 1e24, such as 3.6e12")
 }
 
 fn set<T: Clone>(field: &mut T, given: &Option<T>) {
-    given.iter().for_each(|given| field.clone_from(given));
+    if let Some(given) = given {
+        field.clone_from(given);
+    }
 }
 
 fn set_some<T: Clone>(field: &mut Option<T>, given: &Option<T>) {
@@ -135,11 +135,11 @@ pub(super) fn merge(layers: &[(&SubmitJobOptions, &Path)]) -> Result<Submission>
     let mut each = None;
     let mut table = None;
     let mut commas = None;
-    for &(work, folder) in layers {
-        work.apply(&mut submission, folder);
-        each = work.each.as_deref().map(|pattern| (pattern, folder)).or(each);
-        table = work.table.as_ref().map(|path| folder.join(path)).or(table);
-        commas = work.commas.or(commas);
+    for &(options, folder) in layers {
+        options.apply(&mut submission, folder);
+        each = options.each.as_deref().map(|pattern| (pattern, folder)).or(each);
+        table = options.table.as_ref().map(|path| folder.join(path)).or(table);
+        commas = options.commas.or(commas);
     }
     if let Some((pattern, folder)) = each {
         submission.each = matching_files(pattern, folder)?;

@@ -40,10 +40,12 @@ pub(super) fn show(context: &Context, forecasts: &[Forecast], dry_run: bool, ver
     };
     for forecast in forecasts {
         output::warn(forecast.warnings.iter().map(|warning| named(forecast, warning)));
-        let details = forecast.derived.iter().cloned().chain(plan_lines(forecast));
-        details
-            .filter(|_| verbose && (!dry_run || context.output.json))
-            .for_each(|line| output::note(named(forecast, &line)));
+        // The text of a dry run has these lines already.
+        if verbose && (!dry_run || context.output.json) {
+            for line in forecast.derived.iter().cloned().chain(plan_lines(forecast)) {
+                output::note(named(forecast, &line));
+            }
+        }
     }
     let text = |forecast: &Forecast| forecast.batch.map_or_else(|| dry_run_text(forecast), |batch| batch.to_string());
     let text = forecasts.iter().map(text).collect::<Vec<_>>().join(if dry_run { "\n\n" } else { "\n" });
@@ -55,12 +57,8 @@ pub(super) fn show(context: &Context, forecasts: &[Forecast], dry_run: bool, ver
 }
 
 fn dry_run_text(forecast: &Forecast) -> String {
-    let given = forecast
-        .request
-        .as_object()
-        .into_iter()
-        .flatten()
-        .filter(|&(key, value)| !value.is_null() && value != false && key != "shaped");
+    let fields = forecast.request.as_object().into_iter().flatten();
+    let given = fields.filter(|&(key, value)| !value.is_null() && value != false && key != "shaped");
     let request: Vec<_> = given.map(|(key, value)| format!("{key} = {}", value.to_string().replace('"', ""))).collect();
     let Feasibility { status, matching_hosts, reason, .. } = &forecast.feasibility;
     let Estimate { core_hours, gpu_hours, hours_per_task, assumed } = forecast.estimate;
@@ -72,6 +70,14 @@ fn dry_run_text(forecast: &Forecast) -> String {
     let listed = |words: &[String]| {
         Vec::from_iter((!words.is_empty()).then(|| Vec::from_iter(words.iter().map(|word| shell_word(word))).join(" ")))
     };
+    let hosts = reason.clone().unwrap_or(format!("{} can run it", counted(*matching_hosts, "active host")));
+    let cost = format!(
+        "{} and {} for {}, at {} h each ({basis})",
+        amount(core_hours, "core-hour"),
+        amount(gpu_hours, "GPU-hour"),
+        counted(forecast.tasks, "task"),
+        rounded(hours_per_task)
+    );
     let sections = [
         ("Name", Vec::from_iter(forecast.name.clone())),
         ("Arguments", listed(&forecast.example.arguments)),
@@ -80,23 +86,8 @@ fn dry_run_text(forecast: &Forecast) -> String {
         ("Request", vec![request.join(", ")]),
         ("Derived", forecast.derived.clone()),
         ("Plan", plan_lines(forecast)),
-        (
-            "Hosts",
-            vec![format!(
-                "{status}: {}",
-                reason.clone().unwrap_or(format!("{} can run it", counted(*matching_hosts, "active host")))
-            )],
-        ),
-        (
-            "Cost",
-            vec![format!(
-                "{} and {} for {}, at {} h each ({basis})",
-                amount(core_hours, "core-hour"),
-                amount(gpu_hours, "GPU-hour"),
-                counted(forecast.tasks, "task"),
-                rounded(hours_per_task)
-            )],
-        ),
+        ("Hosts", vec![format!("{status}: {hosts}")]),
+        ("Cost", vec![cost]),
     ];
     let lines = sections.iter().flat_map(|(title, lines)| {
         lines.iter().enumerate().map(move |(index, line)| {
@@ -110,6 +101,7 @@ fn rounded(hours: f64) -> f64 {
     (hours * 1e4).round() / 1e4
 }
 
+/// Describes a sweep, a batch that tries several task sizes on each class of host: one line for each size and class.
 fn plan_lines(forecast: &Forecast) -> Vec<String> {
     let lines = forecast.plan.iter().flatten().map(|entry| {
         let status = match (&entry.duplicate_of, &entry.reason) {

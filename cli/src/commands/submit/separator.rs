@@ -13,6 +13,7 @@ pub(super) fn declared_separator(text: &str) -> (Option<char>, usize) {
 }
 
 pub(super) fn detect_separator(text: &str) -> Result<char, Diagnostic> {
+    // Each quoted part becomes an `x`, so that the separators inside it are not counted.
     let unquoted = text.split('"').step_by(2).flat_map(|part| ["x", part]).skip(1).collect::<String>();
     let has_text = |line: &&str| line.contains(|c: char| !c.is_whitespace() && !SEPARATORS.contains(&c));
     let mut lines = unquoted.lines().filter(has_text).map(|line| line.trim_matches(' '));
@@ -47,13 +48,11 @@ pub(super) fn check_quotes(text: &str, start: usize, separator: char) -> Result<
             Some(_) => is_edge(bytes[offset + 1..].iter().find(|&&byte| byte != b' ')),
         };
         if !is_at_cell_edge {
-            return Err(Diagnostic::error(
-                line_at(text, offset),
-                "a quote is in the middle of a cell, or after a space",
-                "quote the whole cell, and double the quotes inside it",
-            ));
+            let problem = "a quote is in the middle of a cell, or after a space";
+            let fix = "quote the whole cell, and double the quotes inside it";
+            return Err(Diagnostic::error(line_at(text, offset), problem, fix));
         }
-        opened = opened.xor(Some(offset));
+        opened = if opened.is_some() { None } else { Some(offset) };
     }
     opened.map_or(Ok(()), |offset| Err(Diagnostic::error(line_at(text, offset), "a quote is never closed", "close it")))
 }

@@ -6,21 +6,15 @@ use muster_project::operations::TaskTable;
 /// Returns warnings about rows that may hold units or totals, which would otherwise become jobs unnoticed.
 pub(super) fn warnings(table @ TaskTable { columns, rows }: &TaskTable) -> Vec<Diagnostic> {
     let mixed_column_warning = |(column, name): (usize, &String)| {
-        let (numbers, others): (Vec<_>, Vec<_>) = rows
-            .iter()
-            .map(|row| &row[column])
-            .filter(|cell| !cell.is_empty())
-            .partition(|cell| cell.parse::<f64>().is_ok());
+        let cells = rows.iter().map(|row| &row[column]).filter(|cell| !cell.is_empty());
+        let (numbers, others): (Vec<_>, Vec<_>) = cells.partition(|cell| cell.parse::<f64>().is_ok());
         let other = others.first().filter(|_| numbers.len() > others.len())?;
         let problem = format!("the column {name:?} holds numbers, but also {other:?}, which the program gets as it is");
         Some(Diagnostic::warning(0, problem, "correct it if it is a mistake"))
     };
     let total = total_label(table).map(|cell| {
-        Diagnostic::warning(
-            0,
-            format!("the last row, {cell:?}, makes a task like any other"),
-            "remove it if it is a total",
-        )
+        let problem = format!("the last row, {cell:?}, makes a task like any other");
+        Diagnostic::warning(0, problem, "remove it if it is a total")
     });
     columns.iter().enumerate().filter_map(mixed_column_warning).chain(total).collect()
 }

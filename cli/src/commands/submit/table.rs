@@ -132,7 +132,9 @@ fn parse(text: &str, commas: Option<Commas>, arguments: &[String]) -> Result<(Ta
         let fix = "keep one line of names, or if it is a task, move it below another row";
         return Err(Diagnostic::error(line_of(&records[0]), problem, fix));
     }
-    if let Some(cell) = total_label(&table).filter(|_| last_row_adds_up(&table)) {
+    if let Some(cell) = total_label(&table)
+        && last_row_adds_up(&table)
+    {
         let problem = format!("{cell:?} starts a row that adds up those above it");
         let fix = "remove it, or if it is a task, move it up";
         return Err(Diagnostic::error(records.last().map_or(0, line_of), problem, fix));
@@ -169,12 +171,10 @@ fn read_cell(
         return Err(error(format!("{text} is a formula that failed"), "correct it in the spreadsheet"));
     }
     if is_grouped(text, &GROUPING_SIGNS) && commas != Some(Commas::Text) {
-        return Err(error(
-            format!("{text:?} looks like a number with thousands separators"),
-            "save the numbers without them, or use --commas text",
-        ));
+        let problem = format!("{text:?} looks like a number with thousands separators");
+        return Err(error(problem, "save the numbers without them, or use --commas text"));
     }
-    let is_number = text.contains(',')
+    let is_number_with_comma = text.contains(',')
         && text.contains(|c: char| c.is_ascii_digit())
         && text.replace([',', '.'], "").parse::<f64>().is_ok();
     let is_figure = |c: char| c.is_numeric() || ".．".contains(c);
@@ -185,14 +185,12 @@ fn read_cell(
         && text.parse::<f64>().is_err()
         && commas != Some(Commas::Text)
     {
-        return Err(error(
-            format!("{text:?} is a number in a spelling that programs do not read"),
-            "write it in the form -1.5, or use --commas text",
-        ));
+        let problem = format!("{text:?} is a number in a spelling that programs do not read");
+        return Err(error(problem, "write it in the form -1.5, or use --commas text"));
     }
     let with_point = || Some(text.replace(',', ".")).filter(|number| number.parse::<f64>().is_ok());
     match commas {
-        _ if !is_number => Ok(text.into()),
+        _ if !is_number_with_comma => Ok(text.into()),
         Some(Commas::Text) => Ok(text.into()),
         Some(Commas::Decimal) => with_point()
             .ok_or_else(|| error(format!("{text:?} has thousands separators"), "save the numbers without them")),

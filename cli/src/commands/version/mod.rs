@@ -91,12 +91,11 @@ impl VersionCommand {
                 selection.change(context, "Deprecated", |version| version.deprecated = true).await
             }
             VersionCommand::Release(selection) => {
-                selection
-                    .change(context, "Released", |version| {
-                        version.deprecated = false;
-                        version.settings.beta = false;
-                    })
-                    .await
+                let release = |version: &mut Version| {
+                    version.deprecated = false;
+                    version.settings.beta = false;
+                };
+                selection.change(context, "Released", release).await
             }
             VersionCommand::List => {
                 let apps = project.database.snapshot().await?.apps().await?;
@@ -139,6 +138,7 @@ impl Add {
              for that platform and add --wrapper EXE, or leave out --wrap and give a program that uses the BOINC API"
         );
         let mut files = self.files.iter().map(|file| named_file(file));
+        let built_in_wrapper = self.wrap.then(|| FileSource::Embedded(crate::WRAPPER.into()));
         let new = NewVersion {
             app: self.app.clone(),
             plan_class: self.plan_class.unwrap_or_default(),
@@ -147,10 +147,7 @@ impl Add {
             platform,
             program: files.next().context("name the program")?,
             extras: files.collect(),
-            wrapper: self
-                .wrapper
-                .map(FileSource::Path)
-                .or(self.wrap.then(|| FileSource::Embedded(crate::WRAPPER.into()))),
+            wrapper: self.wrapper.map(FileSource::Path).or(built_in_wrapper),
         };
         let added = add_version(context.project().await?, new).await?;
         output::warn(&added.warnings);
@@ -162,11 +159,8 @@ impl Add {
             active_hosts: added.active_hosts,
             matching_hosts: added.qualifying_hosts,
         };
-        let beta_note = if version.settings.beta {
-            ", if their owners allow test work, until `muster version release`"
-        } else {
-            ""
-        };
+        let is_beta = version.settings.beta;
+        let beta_note = if is_beta { ", if their owners allow test work, until `muster version release`" } else { "" };
         let text = format!(
             "Added {}; {} of {} can run it{beta_note}.",
             report.row.name,
@@ -174,9 +168,8 @@ impl Add {
             counted(report.active_hosts, "active host")
         );
         context.output.result(report, text)?;
-        context
-            .output
-            .advise(format_args!("Next: {} submit --app {app} -n 10 --output NAME -- ARGS", context.command_prefix()));
+        let muster = context.command_prefix();
+        context.output.advise(format_args!("Next: {muster} submit --app {app} -n 10 --output NAME -- ARGS"));
         Ok(())
     }
 }

@@ -48,6 +48,7 @@ columns!(VersionRow<'_>: id, name.app, name.version, name.platform, name.plan_cl
 impl<'a> VersionRow<'a> {
     pub(super) fn new(app: &'a App, version: &'a Version) -> VersionRow<'a> {
         let package = &version.package;
+        let files = [&package.program].into_iter().chain(&package.extras);
         let pfc = app.pfc_stats.pfc(version.id);
         VersionRow {
             id: version.id,
@@ -58,11 +59,7 @@ impl<'a> VersionRow<'a> {
             pfc_n: pfc.count,
             pfc_avg: pfc.mean,
             pfc_scale: app.pfc_stats.scales.get(&version.id).copied(),
-            files: [&package.program]
-                .into_iter()
-                .chain(&package.extras)
-                .map(|signed| signed.file.name.as_str())
-                .collect(),
+            files: files.map(|signed| signed.file.name.as_str()).collect(),
         }
     }
 }

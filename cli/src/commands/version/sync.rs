@@ -43,19 +43,16 @@ impl VersionSync {
         let SyncReport { platforms, apps, versions, known_versions, warnings, errors } =
             sync_versions(context.project().await?, self.dry_run).await?;
         output::warn(warnings.iter().map(|warning| without_control_chars(warning)));
-        errors
-            .iter()
-            .flat_map(|error| error.lines())
-            .for_each(|line| output::note(format_args!("error: {}", without_control_chars(line))));
+        for line in errors.iter().flat_map(|error| error.lines()) {
+            output::note(format_args!("error: {}", without_control_chars(line)));
+        }
 
         let (added, changed) = if self.dry_run { ("Would add", "Would change") } else { ("Added", "Changed") };
         let mut lines = Vec::new();
         for (kind, changes) in [("platform", &platforms), ("app", &apps)] {
-            lines.extend(
-                changes.iter().map(|change| {
-                    format!("{} the {kind} {}.", if change.is_new { added } else { changed }, change.name)
-                }),
-            );
+            for change in changes {
+                lines.push(format!("{} the {kind} {}.", if change.is_new { added } else { changed }, change.name));
+            }
         }
         let versions = Vec::from_iter(versions.iter().map(|(app, version)| SyncedVersion {
             id: (!self.dry_run).then_some(version.id),
@@ -65,19 +62,14 @@ impl VersionSync {
         for SyncedVersion { name, files, .. } in &versions {
             lines.push(format!("{added} {name}: {}", without_control_chars(&files.join(", "))));
         }
-        lines.push(format!(
-            "{added} {}; {known_versions} in apps/ had been added before.",
-            counted(versions.len() as u64, "version")
-        ));
+        let count = counted(versions.len() as u64, "version");
+        lines.push(format!("{added} {count}; {known_versions} in apps/ had been added before."));
 
         let outcome =
             SyncOutcome { dry_run: self.dry_run, platforms, apps, versions, known_versions, warnings, errors: &errors };
         context.output.result(outcome, lines.join("\n"))?;
-        ensure!(
-            errors.is_empty(),
-            "{} left out; fix the errors above, and sync again",
-            counted(errors.len() as u64, "folder")
-        );
+        let folders = counted(errors.len() as u64, "folder");
+        ensure!(errors.is_empty(), "{folders} left out; fix the errors above, and sync again");
         Ok(())
     }
 }

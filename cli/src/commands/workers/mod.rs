@@ -1,4 +1,4 @@
-//! The commands that run one pass of a worker, and `muster retry`.
+//! The commands that run one pass of a worker (background work that replaces a BOINC daemon), and `muster retry`.
 
 mod observer;
 mod options;
@@ -9,8 +9,7 @@ use anyhow::{Result, ensure};
 use muster_db::{StoredFailure, WorkerKind};
 use muster_project::error::{Outage, ProjectError};
 use muster_project::operations::stored_failures;
-use muster_server::workers;
-use muster_server::workers::WorkerOptions;
+use muster_server::workers::{self, WorkerOptions};
 use observer::ConsoleObserver;
 use options::{DeleteFiles, DryRun, Dump, JobSelectionFlags, Purge, UpdateStats};
 use serde::Serialize;
@@ -91,10 +90,10 @@ impl WorkerCommand {
             WorkerCommand::HandleTrickles { variety, dry_run } => {
                 (WorkerKind::HandleTrickles, WorkerOptions { variety, ..dry_run.worker_options() })
             }
-            WorkerCommand::Generate { app, dry_run } => (
-                WorkerKind::Generate,
-                WorkerOptions { app: super::app::id_of(context, app.as_deref()).await?, ..dry_run.worker_options() },
-            ),
+            WorkerCommand::Generate { app, dry_run } => {
+                let app = super::app::id_of(context, app.as_deref()).await?;
+                (WorkerKind::Generate, WorkerOptions { app, ..dry_run.worker_options() })
+            }
         };
         Ok(run_pass(context, worker, options, &stop_on_signal()?).await?)
     }

@@ -133,10 +133,8 @@ pub(crate) struct Dump {
 }
 
 fn parse_days(text: &str) -> Result<Duration, &'static str> {
-    parse_amount(text)
-        .ok()
-        .and_then(|days| Duration::try_from_secs_f64(days * 86_400.0).ok())
-        .ok_or("write a number of days, such as 7 or 0.5")
+    let duration = parse_amount(text).ok().and_then(|days| Duration::try_from_secs_f64(days * 86_400.0).ok());
+    duration.ok_or("write a number of days, such as 7 or 0.5")
 }
 
 impl DryRun {
@@ -187,24 +185,19 @@ impl Purge {
         let archive = ArchiveOptions { gzip: self.gzip, daily: self.daily_dir, jobs_per_file: self.max_wu_per_file };
         let mut options = self.jobs.worker_options(context).await?;
         options.filter.retired_only = self.retired;
-        let least_age = self.min_age_days.unwrap_or(context.project().await?.config().maintenance.keep_finished);
-        Ok(WorkerOptions {
-            purge: PurgeOptions { min_age: least_age, archive: (!self.no_archive).then_some(archive) },
-            ..options
-        })
+        let min_age = self.min_age_days.unwrap_or(context.project().await?.config().maintenance.keep_finished);
+        options.purge = PurgeOptions { min_age, archive: (!self.no_archive).then_some(archive) };
+        Ok(options)
     }
 }
 
 impl UpdateStats {
     pub(super) fn worker_options(&self) -> WorkerOptions {
+        // In the order of `CreditHolder::ALL`.
         let chosen = [self.update_hosts, self.update_teams, self.update_users, self.update_versions];
         let is_all = !chosen.contains(&true);
-        let payees = CreditHolder::ALL
-            .into_iter()
-            .zip(chosen)
-            .filter(|&(_, is_chosen)| is_all || is_chosen)
-            .map(|(payee, _)| payee)
-            .collect();
+        let holders = CreditHolder::ALL.into_iter().zip(chosen).filter(|&(_, is_chosen)| is_all || is_chosen);
+        let payees = holders.map(|(holder, _)| holder).collect();
         let stats = StatsOptions { payees, min_age: Duration::from_secs(self.min_age), speeds: is_all };
         WorkerOptions { stats, ..self.dry_run.worker_options() }
     }
@@ -212,10 +205,8 @@ impl UpdateStats {
 
 impl Dump {
     pub(super) fn worker_options(&self) -> WorkerOptions {
-        WorkerOptions {
-            dump: DumpOptions { spec: self.spec.clone(), folder: self.out.clone() },
-            ..self.dry_run.worker_options()
-        }
+        let dump = DumpOptions { spec: self.spec.clone(), folder: self.out.clone() };
+        WorkerOptions { dump, ..self.dry_run.worker_options() }
     }
 
     pub(super) fn retry_period(&self) -> Option<Duration> {
