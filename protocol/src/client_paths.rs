@@ -68,9 +68,8 @@ pub(crate) fn check_on_windows(path: &str) -> Result<(), &'static str> {
             return Err("Windows drops a dot at the end of a name, so leave it out");
         }
         if is_windows_device(part) {
-            return Err(
-                "Windows reserves CON, PRN, AUX, NUL, COM1 and LPT1, with any extension, for devices; choose another name",
-            );
+            return Err("Windows reserves CON, PRN, AUX, NUL, COM1 and LPT1, with any extension, for devices; \
+                        choose another name");
         }
     }
     Ok(())

@@ -65,22 +65,18 @@ pub fn check_length(arguments: &[String]) -> Result<(), String> {
 }
 
 pub fn check_bytes(length: usize) -> Result<(), String> {
-    match length {
-        ..=MAX_COMMAND_LINE_BYTES => Ok(()),
-        length => Err(format!(
-            "the arguments take at least {length} bytes, but a client allows only {MAX_COMMAND_LINE_BYTES}"
-        )),
+    if length <= MAX_COMMAND_LINE_BYTES {
+        return Ok(());
     }
+    Err(format!("the arguments take at least {length} bytes, but a client allows only {MAX_COMMAND_LINE_BYTES}"))
 }
 
 /// Fails if the client could not pass `arguments` on unchanged without the wrapper. The client knows quotes but no
 /// escapes.
 pub fn check_unwrapped(arguments: &[String]) -> Result<(), String> {
-    if arguments.len() > MAX_ARGUMENTS {
-        return Err(format!(
-            "the client passes on at most {MAX_ARGUMENTS} arguments, but there are {}",
-            arguments.len()
-        ));
+    let count = arguments.len();
+    if count > MAX_ARGUMENTS {
+        return Err(format!("the client passes on at most {MAX_ARGUMENTS} arguments, but there are {count}"));
     }
     let altered = |argument: &&String| {
         let may_be_entity = argument.split_once('&').is_some_and(|(_, rest)| rest.contains(';'));

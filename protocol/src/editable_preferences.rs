@@ -1,6 +1,7 @@
 //! The project preferences that a volunteer changes on the web site. Other elements in their XML are preserved.
 
-use crate::preferences::{ProjectPreferences, venue_block, xml_for_venue};
+use crate::preferences::{ProjectPreferences, markup_lines, venue_block, xml_for_venue};
+use crate::resource::NEWEST_CLIENT;
 use crate::xml::{Document, XmlElement, XmlWriter};
 use crate::{AppId, Resource};
 
@@ -54,22 +55,28 @@ impl EditablePreferences {
     fn write(&self, xml: &mut XmlWriter, existing: XmlElement<'_>) {
         xml.leaf("resource_share", self.resource_share).leaf("allow_beta_work", u8::from(self.beta));
         for (device, is_allowed) in &self.devices {
-            device.preference_flag().into_iter().for_each(|flag| _ = xml.leaf(flag, u8::from(!is_allowed)));
+            if let Some(flag) = device.preference_flag() {
+                xml.leaf(flag, u8::from(!is_allowed));
+            }
             // The client knows no preference flag for these resources.
             if !is_allowed && (device.is_generic() || *device == Resource::APPLE_GPU) {
-                xml.leaf("no_rsc", device.wire_name(u32::MAX));
+                xml.leaf("no_rsc", device.wire_name(NEWEST_CLIENT));
             }
         }
         let keep = |xml: &mut XmlWriter, parent: XmlElement<'_>| {
-            parent.children().filter(|child| !self.replaces(*child)).for_each(|child| _ = xml.markup(&child.markup()))
+            for child in parent.children().filter(|child| !self.replaces(*child)) {
+                xml.markup(&child.markup());
+            }
         };
         keep(xml, existing);
         xml.element(PROJECT_SPECIFIC_ELEMENT, |xml| {
-            self.apps.iter().for_each(|app| _ = xml.leaf("app_id", app));
-            xml.leaf("allow_non_preferred_apps", u8::from(self.allow_other_apps))
+            xml.leaves("app_id", &self.apps)
+                .leaf("allow_non_preferred_apps", u8::from(self.allow_other_apps))
                 .leaf("max_jobs", self.max_instances)
                 .leaf("max_cpus", self.max_cores);
-            existing.all(PROJECT_SPECIFIC_ELEMENT).for_each(|specific| keep(xml, specific));
+            for specific in existing.all(PROJECT_SPECIFIC_ELEMENT) {
+                keep(xml, specific);
+            }
         });
     }
 
@@ -96,10 +103,6 @@ pub fn without_venue(xml: &str, venue: &str) -> String {
         let block = venue_block(root, venue).map(XmlElement::markup);
         markup_lines(root.children().filter(|child| Some(child.markup()) != block))
     })
-}
-
-fn markup_lines<'a>(elements: impl Iterator<Item = XmlElement<'a>>) -> String {
-    elements.map(|element| element.markup() + "\n").collect()
 }
 
 fn with_root<T: Default>(xml: &str, read: impl FnOnce(XmlElement<'_>) -> T) -> T {

@@ -25,7 +25,7 @@ impl Download {
     }
 
     /// Returns the file's name on clients. They assume that a name always means the same content, so a file without a
-    /// physical name is named after its hash.
+    /// physical name is named after its hash, with a `role` such as `input` as the prefix.
     pub fn client_name(&self, role: &str) -> String {
         match &self.physical {
             Some(physical) => physical.name.clone(),
@@ -64,6 +64,7 @@ pub fn download_route(sha256: &str) -> String {
     format!("download/{}/{sha256}", sha256.get(..2).unwrap_or_default())
 }
 
+/// A file of an app version, with its code signature.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SignedFile {
     #[serde(flatten)]
@@ -90,7 +91,6 @@ pub struct Package {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
 pub enum WrapperKind {
     #[default]
     #[serde(rename = "ours")]
@@ -119,11 +119,9 @@ impl WrapperKind {
     /// The job file for BOINC's wrapper.
     pub fn job_xml(self, program: &str) -> String {
         let task = |xml: &mut XmlWriter| {
-            xml.leaf("application", program)
-                .flag("append_cmdline_args", true)
-                .leaf("stdout_filename", WrapperKind::STDOUT_FILE);
-            xml.leaf("fraction_done_filename", WrapperKind::PROGRESS_FILE).flag("multi_process", true);
-            xml.leaf("setenv", format_args!("MUSTER_PROGRESS={}", WrapperKind::PROGRESS_FILE));
+            xml.leaf("application", program).flag("append_cmdline_args", true);
+            xml.leaf("stdout_filename", Self::STDOUT_FILE).leaf("fraction_done_filename", Self::PROGRESS_FILE);
+            xml.flag("multi_process", true).leaf("setenv", format_args!("MUSTER_PROGRESS={}", Self::PROGRESS_FILE));
             if self == WrapperKind::Boinc {
                 xml.leaf("setenv", "OMP_NUM_THREADS=$NTHREADS");
             }
@@ -141,14 +139,8 @@ impl WrapperKind {
 impl Package {
     /// Makes the package of a program that the client starts without a wrapper.
     pub fn new(program: SignedFile, extras: Vec<SignedFile>) -> Package {
-        Package {
-            program,
-            extras,
-            wrapper: None,
-            wrapper_kind: WrapperKind::default(),
-            flags: VersionFlags::default(),
-            wrapper_revision: 0,
-        }
+        let flags = VersionFlags::default();
+        Package { program, extras, wrapper: None, wrapper_kind: WrapperKind::default(), flags, wrapper_revision: 0 }
     }
 
     pub fn wrapped_by(&self) -> Option<WrapperKind> {
@@ -166,6 +158,7 @@ impl Package {
     }
 }
 
+/// One file that an instance is to upload.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct OutputSpec {
@@ -222,7 +215,7 @@ pub struct JobPayload {
     /// Where the job's own input came from, for the index of a fetched batch.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
-    /// The job's row of a table and its place in a sweep, for the index of a fetched batch.
+    /// The job's row of a table and its place in a sweep over job sizes, for the index of a fetched batch.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub cells: Vec<String>,
     /// The text that `arguments` were split from, which the client gets as it is.

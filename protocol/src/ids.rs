@@ -43,11 +43,12 @@ ids!(
 );
 
 impl BankId {
+    /// The top of the fair-share tree. A bank is a group of submitters or of other banks.
     pub const ROOT: BankId = BankId(1);
 }
 
 impl AssociationId {
-    /// The association of jobs that name no submitter.
+    /// The association, or submitter within one bank, that is charged for jobs that name no submitter.
     pub const PROJECT: AssociationId = AssociationId(1);
 }
 

@@ -21,6 +21,7 @@ pub struct OutputName {
     pub instance: u32,
     /// A random number chosen when the instance is sent. With certificates off, it alone guards the upload.
     pub token: i64,
+    /// The output's index in the job's layout.
     pub position: u32,
 }
 
@@ -29,12 +30,8 @@ impl OutputName {
         let (rest, position) = name.rsplit_once('_')?;
         let (instance, token) = rest.rsplit_once("_r")?;
         let (job, instance) = split_instance_name(instance)?;
-        Some(OutputName {
-            job: job.into(),
-            instance,
-            token: canonical_number(token)?,
-            position: canonical_number(position)?,
-        })
+        let token = canonical_number(token)?;
+        Some(OutputName { job: job.into(), instance, token, position: canonical_number(position)? })
     }
 }
 
@@ -47,7 +44,7 @@ impl std::fmt::Display for OutputName {
 /// Parses a number but refuses `01` and `+1`, so that each instance and output has only one name.
 fn canonical_number<T: std::str::FromStr>(text: &str) -> Option<T> {
     let canonical = text.bytes().all(|byte| byte.is_ascii_digit()) && (text == "0" || !text.starts_with('0'));
-    text.parse().ok().filter(|_| canonical)
+    if canonical { text.parse().ok() } else { None }
 }
 
 pub fn is_plain(name: &str) -> bool {
@@ -62,7 +59,7 @@ pub fn check_app_name(name: &str) -> Result<(), String> {
     Err(format!("{name:?} cannot name an app; use up to 64 letters, digits and . _ -, starting with a letter or digit"))
 }
 
-/// Whether any job can have this name. A new one must also pass [`crate::client_paths::check_new_job_name`].
+/// Checks that a job can have this name. A new one must also pass [`crate::client_paths::check_new_job_name`].
 pub fn check_job_name(name: &str) -> Result<(), String> {
     if is_portable(name) && name.len() <= 210 {
         return Ok(());

@@ -4,6 +4,8 @@ use crate::xml::{Document, XmlElement};
 use crate::{AppId, Resource};
 use serde::{Deserialize, Serialize};
 
+const MAX_KEYWORDS: usize = 1000;
+
 /// How much of a computer BOINC may use, whatever the project. Zero means that a value is not set.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -23,8 +25,8 @@ impl ComputingPreferences {
     pub fn read(xml: &str, venue: &str) -> Option<ComputingPreferences> {
         let document = Document::read_fragment(xml.as_bytes()).ok()?;
         let root = document.root();
-        let chosen = venue_block(document.root(), venue);
-        let number = |name| chosen.unwrap_or(root).number(name).clamp(0.0, 1e12);
+        let chosen = venue_block(root, venue).unwrap_or(root);
+        let number = |name| chosen.number(name).clamp(0.0, 1e12);
         let memory = [number("ram_max_used_busy_pct"), number("ram_max_used_idle_pct")];
         Some(ComputingPreferences {
             modified_at: root.number("mod_time"),
@@ -47,7 +49,7 @@ pub struct Keywords {
 
 impl Keywords {
     pub(crate) fn read(element: XmlElement<'_>) -> Keywords {
-        let ids = |name| element.all(name).filter_map(|id| id.text().parse().ok()).take(1000).collect();
+        let ids = |name| element.all(name).filter_map(|id| id.text().parse().ok()).take(MAX_KEYWORDS).collect();
         Keywords { yes: ids("yes"), no: ids("no") }
     }
 }
@@ -114,8 +116,11 @@ pub(crate) fn xml_for_venue(xml: &str, venue: &str) -> String {
     if let Some(block) = venue_block(document.root(), venue) {
         return block.raw().into();
     }
-    let general = document.root().children().filter(|element| element.name() != "venue");
-    general.map(|element| element.markup() + "\n").collect()
+    markup_lines(document.root().children().filter(|element| element.name() != "venue"))
+}
+
+pub(crate) fn markup_lines<'a>(elements: impl Iterator<Item = XmlElement<'a>>) -> String {
+    elements.map(|element| element.markup() + "\n").collect()
 }
 
 #[cfg(test)]

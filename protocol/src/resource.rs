@@ -21,13 +21,15 @@ enum Kind {
 
 /// The prefix for a generic coprocessor whose own name clashes with one of muster's, such as `nvidia` or `cpu`.
 const GENERIC_PREFIX: &str = "generic:";
+/// What clients before 7.0.0 call an NVIDIA GPU.
+const OLD_NVIDIA_NAME: &str = "CUDA";
 const MIN_CLIENT_FOR_NVIDIA_NAME: u32 = 70_000;
+pub(crate) const NEWEST_CLIENT: u32 = u32::MAX;
 
 struct ResourceNames {
     kind: Kind,
     name: &'static str,
     wire: &'static str,
-    old_wire: &'static str,
     /// The child of `<coprocs>` that describes the resource.
     element: Option<&'static str>,
     preference: &'static str,
@@ -40,7 +42,6 @@ static NAMES: [ResourceNames; 5] = [
         kind: Kind::Cpu,
         name: "cpu",
         wire: "CPU",
-        old_wire: "CPU",
         element: None,
         preference: "no_cpu",
         no_apps: Some("no_cpu_apps"),
@@ -50,7 +51,6 @@ static NAMES: [ResourceNames; 5] = [
         kind: Kind::Nvidia,
         name: "nvidia",
         wire: "NVIDIA",
-        old_wire: "CUDA",
         element: Some("coproc_cuda"),
         preference: "no_cuda",
         no_apps: Some("no_cuda_apps"),
@@ -60,7 +60,6 @@ static NAMES: [ResourceNames; 5] = [
         kind: Kind::Amd,
         name: "amd",
         wire: "ATI",
-        old_wire: "ATI",
         element: Some("coproc_ati"),
         preference: "no_ati",
         no_apps: Some("no_ati_apps"),
@@ -70,7 +69,6 @@ static NAMES: [ResourceNames; 5] = [
         kind: Kind::IntelGpu,
         name: "intel_gpu",
         wire: "intel_gpu",
-        old_wire: "intel_gpu",
         element: Some("coproc_intel_gpu"),
         preference: "no_intel_gpu",
         no_apps: None,
@@ -80,7 +78,6 @@ static NAMES: [ResourceNames; 5] = [
         kind: Kind::AppleGpu,
         name: "apple_gpu",
         wire: "apple_gpu",
-        old_wire: "apple_gpu",
         element: Some("coproc_apple_gpu"),
         preference: "no_apple_gpu",
         no_apps: None,
@@ -105,8 +102,9 @@ impl Resource {
 
     /// The resource that a client means by a type name. No name at all means the CPU.
     pub fn from_wire(wire: &str) -> Resource {
-        match Resource::find(|names| wire == names.wire || wire == names.old_wire) {
+        match Resource::find(|names| names.wire == wire) {
             Some(known) => known,
+            None if wire == OLD_NVIDIA_NAME => Resource::NVIDIA,
             None if wire.is_empty() => Resource::CPU,
             None if wire.starts_with(GENERIC_PREFIX) || NAMES.iter().any(|names| names.name == wire) => {
                 Resource(Kind::Generic(format!("{GENERIC_PREFIX}{wire}").into()))
@@ -136,7 +134,7 @@ impl Resource {
     /// Returns the resource's type name in a reply to a client of this version.
     pub fn wire_name(&self, client_version: u32) -> &str {
         match self.names() {
-            Some(names) if client_version < MIN_CLIENT_FOR_NVIDIA_NAME => names.old_wire,
+            Some(_) if self.0 == Kind::Nvidia && client_version < MIN_CLIENT_FOR_NVIDIA_NAME => OLD_NVIDIA_NAME,
             Some(names) => names.wire,
             None => self.generic_name().strip_prefix(GENERIC_PREFIX).unwrap_or(self.generic_name()),
         }
@@ -167,7 +165,7 @@ impl Resource {
 
 impl fmt::Display for Resource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.names().map_or(self.wire_name(u32::MAX), |names| names.display))
+        f.pad(self.names().map_or(self.wire_name(NEWEST_CLIENT), |names| names.display))
     }
 }
 

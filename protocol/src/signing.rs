@@ -28,19 +28,10 @@ impl PrivateKey {
     }
 
     pub fn parse(text: &str) -> Result<PrivateKey, KeyError> {
-        let [n, e, d, p, q, ..] = read_key(
-            text,
-            [
-                MODULUS_BYTES,
-                MODULUS_BYTES,
-                MODULUS_BYTES,
-                PRIME_BYTES,
-                PRIME_BYTES,
-                PRIME_BYTES,
-                PRIME_BYTES,
-                PRIME_BYTES,
-            ],
-        )?;
+        // The modulus and both exponents, then the two primes and the three numbers that are derived from them.
+        let mut widths = [PRIME_BYTES; 8];
+        widths[..3].fill(MODULUS_BYTES);
+        let [n, e, d, p, q, ..] = read_key(text, widths)?;
         Ok(PrivateKey(rsa::PrivateKey::from_components(n, e, d, vec![p, q])?))
     }
 

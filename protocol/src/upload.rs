@@ -63,16 +63,13 @@ pub enum UploadReply {
 
 impl UploadReply {
     pub fn render(&self) -> String {
+        let message = |reason| shorten_escaped(reason, MAX_MESSAGE_BYTES);
         XmlWriter::document("data_server_reply", |xml| {
             match self {
                 UploadReply::Stored => xml.leaf("status", 0),
                 UploadReply::FileSize(size) => xml.leaf("status", 0).leaf("file_size", size),
-                UploadReply::TryLater(reason) => {
-                    xml.leaf("status", 1).leaf("message", shorten_escaped(reason, MAX_MESSAGE_BYTES))
-                }
-                UploadReply::Refused(reason) => {
-                    xml.leaf("status", -1).leaf("message", shorten_escaped(reason, MAX_MESSAGE_BYTES))
-                }
+                UploadReply::TryLater(reason) => xml.leaf("status", 1).leaf("message", message(reason.as_str())),
+                UploadReply::Refused(reason) => xml.leaf("status", -1).leaf("message", message(reason.as_str())),
             };
         })
     }

@@ -97,7 +97,9 @@ impl ProjectConfigReply<'_> {
                         });
                     }
                 });
-            self.terms_of_use.into_iter().for_each(|terms| _ = xml.block("terms_of_use", terms));
+            if let Some(terms) = self.terms_of_use {
+                xml.block("terms_of_use", terms);
+            }
         })
     }
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct JobAttributes {
-    /// `None` stands for the project's own association.
+    /// The submitter, within one bank of shares, who is charged for the job. `None` stands for the project itself.
     pub association: Option<AssociationId>,
     pub shape: Option<Shape>,
     pub memory: Option<MemoryRequest>,
@@ -53,6 +53,7 @@ impl JobAttributes {
     }
 }
 
+/// The only hosts that may run a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum JobTarget {
@@ -62,7 +63,7 @@ pub enum JobTarget {
     Team(TeamId),
 }
 
-/// The job attributes that change as it is worked on. A job waits in the queue of its submission and its lane.
+/// The job attributes that change as it is worked on. A submission has one queue for each lane that its jobs are in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Lane {
     /// The job has left the queue in which it was submitted.

@@ -27,7 +27,7 @@ impl Smoothing {
 impl Average {
     /// Adds a sample. An outlier counts as at most ten times the mean.
     pub fn add(&mut self, sample: f64, smoothing: Smoothing) {
-        if !(sample >= 0.0 && sample.is_finite()) {
+        if sample < 0.0 || !sample.is_finite() {
             return;
         }
         let sample = if self.mean > 0.0 { sample.min(10.0 * self.mean) } else { sample };

@@ -26,7 +26,8 @@ impl Job {
         let is_running = instance.state == InstanceState::InProgress;
         let (at, seconds) = match instance.returned {
             Some(returned) => (returned.at, returned.elapsed_seconds),
-            None => (assignment.sent_at, is_running.then_some(assignment.expected_seconds.max(MIN_ESTIMATE_SECONDS))?),
+            None if is_running => (assignment.sent_at, assignment.expected_seconds.max(MIN_ESTIMATE_SECONDS)),
+            None => return None,
         };
         let allowed = self.attributes.time_limit.unwrap_or(self.cost.time_allowed.as_secs()) as f64;
         let hours = seconds.min(allowed.max(MIN_TIME_LIMIT_SECONDS)) / 3600.0;

@@ -46,11 +46,10 @@ impl Job {
     /// Lets hosts that have only failed an unfinished job receive it again, since a small project may have no others. A
     /// host that holds or has answered the job still gets no other instance. Returns false if nothing was forgotten.
     pub fn forget_errors(&mut self) -> bool {
-        let counts = |instance: &&Instance| instance.state.is_alive() || instance.state.awaits_report();
-        let Some(first) = self.current_instances().iter().find(counts).map(|instance| instance.number) else {
-            return false;
-        };
-        let has_errors = self.current_instances().iter().any(|instance| instance.number < first);
+        let is_active = |instance: &&Instance| instance.state.is_alive() || instance.state.awaits_report();
+        let current = self.current_instances();
+        let Some(&Instance { number: first, .. }) = current.iter().find(is_active) else { return false };
+        let has_errors = current.iter().any(|instance| instance.number < first);
         let is_forgotten = has_errors && self.has_unsent() && !self.progress.is_decided();
         if is_forgotten {
             self.progress.first_instance = first;

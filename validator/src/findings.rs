@@ -1,6 +1,6 @@
 //! Collects the checks and comparisons of a job's outputs, and derives a verdict from them.
 
-use crate::Job;
+use crate::{Instance, Job};
 use std::collections::BTreeMap;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,18 +67,21 @@ impl Findings {
         self.has_crashed && self.checks.values().any(Option::is_some)
     }
 
+    /// `Err` is the comparison that must be made first.
     fn agree(&self, one: u32, other: u32) -> Result<Option<bool>, ValidationStep> {
-        let known = self.agreements.get(&(one.min(other), one.max(other))).copied();
-        known.or((one == other).then_some(Some(true))).ok_or(ValidationStep::Compare(one, other))
+        match self.agreements.get(&(one.min(other), one.max(other))).copied() {
+            Some(agrees) => Ok(agrees),
+            None if one == other => Ok(Some(true)),
+            None => Err(ValidationStep::Compare(one, other)),
+        }
     }
 
+    /// Returns the verdict, or as `Err` the next step that it needs.
     pub(crate) fn verdict(&self, job: &Job, app_quorum: u32) -> Result<Verdict, ValidationStep> {
         let mut verdict = Verdict::default();
         let mut candidates = Vec::new();
         let mut quorum = job.progress.quorum;
-        for number in
-            job.instances.iter().filter(|instance| instance.state.awaits_verdict()).map(|instance| instance.number)
-        {
+        for &Instance { number, .. } in job.instances.iter().filter(|instance| instance.state.awaits_verdict()) {
             match *self.checks.get(&number).ok_or(ValidationStep::Check(number))? {
                 None => verdict.postponed.push(number),
                 Some(CheckResult::Bad) => verdict.rejected.push(number),
@@ -111,8 +114,11 @@ impl Findings {
     /// Finds the first candidate that a majority of the quorum agrees with, or `Some(None)` if there is none. Returns
     /// `None` if a comparison that could not be made might still produce a majority.
     fn find_canonical(&self, candidates: &[u32], quorum: usize) -> Result<Option<Option<u32>>, ValidationStep> {
+        if candidates.len() < quorum {
+            return Ok(Some(None));
+        }
         let mut is_certain = true;
-        for &one in candidates.iter().filter(|_| candidates.len() >= quorum) {
+        for &one in candidates {
             let answers = candidates.iter().map(|&other| self.agree(one, other)).collect::<Result<Vec<_>, _>>()?;
             if answers.iter().filter(|&&agrees| agrees == Some(true)).count() > quorum / 2 {
                 return Ok(Some(Some(one)));

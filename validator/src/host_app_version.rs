@@ -49,11 +49,13 @@ pub enum EventKind {
         sample: Option<Sample>,
         /// A peak FLOP count that is too high, or rests on an assumed speed, and so says nothing about the version.
         outlying_pfc: Option<f64>,
+        /// The job was replicated. Only then does the instance add to `consecutive_valid`.
         compared: bool,
     },
     Invalid,
 }
 
+/// What one valid instance adds to the averages of the same names in [`HostAppVersion`].
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Sample {
     /// The peak FLOP count, or `None` if it is too far from 1 to be credible.

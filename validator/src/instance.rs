@@ -11,6 +11,7 @@ pub struct Instance {
     pub credit: f64,
 }
 
+/// Where, when and with what resources an instance was sent.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Assignment {
     pub host: HostId,
@@ -38,6 +39,7 @@ pub struct Assignment {
     pub core_cap: f64,
 }
 
+/// What the host reported when the instance ended.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Returned {
     pub at: Time,
@@ -114,6 +116,10 @@ impl InstanceState {
 
     pub fn awaits_verdict(self) -> bool {
         matches!(self, Self::Unchecked | Self::Inconclusive)
+    }
+
+    pub(crate) fn is_unsettled(self) -> bool {
+        self.awaits_report() || self.awaits_verdict()
     }
 
     /// Whether the instance counts towards its job's replicas while the job is undecided.

@@ -50,6 +50,7 @@ pub struct Cost {
     pub credit: Option<f64>,
 }
 
+/// BOINC's `max_error_results`, `max_success_results` and `max_total_results`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct InstanceLimits {
     pub max_errors: u32,
@@ -172,12 +173,8 @@ impl Job {
     }
 
     pub(crate) fn host_app_version_key(&self, assignment: &Assignment) -> HostAppVersionKey {
-        HostAppVersionKey {
-            host: assignment.host,
-            app: self.app,
-            version: assignment.version,
-            resource: assignment.resource.clone(),
-        }
+        let &Assignment { host, version, .. } = assignment;
+        HostAppVersionKey { host, app: self.app, version, resource: assignment.resource.clone() }
     }
 
     pub(crate) fn record_event(&mut self, number: u32, kind: EventKind) {

@@ -43,9 +43,8 @@ impl NumericComparison {
     }
 
     fn words_agree(self, one_word: &[u8], other_word: &[u8]) -> bool {
-        let Some(((one, unit), (other, other_unit))) = leading_number(one_word).zip(leading_number(other_word)) else {
-            return false;
-        };
+        let Some((one, unit)) = leading_number(one_word) else { return false };
+        let Some((other, other_unit)) = leading_number(other_word) else { return false };
         if unit != other_unit {
             return false;
         }
@@ -115,6 +114,7 @@ impl<R: BufRead> WordReader<R> {
             self.line += count_line_ends(&buffer[..skipped]);
             let rest = &buffer[skipped..buffer.len().min(skipped + MAX_WORD_BYTES - self.word.len())];
             let end = match rest.iter().position(|&byte| byte.is_ascii_whitespace() || is_punctuation(byte)) {
+                // The word is one punctuation mark.
                 Some(0) if self.word.is_empty() => Some(1),
                 end => end,
             };

@@ -49,7 +49,7 @@ pub struct ProcessingConfig {
 
     pub credit: CreditSettings,
 
-    /// The reason why these settings cannot be relied on. Until the hold is released, the app's jobs are not sent,
+    /// The reason why these settings cannot be relied on. Until an admin releases the app, its jobs are not sent,
     /// validated, assimilated, deleted or purged.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub held: Option<String>,
@@ -78,12 +78,9 @@ impl Default for ProcessingConfig {
 }
 
 impl ProcessingConfig {
-    /// Returns the rules for the `numeric` validator.
     pub fn numeric_comparison(&self) -> NumericComparison {
-        NumericComparison {
-            tolerance: self.tolerance.unwrap_or(Tolerance::DEFAULT),
-            exact_integers: self.exact_integers,
-        }
+        let tolerance = self.tolerance.unwrap_or(Tolerance::DEFAULT);
+        NumericComparison { tolerance, exact_integers: self.exact_integers }
     }
 
     /// Whether both have the same validator with the same options.

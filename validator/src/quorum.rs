@@ -25,7 +25,9 @@ impl Job {
         statistics: &mut CreditStatistics,
     ) -> Vec<CreditGrant> {
         let (Some(_), Ok(verdict)) = (self.progress.validate_at, findings.verdict(self, context.app_quorum)) else {
-            self.progress.validate_at = self.progress.validate_at.and(Some(context.now));
+            if let Some(due) = &mut self.progress.validate_at {
+                *due = context.now;
+            }
             return Vec::new();
         };
         let canonical_credit =
@@ -35,27 +37,32 @@ impl Job {
         self.progress.validate_at = None;
         for (numbers, state) in [(&verdict.rejected, Rejected), (&verdict.invalid, Invalid)] {
             self.set_states(numbers, state);
-            numbers.iter().for_each(|&number| self.record_event(number, EventKind::Invalid));
+            for &number in numbers {
+                self.record_event(number, EventKind::Invalid);
+            }
         }
         self.set_states(&verdict.inconclusive, Inconclusive);
         // Postponed instances become unchecked, because only an unchecked instance makes its job due again.
         self.set_states(&verdict.postponed, Unchecked);
-        grants.iter().for_each(|grant| self.mark_valid(grant.instance.number, grant.amount));
+        for grant in &grants {
+            self.mark_valid(grant.instance.number, grant.amount);
+        }
         if verdict.canonical.is_none() && verdict.postponed.is_empty() {
             self.handle_no_majority(verdict.inconclusive.len() as u32);
         } else if verdict.canonical.is_none() && findings.needs_extra_instance() {
             self.add_extra_instance(context.config);
         }
         self.transition(context.config, context.now);
-        self.effects.events.drain(..).for_each(|event| statistics.apply(&event, context.config.dispatch.daily_quota));
+        for event in self.effects.events.drain(..) {
+            statistics.apply(&event, context.config.dispatch.daily_quota);
+        }
         grants
     }
 
     fn set_states(&mut self, numbers: &[u32], state: InstanceState) {
-        self.instances
-            .iter_mut()
-            .filter(|instance| numbers.contains(&instance.number))
-            .for_each(|instance| instance.state = state);
+        for instance in self.instances.iter_mut().filter(|instance| numbers.contains(&instance.number)) {
+            instance.state = state;
+        }
     }
 
     fn mark_valid(&mut self, number: u32, amount: f64) {

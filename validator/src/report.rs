@@ -6,6 +6,7 @@ use muster_protocol::codes::{client_state, exit_status};
 use muster_protocol::request::InstanceReport;
 use muster_protocol::{HostId, Time, UserId};
 
+/// The host that sends a report.
 #[derive(Clone, Copy)]
 pub struct Reporter {
     pub host: HostId,
@@ -40,8 +41,7 @@ impl Job {
         let Some(instance) = self.instances.iter_mut().find(|instance| instance.number == number) else {
             return ReportOutcome::Ignored;
         };
-        let Some(assignment) = instance.assignment.as_mut().filter(|assignment| assignment.user == reporter.user)
-        else {
+        let Some(assignment) = instance.assignment.as_mut().filter(|sent| sent.user == reporter.user) else {
             return ReportOutcome::Ignored;
         };
         if !instance.state.awaits_report() {

@@ -56,7 +56,7 @@ impl Job {
         } else if self.progress.failures.any() {
             self.progress.has_failed() && states.next().is_some()
         } else {
-            states.any(is_pending)
+            states.any(InstanceState::is_unsettled)
         }
     }
 
@@ -64,20 +64,15 @@ impl Job {
     /// job's inputs are deleted.
     pub fn rerun_without(&mut self, origin: &InstanceOrigin, config: &Config, now: Time) -> bool {
         let has_other_work =
-            self.current_instances().iter().any(|instance| is_pending(instance.state) && !origin.ran(instance));
+            self.current_instances().iter().any(|instance| instance.state.is_unsettled() && !origin.ran(instance));
         if self.progress.is_decided() || !has_other_work {
             return self.restart(config, now);
         }
-        for instance in self.instances.iter_mut().filter(|instance| is_pending(instance.state) && origin.ran(instance))
-        {
+        for instance in self.instances.iter_mut().filter(|each| each.state.is_unsettled() && origin.ran(each)) {
             instance.state = if instance.state.awaits_report() { Abandoned } else { NeverChecked };
         }
         self.transition(config, now);
         // The job may have had no room for a replacement.
-        !self.progress.has_failed() || self.restart(config, now)
+        if self.progress.has_failed() { self.restart(config, now) } else { true }
     }
-}
-
-fn is_pending(state: InstanceState) -> bool {
-    state.awaits_report() || state.awaits_verdict()
 }

@@ -54,7 +54,7 @@ impl Job {
         let last_report = self.instances.iter().filter_map(|instance| Some(instance.returned?.at)).max();
         let earliest = last_report.map_or(now, |last| last + policy.after_report).max(now);
         let due = self.retention.delete_at.map_or(now, |due| due.min(now));
-        self.retention.delete_at = Some(earliest).filter(|_| self.progress.assimilated);
+        self.retention.delete_at = self.progress.assimilated.then_some(earliest);
         if self.retention.delete_at != Some(now) {
             return false;
         }
@@ -71,9 +71,12 @@ impl Job {
         let can_release_inputs = is_finished && !may_be_paid && !may_run_again && !self.name.contains(NO_DELETE_MARKER);
         self.retention.inputs_released |= can_release_inputs && !policy.keep_inputs;
         let skips_inputs = can_release_inputs && !self.retention.inputs_released && self.has_inputs();
-        self.retention.delete_at = match policy.keep_outputs || skips_inputs {
-            true => Some(due),
-            false => needed_until.filter(|_| is_finished && !is_cleared),
+        self.retention.delete_at = if policy.keep_outputs || skips_inputs {
+            Some(due)
+        } else if is_finished && !is_cleared {
+            needed_until
+        } else {
+            None
         };
         true
     }
@@ -84,15 +87,10 @@ impl Job {
         let is_needed = move |instance: &Instance| {
             // The differing outputs of a job without an answer can be fetched, and validated again.
             let is_candidate = canonical.is_none() && matches!(instance.state, Disagreed | NeverChecked);
-            instance.state.awaits_report()
-                || instance.state.awaits_verdict()
-                || Some(instance.number) == canonical
-                || is_candidate
+            instance.state.is_unsettled() || Some(instance.number) == canonical || is_candidate
         };
-        self.instances
-            .iter()
-            .filter(move |instance| self.retention.cleared_at.is_some() || !is_needed(instance))
-            .map(|instance| instance.number)
+        let is_cleared = self.retention.cleared_at.is_some();
+        self.instances.iter().filter(move |instance| is_cleared || !is_needed(instance)).map(|instance| instance.number)
     }
 
     pub fn can_be_purged(&self) -> bool {
@@ -135,11 +133,9 @@ impl Job {
     }
 
     fn last_report_or_deadline(&self) -> Option<Time> {
-        let end = |instance: &Instance| {
-            instance
-                .returned
-                .map(|report| report.at)
-                .or(instance.assignment.as_ref().map(|assignment| assignment.expires_at))
+        let end = |instance: &Instance| match instance.returned {
+            Some(report) => Some(report.at),
+            None => Some(instance.assignment.as_ref()?.expires_at),
         };
         self.instances.iter().filter_map(end).max()
     }

@@ -48,12 +48,12 @@ pub struct Spread {
     pub hosts: u64,
 }
 
-/// A group of hosts that a sweep treats as alike.
+/// Hosts that count as alike in a sweep, which is a batch that tries several job sizes on each class of host.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct HostClass {
     pub platform: String,
     pub cores: u32,
-    /// Set only for jobs that use GPUs.
+    /// The type and number of GPUs. Set only for jobs that use GPUs.
     pub gpus: Option<(Resource, u32)>,
 }
 

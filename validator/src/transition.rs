@@ -76,6 +76,7 @@ impl Job {
         self.attributes.quorum_if_untrusted.is_some() && self.progress.replicas == 1
     }
 
+    /// Raises the quorum to the one that the job needs on an untrusted host.
     pub fn replicate(&mut self, config: &Config, now: Time) {
         let quorum = self.attributes.quorum_if_untrusted.unwrap_or(self.progress.quorum);
         self.progress.quorum = quorum;
@@ -91,18 +92,20 @@ impl Job {
 
     /// Gives a running instance an `extension` if its deadline is within `window`. Its client is not told.
     pub fn extend_deadline(&mut self, number: u32, extension: Duration, window: Duration, now: Time) -> bool {
-        let running = self.instance_mut(number).filter(|instance| instance.state == InProgress);
-        let due = running
-            .and_then(|instance| instance.assignment.as_mut())
-            .filter(|assignment| (now..=now + window).contains(&assignment.expires_at));
-        due.map(|assignment| assignment.expires_at = assignment.expires_at + extension).is_some()
+        let Some(Instance { state: InProgress, assignment: Some(assignment), .. }) = self.instance_mut(number) else {
+            return false;
+        };
+        let is_near = (now..=now + window).contains(&assignment.expires_at);
+        if is_near {
+            assignment.expires_at = assignment.expires_at + extension;
+        }
+        is_near
     }
 
     /// Adds one instance beyond the quorum, so that an output that cannot be validated does not block the job.
     pub(crate) fn add_extra_instance(&mut self, config: &Config) {
-        if (self.current_instances().len() as u32) < self.limits.max_instances
-            && self.error_count() <= self.limits.max_errors
-        {
+        let has_room = (self.current_instances().len() as u32) < self.limits.max_instances;
+        if has_room && self.error_count() <= self.limits.max_errors {
             self.progress.replicas = self.progress.replicas.max(self.progress.quorum + 1);
             self.create_missing_instances(config);
         }
@@ -133,7 +136,7 @@ impl Job {
             lane.boost = if faultless { boosts.faultless_retry_boost } else { boosts.retry_boost };
         }
         // With no instance left to compare against, release the class or version that produced only errors.
-        let may_yet_answer = self.count(|state| matches!(state, InProgress | NoReply) || state.awaits_verdict()) > 0;
+        let may_yet_answer = self.count(InstanceState::is_unsettled) > 0;
         if errors > 0 && !may_yet_answer && !config.dispatch.keep_commitments {
             lane.class = None;
             lane.version = None;
@@ -143,6 +146,7 @@ impl Job {
         self.enter_lane(lane);
     }
 
+    /// Has the job join its submission's queue for `lane`.
     pub(crate) fn enter_lane(&mut self, lane: Lane) {
         self.progress.lane = Lane { requeued: true, ..lane };
         self.effects.needs_queue_entry = true;

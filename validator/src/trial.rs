@@ -1,6 +1,6 @@
 //! Watches the first instances of a batch and of a new version, and pauses either if all of them are bad.
 //!
-//! The trials are stored as JSON, so their keys are part of the stored format.
+//! A *trial* is the record of those instances. Trials are stored as JSON, so their keys are part of the stored format.
 
 use crate::InstanceState::{Failed, InProgress, Inconclusive, Invalid, NoReply, Rejected, Unchecked, Valid};
 use crate::{Instance, Job};
@@ -160,6 +160,7 @@ impl Evidence {
         if self.results < threshold {
             return None;
         }
+        // A host whose computer is unknown counts as a computer of its own.
         let computer = |host: HostId| context.computers.get(&host).ok_or(host);
         let mut by_computer = HashMap::<_, u32>::new();
         for (&host, count) in &self.hosts {
@@ -220,7 +221,7 @@ impl BatchTrial {
         self.versions.get(&version).is_some_and(|trial| trial.succeeded)
     }
 
-    /// Records one observation. [`BatchTrial::update_pause`] then updates the pauses.
+    /// Records one observation. [`BatchTrial::update_pauses`] then updates the pauses.
     pub fn record(&mut self, observation: &Observation, is_trusted: bool) {
         let trial = self.versions.entry(observation.version).or_default();
         match &observation.outcome {
@@ -261,11 +262,11 @@ impl BatchTrial {
             !self.versions.iter().any(|(version, trial)| number(version) == pooled_number && trial.rules_out(symptom))
         });
         for (version, trial) in &mut self.versions {
-            trial.pause = (trial.evidence.iter())
-                .filter_map(|(&symptom, evidence)| {
-                    pooled.get(&(number(version), symptom)).unwrap_or(evidence).pause(symptom, threshold, context)
-                })
-                .min_by_key(|pause| !pause.hosts.is_empty());
+            let pauses = trial.evidence.iter().filter_map(|(&symptom, evidence)| {
+                pooled.get(&(number(version), symptom)).unwrap_or(evidence).pause(symptom, threshold, context)
+            });
+            // A pause for all hosts is preferred to one for some.
+            trial.pause = pauses.min_by_key(|pause| !pause.hosts.is_empty());
         }
     }
 
@@ -318,11 +319,12 @@ impl VersionTrial {
                 }
             }
             ObservedOutcome::Bad(_) => {}
-            ObservedOutcome::Succeeded(user)
-                if !self.succeeded && !confirms_success(&mut self.first_success, *user, is_trusted) => {}
-            ObservedOutcome::Succeeded(_) | ObservedOutcome::Valid => {
-                *self = VersionTrial { succeeded: true, ..VersionTrial::default() }
+            ObservedOutcome::Succeeded(user) => {
+                if self.succeeded || confirms_success(&mut self.first_success, *user, is_trusted) {
+                    *self = VersionTrial { succeeded: true, ..VersionTrial::default() };
+                }
             }
+            ObservedOutcome::Valid => *self = VersionTrial { succeeded: true, ..VersionTrial::default() },
         }
     }
 
@@ -332,7 +334,8 @@ impl VersionTrial {
 
     pub fn update_pause(&mut self, context: &TrialContext) {
         let is_at_fault = self.is_implicated || self.batches.len() >= BATCHES_TO_PAUSE_VERSION;
-        self.pause = self.failures.pause(Symptom::Failed, threshold(self.resumptions), context).filter(|_| is_at_fault);
+        let threshold = threshold(self.resumptions);
+        self.pause = if is_at_fault { self.failures.pause(Symptom::Failed, threshold, context) } else { None };
     }
 
     pub fn resume(&mut self) {

@@ -68,10 +68,10 @@ impl<'a> InstanceWriter<'a> {
                 Some(_) => (Some("7.5"), String::new()),
                 None => (package.flags.api_version.as_deref(), version.arguments.clone()),
             };
-            api_version.inspect(|api_version| _ = xml.leaf("api_version", api_version));
             let flags = &package.flags;
-            flags.file_prefix.as_ref().inspect(|prefix| _ = xml.leaf("file_prefix", prefix));
-            xml.flag("dont_throttle", flags.dont_throttle)
+            xml.leaves("api_version", api_version)
+                .leaves("file_prefix", &flags.file_prefix)
+                .flag("dont_throttle", flags.dont_throttle)
                 .flag("needs_network", flags.needs_network)
                 .flag("is_wrapper", flags.is_wrapper);
             if !arguments.is_empty() {
@@ -88,11 +88,13 @@ impl<'a> InstanceWriter<'a> {
             for (index, signed) in package.files().enumerate() {
                 let name = signed.file.client_name(role(signed.executable));
                 xml.element("file_ref", |xml| {
-                    match (index, &signed.file.physical) {
-                        (0, None) => xml.leaf("file_name", name),
-                        _ => write_download_ref(xml, &name, &signed.file),
+                    let is_main = index == 0;
+                    if is_main && signed.file.physical.is_none() {
+                        xml.leaf("file_name", name);
+                    } else {
+                        write_download_ref(xml, &name, &signed.file);
                     }
-                    .flag("main_program", index == 0);
+                    xml.flag("main_program", is_main);
                 });
             }
         });
@@ -106,7 +108,7 @@ impl<'a> InstanceWriter<'a> {
             let (sticky, executable) =
                 input.physical.as_ref().map_or((sticky, false), |physical| (physical.sticky, physical.executable));
             self.write_download(xml, input, "input", |xml| {
-                _ = xml.flag("sticky", sticky).flag("executable", executable)
+                xml.flag("sticky", sticky).flag("executable", executable);
             });
         }
         xml.element("workunit", |xml| {
@@ -116,13 +118,11 @@ impl<'a> InstanceWriter<'a> {
                 .leaf("rsc_fpops_bound", instance.fpops_bound)
                 .leaf("rsc_memory_bound", instance.memory)
                 .leaf("rsc_disk_bound", instance.disk)
-                .leaf("command_line", command_line::for_instance(&instance.version, layout, payload));
-            payload.sub_app.as_ref().inspect(|name| _ = xml.leaf("sub_appname", without_markup(name)));
+                .leaf("command_line", command_line::for_instance(&instance.version, layout, payload))
+                .leaves("sub_appname", payload.sub_app.as_deref().map(without_markup));
             if !instance.keywords.is_empty() {
-                xml.leaf(
-                    "job_keyword_ids",
-                    instance.keywords.iter().map(u32::to_string).collect::<Vec<_>>().join(", "),
-                );
+                let ids: Vec<_> = instance.keywords.iter().map(u32::to_string).collect();
+                xml.leaf("job_keyword_ids", ids.join(", "));
             }
             for input in layout.inputs.iter().chain(&payload.inputs) {
                 xml.element("file_ref", |xml| _ = write_download_ref(xml, &input.client_name("input"), input));
@@ -151,17 +151,13 @@ impl<'a> InstanceWriter<'a> {
                 .leaf("report_deadline", instance.deadline.unix_seconds())
                 .flag("report_immediately", !instance.layout.reported_later);
             write_version_identity(xml, &instance.version);
-            let has_boinc_wrapper = instance
-                .version
-                .package
-                .as_ref()
-                .and_then(|package| package.wrapped_by())
-                .is_some_and(|kind| kind != WrapperKind::Muster);
+            let wrapper = instance.version.package.as_deref().and_then(Package::wrapped_by);
+            let has_boinc_wrapper = matches!(wrapper, Some(WrapperKind::Boinc | WrapperKind::OlderBoinc));
             for (name, output) in &named_outputs {
                 let is_stdout = has_boinc_wrapper && instance.layout.stdout.as_ref() == Some(&output.name);
                 let open_name = if is_stdout { WrapperKind::STDOUT_FILE } else { &output.name };
                 xml.element("file_ref", |xml| {
-                    _ = write_file_ref(xml, name, open_name, output.linked).flag("optional", output.optional)
+                    write_file_ref(xml, name, open_name, output.linked).flag("optional", output.optional);
                 });
             }
         });
@@ -178,16 +174,16 @@ impl<'a> InstanceWriter<'a> {
         if self.written.insert(ReplyItem::File(name.clone())) {
             let downloads = self.context.download_url;
             xml.element("file_info", |xml| {
-                xml.leaf("name", name);
-                file.urls(downloads).iter().for_each(|url| _ = xml.leaf("url", url));
-                xml.leaf("nbytes", file.size);
+                xml.leaf("name", name).leaves("url", file.urls(downloads)).leaf("nbytes", file.size);
                 if !file.md5.is_empty() {
                     xml.leaf("md5_cksum", &file.md5);
                 }
-                if let Some((physical, gzipped)) =
-                    file.physical.as_ref().and_then(|physical| Some((physical, physical.gzipped.as_ref()?)))
+                if let Some(physical) = &file.physical
+                    && let Some(gzipped) = &physical.gzipped
                 {
-                    physical.urls.iter().for_each(|url| _ = xml.leaf("gzipped_url", format_args!("{url}.gz")));
+                    for url in &physical.urls {
+                        xml.leaf("gzipped_url", format_args!("{url}.gz"));
+                    }
                     if physical.urls.is_empty() {
                         xml.leaf("gzipped_url", download_url(downloads, &gzipped.sha256));
                     }

@@ -23,6 +23,7 @@ pub struct SchedulerReply {
     /// Includes the master URL in the reply. A client that is attached under another URL may then discard its work.
     pub send_master_url: bool,
     pub send_code_sign_key: bool,
+    /// The names of the instances whose reports are acknowledged.
     pub acks: Vec<String>,
     pub aborts: Vec<Abort>,
     pub instances: Vec<SentInstance>,

@@ -13,7 +13,7 @@ const SCHEDULER_VERSION: u32 = 803;
 const MAX_NAME_BYTES: usize = 255;
 const NOTICE_POLL_INTERVAL_SECONDS: u32 = 6 * 3600;
 
-/// The first client versions that know `dont_use_dcf`, `no_rsc_apps` and the priority `notice`.
+/// The first client versions that know `dont_use_dcf`, `no_rsc_apps` and the priority `notice`. 70_028 is 7.0.28.
 const MIN_CLIENT_FOR_DONT_USE_DCF: u32 = 70_028;
 const MIN_CLIENT_FOR_NO_RSC_APPS: u32 = 70_040;
 const MIN_CLIENT_FOR_NOTICES: u32 = 61_101;
@@ -60,8 +60,8 @@ impl SchedulerReply {
             }
             for resource in &self.resources_without_apps {
                 xml.leaf("no_rsc_apps", resource.wire_name(self.client_version));
-                if let Some(flag) =
-                    resource.legacy_no_apps_flag().filter(|_| self.client_version < MIN_CLIENT_FOR_NO_RSC_APPS)
+                if self.client_version < MIN_CLIENT_FOR_NO_RSC_APPS
+                    && let Some(flag) = resource.legacy_no_apps_flag()
                 {
                     xml.leaf(flag, 1);
                 }
@@ -124,16 +124,13 @@ fn write_account(xml: &mut XmlWriter, account: &ReplyAccount) {
     write_credit(["user_total_credit", "user_expavg_credit", "user_create_time"], &account.user_credit);
     write_credit(["host_total_credit", "host_expavg_credit", "host_create_time"], &account.host_credit);
     let (team, team_name) = account.team.as_ref().map_or((0, ""), |(id, name)| (id.0, name));
-    xml.leaf("teamid", team)
-        .leaf("team_name", shorten_escaped(team_name, MAX_NAME_BYTES))
-        .leaf("host_venue", &account.venue);
+    let team_name = shorten_escaped(team_name, MAX_NAME_BYTES);
+    xml.leaf("teamid", team).leaf("team_name", team_name).leaf("host_venue", &account.venue);
     if let Some(preferences) = &account.project_preferences {
         xml.verbatim("project_preferences", preferences);
     }
     if let Some(preferences) = &account.computing_preferences {
         xml.verbatim("global_preferences", preferences);
     }
-    if let Some(id) = account.new_host_id {
-        xml.leaf("hostid", id);
-    }
+    xml.leaves("hostid", account.new_host_id);
 }

@@ -10,7 +10,7 @@ use std::ops::RangeInclusive;
 
 /// The most coprocessor types that are read. The stock client reports at most seven.
 const MAX_COPROCESSOR_TYPES: usize = 64;
-const MAX_DEVICES: u32 = 64;
+pub(super) const MAX_DEVICES: u32 = 64;
 /// What CUDA's 32-bit calls report for any larger amount of memory, allowing for the client's rounding.
 const SATURATED_CUDA_BYTES: RangeInclusive<u64> = (4095 << 20)..=(4096 << 20);
 

@@ -6,7 +6,7 @@ use crate::xml::XmlElement;
 use crate::{Resource, Time};
 
 const MAX_BUFFER_SECONDS: f64 = 28.0 * 86_400.0;
-const MAX_DELAY_SECONDS: f64 = 1e9;
+const MAX_SECONDS: f64 = 1e9;
 const MAX_QUEUED_INSTANCES: usize = 2000;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -41,19 +41,21 @@ impl Demands {
         let refuses_work = root.flag("dont_send_work");
         let requested =
             |element: XmlElement<'_>, name, max| if refuses_work { 0.0 } else { element.number(name).clamp(0.0, max) };
+        let delay = |element: XmlElement<'_>| match element.child("estimated_delay") {
+            Some(_) => element.number("estimated_delay"),
+            None => root.number("estimated_delay"),
+        };
         let demand = |element: XmlElement<'_>, [seconds, idle]: [&'static str; 2], devices: u32| Demand {
             seconds: requested(element, seconds, MAX_BUFFER_SECONDS),
             idle_devices: requested(element, idle, devices.into()),
-            delay: (element.child("estimated_delay").map_or(root, |_| element))
-                .number("estimated_delay")
-                .clamp(0.0, MAX_DELAY_SECONDS),
+            delay: delay(element).clamp(0.0, MAX_SECONDS),
         };
         let mut by_resource = vec![(Resource::CPU, demand(root, ["cpu_req_secs", "cpu_req_instances"], profile.cores))];
         for element in listed_coprocessors(root) {
             let resource = resource_of(element).filter(|found| by_resource.iter().all(|(known, _)| known != found));
             if let Some(device) = resource.and_then(|resource| profile.coprocessor(&resource)) {
-                by_resource
-                    .push((device.resource.clone(), demand(element, ["req_secs", "req_instances"], device.count)));
+                let demand = demand(element, ["req_secs", "req_instances"], device.count);
+                by_resource.push((device.resource.clone(), demand));
             }
         }
         let is_old_client = !by_resource.iter().any(|(_, demand)| demand.wants_work());
@@ -70,13 +72,10 @@ pub struct QueuedInstance {
 }
 
 pub(super) fn read_workload(list: XmlElement<'_>) -> Vec<QueuedInstance> {
-    let queued = |instance: XmlElement<'_>| QueuedInstance {
-        deadline: Time::from_unix_seconds(instance.integer("report_deadline")),
+    let queued = |result: XmlElement<'_>| QueuedInstance {
+        deadline: Time::from_unix_seconds(result.integer("report_deadline")),
         // Clients send the first name, and BOINC's server documents the second.
-        seconds_left: instance
-            .number("time_remaining")
-            .max(instance.number("cpu_time_remaining"))
-            .clamp(0.0, MAX_DELAY_SECONDS),
+        seconds_left: result.number("time_remaining").max(result.number("cpu_time_remaining")).clamp(0.0, MAX_SECONDS),
     };
     list.all("ip_result").take(MAX_QUEUED_INSTANCES).map(queued).collect()
 }

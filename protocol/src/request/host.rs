@@ -10,7 +10,10 @@ use serde::{Deserialize, Serialize};
 const MAX_CPU_FEATURES_BYTES: usize = 8192;
 const MAX_PLATFORMS: usize = 32;
 const MAX_OPENCL_PLATFORMS: usize = 64;
-const MAX_CORES: u32 = 4096;
+pub(super) const MAX_CORES: u32 = 4096;
+/// A lower speed is read as no claim at all.
+pub(super) const MIN_FLOPS: f64 = 1e3;
+const MAX_CORE_FLOPS: f64 = 1e15;
 
 /// A host's hardware and software, which seldom change. It is stored as JSON, so its keys are part of the stored
 /// format.
@@ -89,6 +92,8 @@ impl HostProfile {
             ..HostProfile::default()
         };
         let Some(info) = root.child("host_info") else { return base };
+        let opencl_cpus = info.all("opencl_cpu_prop").take(MAX_OPENCL_PLATFORMS);
+        let flops = info.number("p_fpops").min(MAX_CORE_FLOPS);
         let features = info.child("p_features").map(XmlElement::text).unwrap_or_default();
         HostProfile {
             name: info.label("domain_name"),
@@ -98,7 +103,7 @@ impl HostProfile {
             cpu_vendor: info.label("p_vendor"),
             cpu_model: info.label("p_model"),
             cores: info.unsigned("p_ncpus").clamp(1, MAX_CORES),
-            flops: Some(info.number("p_fpops").min(1e15)).filter(|&flops| flops >= 1e3).unwrap_or(0.0),
+            flops: if flops >= MIN_FLOPS { flops } else { 0.0 },
             memory: info.size("m_nbytes"),
             extras: HostExtras {
                 timezone: info.integer("timezone").clamp(-86_400, 86_400),
@@ -108,11 +113,7 @@ impl HostProfile {
                 swap: info.size("m_swap"),
             },
             cpu_features: shorten(&features, MAX_CPU_FEATURES_BYTES).into(),
-            opencl_cpus: info
-                .all("opencl_cpu_prop")
-                .take(MAX_OPENCL_PLATFORMS)
-                .map(OpenCl::read_cpu_platform)
-                .collect(),
+            opencl_cpus: opencl_cpus.map(OpenCl::read_cpu_platform).collect(),
             vm_extensions_disabled: info.flag("p_vm_extensions_disabled"),
             virtualbox_version: info.label("virtualbox_version"),
             docker_version: info.label("docker_version"),

@@ -1,6 +1,7 @@
 //! Reads the parts of a host's state that change from one request to the next.
 
-use super::HostProfile;
+use super::coprocessor::MAX_DEVICES;
+use super::host::{HostProfile, MAX_CORES, MIN_FLOPS};
 use crate::preferences::{ComputingPreferences, Keywords};
 use crate::xml::XmlElement;
 use crate::{Resource, VersionNumber};
@@ -9,6 +10,8 @@ use serde::{Deserialize, Serialize};
 const GIB: f64 = (1u64 << 30) as f64;
 const DEFAULT_MEMORY_BYTES: f64 = 64e6;
 const MAX_ANONYMOUS_VERSIONS: usize = 100;
+const MAX_VERSION_FLOPS: f64 = 1e18;
+const MIN_AVAILABILITY: f64 = 0.1;
 
 /// A host's changing state. The latest is stored as JSON, so its keys are part of the stored format.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -65,9 +68,9 @@ impl HostState {
         let size = |parent: Option<XmlElement<'_>>, name| parent.map_or(0, |parent| parent.size(name));
         let share = |name| times.map_or(0.0, |times| times.number(name).clamp(0.0, 1.0));
         let has_gpu_share = times.is_some_and(|times| times.child("gpu_active_frac").is_some());
-        let availability = |name| (share("on_frac") * share(name)).max(0.1);
-        let listed =
-            root.child("app_versions").filter(|_| anonymous).into_iter().flat_map(|list| list.all("app_version"));
+        let availability = |name| (share("on_frac") * share(name)).max(MIN_AVAILABILITY);
+        let own_versions = if anonymous { root.child("app_versions") } else { None };
+        let listed = own_versions.into_iter().flat_map(|list| list.all("app_version"));
         HostState {
             working_preferences: working.and_then(|element| ComputingPreferences::read(element.raw(), "")),
             disk_free: size(info, "d_free"),
@@ -98,7 +101,7 @@ impl HostState {
         HostCapacity {
             cores: (percent_of(profile.cores.into(), preferences.cores_percent) as u32).max(1),
             memory: percent_of(memory, preferences.memory_percent) as u64,
-            disk: left.filter(|_| self.disk_used > 0).fold(unreserved, u64::min),
+            disk: if self.disk_used > 0 { left.fold(unreserved, u64::min) } else { unreserved },
         }
     }
 }
@@ -106,17 +109,19 @@ impl HostState {
 impl AnonymousVersion {
     fn read(element: XmlElement<'_>) -> AnonymousVersion {
         // A share near zero would let one device draw any number of instances.
-        let share = |value: f64, max| if value > 0.0 { value.clamp(0.1, max) } else { 1.0 };
-        let coprocessor =
-            |coproc: XmlElement<'_>| (Resource::from_wire(&coproc.label("type")), share(coproc.number("count"), 64.0));
+        let share = |value: f64, max: u32| if value > 0.0 { value.clamp(0.1, f64::from(max)) } else { 1.0 };
+        let coprocessor = |coproc: XmlElement<'_>| {
+            (Resource::from_wire(&coproc.label("type")), share(coproc.number("count"), MAX_DEVICES))
+        };
+        let flops = element.number("flops").min(MAX_VERSION_FLOPS);
         AnonymousVersion {
             app: element.label("app_name"),
             number: VersionNumber(element.integer("version_num").try_into().unwrap_or(0)),
             platform: element.label("platform"),
             plan_class: element.label("plan_class"),
-            cores: share(element.number("avg_ncpus"), 4096.0),
+            cores: share(element.number("avg_ncpus"), MAX_CORES),
             coprocessor: element.child("coproc").map(coprocessor).filter(|(resource, _)| !resource.is_cpu()),
-            flops: Some(element.number("flops").min(1e18)).filter(|&flops| flops >= 1e3).unwrap_or(0.0),
+            flops: if flops >= MIN_FLOPS { flops } else { 0.0 },
         }
     }
 }

@@ -67,7 +67,6 @@ pub struct SchedulerRequest {
 /// The kind of item that a request had too many of, so that some were not read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum UnreadItems {
-    /// Unread reports are not acknowledged, so the client sends them again.
     Reports,
     Trickles,
 }
@@ -84,9 +83,9 @@ impl SchedulerRequest {
     /// Parses the usable start of a request that is too large. A client that is refused sends the same request for
     /// ever, so the only way to shrink it is to accept some of its reports or, if it has none, its trickles.
     pub fn parse_truncated(bytes: &[u8]) -> Option<SchedulerRequest> {
-        let document = Document::read_truncated(bytes, ROOT)
-            .ok()
-            .filter(|document| document.root().child("host_info").is_some())?;
+        let document = Document::read_truncated(bytes, ROOT).ok()?;
+        // The host's description must have arrived whole.
+        document.root().child("host_info")?;
         let mut request = SchedulerRequest::read(document.root()).without_demands();
         // The lists of held and queued work come after the reports, so they may be cut off.
         request.held = None;
@@ -101,7 +100,9 @@ impl SchedulerRequest {
     pub fn without_demands(mut self) -> SchedulerRequest {
         self.demands.pooled_seconds = 0.0;
         self.demands.refuses_work = true;
-        self.demands.by_resource.iter_mut().for_each(|(_, demand)| *demand = Demand::default());
+        for (_, demand) in &mut self.demands.by_resource {
+            *demand = Demand::default();
+        }
         self
     }
 
@@ -113,20 +114,23 @@ impl SchedulerRequest {
         let sticky = root.all("file_info").filter(|file| file.child("status").is_none() || file.integer("status") == 1);
         let preferences = root.child("global_preferences").map(XmlElement::raw);
         let has_more_than = |max, name| root.all(name).nth(max).is_some();
-        let unread = (has_more_than(MAX_TRICKLES, "msg_from_host").then_some(UnreadItems::Trickles)).or(has_more_than(
-            MAX_REPORTS,
-            "result",
-        )
-        .then_some(UnreadItems::Reports));
+        let has_unread_reports = has_more_than(MAX_REPORTS, "result");
+        let unread = if has_more_than(MAX_TRICKLES, "msg_from_host") {
+            Some(UnreadItems::Trickles)
+        } else {
+            has_unread_reports.then_some(UnreadItems::Reports)
+        };
+        let is_complete = |held: &Vec<String>| held.len() <= MAX_HELD_INSTANCES && !has_unread_reports;
+        let is_id = |id: &String| {
+            (1..=MAX_CROSS_PROJECT_ID_BYTES).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_alphanumeric())
+        };
+        let trickles = root.all("msg_from_host").take(MAX_TRICKLES);
         SchedulerRequest {
             account_key: root.label("authenticator"),
             host_id: Some(root.integer("hostid")).filter(|&id| id > 0).map(HostId),
             sequence: root.integer("rpc_seqno").max(0),
             host_cpid: root.child("host_info").map(|info| info.label("host_cpid")).unwrap_or_default(),
-            cross_project_id: Some(root.label("cross_project_id")).filter(|id| {
-                (1..=MAX_CROSS_PROJECT_ID_BYTES).contains(&id.len())
-                    && id.bytes().all(|byte| byte.is_ascii_alphanumeric())
-            }),
+            cross_project_id: Some(root.label("cross_project_id")).filter(is_id),
             shares_computer: root.flag("allow_multiple_clients"),
             code_sign_key: Some(root.string("code_sign_key")).filter(|key| !key.is_empty()),
             host_state: HostState::read(root, profile.platforms[0] == ANONYMOUS),
@@ -134,15 +138,10 @@ impl SchedulerRequest {
             profile,
             stored_preferences: preferences.filter(|xml| xml.len() <= MAX_PREFERENCES_BYTES).map(String::from),
             reports: root.all("result").filter_map(InstanceReport::read).take(MAX_REPORTS).collect(),
-            held: (root.child("other_results").map(held))
-                .filter(|held: &Vec<String>| held.len() <= MAX_HELD_INSTANCES && !has_more_than(MAX_REPORTS, "result")),
+            held: root.child("other_results").map(held).filter(is_complete),
             workload: root.child("in_progress_results").map(demand::read_workload),
             sticky_files: sticky.take(MAX_STICKY_FILES).map(|file| file.label("name")).collect(),
-            trickles: root
-                .all("msg_from_host")
-                .take(MAX_TRICKLES)
-                .map(|message| Trickle::parse(message.raw()))
-                .collect(),
+            trickles: trickles.map(|message| Trickle::parse(message.raw())).collect(),
             unread,
         }
     }

@@ -35,11 +35,7 @@ impl OpenCl {
             driver_revision: driver_revision(&version).unwrap_or(0),
             memory: device_memory(device.number("global_mem_size")),
             double_precision: device.integer("double_fp_config") != 0,
-            compute_capability: compute_capability(
-                device,
-                "nv_compute_capability_major",
-                "nv_compute_capability_minor",
-            ),
+            compute_capability: nvidia_capability(device),
             platform_vendor: String::new(),
         }
     }
@@ -50,10 +46,18 @@ impl OpenCl {
     }
 }
 
+pub(super) fn nvidia_capability(device: XmlElement<'_>) -> u32 {
+    compute_capability(device, "nv_compute_capability_major", "nv_compute_capability_minor")
+}
+
 fn driver_revision(version: &str) -> Option<u32> {
     let (_, rest) = version.rsplit_once('(')?;
-    let end = rest.match_indices(|c: char| !c.is_ascii_digit()).enumerate().find(|&(nth, (_, c))| nth > 0 || c != ".");
-    let number: f64 = rest[..end.map_or(rest.len(), |(_, (at, _))| at)].parse().ok()?;
+    let leading_digits = |text: &str| text.bytes().take_while(u8::is_ascii_digit).count();
+    let mut end = leading_digits(rest);
+    if let Some(fraction) = rest[end..].strip_prefix('.') {
+        end += 1 + leading_digits(fraction);
+    }
+    let number: f64 = rest[..end].parse().ok()?;
     Some((100.0 * number).round() as u32)
 }
 

@@ -4,6 +4,7 @@ use crate::Time;
 use crate::xml::{Document, shorten};
 
 const MAX_TEXT_BYTES: usize = 256 << 10;
+const MAX_VARIETY_BYTES: usize = 255;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Trickle {
@@ -26,7 +27,7 @@ impl Trickle {
         Trickle {
             instance_name: head.map(|head| head.label("result_name")).unwrap_or_default(),
             written_at: Time::from_unix_seconds(head.map_or(0, |head| head.integer("time"))),
-            variety: shorten(variety.trim(), 255).into(),
+            variety: shorten(variety.trim(), MAX_VARIETY_BYTES).into(),
             text: shorten(text.trim(), MAX_TEXT_BYTES).into(),
         }
     }

@@ -77,8 +77,8 @@ fn build(text: &str) -> Vec<Node> {
     for Tag { span, name, kind } in tags(text) {
         if kind == Kind::End {
             // An end tag also ends whatever was left open inside its element. One that matches nothing is text.
-            if let Some(depth) = open.iter().rposition(|&index| bytes[nodes[index].name.clone()] == bytes[name.clone()])
-            {
+            let name = &bytes[name];
+            if let Some(depth) = open.iter().rposition(|&index| bytes[nodes[index].name.clone()] == *name) {
                 close(&mut nodes, open.drain(depth..), span.start);
             }
             continue;

@@ -34,10 +34,7 @@ impl RecordWriter {
     }
 
     pub fn field_if(&mut self, name: &str, value: Option<impl Display>) -> &mut RecordWriter {
-        match value {
-            Some(value) => self.field(name, value),
-            None => self,
-        }
+        if let Some(value) = value { self.field(name, value) } else { self }
     }
 
     pub fn markup(&mut self, name: &str, markup: &str) -> &mut RecordWriter {

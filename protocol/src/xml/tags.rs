@@ -35,8 +35,8 @@ pub(super) fn tags(source: &str) -> impl Iterator<Item = Tag> {
             };
             next = tag.span.end;
             let is_named = |name: &&str| tag.kind == Kind::Start && name.as_bytes() == &bytes[tag.name.clone()];
-            if let Some(kind) = VERBATIM_ELEMENTS.iter().position(is_named) {
-                next += ends.content_length(kind, &source[next..]);
+            if let Some(element) = VERBATIM_ELEMENTS.iter().position(is_named) {
+                next += ends.content_length(element, &source[next..]);
             }
             return Some(tag);
         }
@@ -80,16 +80,17 @@ struct EndFinder {
 }
 
 impl EndFinder {
-    fn content_length(&mut self, kind: usize, rest: &str) -> usize {
-        if self.no_end_tag[kind] {
+    /// `element` is an index into `VERBATIM_ELEMENTS`.
+    fn content_length(&mut self, element: usize, rest: &str) -> usize {
+        if self.no_end_tag[element] {
             return 0;
         }
-        let end_tag = format!("</{}>", VERBATIM_ELEMENTS[kind]);
+        let end_tag = format!("</{}>", VERBATIM_ELEMENTS[element]);
         let Some(first) = memmem::find(rest.as_bytes(), end_tag.as_bytes()) else {
-            self.no_end_tag[kind] = true;
+            self.no_end_tag[element] = true;
             return 0;
         };
-        if VERBATIM_ELEMENTS[kind] != "stderr_out" || !rest[..first].contains("<![CDATA[") {
+        if VERBATIM_ELEMENTS[element] != "stderr_out" || !rest[..first].contains("<![CDATA[") {
             return first;
         }
         // A program may print the end tag. The real end tag follows the line `]]>`, and is the last such tag before the

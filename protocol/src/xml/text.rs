@@ -34,7 +34,8 @@ pub(crate) fn decode_byte_references(text: &str) -> Cow<'_, str> {
     decode(text, false)
 }
 
-/// Decodes references. The client escapes byte by byte, so `&#195;&#169;` is one `é`.
+/// Decodes `&#N;`, and with `named` also `&lt;` and the like.
+/// The client escapes byte by byte, so `&#195;&#169;` is one `é`.
 fn decode(text: &str, named: bool) -> Cow<'_, str> {
     let mut pieces = text.split('&');
     let first = pieces.next().unwrap_or_default();

@@ -23,6 +23,14 @@ impl XmlWriter {
         self.leaf_with(name, "", value)
     }
 
+    /// Writes a leaf for each of `values`, which may be a list or an `Option`.
+    pub fn leaves(&mut self, name: &str, values: impl IntoIterator<Item = impl Display>) -> &mut XmlWriter {
+        for value in values {
+            self.leaf(name, value);
+        }
+        self
+    }
+
     /// Like `leaf`, with attributes. `attributes` is markup, including its leading space.
     pub(crate) fn leaf_with(&mut self, name: &str, attributes: &'static str, value: impl Display) -> &mut XmlWriter {
         self.text.extend(["<", name, attributes, ">"]);

@@ -1,4 +1,5 @@
-//! Computes the credit that one instance claims.
+//! Computes the credit that one instance claims. A *pfc*, BOINC's "peak FLOP count", is what an instance spent at peak
+//! speed for each FLOP of its job's estimate.
 
 use super::{CREDIT_PER_FLOP, CreditSettings, CreditStatistics, Policy};
 use crate::{Assignment, Cost, HostAppVersion, Instance, Job, Returned, Sample};
@@ -84,11 +85,8 @@ impl Job {
         let assignment = instance.assignment.as_ref()?;
         let pfc_stats = &statistics.pfc_stats;
         let host_scale = self.host_scale(assignment, settings, statistics);
-        let mut claim = CreditClaim {
-            seconds: run_seconds(&instance.returned?),
-            flops: paid_flops(assignment),
-            ..CreditClaim::default()
-        };
+        let seconds = run_seconds(&instance.returned?);
+        let mut claim = CreditClaim { seconds, flops: paid_flops(assignment), ..CreditClaim::default() };
         if settings.policy != Policy::RunTime {
             let max_scale = if assignment.version.is_some() { MAX_HOST_SCALE } else { f64::INFINITY };
             claim.version_scale = assignment.version.and_then(|version| pfc_stats.scales.get(&version).copied());
@@ -107,14 +105,12 @@ impl Job {
             Some(bound) if settings.policy == Policy::RunTime && claim.credit <= 2.0 * CREDIT_PER_FLOP * bound => {}
             Some(bound) => claim.cap(bound, ClaimLimit::Bound),
             None if host_scale.is_some() => {
-                let unscaled = assignment
-                    .version
-                    .and_then(|version| pfc_stats.measured_pfc(version))
-                    .filter(|_| claim.host_scale.is_none());
-                claim.cap(
-                    MAX_CLAIM_RATIO * fpops_estimate * unscaled.unwrap_or(pfc_stats.typical_pfc()),
-                    ClaimLimit::Unusual,
-                );
+                let version_pfc = assignment.version.and_then(|version| pfc_stats.measured_pfc(version));
+                let usual_pfc = match version_pfc {
+                    Some(pfc) if claim.host_scale.is_none() => pfc,
+                    _ => pfc_stats.typical_pfc(),
+                };
+                claim.cap(MAX_CLAIM_RATIO * fpops_estimate * usual_pfc, ClaimLimit::Unusual);
             }
             None => {}
         }
@@ -141,7 +137,7 @@ impl Job {
     /// Returns the speed sample that a valid instance gives for its host.
     pub(crate) fn sample(&self, number: u32) -> Option<Sample> {
         let instance = self.instance(number)?;
-        let assignment = instance.assignment.as_ref().filter(|assignment| is_measured(assignment))?;
+        let assignment = instance.assignment.as_ref().filter(|assignment| is_benchmarked(assignment))?;
         let returned = instance.returned?;
         Some(Sample {
             pfc: self.pfc(instance).filter(|pfc| CREDIBLE_PFC.contains(pfc)),
@@ -150,13 +146,13 @@ impl Job {
         })
     }
 
+    /// Returns a pfc that is too high or rests on an assumed speed, and so says nothing about the version.
     pub(crate) fn outlying_pfc(&self, number: u32) -> Option<f64> {
         let instance = self.instance(number)?;
-        let is_assumed = !is_measured(instance.assignment.as_ref()?);
+        let is_assumed = !is_benchmarked(instance.assignment.as_ref()?);
         self.pfc(instance).filter(|pfc| pfc > CREDIBLE_PFC.end() || (is_assumed && CREDIBLE_PFC.contains(pfc)))
     }
 
-    /// BOINC's "peak FLOP count": what the instance spent at peak speed, for each FLOP of the job's estimate.
     fn pfc(&self, instance: &Instance) -> Option<f64> {
         Some(run_seconds(&instance.returned?) / self.cost.fpops_estimate * paid_flops(instance.assignment.as_ref()?))
     }
@@ -164,17 +160,17 @@ impl Job {
 
 fn proven_pfc(host_stats: &HostAppVersion, settings: &CreditSettings) -> Option<f64> {
     let is_trusted = !settings.host_scale_check || host_stats.consecutive_valid >= PROBATION_INSTANCES;
-    host_stats.pfc.mean_if_more_than(u64::from(PROBATION_INSTANCES) - 1).filter(|_| is_trusted)
+    if is_trusted { host_stats.pfc.mean_if_more_than(u64::from(PROBATION_INSTANCES) - 1) } else { None }
 }
 
 fn run_seconds(returned: &Returned) -> f64 {
     returned.elapsed_seconds.max(MIN_RUN_SECONDS)
 }
 
-fn is_measured(assignment: &Assignment) -> bool {
+fn is_benchmarked(assignment: &Assignment) -> bool {
     assignment.flops_estimate > 0.0 && assignment.flops_estimate != UNMEASURED_FLOPS
 }
 
 fn paid_flops(assignment: &Assignment) -> f64 {
-    if is_measured(assignment) { assignment.flops_estimate } else { ASSUMED_FLOPS.min(assignment.core_cap) }
+    if is_benchmarked(assignment) { assignment.flops_estimate } else { ASSUMED_FLOPS.min(assignment.core_cap) }
 }

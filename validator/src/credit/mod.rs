@@ -63,7 +63,7 @@ pub struct CreditGrant {
     pub breakdown: CreditBreakdown,
 }
 
-/// A breakdown of how a grant was computed.
+/// How a grant was computed.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CreditBreakdown {
     pub basis: CreditBasis,
@@ -76,6 +76,7 @@ pub struct CreditBreakdown {
     pub before_ceiling: Option<f64>,
 }
 
+/// Where the amount of a grant comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum CreditBasis {
@@ -88,6 +89,7 @@ pub enum CreditBasis {
     /// The instance's own claim.
     OwnClaim,
     /// As much of the instance's claim as the other claims and its host's statistics support.
+    #[serde(rename = "supported")]
     Supported,
     Fixed,
     Unpaid,

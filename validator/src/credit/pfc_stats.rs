@@ -58,24 +58,24 @@ impl PfcStats {
     /// Returns the factor that turns a job's estimate into its usual claim. An app with a single CPU version is never
     /// scaled, so its `min_avg_pfc` would stay 1 however wrong the estimates are.
     pub(super) fn typical_pfc(&self) -> f64 {
-        let best_known = self
-            .pfcs
-            .values()
-            .max_by_key(|pfc| pfc.count)
-            .and_then(|pfc| pfc.mean_if_more_than(MIN_VERSION_SAMPLES - 1));
-        best_known.filter(|_| self.scales.is_empty()).unwrap_or(self.min_avg_pfc)
+        match self.pfcs.values().max_by_key(|pfc| pfc.count) {
+            Some(most_sampled) if self.scales.is_empty() => {
+                most_sampled.mean_if_more_than(MIN_VERSION_SAMPLES - 1).unwrap_or(self.min_avg_pfc)
+            }
+            _ => self.min_avg_pfc,
+        }
     }
 
     /// Recomputes `min_avg_pfc` and the version scales. `active` lists the versions that are being sent to hosts.
     pub fn rescale(&mut self, active: &[(VersionId, Processor)]) {
-        let group = |kind| {
+        let count_and_mean = |kind| {
             let pfcs =
                 active.iter().filter(|&&(_, processor)| processor == kind).map(|&(version, _)| self.pfc(version));
             let counted: Vec<_> = pfcs.filter(|pfc| pfc.mean_if_more_than(MIN_VERSION_SAMPLES).is_some()).collect();
             let samples: f64 = counted.iter().map(|pfc| pfc.count as f64).sum();
             (counted.len(), counted.iter().map(|pfc| pfc.count as f64 * pfc.mean).sum::<f64>() / samples)
         };
-        self.min_avg_pfc = match (group(Processor::Cpu), group(Processor::Coprocessor)) {
+        self.min_avg_pfc = match (count_and_mean(Processor::Cpu), count_and_mean(Processor::Coprocessor)) {
             ((1.., cpu), (1.., coprocessor)) => cpu.min(coprocessor),
             ((2.., cpu), _) => cpu,
             (_, (1.., coprocessor)) => COPROCESSOR_EFFICIENCY * coprocessor,

@@ -2,7 +2,8 @@
 
 use super::claim::MAX_CLAIM_RATIO;
 use super::{CREDIT_PER_FLOP, ClaimLimit, CreditBasis, CreditBreakdown, CreditClaim, CreditGrant, CreditSettings};
-use crate::{Instance, InstanceState, Job};
+use crate::InstanceState::Valid;
+use crate::{Instance, Job};
 use muster_protocol::Time;
 
 impl Job {
@@ -17,9 +18,7 @@ impl Job {
         settings: &CreditSettings,
         at: Time,
     ) -> Option<CreditGrant> {
-        let may_be_valid = |instance: &&Instance| {
-            instance.state.awaits_report() || instance.state.awaits_verdict() || instance.state == InstanceState::Valid
-        };
+        let may_be_valid = |instance: &&Instance| instance.state.is_unsettled() || instance.state == Valid;
         let instance = self.instance(number).filter(may_be_valid)?;
         let assignment = instance.assignment.as_ref()?;
         let until = instance.returned.map_or(at, |returned| returned.at).min(at).min(assignment.expires_at);
@@ -27,10 +26,10 @@ impl Job {
             let (seconds, credit) = last.paid_by_trickles.unwrap_or_default();
             (seconds + last.seconds, credit + last.credit)
         });
-        let (paid_seconds, paid) = earlier.unwrap_or_default();
-        let unpaid = until.since(assignment.sent_at).as_secs_f64() - paid_seconds;
+        let (paid_seconds, paid_credit) = earlier.unwrap_or_default();
+        let unpaid_seconds = until.since(assignment.sent_at).as_secs_f64() - paid_seconds;
         let mut claim = CreditClaim {
-            seconds: requested.seconds.min(unpaid.max(0.0)),
+            seconds: requested.seconds.min(unpaid_seconds.max(0.0)),
             weight: 1.0,
             paid_by_trickles: earlier,
             ..requested
@@ -42,10 +41,10 @@ impl Job {
             Some(bound) => (bound, ClaimLimit::Bound),
             None => (MAX_CLAIM_RATIO * self.cost.fpops_estimate, ClaimLimit::Unproven),
         };
-        claim.cap((max_flop - paid / CREDIT_PER_FLOP).max(0.0), limit);
-        let room = settings.ceiling.map_or(f64::INFINITY, |ceiling| (ceiling - paid).max(0.0));
+        claim.cap((max_flop - paid_credit / CREDIT_PER_FLOP).max(0.0), limit);
+        let room = settings.ceiling.map_or(f64::INFINITY, |ceiling| (ceiling - paid_credit).max(0.0));
         let expected = CREDIT_PER_FLOP * self.cost.fpops_estimate;
-        let before_ceiling = Some(claim.credit).filter(|&credit| credit > room);
+        let before_ceiling = (claim.credit > room).then_some(claim.credit);
         let breakdown = CreditBreakdown { basis: CreditBasis::Trickle, expected, claim: Some(claim), before_ceiling };
         self.grant(number, claim.credit.min(room), breakdown).filter(|grant| grant.amount > 0.0)
     }
