@@ -98,10 +98,9 @@ impl App {
             true => Processor::Cpu,
             false => Processor::Coprocessor,
         };
-        self.live_versions()
-            .filter(|version| !self.is_superseded(version, false))
-            .map(|version| (version.id, processor(version)))
-            .collect()
+        let for_tester = false;
+        let current = self.live_versions().filter(|version| !self.is_superseded(version, for_tester));
+        current.map(|version| (version.id, processor(version))).collect()
     }
 
     pub fn is_live(&self, version: &Version) -> bool {

@@ -23,11 +23,12 @@ pub struct ShareLimits {
     pub cores: Option<u64>,
     pub gpus: Option<u64>,
     /// The submitter's storage quota, set only while they exceed it. None of their jobs is sent meanwhile.
+    #[serde(rename = "passed_storage")]
     pub passed_storage: Option<u64>,
 }
 
 impl ShareLimits {
-    /// The name under which `passed_storage` is reported.
+    /// The name under which an exceeded storage quota is reported.
     pub const STORAGE: &str = "max_storage";
 }
 
@@ -51,9 +52,8 @@ impl AssociationUsage {
 
     /// Refunds an instance's earlier charge and applies its new one.
     pub fn replace(&mut self, before: Option<Charge>, after: Option<Charge>, sharing: &FairShareConfig) {
-        for (charge, sign) in
-            [(after, 1.0), (before, -1.0)].into_iter().filter_map(|(charge, sign)| Some((charge?, sign)))
-        {
+        for (charge, sign) in [(after, 1.0), (before, -1.0)] {
+            let Some(charge) = charge else { continue };
             let now = Time(self.decayed_to).max(charge.at);
             let amount =
                 (charge.core_hours + sharing.gpu_weight * charge.gpu_hours) * decay_factor(charge.at, now, sharing);
@@ -95,17 +95,17 @@ impl Association {
     pub fn headroom_for(&self, cores: f64, gpus: f64) -> Option<Headroom> {
         let limits = &self.limits;
         let used = &self.used;
-        let room = |(name, limit, taken, each): (_, Option<u64>, f64, f64)| {
+        let room = |name: &'static str, limit: Option<u64>, taken: f64, each: f64| {
             let limit = limit.filter(|_| each > 0.0)?;
             Some(Headroom { instances: ((limit as f64 + 1e-6 - taken) / each) as u64, limit: (name, limit) })
         };
         let all = [
-            (ShareLimits::STORAGE, limits.passed_storage, f64::INFINITY, 1.0),
-            ("max_running_jobs", limits.running_jobs, used.running_jobs as f64, 1.0),
-            ("max_cores", limits.cores, used.running_cores, cores),
-            ("max_gpus", limits.gpus, used.running_gpus, gpus),
+            room(ShareLimits::STORAGE, limits.passed_storage, f64::INFINITY, 1.0),
+            room("max_running_jobs", limits.running_jobs, used.running_jobs as f64, 1.0),
+            room("max_cores", limits.cores, used.running_cores, cores),
+            room("max_gpus", limits.gpus, used.running_gpus, gpus),
         ];
-        all.into_iter().filter_map(room).min_by_key(|room| room.instances)
+        all.into_iter().flatten().min_by_key(|room| room.instances)
     }
 }
 

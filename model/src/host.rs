@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 pub struct Host {
     pub id: HostId,
     pub user: UserId,
+    /// The `rpc_seqno` of the host's latest request.
     pub sequence: i64,
     pub fingerprint: HostFingerprint,
     pub settings: HostSettings,

@@ -55,12 +55,14 @@ pub struct UserSettings {
     pub terms: Option<Consent>,
 }
 
+/// A user's agreement to the terms of use.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Consent {
     /// The MD5 digest of the text of the terms.
     pub digest: String,
     /// When consent was given, in Unix seconds.
     pub given_at: i64,
+    /// The channel through which consent was given.
     pub through: String,
 }
 

@@ -13,7 +13,7 @@ pub struct CandidateHost<'a> {
     pub cores: u32,
     /// The bytes of RAM that may be used.
     pub memory: u64,
-    /// The speed of one core, capped at what the project believes.
+    /// The speed of one core, as the host claims it but at most a little above the project's 95th percentile.
     pub cpu_flops: f64,
     pub user: UserId,
     /// The XML of the owner's project preferences for the host's venue. It may be empty.
@@ -32,8 +32,10 @@ impl CandidateHost<'_> {
 
     /// Returns the text of the first element with this name in the project preferences, at any depth.
     pub(crate) fn preference(&self, name: &str) -> Option<String> {
-        let from = &self.project_preferences[self.project_preferences.find(&format!("<{name}>"))?..];
-        let element = &from[..from.find(&format!("</{name}>"))? + name.len() + "</>".len()];
+        let start = self.project_preferences.find(&format!("<{name}>"))?;
+        let rest = &self.project_preferences[start..];
+        let end_tag = format!("</{name}>");
+        let element = &rest[..rest.find(&end_tag)? + end_tag.len()];
         Some(Document::read_fragment(element.as_bytes()).ok()?.root().string(name))
     }
 }

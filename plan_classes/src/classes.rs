@@ -7,7 +7,7 @@ use crate::{CandidateHost, HostUsage, Unfit, filters, read};
 use muster_config::{Diagnostics, closest_match};
 use muster_protocol::Resource;
 use rand::Rng;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// A project's plan classes. The default is the built-in set. The empty name stands for a version without a class.
 #[derive(Clone, Debug, Default)]
@@ -64,7 +64,7 @@ impl PlanClasses {
     /// Returns the coprocessors that the classes name, other than the vendors' GPUs.
     pub fn coprocessors(&self) -> Vec<Resource> {
         let named = self.file.iter().flat_map(|file| file.values()).filter_map(|class| class.device.sole_resource());
-        named.filter(Resource::is_generic).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+        named.filter(Resource::is_generic).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
     pub fn job_bounds(&self, name: &str) -> JobBounds {
@@ -74,7 +74,7 @@ impl PlanClasses {
     /// Applies every test of the class but its [`JobBounds`].
     pub fn evaluate(&self, name: &str, host: &CandidateHost<'_>, rng: &mut impl Rng) -> Result<HostUsage, Unfit> {
         match self.find(name).ok_or_else(|| Unfit::Undefined(name.into()))? {
-            Definition::NoClass => Ok(HostUsage::on_cpu(host, 1.0, 1.0)),
+            Definition::NoClass => Ok(HostUsage::on_one_core(host)),
             Definition::FromFile(class) => filters::evaluate(class, host, rng),
             Definition::Builtin(class) => class.evaluate(name, host),
         }

@@ -31,11 +31,13 @@ impl DeviceSelector {
         match self {
             DeviceSelector::Exactly(exact) => exact == resource,
             DeviceSelector::Matching(pattern) => {
+                // The newest and the oldest clients have different names for some resources.
                 !resource.is_cpu() && [u32::MAX, 0].iter().any(|&client| pattern.is_match(resource.wire_name(client)))
             }
         }
     }
 
+    /// Returns the only resource that the selector can match, or `None` if its pattern may match several.
     pub(crate) fn sole_resource(&self) -> Option<Resource> {
         let pattern = match self {
             DeviceSelector::Exactly(resource) => return Some(resource.clone()),

@@ -18,6 +18,7 @@ pub use candidate::CandidateHost;
 pub use class::JobBounds;
 pub use classes::PlanClasses;
 pub use quantity::Quantity;
+use unfit::require;
 pub use unfit::{HostCapability, Unfit};
 pub use usage::HostUsage;
 

@@ -28,10 +28,10 @@ pub enum Unfit {
         has: f64,
     },
     Lacks(HostCapability),
-    /// The client's configuration forbids this facility.
+    /// The client's configuration forbids it.
     Disallowed(HostCapability),
     LacksCpuFeature(String),
-    /// A pattern did not match. `what` names the part of the host's description that was searched.
+    /// A pattern did not match. `subject` names the part of the host's description that was searched.
     Mismatch {
         subject: &'static str,
         pattern: String,
@@ -82,23 +82,23 @@ impl Unfit {
     /// Whether installing or allowing something would help, so that the reason deserves a notice.
     /// An old client is left out: only the project's own minimum asks volunteers to upgrade.
     pub fn volunteer_can_fix(&self) -> bool {
-        use {HostCapability as F, Quantity as Q};
+        use {HostCapability as C, Quantity as Q};
         match self {
             Unfit::Below { quantity, .. } => matches!(
                 quantity,
                 Q::Memory | Q::VirtualBox | Q::WslDistro | Q::Cuda | Q::NvidiaDriver | Q::Cal | Q::OpenClDriver
             ),
-            Unfit::Lacks(facility) => {
-                matches!(facility, F::Cuda | F::OpenCl | F::VirtualBox | F::VmAcceleration | F::Wsl | F::Docker)
+            Unfit::Lacks(feature) => {
+                matches!(feature, C::Cuda | C::OpenCl | C::VirtualBox | C::VmAcceleration | C::Wsl | C::Docker)
             }
             Unfit::Excluded { .. } | Unfit::Disallowed(_) | Unfit::NotInWsl(_) => true,
             _ => false,
         }
     }
+}
 
-    pub(crate) fn unless(self, passes: bool) -> Result<(), Unfit> {
-        if passes { Ok(()) } else { Err(self) }
-    }
+pub(crate) fn require(condition: bool, otherwise: Unfit) -> Result<(), Unfit> {
+    if condition { Ok(()) } else { Err(otherwise) }
 }
 
 impl fmt::Display for Unfit {
@@ -119,16 +119,12 @@ impl fmt::Display for Unfit {
                 write!(f, "needs {}; this computer has {}", quantity.describe(*needs), quantity.format_value(*has))
             }
             Unfit::Above { quantity, allows, has } => {
-                write!(
-                    f,
-                    "needs {} or lower; this computer has {}",
-                    quantity.describe(*allows),
-                    quantity.format_value(*has)
-                )
+                let has = quantity.format_value(*has);
+                write!(f, "needs {} or lower; this computer has {has}", quantity.describe(*allows))
             }
             Unfit::Excluded { quantity, has } => write!(f, "does not work with {}", quantity.describe(*has)),
-            Unfit::Lacks(facility) => write!(f, "needs {facility}, which this computer does not report"),
-            Unfit::Disallowed(facility) => write!(f, "needs {facility}, which this computer's BOINC settings forbid"),
+            Unfit::Lacks(feature) => write!(f, "needs {feature}, which this computer does not report"),
+            Unfit::Disallowed(feature) => write!(f, "needs {feature}, which this computer's BOINC settings forbid"),
             Unfit::LacksCpuFeature(feature) => write!(f, "needs a CPU with {feature}, which this computer's CPU lacks"),
             Unfit::Mismatch { subject, pattern, has } => {
                 write!(f, "needs {subject} that matches \"{pattern}\"; this computer has \"{has}\"")

@@ -30,6 +30,10 @@ pub struct HostUsage {
 }
 
 impl HostUsage {
+    pub(crate) fn on_one_core(host: &CandidateHost<'_>) -> HostUsage {
+        HostUsage::on_cpu(host, 1.0, 1.0)
+    }
+
     pub(crate) fn on_cpu(host: &CandidateHost<'_>, cores: f64, speed_scale: f64) -> HostUsage {
         let peak_flops = cores * host.cpu_flops;
         HostUsage {

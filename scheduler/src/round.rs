@@ -2,6 +2,7 @@
 
 use crate::Catalog;
 use muster_model::ProjectConfig;
+use muster_plan_classes::PlanClasses;
 use muster_protocol::Time;
 
 /// The context that all the requests of a round share.
@@ -13,7 +14,11 @@ pub struct RoundContext<'a> {
     pub now: Time,
 }
 
-impl RoundContext<'_> {
+impl<'a> RoundContext<'a> {
+    pub(crate) fn classes(&self) -> &'a PlanClasses {
+        &self.project_config.classes
+    }
+
     /// Whether the instances of a job are kept to different computers and networks. An admin who lets one host have
     /// several instances of a job has chosen otherwise.
     pub fn separates_replicas(&self) -> bool {

@@ -1,10 +1,8 @@
 //! Checks whether any active host could run a resource request, and finds the nearest miss if none could.
 
 use crate::Refusal;
-
 use muster_protocol::UserId;
 use muster_protocol::units::size_text;
-
 use std::collections::HashSet;
 use std::fmt;
 
@@ -20,6 +18,7 @@ pub enum Constraint {
     Users,
 }
 
+/// The constraint that a host, or all the hosts, failed to meet.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Shortfall {
     pub constraint: Constraint,
@@ -63,7 +62,9 @@ impl HostSurvey {
         match outcome {
             Ok(fit) => {
                 self.matching_hosts += 1;
-                self.users.extend((self.users.len() < self.users_needed).then_some(user));
+                if self.users.len() < self.users_needed {
+                    self.users.insert(user);
+                }
                 let largest = self.largest.unwrap_or(fit);
                 let (min_cores, min_gpus) = self.min_charged.unwrap_or((f64::MAX, f64::MAX));
                 let cores = largest.cores.max(fit.cores);
@@ -88,11 +89,8 @@ impl HostSurvey {
         if self.matching_hosts == 0 {
             return self.nearest.clone();
         }
-        too_few(Constraint::Hosts, self.hosts_needed, self.matching_hosts).or(too_few(
-            Constraint::Users,
-            self.users_needed as u64,
-            self.users.len() as u64,
-        ))
+        let too_few_users = too_few(Constraint::Users, self.users_needed as u64, self.users.len() as u64);
+        too_few(Constraint::Hosts, self.hosts_needed, self.matching_hosts).or(too_few_users)
     }
 }
 
@@ -102,20 +100,20 @@ impl Shortfall {
     }
 
     pub(crate) fn of(refusal: Refusal) -> Shortfall {
-        let (constraint, figures) = match refusal {
+        let (constraint, amounts) = match refusal {
             Refusal::Memory { needed, usable } => (Constraint::Memory, Some((needed, usable))),
             Refusal::TooFewDevices { ref resource, needed, has } => (
                 if resource.is_cpu() { Constraint::Cores } else { Constraint::Gpus },
                 Some((needed.ceil() as u64, has.into())),
             ),
-            Refusal::Retired | Refusal::Pinned { .. } | Refusal::NeedsWrapper | Refusal::Needs64Bits { .. } => {
+            Refusal::VersionRetired | Refusal::Pinned { .. } | Refusal::NeedsWrapper | Refusal::Needs64Bits { .. } => {
                 (Constraint::Platform, None)
             }
             _ => (Constraint::GpuType, None),
         };
-        let is_informative =
-            figures.is_none() && !matches!(refusal, Refusal::Retired | Refusal::OtherShape | Refusal::OtherDevice(_));
-        Shortfall { constraint, amounts: figures, example: is_informative.then(|| refusal.describe("the app")) }
+        let is_informative = amounts.is_none()
+            && !matches!(refusal, Refusal::VersionRetired | Refusal::UnsuitedToShape | Refusal::OtherDevice(_));
+        Shortfall { constraint, amounts, example: is_informative.then(|| refusal.describe("the app")) }
     }
 }
 

@@ -1,7 +1,7 @@
 //! The built-in classes for GPUs.
 
 use crate::quantity::Bounds;
-use crate::{CandidateHost, HostCapability, HostUsage, MIB, Quantity, Unfit};
+use crate::{CandidateHost, HostCapability, HostUsage, MIB, Quantity, Unfit, require};
 use muster_protocol::Resource;
 use muster_protocol::request::Coprocessor;
 
@@ -16,6 +16,7 @@ pub(crate) struct GpuClass {
     efficiency: f64,
 }
 
+/// The API that an app uses, with the lowest versions that it accepts, encoded as for [`Quantity`].
 enum Interface {
     OpenCl { version: u32 },
     Cal { version: u32, libraries: HostCapability },
@@ -74,13 +75,13 @@ impl GpuClass {
                 let cal = gpu.cal;
                 let found =
                     if libraries == HostCapability::AtiLibraries { cal.ati_libraries } else { cal.amd_libraries };
-                Unfit::Lacks(libraries).unless(found)?;
+                require(found, Unfit::Lacks(libraries))?;
                 Quantity::Cal.at_least(version, cal.version)
             }
             Interface::Cuda { capability, version, driver } => {
                 Quantity::ComputeCapability.within(capability, gpu.cuda.compute_capability)?;
                 check_memory(gpu.available_memory)?;
-                Unfit::Lacks(HostCapability::Cuda).unless(gpu.cuda.version > 0 || gpu.cuda.driver > 0)?;
+                require(gpu.cuda.version > 0 || gpu.cuda.driver > 0, Unfit::Lacks(HostCapability::Cuda))?;
                 Quantity::NvidiaDriver.within_if_known(Bounds::at_least(driver), gpu.cuda.driver)?;
                 Quantity::Cuda.within_if_known(Bounds::at_least(version), gpu.cuda.version)?;
                 let client = if host.runs_os("Darwin") { FIRST_MAC_CLIENT_WITH_CUDA } else { 0 };

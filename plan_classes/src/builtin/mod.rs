@@ -5,7 +5,7 @@ mod gpu;
 use crate::class::{DockerNeeds, VirtualBoxNeeds};
 use crate::filters::isolation;
 use crate::quantity::Bounds;
-use crate::{CandidateHost, HostCapability, HostUsage, Quantity, Unfit};
+use crate::{CandidateHost, HostCapability, HostUsage, Quantity, Unfit, require};
 use gpu::GpuClass;
 use muster_protocol::Resource;
 
@@ -35,6 +35,12 @@ pub(crate) const EXAMPLE_NAMES: [&str; 20] = [
 const MAX_THREADS: u32 = 64;
 /// A multithreaded app is assumed to be slightly slower than the same number of single-threaded instances.
 const THREADED_SPEED_FACTOR: f64 = 0.99;
+const SSE3_SPEED_FACTOR: f64 = 1.1;
+/// Hosts report SSE3 under its code name, Prescott New Instructions.
+const SSE3_FEATURE: &str = "pni";
+const NON_CPU_INTENSIVE_CORES: f64 = 0.01;
+const VIRTUALBOX_3_2: u32 = 30_200;
+const ANY_LIBC: f64 = 0.0;
 
 pub(crate) enum BuiltinClass {
     Threaded,
@@ -71,16 +77,17 @@ impl BuiltinClass {
             BuiltinClass::Threaded => threaded(host)?,
             BuiltinClass::IntelOpenClCpu => {
                 let mut vendors = host.profile.opencl_cpus.iter().map(|cpu| cpu.platform_vendor.to_lowercase());
-                Unfit::Lacks(HostCapability::IntelCpuOpenCl).unless(vendors.any(|vendor| vendor.contains("intel")))?;
+                require(vendors.any(|vendor| vendor.contains("intel")), Unfit::Lacks(HostCapability::IntelCpuOpenCl))?;
                 threaded(host)?
             }
             BuiltinClass::Gpu(class) => class.evaluate(host)?,
             BuiltinClass::NonCpuIntensive => {
-                HostUsage { projected_flops: 1.01 * host.cpu_flops, ..HostUsage::on_cpu(host, 0.01, 1.0) }
+                let usage = HostUsage::on_cpu(host, NON_CPU_INTENSIVE_CORES, 1.0);
+                HostUsage { projected_flops: 1.01 * host.cpu_flops, ..usage }
             }
             BuiltinClass::Sse3 => sse3(host)?,
             BuiltinClass::VirtualBox => virtualbox(name, host)?,
-            BuiltinClass::Wsl => isolation::wsl(0.0, host).map(|()| HostUsage::on_cpu(host, 1.0, 1.0))?,
+            BuiltinClass::Wsl => isolation::wsl(ANY_LIBC, host).map(|()| HostUsage::on_one_core(host))?,
         };
         // The client runs any class whose name contains "docker" in a container.
         if name.contains("docker") {
@@ -100,23 +107,24 @@ fn threaded(host: &CandidateHost<'_>) -> Result<HostUsage, Unfit> {
 }
 
 fn sse3(host: &CandidateHost<'_>) -> Result<HostUsage, Unfit> {
-    if host.profile.cpu_features.to_ascii_lowercase().contains("pni") || host.profile.cpu_model.contains("pni") {
-        return Ok(HostUsage::on_cpu(host, 1.0, 1.1));
+    let features = host.profile.cpu_features.to_ascii_lowercase();
+    if features.contains(SSE3_FEATURE) || host.profile.cpu_model.contains(SSE3_FEATURE) {
+        return Ok(HostUsage::on_cpu(host, 1.0, SSE3_SPEED_FACTOR));
     }
-    Err(Unfit::LacksCpuFeature("pni".into()))
+    Err(Unfit::LacksCpuFeature(SSE3_FEATURE.into()))
 }
 
 fn virtualbox(name: &str, host: &CandidateHost<'_>) -> Result<HostUsage, Unfit> {
     let is_64_bit = name.contains("64");
     let acceleration = is_64_bit || name.contains("hwaccel");
-    let needs = VirtualBoxNeeds { is_64_bit, version: Bounds::at_least(30_200), excluded: Vec::new(), acceleration };
-    isolation::virtualbox(&needs, host)?;
+    let version = Bounds::at_least(VIRTUALBOX_3_2);
+    isolation::virtualbox(&VirtualBoxNeeds { is_64_bit, version, excluded: Vec::new(), acceleration }, host)?;
     Ok(match (name.contains("mt"), f64::from(host.cores)) {
         (true, cores) if host.has_vm_acceleration() => HostUsage {
             arguments: format!("--nthreads {cores:.6}"),
             ..HostUsage::on_cpu(host, cores, THREADED_SPEED_FACTOR)
         },
         (true, _) => HostUsage::on_cpu(host, 1.0, THREADED_SPEED_FACTOR),
-        (false, _) => HostUsage::on_cpu(host, 1.0, 1.0),
+        (false, _) => HostUsage::on_one_core(host),
     })
 }

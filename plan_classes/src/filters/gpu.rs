@@ -1,7 +1,7 @@
 //! Checks a coprocessor and its driver against a plan class.
 
 use crate::class::{GpuNeeds, PlanClass};
-use crate::{HostCapability, Quantity, Unfit};
+use crate::{HostCapability, Quantity, Unfit, require};
 use muster_protocol::Resource;
 use muster_protocol::request::Coprocessor;
 
@@ -11,7 +11,7 @@ pub(super) fn hardware(class: &PlanClass, gpu: &Coprocessor) -> Result<(), Unfit
         Quantity::ComputeCapability.within(needs.compute_capability, compute_capability(class, gpu))?;
     } else if gpu.resource == Resource::AMD {
         Quantity::CalTarget.within(needs.cal_target, gpu.cal.target)?;
-        Unfit::HasOpenCl.unless(!needs.without_opencl || gpu.opencl.is_none())?;
+        require(!needs.without_opencl || gpu.opencl.is_none(), Unfit::HasOpenCl)?;
     } else if gpu.resource == Resource::APPLE_GPU {
         Quantity::Metal.at_least(needs.metal, gpu.metal)?;
     }
@@ -41,12 +41,12 @@ pub(super) fn driver(needs: &GpuNeeds, gpu: &Coprocessor) -> Result<(), Unfit> {
         Quantity::Cuda.within(needs.cuda.unwrap_or_default(), gpu.cuda.version)?;
     } else if gpu.resource == Resource::AMD {
         if needs.ati_libraries {
-            Unfit::Lacks(HostCapability::AtiLibraries).unless(gpu.cal.ati_libraries)?;
+            require(gpu.cal.ati_libraries, Unfit::Lacks(HostCapability::AtiLibraries))?;
         } else if needs.amd_libraries {
-            Unfit::Lacks(HostCapability::AmdLibraries).unless(gpu.cal.amd_libraries)?;
+            require(gpu.cal.amd_libraries, Unfit::Lacks(HostCapability::AmdLibraries))?;
         }
         if gpu.cal.present {
-            Unfit::Lacks(HostCapability::Cal).unless(gpu.cal.version > 0)?;
+            require(gpu.cal.version > 0, Unfit::Lacks(HostCapability::Cal))?;
             Quantity::Cal.within(needs.driver, gpu.cal.version)?;
         }
     }

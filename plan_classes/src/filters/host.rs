@@ -1,12 +1,12 @@
 //! Checks a host's owner, CPU and operating system against a plan class.
 
 use crate::class::{CpuNeeds, OwnerNeeds, PlanClass};
-use crate::{CandidateHost, HostCapability, Quantity, Unfit};
+use crate::{CandidateHost, HostCapability, Quantity, Unfit, require};
 use muster_config::Pattern;
 use muster_protocol::request::{HostProfile, dotted_version};
 
 pub(super) fn owner(needs: &OwnerNeeds, host: &CandidateHost<'_>) -> Result<(), Unfit> {
-    Unfit::OtherUser.unless(needs.user.is_none_or(|user| user == host.user))?;
+    require(needs.user.is_none_or(|user| user == host.user), Unfit::OtherUser)?;
     let Some((name, pattern)) = &needs.preference else { return Ok(()) };
     let has = host.preference(name);
     if has.as_ref().map_or(needs.preference_may_be_absent, |has| pattern.is_match(has)) {
@@ -40,7 +40,7 @@ pub(super) fn system(class: &PlanClass, host: &CandidateHost<'_>) -> Result<(), 
         quantity.within(needs.version, version)?;
     }
     if needs.android.is_set() {
-        Unfit::Lacks(HostCapability::Android).unless(host.profile.os_name.eq_ignore_ascii_case("android"))?;
+        require(host.profile.os_name.eq_ignore_ascii_case("android"), Unfit::Lacks(HostCapability::Android))?;
         Quantity::Android.within(needs.android, android_version(description).unwrap_or(0))?;
     }
     // A WSL app uses the libc of a distribution, which the WSL check tests instead.

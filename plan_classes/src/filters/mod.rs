@@ -6,7 +6,7 @@ pub(crate) mod isolation;
 mod opencl;
 
 use crate::class::PlanClass;
-use crate::{CandidateHost, HostUsage, Quantity, Unfit, usage};
+use crate::{CandidateHost, HostUsage, Quantity, Unfit, require, usage};
 use rand::{Rng, RngExt};
 
 /// Returns the host's usage under the class, or the first failed check. What cannot change is checked before what a
@@ -26,6 +26,6 @@ pub(crate) fn evaluate(class: &PlanClass, host: &CandidateHost<'_>, rng: &mut im
     };
     Quantity::Client.within(class.client, host.profile.client_version)?;
     let chance = class.refusal_chance;
-    Unfit::Chance(chance).unless(chance == 0.0 || !rng.random_bool(chance))?;
+    require(chance == 0.0 || !rng.random_bool(chance), Unfit::Chance(chance))?;
     Ok(usage)
 }

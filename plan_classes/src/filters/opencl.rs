@@ -1,7 +1,7 @@
 //! Checks OpenCL support, on a coprocessor or on the CPU.
 
 use crate::class::OpenClNeeds;
-use crate::{CandidateHost, HostCapability, Quantity, Unfit};
+use crate::{CandidateHost, HostCapability, Quantity, Unfit, require};
 use muster_protocol::request::{Coprocessor, OpenCl};
 
 pub(super) fn check(needs: &OpenClNeeds, host: &CandidateHost<'_>, gpu: Option<&Coprocessor>) -> Result<(), Unfit> {
@@ -13,7 +13,7 @@ pub(super) fn check(needs: &OpenClNeeds, host: &CandidateHost<'_>, gpu: Option<&
 }
 
 fn device(needs: &OpenClNeeds, opencl: &OpenCl) -> Result<(), Unfit> {
-    Unfit::Lacks(HostCapability::DoublePrecision).unless(opencl.double_precision || !needs.double_precision)?;
+    require(opencl.double_precision || !needs.double_precision, Unfit::Lacks(HostCapability::DoublePrecision))?;
     if opencl.version > 0 {
         Quantity::OpenCl.within(needs.version, opencl.version)?;
         Quantity::OpenClDriver.within(needs.driver_revision, opencl.driver_revision)?;

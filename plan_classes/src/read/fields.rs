@@ -123,16 +123,14 @@ impl<'a, 'f> ClassFields<'a, 'f> {
             let name = &element.name;
             let line = element.line;
             let problem = format!("<{name}> is not an element of a plan class");
-            match self.suggest_name(name) {
-                Some(suggestion) => {
-                    self.options.diagnostics.error(line, problem, format!("did you mean <{suggestion}>?"))
-                }
+            let suggestion = self.suggest_name(name);
+            let diagnostics = &mut *self.options.diagnostics;
+            match suggestion {
+                Some(suggestion) => diagnostics.error(line, problem, format!("did you mean <{suggestion}>?")),
                 None if name == super::CLASS => {
-                    self.options.diagnostics.error(line, problem, "close the previous class with </plan_class>")
+                    diagnostics.error(line, problem, "close the previous class with </plan_class>")
                 }
-                None => {
-                    self.options.diagnostics.warning(line, problem, "it is ignored; remove it to silence this warning")
-                }
+                None => diagnostics.warning(line, problem, "it is ignored; remove it to silence this warning"),
             }
         }
         class.warn_of_stray_text(self.options.diagnostics);

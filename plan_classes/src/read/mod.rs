@@ -29,11 +29,8 @@ pub(crate) fn file(text: &str, diagnostics: &mut Diagnostics) -> Option<BTreeMap
         if let Err(problem) = check_plan_class(name) {
             diagnostics.error(line, problem, "the BOINC client cannot handle other names");
         } else if classes.contains_key(name) {
-            diagnostics.warning(
-                line,
-                format!("{name:?} is defined twice, and the first definition is used"),
-                "rename or remove this one",
-            );
+            let problem = format!("{name:?} is defined twice, and the first definition is used");
+            diagnostics.warning(line, problem, "rename or remove this one");
         } else {
             warnings::warn(name, &class, element, diagnostics);
             classes.insert(name.to_owned(), class);
@@ -64,11 +61,8 @@ fn class_elements<'a>(top: &'a ConfigElement, diagnostics: &mut Diagnostics) -> 
                 }
             }
             CLASS => {
-                diagnostics.warning(
-                    element.line,
-                    format!("this class is outside <{ROOT}>, as in a fragment of a file"),
-                    "it is still used, but move it inside",
-                );
+                let problem = format!("this class is outside <{ROOT}>, as in a fragment of a file");
+                diagnostics.warning(element.line, problem, "it is still used, but move it inside");
                 classes.push(element);
             }
             other => diagnostics.error(
@@ -83,11 +77,8 @@ fn class_elements<'a>(top: &'a ConfigElement, diagnostics: &mut Diagnostics) -> 
     }
     // A file that is read while it is being saved can be empty, and that must not remove every class.
     if top.children.is_empty() {
-        diagnostics.error(
-            0,
-            format!("the file has no <{ROOT}>"),
-            "add that element, or delete the file to use the built-in classes",
-        );
+        let fix = "add that element, or delete the file to use the built-in classes";
+        diagnostics.error(0, format!("the file has no <{ROOT}>"), fix);
     }
     classes
 }

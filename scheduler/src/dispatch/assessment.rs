@@ -3,9 +3,10 @@
 use crate::filters::version::VersionCheck;
 use crate::versions::{SendPurpose, VersionQuery};
 use crate::{InstanceOwner, Queue, Refusal, RequestContext, filters};
-use muster_protocol::Resource;
+use muster_protocol::{Resource, VersionNumber};
 use std::fmt;
 
+/// How each of an app's versions fares on a host, for one queue.
 #[derive(Debug)]
 pub struct Assessment {
     pub versions: Vec<VersionVerdict>,
@@ -38,7 +39,7 @@ impl RequestContext<'_> {
         let owner = self.inputs.owner_in(queue);
         let computer = self.inputs.caller.host.fingerprint.origin.computer.filter(|_| self.inputs.separates(queue));
         let Some(app) = self.inputs.round.catalog.apps.get(&queue.app) else {
-            return Assessment { versions: Vec::new(), verdict: Err(Refusal::Deprecated), owner, computer };
+            return Assessment { versions: Vec::new(), verdict: Err(Refusal::AppDeprecated), owner, computer };
         };
         let is_assigned = queue.attributes.target.is_some() || self.inputs.is_non_cpu_intensive(app);
         let purpose = if is_assigned { SendPurpose::Assigned } else { SendPurpose::Fill(None) };
@@ -65,14 +66,9 @@ impl RequestContext<'_> {
 
     /// Returns the label of the first version that fits, trying the resources in the order in which they are filled.
     fn first_fit(&mut self, query: &VersionQuery<'_>) -> Result<String, Refusal> {
-        let is_split = query.purpose == SendPurpose::Fill(None) && !self.state.budget.is_pooled();
-        let resources: Vec<_> = self
-            .state
-            .budget
-            .resources()
-            .filter(|resource| is_split && self.state.budget.wants(Some(resource)))
-            .cloned()
-            .collect();
+        let budget = &self.state.budget;
+        let is_split = query.purpose == SendPurpose::Fill(None) && !budget.is_pooled();
+        let resources = if is_split { budget.wanted_resources() } else { Vec::new() };
         let purposes = resources.iter().map(|resource| SendPurpose::Fill(Some(resource)));
         let mut nearest = None::<Refusal>;
         for purpose in purposes.chain(resources.is_empty().then_some(query.purpose)) {
@@ -97,7 +93,7 @@ impl RequestContext<'_> {
     }
 }
 
-fn label(number: muster_protocol::VersionNumber, plan_class: &str, platform: &str) -> String {
+fn label(number: VersionNumber, plan_class: &str, platform: &str) -> String {
     format!("{number} {plan_class}{}({platform})", if plan_class.is_empty() { "" } else { " " })
 }
 

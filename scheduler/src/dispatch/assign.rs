@@ -58,10 +58,8 @@ impl RequestContext<'_> {
         if self.inputs.config().logging.quotas
             && let Some((sent, allowed)) = self.state.quota(&self.inputs, &matched.key)
         {
-            self.outcome.log.push(format!(
-                "{} on the {}: sent {sent} of today's quota of {allowed}",
-                app.name, matched.usage.resource
-            ));
+            let resource = &matched.usage.resource;
+            self.outcome.log.push(format!("{} on the {resource}: sent {sent} of today's quota of {allowed}", app.name));
         }
         if matched.grant.exclusive {
             self.state.budget.close();
@@ -120,9 +118,8 @@ impl RequestContext<'_> {
         let limit = time_limit(&cost, matched);
         if self.inputs.config().logging.sends {
             let name = instance_name(&job.name, number);
-            self.outcome
-                .log
-                .push(format!("sent {name}: estimated to run {expected_seconds:.0} s, and at most {limit:.0} s"));
+            let line = format!("sent {name}: estimated to run {expected_seconds:.0} s, and at most {limit:.0} s");
+            self.outcome.log.push(line);
         }
         self.outcome.reply.instances.push(SentInstance {
             job_name: job.name.clone(),

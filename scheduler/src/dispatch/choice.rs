@@ -16,7 +16,8 @@ impl RequestContext<'_> {
     /// If there is none, returns the refusal that came nearest to success.
     pub(super) fn choose_version(&mut self, query: &VersionQuery<'_>) -> Result<VersionChoice, Refusal> {
         let RequestContext { inputs, state, versions, .. } = self;
-        let classes = &inputs.round.project_config.classes;
+        let classes = inputs.round.classes();
+        // A version is ranked by whether its resource is wanted, and then by its speed.
         let mut best: Option<((bool, f64), VersionChoice)> = None;
         let mut nearest: Option<Refusal> = None;
         for candidate in query.candidates(inputs) {
@@ -39,20 +40,20 @@ impl RequestContext<'_> {
                 Err(refusal) => nearest = nearest.filter(|earlier| earlier.rank() >= refusal.rank()).or(Some(refusal)),
             }
         }
-        let nearest = nearest.filter(|refusal| *refusal != Refusal::Retired);
+        let nearest = nearest.filter(|refusal| *refusal != Refusal::VersionRetired);
         best.map(|(_, choice)| choice).ok_or_else(|| nearest.unwrap_or_else(|| self.no_version_refusal(query)))
     }
 
     /// Returns the refusal that explains why there was no version to consider.
     fn no_version_refusal(&self, query: &VersionQuery<'_>) -> Refusal {
-        let classes = &self.inputs.round.project_config.classes;
+        let classes = self.inputs.round.classes();
         let candidates = || query.candidates(&self.inputs);
         let live = || candidates().filter(|candidate| candidate.is_live(query.app));
         let has_device = |candidate: CandidateVersion<'_>| {
             self.state.budget.resources().any(|resource| candidate.runs_on(resource, classes))
         };
         if query.queue.lane.version.is_some() {
-            if candidates().any(has_device) { Refusal::NotRequested } else { Refusal::CommittedElsewhere }
+            if candidates().any(has_device) { Refusal::NotRequested } else { Refusal::BoundToOtherVersion }
         } else if live().next().is_none() && self.inputs.effective_host.anonymous {
             Refusal::NoAnonymousVersion
         } else if live().next().is_none() {

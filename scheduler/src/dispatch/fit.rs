@@ -26,7 +26,7 @@ impl RequestContext<'_> {
                 }
                 Err(refusal) if candidate.is_live(app) => {
                     let refusal =
-                        if self.is_for_other_device(candidate, queue) { Refusal::OtherShape } else { refusal };
+                        if self.is_for_other_device(candidate, queue) { Refusal::UnsuitedToShape } else { refusal };
                     nearest = std::cmp::max_by_key(nearest, Shortfall::of(refusal), Shortfall::rank)
                 }
                 _ => {}
@@ -41,12 +41,7 @@ impl RequestContext<'_> {
         let (CandidateVersion::Project(version), Some(shape)) = (candidate, &queue.attributes.shape) else {
             return false;
         };
-        self.inputs
-            .round
-            .project_config
-            .classes
-            .resource(&version.plan_class)
-            .is_some_and(|resource| !shape.runs_on(&resource))
+        self.inputs.round.classes().resource(&version.plan_class).is_some_and(|resource| !shape.runs_on(&resource))
     }
 
     /// Returns the host's class, or `None` if the app has no version for the host's platforms or the host lacks the GPU

@@ -9,7 +9,6 @@ use muster_config::Config;
 use muster_protocol::names::{instance_name, split_instance_name};
 use muster_protocol::reply::{Abort, Message};
 use muster_protocol::request::SchedulerRequest;
-
 use muster_validator::{Assignment, InstanceState, Job};
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
@@ -91,11 +90,10 @@ impl RequestContext<'_> {
         let has_rejoined = self.inputs.caller.recognition == Recognition::Rejoined
             && !request.shares_computer
             && request.held.as_ref().is_some_and(Vec::is_empty);
-        let limit =
-            Some(config.dispatch.max_per_reply_per_core as usize).filter(|&limit| limit > 0).unwrap_or(usize::MAX);
+        let limit = config.dispatch.max_per_reply_per_core as usize;
         for lost in lost(request, held) {
-            let may_resend =
-                (config.dispatch.resend_lost || missed_a_reply) && self.outcome.reply.instances.len() < limit;
+            let has_room = limit == 0 || self.outcome.reply.instances.len() < limit;
+            let may_resend = (config.dispatch.resend_lost || missed_a_reply) && has_room;
             let Some(job) = working_set.job_mut(lost.key.job) else { continue };
             let instance = job.instance(lost.key.number).filter(|instance| instance.state == InstanceState::InProgress);
             let Some(earlier) = instance.and_then(|instance| instance.assignment.clone()) else { continue };

@@ -19,7 +19,7 @@ impl Refusal {
     fn is_notice(&self) -> bool {
         use Refusal::*;
         match self {
-            Class(unfit) => unfit.volunteer_can_fix(),
+            PlanClass(unfit) => unfit.volunteer_can_fix(),
             NoVersionForResource { needs } => !needs.is_empty(),
             BannedSystem { .. } | BannedProcessor { .. } | OldClient { .. } | ForeignSigningKey => true,
             UnknownPlatform { .. } | UnsupportedPlatform { .. } | NoAnonymousVersion | NoRedundancyClass => true,

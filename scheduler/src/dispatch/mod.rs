@@ -100,11 +100,8 @@ impl<'a> RequestContext<'a> {
         let request = self.inputs.request;
         self.outcome.reply.resources_without_apps = self.resources_without_apps();
         let reply = &mut self.outcome.reply;
-        reply.account = Some(self.inputs.caller.describe_for_reply(
-            request,
-            self.inputs.effective_host.has_stale_preferences,
-            self.inputs.round.now,
-        ));
+        let lacks_preferences = self.inputs.effective_host.has_stale_preferences;
+        reply.account = Some(self.inputs.caller.describe_for_reply(request, lacks_preferences, self.inputs.round.now));
         reply.client_version = request.profile.client_version;
         reply.flags = config.client_flags.clone();
         reply.flags.extend(config.dispatch.simulate_workload.then_some("send_full_workload"));
@@ -125,7 +122,7 @@ impl<'a> RequestContext<'a> {
     /// a client ignores, and on the anonymous platform, which has no use for it.
     fn resources_without_apps(&self) -> Vec<Resource> {
         let catalog = self.inputs.round.catalog;
-        let classes = &self.inputs.round.project_config.classes;
+        let classes = self.inputs.round.classes();
         // A deprecated version may still be needed by a job that is committed to it.
         let is_still_needed = |resource| {
             let committing = catalog.apps.values().filter(|app| app.settings.homogeneous_app_version);
@@ -136,10 +133,9 @@ impl<'a> RequestContext<'a> {
             .budget
             .resources()
             .partition(|&resource| catalog.has_version_for(resource, classes) || is_still_needed(resource));
-        unsupported
-            .into_iter()
-            .filter(|_| !supported.is_empty() && !self.inputs.effective_host.anonymous)
-            .cloned()
-            .collect()
+        if supported.is_empty() || self.inputs.effective_host.anonymous {
+            return Vec::new();
+        }
+        unsupported.into_iter().cloned().collect()
     }
 }

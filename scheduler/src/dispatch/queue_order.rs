@@ -6,7 +6,7 @@
 
 use crate::versions::SendPurpose;
 use crate::{Queue, QueueRef, Refusal, RequestContext, WorkingSet};
-use muster_model::App;
+use muster_model::{App, Version};
 use muster_plan_classes::JobBounds;
 use muster_protocol::{Resource, SubmissionId};
 use std::cmp::Reverse;
@@ -64,17 +64,15 @@ impl RequestContext<'_> {
         if self.inputs.caller.user.settings.own_jobs_only {
             self.refuse(None, None, Refusal::OwnJobsOnly);
         } else {
-            stages.extend(self.inputs.has_non_cpu_intensive_apps().then_some(DispatchStage::NonCpuIntensive));
-            let requested = self
-                .state
-                .budget
-                .resources()
-                .filter(|resource| self.state.budget.wants(Some(resource)))
-                .cloned()
-                .map(Some);
-            let requested: Vec<_> = requested.collect();
-            for resource in if self.state.budget.is_pooled() { vec![None] } else { requested } {
-                stages.extend(self.stages_for(resource));
+            if self.inputs.has_non_cpu_intensive_apps() {
+                stages.push_back(DispatchStage::NonCpuIntensive);
+            }
+            if self.state.budget.is_pooled() {
+                stages.extend(self.stages_for(None));
+            } else {
+                for resource in self.state.budget.wanted_resources() {
+                    stages.extend(self.stages_for(Some(resource)));
+                }
             }
         }
         self.queue_order = QueueOrder { stages, only_submission: only, ..QueueOrder::default() };
@@ -84,14 +82,14 @@ impl RequestContext<'_> {
     /// over every batch.
     fn stages_for(&mut self, resource: Option<Resource>) -> Vec<DispatchStage> {
         let catalog = self.inputs.round.catalog;
-        let classes = &self.inputs.round.project_config.classes;
+        let classes = self.inputs.round.classes();
         let has_work = !catalog.queues.by_batch.is_empty();
         if let Some(resource) = &resource {
             if self.inputs.effective_host.preferences.declines(resource) {
                 self.refuse(Some(resource), None, Refusal::ResourceDeclined);
                 return Vec::new();
             }
-            let is_used = |version: &muster_model::Version| classes.uses(&version.plan_class, resource);
+            let is_used = |version: &Version| classes.uses(&version.plan_class, resource);
             let unused = !catalog.apps.values().flat_map(|app| &app.versions).any(is_used);
             if unused && has_work && !resource.is_cpu() && !self.inputs.effective_host.anonymous {
                 self.refuse(Some(resource), None, Refusal::NoVersionForResource { needs: Vec::new() });
@@ -103,7 +101,9 @@ impl RequestContext<'_> {
         let empty_apps: Vec<_> =
             preferences.apps.iter().filter(|&&app| !has_queue(app)).filter_map(|id| catalog.apps.get(id)).collect();
         let passes = if preferences.apps.is_empty() { &[true][..] } else { &[true, false] };
-        empty_apps.into_iter().for_each(|app| self.refuse(None, Some(app), Refusal::NothingQueued));
+        for app in empty_apps {
+            self.refuse(None, Some(app), Refusal::NothingQueued);
+        }
         passes.iter().map(|&chosen_apps| DispatchStage::Fill { resource: resource.clone(), chosen_apps }).collect()
     }
 
@@ -119,7 +119,9 @@ impl RequestContext<'_> {
         loop {
             let Some(stage) = self.queue_order.stages.front().cloned() else {
                 // If the host was reserved, the jobs that it waited for have gone elsewhere, so try all queues.
-                self.queue_order.only_submission.take().filter(|_| !self.state.budget.is_closed)?;
+                if self.queue_order.only_submission.take().is_none() || self.state.budget.is_closed {
+                    return None;
+                }
                 self.start_queue_order(None);
                 continue;
             };
@@ -152,7 +154,7 @@ impl RequestContext<'_> {
 
     /// Makes the rest of the stage skip queues of the same kind, unless a plan class has bounds on job or batch ids.
     pub(super) fn skip_similar_queues(&mut self, app: &App, queue: &Queue) {
-        let classes = &self.inputs.round.project_config.classes;
+        let classes = self.inputs.round.classes();
         if app.versions.iter().all(|version| classes.job_bounds(&version.plan_class) == JobBounds::default()) {
             self.queue_order.unfit_kinds.extend(self.inputs.round.catalog.queues.kinds.get(&queue.id));
         }

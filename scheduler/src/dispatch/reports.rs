@@ -30,17 +30,15 @@ impl RequestContext<'_> {
                 app.is_some_and(|app| app.processing.validator == Validator::Substr || app.processing.held.is_some());
             let is_punitive = app.is_some_and(|app| app.settings.punitive);
             let arrived = |position| outputs.contains(&(key, position));
-            let intake = job.apply_report(number, report, reporter, arrived, config, self.inputs.round.now);
-            let erred = job
-                .effects
-                .events
-                .iter()
-                .find(|event| is_punitive && event.kind == EventKind::Failed)
-                .map(|event| event.key.clone());
+            let outcome = job.apply_report(number, report, reporter, arrived, config, self.inputs.round.now);
+            let failure = job.effects.events.iter().find(|event| is_punitive && event.kind == EventKind::Failed);
+            let punished = failure.map(|event| event.key.clone());
             self.apply_job_effects(working_set, key.job);
-            erred.inspect(|record| self.state.records.exhaust_quota(record, self.inputs.today()));
-            working_set.account_mut(self.inputs.caller.user.id).pending += i64::from(intake == ReportOutcome::Success);
-            let log = match intake {
+            if let Some(record) = punished {
+                self.state.records.exhaust_quota(&record, self.inputs.today());
+            }
+            working_set.account_mut(self.inputs.caller.user.id).pending += i64::from(outcome == ReportOutcome::Success);
+            let log = match outcome {
                 ReportOutcome::Success if !config.keep_success_stderr && !is_judged_by_stderr => continue,
                 ReportOutcome::Success | ReportOutcome::Failure => report.stderr.clone(),
                 ReportOutcome::OutputMissing(name) => format!("{}\nThe output {name} never arrived.", report.stderr),
@@ -50,7 +48,9 @@ impl RequestContext<'_> {
                 }
                 ReportOutcome::Ignored => continue,
             };
-            self.outcome.stderr.extend((!log.is_empty()).then_some((key, log)));
+            if !log.is_empty() {
+                self.outcome.stderr.push((key, log));
+            }
         }
         let reports = self.outcome.reply.acks.len();
         let trickles = self.inputs.request.trickles.len();

@@ -21,10 +21,8 @@ impl RequestContext<'_> {
     }
 
     fn size_score(&mut self, app: &App, queue: &Queue, purpose: SendPurpose<'_>) -> Option<i64> {
-        let size = queue
-            .attributes
-            .size_class
-            .filter(|_| self.inputs.config().dispatch.size_classes && app.settings.size_classes > 1)?;
+        let uses_sizes = self.inputs.config().dispatch.size_classes && app.settings.size_classes > 1;
+        let size = if uses_sizes { queue.attributes.size_class? } else { return None };
         let (matched, _) = self.choose_version(&VersionQuery::new(app, queue, purpose)).ok()?;
         let effective = matched.flops * self.state.budget.availability(&matched.usage.resource);
         Some(match size.cmp(&self.inputs.round.catalog.speeds.size_class(app.id, effective)?) {

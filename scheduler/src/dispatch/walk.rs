@@ -1,4 +1,5 @@
-//! Walks the queues in order and picks the instances to send to a host.
+//! Walks the queues in order and picks the instances to send to a host. A *cursor* is a stored position in a queue up
+//! to which a user or host has had every job; a *bookmark* does the same for a group of hosts that defers jobs.
 
 use super::queue_order::DispatchStage;
 use crate::filters::job::{PlacementBlock, account_headroom, check_placement, check_share_limits};
@@ -78,6 +79,7 @@ impl RequestContext<'_> {
         queue: &Arc<Queue>,
         working_set: &mut WorkingSet,
     ) -> Result<Option<Need>, Refusal> {
+        // A broadcast has no entries, so the host's cursor only says whether it has had its job: 1 if so, or else 0.
         let owner = InstanceOwner::Host(self.inputs.caller.host.id);
         require(working_set.cursor(owner, queue.id) == 0, Refusal::AlreadyHasOne)?;
         let (matched, time) = self.choose_version(query)?;
@@ -108,10 +110,9 @@ impl RequestContext<'_> {
         let cursor = cursor.max(host_cursor);
         let is_bounded = self.id_boundaries(app).next().is_some();
         while self.stage_wants_work(stage) && !self.batch_order_changed(working_set) {
-            require(
-                *stage != DispatchStage::NonCpuIntensive || self.state.in_progress.count(Some(app.id), None) == 0,
-                Refusal::AlreadyHasOne,
-            )?;
+            if *stage == DispatchStage::NonCpuIntensive {
+                require(self.state.in_progress.count(Some(app.id), None) == 0, Refusal::AlreadyHasOne)?;
+            }
             let (matched, time) = self.choose_version(query).inspect_err(|_| self.skip_similar_queues(app, queue))?;
             check_share_limits(queue, &matched, working_set)?;
             let room = match stage {
@@ -153,10 +154,8 @@ impl RequestContext<'_> {
                     None => continue,
                 },
             };
-            match working_set
-                .job(entry.job)
-                .map_or(Ok(()), |job| check_separation(&self.inputs, queue, job, working_set))
-            {
+            let separate = |job| check_separation(&self.inputs, queue, job, working_set);
+            match working_set.job(entry.job).map_or(Ok(()), separate) {
                 Ok(()) => {}
                 Err(SeparationBlock::Unloaded(need)) => return Ok(Some(need)),
                 Err(SeparationBlock::SameComputer) => {
@@ -235,10 +234,8 @@ impl RequestContext<'_> {
 
     /// The job ids at which one of the app's plan classes starts or stops applying.
     fn id_boundaries(&self, app: &App) -> impl Iterator<Item = i64> {
-        let bounds = app
-            .versions
-            .iter()
-            .map(|version| self.inputs.round.project_config.classes.job_bounds(&version.plan_class).jobs);
+        let classes = self.inputs.round.classes();
+        let bounds = app.versions.iter().map(move |version| classes.job_bounds(&version.plan_class).jobs);
         bounds.flat_map(|ids| [*ids.start(), ids.end().saturating_add(1)]).filter(|id| (1..i64::MAX).contains(id))
     }
 

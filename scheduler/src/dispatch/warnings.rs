@@ -23,17 +23,15 @@ pub(super) fn warnings(inputs: &RequestInputs<'_>) -> Vec<Message> {
     }
     for (value, subject) in [(&profile.cpu_vendor, "processor's vendor"), (&profile.os_name, "operating system")] {
         if value.is_empty() {
-            messages.push(Message::notice(format!(
-                "This computer did not report its {subject}, so some tasks may not suit it."
-            )));
+            let text = format!("This computer did not report its {subject}, so some tasks may not suit it.");
+            messages.push(Message::notice(text));
         }
     }
     let apps = &inputs.round.catalog.apps;
     let mut own_apps = inputs.request.host_state.anonymous_versions.iter().map(|version| &version.app);
     if let Some(unknown) = own_apps.find(|&name| !apps.values().any(|app| app.name == *name)) {
-        messages.push(Message::notice(format!(
-            "app_info.xml names the app {unknown:?}, which this project does not have."
-        )));
+        let text = format!("app_info.xml names the app {unknown:?}, which this project does not have.");
+        messages.push(Message::notice(text));
     }
     messages
 }

@@ -103,10 +103,8 @@ fn asks_for_reserved_resource(
     let queue = inputs.round.catalog.queues.all().into_iter().find(|queue| queue.submission == submission);
     let Some(shape) = queue.and_then(|queue| queue.attributes.shape.as_ref()) else { return Ok(()) };
     let budget = &state.budget;
-    require(
-        budget.resources().any(|resource| shape.runs_on(resource) && budget.wants(Some(resource))),
-        Refusal::Reserved,
-    )
+    let is_requested = budget.resources().any(|resource| shape.runs_on(resource) && budget.wants(Some(resource)));
+    require(is_requested, Refusal::Reserved)
 }
 
 /// A refused request restarts the interval, so the host must wait for all of it.

@@ -78,11 +78,8 @@ fn shortened_time(check: &VersionCheck<'_>, duration: f64) -> Option<Duration> {
         inputs.config().reliability.deadline_fraction.filter(|_| inputs.needs_reliable(query.app, query.queue))?;
     let time_allowed = query.queue.cost.time_allowed.as_secs_f64();
     let twice = 2.0 * duration;
-    let seconds = if share * time_allowed < twice && twice < (2.0 * share).min(1.0) * time_allowed {
-        twice
-    } else {
-        share * time_allowed
-    };
+    let shortened = share * time_allowed;
+    let seconds = if shortened < twice && twice < (2.0 * share).min(1.0) * time_allowed { twice } else { shortened };
     Some(Duration::from_secs((seconds as u64).max(1)))
 }
 

@@ -1,4 +1,5 @@
-//! Applies the limits that depend on other hosts: those of submitters and accounts, spreads, and reservations.
+//! Applies the limits that depend on other hosts: those of submitters and accounts, spreads (no host gets more than its
+//! share of a submission) and reservations (a busy host is left to empty for an exclusive job).
 
 use crate::refusal::require;
 use crate::request::{RequestInputs, RequestState};
@@ -12,11 +13,8 @@ pub(crate) fn check_share_limits(
     matched: &VersionMatch,
     working_set: &WorkingSet,
 ) -> Result<(), Refusal> {
-    match working_set
-        .priority
-        .association_of(queue)
-        .and_then(|association| association.limit_reached(matched.grant.cores, matched.grant.devices))
-    {
+    let association = working_set.priority.association_of(queue);
+    match association.and_then(|association| association.limit_reached(matched.grant.cores, matched.grant.devices)) {
         Some((name, allowed)) => Err(Refusal::ShareLimit { name, allowed }),
         None => Ok(()),
     }
@@ -69,7 +67,7 @@ pub(crate) fn check_placement(
         return Ok(());
     }
     let earlier = working_set.reservations.get(&host).copied();
-    let wanted = Reservation::next(earlier, queue.submission, inputs.round.now).ok_or(Refused(Refusal::NotEmpty))?;
+    let wanted = Reservation::next(earlier, queue.submission, inputs.round.now).ok_or(Refused(Refusal::HostBusy))?;
     Err(match working_set.reservation_slots.get(&(host, queue.submission)) {
         None => {
             let association = working_set.priority.association_of(queue);
@@ -77,7 +75,7 @@ pub(crate) fn check_placement(
                 .and_then(|association| association.headroom_for(matched.grant.cores, matched.grant.devices));
             Unloaded(Need::ReservationSlot(wanted, room.map_or(u64::MAX, |room| room.instances)))
         }
-        Some(false) => Refused(Refusal::NotEmpty),
+        Some(false) => Refused(Refusal::HostBusy),
         Some(true) => Reserve(wanted),
     })
 }

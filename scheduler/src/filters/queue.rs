@@ -59,7 +59,7 @@ fn host_class_matches(check: &QueueCheck<'_>) -> Result<(), Refusal> {
 }
 
 fn app_not_deprecated(check: &QueueCheck<'_>) -> Result<(), Refusal> {
-    require(!check.app.settings.deprecated, Refusal::Deprecated)
+    require(!check.app.settings.deprecated, Refusal::AppDeprecated)
 }
 
 fn app_not_held(check: &QueueCheck<'_>) -> Result<(), Refusal> {

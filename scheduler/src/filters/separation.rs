@@ -1,7 +1,8 @@
 //! Sends the instances of a job to independent volunteers, in a public project.
 //!
 //! Two instances never go to one computer. Two softer rules *defer* a job, which means that the requesting host leaves
-//! it to a better host for a limited time, and only while such a host is active and able to run it.
+//! it to a better host for a limited time, and only while such a host is active and able to run it. An account
+//! is *proven* once it has more valid instances than invalid and timed-out ones.
 
 use crate::request::RequestInputs;
 use crate::{AlternativeHost, Deferral, Need, Queue, Refusal, WorkingSet};
@@ -53,7 +54,7 @@ pub(crate) fn check_separation(
     let needs_proven =
         inputs.config().new_account_limit().is_some() && (has_spare(job) || (has_timed_out && !wait.is_zero()));
     if needs_proven && !is_proven && has_alternative(Deferral::Unproven, &|host| host.is_proven)? {
-        return Err(SeparationBlock::Deferred(Deferral::Unproven, Refusal::LeftToProven));
+        return Err(SeparationBlock::Deferred(Deferral::Unproven, Refusal::NeedsProvenAccount));
     }
     if let Some(network) = origin.network.filter(|_| !wait.is_zero() && known.network_has_had(origin, job)) {
         // A host that would leave the job to this one is no alternative.

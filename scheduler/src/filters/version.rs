@@ -69,7 +69,7 @@ fn is_current(check: &VersionCheck<'_>) -> Result<(), Refusal> {
     let is_pinned = check.query.queue.attributes.pinned_version.is_some();
     let is_superseded = || check.query.app.is_superseded(version, check.inputs.effective_host.preferences.beta);
     let is_current = || check.query.app.is_live(version) && (is_pinned || !is_superseded());
-    require(check.query.queue.lane.version.is_some() || is_current(), Refusal::Retired)
+    require(check.query.queue.lane.version.is_some() || is_current(), Refusal::VersionRetired)
 }
 
 fn files_intact(check: &VersionCheck<'_>) -> Result<(), Refusal> {
@@ -101,10 +101,10 @@ fn beta_version_allowed(check: &VersionCheck<'_>) -> Result<(), Refusal> {
 
 fn within_job_bounds(check: &VersionCheck<'_>) -> Result<(), Refusal> {
     let Some(version) = check.candidate.of_project() else { return Ok(()) };
-    let bounds = check.inputs.round.project_config.classes.job_bounds(&version.plan_class);
+    let bounds = check.inputs.round.classes().job_bounds(&version.plan_class);
     let jobs = &check.query.jobs;
     let overlaps = bounds.jobs.start() <= jobs.end() && jobs.start() <= bounds.jobs.end();
-    require(overlaps && bounds.batches.contains(&check.query.queue.batch.0), Refusal::OutOfBounds)
+    require(overlaps && bounds.batches.contains(&check.query.queue.batch.0), Refusal::IdOutOfBounds)
 }
 
 fn client_knows_plan_classes(check: &VersionCheck<'_>, matched: &VersionMatch) -> Result<(), Refusal> {

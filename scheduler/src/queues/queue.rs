@@ -34,6 +34,7 @@ pub struct Queue {
     pub cost: Cost,
     pub attributes: Arc<JobAttributes>,
     pub layout: Arc<Layout>,
+    /// What sets these jobs apart within their submission: a retry's priority, a bound version or a redundancy class.
     pub lane: Lane,
 }
 

@@ -1,4 +1,4 @@
-//! Words refusals for volunteers and admins.
+//! The text that volunteers and admins read: a clause for each [`Refusal`], and a sentence for each [`Reason`].
 
 use super::{Reason, Refusal, RefusalRank};
 use muster_protocol::units::{client_version_text, duration_text, size_text};
@@ -8,11 +8,11 @@ use std::fmt;
 impl Refusal {
     /// Returns the refusal as a whole clause, with `app` as its subject if it needs one.
     pub fn describe(&self, app: &str) -> String {
-        if self.is_about_host() { self.to_string() } else { format!("{app} {self}") }
+        if self.is_whole_clause() { self.to_string() } else { format!("{app} {self}") }
     }
 
     /// Whether the refusal's text is a whole clause. The text of other refusals follows an app's name.
-    pub(super) fn is_about_host(&self) -> bool {
+    pub(super) fn is_whole_clause(&self) -> bool {
         use Refusal::*;
         self.rank() == RefusalRank::HostRefused
             || matches!(self, AccountLimit { .. } | AccountQuota { .. })
@@ -66,7 +66,7 @@ impl fmt::Display for Refusal {
             NothingThatFits => "none of the waiting tasks is for this computer",
             ReplyFull => "the tasks just sent for other devices leave no room for more",
 
-            Deprecated => "is no longer in use",
+            AppDeprecated => "is no longer in use",
             AppHeld => "is held by the project for now",
             DamagedFile { name } => &format!("needs the file {name}, which is missing or damaged on the server"),
             NotSelected => "is not among the apps chosen in your preferences",
@@ -89,7 +89,7 @@ impl fmt::Display for Refusal {
                 &format!("has tasks that are spread over several computers; this one has had its share of {had}")
             }
             ShareLimit { name, allowed } => &format!("has tasks whose submitter is at the limit {name} = {allowed}"),
-            NotEmpty => "has tasks that need a whole computer, and this one is still busy with other tasks",
+            HostBusy => "has tasks that need a whole computer, and this one is still busy with other tasks",
             AccountLimit { allowed, valid } => &format!(
                 "this account has reached its limit of tasks in progress ({allowed}); each valid result raises the \
                  limit by one ({valid} valid so far)"
@@ -105,8 +105,8 @@ impl fmt::Display for Refusal {
                 &format!("needs a device that this computer lacks: {}", needs.join(" or "))
             }
             NoAnonymousVersion => "has no usable version in app_info.xml",
-            CommittedElsewhere => "has tasks that are bound to a version that this computer cannot use",
-            Retired => "no longer uses this version, which is deprecated or replaced by a newer one",
+            BoundToOtherVersion => "has tasks that are bound to a version that this computer cannot use",
+            VersionRetired => "no longer uses this version, which is deprecated or replaced by a newer one",
             Paused => "has tasks that are paused, because their first results all failed or disagreed",
             Pinned { number } => &format!("has tasks that need its version {number}, which this computer cannot use"),
             Needs64Bits { memory } => &format!("needs a 64-bit program for its tasks of {}", size_text(*memory)),
@@ -117,13 +117,13 @@ impl fmt::Display for Refusal {
                 &format!("has tasks that need a coprocessor of type {resource}")
             }
             OtherDevice(Some(GpuType::Only(resource))) => &format!("has tasks that need an {resource}"),
-            OtherShape => "has tasks that ask for another kind of device",
-            Class(unfit) => return unfit.fmt(f),
+            UnsuitedToShape => "has tasks that ask for another kind of device",
+            PlanClass(unfit) => return unfit.fmt(f),
             TooFewDevices { resource, needed, has } => {
                 let unit = if resource.is_cpu() { "cores".into() } else { format!("devices of type {resource}") };
                 &format!("needs {needed} {unit} for each task; this computer can use {has}")
             }
-            OutOfBounds => "has tasks whose id or batch id is outside the plan class's bounds",
+            IdOutOfBounds => "has tasks whose id or batch id is outside the plan class's bounds",
             ClientLacksPlanClasses => "needs a newer BOINC client to use more than one core",
             ResourceDeclined => "your preferences for this project exclude this type of device",
             Unreliable => "has urgent tasks, which go only to computers with ten valid results in a row",
@@ -139,15 +139,10 @@ impl fmt::Display for Refusal {
             }
             NotRequested => "runs on a device for which no work was requested",
             ClientVersion { lowest, highest, has } => {
-                let bounds = [("from", lowest), ("up to", highest)];
-                let bounds = bounds
-                    .iter()
-                    .filter_map(|(word, bound)| Some(format!("{word} {}", client_version_text((**bound)?))));
-                &format!(
-                    "needs BOINC {}; this computer has {}",
-                    bounds.collect::<Vec<_>>().join(" "),
-                    client_version_text(*has)
-                )
+                let bound = |word: &str, version: u32| format!("{word} {}", client_version_text(version));
+                let bounds = [lowest.map(|min| bound("from", min)), highest.map(|max| bound("up to", max))];
+                let bounds: Vec<_> = bounds.into_iter().flatten().collect();
+                &format!("needs BOINC {}; this computer has {}", bounds.join(" "), client_version_text(*has))
             }
 
             Memory { needed, usable } => &format!(
@@ -189,7 +184,7 @@ impl fmt::Display for Refusal {
                 "has tasks that were sent to this network before; they wait up to {} for a computer elsewhere",
                 duration_text(wait_seconds.ceil())
             ),
-            LeftToProven => "has overdue tasks, which go first to accounts that have valid results",
+            NeedsProvenAccount => "has overdue tasks, which go first to accounts that have valid results",
             Contended => "the last tasks are being handed out; this computer will ask again shortly",
         };
         f.write_str(text)

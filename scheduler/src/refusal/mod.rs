@@ -9,6 +9,7 @@ use muster_plan_classes::Unfit;
 use muster_protocol::{Resource, VersionNumber};
 use muster_validator::GpuType;
 
+/// Why work was not sent. `display.rs` has the wording of each variant.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Refusal {
     // The host gets nothing at all.
@@ -44,7 +45,7 @@ pub enum Refusal {
     ReplyFull,
 
     // The host gets nothing from a queue.
-    Deprecated,
+    AppDeprecated,
     AppHeld,
     NotSelected,
     Beta,
@@ -73,7 +74,8 @@ pub enum Refusal {
         name: &'static str,
         allowed: u64,
     },
-    NotEmpty,
+    /// The jobs are exclusive, and the host has other instances.
+    HostBusy,
     /// The host's account holds as many instances as its record allows.
     AccountLimit {
         allowed: i64,
@@ -92,8 +94,8 @@ pub enum Refusal {
         needs: Vec<Resource>,
     },
     NoAnonymousVersion,
-    CommittedElsewhere,
-    Retired,
+    BoundToOtherVersion,
+    VersionRetired,
     /// The version's first instances were all bad, in this batch or in all batches.
     Paused,
     Pinned {
@@ -105,14 +107,15 @@ pub enum Refusal {
     NeedsWrapper,
     /// The jobs ask for this type of GPU, or for the CPU if it is `None`.
     OtherDevice(Option<GpuType>),
-    OtherShape,
-    Class(Unfit),
+    /// The version cannot be fitted to the cores and GPUs that the jobs ask for.
+    UnsuitedToShape,
+    PlanClass(Unfit),
     TooFewDevices {
         resource: Resource,
         needed: f64,
         has: u32,
     },
-    OutOfBounds,
+    IdOutOfBounds,
     ClientLacksPlanClasses,
     ResourceDeclined,
     Unreliable,
@@ -154,6 +157,7 @@ pub enum Refusal {
         allowed_seconds: f64,
     },
     WouldDelayOthers,
+    /// The user or host has already had an instance of each waiting job.
     HasSibling {
         per_user: bool,
     },
@@ -164,7 +168,7 @@ pub enum Refusal {
         wait_seconds: f64,
     },
     /// The waiting jobs have already been delayed once, and a host of a proven account can run them.
-    LeftToProven,
+    NeedsProvenAccount,
     /// Another server has locked the remaining jobs, though it might not send them.
     Contended,
 }
@@ -173,12 +177,12 @@ impl Refusal {
     /// Whether the refusal depends on what the host or its account holds or has had. An assessment does not check that.
     pub(crate) fn is_about_history(&self) -> bool {
         use Refusal::*;
-        matches!(self, HasSibling { .. } | AlreadyHasOne | SameComputer | SameNetwork { .. } | LeftToProven)
+        matches!(self, HasSibling { .. } | AlreadyHasOne | SameComputer | SameNetwork { .. } | NeedsProvenAccount)
             || matches!(self, AccountLimit { .. } | AccountQuota { .. })
     }
 }
 
-/// A refusal, with the resource and app that it applies to.
+/// One "No tasks" message of a reply: a refusal, with the resource and app that it applies to.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reason {
     pub resource: Option<Resource>,
@@ -188,7 +192,7 @@ pub struct Reason {
 
 impl Reason {
     pub(crate) fn new(resource: Option<&Resource>, app: Option<&str>, refusal: Refusal) -> Reason {
-        let app = app.filter(|_| !refusal.is_about_host()).map(String::from);
+        let app = if refusal.is_whole_clause() { None } else { app.map(String::from) };
         Reason { resource: resource.cloned(), app, refusal }
     }
 }

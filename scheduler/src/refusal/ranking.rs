@@ -27,31 +27,32 @@ pub enum RefusalRank {
 
 impl Refusal {
     pub fn rank(&self) -> RefusalRank {
-        use {Refusal::*, RefusalRank as N};
+        use {Refusal::*, RefusalRank as R};
         match self {
-            NoPlatform { .. } | Retired | NotRequested | Deprecated | OthersJobs | AlreadyHasOne => N::Irrelevant,
-            NothingQueued | NothingThatFits | AppHeld | BatchHeld | AssignmentOff { .. } => N::NoWork,
-            NoVersionForResource { .. } | NoAnonymousVersion | OtherDevice(_) | OtherShape => N::NoWork,
-            Class(unfit) if unfit.lacks_device() => N::LacksDevice,
-            Pinned { .. } | CommittedElsewhere | OutOfBounds | NeedsWrapper => N::BoundElsewhere,
-            OtherRedundancyClass | OtherHostClass => N::BoundElsewhere,
-            NotSelected | Beta | Keyword { .. } => N::NotAdmitted,
-            SlowTurnaround | NoRedundancyClass | AnonymousPlatformNotAllowed => N::NotAdmitted,
-            Needs64Bits { .. } | TooFewDevices { .. } => N::VersionUnsuited,
-            ClientLacksPlanClasses | ClientVersion { .. } => N::VersionUnsuited,
-            Class(unfit) if unfit.volunteer_can_fix() => N::ClassFixable,
-            Class(_) => N::ClassUnfit,
-            DamagedFile { .. } => N::VersionWithheld,
-            ResourceDeclined | Unreliable | Paused => N::VersionWithheld,
-            Memory { .. } | Disk { .. } | Bandwidth { .. } | NoCreditYet => N::TooSmall,
-            Deadline { .. } | WouldDelayOthers => N::TooLate,
-            HasSibling { .. } | Contended | ReplyFull => N::Conflict,
-            SpreadFull { .. } | ShareLimit { .. } | NotEmpty | MemoryTaken { .. } => N::Conflict,
-            SameComputer | SameNetwork { .. } | LeftToProven => N::Conflict,
-            Quota { .. } | Limit { .. } | AccountQuota { .. } | AccountLimit { .. } => N::AtLimit,
-            Closed | Ended | Banned | BannedSystem { .. } | BannedProcessor { .. } | OldClient { .. } => N::HostRefused,
-            UnknownPlatform { .. } | UnsupportedPlatform { .. } | ForeignSigningKey => N::HostRefused,
-            TooSoon { .. } | OwnJobsOnly | HoldsExclusive | Reserved => N::HostRefused,
+            NoPlatform { .. } | VersionRetired | AppDeprecated => R::Irrelevant,
+            NotRequested | OthersJobs | AlreadyHasOne => R::Irrelevant,
+            NothingQueued | NothingThatFits | AppHeld | BatchHeld | AssignmentOff { .. } => R::NoWork,
+            NoVersionForResource { .. } | NoAnonymousVersion | OtherDevice(_) | UnsuitedToShape => R::NoWork,
+            PlanClass(unfit) if unfit.lacks_device() => R::LacksDevice,
+            Pinned { .. } | BoundToOtherVersion | IdOutOfBounds | NeedsWrapper => R::BoundElsewhere,
+            OtherRedundancyClass | OtherHostClass => R::BoundElsewhere,
+            NotSelected | Beta | Keyword { .. } => R::NotAdmitted,
+            SlowTurnaround | NoRedundancyClass | AnonymousPlatformNotAllowed => R::NotAdmitted,
+            Needs64Bits { .. } | TooFewDevices { .. } => R::VersionUnsuited,
+            ClientLacksPlanClasses | ClientVersion { .. } => R::VersionUnsuited,
+            PlanClass(unfit) if unfit.volunteer_can_fix() => R::ClassFixable,
+            PlanClass(_) => R::ClassUnfit,
+            DamagedFile { .. } => R::VersionWithheld,
+            ResourceDeclined | Unreliable | Paused => R::VersionWithheld,
+            Memory { .. } | Disk { .. } | Bandwidth { .. } | NoCreditYet => R::TooSmall,
+            Deadline { .. } | WouldDelayOthers => R::TooLate,
+            HasSibling { .. } | Contended | ReplyFull => R::Conflict,
+            SpreadFull { .. } | ShareLimit { .. } | HostBusy | MemoryTaken { .. } => R::Conflict,
+            SameComputer | SameNetwork { .. } | NeedsProvenAccount => R::Conflict,
+            Quota { .. } | Limit { .. } | AccountQuota { .. } | AccountLimit { .. } => R::AtLimit,
+            Closed | Ended | Banned | BannedSystem { .. } | BannedProcessor { .. } | OldClient { .. } => R::HostRefused,
+            UnknownPlatform { .. } | UnsupportedPlatform { .. } | ForeignSigningKey => R::HostRefused,
+            TooSoon { .. } | OwnJobsOnly | HoldsExclusive | Reserved => R::HostRefused,
         }
     }
 
@@ -59,23 +60,24 @@ impl Refusal {
     pub fn kind(&self) -> &'static str {
         use Refusal::*;
         match self {
-            NothingQueued | Closed | Ended | Deprecated | AlreadyHasOne | AppHeld | BatchHeld => "nothing to send",
+            NothingQueued | Closed | Ended | AppDeprecated | AlreadyHasOne | AppHeld | BatchHeld => "nothing to send",
             Banned | BannedSystem { .. } | BannedProcessor { .. } | ForeignSigningKey => "blocked",
             OldClient { .. } | ClientLacksPlanClasses | ClientVersion { .. } => "client version",
             UnknownPlatform { .. } | UnsupportedPlatform { .. } | NoPlatform { .. } | Needs64Bits { .. } => "platform",
-            NoVersionForResource { .. } | NoAnonymousVersion | Retired | Pinned { .. } | NeedsWrapper => "no version",
+            NoVersionForResource { .. } | NoAnonymousVersion | VersionRetired => "no version",
+            Pinned { .. } | NeedsWrapper => "no version",
             Paused => "paused",
-            Class(_) | OutOfBounds => "plan class",
-            TooFewDevices { .. } | OtherDevice(_) | OtherShape | NotRequested => "cores or GPUs",
+            PlanClass(_) | IdOutOfBounds => "plan class",
+            TooFewDevices { .. } | OtherDevice(_) | UnsuitedToShape | NotRequested => "cores or GPUs",
             NotSelected | Beta | Keyword { .. } | ResourceDeclined | OwnJobsOnly => "preferences",
             NothingThatFits | OthersJobs | AssignmentOff { .. } | OtherHostClass | SpreadFull { .. } => {
                 "meant for others"
             }
-            NoRedundancyClass | OtherRedundancyClass | AnonymousPlatformNotAllowed | CommittedElsewhere => {
+            NoRedundancyClass | OtherRedundancyClass | AnonymousPlatformNotAllowed | BoundToOtherVersion => {
                 "bound to other hosts"
             }
-            SlowTurnaround | Unreliable | NoCreditYet | AccountLimit { .. } | LeftToProven => "not yet trusted",
-            HoldsExclusive | Reserved | NotEmpty => "exclusive task",
+            SlowTurnaround | Unreliable | NoCreditYet | AccountLimit { .. } | NeedsProvenAccount => "not yet trusted",
+            HoldsExclusive | Reserved | HostBusy => "exclusive task",
             Memory { .. } | MemoryTaken { .. } => "memory",
             DamagedFile { .. } => "damaged file",
             Disk { .. } => "disk",

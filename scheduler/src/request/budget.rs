@@ -3,7 +3,7 @@
 use crate::EffectiveHost;
 use muster_config::DispatchConfig;
 use muster_protocol::Resource;
-use muster_protocol::request::{Demand, SchedulerRequest};
+use muster_protocol::request::{Coprocessor, Demand, SchedulerRequest};
 
 /// The client stops asking for work once it has this many runnable instances.
 const MAX_INSTANCES_PER_REPLY: u32 = 1000;
@@ -61,22 +61,18 @@ impl WorkBudget {
             (demand.resource.is_cpu(), Resource::VENDORS.iter().position(|known| *known == demand.resource))
         });
         let multiplier = if options.non_cpu_intensive { 1 } else { options.gpu_multiplier };
-        let weight = |sum: u32, coprocessor: &muster_protocol::request::Coprocessor| {
-            sum.saturating_add(coprocessor.count * multiplier)
+        let add_devices = |sum: u32, coprocessor: &Coprocessor| sum.saturating_add(coprocessor.count * multiplier);
+        let weighted_cores = coprocessors.iter().fold(effective_host.capacity.cores, add_devices);
+        let instances_left = match options.max_per_reply_per_core.saturating_mul(weighted_cores) {
+            0 => MAX_INSTANCES_PER_REPLY,
+            limit => limit.min(MAX_INSTANCES_PER_REPLY),
         };
-        let max_instances = options
-            .max_per_reply_per_core
-            .saturating_mul(coprocessors.iter().fold(effective_host.capacity.cores, weight));
         let pool = request.demands.pooled_seconds;
         WorkBudget {
             work_requested: pool > 0.0 || demands.iter().any(|remaining| remaining.demand.wants_work()),
             demands,
             pooled_seconds: pool,
-            instances_left: if max_instances == 0 {
-                MAX_INSTANCES_PER_REPLY
-            } else {
-                max_instances.min(MAX_INSTANCES_PER_REPLY)
-            },
+            instances_left,
             is_closed: false,
             disk: effective_host.capacity.disk,
         }
@@ -88,6 +84,10 @@ impl WorkBudget {
 
     pub(crate) fn resources(&self) -> impl Iterator<Item = &Resource> {
         self.demands.iter().map(|remaining| &remaining.resource)
+    }
+
+    pub(crate) fn wanted_resources(&self) -> Vec<Resource> {
+        self.resources().filter(|&resource| self.wants(Some(resource))).cloned().collect()
     }
 
     pub(crate) fn unmet(&self) -> impl Iterator<Item = &Resource> {
@@ -154,12 +154,11 @@ impl WorkBudget {
             return;
         }
         let duration = self.duration(load);
-        let share = load.units;
         self.pooled_seconds -= duration;
         if let Some(remaining) = self.demands.iter_mut().find(|remaining| remaining.resource == *load.resource) {
-            remaining.demand.seconds -= duration * share;
-            remaining.demand.idle_devices -= share;
-            remaining.demand.delay += duration * share / f64::from(remaining.devices);
+            remaining.demand.seconds -= duration * load.units;
+            remaining.demand.idle_devices -= load.units;
+            remaining.demand.delay += duration * load.units / f64::from(remaining.devices);
         }
     }
 }

@@ -65,7 +65,9 @@ impl<'a> EffectiveHost<'a> {
         let anonymous = request.is_anonymous();
         let mut platforms = Vec::new();
         for platform in profile.platforms.iter().map(String::as_str).filter(|name| !anonymous && is_known(name)) {
-            platforms.extend((!platforms.contains(&platform)).then_some(platform));
+            if !platforms.contains(&platform) {
+                platforms.push(platform);
+            }
         }
         let capped_flops = speeds.capped(profile.flops);
         EffectiveHost {

@@ -6,6 +6,7 @@ use muster_protocol::request::SchedulerRequest;
 use muster_protocol::{HostId, Time};
 use muster_validator::credit::CreditTotals;
 
+/// How a request was matched to a host's record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Recognition {
     ById,

@@ -68,20 +68,18 @@ impl<'a> RequestInputs<'a> {
 
     /// Returns the host's homogeneous redundancy class for the app, or `None` if the app's instances may run anywhere.
     pub(crate) fn redundancy_class(&self, app: &App) -> Result<Option<u32>, Refusal> {
-        let kind = match app.settings.homogeneous_redundancy {
+        let level = match app.settings.homogeneous_redundancy {
             0 => self.config().dispatch.redundancy,
             1 => RedundancyLevel::Fine,
             _ => RedundancyLevel::Coarse,
         };
-        let class = match kind {
+        let class = match level {
             RedundancyLevel::Any => return Ok(None),
             RedundancyLevel::Fine => &self.fine_class,
             RedundancyLevel::Coarse => &self.coarse_class,
         };
-        class
-            .get_or_init(|| redundancy::class_of(&self.request.profile, kind))
-            .map(Some)
-            .ok_or(Refusal::NoRedundancyClass)
+        let class = class.get_or_init(|| redundancy::class_of(&self.request.profile, level));
+        class.map(Some).ok_or(Refusal::NoRedundancyClass)
     }
 
     pub(crate) fn needs_reliable(&self, app: &App, queue: &Queue) -> bool {

@@ -57,11 +57,11 @@ const AMD: Families = &[
 ];
 
 /// Returns the host's class number, or `None` if the host belongs to no class.
-pub(crate) fn class_of(profile: &HostProfile, kind: RedundancyLevel) -> Option<u32> {
+pub(crate) fn class_of(profile: &HostProfile, level: RedundancyLevel) -> Option<u32> {
     let [system, vendor, model] =
         [&profile.os_name, &profile.cpu_vendor, &profile.cpu_model].map(|text| text.to_lowercase());
     let &(_, system) = SYSTEMS.iter().find(|(name, _)| system.contains(name))?;
-    let family = |families: Families| match kind {
+    let family = |families: Families| match level {
         RedundancyLevel::Fine => families
             .iter()
             .find(|(words, _)| words.iter().all(|word| model.contains(word)))
@@ -75,7 +75,7 @@ pub(crate) fn class_of(profile: &HostProfile, kind: RedundancyLevel) -> Option<u
         () if vendor.contains("arm") || profile.cpu_model.contains("ARM") => ARM,
         () => OTHER_PROCESSOR,
     };
-    let known = match kind {
+    let known = match level {
         RedundancyLevel::Fine => processor != OTHER_PROCESSOR,
         _ => matches!((system, processor), (LINUX | WINDOWS, _) | (DARWIN, X86 | POWER_MAC)),
     };

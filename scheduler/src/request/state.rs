@@ -10,6 +10,8 @@ use rand::RngExt;
 use std::collections::HashSet;
 
 const MIN_CONSECUTIVE_VALID: u32 = 10;
+/// The subject of the random draw for trust. The other subjects are version ids.
+const TRUST_SUBJECT: i64 = i64::MIN;
 
 /// What the server has on record of a host's work.
 #[derive(Clone, Copy, Default)]
@@ -33,7 +35,9 @@ impl RequestState {
         let RequestInputs { round, request, effective_host, .. } = inputs;
         let options = &inputs.config().dispatch;
         let mut in_progress = InProgress::default();
-        history.held.iter().for_each(|held| in_progress.add(&held.resource_use));
+        for held in history.held {
+            in_progress.add(&held.resource_use);
+        }
         let buffer_seconds = effective_host.computing.buffer_days * 86_400.0;
         let queued = request.workload.as_ref().filter(|_| options.simulate_workload);
         let uses_locality = round.catalog.apps.values().any(|app| app.settings.locality);
@@ -77,6 +81,6 @@ impl RequestState {
     /// The random draw is the same throughout a request.
     pub(crate) fn is_trusted(&self, inputs: &RequestInputs<'_>, key: &HostAppVersionKey) -> bool {
         let valid = self.records.get(key).consecutive_valid;
-        valid >= MIN_CONSECUTIVE_VALID && inputs.rng_for(i64::MIN).random::<f64>() >= 1.0 / f64::from(valid)
+        valid >= MIN_CONSECUTIVE_VALID && inputs.rng_for(TRUST_SUBJECT).random::<f64>() >= 1.0 / f64::from(valid)
     }
 }

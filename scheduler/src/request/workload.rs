@@ -31,13 +31,10 @@ impl Workload {
         let mut with_new = self.instances.clone();
         with_new.insert(index, (due_in, duration));
         let mut after = self.finishing_times(&with_new);
-        let is_not_delayed = |((due, _), (before, after)): (&(f64, f64), (f64, f64))| after <= due.max(before);
-        after.remove(index) <= due_in
-            && self
-                .instances
-                .iter()
-                .zip(self.finishing_times(&self.instances).into_iter().zip(after))
-                .all(is_not_delayed)
+        after.remove(index) <= due_in && {
+            let before = self.finishing_times(&self.instances);
+            self.instances.iter().enumerate().all(|(i, &(due, _))| after[i] <= due.max(before[i]))
+        }
     }
 
     fn index_for(&self, due_in: f64) -> usize {

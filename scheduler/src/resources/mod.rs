@@ -10,6 +10,7 @@ pub use scale::Scale;
 pub use sweep::{MemberOutcome, PlannedMember, plan_sweep};
 
 use muster_protocol::Resource;
+use muster_validator::MemoryRequest::{PerCore, PerGpu, PerTask};
 use muster_validator::{GpuType, MemoryRequest, Shape, Size, Spread};
 
 pub const DEFAULT_URGENCY: u8 = 16;
@@ -20,7 +21,9 @@ pub const MAX_URGENCY: u8 = 31;
 #[derive(Clone, Debug, PartialEq)]
 pub struct ResourceRequest {
     pub tasks: u64,
+    /// The number of hosts that the jobs are spread over.
     pub nodes: Option<u64>,
+    /// The cores and GPUs of each job, or `None` if the version's plan class decides.
     pub shape: Option<Shape>,
     pub scale: Option<Scale>,
     pub memory: Option<MemoryRequest>,
@@ -68,10 +71,8 @@ impl ResourceOptions {
             ));
         }
         if self.tasks.is_none() {
-            derived.push(format!(
-                "tasks = {tasks}, {}",
-                nodes.map_or("by default".into(), |_| format!("from {nodes_from}"))
-            ));
+            let source = if nodes.is_some() { format!("from {nodes_from}") } else { "by default".into() };
+            derived.push(format!("tasks = {tasks}, {source}"));
         }
         let shape = self.shape(scale, gpu_type, &mut derived);
         let memory = self.memory(shape.as_ref().is_some_and(|shape| shape.gpu_type.is_some()))?;
@@ -79,24 +80,21 @@ impl ResourceOptions {
         {
             return Err(format!("`quorum` {quorum} is above `replicas` {replicas}; raise `replicas` or leave it out"));
         }
-        derived.extend(
-            self.quorum.filter(|_| self.replicas.is_none()).map(|quorum| format!("replicas = {quorum}, from `quorum`")),
-        );
+        if let (Some(quorum), None) = (self.quorum, self.replicas) {
+            derived.push(format!("replicas = {quorum}, from `quorum`"));
+        }
         let time_limit = self.time_limit;
         let replicas = self.replicas.or(self.quorum);
         let quorum = self.quorum;
         let urgency = self.urgency.unwrap_or(DEFAULT_URGENCY);
         let mut request =
             ResourceRequest { tasks, nodes, shape, scale, memory, time_limit, replicas, quorum, urgency, derived };
-        request.derived.extend(
-            request
-                .max_per_host()
-                .map(|max| format!("tasks per host = at most {max}, from the number of tasks and {nodes_from}")),
-        );
-        let per_task = request.memory_per_task().filter(|_| !matches!(memory, Some(MemoryRequest::PerTask(_))));
-        request
-            .derived
-            .extend(per_task.map(|bytes| format!("memory = {bytes} bytes, from the memory per core or GPU")));
+        if let Some(max) = request.max_per_host() {
+            request.derived.push(format!("tasks per host = at most {max}, from the number of tasks and {nodes_from}"));
+        }
+        if let (Some(bytes), Some(PerCore(_) | PerGpu(_))) = (request.memory_per_task(), memory) {
+            request.derived.push(format!("memory = {bytes} bytes, from the memory per core or GPU"));
+        }
         Ok(request)
     }
 
@@ -111,10 +109,8 @@ impl ResourceOptions {
         let nodes_alone = self.nodes.is_some() && self.tasks.is_none() && self.cores.is_none() && !has_gpus;
         let exclusive = self.exclusive || nodes_alone || scale.is_some_and(Scale::is_whole_node);
         if exclusive && !self.exclusive {
-            derived.push(format!(
-                "exclusive, from {}",
-                if nodes_alone { "`nodes` with no other size" } else { "`scale`" }
-            ));
+            let source = if nodes_alone { "`nodes` with no other size" } else { "`scale`" };
+            derived.push(format!("exclusive, from {source}"));
         }
         if has_gpus && gpu_type.is_none() {
             derived.push("gpu_type = any, by default".into());
@@ -126,7 +122,9 @@ impl ResourceOptions {
             (Some(1), "1, by default")
         };
         for (key, is_absent) in [("cores", self.cores.is_none()), ("gpus", gpu_type.is_some() && self.gpus.is_none())] {
-            derived.extend((is_absent && scale.is_none()).then(|| format!("{key}_per_task = {explanation}")));
+            if is_absent && scale.is_none() {
+                derived.push(format!("{key}_per_task = {explanation}"));
+            }
         }
         let size = scale
             .map_or(Size::Counts { cores: self.cores.or(default), gpus: self.gpus.or(default) }, |scale| scale.size);
@@ -135,20 +133,20 @@ impl ResourceOptions {
 
     fn memory(&self, uses_gpus: bool) -> Result<Option<MemoryRequest>, String> {
         let given = [
-            ("`memory`", self.memory.map(MemoryRequest::PerTask)),
-            ("`memory_per_cpu`", self.memory_per_core.map(MemoryRequest::PerCore)),
-            ("`memory_per_gpu`", self.memory_per_gpu.map(MemoryRequest::PerGpu)),
+            ("`memory`", self.memory.map(PerTask)),
+            ("`memory_per_cpu`", self.memory_per_core.map(PerCore)),
+            ("`memory_per_gpu`", self.memory_per_gpu.map(PerGpu)),
         ];
-        let by_default = self.default_memory_per_gpu.map(MemoryRequest::PerGpu).filter(|_| uses_gpus);
+        let by_default = self.default_memory_per_gpu.map(PerGpu).filter(|_| uses_gpus);
         match given.into_iter().filter_map(|(option, ask)| Some((option, ask?))).collect::<Vec<_>>()[..] {
             [(one, _), (other, _), ..] => {
                 Err(format!("{one} and {other} both say how much memory a task needs; keep one"))
             }
-            [(_, MemoryRequest::PerGpu(_))] if !uses_gpus => {
+            [(_, PerGpu(_))] if !uses_gpus => {
                 Err("`memory_per_gpu` needs a GPU; add `gpus_per_task`, or use `memory`".into())
             }
             [(_, ask)] => Ok(Some(ask)),
-            [] => Ok(by_default.or(self.default_memory_per_core.map(MemoryRequest::PerCore))),
+            [] => Ok(by_default.or(self.default_memory_per_core.map(PerCore))),
         }
     }
 }
@@ -178,9 +176,9 @@ impl ResourceRequest {
 
     pub fn memory_per_task(&self) -> Option<u64> {
         match self.memory? {
-            MemoryRequest::PerTask(bytes) => Some(bytes),
-            ask @ MemoryRequest::PerCore(_) => Some(ask.bytes(self.cores_per_task()?.into(), 0.0)),
-            ask @ MemoryRequest::PerGpu(_) => Some(ask.bytes(0.0, self.gpus_per_task()?.into())),
+            PerTask(bytes) => Some(bytes),
+            ask @ PerCore(_) => Some(ask.bytes(self.cores_per_task()?.into(), 0.0)),
+            ask @ PerGpu(_) => Some(ask.bytes(0.0, self.gpus_per_task()?.into())),
         }
     }
 
@@ -203,12 +201,10 @@ fn gpu_type_named(name: &str, coprocessors: &[Resource]) -> Result<GpuType, Stri
     let known: Vec<_> = [GpuType::Any].into_iter().chain(known).collect();
     // Host listings use the names intel_gpu and apple_gpu, so the `_gpu` suffix is accepted too.
     let is_named = |gpu_type: &&GpuType| {
-        [gpu_type_name(gpu_type).to_string(), format!("{}_gpu", gpu_type_name(gpu_type))].contains(&name.to_lowercase())
+        [gpu_type_name(gpu_type), format!("{}_gpu", gpu_type_name(gpu_type))].contains(&name.to_lowercase())
     };
     known.iter().find(is_named).cloned().ok_or_else(|| {
-        format!(
-            "`gpu_type` cannot be {name:?}; choose from {}",
-            known.iter().map(gpu_type_name).collect::<Vec<_>>().join(", ")
-        )
+        let choices: Vec<_> = known.iter().map(gpu_type_name).collect();
+        format!("`gpu_type` cannot be {name:?}; choose from {}", choices.join(", "))
     })
 }

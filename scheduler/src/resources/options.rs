@@ -4,7 +4,6 @@ use super::{MAX_URGENCY, Scale};
 use muster_protocol::units::{parse_duration, parse_size};
 use std::ops::RangeInclusive;
 
-/// The resource keys.
 pub const RESOURCE_KEYS: [&str; 18] = [
     "nodes",
     "tasks",

@@ -23,12 +23,17 @@ impl Scale {
 
     /// Parses a comma-separated list of scales and drops repeats. Returns `None` for `all`.
     pub(super) fn list(text: &str) -> Result<Option<Vec<Scale>>, String> {
-        let mut scales = Vec::new();
-        for name in text.split(',').map(str::trim).filter(|_| text != "all") {
-            let scale = name.parse()?;
-            scales.extend((!scales.contains(&scale)).then_some(scale));
+        if text == "all" {
+            return Ok(None);
         }
-        Ok(Some(scales).filter(|_| text != "all"))
+        let mut scales = Vec::new();
+        for name in text.split(',') {
+            let scale: Scale = name.trim().parse()?;
+            if !scales.contains(&scale) {
+                scales.push(scale);
+            }
+        }
+        Ok(Some(scales))
     }
 
     pub(super) fn is_whole_node(self) -> bool {

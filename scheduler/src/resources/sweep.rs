@@ -1,4 +1,5 @@
-//! Plans which members of a sweep run on each class of host, so that nothing runs twice.
+//! Plans which members of a sweep run on each class of host, so that nothing runs twice. A sweep is a batch that
+//! tries several scales, and each scale is one member.
 
 use super::ResourceRequest;
 use crate::HostSurvey;
@@ -42,7 +43,9 @@ pub fn plan_sweep(
                 (None, Some(&(earlier, _))) => MemberOutcome::Duplicate(earlier),
                 (None, None) => MemberOutcome::Run,
             };
-            running.extend((outcome == MemberOutcome::Run).then_some((member, signature)));
+            if outcome == MemberOutcome::Run {
+                running.push((member, signature));
+            }
             plan.push(PlannedMember { class: class.clone(), member, outcome });
         }
     }

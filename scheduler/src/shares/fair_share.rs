@@ -1,4 +1,5 @@
 //! Computes each submitter's fair-share factor from the shares and usage in the tree of banks and submitters.
+//! A bank is a group of submitters and other banks, and an association is one submitter within one bank.
 
 use muster_config::FairShareConfig;
 use muster_model::{Association, Bank};
@@ -40,24 +41,23 @@ impl ShareTree {
             let usage = association.used.usage_at(now, sharing);
             children.entry(association.bank).or_default().push(WeightedNode { node, shares, usage, weight: 0.0 });
             let above = std::iter::successors(Some(association.bank), |bank| self.banks.get(bank)?.parent);
-            above.take(self.banks.len()).for_each(|bank| *bank_usage.entry(bank).or_default() += usage);
+            for bank in above.take(self.banks.len()) {
+                *bank_usage.entry(bank).or_default() += usage;
+            }
         }
         for (&id, bank) in &self.banks {
-            let branch = WeightedNode {
-                node: ShareNode::Bank(id),
-                shares: bank.shares,
-                usage: bank_usage.get(&id).copied().unwrap_or(0.0),
-                weight: 0.0,
-            };
-            bank.parent.into_iter().for_each(|parent| children.entry(parent).or_default().push(branch));
+            let Some(parent) = bank.parent else { continue };
+            let node = ShareNode::Bank(id);
+            let usage = bank_usage.get(&id).copied().unwrap_or(0.0);
+            children.entry(parent).or_default().push(WeightedNode { node, shares: bank.shares, usage, weight: 0.0 });
         }
         for siblings in children.values_mut() {
             let (shares, usage) = siblings
                 .iter()
-                .fold((0.0, 0.0), |(shares, usage), branch| (shares + branch.shares as f64, usage + branch.usage));
-            for branch in siblings.iter_mut().filter(|branch| branch.shares > 0) {
-                branch.weight = if branch.usage > 0.0 {
-                    branch.shares as f64 / shares / (branch.usage / usage)
+                .fold((0.0, 0.0), |(shares, usage), child| (shares + child.shares as f64, usage + child.usage));
+            for child in siblings.iter_mut().filter(|child| child.shares > 0) {
+                child.weight = if child.usage > 0.0 {
+                    child.shares as f64 / shares / (child.usage / usage)
                 } else {
                     f64::INFINITY
                 };
@@ -85,7 +85,7 @@ impl ShareTree {
             }
             pooled.sort_by(|one, other| one.weight.total_cmp(&other.weight));
             let ties = |one: &WeightedNode, other: &WeightedNode| one.weight >= other.weight * (1.0 - TIE_TOLERANCE);
-            ahead.extend(pooled.chunk_by(ties).map(|tied| tied.iter().map(|branch| branch.node).collect()));
+            ahead.extend(pooled.chunk_by(ties).map(|tied| tied.iter().map(|child| child.node).collect()));
         }
         factors
     }

@@ -5,7 +5,7 @@ use crate::resources::{DEFAULT_URGENCY, MAX_URGENCY};
 use crate::{BatchPriorityInputs, Queue, Queues, RoundContext, ShareTree};
 use muster_config::FairShareConfig;
 use muster_model::Association;
-use muster_protocol::{AssociationId, BatchId, Time};
+use muster_protocol::{AssociationId, BatchId, JobId, Time};
 use muster_validator::{Charge, Job};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
@@ -14,6 +14,7 @@ const FULL_AGE_SECONDS: f64 = 7.0 * 86_400.0;
 /// With more associations than this, batches are ranked once for each round instead of after every charge.
 const MAX_ASSOCIATIONS_TO_RERANK: usize = 1000;
 
+/// One term of the sum that is a batch's priority.
 pub struct WeightedFactor {
     pub name: &'static str,
     pub value: f64,
@@ -56,7 +57,7 @@ pub struct PriorityState {
     /// A counter that increases whenever the order changes.
     pub(crate) revision: u64,
     /// The last known charge for each instance of each job.
-    charged: HashMap<muster_protocol::JobId, Vec<Option<Charge>>>,
+    charged: HashMap<JobId, Vec<Option<Charge>>>,
 }
 
 impl PriorityState {
@@ -95,11 +96,12 @@ impl PriorityState {
         let association = self.tree.associations.get_mut(&job.attributes.association());
         let Some((association, before)) = association.zip(self.charged.get_mut(&job.id)) else { return };
         before.resize(job.instances.len(), None);
-        for (instance, before) in
-            job.instances.iter().zip(before).filter(|(instance, before)| job.charge(instance) != **before)
-        {
-            association.used.replace(*before, job.charge(instance), &round.project_config.config.sharing);
-            *before = job.charge(instance);
+        for (instance, before) in job.instances.iter().zip(before) {
+            let after = job.charge(instance);
+            if after != *before {
+                association.used.replace(*before, after, &round.project_config.config.sharing);
+                *before = after;
+            }
         }
         if self.tree.associations.len() <= MAX_ASSOCIATIONS_TO_RERANK {
             self.rank(round);
@@ -116,10 +118,8 @@ impl PriorityState {
         let mut order: Vec<_> = (0..queues.by_batch.len()).collect();
         order.sort_by_cached_key(|&index| {
             let inputs = queues.priority_inputs_of(&queues.by_batch[index][0]);
-            Reverse((
-                inputs.urgency == MAX_URGENCY,
-                priority(&inputs.factors(&self.tree, &fair_shares, sharing, round.now)),
-            ))
+            let factors = inputs.factors(&self.tree, &fair_shares, sharing, round.now);
+            Reverse((inputs.urgency == MAX_URGENCY, priority(&factors)))
         });
         self.revision += u64::from(order != self.order);
         self.order = order;

@@ -29,6 +29,7 @@ impl CandidateKey {
 
 #[derive(Default)]
 pub(crate) struct VersionCache {
+    /// Each version at the size that its plan class gives, before it is fitted to what a submission asks for.
     unshaped: BTreeMap<CandidateKey, Result<VersionMatch, Refusal>>,
     granted: BTreeMap<(SubmissionId, CandidateKey), Result<Arc<VersionMatch>, Refusal>>,
 }
@@ -103,9 +104,9 @@ impl VersionCache {
             Some(shape) => Some(self.main_gpu(inputs, state, app, shape)?),
             None => None,
         };
-        let platform = inputs.effective_host.platforms.first().filter(|_| {
-            app.live_versions().any(|version| inputs.effective_host.platforms.contains(&&*version.platform))
-        })?;
-        Some(HostClass { platform: platform.to_string(), cores: inputs.effective_host.usable_cores, gpus })
+        let host = &inputs.effective_host;
+        let platform = host.platforms.first()?;
+        let has_version = app.live_versions().any(|version| host.platforms.contains(&&*version.platform));
+        has_version.then(|| HostClass { platform: platform.to_string(), cores: host.usable_cores, gpus })
     }
 }

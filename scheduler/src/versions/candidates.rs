@@ -52,19 +52,10 @@ impl<'a> VersionQuery<'a> {
         let committed = self.queue.lane.version;
         let on_platform =
             move |&platform: &&'a str| app.versions.iter().filter(move |version| version.platform == platform);
-        let of_project = inputs
-            .effective_host
-            .platforms
-            .iter()
-            .flat_map(on_platform)
-            .filter(move |version| committed.is_none_or(|id| id == version.id));
-        let anonymous = inputs
-            .request
-            .host_state
-            .anonymous_versions
-            .iter()
-            .enumerate()
-            .filter(move |(_, version)| version.app == app.name);
+        let on_platforms = inputs.effective_host.platforms.iter().flat_map(on_platform);
+        let of_project = on_platforms.filter(move |version| committed.is_none_or(|id| id == version.id));
+        let supplied = inputs.request.host_state.anonymous_versions.iter().enumerate();
+        let anonymous = supplied.filter(move |(_, version)| version.app == app.name);
         of_project
             .map(CandidateVersion::Project)
             .chain(anonymous.map(|(index, version)| CandidateVersion::Anonymous(index, version)))

@@ -32,10 +32,8 @@ pub(crate) fn runtime_flops(
 }
 
 pub(crate) fn measured_flops(theoretical_flops: f64, record: &HostAppVersion) -> Option<f64> {
-    record
-        .run_time
-        .mean_if_more_than(MIN_HOST_SAMPLES)
-        .map(|seconds| (1.0 / seconds).min(MAX_MEASURED_SPEED_RATIO * theoretical_flops))
+    let seconds_per_flop = record.run_time.mean_if_more_than(MIN_HOST_SAMPLES)?;
+    Some((1.0 / seconds_per_flop).min(MAX_MEASURED_SPEED_RATIO * theoretical_flops))
 }
 
 /// Returns the speed used to rank versions: a weighted mean in which the theoretical speed counts as one sample.

@@ -79,20 +79,13 @@ pub(super) fn match_project_version(
     let options = &inputs.config().dispatch;
     let mut rng = inputs.rng_for(version.id.0);
     let host = inputs.effective_host.candidate(inputs.caller.user.id);
-    let usage =
-        inputs.round.project_config.classes.evaluate(&version.plan_class, &host, &mut rng).map_err(Refusal::Class)?;
+    let usage = inputs.round.classes().evaluate(&version.plan_class, &host, &mut rng).map_err(Refusal::PlanClass)?;
     let key = record_key(inputs, app, Some(version.id), &usage.resource);
     let record = state.records.get(&key);
     let peak = peak(inputs, &usage);
     let of_version = app.pfc_stats.pfc(version.id);
-    let flops = estimate::runtime_flops(
-        &usage,
-        peak.capped,
-        &record,
-        &of_version,
-        inputs.effective_host.estimated_flops,
-        options,
-    );
+    let core_flops = inputs.effective_host.estimated_flops;
+    let flops = estimate::runtime_flops(&usage, peak.capped, &record, &of_version, core_flops, options);
     let is_failing = record.pfc.count == 0 && record.daily_quota == 1 && record.consecutive_valid == 0;
     let penalty = if is_failing && !rng.random_bool(FAILING_PENALTY) { FAILING_PENALTY } else { 1.0 };
     let described = AppVersion {

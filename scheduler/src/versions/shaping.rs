@@ -1,10 +1,10 @@
-//! Fits a version to the cores, GPUs and memory that a queue's jobs ask for. Statistics stay with the real version.
+//! Fits a version to the cores, GPUs and memory that a queue's jobs ask for. The request for cores and GPUs is the
+//! jobs' *shape*. Statistics stay with the real version.
 
 use super::matching::{VersionMatch, peak};
 use crate::refusal::require;
 use crate::request::{RequestInputs, RequestState};
 use crate::{Queue, Refusal};
-
 use muster_plan_classes::HostUsage;
 use muster_protocol::reply::AppVersion;
 use muster_protocol::xml::shorten;
@@ -80,8 +80,8 @@ fn reshape(
     let resource = matched.usage.resource.clone();
     let host_cores = inputs.effective_host.usable_cores;
     require(shape.runs_on(&resource), Refusal::OtherDevice(shape.gpu_type.clone()))?;
-    require(matched.key.version.is_some(), Refusal::OtherShape)?;
-    require(!shape.scales_with_gpus() || main_gpu == Some(&resource), Refusal::OtherShape)?;
+    require(matched.key.version.is_some(), Refusal::UnsuitedToShape)?;
+    require(!shape.scales_with_gpus() || main_gpu == Some(&resource), Refusal::UnsuitedToShape)?;
     let host_gpus = if resource.is_cpu() { 0 } else { state.budget.devices(&resource) };
     let (cores, gpus) = shape.grant(host_cores, host_gpus, inputs.config().resources.cores_per_gpu);
     for (resource, needed, has) in [(&resource, gpus, host_gpus), (&Resource::CPU, cores, host_cores)] {
@@ -134,8 +134,12 @@ fn class_name(base: &str, cores: u32, gpus: u32, occupied_cores: u32) -> String 
         _ => shortened_class_name(base),
     };
     name += &format!(".c{cores}");
-    name.extend((gpus > 0).then(|| format!(".g{gpus}")));
-    name.extend((occupied_cores != cores).then(|| format!(".x{occupied_cores}")));
+    if gpus > 0 {
+        name += &format!(".g{gpus}");
+    }
+    if occupied_cores != cores {
+        name += &format!(".x{occupied_cores}");
+    }
     name
 }
 
@@ -152,8 +156,10 @@ fn shortened_class_name(name: &str) -> String {
 
 fn with_threads(arguments: &str, cores: u32) -> String {
     let mut words: Vec<_> = arguments.split(' ').map(String::from).collect();
-    let count = words.iter().position(|word| word == "--nthreads").and_then(|index| words.get_mut(index + 1));
-    count.into_iter().for_each(|count| *count = cores.to_string());
+    let flag = words.iter().position(|word| word == "--nthreads");
+    if let Some(count) = flag.and_then(|index| words.get_mut(index + 1)) {
+        *count = cores.to_string();
+    }
     words.join(" ")
 }
 

@@ -125,7 +125,8 @@ impl WorkingSet {
     }
 
     pub(crate) fn update_charges(&mut self, id: JobId, round: RoundContext<'_>) {
-        self.jobs.get(&id).inspect(|job| self.priority.update_charges(job, round));
+        let Some(job) = self.jobs.get(&id) else { return };
+        self.priority.update_charges(job, round);
     }
 
     pub(crate) fn job_by_name(&mut self, name: &str) -> Option<(&mut Job, &HashSet<(InstanceKey, u32)>)> {
