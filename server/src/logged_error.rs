@@ -1,4 +1,4 @@
-//! Logs a fault under an id, which is all that a remote caller learns of it.
+//! Logs a fault (a failure of the server itself) under an id, which is all that a remote caller learns of it.
 
 use muster_project::error::ProjectError;
 use std::fmt;

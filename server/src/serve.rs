@@ -69,7 +69,7 @@ pub async fn serve(
     }
     tasks.spawn(stop.clone().run_until_cancelled_owned(project.clone().watch_config_files().await));
     let capacity = project.config().capacity;
-    // Rounds stop after the routes, so that every accepted request gets its answer.
+    // Rounds, which serve many requests with one transaction, stop after the routes, so that every request is answered.
     let routes_closed = CancellationToken::new();
     let (scheduling, running) = Rounds::new(
         SchedulerRound::new(project.clone(), wakeups.clone(), &addresses),

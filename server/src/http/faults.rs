@@ -1,4 +1,4 @@
-//! The HTTP form of a fault: a 5xx that reveals only the fault's id.
+//! The HTTP form of a fault, which is a failure of the server itself: a 5xx that reveals only the fault's id.
 
 use crate::logged_error::LoggedError;
 use axum::http::{HeaderName, StatusCode, header};
@@ -6,7 +6,6 @@ use axum::response::{IntoResponse, IntoResponseParts, Response};
 
 pub(super) const FAULT_HEADER: HeaderName = HeaderName::from_static("muster-fault");
 
-/// The HTTP form of a logged error.
 pub(crate) trait FaultResponse {
     fn status(self) -> StatusCode;
 

@@ -26,13 +26,14 @@ pub(super) async fn ready(State(server): ServerState) -> Response {
     let (database, files) =
         tokio::join!(timeout(PROBE_TIMEOUT, database), timeout(PROBE_TIMEOUT, project.files.owner().map_ok(drop)));
     for (part, outcome) in [("database", database), ("file store", files)] {
-        if let Err(error) =
-            outcome.unwrap_or_else(|_| Err(ProjectError::internal(format!("the {part} does not answer"))))
-        {
-            let fault = LoggedError::log("not ready", &error).transient();
-            return (fault.status(), fault.marker(), format!("the {part} is not available (fault {})\n", fault.id()))
-                .into_response();
-        }
+        let error = match outcome {
+            Ok(Ok(())) => continue,
+            Ok(Err(error)) => error,
+            Err(_) => ProjectError::internal(format!("the {part} does not answer")),
+        };
+        let fault = LoggedError::log("not ready", &error).transient();
+        let text = format!("the {part} is not available (fault {})\n", fault.id());
+        return (fault.status(), fault.marker(), text).into_response();
     }
     "ok\n".into_response()
 }

@@ -17,15 +17,14 @@ const MAX_JOBS_COUNTED: u64 = 100_000;
 pub(super) async fn page(State(server): ServerState, origin: RequestOrigin, headers: HeaderMap) -> Response {
     let answer = async {
         let is_allowed_address = server.project.config().site.metrics_readers.contains(origin.address);
-        if !is_allowed_address
-            && !api::authenticate_bearer(&server, &headers).await?.is_some_and(|caller| caller.operator)
-        {
+        let is_allowed =
+            is_allowed_address || api::bearer_submitter(&server, &headers).await?.is_some_and(|caller| caller.operator);
+        if !is_allowed {
             let message = "Reading the metrics requires a token from `muster token create --admin`, or an address listed in <metrics_from>.\n";
             return Ok((StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], message).into_response());
         }
-        Ok::<_, ProjectError>(
-            ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], gather(&server).await?).into_response(),
-        )
+        let text = gather(&server).await?;
+        Ok::<_, ProjectError>(([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response())
     };
     answer.await.unwrap_or_else(|error| plain_text_response(LoggedError::log("cannot serve the metrics", &error)))
 }

@@ -17,6 +17,7 @@ use std::sync::Arc;
 
 pub(crate) struct Server {
     pub(crate) project: Arc<Project>,
+    /// Gathers scheduler requests into rounds, each of which is served with one transaction.
     pub(crate) scheduling: Rounds<SchedulerRound>,
     pub(crate) uploads: UploadRounds,
     /// The workers that this process runs.

@@ -18,11 +18,9 @@ fn is_served(name: &str) -> bool {
 }
 
 pub(crate) async fn exported_files(project: &Project) -> Vec<String> {
-    let mut entries = tokio::fs::read_dir(project.stats_folder()).await.ok();
+    let Ok(mut entries) = tokio::fs::read_dir(project.stats_folder()).await else { return Vec::new() };
     let mut names = Vec::new();
-    while let Some(entries) = &mut entries
-        && let Ok(Some(entry)) = entries.next_entry().await
-    {
+    while let Ok(Some(entry)) = entries.next_entry().await {
         names.extend(entry.file_name().into_string().ok().filter(|name| is_served(name)));
     }
     names.sort();

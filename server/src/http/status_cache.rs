@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::Mutex;
 
 const DAY: Duration = Duration::from_secs(86_400);
-/// Counts are kept for this many times the time that they took beyond `MIN_CACHED_COUNT_TIME`.
+/// Slow counts are cached for longer: for this factor times the time by which they exceeded `MIN_CACHED_COUNT_TIME`.
 const CACHE_TIME_FACTOR: u32 = 20;
 /// Counts that take less time than this are not cached.
 const MIN_CACHED_COUNT_TIME: Duration = Duration::from_millis(50);

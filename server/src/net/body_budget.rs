@@ -15,8 +15,8 @@ pub(crate) struct BudgetClaim {
 }
 
 impl BodyBudget {
-    pub(crate) const fn new(free_for_each: usize, shared: usize) -> BodyBudget {
-        BodyBudget { free_bytes_per_request: free_for_each, shared: Semaphore::const_new(shared) }
+    pub(crate) const fn new(free_bytes_per_request: usize, shared: usize) -> BodyBudget {
+        BodyBudget { free_bytes_per_request, shared: Semaphore::const_new(shared) }
     }
 
     pub(crate) fn claim(&'static self) -> BudgetClaim {
@@ -34,7 +34,9 @@ impl BudgetClaim {
         }
         let more = u32::try_from(bytes - held).ok().and_then(|more| self.budget.shared.try_acquire_many(more).ok());
         let Some(mut more) = more else { return false };
-        self.permit.take().into_iter().for_each(|earlier| more.merge(earlier));
+        if let Some(earlier) = self.permit.take() {
+            more.merge(earlier);
+        }
         self.permit = Some(more);
         true
     }

@@ -19,6 +19,7 @@ pub(crate) struct RateLimits {
     new_teams_by_user: DefaultKeyedRateLimiter<UserId>,
 }
 
+/// Allows `burst_size` requests at once, and then one more every `refill_seconds`.
 fn quota(burst_size: u32, refill_seconds: u64) -> Quota {
     let quota = Quota::with_period(Duration::from_secs(refill_seconds)).zip(NonZeroU32::new(burst_size));
     quota.map(|(quota, burst)| quota.allow_burst(burst)).expect("no limit is zero")
@@ -67,8 +68,10 @@ impl RateLimits {
 
     /// Frees the entries of addresses and accounts that are no longer being limited.
     pub(crate) fn remove_idle_entries(&self) {
-        [&self.attempts_by_network, &self.sign_ups_by_network].into_iter().for_each(|limiter| limiter.retain_recent());
-        [&self.mails_by_user, &self.new_teams_by_user].into_iter().for_each(|limiter| limiter.retain_recent());
+        self.attempts_by_network.retain_recent();
+        self.sign_ups_by_network.retain_recent();
+        self.mails_by_user.retain_recent();
+        self.new_teams_by_user.retain_recent();
         self.attempts_by_email_and_network.retain_recent();
         self.attempts_by_email.retain_recent();
     }

@@ -25,6 +25,7 @@ impl Certificate {
 
     /// Reloads the certificate whenever its files change. Never returns.
     pub(crate) async fn reload_on_change(self: Arc<Self>, project: Arc<Project>) {
+        // `None` before the first read, and `Some(None)` while the files cannot be read.
         let mut seen = None;
         loop {
             if let Some(files) = &project.config().site.tls {

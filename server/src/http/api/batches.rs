@@ -20,7 +20,7 @@ use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 use utoipa::{IntoParams, ToSchema};
 
-/// Limits how many orders are processed at once, which bounds the memory that they take.
+/// Limits how many submit requests are processed at once, which bounds the memory that they take.
 static SUBMIT_PERMITS: Semaphore = Semaphore::const_new(4);
 
 /// Submit tasks, or preview a submission with a dry run
@@ -34,12 +34,11 @@ pub(super) async fn submit(
     let submitting = async move {
         let _permit = permit;
         let submit_request = Json::<SubmitRequest>::from_request(request, &()).await?;
-        Ok(Json(
-            operations::submit(&server.project, &submitter, &submit_request, &CancellationToken::new(), &|_, _| {})
-                .await?,
-        ))
+        let never_stop = CancellationToken::new();
+        let ignore_progress = |_: u64, _: u64| {};
+        Ok(Json(operations::submit(&server.project, &submitter, &submit_request, &never_stop, &ignore_progress).await?))
     };
-    // A large order runs on its own thread so that it blocks no other request. It continues if the caller disconnects,
+    // A large request runs on its own thread so that it blocks no other. It continues if the caller disconnects,
     // because the caller may retry with the same key.
     spawn_blocking(|| Handle::current().block_on(submitting)).await.map_err(ProjectError::from)?
 }

@@ -12,15 +12,15 @@ use muster_project::operations::{FetchedPage, find_batch};
 use muster_project::storage::{StorageUse, charge_uploads, storage_use};
 use muster_project::{Project, operations};
 use muster_protocol::BatchId;
-use muster_protocol::files::{download_route, is_sha256};
+use muster_protocol::files::is_sha256;
 use serde::Deserialize;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use utoipa::IntoParams;
 
-fn route_of(sha256: &str) -> Result<String> {
+fn check_sha256(sha256: &str) -> Result<()> {
     ensure!(is_sha256(sha256), Invalid, "{sha256:?} is not a SHA-256; write 64 hexadecimal digits in lower case");
-    Ok(download_route(sha256))
+    Ok(())
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -44,7 +44,7 @@ pub(super) async fn missing(
     }
     let mut missing = Vec::new();
     for sha256 in digests?.0 {
-        route_of(&sha256)?;
+        check_sha256(&sha256)?;
         if !server.project.files.has_intact_download(&sha256).await? {
             missing.push(sha256);
         }
@@ -64,7 +64,7 @@ pub(super) async fn upload(
     body: axum::body::Body,
 ) -> ApiResult<()> {
     let sha256 = sha256?.0;
-    route_of(&sha256)?;
+    check_sha256(&sha256)?;
     let project = &server.project;
     let storage = storage_use(project, &submitter).await?;
     let received = Arc::new(AtomicU64::new(0));
@@ -114,15 +114,13 @@ pub(super) async fn output(
 ) -> Result<Response, Problem> {
     let (id, task, name) = path?.0;
     let project = &server.project;
-    let found =
-        operations::read_job_records(project, find_batch(project, &submitter, id).await?.id, task, 1).await?.pop();
+    let batch = find_batch(project, &submitter, id).await?;
+    let found = operations::read_job_records(project, batch.id, task, 1).await?.pop();
     let output = found
         .filter(|(record, _)| record.task == task)
         .and_then(|(_, outputs)| outputs.into_iter().find(|output| output.name == name && !output.deleted)?.stored);
-    let output = output.ok_or_else(|| {
-        Problem::new(StatusCode::NOT_FOUND, "that task has no such validated output, or it is deleted")
-    })?;
-    Ok(stream_output(project, &output))
+    let missing = "that task has no such validated output, or it is deleted";
+    Ok(stream_output(project, &output.ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, missing))?))
 }
 
 /// Download one output of a task whose instances disagree
@@ -140,10 +138,9 @@ pub(super) async fn differing_output(
     let batch = find_batch(&server.project, &submitter, id).await?;
     let outputs = operations::differing_outputs(&server.project, batch.id, task..=task).await?;
     let found = outputs.into_values().flatten().find(|output| output.instance == Some(instance) && output.name == name);
-    match found.and_then(|output| output.stored) {
-        Some(output) => Ok(stream_output(&server.project, &output)),
-        None => Err(Problem::new(StatusCode::NOT_FOUND, "that task has no such differing output, or it is deleted")),
-    }
+    let missing = "that task has no such differing output, or it is deleted";
+    let output = found.and_then(|output| output.stored).ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, missing))?;
+    Ok(stream_output(&server.project, &output))
 }
 
 fn stream_output(project: &Project, output: &StoredOutput) -> Response {

@@ -15,15 +15,14 @@ use axum::routing::{get, post, put};
 use axum::{Json, Router};
 use muster_db::Submitter;
 use muster_project::error::ProjectError;
-use muster_project::operations;
-use muster_project::operations::ShareRow;
+use muster_project::operations::{self, ShareRow};
 use serde::Serialize;
 use std::sync::Arc;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{Content, Ref, ResponseBuilder};
 use utoipa::{OpenApi, ToSchema};
 
-/// The limit on an order's body. It fits a table of a million jobs, or a list of about 400,000 inputs.
+/// The limit on a submit request's body. It fits a table of a million jobs, or a list of about 400,000 inputs.
 const MAX_SUBMIT_BODY_BYTES: usize = 64 << 20;
 const MAX_OTHER_BODY_BYTES: usize = 2 << 20;
 const TOO_LARGE_MESSAGE: &str = "the request is too large; the limit is 64 MiB for a submission and 2 MiB for any other request, so send it in parts";
@@ -81,10 +80,8 @@ async fn document(State(server): ServerState) -> Json<utoipa::openapi::OpenApi> 
     document.components.get_or_insert_default().add_security_scheme("token", bearer);
     let problem = Content::new(Some(Ref::from_schema_name("Problem")));
     let errors = ERROR_STATUSES.map(|(status, meaning)| {
-        (
-            status.to_owned(),
-            ResponseBuilder::new().description(meaning).content("application/json", problem.clone()).into(),
-        )
+        let response = ResponseBuilder::new().description(meaning).content("application/json", problem.clone());
+        (status.to_owned(), response.into())
     });
     for path in document.paths.paths.values_mut() {
         for operation in [&mut path.get, &mut path.post, &mut path.put, &mut path.patch].into_iter().flatten() {
@@ -109,17 +106,12 @@ impl FromRequestParts<Arc<Server>> for ApiCaller {
     async fn from_request_parts(parts: &mut Parts, server: &Arc<Server>) -> Result<ApiCaller, Problem> {
         let unknown =
             "the token is missing, wrong or revoked; an admin makes one with `muster token create --submitter NAME`";
-        authenticate_bearer(server, &parts.headers)
-            .await?
-            .map(ApiCaller)
-            .ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, unknown))
+        let submitter = bearer_submitter(server, &parts.headers).await?;
+        submitter.map(ApiCaller).ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, unknown))
     }
 }
 
-pub(super) async fn authenticate_bearer(
-    server: &Server,
-    headers: &HeaderMap,
-) -> muster_project::error::Result<Option<Submitter>> {
+pub(super) async fn bearer_submitter(server: &Server, headers: &HeaderMap) -> Result<Option<Submitter>, ProjectError> {
     let authorization = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
     let token =
         authorization.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, token)| token.trim());
@@ -194,7 +186,6 @@ from_rejections!(BytesRejection, JsonRejection, PathRejection, QueryRejection);
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let challenge = (self.status == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
-
         (self.status, challenge, self.logged.map(LoggedError::marker), Json(&self)).into_response()
     }
 }

@@ -34,7 +34,7 @@ pub(super) fn query_batches(caller: &RemoteCaller, request: &Node<'_>) -> Result
         let project = project.clone();
         async move {
             let batches = project.database.read().await?.batches(Some(submitter_id), after, BATCHES_PER_PAGE).await?;
-            let Some(last) = batches.last().map(|it| it.id) else { return Ok(None) };
+            let Some(last) = batches.last().map(|batch| batch.id) else { return Ok(None) };
             let mut xml = String::new();
             for batch in batches.into_iter().filter(|batch| !batch.retired) {
                 xml.extend(["<batch>\n", &batch_fields_xml(&project, &batch, with_cpu_time).await?, "</batch>\n"]);
@@ -167,6 +167,7 @@ async fn list_statuses(project: Arc<Project>, batch: Batch) -> Result<String> {
     Ok(format!("<batch_size>{count}</batch_size>\n{listed}"))
 }
 
+/// Picks the word for the job's state. Each RPC has its own four words.
 fn status(job: &Job, is_started: bool, [done, failed, started, waiting]: [&'static str; 4]) -> &'static str {
     match job.progress {
         progress if progress.canonical.is_some() => done,

@@ -17,6 +17,7 @@ use std::sync::Arc;
 
 const MAX_NAME_BYTES: usize = 254;
 
+/// The submitter behind an RPC, who is identified by the key of the volunteer account that is linked to them.
 pub(super) struct RemoteCaller {
     pub(super) project: Arc<Project>,
     pub(super) submitter: Submitter,
@@ -105,9 +106,9 @@ impl RemoteCaller {
         let mut session = self.project.database.read().await?;
         let mut owned_batches = BTreeSet::new();
         for id in BTreeSet::from_iter(jobs.iter().map(|job| job.batch)) {
-            owned_batches.extend(
-                session.batch(id).await?.filter(|batch| batch.submitter_id == self.submitter.id).map(|batch| batch.id),
-            );
+            if session.batch(id).await?.is_some_and(|batch| batch.submitter_id == self.submitter.id) {
+                owned_batches.insert(id);
+            }
         }
         jobs.retain(|job| owned_batches.contains(&job.batch));
         Ok(jobs)

@@ -2,7 +2,7 @@
 
 use super::caller::RemoteCaller;
 use super::message::Node;
-use super::{XmlStream, write_xml};
+use super::{XmlStream, write_xml, xml_chunk};
 use bytes::Bytes;
 use muster_config::templates::is_md5;
 use muster_project::error::ProjectError::Invalid;
@@ -13,7 +13,7 @@ use muster_project::operations::{hold_staged, stage};
 use muster_project::storage::{charge_uploads, storage_use};
 use muster_protocol::files::is_sha256;
 use muster_protocol::names::check_physical_name;
-use muster_protocol::xml::shorten;
+use muster_protocol::xml::{XmlWriter, shorten};
 use muster_protocol::{BatchId, Time};
 use std::collections::HashSet;
 use std::time::Duration;
@@ -43,10 +43,11 @@ struct RequestedFiles<'r> {
 pub(super) async fn query_files(caller: &RemoteCaller, request: &Node<'_>) -> Result<XmlStream> {
     let requested = RequestedFiles::read(caller, request, MAX_QUERIED_FILES).await?;
     let present = requested.hold(caller).await?;
-    let absent = requested.names.iter().enumerate().filter(|(_, name)| !present.contains(**name));
-    Ok(write_xml(|xml| {
-        _ = xml.element("absent_files", |xml| absent.for_each(|(index, _)| _ = xml.leaf("file", index)))
-    }))
+    Ok(xml_chunk(XmlWriter::document("absent_files", |xml| {
+        for (index, _) in requested.names.iter().enumerate().filter(|(_, name)| !present.contains(**name)) {
+            xml.leaf("file", index);
+        }
+    })))
 }
 
 /// Stages all the files or none.
@@ -56,12 +57,9 @@ pub(super) async fn upload_files(
     attachments: &mut impl Attachments,
 ) -> Result<XmlStream> {
     let requested = RequestedFiles::read(caller, request, MAX_UPLOADED_FILES).await?;
-    let mismatch = |received: &str| {
-        format!(
-            "the request names {} files, but {received} were sent; attach one for each <phys_name>",
-            requested.names.len()
-        )
-    };
+    let named = requested.names.len();
+    let mismatch =
+        |sent: &str| format!("the request names {named} files, but {sent} were sent; attach one for each <phys_name>");
     let spool = muster_project::scripts::create_scratch(&caller.project)?;
     let mut files = Vec::new();
     let storage = storage_use(&caller.project, &caller.submitter).await?;
@@ -94,11 +92,8 @@ pub(super) async fn upload_files(
 /// not take a name that stands for different content.
 fn check_name_matches_content(name: &str, md5: &str) -> Result<()> {
     let claimed = name.strip_prefix("jf_").filter(|claimed| is_md5(claimed));
-    ensure!(
-        claimed.is_none_or(|it| it.eq_ignore_ascii_case(md5)),
-        Invalid,
-        "{name} has the MD5 {md5}; call it jf_{md5}"
-    );
+    let is_truthful = claimed.is_none_or(|claimed| claimed.eq_ignore_ascii_case(md5));
+    ensure!(is_truthful, Invalid, "{name} has the MD5 {md5}; call it jf_{md5}");
     let is_reserved = is_sha256(name.strip_prefix("gzip_").unwrap_or_default());
     ensure!(!is_reserved, Invalid, "names like {name} are reserved for the project; choose another");
     Ok(())
@@ -107,12 +102,8 @@ fn check_name_matches_content(name: &str, md5: &str) -> Result<()> {
 impl<'r> RequestedFiles<'r> {
     async fn read(caller: &RemoteCaller, request: &'r Node<'_>, max_files: usize) -> Result<RequestedFiles<'r>> {
         let names = request.texts("phys_name");
-        ensure!(
-            names.len() <= max_files,
-            Invalid,
-            "<{}> takes at most {max_files} files; send them in parts",
-            request.name
-        );
+        let rpc = request.name;
+        ensure!(names.len() <= max_files, Invalid, "<{rpc}> takes at most {max_files} files; send them in parts");
         names.iter().try_for_each(|name| check_physical_name(shorten(name, 300))).map_err(Invalid)?;
         let batch = match request.id("batch_id")? {
             Some(id) => Some(caller.batch(BatchId(id)).await?.id),
@@ -122,7 +113,7 @@ impl<'r> RequestedFiles<'r> {
         Ok(RequestedFiles { names, batch, until })
     }
 
-    /// Extends the hold on the named files, and returns the names of those that the project has.
+    /// Keeps the named files from deletion, and returns the names of those that the project has.
     async fn hold(&self, caller: &RemoteCaller) -> Result<HashSet<String>> {
         hold_staged(&caller.project, &self.names, self.until, self.batch).await
     }

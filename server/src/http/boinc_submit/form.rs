@@ -66,11 +66,8 @@ impl PostedForm {
             None => form_urlencoded::parse(&bytes).find(|(name, _)| name == "request").unwrap_or_default().1,
         };
         // A replaced character would otherwise reach the program in a job's command line or input.
-        ensure!(
-            !text.contains(char::REPLACEMENT_CHARACTER),
-            Invalid,
-            "the request is not valid UTF-8; send it as UTF-8"
-        );
+        let is_utf8 = !text.contains(char::REPLACEMENT_CHARACTER);
+        ensure!(is_utf8, Invalid, "the request is not valid UTF-8; send it as UTF-8");
         let text = replace_nul(&text.replace("\r\n", "\n"));
         drop(bytes);
         ensure!(self.claim.grow_to(text.len() + max_tree_bytes(&text)), Conflict, "{busy}");
@@ -131,12 +128,8 @@ struct BodyState {
 
 impl SharedBody {
     fn new(body: Body) -> SharedBody {
-        SharedBody(Arc::new(Mutex::new(BodyState {
-            body: body.into_data_stream(),
-            total_bytes: 0,
-            gap_bytes: 0,
-            should_yield: false,
-        })))
+        let state = BodyState { body: body.into_data_stream(), total_bytes: 0, gap_bytes: 0, should_yield: false };
+        SharedBody(Arc::new(Mutex::new(state)))
     }
 
     fn lock(&self) -> MutexGuard<'_, BodyState> {
@@ -155,16 +148,12 @@ impl Stream for SharedBody {
         }
         let chunk = std::task::ready!(state.body.poll_next_unpin(context));
         Poll::Ready(chunk.map(|chunk| {
-            let chunk = chunk.ok().ok_or_else(|| Invalid("the request was cut off; send it again".into()))?;
+            let chunk = chunk.map_err(|_| Invalid("the request was cut off; send it again".into()))?;
             state.total_bytes += chunk.len() as u64;
             state.gap_bytes += chunk.len();
             state.should_yield = true;
-            ensure!(
-                state.total_bytes <= MAX_FORM_BYTES,
-                Invalid,
-                "the files are over {} in all; send fewer",
-                size_text(MAX_FORM_BYTES)
-            );
+            let fits = state.total_bytes <= MAX_FORM_BYTES;
+            ensure!(fits, Invalid, "the files are over {} in all; send fewer", size_text(MAX_FORM_BYTES));
             ensure!(state.gap_bytes <= MAX_GAP_BYTES, Invalid, "the form's next part is missing; check its boundary");
             Ok(chunk)
         }))

@@ -23,15 +23,12 @@ const MAX_FILES: usize = 500_000;
 const MAX_TEXT_BYTES: usize = 64 << 20;
 /// The limit on the kinds of job in a batch. Each kind has a queue, which the scheduler tests for each host.
 const MAX_JOB_KINDS: usize = 1000;
+const SPLIT_ADVICE: &str = "split it into several batches";
 
 pub(super) fn jobs_in<'r, 'a>(batch: &'r Node<'a>) -> Result<Vec<&'r Node<'a>>> {
     let jobs = Vec::from_iter(batch.children_named("job"));
-    ensure!(
-        jobs.len() <= MAX_JOBS,
-        Invalid,
-        "a batch can have at most {MAX_JOBS} jobs, not {}; split it into several batches",
-        jobs.len()
-    );
+    let count = jobs.len();
+    ensure!(count <= MAX_JOBS, Invalid, "a batch can have at most {MAX_JOBS} jobs, not {count}; {SPLIT_ADVICE}");
     Ok(jobs)
 }
 
@@ -47,6 +44,7 @@ pub(super) struct JobRequestBuilder<'a> {
     output_templates: HashMap<&'a str, Arc<OutputTemplate>>,
     /// The defaults for every job of the batch.
     defaults: JobRequest,
+    /// The content of the files that the request itself includes, by physical name.
     inline_files: BTreeMap<String, &'a str>,
     kinds: HashSet<String>,
     file_count: usize,
@@ -65,7 +63,7 @@ impl<'a> JobRequestBuilder<'a> {
             ..JobParameters::default()
         };
         parameters.check().map_err(Invalid)?;
-        let common = JobRequest {
+        let defaults = JobRequest {
             overrides: parameters,
             priority: batch.integer("priority")?.unwrap_or(0),
             app_version: batch.integer("app_version_num")?.filter(|&number| number != 0).map(VersionNumber),
@@ -79,7 +77,7 @@ impl<'a> JobRequestBuilder<'a> {
             output_path: template_path(batch, "output_template_filename")?,
             input_templates: HashMap::new(),
             output_templates: HashMap::new(),
-            defaults: common,
+            defaults,
             inline_files: BTreeMap::new(),
             kinds: HashSet::new(),
             file_count: 0,
@@ -107,7 +105,7 @@ impl<'a> JobRequestBuilder<'a> {
             job.id("target_host")?.map(|id| JobTarget::Host(HostId(id))),
         ];
         let request = JobRequest {
-            name: Some(job.text("name")).filter(|name| !name.is_empty()).map_or_else(default_name, String::from),
+            name: job.nonempty_text("name").map_or_else(default_name, String::from),
             input_template: self.input_template(job)?,
             output_template: match job.child("output_template") {
                 Some(element) => read_once(&mut self.output_templates, element, OutputTemplate::read)?,
@@ -154,11 +152,8 @@ impl<'a> JobRequestBuilder<'a> {
                     .content;
                 let name = format!("jf_{}", md5_hex(content));
                 let previous = self.inline_files.insert(name.clone(), content);
-                ensure!(
-                    previous.is_none_or(|previous| previous == content),
-                    Invalid,
-                    "two different inline files have the same MD5; change one"
-                );
+                let is_consistent = previous.is_none_or(|previous| previous == content);
+                ensure!(is_consistent, Invalid, "two different inline files have the same MD5; change one");
                 Ok(JobInput::Staged(name))
             }
             "remote" => Ok(JobInput::Remote {
@@ -184,36 +179,31 @@ impl<'a> JobRequestBuilder<'a> {
         self.file_count += input.files.len() + output.files.len();
         let folders = input.files.iter().flat_map(|file| &file.remote).flat_map(|remote| &remote.folders);
         self.text_bytes += input.command_line.iter().chain(folders).map(String::len).sum::<usize>();
-        ensure!(
-            self.file_count <= MAX_FILES,
-            Invalid,
-            "a batch can have at most {MAX_FILES} inputs and outputs in all; split it into several batches"
-        );
-        ensure!(
-            self.text_bytes <= MAX_TEXT_BYTES,
-            Invalid,
-            "templates give this batch too many bytes of command lines and URLs; split it into several batches"
-        );
+        if self.file_count > MAX_FILES {
+            bail!(Invalid, "a batch can have at most {MAX_FILES} inputs and outputs in all; {SPLIT_ADVICE}");
+        }
+        if self.text_bytes > MAX_TEXT_BYTES {
+            bail!(Invalid, "templates give this batch too many bytes of command lines and URLs; {SPLIT_ADVICE}");
+        }
         let JobParameters { memory, seconds_allowed, bandwidth, size_class, .. } = input.parameters;
         let needs = (memory, seconds_allowed, bandwidth, size_class);
+        // Jobs with the same output template share one `Arc`, so its address identifies the template.
         self.kinds.insert(format!("{:?} {:p}", (job.priority, job.target, needs), *output));
         ensure!(
             self.kinds.len() <= MAX_JOB_KINDS,
             Invalid,
-            "a batch can have at most {MAX_JOB_KINDS} kinds of job, by priority, target, needs and outputs; split it into several batches"
+            "a batch can have at most {MAX_JOB_KINDS} kinds of job, by priority, target, needs and outputs; {SPLIT_ADVICE}"
         );
         Ok(())
     }
 }
 
 fn template_path(batch: &Node<'_>, element: &'static str) -> Result<Option<String>> {
-    let Some(name) = Some(batch.text(element)).filter(|name| !name.is_empty()) else { return Ok(None) };
+    let Some(name) = batch.nonempty_text(element) else { return Ok(None) };
     let is_inside = name.len() <= 255 && name.split('/').all(is_portable);
-    ensure!(
-        is_inside,
-        Invalid,
-        "<{element}> must name a file inside the project's folder {TEMPLATE_FOLDER}/, without \"..\""
-    );
+    if !is_inside {
+        bail!(Invalid, "<{element}> must name a file inside the project's folder {TEMPLATE_FOLDER}/, without \"..\"");
+    }
     Ok(Some(format!("{TEMPLATE_FOLDER}/{name}")))
 }
 
@@ -226,8 +216,8 @@ fn read_once<'a, T>(
         return Ok(template.clone());
     }
     let mut diagnostics = Diagnostics::new(format!("its <{}>", element.name));
-    let template = read(element.markup, &mut diagnostics)
-        .filter(|_| !diagnostics.has_errors())
-        .ok_or_else(|| Invalid(diagnostics.to_string()))?;
-    Ok(known.entry(element.markup).or_insert(template.into()).clone())
+    match read(element.markup, &mut diagnostics) {
+        Some(parsed) if !diagnostics.has_errors() => Ok(known.entry(element.markup).or_insert(parsed.into()).clone()),
+        _ => Err(Invalid(diagnostics.to_string())),
+    }
 }

@@ -26,9 +26,10 @@ pub(super) async fn query_job(caller: &RemoteCaller, request: &Node<'_>) -> Resu
                 xml.leaf("name", instance_name(&job.name, instance.number))
                     .leaf("id", ids.get(&job.key(instance.number)).unwrap_or(&0))
                     .leaf("state", state_text(instance));
-                for output in available_outputs(&job, instance.number, &stored).filter(|_| instance.returned.is_some())
-                {
-                    xml.element("outfile", |xml| _ = xml.leaf("size", output.stored.size()));
+                if instance.returned.is_some() {
+                    for output in available_outputs(&job, instance.number, &stored) {
+                        xml.element("outfile", |xml| _ = xml.leaf("size", output.stored.size()));
+                    }
                 }
             });
         }
@@ -47,14 +48,12 @@ pub(super) async fn query_completed_job(caller: &RemoteCaller, request: &Node<'_
     let describe = |xml: &mut XmlWriter| {
         xml.leaf("error_mask", job.progress.failures.0);
         let Some((key, report)) = last_report else { return };
-        xml.leaf(
-            if canonical.is_some() { "canonical_resultid" } else { "error_resultid" },
-            ids.get(&key).unwrap_or(&0),
-        )
-        .leaf("exit_status", report.exit_status)
-        .leaf("elapsed_time", report.elapsed_seconds)
-        .leaf("cpu_time", report.cpu_seconds)
-        .escaped_cdata("stderr_out", logs.get(&key).map_or("", String::as_str));
+        let id_element = if canonical.is_some() { "canonical_resultid" } else { "error_resultid" };
+        xml.leaf(id_element, ids.get(&key).unwrap_or(&0))
+            .leaf("exit_status", report.exit_status)
+            .leaf("elapsed_time", report.elapsed_seconds)
+            .leaf("cpu_time", report.cpu_seconds)
+            .escaped_cdata("stderr_out", logs.get(&key).map_or("", String::as_str));
     };
     Ok(write_xml(|xml| _ = xml.element("completed_job", describe)))
 }

@@ -15,6 +15,7 @@ const MAX_ELEMENTS: usize = 1_000_000;
 const BYTES_PER_ELEMENT: usize = 2 * size_of::<Node>() + 16;
 const MAX_UNIX_SECONDS: f64 = 1e11;
 
+/// An element of a request.
 #[derive(Debug, Default)]
 pub(super) struct Node<'a> {
     pub(super) name: &'a str,
@@ -61,13 +62,16 @@ impl<'a> Node<'a> {
         self.children_named(name).map(|child| child.content.trim()).collect()
     }
 
+    pub(super) fn nonempty_text(&self, name: &'static str) -> Option<&str> {
+        Some(self.text(name)).filter(|text| !text.is_empty())
+    }
+
     pub(super) fn required(&self, name: &'static str) -> Result<&str> {
-        let text = Some(self.text(name)).filter(|text| !text.is_empty());
-        text.ok_or_else(|| Invalid(format!("<{}> has no <{name}>; add one", self.name)))
+        self.nonempty_text(name).ok_or_else(|| Invalid(format!("<{}> has no <{name}>; add one", self.name)))
     }
 
     pub(super) fn number(&self, name: &'static str) -> Result<Option<f64>> {
-        let Some(text) = Some(self.text(name)).filter(|text| !text.is_empty()) else { return Ok(None) };
+        let Some(text) = self.nonempty_text(name) else { return Ok(None) };
         let number = text.parse().ok().filter(|number: &f64| number.is_finite());
         number.map(Some).ok_or_else(|| Invalid(format!("<{name}> cannot be {:?}; write a number", shorten(text, 40))))
     }
@@ -79,10 +83,10 @@ impl<'a> Node<'a> {
 
     pub(super) fn integer<T: TryFrom<i64>>(&self, name: &'static str) -> Result<Option<T>> {
         let Some(number) = self.number(name)? else { return Ok(None) };
-        let integer = T::try_from(number as i64).ok().filter(|_| number.fract() == 0.0 && number.abs() < 1e15);
-        integer
-            .map(Some)
-            .ok_or_else(|| Invalid(format!("<{name}> cannot be {number:?}; write a whole number in its range")))
+        match T::try_from(number as i64) {
+            Ok(integer) if number.fract() == 0.0 && number.abs() < 1e15 => Ok(Some(integer)),
+            _ => bail!(Invalid, "<{name}> cannot be {number:?}; write a whole number in its range"),
+        }
     }
 
     pub(super) fn id(&self, name: &'static str) -> Result<Option<i64>> {
@@ -104,26 +108,27 @@ impl<'a> Node<'a> {
 fn read_root<'a>(source: &'a str, reader: &mut Reader<&'a [u8]>) -> Result<Node<'a>> {
     let advice = "send well-formed XML, with &amp; and &lt; for & and < in text";
     reader.config_mut().expand_empty_elements = true;
+    // The elements that have not ended yet, each with the offset of its start tag.
     let mut open = Vec::<(usize, Node)>::new();
     let mut elements = 0;
     loop {
         let start = reader.buffer_position() as usize;
         let event =
             reader.read_event().map_err(|error| Invalid(format!("{}; {advice}", shorten(&error.to_string(), 120))))?;
-        let mut add = |text: &str| open.last_mut().into_iter().for_each(|(_, node)| node.content.push_str(text));
+        let mut add = |text: &str| {
+            if let Some((_, node)) = open.last_mut() {
+                node.content.push_str(text);
+            }
+        };
         match event {
             Event::Start(_) => {
                 elements += 1;
-                ensure!(
-                    open.len() < MAX_DEPTH,
-                    Invalid,
-                    "elements nest more than {MAX_DEPTH} deep; close the open elements"
-                );
-                ensure!(
-                    elements <= MAX_ELEMENTS,
-                    Invalid,
-                    "it has more than {MAX_ELEMENTS} elements; send less at a time"
-                );
+                if open.len() >= MAX_DEPTH {
+                    bail!(Invalid, "elements nest more than {MAX_DEPTH} deep; close the open elements");
+                }
+                if elements > MAX_ELEMENTS {
+                    bail!(Invalid, "it has more than {MAX_ELEMENTS} elements; send less at a time");
+                }
                 let tag = source.get(start + 1..).unwrap_or_default();
                 let name = tag.split(|c: char| c.is_whitespace() || "/>".contains(c)).next().unwrap_or_default();
                 open.push((start, Node { name, ..Node::default() }));

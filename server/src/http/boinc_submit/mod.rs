@@ -31,6 +31,7 @@ use muster_protocol::xml::{XmlWriter, shorten};
 const MAX_INLINE_PARSE_BYTES: usize = 256 << 10;
 const DECLARATION: &str = "<?xml version=\"1.0\" encoding=\"UTF-8\" ?>\n";
 
+/// The script that a request was posted to: `submit_rpc_handler.php` or `job_file.php`.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum RpcEndpoint {
     Submit,
@@ -89,7 +90,7 @@ impl Rpc<'_> {
     fn check_known<'a>(&self, request: Node<'a>) -> Result<Node<'a>> {
         let name = shorten(request.name, 40);
         match OPERATIONS.iter().find(|(_, names)| names.split(' ').any(|known| known == name)) {
-            Some((script, _)) if *script == self.endpoint => Ok(request),
+            Some((endpoint, _)) if *endpoint == self.endpoint => Ok(request),
             Some((RpcEndpoint::Submit, _)) => bail!(Invalid, "post <{name}> to submit_rpc_handler.php"),
             Some((RpcEndpoint::JobFile, _)) => bail!(Invalid, "post <{name}> to job_file.php"),
             None => {
@@ -103,6 +104,7 @@ impl Rpc<'_> {
 
     async fn dispatch(&self, request: &Node<'_>, attachments: &mut impl Attachments) -> Result<XmlStream> {
         if request.name == "ping" {
+            // Any query will do: it shows that the database answers.
             self.project.database.read().await?.submitter_named("project").await?;
             return Ok(success());
         }
@@ -128,9 +130,11 @@ impl Rpc<'_> {
     }
 
     fn error_reply(&self, error: &ProjectError) -> RemoteReply {
-        let text = LoggedError::refusal_text_or_log(error);
-        let fault = text.as_ref().err().copied();
-        let message = ascii_within(&text.map_or_else(|fault| fault.to_string(), String::from), self.max_message_bytes);
+        let (text, fault) = match LoggedError::refusal_text_or_log(error) {
+            Ok(refusal) => (refusal.to_owned(), None),
+            Err(fault) => (fault.to_string(), Some(fault)),
+        };
+        let message = ascii_within(&text, self.max_message_bytes);
         let xml =
             xml_chunk(format!("<error>\n<error_num>-1</error_num>\n<error_msg>{message}</error_msg>\n</error>\n"));
         RemoteReply { xml, fault }
@@ -153,7 +157,7 @@ fn ascii_within(text: &str, limit: usize) -> String {
     if whole.len() == text.chars().count() {
         return whole.concat();
     }
-    let start = within(&mut text.chars(), limit / 2 - 3);
+    let start = within(&mut text.chars(), limit / 2 - "...".len());
     let end = within(&mut text.chars().rev(), limit / 2);
     format!("{}...{}", start.concat(), String::from_iter(end.into_iter().rev()))
 }

@@ -78,7 +78,7 @@ pub(crate) async fn get_output(project: &Arc<Project>, query: &str) -> Result<Ou
 }
 
 async fn job_named(project: &Project, name: &str) -> Result<Job> {
-    check_job_name(name).ok().ok_or_else(unknown_error)?;
+    check_job_name(name).map_err(|_| unknown_error())?;
     project.database.snapshot().await?.lock_jobs_named(&[name]).await?.pop().ok_or_else(unknown_error)
 }
 
@@ -91,7 +91,7 @@ async fn authorize(project: &Project, batch: BatchId, proof: &str, subject: Opti
     let key = project.unseal_keys(&session.credentials_by_id(account.user).await?.ok_or_else(unknown_error)?)?.key;
     let expected = subject.map_or(key.clone(), |subject| md5_hex(format!("{key}{subject}")));
     // Keyed digests are compared so that the timing reveals nothing about the right proof.
-    (project.keys.digest(proof) == project.keys.digest(&expected)).then_some(batch).ok_or_else(unknown_error)
+    if project.keys.digest(proof) == project.keys.digest(&expected) { Ok(batch) } else { Err(unknown_error()) }
 }
 
 fn canonical(job: &Job) -> Result<u32> {
@@ -107,11 +107,8 @@ pub(super) fn available_outputs(
     job.layout.outputs.iter().zip(0..).filter_map(move |(output, position)| {
         let stored =
             stored.get(&(job.key(number), position)).filter(|stored| stored.sha256.is_some() && !stored.deleted)?;
-        Some(AvailableOutput {
-            position,
-            name: job.output_name(number, position)? + &output.suffix,
-            stored: stored.clone(),
-        })
+        let name = job.output_name(number, position)? + &output.suffix;
+        Some(AvailableOutput { position, name, stored: stored.clone() })
     })
 }
 

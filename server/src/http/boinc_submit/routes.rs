@@ -22,17 +22,17 @@ const MAX_MESSAGE_BYTES: usize = 4000;
 const ESCAPED_IN_NAMES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'.').remove(b'-');
 
 pub(crate) fn routes(base: &str) -> Router<Arc<Server>> {
-    let handler = |script| post(move |server, request| call(server, script, request));
+    let handler = |endpoint| post(move |server, request| call(server, endpoint, request));
     Router::new()
         .route(&format!("{base}submit_rpc_handler.php"), handler(RpcEndpoint::Submit))
         .route(&format!("{base}job_file.php"), handler(RpcEndpoint::JobFile))
         .route(&format!("{base}get_output.php"), get(output).layer(map_response(add_sandbox_headers)))
 }
 
-async fn call(State(server): ServerState, script: RpcEndpoint, request: Request) -> impl IntoResponse {
+async fn call(State(server): ServerState, endpoint: RpcEndpoint, request: Request) -> impl IntoResponse {
     let is_cpp = request.headers().get(header::USER_AGENT).is_some_and(|agent| agent.as_bytes().starts_with(b"BOINC"));
-    let longest_message = if is_cpp { MAX_CPP_MESSAGE_BYTES } else { MAX_MESSAGE_BYTES };
-    let rpc = Rpc { project: &server.project, endpoint: script, max_message_bytes: longest_message };
+    let max_message_bytes = if is_cpp { MAX_CPP_MESSAGE_BYTES } else { MAX_MESSAGE_BYTES };
+    let rpc = Rpc { project: &server.project, endpoint, max_message_bytes };
     let mut form = PostedForm::new(request);
     let answer = match form.read_request().await {
         Ok(request) => rpc.handle(&request, &mut form).await,
@@ -40,12 +40,8 @@ async fn call(State(server): ServerState, script: RpcEndpoint, request: Request)
     };
     form.drain().await;
     let headers = [(header::CONTENT_TYPE, "text/xml; charset=utf-8"), (header::CACHE_CONTROL, "no-store")];
-    (
-        answer.fault.map_or(StatusCode::OK, LoggedError::status),
-        answer.fault.map(LoggedError::marker),
-        headers,
-        Body::from_stream(answer.xml),
-    )
+    let status = answer.fault.map_or(StatusCode::OK, LoggedError::status);
+    (status, answer.fault.map(LoggedError::marker), headers, Body::from_stream(answer.xml))
 }
 
 async fn output(State(server): ServerState, RawQuery(query): RawQuery) -> Response {

@@ -23,10 +23,8 @@ pub(super) async fn get_templates(caller: &RemoteCaller, request: &Node<'_>) -> 
             NotFound,
             "the project has no template {TEMPLATE_FOLDER}/{app}_{suffix}; ask its admin for one"
         );
-        templates.push((
-            root,
-            muster_config::load(&path, |text, diagnostics| ConfigElement::read_inside(text, root, diagnostics))?.0,
-        ));
+        let read = muster_config::load(&path, |text, diagnostics| ConfigElement::read_inside(text, root, diagnostics));
+        templates.push((root, read?.0));
     }
     let write_both = |xml: &mut XmlWriter| templates.iter().for_each(|(root, template)| write(xml, root, template));
     Ok(write_xml(|xml| _ = xml.element("templates", write_both)))

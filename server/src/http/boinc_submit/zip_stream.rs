@@ -51,9 +51,10 @@ pub(super) fn stream_zip(
     let mut packer = Some(ZipWriter::new_stream(ChannelWriter(sender)));
     let pack = move |step: Result<Step>| {
         let mut archive = packer.take().context("the archive was abandoned after an error")?;
-        match step.inspect_err(
-            |error| tracing::error!(error = %format_args!("{error:#}"), "cannot finish a zip for a submitter"),
-        )? {
+        if let Err(error) = &step {
+            tracing::error!(error = %format_args!("{error:#}"), "cannot finish a zip for a submitter");
+        }
+        match step? {
             Step::Begin { name, size } => {
                 let options =
                     SimpleFileOptions::default().compression_level(Some(1)).large_file(size > ZIP64_THRESHOLD_BYTES);
@@ -68,9 +69,6 @@ pub(super) fn stream_zip(
         }
         Ok(Bytes::from(Vec::from_iter(receiver.try_iter()).concat()))
     };
-    OutputDownload {
-        name,
-        size: None,
-        chunks: steps.try_flatten().chain(stream::iter([Ok(Step::Finish)])).map(pack).boxed(),
-    }
+    let chunks = steps.try_flatten().chain(stream::iter([Ok(Step::Finish)])).map(pack).boxed();
+    OutputDownload { name, size: None, chunks }
 }

@@ -55,11 +55,12 @@ pub(super) async fn create(
             .map(|name| parameter(&form, name));
     xml_response(async {
         let terms = project.terms().await?;
-        if terms.is_some() && sign_up_config.needs_consent && consent != "1" {
+        let has_agreed = consent == "1";
+        if terms.is_some() && sign_up_config.needs_consent && !has_agreed {
             return Ok(web::error(ErrorCode::NeedsConsent, "agree to the terms of use by signing up on the web site"));
         }
         server.rate_limits.check_sign_up(origin)?;
-        let terms = terms.filter(|_| consent == "1").map(|terms| terms.consent_through("client"));
+        let terms = if has_agreed { terms.map(|terms| terms.consent_through("client")) } else { None };
         let sign_up = SignUp {
             email,
             name,

@@ -41,7 +41,9 @@ async fn find(project: &Project, name: &str) -> Result<Option<(String, u64)>> {
 
 async fn respond(project: &Project, name: &str, range: Option<&str>) -> Result<Response> {
     let Some((sha256, size)) = find(project, name).await? else {
+        // If the store cannot be reached, that is a fault and not a missing file.
         project.files.owner().await?;
+        // A file that something still uses should exist.
         if is_sha256(name) && project.database.read().await?.unused_downloads(&[name.into()]).await?.is_empty() {
             project.damage.mark_suspect(name);
             return Ok(awaiting_repair());
@@ -71,11 +73,8 @@ async fn respond(project: &Project, name: &str, range: Option<&str>) -> Result<R
         _ => (response, None),
     };
     let length = part.as_ref().map_or(size, |part| part.end - part.start);
-    let content = project
-        .files
-        .read(&download_route(&sha256), part)
-        .await
-        .inspect_err(|_| project.damage.mark_suspect(&sha256))?;
+    let content = project.files.read(&download_route(&sha256), part).await;
+    let content = content.inspect_err(|_| project.damage.mark_suspect(&sha256))?;
     Ok(response
         .header(header::CONTENT_LENGTH, length)
         .header(header::CACHE_CONTROL, "public, max-age=31536000, immutable")

@@ -6,7 +6,7 @@ use crate::net::origin::RequestOrigin;
 use crate::rounds::RoundError;
 use crate::rounds::scheduling::SchedulerCall;
 use axum::body::BodyDataStream;
-use axum::extract::{Request as Post, State};
+use axum::extract::{Request, State};
 use axum::http::header::CONTENT_LENGTH;
 use futures::TryStreamExt;
 use muster_project::Trigger;
@@ -31,7 +31,7 @@ const BUSY_DELAY_SECONDS: RangeInclusive<u64> = 30..=120;
 const MAX_INLINE_PARSE_BYTES: usize = 256 << 10;
 const UNREADABLE_DELAY: Duration = Duration::from_secs(60);
 
-pub(crate) async fn rpc(State(server): ServerState, origin: RequestOrigin, post: Post) -> XmlResponse {
+pub(crate) async fn rpc(State(server): ServerState, origin: RequestOrigin, post: Request) -> XmlResponse {
     let reply = match handle_request(&server, origin, post).await {
         Ok(reply) => reply,
         Err(error) => {
@@ -54,7 +54,7 @@ pub(crate) async fn rpc(State(server): ServerState, origin: RequestOrigin, post:
     }))
 }
 
-async fn handle_request(server: &Server, origin: RequestOrigin, post: Post) -> Result<SchedulerReply, String> {
+async fn handle_request(server: &Server, origin: RequestOrigin, post: Request) -> Result<SchedulerReply, String> {
     let announced = post.headers().get(CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse::<u64>().ok());
     if announced.is_some_and(|length| length > MAX_REQUEST_BYTES) {
         return Err(format!("it is larger than {}", size_text(MAX_REQUEST_BYTES)));
@@ -79,6 +79,7 @@ async fn handle_request(server: &Server, origin: RequestOrigin, post: Post) -> R
     Ok(reply)
 }
 
+/// Why reading a body stopped: at its end, at `MAX_PARSED_BYTES`, or when `BODY_BUDGET` had no more room.
 #[derive(Clone, Copy, PartialEq)]
 enum ReadOutcome {
     Complete,

@@ -17,13 +17,17 @@ const MAX_DRAINED_BYTES: usize = 32 << 20;
 pub(crate) async fn receive(State(server): ServerState, body: Body) -> XmlResponse {
     // A separate tokio task stores what has arrived even if the connection breaks and this handler is dropped.
     let receiving = tokio::spawn(async move {
-        let mut body = body.into_data_stream().scan((), |(), chunk| ready(chunk.ok())).fuse();
+        // The stream ends at the first error, as if the body were shorter.
+        let chunks = body.into_data_stream().take_while(|chunk| ready(chunk.is_ok()));
+        let mut body = chunks.map(Result::unwrap_or_default).fuse();
         let answer = match server.project.is_stopped(Trigger::Uploads) {
             true => UploadReply::TryLater("uploads are stopped for maintenance".into()),
             false => uploads::receive(&server.project, &server.uploads, &mut body).await,
         };
         let mut drained = 0;
-        while let Some(chunk) = body.next().await.filter(|_| drained < MAX_DRAINED_BYTES) {
+        while let Some(chunk) = body.next().await
+            && drained < MAX_DRAINED_BYTES
+        {
             drained += chunk.len();
         }
         answer

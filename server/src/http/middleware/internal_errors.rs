@@ -14,10 +14,8 @@ const MAX_LOGGED_BODY_BYTES: usize = 4096;
 
 pub(super) fn panic_response(panic: Box<dyn Any + Send>) -> Response {
     let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-    plain_text_response(LoggedError::log(
-        "a request's handler panicked",
-        &ProjectError::internal(message.unwrap_or_default()),
-    ))
+    let error = ProjectError::internal(message.unwrap_or_default());
+    plain_text_response(LoggedError::log("a request's handler panicked", &error))
 }
 
 /// Returns `response`, or a fault in its place. A fault is JSON if `is_api`, and otherwise plain text.
@@ -35,10 +33,8 @@ pub(super) async fn hide(response: Response, is_api: bool) -> Response {
 async fn log_unmarked(response: Response) -> LoggedError {
     let status = response.status();
     let body = axum::body::to_bytes(response.into_body(), MAX_LOGGED_BODY_BYTES).await.unwrap_or_default();
-    let fault = LoggedError::log(
-        "cannot serve a request",
-        &ProjectError::internal(format!("{status}: {}", String::from_utf8_lossy(&body).trim())),
-    );
+    let error = ProjectError::internal(format!("{status}: {}", String::from_utf8_lossy(&body).trim()));
+    let fault = LoggedError::log("cannot serve a request", &error);
     if status == StatusCode::SERVICE_UNAVAILABLE { fault.transient() } else { fault }
 }
 

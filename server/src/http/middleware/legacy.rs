@@ -27,11 +27,12 @@ impl LegacyRoute {
     pub(super) fn recognize(config: &Config, method: &Method, path: &str) -> Option<LegacyRoute> {
         let (folder, last) = path.rsplit_once('/')?;
         if method == Method::POST {
+            if matches!(last, "cgi" | "fcgi") {
+                return Some(LegacyRoute::Scheduler);
+            }
             let is_upload = last.ends_with("file_upload_handler")
                 || config.upload_url.as_deref().is_some_and(|url| path_of(url) == path);
-            return matches!(last, "cgi" | "fcgi")
-                .then_some(LegacyRoute::Scheduler)
-                .or(is_upload.then_some(LegacyRoute::Upload));
+            return is_upload.then_some(LegacyRoute::Upload);
         }
         let downloads = config.download_url.as_deref().map(path_of).filter(|downloads| !downloads.is_empty())?;
         let is_outside_site = !config.master_url.path().starts_with(&*downloads);
@@ -54,6 +55,7 @@ impl LegacyRoute {
     }
 }
 
+/// Returns the URL from its third slash on, which is the first after `scheme://host`.
 fn path_of(url: &str) -> Cow<'_, str> {
     collapse_slashes(url.match_indices('/').nth(2).map_or("", |(at, _)| &url[at..]))
 }

@@ -38,6 +38,7 @@ const SECURITY_HEADERS: [(&str, &str); 4] = [
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum AccessLevel {
     Anyone,
+    /// Anyone who is logged in.
     Member,
     Admin,
     /// For statistics sites and clients. These routes change nothing and ignore the login cookie.
@@ -53,16 +54,14 @@ pub(super) async fn serve(server: Arc<Server>, route: Route, mut request: Reques
     let sent_cookie = cookie_of(request.headers(), &config.master_url);
     let is_foreign =
         request.headers().get("sec-fetch-site").is_some_and(|site| site != "same-origin" && site != "none");
+    let uri = request.uri().clone();
+    let body = request.extract::<Bytes, _>().await;
+    let body = body.map_err(|rejection| (rejection.status(), UNREADABLE_FORM_MESSAGE).into_response())?;
     let mut web = WebRequest {
-        route: request.uri().path().strip_prefix(config.master_url.path()).unwrap_or_default().into(),
+        route: uri.path().strip_prefix(config.master_url.path()).unwrap_or_default().into(),
         path_parameter: parameters.iter().flatten().map(|(_, value)| replace_nul(value)).collect(),
-        query: Fields::parse(request.uri().query().unwrap_or_default().as_bytes()),
-        form: Fields::parse(
-            &request
-                .extract::<Bytes, _>()
-                .await
-                .map_err(|rejection| (rejection.status(), UNREADABLE_FORM_MESSAGE).into_response())?,
-        ),
+        query: Fields::parse(uri.query().unwrap_or_default().as_bytes()),
+        form: Fields::parse(&body),
         cookie: sent_cookie.clone().unwrap_or_else(random_key),
         account: None,
         now: muster_project::now(),
@@ -70,22 +69,18 @@ pub(super) async fn serve(server: Arc<Server>, route: Route, mut request: Reques
         config,
         origin,
     };
+    drop(body);
     let mut outcome = async {
         if sent_cookie.is_some() && route.access_level != AccessLevel::Program {
-            let account = async {
-                Ok(web
-                    .project()
-                    .find_token_holder(&mut *web.read().await?, &web.cookie, AccountTokenKind::LogIn)
-                    .await?)
+            web.account = match web.token_holder(&web.cookie, AccountTokenKind::LogIn).await {
+                // The front page must be served even if this lookup fails, because clients find the scheduler there.
+                Err(_) if route.path.is_empty() => None,
+                found => found?.map(Arc::new),
             };
-            // The front page must be served even if this lookup fails, because clients find the scheduler there.
-            web.account = account
-                .await
-                .or_else(|error: PageError| if route.path.is_empty() { Ok(None) } else { Err(error) })?
-                .map(Arc::new);
         }
         check_access(&web, route.access_level)?;
-        match route.action.as_ref().filter(|_| is_post) {
+        let action = if is_post { route.action.as_ref() } else { None };
+        match action {
             Some(_) if route.access_level != AccessLevel::Program && (is_foreign || !has_valid_csrf_token(&web)) => {
                 web.form = Fields::default();
                 let message = "That form was too old, or came from another site, so nothing was changed. Allow this \
@@ -98,7 +93,7 @@ pub(super) async fn serve(server: Arc<Server>, route: Route, mut request: Reques
     }
     .await;
     let mut refusal = None;
-    if let (true, Err(PageError::Refused(status, message))) = (is_post, &outcome) {
+    if is_post && let Err(PageError::Refused(status, message)) = &outcome {
         refusal = Some((*status, message.clone()));
         outcome = (route.page)(web.clone()).await;
     }
@@ -110,11 +105,12 @@ pub(super) async fn serve(server: Arc<Server>, route: Route, mut request: Reques
     Ok(respond(&web, outcome, refusal, needs_cookie))
 }
 
-fn check_access(web: &WebRequest, access_level: AccessLevel) -> Result<(), PageError> {
+fn check_access(web: &WebRequest, access_level: AccessLevel) -> PageResult<()> {
     match access_level {
         AccessLevel::Anyone | AccessLevel::Program => Ok(()),
         AccessLevel::Member => web.account().map(drop),
-        AccessLevel::Admin => web.account()?.admin.then_some(()).ok_or(PageError::Forbidden),
+        AccessLevel::Admin if web.account()?.admin => Ok(()),
+        AccessLevel::Admin => Err(PageError::Forbidden),
     }
 }
 
@@ -139,27 +135,25 @@ fn respond(
     });
     let mut new_cookie = needs_cookie.then(|| cookie(web, web.cookie.clone()));
     let mut response = match answer {
-        PageResponse::Page { title, body } => (
-            status,
-            fault.map(LoggedError::marker),
-            Html(layout::render_page(web, &title, problem.as_deref(), &body).0),
-        )
-            .into_response(),
+        PageResponse::Page { title, body } => {
+            let page = layout::render_page(web, &title, problem.as_deref(), &body);
+            (status, fault.map(LoggedError::marker), Html(page.0)).into_response()
+        }
         PageResponse::Redirect(route) => Redirect::to(&web.path_to(route)).into_response(),
         PageResponse::RedirectWithCookie { route, secret } => {
-            new_cookie = Some(cookie(web, secret));
-            new_cookie
-                .iter_mut()
-                .for_each(|new| new.set_max_age(cookie::time::Duration::try_from(LOG_IN_LIFETIME).ok()));
+            let lifetime = cookie::time::Duration::try_from(LOG_IN_LIFETIME).ok();
+            new_cookie.insert(cookie(web, secret)).set_max_age(lifetime);
             Redirect::to(&web.path_to(route)).into_response()
         }
         PageResponse::Other(response) => response,
     };
     let headers = response.headers_mut();
-    headers.extend(
-        new_cookie.and_then(|new| HeaderValue::try_from(new.to_string()).ok()).map(|new| (header::SET_COOKIE, new)),
-    );
-    SECURITY_HEADERS.into_iter().for_each(|(name, value)| _ = headers.insert(name, HeaderValue::from_static(value)));
+    if let Some(value) = new_cookie.and_then(|new| HeaderValue::try_from(new.to_string()).ok()) {
+        headers.append(header::SET_COOKIE, value);
+    }
+    for (name, value) in SECURITY_HEADERS {
+        headers.insert(name, HeaderValue::from_static(value));
+    }
     if web.config.master_url.is_secure() {
         headers.insert(header::STRICT_TRANSPORT_SECURITY, HeaderValue::from_static("max-age=31536000"));
     }

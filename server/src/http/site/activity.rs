@@ -6,6 +6,7 @@ use muster_protocol::Time;
 use std::collections::BTreeMap;
 
 pub(super) struct Activity {
+    /// The start of each minute, hour or day of the period.
     starts: Vec<Time>,
     counts: Vec<ActivityCount>,
 }
@@ -23,10 +24,12 @@ impl Activity {
         self.of(measure).map(|count| count.amount).sum::<i64>().try_into().unwrap_or(0)
     }
 
+    /// Sums a measure for each subject that it is counted by, such as a version or a reason for refusing work.
     pub(super) fn by_subject(&self, measure: Measure) -> BTreeMap<&str, u64> {
         let mut sums = BTreeMap::new();
-        self.of(measure)
-            .for_each(|count| *sums.entry(count.subject.as_str()).or_default() += count.amount.unsigned_abs());
+        for count in self.of(measure) {
+            *sums.entry(count.subject.as_str()).or_default() += count.amount.unsigned_abs();
+        }
         sums
     }
 
@@ -37,7 +40,9 @@ impl Activity {
     pub(super) fn series_where(&self, name: &str, measure: Measure, is_subject: impl Fn(&str) -> bool) -> Series {
         let mut values = vec![0.0; self.starts.len()];
         for count in self.of(measure).filter(|count| is_subject(&count.subject)) {
-            self.starts.binary_search(&count.start).into_iter().for_each(|index| values[index] += count.amount as f64);
+            if let Ok(index) = self.starts.binary_search(&count.start) {
+                values[index] += count.amount as f64;
+            }
         }
         Series { name: name.into(), values }
     }

@@ -12,8 +12,7 @@ mod view;
 mod volunteer;
 
 use crate::http::Server;
-use access::AccessLevel;
-use access::AccessLevel::{Admin, Anyone, Member, Program};
+use access::AccessLevel::{self, Admin, Anyone, Member, Program};
 use axum::Router;
 use axum::extract::{DefaultBodyLimit, Request, State};
 use axum::http::header;

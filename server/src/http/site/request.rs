@@ -1,10 +1,10 @@
 //! The request type that page handlers receive.
 
-use super::response::PageError;
+use super::response::{PageError, PageResult};
 use crate::http::Server;
 use crate::net::origin::RequestOrigin;
 use muster_config::Config;
-use muster_db::{Credentials, Session};
+use muster_db::{AccountTokenKind, Credentials, Session};
 use muster_model::User;
 use muster_project::Project;
 use muster_project::error::ProjectError;
@@ -25,7 +25,7 @@ static READ_PERMITS: LazyLock<Semaphore> = LazyLock::new(|| {
 const READ_PERMIT_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
-pub(super) struct WebRequest {
+pub(crate) struct WebRequest {
     pub(super) server: Arc<Server>,
     pub(super) config: Arc<Config>,
     pub(super) origin: RequestOrigin,
@@ -41,6 +41,7 @@ pub(super) struct WebRequest {
     pub(super) account: Option<Arc<Credentials>>,
 }
 
+/// The names and values of a query or a posted form.
 #[derive(Clone, Default)]
 pub(super) struct Fields(Arc<[(String, String)]>);
 
@@ -55,17 +56,23 @@ impl WebRequest {
         &self.server.project
     }
 
-    pub(super) async fn read(&self) -> Result<ReadSession, PageError> {
+    pub(super) async fn read(&self) -> PageResult<ReadSession> {
         let permit = tokio::time::timeout(READ_PERMIT_TIMEOUT, READ_PERMITS.acquire()).await.ok().and_then(Result::ok);
         let permit = permit.ok_or_else(|| ProjectError::internal("too many pages are being requested at once"))?;
         Ok(ReadSession { session: self.project().database.read().await?, _permit: permit })
     }
 
-    pub(super) fn account(&self) -> Result<&Credentials, PageError> {
+    /// Returns the account that a login cookie or a reset code belongs to.
+    pub(super) async fn token_holder(&self, token: &str, kind: AccountTokenKind) -> PageResult<Option<Credentials>> {
+        let mut session = self.read().await?;
+        Ok(self.project().find_token_holder(&mut session, token, kind).await?)
+    }
+
+    pub(super) fn account(&self) -> PageResult<&Credentials> {
         self.account.as_deref().ok_or(PageError::LoginRequired)
     }
 
-    pub(super) fn user(&self) -> Result<&User, PageError> {
+    pub(super) fn user(&self) -> PageResult<&User> {
         Ok(&self.account()?.user)
     }
 
@@ -90,7 +97,7 @@ impl WebRequest {
         self.may_see(user) && (self.may_see_all_of(user.id) || user.settings.shows_hosts(&self.config.export))
     }
 
-    pub(super) fn id<T: FromStr>(&self) -> Result<T, PageError> {
+    pub(super) fn id<T: FromStr>(&self) -> PageResult<T> {
         self.path_parameter.parse().map_err(|_| PageError::NotFound)
     }
 
@@ -139,6 +146,13 @@ impl Fields {
 
 pub(super) fn url_encode(text: &str) -> String {
     form_urlencoded::byte_serialize(text.as_bytes()).collect()
+}
+
+impl ReadSession {
+    /// Returns `None` if the user is unknown or deleted.
+    pub(super) async fn find_user(&mut self, id: UserId) -> PageResult<Option<User>> {
+        Ok(self.session.credentials_by_id(id).await?.map(|account| account.user))
+    }
 }
 
 impl Deref for ReadSession {

@@ -6,9 +6,9 @@ use maud::Markup;
 use muster_project::accounts::AccountError;
 use muster_project::error::ProjectError;
 
-pub(super) type PageResult = Result<PageResponse, PageError>;
+pub(crate) type PageResult<T = PageResponse> = Result<T, PageError>;
 
-pub(super) enum PageResponse {
+pub(crate) enum PageResponse {
     /// An HTML page. The title is also its heading, and is empty for the front page.
     Page {
         title: String,
@@ -56,7 +56,7 @@ pub(super) const CONFIRMATIONS: [(&str, &str); 15] = [
 ];
 
 /// The reason why a handler could not serve a request.
-pub(super) enum PageError {
+pub(crate) enum PageError {
     /// The page does not exist, or the visitor may not know that it does.
     NotFound,
     LoginRequired,
@@ -77,7 +77,9 @@ pub(super) fn require(is_met: bool, message: impl Into<String>) -> Result<(), Pa
 impl From<AccountError> for PageError {
     fn from(error: AccountError) -> PageError {
         let mut sentence = format!("{error}.");
-        sentence.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);
+        if let Some(first_letter) = sentence.get_mut(..1) {
+            first_letter.make_ascii_uppercase();
+        }
         match error {
             AccountError::Failed(cause) => PageError::Failed(cause),
             AccountError::TooManyAttempts => PageError::Refused(StatusCode::TOO_MANY_REQUESTS, sentence),

@@ -190,13 +190,11 @@ impl OpenConnections {
 
     fn close_slowest(&self, max_count: usize) {
         let now = Instant::now();
-        let mut too_slow: Vec<_> = self
-            .rates
-            .values()
-            .map(|(task, rate)| (rate.fast_enough_until(), task))
-            .filter(|&(until, _)| until < now)
-            .collect();
+        let deadlines = self.rates.values().map(|(task, rate)| (rate.fast_enough_until(), task));
+        let mut too_slow = Vec::from_iter(deadlines.filter(|&(until, _)| until < now));
         too_slow.sort_unstable_by_key(|&(until, _)| until);
-        too_slow.iter().take(max_count).for_each(|(_, task)| task.abort());
+        for (_, task) in too_slow.iter().take(max_count) {
+            task.abort();
+        }
     }
 }

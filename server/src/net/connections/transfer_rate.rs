@@ -33,17 +33,8 @@ impl TransferRate {
 
     fn count(&self, bytes: usize) {
         let max_millis = (self.opened.elapsed() + MAX_LEAD).as_millis() as u64;
-        self.earned_millis.store(
-            max_millis.min(self.earned_millis.load(Relaxed) + bytes as u64 * 1000 / MIN_BYTES_PER_SECOND),
-            Relaxed,
-        );
-    }
-
-    fn count_written(&self, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
-        written.map_ok(|bytes| {
-            self.count(bytes);
-            bytes
-        })
+        let earned = self.earned_millis.load(Relaxed) + bytes as u64 * 1000 / MIN_BYTES_PER_SECOND;
+        self.earned_millis.store(earned.min(max_millis), Relaxed);
     }
 }
 
@@ -75,8 +66,8 @@ impl AsyncWrite for MeteredStream {
         context: &mut Context<'_>,
         buffers: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let MeteredStream { stream, rate: pace } = self.get_mut();
-        pace.count_written(Pin::new(stream).poll_write_vectored(context, buffers))
+        let MeteredStream { stream, rate } = self.get_mut();
+        Pin::new(stream).poll_write_vectored(context, buffers).map(|written| written.inspect(|&size| rate.count(size)))
     }
 
     fn is_write_vectored(&self) -> bool {

@@ -21,10 +21,10 @@ struct DataDownload {
     sender: mpsc::Sender<muster_project::error::Result<String>>,
 }
 
-pub(in crate::http::site) async fn download(web: WebRequest) -> PageResult {
-    let (pieces, mut written) = mpsc::channel(1);
+pub(crate) async fn download(web: WebRequest) -> PageResult {
+    let (sender, mut receiver) = mpsc::channel(1);
     tokio::spawn(async move {
-        let download = DataDownload { web, sender: pieces };
+        let download = DataDownload { web, sender };
         if let Err(PageError::Failed(error)) = download.write_all().await {
             tracing::warn!(error = %format_args!("{error:#}"), "a download of a user's data broke off");
             // The error aborts the response, which tells the browser that the download is incomplete.
@@ -35,16 +35,16 @@ pub(in crate::http::site) async fn download(web: WebRequest) -> PageResult {
         (header::CONTENT_TYPE, "application/json"),
         (header::CONTENT_DISPOSITION, "attachment; filename=\"my-data.json\""),
     ];
-    let body = Body::from_stream(futures::stream::poll_fn(move |context| written.poll_recv(context)));
+    let body = Body::from_stream(futures::stream::poll_fn(move |context| receiver.poll_recv(context)));
     Ok(PageResponse::Other((headers, body).into_response()))
 }
 
 impl DataDownload {
-    async fn put(&self, text: impl Into<String>) -> Result<(), PageError> {
+    async fn put(&self, text: impl Into<String>) -> PageResult<()> {
         Ok(self.sender.send(Ok(text.into())).await.map_err(|_| ProjectError::internal("the client disconnected"))?)
     }
 
-    async fn write_all(&self) -> Result<(), PageError> {
+    async fn write_all(&self) -> PageResult<()> {
         let web = &self.web;
         let user = self.web.user()?;
         let days = Period::YEAR.starts(web.now);
@@ -69,15 +69,15 @@ impl DataDownload {
         hosts.sort();
         for (index, &host) in hosts.iter().enumerate() {
             let listing = web.read().await?.host_listings(&[host]).await?.pop();
-            self.put(format!("{}\n{{\"computer\": {:#},\n\"tasks\": [", comma(index), json!(listing.map(describe))))
-                .await?;
+            let computer = json!(listing.map(host_json));
+            self.put(format!("{}\n{{\"computer\": {computer:#},\n\"tasks\": [", comma(index))).await?;
             self.write_tasks(host).await?;
             self.put("]}").await?;
         }
         self.put("]}\n").await
     }
 
-    async fn write_tasks(&self, host: HostId) -> Result<(), PageError> {
+    async fn write_tasks(&self, host: HostId) -> PageResult<()> {
         let mut before = SentPosition::LATEST;
         let mut written = 0;
         loop {
@@ -107,9 +107,7 @@ impl DataDownload {
     }
 }
 
-fn describe(
-    HostListing { known: KnownHost { host, profile, state: situation }, refusal, errors, .. }: HostListing,
-) -> Value {
+fn host_json(HostListing { known: KnownHost { host, profile, state }, refusal, errors, .. }: HostListing) -> Value {
     json!({
         "id": host.id,
         "created": timestamp(host.created_at),
@@ -120,7 +118,7 @@ fn describe(
         "computer_digest": host.fingerprint.origin.computer.map(|digest| format!("{digest:015x}")),
         "network_digest": host.fingerprint.origin.network.map(|digest| format!("{digest:015x}")),
         "profile": profile,
-        "situation": situation,
+        "situation": state,
         "last_refusal": refusal.map(|(at, reasons)| json!({"at": timestamp(at), "reasons": reasons})),
     })
 }

@@ -1,14 +1,13 @@
 //! Logging in and out.
 
 use crate::http::site::request::WebRequest;
-use crate::http::site::response;
-use crate::http::site::response::{PageResponse, PageResult, refused};
+use crate::http::site::response::{self, PageResponse, PageResult, refused};
 use crate::http::site::view::form::Form;
 use crate::http::site::view::link;
 use maud::html;
 use muster_project::accounts::{AccountError, random_key};
 
-pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
+pub(crate) async fn page(web: WebRequest) -> PageResult {
     let form = Form::new(&web, "login");
     let body = html! {
         div.card.narrow { (form.render("Log in", html! { (form.email("Email address")) (form.password("Password")) })) }
@@ -17,7 +16,7 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
     response::page("Log in", body)
 }
 
-pub(in crate::http::site) async fn submit(web: WebRequest) -> PageResult {
+pub(crate) async fn submit(web: WebRequest) -> PageResult {
     let project = web.project();
     let email = web.form.text("email");
     web.server.rate_limits.check_password_attempt(web.origin, email)?;
@@ -33,10 +32,8 @@ pub(in crate::http::site) async fn submit(web: WebRequest) -> PageResult {
     })?;
     let next = Some(web.query.text("next")).filter(|next| is_own_route(next));
     let must_agree = project.terms().await?.is_some_and(|terms| !terms.are_agreed_by(&user));
-    Ok(PageResponse::RedirectWithCookie {
-        route: next.unwrap_or(if must_agree { "terms" } else { "home" }).into(),
-        secret,
-    })
+    let route = next.unwrap_or(if must_agree { "terms" } else { "home" }).into();
+    Ok(PageResponse::RedirectWithCookie { route, secret })
 }
 
 /// Whether `route` is a plain relative route that a browser cannot read as another site's address.
@@ -46,12 +43,12 @@ fn is_own_route(route: &str) -> bool {
         && !route.contains("..")
 }
 
-pub(in crate::http::site) async fn log_out_page(web: WebRequest) -> PageResult {
+pub(crate) async fn log_out_page(web: WebRequest) -> PageResult {
     let notice = html! { p { "You are logged in as " b { (web.user()?.name) } ". Your computers keep working after you log out." } };
     response::page("Log out", html! { div.card.narrow { (Form::new(&web, "logout").render("Log out", notice)) } })
 }
 
-pub(in crate::http::site) async fn log_out(web: WebRequest) -> PageResult {
+pub(crate) async fn log_out(web: WebRequest) -> PageResult {
     web.project().log_out(&web.cookie).await?;
     Ok(PageResponse::RedirectWithCookie { route: "?done=out".into(), secret: random_key() })
 }

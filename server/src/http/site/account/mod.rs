@@ -16,10 +16,8 @@ use muster_model::UserSettings;
 fn new_password(web: &WebRequest) -> Result<&str, PageError> {
     let password = web.form.untrimmed("new_password");
     let min_length = web.config.site.sign_up.min_password_length.max(1);
-    require(
-        password.chars().count() >= min_length as usize,
-        format!("Choose a password of {min_length} characters or more."),
-    )?;
+    let is_long_enough = password.chars().count() >= min_length as usize;
+    require(is_long_enough, format!("Choose a password of {min_length} characters or more."))?;
     Ok(password)
 }
 

@@ -2,8 +2,7 @@
 
 use super::new_password;
 use crate::http::site::request::WebRequest;
-use crate::http::site::response;
-use crate::http::site::response::{PageError, PageResponse, PageResult, redirect};
+use crate::http::site::response::{self, PageError, PageResponse, PageResult, redirect};
 use crate::http::site::view::form::Form;
 use maud::html;
 use muster_config::MailConfig;
@@ -14,7 +13,7 @@ use muster_project::accounts::AccountError;
 use muster_project::mail::Mailer;
 use std::sync::Arc;
 
-pub(in crate::http::site) async fn request_page(web: WebRequest) -> PageResult {
+pub(crate) async fn request_page(web: WebRequest) -> PageResult {
     let form = Form::new(&web, "forgot");
     let body = html! {
         div.card.narrow {
@@ -25,7 +24,7 @@ pub(in crate::http::site) async fn request_page(web: WebRequest) -> PageResult {
     response::page("Reset your password", body)
 }
 
-pub(in crate::http::site) async fn mail_link(web: WebRequest) -> PageResult {
+pub(crate) async fn mail_link(web: WebRequest) -> PageResult {
     let mail = web.config.site.mail.clone().ok_or(PageError::NotFound)?;
     web.server.rate_limits.check_account_lookup(web.origin)?;
     match web.project().credentials(web.form.text("email")).await {
@@ -56,27 +55,22 @@ async fn send(project: Arc<Project>, mail: &MailConfig, user: &User) -> anyhow::
     mailer.send(&user.email, &format!("Your password for {name}"), text).await
 }
 
-async fn token_account(web: &WebRequest) -> Result<Credentials, PageError> {
-    let account = web
-        .project()
-        .find_token_holder(&mut *web.read().await?, web.query.text("code"), AccountTokenKind::Reset)
-        .await?;
+async fn token_account(web: &WebRequest) -> PageResult<Credentials> {
+    let account = web.token_holder(web.query.text("code"), AccountTokenKind::Reset).await?;
     Ok(account.ok_or(AccountError::BadLink)?)
 }
 
-pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
+pub(crate) async fn page(web: WebRequest) -> PageResult {
     let account = token_account(&web).await?;
     let form = Form::new(&web, "reset");
     let fields = html! { p { "For the account of " b { (account.user.email) } "." } (form.hidden_username(&account.user.email)) (form.new_password("New password")) };
     response::page("Choose a password", html! { div.card.narrow { (form.render("Set it and log in", fields)) } })
 }
 
-pub(in crate::http::site) async fn submit(web: WebRequest) -> PageResult {
+pub(crate) async fn submit(web: WebRequest) -> PageResult {
     let account = token_account(&web).await?;
     let code = Some(web.query.text("code"));
     let secret = web.project().set_email_and_password(&account, &account.user.email, new_password(&web)?, code).await?;
-    Ok(PageResponse::RedirectWithCookie {
-        route: format!("{}?done=password", if account.admin { "admin" } else { "home" }),
-        secret,
-    })
+    let route = format!("{}?done=password", if account.admin { "admin" } else { "home" });
+    Ok(PageResponse::RedirectWithCookie { route, secret })
 }

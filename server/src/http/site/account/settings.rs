@@ -2,8 +2,7 @@
 
 use super::{apply_privacy_fields, new_password, privacy_fields};
 use crate::http::site::request::WebRequest;
-use crate::http::site::response;
-use crate::http::site::response::{PageError, PageResponse, PageResult, redirect, require};
+use crate::http::site::response::{self, PageError, PageResponse, PageResult, redirect, require};
 use crate::http::site::view::form::Form;
 use crate::http::site::view::{cells, definition_list, is_web_address, link};
 use maud::html;
@@ -11,7 +10,7 @@ use muster_db::Credentials;
 use muster_project::accounts::{is_short_line, normalize_name, random_key};
 use muster_project::operations::erase_account;
 
-pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
+pub(crate) async fn page(web: WebRequest) -> PageResult {
     let account = web.account()?;
     let user = &account.user;
     let keys = web.project().unseal_keys(account)?;
@@ -63,7 +62,7 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
     response::page("Your account", body)
 }
 
-pub(in crate::http::site) async fn save(web: WebRequest) -> PageResult {
+pub(crate) async fn save(web: WebRequest) -> PageResult {
     let project = web.project();
     let account = web.account()?;
     let password = web.form.untrimmed("password");
@@ -93,14 +92,14 @@ async fn save_profile(web: &WebRequest) -> PageResult {
     let [country, url] = ["country", "url"].map(|name| web.form.text(name));
     require(is_short_line(country) && is_short_line(url), "The country and the web page must each be one short line.")?;
     let is_unchanged = url == web.user()?.settings.url;
-    require(
-        url.is_empty() || is_unchanged || is_web_address(url),
-        "Begin the web page's address with https://, or leave it empty.",
-    )?;
+    let is_allowed = url.is_empty() || is_unchanged || is_web_address(url);
+    require(is_allowed, "Begin the web page's address with https://, or leave it empty.")?;
     let change = |Credentials { user, .. }: &mut Credentials| {
         user.name = name.into();
         for (field, stored) in [("country", &mut user.settings.country), ("url", &mut user.settings.url)] {
-            web.form.has(field).then(|| web.form.text(field).clone_into(stored));
+            if web.form.has(field) {
+                web.form.text(field).clone_into(stored);
+            }
         }
         apply_privacy_fields(web, &mut user.settings);
     };

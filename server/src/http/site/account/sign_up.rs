@@ -2,8 +2,7 @@
 
 use super::{apply_privacy_fields, new_password, privacy_fields, terms};
 use crate::http::site::request::WebRequest;
-use crate::http::site::response;
-use crate::http::site::response::{PageResponse, PageResult, require};
+use crate::http::site::response::{self, PageResponse, PageResult, require};
 use crate::http::site::view::form::Form;
 use crate::http::site::view::link;
 use maud::html;
@@ -12,7 +11,7 @@ use muster_project::accounts::{SignUp, client_hash, normalize_email};
 
 const CLOSED_MESSAGE: &str = "Sign-up is closed. Ask the project's admin for an account.";
 
-pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
+pub(crate) async fn page(web: WebRequest) -> PageResult {
     let sign_up_config = web.config.site.sign_up;
     let form = Form::new(&web, "signup");
     let terms = web.project().terms().await?;
@@ -31,7 +30,7 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
     response::page("Join the project", body)
 }
 
-pub(in crate::http::site) async fn submit(web: WebRequest) -> PageResult {
+pub(crate) async fn submit(web: WebRequest) -> PageResult {
     let project = web.project();
     let sign_up_config = web.config.site.sign_up;
     let form = &web.form;

@@ -1,15 +1,14 @@
 //! The page with the project's terms of use, the form to agree to them, and a list of the data kept about a volunteer.
 
 use crate::http::site::request::WebRequest;
-use crate::http::site::response;
-use crate::http::site::response::{PageError, PageResult, redirect, require};
+use crate::http::site::response::{self, PageResult, redirect, require};
 use crate::http::site::view::form::Form;
 use crate::http::site::view::{link, prose};
 use maud::{Markup, html};
 use muster_model::Consent;
 use muster_project::TermsOfUse;
 
-pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
+pub(crate) async fn page(web: WebRequest) -> PageResult {
     let terms = web.project().terms().await?;
     let form = Form::new(&web, "terms");
     let body = html! {
@@ -40,21 +39,18 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
 
 /// Renders the consent checkbox. Its value is the terms' digest, so nobody agrees to terms that changed as they read.
 pub(super) fn agreement(web: &WebRequest, form: &Form<'_>, terms: &TermsOfUse) -> Markup {
-    form.checkbox_with_value(
-        "terms",
-        &terms.digest,
-        html! { "I agree to the " a href=(web.path_to("terms")) target="_blank" { "terms of use" } },
-        false,
-    )
+    let label = html! { "I agree to the " a href=(web.path_to("terms")) target="_blank" { "terms of use" } };
+    let is_ticked = false;
+    form.checkbox_with_value("terms", &terms.digest, label, is_ticked)
 }
 
-pub(super) async fn consent(web: &WebRequest) -> Result<Option<Consent>, PageError> {
+pub(super) async fn consent(web: &WebRequest) -> PageResult<Option<Consent>> {
     let Some(terms) = web.project().terms().await? else { return Ok(None) };
     require(web.form.text("terms") == terms.digest, "Read the terms of use, and tick the box if you agree to them.")?;
     Ok(Some(terms.consent_through("web site")))
 }
 
-pub(in crate::http::site) async fn agree(web: WebRequest) -> PageResult {
+pub(crate) async fn agree(web: WebRequest) -> PageResult {
     let id = web.user()?.id;
     let consent = consent(&web).await?;
     web.project()

@@ -1,8 +1,7 @@
 //! Posting and removing news.
 
 use crate::http::site::request::WebRequest;
-use crate::http::site::response;
-use crate::http::site::response::{PageError, PageResult, redirect};
+use crate::http::site::response::{self, PageError, PageResult, redirect};
 use crate::http::site::view::cells;
 use crate::http::site::view::form::Form;
 use crate::http::site::view::format::date;
@@ -10,7 +9,7 @@ use crate::http::site::view::list::{FETCH_LIMIT, number, paginate, table, text};
 use maud::html;
 use muster_project::operations::{post_news, remove_news};
 
-pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
+pub(crate) async fn page(web: WebRequest) -> PageResult {
     let mut news = web.read().await?.news(web.query.parsed("after").unwrap_or(i64::MAX), FETCH_LIMIT).await?;
     let pager = paginate(&web, &mut news, |item| item.id);
     let form = Form::new(&web, "post");
@@ -26,7 +25,7 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
     response::page("Post news", body)
 }
 
-pub(in crate::http::site) async fn change(web: WebRequest) -> PageResult {
+pub(crate) async fn change(web: WebRequest) -> PageResult {
     let done = if web.posted_form() == "remove" {
         remove_news(web.project(), web.form.parsed("subject").ok_or(PageError::NotFound)?).await?;
         "removed"

@@ -2,8 +2,7 @@
 
 use super::job;
 use crate::http::site::request::{WebRequest, url_encode};
-use crate::http::site::response;
-use crate::http::site::response::{PageError, PageResult, redirect};
+use crate::http::site::response::{self, PageError, PageResult, redirect};
 use crate::http::site::view::form::{Form, search};
 use crate::http::site::view::format::{format_count, percent, relative_time};
 use crate::http::site::view::list::{FETCH_LIMIT, number, paginate, table, text};
@@ -11,20 +10,17 @@ use crate::http::site::view::{Tone, badge, cells, choice_tabs, definition_list, 
 use crate::http::site::volunteer::tasks::state_badge;
 use maud::{Markup, html};
 use muster_db::Batch;
-use muster_project::operations;
-use muster_project::operations::BatchSummary;
+use muster_project::operations::{self, BatchSummary};
 use muster_protocol::BatchId;
 use std::time::Duration;
 
 /// How long the response waits for a cancellation. A large batch takes longer, and finishes in the background.
 const CANCEL_WAIT_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(in crate::http::site) async fn list(web: WebRequest) -> PageResult {
-    if let Some(job) = web.query.parsed("job") {
-        return redirect(format!(
-            "admin/tasks/{}",
-            web.read().await?.lock_jobs(&[job]).await?.pop().ok_or(PageError::NotFound)?.name
-        ));
+pub(crate) async fn list(web: WebRequest) -> PageResult {
+    if let Some(id) = web.query.parsed("job") {
+        let job = web.read().await?.lock_jobs(&[id]).await?.pop().ok_or(PageError::NotFound)?;
+        return redirect(format!("admin/tasks/{}", job.name));
     }
     if let Some(name) = Some(web.query.text("task")).filter(|name| !name.is_empty()) {
         return redirect(format!("admin/tasks/{}", url_encode(name)));
@@ -54,11 +50,11 @@ pub(in crate::http::site) async fn list(web: WebRequest) -> PageResult {
     response::page("Batches", body)
 }
 
-async fn find(web: &WebRequest) -> Result<Batch, PageError> {
+async fn find(web: &WebRequest) -> PageResult<Batch> {
     web.read().await?.batch(web.id()?).await?.ok_or(PageError::NotFound)
 }
 
-pub(in crate::http::site) async fn show(web: WebRequest) -> PageResult {
+pub(crate) async fn show(web: WebRequest) -> PageResult {
     let batch = find(&web).await?;
     let mut session = web.read().await?;
     let (given_up, views) = choice_tabs(&web, "show", &[("all", "All", false), ("failed", "Given up", true)]);
@@ -105,7 +101,7 @@ pub(in crate::http::site) async fn show(web: WebRequest) -> PageResult {
     response::page(format!("Batch {}{name}", batch.id), body)
 }
 
-pub(in crate::http::site) async fn cancel(web: WebRequest) -> PageResult {
+pub(crate) async fn cancel(web: WebRequest) -> PageResult {
     let project = web.project().clone();
     let batch = find(&web).await?;
     let id = batch.id;

@@ -2,8 +2,7 @@
 
 use crate::http::site::activity::Activity;
 use crate::http::site::request::WebRequest;
-use crate::http::site::response;
-use crate::http::site::response::PageResult;
+use crate::http::site::response::{self, PageResult};
 use crate::http::site::view::chart::{ChartStyle, Period, Series, chart};
 use crate::http::site::view::format::format_count;
 use crate::http::site::view::{choice_tabs, key_figures, link};
@@ -19,7 +18,7 @@ const PERIODS: [(&str, &str, Period); 3] =
 /// How many refusal reasons get their own series. With one more for all other reasons, they use every chart colour.
 const REASONS_SHOWN: usize = 5;
 
-pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
+pub(crate) async fn page(web: WebRequest) -> PageResult {
     let (period, periods) = choice_tabs(&web, "period", &PERIODS);
     let mut session = web.read().await?;
     let activity = Activity::read(&mut session, period, web.now).await?;
@@ -27,7 +26,7 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
     let failures = session.failures_by_cause(None, None, stored_failures::MAX_CAUSES).await?;
     let apps = session.apps().await?;
     drop(session);
-    let standstills = Stalls::find(web.project(), None).await?;
+    let stalls = Stalls::find(web.project(), None).await?;
 
     let each = |named: [(&str, Measure); 3]| named.map(|(name, measure)| activity.series(name, measure));
     let flow = each([("Sent", Measure::Sent), ("Returned", Measure::Returned), ("Validated", Measure::Valid)]);
@@ -36,7 +35,9 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
         [("Unsent", Measure::Unsent, backlog.unsent), ("In progress", Measure::InProgress, backlog.in_progress)];
     let queue = levels.map(|(name, measure, current)| {
         let mut series = activity.series(name, measure);
-        series.values.last_mut().into_iter().for_each(|last| *last = last.max(current as f64));
+        if let Some(last) = series.values.last_mut() {
+            *last = last.max(current as f64);
+        }
         series
     });
     let mut fleet = Vec::from(
@@ -52,10 +53,10 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
         @for disk in web.project().full_disks() { p.note.bad { "The disk of " (disk.display()) " is full." } }
         @for line in apps.values().filter_map(held::describe) { p.note.bad { (line) } }
         @for (failure, count) in &failures { p.note.busy { (stored_failures::describe(failure, *count)) } }
-        @for version in &standstills.versions {
+        @for version in &stalls.versions {
             div.note.bad { p { (version.reason) } @if let Some(example) = &version.example { pre { (example) } } }
         }
-        @for stalled in &standstills.batches {
+        @for stalled in &stalls.batches {
             div.note.bad[stalled.paused].busy[!stalled.paused] {
                 p { (link(&web, format_args!("admin/batches/{}", stalled.batch), format!("Batch {} of {}", stalled.batch, stalled.app))) }
                 @for reason in &stalled.reasons { p { (reason) } }
@@ -86,10 +87,13 @@ fn refusals(activity: &Activity) -> Vec<Series> {
     let mut reasons = Vec::from_iter(activity.by_subject(Measure::Refused));
     reasons.sort_by_key(|&(_, count)| Reverse(count));
     let (commonest, rest) = reasons.split_at(reasons.len().min(REASONS_SHOWN));
-    let common_series = commonest
-        .iter()
-        .map(|&(reason, _)| activity.series_where(reason, Measure::Refused, |subject| subject == reason));
-    let others = activity
-        .series_where("other reasons", Measure::Refused, |reason| rest.iter().any(|&(other, _)| other == reason));
-    common_series.chain((!rest.is_empty()).then_some(others)).collect()
+    let mut series = Vec::new();
+    for &(reason, _) in commonest {
+        series.push(activity.series_where(reason, Measure::Refused, |subject| subject == reason));
+    }
+    if !rest.is_empty() {
+        let is_rare = |subject: &str| rest.iter().any(|&(reason, _)| reason == subject);
+        series.push(activity.series_where("other reasons", Measure::Refused, is_rare));
+    }
+    series
 }

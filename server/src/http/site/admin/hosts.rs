@@ -2,15 +2,13 @@
 
 use super::posted_toggle;
 use crate::http::site::request::{WebRequest, url_encode};
-use crate::http::site::response;
-use crate::http::site::response::{PageResult, redirect};
+use crate::http::site::response::{self, PageResult, redirect};
 use crate::http::site::view::form::{Form, search};
 use crate::http::site::view::format::{format_count, optional_relative_time, relative_time};
 use crate::http::site::view::list::{number, page_of, table, text};
 use crate::http::site::view::volunteers::user_link;
 use crate::http::site::view::{Tone, badge, cells, choice_tabs, definition_list, link};
-use crate::http::site::volunteer::computers;
-use crate::http::site::volunteer::computers::{error_rate, hardware, last_refusal, name};
+use crate::http::site::volunteer::computers::{self, error_rate, hardware, last_refusal, name};
 use maud::{Markup, html};
 use muster_db::HostOrder;
 use muster_project::operations::{Explanation, change_host, explain_host, queue_label};
@@ -22,7 +20,7 @@ const SORT_ORDERS: [(&str, &str, HostOrder); 3] = [
     ("latest", "Latest error", HostOrder::LatestError),
 ];
 
-pub(in crate::http::site) async fn list(web: WebRequest) -> PageResult {
+pub(crate) async fn list(web: WebRequest) -> PageResult {
     if let Some(id) = Some(web.query.text("host")).filter(|id| !id.is_empty()) {
         return redirect(format!("admin/hosts/{}", url_encode(id)));
     }
@@ -30,7 +28,7 @@ pub(in crate::http::site) async fn list(web: WebRequest) -> PageResult {
     let (hosts, pager) = computers::read_page(&web, order).await?;
     let rows = hosts.iter().map(|listing| {
         let host = &listing.known.host;
-        let label = format!("{} · {}", listing.known.host.id, name(&listing.known));
+        let label = format!("{} · {}", host.id, name(&listing.known));
         let is_erased = host.is_erased();
         let named = html! {
             @if is_erased { span.soft { (host.id) " · deleted" } } @else {
@@ -64,7 +62,7 @@ pub(in crate::http::site) async fn list(web: WebRequest) -> PageResult {
     response::page("Hosts", body)
 }
 
-pub(in crate::http::site) async fn show(web: WebRequest) -> PageResult {
+pub(crate) async fn show(web: WebRequest) -> PageResult {
     let (listing, owner) = computers::find(&web).await?;
     let host = &listing.known.host;
     let explained = match web.project().check_config_files() {
@@ -73,12 +71,8 @@ pub(in crate::http::site) async fn show(web: WebRequest) -> PageResult {
     };
     let errors =
         format!("{} of {} ({})", listing.errors, listing.errors + listing.paid_instances, error_rate(&listing));
-    let about = cells![
-        user_link(&web, &owner),
-        hardware(&listing.known.profile),
-        relative_time(&web, host.contacted_at),
-        errors
-    ];
+    let contact = relative_time(&web, host.contacted_at);
+    let about = cells![user_link(&web, &owner), hardware(&listing.known.profile), contact, errors];
     let (form, button) = if host.settings.banned { ("unban", "Lift the ban") } else { ("ban", "Ban this host") };
     let body = html! {
         (last_refusal(&web, &listing))
@@ -94,7 +88,7 @@ pub(in crate::http::site) async fn show(web: WebRequest) -> PageResult {
     response::page(format!("Host {} · {}", host.id, name(&listing.known)), body)
 }
 
-fn explanation(web: &WebRequest, Explanation { catalog, queues, outcome: served, .. }: &Explanation) -> Markup {
+fn explanation(web: &WebRequest, Explanation { catalog, queues, outcome, .. }: &Explanation) -> Markup {
     let (queues, pager) = page_of(web, queues);
     let rows = queues.into_iter().map(|(queue, assessment)| {
         let app = catalog.apps.get(&queue.app).map_or("", |app| &app.name);
@@ -109,13 +103,13 @@ fn explanation(web: &WebRequest, Explanation { catalog, queues, outcome: served,
         [html! { (name) small { (queue_label(&catalog.apps, queue)) } }, verdict]
     });
     html! {
-        p { "With all its devices idle, it would be sent " b { (counted(served.reply.instances.len() as u64, "task")) } "." }
-        @for message in &served.reply.messages { p.note.plain { (message.text) } }
+        p { "With all its devices idle, it would be sent " b { (counted(outcome.reply.instances.len() as u64, "task")) } "." }
+        @for message in &outcome.reply.messages { p.note.plain { (message.text) } }
         (table([text("Queue"), text("Verdict")], rows, "No batch has tasks waiting.")) (pager)
     }
 }
 
-pub(in crate::http::site) async fn ban(web: WebRequest) -> PageResult {
+pub(crate) async fn ban(web: WebRequest) -> PageResult {
     let id = computers::find(&web).await?.0.known.host.id;
     let is_banned = posted_toggle(&web, ["ban", "unban"])?;
     change_host(web.project(), id, |settings| settings.banned = is_banned).await?;

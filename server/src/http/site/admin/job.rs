@@ -1,8 +1,7 @@
 //! The admin page for one job and all its instances.
 
 use crate::http::site::request::WebRequest;
-use crate::http::site::response;
-use crate::http::site::response::{PageError, PageResult};
+use crate::http::site::response::{self, PageError, PageResult};
 use crate::http::site::view::format::format_amount;
 use crate::http::site::view::list::page_of;
 use crate::http::site::view::{Tone, badge, cells, definition_list, link};
@@ -12,11 +11,13 @@ use muster_protocol::names::{instance_name, split_instance_name};
 use muster_protocol::units::size_text;
 use muster_validator::{Failures, Job};
 
-pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
+pub(crate) async fn page(web: WebRequest) -> PageResult {
     let mut session = web.read().await?;
     let mut found = session.lock_jobs_named(&[&web.path_parameter]).await?;
     // Also accept an instance's name, which is what volunteers and logs give.
-    if let Some((name, _)) = split_instance_name(&web.path_parameter).filter(|_| found.is_empty()) {
+    if found.is_empty()
+        && let Some((name, _)) = split_instance_name(&web.path_parameter)
+    {
         found = session.lock_jobs_named(&[name]).await?;
     }
     let job = found.pop().ok_or(PageError::NotFound)?;

@@ -12,7 +12,8 @@ pub(super) mod versions;
 use super::request::WebRequest;
 use super::response::PageError;
 
-/// Returns true if the first of `forms` was posted and false if the second was. Any other form is `NotFound`.
-fn posted_toggle(web: &WebRequest, forms: [&str; 2]) -> Result<bool, PageError> {
-    forms.contains(&web.posted_form()).then(|| web.posted_form() == forms[0]).ok_or(PageError::NotFound)
+/// Returns true if the form `on` was posted and false if `off` was. Any other form is `NotFound`.
+fn posted_toggle(web: &WebRequest, [on, off]: [&str; 2]) -> Result<bool, PageError> {
+    let form = web.posted_form();
+    if form == on || form == off { Ok(form == on) } else { Err(PageError::NotFound) }
 }

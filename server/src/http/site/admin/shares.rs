@@ -1,15 +1,14 @@
-//! The admin page that shows the fair-share tree.
+//! The admin page that shows the fair-share tree: the submitters, and the banks that group them.
 
 use crate::http::site::request::WebRequest;
-use crate::http::site::response;
-use crate::http::site::response::PageResult;
+use crate::http::site::response::{self, PageResult};
 use crate::http::site::view::cells;
 use crate::http::site::view::format::{format_amount, format_count};
 use crate::http::site::view::list::{number, page_of, table, text};
 use maud::html;
 use muster_project::operations::shares;
 
-pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
+pub(crate) async fn page(web: WebRequest) -> PageResult {
     let (tree, pager) = page_of(&web, shares(web.project()).await?);
     let rows = tree.iter().map(|row| {
         let name = html! {
@@ -20,16 +19,8 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
         let gpus = row.gpu_hours.map(format_amount).unwrap_or_default();
         let limits = html! { @for (name, limit) in &row.limits { small { (name) " " (format_count(*limit)) } } };
         let factor = row.fair_share.map(|factor| format!("{factor:.3}")).unwrap_or_default();
-        cells![
-            name,
-            format_count(row.shares),
-            format_amount(row.usage),
-            factor,
-            cores,
-            gpus,
-            row.running_jobs.map(format_count).unwrap_or_default(),
-            limits
-        ]
+        let running = row.running_jobs.map(format_count).unwrap_or_default();
+        cells![name, format_count(row.shares), format_amount(row.usage), factor, cores, gpus, running, limits]
     });
     let [cores, gpus, running] = ["Core-hours", "GPU-hours", "Running"].map(|name| number(name).minor());
     let columns = [

@@ -1,8 +1,7 @@
 //! The admin page that lists accounts and makes invitations and password reset links.
 
 use crate::http::site::request::WebRequest;
-use crate::http::site::response;
-use crate::http::site::response::{PageError, PageResult, refused};
+use crate::http::site::response::{self, PageError, PageResult, refused};
 use crate::http::site::view::form::{Form, search};
 use crate::http::site::view::format::{date, format_amount};
 use crate::http::site::view::list::{FETCH_LIMIT, number, paginate, table, text};
@@ -16,15 +15,13 @@ use std::time::Duration;
 
 const INVITATION_LIFETIME: Duration = Duration::from_secs(30 * 86_400);
 
-pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
+pub(crate) async fn page(web: WebRequest) -> PageResult {
     let mut session = web.read().await?;
     let mut users = match web.query.text("email") {
         "" => session.users(web.query.parsed("after").unwrap_or(UserId(0)), FETCH_LIMIT).await?,
         email => {
-            let found = session
-                .credentials_by_email(&email.to_ascii_lowercase())
-                .await?
-                .filter(|account| web.may_see(&account.user));
+            let found = session.credentials_by_email(&email.to_ascii_lowercase()).await?;
+            let found = found.filter(|account| web.may_see(&account.user));
             Vec::from_iter(found.map(|account| UserListing { user: account.user, admin: account.admin }))
         }
     };
@@ -47,19 +44,16 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
     response::page("Users", body)
 }
 
-pub(in crate::http::site) async fn make_link(web: WebRequest) -> PageResult {
+pub(crate) async fn make_link(web: WebRequest) -> PageResult {
     let (title, description, url) = if web.posted_form() == "invite" {
-        let uses = web
-            .form
-            .parsed("uses")
-            .filter(|&uses: &u32| uses > 0)
-            .ok_or_else(|| refused("Give a whole number from 1 up."))?;
+        let uses = web.form.parsed("uses").filter(|&uses: &u32| uses > 0);
+        let uses = uses.ok_or_else(|| refused("Give a whole number from 1 up."))?;
         tracing::info!(admin = %web.user()?.id, %uses, "an admin made an invitation");
         let description = format!("This link can create {} within 30 days.", counted(uses.into(), "account"));
         ("Invitation", description, web.project().invite(uses, INVITATION_LIFETIME).await?.1)
     } else {
         let id = web.form.parsed("subject").ok_or(PageError::NotFound)?;
-        let user = web.read().await?.credentials_by_id(id).await?.ok_or(PageError::NotFound)?.user;
+        let user = web.read().await?.find_user(id).await?.ok_or(PageError::NotFound)?;
         tracing::info!(admin = %web.user()?.id, user = %id, "an admin made a link that sets a user's password");
         let description =
             format!("Anyone who opens this link within a day can set the password of {}, once.", user.email);

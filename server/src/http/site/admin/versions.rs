@@ -3,8 +3,7 @@
 use super::posted_toggle;
 use crate::http::site::activity::Activity;
 use crate::http::site::request::WebRequest;
-use crate::http::site::response;
-use crate::http::site::response::{PageError, PageResult, redirect};
+use crate::http::site::response::{self, PageError, PageResult, redirect};
 use crate::http::site::view::chart::Period;
 use crate::http::site::view::form::Form;
 use crate::http::site::view::format::{format_count, percent};
@@ -18,7 +17,7 @@ use std::cmp::Reverse;
 const PERIODS: [(&str, &str, Period); 3] =
     [("month", "Last month", Period::MONTH), ("day", "Last day", Period::DAY), ("hour", "Last hour", Period::HOUR)];
 
-pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
+pub(crate) async fn page(web: WebRequest) -> PageResult {
     let (period, periods) = choice_tabs(&web, "show", &PERIODS);
     let mut session = web.read().await?;
     let apps = session.apps().await?;
@@ -49,7 +48,7 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
     response::page("App versions", body)
 }
 
-pub(in crate::http::site) async fn change(web: WebRequest) -> PageResult {
+pub(crate) async fn change(web: WebRequest) -> PageResult {
     let id = web.form.parsed("subject");
     let deprecated = posted_toggle(&web, ["deprecate", "restore"])?;
     let changed =

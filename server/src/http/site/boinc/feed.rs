@@ -10,11 +10,10 @@ use muster_protocol::xml::XmlWriter;
 
 const MAX_FEED_ITEMS: usize = 10;
 
-pub(in crate::http::site) async fn notices(web: WebRequest) -> PageResult {
+pub(crate) async fn notices(web: WebRequest) -> PageResult {
     let news = web.read().await?.news(i64::MAX, MAX_FEED_ITEMS).await?;
     let url = &web.config.master_url;
-    let name = &web.config.name;
-    let name = without_markup(name);
+    let name = without_markup(&web.config.name);
     let channel = |xml: &mut XmlWriter| {
         xml.leaf("title", &name).leaf("link", url).leaf("description", format_args!("News of {name}"));
         for item in &news {

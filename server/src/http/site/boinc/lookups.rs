@@ -14,27 +14,19 @@ use muster_validator::credit::CreditTotals;
 const MAX_TEAMS: usize = 100;
 const MAX_MEMBERS: usize = 1000;
 
-pub(in crate::http::site) async fn user(web: WebRequest) -> PageResult {
+pub(crate) async fn user(web: WebRequest) -> PageResult {
     let id = web.query.parsed("userid").unwrap_or(UserId(0));
     if web.query.text("format") != "xml" {
         return redirect(format!("users/{id}"));
     }
-    xml(
-        match web
-            .read()
-            .await?
-            .credentials_by_id(id)
-            .await?
-            .map(|account| account.user)
-            .filter(|user| web.may_see(user))
-        {
-            Some(user) => document("user", |xml| write_user(&web, xml, &user)),
-            None => error(ErrorCode::NotFound, "there is no such user, or they are not listed"),
-        },
-    )
+    let user = web.read().await?.find_user(id).await?;
+    xml(match user.filter(|user| web.may_see(user)) {
+        Some(user) => document("user", |xml| write_user(&web, xml, &user)),
+        None => error(ErrorCode::NotFound, "there is no such user, or they are not listed"),
+    })
 }
 
-pub(in crate::http::site) async fn teams(web: WebRequest) -> PageResult {
+pub(crate) async fn teams(web: WebRequest) -> PageResult {
     let query = &web.query;
     let mut session = web.read().await?;
     let ids = query.all("team_id").chain(query.text("team_ids").split(',')).filter_map(|id| id.parse().ok());
@@ -51,15 +43,17 @@ pub(in crate::http::site) async fn teams(web: WebRequest) -> PageResult {
     xml(match (query.has("team_id"), teams.first()) {
         (true, Some(team)) => document("team", |xml| write_team(xml, team)),
         (true, None) => error(ErrorCode::NotFound, "there is no such team"),
-        _ => {
-            document("teams", |xml| teams.iter().for_each(|team| _ = xml.element("team", |xml| write_team(xml, team))))
-        }
+        (false, _) => document("teams", |xml| {
+            for team in &teams {
+                xml.element("team", |xml| write_team(xml, team));
+            }
+        }),
     })
 }
 
 /// Serves `team_email_list.php`. Despite the name it gives no email addresses, and neither does BOINC's. The parameter
 /// `after` is muster's addition, for paging through large teams.
-pub(in crate::http::site) async fn members(web: WebRequest) -> PageResult {
+pub(crate) async fn members(web: WebRequest) -> PageResult {
     let team = web.query.parsed("teamid").ok_or(PageError::NotFound)?;
     let mut session = web.read().await?;
     if !web.query.has("xml") {
@@ -72,8 +66,12 @@ pub(in crate::http::site) async fn members(web: WebRequest) -> PageResult {
     let is_wanted =
         |user: &&User| web.may_see(user) && (user.credit.total > 0.0 || web.query.text("creditonly") != "1");
     xml(document("users", |xml| {
-        members.iter().filter(is_wanted).for_each(|user| _ = xml.element("user", |xml| write_user(&web, xml, user)));
-        members.get(MAX_MEMBERS - 1).into_iter().for_each(|last| _ = xml.leaf("more_after", last.id));
+        for user in members.iter().filter(is_wanted) {
+            xml.element("user", |xml| write_user(&web, xml, user));
+        }
+        if let Some(last) = members.get(MAX_MEMBERS - 1) {
+            xml.leaf("more_after", last.id);
+        }
     }))
 }
 
@@ -91,7 +89,7 @@ fn write_user(web: &WebRequest, xml: &mut XmlWriter, user: &User) {
 fn write_team(xml: &mut XmlWriter, TeamListing { team, created_at, credit, .. }: &TeamListing, founder: Option<&User>) {
     xml.leaf("id", team.id)
         .leaf("create_time", created_at.unix_seconds())
-        .leaf("userid", founder.map_or(0, |it| it.id.0));
+        .leaf("userid", founder.map_or(0, |founder| founder.id.0));
     write_credit(xml.leaf("name", &team.name).leaf("url", "").leaf("type", 1).leaf("country", ""), *credit);
 }
 

@@ -35,7 +35,7 @@ const REDIRECTS: &[(&[&str], &str, &str)] = &[
     (&["info.php", "user_agreetermsofuse.php"], "", "terms"),
 ];
 
-pub(in crate::http::site) async fn forward(web: WebRequest) -> PageResult {
+pub(crate) async fn forward(web: WebRequest) -> PageResult {
     let fits = |(addresses, parameter, _): &&(&[&str], &str, &str)| {
         addresses.contains(&web.path_parameter.as_str())
             && (parameter.is_empty() || !web.query.text(parameter).is_empty())

@@ -10,7 +10,7 @@ use muster_model::App;
 use muster_project::Trigger;
 use muster_protocol::xml::XmlWriter;
 
-pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
+pub(crate) async fn page(web: WebRequest) -> PageResult {
     let is_given = |name| web.query.has(name) || web.form.has(name);
     if !is_given("xml") && !is_given("counts") {
         return redirect("status");
@@ -43,7 +43,7 @@ fn server_status(server: &Server, Counts { status, apps, at }: &Counts) -> Strin
         [("Download server", true), ("Upload server", runs(Trigger::Uploads)), ("Scheduler", runs(Trigger::Scheduler))];
     let workers =
         WorkerKind::ALL.map(|worker| (worker.name(), server.workers.contains(&worker) && runs(Trigger::Daemons)));
-    let backlog = status.next_expiry.map_or(0.0, |expiry| at.since(expiry).as_secs_f64() / 3600.0);
+    let backlog_hours = status.next_expiry.map_or(0.0, |expiry| at.since(expiry).as_secs_f64() / 3600.0);
     XmlWriter::document("server_status", |xml| {
         xml.element("daemon_status", |xml| {
             for (command, runs) in routes.into_iter().chain(workers) {
@@ -57,16 +57,14 @@ fn server_status(server: &Server, Counts { status, apps, at }: &Counts) -> Strin
                 .leaf("workunits_waiting_for_assimilation", status.to_assimilate)
                 .leaf("workunits_waiting_for_deletion", status.to_delete)
                 .leaf("results_waiting_for_deletion", status.instances_to_delete)
-                .leaf("transitioner_backlog_hours", format_args!("{backlog:.2}"));
+                .leaf("transitioner_backlog_hours", format_args!("{backlog_hours:.2}"));
             for (kind, population) in [("users", &status.users), ("hosts", &status.hosts)] {
                 xml.leaf(&format!("{kind}_with_recent_credit"), population.with_recent_credit)
                     .leaf(&format!("{kind}_with_credit"), population.with_credit)
                     .leaf(&format!("{kind}_registered_in_past_24_hours"), population.new);
             }
-            xml.leaf(
-                "current_floating_point_speed",
-                format_args!("{:.2}", status.users.recent_credit / CREDIT_PER_GFLOPS_DAY),
-            );
+            let gflops = status.users.recent_credit / CREDIT_PER_GFLOPS_DAY;
+            xml.leaf("current_floating_point_speed", format_args!("{gflops:.2}"));
             xml.element("tasks_by_app", |xml| {
                 for app in apps.values().filter(|app| !app.settings.deprecated) {
                     xml.element("app", |xml| {
@@ -83,10 +81,9 @@ fn write_app(xml: &mut XmlWriter, app: &App, activity: &AppActivity) {
         .leaf("name", &app.name)
         .leaf("unsent", activity.unsent)
         .leaf("in_progress", activity.in_progress);
-    if let Some(run_times) = activity.run_times {
-        for (name, seconds) in
-            [("avg_runtime", run_times.mean), ("min_runtime", run_times.min), ("max_runtime", run_times.max)]
-        {
+    if let Some(times) = activity.run_times {
+        for (name, seconds) in [("avg_runtime", times.mean), ("min_runtime", times.min), ("max_runtime", times.max)] {
+            // In hours, rounded up to a hundredth.
             xml.leaf(name, format_args!("{:.2}", (seconds / 36.0).ceil() / 100.0));
         }
         xml.leaf("users", activity.users);

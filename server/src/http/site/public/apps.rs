@@ -1,15 +1,14 @@
 //! The page that lists the app versions that volunteers may be sent.
 
 use crate::http::site::request::WebRequest;
-use crate::http::site::response;
-use crate::http::site::response::PageResult;
+use crate::http::site::response::{self, PageResult};
 use crate::http::site::view::list::{page_of, table, text};
 use crate::http::site::view::{Tone, badge, cells};
 use maud::html;
 use muster_protocol::Resource;
 use std::collections::HashMap;
 
-pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
+pub(crate) async fn page(web: WebRequest) -> PageResult {
     let mut session = web.read().await?;
     let project_config = web.project().project_config();
     let apps = session.apps().await?;

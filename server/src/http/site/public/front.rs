@@ -3,8 +3,7 @@
 use super::news;
 use super::status::headline;
 use crate::http::site::request::WebRequest;
-use crate::http::site::response;
-use crate::http::site::response::{PageError, PageResult};
+use crate::http::site::response::{self, PageError, PageResult};
 use crate::http::site::view::{link, prose};
 use maud::{Markup, html};
 use std::time::Duration;
@@ -12,11 +11,12 @@ use std::time::Duration;
 const DEFAULT_DESCRIPTION: &str = "This project does its research on volunteers' computers, in their spare time.";
 /// How long the page waits for its figures and news. Clients need this page even when the database is down.
 const DATABASE_TIMEOUT: Duration = Duration::from_secs(2);
+const NEWS_ITEMS_SHOWN: usize = 2;
 
-pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
+pub(crate) async fn page(web: WebRequest) -> PageResult {
     let live = async {
         let mut session = web.read().await?;
-        Ok::<_, PageError>((headline(&web, &mut session).await?, session.news(i64::MAX, 2).await?))
+        Ok::<_, PageError>((headline(&web, &mut session).await?, session.news(i64::MAX, NEWS_ITEMS_SHOWN).await?))
     };
     let (figures, news) =
         tokio::time::timeout(DATABASE_TIMEOUT, live).await.ok().and_then(Result::ok).unwrap_or_default();

@@ -1,8 +1,7 @@
 //! Leaderboards. Unlisted volunteers keep their rank but are shown without a name.
 
 use crate::http::site::request::WebRequest;
-use crate::http::site::response;
-use crate::http::site::response::{PageError, PageResult};
+use crate::http::site::response::{self, PageResult};
 use crate::http::site::view::format::{format_amount, format_count};
 use crate::http::site::view::list::{Column, FETCH_LIMIT, number, paginate_ranking, ranking_start, table, text};
 use crate::http::site::view::volunteers::{team_link, user_link};
@@ -23,13 +22,13 @@ struct Leaderboard {
 }
 
 impl Leaderboard {
-    async fn read(web: &WebRequest, session: &mut Session, payee: CreditHolder) -> Result<Leaderboard, PageError> {
-        let (by_total, orders) =
+    async fn read(web: &WebRequest, session: &mut Session, holder: CreditHolder) -> PageResult<Leaderboard> {
+        let (by_total, sort_tabs) =
             choice_tabs(web, "by", &[("recent", "By recent average", false), ("total", "By total", true)]);
         let (start_position, _) = ranking_start(web);
-        let mut positions = session.leaders(payee, by_total, start_position, FETCH_LIMIT).await?;
+        let mut positions = session.leaders(holder, by_total, start_position, FETCH_LIMIT).await?;
         let pager = paginate_ranking(web, &mut positions);
-        Ok(Leaderboard { ids: positions.iter().map(|position| position.id).collect(), sort_tabs: orders, pager })
+        Ok(Leaderboard { ids: positions.iter().map(|position| position.id).collect(), sort_tabs, pager })
     }
 
     fn ids<T>(&self, id: fn(i64) -> T) -> Vec<T> {
@@ -44,13 +43,8 @@ impl Leaderboard {
     ) -> PageResult {
         let (_, rows_before) = ranking_start(web);
         let rows = rows.zip(u64::from(rows_before) + 1..).map(|(([name, detail], credit), rank)| {
-            cells![
-                format_count(rank),
-                name,
-                detail,
-                format_amount(credit.recent_at(web.now)),
-                format_amount(credit.total)
-            ]
+            let recent = format_amount(credit.recent_at(web.now));
+            cells![format_count(rank), name, detail, recent, format_amount(credit.total)]
         });
         let columns = [number("#"), name, detail.minor(), number("Recent average"), number("Total credit")];
         let body = html! {
@@ -61,7 +55,7 @@ impl Leaderboard {
     }
 }
 
-pub(in crate::http::site) async fn users(web: WebRequest) -> PageResult {
+pub(crate) async fn users(web: WebRequest) -> PageResult {
     let mut session = web.read().await?;
     let board = Leaderboard::read(&web, &mut session, CreditHolder::User).await?;
     let ids = board.ids(UserId);
@@ -73,23 +67,18 @@ pub(in crate::http::site) async fn users(web: WebRequest) -> PageResult {
     board.show(&web, [text("Volunteer"), text("Team")], rows)
 }
 
-pub(in crate::http::site) async fn teams(web: WebRequest) -> PageResult {
+pub(crate) async fn teams(web: WebRequest) -> PageResult {
     let mut session = web.read().await?;
     let board = Leaderboard::read(&web, &mut session, CreditHolder::Team).await?;
     let teams = session.teams_by_id(&board.ids(TeamId)).await?;
     let rows = teams.iter().map(|listing| {
-        (
-            cells![
-                link(&web, format_args!("teams/{}", listing.team.id), &listing.team.name),
-                format_count(listing.members)
-            ],
-            listing.credit,
-        )
+        let name = link(&web, format_args!("teams/{}", listing.team.id), &listing.team.name);
+        (cells![name, format_count(listing.members)], listing.credit)
     });
     board.show(&web, [text("Team"), number("Members")], rows)
 }
 
-pub(in crate::http::site) async fn hosts(web: WebRequest) -> PageResult {
+pub(crate) async fn hosts(web: WebRequest) -> PageResult {
     let mut session = web.read().await?;
     let board = Leaderboard::read(&web, &mut session, CreditHolder::Host).await?;
     let hosts = session.host_listings(&board.ids(HostId)).await?;

@@ -1,15 +1,14 @@
 //! The project's news.
 
 use crate::http::site::request::WebRequest;
-use crate::http::site::response;
-use crate::http::site::response::PageResult;
+use crate::http::site::response::{self, PageResult};
 use crate::http::site::view::format::date;
 use crate::http::site::view::list::{FETCH_LIMIT, paginate};
 use crate::http::site::view::prose;
 use maud::{Markup, html};
 use muster_db::News;
 
-pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
+pub(crate) async fn page(web: WebRequest) -> PageResult {
     let mut news = web.read().await?.news(web.query.parsed("after").unwrap_or(i64::MAX), FETCH_LIMIT).await?;
     let pager = paginate(&web, &mut news, |item| item.id);
     let body = html! {

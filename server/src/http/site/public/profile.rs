@@ -1,8 +1,7 @@
 //! A volunteer's public profile.
 
 use crate::http::site::request::WebRequest;
-use crate::http::site::response;
-use crate::http::site::response::{PageError, PageResult};
+use crate::http::site::response::{self, PageError, PageResult};
 use crate::http::site::view::format::date;
 use crate::http::site::view::volunteers::{credit_chart, credit_figures, team_link};
 use crate::http::site::view::{cells, definition_list, external_link, link};
@@ -10,14 +9,9 @@ use crate::http::site::volunteer::computers;
 use maud::html;
 use muster_db::CreditHolder;
 
-pub(in crate::http::site) async fn user(web: WebRequest) -> PageResult {
+pub(crate) async fn user(web: WebRequest) -> PageResult {
     let mut session = web.read().await?;
-    let user = session
-        .credentials_by_id(web.id()?)
-        .await?
-        .map(|account| account.user)
-        .filter(|user| web.may_see(user))
-        .ok_or(PageError::NotFound)?;
+    let user = session.find_user(web.id()?).await?.filter(|user| web.may_see(user)).ok_or(PageError::NotFound)?;
     let settings = &user.settings;
     let options = &web.config.export;
     let about = cells![
@@ -35,8 +29,8 @@ pub(in crate::http::site) async fn user(web: WebRequest) -> PageResult {
     response::page(user.name, body)
 }
 
-pub(in crate::http::site) async fn hosts(web: WebRequest) -> PageResult {
-    let user = web.read().await?.credentials_by_id(web.id()?).await?.map(|account| account.user);
+pub(crate) async fn hosts(web: WebRequest) -> PageResult {
+    let user = web.read().await?.find_user(web.id()?).await?;
     let user = user.filter(|user| web.may_see_hosts_of(user)).ok_or(PageError::NotFound)?;
     response::page(format!("Computers of {}", user.name), computers::list(&web, user.id).await?)
 }

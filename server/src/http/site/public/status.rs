@@ -3,8 +3,7 @@
 use crate::http::CREDIT_PER_GFLOPS_DAY;
 use crate::http::site::activity::Activity;
 use crate::http::site::request::WebRequest;
-use crate::http::site::response;
-use crate::http::site::response::{PageError, PageResult};
+use crate::http::site::response::{self, PageResult};
 use crate::http::site::view::chart::{ChartStyle, Period, chart};
 use crate::http::site::view::format::{format_count, format_flops};
 use crate::http::site::view::list::{number, page_of, table, text};
@@ -16,10 +15,11 @@ use muster_project::Trigger;
 
 const MAX_JOBS_COUNTED: u64 = 10_000;
 
-pub(super) async fn headline(web: &WebRequest, session: &mut Session) -> Result<Markup, PageError> {
+pub(super) async fn headline(web: &WebRequest, session: &mut Session) -> PageResult<Markup> {
     let ever = Activity::read(session, Period { span: ActivityPeriod::AllTime, count: 1 }, web.now).await?;
     let days = Activity::read(session, Period { span: ActivityPeriod::Day, count: 2 }, web.now).await?;
     // Use the larger of today's and yesterday's counts, because few hosts have connected just after midnight.
+    // The count with an empty subject is that of all hosts.
     let active = days.series_where("", Measure::Hosts, str::is_empty).values.into_iter().fold(0.0, f64::max);
     Ok(key_figures([
         ("volunteers", format_count(ever.total(Measure::Users))),
@@ -29,7 +29,7 @@ pub(super) async fn headline(web: &WebRequest, session: &mut Session) -> Result<
     ]))
 }
 
-pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
+pub(crate) async fn page(web: WebRequest) -> PageResult {
     let mut session = web.read().await?;
     let headline = headline(&web, &mut session).await?;
     let day = Activity::read(&mut session, Period::DAY, web.now).await?;
@@ -45,15 +45,12 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
     });
     let scheduler = match &web.config.host_filter {
         _ if web.project().is_stopped(Trigger::Scheduler) => badge(Tone::Busy, "down for maintenance"),
-        gate if gate.ended => badge(Tone::Plain, "the project has ended"),
-        gate if gate.closed => badge(Tone::Busy, "sends no new tasks"),
+        filter if filter.ended => badge(Tone::Plain, "the project has ended"),
+        filter if filter.closed => badge(Tone::Busy, "sends no new tasks"),
         _ => badge(Tone::Good, "running"),
     };
-    let flow = [
-        day.series("Sent", Measure::Sent),
-        day.series("Returned", Measure::Returned),
-        day.series("Valid", Measure::Valid),
-    ];
+    let flow = [("Sent", Measure::Sent), ("Returned", Measure::Returned), ("Valid", Measure::Valid)]
+        .map(|(name, measure)| day.series(name, measure));
     let body = html! {
         (headline)
         div.columns {
@@ -69,7 +66,7 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
     response::page("Server status", body)
 }
 
-pub(in crate::http::site) async fn export(web: WebRequest) -> PageResult {
+pub(crate) async fn export(web: WebRequest) -> PageResult {
     let (names, pager) = page_of(&web, exported_files(web.project()).await);
     let rows = names.iter().map(|name| cells![html! { a href=(name) { (name) } }]);
     let body = html! {

@@ -1,8 +1,7 @@
 //! Finding, founding, joining and leaving teams.
 
 use crate::http::site::request::WebRequest;
-use crate::http::site::response;
-use crate::http::site::response::{PageError, PageResult, redirect, refused};
+use crate::http::site::response::{self, PageError, PageResult, redirect, refused};
 use crate::http::site::view::form::{Form, search};
 use crate::http::site::view::format::{date, format_amount, format_count};
 use crate::http::site::view::list::{FETCH_LIMIT, number, paginate, table, text};
@@ -15,7 +14,7 @@ use muster_protocol::{TeamId, UserId};
 
 const CLOSED_MESSAGE: &str = "This team takes no new members.";
 
-pub(in crate::http::site) async fn list(web: WebRequest) -> PageResult {
+pub(crate) async fn list(web: WebRequest) -> PageResult {
     let name = web.query.text("name");
     let after = web.query.parsed("after").unwrap_or(TeamId(0));
     let mut teams = web.read().await?.teams(muster_protocol::xml::shorten(name, 255), after, FETCH_LIMIT).await?;
@@ -40,7 +39,7 @@ pub(in crate::http::site) async fn list(web: WebRequest) -> PageResult {
     response::page("Teams", body)
 }
 
-pub(in crate::http::site) async fn create(web: WebRequest) -> PageResult {
+pub(crate) async fn create(web: WebRequest) -> PageResult {
     let user = web.user()?.id;
     let description = web.form.lines("description");
     // A mistake in the form is refused before it can count against the rate limit.
@@ -54,11 +53,11 @@ pub(in crate::http::site) async fn create(web: WebRequest) -> PageResult {
     redirect(format!("teams/{team}?done=joined"))
 }
 
-async fn find(web: &WebRequest) -> Result<TeamListing, PageError> {
+async fn find(web: &WebRequest) -> PageResult<TeamListing> {
     web.read().await?.teams_by_id(&[web.id()?]).await?.pop().ok_or(PageError::NotFound)
 }
 
-pub(in crate::http::site) async fn show(web: WebRequest) -> PageResult {
+pub(crate) async fn show(web: WebRequest) -> PageResult {
     let TeamListing { team, founder, description, details, members, created_at, credit } = find(&web).await?;
     let mut session = web.read().await?;
     let mut users = session.members(team.id, web.query.parsed("after").unwrap_or(UserId(0)), FETCH_LIMIT).await?;
@@ -68,8 +67,9 @@ pub(in crate::http::site) async fn show(web: WebRequest) -> PageResult {
     });
     let members_table =
         table([text("Member"), number("Recent average"), number("Total credit")], rows, "This team has no members.");
-    let founded_by = session.credentials_by_id(founder).await?.map(|account| user_link(&web, &account.user));
+    let founded_by = session.find_user(founder).await?.map(|user| user_link(&web, &user));
     let history = credit_chart(&web, &mut session, CreditHolder::Team, team.id.0).await?;
+    // `None` if the visitor is not logged in, and `Some(None)` if they have no team.
     let own_team = web.user().ok().map(|user| user.team.as_ref());
     let edit = Form::new(&web, "describe");
     let body = html! {
@@ -93,7 +93,7 @@ pub(in crate::http::site) async fn show(web: WebRequest) -> PageResult {
     response::page(team.name, body)
 }
 
-pub(in crate::http::site) async fn change(web: WebRequest) -> PageResult {
+pub(crate) async fn change(web: WebRequest) -> PageResult {
     let user = web.user()?;
     let TeamListing { team, founder, details, .. } = find(&web).await?;
     let done = match web.posted_form() {

@@ -10,22 +10,22 @@ const HEIGHT: f64 = 100.0;
 
 /// The last `count` spans of time, including the current one.
 #[derive(Clone, Copy)]
-pub(in crate::http::site) struct Period {
-    pub(in crate::http::site) span: ActivityPeriod,
-    pub(in crate::http::site) count: i64,
+pub(crate) struct Period {
+    pub(crate) span: ActivityPeriod,
+    pub(crate) count: i64,
 }
 
 impl Period {
-    pub(in crate::http::site) const HOUR: Period = Period { span: ActivityPeriod::Minute, count: 60 };
-    pub(in crate::http::site) const DAY: Period = Period { span: ActivityPeriod::Hour, count: 24 };
-    pub(in crate::http::site) const MONTH: Period = Period { span: ActivityPeriod::Day, count: 30 };
-    pub(in crate::http::site) const YEAR: Period = Period { span: ActivityPeriod::Day, count: 365 };
+    pub(crate) const HOUR: Period = Period { span: ActivityPeriod::Minute, count: 60 };
+    pub(crate) const DAY: Period = Period { span: ActivityPeriod::Hour, count: 24 };
+    pub(crate) const MONTH: Period = Period { span: ActivityPeriod::Day, count: 30 };
+    pub(crate) const YEAR: Period = Period { span: ActivityPeriod::Day, count: 365 };
 
-    pub(in crate::http::site) fn starts(self, now: Time) -> Vec<Time> {
+    pub(crate) fn starts(self, now: Time) -> Vec<Time> {
         (0..self.count).rev().map(|back| self.span.start(now, back)).collect()
     }
 
-    pub(in crate::http::site) fn unit(self) -> &'static str {
+    pub(crate) fn unit(self) -> &'static str {
         match self.span {
             ActivityPeriod::Minute => "minute",
             ActivityPeriod::Hour => "hour",
@@ -43,26 +43,20 @@ impl Period {
     }
 }
 
-pub(in crate::http::site) struct Series {
-    pub(in crate::http::site) name: String,
-    pub(in crate::http::site) values: Vec<f64>,
+pub(crate) struct Series {
+    pub(crate) name: String,
+    pub(crate) values: Vec<f64>,
 }
 
 /// How a chart draws its series.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(in crate::http::site) enum ChartStyle {
+pub(crate) enum ChartStyle {
     Lines,
     StackedBars,
 }
 
 /// Renders a chart. Each series must have one value for each span of the period.
-pub(in crate::http::site) fn chart(
-    title: &str,
-    style: ChartStyle,
-    period: Period,
-    now: Time,
-    series: &[Series],
-) -> Markup {
+pub(crate) fn chart(title: &str, style: ChartStyle, period: Period, now: Time, series: &[Series]) -> Markup {
     let labels = period.labels(now);
     let values_at = |index: usize| series.iter().map(move |one_series| one_series.values[index]);
     let peak =
@@ -71,11 +65,8 @@ pub(in crate::http::site) fn chart(
     let top = axis_maximum(highest);
     let height = |value: f64| value / top * HEIGHT;
     let summary = |index: usize| {
-        let values: String = series
-            .iter()
-            .map(|one_series| format!("\n{}: {}", one_series.name, format_amount(one_series.values[index])))
-            .collect();
-        format!("{}{values}", labels[index])
+        let lines = series.iter().map(|Series { name, values }| format!("\n{name}: {}", format_amount(values[index])));
+        format!("{}{}", labels[index], String::from_iter(lines))
     };
     html! {
         figure.chart {

@@ -3,28 +3,28 @@
 use crate::http::site::request::WebRequest;
 use maud::{Markup, Render, html};
 
-pub(in crate::http::site) struct Form<'a> {
+pub(crate) struct Form<'a> {
     web: &'a WebRequest,
     name: &'a str,
 }
 
 impl<'a> Form<'a> {
-    pub(in crate::http::site) fn new(web: &'a WebRequest, name: &'a str) -> Form<'a> {
+    pub(crate) fn new(web: &'a WebRequest, name: &'a str) -> Form<'a> {
         Form { web, name }
     }
 
-    pub(in crate::http::site) fn render(&self, button: &str, fields: Markup) -> Markup {
+    pub(crate) fn render(&self, button: &str, fields: Markup) -> Markup {
         self.with_button(html! { button { (button) } }, fields)
     }
 
     /// Renders a form for an irreversible action. The form stays collapsed until the visitor clicks `opener`.
-    pub(in crate::http::site) fn render_collapsed(&self, opener: &str, button: &str, fields: Markup) -> Markup {
+    pub(crate) fn render_collapsed(&self, opener: &str, button: &str, fields: Markup) -> Markup {
         let form = self.with_button(html! { button.danger { (button) } }, fields);
         html! { details open[self.is_refused()] { summary { (opener) } (form) } }
     }
 
     /// Renders a form with a single button, which posts `subject`.
-    pub(in crate::http::site) fn button(&self, button: &str, subject: impl Render) -> Markup {
+    pub(crate) fn button(&self, button: &str, subject: impl Render) -> Markup {
         self.with_button(html! { button.quiet name="subject" value=(subject) { (button) } }, Markup::default())
     }
 
@@ -38,6 +38,7 @@ impl<'a> Form<'a> {
         }
     }
 
+    /// Whether this form was just posted. Its page is then being shown again only because the form was refused.
     fn is_refused(&self) -> bool {
         self.web.posted_form() == self.name
     }
@@ -54,20 +55,17 @@ impl<'a> Form<'a> {
         html! { div.field { label for=(self.id(field)) { (label) } (control) } }
     }
 
-    pub(in crate::http::site) fn text(&self, field: &str, label: &str, value: &str) -> Markup {
-        self.labelled(
-            field,
-            label,
-            html! { input #(self.id(field)) name=(field) value=(self.value(field, value)) required; },
-        )
+    pub(crate) fn text(&self, field: &str, label: &str, value: &str) -> Markup {
+        let control = html! { input #(self.id(field)) name=(field) value=(self.value(field, value)) required; };
+        self.labelled(field, label, control)
     }
 
-    pub(in crate::http::site) fn optional_text(&self, field: &str, label: &str, value: &str) -> Markup {
+    pub(crate) fn optional_text(&self, field: &str, label: &str, value: &str) -> Markup {
         self.labelled(field, label, html! { input #(self.id(field)) name=(field) value=(self.value(field, value)); })
     }
 
     /// Renders an email field. It avoids `type="email"`, for which browsers apply stricter rules than BOINC clients do.
-    pub(in crate::http::site) fn email(&self, label: &str) -> Markup {
+    pub(crate) fn email(&self, label: &str) -> Markup {
         let control = html! {
             input #(self.id("email")) name="email" value=(self.value("email", "")) required inputmode="email"
                 autocomplete="username" autocapitalize="none" spellcheck="false";
@@ -76,22 +74,22 @@ impl<'a> Form<'a> {
     }
 
     /// Tells a password manager which account a password belongs to.
-    pub(in crate::http::site) fn hidden_username(&self, email: &str) -> Markup {
+    pub(crate) fn hidden_username(&self, email: &str) -> Markup {
         html! { input hidden autocomplete="username" value=(email); }
     }
 
-    pub(in crate::http::site) fn number(&self, field: &str, label: &str, value: impl ToString) -> Markup {
+    pub(crate) fn number(&self, field: &str, label: &str, value: impl ToString) -> Markup {
         let value = value.to_string();
         let control = html! { input #(self.id(field)) name=(field) value=(self.value(field, &value)) type="number" min="0" step="any" required; };
         self.labelled(field, label, control)
     }
 
-    pub(in crate::http::site) fn password(&self, label: &str) -> Markup {
+    pub(crate) fn password(&self, label: &str) -> Markup {
         let control = html! { input #(self.id("password")) name="password" type="password" autocomplete="current-password" required; };
         self.labelled("password", label, control)
     }
 
-    pub(in crate::http::site) fn new_password(&self, label: &str) -> Markup {
+    pub(crate) fn new_password(&self, label: &str) -> Markup {
         let min_length = self.web.config.site.sign_up.min_password_length.max(1);
         let control = html! {
             input #(self.id("new_password")) name="new_password" type="password" autocomplete="new-password" minlength=(min_length) required;
@@ -99,46 +97,31 @@ impl<'a> Form<'a> {
         self.labelled("new_password", &format!("{label} ({min_length} characters or more)"), control)
     }
 
-    pub(in crate::http::site) fn textarea(&self, field: &str, label: &str, value: &str) -> Markup {
-        self.labelled(
-            field,
-            label,
-            html! { textarea #(self.id(field)) name=(field) rows="5" { (self.value(field, value)) } },
-        )
+    pub(crate) fn textarea(&self, field: &str, label: &str, value: &str) -> Markup {
+        let control = html! { textarea #(self.id(field)) name=(field) rows="5" { (self.value(field, value)) } };
+        self.labelled(field, label, control)
     }
 
     /// Renders a drop-down list. Each option is a value and its label.
-    pub(in crate::http::site) fn select(
-        &self,
-        field: &str,
-        label: &str,
-        options: &[(String, String)],
-        value: &str,
-    ) -> Markup {
+    pub(crate) fn select(&self, field: &str, label: &str, options: &[(String, String)], value: &str) -> Markup {
         let chosen = self.value(field, value);
         let options =
             html! { @for (value, label) in options { option value=(value) selected[value == chosen] { (label) } } };
         self.labelled(field, label, html! { select #(self.id(field)) name=(field) { (options) } })
     }
 
-    pub(in crate::http::site) fn checkbox(&self, field: &str, label: impl Render, is_on: bool) -> Markup {
+    pub(crate) fn checkbox(&self, field: &str, label: impl Render, is_on: bool) -> Markup {
         self.checkbox_with_value(field, "1", label, is_on)
     }
 
-    pub(in crate::http::site) fn checkbox_with_value(
-        &self,
-        field: &str,
-        value: &str,
-        label: impl Render,
-        is_on: bool,
-    ) -> Markup {
+    pub(crate) fn checkbox_with_value(&self, field: &str, value: &str, label: impl Render, is_on: bool) -> Markup {
         let is_on = if self.is_refused() { self.web.form.all(field).any(|posted| posted == value) } else { is_on };
         html! { label.check { input type="checkbox" name=(field) value=(value) checked[is_on]; span { (label) } } }
     }
 }
 
 /// Renders a search box that reloads the page with `parameter` in the query.
-pub(in crate::http::site) fn search(web: &WebRequest, parameter: &str, label: &str) -> Markup {
+pub(crate) fn search(web: &WebRequest, parameter: &str, label: &str) -> Markup {
     html! {
         form.search role="search" {
             input type="search" name=(parameter) value=(web.query.text(parameter)) aria-label=(label) placeholder=(label);

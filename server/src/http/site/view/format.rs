@@ -7,14 +7,14 @@ use muster_protocol::Time;
 use muster_protocol::text::counted;
 
 /// Formats a count with thousands separators, as in `1,234,567`.
-pub(in crate::http::site) fn format_count(count: impl TryInto<u64>) -> String {
+pub(crate) fn format_count(count: impl TryInto<u64>) -> String {
     let digits = count.try_into().unwrap_or(0).to_string();
     let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
     groups.collect::<Vec<_>>().join(",")
 }
 
 /// Formats an amount, with decimals only if it is below 100 and not whole.
-pub(in crate::http::site) fn format_amount(amount: f64) -> String {
+pub(crate) fn format_amount(amount: f64) -> String {
     match amount {
         100.0.. => format_count(amount.round() as u64),
         _ if amount.fract() == 0.0 => format!("{:.0}", amount.abs()),
@@ -30,22 +30,22 @@ pub(super) fn format_compact(number: f64) -> String {
     format!("{}{suffix}", (number / scale * 1e6).round() / 1e6)
 }
 
-pub(in crate::http::site) fn format_flops(flops: f64) -> String {
+pub(crate) fn format_flops(flops: f64) -> String {
     let (scale, prefix) =
         [(1e15, "P"), (1e12, "T"), (1e9, "G")].into_iter().find(|&(scale, _)| flops >= scale).unwrap_or((1e6, "M"));
     format!("{:.1} {prefix}FLOPS", flops / scale)
 }
 
-pub(in crate::http::site) fn percent(part: u64, whole: u64) -> String {
+pub(crate) fn percent(part: u64, whole: u64) -> String {
     if whole == 0 { "–".into() } else { format!("{:.1}%", 100.0 * part as f64 / whole as f64) }
 }
 
-pub(in crate::http::site) fn date(time: Time) -> Markup {
+pub(crate) fn date(time: Time) -> Markup {
     html! { time datetime=(utc(time, "%F")) { (utc(time, "%-d %b %Y")) } }
 }
 
 /// Renders a time relative to now, or as a date if it is more than 30 days away.
-pub(in crate::http::site) fn relative_time(web: &WebRequest, time: Time) -> Markup {
+pub(crate) fn relative_time(web: &WebRequest, time: Time) -> Markup {
     let seconds = web.now.since(time).max(time.since(web.now)).as_secs();
     let unit = [(86_400, "day"), (3600, "hour"), (60, "minute")].into_iter().find(|&(length, _)| seconds >= length);
     let text = match unit.map(|(length, name)| counted(seconds / length, name)) {
@@ -57,7 +57,7 @@ pub(in crate::http::site) fn relative_time(web: &WebRequest, time: Time) -> Mark
     html! { time datetime=(utc(time, "%FT%TZ")) title=(utc(time, "%F %T UTC")) { (text) } }
 }
 
-pub(in crate::http::site) fn optional_relative_time(web: &WebRequest, time: Option<Time>) -> Markup {
+pub(crate) fn optional_relative_time(web: &WebRequest, time: Option<Time>) -> Markup {
     time.map(|time| relative_time(web, time)).unwrap_or_default()
 }
 

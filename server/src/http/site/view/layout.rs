@@ -10,7 +10,7 @@ use std::sync::LazyLock;
 
 const STYLE: &str = include_str!("style.css");
 /// The static files, each as its route, content type and content.
-pub(in crate::http::site) const ASSETS: [(&str, &str, &str); 3] = [
+pub(crate) const ASSETS: [(&str, &str, &str); 3] = [
     ("style.css", "text/css; charset=utf-8", STYLE),
     ("icon.svg", "image/svg+xml", include_str!("icon.svg")),
     ("robots.txt", "text/plain", "User-agent: *\nDisallow: /*?\n"),
@@ -18,6 +18,7 @@ pub(in crate::http::site) const ASSETS: [(&str, &str, &str); 3] = [
 /// Added to the stylesheet's URL, so that browsers do not use a cached stylesheet from an earlier release.
 static STYLE_DIGEST: LazyLock<String> = LazyLock::new(|| md5_hex(STYLE)[..8].into());
 
+/// Routes and their labels.
 type Menu = &'static [(&'static str, &'static str)];
 const PUBLIC_MENU: Menu =
     &[("news", "News"), ("leaders", "Leaders"), ("teams", "Teams"), ("apps", "Applications"), ("status", "Status")];
@@ -38,12 +39,7 @@ const ADMIN_MENU: Menu = &[
     ("admin/news", "News"),
 ];
 
-pub(in crate::http::site) fn render_page(
-    web: &WebRequest,
-    title: &str,
-    problem: Option<&str>,
-    body: &Markup,
-) -> Markup {
+pub(crate) fn render_page(web: &WebRequest, title: &str, problem: Option<&str>, body: &Markup) -> Markup {
     let name = &web.config.name;
     let confirmation =
         CONFIRMATIONS.iter().find(|&&(key, _)| key == web.query.text("done") && web.posted_form().is_empty());

@@ -6,33 +6,33 @@ use maud::{Markup, html};
 use muster_db::RankPosition;
 use std::fmt::Display;
 
-pub(in crate::http::site) const ROWS_PER_PAGE: usize = 50;
+pub(crate) const ROWS_PER_PAGE: usize = 50;
 /// How many rows to fetch for a page. The extra row shows whether there is a next page.
-pub(in crate::http::site) const FETCH_LIMIT: usize = ROWS_PER_PAGE + 1;
+pub(crate) const FETCH_LIMIT: usize = ROWS_PER_PAGE + 1;
 
 #[derive(Clone, Copy)]
-pub(in crate::http::site) struct Column {
+pub(crate) struct Column {
     heading: &'static str,
     is_number: bool,
     is_minor: bool,
 }
 
-pub(in crate::http::site) fn text(heading: &'static str) -> Column {
+pub(crate) fn text(heading: &'static str) -> Column {
     Column { heading, is_number: false, is_minor: false }
 }
 
-pub(in crate::http::site) fn number(heading: &'static str) -> Column {
+pub(crate) fn number(heading: &'static str) -> Column {
     Column { is_number: true, ..text(heading) }
 }
 
 impl Column {
     /// Marks the column as hidden on narrow screens.
-    pub(in crate::http::site) fn minor(self) -> Column {
+    pub(crate) fn minor(self) -> Column {
         Column { is_minor: true, ..self }
     }
 }
 
-pub(in crate::http::site) fn table<const N: usize>(
+pub(crate) fn table<const N: usize>(
     columns: [Column; N],
     rows: impl IntoIterator<Item = [Markup; N]>,
     if_empty: &str,
@@ -52,11 +52,7 @@ pub(in crate::http::site) fn table<const N: usize>(
 
 /// Truncates `items` to one page and returns the pagination links. The link to the next page sets `after` to the
 /// `cursor` of the last item shown.
-pub(in crate::http::site) fn paginate<T, C: Display>(
-    web: &WebRequest,
-    items: &mut Vec<T>,
-    cursor: impl Fn(&T) -> C,
-) -> Markup {
+pub(crate) fn paginate<T, C: Display>(web: &WebRequest, items: &mut Vec<T>, cursor: impl Fn(&T) -> C) -> Markup {
     let next = (items.len() > ROWS_PER_PAGE).then(|| cursor(&items[ROWS_PER_PAGE - 1]));
     items.truncate(ROWS_PER_PAGE);
     let kept = ["by", "show", "name"].into_iter().filter(|name| web.query.has(name));
@@ -74,7 +70,7 @@ pub(in crate::http::site) fn paginate<T, C: Display>(
 }
 
 /// Returns the requested page of a list that is already in memory, and the pagination links.
-pub(in crate::http::site) fn page_of<T>(web: &WebRequest, all: impl IntoIterator<Item = T>) -> (Vec<T>, Markup) {
+pub(crate) fn page_of<T>(web: &WebRequest, all: impl IntoIterator<Item = T>) -> (Vec<T>, Markup) {
     let skipped: usize = web.query.parsed("after").unwrap_or(0);
     let mut items = all.into_iter().skip(skipped).take(FETCH_LIMIT).collect();
     let pager = paginate(web, &mut items, |_| skipped.saturating_add(ROWS_PER_PAGE));
@@ -82,16 +78,16 @@ pub(in crate::http::site) fn page_of<T>(web: &WebRequest, all: impl IntoIterator
 }
 
 /// Returns the position at which the requested page of a ranking starts, and the number of rows before it.
-pub(in crate::http::site) fn ranking_start(web: &WebRequest) -> (RankPosition, u32) {
+pub(crate) fn ranking_start(web: &WebRequest) -> (RankPosition, u32) {
     let mut parts = web.query.text("after").split('_');
     let mut read = || {
-        let figure = parts.next()?.parse().ok().filter(|figure: &f64| figure.is_finite())?;
-        Some((RankPosition { value: figure, id: parts.next()?.parse().ok()? }, parts.next()?.parse().ok()?))
+        let value = parts.next()?.parse().ok().filter(|value: &f64| value.is_finite())?;
+        Some((RankPosition { value, id: parts.next()?.parse().ok()? }, parts.next()?.parse().ok()?))
     };
     read().unwrap_or((RankPosition::TOP, 0))
 }
 
-pub(in crate::http::site) fn paginate_ranking(web: &WebRequest, positions: &mut Vec<RankPosition>) -> Markup {
+pub(crate) fn paginate_ranking(web: &WebRequest, positions: &mut Vec<RankPosition>) -> Markup {
     let (_, rows_before) = ranking_start(web);
     let before_next = rows_before.saturating_add(ROWS_PER_PAGE as u32);
     paginate(web, positions, |last| format!("{}_{}_{before_next}", last.value, last.id))

@@ -3,8 +3,7 @@
 
 use super::preferences::venue_options;
 use crate::http::site::request::WebRequest;
-use crate::http::site::response;
-use crate::http::site::response::{PageError, PageResult, redirect, require};
+use crate::http::site::response::{self, PageError, PageResult, redirect, require};
 use crate::http::site::view::form::Form;
 use crate::http::site::view::format::{
     date, format_amount, format_count, format_flops, optional_relative_time, percent, relative_time,
@@ -21,14 +20,11 @@ use muster_protocol::text::counted;
 use muster_protocol::units::{client_version_text, size_text};
 use muster_protocol::{HostId, UserId};
 
-pub(in crate::http::site) async fn list_own(web: WebRequest) -> PageResult {
+pub(crate) async fn list_own(web: WebRequest) -> PageResult {
     response::page("Your computers", list(&web, web.user()?.id).await?)
 }
 
-pub(in crate::http::site) async fn read_page(
-    web: &WebRequest,
-    order: HostOrder,
-) -> Result<(Vec<HostListing>, Markup), PageError> {
+pub(crate) async fn read_page(web: &WebRequest, order: HostOrder) -> PageResult<(Vec<HostListing>, Markup)> {
     let mut session = web.read().await?;
     let (start_position, _) = ranking_start(web);
     let mut positions = session.hosts_in_order(order, start_position, FETCH_LIMIT).await?;
@@ -36,24 +32,17 @@ pub(in crate::http::site) async fn read_page(
     Ok((session.host_listings(&Vec::from_iter(positions.iter().map(|position| HostId(position.id)))).await?, pager))
 }
 
-pub(in crate::http::site) async fn list(web: &WebRequest, owner: UserId) -> Result<Markup, PageError> {
+pub(crate) async fn list(web: &WebRequest, owner: UserId) -> PageResult<Markup> {
     let (hosts, pager) = read_page(web, HostOrder::OfUser(owner)).await?;
+    if web.may_see_all_of(owner) {
+        return Ok(html! { (own_table(web, &hosts)) (pager) });
+    }
     let rows = hosts.iter().map(|HostListing { known: KnownHost { host, profile, .. }, .. }| {
-        cells![
-            link(web, format_args!("computers/{}", host.id), hardware(profile)),
-            system(profile),
-            format_amount(host.credit.total)
-        ]
+        let computer = link(web, format_args!("computers/{}", host.id), hardware(profile));
+        cells![computer, system(profile), format_amount(host.credit.total)]
     });
-    let shown = match web.may_see_all_of(owner) {
-        true => own_table(web, &hosts),
-        false => table(
-            [text("Computer"), text("System").minor(), number("Total credit")],
-            rows,
-            "There are no computers yet.",
-        ),
-    };
-    Ok(html! { (shown) (pager) })
+    let columns = [text("Computer"), text("System").minor(), number("Total credit")];
+    Ok(html! { (table(columns, rows, "There are no computers yet.")) (pager) })
 }
 
 pub(super) fn own_table(web: &WebRequest, hosts: &[HostListing]) -> Markup {
@@ -75,16 +64,16 @@ pub(super) fn own_table(web: &WebRequest, hosts: &[HostListing]) -> Markup {
     table(columns, rows, "No computer has been attached yet.")
 }
 
-pub(in crate::http::site) async fn find(web: &WebRequest) -> Result<(HostListing, User), PageError> {
+pub(crate) async fn find(web: &WebRequest) -> PageResult<(HostListing, User)> {
     let mut session = web.read().await?;
     let listing = session.host_listings(&[web.id()?]).await?.pop().ok_or(PageError::NotFound)?;
-    let owner = session.credentials_by_id(listing.known.host.user).await?.map(|account| account.user);
+    let owner = session.find_user(listing.known.host.user).await?;
     Ok((listing, owner.filter(|owner| web.may_see_hosts_of(owner)).ok_or(PageError::NotFound)?))
 }
 
-pub(in crate::http::site) async fn show(web: WebRequest) -> PageResult {
+pub(crate) async fn show(web: WebRequest) -> PageResult {
     let (listing, owner) = find(&web).await?;
-    let KnownHost { host, profile, state: situation } = &listing.known;
+    let KnownHost { host, profile, state } = &listing.known;
     let devices = html! {
         @for device in &profile.coprocessors {
             div { (device.count) " × " (device.resource) @if !device.model.is_empty() { ", " (device.model) } @if device.memory > 0 { ", " (size_text(device.memory)) } }
@@ -104,16 +93,14 @@ pub(in crate::http::site) async fn show(web: WebRequest) -> PageResult {
         ],
     );
     if !web.may_see_all_of(owner.id) {
-        return response::page(
-            format!("Computer {}", host.id),
-            html! { (credit_figures(&web, host.credit)) div.card { (public) } },
-        );
+        let body = html! { (credit_figures(&web, host.credit)) div.card { (public) } };
+        return response::page(format!("Computer {}", host.id), body);
     }
     let private = definition_list(
         ["Local address", "Free disk", "Last contact", "Last sent work", "Valid results", "Errors"],
         cells![
             profile.address,
-            size_text(situation.disk_free),
+            size_text(state.disk_free),
             relative_time(&web, host.contacted_at),
             optional_relative_time(&web, listing.last_sent_at),
             format_count(listing.paid_instances),
@@ -136,7 +123,7 @@ pub(in crate::http::site) async fn show(web: WebRequest) -> PageResult {
     response::page(name(&listing.known), body)
 }
 
-pub(in crate::http::site) fn last_refusal(web: &WebRequest, listing: &HostListing) -> Markup {
+pub(crate) fn last_refusal(web: &WebRequest, listing: &HostListing) -> Markup {
     let Some((at, reasons)) = &listing.refusal else { return Markup::default() };
     let (tone, heading) = match listing.last_sent_at {
         Some(sent) if sent > *at => ("plain", "It has had work since, but this is why it last got none"),
@@ -146,21 +133,23 @@ pub(in crate::http::site) fn last_refusal(web: &WebRequest, listing: &HostListin
     html! { section.note.(tone) { p { b { (heading) } " (" (relative_time(web, *at)) ")" } ul { @for reason in reasons { li { (reason) } } } } }
 }
 
-pub(in crate::http::site) async fn set_venue(web: WebRequest) -> PageResult {
+pub(crate) async fn set_venue(web: WebRequest) -> PageResult {
     let user = web.user()?.id;
     let venue = web.form.text("venue");
     let host = find(&web).await?.0.known.host;
-    (host.user == user).then_some(()).ok_or(PageError::Forbidden)?;
+    if host.user != user {
+        return Err(PageError::Forbidden);
+    }
     require(muster_project::accounts::is_venue(venue), "Choose a venue from the list.")?;
     change_host(web.project(), host.id, |settings| settings.venue = (!venue.is_empty()).then(|| venue.into())).await?;
     redirect(format!("computers/{}?done=preferences", host.id))
 }
 
-pub(in crate::http::site) fn name(KnownHost { host, profile, .. }: &KnownHost) -> String {
+pub(crate) fn name(KnownHost { host, profile, .. }: &KnownHost) -> String {
     if profile.name.is_empty() { format!("Computer {}", host.id) } else { profile.name.clone() }
 }
 
-pub(in crate::http::site) fn error_rate(listing: &HostListing) -> String {
+pub(crate) fn error_rate(listing: &HostListing) -> String {
     percent(listing.errors, listing.errors + listing.paid_instances)
 }
 
@@ -170,7 +159,7 @@ fn processor(profile: &HostProfile) -> String {
     format!("{model}, {}", counted(profile.cores.into(), "core")).trim_start_matches(", ").into()
 }
 
-pub(in crate::http::site) fn hardware(profile: &HostProfile) -> String {
+pub(crate) fn hardware(profile: &HostProfile) -> String {
     let devices = profile
         .coprocessors
         .iter()
@@ -179,7 +168,7 @@ pub(in crate::http::site) fn hardware(profile: &HostProfile) -> String {
 }
 
 /// Describes the operating system. On Linux the version alone is used, because it repeats the distribution's name.
-pub(in crate::http::site) fn system(profile: &HostProfile) -> String {
+pub(crate) fn system(profile: &HostProfile) -> String {
     let version = profile.os_version.split(" [").next().unwrap_or_default();
     if profile.os_name.starts_with("Linux ") && !version.is_empty() {
         version.into()

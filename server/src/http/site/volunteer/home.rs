@@ -2,8 +2,7 @@
 
 use super::computers;
 use crate::http::site::request::WebRequest;
-use crate::http::site::response;
-use crate::http::site::response::PageResult;
+use crate::http::site::response::{self, PageResult};
 use crate::http::site::view::link;
 use crate::http::site::view::volunteers::{credit_chart, credit_figures, team_link};
 use maud::html;
@@ -12,7 +11,7 @@ use muster_protocol::HostId;
 
 const HOSTS_SHOWN: usize = 5;
 
-pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
+pub(crate) async fn page(web: WebRequest) -> PageResult {
     let user = web.user()?;
     let terms = web.project().terms().await?;
     let mut session = web.read().await?;

@@ -1,8 +1,7 @@
-//! The page for a volunteer's project preferences, both general and for each venue.
+//! The page for a volunteer's project preferences, both general and for each venue (a group of computers).
 
 use crate::http::site::request::WebRequest;
-use crate::http::site::response;
-use crate::http::site::response::{PageError, PageResult, redirect, refused, require};
+use crate::http::site::response::{self, PageError, PageResult, redirect, refused, require};
 use crate::http::site::view::form::Form;
 use crate::http::site::view::tabs;
 use maud::html;
@@ -23,7 +22,7 @@ struct AvailableChoices {
 }
 
 impl AvailableChoices {
-    async fn read(web: &WebRequest) -> Result<AvailableChoices, PageError> {
+    async fn read(web: &WebRequest) -> PageResult<AvailableChoices> {
         let catalog = Catalog { apps: web.read().await?.apps().await?.into(), ..Catalog::default() };
         let (deprecated, apps) = catalog.apps.values().cloned().partition(|app| app.settings.deprecated);
         Ok(AvailableChoices { apps, deprecated, devices: catalog.resources(&web.project().project_config().classes) })
@@ -56,16 +55,14 @@ pub(super) fn venue_options(user: &User, none: &str, current: &str) -> Vec<(Stri
     options
 }
 
-fn venue(web: &WebRequest) -> Result<&str, PageError> {
+/// Returns the venue that the query names, which is empty for the general preferences.
+fn venue(web: &WebRequest) -> PageResult<&str> {
     let venue = web.query.text("venue");
-    venue_options(web.user()?, "", "")
-        .iter()
-        .any(|(value, _)| value == venue)
-        .then_some(venue)
-        .ok_or(PageError::NotFound)
+    let is_known = venue_options(web.user()?, "", "").iter().any(|(value, _)| value == venue);
+    if is_known { Ok(venue) } else { Err(PageError::NotFound) }
 }
 
-pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
+pub(crate) async fn page(web: WebRequest) -> PageResult {
     let user = web.user()?;
     let venue = venue(&web)?;
     let available = AvailableChoices::read(&web).await?;
@@ -111,7 +108,7 @@ pub(in crate::http::site) async fn page(web: WebRequest) -> PageResult {
     response::page("Preferences", body)
 }
 
-pub(in crate::http::site) async fn save(web: WebRequest) -> PageResult {
+pub(crate) async fn save(web: WebRequest) -> PageResult {
     let project = web.project();
     let user = web.user()?;
     let venue = venue(&web)?;
@@ -137,28 +134,20 @@ pub(in crate::http::site) async fn save(web: WebRequest) -> PageResult {
     redirect(format!("preferences?venue={venue}&done=preferences"))
 }
 
-fn posted_choices(
-    web: &WebRequest,
-    available: &AvailableChoices,
-    venue: &str,
-) -> Result<EditablePreferences, PageError> {
+fn posted_choices(web: &WebRequest, available: &AvailableChoices, venue: &str) -> PageResult<EditablePreferences> {
     let form = &web.form;
     let EditablePreferences { mut devices, apps: earlier, .. } =
         available.choices(stored_preferences(web.user()?), venue);
     for (device, is_allowed) in devices.iter_mut().filter(|(device, _)| available.shows(device)) {
         *is_allowed = form.all("device").any(|name| name == device.name());
     }
-    let mut apps: Vec<_> = available
-        .apps
-        .iter()
-        .map(|app| app.id)
-        .filter(|id| form.all("app").any(|value| value.parse() == Ok(*id)))
-        .collect();
+    let mut apps = Vec::from_iter(available.apps.iter().map(|app| app.id));
+    apps.retain(|id| form.all("app").any(|value| value.parse() == Ok(*id)));
     // The scheduler reads an empty list of apps as allowing every app.
-    require(
-        !apps.is_empty() || available.apps.is_empty(),
-        "Tick at least one application. To pause, untick the devices.",
-    )?;
+    if apps.is_empty() && !available.apps.is_empty() {
+        return Err(refused("Tick at least one application. To pause, untick the devices."));
+    }
+    // The form does not show deprecated apps, so they stay as they were.
     apps.extend(available.deprecated.iter().map(|app| app.id).filter(|id| earlier.is_empty() || earlier.contains(id)));
     let share = form.parsed("resource_share").filter(|share| (0.0..=MAX_RESOURCE_SHARE).contains(share));
     let limit = |field| {

@@ -2,8 +2,7 @@
 
 use super::computers;
 use crate::http::site::request::WebRequest;
-use crate::http::site::response;
-use crate::http::site::response::{PageError, PageResult};
+use crate::http::site::response::{self, PageError, PageResult};
 use crate::http::site::view::format::{format_amount, optional_relative_time, relative_time};
 use crate::http::site::view::list::{FETCH_LIMIT, number, paginate, table, text};
 use crate::http::site::view::{Tone, badge, cells, definition_list, link};
@@ -18,15 +17,17 @@ use muster_protocol::{HostId, InstanceKey, JobId, Time};
 use muster_validator::{Instance, InstanceState};
 use std::collections::HashMap;
 
-pub(in crate::http::site) async fn list_own(web: WebRequest) -> PageResult {
+pub(crate) async fn list_own(web: WebRequest) -> PageResult {
     let mut session = web.read().await?;
     let sent = session.sent_to_user(web.user()?.id, page_start(&web), FETCH_LIMIT).await?;
     response::page("Your tasks", list(&web, &mut session, sent).await?)
 }
 
-pub(in crate::http::site) async fn list_of_host(web: WebRequest) -> PageResult {
+pub(crate) async fn list_of_host(web: WebRequest) -> PageResult {
     let (listing, owner) = computers::find(&web).await?;
-    web.may_see_all_of(owner.id).then_some(()).ok_or(PageError::NotFound)?;
+    if !web.may_see_all_of(owner.id) {
+        return Err(PageError::NotFound);
+    }
     let mut session = web.read().await?;
     let sent = session.sent_to_host(listing.known.host.id, page_start(&web), FETCH_LIMIT).await?;
     response::page(format!("Tasks of {}", computers::name(&listing.known)), list(&web, &mut session, sent).await?)
@@ -39,7 +40,7 @@ fn page_start(web: &WebRequest) -> SentPosition {
     SentPosition { at: Time(at), host: HostId(host), instance: InstanceKey { job: JobId(job), number: number as u32 } }
 }
 
-async fn list(web: &WebRequest, session: &mut Session, mut sent: Vec<SentPosition>) -> Result<Markup, PageError> {
+async fn list(web: &WebRequest, session: &mut Session, mut sent: Vec<SentPosition>) -> PageResult<Markup> {
     let pager = paginate(web, &mut sent, |sending| {
         format!("{}_{}_{}_{}", sending.at.0, sending.host, sending.instance.job, sending.instance.number)
     });
@@ -67,12 +68,12 @@ async fn list(web: &WebRequest, session: &mut Session, mut sent: Vec<SentPositio
         number("Run time").minor(),
         number("Credit"),
     ];
-    Ok(
-        html! { (table(columns, rows, "There are no tasks. Finished tasks are removed from this list after a while, but you keep their credit.")) (pager) },
-    )
+    let if_empty =
+        "There are no tasks. Finished tasks are removed from this list after a while, but you keep their credit.";
+    Ok(html! { (table(columns, rows, if_empty)) (pager) })
 }
 
-pub(in crate::http::site) async fn show(web: WebRequest) -> PageResult {
+pub(crate) async fn show(web: WebRequest) -> PageResult {
     let (job_name, number) = split_instance_name(&web.path_parameter).ok_or(PageError::NotFound)?;
     let mut session = web.read().await?;
     let job = session.lock_jobs_named(&[job_name]).await?.pop().ok_or(PageError::NotFound)?;
@@ -88,28 +89,25 @@ pub(in crate::http::site) async fn show(web: WebRequest) -> PageResult {
     response::page(format!("Task {}", web.path_parameter), body)
 }
 
-pub(in crate::http::site) fn details(
-    web: &WebRequest,
-    app: Option<&App>,
-    instance: &Instance,
-    log: Option<&str>,
-) -> Markup {
-    let state = html! { (state_badge(instance.state)) " " (describe_state(instance.state).2) };
+pub(crate) fn details(web: &WebRequest, app: Option<&App>, instance: &Instance, log: Option<&str>) -> Markup {
+    let (tone, state_name, meaning) = describe_state(instance.state);
+    let state = html! { (badge(tone, state_name)) " " (meaning) };
     let Some(sent) = &instance.assignment else { return html! { p { (state) } } };
     let version = app.and_then(|app| app.versions.iter().find(|version| Some(version.id) == sent.version));
     let report = instance.returned;
     let log = log.unwrap_or_default();
     let stderr = strip_client_tags(log);
-    let failure = report
-        .filter(|_| instance.state == InstanceState::Failed)
-        .map(|report| describe_exit(report.exit_status, log, &[]));
+    let failure = match report {
+        Some(report) if instance.state == InstanceState::Failed => describe_exit(report.exit_status, log, &[]),
+        _ => String::new(),
+    };
+    let run_time = report.map(|report| {
+        format!("{} (processor time {})", duration_text(report.elapsed_seconds), duration_text(report.cpu_seconds))
+    });
     let values = cells![
         state,
         // The text after a semicolon is advice for the submitter, so only admins see it.
-        failure
-            .as_deref()
-            .and_then(|cause| if web.is_admin() { Some(cause) } else { cause.split(';').next() })
-            .unwrap_or_default(),
+        if web.is_admin() { failure.as_str() } else { failure.split(';').next().unwrap_or_default() },
         link(web, format_args!("computers/{}", sent.host), format!("Computer {}", sent.host)),
         html! {
             (app.map_or("", |app| &app.name)) " "
@@ -119,13 +117,7 @@ pub(in crate::http::site) fn details(
         relative_time(web, sent.sent_at),
         optional_relative_time(web, report.is_none().then_some(sent.expires_at)),
         optional_relative_time(web, report.map(|report| report.at)),
-        report
-            .map(|report| format!(
-                "{} (processor time {})",
-                duration_text(report.elapsed_seconds),
-                duration_text(report.cpu_seconds)
-            ))
-            .unwrap_or_default(),
+        run_time.unwrap_or_default(),
         if instance.state == InstanceState::Valid { format_amount(instance.credit) } else { String::new() },
     ];
     html! {
@@ -143,11 +135,12 @@ fn strip_client_tags(log: &str) -> String {
     lines.collect::<Vec<_>>().join("\n").trim().into()
 }
 
-pub(in crate::http::site) fn state_badge(state: InstanceState) -> Markup {
+pub(crate) fn state_badge(state: InstanceState) -> Markup {
     let (tone, name, _) = describe_state(state);
     badge(tone, name)
 }
 
+/// Returns a state's colour, its name, and a sentence that explains it.
 fn describe_state(state: InstanceState) -> (Tone, &'static str, &'static str) {
     match state {
         InstanceState::Unsent => (Tone::Plain, "unsent", "It is waiting for a computer."),
