@@ -28,9 +28,8 @@ impl VersionIndex {
     pub(super) fn new(apps: &BTreeMap<AppId, App>, project_config: &ProjectConfig) -> VersionIndex {
         let all = apps.values().flat_map(|app| app.versions.iter().map(|version| (app.id, version)));
         let resource = |class| project_config.classes.resource(class).unwrap_or_default();
-        let entries = all.map(|(app, version)| {
-            (version.id.0, (app, resource(&version.plan_class), version.platform.clone()))
-        });
+        let entries =
+            all.map(|(app, version)| (version.id.0, (app, resource(&version.plan_class), version.platform.clone())));
         VersionIndex(entries.collect())
     }
 

@@ -60,8 +60,11 @@ impl NewProject {
         if keys.code_signer()?.is_none() {
             notes.push("the private code-signing key is kept elsewhere, so new versions need `muster sign`".into());
         }
-        let config = with_options(&source.config_for_new_folder(notes), (database, storage), is_dropped_option, options)
-            .with_context(|| format!("cannot rewrite its {CONFIG_FILE}; write each option as <name>value</name>"))?;
+        let config =
+            with_options(&source.config_for_new_folder(notes), (database, storage), is_dropped_option, options)
+                .with_context(|| {
+                    format!("cannot rewrite its {CONFIG_FILE}; write each option as <name>value</name>")
+                })?;
         let _ = fs::remove_file(folder.join(CONFIG_FILE));
         write_new(&folder.join(CONFIG_FILE), &config, 0o600)?;
         copy_project_files(&source.folder, &folder, notes)?;

@@ -228,7 +228,10 @@ impl JobFile<'_> {
                         }
                     });
                     // Parsing after each key gives an error the line of the key that caused it.
-                    command.clone().try_get_matches_from(&options).map_err(|error| self.option_error(offset, &error))?;
+                    command
+                        .clone()
+                        .try_get_matches_from(&options)
+                        .map_err(|error| self.option_error(offset, &error))?;
                 }
                 (_, None) => {
                     let ids = command.get_arguments().map(|option| option.get_id().as_str());

@@ -100,8 +100,12 @@ impl HostDaemons {
 
 /// Deletes the stored failures of daemons that are no longer configured to run.
 async fn clear_obsolete_failures(project: &Project, configured: &DaemonTable) -> Result<()> {
-    let mut stored_failures =
-        project.database.read().await?.stored_failures(WorkerKind::RunDaemons, BEFORE_ALL_IDS, i32::MAX as usize).await?;
+    let mut stored_failures = project
+        .database
+        .read()
+        .await?
+        .stored_failures(WorkerKind::RunDaemons, BEFORE_ALL_IDS, i32::MAX as usize)
+        .await?;
     stored_failures.retain(|failure| !configured.contains_key(&failure.subject_id));
     if !stored_failures.is_empty() {
         let mut session = project.database.write().await?;
