@@ -85,7 +85,7 @@ impl Remote {
         let submissions = request.submissions.iter_mut();
         for file in submissions.flat_map(|submission| submission.inputs.iter_mut().chain(&mut submission.each)) {
             file.check("input")?;
-            let Download { sha256, size, .. } = Hasher::of(file.source.open_stream().await?).await?.describe("");
+            let Download { sha256, size, .. } = Hasher::of(file.source.open_stream().await?).await?.into_download("");
             sizes.insert(sha256.clone(), size);
             let stored = file.source.stored_as(sha256.clone());
             sources.insert(sha256, std::mem::replace(&mut file.source, stored));

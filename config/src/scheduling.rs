@@ -101,7 +101,7 @@ pub struct DispatchConfig {
     pub simulate_workload: bool,
     pub disk_reserve: u64,
     /// `<user_filter>`: whether a job's batch number is the id of the only user who may run it.
-    pub batch_is_user: bool,
+    pub batch_id_is_user_id: bool,
 
     pub resend_lost: bool,
     pub send_aborts: bool,
@@ -160,7 +160,7 @@ impl DispatchConfig {
             ignore_deadlines: options.flag("ignore_delay_bound"),
             simulate_workload: options.flag("workload_sim"),
             disk_reserve: (options.number("default_disk_min_free_gb", 0.0..=1e6).unwrap_or(1.0) * 2f64.powi(30)) as u64,
-            batch_is_user: options.flag("user_filter"),
+            batch_id_is_user_id: options.flag("user_filter"),
             resend_lost: options.flag("resend_lost_results"),
             send_aborts: options.flag("send_result_abort"),
             targeted: options.flag("enable_assignment"),

@@ -49,7 +49,7 @@ impl Importer<'_> {
         let project = self.project;
         let is_dry_run = self.is_dry_run;
         let store = async |(name, source): &(&str, FileSource)| match is_dry_run {
-            true => Ok(Hasher::of(source.open_stream().await?).await?.describe(name)),
+            true => Ok(Hasher::of(source.open_stream().await?).await?.into_download(name)),
             false => project.files.publish(name, source).await,
         };
         let files: Vec<Download> = stream::iter(&named).map(store).buffered(MAX_CONCURRENT_FILES).try_collect().await?;

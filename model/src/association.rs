@@ -24,7 +24,7 @@ pub struct ShareLimits {
     pub gpus: Option<u64>,
     /// The submitter's storage quota, set only while they exceed it. None of their jobs is sent meanwhile.
     #[serde(rename = "passed_storage")]
-    pub passed_storage: Option<u64>,
+    pub exceeded_storage_quota: Option<u64>,
 }
 
 impl ShareLimits {
@@ -100,7 +100,7 @@ impl Association {
             Some(Headroom { instances: ((limit as f64 + 1e-6 - taken) / each) as u64, limit: (name, limit) })
         };
         let all = [
-            room(ShareLimits::STORAGE, limits.passed_storage, f64::INFINITY, 1.0),
+            room(ShareLimits::STORAGE, limits.exceeded_storage_quota, f64::INFINITY, 1.0),
             room("max_running_jobs", limits.running_jobs, used.running_jobs as f64, 1.0),
             room("max_cores", limits.cores, used.running_cores, cores),
             room("max_gpus", limits.gpus, used.running_gpus, gpus),

@@ -130,7 +130,10 @@ async fn update_holds(project: &Project) -> Result<()> {
             None => None,
         };
         let associations = project.database.read().await?.associations_of(submitter.id).await?;
-        if associations.values().all(|association| association.limits.passed_storage.is_some() == exceeded.is_some()) {
+        if associations
+            .values()
+            .all(|association| association.limits.exceeded_storage_quota.is_some() == exceeded.is_some())
+        {
             continue;
         }
         retry_on_conflict(|| async {

@@ -52,7 +52,7 @@ fn pack(entries: Entries) -> Vec<u8> {
     let mut hasher = Hasher::default();
     let sealed = bytes.len() - 1536;
     hasher.update(&bytes[..sealed]);
-    bytes[sealed..][..64].copy_from_slice(hasher.describe("").sha256.as_bytes());
+    bytes[sealed..][..64].copy_from_slice(hasher.into_sha256().as_bytes());
     bytes
 }
 

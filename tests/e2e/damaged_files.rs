@@ -17,7 +17,7 @@ on_both_databases!(
 fn route_of(content: &str) -> String {
     let mut hasher = Hasher::default();
     hasher.update(content.as_bytes());
-    download_route(&hasher.describe("").sha256)
+    download_route(&hasher.into_sha256())
 }
 
 fn stored(project: &Project, content: &str) -> PathBuf {

@@ -48,7 +48,7 @@ fn put(project: &Project, token: &str, content: &[u8]) -> String {
     let head = format!(
         "PUT /test/api/v1/files/{} HTTP/1.1\r\nHost: test\r\nConnection: close\r\nAuthorization: Bearer {token}\r\n\
          Content-Length: {}\r\n\r\n",
-        hasher.describe("").sha256,
+        hasher.into_sha256(),
         content.len()
     );
     let mut stream = std::net::TcpStream::connect(project.url.split('/').nth(2).unwrap()).unwrap();

@@ -61,7 +61,7 @@ fn a_bad_submission_is_refused_with_the_reason_and_creates_nothing() {
 fn an_interrupted_submission_leaves_nothing(backend: Backend) {
     let project = Project::with_app(backend);
     let interrupt = |stop_signal| {
-        let mut submit = project.command("submit --app app -n 100000000").stderr(Stdio::null()).spawn().unwrap();
+        let mut submit = project.command("submit --app app -n 5000000").stderr(Stdio::null()).spawn().unwrap();
         wait_until("some jobs to be written", || project.sql("SELECT 1 FROM jobs LIMIT 1") == 1);
         signal(&submit, stop_signal);
         assert!(!submit.wait().unwrap().success());

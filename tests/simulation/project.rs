@@ -187,8 +187,13 @@ impl SimulatedProject {
 
     /// Does a server's hourly maintenance. `claims` gives a host's speed for a core, and for its GPU if it has one.
     pub fn run_maintenance(&mut self, now: Time, hosts: u64, claims: impl Fn(HostId) -> (f64, Option<f64>)) {
-        let overdue: BTreeSet<_> =
-            self.sent.values().flatten().filter(|id| !self.jobs[id].overdue(now).is_empty()).copied().collect();
+        let overdue: BTreeSet<_> = self
+            .sent
+            .values()
+            .flatten()
+            .filter(|id| !self.jobs[id].overdue_instances(now).is_empty())
+            .copied()
+            .collect();
         for id in overdue {
             let mut job = self.jobs[&id].clone();
             job.expire(&self.project_config.config, now);

@@ -28,7 +28,7 @@ impl Job {
     }
 
     /// The numbers of the instances that are in progress past their deadline.
-    pub fn overdue(&self, now: Time) -> Vec<u32> {
+    pub fn overdue_instances(&self, now: Time) -> Vec<u32> {
         let is_overdue = |instance: &&Instance| {
             instance.state == InProgress
                 && instance.assignment.as_ref().is_some_and(|assignment| assignment.expires_at < now)
@@ -37,7 +37,7 @@ impl Job {
     }
 
     pub fn expire(&mut self, config: &Config, now: Time) {
-        for number in self.overdue(now) {
+        for number in self.overdue_instances(now) {
             self.give_up_instance(number, NoReply, config, now);
         }
     }
@@ -62,7 +62,7 @@ impl Job {
     }
 
     /// Binds the job's other instances to the redundancy class or the version of the instance being sent.
-    pub fn commit(&mut self, class: Option<u32>, version: Option<VersionId>) {
+    pub fn commit_to(&mut self, class: Option<u32>, version: Option<VersionId>) {
         let lane = self.progress.lane;
         let class = lane.class.or(class);
         let version = lane.version.or(version);

@@ -20,7 +20,7 @@ pub struct DifferingJob {
     pub task: u64,
     pub job: JobId,
     /// How many of its instances differ.
-    pub answers: u64,
+    pub instances: u64,
 }
 
 /// A validated output that has no bytes.
@@ -68,7 +68,7 @@ impl Session {
         );
         let mut found = Vec::new();
         for row in self.query(&find, params![batch, *tasks.start(), *tasks.end(), limit]).await? {
-            found.push(DifferingJob { task: row.get("task")?, job: row.get("id")?, answers: row.get("answers")? });
+            found.push(DifferingJob { task: row.get("task")?, job: row.get("id")?, instances: row.get("answers")? });
         }
         Ok(found)
     }

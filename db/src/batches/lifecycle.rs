@@ -10,7 +10,7 @@ use muster_scheduler::BatchPriorityInputs;
 pub struct Batch {
     pub id: BatchId,
     pub app: String,
-    pub terms: BatchPriorityInputs,
+    pub priority_inputs: BatchPriorityInputs,
     pub submitter_id: SubmitterId,
     pub submitter: String,
     /// The group of submitters whose shares the batch uses.
@@ -137,7 +137,7 @@ pub(crate) fn read_batch(row: &Row) -> Result<Batch> {
     Ok(Batch {
         id: row.get("id")?,
         app: row.get("name")?,
-        terms: BatchPriorityInputs {
+        priority_inputs: BatchPriorityInputs {
             association: row.get("association_id")?,
             urgency: row.get("urgency")?,
             submitted_at: row.get("created_at")?,

@@ -38,6 +38,6 @@ impl Session {
         };
         self.add_jobs(&[job]).await?;
         self.add_instances(instance_id, vec![InstanceKey { job: id, number: 0 }]).await?;
-        self.lock_free_jobs(&[id]).await?.pop().ok_or_else(|| Error::Missing(format!("job {id}")))
+        self.lock_or_skip_jobs(&[id]).await?.pop().ok_or_else(|| Error::Missing(format!("job {id}")))
     }
 }

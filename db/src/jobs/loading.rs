@@ -27,7 +27,7 @@ impl Session {
     }
 
     /// Locks and loads jobs, skipping those that another transaction has locked.
-    pub async fn lock_free_jobs(&mut self, ids: &[JobId]) -> Result<Vec<Job>> {
+    pub async fn lock_or_skip_jobs(&mut self, ids: &[JobId]) -> Result<Vec<Job>> {
         let select = format!("SELECT {COLUMNS} FROM given CROSS JOIN jobs WHERE jobs.id = given.id");
         let find = self.dialect().lock_or_skip(select, "jobs");
         let rows = self.query_set(&find, RowSet::of_ids(ids)).await?;

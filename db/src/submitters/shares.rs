@@ -79,7 +79,8 @@ impl Session {
             VALUES ($1, $2, $3, $4, $5, $6, TRUE) ON CONFLICT (submitter_id, bank_id) DO UPDATE
             SET shares = excluded.shares, limits = excluded.limits, caps_running = excluded.caps_running, in_tree = TRUE";
         // The column lets a round find out cheaply whether anything limits the jobs in progress.
-        let caps_running = limits.running_jobs.or(limits.cores).or(limits.gpus).or(limits.passed_storage).is_some();
+        let caps_running =
+            limits.running_jobs.or(limits.cores).or(limits.gpus).or(limits.exceeded_storage_quota).is_some();
         self.execute(store, params![id, submitter, bank, shares, Json(limits), caps_running]).await?;
         self.bump_queues_revision().await
     }

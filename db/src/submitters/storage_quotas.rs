@@ -27,7 +27,7 @@ impl Session {
         // Storing an association takes this lock, so no other change to the limits is overwritten here.
         self.lock_counter("associations").await?;
         for association in self.associations_of(submitter).await?.into_values() {
-            let limits = ShareLimits { passed_storage: exceeded_quota, ..association.limits };
+            let limits = ShareLimits { exceeded_storage_quota: exceeded_quota, ..association.limits };
             self.store_association(submitter, association.bank, association.shares, &limits).await?;
         }
         Ok(())

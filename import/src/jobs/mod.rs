@@ -118,7 +118,9 @@ impl Importer<'_> {
 
 async fn find_or_create_batch(session: &mut Session, app: &App, number: i64, now: Time) -> Result<Placement> {
     Ok(match session.batch(BatchId(number)).await?.filter(|batch| batch.name.is_some() && batch.app == app.name) {
-        Some(named) => Placement { batch: named.id, payer: Some(named.terms.association), is_retired: named.retired },
+        Some(named) => {
+            Placement { batch: named.id, payer: Some(named.priority_inputs.association), is_retired: named.retired }
+        }
         None => {
             let batch = session.numbered_batch(app.id, number, AssociationId::PROJECT, now).await?;
             Placement { batch, payer: None, is_retired: false }

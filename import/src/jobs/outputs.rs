@@ -61,7 +61,7 @@ async fn copy(project: &Project, key: OutputKey, mut file: File) -> Result<Store
     loop {
         let mut bytes = Vec::new();
         if (&mut file).take(CHUNK_SIZE).read_to_end(&mut bytes).await? == 0 {
-            let whole = hasher.describe("");
+            let whole = hasher.into_download("");
             return Ok(StoredOutput { md5: whole.md5, sha256: Some(whole.sha256), chunks, deleted: false });
         }
         hasher.update(&bytes);

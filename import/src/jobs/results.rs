@@ -114,7 +114,7 @@ impl ResultReader {
 fn read_state(row: &BoincRow) -> InstanceState {
     use InstanceState::*;
     match ["server_state", "outcome", "validate_state"].map(|column| row.integer(column)) {
-        [..=3, ..] => Unsent,
+        [i64::MIN..=3, ..] => Unsent,
         [4, ..] => InProgress,
         [_, 1, 1] => Valid,
         [_, 1, 2] => Invalid,

@@ -22,7 +22,7 @@ impl Project {
     /// Stores the file at `path` in place of a missing or damaged copy. Returns false if the stored copy is sound.
     pub async fn repair_download(&self, path: &Path) -> Result<bool> {
         let source = FileSource::Path(path.into());
-        let download = crate::files::describe(&path.display().to_string(), &source).await?;
+        let download = crate::files::hash_file(&path.display().to_string(), &source).await?;
         let unused = self.database.read().await?.unused_downloads(std::slice::from_ref(&download.sha256)).await?;
         ensure!(
             unused.is_empty(),
@@ -32,7 +32,7 @@ impl Project {
         );
         let is_intact = self.files.has_intact_download(&download.sha256).await?;
         if !is_intact {
-            self.files.publish_described(&download, &source).await?;
+            self.files.publish_hashed(&download, &source).await?;
         }
         Ok(!is_intact)
     }

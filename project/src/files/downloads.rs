@@ -1,7 +1,7 @@
 //! App files and inputs, stored once by content.
 
 use super::source::FileSource;
-use super::{FileStore, Hasher, describe};
+use super::{FileStore, Hasher, hash_file};
 use crate::error::{Result, bail, ensure};
 use bytes::Bytes;
 use futures::TryStreamExt;
@@ -18,7 +18,7 @@ impl FileStore {
         if let FileSource::Stored { sha256, .. } = source
             && self.size(&download_route(sha256)).await?.is_some()
         {
-            let download = Hasher::of(self.read(&download_route(sha256), None).await?).await?.describe(name);
+            let download = Hasher::of(self.read(&download_route(sha256), None).await?).await?.into_download(name);
             if download.sha256 != *sha256 {
                 self.delete(&download_route(sha256)).await?;
                 bail!(
@@ -28,13 +28,13 @@ impl FileStore {
             }
             return Ok(download);
         }
-        let download = describe(name, source).await?;
-        self.publish_described(&download, source).await?;
+        let download = hash_file(name, source).await?;
+        self.publish_hashed(&download, source).await?;
         Ok(download)
     }
 
     /// Like `publish`, for a file whose size and digests are already known.
-    pub(crate) async fn publish_described(&self, download: &Download, source: &FileSource) -> Result<()> {
+    pub(crate) async fn publish_hashed(&self, download: &Download, source: &FileSource) -> Result<()> {
         if self.has_intact_download(&download.sha256).await? { Ok(()) } else { self.store_from(download, source).await }
     }
 

@@ -23,7 +23,11 @@ impl Hasher {
         self.sha256.update(bytes);
     }
 
-    pub fn describe(self, name: &str) -> Download {
+    pub fn into_sha256(self) -> String {
+        hex::encode(self.sha256.finalize())
+    }
+
+    pub fn into_download(self, name: &str) -> Download {
         let md5 = hex::encode(self.md5.finalize());
         let sha256 = hex::encode(self.sha256.finalize());
         Download { name: name.into(), size: self.size, md5, sha256, physical: None }
@@ -39,8 +43,8 @@ impl Hasher {
 }
 
 /// Reads the whole file to compute its size and digests.
-pub async fn describe(name: &str, source: &FileSource) -> Result<Download> {
-    Ok(Hasher::of(source.open_stream().await?).await?.describe(name))
+pub async fn hash_file(name: &str, source: &FileSource) -> Result<Download> {
+    Ok(Hasher::of(source.open_stream().await?).await?.into_download(name))
 }
 
 impl std::io::Write for Hasher {

@@ -9,7 +9,7 @@ pub mod source;
 mod streams;
 pub mod suspects;
 
-pub use hasher::{Hasher, describe};
+pub use hasher::{Hasher, hash_file};
 pub use location::StoreLocation;
 pub use outputs::{inline_chunk, job_of_chunk};
 pub use reserve::{DiskFull, DiskReserve};

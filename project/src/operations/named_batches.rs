@@ -69,7 +69,7 @@ pub fn awaiting_jobs(batch: Batch, app: &App) -> Result<NamedBatch> {
     Ok(NamedBatch {
         id,
         app: app.id,
-        association: batch.terms.association,
+        association: batch.priority_inputs.association,
         name: batch.name.unwrap_or_default(),
         state,
         expires_at: batch.expires_at,

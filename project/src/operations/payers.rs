@@ -37,7 +37,7 @@ impl Payer {
     }
 
     pub(super) async fn of_batch(session: &mut Session, batch: &Batch) -> Result<Payer> {
-        Payer::find(session, batch.submitter_id, batch.terms.association).await
+        Payer::find(session, batch.submitter_id, batch.priority_inputs.association).await
     }
 
     pub(super) async fn find(session: &mut Session, submitter: SubmitterId, id: AssociationId) -> Result<Payer> {

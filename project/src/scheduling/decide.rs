@@ -119,7 +119,7 @@ async fn read_page(
     let length = (guess << working_set.pages_read(page.queue).min(10)).min(MAX_PAGE_ENTRIES);
     let entries = session.queue_entries(page, length).await?;
     let absent = distinct(entries.iter().map(|entry| entry.job).filter(|&job| !working_set.contains_job(job)));
-    working_set.add_jobs(session.lock_free_jobs(&absent).await?);
+    working_set.add_jobs(session.lock_or_skip_jobs(&absent).await?);
     working_set.add_page(page, &entries, entries.len() < length);
     let purged =
         session.purged_among(&Vec::from_iter(absent.into_iter().filter(|&job| !working_set.contains_job(job)))).await?;

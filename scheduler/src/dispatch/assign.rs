@@ -45,7 +45,7 @@ impl RequestContext<'_> {
         let upload_token = self.rng.random_range(0..i64::MAX);
         self.assign(job, number, matched, upload_token, time);
         let version = matched.key.version.filter(|_| app.settings.homogeneous_app_version);
-        job.commit(self.inputs.redundancy_class(app).ok().flatten(), version);
+        job.commit_to(self.inputs.redundancy_class(app).ok().flatten(), version);
         // A targeted job may have no second host to go to. muster's first release imported some targeted jobs with
         // adaptive replication.
         if job.is_unreplicated()

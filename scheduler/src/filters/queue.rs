@@ -93,7 +93,7 @@ fn user_takes_any_jobs(check: &QueueCheck<'_>) -> Result<(), Refusal> {
 
 fn batch_is_for_user(check: &QueueCheck<'_>) -> Result<(), Refusal> {
     let QueueCheck { inputs, queue, .. } = *check;
-    let is_for_user = !inputs.config().dispatch.batch_is_user || queue.batch.0 == inputs.caller.user.id.0;
+    let is_for_user = !inputs.config().dispatch.batch_id_is_user_id || queue.batch.0 == inputs.caller.user.id.0;
     require(check.is_targeted() || is_for_user, Refusal::OthersJobs)
 }
 

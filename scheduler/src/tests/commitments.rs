@@ -62,7 +62,7 @@ fn a_committed_job_keeps_a_version_that_is_superseded_or_deprecated() {
 #[test]
 fn a_commitment_to_an_unknown_version_harms_nothing() {
     let mut world = committing("", &[""], 2);
-    world.change_job(1, |job, _, _| job.commit(None, Some(VersionId(999))));
+    world.change_job(1, |job, _, _| job.commit_to(None, Some(VersionId(999))));
     assert_eq!(world.check(&idle_host(2, 0)), "j2_0");
 }
 

@@ -135,7 +135,7 @@ impl<D: JobHandler> JobPoller<D> {
         until: Time,
     ) -> Result<(Vec<Job>, Time)> {
         let mut transaction = JobTransaction::begin(worker, app).await?;
-        let mut jobs = transaction.session.lock_free_jobs(ids).await?;
+        let mut jobs = transaction.session.lock_or_skip_jobs(ids).await?;
         // Another worker may have handled some of the jobs since they were found.
         jobs.retain_mut(|job| due_time(worker.kind, job).is_none_or(|due| due.is_some_and(|due| due <= until)));
         let actions = self.handler.plan(&mut transaction, &mut jobs).await?;

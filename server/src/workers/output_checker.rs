@@ -163,5 +163,5 @@ fn digest_after_header(mut file: impl Read) -> io::Result<String> {
     let mut hasher = Hasher::default();
     io::copy(&mut (&mut file).take(GZIP_HEADER_BYTES), &mut io::sink())?;
     io::copy(&mut file, &mut hasher)?;
-    Ok(hasher.describe("").sha256)
+    Ok(hasher.into_sha256())
 }

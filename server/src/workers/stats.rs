@@ -15,7 +15,7 @@ const ACCOUNTS_PER_STEP: usize = 1000;
 #[derive(Clone)]
 pub struct StatsOptions {
     /// Whose credit to decay.
-    pub payees: Vec<CreditHolder>,
+    pub holders: Vec<CreditHolder>,
     /// Totals that changed more recently than this are left alone.
     pub min_age: Duration,
     /// Also measure the speed cap again.
@@ -25,7 +25,7 @@ pub struct StatsOptions {
 impl Default for StatsOptions {
     /// `serve` measures speeds by itself, with or without this worker.
     fn default() -> StatsOptions {
-        StatsOptions { payees: CreditHolder::ALL.into(), min_age: DAY, speeds: false }
+        StatsOptions { holders: CreditHolder::ALL.into(), min_age: DAY, speeds: false }
     }
 }
 
@@ -33,7 +33,7 @@ pub(super) async fn update(worker: &WorkerContext) -> Result<()> {
     let project = &worker.project;
     let options = &worker.options.stats;
     let now = muster_project::now();
-    for &holder in &options.payees {
+    for &holder in &options.holders {
         let stale = (MIN_DECAYED_CREDIT, now - options.min_age);
         let mut after = None;
         while !worker.stop.is_cancelled() {

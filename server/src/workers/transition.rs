@@ -21,15 +21,16 @@ impl JobHandler for Transition {
     }
 
     async fn plan(&self, transaction: &mut JobTransaction<'_>, jobs: &mut [Job]) -> Result<Vec<JobAction<()>>> {
-        let action =
-            |job: &Job| if job.overdue(transaction.now).is_empty() { JobAction::Skip } else { JobAction::Apply(()) };
+        let action = |job: &Job| {
+            if job.overdue_instances(transaction.now).is_empty() { JobAction::Skip } else { JobAction::Apply(()) }
+        };
         Ok(jobs.iter().map(action).collect())
     }
 
     async fn apply(&self, transaction: &mut JobTransaction<'_>, jobs: &mut [Job], _: &[&()]) -> Result<()> {
         let config = transaction.worker.project.config();
         for job in jobs.iter_mut() {
-            let overdue = job.overdue(transaction.now);
+            let overdue = job.overdue_instances(transaction.now);
             transaction.worker.report_dry_run(format_args!("{}: give up instances {overdue:?}", job.name));
             job.expire(&config, transaction.now);
         }

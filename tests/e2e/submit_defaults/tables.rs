@@ -15,7 +15,7 @@ fn a_point_that_may_separate_thousands_is_refused() {
         ("N;version\n1.000;1.2\n", ""),
     ] {
         project.write("t.csv", table);
-        assert_mentions(&project.refusal(&submit(options)), &["line 2", "\"1.000\" is ambiguous"]);
+        assert_mentions(&project.refusal(&submit(options)), &["t.csv:2: ", "\"1.000\" is ambiguous"]);
     }
     for (table, options) in [("N;x\n1.000;a\n", "--commas text"), ("N;x\n1.000;a\n0.5;b\n", ""), ("N,x\n1.000,a\n", "")]
     {

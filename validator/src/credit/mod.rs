@@ -90,7 +90,7 @@ pub enum CreditBasis {
     OwnClaim,
     /// As much of the instance's claim as the other claims and its host's statistics support.
     #[serde(rename = "supported")]
-    Supported,
+    CappedByEvidence,
     Fixed,
     Unpaid,
     /// The credit of the canonical instance, which was chosen before this instance was reported.

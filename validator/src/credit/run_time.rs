@@ -50,7 +50,7 @@ impl Job {
         if supported_size >= evidence.claim / evidence.typical {
             return Some((CreditBasis::OwnClaim, evidence.claim));
         }
-        Some((CreditBasis::Supported, supported_size * evidence.typical))
+        Some((CreditBasis::CappedByEvidence, supported_size * evidence.typical))
     }
 
     fn evidence(&self, number: u32, settings: &CreditSettings, statistics: &CreditStatistics) -> Option<SizeEvidence> {

@@ -94,7 +94,7 @@ fn many_cores_may_spend_more_time_than_has_passed() {
 fn a_commitment_is_let_go_only_when_it_brought_nothing_but_errors() {
     let check = |options, script| {
         let mut scenario = Scenario { config: configured(options), ..Scenario::quorum(2, 2) };
-        scenario.job.commit(Some(258), Some(VersionId(1)));
+        scenario.job.commit_to(Some(258), Some(VersionId(1)));
         let lane = scenario.run(script).job.progress.lane;
         assert_eq!(lane.class.is_some(), lane.version.is_some());
         lane.class
@@ -143,7 +143,7 @@ fn only_a_near_deadline_is_extended() {
     let mut scenario = Scenario::quorum(1, 1).run(".");
     let mut extend = |near| scenario.job.extend_deadline(0, DAY, near, Time(0));
     assert_eq!([extend(DAY / 2), extend(DAY), extend(DAY)], [false, true, false]);
-    assert_eq!([DAY, 3 * DAY].map(|span| scenario.job.overdue(Time(1) + span)), [vec![], vec![0]]);
+    assert_eq!([DAY, 3 * DAY].map(|span| scenario.job.overdue_instances(Time(1) + span)), [vec![], vec![0]]);
 }
 
 proptest! {

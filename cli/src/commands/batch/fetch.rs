@@ -233,7 +233,7 @@ async fn fetch_file(
         hasher.update(&chunk);
         temp_file.write_all(&chunk)?;
     }
-    ensure!(hasher.describe("").sha256 == *sha256, "the project's copy is damaged");
+    ensure!(hasher.into_sha256() == *sha256, "the project's copy is damaged");
     fs::create_dir_all(path.parent().unwrap_or(&folder.path))?;
     let warning = rename_existing(path)?;
     temp_file.persist(path)?;

@@ -84,7 +84,7 @@ impl FetchFolder {
 pub(super) fn sha256_of(path: &Path) -> Option<String> {
     let mut hasher = Hasher::default();
     io::copy(&mut File::open(path).ok()?, &mut hasher).ok()?;
-    Some(hasher.describe("").sha256)
+    Some(hasher.into_sha256())
 }
 
 /// Renames the file at `path`, if there is one, to the first free `NAME.~N~`. Returns a warning that says so.

@@ -116,7 +116,9 @@ fn steps(job: &Job, entry: &LedgerEntry, entries: &[LedgerEntry]) -> Vec<Step> {
         ),
         CreditBasis::RunTimes => format!("{pool}; a lower claim weighs more"),
         CreditBasis::OwnClaim => "its own claim".into(),
-        CreditBasis::Supported => "as much of its claim as the other results and its host's record support".into(),
+        CreditBasis::CappedByEvidence => {
+            "as much of its claim as the other results and its host's record support".into()
+        }
         CreditBasis::Expected => "the usual amount, since every claim was above --max-granted-credit".into(),
         CreditBasis::Fixed => "fixed when the task was submitted".into(),
         CreditBasis::Unpaid => "its app grants no credit".into(),
@@ -126,7 +128,7 @@ fn steps(job: &Job, entry: &LedgerEntry, entries: &[LedgerEntry]) -> Vec<Step> {
         CreditBasis::Imported => "what BOINC granted, before the project moved".into(),
         CreditBasis::Trickle => format!("for message {}", entry.trickle.unwrap_or_default()),
     };
-    let is_cap = matches!(basis, CreditBasis::Expected | CreditBasis::Supported);
+    let is_cap = matches!(basis, CreditBasis::Expected | CreditBasis::CappedByEvidence);
     steps.push(Step { is_cap, ..step("grant", uncapped, format!("{uncapped:.6}: {explanation}")) });
     if before_ceiling.is_some() {
         steps.push(cap("ceiling", grant.amount, format!("{:.6}, by the app's --max-granted-credit", grant.amount)));
@@ -168,7 +170,7 @@ fn scale_steps(claim: &CreditClaim, basis: CreditBasis) -> Vec<Step> {
         let text = scale.map_or(format!("none: {absent}"), |scale| format!("times {scale:.6}"));
         let never_scaled = matches!(
             basis,
-            CreditBasis::RunTimes | CreditBasis::OwnClaim | CreditBasis::Supported | CreditBasis::Trickle
+            CreditBasis::RunTimes | CreditBasis::OwnClaim | CreditBasis::CappedByEvidence | CreditBasis::Trickle
         );
         if scale.is_none() && never_scaled {
             continue;

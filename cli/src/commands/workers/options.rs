@@ -197,8 +197,8 @@ impl UpdateStats {
         let chosen = [self.update_hosts, self.update_teams, self.update_users, self.update_versions];
         let is_all = !chosen.contains(&true);
         let holders = CreditHolder::ALL.into_iter().zip(chosen).filter(|&(_, is_chosen)| is_all || is_chosen);
-        let payees = holders.map(|(holder, _)| holder).collect();
-        let stats = StatsOptions { payees, min_age: Duration::from_secs(self.min_age), speeds: is_all };
+        let holders = holders.map(|(holder, _)| holder).collect();
+        let stats = StatsOptions { holders, min_age: Duration::from_secs(self.min_age), speeds: is_all };
         WorkerOptions { stats, ..self.dry_run.worker_options() }
     }
 }

@@ -32,8 +32,10 @@ impl WriterLock {
                 Err(TryLockError::WouldBlock) if Instant::now() < deadline => {
                     tokio::time::sleep(Duration::from_millis(1)).await;
                 }
-                // The deadline has passed or, rarely, locking has failed with an I/O error, which `error` then names.
-                Err(error) => return Err(Error::Unavailable(format!("another process keeps it locked: {error}"))),
+                Err(TryLockError::WouldBlock) => {
+                    return Err(Error::Unavailable("another process keeps the database locked".into()));
+                }
+                Err(error) => return Err(Error::Unavailable(format!("cannot take the write lock: {error}"))),
             }
         }
     }

@@ -55,7 +55,7 @@ pub async fn batch_details(project: &Project, batch: &Batch) -> Result<BatchDeta
     let stored_failures = session.failures_by_cause(None, Some(batch.id), stored_failures::MAX_CAUSES).await?;
     let catalog = session.catalog().await?;
     drop(session);
-    let factors = batch.terms.factors(&tree, &tree.factors(now, &sharing), &sharing, now);
+    let factors = batch.priority_inputs.factors(&tree, &tree.factors(now, &sharing), &sharing, now);
     let diagnosis = if needs_survey(project, batch) { Some(diagnose_batch(project, batch.id).await?) } else { None };
     let stall = Stall::of(project, &catalog, batch, diagnosis.as_ref()).await?;
     let app = catalog.apps.values().find(|app| app.name == batch.app).context("the batch's app is missing")?;

@@ -144,7 +144,7 @@ fn have_same_requirements(round: RoundContext<'_>, one: &Queue, other: &Queue) -
     };
     let bounds_ids = |version: &Version| project_config.classes.job_bounds(&version.plan_class) != JobBounds::default();
     let depends_on_ids =
-        |app: &App| project_config.config.dispatch.batch_is_user || app.versions.iter().any(bounds_ids);
+        |app: &App| project_config.config.dispatch.batch_id_is_user_id || app.versions.iter().any(bounds_ids);
     (one.app, one.cost, one.lane, &one.attributes, &one.layout)
         == (other.app, other.cost, other.lane, &other.attributes, &other.layout)
         && is_ordinary(one)
@@ -195,7 +195,7 @@ async fn read_queue_head(project: &Project, queue: &Queue, limit: usize) -> Resu
     let mut page = QueuePage { queue: id, after: 0, wanted: 0 };
     loop {
         let entries = session.queue_entries(page, limit).await?;
-        let mut jobs = session.lock_free_jobs(&distinct(entries.iter().map(|entry| entry.job))).await?;
+        let mut jobs = session.lock_or_skip_jobs(&distinct(entries.iter().map(|entry| entry.job))).await?;
         jobs.retain(|job| job.has_unsent() && job.progress.lane == queue.lane);
         match entries.last() {
             Some(last) if jobs.is_empty() => page.after = last.position,

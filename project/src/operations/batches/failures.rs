@@ -24,6 +24,7 @@ const ERR_FILE_TOO_BIG: &str = "-131";
 const ERR_NOT_FOUND: &str = "-161";
 
 #[derive(Serialize, Deserialize, ToSchema)]
+#[schema(as = Cause)]
 pub struct FailureCause {
     kind: CauseKind,
     cause: String,
@@ -71,7 +72,7 @@ pub(super) async fn by_cause(project: &Project, app: &App, batch: BatchId) -> Re
     if let Some(first) = differing.first()
         && let Some(cause) = FailureCause::of_disagreement(project, app, first.job).await?
     {
-        let count = differing.iter().map(|job| job.answers).sum();
+        let count = differing.iter().map(|job| job.instances).sum();
         causes.push((cause.grouping_key(), FailureCause { count, ..cause }));
     }
     causes.sort_by_key(|(_, cause)| std::cmp::Reverse(cause.count));

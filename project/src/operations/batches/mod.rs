@@ -106,7 +106,7 @@ impl From<&Batch> for BatchSummary {
             app: batch.app.clone(),
             submitter: batch.submitter.clone(),
             bank: batch.bank.clone(),
-            urgency: batch.terms.urgency,
+            urgency: batch.priority_inputs.urgency,
             state: state.into(),
             tasks: batch.jobs,
             validated: batch.validated,

@@ -31,6 +31,7 @@ pub struct RetrySelection {
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
+#[schema(as = Rerun)]
 pub struct RetryOutcome {
     pub retried: u64,
     /// Unfinished tasks that may now be sent to hosts that have already had them.
@@ -146,7 +147,7 @@ async fn choose_operation(
 async fn check_queue_limit(project: &Project, batch: &Batch, operation: &BatchOperation) -> Result<()> {
     let mut session = project.database.snapshot().await?;
     let Some(limit) = Payer::of_batch(&mut session, batch).await?.association.limits.queued_jobs else { return Ok(()) };
-    let queued = session.lock_queued_jobs(batch.terms.association).await?;
+    let queued = session.lock_queued_jobs(batch.priority_inputs.association).await?;
     drop(session);
     let more = match operation {
         BatchOperation::Retry { .. } => batch.failed,

@@ -3,7 +3,7 @@
 use super::{Submission, SubmitRequest};
 use crate::error::Result;
 use crate::files::source::{FileSource, NamedFile};
-use crate::files::{Hasher, describe};
+use crate::files::{Hasher, hash_file};
 use std::path::{Component, Path, PathBuf};
 
 /// The prefix of every digest, except those that a project of format 1 (an earlier muster) stored.
@@ -27,7 +27,7 @@ impl SubmitFingerprint {
         for file in files_of(&mut submissions) {
             if let FileSource::Path(_) = file.source {
                 file.check("input")?;
-                file.source = file.source.stored_as(describe(&file.name, &file.source).await?.sha256);
+                file.source = file.source.stored_as(hash_file(&file.name, &file.source).await?.sha256);
                 is_local = true;
             }
         }
@@ -39,7 +39,7 @@ impl SubmitFingerprint {
         }
         let mut hasher = Hasher::default();
         serde_json::to_writer(&mut hasher, &without_origins)?;
-        let digest = format!("{DIGEST_PREFIX}{}", hasher.describe("").sha256);
+        let digest = format!("{DIGEST_PREFIX}{}", hasher.into_sha256());
         Ok(SubmitFingerprint { submissions, is_local, digest })
     }
 
@@ -88,7 +88,7 @@ impl SubmitFingerprint {
         let mut hasher = Hasher::default();
         serde_json::to_writer(&mut hasher, &submissions)?;
         hasher.update(contents.as_bytes());
-        Ok(hasher.describe("").sha256)
+        Ok(hasher.into_sha256())
     }
 }
 

@@ -223,10 +223,10 @@ async fn find_payer(
     ensure!(!batch.cancelled, Conflict, "batch {id} is cancelled; leave out `batch` to start a new one");
     ensure!(!batch.retired, Conflict, "batch {id} is retired; leave out `batch` to start a new one");
     ensure!(
-        check_urgency(submitter, batch.terms.urgency).is_ok(),
+        check_urgency(submitter, batch.priority_inputs.urgency).is_ok(),
         Forbidden,
         "an operator has raised batch {id} to urgency {}, so only an operator can add to it; leave out `batch`",
-        batch.terms.urgency
+        batch.priority_inputs.urgency
     );
     ensure!(
         options.urgency.is_none() && options.bank.is_none(),

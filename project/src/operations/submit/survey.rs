@@ -99,7 +99,7 @@ impl ResolvedRequest {
         // The job can run if it is within the limits on the host where it is charged least.
         let (cores, gpus) = survey.min_charged.unwrap_or(requested);
         // The storage quota is checked separately, against what is stored now.
-        let limits = ShareLimits { passed_storage: None, ..association.limits };
+        let limits = ShareLimits { exceeded_storage_quota: None, ..association.limits };
         let idle = Association { limits, used: Default::default(), ..association.clone() };
         let Some((name, limit)) = idle.limit_reached(cores, gpus) else { return Ok(()) };
         Err(Forbidden(format!(

@@ -65,7 +65,7 @@ pub async fn add_version(project: &Project, mut new: NewVersion) -> Result<Added
     let all = Vec::from_iter(files().chain(&wrapper));
     let mut signed = sign_files(project, &all).await?;
     for (signed, file) in signed.iter().zip(all) {
-        project.files.publish_described(&signed.file, &file.source).await?;
+        project.files.publish_hashed(&signed.file, &file.source).await?;
     }
     let signed_wrapper = signed.pop_if(|_| wrapper.is_some()).map(|file| SignedFile { executable: true, ..file });
     let wrapper_revision =

@@ -3,7 +3,7 @@
 use crate::Project;
 use crate::error::ProjectError::Invalid;
 use crate::error::{Context, ProjectError, Result, ensure};
-use crate::files::describe;
+use crate::files::hash_file;
 use crate::files::source::{FileSource, NamedFile};
 use muster_config::read_small_text;
 use muster_protocol::files::SignedFile;
@@ -22,7 +22,7 @@ pub async fn sign_offline(key: &Path, files: &[PathBuf]) -> Result<Vec<PathBuf>>
     for file in files {
         let path = file.with_added_extension("sig");
         let no_name = "";
-        let md5 = describe(no_name, &FileSource::Path(file.clone())).await?.md5;
+        let md5 = hash_file(no_name, &FileSource::Path(file.clone())).await?.md5;
         fs::write(&path, key.sign(&md5)?).with_context(|| format!("cannot write {}", path.display()))?;
         written.push(path);
     }
@@ -40,7 +40,7 @@ pub(super) async fn sign_files(project: &Project, files: &[&NamedFile]) -> Resul
         // A file's origin is the path that it was read from. A file that muster supplies has none.
         let beside_program = || format!("{}.{}", files[0].source.origin().unwrap_or(files[0].name.clone()), file.name);
         let path = file.source.origin().unwrap_or_else(beside_program);
-        let download = describe(&file.name, &file.source).await?;
+        let download = hash_file(&file.name, &file.source).await?;
         let signature = match &signer {
             Some(signer) => Some(signer.sign(&download.md5)?),
             None => {

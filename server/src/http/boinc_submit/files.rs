@@ -77,7 +77,7 @@ pub(super) async fn upload_files(
             file.write_all(&chunk).await?;
         }
         file.flush().await?;
-        check_name_matches_content(name, &hasher.describe(name).md5)?;
+        check_name_matches_content(name, &hasher.into_download(name).md5)?;
         files.push(NamedFile::from_path(Some(name), &path));
     }
     ensure!(!attachments.next_file().await?, Invalid, "{}", mismatch("more"));

@@ -23,6 +23,8 @@ pub(super) async fn hide(response: Response, is_api: bool) -> Response {
     let checked = match response.extensions().get::<LoggedError>().copied() {
         Some(fault) if is_api => Err(fault),
         Some(_) => Ok(response),
+        // A full disk is a refusal, whose message is for the caller.
+        None if response.status() == StatusCode::INSUFFICIENT_STORAGE => Ok(response),
         None if response.status().is_server_error() => Err(log_unmarked(response).await),
         None => start_body(response).await,
     };

@@ -100,7 +100,7 @@ impl<'a> Transfer<'a> {
             return Ok(final_answer
                 .unwrap_or(UploadReply::TryLater(format!("only {received} of {size} bytes arrived; resume there"))));
         }
-        let whole = hasher.describe("");
+        let whole = hasher.into_download("");
         if whole.md5 != *md5 {
             return self.start_over("the file does not match its md5_cksum").await;
         }

@@ -39,7 +39,7 @@ pub(super) async fn store_spares(
     add_spare: impl FnMut(&mut Job) -> bool,
 ) -> Result<()> {
     let mut session = worker.project.database.write().await?;
-    let mut jobs = session.lock_free_jobs(ids).await?;
+    let mut jobs = session.lock_or_skip_jobs(ids).await?;
     jobs.retain_mut(add_spare);
     jobs.iter().for_each(|job| worker.report_dry_run(format_args!("{}: add a spare instance", job.name)));
     session.store_jobs(&jobs, &worker.project.config(), muster_project::now()).await?;

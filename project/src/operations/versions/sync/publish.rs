@@ -54,7 +54,7 @@ pub(super) async fn publish(project: &Project, app: &App, draft: &VersionDraft) 
     let mut scratch = Vec::new();
     for (signed, (source, gzip)) in [&mut package.program].into_iter().chain(&mut package.extras).zip(&draft.sources) {
         let file = &mut signed.file;
-        project.files.publish_described(file, source).await?;
+        project.files.publish_hashed(file, source).await?;
         stored.push((file.clone(), source.clone()));
         if *gzip && let Some(physical) = file.physical.as_mut() {
             let compressed = compress(project, source.open_stream().await?)

@@ -4,7 +4,7 @@ use super::tree::{VersionFolder, entries};
 use crate::Project;
 use crate::error::ProjectError::Invalid;
 use crate::error::{Result, ensure};
-use crate::files::describe;
+use crate::files::hash_file;
 use crate::operations::versions::program;
 use crate::operations::versions::signatures::sign_files;
 use crate::operations::{FileSource, NamedFile, check_distinct_file_names};
@@ -119,7 +119,7 @@ pub(super) async fn changed_file_warning(location: &VersionFolder<'_>, known: &V
         let Ok(found) = path.metadata() else { continue };
         let mut differs = found.len() != file.size;
         if !differs && file.size <= MAX_COMPARED_BYTES && !file.md5.is_empty() {
-            differs = describe(&file.name, &FileSource::Path(path.clone())).await.ok()?.md5 != file.md5;
+            differs = hash_file(&file.name, &FileSource::Path(path.clone())).await.ok()?.md5 != file.md5;
         }
         if differs {
             let fix = "a version never changes, so give the file a new name in a new version's folder";

@@ -72,7 +72,7 @@ pub(crate) async fn show(web: WebRequest) -> PageResult {
         state(&batch),
         batch.app,
         format!("{} in {}", batch.submitter, batch.bank),
-        batch.terms.urgency,
+        batch.priority_inputs.urgency,
         relative_time(&web, batch.created_at),
         ended
     ];
