@@ -67,7 +67,9 @@ fn platform_is_known(inputs: &RequestInputs<'_>, _: &RequestState) -> Result<(),
 }
 
 fn signing_key_matches(inputs: &RequestInputs<'_>, _: &RequestState) -> Result<(), Refusal> {
-    let is_ours = |key: &String| key.split_whitespace().eq(inputs.round.code_sign_key.split_whitespace());
+    let ours = inputs.round.code_sign_key;
+    // The first comparison is the quick one, and matches for nearly every client.
+    let is_ours = |key: &String| key.trim() == ours.trim() || key.split_whitespace().eq(ours.split_whitespace());
     require(inputs.request.code_sign_key.as_ref().is_none_or(is_ours), Refusal::ForeignSigningKey)
 }
 

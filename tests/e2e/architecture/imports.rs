@@ -55,7 +55,7 @@ impl Crate {
     fn parse<'a>(files: impl IntoIterator<Item = (&'a Path, String)>) -> Crate {
         let parse = |(file, source): (&Path, String)| {
             let mut path: ItemPath = file.with_extension("").iter().map(|part| part.display().to_string()).collect();
-            let is_folder = path.pop_if(|name| ["mod", "lib", "main"].contains(&name.as_str())).is_some();
+            let is_folder = path.pop_if(|name| name == "mod" || name == "lib").is_some();
             let mut module = Module { is_folder, ..Module::default() };
             module.visit_file(&syn::parse_file(&source).unwrap());
             (path, module)
