@@ -251,7 +251,8 @@ impl JobFile<'_> {
     fn resources(&self, table: &Value<'_>, is_default: bool) -> ParseResult<BTreeMap<String, String>> {
         let mut resources = BTreeMap::new();
         for (key, value) in self.table(table)? {
-            let (given, offset): (&str, _) = (key.get_ref(), key.span().start);
+            let given: &str = key.get_ref();
+            let offset = key.span().start;
             let (name, text) = match given {
                 "memory_per_cpu_mb" | "memory_per_gpu_mb" if value.get_ref().is_integer() => {
                     (given.trim_end_matches("_mb"), self.option_value(value)? + "MiB")
