@@ -149,3 +149,13 @@ fn another_projects_database_is_refused(backend: Backend) {
     project.write("project/keys/secret", other.read("project/keys/secret"));
     assert_mentions(&project.refusal("serve"), &["keys", "not those of the project"]);
 }
+
+#[test]
+fn a_worker_command_succeeds_when_its_reader_has_left() {
+    let project = Project::with_app(Backend::Sqlite);
+    for line in ["validate --dry-run", "dump"] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        expect(project.command(line).stdout(writer), 0);
+    }
+}

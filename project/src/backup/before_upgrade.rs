@@ -4,7 +4,7 @@
 use super::archive::BackupWriter;
 use super::folder::FolderCopier;
 use super::{BackupMonitor, BackupSummary, Manifest, tables};
-use anyhow::{Context, Result};
+use crate::error::{Context, ProjectError, Result};
 use muster_db::Upgrade;
 use std::fs::{self, File};
 use std::os::unix::fs::OpenOptionsExt;
@@ -22,7 +22,7 @@ pub async fn copy_before_upgrade(folder: &Path, upgrade: &mut Upgrade) -> Result
         write(folder, upgrade, &file).await?;
         file.sync_all()?;
         fs::rename(&draft, &path)?;
-        anyhow::Ok(File::open(folder)?.sync_all()?)
+        Ok::<_, ProjectError>(File::open(folder)?.sync_all()?)
     };
     let saved = saved.await.inspect_err(|_| drop(fs::remove_file(&draft)));
     saved.with_context(|| {
@@ -39,5 +39,6 @@ async fn write(folder: &Path, upgrade: &mut Upgrade, file: &File) -> Result<()> 
     tables::write(&mut upgrade.session, upgrade.from, &mut archive, monitor).await?;
     let summary = &mut BackupSummary::default();
     FolderCopier { folder, excluded: Vec::new(), archive: &mut archive, summary, monitor }.write_essential()?;
-    archive.finish().map(drop)
+    archive.finish()?;
+    Ok(())
 }

@@ -2,7 +2,7 @@
 
 use super::archive::BackupWriter;
 use super::{BackupMonitor, TABLES_FOLDER};
-use anyhow::{Context, Result};
+use crate::error::{Context, Result};
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;

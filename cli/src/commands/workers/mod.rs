@@ -8,6 +8,7 @@ use crate::output::{self, OrderedMap, counted};
 use anyhow::{Result, ensure};
 use muster_db::{StoredFailure, WorkerKind};
 use muster_project::error::{Outage, ProjectError};
+use muster_project::observer::WorkerCounts;
 use muster_project::operations::stored_failures;
 use muster_server::workers::{self, WorkerOptions};
 use observer::ConsoleObserver;
@@ -95,7 +96,10 @@ impl WorkerCommand {
                 (WorkerKind::Generate, WorkerOptions { app, ..dry_run.worker_options() })
             }
         };
-        Ok(run_pass(context, worker, options, &stop_on_signal()?).await?)
+        let stop = stop_on_signal()?;
+        let dry_run = options.dry_run;
+        let tally = run_pass(context, worker, options, &stop).await?;
+        report(context, worker, &tally, dry_run, &stop)
     }
 }
 
@@ -104,17 +108,25 @@ async fn run_pass(
     worker: WorkerKind,
     options: WorkerOptions,
     stop: &CancellationToken,
-) -> Result<(), ProjectError> {
+) -> Result<WorkerCounts, ProjectError> {
     let project = context.project().await?;
     // Credit needs valid plan classes, because they decide which versions count as CPU versions.
     if worker == WorkerKind::Validate {
         project.check_config_files()?;
     }
     let observer = Arc::new(ConsoleObserver::new(worker, context.output));
-    let dry_run = options.dry_run;
     let tally = workers::run_pass(project, worker, options, observer.clone(), stop.clone()).await;
     observer.finish();
-    let tally = tally?;
+    tally
+}
+
+fn report(
+    context: &Context,
+    worker: WorkerKind,
+    tally: &WorkerCounts,
+    dry_run: bool,
+    stop: &CancellationToken,
+) -> Result<()> {
     let mut counts = Vec::new();
     let mut phrases = Vec::new();
     for (key, noun) in counters(worker) {
@@ -124,11 +136,7 @@ async fn run_pass(
     }
     let text = format!("{} {}.", if dry_run { "Would handle" } else { "Handled" }, phrases.join(", "));
     context.output.result(PassReport { counts: OrderedMap(counts), dry_run }, text)?;
-    muster_project::ensure!(
-        !stop.is_cancelled(),
-        Internal,
-        "interrupted; the work done so far is saved, so run the command again for the rest"
-    );
+    ensure!(!stop.is_cancelled(), "interrupted; the work done so far is saved, so run the command again for the rest");
     Ok(())
 }
 
@@ -159,14 +167,18 @@ fn counters(worker: WorkerKind) -> Vec<(&'static str, &'static str)> {
 async fn dump_with_retries(context: &Context, dump: &Dump) -> Result<()> {
     let stop = stop_on_signal()?;
     loop {
-        let outcome = run_pass(context, WorkerKind::Dump, dump.worker_options(), &stop).await;
-        let is_down = |error: &&ProjectError| error.outage() == Some(Outage::Database);
-        let Some((error, period)) = outcome.as_ref().err().filter(is_down).zip(dump.retry_period()) else {
-            return Ok(outcome?);
+        let options = dump.worker_options();
+        let dry_run = options.dry_run;
+        let error = match run_pass(context, WorkerKind::Dump, options, &stop).await {
+            Ok(tally) => return report(context, WorkerKind::Dump, &tally, dry_run, &stop),
+            Err(error) => error,
+        };
+        let (Some(Outage::Database), Some(period)) = (error.outage(), dump.retry_period()) else {
+            return Err(error.into());
         };
         output::warn([format!("{error:#}; trying again in {} s", period.as_secs())]);
         if stop.run_until_cancelled(tokio::time::sleep(period)).await.is_none() {
-            return Ok(outcome?);
+            return Err(error.into());
         }
     }
 }
