@@ -5,7 +5,8 @@ const SEGMENT_SIZE: u64 = 1 << 17;
 /// This limit keeps the table of divisors small whatever the arguments.
 const MAX_RANGE_END: u64 = 1 << 48;
 
-/// What the app prints for its arguments `TAR_BLOCK_BYTES BLOCK_SIZE`: the count of primes from `TAR_BLOCK_BYTES × BLOCK_SIZE` up to the next block.
+/// Returns what the app prints for its arguments `BLOCK WIDTH`: the count of primes from `BLOCK × WIDTH` up to the next
+/// block.
 pub fn answer(arguments: &[String]) -> Result<u64, &'static str> {
     const USAGE: &str = "usage: primes BLOCK WIDTH, with (BLOCK + 1) x WIDTH below 2^48";
     let [block, width] = arguments else { return Err(USAGE) };
