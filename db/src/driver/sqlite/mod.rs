@@ -206,7 +206,7 @@ mod tests {
     fn parameters_may_come_in_any_order_be_repeated_or_be_unused() {
         let database = scratch_database([].into_iter()).unwrap();
         let mut statement = database.prepare("SELECT $3 || $1 || $3 AS text").unwrap();
-        bind_by_name(&mut statement, &params!["a", "b", "c"]).unwrap();
+        bind_by_name(&mut statement, &["a", "b", "c"].map(|text| Value::Text(Some(text.into())))).unwrap();
         assert_eq!(first_row(&mut statement).get::<String>("text").unwrap(), "cac");
     }
 
