@@ -1,6 +1,6 @@
 //! How a job's arguments reach its program: through the wrapper, or split by the client itself.
 
-use crate::files::{JobPayload, Layout, Package, WrapperKind};
+use crate::files::{ArchiveRole, JobPayload, Layout, Package, WrapperKind};
 use crate::reply::AppVersion;
 use muster_wrapper::WrapperConfig;
 use serde::{Deserialize, Serialize};
@@ -47,16 +47,33 @@ pub(crate) fn for_instance(version: &AppVersion, layout: &Layout, payload: &JobP
     let arguments = &payload.arguments;
     let package = version.package.as_deref();
     let line = || payload.command_line.clone().unwrap_or_else(|| join(arguments));
-    match package.and_then(|package| Some((package.wrapped_by()?, &package.program.file.name))) {
-        Some((WrapperKind::Muster, program)) => {
-            WrapperConfig { program: program.clone(), stdout: layout.stdout.clone(), arguments: arguments.clone() }
-                .to_command_line()
-        }
+    match package.and_then(|package| Some((package.wrapped_by()?, package))) {
+        Some((WrapperKind::Muster, package)) => for_wrapper(package, layout, payload),
         Some((WrapperKind::Boinc, _)) => {
             format!("--nthreads {} {} {}", version.threads, WrapperKind::PASSTHROUGH_FLAG, line())
         }
         Some((WrapperKind::OlderBoinc, _)) | None => line(),
     }
+}
+
+/// Returns the command line that has muster's wrapper run one job.
+pub fn for_wrapper(package: &Package, layout: &Layout, payload: &JobPayload) -> String {
+    let names_of = |role| {
+        let files = package.files().map(|signed| &signed.file).chain(&layout.inputs).chain(&payload.inputs);
+        files.filter(move |file| file.archive_role() == Some(role)).map(|file| file.name.clone())
+    };
+    let config = WrapperConfig {
+        program: package.program_name().into(),
+        stdout: layout.stdout.clone(),
+        arguments: payload.arguments.clone(),
+        interpreter: package.interpreter.clone(),
+        checkpoints: package.checkpoints.clone(),
+        bundle: names_of(ArchiveRole::Bundle).next(),
+        libraries: names_of(ArchiveRole::Libraries).next(),
+        environment: names_of(ArchiveRole::Environment).next(),
+        folders: names_of(ArchiveRole::Folder).collect(),
+    };
+    config.to_command_line()
 }
 
 /// Fails if `arguments` are too long for any program to receive.

@@ -16,9 +16,44 @@ pub struct Download {
     pub sha256: String,
     #[serde(default, skip_serializing_if = "is_default")]
     pub physical: Option<Box<PhysicalFile>>,
+    /// Set for a packed folder, which muster's wrapper unpacks.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub archive: Option<Box<Archive>>,
+}
+
+/// What is known about a download that is a gzipped tar file.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Archive {
+    pub role: ArchiveRole,
+    pub unpacked_size: u64,
+    /// For an environment, a digest of all that it was built from. A later version with the same recipe reuses it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub recipe: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ArchiveRole {
+    /// A version's own tree of files.
+    Bundle,
+    /// The shared libraries that a Linux program needs.
+    Libraries,
+    /// A conda environment.
+    Environment,
+    /// An input that is a folder.
+    Folder,
 }
 
 impl Download {
+    pub fn archive_role(&self) -> Option<ArchiveRole> {
+        self.archive.as_ref().map(|archive| archive.role)
+    }
+
+    /// Whether the client puts a link to the file in the slot, instead of a copy.
+    pub fn is_linked(&self) -> bool {
+        self.archive.is_some() || self.physical.as_ref().is_some_and(|physical| physical.linked)
+    }
+
     /// Returns the file's path, which is the same in the file store and below the master URL.
     pub fn route(&self) -> String {
         download_route(&self.sha256)
@@ -88,6 +123,18 @@ pub struct Package {
     /// The revision of muster's wrapper in this package. The first release has revision zero.
     #[serde(default, skip_serializing_if = "is_default")]
     pub wrapper_revision: u32,
+    /// If `program` is an archive, the path of the program in it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub run: Option<String>,
+    /// The command of the environment that runs the program, and its options.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub interpreter: Vec<String>,
+    /// The files or folders from which the program resumes after a restart.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub checkpoints: Vec<String>,
+    /// The oldest GNU C library that the files run with, as major and minor version.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub min_glibc: Option<(u32, u32)>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -139,8 +186,23 @@ impl WrapperKind {
 impl Package {
     /// Makes the package of a program that the client starts without a wrapper.
     pub fn new(program: SignedFile, extras: Vec<SignedFile>) -> Package {
-        let flags = VersionFlags::default();
-        Package { program, extras, wrapper: None, wrapper_kind: WrapperKind::default(), flags, wrapper_revision: 0 }
+        Package {
+            program,
+            extras,
+            wrapper: None,
+            wrapper_kind: WrapperKind::default(),
+            flags: VersionFlags::default(),
+            wrapper_revision: 0,
+            run: None,
+            interpreter: Vec::new(),
+            checkpoints: Vec::new(),
+            min_glibc: None,
+        }
+    }
+
+    /// Returns the program's path in the task's folder.
+    pub fn program_name(&self) -> &str {
+        self.run.as_deref().unwrap_or(&self.program.file.name)
     }
 
     pub fn wrapped_by(&self) -> Option<WrapperKind> {

@@ -21,23 +21,47 @@ pub const REVISION: u32 = 1;
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct WrapperConfig {
-    /// The program's file name in the slot.
+    /// The program's path in the task's folder.
     pub program: String,
     /// The file that receives the program's stdout.
     pub stdout: Option<String>,
     pub arguments: Vec<String>,
+    /// The command of the environment that runs the program, and its options, such as `python`.
+    pub interpreter: Vec<String>,
+    /// The files or folders from which the program resumes after a restart.
+    pub checkpoints: Vec<String>,
+    /// The names of the client's links to archives: the version's tree of files, its shared libraries and its conda
+    /// environment. An archive is a gzipped tar file, and the host's tasks share one unpacked copy.
+    pub bundle: Option<String>,
+    pub libraries: Option<String>,
+    pub environment: Option<String>,
+    /// The names of the client's links to archived input folders. Each link is replaced by its folder.
+    pub folders: Vec<String>,
 }
 
 impl WrapperConfig {
     pub fn to_command_line(&self) -> String {
         let mut line = format!("--program={}", utf8_percent_encode(&self.program, ESCAPED));
-        if let Some(stdout) = &self.stdout {
-            let _ = write!(line, " --stdout={}", utf8_percent_encode(stdout, ESCAPED));
+        let names = [
+            ("stdout", &self.stdout),
+            ("bundle", &self.bundle),
+            ("libraries", &self.libraries),
+            ("environment", &self.environment),
+        ];
+        for (flag, name) in names {
+            if let Some(name) = name {
+                let _ = write!(line, " --{flag}={}", utf8_percent_encode(name, ESCAPED));
+            }
         }
-        // All arguments go into one word, because the client has room for only 100 words.
-        line.push_str(" --arguments=");
-        for argument in &self.arguments {
-            let _ = write!(line, "{},", utf8_percent_encode(argument, ESCAPED));
+        let lists =
+            [("interpreter", &self.interpreter), ("checkpoints", &self.checkpoints), ("folders", &self.folders)];
+        let lists = lists.into_iter().filter(|(_, items)| !items.is_empty());
+        // A list goes into one word, because the client has room for only 100 words.
+        for (flag, items) in lists.chain([("arguments", &self.arguments)]) {
+            let _ = write!(line, " --{flag}=");
+            for item in items {
+                let _ = write!(line, "{},", utf8_percent_encode(item, ESCAPED));
+            }
         }
         line
     }
@@ -45,12 +69,19 @@ impl WrapperConfig {
     /// Parses the command line. Unknown words, such as the client's own, are ignored.
     pub fn from_args(args: impl IntoIterator<Item = String>) -> Option<WrapperConfig> {
         let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
+        let decode_list = |list: &str| list.split_terminator(',').map(decode).collect();
         let mut config = WrapperConfig::default();
         for arg in args {
             match arg.split_once('=') {
                 Some(("--program", name)) => config.program = decode(name),
                 Some(("--stdout", name)) => config.stdout = Some(decode(name)),
-                Some(("--arguments", list)) => config.arguments = list.split_terminator(',').map(decode).collect(),
+                Some(("--arguments", list)) => config.arguments = decode_list(list),
+                Some(("--interpreter", list)) => config.interpreter = decode_list(list),
+                Some(("--checkpoints", list)) => config.checkpoints = decode_list(list),
+                Some(("--bundle", name)) => config.bundle = Some(decode(name)),
+                Some(("--libraries", name)) => config.libraries = Some(decode(name)),
+                Some(("--environment", name)) => config.environment = Some(decode(name)),
+                Some(("--folders", list)) => config.folders = decode_list(list),
                 _ => {}
             }
         }
@@ -66,7 +97,17 @@ mod tests {
     fn any_arguments_survive_the_clients_splitting() {
         for arguments in [&[][..], &[""], &["a b", "", "\"'<&,%é\n", "--program=x"]] {
             let arguments = arguments.iter().map(ToString::to_string).collect();
-            let config = WrapperConfig { program: "my app".into(), stdout: Some("out,1".into()), arguments };
+            let config = WrapperConfig {
+                program: "my app".into(),
+                stdout: Some("out,1".into()),
+                arguments,
+                interpreter: vec!["python".into(), "-O".into()],
+                checkpoints: vec!["a b".into()],
+                bundle: Some("b".into()),
+                libraries: Some("l".into()),
+                environment: Some("e".into()),
+                folders: vec!["in,1".into(), "in 2".into()],
+            };
             let line = config.to_command_line() + " --device 0";
             assert!(!line.contains(['"', '\'', '<', '&']));
             assert_eq!(WrapperConfig::from_args(line.split_whitespace().map(String::from)), Some(config));

@@ -20,7 +20,7 @@ impl Session {
             let size = row.get("size")?;
             let md5 = row.get("md5")?;
             let sha256 = row.get("sha256")?;
-            Ok(Download { name, size, md5, sha256, physical: None })
+            Ok(Download { name, size, md5, sha256, ..Download::default() })
         };
         let rows = self.query_set(find, RowSet::of(names).column("wanted", |name| *name)).await?;
         rows.iter().map(|row| read(row).map(|file: Download| (file.name.clone(), file))).collect()

@@ -30,7 +30,7 @@ impl Hasher {
     pub fn into_download(self, name: &str) -> Download {
         let md5 = hex::encode(self.md5.finalize());
         let sha256 = hex::encode(self.sha256.finalize());
-        Download { name: name.into(), size: self.size, md5, sha256, physical: None }
+        Download { name: name.into(), size: self.size, md5, sha256, ..Download::default() }
     }
 
     pub async fn of(pieces: impl Stream<Item = Result<Bytes>>) -> Result<Hasher> {

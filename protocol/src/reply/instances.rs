@@ -196,7 +196,7 @@ impl<'a> InstanceWriter<'a> {
 }
 
 fn write_download_ref<'x>(xml: &'x mut XmlWriter, name: &str, file: &Download) -> &'x mut XmlWriter {
-    write_file_ref(xml, name, &file.name, file.physical.as_ref().is_some_and(|physical| physical.linked))
+    write_file_ref(xml, name, &file.name, file.is_linked())
 }
 
 /// Without `copy_file` the program finds a link in BOINC's own format, which only BOINC's library can follow.
