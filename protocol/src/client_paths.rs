@@ -62,7 +62,7 @@ fn check_length(url: &MasterUrl, kind: &str, name: &str, suffix_bytes: usize) ->
 }
 
 /// Says why Windows could not store a file at this relative path.
-pub(crate) fn check_on_windows(path: &str) -> Result<(), &'static str> {
+pub fn check_on_windows(path: &str) -> Result<(), &'static str> {
     for part in path.split('/') {
         if part.ends_with('.') {
             return Err("Windows drops a dot at the end of a name, so leave it out");

@@ -44,7 +44,11 @@ impl Hasher {
 
 /// Reads the whole file to compute its size and digests.
 pub async fn hash_file(name: &str, source: &FileSource) -> Result<Download> {
-    Ok(Hasher::of(source.open_stream().await?).await?.into_download(name))
+    let mut download = Hasher::of(source.open_stream().await?).await?.into_download(name);
+    if let FileSource::Archive(packed) = source {
+        download.archive = Some(packed.archive.clone().into());
+    }
+    Ok(download)
 }
 
 impl std::io::Write for Hasher {

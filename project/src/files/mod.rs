@@ -1,5 +1,6 @@
 //! The file store, which holds downloads and uploads. A write returns once it is synced.
 
+pub mod archive;
 mod downloads;
 mod hasher;
 mod location;

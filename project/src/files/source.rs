@@ -1,5 +1,6 @@
 //! A file that is to be published, and where it comes from.
 
+use super::archive::PackedArchive;
 use crate::error::ProjectError::Invalid;
 use crate::error::{ProjectError, Result, bail};
 use bytes::Bytes;
@@ -10,6 +11,7 @@ use muster_protocol::names::check_input_name;
 use serde::{Deserialize, Serialize};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use tokio_util::io::ReaderStream;
 use utoipa::ToSchema;
 
@@ -17,6 +19,8 @@ use utoipa::ToSchema;
 pub enum FileSource {
     Path(PathBuf),
     Embedded(Bytes),
+    /// A packed folder, in a temporary file that lasts as long as any clone of this value.
+    Archive(Arc<PackedArchive>),
     /// A file that is already in the project's store. `origin` is where its submitter had it.
     Stored {
         sha256: String,
@@ -77,6 +81,7 @@ impl FileSource {
         match self {
             FileSource::Path(path) => Some(path.display().to_string()),
             FileSource::Embedded(_) => None,
+            FileSource::Archive(packed) => packed.origin.clone(),
             FileSource::Stored { origin, .. } => origin.clone(),
         }
     }
@@ -84,7 +89,7 @@ impl FileSource {
     pub(crate) fn is_executable(&self) -> bool {
         match self {
             FileSource::Path(path) => path.metadata().is_ok_and(|metadata| metadata.permissions().mode() & 0o100 != 0),
-            FileSource::Embedded(_) => false,
+            FileSource::Embedded(_) | FileSource::Archive(_) => false,
             FileSource::Stored { executable, .. } => *executable,
         }
     }
@@ -100,15 +105,18 @@ impl FileSource {
             FileSource::Stored { sha256, .. } => {
                 bail!(NotFound, "the project has no file with the SHA-256 {sha256}; upload it, then submit again")
             }
-            FileSource::Path(path) => {
-                // An unreadable source is no outage, because the project's other files are not affected.
-                let message = format!("cannot read {}", path.display());
-                let unreadable = move |error: std::io::Error| ProjectError::Internal(error.into()).context(&message);
-                let file = tokio::fs::File::open(path).await.map_err(unreadable.clone())?;
-                Ok(ReaderStream::with_capacity(file, 256 << 10).map(move |chunk| chunk.map_err(&unreadable)).boxed())
-            }
+            FileSource::Path(path) => open_file(path).await,
+            FileSource::Archive(packed) => open_file(&packed.path).await,
         }
     }
+}
+
+async fn open_file(path: &Path) -> Result<BoxStream<'static, Result<Bytes>>> {
+    // An unreadable source is no outage, because the project's other files are not affected.
+    let message = format!("cannot read {}", path.display());
+    let unreadable = move |error: std::io::Error| ProjectError::Internal(error.into()).context(&message);
+    let file = tokio::fs::File::open(path).await.map_err(unreadable.clone())?;
+    Ok(ReaderStream::with_capacity(file, 256 << 10).map(move |chunk| chunk.map_err(&unreadable)).boxed())
 }
 
 impl NamedFile {

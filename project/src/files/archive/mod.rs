@@ -1,0 +1,86 @@
+//! Packs a tree of folders, plain files and links into a gzipped tar file, which muster's wrapper unpacks. The
+//! functions here block.
+
+mod names;
+mod packing;
+mod reading;
+
+pub use packing::PackedArchive;
+
+use crate::error::ProjectError::Invalid;
+use crate::error::Result;
+use muster_wrapper::listing::{Entry, Listing};
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+/// The content of a future archive. Names are relative paths whose parts are joined by `/`.
+#[derive(Clone, Debug, Default)]
+pub struct Tree {
+    listing: Listing,
+    /// Where each plain file is on this computer.
+    files: BTreeMap<String, PathBuf>,
+    /// The folder that the tree was read from.
+    folder: Option<PathBuf>,
+    /// Why a file could not be added. Checking or packing the tree reports it.
+    refusal: Option<String>,
+}
+
+impl Tree {
+    /// Adds the file that `path` leads to, and the folders above `name`. It replaces a file of that name.
+    pub fn add_file(&mut self, name: &str, path: &Path) {
+        if let Err(refusal) = self.try_add_file(name, path) {
+            self.refusal.get_or_insert(refusal);
+        }
+    }
+
+    fn try_add_file(&mut self, name: &str, path: &Path) -> Result<(), String> {
+        let metadata = path.metadata().map_err(|error| unreadable(path, &error))?;
+        if !metadata.is_file() {
+            return Err(format!("{} is not a plain file; name the files one by one", path.display()));
+        }
+        let entry = Entry::File { size: metadata.len() };
+        let name = match self.files.contains_key(name) {
+            true => {
+                self.listing.replace(name, entry);
+                name.into()
+            }
+            false => self.listing.add(name, entry)?,
+        };
+        self.files.insert(name, path.into());
+        Ok(())
+    }
+
+    /// Removes what `keep` rejects. A folder goes with all that is in it, and a link goes with its target.
+    pub fn retain(&mut self, keep: impl FnMut(&str) -> bool) {
+        self.listing.retain(keep);
+        self.files.retain(|name, _| self.listing.get(name).is_some());
+    }
+
+    /// Returns the plain files' names, in order, with their paths on this computer.
+    pub fn files(&self) -> impl Iterator<Item = (&str, &Path)> {
+        self.files.iter().map(|(name, path)| (name.as_str(), path.as_path()))
+    }
+
+    /// Returns the plain file that `name` leads to, through any links.
+    pub fn resolve(&self, name: &str) -> Option<&Path> {
+        let resolved = self.listing.resolve(name).ok().filter(|_| !name.starts_with('/'))?;
+        self.files.get(&resolved).map(PathBuf::as_path)
+    }
+
+    /// Fails if the hosts of `platform` could not hold the tree. `None` stands for every platform.
+    pub fn check_names(&self, platform: Option<&str>) -> Result<()> {
+        self.refusal.clone().map_or(Ok(()), |refusal| Err(Invalid(refusal)))?;
+        names::check(&self.listing, "", platform).map_err(|reason| self.refuse(reason))
+    }
+
+    fn refuse(&self, reason: String) -> crate::error::ProjectError {
+        match &self.folder {
+            Some(folder) => Invalid(format!("in {}, {reason}", folder.display())),
+            None => Invalid(reason),
+        }
+    }
+}
+
+fn unreadable(path: &Path, error: &std::io::Error) -> String {
+    format!("{} cannot be read: {error}; check the path and its permissions", path.display())
+}
