@@ -26,7 +26,7 @@ mod session;
 mod submitters;
 mod worker_kind;
 
-pub use accounts::hosts::KnownHost;
+pub use accounts::hosts::{HostReport, KnownHost};
 pub use accounts::records::SuspectAccount;
 pub use accounts::teams::{TeamDetails, TeamListing};
 pub use accounts::tokens::{AccountToken, AccountTokenKind};

@@ -24,12 +24,24 @@ pub struct KnownHost {
     pub state: HostState,
 }
 
-/// What one scheduler request says about its host.
-struct Contact<'a> {
-    host: &'a Host,
-    state: &'a HostState,
+/// What one scheduler request says about its host, in the form in which it is stored. It is made before the request
+/// joins a round, because rounds run one at a time.
+pub struct HostReport {
+    state: String,
     profile: String,
     profile_digest: String,
+}
+
+impl HostReport {
+    pub fn of(request: &SchedulerRequest) -> HostReport {
+        let profile = Json(&request.profile).to_text();
+        HostReport { state: Json(&request.host_state).to_text(), profile_digest: md5_hex(&profile), profile }
+    }
+}
+
+struct Contact<'a> {
+    host: &'a Host,
+    report: &'a HostReport,
 }
 
 impl Session {
@@ -86,16 +98,15 @@ impl Session {
         self.reserve("hosts", count).await.map(HostId)
     }
 
-    pub async fn store_hosts(&mut self, callers: &[(&SchedulerRequest, &SchedulerCaller)], now: Time) -> Result<()> {
+    pub async fn store_hosts(&mut self, callers: &[(&HostReport, &SchedulerCaller)], now: Time) -> Result<()> {
         let mut new = Vec::new();
         let mut changed = Vec::new();
         let mut same = Vec::new();
-        for (request, SchedulerCaller { host, recognition, fingerprint_changed, .. }) in callers {
-            let profile = Json(&request.profile).to_text();
-            let contact = Contact { host, state: &request.host_state, profile_digest: md5_hex(&profile), profile };
+        for (report, SchedulerCaller { host, recognition, fingerprint_changed, .. }) in callers {
+            let contact = Contact { host, report };
             match self.loaded.profile_digests.get(&host.id) {
                 _ if *recognition == Recognition::New => new.push(contact),
-                Some(digest) if *digest == contact.profile_digest && !fingerprint_changed => same.push(contact),
+                Some(digest) if *digest == report.profile_digest && !fingerprint_changed => same.push(contact),
                 _ => changed.push(contact),
             }
         }
@@ -116,7 +127,7 @@ impl Session {
         changed.append(&mut new);
         let profiles = RowSet::of(&changed)
             .column("host_id", |contact| contact.host.id)
-            .column("profile", |contact| &contact.profile);
+            .column("profile", |contact| &contact.report.profile);
         self.upsert("host_profiles", profiles, "ON CONFLICT (host_id) DO UPDATE SET profile = excluded.profile").await
     }
 
@@ -127,24 +138,35 @@ impl Session {
             FROM instances CROSS JOIN jobs
             WHERE host_id {in_given_ids} AND state = 'in_progress' AND jobs.id = job_id"
         );
+        let mut found = Vec::new();
+        self.for_each_row_of_set(&find, RowSet::of_ids(hosts), |row| {
+            found.push((row.get("host_id")?, row.get("submission_id")?, read_held_instance(&row)?));
+            Ok(())
+        })
+        .await?;
         let mut held = HashMap::<_, Vec<_>>::new();
-        for row in self.query_set(&find, RowSet::of_ids(hosts)).await? {
-            let exclusive = self.submission_info(row.get("submission_id")?).await?.attributes.is_exclusive();
-            held.entry(row.get("host_id")?).or_default().push(HeldInstance {
-                key: row.instance_key()?,
-                job_name: row.get("name")?,
-                resource_use: ResourceUse {
-                    app: row.get("app_id")?,
-                    resource: row.get("resource")?,
-                    memory: row.get("memory")?,
-                    exclusive,
-                },
-                job_has_canonical: row.optional::<u32>("canonical")?.is_some(),
-                job_failures: Failures(row.get("failures")?),
-            });
+        for (host, submission, mut instance) in found {
+            instance.resource_use.exclusive = self.submission_info(submission).await?.attributes.is_exclusive();
+            held.entry(host).or_default().push(instance);
         }
         Ok(held)
     }
+}
+
+/// Reads all but `exclusive`, which is a property of the job's submission.
+fn read_held_instance(row: &Row) -> Result<HeldInstance> {
+    Ok(HeldInstance {
+        key: row.instance_key()?,
+        job_name: row.get("name")?,
+        resource_use: ResourceUse {
+            app: row.get("app_id")?,
+            resource: row.get("resource")?,
+            memory: row.get("memory")?,
+            exclusive: false,
+        },
+        job_has_canonical: row.optional::<u32>("canonical")?.is_some(),
+        job_failures: Failures(row.get("failures")?),
+    })
 }
 
 fn contact_set<'a>(contacts: &'a [Contact<'a>]) -> RowSet<'a, Contact<'a>> {
@@ -152,7 +174,7 @@ fn contact_set<'a>(contacts: &'a [Contact<'a>]) -> RowSet<'a, Contact<'a>> {
         .key("id", |contact| contact.host.id)
         .column("sequence", |contact| contact.host.sequence)
         .column("contacted_at", |contact| contact.host.contacted_at)
-        .column("situation", |contact| Json(contact.state))
+        .column("situation", |contact| &contact.report.state)
 }
 
 fn description_set<'a>(contacts: &'a [Contact<'a>]) -> RowSet<'a, Contact<'a>> {
@@ -163,7 +185,7 @@ fn description_set<'a>(contacts: &'a [Contact<'a>]) -> RowSet<'a, Contact<'a>> {
         .column("computer", |contact| contact.host.fingerprint.origin.computer.unwrap_or(0))
         .column("network", |contact| contact.host.fingerprint.origin.network.unwrap_or(0))
         .column("contacted_hour", |contact| hour_of(contact.host.contacted_at))
-        .column("profile_digest", |contact| &contact.profile_digest)
+        .column("profile_digest", |contact| &contact.report.profile_digest)
 }
 
 pub(crate) fn read_known_host(row: &Row) -> Result<KnownHost> {

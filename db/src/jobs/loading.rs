@@ -73,11 +73,14 @@ impl Session {
             sent_at, expires_at, flops_estimate, claimed_flops, core_cap, returned_at, client_state, exit_status,
             elapsed_seconds, cpu_seconds, credit FROM given CROSS JOIN instances WHERE job_id = given.id";
         let index_by_id: HashMap<_, _> = jobs.iter().enumerate().map(|(index, job)| (job.id, index)).collect();
-        for row in self.query_set(find, RowSet::of(&jobs).column("id", |job| job.id)).await? {
+        let ids = Vec::from_iter(jobs.iter().map(|job| job.id));
+        self.for_each_row_of_set(find, RowSet::of_ids(&ids), |row| {
             if let Some(&index) = index_by_id.get(&row.get("job_id")?) {
                 jobs[index].instances.push(read_instance(&row)?);
             }
-        }
+            Ok(())
+        })
+        .await?;
         for job in &mut jobs {
             job.instances.sort_unstable_by_key(|instance| instance.number);
             self.loaded.remember(job);

@@ -116,6 +116,16 @@ impl Session {
         self.run(statement, StatementInput::Set(set.into_columns()))
     }
 
+    /// Like [`Session::query_set`], but passes each row to `callback` while PostgreSQL is still finding the next.
+    pub(crate) fn for_each_row_of_set<'a, T, F: FnMut(Row) -> Result<()> + 'a>(
+        &'a mut self,
+        statement: &'a str,
+        set: RowSet<'_, T>,
+        callback: F,
+    ) -> impl Future<Output = Result<()>> + use<'a, T, F> {
+        self.connection.run(statement, StatementInput::Set(set.into_columns()), callback)
+    }
+
     pub(crate) async fn insert<T>(&mut self, table: &str, set: RowSet<'_, T>) -> Result<()> {
         self.upsert(table, set, "").await
     }

@@ -132,7 +132,21 @@ async fn serve<R: Round>(round: &mut R, all: Vec<PendingRequest<R>>) -> Result<V
             Err(_) => bisect.split(part),
         }
     }
-    Ok(inputs.into_iter().zip(unanswered).filter_map(|(input, reply_sender)| Some((input, reply_sender?))).collect())
+    let mut deferred = Vec::new();
+    let mut answered = Vec::with_capacity(inputs.len());
+    for (input, reply_sender) in inputs.into_iter().zip(unanswered) {
+        match reply_sender {
+            Some(reply_sender) => deferred.push((input, reply_sender)),
+            None => answered.push(input),
+        }
+    }
+    drop_in_background(answered);
+    Ok(deferred)
+}
+
+/// Frees a round's data on another thread, so that the next round need not wait for that.
+fn drop_in_background(data: impl Send + 'static) {
+    tokio::spawn(async move { drop(data) });
 }
 
 async fn run_with_retries<'a, R: Round>(

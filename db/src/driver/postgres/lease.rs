@@ -3,7 +3,7 @@
 
 use super::pools::CONNECTION_TIMEOUT;
 use crate::{Error, Result};
-use futures::TryStreamExt;
+use futures::{FutureExt, TryStreamExt};
 use sqlx::pool::PoolConnection;
 use sqlx::postgres::{PgConnectOptions, PgRow};
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Execute, Executor, Postgres};
@@ -80,6 +80,10 @@ impl Lease {
 
 async fn wait_for_response<T>(options: &PgConnectOptions, answer: impl Future<Output = T>) -> Result<T> {
     let mut answer = pin!(answer);
+    // Most rows have already arrived, and need no timer.
+    if let Some(answer) = answer.as_mut().now_or_never() {
+        return Ok(answer);
+    }
     loop {
         if let Ok(answer) = timeout(RESPONSE_TIMEOUT, &mut answer).await {
             return Ok(answer);

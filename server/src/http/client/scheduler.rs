@@ -9,6 +9,7 @@ use axum::body::BodyDataStream;
 use axum::extract::{Request, State};
 use axum::http::header::CONTENT_LENGTH;
 use futures::TryStreamExt;
+use muster_db::HostReport;
 use muster_project::Trigger;
 use muster_protocol::reply::{Message, ReplyContext, SchedulerReply};
 use muster_protocol::request::{SchedulerRequest, UnreadItems};
@@ -123,7 +124,8 @@ async fn serve(server: &Server, origin: RequestOrigin, request: SchedulerRequest
     }
     let key_digest = server.project.keys.digest(&request.account_key);
     let network = origin.public_network().and_then(|network| server.project.keys.network_digest(network));
-    server.scheduling.join(SchedulerCall { request, key_digest, network }).await.unwrap_or_else(|error| match error {
+    let call = SchedulerCall { host_report: HostReport::of(&request), request, key_digest, network };
+    server.scheduling.join(call).await.unwrap_or_else(|error| match error {
         RoundError::Busy => busy_reply(server),
         RoundError::Failed(fault) => {
             server.metrics.turned_away.with_label_values(&["failed"]).inc();

@@ -6,10 +6,10 @@ mod identify;
 mod url_move;
 
 use super::wakeups::Wakeups;
-use crate::rounds::Round;
+use crate::rounds::{Round, drop_in_background};
 use activity::record_activity;
 use identify::{Identity, identify};
-use muster_db::{CachedCatalog, Error, MasterUrls, Result, Session};
+use muster_db::{CachedCatalog, Error, HostReport, MasterUrls, Result, Session};
 use muster_project::damage::{find_missing_files, record_missing_files};
 use muster_project::scheduling::decide;
 use muster_project::{Project, distinct};
@@ -26,6 +26,7 @@ const BAD_KEY_DELAY: Duration = Duration::from_secs(3600);
 
 pub(crate) struct SchedulerCall {
     pub(crate) request: SchedulerRequest,
+    pub(crate) host_report: HostReport,
     pub(crate) key_digest: String,
     /// The digest of the public network that the request came from.
     pub(crate) network: Option<i64>,
@@ -59,12 +60,12 @@ impl Round for SchedulerRound {
         let code_sign_key = &self.project.keys.code_sign_text;
         let round = RoundContext { project_config: &project_config, catalog, code_sign_key, now };
         let identities = identify(&mut session, calls, now).await?;
-        let requests: Vec<_> = (calls.iter().zip(&identities))
+        let (requests, host_reports): (Vec<_>, Vec<_>) = (calls.iter().zip(&identities))
             .filter_map(|(call, identity)| match identity {
-                Identity::Known(caller) => Some((&call.request, &**caller)),
+                Identity::Known(caller) => Some(((&call.request, &**caller), (&call.host_report, &**caller))),
                 _ => None,
             })
-            .collect();
+            .unzip();
         let account_changes = accounts::update(&mut session, &project_config.config, &requests).await?;
         let draining = self.url_move.draining_requests(&requests, now);
         let requests: Vec<_> = (requests.into_iter())
@@ -75,7 +76,7 @@ impl Round for SchedulerRound {
         let missing_files = find_missing_files(&self.project, &outcomes);
 
         exchange_trickles(&mut session, round, &requests, &mut outcomes).await?;
-        session.store_hosts(&requests, now).await?;
+        session.store_hosts(&host_reports, now).await?;
         self.url_move.announce(&mut session, &requests, &mut outcomes, now).await?;
         account_changes.add_to(&mut outcomes, &project_config.config);
         store(&mut session, &working_set, &outcomes, round).await?;
@@ -89,6 +90,7 @@ impl Round for SchedulerRound {
         session.commit().await?;
         self.project.damage.note_reports(working_set.jobs(), catalog, now);
         self.wakeups.notify_for(working_set.jobs());
+        drop_in_background(working_set);
 
         let mut replies =
             requests.iter().zip(outcomes).map(|(&(_, caller), outcome)| log_and_take_reply(caller, outcome));
