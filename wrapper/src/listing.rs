@@ -159,7 +159,7 @@ impl Listing {
             let entry = self.0.get(&target).unwrap_or(&Entry::Folder);
             let mut longest_path = path[parent(path).len()..].trim_start_matches('/').to_owned();
             if *entry == Entry::Folder {
-                if depth == MAX_DEPTH || known.get(&target) == Some(&None) {
+                if depth == MAX_DEPTH || matches!(known.get(&target), Some(None)) {
                     return Err(format!(
                         "{path:?} leads back to a folder that holds it, or lies too deep. Windows has copies in place \
                          of links, and cannot copy that; remove the link"
