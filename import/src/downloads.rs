@@ -4,7 +4,7 @@ use super::ImportProgress;
 use crate::importer::Importer;
 use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
-use muster_project::files::Hasher;
+use muster_project::files::hash_file;
 use muster_project::files::source::FileSource;
 use muster_protocol::files::Download;
 use muster_protocol::names::{check_physical_name, hierarchy_folder};
@@ -49,7 +49,7 @@ impl Importer<'_> {
         let project = self.project;
         let is_dry_run = self.is_dry_run;
         let store = async |(name, source): &(&str, FileSource)| match is_dry_run {
-            true => Ok(Hasher::of(source.open_stream().await?).await?.into_download(name)),
+            true => hash_file(name, source).await,
             false => project.files.publish(name, source).await,
         };
         let files: Vec<Download> = stream::iter(&named).map(store).buffered(MAX_CONCURRENT_FILES).try_collect().await?;

@@ -16,6 +16,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::block_in_place;
 
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+const BUSY_INTERVAL: Duration = Duration::from_millis(1);
 const WRITER_PRAGMAS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -32768;
     PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 8192; PRAGMA journal_size_limit = 67108864";
 const EXCLUSIVE_PRAGMAS: &str = "PRAGMA busy_timeout = 0; PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = FULL;
@@ -134,8 +135,8 @@ impl Pool {
     fn connect(&self, extra_flags: OpenFlags) -> rusqlite::Result<Connection> {
         super::configure_library();
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX | extra_flags;
-        let connection = Connection::open_with_flags(&self.path, flags)?;
-        connection.busy_timeout(BUSY_TIMEOUT)?;
+        let mut connection = Connection::open_with_flags(&self.path, flags)?;
+        connection.busy_handler(Some(wait_while_busy))?;
         connection.set_prepared_statement_cache_capacity(400);
         // Without this setting, a statement would be planned again for each new value of a parameter.
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
@@ -146,6 +147,13 @@ impl Pool {
     fn release(&self, connection: Connection) {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner).push(connection);
     }
+}
+
+/// Waits for another process's lock, and returns whether to try again. SQLite's own handler sleeps for longer each time,
+/// and the database would then stand idle whenever two processes take turns.
+fn wait_while_busy(attempts: i32) -> bool {
+    std::thread::sleep(BUSY_INTERVAL);
+    BUSY_INTERVAL * attempts.unsigned_abs() < BUSY_TIMEOUT
 }
 
 impl std::ops::Deref for Lease {

@@ -21,8 +21,6 @@ use tokio_util::sync::CancellationToken;
 
 /// A draft that has not been written to for this long is assumed to belong to a killed process.
 const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
-/// A larger transaction writes faster, but on SQLite the scheduler waits for it.
-const INSTANCES_PER_COMMIT: usize = 8192;
 /// How many transactions write jobs concurrently. PostgreSQL gives each its own core.
 const MAX_CONCURRENT_COMMITS: usize = 3;
 
@@ -101,7 +99,8 @@ impl DraftWriter<'_> {
         (stored, files): (&[Download], &[NamedFile]),
     ) -> Result<()> {
         let count = draft.spec.jobs as usize;
-        let per_commit = (INSTANCES_PER_COMMIT / draft.spec.replicas.max(2) as usize).max(1);
+        // Jobs with more than two replicas get proportionally smaller transactions.
+        let per_commit = (2 * JOBS_PER_COMMIT / draft.spec.replicas.max(2) as usize).max(1);
         let write_from = async |done: usize| {
             ensure!(!self.stop.is_cancelled(), Internal, "interrupted");
             let range = done..count.min(done + per_commit);
