@@ -13,6 +13,7 @@ mod output;
 mod progress;
 mod project_client;
 mod remote;
+mod wrappers;
 
 use anyhow::{Context as _, Result, ensure};
 use clap::parser::ValueSource;
@@ -29,9 +30,6 @@ const MAX_BLOCKING_THREADS: usize = 64;
 /// The limit on tokio's worker threads. A cluster's login node has hundreds of cores, but allows a process little
 /// address space and few threads.
 const MAX_WORKER_THREADS: usize = 32;
-
-/// The wrapper's executable, for volunteers' computers of the same platform as this build.
-const WRAPPER: &[u8] = include_bytes!(env!("MUSTER_WRAPPER"));
 
 /// A volunteer-computing project server for stock BOINC clients
 #[derive(Parser)]

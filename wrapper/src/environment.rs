@@ -1,15 +1,19 @@
 //! Tells the program which cores and GPUs it may use, in environment variables that common libraries read.
 
-use crate::init_data;
 use crate::slot::{TEMPORARY_FOLDER, WORKING_FOLDER};
-use muster_wrapper::{PROGRESS_FILE, THREADS_FLAG};
-use std::os::unix::ffi::OsStrExt;
+use crate::{init_data, system};
+use muster_wrapper::{PROGRESS_FILE, PROGRESS_VARIABLE, THREADS_FLAG};
 use std::path::{self, PathBuf};
 use std::{env, io};
 
-const PROGRESS_VARIABLE: &str = "MUSTER_PROGRESS";
-const THREAD_VARIABLES: [&str; 5] =
-    ["MUSTER_CORES", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "RAYON_NUM_THREADS"];
+const THREAD_VARIABLES: [&str; 6] = [
+    "MUSTER_CORES",
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "RAYON_NUM_THREADS",
+];
 /// The variable that selects devices, by the client's name for each vendor. AMD's runtime has several variables that
 /// filter one another, so only the lowest-level one is set.
 const DEVICE_VARIABLES: [(&str, &str); 3] =
@@ -32,11 +36,6 @@ pub(crate) fn progress_path() -> io::Result<PathBuf> {
     Ok(path::absolute(WORKING_FOLDER)?.join(PROGRESS_FILE))
 }
 
-/// Returns an environment entry that identifies the programs started in this slot.
-pub(crate) fn marker() -> io::Result<Vec<u8>> {
-    Ok([PROGRESS_VARIABLE.as_bytes(), b"=", progress_path()?.as_os_str().as_bytes()].concat())
-}
-
 fn resource_variables(args: &[String], vendor: &str) -> Vec<(&'static str, String)> {
     let threads = args.iter().find_map(|arg| arg.strip_prefix(THREADS_FLAG)).unwrap_or("1");
     let devices =
@@ -47,7 +46,7 @@ fn resource_variables(args: &[String], vendor: &str) -> Vec<(&'static str, Strin
             variables.push((name, devices.clone()));
         } else if variable_vendor == "NVIDIA" {
             // An instance on the CPU must not use a GPU that the client has given to another instance.
-            variables.push((name, String::new()));
+            variables.push((name, system::NO_CUDA_DEVICES.into()));
         }
     }
     variables.push(("MUSTER_GPUS", devices));

@@ -16,6 +16,8 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'
 pub const THREADS_FLAG: &str = "--threads=";
 /// The file in the program's working folder to which it may write its progress.
 pub const PROGRESS_FILE: &str = "boinc_progress";
+/// The variable that gives the program the full path of that file.
+pub const PROGRESS_VARIABLE: &str = "MUSTER_PROGRESS";
 /// Starts each line of stderr that repeats what the program printed.
 pub const PRINTED_PREFIX: &str = "wrapper: it printed: ";
 /// Raised when the wrapper gains something for which app versions should be added again.

@@ -3,21 +3,20 @@
 //! The client copies an instance's files into its slot before each start, but only those that are missing. So the
 //! wrapper moves them all into a working folder, where the program may change them freely. The next start discards that
 //! folder, and finds fresh copies in the slot. The program's files move back only when it has succeeded, so that the
-//! client can take the outputs.
+//! client can take the outputs. A program that has a checkpoint keeps its folder instead, and the fresh copies go.
 //!
 //! The wrapper may be killed between any two steps here, and the client in the middle of a copy.
 
 use crate::exit::FINISH_FILE;
-use crate::processes;
+use crate::files::{self, remove};
+use crate::init_data::{self, INIT_DATA_FILE};
+use crate::system;
 use std::collections::BTreeMap;
-use std::ffi::OsStr;
-use std::fs::{self, File, Permissions};
-use std::io::{self, ErrorKind, Write};
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::path::{self, Path, PathBuf};
 
-const WRAPPER_FOLDER: &str = "boinc_wrapper";
+pub(crate) const WRAPPER_FOLDER: &str = "boinc_wrapper";
 /// The program's current folder.
 pub(crate) const WORKING_FOLDER: &str = "boinc_wrapper/task";
 pub(crate) const TEMPORARY_FOLDER: &str = "boinc_wrapper/tmp";
@@ -28,9 +27,12 @@ const MANIFEST_FILE: &str = "boinc_wrapper/manifest";
 const RETURNED_MARKER: &str = "boinc_wrapper/returned";
 /// This marker exists while the client has been asked to copy missing files.
 const COPY_REQUESTED_MARKER: &str = "boinc_wrapper/asked";
+/// This record exists while the working folder holds a checkpoint that has reached the disk.
+pub(crate) const CHECKPOINT_RECORD: &str = "boinc_wrapper/checkpoint";
+/// This marker exists once a resumed run has failed.
+pub(crate) const SECOND_ATTEMPT_MARKER: &str = "boinc_wrapper/second_attempt";
 /// While this file exists, clients from 8.2 on copy nothing.
 const SETUP_FILE: &str = "boinc_setup_complete";
-const INIT_DATA_FILE: &str = "init_data.xml";
 /// These names belong to the client or the wrapper, and stay in the slot.
 const RESERVED_NAMES: [&str; 8] = [
     WRAPPER_FOLDER,
@@ -42,6 +44,7 @@ const RESERVED_NAMES: [&str; 8] = [
     INIT_DATA_FILE,
     "stderr.txt",
 ];
+const NAMES_IGNORE_CASE: bool = cfg!(any(windows, target_os = "macos"));
 
 type FileSizes = BTreeMap<PathBuf, u64>;
 
@@ -60,16 +63,25 @@ impl Slot {
         Ok(Slot { _lock: lock })
     }
 
-    /// Makes the working folder. Returns false if the client must first copy some of the instance's files again.
-    pub(crate) fn prepare(&self) -> io::Result<bool> {
+    /// Removes the files and processes of an earlier start that would mislead the client or disturb this start.
+    pub(crate) fn end_earlier_start(&self) -> io::Result<()> {
         remove(Path::new(FINISH_FILE))?;
         remove(Path::new(SETUP_FILE))?;
         if Path::new(WORKING_FOLDER).exists() {
-            // An earlier start's processes outlive the wrapper if both wrapper processes were killed at once.
-            processes::kill_all_with(&crate::environment::marker()?);
+            system::kill_leftovers(&path::absolute(WORKING_FOLDER)?);
         }
+        Ok(())
+    }
+
+    /// Whether an earlier start has begun to move the program's files out of the working folder.
+    pub(crate) fn has_returned_files(&self) -> bool {
+        Path::new(RETURNED_MARKER).exists()
+    }
+
+    /// Makes a clean working folder. Returns false if the client must first copy some of the instance's files again.
+    pub(crate) fn prepare(&self) -> io::Result<bool> {
         self.discard_work()?;
-        if Path::new(RETURNED_MARKER).exists() {
+        if self.has_returned_files() {
             instance_entries(".")?.iter().try_for_each(|name| remove(name))?;
             sync_folder(".")?;
             remove(Path::new(RETURNED_MARKER))?;
@@ -81,17 +93,29 @@ impl Slot {
         fs::create_dir(WORKING_FOLDER)?;
         fs::create_dir(TEMPORARY_FOLDER)?;
         for name in instance_entries(".")? {
-            fs::rename(&name, Path::new(WORKING_FOLDER).join(&name))?;
+            files::rename(&name, &Path::new(WORKING_FOLDER).join(&name))?;
         }
-        // Programs may read the client's description of the instance.
-        let _ = fs::copy(INIT_DATA_FILE, Path::new(WORKING_FOLDER).join(INIT_DATA_FILE));
+        copy_init_data();
         // After a power cut, a file that the program has changed must not be back in the slot.
         sync_folder(".")?;
         Ok(true)
     }
 
+    /// Keeps the working folder as it is, and removes the client's fresh copies, which would count towards the disk limit.
+    pub(crate) fn prepare_to_resume(&self) -> io::Result<()> {
+        instance_entries(".")?.iter().try_for_each(|name| remove(name))?;
+        // The instance may have been given other GPUs.
+        copy_init_data();
+        fs::create_dir_all(TEMPORARY_FOLDER)
+    }
+
     /// Frees the space of a run that will not go on.
     pub(crate) fn discard_work(&self) -> io::Result<()> {
+        if Path::new(CHECKPOINT_RECORD).exists() {
+            // After a power cut, the record must not describe a folder that is half removed.
+            remove(Path::new(CHECKPOINT_RECORD))?;
+            sync_folder(WRAPPER_FOLDER)?;
+        }
         remove(Path::new(WORKING_FOLDER))?;
         remove(Path::new(TEMPORARY_FOLDER))
     }
@@ -100,27 +124,41 @@ impl Slot {
     pub(crate) fn return_files(&self) -> io::Result<()> {
         File::create(RETURNED_MARKER)?;
         sync_folder(WRAPPER_FOLDER)?;
-        make_writable(Path::new(WORKING_FOLDER));
+        system::make_folder_writable(Path::new(WORKING_FOLDER));
+        // The client then runs as another user, as it does on macOS, and the program may have made its outputs private.
+        if init_data::field("using_sandbox").is_some_and(|value| value == "1") {
+            files::walk(Path::new(WORKING_FOLDER), &mut system::make_readable_by_all);
+        }
         for name in instance_entries(WORKING_FOLDER)? {
             let path = Path::new(WORKING_FOLDER).join(&name);
-            make_writable(&path);
+            system::make_folder_writable(&path);
             // A client that was restarted may have made a fresh copy already.
             remove(&name)?;
-            fs::rename(path, name)?;
+            files::rename(&path, &name)?;
         }
         Ok(())
     }
+}
+
+/// Programs may read the client's description of the instance.
+fn copy_init_data() {
+    let copy = Path::new(WORKING_FOLDER).join(INIT_DATA_FILE);
+    let _ = remove(&copy).and_then(|()| init_data::copy_to(&copy));
 }
 
 /// Removes files that differ from what the first start found, such as a copy that was cut short. Returns false if the
 /// client must copy files again.
 fn keep_only_original_files() -> io::Result<bool> {
     let mut found = FileSizes::new();
-    instance_entries(".")?.into_iter().try_for_each(|name| add_sizes(name, &mut found))?;
+    for name in instance_entries(".")? {
+        files::walk(&name, &mut |path, metadata| {
+            found.extend((!metadata.is_dir()).then(|| (path.into(), metadata.len())))
+        });
+    }
     let Some(original) = read_manifest()? else { return write_manifest(&found).map(|()| true) };
     let mut is_cut_short = false;
     for (path, _) in found.iter().filter(|&(path, size)| original.get(path) != Some(size)) {
-        fs::remove_file(path)?;
+        remove(path)?;
         is_cut_short |= original.contains_key(path);
     }
     // A file that the client does not restore when asked is the client's own leftover, not one of the instance's files.
@@ -132,71 +170,35 @@ fn keep_only_original_files() -> io::Result<bool> {
     remove(Path::new(COPY_REQUESTED_MARKER)).map(|()| true)
 }
 
-fn add_sizes(path: PathBuf, sizes: &mut FileSizes) -> io::Result<()> {
-    let metadata = path.symlink_metadata()?;
-    if metadata.is_dir() {
-        return fs::read_dir(path)?.try_for_each(|entry| add_sizes(entry?.path(), sizes));
-    }
-    sizes.insert(path, metadata.len());
-    Ok(())
-}
-
-/// Each entry is a size, a space, a path and a zero byte.
+/// Each entry is a size, a space, a path and a zero byte. The server gives an instance's files names in UTF-8.
 fn write_manifest(sizes: &FileSizes) -> io::Result<()> {
-    let entry =
-        |(path, size): (&PathBuf, &u64)| [format!("{size} ").as_bytes(), path.as_os_str().as_bytes(), b"\0"].concat();
-    let draft = Path::new(MANIFEST_FILE).with_extension("new");
-    let mut file = File::create(&draft)?;
-    file.write_all(&sizes.iter().flat_map(entry).collect::<Vec<_>>())?;
-    file.sync_data()?;
-    fs::rename(draft, MANIFEST_FILE)
+    let entries: String = sizes.iter().map(|(path, size)| format!("{size} {}\0", path.display())).collect();
+    files::replace(Path::new(MANIFEST_FILE), entries.as_bytes())
 }
 
 fn read_manifest() -> io::Result<Option<FileSizes>> {
-    let bytes = match fs::read(MANIFEST_FILE) {
+    let text = match fs::read_to_string(MANIFEST_FILE) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         read => read?,
     };
-    let parse = |entry: &[u8]| {
-        let space = entry.iter().position(|&byte| byte == b' ')?;
-        let size = str::from_utf8(&entry[..space]).ok()?.parse().ok()?;
-        Some((OsStr::from_bytes(&entry[space + 1..]).into(), size))
+    let parse = |entry: &str| {
+        let (size, path) = entry.split_once(' ')?;
+        Some((path.into(), size.parse().ok()?))
     };
-    Ok(Some(bytes.split(|&byte| byte == 0).filter_map(parse).collect()))
+    Ok(Some(text.split('\0').filter_map(parse).collect()))
 }
 
 /// Returns the names in a folder, except the reserved ones.
 fn instance_entries(folder: &str) -> io::Result<Vec<PathBuf>> {
-    let mut names = fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name().into())).collect::<io::Result<Vec<_>>>()?;
-    names.retain(|name: &PathBuf| !RESERVED_NAMES.iter().any(|reserved| name == Path::new(reserved)));
-    Ok(names)
-}
-
-/// Removes a file or a whole folder if it exists, and follows no link.
-fn remove(path: &Path) -> io::Result<()> {
-    match path.symlink_metadata() {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-        Err(error) => Err(error),
-        Ok(metadata) if metadata.is_dir() => {
-            make_writable(path);
-            fs::read_dir(path)?.try_for_each(|entry| remove(&entry?.path()))?;
-            fs::remove_dir(path)
-        }
-        Ok(_) => fs::remove_file(path),
-    }
-}
-
-/// Makes a folder writable. If the program has made it read-only, it could be neither emptied nor moved.
-fn make_writable(path: &Path) {
-    if let Some(folder) = path.symlink_metadata().ok().filter(|metadata| metadata.is_dir()) {
-        let _ = fs::set_permissions(path, Permissions::from_mode(folder.permissions().mode() | 0o700));
-    }
+    let mut names = fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?;
+    names.retain(|name| {
+        !RESERVED_NAMES
+            .iter()
+            .any(|reserved| name == reserved || NAMES_IGNORE_CASE && name.eq_ignore_ascii_case(reserved))
+    });
+    Ok(names.into_iter().map(PathBuf::from).collect())
 }
 
 fn sync_folder(folder: &str) -> io::Result<()> {
-    match File::open(folder)?.sync_all() {
-        // Some file systems cannot sync a folder.
-        Err(error) if [ErrorKind::InvalidInput, ErrorKind::Unsupported].contains(&error.kind()) => Ok(()),
-        outcome => outcome,
-    }
+    system::sync_folder(Path::new(folder))
 }

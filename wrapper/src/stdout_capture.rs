@@ -24,12 +24,14 @@ pub(crate) enum StdoutCapture {
 }
 
 impl StdoutCapture {
-    /// Starts capturing, and also returns the handle to use as the program's stdout.
-    pub(crate) fn start(output: Option<&str>) -> io::Result<(StdoutCapture, Stdio)> {
+    /// Starts capturing, and also returns the handle to use as the program's stdout. A resumed program adds to its
+    /// earlier output.
+    pub(crate) fn start(output: Option<&str>, is_resumed: bool) -> io::Result<(StdoutCapture, Stdio)> {
         if let Some(name) = output {
             let path = Path::new(WORKING_FOLDER).join(name);
             path.parent().map(fs::create_dir_all).transpose()?;
-            let file = File::create(&path)?;
+            let mut file = File::options().write(true).create(true).truncate(!is_resumed).open(&path)?;
+            file.seek(SeekFrom::End(0))?;
             return Ok((StdoutCapture::Output(path), file.into()));
         }
         let (mut reader, writer) = io::pipe()?;

@@ -1,50 +1,53 @@
-//! The supervisor is the process that runs the program and carries out the client's requests.
+//! Takes an instance through one start: prepares its folder, runs the program, and tells the client how that ended.
 
-use crate::channel::{Channel, ControlRequest};
-use crate::process_tree::ProcessTree;
+use crate::channel::Channel;
+use crate::checkpoints::{self, Checkpoints, SavedRun};
+use crate::run::{Run, StopReason};
 use crate::slot::Slot;
 use crate::stdout_capture::StdoutCapture;
-use crate::{exit, processes, program};
+use crate::system::{self, Client};
+use crate::{exit, program};
 use muster_wrapper::WrapperConfig;
-use rustix::process::{Pid, getppid};
 use std::io;
 use std::process::ExitStatus;
-use std::time::{Duration, Instant};
 
-/// Reports are infrequent because each reads `/proc` for every process, and only the final one must be exact.
-const REPORT_INTERVAL: Duration = Duration::from_secs(5);
-
-enum StopReason {
-    Finished(ExitStatus),
-    Quit,
-    Aborted,
-    GuardExited,
-}
-
-pub(crate) fn run(config: &WrapperConfig, guard: Pid) -> io::Result<u8> {
+/// Returns the wrapper's exit status.
+pub(crate) fn run(config: &WrapperConfig, client: &Client) -> io::Result<i32> {
     let channel = Channel::open();
     let slot = Slot::lock()?;
-    if getppid() != Some(guard) {
+    if client.is_gone() {
         return Ok(exit::RESTART_LATER);
     }
-    if !slot.prepare()? {
-        return exit::ask_for_fresh_files();
+    slot.end_earlier_start()?;
+    let saved = SavedRun::find(&config.checkpoints).filter(|_| !slot.has_returned_files());
+    match saved {
+        Some(SavedRun { is_finished: true, cpu_seconds }) => {
+            channel.inspect(|channel| channel.report(cpu_seconds, cpu_seconds));
+            return succeed(&slot);
+        }
+        Some(_) => {
+            eprintln!("wrapper: resuming from the program's checkpoint");
+            slot.prepare_to_resume()?;
+        }
+        None if !slot.prepare()? => return exit::ask_for_fresh_files(),
+        None => {}
     }
-    let (capture, stdout) = StdoutCapture::start(config.stdout.as_deref())?;
-    let tree = ProcessTree::start(program::command(config, stdout)?)?;
-    let reason = watch(&tree, channel.as_ref(), guard);
-    tree.kill();
-    if let Some(channel) = channel {
-        channel.report(processes::cpu_seconds());
-    }
-    match reason? {
+    let is_resumed = saved.is_some();
+    let (capture, stdout) = StdoutCapture::start(config.stdout.as_deref(), is_resumed)?;
+    let command = program::command(config, stdout)?;
+    let checkpoints = Checkpoints::watch(&config.checkpoints, saved);
+    match Run::start(command, channel, checkpoints)?.watch(client)? {
         StopReason::Finished(status) => {
             capture.copy_to_stderr(status.success());
-            exit::conclude(status, &slot)
+            if status.success() { succeed(&slot) } else { fail(status, &slot, is_resumed) }
         }
-        StopReason::Quit | StopReason::GuardExited => {
-            // The next start tries again if this fails.
-            let _ = slot.discard_work();
+        StopReason::Quit => {
+            match SavedRun::find(&config.checkpoints) {
+                Some(saved) if saved.is_finished => capture.copy_to_stderr(true),
+                Some(_) => {}
+                // The next start tries again if this fails.
+                None => _ = slot.discard_work(),
+            }
             Ok(exit::RESTART_LATER)
         }
         StopReason::Aborted => {
@@ -54,38 +57,17 @@ pub(crate) fn run(config: &WrapperConfig, guard: Pid) -> io::Result<u8> {
     }
 }
 
-fn watch(tree: &ProcessTree, channel: Option<&Channel>, guard: Pid) -> io::Result<StopReason> {
-    let mut suspended = false;
-    let mut reported = Instant::now();
-    loop {
-        let status = tree.wait_briefly()?;
-        if getppid() != Some(guard) {
-            return Ok(StopReason::GuardExited);
-        }
-        if let Some(status) = status {
-            return Ok(StopReason::Finished(status));
-        }
-        let Some(channel) = channel else { continue };
-        match channel.take_request() {
-            Some(ControlRequest::Quit) => return Ok(StopReason::Quit),
-            Some(ControlRequest::Abort) => return Ok(StopReason::Aborted),
-            Some(ControlRequest::Suspend) => {
-                tree.suspend();
-                suspended = true;
-            }
-            Some(ControlRequest::Resume) => {
-                tree.resume();
-                suspended = false;
-            }
-            None => {}
-        }
-        if reported.elapsed() >= REPORT_INTERVAL {
-            if suspended {
-                // A process that was being forked at the time of the suspension may have been missed.
-                tree.suspend();
-            }
-            channel.report(processes::cpu_seconds());
-            reported = Instant::now();
-        }
+fn succeed(slot: &Slot) -> io::Result<i32> {
+    slot.return_files()?;
+    exit::finish()
+}
+
+fn fail(status: ExitStatus, slot: &Slot, is_resumed: bool) -> io::Result<i32> {
+    eprintln!("wrapper: the program ended with {status}{}", system::status_hint(status));
+    if is_resumed && !system::client_restarts_after(status) && checkpoints::take_second_attempt()? {
+        eprintln!("wrapper: the checkpoint may be damaged, so the program will start from the beginning");
+        slot.discard_work()?;
+        return exit::ask_for_fresh_files();
     }
+    Ok(system::exit_code(status))
 }

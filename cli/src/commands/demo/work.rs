@@ -33,7 +33,7 @@ pub(super) async fn add_app(project: &Project) -> Result<()> {
         plan_class: String::new(),
         settings: Default::default(),
         extras: Vec::new(),
-        wrapper: Some(FileSource::Embedded(crate::WRAPPER.into())),
+        wrapper: crate::wrappers::wrapper_for(platform()?).map(FileSource::Embedded),
     };
     operations::add_version(project, version).await?;
     Ok(())

@@ -138,7 +138,7 @@ impl Add {
              for that platform and add --wrapper EXE, or leave out --wrap and give a program that uses the BOINC API"
         );
         let mut files = self.files.iter().map(|file| named_file(file));
-        let built_in_wrapper = self.wrap.then(|| FileSource::Embedded(crate::WRAPPER.into()));
+        let built_in_wrapper = crate::wrappers::wrapper_for(&platform).filter(|_| self.wrap).map(FileSource::Embedded);
         let new = NewVersion {
             app: self.app.clone(),
             plan_class: self.plan_class.unwrap_or_default(),

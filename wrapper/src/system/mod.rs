@@ -1,0 +1,30 @@
+//! All that differs between operating systems. Each of the two folders provides the names that are listed here.
+
+#[cfg(unix)]
+mod unix;
+#[cfg(windows)]
+mod windows;
+
+#[cfg(unix)]
+use unix as this_system;
+#[cfg(windows)]
+use windows as this_system;
+
+pub(crate) use this_system::client::Client;
+pub(crate) use this_system::file_system::{
+    OPEN_FILES_ARE_LOCKED, is_open_for_writing, make_folder_writable, make_readable_by_all, remove_file,
+    retry_while_in_use, sync_file, sync_folder,
+};
+pub(crate) use this_system::launch::{
+    NO_CUDA_DEVICES, add_arguments, client_restarts_after, exit_code, program_path, start_error_hint, status_hint,
+};
+pub(crate) use this_system::process_tree::{ProcessTree, kill_leftovers};
+pub(crate) use this_system::shared_memory::SharedMemory;
+
+use std::time::Duration;
+
+/// The polling interval. It is short compared with the one-second steps in which the client throttles an instance.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+const KILL_INTERVAL: Duration = Duration::from_millis(10);
+/// A process that is stuck in the kernel, or now belongs to another user, must not block the instance for ever.
+const SIGNAL_TIMEOUT: Duration = Duration::from_secs(5);

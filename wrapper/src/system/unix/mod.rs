@@ -1,0 +1,18 @@
+//! Linux, macOS and the systems like them.
+
+pub(super) mod client;
+pub(super) mod file_system;
+pub(super) mod launch;
+pub(super) mod process_tree;
+mod processes;
+pub(super) mod shared_memory;
+
+#[cfg(not(target_os = "macos"))]
+mod linux;
+#[cfg(target_os = "macos")]
+mod macos;
+
+#[cfg(not(target_os = "macos"))]
+use linux as kernel;
+#[cfg(target_os = "macos")]
+use macos as kernel;
