@@ -62,13 +62,15 @@ pub fn for_wrapper(package: &Package, layout: &Layout, payload: &JobPayload) -> 
         let files = package.files().map(|signed| &signed.file).chain(&layout.inputs).chain(&payload.inputs);
         files.filter(move |file| file.archive_role() == Some(role)).map(|file| file.name.clone())
     };
+    let bundle = names_of(ArchiveRole::Bundle).next();
     let config = WrapperConfig {
+        outputs: layout.outputs.iter().filter(|_| bundle.is_some()).map(|output| output.name.clone()).collect(),
         program: package.program_name().into(),
         stdout: layout.stdout.clone(),
         arguments: payload.arguments.clone(),
         interpreter: package.interpreter.clone(),
         checkpoints: package.checkpoints.clone(),
-        bundle: names_of(ArchiveRole::Bundle).next(),
+        bundle,
         libraries: names_of(ArchiveRole::Libraries).next(),
         environment: names_of(ArchiveRole::Environment).next(),
         folders: names_of(ArchiveRole::Folder).collect(),
@@ -78,7 +80,12 @@ pub fn for_wrapper(package: &Package, layout: &Layout, payload: &JobPayload) -> 
 
 /// Fails if `arguments` are too long for any program to receive.
 pub fn check_length(arguments: &[String]) -> Result<(), String> {
-    check_bytes((WrapperConfig { arguments: arguments.to_vec(), ..WrapperConfig::default() }).to_command_line().len())
+    check_bytes(encoded_length(arguments))
+}
+
+/// Returns the length of a wrapper's command line that holds these arguments or names.
+pub fn encoded_length(words: &[String]) -> usize {
+    (WrapperConfig { arguments: words.to_vec(), ..WrapperConfig::default() }).to_command_line().len()
 }
 
 pub fn check_bytes(length: usize) -> Result<(), String> {

@@ -49,6 +49,11 @@ impl Download {
         self.archive.as_ref().map(|archive| archive.role)
     }
 
+    /// Returns the size of an archive's content, or else the file's own size.
+    pub fn unpacked_size(&self) -> u64 {
+        self.archive.as_ref().map_or(self.size, |archive| archive.unpacked_size)
+    }
+
     /// Whether the client puts a link to the file in the slot, instead of a copy.
     pub fn is_linked(&self) -> bool {
         self.archive.is_some() || self.physical.as_ref().is_some_and(|physical| physical.linked)
@@ -212,6 +217,24 @@ impl Package {
     /// Whether the package has an earlier revision of muster's wrapper than this release carries.
     pub fn has_outdated_wrapper(&self) -> bool {
         self.wrapped_by() == Some(WrapperKind::Muster) && self.wrapper_revision < WrapperKind::REVISION
+    }
+
+    /// Whether the package can run a job that has an input folder.
+    pub fn unpacks_folders(&self) -> bool {
+        self.wrapped_by() == Some(WrapperKind::Muster) && self.wrapper_revision > 0
+    }
+
+    /// Returns what the package's files add to each instance's disk use, as a client of `platform` measures it.
+    pub fn size_in_slot(&self, platform: &str) -> u64 {
+        let size = |file: &Download| match file.archive_role() {
+            Some(ArchiveRole::Libraries | ArchiveRole::Environment) => 0,
+            // Elsewhere the rest of a bundle is symbolic links. Windows has hard links, which the client counts in full.
+            Some(ArchiveRole::Bundle) if !platform.starts_with("windows") => {
+                file.unpacked_size().min(muster_wrapper::MAX_COPIED_BUNDLE_BYTES)
+            }
+            _ => file.unpacked_size(),
+        };
+        self.files().skip(1).map(|signed| size(&signed.file)).sum()
     }
 
     /// Returns all files, beginning with the one that the client starts.

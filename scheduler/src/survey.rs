@@ -106,9 +106,11 @@ impl Shortfall {
                 if resource.is_cpu() { Constraint::Cores } else { Constraint::Gpus },
                 Some((needed.ceil() as u64, has.into())),
             ),
-            Refusal::VersionRetired | Refusal::Pinned { .. } | Refusal::NeedsWrapper | Refusal::Needs64Bits { .. } => {
-                (Constraint::Platform, None)
-            }
+            Refusal::VersionRetired
+            | Refusal::Pinned { .. }
+            | Refusal::NeedsWrapper
+            | Refusal::NeedsCurrentWrapper
+            | Refusal::Needs64Bits { .. } => (Constraint::Platform, None),
             _ => (Constraint::GpuType, None),
         };
         let is_informative = amounts.is_none()

@@ -27,7 +27,8 @@ fn a_bad_submission_is_refused_with_the_reason_and_creates_nothing() {
     project.run("version add native native");
     for (flags, messages) in [
         ("--app app --input in.txt --input absent.txt", &["absent.txt", "No such file"][..]),
-        ("--app app --input project", &["not a plain file"]),
+        ("--app app --input project", &["secret key"]),
+        ("--app app --input /dev/null", &["not a plain file"]),
         ("--app app --each *.none", &["*.none", "matches no file"]),
         ("--app ap", &["no app \"ap\"", "app, native"]),
         ("--app app --output ../out", &["plain name"]),

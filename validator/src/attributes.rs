@@ -24,6 +24,9 @@ pub struct JobAttributes {
     /// Which ways of starting the program can pass the job's arguments on unchanged.
     #[serde(rename = "passing")]
     pub argument_passing: ArgumentPassing,
+    /// An input is a folder, which only muster's current wrapper unpacks.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_folders: bool,
     pub priority: i32,
     pub keywords: Vec<u32>,
     pub size_class: Option<u32>,

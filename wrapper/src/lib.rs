@@ -20,6 +20,8 @@ pub const PROGRESS_FILE: &str = "boinc_progress";
 pub const PROGRESS_VARIABLE: &str = "MUSTER_PROGRESS";
 /// Starts each line of stderr that repeats what the program printed.
 pub const PRINTED_PREFIX: &str = "wrapper: it printed: ";
+/// How much of a bundle is copied into each task's folder. The rest is linked.
+pub const MAX_COPIED_BUNDLE_BYTES: u64 = 64 << 20;
 /// Raised when the wrapper gains something for which app versions should be added again.
 pub const REVISION: u32 = 1;
 
@@ -41,6 +43,8 @@ pub struct WrapperConfig {
     pub environment: Option<String>,
     /// The names of the client's links to archived input folders. Each link is replaced by its folder.
     pub folders: Vec<String>,
+    /// With a bundle, the names of the task's outputs. The bundle's files of those names are left out.
+    pub outputs: Vec<String>,
 }
 
 impl WrapperConfig {
@@ -57,8 +61,12 @@ impl WrapperConfig {
                 let _ = write!(line, " --{flag}={}", utf8_percent_encode(name, ESCAPED));
             }
         }
-        let lists =
-            [("interpreter", &self.interpreter), ("checkpoints", &self.checkpoints), ("folders", &self.folders)];
+        let lists = [
+            ("interpreter", &self.interpreter),
+            ("checkpoints", &self.checkpoints),
+            ("folders", &self.folders),
+            ("outputs", &self.outputs),
+        ];
         let lists = lists.into_iter().filter(|(_, items)| !items.is_empty());
         // A list goes into one word, because the client has room for only 100 words.
         for (flag, items) in lists.chain([("arguments", &self.arguments)]) {
@@ -86,6 +94,7 @@ impl WrapperConfig {
                 Some(("--libraries", name)) => config.libraries = Some(decode(name)),
                 Some(("--environment", name)) => config.environment = Some(decode(name)),
                 Some(("--folders", list)) => config.folders = decode_list(list),
+                Some(("--outputs", list)) => config.outputs = decode_list(list),
                 _ => {}
             }
         }
@@ -111,6 +120,7 @@ mod tests {
                 libraries: Some("l".into()),
                 environment: Some("e".into()),
                 folders: vec!["in,1".into(), "in 2".into()],
+                outputs: vec!["out,1".into()],
             };
             let line = config.to_command_line() + " --device 0";
             assert!(!line.contains(['"', '\'', '<', '&']));

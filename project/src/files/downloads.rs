@@ -1,24 +1,29 @@
 //! App files and inputs, stored once by content.
 
+use super::archive::inspect_folder;
 use super::source::FileSource;
 use super::{FileStore, Hasher, hash_file};
+use crate::error::ProjectError::Invalid;
 use crate::error::{Result, bail, ensure};
 use bytes::Bytes;
 use futures::TryStreamExt;
 use futures::stream::BoxStream;
-use muster_protocol::files::{Download, download_route};
+use muster_protocol::files::{Archive, Download, download_route};
 use object_store::ObjectStoreExt;
 use sha2::{Digest, Sha256};
+use std::io;
 use std::path::Path;
+use std::sync::mpsc;
 use tokio::io::AsyncWriteExt;
+use tokio_util::io::{StreamReader, SyncIoBridge};
 
 impl FileStore {
     /// Stores a file for download, unless an intact copy of its content is already stored.
     pub async fn publish(&self, name: &str, source: &FileSource) -> Result<Download> {
-        if let FileSource::Stored { sha256, .. } = source
+        if let FileSource::Stored { sha256, folder, .. } = source
             && self.size(&download_route(sha256)).await?.is_some()
         {
-            let download = Hasher::of(self.read(&download_route(sha256), None).await?).await?.into_download(name);
+            let mut download = Hasher::of(self.read(&download_route(sha256), None).await?).await?.into_download(name);
             if download.sha256 != *sha256 {
                 self.delete(&download_route(sha256)).await?;
                 bail!(
@@ -26,11 +31,30 @@ impl FileStore {
                     "the project's copy of {name} was damaged, and is now removed; submit again to upload a new copy"
                 );
             }
+            if *folder {
+                download.archive = Some(self.inspect_folder(&download).await?.into());
+            }
             return Ok(download);
         }
         let download = hash_file(name, source).await?;
         self.publish_hashed(&download, source).await?;
         Ok(download)
+    }
+
+    /// Checks that a stored file is an archive that hosts can unpack, and measures it.
+    async fn inspect_folder(&self, download: &Download) -> Result<Archive> {
+        // A failure of the store is kept apart, because it is no fault of the archive.
+        let (failure_sender, failure) = mpsc::channel();
+        let pieces = self.read(&download.route(), None).await?.map_err(move |error| {
+            let _ = failure_sender.send(error);
+            io::Error::from(io::ErrorKind::Other)
+        });
+        let reader = SyncIoBridge::new(StreamReader::new(pieces));
+        let name = download.name.clone();
+        let inspected = tokio::task::spawn_blocking(move || inspect_folder(&name, reader)).await?;
+        inspected.map_err(|reason| {
+            failure.try_recv().unwrap_or_else(|_| Invalid(format!("in the input folder {}, {reason}", download.name)))
+        })
     }
 
     /// Like `publish`, for a file whose size and digests are already known.

@@ -1,12 +1,12 @@
 //! A file that is to be published, and where it comes from.
 
-use super::archive::PackedArchive;
+use super::archive::{PackedArchive, Tree};
 use crate::error::ProjectError::Invalid;
-use crate::error::{ProjectError, Result, bail};
+use crate::error::{ProjectError, Result, bail, ensure};
 use bytes::Bytes;
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
-use muster_protocol::files::is_sha256;
+use muster_protocol::files::{ArchiveRole, is_sha256};
 use muster_protocol::names::check_input_name;
 use serde::{Deserialize, Serialize};
 use std::os::unix::fs::PermissionsExt;
@@ -26,6 +26,8 @@ pub enum FileSource {
         sha256: String,
         origin: Option<String>,
         executable: bool,
+        /// The submitter says that the file is a packed folder.
+        folder: bool,
     },
 }
 
@@ -50,14 +52,17 @@ pub struct StoredFile {
     /// Whether the program may execute the file.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     executable: bool,
+    /// Whether the file is a gzipped tar file of a folder's content, which each task gets as the folder `name`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    folder: bool,
 }
 
 impl TryFrom<StoredFile> for NamedFile {
     type Error = String;
 
-    fn try_from(StoredFile { name, sha256, origin, executable }: StoredFile) -> Result<NamedFile, String> {
+    fn try_from(StoredFile { name, sha256, origin, executable, folder }: StoredFile) -> Result<NamedFile, String> {
         match is_sha256(&sha256) {
-            true => Ok(NamedFile { name, source: FileSource::Stored { sha256, origin, executable } }),
+            true => Ok(NamedFile { name, source: FileSource::Stored { sha256, origin, executable, folder } }),
             false => Err(format!("{sha256:?} is not a SHA-256; write 64 hexadecimal digits in lower case")),
         }
     }
@@ -70,6 +75,7 @@ impl From<NamedFile> for StoredFile {
             name,
             origin,
             executable: source.is_executable(),
+            folder: source.is_folder(),
             sha256: if let FileSource::Stored { sha256, .. } = source { sha256 } else { String::new() },
         }
     }
@@ -90,13 +96,22 @@ impl FileSource {
         match self {
             FileSource::Path(path) => path.metadata().is_ok_and(|metadata| metadata.permissions().mode() & 0o100 != 0),
             FileSource::Embedded(_) | FileSource::Archive(_) => false,
-            FileSource::Stored { executable, .. } => *executable,
+            FileSource::Stored { executable, folder, .. } => *executable && !*folder,
+        }
+    }
+
+    /// Whether the file is an input folder in packed form.
+    pub fn is_folder(&self) -> bool {
+        match self {
+            FileSource::Path(_) | FileSource::Embedded(_) => false,
+            FileSource::Archive(packed) => packed.archive.role == ArchiveRole::Folder,
+            FileSource::Stored { folder, .. } => *folder,
         }
     }
 
     /// The same file, named by the SHA-256 of its content.
     pub fn stored_as(&self, sha256: String) -> FileSource {
-        FileSource::Stored { sha256, origin: self.origin(), executable: self.is_executable() }
+        FileSource::Stored { sha256, origin: self.origin(), executable: self.is_executable(), folder: self.is_folder() }
     }
 
     pub async fn open_stream(&self) -> Result<BoxStream<'static, Result<Bytes>>> {
@@ -124,6 +139,25 @@ impl NamedFile {
     pub fn from_path(name: Option<&str>, path: &Path) -> NamedFile {
         let file_name = || path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         NamedFile { name: name.map_or_else(file_name, String::from), source: FileSource::Path(path.into()) }
+    }
+
+    /// If the source is a folder of this computer, replaces it with the archive of an input folder. It blocks.
+    pub fn pack_if_folder(&mut self) -> Result<()> {
+        if let FileSource::Path(path) = &self.source
+            && path.is_dir()
+        {
+            self.name.truncate(self.name.trim_end_matches('/').len());
+            ensure!(
+                !self.name.is_empty(),
+                Invalid,
+                "the folder {0} needs a name in the task's folder; give it one with NAME={0}",
+                path.display()
+            );
+            let tree = Tree::read(path)?;
+            tree.check_names_in(&self.name, None)?;
+            self.source = tree.pack(ArchiveRole::Folder, None)?;
+        }
+        Ok(())
     }
 
     /// Checks the name, and that a local file exists. `role` is what messages call the file.

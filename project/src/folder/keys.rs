@@ -34,6 +34,12 @@ impl Keys {
         [SECRET_FILE, PRIVATE_KEY_FILE].map(|name| Keys::folder(project).join(name))
     }
 
+    /// Whether `path` is one of the secret files of any project.
+    pub(crate) fn is_secret_file(path: &Path) -> bool {
+        [SECRET_FILE, PRIVATE_KEY_FILE].iter().any(|name| path.ends_with(name))
+            && path.with_file_name(PUBLIC_KEY_FILE).exists()
+    }
+
     pub(crate) fn generate(project: &Path) -> Result<Keys> {
         let folder = Keys::folder(project);
         let private = PrivateKey::generate(&mut rand::rng())?;

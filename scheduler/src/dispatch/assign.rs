@@ -1,7 +1,7 @@
 //! Marks an instance as in progress on the host and adds it to the reply.
 
-use crate::versions::VersionMatch;
 use crate::versions::estimate::MAX_MEASURED_SPEED_RATIO;
+use crate::versions::{VersionMatch, missing_archive_bytes};
 use crate::{RequestContext, ResourceUse, WorkingSet};
 use muster_model::App;
 use muster_protocol::JobId;
@@ -42,6 +42,8 @@ impl RequestContext<'_> {
         matched: &VersionMatch,
         time: Duration,
     ) {
+        let archives = missing_archive_bytes(&self.state, app, matched);
+        self.state.budget.disk = self.state.budget.disk.saturating_sub(archives);
         let upload_token = self.rng.random_range(0..i64::MAX);
         self.assign(job, number, matched, upload_token, time);
         let version = matched.key.version.filter(|_| app.settings.homogeneous_app_version);

@@ -3,7 +3,7 @@
 use super::version::{MatchFilter, VersionCheck};
 use crate::Refusal;
 use crate::refusal::require;
-use crate::versions::{SendPurpose, VersionMatch};
+use crate::versions::{SendPurpose, VersionMatch, missing_archive_bytes};
 use std::time::Duration;
 
 /// For a hard app, the deadline test multiplies the expected duration by this margin.
@@ -52,8 +52,9 @@ fn fits_in_free_memory(check: &VersionCheck<'_>, matched: &VersionMatch) -> Resu
     require(is_exempt || needed <= free, Refusal::MemoryTaken { needed, free })
 }
 
-fn fits_on_disk(check: &VersionCheck<'_>, _: &VersionMatch) -> Result<(), Refusal> {
-    let needed = check.query.queue.cost.disk;
+fn fits_on_disk(check: &VersionCheck<'_>, matched: &VersionMatch) -> Result<(), Refusal> {
+    let archives = missing_archive_bytes(check.state, check.query.app, matched);
+    let needed = check.query.queue.cost.disk.saturating_add(archives);
     let usable = check.inputs.effective_host.capacity.disk;
     require(needed <= usable, Refusal::Disk { needed, usable })?;
     require(needed <= check.state.budget.disk, Refusal::ReplyFull)

@@ -18,6 +18,7 @@ const CANDIDATE_FILTERS: &[CandidateFilter] = &[
     matches_pin,
     can_address_memory,
     passes_arguments,
+    unpacks_folders,
     beta_version_allowed,
     within_job_bounds,
 ];
@@ -92,6 +93,11 @@ fn passes_arguments(check: &VersionCheck<'_>) -> Result<(), Refusal> {
     let package = check.candidate.of_project().map(|version| &*version.package);
     let passing = check.query.queue.attributes.argument_passing;
     require(passing.is_supported_by(package, &check.query.queue.layout), Refusal::NeedsWrapper)
+}
+
+fn unpacks_folders(check: &VersionCheck<'_>) -> Result<(), Refusal> {
+    let unpacks = || check.candidate.of_project().is_some_and(|version| version.package.unpacks_folders());
+    require(!check.query.queue.attributes.has_folders || unpacks(), Refusal::NeedsCurrentWrapper)
 }
 
 fn beta_version_allowed(check: &VersionCheck<'_>) -> Result<(), Refusal> {

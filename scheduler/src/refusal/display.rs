@@ -111,6 +111,9 @@ impl fmt::Display for Refusal {
             Pinned { number } => &format!("has tasks that need its version {number}, which this computer cannot use"),
             Needs64Bits { memory } => &format!("needs a 64-bit program for its tasks of {}", size_text(*memory)),
             NeedsWrapper => "has tasks that only a wrapped version can run",
+            NeedsCurrentWrapper => {
+                "has tasks with an input folder, which only a version with muster's current wrapper can unpack"
+            }
             OtherDevice(None) => "has tasks that are for the CPU",
             OtherDevice(Some(GpuType::Any)) => "has tasks that need a GPU",
             OtherDevice(Some(GpuType::Only(resource))) if resource.is_generic() => {

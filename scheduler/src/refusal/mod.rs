@@ -105,6 +105,8 @@ pub enum Refusal {
         memory: u64,
     },
     NeedsWrapper,
+    /// The jobs have an input folder, which the version cannot unpack.
+    NeedsCurrentWrapper,
     /// The jobs ask for this type of GPU, or for the CPU if it is `None`.
     OtherDevice(Option<GpuType>),
     /// The version cannot be fitted to the cores and GPUs that the jobs ask for.

@@ -34,7 +34,9 @@ impl Refusal {
             NothingQueued | NothingThatFits | AppHeld | BatchHeld | AssignmentOff { .. } => R::NoWork,
             NoVersionForResource { .. } | NoAnonymousVersion | OtherDevice(_) | UnsuitedToShape => R::NoWork,
             PlanClass(unfit) if unfit.lacks_device() => R::LacksDevice,
-            Pinned { .. } | BoundToOtherVersion | IdOutOfBounds | NeedsWrapper => R::BoundElsewhere,
+            Pinned { .. } | BoundToOtherVersion | IdOutOfBounds | NeedsWrapper | NeedsCurrentWrapper => {
+                R::BoundElsewhere
+            }
             OtherRedundancyClass | OtherHostClass => R::BoundElsewhere,
             NotSelected | Beta | Keyword { .. } => R::NotAdmitted,
             SlowTurnaround | NoRedundancyClass | AnonymousPlatformNotAllowed => R::NotAdmitted,
@@ -65,7 +67,7 @@ impl Refusal {
             OldClient { .. } | ClientLacksPlanClasses | ClientVersion { .. } => "client version",
             UnknownPlatform { .. } | UnsupportedPlatform { .. } | NoPlatform { .. } | Needs64Bits { .. } => "platform",
             NoVersionForResource { .. } | NoAnonymousVersion | VersionRetired => "no version",
-            Pinned { .. } | NeedsWrapper => "no version",
+            Pinned { .. } | NeedsWrapper | NeedsCurrentWrapper => "no version",
             Paused => "paused",
             PlanClass(_) | IdOutOfBounds => "plan class",
             TooFewDevices { .. } | OtherDevice(_) | UnsuitedToShape | NotRequested => "cores or GPUs",

@@ -1,5 +1,6 @@
 //! Holds a host's per-version records, and tracks which of them a request has changed.
 
+use muster_protocol::VersionId;
 use muster_validator::{Event, HostAppVersion, HostAppVersionKey};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,6 +16,11 @@ impl HostAppVersions {
 
     pub(crate) fn get(&self, key: &HostAppVersionKey) -> HostAppVersion {
         self.all.get(key).copied().unwrap_or_default()
+    }
+
+    /// Whether the host has ever been sent an instance with this version.
+    pub(crate) fn was_sent(&self, version: VersionId) -> bool {
+        self.all.iter().any(|(key, record)| key.version == Some(version) && record.sent_today > 0)
     }
 
     fn get_mut(&mut self, key: &HostAppVersionKey) -> &mut HostAppVersion {

@@ -1,6 +1,8 @@
 //! Tests how much work is sent, and which jobs fit on a host.
 
 use super::*;
+use muster_protocol::files::{Archive, ArchiveRole, Download, SignedFile};
+use std::sync::Arc;
 
 #[test]
 fn work_is_sent_until_both_seconds_and_idle_cores_are_met() {
@@ -62,6 +64,20 @@ fn memory_disk_and_bandwidth_are_refused_with_their_figures() {
         &["2.0 MiB/s", "1.0 KiB/s"],
     );
     assert_eq!(check(broadband(), &idle_host(1, 0)), "j1_0");
+}
+
+#[test]
+fn a_versions_archive_needs_disk_space_once_for_each_host() {
+    let mut world = World::new("", &[""]).submit(jobs(20));
+    let archive = Archive { role: ArchiveRole::Environment, unpacked_size: 2 << 30, recipe: None };
+    let file = Download { size: 1 << 30, archive: Some(archive.into()), ..file("environment") };
+    let package = Arc::make_mut(&mut world.version(1).package);
+    package.extras.push(SignedFile { file, signature: String::new(), executable: false });
+    // The project reserves 2.5 GiB.
+    let with_room = |gibibytes: u64| idle_host(4, 0).info("d_free", (gibibytes << 30) + (5 << 29));
+    assert_mentions(&world.check(&with_room(3)), &["4.0 GiB of disk"]);
+    assert_eq!(world.count(&with_room(5)), 2);
+    assert_eq!(world.count(&with_room(2)), 2);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Finds the files of `--each`.
+//! Finds the files or folders of `--each`.
 
 use crate::output::{self, counted};
 use anyhow::{Context as _, Result, ensure};
@@ -12,7 +12,7 @@ const LEFTOVER_ENDINGS: [&str; 6] = ["~", ".bak", ".swp", ".crdownload", ":zone.
 const MAX_NAMES_SHOWN: usize = 10;
 
 /// Returns the files that match `argument`, a `[NAME=]PATTERN` relative to `folder`. They are in natural order, so that
-/// task 10 gets the file numbered 10.
+/// task 10 gets the file numbered 10. If only folders match, returns those.
 pub(super) fn matching_files(argument: &str, folder: &Path) -> Result<Vec<NamedFile>> {
     let has_match =
         |pattern: &str| matches(&full_pattern(pattern, folder), Hidden::Skip).is_ok_and(|paths| !paths.is_empty());
@@ -32,17 +32,22 @@ pub(super) fn matching_files(argument: &str, folder: &Path) -> Result<Vec<NamedF
         let all = matches(&pattern, Hidden::Include)?;
         skipped.extend(all.into_iter().filter(|path| !visible.contains(path) && path.is_file()));
     }
-    let folders = paths.extract_if(.., |path| path.is_dir()).count() as u64;
-    if folders > 0 && !is_recursive {
-        let left_out = counted(folders, "folder");
+    let folders = Vec::from_iter(paths.extract_if(.., |path| path.is_dir()));
+    let wants_folders = pattern.ends_with('/') || (!is_recursive && paths.iter().all(|path| is_leftover(path)));
+    if !folders.is_empty() && !wants_folders && !is_recursive {
+        let left_out = counted(folders.len() as u64, "folder");
         output::warn([format!(
-            "--each leaves out {left_out}; for the files within, write a pattern such as 'DIR/**/*'"
+            "--each leaves out {left_out}; for the files within, write a pattern such as 'DIR/**/*', and for a task \
+             for each folder, 'DIR/*/'"
         )]);
     }
     // A pattern such as `*.bak` asks for leftover files explicitly.
     let wants_leftovers = !pattern.ends_with('*') && paths.iter().all(|path| is_leftover(path));
     skipped.extend(paths.extract_if(.., |path| !wants_leftovers && is_leftover(path)));
     warn_of_skipped(&skipped);
+    if wants_folders && paths.is_empty() {
+        paths = folders;
+    }
     ensure!(!paths.is_empty(), "--each {pattern:?} matches no file; check the pattern and the current folder");
     paths.sort_by_cached_key(|path| (natural_key(path), path.clone()));
     Ok(paths.iter().map(|path| NamedFile::from_path(name, path)).collect())

@@ -17,7 +17,7 @@ pub(super) struct SubmitJobOptions {
     #[arg(long)]
     app: Option<String>,
     /// Make one task for each file that matches this pattern or is in this folder, with that file as its input; quote
-    /// the pattern
+    /// the pattern. With a pattern such as 'runs/*/', each task gets a folder
     #[arg(long, value_name = "[NAME=]GLOB")]
     each: Option<String>,
     /// Make one task for each row of this CSV file, whose first row names its columns
@@ -29,7 +29,8 @@ pub(super) struct SubmitJobOptions {
     /// Pass empty table cells to the program, instead of reporting an error
     #[arg(long)]
     allow_empty_cells: bool,
-    /// A file to put in every task's folder; a NAME such as data/in.txt puts it in a subfolder. Can be repeated
+    /// A file or a folder to put in every task's folder; a NAME such as data/in.txt puts it in a subfolder. Can be
+    /// repeated
     #[arg(long, value_name = "[NAME=]PATH")]
     input: Vec<String>,
     /// A file that every task writes in its folder; can be repeated

@@ -66,6 +66,7 @@ impl Submit {
         };
         for submission in &mut submissions {
             submission.resources.overlay(self.resources.given());
+            submission.pack_folders()?;
         }
         let request = SubmitRequest {
             submissions,

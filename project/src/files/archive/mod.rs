@@ -4,11 +4,16 @@
 mod names;
 mod packing;
 mod reading;
+#[cfg(test)]
+mod tests;
+mod uploaded;
 
 pub use packing::PackedArchive;
+pub(super) use uploaded::inspect_folder;
 
 use crate::error::ProjectError::Invalid;
-use crate::error::Result;
+use crate::error::{ProjectError, Result};
+use crate::folder::Keys;
 use muster_wrapper::listing::{Entry, Listing};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -69,11 +74,29 @@ impl Tree {
 
     /// Fails if the hosts of `platform` could not hold the tree. `None` stands for every platform.
     pub fn check_names(&self, platform: Option<&str>) -> Result<()> {
-        self.refusal.clone().map_or(Ok(()), |refusal| Err(Invalid(refusal)))?;
-        names::check(&self.listing, "", platform).map_err(|reason| self.refuse(reason))
+        self.check_names_in("", platform)
     }
 
-    fn refuse(&self, reason: String) -> crate::error::ProjectError {
+    /// Like `check_names`, for a tree that is to be the subfolder `folder` of a task's folder.
+    pub(super) fn check_names_in(&self, folder: &str, platform: Option<&str>) -> Result<()> {
+        self.check_files()?;
+        names::check(&self.listing, folder, platform).map_err(|reason| self.refuse(reason))
+    }
+
+    /// Fails if a file could not be added, or if the tree holds a project's secrets.
+    fn check_files(&self) -> Result<()> {
+        self.refusal.clone().map_or(Ok(()), |refusal| Err(Invalid(refusal)))?;
+        match self.files.values().find(|path| Keys::is_secret_file(path)) {
+            Some(path) => Err(Invalid(format!(
+                "{} is a project's secret key, and volunteers would download it; use a folder that does not hold the \
+                 project",
+                path.display()
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    fn refuse(&self, reason: String) -> ProjectError {
         match &self.folder {
             Some(folder) => Invalid(format!("in {}, {reason}", folder.display())),
             None => Invalid(reason),

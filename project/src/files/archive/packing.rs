@@ -34,7 +34,7 @@ impl Tree {
     /// Packs the tree into a temporary file. Only an environment keeps its files' times, which Python compares with
     /// those in its compiled files.
     pub fn pack(&self, role: ArchiveRole, recipe: Option<String>) -> Result<FileSource> {
-        self.refusal.clone().map_or(Ok(()), |refusal| Err(Invalid(refusal)))?;
+        self.check_files()?;
         self.listing.check_links().map_err(|reason| self.refuse(reason))?;
         let (file, path) = NamedTempFile::with_prefix("muster-archive-").with_context(write_failure)?.into_parts();
         let mut tar = Builder::new(GzEncoder::new(file, Compression::default()));

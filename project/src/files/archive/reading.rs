@@ -2,7 +2,7 @@
 
 use super::{Tree, unreadable};
 use crate::error::ProjectError::Invalid;
-use crate::error::{Result, bail, ensure};
+use crate::error::{ProjectError, Result, bail, ensure};
 use muster_wrapper::listing::{Entry, link_text};
 use std::fs;
 use std::io::ErrorKind;
@@ -78,7 +78,7 @@ fn text_of<'a>(name: &'a Path, path: &Path) -> Result<&'a str> {
     name.to_str().ok_or_else(|| Invalid(format!("{path:?} has a name or a target that is not UTF-8; rename it")))
 }
 
-fn walk_error(error: walkdir::Error) -> crate::error::ProjectError {
+fn walk_error(error: walkdir::Error) -> ProjectError {
     let path = error.path().map(Path::to_owned).unwrap_or_default();
     Invalid(unreadable(&path, &error.into_io_error().unwrap_or_else(|| ErrorKind::Other.into())))
 }

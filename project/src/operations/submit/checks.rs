@@ -183,12 +183,19 @@ impl Submission {
         let mut passing = ArgumentPassing::Any;
         let mut obstacle = None;
         let uses = arguments.uses(self.placeholder_names().len());
+        let names = self.names_for_wrapper(app);
+        let name_bytes = command_line::encoded_length(&names);
         for cells in (0..self.listed_job_count().unwrap_or(1) as usize).map(|index| self.placeholder_values(index)) {
             let cell_bytes = cells.iter().zip(&uses).map(|(cell, uses)| cell.len() * uses).sum();
             command_line::check_bytes(cell_bytes).map_err(too_long_error)?;
             // A task number has at most ten digits.
             let longest = arguments.fill(u32::MAX, cells);
             command_line::check_length(&longest).map_err(too_long_error)?;
+            if !names.is_empty() {
+                command_line::check_bytes(command_line::encoded_length(&longest) + name_bytes).map_err(|reason| {
+                    Invalid(format!("with the names of the input folders and outputs, {reason}; use fewer of those"))
+                })?;
+            }
             ensure!(
                 !longest.iter().any(|argument| argument.contains('\0')),
                 Invalid,

@@ -179,9 +179,9 @@ fn mean_text_bytes(plan: &SubmissionPlan<'_>, sweep_cells: &[String]) -> u64 {
 
 /// Returns the most disk space that a job takes before it has written anything.
 fn starting_size(app: &App, inputs: &[Download], job_inputs: &[Download]) -> u64 {
-    let package = |version: &Version| version.package.files().skip(1).map(|signed| signed.file.size).sum();
-    let largest = [app.live_versions().map(package).max(), job_inputs.iter().map(|input| input.size).max()];
-    largest.into_iter().flatten().chain(inputs.iter().map(|input| input.size)).sum()
+    let package = |version: &Version| version.package.size_in_slot(&version.platform);
+    let largest = [app.live_versions().map(package).max(), job_inputs.iter().map(Download::unpacked_size).max()];
+    largest.into_iter().flatten().chain(inputs.iter().map(Download::unpacked_size)).sum()
 }
 
 pub(super) async fn discard(project: &Project, draft: SubmissionId) -> Result<()> {

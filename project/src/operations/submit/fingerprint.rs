@@ -25,7 +25,7 @@ impl SubmitFingerprint {
         let mut submissions = request.submissions.clone();
         let mut is_local = false;
         for file in files_of(&mut submissions) {
-            if let FileSource::Path(_) = file.source {
+            if let FileSource::Path(_) | FileSource::Archive(_) = file.source {
                 file.check("input")?;
                 file.source = file.source.stored_as(hash_file(&file.name, &file.source).await?.sha256);
                 is_local = true;
@@ -68,7 +68,7 @@ impl SubmitFingerprint {
     fn format_1_digest(&self, mut submissions: Vec<Submission>, shortening: Option<(usize, &str)>) -> Result<String> {
         let mut contents = String::new();
         for file in files_of(&mut submissions) {
-            let FileSource::Stored { sha256, origin, executable } = &mut file.source else { continue };
+            let FileSource::Stored { sha256, origin, executable, .. } = &mut file.source else { continue };
             *executable = false;
             if self.is_local {
                 contents.push_str(&std::mem::take(sha256));

@@ -8,6 +8,7 @@ mod app_templates;
 mod checks;
 mod drafts;
 mod fingerprint;
+mod folders;
 mod forecast;
 mod idempotency;
 mod options;

@@ -9,7 +9,7 @@ use crate::error::ProjectError::NotFound;
 use crate::error::{Result, bail, ensure};
 use crate::operations::job_spec::{FileOptions, JobSpec};
 use muster_config::templates::JobParameters;
-use muster_model::App;
+use muster_model::{App, Version};
 use muster_scheduler::resources::ResourceRequest;
 use muster_validator::{JobAttributes, JobTarget};
 
@@ -58,6 +58,7 @@ pub(super) async fn build_attributes(
     }
     Ok(JobAttributes {
         argument_passing: submission.argument_passing(app, arguments)?,
+        has_folders: submission.check_folders(app)?,
         priority: submission.priority,
         keywords: submission.keywords.clone(),
         pinned_version: submission.app_version,
@@ -65,6 +66,20 @@ pub(super) async fn build_attributes(
         broadcast: submission.broadcast.then(|| arguments.for_broadcast()).transpose()?,
         ..JobAttributes::default()
     })
+}
+
+impl Submission {
+    /// Returns the versions that the jobs may be sent with.
+    pub(super) fn versions_sent<'a>(&self, app: &'a App) -> impl Iterator<Item = &'a Version> {
+        let is_superseded = |version: &Version| {
+            let is_sibling =
+                |other: &&Version| other.platform == version.platform && other.plan_class == version.plan_class;
+            app.live_versions().filter(is_sibling).any(|other| other.number > version.number && !other.settings.beta)
+        };
+        let pinned = self.app_version;
+        app.live_versions()
+            .filter(move |version| pinned.map_or_else(|| !is_superseded(version), |pinned| pinned == version.number))
+    }
 }
 
 pub(super) fn job_spec<'a>(

@@ -15,7 +15,7 @@ use crate::operations::job_spec::Conventions;
 use crate::operations::{Payer, find_batch};
 use muster_config::templates::JobParameters;
 use muster_db::{SubmissionSpec, Submitter};
-use muster_model::{App, Version};
+use muster_model::App;
 use muster_protocol::client_paths::check_new_job_name;
 use muster_scheduler::resources::{ResourceOptions, ResourceRequest};
 use muster_validator::JobAttributes;
@@ -138,15 +138,7 @@ fn check_job_names(project: &Project, app: &App) -> Result<()> {
 
 /// Returns a warning if the jobs may be sent with a version whose wrapper restarts a program in an uncleaned folder.
 fn outdated_wrapper_warning(submission: &Submission, app: &App) -> Option<String> {
-    let is_superseded = |version: &Version| {
-        let is_sibling =
-            |other: &&Version| other.platform == version.platform && other.plan_class == version.plan_class;
-        app.live_versions().filter(is_sibling).any(|other| other.number > version.number && !other.settings.beta)
-    };
-    let is_sent = |version: &Version| {
-        submission.app_version.map_or_else(|| !is_superseded(version), |pinned| pinned == version.number)
-    };
-    let version = app.live_versions().find(|version| version.package.has_outdated_wrapper() && is_sent(version))?;
+    let version = submission.versions_sent(app).find(|version| version.package.has_outdated_wrapper())?;
     Some(format!(
         "{} {} has the wrapper of an earlier muster, which restarts a program in a folder that still has the last run's files; have the program \
          added again with `muster version add --wrap`",
