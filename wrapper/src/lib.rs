@@ -25,7 +25,7 @@ pub const MAX_COPIED_BUNDLE_BYTES: u64 = 64 << 20;
 /// Raised when the wrapper gains something for which app versions should be added again.
 pub const REVISION: u32 = 1;
 
-#[derive(Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct WrapperConfig {
     /// The program's path in the task's folder.
     pub program: String,

@@ -1,5 +1,6 @@
 //! Runs an ordinary program as a BOINC app. The client starts the wrapper in the instance's folder, its slot.
 
+mod archives;
 mod channel;
 mod checkpoints;
 mod environment;
@@ -24,6 +25,7 @@ fn main() {
         process::exit(exit::CANNOT_RUN);
     };
     let outcome = system::Client::attach().and_then(|client| supervisor::run(&config, &client));
+    archives::sweep();
     process::exit(outcome.unwrap_or_else(|error| {
         eprintln!("wrapper: cannot run {}: {error}{}", config.program, system::start_error_hint(&error));
         exit::CANNOT_RUN

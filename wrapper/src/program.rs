@@ -1,5 +1,6 @@
 //! The command that starts the project's program.
 
+use crate::archives::Archives;
 use crate::slot::WORKING_FOLDER;
 use crate::system;
 use muster_wrapper::WrapperConfig;
@@ -7,12 +8,13 @@ use std::io;
 use std::path;
 use std::process::{Command, Stdio};
 
-pub(crate) fn command(config: &WrapperConfig, stdout: Stdio) -> io::Result<Command> {
+pub(crate) fn command(config: &WrapperConfig, archives: &Archives, stdout: Stdio) -> io::Result<Command> {
     let folder = path::absolute(WORKING_FOLDER)?;
     let mut command = Command::new(system::program_path(&folder, &config.program)?);
     system::add_arguments(&mut command, &config.arguments);
     command.stdin(Stdio::null()).stdout(stdout);
     command.envs(crate::environment::for_program()).envs(crate::environment::path_variables()?);
     command.env("PWD", &folder).current_dir(folder);
+    archives.add_libraries(&mut command)?;
     Ok(command)
 }

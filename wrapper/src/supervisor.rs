@@ -1,5 +1,6 @@
 //! Takes an instance through one start: prepares its folder, runs the program, and tells the client how that ended.
 
+use crate::archives::Archives;
 use crate::channel::Channel;
 use crate::checkpoints::{self, Checkpoints, SavedRun};
 use crate::run::{Run, StopReason};
@@ -33,10 +34,22 @@ pub(crate) fn run(config: &WrapperConfig, client: &Client) -> io::Result<i32> {
         None => {}
     }
     let is_resumed = saved.is_some();
+    let archives = match Archives::unpack(config, is_resumed, channel.as_ref(), client)? {
+        Ok(archives) => archives,
+        Err(StopReason::Aborted) => return Ok(exit::ABORTED),
+        Err(_) => {
+            if !is_resumed {
+                let _ = slot.discard_work();
+            }
+            return Ok(exit::RESTART_LATER);
+        }
+    };
     let (capture, stdout) = StdoutCapture::start(config.stdout.as_deref(), is_resumed)?;
-    let command = program::command(config, stdout)?;
+    let command = program::command(config, &archives, stdout)?;
     let checkpoints = Checkpoints::watch(&config.checkpoints, saved);
-    match Run::start(command, channel, checkpoints)?.watch(client)? {
+    let reason = Run::start(command, channel, checkpoints)?.watch(client)?;
+    archives.release(&reason);
+    match reason {
         StopReason::Finished(status) => {
             capture.copy_to_stderr(status.success());
             if status.success() { succeed(&slot) } else { fail(status, &slot, is_resumed) }

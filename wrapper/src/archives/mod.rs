@@ -1,0 +1,164 @@
+//! Unpacks a task's archives. The host's tasks share one copy of each archive of a version, and each task has its own
+//! copy of an input folder.
+
+mod bundle;
+mod control;
+mod disk;
+mod manifest;
+mod shared;
+mod store;
+mod unpack;
+
+use crate::channel::{Channel, ControlRequest};
+use crate::files::{self, remove};
+use crate::run::StopReason;
+use crate::slot::WORKING_FOLDER;
+use crate::system::Client;
+use bundle::BundleLayout;
+use control::{Control, Wish};
+use muster_wrapper::WrapperConfig;
+use shared::{Adapt, SharedCopy};
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, io};
+use store::Store;
+
+/// Keeps the client's links to the version's archives for a resumed task, out of the program's sight.
+const LINKS_FOLDER: &str = "boinc_wrapper/links";
+const LIBRARY_PATH_VARIABLE: &str = "LD_LIBRARY_PATH";
+
+/// The shared copies that a task uses. None of them is removed while this value lives.
+#[derive(Default)]
+pub(crate) struct Archives {
+    bundle: Option<SharedCopy>,
+    libraries: Option<SharedCopy>,
+    environment: Option<SharedCopy>,
+    folders: Vec<String>,
+    _held_files: Vec<File>,
+}
+
+impl Archives {
+    /// Completes the working folder, and meanwhile carries out the client's requests. Returns the reason instead if the
+    /// task is stopped first.
+    pub(crate) fn unpack(
+        config: &WrapperConfig,
+        is_resumed: bool,
+        channel: Option<&Channel>,
+        client: &Client,
+    ) -> io::Result<Result<Archives, StopReason>> {
+        let config = config.clone();
+        let mut is_suspended = false;
+        let ask = || {
+            match channel.and_then(Channel::take_request) {
+                _ if client.is_gone() => return Wish::Stop(StopReason::Quit),
+                Some(ControlRequest::Quit) => return Wish::Stop(StopReason::Quit),
+                Some(ControlRequest::Abort) => return Wish::Stop(StopReason::Aborted),
+                Some(ControlRequest::Suspend) => is_suspended = true,
+                Some(ControlRequest::Resume) => is_suspended = false,
+                None => {}
+            }
+            if is_suspended { Wish::Suspend } else { Wish::Run }
+        };
+        control::supervise(move |control| Archives::set_up(&config, is_resumed, control), ask)
+    }
+
+    fn set_up(config: &WrapperConfig, is_resumed: bool, control: &Control) -> io::Result<Archives> {
+        sweep();
+        let task = Path::new(WORKING_FOLDER);
+        let proceed = &|| control.proceed();
+        let obtain = |name: &Option<String>, adapt: Adapt| {
+            let obtain = |name| obtain_shared(name, is_resumed, adapt, control).map_err(|error| failure(name, &error));
+            name.as_deref().map(obtain).transpose()
+        };
+        let mut archives = Archives {
+            bundle: obtain(&config.bundle, |_| Ok(()))?,
+            libraries: obtain(&config.libraries, |_| Ok(()))?,
+            environment: obtain(&config.environment, |_root| Ok(()))?,
+            folders: config.folders.clone(),
+            ..Archives::default()
+        };
+        for name in config.folders.iter().filter(|_| !is_resumed) {
+            unpack_folder(&task.join(name), control).map_err(|error| failure(name, &error))?;
+        }
+        if let Some(copy) = &archives.bundle {
+            let layout = BundleLayout::new(copy, config);
+            archives._held_files = layout.hold_linked_files();
+            let placed = if is_resumed { layout.relink(task, proceed) } else { layout.place(task, proceed) };
+            placed.map_err(|error| failure("the bundle", &error))?;
+        }
+        Ok(archives)
+    }
+
+    /// Returns the folder of the version's conda environment.
+    pub(crate) fn environment(&self) -> Option<&Path> {
+        self.environment.as_ref().map(|copy| copy.root.as_path())
+    }
+
+    /// Has the program look for shared libraries first among those that came with it.
+    pub(crate) fn add_libraries(&self, command: &mut Command) -> io::Result<()> {
+        let Some(libraries) = &self.libraries else { return Ok(()) };
+        let given = command.get_envs().find(|(name, _)| *name == LIBRARY_PATH_VARIABLE);
+        let others = given.map_or_else(|| env::var_os(LIBRARY_PATH_VARIABLE), |(_, value)| value.map(Into::into));
+        let others = others.iter().filter(|others| !others.is_empty()).flat_map(env::split_paths);
+        let joined = env::join_paths([libraries.root.clone()].into_iter().chain(others));
+        command.env(LIBRARY_PATH_VARIABLE, joined.map_err(io::Error::other)?);
+        Ok(())
+    }
+
+    /// Gives up the shared copies once the program has ended.
+    pub(crate) fn release(self, reason: &StopReason) {
+        if cfg!(windows) && !matches!(reason, StopReason::Quit) {
+            self.remove_names_beyond_ascii();
+        }
+    }
+
+    /// The Windows client cannot delete a file whose name is not in the system's code page, and would lose the slot.
+    fn remove_names_beyond_ascii(&self) {
+        let of_bundle = self.bundle.iter().flat_map(|copy| copy.listing.children("")).map(|(name, _)| name);
+        for name in of_bundle.chain(self.folders.iter().map(String::as_str)) {
+            files::walk(&Path::new(WORKING_FOLDER).join(name), &mut |path, _| {
+                if !path.as_os_str().is_ascii() {
+                    let _ = remove(path);
+                }
+            });
+        }
+    }
+}
+
+/// Removes the shared copies that are no longer needed. The client keeps the wrapper in the project's folder, so this
+/// works even for a version that has no archive.
+pub(crate) fn sweep() {
+    if let Some(project) = env::current_exe().ok().as_deref().and_then(Path::parent) {
+        Store::in_project(project).sweep();
+    }
+}
+
+fn obtain_shared(name: &str, is_resumed: bool, adapt: Adapt, control: &Control) -> io::Result<SharedCopy> {
+    let link = Path::new(LINKS_FOLDER).join(name);
+    if !is_resumed {
+        fs::create_dir_all(LINKS_FOLDER)?;
+        files::rename(&Path::new(WORKING_FOLDER).join(name), &link)?;
+    }
+    shared::obtain(&follow_link(&link)?, adapt, control)
+}
+
+/// Replaces the client's link to an archive with the archive's content.
+fn unpack_folder(path: &Path, control: &Control) -> io::Result<()> {
+    let archive = follow_link(path)?;
+    remove(path)?;
+    unpack::unpack(&archive, path, &|| control.proceed())
+}
+
+/// Returns the file that one of the client's links names. A link is a small text file, whose path starts at the slot.
+fn follow_link(link: &Path) -> io::Result<PathBuf> {
+    let text = fs::read_to_string(link)?;
+    let target = text.trim().strip_prefix("<soft_link>").and_then(|rest| rest.strip_suffix("</soft_link>"));
+    let parts = target.map(Path::new).and_then(|target| target.parent().zip(target.file_name()));
+    let (folder, name) = parts.ok_or_else(|| io::Error::other("the client gave no link to the archive"))?;
+    Ok(disk::full_path(folder)?.join(name))
+}
+
+fn failure(name: &str, error: &io::Error) -> io::Error {
+    io::Error::other(format!("cannot unpack {name}: {error}"))
+}
