@@ -109,14 +109,13 @@ pub fn check_plan_class(name: &str) -> Result<(), String> {
 
 /// Checks the name of a file in a slot, which must be legal on every volunteer's system.
 pub fn check_file_name(name: &str) -> Result<(), String> {
-    let lower = name.to_ascii_lowercase();
     let reason = if name.is_empty() || name.len() > 200 {
         "it must be 1 to 200 bytes long"
     } else if name.contains(['/', '\\']) || name.contains("..") || name == "." {
         "it must be a plain name, without a folder or \"..\"; pack a folder into one file, for example with tar"
     } else if name.contains(|c: char| c.is_control() || "<>&%:*?\"|".contains(c)) || name.trim() != name {
         "it must not contain any of < > & % : * ? \" |, and must not start or end with a space"
-    } else if lower.starts_with("boinc_") || ["stderr.txt", "init_data.xml"].contains(&lower.as_str()) {
+    } else if is_kept_by_client(name) {
         "the BOINC client keeps that name for itself"
     } else if let Err(reason) = check_on_windows(name) {
         reason
@@ -124,6 +123,12 @@ pub fn check_file_name(name: &str) -> Result<(), String> {
         return Ok(());
     };
     Err(format!("{name:?} cannot name a task's file: {reason}"))
+}
+
+/// Whether the client or the wrapper may put a file of this name in a slot.
+pub fn is_kept_by_client(name: &str) -> bool {
+    let lower = name.to_ascii_lowercase();
+    lower.starts_with("boinc_") || ["stderr.txt", "init_data.xml"].contains(&lower.as_str())
 }
 
 /// Like [`check_file_name`], for an input, whose name may include folders.

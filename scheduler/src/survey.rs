@@ -110,6 +110,7 @@ impl Shortfall {
             | Refusal::Pinned { .. }
             | Refusal::NeedsWrapper
             | Refusal::NeedsCurrentWrapper
+            | Refusal::OldGlibc { .. }
             | Refusal::Needs64Bits { .. } => (Constraint::Platform, None),
             _ => (Constraint::GpuType, None),
         };
@@ -130,6 +131,9 @@ impl fmt::Display for Shortfall {
         write!(f, "{}: ", self.constraint.name())?;
         let (requested, available) = self.amounts.unwrap_or_default();
         match self.constraint {
+            Constraint::Platform if self.example.is_some() => {
+                f.write_str("the app has no version in use that any active host can run")
+            }
             Constraint::Platform => f.write_str("the app has no version in use for any active host's platform"),
             Constraint::GpuType if self.example.is_some() => {
                 f.write_str("no active host can use a version that suits the request")

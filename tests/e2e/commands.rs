@@ -64,8 +64,8 @@ fn a_bad_app_or_version_is_refused_with_the_reason() {
         ("version add app absent --wrap", &["absent", "No such file"]),
         ("version add app windows.sh --wrap", &["Windows line ends"]),
         ("version add app data.txt app.sh --wrap", &["#!/bin/sh"]),
-        ("version add app app.sh --platform linux", &["x86_64-pc-linux-gnu"]),
-        ("version add app app.sh --wrap --platform windows_x86_64", &["wrapper only for its own platform"]),
+        ("version add app app.sh --platform lunix", &["x86_64-pc-linux-gnu"]),
+        ("version add app app.sh --wrap --platform windows_x86_64", &["Windows does not run #! scripts"]),
         ("version add app app.sh --wrap --plan-class cdua", &["cdua", "cuda"]),
         ("version deprecate app 2.00", &["no such version"]),
     ] {

@@ -62,6 +62,7 @@ mod misbehaving;
 mod overload;
 mod pausing;
 mod privacy;
+mod programs;
 mod public;
 mod purging;
 mod remote;

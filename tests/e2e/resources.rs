@@ -1,6 +1,7 @@
 //! Tests resource requests: what they mean, when they are refused, and which hosts get their tasks.
 
 use crate::support::assert_mentions;
+use crate::support::executables::EXE;
 use crate::support::host::Host;
 use crate::support::project::{Backend, Project, expect};
 use serde_json::{Value, json};
@@ -223,16 +224,18 @@ fn failed_tasks_run_again_with_their_inputs(backend: Backend) {
 fn another_platform_takes_boincs_wrapper_with_a_job_file() {
     let project = trusted_project(Backend::Sqlite);
     let _server = project.serve_without_workers();
-    project.write("fold.exe", "MZ");
+    project.write("fold.exe", EXE.bytes());
     let add = "version add app fold.exe --wrap --platform windows_x86_64";
-    assert_mentions(&project.refusal(add), &["only for its own platform", "--wrapper EXE"]);
     assert_mentions(&project.refusal(&format!("{add} --wrapper fold.exe")), &["is not BOINC's wrapper"]);
-    project.write("wrapper.exe", "MZ append_cmdline_args --passthrough_child");
+    project.write("wrapper.exe", [EXE.bytes(), b"append_cmdline_args --passthrough_child".into()].concat());
     assert_eq!(project.json(&format!("{add} --wrapper wrapper.exe"))["files"], json!(["fold.exe", "job.xml"]));
     project.run("submit --app app -c 2 --stdout log -- --seed {}");
     let [mut host] = hosts(&project, [4]);
     host.extra = "<platform_name>windows_x86_64</platform_name>".into();
-    assert_mentions(&host.call(1), &["--nthreads 2 --passthrough_child --seed 0", "job.xml", "boinc_stdout.txt"]);
+    assert_mentions(
+        &host.call(1),
+        &["--nthreads 2 --passthrough_child --seed 0", "job.xml", "boinc_stdout.txt", ".exe</file_name>"],
+    );
     let stored = project.files("project/files/download").into_iter().filter_map(|it| std::fs::read_to_string(it).ok());
     assert_mentions(&stored.collect::<String>(), &["<application>fold.exe</application>"]);
 }

@@ -4,6 +4,7 @@ pub mod boinc_project;
 pub mod browser;
 pub mod bucket;
 pub mod cluster;
+pub mod executables;
 mod fake_gpus;
 pub mod fault_run;
 mod full_disk;
@@ -16,7 +17,7 @@ pub mod postgres;
 pub mod project;
 pub mod relay;
 pub mod stock_client;
-mod tools;
+pub mod tools;
 pub mod visitor;
 pub mod xml;
 

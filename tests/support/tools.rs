@@ -9,10 +9,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-pub(super) struct Tool {
-    pub(super) path: PathBuf,
+pub struct Tool {
+    pub path: PathBuf,
     /// For `LD_LIBRARY_PATH`; empty for an installed program.
-    pub(super) libraries: String,
+    pub libraries: String,
 }
 
 pub(super) static BOINC: LazyLock<Tool> = LazyLock::new(|| find_or_unpack("boinc", "usr/bin/boinc", "boinc-client"));
@@ -22,6 +22,7 @@ pub(super) static MARIADB: LazyLock<Tool> =
     LazyLock::new(|| find_or_unpack("mariadbd", "usr/sbin/mariadbd", "mariadb-server-core"));
 pub(super) static CHROMEDRIVER: LazyLock<Tool> =
     LazyLock::new(|| find_or_unpack("chromedriver", "usr/bin/chromedriver", "chromium-driver"));
+pub static VINA: LazyLock<Tool> = LazyLock::new(|| find_or_unpack("vina", "usr/bin/vina", "autodock-vina"));
 
 fn find_or_unpack(program: &str, pattern: &str, package: &str) -> Tool {
     let on_path = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())

@@ -9,6 +9,7 @@ use futures::stream::{self, BoxStream};
 use muster_protocol::files::{ArchiveRole, is_sha256};
 use muster_protocol::names::check_input_name;
 use serde::{Deserialize, Serialize};
+use std::collections::HashSet;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -171,4 +172,21 @@ impl NamedFile {
         }
         check_input_name(&self.name).map_err(|error| Invalid(format!("{error}; give it another name with NAME=PATH")))
     }
+}
+
+/// Fails if two names would collide in a job's folder. Case is ignored, as it is on many volunteers' disks.
+pub(crate) fn check_distinct_file_names<'a>(names: impl IntoIterator<Item = &'a str>) -> Result<()> {
+    let mut seen = HashSet::new();
+    for name in names {
+        ensure!(
+            seen.insert(name.to_lowercase()),
+            Invalid,
+            "two files in a task's folder would be called {name:?}; rename one"
+        );
+    }
+    let mut folders = seen.iter().flat_map(|name| name.match_indices('/').map(|(end, _)| &name[..end]));
+    if let Some(name) = folders.find(|folder| seen.contains(*folder)) {
+        bail!(Invalid, "a file and a folder in a task's folder would both be called {name:?}; rename one");
+    }
+    Ok(())
 }

@@ -58,29 +58,12 @@ pub use versions::{
 };
 
 use crate::Project;
-use crate::error::{Result, bail, ensure};
-use std::collections::HashSet;
+use crate::error::Result;
+use crate::files::source::check_distinct_file_names;
 use std::time::Duration;
 
 /// How many files are hashed and stored concurrently.
 const MAX_CONCURRENT_FILES: usize = 8;
-
-/// Fails if two names would collide in a job's folder. Case is ignored, as it is on many volunteers' disks.
-fn check_distinct_file_names<'a>(names: impl IntoIterator<Item = &'a str>) -> Result<()> {
-    let mut seen = HashSet::new();
-    for name in names {
-        ensure!(
-            seen.insert(name.to_lowercase()),
-            Invalid,
-            "two files in a task's folder would be called {name:?}; rename one"
-        );
-    }
-    let mut folders = seen.iter().flat_map(|name| name.match_indices('/').map(|(end, _)| &name[..end]));
-    if let Some(name) = folders.find(|folder| seen.contains(*folder)) {
-        bail!(Invalid, "a file and a folder in a task's folder would both be called {name:?}; rename one");
-    }
-    Ok(())
-}
 
 /// Waits until none of these downloads is being deleted.
 async fn await_deleters(project: &Project, digests: &[String]) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use super::{AppVersion, ReplyContext, SentInstance};
 use crate::command_line;
-use crate::files::{Download, Package, WrapperKind, download_url};
+use crate::files::{Download, Package, SignedFile, WrapperKind, download_url};
 use crate::names::{OutputName, instance_name};
 use crate::text::without_markup;
 use crate::xml::XmlWriter;
@@ -49,9 +49,15 @@ impl<'a> InstanceWriter<'a> {
     }
 
     fn write_version(&mut self, xml: &mut XmlWriter, version: &AppVersion, package: &Package) {
-        let role = |executable| if executable { "program" } else { "data" };
-        for signed in package.files() {
-            self.write_download(xml, &signed.file, role(signed.executable), |xml| {
+        let client_name = |index: usize, signed: &SignedFile| {
+            let name = signed.file.client_name(if signed.executable { "program" } else { "data" });
+            // The client starts the first file under this name, and Windows knows a program by its extension.
+            let needs_extension =
+                index == 0 && signed.file.physical.is_none() && version.platform.starts_with("windows");
+            if needs_extension { name + ".exe" } else { name }
+        };
+        for (index, signed) in package.files().enumerate() {
+            self.write_download(xml, &signed.file, client_name(index, signed), |xml| {
                 xml.flag("executable", signed.executable).block("file_signature", &signed.signature);
             });
         }
@@ -86,7 +92,7 @@ impl<'a> InstanceWriter<'a> {
                 xml.leaf("gpu_ram", version.gpu_memory);
             }
             for (index, signed) in package.files().enumerate() {
-                let name = signed.file.client_name(role(signed.executable));
+                let name = client_name(index, signed);
                 xml.element("file_ref", |xml| {
                     let is_main = index == 0;
                     if is_main && signed.file.physical.is_none() {
@@ -107,7 +113,7 @@ impl<'a> InstanceWriter<'a> {
         for (input, sticky) in shared.chain(payload.inputs.iter().map(|input| (input, false))) {
             let (sticky, executable) =
                 input.physical.as_ref().map_or((sticky, false), |physical| (physical.sticky, physical.executable));
-            self.write_download(xml, input, "input", |xml| {
+            self.write_download(xml, input, input.client_name("input"), |xml| {
                 xml.flag("sticky", sticky).flag("executable", executable);
             });
         }
@@ -167,10 +173,9 @@ impl<'a> InstanceWriter<'a> {
         &mut self,
         xml: &mut XmlWriter,
         file: &Download,
-        role: &str,
+        name: String,
         write_extra: impl FnOnce(&mut XmlWriter),
     ) {
-        let name = file.client_name(role);
         if self.written.insert(ReplyItem::File(name.clone())) {
             let downloads = self.context.download_url;
             xml.element("file_info", |xml| {

@@ -1,6 +1,7 @@
 //! Reads the description of the host in a request.
 
 use super::coprocessor::{Coprocessor, read_coprocessors};
+use super::dotted_version;
 use super::opencl::OpenCl;
 use super::wsl::{WslDistro, read_distros};
 use crate::xml::{XmlElement, shorten};
@@ -76,6 +77,13 @@ pub struct HostExtras {
 impl HostProfile {
     pub fn coprocessor(&self, resource: &Resource) -> Option<&Coprocessor> {
         self.coprocessors.iter().find(|coprocessor| coprocessor.resource == *resource)
+    }
+
+    /// Returns the major and minor version of the GNU C library, which a Linux client adds to the system's version, as
+    /// in `Debian [6.1.0|libc 2.36]`. An old client reports none, and neither does one that uses musl.
+    pub fn glibc(&self) -> Option<(u32, u32)> {
+        let (_, text) = ["|libc ", "[libc "].iter().find_map(|mark| self.os_version.rsplit_once(mark))?;
+        Some((dotted_version(text, &[1])?, dotted_version(text, &[0, 1])?))
     }
 
     pub(super) fn read(root: XmlElement<'_>) -> HostProfile {

@@ -5,6 +5,8 @@ use crate::refusal::require;
 use crate::request::{RequestInputs, RequestState};
 use crate::versions::{CandidateVersion, SendPurpose, VersionCache, VersionMatch, VersionQuery};
 use muster_config::{InProgressLimit, InProgressLimits};
+use muster_protocol::files::Package;
+use muster_protocol::request::HostProfile;
 use muster_protocol::{AppId, Resource};
 use std::sync::Arc;
 
@@ -21,6 +23,7 @@ const CANDIDATE_FILTERS: &[CandidateFilter] = &[
     unpacks_folders,
     beta_version_allowed,
     within_job_bounds,
+    has_new_enough_glibc,
 ];
 
 /// These test the resources that the plan class and the jobs call for.
@@ -111,6 +114,18 @@ fn within_job_bounds(check: &VersionCheck<'_>) -> Result<(), Refusal> {
     let jobs = &check.query.jobs;
     let overlaps = bounds.jobs.start() <= jobs.end() && jobs.start() <= bounds.jobs.end();
     require(overlaps && bounds.batches.contains(&check.query.queue.batch.0), Refusal::IdOutOfBounds)
+}
+
+fn has_new_enough_glibc(check: &VersionCheck<'_>) -> Result<(), Refusal> {
+    let Some(version) = check.candidate.of_project() else { return Ok(()) };
+    check_glibc(&version.package, &check.inputs.request.profile)
+}
+
+/// Fails if the package's files would not load with the host's C library, or if the host does not say which it has.
+pub fn check_glibc(package: &Package, host: &HostProfile) -> Result<(), Refusal> {
+    let Some(needed) = package.min_glibc else { return Ok(()) };
+    let has = host.glibc();
+    require(has >= Some(needed), Refusal::OldGlibc { needed, has })
 }
 
 fn client_knows_plan_classes(check: &VersionCheck<'_>, matched: &VersionMatch) -> Result<(), Refusal> {

@@ -114,6 +114,13 @@ impl fmt::Display for Refusal {
             NeedsCurrentWrapper => {
                 "has tasks with an input folder, which only a version with muster's current wrapper can unpack"
             }
+            OldGlibc { needed: (major, minor), has } => {
+                let has = match has {
+                    Some((major, minor)) => format!("has {major}.{minor}"),
+                    None => "reports none, so it has another C library or an old BOINC client".into(),
+                };
+                &format!("needs the C library glibc {major}.{minor} or newer; this computer {has}")
+            }
             OtherDevice(None) => "has tasks that are for the CPU",
             OtherDevice(Some(GpuType::Any)) => "has tasks that need a GPU",
             OtherDevice(Some(GpuType::Only(resource))) if resource.is_generic() => {

@@ -107,6 +107,11 @@ pub enum Refusal {
     NeedsWrapper,
     /// The jobs have an input folder, which the version cannot unpack.
     NeedsCurrentWrapper,
+    /// The host's GNU C library is too old, or the host reports none. Each version is a major and a minor number.
+    OldGlibc {
+        needed: (u32, u32),
+        has: Option<(u32, u32)>,
+    },
     /// The jobs ask for this type of GPU, or for the CPU if it is `None`.
     OtherDevice(Option<GpuType>),
     /// The version cannot be fitted to the cores and GPUs that the jobs ask for.

@@ -2,7 +2,7 @@
 
 use crate::HostSpeeds;
 use muster_config::DispatchConfig;
-use muster_model::UserSettings;
+use muster_model::{UserSettings, Version};
 use muster_plan_classes::CandidateHost;
 use muster_protocol::UserId;
 use muster_protocol::preferences::{ComputingPreferences, Keywords, ProjectPreferences};
@@ -88,6 +88,12 @@ impl<'a> EffectiveHost<'a> {
 
     pub fn platforms(&self) -> &[&str] {
         &self.platforms
+    }
+
+    /// Whether the host has the version's platform, and a C library that is new enough for it.
+    pub(crate) fn has_system_for(&self, version: &Version) -> bool {
+        let has_glibc = |needed| self.profile.glibc() >= Some(needed);
+        self.platforms.contains(&version.platform.as_str()) && version.package.min_glibc.is_none_or(has_glibc)
     }
 
     /// The host as a plan class sees it.

@@ -178,3 +178,17 @@ fn a_version_with_which_the_job_fits_beats_a_faster_one_with_which_it_does_not()
     let mut world = World::new(options, &["", "threads"]).submit(TestSubmission { cost, ..jobs(50) });
     (0..50).for_each(|_| assert!(world.check(&idle_host(1, 0).set("estimated_delay", 100)).ends_with(":threads")));
 }
+
+#[test]
+fn a_version_goes_only_to_hosts_whose_c_library_is_new_enough() {
+    let check = |system: &str| {
+        let mut world = World::new("", &[""]).submit(jobs(1));
+        std::sync::Arc::make_mut(&mut world.version(1).package).min_glibc = Some((2, 28));
+        world.check(&idle_host(1, 0).info("os_version", system))
+    };
+    for new_enough in ["Debian [4.19|libc 2.28]", "[libc 2.31 (Ubuntu GLIBC 2.31-0ubuntu9)]", "[6.1|libc 2.40.9000]"] {
+        assert_eq!(check(new_enough), "j1_0");
+    }
+    assert_mentions(&check("[2.6|libc 2.9 (GNU libc)]"), &["needs the C library glibc 2.28 or newer", "has 2.9"]);
+    assert_mentions(&check("Alpine Linux v3.20 [6.6.31-0-lts]"), &["reports none"]);
+}

@@ -80,7 +80,7 @@ impl VersionCache {
     ) -> Option<(Resource, u32)> {
         let host = &inputs.effective_host;
         app.live_versions()
-            .filter(|version| host.platforms.contains(&&*version.platform))
+            .filter(|version| host.has_system_for(version))
             .filter_map(|version| {
                 let matched = self.unshaped(inputs, state, app, CandidateVersion::Project(version)).as_ref().ok()?;
                 let resource = &matched.usage.resource;
@@ -106,7 +106,7 @@ impl VersionCache {
         };
         let host = &inputs.effective_host;
         let platform = host.platforms.first()?;
-        let has_version = app.live_versions().any(|version| host.platforms.contains(&&*version.platform));
+        let has_version = app.live_versions().any(|version| host.has_system_for(version));
         has_version.then(|| HostClass { platform: platform.to_string(), cores: host.usable_cores, gpus })
     }
 }

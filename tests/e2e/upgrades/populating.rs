@@ -2,6 +2,7 @@
 
 use super::{BusyHost, ExpectedState, fetch};
 use crate::support::boinc_project::{BoincInstance, BoincProject, STOCK_DAEMONS, task};
+use crate::support::executables::EXE;
 use crate::support::host::Host;
 use crate::support::project::{Backend, Project};
 use crate::support::visitor::Visitor;
@@ -92,8 +93,8 @@ fn set_up(project: &Project) {
     project.configure("<enable_assignment_multi/>");
     project.write("fold", "#!/bin/sh\necho 0 > boinc_finish_called\n");
     project.write("in", "an input");
-    project.write("fold.exe", "MZ, a program");
-    project.write("wrapper.exe", "MZ, a wrapper that knows append_cmdline_args");
+    project.write("fold.exe", EXE.bytes());
+    project.write("wrapper.exe", [EXE.bytes(), b"append_cmdline_args".into()].concat());
     project.write("runs.csv", "heat,name\n1.5,é\n2,b\n");
     project.write("preferences.xml", "<project_preferences><resource_share>7</resource_share></project_preferences>");
     project.write_templates(

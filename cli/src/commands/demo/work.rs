@@ -4,6 +4,7 @@ use anyhow::{Context, Result};
 use futures::TryStreamExt;
 use muster_model::App;
 use muster_project::operations::{FileSource, NamedFile, NewVersion, Resources, Submission, SubmitRequest};
+use muster_project::programs::{ProgramSpec, Wrapper};
 use muster_project::{Project, operations};
 use muster_protocol::{BatchId, platforms};
 use tokio_util::sync::CancellationToken;
@@ -25,16 +26,14 @@ pub(super) fn platform() -> Result<&'static str> {
 
 pub(super) async fn add_app(project: &Project) -> Result<()> {
     operations::add_app(project, &App::new(APP, QUORUM)).await?;
-    let version = NewVersion {
-        app: APP.into(),
-        number: None,
-        platform: platform()?.into(),
-        program: NamedFile { name: APP.into(), source: FileSource::Embedded(PROGRAM.into()) },
-        plan_class: String::new(),
-        settings: Default::default(),
-        extras: Vec::new(),
-        wrapper: crate::wrappers::wrapper_for(platform()?).map(FileSource::Embedded),
+    let program = ProgramSpec {
+        files: vec![NamedFile { name: APP.into(), source: FileSource::Embedded(PROGRAM.into()) }],
+        platforms: vec![platform()?.into()],
+        wrapper: Wrapper::Muster(crate::wrappers::wrapper_for),
+        ..ProgramSpec::default()
     };
+    let version =
+        NewVersion { app: APP.into(), number: None, plan_class: String::new(), settings: Default::default(), program };
     operations::add_version(project, version).await?;
     Ok(())
 }

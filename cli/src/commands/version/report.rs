@@ -2,6 +2,7 @@
 
 use crate::listing::columns;
 use muster_model::{App, Version};
+use muster_project::operations::AddedVersion;
 use muster_protocol::{VersionId, VersionNumber};
 use serde::Serialize;
 use std::fmt;
@@ -34,7 +35,7 @@ impl fmt::Display for VersionName<'_> {
 pub(super) struct VersionRow<'a> {
     id: VersionId,
     #[serde(flatten)]
-    pub(super) name: VersionName<'a>,
+    name: VersionName<'a>,
     wrapped: bool,
     beta: bool,
     deprecated: bool,
@@ -42,8 +43,14 @@ pub(super) struct VersionRow<'a> {
     pfc_avg: f64,
     pfc_scale: Option<f64>,
     files: Vec<&'a str>,
+    /// The program's path in its bundle.
+    run: Option<&'a str>,
+    checkpoints: &'a [String],
+    min_glibc: Option<String>,
 }
-columns!(VersionRow<'_>: id, name.app, name.version, name.platform, name.plan_class, wrapped, beta, deprecated, files);
+columns!(
+    VersionRow<'_>: id, name.app, name.version, name.platform, name.plan_class, wrapped, beta, deprecated, min_glibc, files
+);
 
 impl<'a> VersionRow<'a> {
     pub(super) fn new(app: &'a App, version: &'a Version) -> VersionRow<'a> {
@@ -60,16 +67,39 @@ impl<'a> VersionRow<'a> {
             pfc_avg: pfc.mean,
             pfc_scale: app.pfc_stats.scales.get(&version.id).copied(),
             files: files.map(|signed| signed.file.name.as_str()).collect(),
+            run: package.run.as_deref(),
+            checkpoints: &package.checkpoints,
+            min_glibc: package.min_glibc.map(|(major, minor)| format!("{major}.{minor}")),
         }
     }
 }
 
+/// The keys of the first platform's version, and then the versions of all the platforms.
 #[derive(Serialize)]
 pub(super) struct AddReport<'a> {
     #[serde(flatten)]
-    pub(super) row: VersionRow<'a>,
-    pub(super) active_hosts: u64,
-    pub(super) matching_hosts: u64,
+    pub(super) first: Option<&'a AddedRow<'a>>,
+    pub(super) versions: &'a [AddedRow<'a>],
+}
+
+#[derive(Serialize)]
+pub(super) struct AddedRow<'a> {
+    #[serde(flatten)]
+    row: VersionRow<'a>,
+    active_hosts: u64,
+    matching_hosts: u64,
+    libraries: &'a [String],
+}
+
+impl<'a> AddedRow<'a> {
+    pub(super) fn new(app: &'a App, added: &'a AddedVersion) -> AddedRow<'a> {
+        AddedRow {
+            row: VersionRow::new(app, &added.version),
+            active_hosts: added.active_hosts,
+            matching_hosts: added.qualifying_hosts,
+            libraries: &added.program.libraries,
+        }
+    }
 }
 
 #[derive(Serialize)]

@@ -1,103 +1,122 @@
-//! Signs and publishes an app version.
+//! Signs and publishes a program, as a version for each of its platforms.
 
-use super::signatures::sign_files;
-use super::{check_class_exists, program, record_version};
+use super::signatures::sign_programs;
+use super::{check_class_exists, record_versions};
 use crate::Project;
 use crate::error::ProjectError::Conflict;
-use crate::error::{Result, ensure};
+use crate::error::{Result, bail};
 use crate::operations::active_hosts::ActiveHosts;
-use crate::operations::{FileSource, NamedFile, check_distinct_file_names};
-use muster_model::{Version, VersionSettings};
-use muster_protocol::files::{Package, SignedFile, WrapperKind};
+use crate::programs::{self, PreparedProgram, ProgramSpec};
+use muster_model::{App, Version, VersionSettings};
 use muster_protocol::{VersionId, VersionNumber};
+use muster_scheduler::check_glibc;
 
 /// Version 1.00.
 const FIRST_NUMBER: u32 = 100;
 
 pub struct NewVersion {
     pub app: String,
-    /// The default is one above the highest number for the same platform and plan class, or 1.00.
+    /// The default is one above the highest number for any of the platforms and the plan class, or 1.00.
     pub number: Option<VersionNumber>,
-    pub platform: String,
     pub plan_class: String,
     pub settings: VersionSettings,
-    pub program: NamedFile,
-    pub extras: Vec<NamedFile>,
-    /// The wrapper program: `FileSource::Embedded` for muster's own, or a path for BOINC's.
-    pub wrapper: Option<FileSource>,
+    pub program: ProgramSpec,
 }
 
 pub struct AddedVersion {
     pub version: Version,
+    pub program: PreparedProgram,
     pub active_hosts: u64,
     /// How many of the active hosts could run the version.
     pub qualifying_hosts: u64,
     pub warnings: Vec<String>,
 }
 
-pub async fn add_version(project: &Project, mut new: NewVersion) -> Result<AddedVersion> {
-    let app = project.app(&new.app).await?;
-    let platforms: Vec<_> =
-        project.database.read().await?.platforms().await?.into_iter().map(|(name, _)| name).collect();
-    ensure!(
-        platforms.contains(&new.platform),
-        NotFound,
-        "there is no platform {:?}; choose from {}",
-        new.platform,
-        platforms.join(", ")
-    );
-    check_class_exists(project, &new.plan_class)?;
-    let wrapper_kind = program::detect_wrapper(new.wrapper.as_ref()).await?;
-    if wrapper_kind != WrapperKind::Muster {
-        let source = FileSource::Embedded(wrapper_kind.job_xml(&new.program.name).into());
-        new.extras.push(NamedFile { name: WrapperKind::JOB_FILE.into(), source });
-    }
-    let files = || [&new.program].into_iter().chain(&new.extras);
-    files().try_for_each(|file| file.check("file"))?;
-    check_distinct_file_names(files().map(|file| file.name.as_str()))?;
-    program::check_runnable(&new.program, new.wrapper.is_some()).await?;
-    let mut warnings = Vec::new();
-    if new.wrapper.is_none() && !program::uses_boinc_api(&new.program.source).await? {
-        warnings.push(format!("{} {}; if so, add it again with --wrap", new.program.name, program::NO_API_WARNING));
-    }
+/// Adds a version for each of the program's platforms, all with one number, or adds none.
+pub async fn add_version(project: &Project, new: NewVersion) -> Result<Vec<AddedVersion>> {
+    let NewVersion { app, number, plan_class, settings, program } = new;
+    let app = project.app(&app).await?;
+    let known: Vec<_> = project.database.read().await?.platforms().await?.into_iter().map(|(name, _)| name).collect();
+    program.platforms.iter().try_for_each(|name| programs::check_known(name, &known))?;
+    check_class_exists(project, &plan_class)?;
+    let prepared = programs::prepare(program).await?;
+    prepared.iter().try_for_each(|program| programs::check_known(&program.platform, &known))?;
+    let number = choose_number(&app, &prepared, &plan_class, number)?;
 
-    let wrapper = new.wrapper.take().map(|source| NamedFile { name: "wrapper".into(), source });
-    let all = Vec::from_iter(files().chain(&wrapper));
-    let mut signed = sign_files(project, &all).await?;
-    for (signed, file) in signed.iter().zip(all) {
-        project.files.publish_hashed(&signed.file, &file.source).await?;
+    let mut versions = Vec::new();
+    for (program, signed) in prepared.iter().zip(sign_programs(project, &prepared).await?) {
+        let id = VersionId(0);
+        let platform = program.platform.clone();
+        let plan_class = plan_class.clone();
+        let package = program.package(signed).into();
+        versions.push(Version { id, number, platform, plan_class, package, settings, deprecated: false });
     }
-    let signed_wrapper = signed.pop_if(|_| wrapper.is_some()).map(|file| SignedFile { executable: true, ..file });
-    let wrapper_revision =
-        if wrapper.is_some() && wrapper_kind == WrapperKind::Muster { WrapperKind::REVISION } else { 0 };
-    let package =
-        Package { wrapper_kind, wrapper_revision, wrapper: signed_wrapper, ..Package::new(signed.remove(0), signed) };
+    let downloads = versions.iter().flat_map(|version| version.package.files()).map(|signed| &signed.file);
+    let sources = prepared.iter().flat_map(PreparedProgram::files).map(|file| &file.source);
+    let mut stored: Vec<_> = downloads.zip(sources).collect();
+    stored.sort_by_key(|(file, _)| &file.sha256);
+    stored.dedup_by_key(|(file, _)| &file.sha256);
+    for (file, source) in &stored {
+        project.files.publish_hashed(file, source).await?;
+    }
+    let ids = record_versions(project, app.id, &versions, stored).await?;
+    let ids = ids.ok_or_else(|| Conflict(format!("{} {number} was added meanwhile; try again", app.name)))?;
 
-    let siblings =
-        app.versions.iter().filter(|sibling| sibling.platform == new.platform && sibling.plan_class == new.plan_class);
+    let mut added = Vec::new();
+    for ((version, id), program) in versions.into_iter().zip(ids).zip(prepared) {
+        let mut warnings = program.warnings.clone();
+        warnings.extend(newer_version_warning(&app, &version));
+        warnings.extend(driver_warning(&program, &version));
+        let (active_hosts, qualifying_hosts) = count_qualifying(project, &version, &mut warnings).await?;
+        added.push(AddedVersion {
+            version: Version { id, ..version },
+            program,
+            active_hosts,
+            qualifying_hosts,
+            warnings,
+        });
+    }
+    Ok(added)
+}
+
+fn choose_number(
+    app: &App,
+    programs: &[PreparedProgram],
+    plan_class: &str,
+    requested: Option<VersionNumber>,
+) -> Result<VersionNumber> {
+    let is_sibling = |version: &&Version| {
+        version.plan_class == plan_class && programs.iter().any(|program| program.platform == version.platform)
+    };
+    let mut siblings = app.versions.iter().filter(is_sibling);
     let next = VersionNumber(siblings.clone().map(|version| version.number.0 + 1).max().unwrap_or(FIRST_NUMBER));
-    let number = new.number.unwrap_or(next);
-    if let Some(newer) = siblings
-        .filter(|sibling| !sibling.deprecated && !sibling.settings.beta && sibling.number > number)
-        .map(|sibling| sibling.number)
-        .max()
-    {
-        warnings.push(format!("{newer} is newer, so {number} goes only to tasks that ask for it with --app-version"));
+    let number = requested.unwrap_or(next);
+    if let Some(Version { platform, .. }) = siblings.find(|version| version.number == number) {
+        bail!(
+            Conflict,
+            "{} {number} of that plan class for {platform} exists, and a version never changes; use --version {next}",
+            app.name
+        );
     }
-    let NewVersion { platform, plan_class, settings, .. } = new;
-    let id = VersionId(0);
-    let package = package.into();
-    let mut version = Version { id, number, platform, plan_class, package, settings, deprecated: false };
-    let sources = wrapper.iter().chain([&new.program]).chain(&new.extras).map(|file| &file.source);
-    let stored = version.package.files().map(|signed| &signed.file).zip(sources).collect();
-    version.id = record_version(project, app.id, &version, stored).await?.ok_or_else(|| {
-        Conflict(format!(
-            "{} {number} of that plan class for {} exists, and a version never changes; use --version {next}",
-            app.name, version.platform
-        ))
-    })?;
-    let (active_hosts, qualifying_hosts) = count_qualifying(project, &version, &mut warnings).await?;
-    Ok(AddedVersion { version, active_hosts, qualifying_hosts, warnings })
+    Ok(number)
+}
+
+fn newer_version_warning(app: &App, version: &Version) -> Option<String> {
+    let is_sibling = |other: &&Version| other.platform == version.platform && other.plan_class == version.plan_class;
+    let released = app.versions.iter().filter(is_sibling).filter(|other| !other.deprecated && !other.settings.beta);
+    let number = version.number;
+    let newer = released.map(|other| other.number).max().filter(|&newest| newest > number)?;
+    Some(format!("{newer} is newer, so {number} goes only to tasks that ask for it with --app-version"))
+}
+
+fn driver_warning(program: &PreparedProgram, version: &Version) -> Option<String> {
+    (!program.drivers.is_empty() && version.plan_class.is_empty()).then(|| {
+        format!(
+            "the program needs {} of a GPU's driver, and fails on computers without it; deprecate this version, and \
+             add it again with the --plan-class of that GPU",
+            program.drivers.join(", ")
+        )
+    })
 }
 
 async fn count_qualifying(project: &Project, version: &Version, warnings: &mut Vec<String>) -> Result<(u64, u64)> {
@@ -112,12 +131,20 @@ async fn count_qualifying(project: &Project, version: &Version, warnings: &mut V
         for (request, caller) in &page {
             let host = round.effective_host(request, caller);
             active += 1;
-            if host.platforms().contains(&version.platform.as_str()) {
-                let candidate = host.candidate(caller.user.id);
-                match project_config.classes.evaluate(&version.plan_class, &candidate, &mut rand::rng()) {
-                    Ok(_) => qualifying += 1,
-                    Err(unfit) => example = Some(format!("on host {} it {unfit}", caller.host.id)),
+            if !host.platforms().contains(&version.platform.as_str()) {
+                continue;
+            }
+            let candidate = host.candidate(caller.user.id);
+            let obstacle = match check_glibc(&version.package, &request.profile) {
+                Ok(()) => {
+                    let verdict = project_config.classes.evaluate(&version.plan_class, &candidate, &mut rand::rng());
+                    verdict.err().map(|unfit| unfit.to_string())
                 }
+                Err(refusal) => Some(refusal.to_string()),
+            };
+            match obstacle {
+                None => qualifying += 1,
+                Some(obstacle) => example = Some(format!("on host {} it {obstacle}", caller.host.id)),
             }
         }
     }

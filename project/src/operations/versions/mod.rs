@@ -2,7 +2,6 @@
 
 mod add;
 mod change;
-mod program;
 mod signatures;
 mod sync;
 
@@ -31,20 +30,25 @@ fn check_class_exists(project: &Project, name: &str) -> Result<()> {
     project.project_config().classes.check_defined(name).map_err(Invalid)
 }
 
-/// Records a version whose files are already `stored`. Returns `None` if the app already has this version.
-async fn record_version(
+/// Records versions whose files are already `stored`. Returns `None`, and records none, if the app has one of them.
+async fn record_versions(
     project: &Project,
     app: AppId,
-    version: &Version,
+    versions: &[Version],
     stored: Vec<(&Download, &FileSource)>,
-) -> Result<Option<VersionId>> {
+) -> Result<Option<Vec<VersionId>>> {
     let digests: Vec<_> = stored.iter().map(|(file, _)| file.sha256.clone()).collect();
     await_deleters(project, &digests).await?;
     let mut session = project.database.write().await?;
-    let Some(id) = session.add_version(app, version, crate::now()).await? else { return Ok(None) };
+    let mut ids = Vec::new();
+    for version in versions {
+        let Some(id) = session.add_version(app, version, crate::now()).await? else { return Ok(None) };
+        ids.push(id);
+    }
     let by_physical_name =
         |file: &Download| Some(Download { name: file.physical.as_ref()?.name.clone(), ..file.clone() });
-    let named: Vec<_> = version.package.files().filter_map(|signed| by_physical_name(&signed.file)).collect();
+    let files = versions.iter().flat_map(|version| version.package.files());
+    let named: Vec<_> = files.filter_map(|signed| by_physical_name(&signed.file)).collect();
     if let Some(name) = session.name_downloads(&Vec::from_iter(&named), None).await? {
         bail!(Conflict, "another file has just been given the name {name}; rename this one");
     }
@@ -64,5 +68,5 @@ async fn record_version(
             .await
             .context("the version is added; `serve` will retry the paused batches")?;
     }
-    Ok(Some(id))
+    Ok(Some(ids))
 }

@@ -6,7 +6,7 @@ use crate::error::ProjectError::Conflict;
 use crate::error::{Context, Result, ensure};
 use crate::operations::FileSource;
 use crate::operations::staging::compress;
-use crate::operations::versions::record_version;
+use crate::operations::versions::record_versions;
 use muster_model::{App, Version};
 use muster_protocol::boinc_properties::GzippedCopy;
 use muster_protocol::files::{Download, Package};
@@ -68,7 +68,8 @@ pub(super) async fn publish(project: &Project, app: &App, draft: &VersionDraft) 
         }
     }
     let version = Version { package: package.into(), ..draft.version.clone() };
+    let stored = stored.iter().map(|(file, source)| (file, source)).collect();
     let id =
-        record_version(project, app.id, &version, stored.iter().map(|(file, source)| (file, source)).collect()).await?;
+        record_versions(project, app.id, std::slice::from_ref(&version), stored).await?.and_then(|mut ids| ids.pop());
     Ok(Version { id: id.ok_or_else(|| Conflict("the version was added meanwhile".into()))?, ..version })
 }

@@ -5,9 +5,9 @@ use crate::Project;
 use crate::error::ProjectError::Invalid;
 use crate::error::{Result, ensure};
 use crate::files::hash_file;
-use crate::operations::versions::program;
 use crate::operations::versions::signatures::sign_files;
 use crate::operations::{FileSource, NamedFile, check_distinct_file_names};
+use crate::programs::{check_line_ends, markers};
 use muster_config::{ListedFile, VERSION_FILE, VersionFile};
 use muster_model::{Version, VersionSettings};
 use muster_protocol::VersionId;
@@ -41,16 +41,15 @@ pub(super) async fn read(
         .map(|file| NamedFile::from_path(Some(file.open_name()), &location.folder.join(&file.physical_name)))
         .collect();
     let main = &files[0];
-    let wrapped = false;
-    program::check_runnable(main, wrapped).await?;
-    if !program::uses_boinc_api(&main.source).await? {
+    check_line_ends(&main.name, &main.source).await?;
+    if !markers::uses_boinc_api(&main.source).await? {
         let path = main.source.origin().unwrap_or_default();
-        warnings.push(format!("{path} {}; if so, add it with `muster version add --wrap`", program::NO_API_WARNING));
+        warnings.push(format!("{path} {}; if so, add it with `muster version add --wrap`", markers::NO_API_WARNING));
     }
     if conduct.api_version.is_none() {
-        conduct.api_version = program::api_version(&main.source).await?;
+        conduct.api_version = markers::api_version(&main.source).await?;
     }
-    let mut signed = sign_files(project, &Vec::from_iter(&files)).await?;
+    let mut signed = sign_files(project, &files).await?;
     for (signed, listed) in signed.iter_mut().zip(&listed) {
         let name = listed.physical_name.clone();
         let urls = listed.urls.clone();

@@ -1,12 +1,13 @@
-//! Inspects a program's bytes for mistakes that would otherwise show only as every job failing on every host.
+//! Recognises BOINC's library and BOINC's wrapper by the text that they leave in a program.
 
-use crate::error::{Result, bail, ensure};
-use crate::files::source::{FileSource, NamedFile};
+use crate::error::{Result, ensure};
+use crate::files::source::FileSource;
 use futures::TryStreamExt;
 use muster_protocol::files::WrapperKind;
+use std::path::Path;
 
 /// The text that follows the program's name in a warning.
-pub(super) const NO_API_WARNING: &str =
+pub(crate) const NO_API_WARNING: &str =
     "does not seem to use the BOINC API, and clients restart such a program until they give up on it";
 /// A file name that appears in every program that works with the client without a wrapper.
 const FINISH_FILE: &[u8] = b"boinc_finish_called";
@@ -14,33 +15,11 @@ const FINISH_FILE: &[u8] = b"boinc_finish_called";
 const API_MARKER: &[u8] = b"API_VERSION_";
 const MAX_API_VERSION_BYTES: usize = 16;
 
-/// Refuses a program that no computer could start.
-pub(super) async fn check_runnable(program: &NamedFile, wrapped: bool) -> Result<()> {
-    let name = &program.name;
-    let head = program.source.open_stream().await?.try_next().await?.unwrap_or_default();
-    let first_line = head.split(|&byte| byte == b'\n').next().unwrap_or_default();
-    if first_line.starts_with(b"#!") && first_line.ends_with(b"\r") {
-        bail!(
-            Invalid,
-            "{name} has Windows line ends, so no computer would find its interpreter; convert it with dos2unix"
-        );
-    }
-    // A script, ELF, a Windows program, Mach-O and universal Mach-O.
-    let starts = [&b"#!"[..], b"\x7fELF", b"MZ", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe"];
-    ensure!(
-        !wrapped || starts.iter().any(|start| head.starts_with(start)),
-        Invalid,
-        "{name} is neither a program for this system nor a script; name the program first, and start a \
-         script with a line such as #!/bin/sh"
-    );
-    Ok(())
-}
-
-pub(super) async fn uses_boinc_api(program: &FileSource) -> Result<bool> {
+pub(crate) async fn uses_boinc_api(program: &FileSource) -> Result<bool> {
     contains(program, FINISH_FILE).await
 }
 
-pub(super) async fn api_version(program: &FileSource) -> Result<Option<String>> {
+pub(crate) async fn api_version(program: &FileSource) -> Result<Option<String>> {
     // A version that reaches the end of the buffer is ignored, because it may be cut short.
     let parse_version = |rest: &[u8]| {
         let length =
@@ -52,8 +31,9 @@ pub(super) async fn api_version(program: &FileSource) -> Result<Option<String>> 
     find(program, API_MARKER, MAX_API_VERSION_BYTES, parse_version).await
 }
 
-pub(super) async fn detect_wrapper(wrapper: Option<&FileSource>) -> Result<WrapperKind> {
-    let Some(source @ FileSource::Path(path)) = wrapper else { return Ok(WrapperKind::Muster) };
+/// Tells which generation of BOINC's wrapper a file is.
+pub(super) async fn boinc_wrapper_kind(path: &Path) -> Result<WrapperKind> {
+    let source = &FileSource::Path(path.into());
     ensure!(
         contains(source, b"append_cmdline_args").await?,
         Invalid,

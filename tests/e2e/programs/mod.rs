@@ -1,0 +1,4 @@
+//! A scientist's own program runs on volunteers' computers.
+
+mod libraries;
+mod platforms;
