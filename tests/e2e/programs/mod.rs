@@ -1,4 +1,5 @@
 //! A scientist's own program runs on volunteers' computers.
 
+mod folders;
 mod libraries;
 mod platforms;
