@@ -214,6 +214,11 @@ impl Package {
         self.wrapper.as_ref().map(|_| self.wrapper_kind)
     }
 
+    /// Whether the program loses its work when the client restarts. A program that uses BOINC's API is taken to resume.
+    pub fn starts_over(&self) -> bool {
+        self.wrapper.is_some() && self.checkpoints.is_empty()
+    }
+
     /// Whether the package has an earlier revision of muster's wrapper than this release carries.
     pub fn has_outdated_wrapper(&self) -> bool {
         self.wrapped_by() == Some(WrapperKind::Muster) && self.wrapper_revision < WrapperKind::REVISION

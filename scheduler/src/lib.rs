@@ -22,6 +22,7 @@ mod working_set;
 
 pub use dispatch::{Assessment, RequestContext, VersionRanking, VersionVerdict};
 pub use filters::version::check_glibc;
+pub use filters::steadiness::LONG_JOB;
 pub use queues::{BatchPriorityInputs, Catalog, HostSpeeds, Pauses, Queue, QueueRef, Queues};
 pub use refusal::{Reason, Refusal, RefusalRank};
 pub use request::{
@@ -35,7 +36,7 @@ pub use shares::{
 pub use survey::{Constraint, HostFit, HostSurvey, Shortfall};
 pub use working_set::{
     AlternativeHost, Deferral, InstanceOwner, Need, QueueCursor, QueueEntry, QueuePage, Reservation, ReservationChange,
-    Separation, SpreadCounts, WorkingSet,
+    RunningInstances, Separation, SpreadCounts, SteadyHost, SteadyHosts, WorkingSet,
 };
 
 #[cfg(test)]

@@ -150,6 +150,16 @@ impl Job {
         self.instances.iter().any(|instance| instance.assignment.is_some())
     }
 
+    /// Returns when an instance was last sent, returned or given up on, or the earliest time if none was ever sent.
+    pub fn last_event(&self) -> Time {
+        let of_instance = |instance: &Instance| {
+            let sent = instance.assignment.as_ref()?;
+            let unreported = if instance.state == InstanceState::NoReply { sent.expires_at } else { sent.sent_at };
+            Some(instance.returned.map_or(unreported, |returned| returned.at))
+        };
+        self.current_instances().iter().filter_map(of_instance).max().unwrap_or_default()
+    }
+
     pub(crate) fn next_number(&self) -> u32 {
         self.instances.last().map_or(0, |last| last.number + 1)
     }

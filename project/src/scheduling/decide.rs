@@ -2,6 +2,7 @@
 //! one transaction that serves many scheduler requests.
 
 use super::alternatives::find_alternatives;
+use super::steady_hosts::SteadyHostSearch;
 use crate::distinct;
 use muster_db::{Result, Session};
 use muster_protocol::request::SchedulerRequest;
@@ -47,6 +48,7 @@ pub async fn decide(
     working_set.add_jobs(jobs);
     working_set.add_outputs(outputs);
     working_set.add_cursors(session.cursors_of(&owners).await?);
+    let mut steady_host_search = SteadyHostSearch::default();
     let mut outcomes = Vec::with_capacity(requests.len());
     for &(request, caller) in requests {
         let history =
@@ -80,6 +82,10 @@ pub async fn decide(
                         None => 0,
                     };
                     working_set.separation.add_alternatives(queue.id, group, hosts, bookmark);
+                }
+                Need::SteadyHosts(queue) => {
+                    let hosts = steady_host_search.find(session, round, &queue, rng).await?;
+                    working_set.steady_hosts.insert(queue.id, hosts);
                 }
                 Need::Boundary(entry, boundary) => {
                     let position = session.last_position_before(entry, boundary).await?;

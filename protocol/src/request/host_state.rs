@@ -12,6 +12,7 @@ const DEFAULT_MEMORY_BYTES: f64 = 64e6;
 const MAX_ANONYMOUS_VERSIONS: usize = 100;
 const MAX_VERSION_FLOPS: f64 = 1e18;
 const MIN_AVAILABILITY: f64 = 0.1;
+const MAX_SESSION_SECONDS: f64 = 365.0 * 86_400.0;
 
 /// A host's changing state. The latest is stored as JSON, so its keys are part of the stored format.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -27,6 +28,10 @@ pub struct HostState {
     /// The fraction of the time in which the host computes.
     pub cpu_availability: f64,
     pub coprocessor_availability: f64,
+    /// How long the client computes between two of its starts, judged by the longer of its present and previous runs.
+    /// `None` for a client that does not say.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session_seconds: Option<u64>,
     /// Bytes a second; zero if unknown.
     pub download_speed: f64,
     pub upload_speed: u64,
@@ -78,6 +83,7 @@ impl HostState {
             disk_used: size(usage, "d_boinc_used_total"),
             cpu_availability: availability("active_frac"),
             coprocessor_availability: availability(if has_gpu_share { "gpu_active_frac" } else { "active_frac" }),
+            session_seconds: times.and_then(read_uptime).map(|uptime| (uptime * share("active_frac")) as u64),
             download_speed: network.map_or(0.0, |network| network.number("bwdown").max(0.0)),
             upload_speed: size(network, "bwup"),
             knows_plan_classes: root.flag("client_cap_plan_class"),
@@ -104,6 +110,15 @@ impl HostState {
             disk: if self.disk_used > 0 { left.fold(unreserved, u64::min) } else { unreserved },
         }
     }
+}
+
+/// Returns the length of the client's present or previous run, whichever is longer. Sleep does not end a run, and the
+/// client keeps a suspended instance in memory if it has made no checkpoint.
+fn read_uptime(times: XmlElement<'_>) -> Option<f64> {
+    times.child("previous_uptime")?;
+    let started = times.number("client_start_time");
+    let present = if started > 0.0 { times.number("now") - started } else { 0.0 };
+    Some(present.max(times.number("previous_uptime")).clamp(0.0, MAX_SESSION_SECONDS))
 }
 
 impl AnonymousVersion {

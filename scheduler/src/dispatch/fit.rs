@@ -1,10 +1,14 @@
-//! Works out what a queue's jobs would get on one host, for a [`crate::HostSurvey`].
+//! Works out what a queue's jobs would get on one host, for a [`crate::HostSurvey`] and other what-if questions.
 
+use crate::filters::steadiness::restart_risk;
 use crate::filters::version::VersionCheck;
 use crate::versions::{CandidateVersion, SendPurpose, VersionQuery};
-use crate::{Constraint, HostFit, Queue, Refusal, RequestContext, Shortfall, filters};
+use crate::{Constraint, HostFit, Queue, Refusal, RequestContext, Shortfall, SteadyHost, filters};
 use muster_model::App;
 use muster_validator::HostClass;
+
+/// The most jobs that a host is believed to run at once before it has been seen to.
+const MAX_CLAIMED_SLOTS: u64 = 64;
 
 impl RequestContext<'_> {
     /// Returns what one of the queue's jobs would get on this host, ignoring the host's current work.
@@ -33,6 +37,24 @@ impl RequestContext<'_> {
             }
         }
         best.map(|(_, fit)| fit).ok_or(nearest)
+    }
+
+    /// Describes this host as a steady one, if it could be sent the queue's jobs and is known to stay on for long enough.
+    pub fn as_steady_host(&mut self, queue: &Queue) -> Option<SteadyHost> {
+        self.inputs.request.host_state.session_seconds?;
+        let app = self.inputs.round.catalog.apps.get(&queue.app)?;
+        filters::host::check(&self.inputs, &self.state).ok()?;
+        filters::queue::check(&self.inputs, &self.state, &mut self.versions, app, queue).ok()?;
+        let (matched, _) = self.choose_version(&VersionQuery::new(app, queue, SendPurpose::Fill(None))).ok()?;
+        let resource = &matched.usage.resource;
+        let devices =
+            if resource.is_cpu() { self.inputs.effective_host.usable_cores } else { self.state.budget.devices(resource) };
+        restart_risk(&self.inputs, queue, &matched).is_none().then(|| SteadyHost {
+            owner: self.inputs.owner_in(queue),
+            origin: self.inputs.caller.host.fingerprint.origin,
+            slots: ((f64::from(devices) / matched.resource_units()) as u64).clamp(1, MAX_CLAIMED_SLOTS),
+            running: None,
+        })
     }
 
     /// Whether the version uses a device that the queue's jobs did not ask for. The reason why a host cannot use such a

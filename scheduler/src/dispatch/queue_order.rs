@@ -2,7 +2,8 @@
 //!
 //! Targeted and broadcast jobs go first, and if any is sent nothing else follows. Non-CPU-intensive apps come next.
 //! Each requested resource is then filled in turn, with the volunteer's chosen apps before the others. Batches are
-//! tried in order of priority, which can change with each instance that is sent.
+//! tried in order of priority, which can change with each instance that is sent. A queue that is better left to
+//! other hosts is *put off*, and tried again once the stage has no other work.
 
 use crate::versions::SendPurpose;
 use crate::{Queue, QueueRef, Refusal, RequestContext, WorkingSet};
@@ -51,6 +52,9 @@ pub(super) struct QueueOrder {
     /// The kinds of queue for which the current stage has found no version. The host only gets fuller, so a later try
     /// would fail too.
     unfit_kinds: HashSet<usize>,
+    /// The queues that the current stage has put off, and whether it has come back to them.
+    put_off: Vec<QueueRef>,
+    is_last_resort: bool,
     /// The revision of the batch order at the time when the current group was taken.
     revision: u64,
     /// While the host is reserved, the only submission whose jobs it may be sent.
@@ -135,6 +139,14 @@ impl RequestContext<'_> {
                     self.queue_order.revision = working_set.priority.revision;
                     continue;
                 }
+                if !self.queue_order.put_off.is_empty() {
+                    for queue in std::mem::take(&mut self.queue_order.put_off) {
+                        self.queue_order.done.remove(&queue);
+                    }
+                    self.queue_order.is_last_resort = true;
+                    self.queue_order.groups_taken = 0;
+                    continue;
+                }
             }
             let sent_assigned =
                 matches!(stage, DispatchStage::Assigned { .. }) && !self.outcome.reply.instances.is_empty();
@@ -158,6 +170,13 @@ impl RequestContext<'_> {
         if app.versions.iter().all(|version| classes.job_bounds(&version.plan_class) == JobBounds::default()) {
             self.queue_order.unfit_kinds.extend(self.inputs.round.catalog.queues.kinds.get(&queue.id));
         }
+    }
+
+    /// Leaves the queue until the stage has no other work. Returns false if that is so already.
+    pub(super) fn put_off(&mut self, queue: &Queue) -> bool {
+        let can_wait = !self.queue_order.is_last_resort;
+        self.queue_order.put_off.extend(can_wait.then_some(queue.id));
+        can_wait
     }
 
     pub(super) fn leave_queue(&mut self, working_set: &WorkingSet) {

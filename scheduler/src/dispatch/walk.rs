@@ -4,6 +4,7 @@
 use super::queue_order::DispatchStage;
 use crate::filters::job::{PlacementBlock, account_headroom, check_placement, check_share_limits};
 use crate::filters::separation::{SeparationBlock, check_separation};
+use crate::filters::steadiness::{SteadinessBlock, check_steadiness};
 use crate::refusal::require;
 use crate::versions::VersionQuery;
 use crate::working_set::{BroadcastJob, NextEntry, WaitingJob};
@@ -169,6 +170,18 @@ impl RequestContext<'_> {
                     self.skip_sibling(queue.id, entry, host, working_set);
                     self.position.after = Some(entry.position.max(working_set.separation.bookmark(queue.id, deferral)));
                     continue;
+                }
+            }
+            let prefer_steady = |job| check_steadiness(&self.inputs, queue, job, &matched, working_set);
+            let is_filling = matches!(stage, DispatchStage::Fill { .. });
+            match working_set.job(entry.job).filter(|_| is_filling).map_or(Ok(()), prefer_steady) {
+                Ok(()) => {}
+                Err(SteadinessBlock::Unloaded(need)) => return Ok(Some(need)),
+                Err(SteadinessBlock::Refused(refusal)) => return Err(refusal),
+                Err(SteadinessBlock::OtherWorkFirst) => {
+                    if self.put_off(queue) {
+                        return Ok(None);
+                    }
                 }
             }
             let place = |job| check_placement(&self.inputs, &self.state, queue, job, &matched, working_set);

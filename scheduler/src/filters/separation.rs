@@ -7,7 +7,7 @@
 use crate::request::RequestInputs;
 use crate::{AlternativeHost, Deferral, Need, Queue, Refusal, WorkingSet};
 use muster_protocol::Time;
-use muster_validator::{Instance, InstanceState, Job};
+use muster_validator::{InstanceState, Job};
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -80,11 +80,5 @@ fn has_spare(job: &Job) -> bool {
 /// Returns when the job's deferral ends. The wait counts from the job's latest event, since that event may have created
 /// the unsent instance.
 fn deferred_until(job: &Job) -> Time {
-    let last_event = |instance: &Instance| {
-        let sent = instance.assignment.as_ref()?;
-        let unreported = if instance.state == InstanceState::NoReply { sent.expires_at } else { sent.sent_at };
-        Some(instance.returned.map_or(unreported, |returned| returned.at))
-    };
-    let since = job.current_instances().iter().filter_map(last_event).max().unwrap_or_default();
-    since + MAX_DEFERRAL.min(job.cost.time_allowed / 4)
+    job.last_event() + MAX_DEFERRAL.min(job.cost.time_allowed / 4)
 }

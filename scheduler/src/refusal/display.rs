@@ -195,6 +195,12 @@ impl fmt::Display for Refusal {
                 duration_text(wait_seconds.ceil())
             ),
             NeedsProvenAccount => "has overdue tasks, which go first to accounts that have valid results",
+            RestartsOften { run_seconds, session_seconds } => &format!(
+                "has tasks that take {} and start over after a restart, so they go to computers that stay on for \
+                 longer; this one has lately computed for {} between restarts",
+                duration_text(*run_seconds),
+                duration_text(*session_seconds)
+            ),
             Contended => "the last tasks are being handed out; this computer will ask again shortly",
         };
         f.write_str(text)

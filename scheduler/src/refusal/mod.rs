@@ -176,16 +176,21 @@ pub enum Refusal {
     },
     /// The waiting jobs have already been delayed once, and a host of a proven account can run them.
     NeedsProvenAccount,
+    /// The jobs are long and have no checkpoints, and hosts that stay on for longer are taking them.
+    RestartsOften {
+        run_seconds: f64,
+        session_seconds: f64,
+    },
     /// Another server has locked the remaining jobs, though it might not send them.
     Contended,
 }
 
 impl Refusal {
-    /// Whether the refusal depends on what the host or its account holds or has had. An assessment does not check that.
+    /// Whether the refusal depends on what hosts or accounts hold or have had. An assessment does not check that.
     pub(crate) fn is_about_history(&self) -> bool {
         use Refusal::*;
         matches!(self, HasSibling { .. } | AlreadyHasOne | SameComputer | SameNetwork { .. } | NeedsProvenAccount)
-            || matches!(self, AccountLimit { .. } | AccountQuota { .. })
+            || matches!(self, AccountLimit { .. } | AccountQuota { .. } | RestartsOften { .. })
     }
 }
 

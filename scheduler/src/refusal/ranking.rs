@@ -50,7 +50,7 @@ impl Refusal {
             Deadline { .. } | WouldDelayOthers => R::TooLate,
             HasSibling { .. } | Contended | ReplyFull => R::Conflict,
             SpreadFull { .. } | ShareLimit { .. } | HostBusy | MemoryTaken { .. } => R::Conflict,
-            SameComputer | SameNetwork { .. } | NeedsProvenAccount => R::Conflict,
+            SameComputer | SameNetwork { .. } | NeedsProvenAccount | RestartsOften { .. } => R::Conflict,
             Quota { .. } | Limit { .. } | AccountQuota { .. } | AccountLimit { .. } => R::AtLimit,
             Closed | Ended | Banned | BannedSystem { .. } | BannedProcessor { .. } | OldClient { .. } => R::HostRefused,
             UnknownPlatform { .. } | UnsupportedPlatform { .. } | ForeignSigningKey => R::HostRefused,
@@ -90,6 +90,7 @@ impl Refusal {
             Limit { .. } | ReplyFull => "limit of tasks",
             ShareLimit { .. } => "submitter's limit",
             HasSibling { .. } | SameComputer | SameNetwork { .. } => "has had these tasks",
+            RestartsOften { .. } => "restarts often",
             TooSoon { .. } | Contended => "asked too soon",
         }
     }

@@ -15,6 +15,7 @@ mod separation;
 mod shapes;
 mod sharing;
 mod special;
+mod steadiness;
 mod versions;
 mod world;
 

@@ -32,6 +32,11 @@ pub(super) struct World {
     /// The network of each host that has a public address.
     pub(super) networks: BTreeMap<HostId, i64>,
     pub(super) alternatives: Vec<AlternativeHost>,
+    pub(super) steady_hosts: SteadyHosts,
+    pub(super) steady_host_searches: usize,
+    /// When every host joined and every batch was submitted. `None` stands for the present.
+    pub(super) hosts_created_at: Option<Time>,
+    pub(super) submitted_at: Option<Time>,
     origins: BTreeMap<HostId, HostOrigin>,
     bookmarks: BTreeMap<(QueueId, Deferral), i64>,
     entries: Vec<QueueEntry>,
@@ -107,6 +112,10 @@ impl World {
             queues: Vec::new(),
             networks: BTreeMap::new(),
             alternatives: Vec::new(),
+            steady_hosts: SteadyHosts::default(),
+            steady_host_searches: 0,
+            hosts_created_at: None,
+            submitted_at: None,
             origins: BTreeMap::new(),
             bookmarks: BTreeMap::new(),
             entries: Vec::new(),
@@ -256,7 +265,7 @@ impl World {
                 BatchPriorityInputs {
                     association: queue.attributes.association(),
                     urgency: 16,
-                    submitted_at: self.now,
+                    submitted_at: self.submitted_at.unwrap_or(self.now),
                 },
             )
         };
@@ -298,6 +307,7 @@ impl World {
         let id = request.host_id.unwrap();
         let mut caller = SchedulerCaller::new(request, user(id.0 / 10, self.user.clone()), id, self.now);
         caller.host.settings = self.host.clone();
+        caller.host.created_at = self.hosts_created_at.unwrap_or(self.now);
         caller.on_network(self.networks.get(&id).copied())
     }
 
@@ -365,6 +375,11 @@ impl World {
                     self.alternatives.clone(),
                     bookmark,
                 );
+            }
+            Need::SteadyHosts(queue) => {
+                self.steady_host_searches += 1;
+                working_set.steady_hosts.insert(queue.id, self.steady_hosts.clone());
+                return;
             }
             Need::Spread(_) | Need::ReservationSlot(..) | Need::Boundary(..) => {
                 unreachable!("these are tested with a database")

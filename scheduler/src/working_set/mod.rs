@@ -3,14 +3,16 @@
 mod need;
 mod placement;
 mod separation;
+mod steadiness;
 mod windows;
 
 pub use need::{InstanceOwner, Need, QueueCursor, QueueEntry, QueuePage};
 pub use placement::{Reservation, ReservationChange, SpreadCounts};
 pub use separation::{AlternativeHost, Deferral, Separation};
+pub use steadiness::{RunningInstances, SteadyHost, SteadyHosts};
 pub(crate) use windows::{NextEntry, WaitingJob};
 
-use crate::{AccountRecord, PriorityState, Queue, RoundContext};
+use crate::{AccountRecord, PriorityState, Queue, QueueRef, RoundContext};
 use muster_protocol::{HostId, InstanceKey, JobId, QueueId, SubmissionId, Time, UserId};
 use muster_validator::Job;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
@@ -49,6 +51,8 @@ pub struct WorkingSet {
     /// The account records of the round's users, if the project limits accounts.
     pub accounts: HashMap<UserId, AccountRecord>,
     pub separation: Separation,
+    /// The answers to [`Need::SteadyHosts`].
+    pub steady_hosts: BTreeMap<QueueRef, SteadyHosts>,
     /// The answers to [`Need::Boundary`].
     pub boundaries: HashMap<(QueueId, JobId), i64>,
 }

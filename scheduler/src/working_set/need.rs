@@ -21,6 +21,8 @@ pub enum Need {
     Origins(Vec<HostId>),
     /// Some active hosts outside the group that can run the queue's jobs, in [`crate::WorkingSet::separation`].
     Alternatives(Arc<Queue>, Deferral),
+    /// Some active hosts that stay on for long enough to run the queue's jobs, in [`crate::WorkingSet::steady_hosts`].
+    SteadyHosts(Arc<Queue>),
     /// The last position, from this entry on, whose job has a lower id than the given one, in
     /// [`crate::WorkingSet::boundaries`].
     Boundary(QueueEntry, JobId),
