@@ -31,6 +31,11 @@ impl Context {
         &self.folder
     }
 
+    /// Whether a project on this machine is named, or the current folder is one.
+    pub(crate) fn has_local_project(&self) -> bool {
+        self.server.is_none() && (self.folder != Path::new(".") || Path::new(muster_config::CONFIG_FILE).exists())
+    }
+
     pub(crate) async fn project(&self) -> Result<&Arc<Project>, ProjectError> {
         self.get_or_open(Project::open(&self.folder, |notice| output::note(format_args!("note: {notice}")))).await
     }
@@ -66,7 +71,7 @@ impl Context {
             return Ok(ProjectClient::Remote(Remote::new(url)?));
         }
         ensure!(
-            self.folder != Path::new(".") || Path::new(muster_config::CONFIG_FILE).exists(),
+            self.has_local_project(),
             "this folder is not a muster project; name one with -C DIR, or a remote one with --server URL and MUSTER_TOKEN"
         );
         Ok(ProjectClient::Local(self.project().await?.clone(), self.operator(submitter).await?))

@@ -13,6 +13,15 @@ pub(crate) fn bar(verb: &'static str, length: u64) -> ProgressBar {
     ProgressBar::new(length).with_style(style).with_prefix(verb).with_finish(ProgressFinish::AndClear)
 }
 
+/// Returns a spinner with the time so far, which shows only on a terminal and disappears when dropped.
+pub(crate) fn spinner(verb: &'static str) -> ProgressBar {
+    let style = ProgressStyle::with_template("{prefix} {spinner} {elapsed}");
+    let style = style.unwrap_or_else(|_| ProgressStyle::default_spinner());
+    let spinner = ProgressBar::new_spinner().with_style(style).with_prefix(verb).with_finish(ProgressFinish::AndClear);
+    spinner.enable_steady_tick(std::time::Duration::from_millis(250));
+    spinner
+}
+
 /// A progress bar that prints occasional lines instead when there is no terminal, as under cron.
 pub(crate) struct Progress {
     pub(crate) bar: ProgressBar,

@@ -15,6 +15,7 @@ pub mod mail;
 pub mod master_url;
 pub mod observer;
 pub mod operations;
+pub mod output_checker;
 pub mod programs;
 mod project;
 pub mod scheduling;

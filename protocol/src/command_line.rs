@@ -43,7 +43,21 @@ impl ArgumentPassing {
     }
 }
 
-pub(crate) fn for_instance(version: &AppVersion, layout: &Layout, payload: &JobPayload) -> String {
+/// Returns the API version that the client is told of, and the words that it adds to the command line of each job.
+pub fn for_version<'a>(version: &AppVersion, package: &'a Package) -> (Option<&'a str>, String) {
+    match package.wrapped_by() {
+        // From API version 6.0 on, the client puts its control channel in a file, where the wrapper looks for it. Only
+        // below 7.5 does the client name each device that an instance is given.
+        Some(WrapperKind::Muster) => {
+            (Some("6.0"), format!("{} {}{}", version.arguments, muster_wrapper::THREADS_FLAG, version.threads))
+        }
+        // BOINC's wrapper would pass any further word on to the program.
+        Some(_) => (Some("7.5"), String::new()),
+        None => (package.flags.api_version.as_deref(), version.arguments.clone()),
+    }
+}
+
+pub fn for_instance(version: &AppVersion, layout: &Layout, payload: &JobPayload) -> String {
     let arguments = &payload.arguments;
     let package = version.package.as_deref();
     let line = || payload.command_line.clone().unwrap_or_else(|| join(arguments));

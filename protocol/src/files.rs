@@ -160,7 +160,7 @@ impl WrapperKind {
     /// The job description that BOINC's wrapper reads.
     pub const JOB_FILE: &str = "job.xml";
     /// The job file is the same for every job, so BOINC's wrapper always saves the program's stdout under this name.
-    pub(crate) const STDOUT_FILE: &str = "boinc_stdout.txt";
+    pub const STDOUT_FILE: &str = "boinc_stdout.txt";
     /// The file to which a wrapped program may write its progress, from 0 to 1.
     pub const PROGRESS_FILE: &str = muster_wrapper::PROGRESS_FILE;
     /// The revision of the wrapper that this release carries.

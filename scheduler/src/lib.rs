@@ -20,9 +20,9 @@ mod survey;
 mod versions;
 mod working_set;
 
-pub use dispatch::{Assessment, RequestContext, VersionRanking, VersionVerdict};
-pub use filters::version::check_glibc;
+pub use dispatch::{Assessment, RequestContext, VersionOffer, VersionRanking, VersionVerdict};
 pub use filters::steadiness::LONG_JOB;
+pub use filters::version::check_glibc;
 pub use queues::{BatchPriorityInputs, Catalog, HostSpeeds, Pauses, Queue, QueueRef, Queues};
 pub use refusal::{Reason, Refusal, RefusalRank};
 pub use request::{

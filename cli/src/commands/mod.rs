@@ -31,6 +31,7 @@ mod submitter;
 mod team;
 mod token;
 mod trickle;
+mod try_task;
 mod user;
 mod version;
 mod workers;
@@ -60,6 +61,7 @@ pub(crate) enum Command {
     #[command(subcommand)]
     Version(version::VersionCommand),
     Sign(sign::Sign),
+    Try(Box<try_task::Try>),
     Submit(Box<submit::Submit>),
     CreateWork(Box<create_work::CreateWork>),
     StageFile(stage_file::StageFile),
@@ -129,6 +131,7 @@ impl Command {
             Command::SetUrl(command) => command.run(context).await,
             Command::App(command) => command.run(context).await,
             Command::Version(command) => command.run(context).await,
+            Command::Try(command) => command.run(context).await,
             Command::Submit(command) => command.run(context).await,
             Command::CreateWork(command) => command.run(context).await,
             Command::StageFile(command) => command.run(context).await,

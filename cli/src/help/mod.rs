@@ -6,7 +6,10 @@ use clap::error::{ContextKind, ContextValue, Error, ErrorKind};
 
 const TOPICS: [(&str, &[&str]); 7] = [
     ("A project", &["demo", "init", "serve", "status", "check", "audit", "repair", "backup", "restore", "set-url"]),
-    ("Apps and work", &["app", "version", "sign", "submit", "batch", "result", "trickle", "explain", "plan-class"]),
+    (
+        "Apps and work",
+        &["app", "version", "sign", "try", "submit", "batch", "result", "trickle", "explain", "plan-class"],
+    ),
     ("Scientists", &["submitter", "bank", "token", "shares"]),
     ("Volunteers", &["user", "host", "team", "invitation"]),
     ("Coming from BOINC", &["import", "create-work", "stage-file", "dir-hier-path"]),

@@ -16,7 +16,10 @@ impl Session {
     }
 
     /// Summarises the instances that each host has in progress, batch by batch.
-    pub async fn running_instances(&mut self, hosts: &[HostId]) -> Result<HashMap<(HostId, BatchId), RunningInstances>> {
+    pub async fn running_instances(
+        &mut self,
+        hosts: &[HostId],
+    ) -> Result<HashMap<(HostId, BatchId), RunningInstances>> {
         let in_given_ids = self.dialect().in_given_ids();
         let find = format!(
             "SELECT host_id, batch_id, count(*) AS instances, max(sent_at) AS last_sent, max(expected_seconds) AS expected_seconds

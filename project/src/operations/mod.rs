@@ -12,6 +12,7 @@ mod explain;
 pub mod held;
 mod host;
 mod job_spec;
+pub mod local_run;
 pub mod named_batches;
 mod news;
 mod payers;

@@ -9,6 +9,7 @@ use super::scratch::{create_scratch, scratch_write_error};
 use super::worker_error::WorkerError;
 use crate::Project;
 use crate::error::{Outage, ProjectError, Result};
+use crate::files::FileStore;
 use muster_db::{InstanceDetails, JobDetails, OutputKey, StoredOutput};
 use muster_model::App;
 use muster_protocol::names::instance_name;
@@ -21,6 +22,8 @@ use std::path::Path;
 /// The loaded outputs and details from which scripts' inputs are built.
 pub struct ScriptInput<'a> {
     project: &'a Project,
+    /// The store that holds the outputs and inputs.
+    files: &'a FileStore,
     app: &'a App,
     outputs: HashMap<OutputKey, StoredOutput>,
     details: HashMap<JobId, JobDetails>,
@@ -33,6 +36,7 @@ impl<'a> ScriptInput<'a> {
         let detailed: Vec<_> = if with_details { jobs.iter().map(|job| job.id).collect() } else { Vec::new() };
         Ok(ScriptInput {
             project,
+            files: &project.files,
             app,
             outputs: session.outputs_of_loaded(jobs).await?,
             details: session.details_of(&detailed).await?,
@@ -44,7 +48,17 @@ impl<'a> ScriptInput<'a> {
         app: &'a App,
         outputs: HashMap<OutputKey, StoredOutput>,
     ) -> ScriptInput<'a> {
-        ScriptInput { project, app, outputs, details: HashMap::new() }
+        ScriptInput::in_store(project, &project.files, app, outputs, HashMap::new())
+    }
+
+    pub(crate) fn in_store(
+        project: &'a Project,
+        files: &'a FileStore,
+        app: &'a App,
+        outputs: HashMap<OutputKey, StoredOutput>,
+        details: HashMap<JobId, JobDetails>,
+    ) -> ScriptInput<'a> {
+        ScriptInput { project, files, app, outputs, details }
     }
 
     /// Gives the instances very high ids, as if they were newer than any that another database has seen.
@@ -86,7 +100,7 @@ impl<'a> ScriptInput<'a> {
         numbers: &[u32],
     ) -> Result<ScriptExit, WorkerError> {
         for input in job.inputs().filter(|input| input.is_stored() && role != ScriptRole::Assimilator) {
-            if self.project.files.size(&input.route()).await.ok().flatten() != Some(input.size) {
+            if self.files.size(&input.route()).await.ok().flatten() != Some(input.size) {
                 let cause = "an input is missing from the file store, or damaged";
                 return Err(WorkerError::transient(cause, input.route()));
             }
@@ -120,7 +134,7 @@ impl<'a> ScriptInput<'a> {
             let path = folder.join(job.output_name(number, position as u32).unwrap_or_default() + &spec.suffix);
             if let Some(stored) = stored {
                 let mut copy = tokio::fs::File::create(&path).await.map_err(scratch_write_error)?;
-                let copied = self.project.files.copy_output(stored, &mut copy).await;
+                let copied = self.files.copy_output(stored, &mut copy).await;
                 copied.map_err(|error| copy_error(error, ScriptInput::unreadable_output))?;
             }
             let size = stored.map(StoredOutput::size);
@@ -138,7 +152,7 @@ impl<'a> ScriptInput<'a> {
             std::fs::create_dir_all(path.parent().unwrap_or(&folder)).map_err(scratch_write_error)?;
             let unreadable =
                 |error| WorkerError::transient("an input cannot be read from the file store", format!("{error:#}"));
-            let linked = self.project.files.link_or_copy(input, &path).await;
+            let linked = self.files.link_or_copy(input, &path).await;
             linked.map_err(|error| copy_error(error, unreadable))?;
             let name = &input.name;
             let path = path.to_string_lossy();

@@ -64,16 +64,7 @@ impl<'a> InstanceWriter<'a> {
         xml.element("app_version", |xml| {
             write_version_identity(xml.leaf("app_name", &version.app), version);
             xml.leaf("avg_ncpus", version.cores).leaf("flops", version.flops);
-            let (api_version, arguments) = match package.wrapped_by() {
-                // From API version 6.0 on, the client puts its control channel in a file, where the wrapper looks for
-                // it. Only below 7.5 does the client name each device that an instance is given.
-                Some(WrapperKind::Muster) => {
-                    (Some("6.0"), format!("{} {}{}", version.arguments, muster_wrapper::THREADS_FLAG, version.threads))
-                }
-                // BOINC's wrapper would pass any further word on to the program.
-                Some(_) => (Some("7.5"), String::new()),
-                None => (package.flags.api_version.as_deref(), version.arguments.clone()),
-            };
+            let (api_version, arguments) = command_line::for_version(version, package);
             let flags = &package.flags;
             xml.leaves("api_version", api_version)
                 .leaves("file_prefix", &flags.file_prefix)

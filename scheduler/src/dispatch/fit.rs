@@ -2,15 +2,49 @@
 
 use crate::filters::steadiness::restart_risk;
 use crate::filters::version::VersionCheck;
-use crate::versions::{CandidateVersion, SendPurpose, VersionQuery};
+use crate::versions::{CandidateVersion, SendPurpose, VersionMatch, VersionQuery};
 use crate::{Constraint, HostFit, Queue, Refusal, RequestContext, Shortfall, SteadyHost, filters};
 use muster_model::App;
+use muster_protocol::VersionId;
+use muster_protocol::reply::AppVersion;
 use muster_validator::HostClass;
+use std::sync::Arc;
 
 /// The most jobs that a host is believed to run at once before it has been seen to.
 const MAX_CLAIMED_SLOTS: u64 = 64;
 
+/// A version as one host would run it for a queue's jobs.
+pub struct VersionOffer {
+    /// `None` on the anonymous platform.
+    pub id: Option<VersionId>,
+    pub version: Arc<AppVersion>,
+    pub memory: u64,
+    pub time_limit: Option<f64>,
+}
+
 impl RequestContext<'_> {
+    /// Returns the fastest version that suits this host, whatever its quotas, its free space and any pause.
+    pub fn best_version(&mut self, app: &App, queue: &Queue) -> Result<VersionOffer, Refusal> {
+        let query = VersionQuery::new(app, queue, SendPurpose::Assigned);
+        let mut best: Option<Arc<VersionMatch>> = None;
+        let mut nearest: Option<Refusal> = None;
+        for candidate in query.candidates(&self.inputs) {
+            let check = VersionCheck { inputs: &self.inputs, state: &self.state, query: &query, candidate };
+            match filters::version::check_suitability(&check, &mut self.versions) {
+                Ok(matched) => best = best.filter(|best| best.ranking_flops >= matched.ranking_flops).or(Some(matched)),
+                Err(refusal) => nearest = nearest.filter(|earlier| earlier.rank() >= refusal.rank()).or(Some(refusal)),
+            }
+        }
+        let no_platform = || Refusal::NoPlatform { platform: self.inputs.effective_host.primary_platform().into() };
+        let VersionMatch { key, version, grant, .. } = &*best.ok_or_else(|| nearest.unwrap_or_else(no_platform))?;
+        Ok(VersionOffer {
+            id: key.version,
+            version: version.clone(),
+            memory: grant.memory,
+            time_limit: grant.time_limit,
+        })
+    }
+
     /// Returns what one of the queue's jobs would get on this host, ignoring the host's current work.
     pub fn evaluate_fit(&mut self, app: &App, queue: &Queue) -> Result<HostFit, Shortfall> {
         let query = VersionQuery::new(app, queue, SendPurpose::Assigned);
@@ -47,8 +81,11 @@ impl RequestContext<'_> {
         filters::queue::check(&self.inputs, &self.state, &mut self.versions, app, queue).ok()?;
         let (matched, _) = self.choose_version(&VersionQuery::new(app, queue, SendPurpose::Fill(None))).ok()?;
         let resource = &matched.usage.resource;
-        let devices =
-            if resource.is_cpu() { self.inputs.effective_host.usable_cores } else { self.state.budget.devices(resource) };
+        let devices = if resource.is_cpu() {
+            self.inputs.effective_host.usable_cores
+        } else {
+            self.state.budget.devices(resource)
+        };
         restart_risk(&self.inputs, queue, &matched).is_none().then(|| SteadyHost {
             owner: self.inputs.owner_in(queue),
             origin: self.inputs.caller.host.fingerprint.origin,

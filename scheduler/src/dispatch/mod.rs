@@ -13,6 +13,7 @@ mod walk;
 mod warnings;
 
 pub use assessment::{Assessment, VersionRanking, VersionVerdict};
+pub use fit::VersionOffer;
 
 use crate::request::{RequestInputs, RequestState};
 use crate::versions::VersionCache;

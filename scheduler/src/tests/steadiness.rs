@@ -55,7 +55,9 @@ fn a_host_that_restarts_often_leaves_long_jobs_to_one_that_stays_on() {
 fn a_session_is_the_longer_of_the_last_two_and_is_bounded() {
     let session = |times: &str| with_times(10, times).request().host_state.session_seconds;
     let times = |previous: &str, start: &str| {
-        format!("<previous_uptime>{previous}</previous_uptime><client_start_time>{start}</client_start_time><now>900</now>")
+        format!(
+            "<previous_uptime>{previous}</previous_uptime><client_start_time>{start}</client_start_time><now>900</now>"
+        )
     };
     assert_eq!(session(&times("50", "100")), Some(800));
     assert_eq!(session(&times("5000", "100")), Some(5000));

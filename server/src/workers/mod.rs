@@ -17,7 +17,6 @@ mod job_poller;
 mod leased_run;
 mod like_pattern;
 mod main_loop;
-mod output_checker;
 mod purge;
 mod retention_changes;
 mod schedule;

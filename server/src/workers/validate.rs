@@ -3,9 +3,9 @@
 use super::context::WorkerContext;
 use super::host_records::{lock_records, store_records};
 use super::job_handler::{JobAction, JobHandler, JobTransaction, jobs_in_store};
-use super::output_checker::OutputChecker;
 use muster_model::App;
 use muster_project::error::Result;
+use muster_project::output_checker::OutputChecker;
 use muster_project::scripts::worker_error::WorkerError;
 use muster_validator::{Findings, Instance, Job, Validator, VerdictContext};
 

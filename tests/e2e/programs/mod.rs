@@ -2,4 +2,6 @@
 
 mod folders;
 mod libraries;
+mod long_tasks;
 mod platforms;
+mod trying;

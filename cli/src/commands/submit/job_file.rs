@@ -56,6 +56,13 @@ pub(super) fn read(path: &Path, wanted: Option<&str>, command_line: &SubmitJobOp
     Ok(submissions)
 }
 
+/// Returns the names of the file's actions, in order.
+pub(super) fn action_names(path: &Path) -> Result<Vec<String>> {
+    let text = read_text(path, MAX_CONFIG_FILE_BYTES)?;
+    let (_, actions) = JobFile { path, text: &text }.actions()?;
+    Ok(actions.into_iter().map(|(name, _)| name).collect())
+}
+
 /// Checks a job file without looking for its inputs or opening a project.
 pub(crate) fn check(path: &Path) -> Vec<Diagnostic> {
     match read_text(path, MAX_CONFIG_FILE_BYTES) {

@@ -11,7 +11,7 @@ mod suspicious_rows;
 mod table;
 
 use crate::context::Context;
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 pub(super) use job_file::check as check_job_file;
 use job_options::SubmitJobOptions;
 use muster_project::operations::{Submission, SubmitRequest};
@@ -27,6 +27,19 @@ pub(super) use table::check as check_table;
   muster submit --app fold --name heat --table runs.csv --stdout energy.txt -- --heat {kelvin}
   muster submit --file workflow.toml --dry-run")]
 pub(crate) struct Submit {
+    /// Create nothing; show the request, whether any host can run it, and what it costs
+    #[arg(long)]
+    dry_run: bool,
+    /// Show how each value that you did not give was derived
+    #[arg(short, long)]
+    verbose: bool,
+    #[command(flatten)]
+    options: SubmitOptions,
+}
+
+// The options that `submit` shares with `try`. A doc comment here would replace each command's description.
+#[derive(clap::Args)]
+pub(super) struct SubmitOptions {
     /// A job file; each of its actions makes a batch. Options on the command line override the file
     #[arg(long, value_name = "FILE")]
     file: Option<PathBuf>,
@@ -39,12 +52,6 @@ pub(crate) struct Submit {
     /// The submitter whose share is charged [default: project]
     #[arg(long = "as", value_name = "SUBMITTER")]
     submitter: Option<String>,
-    /// Create nothing; show the request, whether any host can run it, and what it costs
-    #[arg(long)]
-    dry_run: bool,
-    /// Show how each value that you did not give was derived
-    #[arg(short, long)]
-    verbose: bool,
     /// Submit even if no active host can run the tasks, and wait for one that can
     #[arg(long)]
     allow_infeasible: bool,
@@ -60,21 +67,45 @@ pub(crate) struct Submit {
 
 impl Submit {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
+        let options = self.options;
+        let request = SubmitRequest {
+            submissions: options.submissions(options.action.as_deref())?,
+            dry_run: self.dry_run,
+            allow_infeasible: options.allow_infeasible,
+            key: options.key.clone(),
+        };
+        let forecasts = context.client(options.submitter()).await?.submit(request).await?;
+        report::show(context, &forecasts, self.dry_run, self.verbose)
+    }
+}
+
+impl SubmitOptions {
+    pub(super) fn submitter(&self) -> Option<&str> {
+        self.submitter.as_deref()
+    }
+
+    /// Returns only the first submission, because a job file's later actions may need its outputs. Also returns the
+    /// name of its action, if that was one of several.
+    pub(super) fn first_submission(&self) -> Result<(Submission, Option<String>)> {
+        let unchosen =
+            self.file.as_deref().filter(|_| self.action.is_none()).map(job_file::action_names).transpose()?;
+        let first = unchosen.filter(|names| names.len() > 1).and_then(|names| names.into_iter().next());
+        let submissions = self.submissions(first.as_deref().or(self.action.as_deref()))?;
+        Ok((submissions.into_iter().next().context("there is nothing to submit")?, first))
+    }
+
+    fn submissions(&self, action: Option<&str>) -> Result<Vec<Submission>> {
         let mut submissions = match &self.file {
-            Some(path) => job_file::read(path, self.action.as_deref(), &self.job_options)?,
-            None => vec![Submission { name: self.name, ..job_options::merge(&[(&self.job_options, Path::new(""))])? }],
+            Some(path) => job_file::read(path, action, &self.job_options)?,
+            None => {
+                let merged = job_options::merge(&[(&self.job_options, Path::new(""))])?;
+                vec![Submission { name: self.name.clone(), ..merged }]
+            }
         };
         for submission in &mut submissions {
             submission.resources.overlay(self.resources.given());
             submission.pack_folders()?;
         }
-        let request = SubmitRequest {
-            submissions,
-            dry_run: self.dry_run,
-            allow_infeasible: self.allow_infeasible,
-            key: self.key,
-        };
-        let forecasts = context.client(self.submitter.as_deref()).await?.submit(request).await?;
-        report::show(context, &forecasts, self.dry_run, self.verbose)
+        Ok(submissions)
     }
 }

@@ -1,6 +1,7 @@
 //! Loads an app's own templates, which apply to a submission that names no files.
 
 use super::Submission;
+use super::plan::Purpose;
 use crate::Project;
 use crate::error::ProjectError::Invalid;
 use crate::error::{ProjectError, Result, ensure};
@@ -15,6 +16,7 @@ use std::sync::Arc;
 /// What `templates/APP_in` and `templates/APP_out` add to a submission. The default adds nothing.
 #[derive(Default)]
 pub(super) struct AppTemplates {
+    pub(super) is_used: bool,
     pub(super) parameters: JobParameters,
     /// The input template's command line, if the submission has no arguments of its own.
     pub(super) arguments: Option<Vec<String>>,
@@ -26,7 +28,7 @@ pub(super) struct AppTemplates {
 impl AppTemplates {
     /// Returns the default value if the submission names files or the app has no template. A dry run leaves out the
     /// templates' inputs.
-    pub(super) async fn load(project: &Project, submission: &Submission, dry_run: bool) -> Result<AppTemplates> {
+    pub(super) async fn load(project: &Project, submission: &Submission, purpose: Purpose<'_>) -> Result<AppTemplates> {
         let Submission { app, inputs, each, .. } = submission;
         let names_files = !inputs.is_empty() || !each.is_empty() || submission.output_names().next().is_some();
         // An invalid name must not become part of a path. Planning reports it when it looks up the app.
@@ -51,9 +53,16 @@ impl AppTemplates {
             command_line::check_line(line).map_err(|error| Invalid(format!("the input template of {app}: {error}")))?;
         }
         Ok(AppTemplates {
+            is_used: has_input || has_output,
             parameters: input.parameters,
             arguments: line.map(command_line::split),
-            inputs: if dry_run || input.files.is_empty() { Vec::new() } else { fixed_inputs(project, inputs).await? },
+            inputs: match purpose {
+                _ if input.files.is_empty() => Vec::new(),
+                Purpose::Submit => fixed_inputs(project, inputs).await?,
+                Purpose::DryRun => Vec::new(),
+                Purpose::LocalRun { files, .. } => inputs
+                    .downloads(&InputResolver::preview(project, &Vec::from_iter(inputs.staged()), files).await?)?,
+            },
             output,
             warnings: cache.warnings().map(ToString::to_string).collect(),
         })

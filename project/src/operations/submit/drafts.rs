@@ -43,22 +43,7 @@ impl DraftWriter<'_> {
         let (inputs, job_inputs) = self.stop.run_until_cancelled(storing).await.context("interrupted")??;
         let template_inputs = plan.parts.iter().take(1).flat_map(|part| &part.spec.layout.inputs);
         let shared = Vec::from_iter(template_inputs.chain(&inputs).cloned());
-        let input_bytes = starting_size(app, &shared, &job_inputs);
-        // A template's size limits are often far above the real sizes, so its outputs count only if `max_output` is
-        // given.
-        let outputs = match submission.max_output {
-            Some(_) => plan.parts.first().map_or(0, |part| part.spec.layout.outputs.len()),
-            None => submission.output_names().count(),
-        } as u64;
-        let disk = plan.disk.unwrap_or(
-            (input_bytes + DEFAULT_DISK_BYTES).saturating_add(outputs.saturating_mul(submission.max_output())),
-        );
-        ensure!(
-            disk >= input_bytes,
-            Invalid,
-            "`disk` is below the {} that a task's program and inputs take; raise it",
-            size_text(input_bytes)
-        );
+        let disk = disk_bound(plan, &shared, &job_inputs)?;
         let mut batch = submission.batch;
         for PlanPart { spec, cells } in &plan.parts {
             let mut spec = spec.clone();
@@ -146,11 +131,7 @@ impl DraftWriter<'_> {
             .map(|index| self.project.files.publish(&files[index].name, &files[index].source));
         let mut stored: Vec<Download> =
             publishing.buffered(MAX_CONCURRENT_FILES).inspect_ok(|_| (self.progress)(1)).boxed().try_collect().await?;
-        for (download, _) in stored.iter_mut().zip(files).filter(|(_, file)| file.source.is_executable()) {
-            // A client keeps one file mode for each name, and another job may use the same content as plain data.
-            let name = download.client_name("runnable");
-            download.physical = Some(PhysicalFile { name, sticky, executable: true, ..PhysicalFile::default() }.into());
-        }
+        mark_executables(&mut stored, files, sticky);
         Ok(stored)
     }
 
@@ -161,6 +142,37 @@ impl DraftWriter<'_> {
             .map(|index| self.project.files.ensure_published(&stored[index], &files[index].source));
         ensuring.buffer_unordered(MAX_CONCURRENT_FILES).boxed().try_collect().await
     }
+}
+
+/// Makes each stored input executable on hosts if its file is.
+pub(super) fn mark_executables(stored: &mut [Download], files: &[NamedFile], sticky: bool) {
+    for (download, _) in stored.iter_mut().zip(files).filter(|(_, file)| file.source.is_executable()) {
+        // A client keeps one file mode for each name, and another job may use the same content as plain data.
+        let name = download.client_name("runnable");
+        download.physical = Some(PhysicalFile { name, sticky, executable: true, ..PhysicalFile::default() }.into());
+    }
+}
+
+/// Returns the disk space that each job may use. Fails if a job's files alone would exceed it.
+pub(super) fn disk_bound(plan: &SubmissionPlan<'_>, shared: &[Download], job_inputs: &[Download]) -> Result<u64> {
+    let submission = plan.submission;
+    let input_bytes = starting_size(&plan.app, shared, job_inputs);
+    // A template's size limits are often far above the real sizes, so its outputs count only if `max_output` is
+    // given.
+    let outputs = match submission.max_output {
+        Some(_) => plan.members.first().map_or(0, |member| member.spec.layout.outputs.len()),
+        None => submission.output_names().count(),
+    } as u64;
+    let disk = plan
+        .disk
+        .unwrap_or((input_bytes + DEFAULT_DISK_BYTES).saturating_add(outputs.saturating_mul(submission.max_output())));
+    ensure!(
+        disk >= input_bytes,
+        Invalid,
+        "`disk` is below the {} that a task's program and inputs take; raise it",
+        size_text(input_bytes)
+    );
+    Ok(disk)
 }
 
 /// Returns the mean size of the arguments and cells that are stored with each job.
@@ -178,7 +190,7 @@ fn mean_text_bytes(plan: &SubmissionPlan<'_>, sweep_cells: &[String]) -> u64 {
 }
 
 /// Returns the most disk space that a job takes before it has written anything.
-fn starting_size(app: &App, inputs: &[Download], job_inputs: &[Download]) -> u64 {
+pub(super) fn starting_size(app: &App, inputs: &[Download], job_inputs: &[Download]) -> u64 {
     let package = |version: &Version| version.package.size_in_slot(&version.platform);
     let largest = [app.live_versions().map(package).max(), job_inputs.iter().map(Download::unpacked_size).max()];
     largest.into_iter().flatten().chain(inputs.iter().map(Download::unpacked_size)).sum()

@@ -11,9 +11,11 @@ mod fingerprint;
 mod folders;
 mod forecast;
 mod idempotency;
+mod long_jobs;
 mod options;
 mod placeholders;
 mod plan;
+mod preview;
 mod request;
 mod resources;
 mod survey;
@@ -22,6 +24,8 @@ mod sweep;
 pub use drafts::discard_abandoned_drafts;
 pub use forecast::{Estimate, Feasibility, Forecast};
 pub use idempotency::expire_receipts;
+pub(super) use long_jobs::checkpoint_advice;
+pub(super) use preview::{InputSizes, SubmissionPreview};
 pub use request::{Submission, SubmitRequest, TaskTable};
 pub use resources::Resources;
 
@@ -32,7 +36,7 @@ use crate::transactions::retry_on_conflict;
 use drafts::{DraftWriter, discard};
 use idempotency::IdempotencyKey;
 use muster_db::{Draft, Submitter};
-use plan::{SubmissionPlan, plan};
+use plan::{Purpose, SubmissionPlan, plan};
 use tokio_util::sync::CancellationToken;
 
 /// A callback that receives the number of steps just completed and the total. A step is an input stored or a job
@@ -54,11 +58,12 @@ pub async fn submit(
     {
         return Ok(earlier);
     }
+    let purpose = if request.dry_run { Purpose::DryRun } else { Purpose::Submit };
     let mut plans = Vec::new();
     for submission in &request.submissions {
         submission.check_name()?;
         let planned = async {
-            let mut plan = plan(project, submitter, submission, request.dry_run).await?;
+            let mut plan = plan(project, submitter, submission, purpose).await?;
             check_feasibility(&mut plan, request)?;
             Ok::<_, ProjectError>(plan)
         };

@@ -2,6 +2,7 @@
 
 use super::app_templates::AppTemplates;
 use super::forecast::ExampleTask;
+use super::long_jobs;
 use super::options::{build_attributes, job_spec};
 use super::placeholders::ArgumentTemplate;
 use super::survey::{self, ResolvedRequest};
@@ -10,6 +11,7 @@ use super::{Forecast, Submission};
 use crate::Project;
 use crate::error::ProjectError::Invalid;
 use crate::error::{Result, ensure};
+use crate::files::FileStore;
 use crate::operations::batches::check_urgency;
 use crate::operations::job_spec::Conventions;
 use crate::operations::{Payer, find_batch};
@@ -21,16 +23,32 @@ use muster_scheduler::resources::{ResourceOptions, ResourceRequest};
 use muster_validator::JobAttributes;
 use muster_validator::credit::Policy;
 
+/// What a plan is made for.
+#[derive(Clone, Copy)]
+pub(super) enum Purpose<'a> {
+    Submit,
+    /// Every active host is examined, even after enough suitable ones are found.
+    DryRun,
+    /// One job is to run on this computer. `app` stands for the project's, and new files go into `files`.
+    LocalRun {
+        app: &'a App,
+        files: &'a FileStore,
+    },
+}
+
 pub(super) struct SubmissionPlan<'a> {
     pub(super) submission: &'a Submission,
     pub(super) arguments: ArgumentTemplate,
     pub(super) app: App,
     /// The submitter and bank that the jobs are charged to.
     pub(super) payer: Payer,
+    /// One request, or for a sweep one for each scale.
+    pub(super) members: Vec<ResolvedRequest>,
     /// One part, or for a sweep one for each scale and host class. They lack the inputs and their disk space so far.
     pub(super) parts: Vec<PlanPart>,
     /// The disk bound, if the submission or the template states one.
     pub(super) disk: Option<u64>,
+    pub(super) uses_templates: bool,
     pub(super) forecast: Forecast,
 }
 
@@ -40,17 +58,20 @@ pub(super) struct PlanPart {
     pub(super) cells: Vec<String>,
 }
 
-/// Checks and plans a submission. A dry run examines every active host, even after enough suitable ones are found.
+/// Checks and plans a submission.
 pub(super) async fn plan<'a>(
     project: &Project,
     submitter: &Submitter,
     submission: &'a Submission,
-    dry_run: bool,
+    purpose: Purpose<'_>,
 ) -> Result<SubmissionPlan<'a>> {
-    let templates = AppTemplates::load(project, submission, dry_run).await?;
+    let templates = AppTemplates::load(project, submission, purpose).await?;
     let (options, requests) = resource_requests(project, submission)?;
     ensure!(!submission.app.is_empty(), Invalid, "name the app that runs the tasks, with `app`");
-    let app = project.app(&submission.app).await?;
+    let app = match purpose {
+        Purpose::LocalRun { app, .. } => app.clone(),
+        Purpose::Submit | Purpose::DryRun => project.app(&submission.app).await?,
+    };
     submission.check_numbers()?;
     submission.check_table()?;
     let mut names = submission.placeholder_names().to_vec();
@@ -72,21 +93,25 @@ pub(super) async fn plan<'a>(
         JobAttributes { association: Some(payer.id), ..build_attributes(project, submission, &app, &arguments).await? };
     let mut members = Vec::new();
     let mut disk = None;
+    let mut are_jobs_long = false;
     for mut request in requests {
         let given = job_spec(submission, &templates, &request, &attributes);
         let job = given.resolve(&app, &project.config(), &Conventions::SUBMIT)?;
         submission.check_cost(&job)?;
         adopt_template_counts(&mut request, &job.stated);
         disk = job.stated.disk.map(|_| job.cost.disk);
+        let has_estimate = job.stated.fpops_estimate.is_some();
         let mut spec = job.into_draft_spec(&app, if submission.broadcast { 0 } else { request.tasks });
         spec.urgency = request.urgency;
         spec.batch_name = submission.name.clone();
         spec.layout.inputs = templates.inputs.clone();
+        are_jobs_long |= long_jobs::are_long(&request, &spec, has_estimate);
         members.push(ResolvedRequest { request, spec });
     }
     let (parts, mut forecast) = match &members[..] {
         [one] => {
-            let forecast = survey::forecast_single(project, &app, one, &payer.association, dry_run).await?;
+            let count_all_hosts = matches!(purpose, Purpose::DryRun);
+            let forecast = survey::forecast_single(project, &app, one, &payer.association, count_all_hosts).await?;
             (vec![PlanPart { spec: one.spec.clone(), cells: Vec::new() }], forecast)
         }
         _ => {
@@ -102,13 +127,18 @@ pub(super) async fn plan<'a>(
         let fix = "the tasks wait for `muster version add`, or `version release`";
         warnings.push(format!("{} has no version in use; {fix}", app.name));
     }
+    if are_jobs_long && long_jobs::starts_over(&app) {
+        warnings.push(long_jobs::checkpoint_advice(&app.name));
+    }
     if submission.credit.is_some() && app.processing.credit.policy != Policy::Fixed {
         warnings.push(format!("`credit` takes effect only after `muster app set {} --credit fixed`", app.name));
     }
     forecast.example = parts.first().map(|part| example(submission, &arguments, part)).unwrap_or_default();
     // A job with no files at all is a way to test the hosts, so it gets no warning.
     let ExampleTask { inputs, outputs, .. } = &forecast.example;
-    if !inputs.is_empty() && outputs.is_empty() && app.processing.assimilator.is_none() {
+    // A local run finds out which files the program writes.
+    let is_local = matches!(purpose, Purpose::LocalRun { .. });
+    if !inputs.is_empty() && outputs.is_empty() && app.processing.assimilator.is_none() && !is_local {
         warnings.push("nothing that the program writes will be kept; name its files with `outputs` or `stdout`".into());
     }
     if options.max_classes.is_some() && members.len() == 1 {
@@ -117,7 +147,17 @@ pub(super) async fn plan<'a>(
     forecast.warnings.extend(warnings.into_iter().chain(templates.warnings));
     forecast.name = submission.name.clone();
     forecast.tasks = parts.iter().map(|part| part.spec.jobs).sum();
-    Ok(SubmissionPlan { submission, arguments, app, payer, parts, disk, forecast })
+    Ok(SubmissionPlan {
+        submission,
+        arguments,
+        app,
+        payer,
+        members,
+        parts,
+        disk,
+        uses_templates: templates.is_used,
+        forecast,
+    })
 }
 
 /// Puts the template's quorum and replicas into a request that has none, so that the forecast shows them.

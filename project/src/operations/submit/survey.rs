@@ -15,6 +15,8 @@ use muster_validator::Lane;
 
 /// How long a job with no time limit is assumed to run.
 const ASSUMED_HOURS: f64 = 1.0;
+pub(super) const NO_ACTIVE_HOST_WARNING: &str =
+    "no host is active, so muster could not check whether any host can run these tasks";
 
 /// A resource request with the jobs that it makes. A submission has one, except that a sweep has one for each scale.
 pub(super) struct ResolvedRequest {
@@ -43,7 +45,7 @@ pub(super) async fn forecast_single(
         })
         .await?;
         if survey.active_hosts == 0 {
-            warnings.push("no host is active, so muster could not check whether any host can run these tasks".into());
+            warnings.push(NO_ACTIVE_HOST_WARNING.into());
         }
     }
     resolved.check_limits(association, &survey)?;

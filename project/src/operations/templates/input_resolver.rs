@@ -4,8 +4,9 @@
 use crate::Project;
 use crate::error::ProjectError::{Invalid, NotFound};
 use crate::error::{Context, ProjectError, Result};
+use crate::files::FileStore;
 use crate::operations::staging::{compress, gzipped_name};
-use crate::operations::{NamedFile, stage};
+use crate::operations::{FileSource, NamedFile, stage};
 use crate::transactions::JOBS_PER_COMMIT;
 use muster_db::Session;
 use muster_protocol::boinc_properties::GzippedCopy;
@@ -68,6 +69,23 @@ impl InputResolver {
         for (name, _) in gzip_by_name.into_iter().filter(|&(_, gzip)| gzip) {
             if let Ok(file) = resolver.file(name).cloned() {
                 resolver.compress(project, &file).await.with_context(|| format!("cannot compress {name}"))?;
+            }
+        }
+        Ok(resolver)
+    }
+
+    /// Like `resolve`, but stages nothing. A file that is only in the download folder is stored in `files`.
+    pub(in crate::operations) async fn preview(
+        project: &Project,
+        wanted: &[RequiredInput<'_>],
+        files: &FileStore,
+    ) -> Result<InputResolver> {
+        let mut resolver = InputResolver::default();
+        resolver.look_up(project, &Vec::from_iter(wanted.iter().map(|input| input.name))).await?;
+        for &RequiredInput { name, .. } in wanted {
+            let paths = [hierarchy_path(project, name)?, download_folder(project).join(name)];
+            if let Some(path) = paths.into_iter().find(|path| path.is_file() && !resolver.known.contains_key(name)) {
+                resolver.known.insert(name.into(), files.publish(name, &FileSource::Path(path)).await?);
             }
         }
         Ok(resolver)

@@ -21,7 +21,7 @@ use muster_protocol::names::check_plan_class;
 use muster_protocol::{AppId, VersionId};
 
 /// Checks that the plan class is defined. An empty name means no plan class.
-fn check_class_exists(project: &Project, name: &str) -> Result<()> {
+pub(super) fn check_class_exists(project: &Project, name: &str) -> Result<()> {
     if name.is_empty() {
         return Ok(());
     }

@@ -1,13 +1,13 @@
 //! Checks and compares a job's outputs with its app's validator.
 
+use crate::Project;
+use crate::error::{ProjectError, Result};
+use crate::files::{FileStore, Hasher};
+use crate::scripts::worker_error::WorkerError;
+use crate::scripts::{ScriptInput, ScriptRole};
 use futures::TryStreamExt;
 use muster_db::{OutputKey, StoredOutput};
 use muster_model::App;
-use muster_project::Project;
-use muster_project::error::{ProjectError, Result};
-use muster_project::files::{FileStore, Hasher};
-use muster_project::scripts::worker_error::WorkerError;
-use muster_project::scripts::{ScriptInput, ScriptRole};
 use muster_validator::{CheckResult, Findings, Job, ValidationStep, Validator};
 use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, Read};
@@ -19,21 +19,26 @@ const GZIP_HEADER_BYTES: u64 = 10;
 const SUSPICIOUS: &str = "suspicious";
 
 /// Checks and compares the outputs of one app's jobs.
-pub(super) struct OutputChecker<'a> {
+pub struct OutputChecker<'a> {
     files: &'a FileStore,
     app: &'a App,
     script_input: ScriptInput<'a>,
 }
 
 impl<'a> OutputChecker<'a> {
-    pub(super) async fn load(project: &'a Project, app: &'a App, jobs: &[Job]) -> Result<OutputChecker<'a>> {
+    /// Makes a checker for outputs that are in `files`, which need not be the project's store.
+    pub(crate) fn new(files: &'a FileStore, app: &'a App, script_input: ScriptInput<'a>) -> OutputChecker<'a> {
+        OutputChecker { files, app, script_input }
+    }
+
+    pub async fn load(project: &'a Project, app: &'a App, jobs: &[Job]) -> Result<OutputChecker<'a>> {
         let needs_details = matches!(app.processing.validator, Validator::Substr | Validator::Script);
         let script_input = ScriptInput::load(project, app, jobs, needs_details).await?;
         Ok(OutputChecker { files: &project.files, app, script_input })
     }
 
     /// Makes a checker from loaded outputs, for a validator that needs nothing else.
-    pub(super) fn from_outputs(
+    pub fn from_outputs(
         project: &'a Project,
         app: &'a App,
         outputs: HashMap<OutputKey, StoredOutput>,
@@ -42,13 +47,13 @@ impl<'a> OutputChecker<'a> {
     }
 
     /// Runs the checks and comparisons that the job needs. Returns the findings, and the first error if any.
-    pub(super) async fn check_job(&self, job: &Job) -> (Findings, Option<WorkerError>) {
+    pub async fn check_job(&self, job: &Job) -> (Findings, Option<WorkerError>) {
         let mut findings = Findings::default();
         let mut errors = Vec::new();
         while let Some(question) = findings.next_step(job, self.app.quorum) {
             match question {
                 ValidationStep::Check(number) => {
-                    let result = self.check(job, number).await;
+                    let result = self.check(job, number).await.map(|(result, _)| result);
                     findings.record_check(number, result.map_err(|error| errors.push(error)).ok());
                 }
                 ValidationStep::Compare(one, other) => {
@@ -63,36 +68,40 @@ impl<'a> OutputChecker<'a> {
         (findings, errors.into_iter().next())
     }
 
-    async fn check(&self, job: &Job, number: u32) -> Result<CheckResult, WorkerError> {
+    /// Checks one instance. The text says why its outputs are bad, if they are.
+    pub(crate) async fn check(&self, job: &Job, number: u32) -> Result<(CheckResult, String), WorkerError> {
         let processing = &self.app.processing;
-        let mut is_good = true;
+        let mut flaw = None;
         // An output that the store has lost must not become canonical, whatever its recorded digest.
         for (output, stored) in job.layout.outputs.iter().zip(self.script_input.outputs(job, number)?) {
             let Some(stored) = stored else { continue };
             self.files.check_chunk_sizes(&stored.chunks).await.map_err(ScriptInput::unreadable_output)?;
             if processing.gzip && !output.uncompared && !self.read([stored], |[file]| starts_as_gzip(file)).await? {
                 self.files.check_content(stored).await.map_err(ScriptInput::unreadable_output)?;
-                is_good = false;
+                flaw = Some(format!("{} is not a gzip file", output.name));
             }
         }
         match (processing.validator, &processing.init_script) {
-            (Validator::Substr, _) => is_good &= processing.accepts_stderr(self.script_input.stderr(job, number)),
+            (Validator::Substr, _) if !processing.accepts_stderr(self.script_input.stderr(job, number)) => {
+                let verb = if processing.reject_if_present { "must not contain" } else { "must contain" };
+                flaw = Some(format!("its stderr {verb} {:?}", processing.stderr_strings));
+            }
             (Validator::Script, Some(script)) => {
                 let exit = self.script_input.run(ScriptRole::Init, script, job, &[number]).await?;
                 if exit.code == 0 && exit.stdout.lines().any(|line| line.trim() == SUSPICIOUS) {
-                    return Ok(CheckResult::Suspicious);
+                    return Ok((CheckResult::Suspicious, String::new()));
                 }
                 if exit.code != 0 {
                     tracing::info!(job = job.name, instance = number, reason = %exit.describe(), "an output is rejected");
-                    is_good = false;
+                    flaw = Some(exit.describe());
                 }
             }
             _ => {}
         }
-        Ok(if is_good { CheckResult::Good } else { CheckResult::Bad })
+        Ok(flaw.map_or((CheckResult::Good, String::new()), |flaw| (CheckResult::Bad, flaw)))
     }
 
-    async fn compare(&self, job: &Job, one: u32, other: u32) -> Result<bool, WorkerError> {
+    pub(crate) async fn compare(&self, job: &Job, one: u32, other: u32) -> Result<bool, WorkerError> {
         match (self.app.processing.validator, &self.app.processing.compare_script) {
             (Validator::Script, Some(script)) => {
                 Ok(self.script_input.run(ScriptRole::Compare, script, job, &[one, other]).await?.code == 0)

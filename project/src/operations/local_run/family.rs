@@ -1,0 +1,81 @@
+//! Finds a process and all its descendants in Linux's `/proc`. On other systems it finds none.
+
+use super::machine::kibibytes;
+use rustix::process::Pid;
+use std::collections::HashMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+/// The unit of the times in `/proc`, whatever the kernel's own tick.
+const TICKS_PER_SECOND: f64 = 100.0;
+
+pub(super) struct Process {
+    pub(super) id: Pid,
+    parent: i32,
+    pub(super) cpu_seconds: f64,
+    state: char,
+}
+
+/// Returns the live processes of the family, parents first.
+pub(super) fn family_of(root: Pid) -> Vec<Process> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let mut by_parent = HashMap::<_, Vec<_>>::new();
+    let mut family = Vec::new();
+    for process in entries.filter_map(|entry| Process::read(&entry.path())) {
+        if process.id == root {
+            family.push(process)
+        } else {
+            by_parent.entry(process.parent).or_default().push(process)
+        }
+    }
+    let mut next = 0;
+    while let Some(parent) = family.get(next).map(|process: &Process| process.id.as_raw_pid()) {
+        family.extend(by_parent.remove(&parent).unwrap_or_default());
+        next += 1;
+    }
+    family.retain(|process| process.state != 'Z');
+    family
+}
+
+/// Returns the most memory that muster itself has held.
+pub(super) fn own_peak_memory() -> u64 {
+    kibibytes(&fs::read_to_string("/proc/self/status").unwrap_or_default(), "VmHWM").unwrap_or(0)
+}
+
+impl Process {
+    /// Reads the folder of a process or a thread.
+    fn read(folder: &Path) -> Option<Process> {
+        let id = Pid::from_raw(folder.file_name()?.to_str()?.parse().ok()?)?;
+        let line = fs::read(folder.join("stat")).ok()?;
+        let line = String::from_utf8_lossy(&line);
+        // The second field is the name, which may itself hold spaces and brackets.
+        let fields = Vec::from_iter(line.rsplit_once(')')?.1.split_whitespace());
+        // Fields are numbered as in proc(5).
+        let field = |number: usize| fields.get(number - 3).copied();
+        let ticks = |number| field(number)?.parse::<f64>().ok();
+        let cpu_seconds = (ticks(14)? + ticks(15)?) / TICKS_PER_SECOND;
+        Some(Process { id, parent: field(4)?.parse().ok()?, cpu_seconds, state: field(3)?.chars().next()? })
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        format!("/proc/{}/{name}", self.id.as_raw_pid()).into()
+    }
+
+    pub(super) fn executable(&self) -> Option<PathBuf> {
+        fs::read_link(self.path("exe")).ok()
+    }
+
+    /// Returns the bytes that the process has in RAM, and the most that it has had.
+    pub(super) fn memory(&self) -> (u64, u64) {
+        let status = fs::read(self.path("status")).unwrap_or_default();
+        let bytes = |name| kibibytes(&String::from_utf8_lossy(&status), name).unwrap_or(0);
+        (bytes("VmRSS"), bytes("VmHWM"))
+    }
+
+    /// Counts the threads that are running or waiting for a core. Unlike CPU time, this does not depend on how many
+    /// cores are free.
+    pub(super) fn busy_threads(&self) -> usize {
+        let threads = fs::read_dir(self.path("task")).into_iter().flatten().flatten();
+        threads.filter_map(|entry| Process::read(&entry.path())).filter(|thread| thread.state == 'R').count()
+    }
+}
