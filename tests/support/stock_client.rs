@@ -11,6 +11,7 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use tempfile::TempDir;
 
@@ -42,22 +43,27 @@ struct ClientProcess {
 
 impl StockClient {
     pub fn start(url: &str) -> StockClient {
-        StockClient::launch(url, false, false)
+        StockClient::launch(url, false, false, &[])
     }
 
     /// Starts a client that fetches notices. Its requests for the project list and for a newer version stay switched
     /// off or go to a closed port.
     pub fn start_reading_notices(url: &str) -> StockClient {
-        StockClient::launch(url, false, true)
+        StockClient::launch(url, false, true, &[])
     }
 
     /// Starts a client with one fake GPU each from NVIDIA, AMD and Intel, and a generic coprocessor called
     /// `miner_asic`.
     pub fn start_with_devices(url: &str) -> StockClient {
-        StockClient::launch(url, true, false)
+        StockClient::launch(url, true, false, &[])
     }
 
-    fn launch(url: &str, with_devices: bool, reads_notices: bool) -> StockClient {
+    /// Starts a client whose own environment has these variables too.
+    pub fn start_with_variables(url: &str, variables: &[(&str, &Path)]) -> StockClient {
+        StockClient::launch(url, false, false, variables)
+    }
+
+    fn launch(url: &str, with_devices: bool, reads_notices: bool, variables: &[(&str, &Path)]) -> StockClient {
         let folder = tempfile::tempdir().unwrap();
         let mut devices = NO_DEVICES;
         let mut libraries = BOINC.libraries.clone();
@@ -91,6 +97,7 @@ impl StockClient {
             .envs([("PATH", "/usr/bin:/bin"), ("all_proxy", &dead_end), ("no_proxy", "127.0.0.1")])
             .env("LD_LIBRARY_PATH", libraries.trim_end_matches(':'))
             .envs(fake_gpus::ENVIRONMENT)
+            .envs(variables.iter().copied())
             .process_group(0)
             .stdin(Stdio::null())
             .stdout(log.try_clone().unwrap())

@@ -3,6 +3,7 @@
 //! Internal to muster. A wrapper is stored with each app version that uses it, so the server must go on writing a form
 //! that every released wrapper reads: new arguments may be added, but none may be changed.
 
+pub mod conda_manifest;
 pub mod listing;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};

@@ -3,6 +3,7 @@
 mod archives;
 mod channel;
 mod checkpoints;
+mod conda;
 mod environment;
 mod exit;
 mod files;

@@ -10,10 +10,16 @@ use std::process::{Command, Stdio};
 
 pub(crate) fn command(config: &WrapperConfig, archives: &Archives, stdout: Stdio) -> io::Result<Command> {
     let folder = path::absolute(WORKING_FOLDER)?;
-    let mut command = Command::new(system::program_path(&folder, &config.program)?);
+    let mut command;
+    if let Some(environment) = archives.environment() {
+        command = crate::conda::command(environment, config, &folder)?;
+    } else {
+        command = Command::new(system::program_path(&folder, &config.program)?);
+        command.envs(crate::environment::path_variables()?);
+    }
     system::add_arguments(&mut command, &config.arguments);
     command.stdin(Stdio::null()).stdout(stdout);
-    command.envs(crate::environment::for_program()).envs(crate::environment::path_variables()?);
+    command.envs(crate::environment::for_program());
     command.env("PWD", &folder).current_dir(folder);
     archives.add_libraries(&mut command)?;
     Ok(command)

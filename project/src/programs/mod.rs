@@ -2,6 +2,7 @@
 
 mod bundle;
 mod contents;
+mod environment;
 mod formats;
 mod libraries;
 pub(crate) mod markers;
@@ -10,6 +11,7 @@ mod prepared;
 mod program;
 mod target;
 
+pub use environment::{BuildContext, StoredEnvironments};
 pub use libraries::GlibcNeed;
 pub use platforms::is_meant_by;
 pub use prepared::{PreparedProgram, prepare};
@@ -17,6 +19,7 @@ pub use prepared::{PreparedProgram, prepare};
 pub(crate) use platforms::check_known;
 pub(crate) use program::check_line_ends;
 
+use crate::files::archive::Tree;
 use crate::files::source::NamedFile;
 use bytes::Bytes;
 use std::path::PathBuf;
@@ -28,10 +31,11 @@ pub struct ProgramSpec {
     pub files: Vec<NamedFile>,
     /// A folder that is sent whole.
     pub bundle: Option<PathBuf>,
-    /// The program's path in `bundle`.
+    /// The program's path in `bundle`, or a command of `environment`.
     pub run: Option<String>,
     /// The description of a conda environment for the program to run in.
     pub environment: Option<PathBuf>,
+    pub build_context: BuildContext,
     /// The files or folders from which the program resumes after a restart.
     pub checkpoints: Vec<String>,
     /// The shared libraries that every host is trusted to have, so that they are neither sent nor missed.
@@ -51,4 +55,18 @@ pub enum Wrapper {
     Muster(fn(&str) -> Option<Bytes>),
     /// A copy of BOINC's wrapper.
     Boinc(PathBuf),
+}
+
+impl ProgramSpec {
+    /// Returns `run` if it can only be a command of the environment. `bundle` is the content of the bundle.
+    fn command(&self, bundle: Option<&Tree>) -> Option<&str> {
+        let run = self.run.as_deref().filter(|_| self.environment.is_some())?;
+        let is_given = match bundle {
+            Some(tree) => {
+                run.contains(['/', '.']) || [run, &format!("{run}.exe")].iter().any(|name| tree.resolve(name).is_some())
+            }
+            None => self.files.first().is_some_and(|file| file.name == run),
+        };
+        (!is_given).then_some(run)
+    }
 }

@@ -1,6 +1,7 @@
 //! Turns the description of a program into the files and settings of a version, for each of its platforms.
 
 use super::contents::Contents;
+use super::environment::{BuiltEnvironment, Recipe};
 use super::formats::{Format, Role};
 use super::libraries::{self, GlibcNeed, Libraries};
 use super::program::Program;
@@ -17,6 +18,7 @@ use std::path::Path;
 const WRAPPER_NAME: &str = "wrapper";
 const BUNDLE_NAME: &str = "boinc_bundle";
 const LIBRARIES_NAME: &str = "boinc_libraries";
+const ENVIRONMENT_NAME: &str = "boinc_environment";
 
 /// All that one platform's hosts are sent for a program. Archives are temporary files, which last as long as this.
 #[derive(Clone, Debug)]
@@ -47,11 +49,7 @@ pub async fn prepare(spec: ProgramSpec) -> Result<Vec<PreparedProgram>> {
         Wrapper::Boinc(path) => markers::boinc_wrapper_kind(path).await?,
         _ => WrapperKind::Muster,
     };
-    let environment = spec.environment.clone();
     let mut programs = tokio::task::spawn_blocking(move || prepare_files(&spec, wrapper_kind)).await??;
-    if let Some(file) = environment {
-        bail!(Invalid, "this muster cannot build the environment {}", file.display());
-    }
     for prepared in programs.iter_mut().filter(|prepared| prepared.wrapper.is_none()) {
         let NamedFile { name, source } = &prepared.program;
         if !markers::uses_boinc_api(source).await? {
@@ -110,6 +108,21 @@ impl PreparedProgram {
         self.glibc = found.glibc;
         Ok(())
     }
+
+    /// If the program is a command of the environment and has no bundle, the environment is the main file.
+    fn add_environment(&mut self, BuiltEnvironment { source, contents }: BuiltEnvironment, is_main_file: bool) {
+        let archive = NamedFile { name: ENVIRONMENT_NAME.into(), source };
+        if is_main_file {
+            self.program = archive;
+        } else {
+            self.extras.push(archive);
+        }
+        let newest = self.glibc.as_ref().map(|need| need.version);
+        if let Some(version) = contents.min_glibc.filter(|&version| Some(version) > newest) {
+            self.glibc = Some(GlibcNeed { version, file: "the environment".into() });
+        }
+        self.warnings.extend(contents.warnings);
+    }
 }
 
 /// Does all the work that blocks.
@@ -117,28 +130,38 @@ fn prepare_files(spec: &ProgramSpec, wrapper_kind: WrapperKind) -> Result<Vec<Pr
     check_options(spec)?;
     let (program, contents) = read_files(spec, wrapper_kind)?;
     let checkpoints = checked_checkpoints(spec, &contents)?;
-    let has_environment = spec.environment.is_some();
+    let recipe = spec.environment.as_deref().map(Recipe::read).transpose()?;
+    let has_environment = recipe.is_some();
     let is_wrapped = !matches!(spec.wrapper, Wrapper::None);
 
     // Every platform is checked before anything is packed.
-    let mut checked = Vec::new();
+    let mut wrappers = Vec::new();
     for platform in platforms::choose(&program.file.name, &program.format, &spec.platforms, &spec.wrapper)? {
         program.check_platform(&platform, is_wrapped, has_environment)?;
         let wrapper = wrapper_file(&spec.wrapper, &platform)?;
         contents.bundle.iter().try_for_each(|tree| tree.check_names(Some(&platform)))?;
+        wrappers.push((platform, wrapper));
+    }
+    let mut checked = Vec::new();
+    for (platform, wrapper) in wrappers {
+        let mut supplied = spec.system_libraries.clone();
+        let mut interpreter = Vec::new();
+        let environment = recipe.as_ref().map(|recipe| recipe.build(&platform, &spec.build_context)).transpose()?;
+        if let Some(environment) = &environment {
+            supplied.extend(environment.contents.libraries.iter().cloned());
+            interpreter = program.interpreter_in(environment)?;
+        }
         let part = platforms::part_for(program.format.binaries(), &platform);
         let target = Target::of(&platform).map(|target| part.map_or(target, |part| part.target));
-        let found = libraries::find(&contents, &program.file.name, target, &spec.system_libraries)?;
+        let found = libraries::find(&contents, &program.file.name, target, &supplied)?;
         let mut warnings = Vec::from_iter(foreign_programs_warning(&contents, &platform));
         if !has_environment {
             warnings.extend(program.interpreter_warning());
         }
-        match found.describe_missing() {
-            Some(missing) if has_environment => warnings.push(format!("unless the environment supplies it, {missing}")),
-            Some(missing) => bail!(Invalid, "{missing}"),
-            None => {}
+        if let Some(missing) = found.describe_missing() {
+            bail!(Invalid, "{missing}");
         }
-        checked.push((platform, wrapper, found, warnings));
+        checked.push((platform, wrapper, found, warnings, environment, interpreter));
     }
 
     let (main_file, extras) = match &contents.bundle {
@@ -146,18 +169,19 @@ fn prepare_files(spec: &ProgramSpec, wrapper_kind: WrapperKind) -> Result<Vec<Pr
             let source = tree.pack(ArchiveRole::Bundle, None)?;
             (NamedFile { name: BUNDLE_NAME.into(), source }, &contents.files[..])
         }
+        None if program.is_command => (program.file.clone(), &contents.files[..]),
         None => (program.file.clone(), &contents.files[1..]),
     };
     let mut programs = Vec::new();
-    for (platform, wrapper, found, warnings) in checked {
+    for (platform, wrapper, found, warnings, environment, interpreter) in checked {
         let mut prepared = PreparedProgram {
             platform,
             wrapper,
             wrapper_kind,
             program: main_file.clone(),
             extras: extras.to_vec(),
-            run: contents.bundle.as_ref().map(|_| program.file.name.clone()),
-            interpreter: Vec::new(),
+            run: (contents.bundle.is_some() || program.is_command).then(|| program.file.name.clone()),
+            interpreter,
             checkpoints: checkpoints.clone(),
             libraries: Vec::new(),
             drivers: Vec::new(),
@@ -165,6 +189,9 @@ fn prepare_files(spec: &ProgramSpec, wrapper_kind: WrapperKind) -> Result<Vec<Pr
             warnings,
         };
         prepared.add_libraries(found, &contents)?;
+        if let Some(environment) = environment {
+            prepared.add_environment(environment, program.is_command && contents.bundle.is_none());
+        }
         programs.push(prepared);
     }
     Ok(programs)
@@ -187,7 +214,11 @@ fn read_files(spec: &ProgramSpec, wrapper_kind: WrapperKind) -> Result<(Program,
         ensure!(!path.is_dir(), Invalid, "{0} is a folder; send it with --bundle {0} --run PROGRAM", path.display());
     }
     files.iter().try_for_each(|file| file.check("file"))?;
-    let Some(folder) = &spec.bundle else {
+    let tree = spec.bundle.as_deref().map(Tree::read).transpose()?;
+    if let Some(command) = spec.command(tree.as_ref()) {
+        return Ok((Program::command(command), Contents::read(files, tree)?));
+    }
+    let Some((folder, tree)) = spec.bundle.as_ref().zip(tree) else {
         let first = files.first_mut().ok_or_else(|| Invalid("name the program".into()))?;
         let mut program = Program::read(first.clone())?;
         program.file.name = program.runnable_name();
@@ -199,7 +230,6 @@ fn read_files(spec: &ProgramSpec, wrapper_kind: WrapperKind) -> Result<(Program,
         return Ok((program, Contents::read(files, None)?));
     };
 
-    let tree = Tree::read(folder)?;
     let program = Program::read(bundle::find_program(folder, &tree, spec.run.as_deref())?)?;
     let name = &program.file.name;
     let path = folder.join(name);

@@ -1,6 +1,7 @@
 //! Checks the file that is run, for mistakes that would otherwise show only as every job failing on every host.
 
 use super::contents::last_part;
+use super::environment::BuiltEnvironment;
 use super::formats::{Format, Role, has_extension};
 use super::platforms::{part_for, targets_text};
 use super::target::System;
@@ -19,6 +20,8 @@ const ENVIRONMENT_ADVICE: &str =
 pub(super) struct Program {
     pub(super) file: NamedFile,
     pub(super) format: Format,
+    /// Whether it is a command of the environment. If so, `file` has only its name.
+    pub(super) is_command: bool,
 }
 
 impl Program {
@@ -36,7 +39,23 @@ impl Program {
             Invalid,
             "{name} is an object file, a static library or the like, not a program; link it into one, and name that"
         );
-        Ok(Program { file, format })
+        Ok(Program { file, format, is_command: false })
+    }
+
+    pub(super) fn command(name: &str) -> Program {
+        let file = NamedFile { name: name.into(), source: FileSource::Embedded(Default::default()) };
+        Program { file, format: Format::Unknown, is_command: true }
+    }
+
+    /// Returns the command and options that run the program in an environment, if it needs any.
+    pub(super) fn interpreter_in(&self, environment: &BuiltEnvironment) -> Result<Vec<String>> {
+        let name = &self.file.name;
+        match &self.format {
+            _ if self.is_command => environment.contents.check_command(name).map(|()| Vec::new()),
+            Format::Compiled(_) | Format::Batch => Ok(Vec::new()),
+            Format::Script { line } => environment.contents.interpreter(name, Some(line)),
+            _ => environment.contents.interpreter(name, None),
+        }
     }
 
     /// Returns the name that the program needs in a task's folder. Windows goes by the extension.

@@ -1,5 +1,6 @@
 //! A scientist's own program runs on volunteers' computers.
 
+mod environments;
 mod folders;
 mod libraries;
 mod long_tasks;

@@ -74,7 +74,7 @@ impl Archives {
         let mut archives = Archives {
             bundle: obtain(&config.bundle, |_| Ok(()))?,
             libraries: obtain(&config.libraries, |_| Ok(()))?,
-            environment: obtain(&config.environment, |_root| Ok(()))?,
+            environment: obtain(&config.environment, crate::conda::relocate)?,
             folders: config.folders.clone(),
             ..Archives::default()
         };

@@ -19,13 +19,14 @@ use std::path::PathBuf;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  muster version add fold ./fold.sh --wrap --platform linux,macos\n  \
                         muster version add fold fold.exe table=table-v2.dat --wrap\n  \
-                        muster version add fold --bundle fold-2.1 --run bin/fold --checkpoint state.dat")]
+                        muster version add fold --bundle fold-2.1 --run bin/fold --checkpoint state.dat\n  \
+                        muster version add fold main.py --env environment.yml --platform windows,linux,macos")]
 pub(crate) struct Add {
     /// The app's name
     app: String,
     /// The program, unless --run names it, then any files that it needs in its folder; NAME is the name under which the
     /// program sees a file
-    #[arg(value_name = "[NAME=]FILE", required_unless_present = "bundle")]
+    #[arg(value_name = "[NAME=]FILE", required_unless_present_any = ["bundle", "run"])]
     files: Vec<String>,
     /// Run the program in muster's wrapper; for an ordinary program that does not use the BOINC API
     #[arg(long)]

@@ -1,16 +1,18 @@
 //! The options that describe a program, beyond its files.
 
 use crate::commands::named_file;
-use muster_project::programs::{ProgramSpec, Wrapper};
+use crate::output::{note, without_control_chars};
+use muster_project::programs::{BuildContext, ProgramSpec, Wrapper};
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("program_source").args(["bundle", "environment"]).multiple(true))]
 pub(crate) struct ProgramOptions {
     /// Send this whole folder, with its permissions and links, and run the program that --run names; implies --wrap
     #[arg(long, value_name = "DIR")]
     pub(crate) bundle: Option<PathBuf>,
-    /// The program's path in the folder of --bundle, such as bin/fold
-    #[arg(long, value_name = "PATH", requires = "bundle")]
+    /// The program's path in the folder of --bundle, such as bin/fold, or a command of the environment of --env
+    #[arg(long, value_name = "PATH", requires = "program_source")]
     pub(crate) run: Option<String>,
     /// Build the conda environment that this file describes, and run the program in it; implies --wrap
     #[arg(long = "env", value_name = "FILE")]
@@ -32,6 +34,17 @@ impl ProgramOptions {
     pub(crate) fn into_spec(self, files: &[String], platforms: Vec<String>, wrapper: Wrapper) -> ProgramSpec {
         let ProgramOptions { bundle, run, environment, checkpoints, system_libraries } = self;
         let files = files.iter().map(|file| named_file(file)).collect();
-        ProgramSpec { files, bundle, run, environment, checkpoints, system_libraries, platforms, wrapper }
+        let build_context = BuildContext { stored: None, on_step: Some(|step| note(without_control_chars(step))) };
+        ProgramSpec {
+            files,
+            bundle,
+            run,
+            environment,
+            build_context,
+            checkpoints,
+            system_libraries,
+            platforms,
+            wrapper,
+        }
     }
 }

@@ -6,10 +6,11 @@ use crate::Project;
 use crate::error::ProjectError::Conflict;
 use crate::error::{Result, bail};
 use crate::operations::active_hosts::ActiveHosts;
-use crate::programs::{self, PreparedProgram, ProgramSpec};
+use crate::programs::{self, PreparedProgram, ProgramSpec, StoredEnvironments};
 use muster_model::{App, Version, VersionSettings};
 use muster_protocol::{VersionId, VersionNumber};
 use muster_scheduler::check_glibc;
+use std::sync::Arc;
 
 /// Version 1.00.
 const FIRST_NUMBER: u32 = 100;
@@ -34,11 +35,12 @@ pub struct AddedVersion {
 
 /// Adds a version for each of the program's platforms, all with one number, or adds none.
 pub async fn add_version(project: &Project, new: NewVersion) -> Result<Vec<AddedVersion>> {
-    let NewVersion { app, number, plan_class, settings, program } = new;
+    let NewVersion { app, number, plan_class, settings, mut program } = new;
     let app = project.app(&app).await?;
     let known: Vec<_> = project.database.read().await?.platforms().await?.into_iter().map(|(name, _)| name).collect();
     program.platforms.iter().try_for_each(|name| programs::check_known(name, &known))?;
     check_class_exists(project, &plan_class)?;
+    program.build_context.stored = Some(stored_environments(project).await?);
     let prepared = programs::prepare(program).await?;
     prepared.iter().try_for_each(|program| programs::check_known(&program.platform, &known))?;
     let number = choose_number(&app, &prepared, &plan_class, number)?;
@@ -77,6 +79,12 @@ pub async fn add_version(project: &Project, new: NewVersion) -> Result<Vec<Added
         });
     }
     Ok(added)
+}
+
+/// Lists the environments that a new version may reuse.
+pub(crate) async fn stored_environments(project: &Project) -> Result<Arc<StoredEnvironments>> {
+    let apps = project.database.snapshot().await?.apps().await?;
+    Ok(StoredEnvironments::new(project.files.clone(), apps.values()).into())
 }
 
 fn choose_number(
