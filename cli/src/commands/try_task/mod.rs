@@ -65,7 +65,7 @@ impl Try {
         let project = if context.has_local_project() { Some(context.project().await?.as_ref()) } else { None };
         let (app, files) = self.split_words(project).await;
         let VersionOptions { program, plan_class, .. } = self.version.options;
-        let has_program = !files.is_empty() || program.bundle.is_some();
+        let has_program = !files.is_empty() || program.bundle.is_some() || program.run.is_some();
         if !has_program {
             if let Some(option) = self.version.words.first() {
                 bail!("{} describes a new program; name that too, as in `muster try ./PROGRAM`", option.flag);

@@ -5,7 +5,7 @@ use super::scratch::Scratch;
 use crate::Project;
 use crate::error::ProjectError::Invalid;
 use crate::error::{Result, bail};
-use crate::operations::versions::check_class_exists;
+use crate::operations::versions::{check_class_exists, stored_environments};
 use crate::programs::{ProgramSpec, prepare};
 use muster_model::{App, Version, VersionSettings};
 use muster_protocol::files::SignedFile;
@@ -28,9 +28,10 @@ pub(super) async fn store(
     project: &Project,
     scratch: &Scratch,
     app: &App,
-    new: NewProgram,
+    mut new: NewProgram,
 ) -> Result<(Version, Vec<String>)> {
     check_class_exists(project, &new.plan_class)?;
+    new.spec.build_context.stored = Some(stored_environments(project).await?);
     let prepared = prepare(new.spec).await?;
     let Some(program) =
         prepared.iter().find(|program| super::machine::platforms().any(|name| name == program.platform))

@@ -5,6 +5,7 @@ mod change;
 mod signatures;
 mod sync;
 
+pub(super) use add::stored_environments;
 pub use add::{AddedVersion, NewVersion, add_version};
 pub use change::change_versions;
 pub use signatures::sign_offline;
