@@ -44,7 +44,7 @@ impl Importer<'_> {
                     "two apps are called {:?}; rename one, and start a new import",
                     app.name
                 );
-                session.store_pfc_stats(app.id, &app.pfc_stats).await?;
+                session.store_app_statistics(app.id, &app.pfc_stats, &app.divergences).await?;
             }
             self.commit(session).await?;
         }
@@ -152,7 +152,7 @@ impl Importer<'_> {
         }
         session.update_versions(&[version]).await?;
 
-        let mut pfc_stats = session.lock_pfc_stats(app.id).await?;
+        let (mut pfc_stats, divergences) = session.lock_app_statistics(app.id).await?;
         let pfc = Average { count: row.size("pfc_n"), mean: row.number("pfc_avg").max(0.0), variance: 0.0 };
         if pfc.count > 0 {
             pfc_stats.pfcs.insert(id, pfc);
@@ -160,7 +160,7 @@ impl Importer<'_> {
         if row.number("pfc_scale") > 0.0 {
             pfc_stats.scales.insert(id, row.number("pfc_scale"));
         }
-        session.store_pfc_stats(app.id, &pfc_stats).await?;
+        session.store_app_statistics(app.id, &pfc_stats, &divergences).await?;
         let totals = read_totals(row);
         let balance = OpeningBalance { holder: CreditHolder::Version, id: id.0, app: app.id, totals, instances: 0 };
         Ok(session.import_app_credit(&[balance]).await?)

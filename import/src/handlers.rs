@@ -119,7 +119,10 @@ fn apply_validator(daemon: &Daemon, processing: &mut ProcessingConfig, notes: &m
             }
             processing.validator = Validator::Script;
         }
-        _ => processing.gzip = flags.has_flag("is_gzip"),
+        _ => {
+            processing.exact = true;
+            processing.gzip = flags.has_flag("is_gzip");
+        }
     }
     credit
 }

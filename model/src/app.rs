@@ -1,11 +1,13 @@
 //! Apps and their versions.
 
+use muster_config::{Config, RedundancyLevel};
 use muster_plan_classes::PlanClasses;
-use muster_protocol::files::Package;
+use muster_protocol::files::{ArchiveRole, Package, SignedFile};
 use muster_protocol::{AppId, Resource, VersionId, VersionNumber};
 use muster_validator::credit::{PfcStats, Processor};
-use muster_validator::{JobTarget, ProcessingConfig};
+use muster_validator::{Divergences, JobTarget, ProcessingConfig, VersionKind, VersionKinds};
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 #[derive(Clone, Debug)]
@@ -16,6 +18,7 @@ pub struct App {
     pub settings: AppSettings,
     pub processing: ProcessingConfig,
     pub pfc_stats: PfcStats,
+    pub divergences: Divergences,
     pub versions: Vec<Version>,
 }
 
@@ -71,7 +74,17 @@ impl App {
         let settings = AppSettings::default();
         let processing = ProcessingConfig::default();
         let pfc_stats = PfcStats::default();
-        App { id: AppId(0), name: name.into(), quorum, settings, processing, pfc_stats, versions: Vec::new() }
+        let divergences = Divergences::default();
+        App {
+            id: AppId(0),
+            name: name.into(),
+            quorum,
+            settings,
+            processing,
+            pfc_stats,
+            divergences,
+            versions: Vec::new(),
+        }
     }
 
     pub fn title(&self) -> &str {
@@ -101,6 +114,37 @@ impl App {
         let for_tester = false;
         let current = self.live_versions().filter(|version| !self.is_superseded(version, for_tester));
         current.map(|version| (version.id, processor(version))).collect()
+    }
+
+    /// Returns the kinds of the app's versions, or `None` if the admin has chosen a validator or a way of keeping
+    /// instances comparable.
+    pub fn version_kinds(&self, config: &Config) -> Option<VersionKinds> {
+        let is_homogeneous = self.settings.homogeneous_app_version
+            || self.settings.homogeneous_redundancy != 0
+            || config.dispatch.redundancy != RedundancyLevel::Any;
+        if is_homogeneous || !self.processing.has_default_validator() {
+            return None;
+        }
+        let mut kinds = VersionKinds::default();
+        let mut first_versions = BTreeMap::new();
+        for version in &self.versions {
+            let kind =
+                *first_versions.entry((&version.platform, &version.plan_class)).or_insert(VersionKind(version.id));
+            let is_environment = |signed: &SignedFile| signed.file.archive_role() == Some(ArchiveRole::Environment);
+            kinds.by_version.insert(version.id, kind);
+            kinds.live.extend(self.is_live(version).then_some(kind));
+            kinds.with_environment.extend(version.package.files().any(is_environment).then_some(version.id));
+        }
+        Some(kinds)
+    }
+
+    /// Names a kind of version by its platform and plan class. `None` stands for the programs that volunteers supply.
+    pub fn kind_name(&self, kind: Option<VersionKind>) -> String {
+        match self.versions.iter().find(|version| Some(VersionKind(version.id)) == kind) {
+            Some(version) if version.plan_class.is_empty() => version.platform.clone(),
+            Some(version) => format!("{} ({})", version.platform, version.plan_class),
+            None => "a volunteer's own program".into(),
+        }
     }
 
     pub fn is_live(&self, version: &Version) -> bool {

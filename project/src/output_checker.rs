@@ -8,7 +8,9 @@ use crate::scripts::{ScriptInput, ScriptRole};
 use futures::TryStreamExt;
 use muster_db::{OutputKey, StoredOutput};
 use muster_model::App;
-use muster_validator::{CheckResult, Findings, Job, ValidationStep, Validator};
+use muster_validator::{
+    CheckResult, Findings, Job, Likeness, RoundingComparison, ValidationStep, Validator, VersionKinds,
+};
 use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, Read};
 use tokio_util::io::{StreamReader, SyncIoBridge};
@@ -22,19 +24,25 @@ const SUSPICIOUS: &str = "suspicious";
 pub struct OutputChecker<'a> {
     files: &'a FileStore,
     app: &'a App,
+    kinds: Option<VersionKinds>,
     script_input: ScriptInput<'a>,
 }
 
 impl<'a> OutputChecker<'a> {
     /// Makes a checker for outputs that are in `files`, which need not be the project's store.
-    pub(crate) fn new(files: &'a FileStore, app: &'a App, script_input: ScriptInput<'a>) -> OutputChecker<'a> {
-        OutputChecker { files, app, script_input }
+    pub(crate) fn new(
+        project: &Project,
+        files: &'a FileStore,
+        app: &'a App,
+        script_input: ScriptInput<'a>,
+    ) -> OutputChecker<'a> {
+        OutputChecker { files, app, kinds: app.version_kinds(&project.config()), script_input }
     }
 
     pub async fn load(project: &'a Project, app: &'a App, jobs: &[Job]) -> Result<OutputChecker<'a>> {
         let needs_details = matches!(app.processing.validator, Validator::Substr | Validator::Script);
         let script_input = ScriptInput::load(project, app, jobs, needs_details).await?;
-        Ok(OutputChecker { files: &project.files, app, script_input })
+        Ok(OutputChecker::new(project, &project.files, app, script_input))
     }
 
     /// Makes a checker from loaded outputs, for a validator that needs nothing else.
@@ -43,7 +51,7 @@ impl<'a> OutputChecker<'a> {
         app: &'a App,
         outputs: HashMap<OutputKey, StoredOutput>,
     ) -> OutputChecker<'a> {
-        OutputChecker { files: &project.files, app, script_input: ScriptInput::from_outputs(project, app, outputs) }
+        OutputChecker::new(project, &project.files, app, ScriptInput::from_outputs(project, app, outputs))
     }
 
     /// Runs the checks and comparisons that the job needs. Returns the findings, and the first error if any.
@@ -57,8 +65,8 @@ impl<'a> OutputChecker<'a> {
                     findings.record_check(number, result.map_err(|error| errors.push(error)).ok());
                 }
                 ValidationStep::Compare(one, other) => {
-                    let agree = self.compare(job, one, other).await;
-                    findings.record_comparison(one, other, agree.map_err(|error| errors.push(error)).ok());
+                    let likeness = self.compare(job, one, other).await;
+                    findings.record_comparison(one, other, likeness.map_err(|error| errors.push(error)).ok());
                 }
             }
         }
@@ -101,58 +109,69 @@ impl<'a> OutputChecker<'a> {
         Ok(flaw.map_or((CheckResult::Good, String::new()), |flaw| (CheckResult::Bad, flaw)))
     }
 
-    pub(crate) async fn compare(&self, job: &Job, one: u32, other: u32) -> Result<bool, WorkerError> {
+    pub(crate) async fn compare(&self, job: &Job, one: u32, other: u32) -> Result<Likeness, WorkerError> {
         match (self.app.processing.validator, &self.app.processing.compare_script) {
             (Validator::Script, Some(script)) => {
-                Ok(self.script_input.run(ScriptRole::Compare, script, job, &[one, other]).await?.code == 0)
+                Ok((self.script_input.run(ScriptRole::Compare, script, job, &[one, other]).await?.code == 0).into())
             }
-            (Validator::Script | Validator::Trivial | Validator::Substr, _) => Ok(true),
+            (Validator::Script | Validator::Trivial | Validator::Substr, _) => Ok(Likeness::Same),
             (Validator::Bitwise | Validator::Numeric, _) => {
                 let pairs =
                     self.script_input.outputs(job, one)?.into_iter().zip(self.script_input.outputs(job, other)?);
+                let mut least = Likeness::Same;
                 for (output, pair) in job.layout.outputs.iter().zip(pairs) {
-                    let agree = match pair {
-                        _ if output.uncompared => true,
-                        (Some(one), Some(other)) => self.files_agree(one, other).await?,
-                        (one, other) => one.is_none() && other.is_none(),
-                    };
-                    if !agree {
-                        return Ok(false);
-                    }
+                    least = least.max(match pair {
+                        _ if output.uncompared || least == Likeness::Different => continue,
+                        (Some(one), Some(other)) => self.compare_files(job, one, other).await?,
+                        (one, other) => (one.is_none() && other.is_none()).into(),
+                    });
                 }
-                Ok(true)
+                Ok(least)
             }
         }
     }
 
-    /// The SHA-256 of each output was taken as it arrived, so a bitwise comparison reads no file.
-    async fn files_agree(&self, one: &StoredOutput, other: &StoredOutput) -> Result<bool, WorkerError> {
+    pub(crate) fn allows_rounding(&self, job: &Job) -> bool {
+        self.kinds.as_ref().is_some_and(|kinds| kinds.allow_differences(job))
+    }
+
+    /// The SHA-256 of each output was taken as it arrived, so identical files are never read.
+    async fn compare_files(
+        &self,
+        job: &Job,
+        one: &StoredOutput,
+        other: &StoredOutput,
+    ) -> Result<Likeness, WorkerError> {
         let processing = &self.app.processing;
         let numeric = processing.numeric_comparison();
-        let agree = match processing.validator {
-            _ if one.sha256 == other.sha256 => return Ok(true),
-            Validator::Numeric => {
-                self.read([one, other], move |[one, other]| Ok(numeric.first_difference(one, other)?.is_none())).await?
+        let likeness = match processing.validator {
+            _ if one.sha256 == other.sha256 => return Ok(Likeness::Same),
+            Validator::Numeric => self
+                .read([one, other], move |[one, other]| Ok(numeric.first_difference(one, other)?.is_none()))
+                .await?
+                .into(),
+            _ if processing.gzip => self
+                .read([one, other], |[one, other]| Ok(digest_after_header(one)? == digest_after_header(other)?))
+                .await?
+                .into(),
+            _ if self.allows_rounding(job) => {
+                self.read([one, other], |[one, other]| Ok(RoundingComparison::of(one, other)?.likeness)).await?
             }
-            _ if processing.gzip => {
-                self.read([one, other], |[one, other]| Ok(digest_after_header(one)? == digest_after_header(other)?))
-                    .await?
-            }
-            _ => return Ok(false),
+            _ => return Ok(Likeness::Different),
         };
         // A volunteer must not be blamed for a file that was damaged on the server.
-        if !agree {
+        if !likeness.agrees() {
             self.files.check_content(one).await.map_err(ScriptInput::unreadable_output)?;
             self.files.check_content(other).await.map_err(ScriptInput::unreadable_output)?;
         }
-        Ok(agree)
+        Ok(likeness)
     }
 
-    async fn read<const N: usize>(
+    async fn read<const N: usize, T: Send + 'static>(
         &self,
         outputs: [&StoredOutput; N],
-        judge: impl FnOnce([Box<dyn BufRead + Send>; N]) -> io::Result<bool> + Send + 'static,
-    ) -> Result<bool, WorkerError> {
+        judge: impl FnOnce([Box<dyn BufRead + Send>; N]) -> io::Result<T> + Send + 'static,
+    ) -> Result<T, WorkerError> {
         let readers = outputs.map(|output| -> Box<dyn BufRead + Send> {
             let pieces = self.files.read_chunks(output.chunks.clone()).map_err(io::Error::other);
             Box::new(BufReader::with_capacity(64 << 10, SyncIoBridge::new(StreamReader::new(pieces))))

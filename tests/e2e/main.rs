@@ -61,6 +61,7 @@ mod manual;
 mod misbehaving;
 mod overload;
 mod pausing;
+mod platforms;
 mod privacy;
 mod programs;
 mod public;

@@ -4,7 +4,9 @@
 mod project;
 mod volunteer;
 
-use muster_protocol::{HostId, Time};
+use muster_protocol::{HostId, Time, UserId};
+use muster_scheduler::{AlternativeHost, InstanceOwner};
+use muster_validator::InstanceState;
 use project::SimulatedProject;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
@@ -32,16 +34,19 @@ fn choose_behavior(id: i64, rng: &mut StdRng) -> HostBehavior {
     }
 }
 
-/// Runs until every job has ended, and returns the project, the volunteers and the time.
-fn simulate(seed: u64) -> (SimulatedProject, Vec<Volunteer>, Time) {
+/// Runs until every job has ended, and returns the project, the volunteers and the time. `answers` are the honest
+/// answers of the versions.
+fn simulate(hosts: i64, jobs: i64, answers: [u64; 3]) -> (SimulatedProject, Vec<Volunteer>, Time) {
     let mut project = SimulatedProject::new();
-    let mut rng = StdRng::seed_from_u64(seed);
-    project.submit(JOBS, TRUE_FPOPS / UNDERESTIMATE_FACTOR, 4 * DAY);
+    let mut rng = StdRng::seed_from_u64(1);
+    project.submit(jobs, TRUE_FPOPS / UNDERESTIMATE_FACTOR, 4 * DAY);
     let mut volunteers: Vec<_> =
-        (1..=HOSTS).map(|id| Volunteer::new(id, choose_behavior(id, &mut rng), &mut rng)).collect();
+        (1..=hosts).map(|id| Volunteer::new(id, choose_behavior(id, &mut rng), &mut rng)).collect();
+    volunteers.iter_mut().for_each(|volunteer| volunteer.answers = answers);
     let mut calls: BinaryHeap<_> =
         (0..volunteers.len()).map(|index| Reverse((Time(rng.random_range(0..3_600_000)), index))).collect();
     for now in (1..24 * 90).map(|hours| Time(0) + hours * HOUR) {
+        project.partners = [0, 1, 2].map(|version| active_hosts(&volunteers, version, now));
         while let Some(Reverse((at, index))) = calls.peek().copied().filter(|call| call.0.0 < now) {
             calls.pop();
             calls.extend(volunteers[index].call(&mut project, at, &mut rng).map(|next| Reverse((next, index))));
@@ -50,12 +55,22 @@ fn simulate(seed: u64) -> (SimulatedProject, Vec<Volunteer>, Time) {
             let profile = &volunteers[host.0 as usize - 1].request.profile;
             (profile.flops, profile.coprocessors.first().map(|gpu| gpu.peak_flops))
         };
-        project.run_maintenance(now, HOSTS as u64, claims);
+        project.run_maintenance(now, hosts as u64, claims);
         if project.jobs.values().rev().all(|job| job.progress.is_decided()) {
             return (project, volunteers, now);
         }
     }
     panic!("some jobs never ended");
+}
+
+/// Returns a few of the hosts that can run a version and have not been gone for a day.
+fn active_hosts(volunteers: &[Volunteer], version: usize, now: Time) -> Vec<AlternativeHost> {
+    let is_gone = |volunteer: &Volunteer| matches!(volunteer.behavior, HostBehavior::Vanishes(at) if at + DAY < now);
+    let able =
+        volunteers.iter().zip(1..).filter(|(volunteer, _)| volunteer.speeds[version] > 0.0 && !is_gone(volunteer));
+    let partner =
+        |id| AlternativeHost { owner: InstanceOwner::User(UserId(id)), origin: Default::default(), is_proven: true };
+    able.take(8).map(|(_, id)| partner(id)).collect()
 }
 
 fn mean(values: impl Iterator<Item = f64>) -> f64 {
@@ -69,8 +84,28 @@ fn fraction_true(tests: impl Iterator<Item = bool>) -> f64 {
 }
 
 #[test]
+fn versions_whose_answers_all_differ_cost_few_instances_and_no_honest_hosts_record() {
+    const FEW_JOBS: i64 = 3000;
+    let (project, volunteers, end) = simulate(60, FEW_JOBS, [0, 1, 2]);
+    let instances = || project.jobs.values().flat_map(|job| &job.instances);
+    let count = |is_cheat: bool, state| {
+        let hosts = instances().filter(|it| it.state == state).filter_map(|it| Some(it.assignment.as_ref()?.host));
+        hosts
+            .filter(|host| (volunteers[host.0 as usize - 1].behavior == HostBehavior::WrongAnswers) == is_cheat)
+            .count()
+    };
+    let states = [InstanceState::Valid, InstanceState::Unverified, InstanceState::Invalid];
+    let [honest, cheating] = [false, true].map(|is_cheat| states.map(|state| count(is_cheat, state)));
+    let days = end.unix_seconds() / 86_400;
+    println!("valid, unverified and invalid in {days} days: {honest:?} of honest hosts, {cheating:?} of cheats");
+    let failed = project.jobs.values().filter(|job| job.progress.canonical.is_none()).count();
+    assert!(honest[2] == 0 && cheating[0] == 0 && failed <= FEW_JOBS as usize / 1000);
+    assert!(honest[1] * 20 < honest[0] && cheating[1] * 5 < cheating[2]);
+}
+
+#[test]
 fn honest_work_wins_and_cheating_does_not_pay() {
-    let (project, volunteers, end) = simulate(1);
+    let (project, volunteers, end) = simulate(HOSTS, JOBS, [RIGHT_ANSWER; 3]);
     let answers = || project.jobs.values().filter_map(|job| Some(project.outputs[&job.key(job.progress.canonical?)]));
     let wrong = answers().filter(|&answer| answer != RIGHT_ANSWER).count();
     let failed = JOBS as usize - answers().count();

@@ -10,8 +10,8 @@ use muster_protocol::{
     AppId, BatchId, HostId, InstanceKey, JobId, QueueId, SubmissionId, Time, UserId, VersionId, VersionNumber,
 };
 use muster_scheduler::{
-    Catalog, HeldInstance, HostHistory, HostSpeeds, Need, Queue, QueueEntry, QueueRef, Queues, RequestContext,
-    RoundContext, SchedulerCaller, WorkingSet,
+    AlternativeHost, Catalog, Deferral, HeldInstance, HostHistory, HostSpeeds, Need, Queue, QueueEntry, QueueRef,
+    Queues, RequestContext, RoundContext, SchedulerCaller, WorkingSet,
 };
 use muster_validator::credit::{CreditGrant, CreditStatistics, CreditTotals};
 use muster_validator::{
@@ -40,6 +40,8 @@ pub struct SimulatedProject {
     pub grants: Vec<CreditGrant>,
     /// What each returned instance gave as its output.
     pub outputs: HashMap<InstanceKey, u64>,
+    /// The active hosts that can run each of the `VERSIONS`.
+    pub partners: [Vec<AlternativeHost>; 3],
     project_config: ProjectConfig,
     app: App,
     speeds: Arc<HostSpeeds>,
@@ -77,6 +79,7 @@ impl SimulatedProject {
             jobs,
             grants,
             outputs,
+            partners: Default::default(),
             project_config,
             app,
             speeds,
@@ -132,7 +135,17 @@ impl SimulatedProject {
         let records: Vec<_> = host_records.map(|(key, record)| (key.clone(), *record)).collect();
         let catalog = Catalog {
             damaged_files: Default::default(),
-            apps: Arc::new([(APP, App { pfc_stats: self.statistics.pfc_stats.clone(), ..self.app.clone() })].into()),
+            apps: Arc::new(
+                [(
+                    APP,
+                    App {
+                        pfc_stats: self.statistics.pfc_stats.clone(),
+                        divergences: self.statistics.divergences.clone(),
+                        ..self.app.clone()
+                    },
+                )]
+                .into(),
+            ),
             platforms: Arc::new([PLATFORM.into()].into()),
             speeds: self.speeds.clone(),
             queues: Queues::new(
@@ -151,7 +164,7 @@ impl SimulatedProject {
             RequestContext::new(round, request, &caller, HostHistory { held: &held, records: &records }, rng);
         context.begin(&held, &mut working_set);
         while let Some(need) = context.fill(&mut working_set) {
-            // Each simulated host is a computer of its own, with no public address, and no job waits for a better one.
+            // Each simulated host is a computer of its own, with no public address. Jobs wait only for partners.
             let page = match need {
                 Need::Page(page) => page,
                 Need::Origins(hosts) => {
@@ -159,7 +172,11 @@ impl SimulatedProject {
                     continue;
                 }
                 Need::Alternatives(queue, group) => {
-                    working_set.separation.add_alternatives(queue.id, group, Vec::new(), 0);
+                    let hosts = match group {
+                        Deferral::LacksKind(kind) => self.partners[kind.0.0 as usize - 1].clone(),
+                        _ => Vec::new(),
+                    };
+                    working_set.separation.add_alternatives(queue.id, group, hosts, 0);
                     continue;
                 }
                 other => panic!("the simulation has no use for {other:?}"),
@@ -241,10 +258,16 @@ impl SimulatedProject {
                 &job,
                 QUORUM,
                 |_| Some(CheckResult::Good),
-                |one, other| Some(output(one) == output(other)),
+                |one, other| Some((output(one) == output(other)).into()),
             );
-            let verdict_context =
-                VerdictContext { config, app_quorum: QUORUM, credit_settings: &self.app.processing.credit, now };
+            let kinds = self.app.version_kinds(config);
+            let verdict_context = VerdictContext {
+                config,
+                app_quorum: QUORUM,
+                kinds: kinds.as_ref(),
+                credit_settings: &self.app.processing.credit,
+                now,
+            };
             for grant in job.validate(&findings, verdict_context, &mut self.statistics) {
                 self.credit
                     .entry(grant.host)

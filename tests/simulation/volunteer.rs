@@ -30,10 +30,12 @@ pub struct Volunteer {
     pub behavior: HostBehavior,
     /// The true speed of each version on this host; zero for a version that it cannot run.
     pub speeds: [f64; 3],
+    /// The honest answer of each version.
+    pub answers: [u64; 3],
     pub request: SchedulerRequest,
     pub received: Vec<ReceivedInstance>,
     /// The unreported instances, each with the time from which it can be reported.
-    running: Vec<(Time, InstanceKey, InstanceReport)>,
+    running: Vec<(Time, InstanceKey, u64, InstanceReport)>,
     /// When the host's core and its GPU are next free.
     free_at: [Time; 2],
 }
@@ -71,6 +73,7 @@ impl Volunteer {
         Volunteer {
             behavior,
             speeds: [plain, avx, gpu * rng.random_range(0.02..0.04)],
+            answers: [RIGHT_ANSWER; 3],
             request: SchedulerRequest::parse(request.as_bytes()).unwrap(),
             received: Vec::new(),
             running: Vec::new(),
@@ -84,9 +87,9 @@ impl Volunteer {
             return None;
         }
         self.request.reports.clear();
-        for (_, key, report) in self.running.extract_if(.., |(due, ..)| *due <= now) {
+        for (_, key, answer, report) in self.running.extract_if(.., |(due, ..)| *due <= now) {
             let output =
-                if self.behavior == HostBehavior::WrongAnswers { rng.random_range(1..u64::MAX) } else { RIGHT_ANSWER };
+                if self.behavior == HostBehavior::WrongAnswers { rng.random_range(1..u64::MAX) } else { answer };
             project.outputs.insert(key, output);
             self.request.reports.push(report);
         }
@@ -119,6 +122,6 @@ impl Volunteer {
             cpu_seconds: claimed,
             ..InstanceReport::default()
         };
-        self.running.push((start + Duration::from_secs_f64(held), key, report));
+        self.running.push((start + Duration::from_secs_f64(held), key, self.answers[version], report));
     }
 }

@@ -1,6 +1,6 @@
 //! The attributes that decide which hosts may run a job, apart from its cost.
 
-use crate::{HostClass, MemoryRequest, Shape, Spread};
+use crate::{HostClass, MemoryRequest, Shape, Spread, VersionKind};
 use muster_protocol::command_line::ArgumentPassing;
 use muster_protocol::{AssociationId, HostId, TeamId, UserId, VersionId, VersionNumber};
 use serde::{Deserialize, Serialize};
@@ -77,4 +77,6 @@ pub struct Lane {
     pub class: Option<u32>,
     /// The version that the job's other instances must use.
     pub version: Option<VersionId>,
+    /// The kind of version that the job's other instances should use, while a host can. It excludes a `class`.
+    pub kind: Option<VersionKind>,
 }

@@ -1,6 +1,6 @@
 //! Collects the checks and comparisons of a job's outputs, and derives a verdict from them.
 
-use crate::{Instance, Job};
+use crate::{Instance, Job, Likeness};
 use std::collections::BTreeMap;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,7 +22,7 @@ pub enum ValidationStep {
 #[derive(Clone, Debug, Default)]
 pub struct Findings {
     checks: BTreeMap<u32, Option<CheckResult>>,
-    agreements: BTreeMap<(u32, u32), Option<bool>>,
+    comparisons: BTreeMap<(u32, u32), Option<Likeness>>,
     has_crashed: bool,
 }
 
@@ -32,13 +32,13 @@ impl Findings {
         job: &Job,
         app_quorum: u32,
         check: impl Fn(u32) -> Option<CheckResult>,
-        agree: impl Fn(u32, u32) -> Option<bool>,
+        compare: impl Fn(u32, u32) -> Option<Likeness>,
     ) -> Findings {
         let mut findings = Findings::default();
         while let Some(step) = findings.next_step(job, app_quorum) {
             match step {
                 ValidationStep::Check(number) => findings.record_check(number, check(number)),
-                ValidationStep::Compare(one, other) => findings.record_comparison(one, other, agree(one, other)),
+                ValidationStep::Compare(one, other) => findings.record_comparison(one, other, compare(one, other)),
             }
         }
         findings
@@ -53,8 +53,13 @@ impl Findings {
         self.checks.insert(number, check);
     }
 
-    pub fn record_comparison(&mut self, one: u32, other: u32, agree: Option<bool>) {
-        self.agreements.insert((one.min(other), one.max(other)), agree);
+    pub fn record_comparison(&mut self, one: u32, other: u32, likeness: Option<Likeness>) {
+        self.comparisons.insert((one.min(other), one.max(other)), likeness);
+    }
+
+    /// Returns how alike two instances are, if they were compared.
+    pub(crate) fn likeness(&self, one: u32, other: u32) -> Option<Likeness> {
+        self.compare(one, other).ok()?
     }
 
     /// Records that the validator crashed, possibly because of an output.
@@ -68,10 +73,10 @@ impl Findings {
     }
 
     /// `Err` is the comparison that must be made first.
-    fn agree(&self, one: u32, other: u32) -> Result<Option<bool>, ValidationStep> {
-        match self.agreements.get(&(one.min(other), one.max(other))).copied() {
-            Some(agrees) => Ok(agrees),
-            None if one == other => Ok(Some(true)),
+    fn compare(&self, one: u32, other: u32) -> Result<Option<Likeness>, ValidationStep> {
+        match self.comparisons.get(&(one.min(other), one.max(other))).copied() {
+            Some(likeness) => Ok(likeness),
+            None if one == other => Ok(Some(Likeness::Same)),
             None => Err(ValidationStep::Compare(one, other)),
         }
     }
@@ -101,31 +106,35 @@ impl Findings {
             verdict.canonical = canonical;
         }
         for number in candidates {
-            match verdict.canonical.map(|canonical| self.agree(number, canonical)).transpose()? {
+            match verdict.canonical.map(|canonical| self.compare(number, canonical)).transpose()? {
                 None => verdict.inconclusive.push(number),
                 Some(None) => verdict.postponed.push(number),
-                Some(Some(true)) => verdict.valid.push(number),
-                Some(Some(false)) => verdict.invalid.push(number),
+                Some(Some(likeness)) if likeness.agrees() => verdict.valid.push(number),
+                Some(Some(_)) => verdict.invalid.push(number),
             }
         }
         Ok(verdict)
     }
 
     /// Finds the first candidate that a majority of the quorum agrees with, or `Some(None)` if there is none. Returns
-    /// `None` if a comparison that could not be made might still produce a majority.
+    /// `None` if a comparison that could not be made might still produce a majority. A candidate whose majority
+    /// needs no allowance for rounding is preferred, so that one host cannot choose the last digits of the answer.
     fn find_canonical(&self, candidates: &[u32], quorum: usize) -> Result<Option<Option<u32>>, ValidationStep> {
         if candidates.len() < quorum {
             return Ok(Some(None));
         }
         let mut is_certain = true;
+        let mut rounded = None;
         for &one in candidates {
-            let answers = candidates.iter().map(|&other| self.agree(one, other)).collect::<Result<Vec<_>, _>>()?;
-            if answers.iter().filter(|&&agrees| agrees == Some(true)).count() > quorum / 2 {
+            let answers = candidates.iter().map(|&other| self.compare(one, other)).collect::<Result<Vec<_>, _>>()?;
+            let has_majority = |limit| answers.iter().flatten().filter(|&&it| it <= limit).count() > quorum / 2;
+            if has_majority(Likeness::Same) {
                 return Ok(Some(Some(one)));
             }
+            rounded = rounded.or(has_majority(Likeness::Rounded).then_some(one));
             is_certain &= !answers.contains(&None);
         }
-        Ok(is_certain.then_some(None))
+        Ok((is_certain || rounded.is_some()).then_some(rounded))
     }
 }
 
@@ -135,6 +144,7 @@ pub(crate) struct Verdict {
     pub(crate) canonical: Option<u32>,
     pub(crate) valid: Vec<u32>,
     pub(crate) invalid: Vec<u32>,
+    pub(crate) unverified: Vec<u32>,
     pub(crate) rejected: Vec<u32>,
     pub(crate) inconclusive: Vec<u32>,
     pub(crate) postponed: Vec<u32>,

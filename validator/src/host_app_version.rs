@@ -28,6 +28,13 @@ pub struct HostAppVersion {
     pub sent_today: u32,
     pub day: i64,
     pub consecutive_valid: u32,
+    /// What `consecutive_valid` was at the latest unverified instance.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub valid_before_unverified: u32,
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
 }
 
 /// Something that happened to an instance and affects its host's statistics.
@@ -53,6 +60,7 @@ pub enum EventKind {
         compared: bool,
     },
     Invalid,
+    Unverified,
 }
 
 /// What one valid instance adds to the averages of the same names in [`HostAppVersion`].
@@ -69,6 +77,12 @@ impl HostAppVersion {
         if self.daily_quota == 0 { project_quota } else { self.daily_quota }
     }
 
+    /// Returns how many instances in a row were confirmed by others. Only these let the host run a job alone, or a
+    /// host whose wrong answers stay unverified would never lose that right.
+    pub fn consecutive_confirmed(&self) -> u32 {
+        self.consecutive_valid.saturating_sub(self.valid_before_unverified)
+    }
+
     pub fn apply(&mut self, event: EventKind, project_quota: u32) {
         let quota = self.quota(project_quota);
         let lowered = quota.min(project_quota).saturating_sub(1).max(1);
@@ -77,13 +91,16 @@ impl HostAppVersion {
             EventKind::Failed | EventKind::TimedOut { .. } => lowered,
             EventKind::Valid { .. } => quota.saturating_add(1),
             EventKind::Invalid if quota > project_quota => quota - 1,
-            EventKind::Succeeded | EventKind::Invalid => self.daily_quota,
+            EventKind::Succeeded | EventKind::Invalid | EventKind::Unverified => self.daily_quota,
         };
         self.consecutive_valid = match event {
-            EventKind::Succeeded => self.consecutive_valid,
+            EventKind::Succeeded | EventKind::Unverified => self.consecutive_valid,
             EventKind::Valid { compared, .. } => self.consecutive_valid.saturating_add(compared.into()),
             EventKind::Failed | EventKind::TimedOut { .. } | EventKind::Invalid => 0,
         };
+        if event == EventKind::Unverified || self.consecutive_valid == 0 {
+            self.valid_before_unverified = self.consecutive_valid;
+        }
         match event {
             EventKind::TimedOut { seconds_allowed } => self.turnaround.add(seconds_allowed, Smoothing::HOST),
             EventKind::Valid { sample: Some(sample), .. } => {

@@ -74,11 +74,13 @@ pub enum InstanceState {
     TooLate,
     /// A success that differed from the others of a job that ended, or was restarted, without an answer.
     Disagreed,
+    /// A success that differs from the job's answer, as an honest one from its platform or device might.
+    Unverified,
 }
 
 impl InstanceState {
     /// Each state with its name, which is stored, and BOINC's `server_state`, `outcome` and `validate_state`.
-    const TABLE: [(InstanceState, &str, [u8; 3]); 14] = [
+    const TABLE: [(InstanceState, &str, [u8; 3]); 15] = [
         (Self::Unsent, "unsent", [2, 0, 0]),
         (Self::InProgress, "in_progress", [4, 0, 0]),
         (Self::NotNeeded, "not_needed", [5, 5, 0]),
@@ -93,6 +95,7 @@ impl InstanceState {
         (Self::NeverChecked, "never_checked", [5, 1, 3]),
         (Self::TooLate, "too_late", [5, 1, 5]),
         (Self::Disagreed, "disagreed", [5, 1, 3]),
+        (Self::Unverified, "unverified", [5, 1, 3]),
     ];
 
     pub fn name(self) -> &'static str {

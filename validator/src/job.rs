@@ -34,6 +34,8 @@ pub struct Effects {
     pub events: Vec<Event>,
     /// The job must join the queue of its lane, if it has unsent instances.
     pub needs_queue_entry: bool,
+    /// The inconclusive instances that differ only from those of other kinds, which is no sign of a fault.
+    pub unpaired: Vec<u32>,
 }
 
 /// The resources that one instance needs, and the credit that it is worth.

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 named! {
     /// How an app's outputs are compared.
     Validator, "validator":
-    /// Every output must be the same, byte for byte.
+    /// Every output must be the same, byte for byte. Unless `exact` is set, honest differences between platforms and
+    /// devices are allowed for.
     Bitwise = "bitwise",
     /// Every successful instance is valid.
     Trivial = "trivial",
@@ -26,6 +27,9 @@ pub type ScriptCommand = Vec<String>;
 #[serde(default)]
 pub struct ProcessingConfig {
     pub validator: Validator,
+    /// The admin chose the `bitwise` validator, so it makes no allowance for platforms and devices.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub exact: bool,
     /// Outputs are gzip files, whose headers hold a time and are not compared.
     pub gzip: bool,
     /// `None` means [`Tolerance::DEFAULT`].
@@ -59,6 +63,7 @@ impl Default for ProcessingConfig {
     fn default() -> ProcessingConfig {
         ProcessingConfig {
             validator: Validator::Bitwise,
+            exact: false,
             gzip: false,
             tolerance: None,
             exact_integers: true,
@@ -78,6 +83,10 @@ impl Default for ProcessingConfig {
 }
 
 impl ProcessingConfig {
+    pub fn has_default_validator(&self) -> bool {
+        self.validator == Validator::Bitwise && !self.exact && !self.gzip
+    }
+
     pub fn numeric_comparison(&self) -> NumericComparison {
         let tolerance = self.tolerance.unwrap_or(Tolerance::DEFAULT);
         NumericComparison { tolerance, exact_integers: self.exact_integers }
@@ -86,6 +95,7 @@ impl ProcessingConfig {
     /// Whether both have the same validator with the same options.
     pub fn validates_like(&self, other: &ProcessingConfig) -> bool {
         self.validator == other.validator
+            && self.exact == other.exact
             && self.gzip == other.gzip
             && self.numeric_comparison() == other.numeric_comparison()
             && self.stderr_strings == other.stderr_strings

@@ -1,8 +1,8 @@
 //! Applies the verdict to a job's successful instances.
 
-use crate::InstanceState::{Inconclusive, Invalid, Rejected, Unchecked, Valid};
+use crate::InstanceState::{Inconclusive, Invalid, Rejected, Unchecked, Unverified, Valid};
 use crate::credit::{CreditGrant, CreditSettings, CreditStatistics};
-use crate::{EventKind, Failures, Findings, InstanceState, Job};
+use crate::{EventKind, Failures, Findings, InstanceState, Job, VersionKinds};
 use muster_config::Config;
 use muster_protocol::Time;
 
@@ -11,6 +11,8 @@ use muster_protocol::Time;
 pub struct VerdictContext<'a> {
     pub config: &'a Config,
     pub app_quorum: u32,
+    /// `None` if the admin has chosen how the app's answers are compared.
+    pub kinds: Option<&'a VersionKinds>,
     pub credit_settings: &'a CreditSettings,
     pub now: Time,
 }
@@ -24,21 +26,30 @@ impl Job {
         context: VerdictContext<'_>,
         statistics: &mut CreditStatistics,
     ) -> Vec<CreditGrant> {
-        let (Some(_), Ok(verdict)) = (self.progress.validate_at, findings.verdict(self, context.app_quorum)) else {
+        let (Some(_), Ok(mut verdict)) = (self.progress.validate_at, findings.verdict(self, context.app_quorum)) else {
             if let Some(due) = &mut self.progress.validate_at {
                 *due = context.now;
             }
             return Vec::new();
         };
+        let kinds = context.kinds.filter(|kinds| kinds.allow_differences(self));
+        if let Some(kinds) = kinds {
+            self.excuse_unrefuted(&mut verdict, findings, kinds);
+            self.record_divergences(&verdict, findings, kinds, &mut statistics.divergences, context.now);
+        }
         let canonical_credit =
             self.progress.canonical.and_then(|number| self.instance(number)).map(|instance| instance.credit);
         let grants = self.compute_grants(&verdict.valid, canonical_credit, context.credit_settings, statistics);
         self.progress.canonical = verdict.canonical;
         self.progress.validate_at = None;
-        for (numbers, state) in [(&verdict.rejected, Rejected), (&verdict.invalid, Invalid)] {
+        for (numbers, state, event) in [
+            (&verdict.rejected, Rejected, EventKind::Invalid),
+            (&verdict.invalid, Invalid, EventKind::Invalid),
+            (&verdict.unverified, Unverified, EventKind::Unverified),
+        ] {
             self.set_states(numbers, state);
             for &number in numbers {
-                self.record_event(number, EventKind::Invalid);
+                self.record_event(number, event);
             }
         }
         self.set_states(&verdict.inconclusive, Inconclusive);
@@ -47,6 +58,7 @@ impl Job {
         for grant in &grants {
             self.mark_valid(grant.instance.number, grant.amount);
         }
+        self.effects.unpaired = kinds.map_or_else(Vec::new, |kinds| kinds.unpaired_in(self));
         if verdict.canonical.is_none() && verdict.postponed.is_empty() {
             self.handle_no_majority(verdict.inconclusive.len() as u32);
         } else if verdict.canonical.is_none() && findings.needs_extra_instance() {

@@ -39,7 +39,7 @@ impl Job {
         self.finalize_unvalidated();
         self.set_state_where(InstanceState::awaits_report, Abandoned);
         self.set_state_where(|state| state == Unsent, NotNeeded);
-        let lane = Lane { class: None, version: None, ..lane };
+        let lane = Lane { class: None, version: None, kind: None, ..lane };
         self.progress =
             JobProgress { quorum, replicas, lane, first_instance: self.next_number(), ..JobProgress::default() };
         self.retention = RetentionState::default();

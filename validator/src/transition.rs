@@ -67,7 +67,7 @@ impl Job {
         let class = lane.class.or(class);
         let version = lane.version.or(version);
         if (class, version) != (lane.class, lane.version) {
-            self.enter_lane(Lane { class, version, ..lane });
+            self.enter_lane(Lane { class, version, kind: None, ..lane });
         }
     }
 

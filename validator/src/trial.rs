@@ -100,7 +100,8 @@ impl Job {
             }
             (Unchecked | Inconclusive, Rejected) => bad(Symptom::Rejected, this_host())?,
             (Unchecked, Invalid) => bad(Symptom::Disagreed, this_host())?,
-            (Unchecked, Inconclusive) => match self.differing_instances().as_slice() {
+            (Unchecked, Inconclusive) if self.effects.unpaired.contains(&after.number) => return None,
+            (Unchecked, Inconclusive) => match self.paired_differing_instances().as_slice() {
                 [] => return None,
                 // Either of two answers may be the wrong one. Among three, two differ whoever is left out.
                 pair @ [_, _] => {
@@ -112,6 +113,12 @@ impl Job {
             _ => return None,
         };
         Some(Observation { version, outcome })
+    }
+
+    fn paired_differing_instances(&self) -> Vec<&Instance> {
+        let mut differing = self.differing_instances();
+        differing.retain(|instance| !self.effects.unpaired.contains(&instance.number));
+        differing
     }
 }
 

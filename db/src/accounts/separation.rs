@@ -7,11 +7,16 @@ use crate::{KnownHost, Result, Session};
 use muster_model::HostOrigin;
 use muster_protocol::{HostId, QueueId, Time, UserId};
 use muster_scheduler::Deferral;
+use muster_validator::VersionKind;
+use std::collections::HashSet;
 
 const HOUR_MILLIS: i64 = 3_600_000;
 /// The `owner_kind` values under which bookmarks are stored in `queue_cursors`.
 const NETWORK: &str = "network";
 const UNPROVEN: &str = "unproven";
+const KIND: &str = "kind";
+/// How many of the latest callers are searched for those that have had a kind of version.
+const MAX_HOSTS_SEARCHED: usize = 8192;
 
 /// Returns the value of `hosts.contacted_hour` for a time.
 pub(crate) fn hour_of(time: Time) -> i64 {
@@ -35,6 +40,7 @@ impl Session {
                 parameters.extend(params![network]);
                 "network <> $4"
             }
+            Deferral::LacksKind(kind) => return self.active_hosts_for_kind(kind, since, limit).await,
             Deferral::Unproven => {
                 "(SELECT valid - invalid - timed_out FROM account_records WHERE account_records.user_id = hosts.user_id) > 0"
             }
@@ -44,6 +50,28 @@ impl Session {
             ORDER BY contacted_hour DESC, id DESC LIMIT $3"
         );
         self.query(&find, parameters).await?.iter().map(|row| row.get("id")).collect()
+    }
+
+    /// Returns hosts that have called since `since` and may be able to run a kind of version. Those that have had such
+    /// a version come first, so that a rare platform is found among many hosts.
+    async fn active_hosts_for_kind(&mut self, kind: VersionKind, since: Time, limit: usize) -> Result<Vec<HostId>> {
+        let latest = "SELECT id FROM hosts WHERE contacted_hour > 0 AND contacted_hour >= $1 AND contacted_at >= $2
+            ORDER BY contacted_hour DESC, id DESC LIMIT $3";
+        let experienced = format!(
+            "SELECT id FROM ({latest}) AS latest WHERE EXISTS (
+                SELECT 1 FROM records CROSS JOIN versions CROSS JOIN versions AS kinds
+                WHERE records.host_id = latest.id AND versions.id = records.version_id AND kinds.id = $4
+                    AND (versions.app_id, versions.platform, versions.plan_class)
+                        = (kinds.app_id, kinds.platform, kinds.plan_class)
+            ) LIMIT $5"
+        );
+        let hour = hour_of(since);
+        let mut rows = self.query(&experienced, params![hour, since, MAX_HOSTS_SEARCHED, kind.0, limit / 2]).await?;
+        rows.extend(self.query(latest, params![hour, since, limit / 2]).await?);
+        let mut hosts = rows.iter().map(|row| row.get("id")).collect::<Result<Vec<HostId>>>()?;
+        let mut seen = HashSet::new();
+        hosts.retain(|&host| seen.insert(host));
+        Ok(hosts)
     }
 
     pub async fn known_hosts_among(&mut self, hosts: &[HostId]) -> Result<Vec<KnownHost>> {
@@ -91,5 +119,6 @@ fn owner_key(group: Deferral) -> (&'static str, i64) {
     match group {
         Deferral::Network(network) => (NETWORK, network),
         Deferral::Unproven => (UNPROVEN, 0),
+        Deferral::LacksKind(VersionKind(version)) => (KIND, version.0),
     }
 }

@@ -1,12 +1,13 @@
 //! Stores the queues of jobs with unsent instances, and the cursors that skip jobs which a user or host has had.
-//! A submission has one queue for each *lane*: its new jobs, and each priority, version or class that they enter later.
+//! A submission has one queue for each *lane*: its new jobs, and each priority, version, kind or class that they
+//! enter later.
 
 use crate::credit::totals::{HOST, USER};
 use crate::driver::{Row, RowSet, params};
 use crate::{Result, Session};
 use muster_protocol::{BatchId, HostId, JobId, QueueId, SubmissionId, UserId, VersionId};
 use muster_scheduler::{InstanceOwner, QueueCursor, QueueEntry, QueuePage, WorkingSet};
-use muster_validator::{Job, Lane};
+use muster_validator::{Job, Lane, VersionKind};
 use std::collections::BTreeMap;
 
 #[derive(Default)]
@@ -188,15 +189,22 @@ impl Session {
 pub(crate) fn with_lane<'a, T>(set: RowSet<'a, T>, lane: impl Fn(&T) -> Lane) -> RowSet<'a, T> {
     set.column("lane_again", |item| lane(item).requeued)
         .column("lane_boost", |item| lane(item).boost)
-        .column("lane_class", |item| lane(item).class.unwrap_or(0))
+        .column("lane_class", |item| class_column(lane(item)))
         .column("lane_version", |item| lane(item).version.unwrap_or(VersionId(0)))
 }
 
+/// A lane has a redundancy class or a kind of version, never both. The column holds a kind as a negative number.
+fn class_column(lane: Lane) -> i64 {
+    lane.class.map(i64::from).or(lane.kind.map(|VersionKind(version)| -version.0)).unwrap_or(0)
+}
+
 pub(crate) fn read_lane(row: &Row) -> Result<Lane> {
+    let class: i64 = row.get("lane_class")?;
     Ok(Lane {
         requeued: row.get("lane_again")?,
         boost: row.get("lane_boost")?,
-        class: Some(row.get("lane_class")?).filter(|&class| class != 0),
+        class: u32::try_from(class).ok().filter(|&class| class != 0),
+        kind: (class < 0).then_some(VersionKind(VersionId(-class))),
         version: Some(row.get("lane_version")?).filter(|&version| version != VersionId(0)),
     })
 }

@@ -5,8 +5,25 @@ use crate::files::downloads::DownloadHolder;
 use crate::{Result, Session};
 use muster_model::{App, Version};
 use muster_protocol::{AppId, Time, VersionId};
+use muster_validator::Divergences;
 use muster_validator::credit::PfcStats;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+
+/// The column `apps.norms` holds the keys of [`PfcStats`], and this one beside them.
+#[derive(Deserialize)]
+struct StoredDivergences {
+    #[serde(default)]
+    divergences: Divergences,
+}
+
+#[derive(Serialize)]
+struct Norms<'a> {
+    #[serde(flatten)]
+    pfc_stats: &'a PfcStats,
+    #[serde(skip_serializing_if = "Divergences::is_empty")]
+    divergences: &'a Divergences,
+}
 
 impl Session {
     pub async fn apps(&mut self) -> Result<BTreeMap<AppId, App>> {
@@ -18,7 +35,9 @@ impl Session {
             let settings = row.json("settings")?;
             let processing = row.json("handling")?;
             let pfc_stats = row.json("norms")?;
-            apps.insert(id, App { id, name, quorum, settings, processing, pfc_stats, versions: Vec::new() });
+            let StoredDivergences { divergences } = row.json("norms")?;
+            let versions = Vec::new();
+            apps.insert(id, App { id, name, quorum, settings, processing, pfc_stats, divergences, versions });
         }
         let versions = "SELECT id, app_id, number, platform, plan_class, package, settings, deprecated
             FROM versions ORDER BY id";
@@ -37,14 +56,21 @@ impl Session {
         Ok(apps)
     }
 
-    /// Locks and returns the app's PFC statistics. The lock also covers the credit totals for this app.
-    pub async fn lock_pfc_stats(&mut self, app: AppId) -> Result<PfcStats> {
+    /// Locks and returns the app's statistics. The lock also covers the credit totals for this app.
+    pub async fn lock_app_statistics(&mut self, app: AppId) -> Result<(PfcStats, Divergences)> {
         let lock = self.dialect().lock("SELECT norms FROM apps WHERE id = $1", "apps");
-        self.query_row(&lock, params![app]).await?.json("norms")
+        let row = self.query_row(&lock, params![app]).await?;
+        Ok((row.json("norms")?, row.json::<StoredDivergences>("norms")?.divergences))
     }
 
-    pub async fn store_pfc_stats(&mut self, app: AppId, stats: &PfcStats) -> Result<()> {
-        self.execute("UPDATE apps SET norms = $2 WHERE id = $1", params![app, Json(stats)]).await
+    pub async fn store_app_statistics(
+        &mut self,
+        app: AppId,
+        pfc_stats: &PfcStats,
+        divergences: &Divergences,
+    ) -> Result<()> {
+        let norms = Norms { pfc_stats, divergences };
+        self.execute("UPDATE apps SET norms = $2 WHERE id = $1", params![app, Json(&norms)]).await
     }
 
     /// Adds an app and returns its new id, or `None` if the name is taken.

@@ -20,7 +20,7 @@ impl Session {
     }
 
     /// Makes every server read the apps, platforms and speeds again.
-    pub(crate) async fn bump_apps_revision(&mut self) -> Result<()> {
+    pub async fn bump_apps_revision(&mut self) -> Result<()> {
         self.reserve(APPS_REVISION, 1).await.map(drop)
     }
 

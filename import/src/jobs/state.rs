@@ -46,8 +46,13 @@ impl JobStateImporter<'_> {
 
         let class = Some(row.count("hr_class")).filter(|&class| class > 0);
         let version = Some(VersionId(row.integer("app_version_id"))).filter(|version| version.0 > 0);
-        job.progress.lane =
-            Lane { requeued: job.was_sent() || class.is_some() || version.is_some(), boost: 0, class, version };
+        job.progress.lane = Lane {
+            requeued: job.was_sent() || class.is_some() || version.is_some(),
+            boost: 0,
+            class,
+            version,
+            kind: None,
+        };
         job.transition(self.config, self.now);
         let is_active = job.instances.iter().any(|instance| matches!(instance.state, Unsent | InProgress));
         if !is_active && !job.progress.is_decided() && job.progress.validate_at.is_none() {

@@ -9,6 +9,8 @@ use std::time::Duration;
 
 /// A host that has not contacted the server for this long does not count as an alternative.
 const ACTIVE_PERIOD: Duration = Duration::from_secs(3600);
+/// Only a host of the right kind can confirm an answer, so it is worth waiting for one that calls seldom.
+const PARTNER_ACTIVE_PERIOD: Duration = Duration::from_secs(86_400);
 /// These three limits bound a round's search. A job has too few instances to rule out `ENOUGH_OWNERS` owners.
 const MAX_HOSTS_EXAMINED: usize = 256;
 const HOSTS_PER_STEP: usize = 16;
@@ -22,14 +24,19 @@ pub(super) async fn find_alternatives(
     group: Deferral,
     rng: &mut StdRng,
 ) -> Result<Vec<AlternativeHost>> {
-    let since = round.now - ACTIVE_PERIOD.min(round.project_config.config.resources.active_host_period);
+    let period = if matches!(group, Deferral::LacksKind(_)) { PARTNER_ACTIVE_PERIOD } else { ACTIVE_PERIOD };
+    let since = round.now - period.min(round.project_config.config.resources.active_host_period);
     let candidates = session.active_hosts_outside(group, since, MAX_HOSTS_EXAMINED).await?;
     let mut found = Vec::<AlternativeHost>::new();
     for step in candidates.chunks(HOSTS_PER_STEP) {
         let hosts = session.known_hosts_among(step).await?;
         let accounts = session.account_records(&distinct(hosts.iter().map(|known| known.host.user)), round.now).await?;
         for (request, caller) in simulate_idle_requests(session, hosts).await? {
-            let assessment = RequestContext::new(round, &request, &caller, HostHistory::default(), rng).assess(queue);
+            let mut context = RequestContext::new(round, &request, &caller, HostHistory::default(), rng);
+            let assessment = match group {
+                Deferral::LacksKind(kind) => context.assess_kind(queue, kind),
+                Deferral::Network(_) | Deferral::Unproven => context.assess(queue),
+            };
             if let (Ok(_), Some(owner)) = (assessment.verdict, assessment.owner) {
                 let is_proven = accounts.get(&caller.user.id).is_some_and(|account| account.is_proven());
                 found.push(AlternativeHost { owner, origin: caller.host.fingerprint.origin, is_proven });

@@ -3,7 +3,8 @@
 use crate::filters::version::VersionCheck;
 use crate::versions::{SendPurpose, VersionQuery};
 use crate::{InstanceOwner, Queue, Refusal, RequestContext, filters};
-use muster_protocol::{Resource, VersionNumber};
+use muster_protocol::{Resource, VersionId, VersionNumber};
+use muster_validator::VersionKind;
 use std::fmt;
 
 /// How each of an app's versions fares on a host, for one queue.
@@ -36,6 +37,18 @@ pub struct VersionRanking {
 
 impl RequestContext<'_> {
     pub fn assess(&mut self, queue: &Queue) -> Assessment {
+        self.assess_without(queue, Vec::new())
+    }
+
+    /// Assesses the queue as if its app had only versions of one kind.
+    pub fn assess_kind(&mut self, queue: &Queue, kind: VersionKind) -> Assessment {
+        let app = self.inputs.round.catalog.apps.get(&queue.app);
+        let kinds = app.and_then(|app| app.version_kinds(self.inputs.config())).unwrap_or_default();
+        let others = kinds.by_version.into_iter().filter(|&(_, other)| other != kind).map(|(id, _)| Some(id));
+        self.assess_without(queue, others.chain([None]).collect())
+    }
+
+    fn assess_without(&mut self, queue: &Queue, excluded: Vec<Option<VersionId>>) -> Assessment {
         let owner = self.inputs.owner_in(queue);
         let computer = self.inputs.caller.host.fingerprint.origin.computer.filter(|_| self.inputs.separates(queue));
         let Some(app) = self.inputs.round.catalog.apps.get(&queue.app) else {
@@ -43,7 +56,7 @@ impl RequestContext<'_> {
         };
         let is_assigned = queue.attributes.target.is_some() || self.inputs.is_non_cpu_intensive(app);
         let purpose = if is_assigned { SendPurpose::Assigned } else { SendPurpose::Fill(None) };
-        let query = VersionQuery::new(app, queue, purpose);
+        let query = VersionQuery { excluded, ..VersionQuery::new(app, queue, purpose) };
 
         let mut versions = Vec::new();
         for candidate in query.candidates(&self.inputs) {

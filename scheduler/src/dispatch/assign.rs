@@ -1,5 +1,6 @@
 //! Marks an instance as in progress on the host and adds it to the reply.
 
+use crate::filters::partners::preferred_kind;
 use crate::versions::estimate::MAX_MEASURED_SPEED_RATIO;
 use crate::versions::{VersionMatch, missing_archive_bytes};
 use crate::{RequestContext, ResourceUse, WorkingSet};
@@ -56,6 +57,7 @@ impl RequestContext<'_> {
         {
             job.replicate(self.inputs.config(), self.inputs.round.now);
         }
+        job.prefer_kind(preferred_kind(&self.inputs, app, job));
         self.state.records.count_against_quota(&matched.key, self.inputs.today());
         if self.inputs.config().logging.quotas
             && let Some((sent, allowed)) = self.state.quota(&self.inputs, &matched.key)

@@ -1,9 +1,12 @@
 //! Chooses the app version for a job. Only each version's usage and speed on the host are cached. Whatever can change
 //! within a request is tested again for each choice.
 
+use crate::filters::partners::check_partners;
+use crate::filters::separation::SeparationBlock;
 use crate::filters::version::VersionCheck;
 use crate::versions::{CandidateVersion, SendPurpose, VersionMatch, VersionQuery};
-use crate::{Refusal, RequestContext, filters};
+use crate::{Refusal, RequestContext, WorkingSet, filters};
+use muster_validator::Job;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
@@ -42,6 +45,35 @@ impl RequestContext<'_> {
         }
         let nearest = nearest.filter(|refusal| *refusal != Refusal::VersionRetired);
         best.map(|(_, choice)| choice).ok_or_else(|| nearest.unwrap_or_else(|| self.no_version_refusal(query)))
+    }
+
+    /// Returns `choice` if its answer to the job could be checked, or else the host's next best version whose answer
+    /// could.
+    pub(super) fn choose_comparable(
+        &mut self,
+        query: &VersionQuery<'_>,
+        job: &Job,
+        choice: VersionChoice,
+        working_set: &WorkingSet,
+    ) -> Result<VersionChoice, SeparationBlock> {
+        let check = |context: &Self, (matched, _): &VersionChoice| {
+            check_partners(&context.inputs, &context.state, query, job, &matched.key, working_set)
+        };
+        let block = match check(self, &choice) {
+            Ok(()) => return Ok(choice),
+            Err(block @ SeparationBlock::Unloaded(_)) => return Err(block),
+            Err(block) => block,
+        };
+        let mut query =
+            VersionQuery { jobs: job.id.0..=job.id.0, excluded: vec![choice.0.key.version], ..query.clone() };
+        while let Ok(next) = self.choose_version(&query) {
+            match check(self, &next) {
+                Ok(()) => return Ok(next),
+                Err(block @ SeparationBlock::Unloaded(_)) => return Err(block),
+                Err(_) => query.excluded.push(next.0.key.version),
+            }
+        }
+        Err(block)
     }
 
     /// Returns the refusal that explains why there was no version to consider.

@@ -135,7 +135,8 @@ impl RequestContext<'_> {
         }
         let max_seconds_to_extend = time_left.max(deadline.since(earlier.sent_at) / 2).as_secs_f64();
         let lost = LostInstance { resource: &earlier.resource, time_left, max_seconds_to_extend };
-        let query = VersionQuery { app, queue, jobs: job.id.0..=job.id.0, purpose: SendPurpose::Resend(&lost) };
+        let query =
+            VersionQuery { jobs: job.id.0..=job.id.0, ..VersionQuery::new(app, queue, SendPurpose::Resend(&lost)) };
         filters::queue::check(&self.inputs, &self.state, &mut self.versions, app, queue)
             .and_then(|()| self.choose_version(&query))
             .map_err(|refusal| refusal.describe(&app.name))

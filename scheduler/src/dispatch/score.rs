@@ -13,7 +13,7 @@ impl RequestContext<'_> {
         let kept = self.state.sticky_files.as_ref().filter(|_| app.settings.locality);
         let has_input = kept.is_some_and(|kept| queue.layout.sticky_names().any(|name| kept.contains(&name)));
         i64::from(queue.priority())
-            + i64::from(queue.lane.class.is_some() || queue.lane.version.is_some())
+            + i64::from(queue.lane.class.is_some() || queue.lane.version.is_some() || queue.lane.kind.is_some())
             + queue.attributes.keywords.iter().filter(is_wanted).count() as i64
             + 10 * i64::from(has_input)
             + 10 * i64::from(self.inputs.is_accelerated(app, queue))

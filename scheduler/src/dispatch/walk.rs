@@ -155,9 +155,14 @@ impl RequestContext<'_> {
                     None => continue,
                 },
             };
-            let separate = |job| check_separation(&self.inputs, queue, job, working_set);
-            match working_set.job(entry.job).map_or(Ok(()), separate) {
-                Ok(()) => {}
+            let separated = match working_set.job(entry.job) {
+                Some(job) => check_separation(&self.inputs, queue, job, working_set)
+                    .and_then(|()| self.choose_comparable(query, job, (matched, time), working_set)),
+                None => Ok((matched, time)),
+            };
+            let (matched, time) = match separated {
+                Ok(choice) => choice,
+                Err(SeparationBlock::Refused(refusal)) => return Err(refusal),
                 Err(SeparationBlock::Unloaded(need)) => return Ok(Some(need)),
                 Err(SeparationBlock::SameComputer) => {
                     self.position.same_computer = true;
@@ -171,7 +176,7 @@ impl RequestContext<'_> {
                     self.position.after = Some(entry.position.max(working_set.separation.bookmark(queue.id, deferral)));
                     continue;
                 }
-            }
+            };
             let prefer_steady = |job| check_steadiness(&self.inputs, queue, job, &matched, working_set);
             let is_filling = matches!(stage, DispatchStage::Fill { .. });
             match working_set.job(entry.job).filter(|_| is_filling).map_or(Ok(()), prefer_steady) {

@@ -19,6 +19,8 @@ pub(crate) enum SeparationBlock {
     Unloaded(Need),
     SameComputer,
     Deferred(Deferral, Refusal),
+    /// The host may have none of the queue's other jobs either.
+    Refused(Refusal),
 }
 
 pub(crate) fn check_separation(
@@ -48,11 +50,9 @@ pub(crate) fn check_separation(
         let is_free = |host: &&AlternativeHost| !host.owner.has_had(job) && !known.computer_has_had(host.origin, job);
         Ok(hosts.iter().filter(is_free).any(is_better))
     };
-    let wait = deferred_until(job).since(inputs.round.now);
+    let wait = deferred_until(job, MAX_DEFERRAL).since(inputs.round.now);
     let is_proven = working_set.account(inputs.caller.user.id).is_proven();
-    let has_timed_out = job.current_instances().iter().any(|instance| instance.state == InstanceState::NoReply);
-    let needs_proven =
-        inputs.config().new_account_limit().is_some() && (has_spare(job) || (has_timed_out && !wait.is_zero()));
+    let needs_proven = needs_proven(inputs, job);
     if needs_proven && !is_proven && has_alternative(Deferral::Unproven, &|host| host.is_proven)? {
         return Err(SeparationBlock::Deferred(Deferral::Unproven, Refusal::NeedsProvenAccount));
     }
@@ -69,6 +69,13 @@ pub(crate) fn check_separation(
     Ok(())
 }
 
+/// Whether the job goes to a proven account first, because it has already been delayed.
+pub(super) fn needs_proven(inputs: &RequestInputs<'_>, job: &Job) -> bool {
+    let has_timed_out = job.current_instances().iter().any(|instance| instance.state == InstanceState::NoReply);
+    let is_waiting = || deferred_until(job, MAX_DEFERRAL) > inputs.round.now;
+    inputs.config().new_account_limit().is_some() && (has_spare(job) || (has_timed_out && is_waiting()))
+}
+
 /// Whether more instances are under way than the job needs.
 fn has_spare(job: &Job) -> bool {
     let is_alive = |state| matches!(state, InstanceState::Unsent | InstanceState::InProgress);
@@ -79,6 +86,6 @@ fn has_spare(job: &Job) -> bool {
 
 /// Returns when the job's deferral ends. The wait counts from the job's latest event, since that event may have created
 /// the unsent instance.
-fn deferred_until(job: &Job) -> Time {
-    job.last_event() + MAX_DEFERRAL.min(job.cost.time_allowed / 4)
+pub(super) fn deferred_until(job: &Job, longest: Duration) -> Time {
+    job.last_event() + longest.min(job.cost.time_allowed / 4)
 }

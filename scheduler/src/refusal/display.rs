@@ -201,6 +201,19 @@ impl fmt::Display for Refusal {
                 duration_text(*run_seconds),
                 duration_text(*session_seconds)
             ),
+            AwaitsPartner { wait_seconds } => &format!(
+                "has tasks whose results must be compared with those of another platform or device; they wait up to {} \
+                 for such a computer",
+                duration_text(wait_seconds.ceil())
+            ),
+            NoPartner { allowed } => &format!(
+                "gets other results on this platform or device than elsewhere, and no other active computer could \
+                 confirm them; until one can, this computer gets {allowed} tasks a day"
+            ),
+            TooManyUnverified { allowed } => &format!(
+                "could not confirm this account's latest results from this platform or device; until it can, the \
+                 account starts {allowed} tasks a day"
+            ),
             Contended => "the last tasks are being handed out; this computer will ask again shortly",
         };
         f.write_str(text)

@@ -181,6 +181,18 @@ pub enum Refusal {
         run_seconds: f64,
         session_seconds: f64,
     },
+    /// The waiting jobs wait this much longer for a host whose answers can be compared with those that they have.
+    AwaitsPartner {
+        wait_seconds: f64,
+    },
+    /// No other active host could confirm this host's answers, and it has had its few instances for today.
+    NoPartner {
+        allowed: u32,
+    },
+    /// Too many of the account's answers could not be checked, and it has had its few instances for today.
+    TooManyUnverified {
+        allowed: u32,
+    },
     /// Another server has locked the remaining jobs, though it might not send them.
     Contended,
 }
@@ -191,6 +203,7 @@ impl Refusal {
         use Refusal::*;
         matches!(self, HasSibling { .. } | AlreadyHasOne | SameComputer | SameNetwork { .. } | NeedsProvenAccount)
             || matches!(self, AccountLimit { .. } | AccountQuota { .. } | RestartsOften { .. })
+            || matches!(self, AwaitsPartner { .. } | NoPartner { .. } | TooManyUnverified { .. })
     }
 }
 

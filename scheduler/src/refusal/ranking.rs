@@ -51,6 +51,8 @@ impl Refusal {
             HasSibling { .. } | Contended | ReplyFull => R::Conflict,
             SpreadFull { .. } | ShareLimit { .. } | HostBusy | MemoryTaken { .. } => R::Conflict,
             SameComputer | SameNetwork { .. } | NeedsProvenAccount | RestartsOften { .. } => R::Conflict,
+            AwaitsPartner { .. } => R::Conflict,
+            NoPartner { .. } | TooManyUnverified { .. } => R::AtLimit,
             Quota { .. } | Limit { .. } | AccountQuota { .. } | AccountLimit { .. } => R::AtLimit,
             Closed | Ended | Banned | BannedSystem { .. } | BannedProcessor { .. } | OldClient { .. } => R::HostRefused,
             UnknownPlatform { .. } | UnsupportedPlatform { .. } | ForeignSigningKey => R::HostRefused,
@@ -80,6 +82,7 @@ impl Refusal {
                 "bound to other hosts"
             }
             SlowTurnaround | Unreliable | NoCreditYet | AccountLimit { .. } | NeedsProvenAccount => "not yet trusted",
+            AwaitsPartner { .. } | NoPartner { .. } | TooManyUnverified { .. } => "cannot be compared",
             HoldsExclusive | Reserved | HostBusy => "exclusive task",
             Memory { .. } | MemoryTaken { .. } => "memory",
             DamagedFile { .. } => "damaged file",

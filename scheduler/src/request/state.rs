@@ -80,7 +80,7 @@ impl RequestState {
     /// Whether the host may run a job without replication. Even the best host has some of its work checked, at random.
     /// The random draw is the same throughout a request.
     pub(crate) fn is_trusted(&self, inputs: &RequestInputs<'_>, key: &HostAppVersionKey) -> bool {
-        let valid = self.records.get(key).consecutive_valid;
+        let valid = self.records.get(key).consecutive_confirmed();
         valid >= MIN_CONSECUTIVE_VALID && inputs.rng_for(TRUST_SUBJECT).random::<f64>() >= 1.0 / f64::from(valid)
     }
 }

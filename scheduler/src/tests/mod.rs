@@ -8,6 +8,7 @@ mod hosts;
 mod identity;
 mod limits;
 mod ordering;
+mod partners;
 mod properties;
 mod reasons;
 mod resources;

@@ -37,6 +37,8 @@ pub(super) struct World {
     /// When every host joined and every batch was submitted. `None` stands for the present.
     pub(super) hosts_created_at: Option<Time>,
     pub(super) submitted_at: Option<Time>,
+    /// The active hosts that can run each kind of version.
+    pub(super) partners: BTreeMap<VersionKind, Vec<AlternativeHost>>,
     origins: BTreeMap<HostId, HostOrigin>,
     bookmarks: BTreeMap<(QueueId, Deferral), i64>,
     entries: Vec<QueueEntry>,
@@ -116,6 +118,7 @@ impl World {
             steady_host_searches: 0,
             hosts_created_at: None,
             submitted_at: None,
+            partners: BTreeMap::new(),
             origins: BTreeMap::new(),
             bookmarks: BTreeMap::new(),
             entries: Vec::new(),
@@ -369,12 +372,11 @@ impl World {
             Need::Alternatives(queue, deferral) => {
                 let bookmark =
                     queue.id.stored().and_then(|id| self.bookmarks.get(&(id, deferral))).copied().unwrap_or(0);
-                return working_set.separation.add_alternatives(
-                    queue.id,
-                    deferral,
-                    self.alternatives.clone(),
-                    bookmark,
-                );
+                let hosts = match deferral {
+                    Deferral::LacksKind(kind) => self.partners.get(&kind).cloned().unwrap_or_default(),
+                    _ => self.alternatives.clone(),
+                };
+                return working_set.separation.add_alternatives(queue.id, deferral, hosts, bookmark);
             }
             Need::SteadyHosts(queue) => {
                 self.steady_host_searches += 1;

@@ -5,7 +5,7 @@ use crate::request::RequestInputs;
 use muster_model::{App, Version};
 use muster_plan_classes::PlanClasses;
 use muster_protocol::request::AnonymousVersion;
-use muster_protocol::{Resource, VersionNumber};
+use muster_protocol::{Resource, VersionId, VersionNumber};
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
@@ -37,12 +37,14 @@ pub(crate) struct VersionQuery<'a> {
     /// The id of one job, or the range of ids of all the queue's jobs.
     pub(crate) jobs: RangeInclusive<i64>,
     pub(crate) purpose: SendPurpose<'a>,
+    /// The versions that are left out. `None` stands for the programs that the volunteer supplies.
+    pub(crate) excluded: Vec<Option<VersionId>>,
 }
 
 impl<'a> VersionQuery<'a> {
     /// Builds a query for all the jobs of a queue.
     pub(crate) fn new(app: &'a App, queue: &'a Queue, purpose: SendPurpose<'a>) -> VersionQuery<'a> {
-        VersionQuery { app, queue, jobs: queue.jobs.clone(), purpose }
+        VersionQuery { app, queue, jobs: queue.jobs.clone(), purpose, excluded: Vec::new() }
     }
 
     /// Returns the app's versions for the host's platforms, best platform first, or the anonymous-platform versions
@@ -59,6 +61,7 @@ impl<'a> VersionQuery<'a> {
         of_project
             .map(CandidateVersion::Project)
             .chain(anonymous.map(|(index, version)| CandidateVersion::Anonymous(index, version)))
+            .filter(|candidate| !self.excluded.contains(&candidate.of_project().map(|version| version.id)))
     }
 }
 

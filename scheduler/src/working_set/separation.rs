@@ -3,7 +3,7 @@
 use crate::{InstanceOwner, QueueRef};
 use muster_model::HostOrigin;
 use muster_protocol::{HostId, QueueId};
-use muster_validator::{Instance, Job};
+use muster_validator::{Instance, Job, VersionKind};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 /// The group of hosts that leaves a job to hosts outside the group.
@@ -13,6 +13,8 @@ pub enum Deferral {
     Network(i64),
     /// The hosts of unproven accounts. They are passed over because the job has already stalled on another host.
     Unproven,
+    /// The hosts that cannot run this kind of version, whose answers could be compared with the job's others.
+    LacksKind(VersionKind),
 }
 
 /// An active host that is able to run a queue's jobs.

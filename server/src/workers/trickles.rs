@@ -97,7 +97,7 @@ async fn handle(worker: &WorkerContext, trickle: &StoredTrickle, handler: &Trick
                     let last = last.and_then(|entry| entry.grant.breakdown.claim);
                     let grant = job.pay_trickle(number, asked, last, &credit_settings, trickle.created_at);
                     let grant = if is_in_order { grant } else { None };
-                    session.lock_pfc_stats(job.app).await?;
+                    session.lock_app_statistics(job.app).await?;
                     session.grant_credit(grant.as_slice(), Some(trickle.id), now).await?;
                     grant.map_or("not paid, since its instance has had all that it can earn".into(), |grant| {
                         format!("paid {:.6}", grant.amount)

@@ -62,11 +62,13 @@ impl JobHandler for Validate {
         let judged = jobs.iter().flat_map(|job| &job.instances).filter(|instance| instance.state.awaits_verdict());
         let hosts: Vec<_> = judged.filter_map(|instance| Some(instance.assignment.as_ref()?.host)).collect();
         let mut before = lock_records(&mut transaction.session, hosts.into_iter()).await?;
-        before.pfc_stats = transaction.session.lock_pfc_stats(app.id).await?;
+        (before.pfc_stats, before.divergences) = transaction.session.lock_app_statistics(app.id).await?;
 
+        let kinds = app.version_kinds(&project_config.config);
         let context = VerdictContext {
             config: &project_config.config,
             app_quorum: app.quorum,
+            kinds: kinds.as_ref(),
             credit_settings: &app.processing.credit,
             now: transaction.now,
         };
@@ -88,8 +90,12 @@ impl JobHandler for Validate {
         statistics.pfc_stats.rescale(&app.current_versions(&project_config.classes));
 
         store_records(&mut transaction.session, &before, &statistics).await?;
-        if statistics.pfc_stats != before.pfc_stats {
-            transaction.session.store_pfc_stats(app.id, &statistics.pfc_stats).await?;
+        if statistics.pfc_stats != before.pfc_stats || statistics.divergences != before.divergences {
+            transaction.session.store_app_statistics(app.id, &statistics.pfc_stats, &statistics.divergences).await?;
+        }
+        // Schedulers otherwise read an app's statistics only every few seconds.
+        if !statistics.divergences.restricts_like(&before.divergences) {
+            transaction.session.bump_apps_revision().await?;
         }
         transaction.counts.extend([("workunits", done), ("valid_results", grants.len())]);
         Ok(transaction.session.grant_credit(&grants, None, transaction.now).await?)

@@ -11,7 +11,7 @@ pub use claim::{ClaimLimit, CreditClaim};
 pub use pfc_stats::{PfcStats, Processor};
 pub use totals::CreditTotals;
 
-use crate::{Event, EventKind, HostAppVersion, HostAppVersionKey, Smoothing};
+use crate::{Divergences, Event, EventKind, HostAppVersion, HostAppVersionKey, Smoothing};
 use muster_protocol::{AppId, HostId, InstanceKey, UserId, VersionId};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -101,10 +101,11 @@ pub enum CreditBasis {
     Imported,
 }
 
-/// The statistics against which one app's claims are measured.
+/// The statistics against which one app's claims are measured, and the others that its verdicts update.
 #[derive(Clone, Debug, Default)]
 pub struct CreditStatistics {
     pub pfc_stats: PfcStats,
+    pub divergences: Divergences,
     /// Per-host statistics. They must include the hosts whose instances are being validated.
     pub host_app_versions: BTreeMap<HostAppVersionKey, HostAppVersion>,
 }

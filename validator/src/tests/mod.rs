@@ -1,8 +1,10 @@
 //! The test harness, which plays a job through a script and compares its instances' states as text.
 
 mod credit;
+mod kinds;
 mod lifecycle;
 mod retention;
+mod rounding;
 mod verdicts;
 
 use crate::credit::{CreditGrant, CreditSettings, CreditStatistics};
@@ -23,6 +25,8 @@ struct Scenario {
     /// Each instance's output is a letter, and a capital is that letter found suspicious. `?` fails the check, `#`
     /// cannot be checked for now, and `%` cannot be compared.
     outputs: HashMap<u32, char>,
+    /// The app's kinds of version, if it has the default validator.
+    kinds: Option<VersionKinds>,
     settings: CreditSettings,
     statistics: CreditStatistics,
     grants: Vec<CreditGrant>,
@@ -57,6 +61,7 @@ impl Scenario {
             config,
             now: Time(0),
             outputs: HashMap::new(),
+            kinds: None,
             settings: CreditSettings::default(),
             statistics: CreditStatistics::default(),
             grants: Vec::new(),
@@ -110,7 +115,7 @@ impl Scenario {
         };
         let agree = |one, other| {
             let letters = [one, other].map(|number| self.outputs[&number].to_ascii_lowercase());
-            (!letters.contains(&'%')).then_some(letters[0] == letters[1])
+            (!letters.contains(&'%')).then_some((letters[0] == letters[1]).into())
         };
         Findings::gather(&self.job, 1, check, agree)
     }
@@ -120,8 +125,13 @@ impl Scenario {
     }
 
     fn validate_by(&mut self, findings: &Findings) {
-        let context =
-            VerdictContext { config: &self.config, app_quorum: 1, credit_settings: &self.settings, now: self.now };
+        let context = VerdictContext {
+            config: &self.config,
+            app_quorum: 1,
+            kinds: self.kinds.as_ref(),
+            credit_settings: &self.settings,
+            now: self.now,
+        };
         self.grants.extend(self.job.validate(findings, context, &mut self.statistics));
     }
 

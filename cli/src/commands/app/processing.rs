@@ -12,9 +12,14 @@ use std::time::Duration;
 #[derive(clap::Args)]
 pub(super) struct ProcessingOptions {
     /// How instances are compared: bitwise (outputs are identical), numeric (their numbers are close), trivial (any
-    /// success is valid), substr (stderr contains given text) or script [default: bitwise]
+    /// success is valid), substr (stderr contains given text) or script [default: bitwise, with
+    /// --exact=false]
     #[arg(long, value_name = "KIND", help_heading = VALIDATION)]
     validator: Option<Validator>,
+    /// bitwise: make no allowance for line ends and rounding, even between platforms and devices [default: false, but
+    /// true with --validator bitwise]
+    #[arg(long, value_name = "BOOL", help_heading = VALIDATION)]
+    exact: Option<bool>,
     /// bitwise: the outputs are gzip files; ignore their headers
     #[arg(long, value_name = "BOOL", alias = "is-gzip", help_heading = VALIDATION)]
     gzip: Option<bool>,
@@ -88,6 +93,8 @@ impl ProcessingOptions {
     /// Applies the options to `processing` and returns any warnings about the scripts.
     pub(super) fn apply(&self, project: &Project, processing: &mut ProcessingConfig) -> Result<Vec<String>> {
         processing.validator = self.validator()?.unwrap_or(processing.validator);
+        processing.exact = self.exact.unwrap_or(processing.exact || self.validator.is_some())
+            && processing.validator == Validator::Bitwise;
         processing.gzip = self.gzip.unwrap_or(processing.gzip) && processing.validator == Validator::Bitwise;
         if self.rtol.or(self.atol).is_some() {
             let Tolerance { relative, absolute } = processing.tolerance.unwrap_or_default();
@@ -151,6 +158,7 @@ impl ProcessingOptions {
         let is_given = |script: &Option<String>| script.as_ref().is_some_and(|text| !text.trim().is_empty());
         let mut chosen = self.validator;
         for (given, options, needed) in [
+            (self.exact.is_some(), "--exact is", Validator::Bitwise),
             (self.gzip == Some(true), "--gzip is", Validator::Bitwise),
             (self.rtol.or(self.atol).is_some(), "--rtol and --atol are", Validator::Numeric),
             (self.exact_integers == Some(false), "--exact-integers is", Validator::Numeric),

@@ -161,6 +161,7 @@ async fn show(context: &Context, client: &ProjectClient, id: BatchId) -> Result<
     }
     lines.extend(details.obstacles.iter().map(|line| without_control_chars(line)));
     lines.extend(details.failures.iter().map(ToString::to_string));
+    lines.extend(details.unverified_note.as_deref().map(without_control_chars));
     lines.extend(details.empty_outputs.as_ref().map(ToString::to_string));
     context.output.result(&details, lines.join("\n"))?;
     // Jobs whose instances disagreed would disagree again on a retry, and that failure has its own advice.

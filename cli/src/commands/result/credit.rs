@@ -87,6 +87,10 @@ fn no_credit_reason(state: InstanceState) -> &'static str {
         InstanceState::TooLate => "It came after the outputs to compare it with were deleted.",
         InstanceState::NeverChecked => "Its task failed or was cancelled.",
         InstanceState::Disagreed => "Its task's answers all differed, so none was accepted.",
+        InstanceState::Unverified => {
+            "It differs from the task's answer, as an honest result from its platform or device might, and could not \
+             be checked."
+        }
         _ => "Only a valid instance earns credit.",
     }
 }

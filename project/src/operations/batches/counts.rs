@@ -15,8 +15,15 @@ pub struct InstanceCounts {
     disagreed: u64,
     valid: u64,
     invalid: u64,
+    /// Answers that differ from their task's, as honest ones from their platform or device might. Absent if 0.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub(super) unverified: u64,
     error: u64,
     no_reply: u64,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 impl InstanceCounts {
@@ -30,6 +37,7 @@ impl InstanceCounts {
                 InstanceState::Disagreed => &mut counts.disagreed,
                 InstanceState::Valid => &mut counts.valid,
                 InstanceState::Invalid | InstanceState::Rejected => &mut counts.invalid,
+                InstanceState::Unverified => &mut counts.unverified,
                 InstanceState::Failed => &mut counts.error,
                 InstanceState::NoReply | InstanceState::Abandoned => &mut counts.no_reply,
                 InstanceState::NotNeeded | InstanceState::NeverChecked | InstanceState::TooLate => continue,
@@ -41,8 +49,10 @@ impl InstanceCounts {
 
 impl fmt::Display for InstanceCounts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let InstanceCounts { unsent, in_progress, pending, disagreed, valid, invalid, error, no_reply } = self;
+        let InstanceCounts { unsent, in_progress, pending, disagreed, valid, invalid, unverified, error, no_reply } =
+            self;
         write!(f, "{unsent} unsent, {in_progress} in progress, {pending} pending, {disagreed} disagreed, ")?;
-        write!(f, "{valid} valid, {invalid} invalid, {error} error, {no_reply} no reply")
+        write!(f, "{valid} valid, {invalid} invalid, {error} error, {no_reply} no reply")?;
+        if *unverified > 0 { write!(f, ", {unverified} unverified") } else { Ok(()) }
     }
 }

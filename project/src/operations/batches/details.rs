@@ -3,7 +3,7 @@
 use super::empty_outputs::{self, EmptyOutputs};
 use super::failures::{self, FailureCause};
 use super::stall::needs_survey;
-use super::{BatchSummary, InstanceCounts, Stall, diagnose_batch};
+use super::{BatchSummary, InstanceCounts, Stall, diagnose_batch, platform_differences};
 use crate::Project;
 use crate::error::{Context, Result};
 use crate::operations::stored_failures::{self, FailureGroup};
@@ -25,6 +25,9 @@ pub struct BatchDetails {
     pub failures: Vec<FailureCause>,
     /// Null if no validated output is empty.
     pub empty_outputs: Option<EmptyOutputs>,
+    /// Explains the unverified results. Absent if there are none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unverified_note: Option<String>,
     /// What the validator or assimilator cannot finish, as in `muster status`.
     #[schema(value_type = Vec<serde_json::Value>)]
     pub troubles: Vec<FailureGroup>,
@@ -81,6 +84,7 @@ pub async fn batch_details(project: &Project, batch: &Batch) -> Result<BatchDeta
             .into(),
         failures,
         empty_outputs: empty_outputs::find(project, batch.id).await?,
+        unverified_note: platform_differences::describe_unverified(app, results.unverified),
         troubles: stored_failures.iter().map(|(failure, count)| FailureGroup::new(failure, *count)).collect(),
         obstacles: stall.reasons,
         paused: stall.paused,

@@ -1,5 +1,6 @@
 //! Finds out why a batch's unsent instances wait, by checking each of its queues against the active hosts.
 
+use super::platform_differences::unpaired_kinds;
 use crate::Project;
 use crate::distinct;
 use crate::error::{Context, Result};
@@ -55,6 +56,8 @@ pub struct QueueDiagnosis {
     pub(super) can_retry: bool,
     /// Whether some of the exhausted jobs need another instance because their instances disagree.
     pub(super) has_disagreement: bool,
+    /// The kinds of version of one such job, if no two of its answers are of the same kind.
+    pub(super) unpaired_kinds: Option<String>,
     pub(super) survey: HostSurvey,
     /// A message if the batch is on hold, its submitter is at a limit, or its inputs are missing or damaged.
     pub(super) hold_reason: Option<String>,
@@ -126,7 +129,7 @@ pub(super) async fn survey_batches(
             depth == SurveyDepth::UntilSatisfied && (diagnosis.owners.is_empty() || diagnosis.is_satisfied());
         let limit = if is_quick_check { QUICK_CHECK_JOBS } else { MAX_EXAMINED_JOBS };
         let jobs = read_queue_head(project, queue, limit).await?;
-        diagnosis.finish(catalog, &tree, &jobs);
+        diagnosis.finish(round, &tree, &jobs);
         let has_work = !jobs.is_empty() || queue.attributes.broadcast.is_some();
         if has_work && let Some(batch) = found.get_mut(&queue.batch) {
             batch.queues.push(diagnosis);
@@ -218,6 +221,7 @@ impl QueueDiagnosis {
             exhausted_jobs: 0,
             can_retry: false,
             has_disagreement: false,
+            unpaired_kinds: None,
             survey: HostSurvey::new(hosts_needed, 1),
             hold_reason: None,
         }
@@ -230,7 +234,8 @@ impl QueueDiagnosis {
     }
 
     /// Completes the diagnosis from the batch's settings and from `jobs`, the first jobs that wait in the queue.
-    fn finish(&mut self, catalog: &Catalog, tree: &ShareTree, jobs: &[Job]) {
+    fn finish(&mut self, round: RoundContext<'_>, tree: &ShareTree, jobs: &[Job]) {
+        let catalog = round.catalog;
         self.refusals.sort_by_key(|(_, hosts, _)| std::cmp::Reverse(*hosts));
         let terms = catalog.queues.priority_inputs_of(&self.queue);
         let (cores, gpus) = self.survey.min_charged.unwrap_or_default();
@@ -264,6 +269,8 @@ impl QueueDiagnosis {
             self.exhausted_jobs = jobs.len() as u64;
             self.can_retry = jobs.iter().any(|job| job.clone().forget_errors());
             self.has_disagreement = jobs.iter().any(Job::has_disagreement);
+            let config = &round.project_config.config;
+            self.unpaired_kinds = jobs.iter().find_map(|job| unpaired_kinds(catalog.apps.get(&job.app)?, config, job));
         }
     }
 

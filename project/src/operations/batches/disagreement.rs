@@ -1,19 +1,26 @@
 //! Shows a submitter where the outputs of a job's instances differ.
 
+use super::platform_differences::{explain, unpaired_kinds};
 use crate::Project;
 use crate::error::Result;
 use futures::TryStreamExt;
 use muster_db::StoredOutput;
 use muster_model::App;
-use muster_protocol::{BatchId, HostId};
-use muster_validator::{Difference, Instance, Job, Validator};
+use muster_protocol::HostId;
+use muster_validator::{Difference, Instance, Job, RoundingComparison, Validator};
 use std::io::{self, BufReader, Read};
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
 /// Only this many bytes of an output are searched for a difference, because `batch wait` asks repeatedly.
 const MAX_SEARCHED_BYTES: u64 = 16 << 20;
 
-pub(super) fn advice(app: &str, batch: BatchId, are_outputs_kept: bool) -> Vec<String> {
+pub(super) fn advice(project: &Project, app: &App, job: &Job, are_outputs_kept: bool) -> Vec<String> {
+    let batch = job.batch;
+    let fetch = format!("`muster batch fetch {batch} --to DIR` writes them to DIR/differing.");
+    if let Some(kinds) = unpaired_kinds(app, &project.config(), job).filter(|_| are_outputs_kept) {
+        return vec![explain(&app.name, &kinds), fetch];
+    }
+    let app = &app.name;
     let validator = format!(
         "If the differences are harmless, choose another validator, such as `muster app set {app} --validator numeric`"
     );
@@ -25,7 +32,7 @@ pub(super) fn advice(app: &str, batch: BatchId, are_outputs_kept: bool) -> Vec<S
     ];
     if are_outputs_kept {
         lines.push(format!("{validator}, and these answers are judged again."));
-        lines.push(format!("`muster batch fetch {batch} --to DIR` writes them to DIR/differing."));
+        lines.push(fetch);
     } else {
         lines.push(format!("{validator}. These answers are deleted, so then run `muster batch retry {batch}`."));
     }
@@ -49,7 +56,7 @@ pub(super) async fn first_difference(project: &Project, app: &App, job: &Job) ->
         match (complete_output(one), complete_output(other)) {
             (None, None) => {}
             (Some(one), Some(other)) if one.sha256 == other.sha256 => {}
-            (Some(one), Some(other)) => match compare(project, app, [one, other]).await {
+            (Some(one), Some(other)) => match compare(project, app, job, [one, other]).await {
                 Ok(Some(difference)) => return Ok(Some(format!("{hosts}, in {name} at {difference}"))),
                 // An unreadable file must not hide the disagreement. `muster audit` reports such files.
                 Ok(None) | Err(_) => file_only = file_only.or_else(|| Some(format!("{hosts}, in {name}"))),
@@ -60,18 +67,20 @@ pub(super) async fn first_difference(project: &Project, app: &App, job: &Job) ->
     Ok(file_only)
 }
 
-async fn compare(project: &Project, app: &App, outputs: [&StoredOutput; 2]) -> Result<Option<Difference>> {
+async fn compare(project: &Project, app: &App, job: &Job, outputs: [&StoredOutput; 2]) -> Result<Option<Difference>> {
     // Gzip outputs are not compared, because their headers always differ.
     if app.processing.gzip || outputs.iter().any(|output| output.deleted) {
         return Ok(None);
     }
     let numeric = (app.processing.validator == Validator::Numeric).then(|| app.processing.numeric_comparison());
+    let allows_rounding = app.version_kinds(&project.config()).is_some_and(|kinds| kinds.allow_differences(job));
     let [one, other] = outputs.map(|output| {
         let pieces = project.read_output(output).map_err(io::Error::other);
         BufReader::new(SyncIoBridge::new(StreamReader::new(pieces)).take(MAX_SEARCHED_BYTES))
     });
     let search = move || match numeric {
         Some(comparison) => comparison.first_difference(one, other),
+        None if allows_rounding => Ok(RoundingComparison::of(one, other)?.difference),
         None => Difference::first(one, other),
     };
     Ok(tokio::task::spawn_blocking(search).await??)

@@ -104,7 +104,7 @@ impl FailureCause {
         Ok(Some(FailureCause {
             count: differing.len() as u64,
             difference: disagreement::first_difference(project, app, &job).await?,
-            advice: disagreement::advice(&app.name, job.batch, are_outputs_kept || job.layout.outputs.is_empty()),
+            advice: disagreement::advice(project, app, &job, are_outputs_kept || job.layout.outputs.is_empty()),
             ..FailureCause::of(example)
         }))
     }

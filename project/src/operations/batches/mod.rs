@@ -14,6 +14,7 @@ mod judge_again;
 mod long_operations;
 mod obstacles;
 mod pauses;
+mod platform_differences;
 mod retire;
 mod retry;
 mod stall;

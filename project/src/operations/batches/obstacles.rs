@@ -1,6 +1,6 @@
 //! Builds the messages that say why a batch is waiting.
 
-use super::{BatchDiagnosis, InstanceCounts, QueueDiagnosis};
+use super::{BatchDiagnosis, InstanceCounts, QueueDiagnosis, platform_differences};
 use crate::Project;
 use muster_model::App;
 use muster_protocol::text::{counted, without_control_chars};
@@ -74,6 +74,10 @@ fn obstacle(app: &str, diagnosis: &QueueDiagnosis) -> Option<String> {
         Some(format!("Quorum {quorum} needs {needed}, and {active} active and able to run it. {remedy}"))
     } else if let Some(shortfall) = diagnosis.survey.shortfall() {
         Some(format!("Too few active hosts can run its tasks; {shortfall}."))
+    } else if let Some(kinds) = &diagnosis.unpaired_kinds {
+        let tasks = counted(diagnosis.exhausted_jobs, "task");
+        let explanation = platform_differences::explain(app, kinds);
+        Some(format!("Every {kind} that can run the batch has already had {tasks} of it. {explanation}"))
     } else if diagnosis.has_disagreement {
         Some(format!(
             "Every {kind} that can run the batch has already had {} of it, and their answers disagree. `muster batch show {}` has the \

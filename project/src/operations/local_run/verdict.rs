@@ -11,7 +11,8 @@ use muster_db::{Chunk, InstanceDetails, JobDetails, StoredOutput};
 use muster_protocol::files::{Layout, OutputSpec};
 use muster_protocol::{HostId, JobId, Resource, UserId};
 use muster_validator::{
-    Assignment, CheckResult, Difference, Instance, InstanceLimits, InstanceState, Job, JobProgress, Returned, Validator,
+    Assignment, CheckResult, Difference, Instance, InstanceLimits, InstanceState, Job, JobProgress, Returned,
+    RoundingComparison, Validator,
 };
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -41,7 +42,7 @@ impl<'a> Judge<'a> {
         }
         let details = HashMap::from([(job.id, details)]);
         let input = ScriptInput::in_store(task.project, &task.scratch.files, &task.app, outputs, details);
-        Ok(Judge { task, runs, job, checker: OutputChecker::new(&task.scratch.files, &task.app, input) })
+        Ok(Judge { task, runs, job, checker: OutputChecker::new(task.project, &task.scratch.files, &task.app, input) })
     }
 
     /// Returns whether the runs agree, if there are two, and why the task would fail.
@@ -58,7 +59,7 @@ impl<'a> Judge<'a> {
         }
         let [first, second] = self.runs else { return Ok((None, Vec::new())) };
         let agree = match self.checker.compare(&self.job, 0, 1).await {
-            Ok(agree) => agree,
+            Ok(likeness) => likeness.agrees(),
             Err(error) => return broken(error),
         };
         let pairs = first.report.outputs.iter().zip(&second.report.outputs);
@@ -94,6 +95,9 @@ impl<'a> Judge<'a> {
         };
         let found = match processing.validator {
             Validator::Numeric => processing.numeric_comparison().first_difference(open(one)?, open(other)?),
+            _ if self.checker.allows_rounding(&self.job) => {
+                RoundingComparison::of(open(one)?, open(other)?).map(|comparison| comparison.difference)
+            }
             _ => Difference::first(open(one)?, open(other)?),
         };
         // An output that cannot be decompressed is still named.

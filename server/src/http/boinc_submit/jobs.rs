@@ -78,7 +78,9 @@ fn state_text(instance: &Instance) -> &'static str {
         InstanceState::Valid => "Completed and validated",
         InstanceState::Invalid => "Completed, marked as invalid",
         InstanceState::Rejected => "Validate error",
-        InstanceState::NeverChecked | InstanceState::Disagreed => "Completed, can't validate",
+        InstanceState::NeverChecked | InstanceState::Disagreed | InstanceState::Unverified => {
+            "Completed, can't validate"
+        }
         InstanceState::TooLate => "Completed, too late to validate",
         // Older clients use the negative statuses. The second number is the step at which the client stopped.
         InstanceState::Failed => match instance.returned.map(|report| (report.exit_status, report.client_state)) {

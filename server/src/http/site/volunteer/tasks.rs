@@ -164,6 +164,12 @@ fn describe_state(state: InstanceState) -> (Tone, &'static str, &'static str) {
         InstanceState::Disagreed => {
             (Tone::Plain, "disagreed", "The task's results all differed, so none was accepted.")
         }
+        InstanceState::Unverified => (
+            Tone::Plain,
+            "unverified",
+            "Its result differs from the accepted one, as results from different computers can. It could not be \
+             checked, so it earns no credit and does not count as an error.",
+        ),
         InstanceState::TooLate => {
             (Tone::Plain, "too late", "It was reported too late: the results to compare it with were already deleted.")
         }
