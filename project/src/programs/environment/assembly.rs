@@ -40,8 +40,8 @@ pub(super) fn assemble(
     let solved = solver::solve(&micromamba, recipe, platform)?;
     let records = &solved.records;
     let size = size_text(records.iter().map(|record| record.size).sum());
-    let specs = recipe.specs(platform);
-    let is_named = |record: &&Record| record.name == "python" || specs.iter().any(|spec| spec.name == record.name);
+    let is_named =
+        |record: &&Record| record.name == "python" || solved.specs.iter().any(|spec| spec.name == record.name);
     let named = records.iter().filter(is_named).take(MAX_NAMED_PACKAGES);
     let named: Vec<_> = named.map(|record| format!("{} {}", record.name, record.version)).collect();
     context.report(&format!("Fetching {} packages ({size}), with {}.", records.len(), named.join(", ")));

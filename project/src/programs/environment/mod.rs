@@ -5,6 +5,7 @@
 
 mod assembly;
 mod contents;
+mod exports;
 mod interpreter;
 mod layout;
 mod micromamba;

@@ -43,13 +43,8 @@ impl Spec {
         self.constraint.split(|character: char| !character.is_ascii_digit()).find_map(|number| number.parse().ok())
     }
 
-    pub(super) fn without_build(&self) -> Spec {
-        let constraint = self.exported_version().map_or(self.constraint.clone(), |version| format!("={version}"));
-        Spec { constraint, ..self.clone() }
-    }
-
-    pub(super) fn without_version(&self) -> Spec {
-        Spec { constraint: String::new(), ..self.clone() }
+    pub(super) fn with_version(&self, version: Option<&str>) -> Spec {
+        Spec { constraint: version.map_or(String::new(), |version| format!("={version}")), ..self.clone() }
     }
 
     pub(super) fn mentions(&self, word: &str) -> bool {
