@@ -137,6 +137,9 @@ pub struct Package {
     /// The files or folders from which the program resumes after a restart.
     #[serde(default, skip_serializing_if = "is_default")]
     pub checkpoints: Vec<String>,
+    /// The names of the shared libraries that muster found and added to the files.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub libraries: Vec<String>,
     /// The oldest GNU C library that the files run with, as major and minor version.
     #[serde(default, skip_serializing_if = "is_default")]
     pub min_glibc: Option<(u32, u32)>,
@@ -201,6 +204,7 @@ impl Package {
             run: None,
             interpreter: Vec::new(),
             checkpoints: Vec::new(),
+            libraries: Vec::new(),
             min_glibc: None,
         }
     }

@@ -4,17 +4,21 @@ mod bundle;
 mod contents;
 mod environment;
 mod formats;
+mod given;
 mod libraries;
 pub(crate) mod markers;
 mod platforms;
 mod prepared;
+mod preparing;
 mod program;
 mod target;
+mod wrappers;
 
 pub use environment::{BuildContext, StoredEnvironments};
 pub use libraries::GlibcNeed;
 pub use platforms::is_meant_by;
-pub use prepared::{PreparedProgram, prepare};
+pub use prepared::PreparedProgram;
+pub use preparing::prepare;
 
 pub(crate) use platforms::check_known;
 pub(crate) use program::check_line_ends;

@@ -129,15 +129,3 @@ pub(super) fn runs_on(binary: &Binary, platform: &str) -> bool {
 pub(super) fn targets_text(parts: &[Binary]) -> String {
     Vec::from_iter(parts.iter().map(|part| part.target.to_string())).join(" and ")
 }
-
-/// Returns muster's wrapper for the platform.
-pub(super) fn find_wrapper(wrapper_for: fn(&str) -> Option<bytes::Bytes>, platform: &str) -> Result<bytes::Bytes> {
-    wrapper_for(platform).ok_or_else(|| {
-        let others: Vec<_> = STANDARD.iter().map(|(name, _)| *name).filter(|name| wrapper_for(name).is_some()).collect();
-        Invalid(format!(
-            "muster has no wrapper for {platform}, only for {}; build the program for one of those, get BOINC's \
-             wrapper for {platform} and add --wrapper EXE, or leave out --wrap and give a program that uses the BOINC API",
-            others.join(", ")
-        ))
-    })
-}

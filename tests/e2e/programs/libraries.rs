@@ -26,7 +26,7 @@ ENDROOT\nTORSDOF 0\n";
 
 /// Returns a project whose folder `lib` has `libouter.so`, which needs `libinner.so.1` and does not say where that is.
 fn project_with_libraries() -> Project {
-    let project = Project::init(Backend::Sqlite, "--trusted");
+    let project = Project::init(Backend::Sqlite, "");
     project.run("app add app");
     compile(&project, "lib/libinner.so.1.0", INNER, "-shared -fPIC -Wl,-soname,libinner.so.1");
     std::os::unix::fs::symlink("libinner.so.1.0", project.path("lib/libinner.so.1")).unwrap();
@@ -161,7 +161,7 @@ fn windows_and_macos_libraries_are_taken_from_beside_the_program() {
     project.write("win/fftw.dll", Pe { imports: &["VCRUNTIME140.dll", "libwinpthread-1.dll"], ..DLL }.bytes());
     project.write("win/unused.dll", DLL.bytes());
     let add = "version add app win/fold.exe --wrap";
-    let missing = ["fftw.dll needs VCRUNTIME140.dll, libwinpthread-1.dll", "fold.exe needs late.dll", "copy it"];
+    let missing = ["fftw.dll needs VCRUNTIME140.dll, libwinpthread-1.dll", "fold.exe needs late.dll", "copy them"];
     assert_mentions(&project.refusal(add), &missing);
     project.write("win/Late.dll", Pe { imports: &["fftw.dll"], ..DLL }.bytes());
     project.write("win/libwinpthread-1.dll", DLL.bytes());
@@ -211,7 +211,8 @@ fn a_version_goes_only_to_hosts_whose_c_library_is_new_enough() {
     let (printed, warnings) = expect(&mut project.command("version add app fold --wrap"), 0);
     assert_mentions(&printed, &["0 of 2 active hosts", "libouter.so.", "glibc 2.36 or newer, which libouter.so needs"]);
     assert_mentions(&warnings, &["no active host can run it", "glibc 2.36"]);
-    assert_mentions(&project.run("version list"), &["MIN_GLIBC", "2.36"]);
+    assert_mentions(&project.run("version list"), &["MIN_GLIBC", "2.36", "boinc_libraries"]);
+    assert_eq!(project.list("version list")[0]["libraries"], json!(["libouter.so"]));
     let submit = "submit --app app -n 9 --quorum 1";
     assert_mentions(&expect(&mut project.command(submit), 1).1, &["needs the C library glibc 2.36"]);
 

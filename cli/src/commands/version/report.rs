@@ -46,6 +46,8 @@ pub(super) struct VersionRow<'a> {
     /// The program's path in its bundle.
     run: Option<&'a str>,
     checkpoints: &'a [String],
+    /// The shared libraries that come along.
+    libraries: &'a [String],
     min_glibc: Option<String>,
 }
 columns!(
@@ -69,6 +71,7 @@ impl<'a> VersionRow<'a> {
             files: files.map(|signed| signed.file.name.as_str()).collect(),
             run: package.run.as_deref(),
             checkpoints: &package.checkpoints,
+            libraries: &package.libraries,
             min_glibc: package.min_glibc.map(|(major, minor)| format!("{major}.{minor}")),
         }
     }
@@ -88,7 +91,6 @@ pub(super) struct AddedRow<'a> {
     row: VersionRow<'a>,
     active_hosts: u64,
     matching_hosts: u64,
-    libraries: &'a [String],
 }
 
 impl<'a> AddedRow<'a> {
@@ -97,7 +99,6 @@ impl<'a> AddedRow<'a> {
             row: VersionRow::new(app, &added.version),
             active_hosts: added.active_hosts,
             matching_hosts: added.qualifying_hosts,
-            libraries: &added.program.libraries,
         }
     }
 }

@@ -9,8 +9,8 @@ use crate::programs::formats::{Binary, Role};
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::path::{Path, PathBuf};
 
-const ADVICE: &str = "install the package that has it, or put its folder in LD_LIBRARY_PATH for this command. A file \
-                      that the program never uses can be left out instead";
+pub(super) const ADVICE: &str = "Install the packages that have them, or put their folders in LD_LIBRARY_PATH for this \
+                                 command. If the program never uses the file that needs one, leave that file out";
 
 /// A file that the loader loads.
 struct Loaded {
@@ -52,7 +52,7 @@ pub(super) fn find(search: &Search<'_>) -> Result<Libraries> {
         tried: HashMap::new(),
         resolved: BTreeMap::new(),
         visited: HashSet::new(),
-        found: Libraries { advice: ADVICE, ..Libraries::default() },
+        found: Libraries::default(),
     };
     for root in &search.roots {
         loader.load(root)?;

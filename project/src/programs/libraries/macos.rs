@@ -7,9 +7,9 @@ use crate::programs::formats::Role;
 use std::collections::{HashSet, VecDeque};
 use std::path::PathBuf;
 
-const ADVICE: &str = "macOS does not have it, so copy it into the program's folder, and name it with \
-                      `install_name_tool -change OLD @executable_path/NAME`. For a library in a folder above the \
-                      program's, use --bundle";
+pub(super) const ADVICE: &str = "macOS does not have them, so copy each into the program's folder, and run \
+                                 `install_name_tool -change OLD @executable_path/NAME` on the file that needs it. For \
+                                 libraries in a folder such as ../lib, send the folder above both with --bundle";
 const SYSTEM_FOLDERS: [&str; 2] = ["/usr/lib/", "/System/"];
 
 /// A path within a task's folder, and what corresponds to it on this computer.
@@ -20,7 +20,7 @@ struct Location {
 }
 
 pub(super) fn find(search: &Search<'_>) -> Result<Libraries> {
-    let mut found = Libraries { advice: ADVICE, ..Libraries::default() };
+    let mut found = Libraries::default();
     let mut visited = HashSet::new();
     for root in &search.roots {
         if root.binary.role == Role::Program || !visited.contains(&root.path) {

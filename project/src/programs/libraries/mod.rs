@@ -9,7 +9,7 @@ mod windows;
 use super::contents::{Contents, GivenBinary};
 use super::formats::{Binary, Format, Role};
 use super::target::{System, Target};
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
@@ -31,8 +31,6 @@ pub(super) struct Libraries {
     pub(super) glibc: Option<GlibcNeed>,
     /// The libraries that were not found, each with the first file that needs it.
     missing: BTreeMap<String, String>,
-    /// How to supply those.
-    advice: &'static str,
 }
 
 /// What every system's search starts from.
@@ -48,6 +46,7 @@ struct Search<'a> {
 }
 
 /// Finds the libraries for the files that are built for `target`, which is `None` for a project's own platform.
+/// It fails if any is missing.
 pub(super) fn find(
     contents: &Contents,
     program: &str,
@@ -59,29 +58,29 @@ pub(super) fn find(
     let program_path = contents.resolve(program);
     roots.sort_by_key(|given| (Some(given.path.as_path()) != program_path, given.binary.role != Role::Program));
     let search = Search { contents, program, target, roots, system_libraries };
-    match target.system {
-        System::Linux => linux::find(&search),
-        System::Windows => windows::find(&search),
-        System::MacOs => macos::find(&search),
-        _ => Ok(Libraries::default()),
-    }
+    let (found, advice) = match target.system {
+        System::Linux => (linux::find(&search)?, linux::ADVICE),
+        System::Windows => (windows::find(&search)?, windows::ADVICE),
+        System::MacOs => (macos::find(&search)?, macos::ADVICE),
+        _ => return Ok(Libraries::default()),
+    };
+    ensure!(
+        found.missing.is_empty(),
+        Invalid,
+        "some shared libraries cannot be found: {}. {advice}. If every volunteer has a library, say so with \
+         --system-library NAME",
+        found.describe_missing()
+    );
+    Ok(found)
 }
 
 impl Libraries {
-    /// Returns a sentence that names the libraries that were not found, and says how to supply them.
-    pub(super) fn describe_missing(&self) -> Option<String> {
+    fn describe_missing(&self) -> String {
         let mut by_user = BTreeMap::<_, Vec<_>>::new();
         for (library, user) in &self.missing {
             by_user.entry(user).or_default().push(library.as_str());
         }
-        let needs: Vec<_> = by_user.iter().map(|(user, names)| format!("{user} needs {}", names.join(", "))).collect();
-        (!needs.is_empty()).then(|| {
-            format!(
-                "{}, which cannot be found; {}. If every volunteer has a library, say so with --system-library NAME",
-                needs.join(" and "),
-                self.advice
-            )
-        })
+        Vec::from_iter(by_user.iter().map(|(user, names)| format!("{user} needs {}", names.join(", ")))).join("; ")
     }
 
     fn note_missing(&mut self, library: &str, user: &str) {

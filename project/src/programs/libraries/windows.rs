@@ -9,8 +9,8 @@ use crate::programs::platforms::targets_text;
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::path::{Path, PathBuf};
 
-const ADVICE: &str = "Windows does not have it, so copy it into the program's folder, or link the program statically. \
-                      The runtimes of Visual C++ and MinGW come with their compilers";
+pub(super) const ADVICE: &str = "Windows does not have them, so copy them into the program's folder, or link the program \
+                                 statically. The runtimes of Visual C++ and MinGW come with their compilers";
 
 struct Loader<'a> {
     search: &'a Search<'a>,
@@ -29,7 +29,7 @@ pub(super) fn find(search: &Search<'_>) -> Result<Libraries> {
         listings: HashMap::new(),
         sent: search.roots.iter().map(|&root| (root.name.to_lowercase(), root.clone())).collect(),
         given_names: search.roots.iter().map(|root| last_part(&root.name).to_lowercase()).collect(),
-        found: Libraries { advice: ADVICE, ..Libraries::default() },
+        found: Libraries::default(),
     };
     for root in &search.roots {
         loader.load(root)?;
