@@ -119,7 +119,7 @@ fn options_make_the_task_and_the_errors_that_submit_would() {
     let project = Project::init(Backend::Sqlite, "");
     project.add_app("echo", r#"echo "$@" $(cat *.txt data/x 2> /dev/null) > out"#);
     project.write("books/2.txt", "two");
-    project.write("books/10.txt", "ten");
+    project.write("books/10.txt", "ten\n");
     project.write("data/x", "folder");
     assert_eq!(
         answer(&report(&project, "echo --each books --task 1 --input data --output out -- {} {input}", 0)),
@@ -153,6 +153,7 @@ fn options_make_the_task_and_the_errors_that_submit_would() {
         assert_eq!(printed(&project, &format!("echo {options}"), 1).lines().last(), refusal.lines().last());
     }
     assert_mentions(&printed(&project, "echo --output out -n 2 --task 2", 1), &["no task 2"]);
+    assert_mentions(&printed(&project, "echo --each books/10.txt books/2.txt", 1), &["quote its pattern"]);
 }
 
 #[test]
@@ -164,7 +165,8 @@ fn the_version_is_the_one_that_this_computer_would_be_sent() {
         project.write("fold.sh", format!("#!/bin/sh\necho {word} \"[$CUDA_VISIBLE_DEVICES]\" > out\n"));
         project.run(&format!("version add fold fold.sh --wrap {flags}"));
     };
-    add("mac", "--platform arm64-apple-darwin");
+    project.write("mac.sh", "#!/bin/sh\ntouch boinc_finish_called\n");
+    project.run("version add fold mac.sh --platform arm64-apple-darwin");
     assert_mentions(
         &printed(&project, "fold", 1),
         &["no version for this computer's platform", "only for arm64-apple-darwin"],
@@ -260,6 +262,22 @@ fn two_runs_are_judged_by_the_apps_validator() {
         &["validator rejects the task", "no energy"],
     );
     assert!(contents(&project) == before, "the project has changed");
+}
+
+#[test]
+fn a_program_without_a_wrapper_gets_boincs_links_and_must_finish_as_boinc_does() {
+    let project = Project::init(Backend::Sqlite, "");
+    let script = r#"resolve() { sed 's/<[^>]*>//g' "$1"; }
+        cat "$(resolve in)" > "$(resolve out)"; [ $# = 1 ] || touch boinc_finish_called"#;
+    project.write_script("native.sh", script);
+    project.run("app add native");
+    project.run("version add native native.sh");
+    let input = ("<physical_name>fixed</physical_name>", "<open_name>in</open_name>");
+    project.write_templates("native", &[input], "", &[("", "<open_name>out</open_name>")]);
+    project.write("fixed", "linked");
+    project.run("stage-file fixed");
+    assert_eq!(answer(&report(&project, "native", 0)), "linked");
+    assert_mentions(&printed(&project, "native -- early", 1), &["does not use the BOINC API"]);
 }
 
 #[test]

@@ -12,7 +12,7 @@ use crate::output::{self, without_control_chars};
 use crate::progress;
 use crate::wrappers::wrapper_for;
 use anyhow::{Context as _, Result, bail, ensure};
-use given_options::WithWords;
+use given_options::{GivenOption, WithWords};
 use muster_db::Submitter;
 use muster_project::Project;
 use muster_project::operations::find_submitter;
@@ -64,6 +64,7 @@ impl Try {
         let (mut submission, action) = self.submit.options.first_submission()?;
         let project = if context.has_local_project() { Some(context.project().await?.as_ref()) } else { None };
         let (app, files) = self.split_words(project).await;
+        check_pattern_is_quoted(&self.submit.words, &files)?;
         let VersionOptions { program, plan_class, .. } = self.version.options;
         let has_program = !files.is_empty() || program.bundle.is_some() || program.run.is_some();
         if !has_program {
@@ -133,6 +134,17 @@ impl Try {
             true => (Some(first.clone()), rest.to_vec()),
             false => (None, self.words.clone()),
         }
+    }
+}
+
+/// A shell expands an unquoted pattern, and all but the first of its files would then be taken for the program's.
+fn check_pattern_is_quoted(options: &[GivenOption], files: &[String]) -> Result<()> {
+    let each = options.iter().find(|option| option.flag == "--each").and_then(|option| option.value.as_deref());
+    let Some(first) = each.map(Path::new).filter(|path| path.is_file()) else { return Ok(()) };
+    let is_sibling = |path: &Path| path.parent() == first.parent() && path.extension() == first.extension();
+    match files.last().filter(|file| is_sibling(Path::new(file))) {
+        Some(other) => bail!("--each got only {}, and not {other}; quote its pattern", first.display()),
+        None => Ok(()),
     }
 }
 

@@ -77,11 +77,12 @@ fn describe_task(task: &TaskDescription) -> Vec<(&'static str, Vec<String>)> {
     let class = if plan_class.is_empty() { String::new() } else { format!(", {plan_class}") };
     let gpus =
         if task.gpus > 0.0 { format!(" and {}", counted(task.gpus.ceil() as u64, "GPU")) } else { String::new() };
+    let of_all = if task.tasks > 1 { format!(" ({} tasks in all)", task.tasks) } else { String::new() };
     let cores = counted(task.cores.into(), "core");
     let quoted =
         |words: &mut dyn Iterator<Item = &String>| Vec::from_iter(words.map(|word| shell_word(word))).join(" ");
     vec![
-        ("Task", vec![format!("number {} of {}, with {cores}{gpus}", task.task, counted(task.tasks, "task"))]),
+        ("Task", vec![format!("number {}{of_all}, with {cores}{gpus}", task.task)]),
         ("Version", vec![format!("{version} ({platform}{class})")]),
         ("Command", vec![quoted(&mut [program].into_iter().chain(&task.arguments))]),
         ("Inputs", Vec::from_iter((!task.inputs.is_empty()).then(|| quoted(&mut task.inputs.iter())))),
@@ -101,15 +102,15 @@ fn describe_run(run: &RunReport) -> Vec<(&'static str, Vec<String>)> {
         ("Outputs", run.outputs.iter().flat_map(describe_output).collect()),
         ("Also wrote", other_files),
         ("Time", vec![describe_time(&run.usage)]),
-        ("Memory", vec![format!("{} at the peak", size_text(run.usage.peak_memory))]),
+        ("Memory", vec![describe_memory(&run.usage)]),
         ("Disk", vec![format!("{} at the peak", size_text(run.usage.peak_disk))]),
     ]
 }
 
 /// The stderr is shown again only if the runs could not be compared.
 fn describe_second_run(run: &RunReport, shows_stderr: bool) -> Vec<String> {
-    let memory = size_text(run.usage.peak_memory);
-    let summary = format!("exit status {}; {}; {memory} of memory", run.exit_status, describe_time(&run.usage));
+    let memory = describe_memory(&run.usage);
+    let summary = format!("exit status {}; {}; memory: {memory}", run.exit_status, describe_time(&run.usage));
     [vec![summary], quote(if shows_stderr { &run.stderr } else { "" })].concat()
 }
 
@@ -131,6 +132,13 @@ fn describe_time(usage: &Usage) -> String {
         false => String::new(),
     };
     format!("{}, and {} of CPU{setup}", time(usage.wall_seconds), time(usage.cpu_seconds))
+}
+
+fn describe_memory(usage: &Usage) -> String {
+    match usage.peak_memory {
+        0 => "the run was too brief to measure it".into(),
+        bytes => format!("{} at the peak", size_text(bytes)),
+    }
 }
 
 fn describe_agreement(Agreement { agree, validator, difference }: &Agreement) -> Vec<String> {

@@ -68,6 +68,9 @@ impl SubmitAdvice {
         if seconds >= LONG_JOB.as_secs_f64() && task.package.starts_over() {
             warnings.push(checkpoint_advice(&task.app.name));
         }
+        if task.adopts_outputs && layout.outputs.is_empty() {
+            warnings.push("the program printed nothing and wrote no file that could be an output".into());
+        }
         let adopted = if task.adopts_outputs { &layout.outputs[..] } else { &[] };
         let names = adopted.iter().map(|output| output.name.clone());
         SubmitAdvice {

@@ -16,12 +16,14 @@ pub(super) struct Process {
     state: char,
 }
 
-/// Returns the live processes of the family, parents first.
-pub(super) fn family_of(root: Pid) -> Vec<Process> {
+/// Returns the live processes of the family, parents first, and the number of all processes.
+pub(super) fn family_of(root: Pid) -> (Vec<Process>, u32) {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
     let mut by_parent = HashMap::<_, Vec<_>>::new();
     let mut family = Vec::new();
+    let mut count = 0;
     for process in entries.filter_map(|entry| Process::read(&entry.path())) {
+        count += 1;
         if process.id == root {
             family.push(process)
         } else {
@@ -34,7 +36,7 @@ pub(super) fn family_of(root: Pid) -> Vec<Process> {
         next += 1;
     }
     family.retain(|process| process.state != 'Z');
-    family
+    (family, count)
 }
 
 /// Returns the most memory that muster itself has held.

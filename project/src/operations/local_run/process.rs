@@ -17,8 +17,9 @@ use walkdir::WalkDir;
 /// Samples are close together at first, so that a short program is seen at all.
 const MIN_INTERVAL: Duration = Duration::from_millis(5);
 const MAX_INTERVAL: Duration = Duration::from_millis(100);
-/// After a sample, the next one waits this many times as long as it took.
-const PAUSE_FACTOR: u32 = 10;
+/// A sample reads an entry for each process of the computer or file of the task, and the next waits this long for each.
+/// The time that the sample took is no guide, because on a busy computer it is mostly spent waiting for a core.
+const PAUSE_PER_ENTRY: Duration = Duration::from_micros(50);
 /// With fewer samples or less time than this, a shell's brief pipelines would count as threads.
 const MIN_THREAD_SAMPLES: u32 = 5;
 const MIN_THREAD_SECONDS: f64 = 0.5;
@@ -90,7 +91,7 @@ pub(super) fn run(mut launch: Launch, stop: &CancellationToken) -> Result<(Endin
 /// Ends the descendants first, because orphans would no longer be found once the first process is gone.
 fn end_family(root: Pid) {
     for _ in 0..MAX_KILL_ROUNDS {
-        let descendants = Vec::from_iter(family_of(root).into_iter().filter(|process| process.id != root));
+        let descendants = Vec::from_iter(family_of(root).0.into_iter().filter(|process| process.id != root));
         if descendants.is_empty() {
             break;
         }
@@ -160,20 +161,18 @@ impl<'a> Sampler<'a> {
     }
 
     fn sample(&mut self) {
-        let began = Instant::now();
-        if began >= self.next_family_sample {
-            self.sample_family(began);
-            self.next_family_sample = began + PAUSE_FACTOR * began.elapsed();
+        let now = Instant::now();
+        if now >= self.next_family_sample {
+            let (family, entries) = family_of(self.root);
+            self.sample_family(&family, now);
+            self.next_family_sample = now + PAUSE_PER_ENTRY * entries;
         }
-        let began = Instant::now();
-        if began >= self.next_disk_sample {
-            self.sample_disk();
-            self.next_disk_sample = began + PAUSE_FACTOR * began.elapsed();
+        if now >= self.next_disk_sample {
+            self.next_disk_sample = now + PAUSE_PER_ENTRY * self.sample_disk();
         }
     }
 
-    fn sample_family(&mut self, now: Instant) {
-        let family = family_of(self.root);
+    fn sample_family(&mut self, family: &[Process], now: Instant) {
         let in_program =
             |process: &Process| process.executable().filter(|path| Some(path) != self.launch.wrapper.as_ref());
         let running = Vec::from_iter(family.iter().filter_map(|process| Some((process, in_program(process)?))));
@@ -193,12 +192,15 @@ impl<'a> Sampler<'a> {
         self.measurements.programs.extend(running.into_iter().map(|(_, path)| path));
     }
 
-    fn sample_disk(&mut self) {
-        let entries = self.launch.counted_paths.iter().flat_map(WalkDir::new).flatten();
-        let files = entries.filter(|entry| entry.file_type().is_file());
+    /// Returns the number of files and folders.
+    fn sample_disk(&mut self) -> u32 {
+        let mut entries = 0;
+        let found = self.launch.counted_paths.iter().flat_map(WalkDir::new).flatten().inspect(|_| entries += 1);
+        let files = found.filter(|entry| entry.file_type().is_file());
         let bytes = files.filter_map(|entry| entry.metadata().ok()).map(|metadata| metadata.len()).sum();
         let usage = &mut self.measurements.usage;
         usage.peak_disk = usage.peak_disk.max(bytes);
+        entries
     }
 
     fn finish(mut self, exit: &Exit) -> Measurements {
