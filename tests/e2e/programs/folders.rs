@@ -97,13 +97,16 @@ fn folders_are_submitted_alike_from_here_and_from_afar() {
     assert_mentions(first(&reply, "command_line"), &["--folders=shared,in,"]);
     let disk: u64 = first(&reply, "rsc_disk_bound").parse().unwrap();
     assert!(disk > 1_000_000_000 + (3 << 20), "{disk}");
-    assert_mentions(&remote("submit --app app --input runs --disk 2M", 1).1, &["--disk is below the 3.0 MiB"]);
-    assert_eq!(project.json("submit --file job.toml")["tasks"], 2);
+    assert_mentions(
+        &remote("submit --app app --quorum 1 --input runs --disk 2M", 1).1,
+        &["--disk is below the 3.0 MiB"],
+    );
+    assert_eq!(project.json("submit --file job.toml --quorum 1")["tasks"], 2);
 
     // The upload is stored as a plain file first, and then passed off as a folder.
-    project.run("submit --app app --input shared/b");
+    project.run("submit --app app --quorum 1 --input shared/b");
     let sha256 = "3e23e8160039594a33894f6564e1b1348bbd7a0088d42c4acb73eeaed59c009d";
-    let order = json!({"submissions": [{"app": "app", "inputs": [{"name": "in", "sha256": sha256, "folder": true}]}]});
+    let order = json!({"allow_infeasible": true, "submissions": [{"app": "app", "inputs": [{"name": "in", "sha256": sha256, "folder": true}]}]});
     let headers = format!("Authorization: Bearer {}\r\nContent-Type: application/json\r\n", token.trim());
     let url = format!("{}api/v1/batches", project.url);
     let response = http::try_send(&url, &headers, Some(order.to_string().as_bytes())).unwrap();
