@@ -73,15 +73,10 @@ impl Slot {
         Ok(())
     }
 
-    /// Whether an earlier start has begun to move the program's files out of the working folder.
-    pub(crate) fn has_returned_files(&self) -> bool {
-        Path::new(RETURNED_MARKER).exists()
-    }
-
     /// Makes a clean working folder. Returns false if the client must first copy some of the instance's files again.
     pub(crate) fn prepare(&self) -> io::Result<bool> {
         self.discard_work()?;
-        if self.has_returned_files() {
+        if Path::new(RETURNED_MARKER).exists() {
             instance_entries(".")?.iter().try_for_each(|name| remove(name))?;
             sync_folder(".")?;
             remove(Path::new(RETURNED_MARKER))?;
@@ -95,6 +90,7 @@ impl Slot {
         for name in instance_entries(".")? {
             files::rename(&name, &Path::new(WORKING_FOLDER).join(&name))?;
         }
+        system::rename_for_program(Path::new(WORKING_FOLDER));
         copy_init_data();
         // After a power cut, a file that the program has changed must not be back in the slot.
         sync_folder(".")?;
@@ -111,17 +107,21 @@ impl Slot {
 
     /// Frees the space of a run that will not go on.
     pub(crate) fn discard_work(&self) -> io::Result<()> {
-        if Path::new(CHECKPOINT_RECORD).exists() {
-            // After a power cut, the record must not describe a folder that is half removed.
-            remove(Path::new(CHECKPOINT_RECORD))?;
-            sync_folder(WRAPPER_FOLDER)?;
-        }
+        forget_checkpoint()?;
         remove(Path::new(WORKING_FOLDER))?;
         remove(Path::new(TEMPORARY_FOLDER))
     }
 
+    /// Leaves the files of a run that has ended for good to the client, which deletes them.
+    pub(crate) fn abandon_work(&self) -> io::Result<()> {
+        forget_checkpoint()?;
+        system::rename_for_client(Path::new(WRAPPER_FOLDER));
+        Ok(())
+    }
+
     /// Moves the program's files to where the client looks for outputs.
     pub(crate) fn return_files(&self) -> io::Result<()> {
+        self.abandon_work()?;
         File::create(RETURNED_MARKER)?;
         sync_folder(WRAPPER_FOLDER)?;
         system::make_folder_writable(Path::new(WORKING_FOLDER));
@@ -138,6 +138,15 @@ impl Slot {
         }
         Ok(())
     }
+}
+
+/// Call this before changing the working folder. After a power cut, the record must not describe a changed folder.
+fn forget_checkpoint() -> io::Result<()> {
+    if !Path::new(CHECKPOINT_RECORD).exists() {
+        return Ok(());
+    }
+    remove(Path::new(CHECKPOINT_RECORD))?;
+    sync_folder(WRAPPER_FOLDER)
 }
 
 /// Programs may read the client's description of the instance.

@@ -20,7 +20,7 @@ pub(crate) fn run(config: &WrapperConfig, client: &Client) -> io::Result<i32> {
         return Ok(exit::RESTART_LATER);
     }
     slot.end_earlier_start()?;
-    let saved = SavedRun::find(&config.checkpoints).filter(|_| !slot.has_returned_files());
+    let saved = SavedRun::find(&config.checkpoints);
     match saved {
         Some(SavedRun { is_finished: true, cpu_seconds }) => {
             channel.inspect(|channel| channel.report(cpu_seconds, cpu_seconds));
@@ -36,7 +36,7 @@ pub(crate) fn run(config: &WrapperConfig, client: &Client) -> io::Result<i32> {
     let is_resumed = saved.is_some();
     let archives = match Archives::unpack(config, is_resumed, channel.as_ref(), client)? {
         Ok(archives) => archives,
-        Err(StopReason::Aborted) => return Ok(exit::ABORTED),
+        Err(StopReason::Aborted) => return slot.abandon_work().map(|()| exit::ABORTED),
         Err(_) => {
             if !is_resumed {
                 let _ = slot.discard_work();
@@ -48,7 +48,7 @@ pub(crate) fn run(config: &WrapperConfig, client: &Client) -> io::Result<i32> {
     let command = program::command(config, &archives, stdout)?;
     let checkpoints = Checkpoints::watch(&config.checkpoints, saved);
     let reason = Run::start(command, channel, checkpoints)?.watch(client)?;
-    archives.release(&reason);
+    drop(archives);
     match reason {
         StopReason::Finished(status) => {
             capture.copy_to_stderr(status.success());
@@ -65,7 +65,7 @@ pub(crate) fn run(config: &WrapperConfig, client: &Client) -> io::Result<i32> {
         }
         StopReason::Aborted => {
             capture.copy_to_stderr(false);
-            Ok(exit::ABORTED)
+            slot.abandon_work().map(|()| exit::ABORTED)
         }
     }
 }
@@ -77,10 +77,13 @@ fn succeed(slot: &Slot) -> io::Result<i32> {
 
 fn fail(status: ExitStatus, slot: &Slot, is_resumed: bool) -> io::Result<i32> {
     eprintln!("wrapper: the program ended with {status}{}", system::status_hint(status));
-    if is_resumed && !system::client_restarts_after(status) && checkpoints::take_second_attempt()? {
+    if system::client_restarts_after(status) {
+        return Ok(system::exit_code(status));
+    }
+    if is_resumed && checkpoints::take_second_attempt()? {
         eprintln!("wrapper: the checkpoint may be damaged, so the program will start from the beginning");
         slot.discard_work()?;
         return exit::ask_for_fresh_files();
     }
-    Ok(system::exit_code(status))
+    slot.abandon_work().map(|()| system::exit_code(status))
 }

@@ -34,7 +34,6 @@ pub(crate) struct Archives {
     bundle: Option<SharedCopy>,
     libraries: Option<SharedCopy>,
     environment: Option<SharedCopy>,
-    folders: Vec<String>,
     _held_files: Vec<File>,
 }
 
@@ -75,7 +74,6 @@ impl Archives {
             bundle: obtain(&config.bundle, |_| Ok(()))?,
             libraries: obtain(&config.libraries, |_| Ok(()))?,
             environment: obtain(&config.environment, crate::conda::relocate)?,
-            folders: config.folders.clone(),
             ..Archives::default()
         };
         for name in config.folders.iter().filter(|_| !is_resumed) {
@@ -104,25 +102,6 @@ impl Archives {
         let joined = env::join_paths([libraries.root.clone()].into_iter().chain(others));
         command.env(LIBRARY_PATH_VARIABLE, joined.map_err(io::Error::other)?);
         Ok(())
-    }
-
-    /// Gives up the shared copies once the program has ended.
-    pub(crate) fn release(self, reason: &StopReason) {
-        if cfg!(windows) && !matches!(reason, StopReason::Quit) {
-            self.remove_names_beyond_ascii();
-        }
-    }
-
-    /// The Windows client cannot delete a file whose name is not in the system's code page, and would lose the slot.
-    fn remove_names_beyond_ascii(&self) {
-        let of_bundle = self.bundle.iter().flat_map(|copy| copy.listing.children("")).map(|(name, _)| name);
-        for name in of_bundle.chain(self.folders.iter().map(String::as_str)) {
-            files::walk(&Path::new(WORKING_FOLDER).join(name), &mut |path, _| {
-                if !path.as_os_str().is_ascii() {
-                    let _ = remove(path);
-                }
-            });
-        }
     }
 }
 

@@ -18,6 +18,7 @@ pub(crate) use this_system::file_system::{
 pub(crate) use this_system::launch::{
     NO_CUDA_DEVICES, add_arguments, client_restarts_after, exit_code, program_path, start_error_hint, status_hint,
 };
+pub(crate) use this_system::names::{rename_for_client, rename_for_program};
 pub(crate) use this_system::process_tree::{ProcessTree, kill_leftovers};
 pub(crate) use this_system::shared_memory::SharedMemory;
 

@@ -187,6 +187,8 @@ pub fn describe_exit(status: i32, stderr: &str, outputs: &[OutputSpec]) -> Strin
         (exit_status::NO_FINISH_FILE, ..) => {
             "the program does not use the BOINC API; add its version again with --wrap"
         }
+        // Windows' statuses are known by their hexadecimal form.
+        (..-0xffff, ..) => &format!("the program exited with status {status:#x}"),
         _ => &format!("the program exited with status {status}"),
     };
     text.into()

@@ -3,6 +3,7 @@
 pub(super) mod client;
 pub(super) mod file_system;
 pub(super) mod launch;
+pub(super) mod names;
 pub(super) mod process_tree;
 mod processes;
 pub(super) mod shared_memory;

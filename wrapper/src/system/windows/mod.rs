@@ -5,6 +5,7 @@ pub(super) mod client;
 pub(super) mod file_system;
 mod job;
 pub(super) mod launch;
+pub(super) mod names;
 pub(super) mod process_tree;
 pub(super) mod shared_memory;
 

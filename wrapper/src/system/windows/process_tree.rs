@@ -12,7 +12,7 @@ use std::time::Instant;
 use std::{io, mem, thread};
 use windows_sys::Win32::Foundation::HANDLE;
 use windows_sys::Win32::System::Threading::{
-    CREATE_NO_WINDOW, CREATE_SUSPENDED, PROCESS_QUERY_LIMITED_INFORMATION, PROCESS_SUSPEND_RESUME, WaitForSingleObject,
+    CREATE_NO_WINDOW, CREATE_SUSPENDED, PROCESS_QUERY_INFORMATION, PROCESS_SUSPEND_RESUME, WaitForSingleObject,
 };
 
 // The documented calls suspend single threads, and would miss a thread that starts meanwhile. A negative result is an
@@ -58,7 +58,7 @@ impl ProcessTree {
             for id in self.job.process_ids() {
                 // The id may have passed to an unrelated process since it was listed.
                 if !self.suspended.contains_key(&id)
-                    && let Ok(process) = open_process(id, PROCESS_SUSPEND_RESUME | PROCESS_QUERY_LIMITED_INFORMATION)
+                    && let Ok(process) = open_process(id, PROCESS_SUSPEND_RESUME | PROCESS_QUERY_INFORMATION)
                     && self.job.contains(&process)
                     && NtSuspendProcess(process.as_raw_handle()) >= 0
                 {
