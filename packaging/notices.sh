@@ -3,9 +3,11 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-linked=$(cargo tree --locked --package muster --package muster-wrapper --edges normal,no-proc-macro --prefix none |
-    cut -d ' ' -f 1,2)
-cargo metadata --locked --format-version 1 --filter-platform "$(rustc --print host-tuple)" |
+host=$(rustc --print host-tuple)
+tree=(cargo tree --locked --edges "normal,no-proc-macro" --prefix none --package muster-wrapper)
+other_systems=(--target aarch64-apple-darwin --target x86_64-pc-windows-gnullvm)
+linked=$({ "${tree[@]}" --package muster && "${tree[@]}" "${other_systems[@]}"; } | cut -d ' ' -f 1,2)
+cargo metadata --locked --format-version 1 --filter-platform "$host" "${other_systems[@]/--target/--filter-platform}" |
     jq -r --arg linked "$linked" '($linked | split("\n")) as $linked | .packages[]
         | select(.source and ("\(.name) v\(.version)" | IN($linked[])))
         | [.manifest_path, "\(.name) \(.version): \(.license)", (.authors + [.repository // empty] | join(", "))]
@@ -20,3 +22,5 @@ cargo metadata --locked --format-version 1 --filter-platform "$(rustc --print ho
                 cat "$file"
             done
     done
+printf '\n==== The C libraries of the prebuilt wrappers\n\n'
+cat wrapper/prebuilt/NOTICES

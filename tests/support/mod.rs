@@ -13,12 +13,14 @@ pub mod http;
 pub mod load;
 pub mod mail;
 pub mod mariadb;
+pub mod played_task;
 pub mod postgres;
 pub mod project;
 pub mod relay;
 pub mod stock_client;
 pub mod tools;
 pub mod visitor;
+pub mod wine;
 pub mod xml;
 
 use std::net::TcpListener;

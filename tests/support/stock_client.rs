@@ -11,7 +11,7 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use tempfile::TempDir;
 
@@ -37,6 +37,7 @@ pub struct StockClient {
 }
 
 struct ClientProcess {
+    command: Command,
     process: Child,
     folder: TempDir,
 }
@@ -85,7 +86,8 @@ impl StockClient {
             fs::write(folder.path().join(name), content).unwrap();
         }
         let log = File::create(folder.path().join("client.log")).unwrap();
-        let process = Command::new(&BOINC.path)
+        let mut command = Command::new(&BOINC.path);
+        command
             .arg("--dir")
             .arg(folder.path())
             .args((!reads_notices).then_some("--no_info_fetch"))
@@ -101,18 +103,33 @@ impl StockClient {
             .process_group(0)
             .stdin(Stdio::null())
             .stdout(log.try_clone().unwrap())
-            .stderr(log)
-            .spawn()
-            .unwrap();
-        let mut running = ClientProcess { process, folder };
-        let socket = eventually("the client to start", || {
-            assert_eq!(running.process.try_wait().unwrap(), None, "the client exited");
-            UnixStream::connect(running.folder.path().join("boinc_socket")).ok()
-        });
-        let mut client = StockClient { url: url.into(), control: BufReader::new(socket), client_process: running };
-        let proof = md5_hex(first(&client.call("auth1", &[]), "nonce").to_owned() + PASSWORD);
-        assert!(client.call("auth2", &[("nonce_hash", &proof)]).contains("<authorized/>"));
+            .stderr(log);
+        let mut client_process = ClientProcess { process: command.spawn().unwrap(), command, folder };
+        let mut client = StockClient { url: url.into(), control: client_process.connect(), client_process };
+        client.authorize();
         client
+    }
+
+    fn authorize(&mut self) {
+        let proof = md5_hex(first(&self.call("auth1", &[]), "nonce").to_owned() + PASSWORD);
+        assert!(self.call("auth2", &[("nonce_hash", &proof)]).contains("<authorized/>"));
+    }
+
+    /// Kills the client without warning, adds XML to the options in `cc_config.xml`, and starts the client again.
+    pub fn restart_with_option(&mut self, option: &str) {
+        let path = self.path("cc_config.xml");
+        let running = &mut self.client_process;
+        running.process.kill().and_then(|()| running.process.wait()).unwrap();
+        fs::write(&path, fs::read_to_string(&path).unwrap().replace("</options>", &format!("{option}\n</options>")))
+            .unwrap();
+        running.process = running.command.spawn().unwrap();
+        self.control = running.connect();
+        self.authorize();
+    }
+
+    /// Returns the path of a file in the client's data folder.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.client_process.folder.path().join(name)
     }
 
     /// Returns the variables with which a script can run the real `boinccmd` against this client.
@@ -205,6 +222,13 @@ impl StockClient {
 }
 
 impl ClientProcess {
+    fn connect(&mut self) -> BufReader<UnixStream> {
+        BufReader::new(eventually("the client to start", || {
+            assert_eq!(self.process.try_wait().unwrap(), None, "the client exited");
+            UnixStream::connect(self.folder.path().join("boinc_socket")).ok()
+        }))
+    }
+
     fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(self.folder.path().join("client.log")).unwrap_or_default()).into_owned()
     }

@@ -1,4 +1,4 @@
-//! Finds the stock client, PostgreSQL, MariaDB and Chromium, or unpacks their Debian packages into a private folder.
+//! Finds the programs that tests need, such as the stock client, or unpacks their Debian packages into a private folder.
 //!
 //! Installing the packages would need root and start their services, and the client's service contacts outside hosts.
 
@@ -23,15 +23,26 @@ pub(super) static MARIADB: LazyLock<Tool> =
 pub(super) static CHROMEDRIVER: LazyLock<Tool> =
     LazyLock::new(|| find_or_unpack("chromedriver", "usr/bin/chromedriver", "chromium-driver"));
 pub static VINA: LazyLock<Tool> = LazyLock::new(|| find_or_unpack("vina", "usr/bin/vina", "autodock-vina"));
+pub static QEMU_ARM64: LazyLock<Tool> =
+    LazyLock::new(|| find_or_unpack("qemu-aarch64", "usr/bin/qemu-aarch64", "qemu-user"));
+pub(super) static MINGW: LazyLock<Tool> = LazyLock::new(|| {
+    find_or_unpack("x86_64-w64-mingw32-gcc", "usr/bin/x86_64-w64-mingw32-gcc-win32", "gcc-mingw-w64-x86-64-win32")
+});
+/// The tests find Wine's other files where Debian puts them, so no other Wine will do.
+pub(super) static WINE: LazyLock<Tool> = LazyLock::new(|| find_debians("wine64", "usr/lib/wine/wine64", "wine64"));
 
 fn find_or_unpack(program: &str, pattern: &str, package: &str) -> Tool {
     let on_path = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
         .find_map(|folder| folder.join(program).canonicalize().ok().filter(|path| path.is_file()));
-    if let Some(path) = on_path.or_else(|| newest(Path::new("/"), pattern)) {
+    on_path.map_or_else(|| find_debians(program, pattern, package), |path| Tool { path, libraries: String::new() })
+}
+
+fn find_debians(program: &str, pattern: &str, package: &str) -> Tool {
+    if let Some(path) = newest(Path::new("/"), pattern) {
         return Tool { path, libraries: String::new() };
     }
     let folder = private_folder();
-    let lock = File::create(folder.join("lock")).unwrap();
+    let lock = File::create(folder.join(format!("{package}.lock"))).unwrap();
     lock.lock().unwrap();
     let root = folder.join(package);
     if !root.exists() {
