@@ -10,6 +10,7 @@ use futures::TryStreamExt;
 use muster_config::read_small_text;
 use muster_protocol::files::SignedFile;
 use muster_protocol::signing::{PrivateKey, PublicKey};
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use tokio::io::AsyncWriteExt;
@@ -73,13 +74,13 @@ struct Signer {
     key: Option<PrivateKey>,
     public: PublicKey,
     /// The paths of the files that are yet to be signed there.
-    unsigned: Vec<String>,
+    unsigned: BTreeSet<String>,
 }
 
 impl Signer {
     fn new(project: &Project) -> Result<Signer> {
         let public = PublicKey::parse(&project.keys.code_sign_text)?;
-        Ok(Signer { key: project.keys.code_signer()?, public, unsigned: Vec::new() })
+        Ok(Signer { key: project.keys.code_signer()?, public, unsigned: BTreeSet::new() })
     }
 
     /// `copy` is where a file that muster supplies is written to be signed. The result is of use only if
@@ -95,7 +96,7 @@ impl Signer {
             if copy.is_some() {
                 write_copy(&file.source, &path).await.with_context(|| format!("cannot write {path}"))?;
             }
-            self.unsigned.push(path);
+            self.unsigned.insert(path);
         }
         let executable = file.source.is_executable();
         Ok(SignedFile { file: download, signature: signature.unwrap_or_default(), executable })
