@@ -5,6 +5,7 @@ use crate::support::played_task::PlayedTask;
 use crate::support::project::{Backend, Project, Server, expect};
 use crate::support::wine::{self, WindowsClient, Wine, windows_path};
 use crate::support::{assert_mentions, eventually, wait_until};
+use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 use std::{fs, thread};
 
@@ -189,6 +190,32 @@ fn a_batch_file_finds_names_beyond_ascii_and_runs_no_part_of_an_argument() {
     let task = fixture.receive();
     assert_eq!(fixture.wine.start_task(&task).await_exit(), 195);
     assert_mentions(&task.stderr(), &["a batch file cannot be given a line break"]);
+}
+
+#[test]
+fn links_become_hard_links_and_folders_and_a_shared_file_cannot_be_written() {
+    let fixture = Fixture::new();
+    let project = &fixture.project;
+    let script = r"@echo off
+        type alias\small latest in\link
+        echo evil>> data\large
+        echo private>> data\small
+        for %%f in (data\large alias\large) do echo %%~zf";
+    project.write("tool/run.bat", script.replace('\n', "\r\n"));
+    project.write("tool/data/small", "small\r\n");
+    fs::File::create(project.path("tool/data/large")).unwrap().set_len(65 << 20).unwrap();
+    for (target, link) in [("data", "tool/alias"), ("alias/small", "tool/latest"), ("input", "data/link")] {
+        std::os::unix::fs::symlink(target, project.path(link)).unwrap();
+    }
+    project.run("version add app --bundle tool --run run.bat");
+    project.run("submit --app app --stdout out --input in=data");
+    let mut task = fixture.receive();
+    assert_eq!(fixture.wine.start_task(&task).await_exit(), 0);
+    assert_mentions(&fixture.fetch(&mut task, 1), &["small\r\n", "original\n", "68157440\r\n68157440\r\n"]);
+    let shared =
+        |name: &str| task.data_folder().join("projects/test/unpacked/1").join(name).symlink_metadata().unwrap();
+    assert_eq!(["alias/large", "data/small", "latest"].map(|name| shared(name).len()), [65 << 20, 7, 7]);
+    assert_eq!(task.in_slot("data/large").metadata().unwrap().ino(), shared("data/large").ino());
 }
 
 /// Adds up determinants in five steps, and saves a checkpoint after each. It stalls after the third, until it is
