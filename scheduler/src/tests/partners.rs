@@ -50,7 +50,7 @@ fn a_job_waits_for_its_kind_for_a_quarter_of_its_deadline() {
     let mut world = diverging(2, [&[2, 3], &[1, 4], &[]]);
     assert_eq!(world.count(&hungry_gpu(10)), 2);
     world.now = world.now + 5 * HOUR;
-    assert_mentions(&world.check(&on_cpu(20)), &["another platform or device", "1h"]);
+    assert_mentions(&world.check(&on_cpu(20)), &["another platform or device", "60.0 min"]);
     assert_eq!(world.check(&on_gpu(40)), "j1_1:gpu");
     world.now = world.now + HOUR;
     assert_eq!(world.check(&on_cpu(20)), "j2_1");

@@ -95,6 +95,16 @@ fn obstacle(app: &str, diagnosis: &QueueDiagnosis) -> Option<String> {
     }
 }
 
+/// Names the kinds of version that the batch's jobs prefer, if all of them prefer one.
+fn awaited_kinds(waiting: &BatchDiagnosis) -> Option<String> {
+    let name = |diagnosis: &QueueDiagnosis| {
+        let queue = &diagnosis.queue;
+        Some(waiting.apps.get(&queue.app)?.kind_name(Some(queue.lane.kind?)))
+    };
+    let names = waiting.queues.iter().map(name).collect::<Option<Vec<_>>>()?;
+    (!names.is_empty()).then(|| crate::distinct(names.into_iter()).join(" or "))
+}
+
 /// Says what a batch with no obstacle is waiting for.
 pub fn ordinary_reason(waiting: &BatchDiagnosis, instances: &InstanceCounts) -> Option<String> {
     if waiting.queues.iter().any(|diagnosis| diagnosis.queue.attributes.broadcast.is_some()) {
@@ -104,6 +114,11 @@ pub fn ordinary_reason(waiting: &BatchDiagnosis, instances: &InstanceCounts) -> 
         )
     } else if !waiting.queues.is_empty() && waiting.queues.iter().all(|diagnosis| diagnosis.fitting_hosts == 0) {
         Some("The hosts that can run the batch are at a limit or quota; it waits for them to report.".into())
+    } else if let Some(kinds) = awaited_kinds(waiting) {
+        Some(format!(
+            "The batch's tasks wait for a second computer of {kinds}, whose answers can be compared. After a quarter of \
+             their deadline, or a day, they go to any computer."
+        ))
     } else if !waiting.queues.is_empty() {
         let ahead = (waiting.batches_ahead > 0).then(|| {
             format!(" Batches of higher priority go first: {} still have tasks to send.", waiting.batches_ahead)

@@ -170,6 +170,7 @@ fn a_task_stops_waiting_for_a_partner_that_has_left(backend: Backend) {
     fleet.submit(2);
     assert_eq!(fleet.work(linux[0], 2), 2);
     assert_mentions(&fleet.hosts[windows[0]].0.call(1), &["they wait up to"]);
+    assert_mentions(&fleet.project.run("explain --batch 2"), &[&format!("a second computer of {LINUX}")]);
 
     let left = fleet.hosts[linux[1]].0.id;
     fleet.project.sql(&format!("UPDATE hosts SET contacted_at = contacted_at - 90000000 WHERE id = {left}"));
