@@ -20,8 +20,10 @@ pub struct PlayedTask {
 
 impl PlayedTask {
     /// Asks for one task as a new host of this platform, and downloads its files.
-    pub fn receive(project: &Project, platform: &str, user: &str) -> PlayedTask {
-        let mut host = Host::of_user(&project.url, user);
+    pub fn receive(project: &Project, platform: &str) -> PlayedTask {
+        let name = format!("user{}", project.list("user list").len());
+        let user = project.json(&format!("user add {name}@example.org"));
+        let mut host = Host::with_key(&project.url, user["key"].as_str().unwrap(), &name);
         host.extra = format!("<alt_platform><name>{platform}</name></alt_platform>\n");
         let reply = host.call(1);
         let task = host.held.first().unwrap_or_else(|| panic!("no task came: {reply}")).clone();

@@ -88,7 +88,7 @@ fn check_linux_wrapper(platform: &str, command: impl Fn(&Path) -> Command) {
     project.run(&format!("version add app run.sh --wrap --checkpoint state --platform {platform}"));
     project.run("submit --app app --input data --stdout out -- 'é  *'");
     let _server = project.serve();
-    let mut task = PlayedTask::receive(&project, platform, "ann");
+    let mut task = PlayedTask::receive(&project, platform);
     let start = || {
         task.fill_slot();
         let channel = File::options().read(true).write(true).create_new(true).open(task.in_slot("boinc_mmap_file"));

@@ -39,8 +39,7 @@ impl Fixture {
     }
 
     fn receive(&self) -> PlayedTask {
-        let user = format!("user{}", self.project.list("user list").len());
-        PlayedTask::receive(&self.project, "windows_x86_64", &user)
+        PlayedTask::receive(&self.project, "windows_x86_64")
     }
 
     /// Starts the task, and waits until the program and its orphan both run.
