@@ -55,7 +55,7 @@ fn start_of_numpy_doubles(file: &[u8]) -> Option<u64> {
 }
 
 fn compare_words(words: [&[u8]; 2], are_doubles: bool) -> Likeness {
-    let words = words.map(|word| word.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte)));
+    let words = words.map(|word| word.iter().rev().fold(0, |bits, &byte| (bits << 8) | u64::from(byte)));
     let doubles = words.map(f64::from_bits);
     if are_doubles {
         return compare_values(doubles[0], doubles[1], 0.0);
