@@ -5,6 +5,7 @@
   <coproc><type>NVIDIA</type><count>1</count></coproc>
 </app_version></app_versions>
 <dont_use_docker/><dont_use_wsl/>
+<time_stats><on_frac>1</on_frac><active_frac>1</active_frac><previous_uptime>86400</previous_uptime></time_stats>
 <user_keywords><yes>1</yes><no>2</no></user_keywords>
 <working_global_preferences><global_preferences><max_ncpus_pct>100</max_ncpus_pct></global_preferences></working_global_preferences>
 <host_info>
