@@ -61,10 +61,10 @@ pub(super) fn check_no_collision<'a>(tree: &Tree, others: impl Iterator<Item = &
     for other in others {
         let lower = other.to_lowercase();
         // A name also collides with a file that stands where it has a folder.
-        let prefixes = lower.match_indices('/').map(|(end, _)| &lower[..end]).chain([lower.as_str()]);
+        let mut prefixes = lower.match_indices('/').map(|(end, _)| &lower[..end]).chain([lower.as_str()]);
         let as_folder = format!("{lower}/");
         let below = || taken.iter().filter(|(name, _)| name.starts_with(&as_folder)).map(|(_, name)| name).min();
-        if let Some(name) = prefixes.into_iter().find_map(|prefix| taken.get(prefix)).or_else(below) {
+        if let Some(name) = prefixes.find_map(|prefix| taken.get(prefix)).or_else(below) {
             bail!(Invalid, "{other:?} would collide with the bundle's {name:?} in a task's folder; rename one");
         }
     }
