@@ -7,12 +7,12 @@ use flate2::read::GzDecoder;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::Read;
+use std::io::{Cursor, Read, Write};
 use std::process::Command;
 
 /// It reports every file that Python has loaded from anywhere but the client's folder, except the C library's.
 const NUMPY_SCRIPT: &str = r#"
-import os, sys, sysconfig
+import os, subprocess, sys, sysconfig
 import numpy
 import helper
 
@@ -23,6 +23,7 @@ used = {path for path in mapped | modules | {*sys.path, sys.executable} if "pyth
 with open("out", "w") as out:
     print([path for path in used if not os.path.realpath(path).startswith(client)], file=out)
     print(os.path.isdir(sysconfig.get_config_var("LIBDIR")), sys.flags.hash_randomization, "é", file=out)
+    print(subprocess.check_output(["count"], text=True).strip(), file=out)
     print(round(numpy.linalg.det(helper.MATRIX) * int(sys.argv[1])), file=out)
 "#;
 const PLACEHOLDER: &str = "/opt/anaconda1anaconda2anaconda3";
@@ -56,7 +57,8 @@ impl Lab {
     /// Adds a package to the local channel. All its files are executable, and any may hold the placeholder.
     fn add_package(&self, subdir: &str, name: &str, mut index: Value, files: &[(&str, &str)]) {
         let source = format!("sources/{subdir}/{name}");
-        for (key, value) in [("name", name), ("build", "0"), ("subdir", subdir)] {
+        let build = index["build"].as_str().unwrap_or("0").to_owned();
+        for (key, value) in [("name", name), ("build", &build), ("subdir", subdir)] {
             index[key] = value.into();
         }
         index["build_number"] = 0.into();
@@ -79,7 +81,7 @@ impl Lab {
                 self.project.write(&list, json!({"info": {"subdir": subdir}, "packages": {}}).to_string());
             }
         }
-        let file = format!("{name}-{}-0.tar.bz2", index["version"].as_str().unwrap());
+        let file = format!("{name}-{}-{build}.tar.bz2", index["version"].as_str().unwrap());
         let archive = self.project.path(&format!("channel/{subdir}/{file}"));
         let mut tar = Command::new("tar");
         expect(tar.args(["--mode=755", "-cjf"]).arg(&archive).arg(".").current_dir(self.project.path(&source)), 0);
@@ -125,30 +127,51 @@ impl Lab {
     }
 }
 
+/// Returns a wheel that needs numpy, and has the command `count`.
+fn wheel() -> Vec<u8> {
+    let mut zip = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    for (name, content) in [
+        ("count.py", "import numpy\ndef main(): print(numpy.arange(3))"),
+        ("count-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: count\nVersion: 1\nRequires-Dist: numpy\n"),
+        ("count-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"),
+        ("count-1.dist-info/entry_points.txt", "[console_scripts]\ncount = count:main\n"),
+        ("count-1.dist-info/RECORD", ""),
+    ] {
+        zip.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
+        zip.write_all(content.as_bytes()).unwrap();
+    }
+    zip.finish().unwrap().into_inner()
+}
+
 #[test]
 fn numpy_runs_without_the_hosts_python_and_is_downloaded_once() {
     let lab = Lab::new();
     let project = &lab.project;
     project
-        .write("env.yml", "\u{feff}channels:\r\n  - conda-forge\r\ndependencies:\r\n  - numpy\r\nprefix: C:\\me\r\n");
+        .write("env.yml", "\u{feff}channels:\r\n  - conda-forge\r\ndependencies:\r\n  - numpy\r\n  - pip:\r\n    - ./count-1-py3-none-any.whl\r\nprefix: C:\\me\r\n");
     project.write("main.py", NUMPY_SCRIPT.replace('\n', "\r\n"));
+    project.write("count-1-py3-none-any.whl", wheel());
     project.write("helper.py", "MATRIX = [[2, 1], [1, 4]]");
     let (_, progress) = expect(&mut lab.add("main.py helper.py --env env.yml"), 0);
     assert_mentions(&progress, &["Solving env.yml", "Packing"]);
+    assert!(project.files("cache/muster/conda/wheels").iter().all(|path| !path.ends_with("numpy/__init__.py")));
 
     project.write("trap/numpy.py", "raise SystemExit('the host has its own numpy')");
     let trap = project.path("trap");
     let _server = project.serve();
     let mut client =
         lab.attach(StockClient::start_with_variables(&project.url, &[("PYTHONPATH", &trap), ("PYTHONHOME", &trap)]));
-    assert_eq!(lab.run_task(&mut client, "3"), "[]\nTrue 0 é\n21\n");
+    assert_eq!(lab.run_task(&mut client, "3"), "[]\nTrue 0 é\n[0 1 2]\n21\n");
 
     fs::remove_dir_all(project.path("cache")).unwrap();
-    project.write("env.yml", "name: same\ndependencies: [numpy]  # no change in meaning\n");
+    project.write(
+        "env.yml",
+        "name: same\ndependencies: [{pip: [count-1-py3-none-any.whl]}, numpy]  # no change in meaning\n",
+    );
     project.write("main.py", NUMPY_SCRIPT.replace("* int", "+ int"));
     let (_, progress) = expect(lab.add("main.py helper.py --env env.yml").env("PATH", "/nowhere"), 0);
     assert_mentions(&progress, &["Using the environment of app 1.00"]);
-    assert_eq!(lab.run_task(&mut client, "3"), "[]\nTrue 0 é\n10\n");
+    assert_eq!(lab.run_task(&mut client, "3"), "[]\nTrue 0 é\n[0 1 2]\n10\n");
     let log = client[0].log();
     // The first version has two data files, and the second has no new one.
     assert_eq!(log.matches("Started download of data_").count(), 2, "{log}");
@@ -157,22 +180,23 @@ fn numpy_runs_without_the_hosts_python_and_is_downloaded_once() {
 #[test]
 fn a_command_of_the_environment_runs_installed_and_activated() {
     let lab = Lab::new();
-    let tool = format!("#!/bin/sh\ncat {PLACEHOLDER}/linked > out; echo \"$ACTIVE $LAB $1\" >> out");
+    let tool =
+        format!("#!/bin/sh\ncat {PLACEHOLDER}/linked > out; echo \"$ACTIVE $LAB $1\" > $DATA; cat ~/data >> out");
     let files = [
         ("bin/tool", &*tool),
         ("bin/.tool-post-link.sh", "echo linked > \"$PREFIX/linked\""),
-        ("etc/conda/activate.d/tool.sh", "export ACTIVE=active"),
+        ("etc/conda/activate.d/tool.sh", "export ACTIVE=active DATA=$HOME/data; echo once >> \"$CONDA_PREFIX/linked\""),
     ];
     lab.add_package("noarch", "tool", json!({"version": "1", "noarch": "generic"}), &files);
     lab.write_recipe("dependencies: [tool]\nvariables: {LAB: 7}");
     expect(&mut lab.add("--env env.yml --run tool"), 0);
     let _server = lab.project.serve();
     let mut client = lab.attach(StockClient::start(&lab.project.url));
-    assert_eq!(lab.run_task(&mut client, "'a  b'"), "linked\nactive 7 a  b\n");
+    assert_eq!(lab.run_task(&mut client, "'a  b'"), "linked\nonce\nactive 7 a  b\n");
 
     lab.project.write("run.sh", "\u{feff}tool \"$1\"\r\necho done >> out\r\n");
     expect(&mut lab.add("run.sh --env env.yml"), 0);
-    assert_eq!(lab.run_task(&mut client, "c"), "linked\nactive 7 c\ndone\n");
+    assert_eq!(lab.run_task(&mut client, "c"), "linked\nonce\nactive 7 c\ndone\n");
 }
 
 #[test]
@@ -234,6 +258,20 @@ fn the_solution_suits_a_modest_host_and_an_export_suits_every_platform() {
 }
 
 #[test]
+fn openblas_replaces_mkl_unless_that_is_asked_for() {
+    let lab = Lab::new();
+    lab.add_package("win-64", "mkl", json!({"version": "1"}), &[("mkl.dll", "")]);
+    lab.add_package("win-64", "libblas", json!({"version": "2", "depends": ["mkl"]}), &[("blas.dll", "MKL")]);
+    lab.add_package("win-64", "libblas", json!({"version": "1", "build": "0_openblas"}), &[("blas.dll", "OpenBLAS")]);
+    lab.add_package("win-64", "tool", json!({"version": "1", "depends": ["libblas"]}), &[("tool.exe", "")]);
+    for (dependencies, expected) in [("tool", "OpenBLAS"), ("tool, mkl", "MKL")] {
+        lab.write_recipe(&format!("dependencies: [{dependencies}]"));
+        expect(&mut lab.add("--env env.yml --run tool --platform windows"), 0);
+        assert_eq!(lab.take_built()["blas.dll"], expected);
+    }
+}
+
+#[test]
 fn each_mistake_is_explained_and_nothing_is_published() {
     let lab = Lab::new();
     lab.add_package("linux-64", "tool", json!({"version": "1"}), &[("bin/tool", "")]);
@@ -245,7 +283,7 @@ fn each_mistake_is_explained_and_nothing_is_published() {
         ("[tool", "fit.R".into(), &["env.yml: line 3 is not valid YAML"]),
         ("[tool]", format!("fit.R {linux}"), &["fit.R needs Rscript", "add \"- r-base\""]),
         ("[tool]", format!("--run tol {linux}"), &["no command tol; did you mean tool?"]),
-        ("[tool, pip: [-e .]]", "fit.R".into(), &["-e . is source code", "pip wheel"]),
+        ("[tool, {pip: [-e .]}]", "fit.R".into(), &["-e . is source code", "pip wheel"]),
     ] {
         lab.write_recipe(&format!("dependencies: {dependencies}\n"));
         assert_mentions(&expect(&mut lab.add(&format!("{options} --env env.yml")), 1).1, expected);

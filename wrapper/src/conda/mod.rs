@@ -29,25 +29,36 @@ const THREAD_VARIABLES: [&str; 7] = [
 const COMMAND_EXTENSIONS: &[&str] = if cfg!(windows) { &[".exe", ".com", ".bat", ".cmd", ""] } else { &[""] };
 const LIBRARY_VARIABLE: &str = if cfg!(target_os = "macos") { "DYLD_FALLBACK_LIBRARY_PATH" } else { "LD_LIBRARY_PATH" };
 const SHELLS: [&str; 4] = ["sh", "bash", "dash", "zsh"];
+/// Holds the variables that the activation scripts have set, in the form of a manifest.
+const ACTIVATION_FILE: &str = ".muster/activation";
+/// A shell sets these by itself.
+const SHELL_VARIABLES: [&str; 5] = ["_", "OLDPWD", "PROMPT", "PWD", "SHLVL"];
 
-/// Adapts a newly unpacked environment to its folder. It cannot be moved afterwards.
+/// Adapts a newly unpacked environment to its folder, and runs its packages' scripts. It cannot be moved afterwards.
 pub(crate) fn relocate(folder: &Path) -> io::Result<()> {
-    let manifest = read_manifest(folder)?;
+    let manifest = read_manifest(&folder.join(CondaManifest::FILE))?;
     let prefix = prefix::of(folder)?;
     for relocation in &manifest.relocations {
         relocate::rewrite(folder, relocation, &prefix)
             .map_err(|error| io::Error::other(format!("the environment's {}: {error}", relocation.path)))?;
     }
-    if manifest.link_scripts.is_empty() {
-        return Ok(());
-    }
     let prefix = Path::new(&prefix);
-    let home = prefix.join(".muster").join("home");
+    let home = setup_home(prefix);
     fs::create_dir(&home)?;
-    let variables = activated(prefix, &manifest, &home)?;
-    for script in &manifest.link_scripts {
-        activation::run_link_script(prefix, script, variables.clone(), &home)?;
+    let mut before = initial_variables(prefix, &manifest, &home)?;
+    // Without this, R's activation script would tie the environment to the host's Java.
+    before.insert("JAVA".into(), prefix.join("bin").join("java").into());
+    let mut after = activation::activate(prefix, before.clone(), &home)?;
+    if !manifest.link_scripts.is_empty() {
+        for script in &manifest.link_scripts {
+            activation::run_link_script(prefix, script, after.clone(), &home)?;
+        }
+        after = activation::activate(prefix, before.clone(), &home)?;
     }
+    // Activation scripts are slow and may write into the environment, so tasks get only the variables that they set.
+    after.retain(|name, value| before.get(name) != Some(value) && !SHELL_VARIABLES.contains(&name.as_str()));
+    let variables = after.into_iter().map(|(name, value)| (name, value.to_string_lossy().into_owned())).collect();
+    fs::write(folder.join(ACTIVATION_FILE), CondaManifest { variables, ..CondaManifest::default() }.to_text())?;
     remove(&home)
 }
 
@@ -56,7 +67,11 @@ pub(crate) fn command(environment: &Path, config: &WrapperConfig, task: &Path) -
     let prefix = PathBuf::from(prefix::of(environment)?);
     // R refuses a temporary folder with a space in its path.
     let home = PathBuf::from(prefix::of(Path::new(TEMPORARY_FOLDER))?);
-    let mut variables = activated(&prefix, &read_manifest(environment)?, &home)?;
+    let mut variables = initial_variables(&prefix, &read_manifest(&environment.join(CondaManifest::FILE))?, &home)?;
+    let setup_home = setup_home(&prefix);
+    for (name, value) in read_manifest(&environment.join(ACTIVATION_FILE))?.variables {
+        variables.insert(name, value.replace(&*setup_home.to_string_lossy(), &home.to_string_lossy()).into());
+    }
     variables.insert(PROGRESS_VARIABLE.into(), environment::progress_path()?.into());
     // Julia writes compiled packages to the first folder of this list.
     variables::prepend(&mut variables, "JULIA_DEPOT_PATH", home.join("julia"))?;
@@ -84,15 +99,20 @@ pub(crate) fn command(environment: &Path, config: &WrapperConfig, task: &Path) -
     Ok(command)
 }
 
-fn read_manifest(folder: &Path) -> io::Result<CondaManifest> {
-    let text = fs::read_to_string(folder.join(CondaManifest::FILE))?;
+fn read_manifest(file: &Path) -> io::Result<CondaManifest> {
+    let text = fs::read_to_string(file)?;
     CondaManifest::parse(&text).ok_or_else(|| io::Error::other("the environment's manifest cannot be read"))
 }
 
-fn activated(prefix: &Path, manifest: &CondaManifest, home: &Path) -> io::Result<Variables> {
+/// Returns the folder that is the home of the packages' scripts while they run.
+fn setup_home(prefix: &Path) -> PathBuf {
+    prefix.join(".muster").join("home")
+}
+
+fn initial_variables(prefix: &Path, manifest: &CondaManifest, home: &Path) -> io::Result<Variables> {
     let mut variables = variables::isolated(prefix, home)?;
     variables.extend(manifest.variables.iter().map(|(name, value)| (variables::normalize(name), value.into())));
-    activation::activate(prefix, variables, home)
+    Ok(variables)
 }
 
 fn find_command(name: &str, variables: &Variables) -> io::Result<PathBuf> {

@@ -170,11 +170,11 @@ mod tests {
 
     #[test]
     fn files_that_mean_the_same_have_one_digest() {
-        let plain = digest("dependencies: [numpy>=2, python, pip: [tqdm==4.67]]", LINUX);
+        let plain = digest("dependencies: [numpy>=2, python, {pip: [tqdm==4.67]}]", LINUX);
         for text in [
             "\u{feff}name: a\r\nchannels:\r\n- defaults\r\ndependencies:\r\n- pip:\r\n  - tqdm==4.67\r\n- numpy >= 2\r\n\
              prefix: C:\\Users\\me\\envs\\a\r\n",
-            "channels: [conda-forge, nodefaults]\ndependencies: [numpy>=2, sel(win): pywin32, pip: [-r requirements.txt]]",
+            "channels: [conda-forge, nodefaults]\ndependencies: [numpy>=2, {sel(win): pywin32}, {pip: [-r requirements.txt]}]",
         ] {
             assert_eq!(digest(text, LINUX), plain, "{text}");
         }
@@ -185,11 +185,11 @@ mod tests {
         let digests = [
             digest("dependencies: [numpy]", LINUX),
             digest("dependencies: [numpy]", WINDOWS),
-            digest("dependencies: [numpy, sel(win): pywin32]", WINDOWS),
+            digest("dependencies: [numpy, {sel(win): pywin32}]", WINDOWS),
             digest("dependencies: [numpy=2]", LINUX),
             digest("dependencies: [numpy]\nchannels: [file:///lab]", LINUX),
             digest("dependencies: [numpy]\nvariables: {A: 1}", LINUX),
-            digest("dependencies: [numpy, python, pip: [tqdm]]", LINUX),
+            digest("dependencies: [numpy, python, {pip: [tqdm]}]", LINUX),
             digest("dependencies: [numpy, python]", LINUX),
         ];
         assert_eq!(BTreeSet::from_iter(&digests).len(), digests.len());
@@ -205,9 +205,9 @@ mod tests {
             ("dependencies:\n  -numpy", "dependencies must be a list"),
             ("dependencies:\n  - numpy: 2", "\"numpy:\" is not a dependency"),
             ("dependencies: [--offline]", "\"--offline\" is not a conda package"),
-            ("dependencies: [pip: [-e .]]", "-e . is source code"),
-            ("dependencies: [pip: ['a @ git+https://example.org/a']]", "is source code"),
-            ("dependencies: [pip: [-r missing.txt]]", "missing.txt: cannot read the file"),
+            ("dependencies: [{pip: [-e .]}]", "-e . is source code"),
+            ("dependencies: [{pip: ['a @ git+https://example.org/a']}]", "is source code"),
+            ("dependencies: [{pip: [-r missing.txt]}]", "missing.txt: cannot read the file"),
         ] {
             let error = check(text).unwrap_err().to_string();
             assert!(error.contains("environment.yml: ") && error.contains(expected), "{text}: {error}");
