@@ -31,8 +31,7 @@ impl PlayedTask {
         let dir = TestDir::empty();
         for file in all(&reply, "file_info").into_iter().filter(|file| !file.contains("<xml_signature>")) {
             let name = format!("{DATA_FOLDER}/{PROJECT_FOLDER}/{}", first(file, "name"));
-            let url = [first(file, "download_url"), first(file, "url")].concat();
-            dir.write(&name, http::get(&url).body);
+            dir.write(&name, http::get(first(file, "url")).body);
             fs::set_permissions(dir.path(&name), Permissions::from_mode(0o755)).unwrap();
         }
         PlayedTask { dir, host, task, reply }

@@ -6,7 +6,7 @@ use super::tools::{MINGW, WINE};
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::symlink;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::sync::LazyLock;
 
@@ -57,7 +57,9 @@ impl Wine {
     fn command(&self, program: &str) -> Command {
         let mut command = Command::new(WINE.path.with_file_name(program));
         command.env_clear().env("LD_LIBRARY_PATH", &WINE.libraries);
-        command.envs(["WINEPREFIX", "HOME", "TMPDIR"].map(|name| (name, self.0.path(""))));
+        // Debian's Wine cannot find its server if `TMPDIR` ends with a slash.
+        let folder: PathBuf = self.0.path("").components().collect();
+        command.envs(["WINEPREFIX", "HOME", "TMPDIR"].map(|name| (name, &folder)));
         command.envs([("LANG", "C.UTF-8"), ("WINEDEBUG", "-all"), ("WINEDLLOVERRIDES", "wineboot.exe=d")]);
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
         command
@@ -68,9 +70,12 @@ impl Wine {
         task.fill_slot();
         let mut wine = self.command("wine64");
         wine.arg(self.0.path("client.exe")).args([task.main_program(), task.command_line()]);
+        wine.stderr(Stdio::inherit());
         let mut process =
             wine.current_dir(task.data_folder()).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        WindowsClient { answers: BufReader::new(process.stdout.take().unwrap()), process }
+        let mut client = WindowsClient { answers: BufReader::new(process.stdout.take().unwrap()), process };
+        client.order("status");
+        client
     }
 }
 
