@@ -251,7 +251,7 @@ fn a_numpy_script_is_suspended_restarted_and_aborted_in_its_windows_environment(
     let fixture = Fixture::new();
     let project = &fixture.project;
     project.write("main.py", NUMPY_SCRIPT);
-    project.write("env.yml", "channels: [conda-forge]\ndependencies: [python=3.12, numpy]\n");
+    project.write("env.yml", "channels: [conda-forge]\ndependencies: [python=3.11, numpy]\n");
     project.run("version add app main.py --env env.yml --platform windows --checkpoint state.npy");
     let mut task = fixture.submit("", &["é *"]);
     let mut client = fixture.start(&task);
