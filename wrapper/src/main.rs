@@ -26,7 +26,7 @@ fn main() {
         process::exit(exit::CANNOT_RUN);
     };
     let outcome = system::Client::attach().and_then(|client| supervisor::run(&config, &client));
-    archives::sweep();
+    archives::sweep_before_exit();
     process::exit(outcome.unwrap_or_else(|error| {
         eprintln!("wrapper: cannot run {}: {error}{}", config.program, system::start_error_hint(&error));
         exit::CANNOT_RUN

@@ -41,6 +41,16 @@ pub(super) fn walk(root: &Path, visit: &mut impl FnMut(&Path, &Metadata) -> io::
     Ok(())
 }
 
+/// Removes a file or a whole folder, which on some disks takes milliseconds for each file.
+pub(super) fn remove_in_steps(path: &Path, proceed: Proceed<'_>) -> io::Result<()> {
+    proceed()?;
+    if path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {
+        crate::system::make_folder_writable(path);
+        fs::read_dir(path)?.try_for_each(|entry| remove_in_steps(&entry?.path(), proceed))?;
+    }
+    crate::files::remove(path)
+}
+
 pub(super) use system::*;
 
 #[cfg(unix)]

@@ -16,16 +16,20 @@ use crate::slot::WORKING_FOLDER;
 use crate::system::Client;
 use bundle::BundleLayout;
 use control::{Control, Wish};
+use disk::Proceed;
 use muster_wrapper::WrapperConfig;
 use shared::{Adapt, SharedCopy};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::{Duration, Instant};
 use std::{env, io};
 use store::Store;
 
 /// Keeps the client's links to the version's archives for a resumed task, out of the program's sight.
 const LINKS_FOLDER: &str = "boinc_wrapper/links";
+/// Older clients fail a task whose wrapper is still running ten seconds after it has finished.
+const MAX_LAST_SWEEP: Duration = Duration::from_secs(3);
 const LIBRARY_PATH_VARIABLE: &str = "LD_LIBRARY_PATH";
 
 /// The shared copies that a task uses. None of them is removed while this value lives.
@@ -63,9 +67,9 @@ impl Archives {
     }
 
     fn set_up(config: &WrapperConfig, is_resumed: bool, control: &Control) -> io::Result<Archives> {
-        sweep();
         let task = Path::new(WORKING_FOLDER);
         let proceed = &|| control.proceed();
+        sweep(proceed);
         let obtain = |name: &Option<String>, adapt: Adapt| {
             let obtain = |name| obtain_shared(name, is_resumed, adapt, control).map_err(|error| failure(name, &error));
             name.as_deref().map(obtain).transpose()
@@ -107,10 +111,16 @@ impl Archives {
 
 /// Removes the shared copies that are no longer needed. The client keeps the wrapper in the project's folder, so this
 /// works even for a version that has no archive.
-pub(crate) fn sweep() {
+fn sweep(proceed: Proceed<'_>) {
     if let Some(project) = env::current_exe().ok().as_deref().and_then(Path::parent) {
-        Store::in_project(project).sweep();
+        Store::in_project(project).sweep(proceed);
     }
+}
+
+/// Sweeps for a short time, and leaves the rest to the next start.
+pub(crate) fn sweep_before_exit() {
+    let started = Instant::now();
+    sweep(&|| if started.elapsed() < MAX_LAST_SWEEP { Ok(()) } else { Err(io::ErrorKind::TimedOut.into()) });
 }
 
 fn obtain_shared(name: &str, is_resumed: bool, adapt: Adapt, control: &Control) -> io::Result<SharedCopy> {

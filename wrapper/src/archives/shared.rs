@@ -44,7 +44,7 @@ pub(super) fn obtain(archive: &Path, adapt: Adapt, control: &Control) -> io::Res
                 Some(listing) => return Ok(SharedCopy { root: copy.root.clone(), listing, _claim: claim }),
                 None => drop(claim),
             }
-            store.sweep();
+            store.sweep(&|| control.proceed());
             continue;
         }
         copies.retain(|copy| copy.busy_file().exists() && is_locked(&copy.claim_file()));
@@ -55,9 +55,7 @@ pub(super) fn obtain(archive: &Path, adapt: Adapt, control: &Control) -> io::Res
             let busy = open_lock(&copy.busy_file())?;
             let _ = busy.lock();
             drop(lock);
-            // The space of an attempt that was killed meanwhile may be needed.
-            store.sweep();
-            let listing = fill(&copy, archive, adapt, busy, control)?;
+            let listing = fill(&store, &copy, archive, adapt, busy, control)?;
             return Ok(SharedCopy { root: copy.root, listing, _claim: claim });
         }
         drop(lock);
@@ -79,7 +77,14 @@ fn verify(copy: &CopyPaths, control: &Control) -> io::Result<Option<Listing>> {
     }
 }
 
-fn fill(copy: &CopyPaths, archive: &Path, adapt: Adapt, busy: File, control: &Control) -> io::Result<Listing> {
+fn fill(
+    store: &Store,
+    copy: &CopyPaths,
+    archive: &Path,
+    adapt: Adapt,
+    busy: File,
+    control: &Control,
+) -> io::Result<Listing> {
     let proceed = &|| {
         if control.is_paused() {
             let _ = busy.unlock();
@@ -88,6 +93,8 @@ fn fill(copy: &CopyPaths, archive: &Path, adapt: Adapt, busy: File, control: &Co
         }
         control.check_stop()
     };
+    // The space of an attempt that was killed meanwhile may be needed.
+    store.sweep(proceed);
     unpack(archive, &copy.root, proceed)?;
     adapt(&copy.root)?;
     disk::walk(&copy.root, &mut |path, metadata| {

@@ -10,6 +10,7 @@
 //!
 //! The system releases the locks of a wrapper that dies, so nothing needs repair after a kill or a power cut.
 
+use super::disk::{Proceed, remove_in_steps};
 use crate::files::remove;
 use std::collections::HashSet;
 use std::fs::{self, File, TryLockError};
@@ -70,10 +71,10 @@ impl Store {
 
     /// Removes each copy that no task uses and that is incomplete, spoiled, a duplicate, or of an archive that the client
     /// has deleted. What cannot be removed now is left for the next sweep.
-    pub(super) fn sweep(&self) {
+    pub(super) fn sweep(&self, proceed: Proceed<'_>) {
         if self.folder.exists() {
             for (copy, claim) in self.give_up_copies().unwrap_or_default() {
-                let _ = self.remove_copy(&copy, claim);
+                let _ = self.remove_copy(&copy, claim, proceed);
             }
         }
     }
@@ -110,8 +111,8 @@ impl Store {
     }
 
     /// The store is not locked while the files are removed, which may take long.
-    fn remove_copy(&self, copy: &CopyPaths, claim: File) -> io::Result<()> {
-        remove(&copy.root)?;
+    fn remove_copy(&self, copy: &CopyPaths, claim: File, proceed: Proceed<'_>) -> io::Result<()> {
+        remove_in_steps(&copy.root, proceed)?;
         remove(&copy.manifest().with_extension("new"))?;
         let _lock = self.lock()?;
         drop(claim);
