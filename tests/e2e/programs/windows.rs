@@ -233,6 +233,9 @@ if sys.argv[2] == "orphan":
     beat("orphan")
 import numpy
 
+assert os.path.exists(os.environ["SSL_CERT_FILE"]), "OpenSSL's activation script sets this"
+assert subprocess.check_output(["pip", "--version"]).startswith(b"pip ")
+
 step, total = numpy.load("state.npy") if os.path.exists("state.npy") else (0, 0)
 print("started after step", int(step), "on", sys.platform, sys.argv[2], flush=True)
 while step < 5:

@@ -60,7 +60,9 @@ impl Wine {
         // Debian's Wine cannot find its server if `TMPDIR` ends with a slash.
         let folder: PathBuf = self.0.path("").components().collect();
         command.envs(["WINEPREFIX", "HOME", "TMPDIR"].map(|name| (name, &folder)));
-        command.envs([("LANG", "C.UTF-8"), ("WINEDEBUG", "-all"), ("WINEDLLOVERRIDES", "wineboot.exe=d")]);
+        // Wine's C library lacks functions that numpy calls, so a program gets the one beside it, if there is one.
+        let overrides = "wineboot.exe=d;ucrtbase=n,b";
+        command.envs([("LANG", "C.UTF-8"), ("WINEDEBUG", "-all"), ("WINEDLLOVERRIDES", overrides)]);
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
         command
     }
