@@ -107,7 +107,11 @@ impl Micromamba {
         }
         let folders = self.unpacked_packages();
         let folder = |record: &Record| {
-            folders.get(&record.url).cloned().with_context(|| format!("micromamba has not unpacked {}", record.url))
+            let by_digest = record.md5.as_ref().and_then(|md5| folders.get(md5));
+            by_digest
+                .or(folders.get(&record.url))
+                .cloned()
+                .with_context(|| format!("micromamba has not unpacked {}", record.url))
         };
         records.iter().map(folder).collect()
     }
@@ -136,7 +140,8 @@ impl Micromamba {
         command
     }
 
-    /// Returns the folders of the unpacked packages by their URLs. Their depth differs between micromamba's releases.
+    /// Returns the folders of the unpacked packages by their URLs, and by their MD5 digests, because a channel's password
+    /// or mirror may change a URL. The folders' depth differs between micromamba's releases.
     fn unpacked_packages(&self) -> HashMap<String, PathBuf> {
         let mut folders = HashMap::new();
         let mut walk = WalkDir::new(self.root.join("pkgs")).into_iter();
@@ -144,7 +149,9 @@ impl Micromamba {
             let Ok(entry) = entry else { continue };
             let Ok(record) = fs::read(entry.path().join("info/repodata_record.json")) else { continue };
             let record: serde_json::Value = serde_json::from_slice(&record).unwrap_or_default();
-            folders.extend(record["url"].as_str().map(|url| (url.to_owned(), entry.into_path())));
+            let keys =
+                ["url", "md5"].into_iter().filter_map(|field| record[field].as_str()).filter(|key| !key.is_empty());
+            folders.extend(keys.map(|key| (key.to_owned(), entry.path().to_owned())));
             walk.skip_current_dir();
         }
         folders
