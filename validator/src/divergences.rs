@@ -1,7 +1,7 @@
 //! Remembers where an app's answers could not be checked: between which kinds of version, and for which accounts.
 //!
-//! Each count rises with an unverified instance and is halved by a confirmed one. The counts are stored as JSON, so
-//! their keys are part of the stored format.
+//! A pair's count rises with a job on which its kinds differ, and an account's with an unverified instance. Each
+//! agreement halves a count. The counts are stored as JSON, so their keys are part of the stored format.
 
 use crate::{Assignment, VersionKind};
 use muster_protocol::{Time, UserId};

@@ -17,6 +17,10 @@ const UNPROVEN: &str = "unproven";
 const KIND: &str = "kind";
 /// How many of the latest callers are searched for those that have had a kind of version.
 const MAX_HOSTS_SEARCHED: usize = 8192;
+/// Selects up to `$3` hosts that have called since the time `$2`, whose hour is `$1`. The most recent hour comes first.
+pub(super) const LATEST_CALLERS: &str = "SELECT id FROM hosts
+    WHERE contacted_hour > 0 AND contacted_hour >= $1 AND contacted_at >= $2
+    ORDER BY contacted_hour DESC, id DESC LIMIT $3";
 
 /// Returns the value of `hosts.contacted_hour` for a time.
 pub(crate) fn hour_of(time: Time) -> i64 {
@@ -55,10 +59,8 @@ impl Session {
     /// Returns hosts that have called since `since` and may be able to run a kind of version. Those that have had such
     /// a version come first, so that a rare platform is found among many hosts.
     async fn active_hosts_for_kind(&mut self, kind: VersionKind, since: Time, limit: usize) -> Result<Vec<HostId>> {
-        let latest = "SELECT id FROM hosts WHERE contacted_hour > 0 AND contacted_hour >= $1 AND contacted_at >= $2
-            ORDER BY contacted_hour DESC, id DESC LIMIT $3";
         let experienced = format!(
-            "SELECT id FROM ({latest}) AS latest WHERE EXISTS (
+            "SELECT id FROM ({LATEST_CALLERS}) AS latest WHERE EXISTS (
                 SELECT 1 FROM records CROSS JOIN versions CROSS JOIN versions AS kinds
                 WHERE records.host_id = latest.id AND versions.id = records.version_id AND kinds.id = $4
                     AND (versions.app_id, versions.platform, versions.plan_class)
@@ -67,7 +69,7 @@ impl Session {
         );
         let hour = hour_of(since);
         let mut rows = self.query(&experienced, params![hour, since, MAX_HOSTS_SEARCHED, kind.0, limit / 2]).await?;
-        rows.extend(self.query(latest, params![hour, since, limit / 2]).await?);
+        rows.extend(self.query(LATEST_CALLERS, params![hour, since, limit / 2]).await?);
         let mut hosts = rows.iter().map(|row| row.get("id")).collect::<Result<Vec<HostId>>>()?;
         let mut seen = HashSet::new();
         hosts.retain(|&host| seen.insert(host));

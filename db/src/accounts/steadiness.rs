@@ -1,6 +1,6 @@
 //! Provides what the scheduler needs to leave long jobs to the hosts that stay on.
 
-use super::separation::hour_of;
+use super::separation::{LATEST_CALLERS, hour_of};
 use crate::driver::{Row, RowSet, params};
 use crate::{Result, Session};
 use muster_protocol::{BatchId, HostId, Time};
@@ -10,9 +10,8 @@ use std::collections::HashMap;
 impl Session {
     /// Returns hosts that have called since `since`, the most recent hour first.
     pub async fn recently_active_hosts(&mut self, since: Time, limit: usize) -> Result<Vec<HostId>> {
-        let find = "SELECT id FROM hosts WHERE contacted_hour > 0 AND contacted_hour >= $1 AND contacted_at >= $2
-            ORDER BY contacted_hour DESC, id DESC LIMIT $3";
-        self.query(find, params![hour_of(since), since, limit]).await?.iter().map(|row| row.get("id")).collect()
+        let rows = self.query(LATEST_CALLERS, params![hour_of(since), since, limit]).await?;
+        rows.iter().map(|row| row.get("id")).collect()
     }
 
     /// Summarises the instances that each host has in progress, batch by batch.

@@ -92,8 +92,8 @@ async fn explain(
 
 /// Returns a label that distinguishes the queue from the other queues of its batch.
 pub fn queue_label(apps: &BTreeMap<AppId, App>, queue: &Queue) -> String {
-    let committed =
-        apps.get(&queue.app).and_then(|app| app.versions.iter().find(|version| Some(version.id) == queue.lane.version));
+    let app = apps.get(&queue.app);
+    let committed = app.and_then(|app| app.versions.iter().find(|version| Some(version.id) == queue.lane.version));
     let attributes = &queue.attributes;
     let lane = queue.lane;
     let target = attributes.target.map(|target| match target {
@@ -109,6 +109,7 @@ pub fn queue_label(apps: &BTreeMap<AppId, App>, queue: &Queue) -> String {
         attributes.pinned_version.map(|number| format!("pinned to {number}")),
         committed.map(|version| format!("bound to {} {}", version.number, version.plan_class).trim_end().into()),
         lane.class.map(|class| format!("bound to redundancy class {class}")),
+        app.zip(lane.kind).map(|(app, kind)| format!("preferably for {}", app.kind_name(Some(kind)))),
         attributes.size_class.map(|class| format!("size class {class}")),
         (!attributes.keywords.is_empty()).then(|| counted(attributes.keywords.len() as u64, "keyword")),
     ];

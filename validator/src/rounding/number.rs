@@ -6,8 +6,8 @@ use super::Likeness;
 const ROUNDED_FRACTION: f64 = 1e-12;
 /// From this many significant digits on, the last one may have been rounded the other way.
 const MIN_DIGITS_TO_ROUND: usize = 10;
-/// No hardware type has more significant digits, so a longer number comes from exact arithmetic.
-const MAX_DIGITS_TO_ROUND: usize = 21;
+/// This many significant digits identify a double. Older Windows libraries print zeros for any further ones.
+const DOUBLE_DIGITS: usize = 17;
 /// A longer number is compared as text.
 const MAX_NUMBER_BYTES: usize = 48;
 /// From here on every double is a whole number, so being one says nothing.
@@ -50,8 +50,9 @@ fn decimal_length(text: &[u8]) -> Option<usize> {
     let whole = digit_count(text);
     let fraction = text[whole..].strip_prefix(b".").map_or(0, digit_count);
     let mantissa = whole + usize::from(fraction > 0) + fraction;
-    // Without a point or a sign, as in `12e45`, the letter is more likely a hexadecimal digit.
-    (mantissa > 0).then(|| mantissa + exponent_length(&text[mantissa..], fraction == 0))
+    // Without a point, C prints only the form `1e-05`. In `1e45` or `12e-45` the letter may be a hexadecimal digit.
+    let exponent = if fraction > 0 || whole == 1 { exponent_length(&text[mantissa..], fraction == 0) } else { 0 };
+    (mantissa > 0).then_some(mantissa + exponent)
 }
 
 fn exponent_length(text: &[u8], needs_sign: bool) -> usize {
@@ -78,6 +79,8 @@ struct Real {
     significant_digits: usize,
     /// The value of one unit in the last place that is written.
     last_place: f64,
+    /// The number seems to come from exact arithmetic, as a huge count or twenty digits of pi do.
+    is_exact: bool,
 }
 
 impl Real {
@@ -86,18 +89,27 @@ impl Real {
         let unsigned = &text[sign_length(text)..];
         let sign = if text.starts_with(b"-") { -1.0 } else { 1.0 };
         if let Some((_, value)) = non_finite_at(unsigned) {
-            return Some(Real { value: sign * value, significant_digits: 0, last_place: 0.0 });
+            return Some(Real { value: sign * value, significant_digits: 0, last_place: 0.0, is_exact: false });
         }
         let unsigned = str::from_utf8(unsigned).ok()?;
-        let (mantissa, exponent) = unsigned.split_once(['e', 'E', 'd', 'D']).unwrap_or((unsigned, "0"));
+        let with_exponent = unsigned.split_once(['e', 'E', 'd', 'D']);
+        let (mantissa, exponent) = with_exponent.unwrap_or((unsigned, "0"));
         let exponent: i16 = exponent.parse().ok()?;
         let value: f64 = format!("{mantissa}e{exponent}").parse().ok()?;
         let decimals = mantissa.split_once('.').map_or(0, |(_, fraction)| fraction.len());
-        let significant_digits = mantissa.trim_start_matches(['0', '.']).bytes().filter(u8::is_ascii_digit).count();
+        let digits = mantissa.trim_start_matches(['0', '.']).replace('.', "");
         let last_place = 10f64.powi(i32::from(exponent) - decimals as i32);
-        let is_in_range = value.is_normal() || significant_digits == 0;
-        is_in_range.then_some(Real { value: sign * value, significant_digits, last_place })
+        let is_huge_count = with_exponent.is_none() && value >= MAX_EXACT_INTEGER;
+        let is_exact = is_huge_count || !are_digits_of(&digits, value);
+        let is_in_range = value.is_normal() || digits.is_empty();
+        is_in_range.then_some(Real { value: sign * value, significant_digits: digits.len(), last_place, is_exact })
     }
+}
+
+/// Whether a C library could have printed these significant digits for the double that is nearest to them.
+fn are_digits_of(digits: &str, value: f64) -> bool {
+    digits.trim_end_matches('0').len() <= DOUBLE_DIGITS
+        || format!("{value:.*e}", digits.len() - 1).replace('.', "").starts_with(digits)
 }
 
 /// Compares two numbers that [`length_at`] found and that are spelt differently.
@@ -113,10 +125,13 @@ pub(super) fn compare_spellings(one: &[u8], other: &[u8]) -> Likeness {
     // Half a unit more allows for the error of the subtraction.
     let slack = if digits >= MIN_DIGITS_TO_ROUND { 1.5 * last_place } else { 0.0 };
     let likeness = compare_values(first.value, second.value, slack);
+    // A whole number must stay one for whoever reads the output.
+    let is_exact = is_whole(one) || is_whole(other) || first.is_exact || second.is_exact;
+    // A new plus sign could replace a blank.
     let gains_plus = first.value.is_normal() && one.starts_with(b"+") != other.starts_with(b"+");
-    // A whole number must stay one for whoever reads the output, and a new plus sign could replace a blank.
-    let must_be_exact = is_whole(one) || is_whole(other) || gains_plus || digits > MAX_DIGITS_TO_ROUND;
-    if must_be_exact { likeness.max(Likeness::Close) } else { likeness }
+    // No platform adds zeros to a short number, and `3.1` and `3.10` may be two versions or codes.
+    let gains_zeros = digits < MIN_DIGITS_TO_ROUND && first.last_place != second.last_place;
+    if is_exact || gains_plus || gains_zeros { likeness.max(Likeness::Close) } else { likeness }
 }
 
 /// Compares two values whose bits or spellings differ. A difference of up to `slack` also counts as rounding.
@@ -129,8 +144,10 @@ pub(super) fn compare_values(one: f64, other: f64, slack: f64) -> Likeness {
     }
     let difference = (one - other).abs();
     let magnitude = one.abs().max(other.abs());
-    let are_counts = one.fract() == 0.0 && other.fract() == 0.0 && magnitude <= MAX_EXACT_INTEGER;
-    if !are_counts && difference <= slack.max(ROUNDED_FRACTION * magnitude) {
+    // A whole value may be a count, so the other value must round to it.
+    let may_be_count = |value: f64| value.fract() == 0.0 && value.abs() <= MAX_EXACT_INTEGER;
+    let is_miscount = (may_be_count(one) || may_be_count(other)) && difference >= 0.5;
+    if !is_miscount && difference <= slack.max(ROUNDED_FRACTION * magnitude) {
         return Likeness::Rounded;
     }
     let near_miss =

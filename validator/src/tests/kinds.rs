@@ -118,6 +118,14 @@ fn kinds_diverge_after_four_jobs_and_converge_after_two() {
 }
 
 #[test]
+fn kinds_diverge_even_if_no_further_host_settles_their_jobs() {
+    let divergences = |answers, count| after_jobs(answers, count, CreditStatistics::default()).divergences;
+    let pairs = |count| divergences("L=1 G=2", count).diverging_pairs().count();
+    assert_eq!([3, 4].map(pairs), [0, 1]);
+    assert!(divergences("W=1 L=2 W=2", 8).is_empty());
+}
+
+#[test]
 fn an_account_that_keeps_differing_is_doubted_and_then_rationed() {
     let standing = |answers: &str, count| {
         let divergences = after_jobs(answers, count, CreditStatistics::default()).divergences;
