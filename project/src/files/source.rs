@@ -154,7 +154,7 @@ impl NamedFile {
                 "the folder {0} needs a name in the task's folder; give it one with NAME={0}",
                 path.display()
             );
-            let tree = Tree::read(path)?;
+            let tree = Tree::read_given(path)?;
             tree.check_names_in(&self.name, None)?;
             self.source = tree.pack(ArchiveRole::Folder, None)?;
         }

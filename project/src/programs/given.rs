@@ -46,8 +46,18 @@ fn read_files(spec: &ProgramSpec, wrapper_kind: WrapperKind) -> Result<(Program,
     if let (None, Some(NamedFile { source: FileSource::Path(path), .. })) = (&spec.bundle, files.first()) {
         ensure!(!path.is_dir(), Invalid, "{0} is a folder; send it with --bundle {0} --run PROGRAM", path.display());
     }
+    for file in &files {
+        if let FileSource::Path(path) = &file.source {
+            ensure!(
+                !path.is_dir(),
+                Invalid,
+                "{} is a folder; put it in one folder with the program, and send that with --bundle DIR --run PROGRAM",
+                path.display()
+            );
+        }
+    }
     files.iter().try_for_each(|file| file.check("file"))?;
-    let tree = spec.bundle.as_deref().map(Tree::read).transpose()?;
+    let tree = spec.bundle.as_deref().map(Tree::read_given).transpose()?;
     if let Some(command) = spec.command(tree.as_ref()) {
         return Ok((Program::command(command), Contents::read(files, tree)?));
     }

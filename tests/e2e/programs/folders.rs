@@ -115,6 +115,20 @@ fn folders_are_submitted_alike_from_here_and_from_afar() {
 }
 
 #[test]
+fn a_working_copy_is_sent_without_its_history_or_secrets() {
+    let project = Project::with_app(Backend::Sqlite);
+    project.write_script("code/run", "echo sent $(find . -name .git -o -name .env -o -name kept | sort) end >&2");
+    ["code/.git/config", "code/.env", "code/kept"].iter().for_each(|name| project.write(name, ""));
+    for line in ["version add app --bundle code --run run", "submit --app app --input code"] {
+        assert_mentions(&project.refusal(line), &["code/.env seems to hold a password", "code/.musterignore"]);
+    }
+    project.write("code/.musterignore", ".env\n");
+    project.run("version add app --bundle code --run run");
+    let tried = expect(project.command("try app --input code").env("TMPDIR", project.path("")), 0).0;
+    assert_mentions(&tried, &["sent ./code/kept ./kept end"]);
+}
+
+#[test]
 fn a_folder_needs_the_current_wrapper_and_names_that_every_host_can_hold() {
     let project = Project::with_app(Backend::Sqlite);
     ["good/a", "case/a", "case/A", "device/nul.txt", "leaving/a"].iter().for_each(|name| project.write(name, ""));

@@ -8,7 +8,8 @@ use std::path::PathBuf;
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("program_source").args(["bundle", "environment"]).multiple(true))]
 pub(crate) struct ProgramOptions {
-    /// Send this whole folder, with its permissions and links, and run the program that --run names; implies --wrap
+    /// Send this folder, with its permissions and links but without .git and what its .musterignore lists, and run the
+    /// program that --run names; implies --wrap
     #[arg(long, value_name = "DIR")]
     pub(crate) bundle: Option<PathBuf>,
     /// The program's path in the folder of --bundle, such as bin/fold, or a command of the environment of --env

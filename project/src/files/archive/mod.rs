@@ -4,6 +4,7 @@
 mod names;
 mod packing;
 mod reading;
+mod selection;
 #[cfg(test)]
 mod tests;
 mod uploaded;

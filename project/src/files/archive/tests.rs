@@ -88,6 +88,44 @@ fn what_no_host_could_use_is_refused_by_name() {
     }
 }
 
+fn read_given(script: &str) -> Result<String, String> {
+    let folder = make(script);
+    let tree = Tree::read_given(&folder.path().join("tree")).map_err(|error| error.to_string())?;
+    Ok(Vec::from_iter(tree.files().map(|(name, _)| name)).join(" "))
+}
+
+#[test]
+fn a_users_folder_is_sent_without_its_history_and_what_it_ignores() {
+    let files = "mkdir -p .git d/.svn d/out .venv; touch .git/c d/.svn/e d/.git d/out/f d/a.log a.log out .Rprofile";
+    assert_eq!(
+        read_given(&format!("{files}; touch .env.example")).unwrap(),
+        ".Rprofile .env.example a.log d/a.log d/out/f out"
+    );
+    let files = format!("{files}; touch .env d/.env; ln -s /bin/sh .venv/python; ln -s .. d/up");
+    for (lines, expected) in [
+        (r"\357\273\277.env\r\n# Results\r\n\r\n.venv \r\nout/\r\n*.log", ".Rprofile out"),
+        (r".*\n!/.env\n./a.log\nd/*\n!d/a.log", ".env d/a.log out"),
+        (r".env\n.venv\nd\n!.git", ".Rprofile .git/c a.log out"),
+    ] {
+        assert_eq!(read_given(&format!("{files}; printf '{lines}' > .musterignore")).unwrap(), expected, "{lines}");
+    }
+}
+
+#[test]
+fn a_secret_in_a_users_folder_is_refused() {
+    for (script, message) in [
+        ("mkdir d; touch d/.env.local", "add the line d/.env.local to"),
+        ("mkdir .aws", "tree/.aws seems to hold a password"),
+        ("echo '-----BEGIN OPENSSH PRIVATE KEY-----' > deploy", "tree/deploy seems"),
+        (r#"printf %s '{"key": "-----BEGIN PRIVATE KEY-----\nMII"}' > account.json"#, "tree/account.json seems"),
+        ("touch .env; ln -s .env l; echo .env > .musterignore", "tree/l leads to .env, which is not sent"),
+        ("echo 'a[' > .musterignore", "\"a[\" is not a pattern"),
+    ] {
+        let refusal = read_given(script).unwrap_err();
+        assert!(refusal.contains(message), "{refusal}");
+    }
+}
+
 #[test]
 fn a_name_is_refused_only_for_the_platforms_that_cannot_hold_it() {
     let long = "d".repeat(120);
