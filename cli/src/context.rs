@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use muster_db::{Batch, Submitter};
 use muster_project::Project;
 use muster_project::error::ProjectError;
+use muster_project::folder::Keys;
 use muster_project::operations::{find_batch, find_submitter};
 use muster_protocol::{BatchId, MasterUrl};
 use std::path::{Path, PathBuf};
@@ -33,7 +34,7 @@ impl Context {
 
     /// Whether a project on this machine is named, or the current folder is one.
     pub(crate) fn has_local_project(&self) -> bool {
-        self.server.is_none() && (self.folder != Path::new(".") || Path::new(muster_config::CONFIG_FILE).exists())
+        self.server.is_none() && (self.folder != Path::new(".") || is_in_project())
     }
 
     pub(crate) async fn project(&self) -> Result<&Arc<Project>, ProjectError> {
@@ -87,6 +88,13 @@ impl Context {
             project.database.close().await;
         }
     }
+}
+
+/// Whether the current folder is a project's, even a damaged one. A scientist's program may have a `config.xml` too.
+fn is_in_project() -> bool {
+    let config = Path::new(muster_config::CONFIG_FILE);
+    let has_keys = config.exists() && Keys::folder(Path::new(".")).is_dir();
+    has_keys || std::fs::read_to_string(config).is_ok_and(|text| text.contains("<boinc>"))
 }
 
 pub(crate) fn command_prefix_for(folder: &Path) -> String {

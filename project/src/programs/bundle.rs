@@ -51,7 +51,7 @@ pub(super) fn candidates(tree: &Tree, wanted: &str) -> String {
 }
 
 /// Fails if a file of the tree has a name that the client uses, or collides with one of the `others` in a task's folder.
-pub(super) fn check_no_collision<'a>(tree: &Tree, others: impl Iterator<Item = &'a str>) -> Result<()> {
+pub(super) fn check_no_collision<'a>(tree: &Tree, others: impl Iterator<Item = &'a str>, advice: &str) -> Result<()> {
     let mut taken = HashMap::new();
     for (name, _) in tree.files() {
         let top = name.split('/').next().unwrap_or_default();
@@ -65,7 +65,7 @@ pub(super) fn check_no_collision<'a>(tree: &Tree, others: impl Iterator<Item = &
         let as_folder = format!("{lower}/");
         let below = || taken.iter().filter(|(name, _)| name.starts_with(&as_folder)).map(|(_, name)| name).min();
         if let Some(name) = prefixes.find_map(|prefix| taken.get(prefix)).or_else(below) {
-            bail!(Invalid, "{other:?} would collide with the bundle's {name:?} in a task's folder; rename one");
+            bail!(Invalid, "{other:?} would collide with the bundle's {name:?} in a task's folder; {advice}");
         }
     }
     Ok(())

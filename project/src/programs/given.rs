@@ -96,8 +96,12 @@ fn checked_checkpoints(spec: &ProgramSpec, contents: &Contents) -> Result<Vec<St
     for name in &checkpoints {
         check_input_name(name).map_err(|reason| Invalid(format!("in --checkpoint, {reason}")))?;
     }
-    let names = || contents.files.iter().map(|file| &file.name).chain(&checkpoints).map(String::as_str);
-    check_distinct_file_names(names())?;
-    contents.bundle.iter().try_for_each(|tree| bundle::check_no_collision(tree, names()))?;
+    let names = contents.files.iter().map(|file| &file.name).chain(&checkpoints).map(String::as_str);
+    check_distinct_file_names(names)?;
+    if let Some(tree) = &contents.bundle {
+        bundle::check_no_collision(tree, contents.files.iter().map(|file| file.name.as_str()), "rename one")?;
+        let advice = "if that is a checkpoint from your own run, delete it or list it in the bundle's .musterignore";
+        bundle::check_no_collision(tree, checkpoints.iter().map(String::as_str), advice)?;
+    }
     Ok(checkpoints)
 }

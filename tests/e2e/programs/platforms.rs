@@ -146,7 +146,7 @@ fn a_bundle_takes_its_platform_from_the_file_that_is_run() {
         ("--bundle tool --run bin/fold.text", &["not executable", "chmod +x", "bin/fold"]),
         ("--bundle tool --run bin/fold --platform linux,macos", &["differ only in case"]),
         ("--bundle tool --run bin/fold bin=run.sh", &["collide"]),
-        ("--bundle tool --run bin/fold --checkpoint bin/fold", &["collide"]),
+        ("--bundle tool --run bin/fold --checkpoint bin/fold", &["collide", "from your own run"]),
         ("--bundle win --run bare", &["rename it to bare.exe"]),
         ("--bundle kept --run boinc_start", &["keeps the name"]),
     ] {

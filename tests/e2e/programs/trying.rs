@@ -344,3 +344,12 @@ fn a_new_program_needs_no_project_and_its_printed_commands_add_and_submit_it() {
     assert_mentions(&refusal, &["there is no file absent", "-C DIR"]);
     assert!(scratch_entries(&project).iter().all(|name| name.starts_with("muster-try-")));
 }
+
+#[test]
+fn a_programs_own_config_file_is_not_taken_for_a_projects() {
+    let dir = TestDir::empty();
+    dir.write("config.xml", "<steps>7</steps>");
+    dir.write_script("fold", "cat config.xml > out");
+    let mut command = try_command(&dir, "fold config.xml");
+    assert_mentions(&expect(command.env_remove("MUSTER_PROJECT"), 0).0, &["<steps>7</steps>"]);
+}

@@ -60,6 +60,13 @@ impl Recipe {
             Invalid(format!("line {line} is not valid YAML: {}; check the indentation and the colons", error.info()))
         })?;
         let document = documents.first().unwrap_or(&Yaml::Null);
+        ensure!(
+            document.as_str().is_none() || file.extension().is_none_or(|extension| extension != "txt"),
+            Invalid,
+            "it seems to be pip's list of packages; to use it, write an environment.yml beside it:\n\
+             dependencies:\n  - python=3.13\n  - pip:\n    - -r {}",
+            file.file_name().unwrap_or_default().display()
+        );
         for key in document.as_hash().into_iter().flat_map(|keys| keys.keys()).filter_map(Yaml::as_str) {
             if let Some(known) = closest_match(key, KEYS).filter(|known| *known != key) {
                 bail!(Invalid, "an environment file has no key {key}; did you mean {known}?");
@@ -193,6 +200,12 @@ mod tests {
             digest("dependencies: [numpy, python]", LINUX),
         ];
         assert_eq!(BTreeSet::from_iter(&digests).len(), digests.len());
+    }
+
+    #[test]
+    fn pips_list_gets_the_file_that_uses_it() {
+        let error = Recipe::parse(Path::new("code/requirements.txt"), "numpy>=2\nscipy\n").unwrap_err().to_string();
+        assert!(error.ends_with("- pip:\n    - -r requirements.txt"), "{error}");
     }
 
     #[test]
