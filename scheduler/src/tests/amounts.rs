@@ -73,8 +73,8 @@ fn a_versions_archive_needs_disk_space_once_for_each_host() {
     let file = Download { size: 1 << 30, archive: Some(archive.into()), ..file("environment") };
     let package = Arc::make_mut(&mut world.version(1).package);
     package.extras.push(SignedFile { file, signature: String::new(), executable: false });
-    // The project reserves 2.5 GiB.
-    let with_room = |gibibytes: u64| idle_host(4, 0).info("d_free", (gibibytes << 30) + (5 << 29));
+    // One GiB is kept free.
+    let with_room = |gibibytes: u64| idle_host(4, 0).info("d_free", (gibibytes + 1) << 30);
     assert_mentions(&world.check(&with_room(3)), &["4.0 GiB of disk"]);
     assert_eq!(world.count(&with_room(5)), 2);
     assert_eq!(world.count(&with_room(2)), 2);

@@ -160,7 +160,7 @@ fn a_bad_upload_is_refused() {
     let doubling = "mkdir d0; echo > d0/a; for n in $(seq 40); do mkdir d$n; ln -s ../d$((n-1)) d$n/a; ln -s ../d$((n-1)) d$n/b; done";
     for (script, message) in [
         ("echo text > ../upload", "not a whole gzipped tar file"),
-        ("seq 100000 > a; tar czf - a | head -c 9999 > ../upload", "not a whole gzipped tar file"),
+        ("seq 100000 > a; tar czf whole a; head -c 9999 whole > ../upload", "not a whole gzipped tar file"),
         ("touch ../a; tar czPf ../upload ../a", "not a path inside"),
         ("ln -s /etc l; tar czf ../upload l", "leads out of the folder"),
         ("touch a; ln a b; tar czf ../upload a b", "--hard-dereference"),
