@@ -1,7 +1,8 @@
 //! Notices the checkpoints that the program writes, and makes its folder survive a restart or a power cut.
 //!
-//! A checkpoint counts only once it is *saved*: the whole working folder has been written to the disk, and then a
-//! record. The whole folder is needed because a resumed program also relies on the outputs that it has begun.
+//! A checkpoint counts only once it is *saved*: the wrapper's whole folder has been written to the disk, and then a
+//! record. A resumed start also relies on the outputs that the program has begun, on its temporary files, and on the
+//! links to the version's archives.
 
 use crate::slot::{CHECKPOINT_RECORD, SECOND_ATTEMPT_MARKER, WORKING_FOLDER, WRAPPER_FOLDER};
 use crate::{files, init_data, system};
@@ -160,7 +161,7 @@ impl Checkpoints {
     /// Returns whether the checkpoint has been saved. A failure is no reason to end the program.
     fn save(&mut self, run_seconds: f64, is_finished: bool, time_limit: Duration) -> bool {
         let cpu_seconds = self.total_cpu_seconds(run_seconds).max(self.saved_cpu_seconds + MIN_CPU_STEP_SECONDS);
-        let is_saved = self.sync_working_folder(time_limit) && SavedRun { cpu_seconds, is_finished }.write().is_ok();
+        let is_saved = self.sync_wrapper_folder(time_limit) && SavedRun { cpu_seconds, is_finished }.write().is_ok();
         if is_saved {
             self.saved_cpu_seconds = cpu_seconds;
         }
@@ -168,11 +169,11 @@ impl Checkpoints {
     }
 
     /// Writes what has changed to the disk, and returns whether that is complete.
-    fn sync_working_folder(&mut self, time_limit: Duration) -> bool {
+    fn sync_wrapper_folder(&mut self, time_limit: Duration) -> bool {
         let earlier = std::mem::take(&mut self.synced);
         let mut time_on_new_files = Duration::ZERO;
         let mut is_complete = true;
-        files::walk(Path::new(WORKING_FOLDER), &mut |path, metadata| {
+        files::walk(Path::new(WRAPPER_FOLDER), &mut |path, metadata| {
             let state = FileState::of(metadata);
             let started = Instant::now();
             let is_synced = match earlier.get(path) {

@@ -44,7 +44,6 @@ const RESERVED_NAMES: [&str; 8] = [
     INIT_DATA_FILE,
     "stderr.txt",
 ];
-const NAMES_IGNORE_CASE: bool = cfg!(any(windows, target_os = "macos"));
 
 type FileSizes = BTreeMap<PathBuf, u64>;
 
@@ -57,7 +56,7 @@ impl Slot {
     /// Takes the lock, waiting for the wrapper of an earlier start, which may still be ending its program.
     pub(crate) fn lock() -> io::Result<Slot> {
         fs::create_dir_all(WRAPPER_FOLDER)?;
-        let lock = File::create(LOCK_FILE)?;
+        let lock = files::open_lock(Path::new(LOCK_FILE))?;
         // A file system without locks is no reason to fail the instance.
         let _ = lock.lock();
         Ok(Slot { _lock: lock })
@@ -97,7 +96,8 @@ impl Slot {
         Ok(true)
     }
 
-    /// Keeps the working folder as it is, and removes the client's fresh copies, which would count towards the disk limit.
+    /// Keeps the working folder as it is, and removes the client's fresh copies. Those would count towards the disk limit,
+    /// and could pass for outputs.
     pub(crate) fn prepare_to_resume(&self) -> io::Result<()> {
         instance_entries(".")?.iter().try_for_each(|name| remove(name))?;
         // The instance may have been given other GPUs.
@@ -112,9 +112,14 @@ impl Slot {
         remove(Path::new(TEMPORARY_FOLDER))
     }
 
-    /// Leaves the files of a run that has ended for good to the client, which deletes them.
+    /// Leaves the files of a run that has ended for good to the client, in a state in which it can delete them.
     pub(crate) fn abandon_work(&self) -> io::Result<()> {
         forget_checkpoint()?;
+        files::walk(Path::new(WRAPPER_FOLDER), &mut |path, metadata| {
+            if metadata.is_dir() {
+                system::make_folder_writable(path, metadata);
+            }
+        });
         system::rename_for_client(Path::new(WRAPPER_FOLDER));
         Ok(())
     }
@@ -124,17 +129,14 @@ impl Slot {
         self.abandon_work()?;
         File::create(RETURNED_MARKER)?;
         sync_folder(WRAPPER_FOLDER)?;
-        system::make_folder_writable(Path::new(WORKING_FOLDER));
         // The client then runs as another user, as it does on macOS, and the program may have made its outputs private.
         if init_data::field("using_sandbox").is_some_and(|value| value == "1") {
             files::walk(Path::new(WORKING_FOLDER), &mut system::make_readable_by_all);
         }
         for name in instance_entries(WORKING_FOLDER)? {
-            let path = Path::new(WORKING_FOLDER).join(&name);
-            system::make_folder_writable(&path);
             // A client that was restarted may have made a fresh copy already.
             remove(&name)?;
-            files::rename(&path, &name)?;
+            files::rename(&Path::new(WORKING_FOLDER).join(&name), &name)?;
         }
         Ok(())
     }
@@ -203,7 +205,7 @@ fn instance_entries(folder: &str) -> io::Result<Vec<PathBuf>> {
     names.retain(|name| {
         !RESERVED_NAMES
             .iter()
-            .any(|reserved| name == reserved || NAMES_IGNORE_CASE && name.eq_ignore_ascii_case(reserved))
+            .any(|reserved| name == reserved || system::NAMES_IGNORE_CASE && name.eq_ignore_ascii_case(reserved))
     });
     Ok(names.into_iter().map(PathBuf::from).collect())
 }

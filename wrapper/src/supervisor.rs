@@ -19,12 +19,18 @@ pub(crate) fn run(config: &WrapperConfig, client: &Client) -> io::Result<i32> {
     if client.is_gone() {
         return Ok(exit::RESTART_LATER);
     }
+    // An error fails the instance, and the client then empties the slot.
+    run_in_slot(&slot, config, channel, client).inspect_err(|_| _ = slot.abandon_work())
+}
+
+fn run_in_slot(slot: &Slot, config: &WrapperConfig, channel: Option<Channel>, client: &Client) -> io::Result<i32> {
     slot.end_earlier_start()?;
     let saved = SavedRun::find(&config.checkpoints);
     match saved {
         Some(SavedRun { is_finished: true, cpu_seconds }) => {
             channel.inspect(|channel| channel.report(cpu_seconds, cpu_seconds));
-            return succeed(&slot);
+            slot.prepare_to_resume()?;
+            return succeed(slot);
         }
         Some(_) => {
             eprintln!("wrapper: resuming from the program's checkpoint");
@@ -52,7 +58,7 @@ pub(crate) fn run(config: &WrapperConfig, client: &Client) -> io::Result<i32> {
     match reason {
         StopReason::Finished(status) => {
             capture.copy_to_stderr(status.success());
-            if status.success() { succeed(&slot) } else { fail(status, &slot, is_resumed) }
+            if status.success() { succeed(slot) } else { fail(status, slot, is_resumed) }
         }
         StopReason::Quit => {
             match SavedRun::find(&config.checkpoints) {

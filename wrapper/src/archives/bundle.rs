@@ -1,8 +1,10 @@
 //! Makes a bundle appear in the task's folder: real folders, private copies of the smaller files, and links to the rest.
 
-use super::disk::{self, Proceed};
+use super::disk;
 use super::shared::SharedCopy;
 use super::store::name_in_copy;
+use crate::files::Proceed;
+use crate::system;
 use muster_wrapper::listing::{Entry, Listing, join, link_text, parent};
 use muster_wrapper::{MAX_COPIED_BUNDLE_BYTES, PROGRESS_FILE, WrapperConfig};
 use std::collections::HashSet;
@@ -58,13 +60,14 @@ impl<'a> BundleLayout<'a> {
                 }
                 continue;
             }
-            if let Some(role) = self.role_of(&placed, is_folder).filter(|_| target != self.program) {
+            let is_real_folder = *entry == Entry::Folder && placed == name;
+            if let Some(role) = self.role_of(&placed, is_real_folder).filter(|_| target != self.program) {
                 eprintln!("wrapper: the bundle's {placed} is left out, because it has the name of {role}");
                 continue;
             }
             match entry {
-                _ if placed != name => disk::symlink(Path::new(&link_text(&placed, &target)), &path)?,
-                Entry::Link { target } => disk::symlink(Path::new(target), &path)?,
+                _ if placed != name => system::symlink(Path::new(&link_text(&placed, &target)), &path)?,
+                Entry::Link { target } => system::symlink(Path::new(target), &path)?,
                 Entry::File { .. } => self.place_file(name, &path, proceed)?,
                 Entry::Folder => {
                     fs::create_dir(&path)?;
@@ -75,19 +78,21 @@ impl<'a> BundleLayout<'a> {
         Ok(())
     }
 
-    fn role_of(&self, name: &str, is_folder: bool) -> Option<&'static str> {
+    /// Says what the task uses a name for, if the bundle must leave it free. A checkpoint keeps its folders, which will
+    /// be empty, but no link to a folder, through which the program would find old files.
+    fn role_of(&self, name: &str, is_real_folder: bool) -> Option<&'static str> {
         let name = fold_case(name);
         let mut upwards = name.match_indices('/').map(|(end, _)| &name[..end]).chain([name.as_str()]);
         if self.outputs.contains(&name) {
             Some("an output")
         } else {
-            (!is_folder && upwards.any(|path| self.checkpoints.contains(path))).then_some("a checkpoint")
+            (!is_real_folder && upwards.any(|path| self.checkpoints.contains(path))).then_some("a checkpoint")
         }
     }
 
     fn place_file(&self, name: &str, path: &Path, proceed: Proceed<'_>) -> io::Result<()> {
         let shared = self.copy.root.join(name);
-        if !self.copied.contains(name) && disk::link_shared(&shared, path).is_ok() {
+        if !self.copied.contains(name) && system::link_shared(&shared, path).is_ok() {
             return Ok(());
         }
         disk::copy(&shared, path, if name == self.program { OWNER_EXECUTES } else { 0 }, proceed)
@@ -105,7 +110,7 @@ impl<'a> BundleLayout<'a> {
                 // The link is replaced in one step, in case the wrapper is killed.
                 let draft = task.with_extension("link");
                 let _ = fs::remove_file(&draft);
-                disk::symlink(&self.copy.root.join(name), &draft)?;
+                system::symlink(&self.copy.root.join(name), &draft)?;
                 fs::rename(draft, path)?;
             }
             proceed()
@@ -115,7 +120,7 @@ impl<'a> BundleLayout<'a> {
     /// Keeps programs from writing to the linked files while the results are open, on a system that can.
     pub(super) fn hold_linked_files(&self) -> Vec<File> {
         let linked = self.copy.listing.iter().filter(|(name, _)| self.is_linked(name));
-        linked.filter_map(|(name, _)| disk::hold_against_writers(&self.copy.root.join(name))).collect()
+        linked.filter_map(|(name, _)| system::hold_against_writers(&self.copy.root.join(name))).collect()
     }
 
     fn is_linked(&self, name: &str) -> bool {
@@ -145,5 +150,5 @@ fn spellings(listing: &Listing, name: &str) -> [String; 2] {
 }
 
 fn fold_case(name: &str) -> String {
-    if cfg!(any(windows, target_os = "macos")) { name.to_lowercase() } else { name.into() }
+    if system::NAMES_IGNORE_CASE { name.to_lowercase() } else { name.into() }
 }

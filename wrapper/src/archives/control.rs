@@ -1,5 +1,6 @@
 //! Lets the supervisor pause or cancel the thread that unpacks archives.
 
+use crate::run::StopReason;
 use std::io;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
@@ -11,10 +12,10 @@ const POLL_INTERVAL: Duration = Duration::from_millis(50);
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// What the client wants of a task whose program has not started.
-pub(super) enum Wish<Reason> {
+pub(super) enum Wish {
     Run,
     Suspend,
-    Stop(Reason),
+    Stop(StopReason),
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -61,10 +62,10 @@ impl Control {
 
 /// Runs `work` on a thread of its own, and meanwhile does as `ask` says. Returns the reason if the task is stopped. The
 /// work's result is returned only while the task is not suspended.
-pub(super) fn supervise<T: Send + 'static, Reason>(
+pub(super) fn supervise<T: Send + 'static>(
     work: impl FnOnce(&Control) -> io::Result<T> + Send + 'static,
-    mut ask: impl FnMut() -> Wish<Reason>,
-) -> io::Result<Result<T, Reason>> {
+    mut ask: impl FnMut() -> Wish,
+) -> io::Result<Result<T, StopReason>> {
     let control = Arc::new(Control::default());
     let (sender, receiver) = mpsc::channel();
     let workers_control = control.clone();

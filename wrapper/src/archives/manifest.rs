@@ -1,6 +1,8 @@
 //! Describes a shared copy without reading its files, so that each start can tell cheaply whether it has changed.
 
-use super::disk::{self, Proceed};
+use super::disk;
+use crate::files::Proceed;
+use crate::system;
 use muster_wrapper::listing::{Entry, Listing};
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -26,14 +28,14 @@ impl Manifest {
             } else if metadata.is_symlink() {
                 (Entry::Link { target: fs::read_link(path)?.to_string_lossy().into_owned() }, String::new())
             } else {
-                (Entry::File { size: metadata.len() }, disk::change_stamp(metadata))
+                (Entry::File { size: metadata.len() }, system::change_stamp(metadata))
             };
             let state = match &entry {
                 Entry::Folder => "folder".into(),
                 Entry::File { size } => size.to_string(),
                 Entry::Link { target } => format!("{target:?}"),
             };
-            let _ = writeln!(manifest.text, "{name:?}\t{state} {:o} {stamp}", disk::access_stamp(metadata));
+            let _ = writeln!(manifest.text, "{name:?}\t{state} {:o} {stamp}", system::access_stamp(metadata));
             manifest.listing.add(&name, entry).map(drop).map_err(io::Error::other)
         })?;
         Ok(manifest)

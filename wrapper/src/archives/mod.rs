@@ -10,13 +10,12 @@ mod store;
 mod unpack;
 
 use crate::channel::{Channel, ControlRequest};
-use crate::files::{self, remove};
+use crate::files::{self, Proceed, remove};
 use crate::run::StopReason;
 use crate::slot::WORKING_FOLDER;
-use crate::system::Client;
+use crate::system::{self, Client};
 use bundle::BundleLayout;
 use control::{Control, Wish};
-use disk::Proceed;
 use muster_wrapper::WrapperConfig;
 use shared::{Adapt, SharedCopy};
 use std::fs::{self, File};
@@ -145,7 +144,7 @@ fn follow_link(link: &Path) -> io::Result<PathBuf> {
     let target = text.trim().strip_prefix("<soft_link>").and_then(|rest| rest.strip_suffix("</soft_link>"));
     let parts = target.map(Path::new).and_then(|target| target.parent().zip(target.file_name()));
     let (folder, name) = parts.ok_or_else(|| io::Error::other("the client gave no link to the archive"))?;
-    Ok(disk::full_path(folder)?.join(name))
+    Ok(system::full_path(folder)?.join(name))
 }
 
 fn failure(name: &str, error: &io::Error) -> io::Error {

@@ -3,9 +3,10 @@
 use super::control::Control;
 use super::disk;
 use super::manifest::Manifest;
-use super::store::{CopyPaths, Store, is_locked, open_lock};
+use super::store::{CopyPaths, Store, is_locked};
 use super::unpack::unpack;
-use crate::files::remove;
+use crate::files::{open_lock, remove};
+use crate::system;
 use muster_wrapper::listing::Listing;
 use std::fs::File;
 use std::io;
@@ -100,7 +101,7 @@ fn fill(
     disk::walk(&copy.root, &mut |path, metadata| {
         // Folders stay writable, or the client could not empty them when the volunteer leaves the project.
         if metadata.is_file() {
-            disk::make_read_only(path, metadata);
+            system::make_read_only(path, metadata);
         }
         proceed()
     })?;

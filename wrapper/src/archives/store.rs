@@ -10,8 +10,7 @@
 //!
 //! The system releases the locks of a wrapper that dies, so nothing needs repair after a kill or a power cut.
 
-use super::disk::{Proceed, remove_in_steps};
-use crate::files::remove;
+use crate::files::{Proceed, open_lock, remove, remove_in_steps};
 use std::collections::HashSet;
 use std::fs::{self, File, TryLockError};
 use std::io;
@@ -155,10 +154,6 @@ pub(super) fn name_in_copy(path: &Path) -> impl Iterator<Item = &Path> {
 /// Whether a process holds a lock on the file.
 pub(super) fn is_locked(path: &Path) -> bool {
     File::open(path).is_ok_and(|file| matches!(file.try_lock(), Err(TryLockError::WouldBlock)))
-}
-
-pub(super) fn open_lock(path: &Path) -> io::Result<File> {
-    File::options().read(true).write(true).create(true).truncate(false).open(path)
 }
 
 fn number_of(name: &str) -> Option<u32> {

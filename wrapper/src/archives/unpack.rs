@@ -1,7 +1,9 @@
 //! Unpacks an archive into a new folder. Links are made last, once all of them are known to stay inside it, so nothing
 //! is ever written through one.
 
-use super::disk::{self, Proceed};
+use super::disk;
+use crate::files::Proceed;
+use crate::system;
 use flate2::read::MultiGzDecoder;
 use muster_wrapper::listing::{Entry, Listing, parent};
 use std::fs::{self, File};
@@ -66,7 +68,7 @@ fn make_links(listing: &Listing, root: &Path, proceed: Proceed<'_>) -> io::Resul
     let mut unmade = Vec::new();
     for (name, entry) in listing.iter() {
         if let Entry::Link { target } = entry {
-            match disk::symlink(Path::new(target), &root.join(name)) {
+            match system::symlink(Path::new(target), &root.join(name)) {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => return Err(error),
                 Err(_) => unmade.push(name),
                 Ok(()) => {}

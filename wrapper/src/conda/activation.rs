@@ -51,7 +51,7 @@ fn run(prefix: &Path, scripts: &[PathBuf], variables: &Variables, home: &Path) -
     #[cfg(windows)]
     {
         use std::os::windows::process::CommandExt;
-        const CREATE_NO_WINDOW: u32 = 0x0800_0000;
+        use windows_sys::Win32::System::Threading::CREATE_NO_WINDOW;
         let calls: String = scripts.iter().map(|script| format!("call \"{}\" >nul & ", script.display())).collect();
         shell.raw_arg(format!("/d /u /s /c \"{calls}echo {SEPARATOR}& set\"")).creation_flags(CREATE_NO_WINDOW);
     }

@@ -5,7 +5,7 @@ mod prefix;
 mod relocate;
 mod variables;
 
-use crate::files::remove;
+use crate::files::{self, remove};
 use crate::slot::TEMPORARY_FOLDER;
 use crate::{environment, system};
 use muster_wrapper::conda_manifest::CondaManifest;
@@ -149,7 +149,7 @@ fn use_unix_line_ends(script: &Path) -> io::Result<()> {
         let draft = script.with_added_extension("muster");
         fs::write(&draft, new)?;
         fs::set_permissions(&draft, script.metadata()?.permissions())?;
-        fs::rename(draft, script)?;
+        files::rename(&draft, script)?;
     }
     Ok(())
 }

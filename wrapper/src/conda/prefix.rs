@@ -31,7 +31,6 @@ pub(super) fn of(folder: &Path) -> io::Result<String> {
 #[cfg(unix)]
 fn link_to(folder: &Path, base: &Path) -> io::Result<String> {
     use std::fs::{self, DirBuilder};
-    use std::hash::{DefaultHasher, Hash, Hasher};
     use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
 
     let user = rustix::process::geteuid().as_raw();
@@ -41,12 +40,17 @@ fn link_to(folder: &Path, base: &Path) -> io::Result<String> {
     if !metadata.is_dir() || metadata.uid() != user || metadata.mode() & 0o022 != 0 {
         return Err(io::Error::other(format!("another user can change {}", links.display())));
     }
-    let mut hasher = DefaultHasher::new();
-    folder.as_os_str().as_encoded_bytes().hash(&mut hasher);
-    let link = links.join(format!("{:016x}", hasher.finish()));
+    let link = links.join(format!("{:016x}", fnv1a(folder.as_os_str().as_encoded_bytes())));
     // Another task may make the link first.
     symlink(folder, &link).or_else(|error| fs::read_link(&link).map(drop).map_err(|_| error))?;
     Ok(link.to_string_lossy().into_owned())
+}
+
+/// The link's name is written into an environment that the wrappers of several versions share, so this hash must never
+/// change. The standard library's may.
+#[cfg(unix)]
+fn fnv1a(bytes: &[u8]) -> u64 {
+    bytes.iter().fold(0xcbf2_9ce4_8422_2325, |hash, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3))
 }
 
 #[cfg(all(test, unix))]
@@ -67,6 +71,7 @@ mod tests {
         let link = link_to(folder, base.path()).unwrap();
         assert_eq!(fs::read_link(&link).unwrap(), folder);
         assert_eq!(link_to(folder, base.path()).unwrap(), link);
+        assert!(link_to(Path::new("a"), base.path()).unwrap().ends_with("/af63dc4c8601ec8c"));
         assert_ne!(link_to(&folder.join("other"), base.path()).unwrap(), link);
         fs::set_permissions(Path::new(&link).parent().unwrap(), Permissions::from_mode(0o777)).unwrap();
         assert!(link_to(folder, base.path()).unwrap_err().to_string().starts_with("another user can change"));

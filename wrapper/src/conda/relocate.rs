@@ -1,5 +1,6 @@
 //! Writes an environment's real path into its files, in place of the placeholders that its packages were built with.
 
+use crate::files;
 use muster_wrapper::conda_manifest::{PrefixMode, Relocation};
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -29,7 +30,7 @@ pub(super) fn rewrite(folder: &Path, relocation: &Relocation, prefix: &str) -> i
     // The file may be read-only, so it is replaced. It gets a new modification time, which keeps Python from using a
     // .pyc file that still holds the placeholder.
     let permissions = path.metadata()?.permissions();
-    fs::remove_file(&path)?;
+    files::remove(&path)?;
     File::create(&path)?.write_all(&new)?;
     if cfg!(target_os = "macos") && new.starts_with(ARM64_MACH_O) {
         sign(&path)?;

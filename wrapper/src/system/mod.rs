@@ -1,4 +1,4 @@
-//! All that differs between operating systems. Each of the two folders provides the names that are listed here.
+//! The calls that differ between operating systems. Each of the two folders provides the names that are listed here.
 
 #[cfg(unix)]
 mod unix;
@@ -21,8 +21,14 @@ pub(crate) use this_system::launch::{
 pub(crate) use this_system::names::{rename_for_client, rename_for_program};
 pub(crate) use this_system::process_tree::{ProcessTree, kill_leftovers};
 pub(crate) use this_system::shared_memory::SharedMemory;
+pub(crate) use this_system::unpacked_files::{
+    access_stamp, change_stamp, full_path, hold_against_writers, link_shared, make_read_only, mode, symlink,
+    sync_file_system, with_mode,
+};
 
 use std::time::Duration;
+
+pub(crate) const NAMES_IGNORE_CASE: bool = cfg!(any(windows, target_os = "macos"));
 
 /// The polling interval. It is short compared with the one-second steps in which the client throttles an instance.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);

@@ -43,12 +43,13 @@ fn a_task_finds_the_bundle_with_its_inputs_and_without_old_outputs() {
         Link("alias", "data"),
         Link("latest", "alias/small"),
         Link("log", "data/big"),
+        Link("state/latest", "../data"),
     ]);
     host.download("libraries", &pack(&[File("libx.so", "library")]));
     host.download("folder", &pack(&[File("sub/f", "in"), Link("l", "sub/f")]));
     let script = "cat latest alias/other alias/mine data/small ${LD_LIBRARY_PATH%%:*}/libx.so in/put/l; readlink latest
         test -L data/big -a ! -L data/other -a ! -e result -a ! -e log -a ! -e data/old -a ! -e state/step -a -d state
-        test ! -e boinc_bundle -a ! -e boinc_libraries -a $(wc -c < alias/big) = 67108865
+        test ! -L state/latest -a ! -e boinc_bundle -a ! -e boinc_libraries -a $(wc -c < alias/big) = 67108865
         for file in result log data/other empty/new in/put/sub/f in/put/new; do echo new >> $file; done";
     let mut task = host.task("one", script);
     task.config.outputs = ["result", "log", "alias/old"].map(String::from).into();

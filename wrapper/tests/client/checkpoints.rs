@@ -82,7 +82,7 @@ fn a_program_that_never_closes_its_checkpoint_still_quits() {
 #[test]
 fn a_program_that_succeeds_while_it_is_being_stopped_does_not_run_again() {
     let slot =
-        Slot::new("exec 3> state; touch ../ready; until [ -e ../go ]; do sleep 0.1; done; echo answer; rm state");
+        Slot::new("exec 3> state; touch ../ready; until [ -e ../go ]; do sleep 0.1; done; echo answer; rm state input");
     let wrapper = start(&slot, "state");
     await_ready(&slot);
     slot.request("<quit/>");
@@ -91,6 +91,7 @@ fn a_program_that_succeeds_while_it_is_being_stopped_does_not_run_again() {
     assert!(start(&slot, "state").wait().unwrap().success());
     assert!(slot.is_finished() && !slot.path("family").exists());
     assert_eq!(fs::read_to_string(slot.path("out")).unwrap(), "answer\n");
+    assert!(!slot.path("input").exists(), "a fresh input could pass for an output");
 }
 
 #[test]

@@ -91,3 +91,13 @@ fn a_client_that_is_another_user_can_take_private_outputs() {
     let mode = |name| slot.path(name).metadata().unwrap().mode() & 0o777;
     assert_eq!([mode("results"), mode("results/out")], [0o775, 0o644]);
 }
+
+#[test]
+fn the_client_can_empty_folders_that_the_program_made_read_only() {
+    for (status, folder) in [(0, "a/b"), (3, "boinc_wrapper/task/a/b")] {
+        let slot = Slot::new(&format!("mkdir -p a/b $TMPDIR/c; chmod 500 a/b a $TMPDIR/c .; exit {status}"));
+        check_exit(&slot, slot.start(&WRAPPER), status, status == 0);
+        let mode = |name| slot.path(name).metadata().unwrap().mode() & 0o700;
+        assert_eq!([folder, "boinc_wrapper/tmp/c"].map(mode), [0o700; 2]);
+    }
+}

@@ -19,10 +19,8 @@ pub(crate) fn remove_file(path: &Path) -> io::Result<()> {
 }
 
 /// Makes a folder writable. If the program has made it read-only, it could be neither emptied nor moved.
-pub(crate) fn make_folder_writable(path: &Path) {
-    if let Some(folder) = path.symlink_metadata().ok().filter(Metadata::is_dir) {
-        add_mode(path, &folder, 0o700);
-    }
+pub(crate) fn make_folder_writable(path: &Path, metadata: &Metadata) {
+    add_mode(path, metadata, 0o700);
 }
 
 /// Lets a client that runs as another user of the same group read a file, or take files out of a folder.

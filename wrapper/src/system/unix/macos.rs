@@ -1,14 +1,15 @@
-//! Reads about processes with macOS's libproc. This is the only code that is for macOS alone.
+//! Reads about processes with macOS's libproc.
 #![allow(unsafe_code)]
 
 use rustix::process::{Pid, setsid};
 use std::ffi::{CString, OsStr, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::{io, mem};
+use std::{io, mem, ptr};
 
 /// The kernel allows fewer processes than this.
 const MAX_PROCESSES: usize = 1 << 15;
+const APPLE_SILICON_TICK: [u32; 2] = [125, 3];
 const LAUNCHD_PID: u32 = 1;
 const PROC_ALL_PIDS: u32 = 1;
 
@@ -46,10 +47,25 @@ pub(super) fn parent_and_cpu_seconds(id: Pid) -> Option<(i32, f64)> {
         LAUNCHD_PID => unsafe { libc::getsid(id.as_raw_pid()) },
         parent => parent as i32,
     };
-    let mut tick = [1, 1];
-    mach_timebase_info(&mut tick);
     let ticks = usage.ri_user_time + usage.ri_system_time + usage.ri_child_user_time + usage.ri_child_system_time;
-    Some((parent, ticks as f64 * f64::from(tick[0]) / f64::from(tick[1]) / 1e9))
+    Some((parent, ticks as f64 * tick_nanoseconds() / 1e9))
+}
+
+/// Returns the length of the ticks in which the kernel counts CPU time. Under Rosetta those are Apple silicon's, while
+/// `mach_timebase_info` describes an Intel processor's.
+fn tick_nanoseconds() -> f64 {
+    let mut is_translated: c_int = 0;
+    let mut size = size_of_val(&is_translated);
+    // SAFETY: the name ends with a zero byte, the call is told the value's size, and the new value may be null.
+    unsafe {
+        let value = (&raw mut is_translated).cast();
+        libc::sysctlbyname(c"sysctl.proc_translated".as_ptr(), value, &raw mut size, ptr::null_mut(), 0)
+    };
+    let mut ratio = APPLE_SILICON_TICK;
+    if is_translated == 0 {
+        mach_timebase_info(&mut ratio);
+    }
+    f64::from(ratio[0]) / f64::from(ratio[1])
 }
 
 /// Recognises a process by its current folder, because the kernel hides the environment of some.

@@ -7,6 +7,7 @@ pub(super) mod names;
 pub(super) mod process_tree;
 mod processes;
 pub(super) mod shared_memory;
+pub(super) mod unpacked_files;
 
 #[cfg(not(target_os = "macos"))]
 mod linux;

@@ -4,8 +4,9 @@ use super::job::Job;
 use super::{check, open_process};
 use crate::init_data;
 use std::fs::File;
+use std::io::{self, Seek, SeekFrom};
+use std::mem;
 use std::os::windows::io::{AsRawHandle, IntoRawHandle, OwnedHandle};
-use std::{io, mem};
 use windows_sys::Win32::Foundation::{ERROR_INVALID_PARAMETER, WAIT_OBJECT_0};
 use windows_sys::Win32::System::Console::{STD_ERROR_HANDLE, SetStdHandle};
 use windows_sys::Win32::System::Diagnostics::Debug::{
@@ -24,7 +25,9 @@ pub(crate) struct Client {
 
 impl Client {
     pub(crate) fn attach() -> io::Result<Client> {
-        let stderr = File::options().append(true).create(true).open(STDERR_FILE)?;
+        // Cygwin's and MSYS2's programs, such as conda's bash, take a handle that may only append for a read-only one.
+        let mut stderr = File::options().write(true).create(true).truncate(false).open(STDERR_FILE)?;
+        stderr.seek(SeekFrom::End(0))?;
         // SAFETY: the handle is never closed.
         check(unsafe { SetStdHandle(STD_ERROR_HANDLE, stderr.into_raw_handle()) })?;
         // The program inherits this mode. Without it, a missing DLL would put a dialog on the volunteer's screen.

@@ -1,16 +1,17 @@
 //! Files that are in use or read-only, and writing files to the disk.
 
-use crate::system::{POLL_INTERVAL, SIGNAL_TIMEOUT};
+use crate::system::POLL_INTERVAL;
 use std::fs::{self, File, Metadata};
 use std::os::windows::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{io, thread};
 use windows_sys::Win32::Foundation::{ERROR_ACCESS_DENIED, ERROR_DIR_NOT_EMPTY, ERROR_SHARING_VIOLATION};
 use windows_sys::Win32::Storage::FileSystem::{FILE_FLAG_BACKUP_SEMANTICS, FILE_SHARE_DELETE, FILE_SHARE_READ};
 
 /// Whether the program can fail to open or replace a file because the wrapper has it open.
 pub(crate) const OPEN_FILES_ARE_LOCKED: bool = true;
+const MAX_IN_USE_WAIT: Duration = Duration::from_secs(5);
 const IN_USE_ERRORS: [u32; 3] = [ERROR_ACCESS_DENIED, ERROR_DIR_NOT_EMPTY, ERROR_SHARING_VIOLATION];
 
 /// An antivirus program, or a process that is still ending, can keep a file from being moved or removed for a moment.
@@ -18,7 +19,7 @@ pub(crate) fn retry_while_in_use(change: impl Fn() -> io::Result<()>) -> io::Res
     let started = Instant::now();
     loop {
         match change() {
-            Err(error) if is_one_of(&error, &IN_USE_ERRORS) && started.elapsed() < SIGNAL_TIMEOUT => {
+            Err(error) if is_one_of(&error, &IN_USE_ERRORS) && started.elapsed() < MAX_IN_USE_WAIT => {
                 thread::sleep(POLL_INTERVAL);
             }
             outcome => return outcome,
@@ -43,10 +44,8 @@ pub(crate) fn remove_file(path: &Path) -> io::Result<()> {
 }
 
 /// Makes a folder writable. If the program has made it read-only, it could not be removed.
-pub(crate) fn make_folder_writable(path: &Path) {
-    if let Some(folder) = path.symlink_metadata().ok().filter(Metadata::is_dir) {
-        make_writable(path, &folder);
-    }
+pub(crate) fn make_folder_writable(path: &Path, metadata: &Metadata) {
+    make_writable(path, metadata);
 }
 
 // The lint is about Unix, where the call would let everyone write.

@@ -8,6 +8,7 @@ pub(super) mod launch;
 pub(super) mod names;
 pub(super) mod process_tree;
 pub(super) mod shared_memory;
+pub(super) mod unpacked_files;
 
 use std::io;
 use std::os::windows::io::{FromRawHandle, OwnedHandle};

@@ -15,7 +15,8 @@ impl SharedMemory {
     pub(crate) fn open() -> Option<SharedMemory> {
         let name = init_data::field(init_data::CHANNEL_FIELD)?;
         // A client that is installed as a service uses the global name, and others the name in their own session.
-        let mapping = ["Global\\", ""].iter().find_map(|namespace| {
+        // That one comes first, because a service on the same computer numbers its channels in the same way.
+        let mapping = ["", "Global\\"].iter().find_map(|namespace| {
             let name: Vec<_> = format!("{namespace}shm_{name}\0").encode_utf16().collect();
             // SAFETY: the name ends with a zero, and the call returns a new handle.
             unsafe { own(OpenFileMappingW(FILE_MAP_ALL_ACCESS, 0, name.as_ptr())) }.ok()
