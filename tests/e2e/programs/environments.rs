@@ -211,7 +211,9 @@ fn packages_are_laid_out_for_the_volunteers_platform() {
     lab.add_package("win-64", "python", python.clone(), &windows_files);
     let terminals = [("bin/python", ""), ("share/terminfo/E/Eterm", ""), ("share/terminfo/e/eterm", "")];
     lab.add_package("osx-arm64", "python", python, &terminals);
+    let fonts = format!("<dir>{PLACEHOLDER}/fonts</dir>\n<cachedir>{PLACEHOLDER}/var</cachedir>\n");
     let files = [
+        ("etc/fonts/fonts.conf", &*fonts),
         ("site-packages/fold/protein.pdb", "ATOM      1  N   MET"),
         ("info/link.json", r#"{"noarch": {"type": "python", "entry_points": ["fold = fold.cli:main"]}}"#),
         ("info/licenses/LICENSE", "free"),
@@ -230,6 +232,7 @@ fn packages_are_laid_out_for_the_volunteers_platform() {
     assert!(files.contains_key("lib/python3.13/site-packages/fold/protein.pdb"), "{files:?}");
     assert_mentions(&files["bin/fold"], &[&format!("#!{PLACEHOLDER}/bin/python\n"), "from fold.cli import main"]);
     assert!(!files.keys().any(|path| path.contains("terminfo")));
+    assert_eq!(files["etc/fonts/fonts.conf"], format!("<dir>{PLACEHOLDER}/fonts</dir>\n"));
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! The steps from a recipe to a new archive.
 
 use super::contents::Contents;
-use super::layout::Layout;
+use super::layout::{Content, Layout};
 use super::micromamba::{Micromamba, Record};
 use super::platform::{Platform, System};
 use super::python::Python;
@@ -68,6 +68,7 @@ pub(super) fn assemble(
         python.write_commands(&mut layout)?;
     }
 
+    remove_shared_font_cache(&mut layout)?;
     let mut warnings = solved.warnings;
     warnings.extend(remove_long_paths(&mut layout));
     let contents = Contents {
@@ -97,6 +98,20 @@ fn required_glibc(record: &Record) -> Option<(u32, u32)> {
     let bound = record.depends.iter().find_map(|dependency| dependency.strip_prefix("__glibc >="))?;
     let mut numbers = bound.split(['.', ',', ' ']).map(|number| number.parse().ok());
     Some((numbers.next()??, numbers.next()??))
+}
+
+/// Leaves fontconfig only its cache in the task's home. Otherwise every plot would write into the host's shared copy of
+/// the environment, and the next task would unpack it again.
+fn remove_shared_font_cache(layout: &mut Layout) -> Result<()> {
+    for (_, entry) in layout.entries.iter_mut().filter(|(path, _)| path.ends_with("etc/fonts/fonts.conf")) {
+        if let (Content::File(file), Some((placeholder, _))) = (&entry.content, &entry.placeholder) {
+            let settings = fs::read_to_string(file)?;
+            let kept =
+                settings.split_inclusive('\n').filter(|line| !line.contains(&format!("<cachedir>{placeholder}")));
+            entry.content = Content::Generated(kept.collect::<String>().into());
+        }
+    }
+    Ok(())
 }
 
 /// Leaves out the files that Windows could not open. Returns a warning if a program might miss one.

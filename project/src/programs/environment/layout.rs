@@ -17,7 +17,8 @@ pub(super) enum Content {
     File(PathBuf),
     /// A link to another path of the environment, given from the environment's top.
     Link(String),
-    Program(Vec<u8>),
+    /// A file that muster writes. It is executable, since most are commands.
+    Generated(Vec<u8>),
 }
 
 #[derive(Clone)]
@@ -88,7 +89,7 @@ impl Layout {
             fs::create_dir_all(path.parent().unwrap_or(folder))?;
             let written = match &entry.content {
                 Content::File(source) => link_or_copy(source, &path),
-                Content::Program(bytes) => {
+                Content::Generated(bytes) => {
                     fs::write(&path, bytes).and_then(|()| fs::set_permissions(&path, Permissions::from_mode(0o755)))
                 }
                 Content::Link(target) => {
@@ -151,7 +152,7 @@ mod tests {
         for path in paths {
             let (path, content) = match path.split_once(" -> ") {
                 Some((path, target)) => (path, Content::Link(link_target(path, target).unwrap())),
-                None => (*path, Content::Program(Vec::new())),
+                None => (*path, Content::Generated(Vec::new())),
             };
             layout.add(path, Entry { content, placeholder: None, package: "a".into() }).unwrap();
         }

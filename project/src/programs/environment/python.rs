@@ -66,7 +66,7 @@ impl Python {
 
     pub(super) fn write_commands(&self, layout: &mut Layout) -> Result<()> {
         let entry = |bytes, mode| Entry {
-            content: Content::Program(bytes),
+            content: Content::Generated(bytes),
             placeholder: Some((PLACEHOLDER.into(), mode)),
             package: String::new(),
         };
