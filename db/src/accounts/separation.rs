@@ -1,5 +1,6 @@
 //! Provides what the scheduler needs to keep a job's instances apart: where hosts are, and which other hosts are
-//! active.
+//! active. A group of hosts (a `Deferral`), such as those on one network, may leave a job to hosts outside the group.
+//! The group's bookmark in a queue lets its hosts skip the jobs that they have left.
 
 use super::hosts::{HOST_COLUMNS, WITH_CREDIT, read_known_host};
 use crate::driver::{Row, RowSet, params};
@@ -15,7 +16,7 @@ const HOUR_MILLIS: i64 = 3_600_000;
 const NETWORK: &str = "network";
 const UNPROVEN: &str = "unproven";
 const KIND: &str = "kind";
-/// How many of the latest callers are searched for those that have had a kind of version.
+/// The number of recently active hosts that are searched for ones that have run a given platform and plan class.
 const MAX_HOSTS_SEARCHED: usize = 8192;
 /// Selects up to `$3` hosts that have called since the time `$2`, whose hour is `$1`. The most recent hour comes first.
 pub(super) const LATEST_CALLERS: &str = "SELECT id FROM hosts
@@ -28,7 +29,7 @@ pub(crate) fn hour_of(time: Time) -> i64 {
 }
 
 impl Session {
-    /// Returns an origin for every host given, even one that does not exist.
+    /// Returns the digests of each host's computer and network. A host that does not exist is listed with neither.
     pub async fn origins_of(&mut self, hosts: &[HostId]) -> Result<Vec<(HostId, HostOrigin)>> {
         let find = "SELECT given.id, coalesce(computer, 0) AS computer, coalesce(network, 0) AS network
             FROM given LEFT JOIN hosts ON hosts.id = given.id";
@@ -56,8 +57,8 @@ impl Session {
         self.query(&find, parameters).await?.iter().map(|row| row.get("id")).collect()
     }
 
-    /// Returns hosts that have called since `since` and may be able to run a kind of version. Those that have had such
-    /// a version come first, so that a rare platform is found among many hosts.
+    /// Returns hosts that have called since `since` and may be able to run `kind`, which is a platform and plan class
+    /// of an app. Hosts that have had such a version come first, so that a rare platform is found among many hosts.
     async fn active_hosts_for_kind(&mut self, kind: VersionKind, since: Time, limit: usize) -> Result<Vec<HostId>> {
         let experienced = format!(
             "SELECT id FROM ({LATEST_CALLERS}) AS latest WHERE EXISTS (
@@ -84,7 +85,8 @@ impl Session {
         self.query_set(&find, RowSet::of_ids(hosts)).await?.iter().map(read_known_host).collect()
     }
 
-    /// Returns the position in the queue that the group's hosts jump to past deferred jobs, or 0 if there is none.
+    /// Returns the queue position to which the group's hosts skip, past the jobs that they leave to others, or 0 if
+    /// there is none.
     pub async fn bookmark(&mut self, queue: QueueId, group: Deferral) -> Result<i64> {
         let find = "SELECT position FROM queue_cursors WHERE owner_kind = $1 AND owner_id = $2 AND queue_id = $3";
         let (kind, id) = owner_key(group);

@@ -7,6 +7,7 @@ use muster_protocol::{AppId, BatchId};
 use muster_validator::InstanceState;
 use std::collections::{BTreeMap, HashMap};
 
+/// The numbers of jobs by outcome, the numbers of users and hosts, and the total credit of all users.
 pub struct ProjectTotals {
     pub jobs: u64,
     pub validated: u64,
@@ -91,7 +92,8 @@ impl Session {
         self.query_row(count, params![app]).await?.get("tasks")
     }
 
-    /// Counts the app's unsent instances up to `limit`, so that a long queue costs no more than a short one.
+    /// Counts the app's unsent instances up to `limit`, so that a long queue costs no more than a short one. A queue
+    /// entry counts only if its job still belongs in that queue, which is when their `lane_` columns are equal.
     pub async fn count_unsent(&mut self, app: AppId, limit: u32) -> Result<u32> {
         let count = "SELECT count(*) AS unsent FROM (
                 SELECT 1 FROM queues CROSS JOIN queue_entries CROSS JOIN jobs CROSS JOIN instances

@@ -27,6 +27,7 @@ pub(super) struct BoincWorkunit {
     pub(super) results: Vec<BoincResult>,
     /// The names of the inputs that are to be deleted when their jobs are done.
     pub(super) deletable_inputs: Vec<String>,
+    /// The name of the first input that the project should serve but has not stored.
     pub(super) missing_input: Option<String>,
 }
 
@@ -112,6 +113,7 @@ impl Importer<'_> {
     }
 }
 
+/// Reads the job's output files from one of its results, where BOINC keeps their descriptions.
 fn read_layout(result: &BoincRow) -> Option<Layout> {
     let document = Document::read_fragment(result.bytes("xml_doc_in")).ok()?;
     let name = result.text("name");

@@ -1,4 +1,5 @@
-//! Finds the program in a folder that is sent whole, and checks that the folder's files fit into a task's.
+//! Finds the program in a bundle, which is a folder that is sent whole, and checks that the bundle's names do not
+//! collide with others in a task's folder.
 
 use super::contents::follow;
 use super::formats::has_extension;

@@ -10,6 +10,7 @@ use crate::files::source::{FileSource, NamedFile, check_distinct_file_names};
 use muster_protocol::files::WrapperKind;
 use muster_protocol::names::check_input_name;
 
+/// The program and the other files that its owner gave, after the checks that apply to every platform.
 pub(super) struct GivenProgram {
     pub(super) program: Program,
     pub(super) contents: Contents,
@@ -24,7 +25,8 @@ impl GivenProgram {
         Ok(GivenProgram { program, contents, checkpoints })
     }
 
-    /// Whether the program is one of the files that are named one by one, of which it is then the first.
+    /// Whether the program is neither in a bundle nor a command of the environment. It is then the first of
+    /// `contents.files`.
     pub(super) fn is_plain_file(&self) -> bool {
         self.contents.bundle.is_none() && !self.program.is_command
     }
@@ -89,7 +91,7 @@ fn read_files(spec: &ProgramSpec, wrapper_kind: WrapperKind) -> Result<(Program,
     Ok((program, Contents::read(files, Some(tree))?))
 }
 
-/// Returns the checkpoints' names, once they and the files are known to fit into one folder.
+/// Returns the checkpoints' names, after checking that no checkpoints or files collide in a task's folder.
 fn checked_checkpoints(spec: &ProgramSpec, contents: &Contents) -> Result<Vec<String>> {
     let plain = spec.checkpoints.iter().map(|name| name.trim_start_matches("./").trim_end_matches('/').to_owned());
     let checkpoints = crate::distinct(plain);

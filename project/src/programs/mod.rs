@@ -42,7 +42,7 @@ pub struct ProgramSpec {
     pub build_context: BuildContext,
     /// The files or folders from which the program resumes after a restart.
     pub checkpoints: Vec<String>,
-    /// The shared libraries that every host is trusted to have, so that they are neither sent nor missed.
+    /// The shared libraries that every host is trusted to have. They are neither sent nor reported as missing.
     pub system_libraries: Vec<String>,
     /// BOINC's names of platforms, or short ones such as `windows`. If there are none, the program's file decides.
     pub platforms: Vec<String>,

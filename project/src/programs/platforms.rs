@@ -89,7 +89,8 @@ pub(super) fn choose(name: &str, format: &Format, requested: &[String], wrapper:
     Ok(platforms.iter().enumerate().filter(is_first).map(|(_, &platform)| platform.into()).collect())
 }
 
-/// Returns the platforms of a compiled program. Where muster has no wrapper for one, another that runs it stands in.
+/// Returns the platforms of a compiled program. If it needs muster's wrapper and none of them has one, the result is
+/// another platform that has the wrapper and can run the program, if there is one.
 fn built_for(format: &Format, wrapper: &Wrapper) -> Vec<&'static str> {
     let own = format.binaries().iter().filter_map(|binary| binary.target.platform());
     let Wrapper::Muster(wrapper_for) = wrapper else { return own.collect() };
@@ -120,7 +121,8 @@ pub(super) fn runs_on(binary: &Binary, platform: &str) -> bool {
     let is_narrower = (built.machine, host.machine) == (Machine::X86, Machine::X86_64);
     match (built.system, host.system) {
         (System::Windows, System::Windows) => built == host || is_narrower,
-        // Android has the kernel of Linux. Neither it nor most 64-bit hosts have the libraries of such a program.
+        // Android runs Linux programs, and 64-bit x86 hosts run 32-bit ones, but only static ones: those hosts usually
+        // lack the shared libraries.
         (System::Linux, System::Linux | System::Android) if is_static => built.machine == host.machine || is_narrower,
         _ => built == host,
     }

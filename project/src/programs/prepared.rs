@@ -14,7 +14,8 @@ use muster_protocol::names::check_input_name;
 const LIBRARIES_NAME: &str = "boinc_libraries";
 const ENVIRONMENT_NAME: &str = "boinc_environment";
 
-/// All that one platform's hosts are sent for a program. Archives are temporary files, which last as long as this.
+/// The files and settings that one platform's hosts are sent for a program. Its archives are temporary files, which
+/// last as long as this value.
 #[derive(Clone, Debug)]
 pub struct PreparedProgram {
     pub platform: String,
@@ -64,8 +65,9 @@ impl PreparedProgram {
         self.wrapper.is_some() && self.wrapper_kind == WrapperKind::Muster
     }
 
-    /// Only muster's wrapper unpacks archives, and only Linux finds libraries outside the program's folder. Without that
-    /// wrapper, the client has the loader search the task's folder.
+    /// Adds the libraries that were found. They go in one archive only on Linux with muster's wrapper, because only
+    /// that wrapper unpacks archives, and only Linux finds libraries outside the program's folder. Otherwise they are
+    /// separate files in the task's folder, where the loader finds them.
     pub(super) fn add_libraries(&mut self, found: Libraries, contents: &Contents) -> Result<()> {
         let is_archived = self.has_muster_wrapper() && System::of(&self.platform) == Some(System::Linux);
         let mut tree = Tree::default();
@@ -90,7 +92,8 @@ impl PreparedProgram {
         Ok(())
     }
 
-    /// If the program is a command of the environment and has no bundle, the environment is the main file.
+    /// Adds the environment's archive. With `is_main_file` it becomes `program`, which is for a command of the
+    /// environment that has no bundle.
     pub(super) fn add_environment(
         &mut self,
         BuiltEnvironment { source, contents }: BuiltEnvironment,

@@ -12,9 +12,10 @@ use crate::error::Result;
 use crate::files::source::NamedFile;
 use muster_protocol::files::{ArchiveRole, WrapperKind};
 
+/// The name of the archive that holds a bundle: a folder that is sent whole, usually with the program in it.
 const BUNDLE_NAME: &str = "boinc_bundle";
 
-/// Returns what to send to each platform. It fails unless the program suits them all.
+/// Returns the files and settings to send to each platform. It fails if any of the platforms cannot run the program.
 pub async fn prepare(spec: ProgramSpec) -> Result<Vec<PreparedProgram>> {
     let wrapper_kind = match &spec.wrapper {
         Wrapper::Boinc(path) => markers::boinc_wrapper_kind(path).await?,
@@ -49,7 +50,8 @@ fn prepare_files(spec: &ProgramSpec, wrapper_kind: WrapperKind) -> Result<Vec<Pr
     Ok(programs)
 }
 
-/// Checks that the platform can run the program, and describes it with only its wrapper and the given files.
+/// Checks that the platform can run the program. Returns its wrapper and the files that its owner gave, to which
+/// `add_dependencies` adds the rest.
 fn begin(
     spec: &ProgramSpec,
     given: &GivenProgram,
@@ -71,6 +73,7 @@ fn begin(
         wrapper,
         wrapper_kind,
         program: program.file.clone(),
+        // A program that is a plain file is the first of the files, and is not repeated among the extras.
         extras: contents.files[usize::from(given.is_plain_file())..].to_vec(),
         run: (!given.is_plain_file()).then(|| program.file.name.clone()),
         interpreter: Vec::new(),
@@ -82,7 +85,7 @@ fn begin(
     })
 }
 
-/// Adds the environment, and the shared libraries that neither it nor the hosts supply.
+/// Adds the conda environment that `recipe` describes, and the shared libraries that neither it nor the hosts supply.
 fn add_dependencies(
     prepared: &mut PreparedProgram,
     spec: &ProgramSpec,
@@ -104,7 +107,8 @@ fn add_dependencies(
     Ok(())
 }
 
-/// Returns a warning if a script comes with compiled programs, and none of them runs on the platform. They may be data.
+/// Returns a warning if a script comes with compiled programs, and none of them runs on the platform. This is not an
+/// error, because the script may use them only as data.
 fn foreign_programs_warning(contents: &Contents, platform: &str) -> Option<String> {
     let mut programs = contents.binaries.iter().filter(|given| given.binary.role == Role::Program);
     let first = programs.clone().next()?;

@@ -65,7 +65,7 @@ impl Program {
         if is_for_windows && !has_extension(name, &["exe", "com"]) { format!("{name}.exe") } else { name.clone() }
     }
 
-    /// Whether the file must have the permission to execute it, where it keeps its own permissions.
+    /// Whether the file must already be executable if it is in a bundle, whose files keep their own permissions.
     pub(super) fn needs_permission(&self, has_environment: bool) -> bool {
         match &self.format {
             Format::Compiled(binaries) => binaries.iter().any(|binary| binary.target.system != System::Windows),
@@ -74,7 +74,7 @@ impl Program {
         }
     }
 
-    /// Fails if the platform's hosts could not start the program. With `has_environment`, that supplies the interpreter.
+    /// Fails if the platform's hosts could not start the program. An environment is assumed to supply any interpreter.
     pub(super) fn check_platform(&self, platform: &str, is_wrapped: bool, has_environment: bool) -> Result<()> {
         let name = &self.file.name;
         let is_windows = System::of(platform) == Some(System::Windows);
@@ -141,7 +141,7 @@ fn interpreter(line: &str) -> &str {
     words.find(is_command).unwrap_or(first)
 }
 
-/// Refuses a script that no computer could start.
+/// Refuses a script whose `#!` line has a Windows line end, because no computer could start it.
 pub(crate) async fn check_line_ends(name: &str, source: &FileSource) -> Result<()> {
     let head = source.open_stream().await?.try_next().await?.unwrap_or_default();
     let line = head.strip_prefix(b"#!").and_then(|rest| rest.split(|&byte| byte == b'\n').next());

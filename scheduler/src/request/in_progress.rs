@@ -12,6 +12,7 @@ pub struct HeldInstance {
     pub job_name: String,
     pub resource_use: ResourceUse,
     pub job_has_canonical: bool,
+    /// The reasons why the job was given up, if it was.
     pub job_failures: Failures,
 }
 
@@ -22,9 +23,11 @@ pub struct ResourceUse {
     pub resource: Resource,
     /// The bytes of memory reserved for the instance.
     pub memory: u64,
+    /// Whether the instance must be the project's only one on its host.
     pub exclusive: bool,
 }
 
+/// The totals of one host's instances: their number by app and resource, their memory, and how many are exclusive.
 #[derive(Default)]
 pub(crate) struct InProgress {
     counts: BTreeMap<(AppId, Resource), u32>,

@@ -1,4 +1,4 @@
-//! Defines the result of serving a request.
+//! Defines the outcome of serving a scheduler request.
 
 use crate::{QueueRef, Reason, Refusal, ReservationChange};
 use muster_protocol::InstanceKey;
@@ -16,8 +16,9 @@ pub struct RequestOutcome {
     pub records: Vec<(HostAppVersionKey, HostAppVersion)>,
     /// Why requested work was not sent, with the deciding reason first.
     pub reasons: Vec<Reason>,
-    /// The queues that gave no work because of what the host or its user holds or has had.
+    /// The queues that gave no work because of the instances that the host or its user holds or has had before.
     pub history_refusals: BTreeMap<QueueRef, Refusal>,
+    /// Whether the host starts or stops being reserved. A reserved host is left to empty for an exclusive job.
     pub reservation: ReservationChange,
     /// The log lines that the debug options ask for.
     pub log: Vec<String>,

@@ -9,7 +9,7 @@ pub(super) struct WithWords<T> {
     pub(super) words: Vec<GivenOption>,
 }
 
-/// One use of an option. A program's arguments have the flag `--`.
+/// One use of an option. Each argument for the task's program is stored as a use of the flag `--`.
 #[derive(Clone)]
 pub(super) struct GivenOption {
     pub(super) flag: String,

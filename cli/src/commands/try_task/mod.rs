@@ -119,8 +119,8 @@ impl Try {
         report::show(context, report, early_warnings, commands, project.is_some())
     }
 
-    /// Returns the app that the words name, if they name one, and the program's files. The first word is an app if it
-    /// could be one, unless it is only a file.
+    /// Returns the app that the words name, if they name one, and the program's files. The first word is an app if the
+    /// project has that app, or if it is a valid app name and no file has that name.
     async fn split_words(&self, project: Option<&Project>) -> (Option<String>, Vec<String>) {
         let has_app_option = self.submit.words.iter().any(|option| option.flag == "--app");
         let Some((first, rest)) = self.words.split_first().filter(|_| !has_app_option) else {
@@ -137,7 +137,8 @@ impl Try {
     }
 }
 
-/// A shell expands an unquoted pattern, and all but the first of its files would then be taken for the program's.
+/// Fails if the shell seems to have expanded the pattern of `--each`. All but its first match would then be taken for
+/// the program's files.
 fn check_pattern_is_quoted(options: &[GivenOption], files: &[String]) -> Result<()> {
     let each = options.iter().find(|option| option.flag == "--each").and_then(|option| option.value.as_deref());
     let Some(first) = each.map(Path::new).filter(|path| path.is_file()) else { return Ok(()) };

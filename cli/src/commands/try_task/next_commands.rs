@@ -8,6 +8,7 @@ use muster_project::operations::local_run::SubmitAdvice;
 const ARGUMENTS: &str = "--";
 const MEMORY_FLAGS: [&str; 3] = ["--mem", "--mem-per-cpu", "--mem-per-gpu"];
 
+/// What was tried, from which the `app add`, `version add` and `submit` commands are written.
 pub(super) struct NextCommands<'a> {
     /// The start of each command.
     pub(super) prefix: String,

@@ -9,7 +9,7 @@ use muster_project::operations::local_run::{
 use muster_protocol::units::{duration_text, size_text};
 use serde::Serialize;
 
-/// A shorter setup is only the wrapper's start, and not worth a mention.
+/// The shortest setup time that is shown. A shorter one is only the wrapper's start.
 const MIN_SHOWN_SETUP_SECONDS: f64 = 0.5;
 
 #[derive(Serialize)]
@@ -21,7 +21,8 @@ struct TryReport<'a> {
     commands: &'a [String],
 }
 
-/// `early_warnings` were printed before the run. Fails if the task would.
+/// Prints the report and the commands to run next, and fails if the task would fail on a host. `early_warnings` were
+/// printed before the run, and are repeated only in JSON.
 pub(super) fn show(
     context: &Context,
     mut report: LocalRunReport,

@@ -7,7 +7,8 @@ use muster_protocol::BatchId;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-/// Returns the outputs of disagreeing instances, keyed by task number. Deleted outputs are left out.
+/// Returns the outputs of disagreeing instances, keyed by task number, which is a job's number within its batch.
+/// Deleted outputs are left out.
 pub async fn differing_outputs(
     project: &Project,
     batch: BatchId,
@@ -16,6 +17,7 @@ pub async fn differing_outputs(
     let mut session = project.database.snapshot().await?;
     let differing = session.differing_jobs(batch, tasks, usize::MAX).await?;
     let numbers: BTreeMap<_, _> = differing.iter().map(|differing| (differing.job, differing.task)).collect();
+    // In a snapshot, this only loads the jobs and takes no locks.
     let jobs = session.lock_jobs(&Vec::from_iter(numbers.keys().copied())).await?;
     let mut stored = session.outputs_of_loaded(&jobs).await?;
     let mut found = BTreeMap::<_, Vec<_>>::new();

@@ -1,4 +1,5 @@
-//! The steps from a recipe to a new archive.
+//! Builds a new archive of a conda environment: solves its recipe, downloads the packages, lays them out and packs
+//! them.
 
 use super::contents::Contents;
 use super::layout::{Content, Layout};

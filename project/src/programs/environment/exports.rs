@@ -1,11 +1,11 @@
-//! Makes the output of `conda env export`, which lists every package of one platform, fit for others.
+//! Adapts the output of `conda env export`, which lists every package of one platform, for other platforms.
 
 use super::micromamba::{Micromamba, Record, Request};
 use super::platform::{NEWER_GLIBC, PLATFORMS, Platform};
 use super::spec::Spec;
 use crate::error::Result;
 
-/// An exported file lists one of these, since every environment has one, while people never write them.
+/// The packages that mark a file as exported. Every environment has one of them, but people never list them by hand.
 const EXPORT_MARKS: [&str; 4] = ["ca-certificates", "libzlib", "_libgcc_mutex", "vc"];
 const INTERPRETERS: [&str; 4] = ["python", "r-base", "perl", "julia"];
 /// The beginnings of the names of one platform's or Anaconda's own run-time packages, which no program asks for.

@@ -19,7 +19,7 @@ const LANGUAGES: [(&str, &str, &str); 13] = [
     ("m", "octave-cli", "octave"),
     ("jar", "java -jar", "openjdk"),
 ];
-/// Every host but a Windows one has these.
+/// The shells that every host has, except on Windows.
 const SHELLS: [&str; 2] = ["sh", "bash"];
 
 impl Contents {

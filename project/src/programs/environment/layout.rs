@@ -24,6 +24,7 @@ pub(super) enum Content {
 #[derive(Clone)]
 pub(super) struct Entry {
     pub(super) content: Content,
+    /// The text in the file that the wrapper replaces with the environment's path on a host, and how it is replaced.
     pub(super) placeholder: Option<(String, PrefixMode)>,
     /// The name of the conda package that has the file, if any.
     pub(super) package: String,
@@ -112,7 +113,7 @@ fn is_unused(path: &str) -> bool {
     UNUSED_FOLDERS.iter().any(|folder| below_library.starts_with(folder))
 }
 
-/// A hard link keeps the modification time, by which Python knows that a .pyc file is current. So must a copy.
+/// Links or copies a file, keeping its modification time, by which Python knows that a .pyc file is current.
 fn link_or_copy(source: &Path, path: &Path) -> std::io::Result<()> {
     fs::hard_link(source, path).or_else(|_| {
         fs::copy(source, path)?;

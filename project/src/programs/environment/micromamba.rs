@@ -131,7 +131,8 @@ impl Micromamba {
         Ok(prefix.join("bin"))
     }
 
-    /// The user's configuration still gives proxies, mirrors and passwords, but has no say in the choice of packages.
+    /// Returns a `micromamba create` command. The user's configuration still gives proxies, mirrors and passwords, but
+    /// does not affect the choice of packages.
     fn create(&self, prefix: &Path) -> Command {
         let mut command = Command::new("micromamba");
         command.args(["create", "--yes", "--override-channels", "--no-pin", "--channel-priority", "flexible"]);

@@ -3,9 +3,9 @@
 use crate::error::ProjectError::Invalid;
 use crate::error::Result;
 
-/// The C library of Red Hat 8, Debian 10 and Ubuntu 20.04.
+/// The glibc version that hosts are assumed to have. Red Hat 8, Debian 10 and Ubuntu 20.04 have at least this.
 pub(super) const GLIBC: &str = "2.28";
-/// The C library that is assumed for packages that cannot do with the older one.
+/// The glibc version that is assumed instead if the packages need one newer than `GLIBC`.
 pub(super) const NEWER_GLIBC: &str = "2.39";
 pub(super) const MACOS: &str = "12.0";
 

@@ -1,4 +1,4 @@
-//! Reads an `environment.yml`, and reduces it to what it means.
+//! Reads an `environment.yml` into a normal form, so that equivalent files give the same digest.
 
 use super::platform::Platform;
 use super::requirements::Requirements;
@@ -17,6 +17,7 @@ const KEYS: [&str; 3] = ["channels", "dependencies", "variables"];
 const SELECTORS: [&str; 4] = ["linux", "osx", "unix", "win"];
 const EXAMPLE: &str = "dependencies:\n  - python=3.13\n  - numpy";
 
+/// The channels, dependencies and variables of an `environment.yml`.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Recipe {
     pub(super) file: PathBuf,

@@ -76,7 +76,8 @@ fn solve_for_any_host(micromamba: &Micromamba, request: &mut Request) -> Result<
     }
 }
 
-/// Returns the last release of the major version of CUDA that the file asks for.
+/// Returns the CUDA version that hosts are assumed to have: the major version that the file asks for, with a high minor
+/// version.
 fn cuda_version(specs: &[Spec]) -> String {
     let named = specs.iter().filter(|spec| ["cuda-version", "cudatoolkit", "cuda-toolkit"].contains(&&*spec.name));
     format!("{}.9", named.filter_map(Spec::major_version).max().unwrap_or(DEFAULT_CUDA))

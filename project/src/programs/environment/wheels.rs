@@ -11,7 +11,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use walkdir::WalkDir;
 
-/// Marks the stand-in for a conda package, by which uv knows that it is installed.
+/// A file in each stand-in, which is a `.dist-info` folder that tells uv that a conda package is installed. If the file
+/// is gone afterwards, uv has replaced the package.
 const STAND_IN_MARKER: &str = "CONDA";
 
 /// uv, and the folder into which it installs.

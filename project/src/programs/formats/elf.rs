@@ -1,4 +1,4 @@
-//! Reads an ELF file. A library can have a gigabyte, so only the parts that the dynamic loader consults are read.
+//! Reads an ELF file. A library can be a gigabyte in size, so only the parts that the dynamic loader consults are read.
 
 use super::{Binary, Role, check_within, text_at};
 use crate::programs::target::{Machine, System, Target};
@@ -11,7 +11,8 @@ use goblin::error::Result;
 use std::io::{Read, Seek, SeekFrom};
 
 pub(super) const MAGIC: &[u8] = header::ELFMAG;
-/// The dynamic section does not give the size of the table of needed versions, whose entries have 16 bytes each.
+/// The most that is read of the table of needed versions, whose size the dynamic section does not give. An entry has 16
+/// bytes.
 const MAX_VERSION_TABLE_BYTES: u64 = 64 << 10;
 /// Marks a version that the loader does not insist on.
 const WEAK_VERSION_FLAG: u16 = 2;

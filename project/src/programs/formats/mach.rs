@@ -1,4 +1,4 @@
-//! Reads a Mach-O file of macOS, which may be universal: hold code for several processors.
+//! Reads a Mach-O file, the executable format of macOS. A universal file has a part for each of several processors.
 
 use super::{Binary, Role, check_within, text_at};
 use crate::programs::target::{Machine, System, Target};
@@ -6,7 +6,8 @@ use goblin::error::Result;
 use goblin::mach::load_command::CommandVariant;
 use goblin::mach::{Mach, MachO, SingleArch, cputype, fat, header};
 
-/// A Java class starts as a universal file does. In place of the count of parts, it has a version of at least this.
+/// The lowest version of a Java class file. A class file has the same magic number as a universal file, and has its
+/// version where a universal file has its number of parts.
 const FIRST_JAVA_VERSION: u32 = 45;
 
 pub(super) fn has_magic(head: &[u8]) -> bool {

@@ -63,7 +63,8 @@ pub(super) fn read(bytes: &[u8]) -> Result<Binary> {
 }
 
 impl Image<'_> {
-    /// goblin does not read delayed imports, and both tables are read alike.
+    /// Returns the names of the DLLs in an import table. goblin does not read delayed imports, so this reads both
+    /// tables.
     fn imported_names(&self, directory: Option<&DataDirectory>, table: ImportTable) -> Result<Vec<String>> {
         let mut names = Vec::new();
         let Some(directory) = directory.filter(|directory| directory.virtual_address != 0) else { return Ok(names) };

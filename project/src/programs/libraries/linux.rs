@@ -1,4 +1,5 @@
-//! Finds the libraries of ELF files. On a host, those that are taken lie in one folder of `LD_LIBRARY_PATH`.
+//! Finds the libraries of ELF files. A library is "given" if the program's owner supplied it, and "taken" if it is
+//! copied from this computer. On a host, all taken libraries are in one folder of `LD_LIBRARY_PATH`.
 
 use super::linux_folders::{SearchFolder, library_path_folders, standard_loader, system_folders};
 use super::system_names::{is_linux_driver, is_part_of_glibc};
@@ -22,11 +23,12 @@ struct Loaded {
     binary: Binary,
 }
 
+/// The state of a search that imitates the dynamic loader.
 struct Loader<'a> {
     search: &'a Search<'a>,
     library_path: Vec<PathBuf>,
     system_folders: Vec<PathBuf>,
-    /// The given libraries, by their file's name and by their own.
+    /// The given libraries, by file name and by soname.
     given: HashMap<&'a str, &'a GivenBinary>,
     /// What was read at each path that was tried.
     tried: HashMap<PathBuf, Option<Binary>>,
@@ -204,7 +206,8 @@ impl Loader<'_> {
         Ok(())
     }
 
-    /// `early` are the folders that a host searches for the library before those that are sent.
+    /// Records where a library was found, and takes it unless it is already in the task's folder. `early` are the
+    /// folders that a host searches before the folder of taken libraries.
     fn note_resolved(&mut self, library: &Loaded, early: &[SearchFolder]) -> Result<()> {
         let name = &library.name;
         let path = library.path.canonicalize()?;
@@ -226,7 +229,8 @@ impl Loader<'_> {
         Ok(())
     }
 
-    /// A library that is taken is found by every program of the task, so it would replace any other of its name.
+    /// Fails if a taken library has the name of a different library that is also used. Every program of the task finds
+    /// the taken one, so it would replace the other.
     fn check_one_file_per_name(&self) -> Result<()> {
         for (name, taken) in &self.found.taken {
             for other in self.resolved.get(name).into_iter().flatten().filter(|&other| other != taken) {

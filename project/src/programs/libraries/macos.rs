@@ -59,7 +59,8 @@ fn load(search: &Search<'_>, root: &GivenBinary, visited: &mut HashSet<PathBuf>,
     Ok(())
 }
 
-/// Returns the first library that is given at one of the locations, or that can be taken from there.
+/// Returns the first library at one of the locations. If the program's owner did not give it, it is added to the
+/// libraries to send from this computer.
 fn find_first(search: &Search<'_>, locations: Vec<Location>, found: &mut Libraries) -> Result<Option<GivenBinary>> {
     for Location { in_task, local } in locations {
         let given = search.contents.resolve(&in_task);
@@ -74,7 +75,8 @@ fn find_first(search: &Search<'_>, locations: Vec<Location>, found: &mut Librari
     Ok(None)
 }
 
-/// Swift's libraries are part of macOS, and a plugin also searches the folders of whichever program loads it.
+/// Whether a library that was not found will still load on a host. Swift's libraries are part of macOS, and a plugin
+/// also searches the folders of whichever program loads it.
 fn is_found_at_run_time(search: &Search<'_>, root: &GivenBinary, name: &str) -> bool {
     let is_given = || search.roots.iter().any(|given| last_part(&given.name) == last_part(name));
     name.starts_with("@rpath/libswift") || (root.binary.role == Role::Library && name.starts_with('@') && is_given())

@@ -1,6 +1,7 @@
 //! The libraries that stay a host's own: those of its system, and those that must match its GPU's driver.
 
-/// These work only with the loader of their own release. `libcrypt` is absent, as it is now a project of its own.
+/// The libraries of glibc, which work only with the loader of their own release. `libcrypt` is not listed, because it
+/// is now a separate project.
 const GLIBC: &str = "libc libm libmvec libdl libpthread librt libutil libresolv libanl libBrokenLocale libthread_db \
                      libc_malloc_debug ld64";
 const GLIBC_PREFIXES: [&str; 4] = ["ld-linux", "linux-vdso", "libnss_", "libnsl.so.1"];

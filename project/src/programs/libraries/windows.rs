@@ -16,7 +16,7 @@ struct Loader<'a> {
     search: &'a Search<'a>,
     /// The files of each folder on this computer that was searched, by their names in lower case.
     listings: HashMap<PathBuf, HashMap<String, PathBuf>>,
-    /// The given DLLs and those that are taken, by their paths in a task's folder in lower case.
+    /// The DLLs to send, whether given or found on this computer, by their paths in a task's folder in lower case.
     sent: HashMap<String, GivenBinary>,
     /// The names of the given DLLs in lower case, wherever they are.
     given_names: HashSet<String>,
@@ -38,7 +38,7 @@ pub(super) fn find(search: &Search<'_>) -> Result<Libraries> {
 }
 
 impl Loader<'_> {
-    /// Windows looks beside the program for the DLLs of its DLLs too.
+    /// Finds the DLLs that `root` needs, directly or through other DLLs. Windows looks for all of them beside `root`.
     fn load(&mut self, root: &GivenBinary) -> Result<()> {
         let is_program = self.search.is_program(root);
         let mut loaded_names = HashSet::new();
@@ -71,7 +71,8 @@ impl Loader<'_> {
         Ok(())
     }
 
-    /// Returns the DLL that is sent to the folder of `root` or of the task, or else takes the one beside `root` here.
+    /// Returns the DLL if it is already sent to the folder of `root` or of the task. Otherwise looks for it beside
+    /// `root` on this computer, and adds it to the DLLs to send.
     fn find_beside(&mut self, root: &GivenBinary, name: &str) -> Result<Option<GivenBinary>> {
         let folder = folder_of(&root.name);
         let places = [follow(&folder.to_lowercase(), name), Some(name.into())];

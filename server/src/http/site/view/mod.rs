@@ -45,7 +45,7 @@ pub(super) fn tabs<L: Render>(
 }
 
 /// Returns the choice that the query's `parameter` selects, by default the first, and tabs that switch between the
-/// choices.
+/// choices. Each choice is its key in the query, its label, and its value.
 pub(super) fn choice_tabs<T: Copy>(web: &WebRequest, parameter: &str, choices: &[(&str, &str, T)]) -> (T, Markup) {
     let &(chosen_key, _, value) =
         choices.iter().find(|&&(key, ..)| key == web.query.text(parameter)).unwrap_or(&choices[0]);
