@@ -2,9 +2,11 @@
 
 use crate::error::ProjectError::Invalid;
 use crate::error::{Result, bail, ensure};
+use crate::files::Hasher;
 use muster_config::{MAX_CONFIG_FILE_BYTES, read_text};
-use sha2::{Digest, Sha256};
 use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io;
 use std::path::{self, Path, PathBuf};
 use url::Url;
 
@@ -18,6 +20,8 @@ pub(super) struct Requirements {
     constraints: BTreeSet<String>,
     /// Local wheels, and the SHA-256 of each.
     wheels: BTreeSet<(PathBuf, String)>,
+    /// The SHA-256 of each wheel in the local folders that `--find-links` names.
+    findable_wheels: BTreeSet<String>,
 }
 
 impl Requirements {
@@ -44,7 +48,7 @@ impl Requirements {
     pub(super) fn meaning(&self) -> serde_json::Value {
         let without_spaces =
             |lines: &BTreeSet<String>| BTreeSet::from_iter(lines.iter().map(|line| line.replace(' ', "")));
-        let wheels = BTreeSet::from_iter(self.wheels.iter().map(|(_, sha256)| sha256));
+        let wheels = BTreeSet::from_iter(self.wheels.iter().map(|(_, sha256)| sha256).chain(&self.findable_wheels));
         serde_json::json!([self.options, without_spaces(&self.packages), without_spaces(&self.constraints), wheels])
     }
 
@@ -62,13 +66,18 @@ impl Requirements {
         } else if let Some(file) = option("-c", "--constraint").map(local_path) {
             self.constraints.extend(read_lines(&file)?);
         } else if let Some(wheels) = option("-f", "--find-links").map(local_path).filter(|path| path.is_dir()) {
+            for entry in fs::read_dir(&wheels)? {
+                let path = entry?.path();
+                if path.extension().is_some_and(|extension| extension == "whl") {
+                    self.findable_wheels.insert(wheel_digest(&path)?);
+                }
+            }
             let url = Url::from_directory_path(path::absolute(wheels)?);
             self.options.extend(url.map(|url| format!("--find-links {url}")));
         } else if line.ends_with(".whl") && !line.contains("http://") && !line.contains("https://") {
             let wheel = path::absolute(local_path(line.rsplit(" @ ").next().unwrap_or(line)))?;
-            let content = std::fs::read(&wheel)
-                .map_err(|error| Invalid(format!("the wheel {line} cannot be read: {error}; check the path")))?;
-            self.wheels.insert((wheel, hex::encode(Sha256::digest(content))));
+            let sha256 = wheel_digest(&wheel)?;
+            self.wheels.insert((wheel, sha256));
         } else if option("-e", "--editable").is_some() || is_source(line) {
             bail!(
                 Invalid,
@@ -84,6 +93,14 @@ impl Requirements {
     }
 }
 
+fn wheel_digest(wheel: &Path) -> Result<String> {
+    let mut hasher = Hasher::default();
+    File::open(wheel)
+        .and_then(|mut file| io::copy(&mut file, &mut hasher))
+        .map_err(|error| Invalid(format!("the wheel {} cannot be read: {error}; check the path", wheel.display())))?;
+    Ok(hasher.into_download("").sha256)
+}
+
 fn is_source(line: &str) -> bool {
     let location = line.split(';').next().unwrap_or(line);
     let is_location = location.starts_with('.') || location.contains('/') || location.ends_with(".tar.gz");
@@ -96,4 +113,24 @@ fn read_lines(file: &Path) -> Result<Vec<String>> {
     let text = text.replace("\\\n", "").replace('\t', " ");
     let lines = text.lines().map(|line| line.split(" #").next().unwrap_or(line).trim());
     Ok(lines.filter(|line| !line.is_empty() && !line.starts_with('#')).map(String::from).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rebuilt_wheel_changes_the_meaning_however_it_is_named() {
+        let folder = tempfile::tempdir().unwrap();
+        for line in ["--find-links .", "./a-1-py3-none-any.whl"] {
+            let [first, same, rebuilt] = ["first", "first", "rebuilt"].map(|content| {
+                fs::write(folder.path().join("a-1-py3-none-any.whl"), content).unwrap();
+                let mut requirements = Requirements::default();
+                requirements.add(line, folder.path()).unwrap();
+                requirements.meaning()
+            });
+            assert_eq!(first, same);
+            assert_ne!(first, rebuilt, "{line}");
+        }
+    }
 }
