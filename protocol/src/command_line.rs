@@ -174,6 +174,7 @@ fn join(arguments: &[String]) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use serde_json::json;
 
     #[test]
     fn words_with_spaces_or_apostrophes_are_quoted() {
@@ -194,5 +195,26 @@ mod tests {
             assert!(check_unwrapped(&[bad.into()]).unwrap_err().contains(&format!("{bad:?}")));
         }
         assert!(check_unwrapped(&vec!["x".into(); 81]).is_err());
+    }
+
+    #[test]
+    fn a_stored_package_with_archives_keeps_its_keys_and_its_wrappers_command_line() {
+        let archive = |role: &str| {
+            json!({"name": format!("boinc_{role}"), "size": 1, "md5": "m", "sha256": "s",
+            "archive": {"role": role, "unpacked_size": 2, "recipe": "r"}, "signature": "x", "executable": false})
+        };
+        let stored = json!({
+            "program": archive("bundle"), "extras": [archive("libraries"), archive("environment")], "wrapper": null,
+            "wrapper_kind": "ours", "wrapper_revision": 1, "run": "bin/fold.py", "interpreter": ["python"],
+            "checkpoints": ["state"], "libraries": ["libz.so.1"], "min_glibc": [2, 28],
+        });
+        let package: Package = serde_json::from_value(stored.clone()).unwrap();
+        assert_eq!(serde_json::to_value(&package).unwrap(), stored);
+        let layout = Layout { inputs: vec![serde_json::from_value(archive("folder")).unwrap()], ..Layout::default() };
+        assert_eq!(
+            for_wrapper(&package, &layout, &JobPayload::default()),
+            "--program=bin/fold.py --bundle=boinc_bundle --libraries=boinc_libraries --environment=boinc_environment \
+             --interpreter=python, --checkpoints=state, --folders=boinc_folder, --arguments="
+        );
     }
 }

@@ -98,7 +98,7 @@ fn wheel_digest(wheel: &Path) -> Result<String> {
     File::open(wheel)
         .and_then(|mut file| io::copy(&mut file, &mut hasher))
         .map_err(|error| Invalid(format!("the wheel {} cannot be read: {error}; check the path", wheel.display())))?;
-    Ok(hasher.into_download("").sha256)
+    Ok(hasher.into_sha256())
 }
 
 fn is_source(line: &str) -> bool {
