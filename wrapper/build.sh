@@ -76,6 +76,7 @@ install_toolchain() {
 
 build() {
     local platform=$1 target linker=(-Clinker-flavor=ld.lld -Clink-self-contained=no) libraries=$tools/stubs suffix='' link=() name
+    local folder=$tools/build/$platform
     # Panics name no file or line, so that neither the checkout's place nor a comment changes a byte.
     local flags=(-Zlocation-detail=none)
     case $platform in
@@ -98,8 +99,10 @@ build() {
         ;;
     arm64-apple-darwin | x86_64-apple-darwin)
         target=${platform/arm64/aarch64}
-        linker=(-Clinker-flavor=ld64.lld)
-        link=(--error-limit=0)
+        # The file's UUID and signature hold its name, and cargo's name for it depends on the folders. So the linker
+        # strips the file itself, and writes it under its final name.
+        linker=(-Clinker-flavor=ld64.lld -Cstrip=none)
+        link=(-o "$folder/$target/prebuilt/muster-wrapper" -S -x -no_exported_symbols --error-limit=0)
         # On macOS, the functions of all these libraries are in libSystem.
         for name in System c iconv m; do
             cp libSystem.tbd "$libraries/lib$name.tbd"
@@ -110,7 +113,6 @@ build() {
         return 1
         ;;
     esac
-    local folder=$tools/build/$platform
     local options=(--quiet --locked --bin muster-wrapper --profile prebuilt --target "$target" --target-dir "$folder")
     for name in 'inherits="release"' 'opt-level="s"' codegen-units=1 lto=true 'panic="abort"' strip=true; do
         options+=(--config "profile.prebuilt.$name")
