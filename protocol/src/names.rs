@@ -112,7 +112,7 @@ pub fn check_file_name(name: &str) -> Result<(), String> {
     let reason = if name.is_empty() || name.len() > 200 {
         "it must be 1 to 200 bytes long"
     } else if name.contains(['/', '\\']) || name.contains("..") || name == "." {
-        "it must be a plain name, without a folder or \"..\"; pack a folder into one file, for example with tar"
+        "it must be a plain name, without a folder or \"..\""
     } else if name.contains(|c: char| c.is_control() || "<>&%:*?\"|".contains(c)) || name.trim() != name {
         "it must not contain any of < > & % : * ? \" |, and must not start or end with a space"
     } else if is_kept_by_client(name) {

@@ -157,7 +157,10 @@ impl Submission {
             );
         }
         self.inputs.iter().chain(&self.each).try_for_each(|input| input.check("input"))?;
-        self.output_names().try_for_each(|name| check_file_name(name).map_err(Invalid))?;
+        for name in self.output_names() {
+            let advice = if name.contains('/') { "; pack a folder into one file, for example with tar" } else { "" };
+            check_file_name(name).map_err(|reason| Invalid(format!("{reason}{advice}")))?;
+        }
         for name in self.optional.iter().chain(&self.no_validate) {
             let mut outputs = self.output_names().chain(template_outputs.iter().copied());
             ensure!(outputs.any(|output| output == name), Invalid, "{name} is not an output; add `outputs` {name}");

@@ -10,6 +10,7 @@ use std::path::Path;
 /// Whether the program can fail to open or replace a file because the wrapper has it open.
 pub(crate) const OPEN_FILES_ARE_LOCKED: bool = false;
 
+/// Makes the change once. Only on Windows can another process's open file make it fail.
 pub(crate) fn retry_while_in_use(change: impl Fn() -> io::Result<()>) -> io::Result<()> {
     change()
 }
