@@ -1,0 +1,93 @@
+//! The inputs, outputs and arguments of jobs.
+
+use super::Download;
+use crate::boinc_properties::ExactCost;
+use crate::{Time, is_default};
+use serde::{Deserialize, Serialize};
+
+/// One file that an instance is to upload.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct OutputSpec {
+    pub name: String,
+    pub max_size: u64,
+    /// An instance may succeed without writing this output.
+    pub optional: bool,
+    /// The output may differ between instances that agree, as a log does.
+    pub uncompared: bool,
+    /// The slot gets a link in BOINC's format, through which the program writes the output.
+    #[serde(skip_serializing_if = "is_default")]
+    pub linked: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub gzip_when_done: bool,
+    /// The suffix of the copy that a script gets, such as `.tgz`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub suffix: String,
+}
+
+/// The files that all jobs of a submission have in common.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Layout {
+    pub inputs: Vec<Download>,
+    pub outputs: Vec<OutputSpec>,
+    /// The name of the output that receives the program's stdout.
+    pub stdout: Option<String>,
+    /// Hosts keep the shared inputs after their instances are done.
+    #[serde(default)]
+    pub sticky: bool,
+    /// The column names for each job's `cells`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub columns: Vec<String>,
+    /// The client reports an instance at its next scheduler request, and not at once.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reported_later: bool,
+}
+
+impl Layout {
+    /// The names under which a host reports the inputs that it keeps.
+    pub fn sticky_names(&self) -> impl Iterator<Item = String> {
+        let is_sticky =
+            |input: &&Download| self.sticky || input.physical.as_ref().is_some_and(|physical| physical.sticky);
+        self.inputs.iter().filter(is_sticky).map(|input| input.client_name("input"))
+    }
+}
+
+/// The arguments, inputs and other data that distinguish one job from the others of its submission.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct JobPayload {
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub arguments: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inputs: Vec<Download>,
+    /// Where the job's own input came from, for the index of a fetched batch.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+    /// The job's row of a table and its place in a sweep over job sizes, for the index of a fetched batch.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cells: Vec<String>,
+    /// The text that `arguments` were split from, which the client gets as it is.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub command_line: Option<String>,
+    /// What the client shows in place of the app's name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sub_app: Option<String>,
+    /// `cost` and `created_at` are set for a job that joined an existing submission.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cost: Option<ExactCost>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub created_at: Option<Time>,
+}
+
+impl JobPayload {
+    /// Makes the payload for a command line, which must have passed [`crate::command_line::check_line`].
+    pub fn from_command_line(line: &str) -> JobPayload {
+        let command_line = Some(line.trim().to_owned()).filter(|line| !line.is_empty());
+        JobPayload { arguments: crate::command_line::split(line), command_line, ..JobPayload::default() }
+    }
+
+    /// Makes the payload for one job, replacing `{}` in each argument with its task number.
+    pub fn numbered(arguments: &[String], task: u64) -> JobPayload {
+        let arguments = arguments.iter().map(|argument| argument.replace("{}", &task.to_string())).collect();
+        JobPayload { arguments, ..JobPayload::default() }
+    }
+}
