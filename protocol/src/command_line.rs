@@ -43,6 +43,14 @@ impl ArgumentPassing {
     }
 }
 
+impl JobPayload {
+    /// Makes the payload for a command line, which must have passed [`check_line`].
+    pub fn from_command_line(line: &str) -> JobPayload {
+        let command_line = Some(line.trim().to_owned()).filter(|line| !line.is_empty());
+        JobPayload { arguments: split(line), command_line, ..JobPayload::default() }
+    }
+}
+
 /// Returns the API version that the client is told of, and the words that it adds to the command line of each job.
 pub fn for_version<'a>(version: &AppVersion, package: &'a Package) -> (Option<&'a str>, String) {
     match package.wrapped_by() {

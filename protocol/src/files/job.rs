@@ -79,12 +79,6 @@ pub struct JobPayload {
 }
 
 impl JobPayload {
-    /// Makes the payload for a command line, which must have passed [`crate::command_line::check_line`].
-    pub fn from_command_line(line: &str) -> JobPayload {
-        let command_line = Some(line.trim().to_owned()).filter(|line| !line.is_empty());
-        JobPayload { arguments: crate::command_line::split(line), command_line, ..JobPayload::default() }
-    }
-
     /// Makes the payload for one job, replacing `{}` in each argument with its task number.
     pub fn numbered(arguments: &[String], task: u64) -> JobPayload {
         let arguments = arguments.iter().map(|argument| argument.replace("{}", &task.to_string())).collect();
