@@ -17,7 +17,8 @@ use tempfile::TempDir;
 
 const PASSWORD: &str = "control";
 const ERR_IN_PROGRESS: &str = "-204";
-const OPTIONS: &str = "<dont_contact_ref_site>1</dont_contact_ref_site>\n\
+/// Tasks keep the normal priority, because at the lowest they would get almost no time beside the other tests.
+const OPTIONS: &str = "<dont_contact_ref_site>1</dont_contact_ref_site>\n<no_priority_change>1</no_priority_change>\n\
     <skip_cpu_benchmarks>1</skip_cpu_benchmarks>\n<allow_multiple_clients>1</allow_multiple_clients>\n\
     <fetch_on_update>1</fetch_on_update>\n<max_file_xfers>16</max_file_xfers>\n\
     <max_file_xfers_per_project>16</max_file_xfers_per_project>\n<ncpus>4</ncpus>\n";
