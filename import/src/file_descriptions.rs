@@ -102,6 +102,7 @@ impl FileDescription<'_> {
             linked: !self.reference.flag("copy_file"),
             gzip_when_done: self.info.flag("gzip_when_done"),
             suffix: rest.strip_prefix('_').unwrap_or_default().trim_start_matches(is_digit).into(),
+            packed: false,
         }
     }
 }

@@ -23,6 +23,10 @@ pub struct OutputSpec {
     /// The suffix of the copy that a script gets, such as `.tgz`.
     #[serde(skip_serializing_if = "is_default")]
     pub suffix: String,
+    /// The name is a folder such as `results/` or a pattern such as `*.dat`, whose files travel and are stored as one
+    /// gzipped tar file.
+    #[serde(skip_serializing_if = "is_default")]
+    pub packed: bool,
 }
 
 /// The files that all jobs of a submission have in common.

@@ -33,6 +33,7 @@ pub async fn differing_outputs(
                     size: uploaded.size(),
                     sha256: uploaded.sha256.clone(),
                     deleted: false,
+                    packed: output.packed,
                     instance: Some(instance.number),
                     stored: Some(uploaded),
                 });

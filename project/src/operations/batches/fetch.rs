@@ -51,6 +51,10 @@ pub struct FetchedOutput {
     /// Null only if the project has lost its record of the output.
     pub sha256: Option<String>,
     pub deleted: bool,
+    /// Whether the output is a folder or a pattern. Its content is then a gzipped tar file, in which paths start at the
+    /// folder, or for a pattern at the task's folder.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub packed: bool,
     /// For a differing output: the number of its instance.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub instance: Option<u32>,
@@ -109,7 +113,8 @@ pub async fn read_job_records(
             if stored.is_none() && output.optional {
                 return None;
             }
-            Some(FetchedOutput { name: output.name.clone(), size, sha256, deleted, instance: None, stored })
+            let packed = output.packed;
+            Some(FetchedOutput { name: output.name.clone(), size, sha256, deleted, packed, instance: None, stored })
         });
         let outputs = outputs.collect();
         (record, outputs)

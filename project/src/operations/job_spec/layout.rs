@@ -46,6 +46,7 @@ pub fn template_layout(template: &OutputTemplate) -> Layout {
         linked: !file.copy,
         gzip_when_done: file.gzip,
         suffix: file.suffix.clone(),
+        packed: false,
     });
     Layout { outputs: outputs.collect(), reported_later: !template.report_immediately, ..Layout::default() }
 }
