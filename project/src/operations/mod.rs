@@ -35,9 +35,10 @@ pub use banks::{BankChange, store_bank};
 pub use batches::{
     BatchDetails, BatchDiagnosis, BatchSummary, FetchedOutput, FetchedPage, FetchedTask, InstanceCounts, PausedVersion,
     QueueDiagnosis, RetryOutcome, RetrySelection, Stall, Stalls, batch_details, begin_cancel, cancel, cancel_jobs,
-    change_app, describe_exit, diagnose_batch, differing_outputs, fetch_page, find_batch, finish_abandoned_operations,
-    finish_operation, list_batches, mark_fetched, obstacles, ordinary_reason, read_job_records,
-    release_files_of_ended_batches, retire, retire_expired_batches, retire_if_fetched, retry, set_expiry, set_urgency,
+    change_app, describe_exit, diagnose_batch, differing_outputs, fetch_page, find_batch, find_batch_named,
+    finish_abandoned_operations, finish_operation, list_batches, mark_fetched, obstacles, ordinary_reason,
+    read_job_records, release_files_of_ended_batches, retire, retire_expired_batches, retire_if_fetched, retry,
+    set_expiry, set_urgency,
 };
 pub use create_work::{CreatedJob, CreatedWork, InvalidJob, JobRequest, WorkRequest, create_work};
 pub use erase::erase_account;

@@ -86,6 +86,13 @@ pub async fn find_batch(project: &Project, submitter: &Submitter, id: BatchId) -
     batch.filter(|batch| submitter.operator || batch.submitter_id == submitter.id).ok_or_else(|| no_batch_error(id))
 }
 
+/// Finds the submitter's own batch with that name. If several have the name, this is the newest.
+pub async fn find_batch_named(project: &Project, submitter: &Submitter, name: &str) -> Result<Batch> {
+    super::named_batches::check_name(name)?;
+    let batch = project.database.read().await?.newest_batch_named(submitter.id, name).await?;
+    batch.ok_or_else(|| ProjectError::NotFound(format!("you have no batch named {name:?}; see `muster batch list`")))
+}
+
 pub async fn list_batches(project: &Project, submitter: &Submitter, after: BatchId) -> Result<Vec<BatchSummary>> {
     let only_submitter = if submitter.operator { None } else { Some(submitter.id) };
     let batches = project.database.read().await?.batches(only_submitter, after, BATCHES_PER_PAGE).await?;
