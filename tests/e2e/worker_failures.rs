@@ -2,7 +2,7 @@
 
 use crate::support::host::Host;
 use crate::support::project::{Backend, Project, Server};
-use crate::support::{assert_mentions, wait_until};
+use crate::support::{assert_mentions, postgres, wait_until};
 use serde_json::json;
 use std::fs;
 
@@ -238,6 +238,21 @@ fn a_job_that_the_database_refuses_holds_up_no_other(backend: Backend) {
         project.await_states("valid unchecked valid valid valid valid");
         project.run("audit");
     }
+}
+
+#[test]
+fn a_single_pass_waits_for_a_job_that_another_transaction_has_locked() {
+    let project = Project::with_app(Backend::Postgres);
+    drop(serve_returned_jobs(&project, &["1", "2"]));
+    let hold_until_awaited = "DO $$ BEGIN PERFORM 1 FROM jobs WHERE id = 1 FOR UPDATE;
+        WHILE NOT EXISTS (SELECT 1 FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY(pg_blocking_pids(pid)))
+        LOOP PERFORM pg_sleep(0.02); END LOOP; END $$";
+    let url = project.database_url.clone();
+    let holder = std::thread::spawn(move || postgres::try_sql(&url, hold_until_awaited).unwrap());
+    wait_until("the lock", || project.sql("SELECT name FROM jobs FOR UPDATE SKIP LOCKED") == 1);
+    project.run("validate");
+    assert_eq!(project.states(), "valid valid");
+    holder.join().unwrap();
 }
 
 #[test]

@@ -135,7 +135,11 @@ impl<D: JobHandler> JobPoller<D> {
         until: Time,
     ) -> Result<(Vec<Job>, Time)> {
         let mut transaction = JobTransaction::begin(worker, app).await?;
-        let mut jobs = transaction.session.lock_or_skip_jobs(ids).await?;
+        // A single pass never comes back to a job, so it waits for other transactions, its own failed ones included.
+        let mut jobs = match worker.is_one_pass() {
+            true => transaction.session.lock_jobs(ids).await?,
+            false => transaction.session.lock_or_skip_jobs(ids).await?,
+        };
         // Another worker may have handled some of the jobs since they were found.
         jobs.retain_mut(|job| due_time(worker.kind, job).is_none_or(|due| due.is_some_and(|due| due <= until)));
         let actions = self.handler.plan(&mut transaction, &mut jobs).await?;
