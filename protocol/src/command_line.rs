@@ -1,8 +1,9 @@
 //! How a job's arguments reach its program: through the wrapper, or split by the client itself.
 
-use crate::files::{ArchiveRole, JobPayload, Layout, Package, WrapperKind};
+use crate::files::{ArchiveRole, JobPayload, Layout, OutputSpec, Package, WrapperKind};
 use crate::reply::AppVersion;
 use muster_wrapper::WrapperConfig;
+use muster_wrapper::output::OutputRule;
 use serde::{Deserialize, Serialize};
 
 /// The client has room for 100 words and adds some of its own.
@@ -80,24 +81,38 @@ pub fn for_instance(version: &AppVersion, layout: &Layout, payload: &JobPayload)
 
 /// Returns the command line that has muster's wrapper run one job.
 pub fn for_wrapper(package: &Package, layout: &Layout, payload: &JobPayload) -> String {
+    wrapper_config(package, layout, payload).to_command_line()
+}
+
+/// Returns the command line that has muster's wrapper run a group of jobs.
+pub fn for_group(package: &Package, layout: &Layout) -> String {
+    WrapperConfig { is_group: true, ..wrapper_config(package, layout, &JobPayload::default()) }.to_command_line()
+}
+
+fn wrapper_config(package: &Package, layout: &Layout, payload: &JobPayload) -> WrapperConfig {
+    let rule = |output: &OutputSpec| OutputRule {
+        name: output.name.clone(),
+        max_size: output.max_size,
+        optional: output.optional,
+        packed: output.packed,
+    };
     let names_of = |role| {
         let files = package.files().map(|signed| &signed.file).chain(&layout.inputs).chain(&payload.inputs);
         files.filter(move |file| file.archive_role() == Some(role)).map(|file| file.name.clone())
     };
-    let bundle = names_of(ArchiveRole::Bundle).next();
-    let config = WrapperConfig {
-        outputs: layout.outputs.iter().filter(|_| bundle.is_some()).map(|output| output.name.clone()).collect(),
+    WrapperConfig {
+        outputs: layout.outputs.iter().filter(|_| package.wrapper_revision > 0).map(rule).collect(),
         program: package.program_name().into(),
         stdout: layout.stdout.clone(),
         arguments: payload.arguments.clone(),
         interpreter: package.interpreter.clone(),
         checkpoints: package.checkpoints.clone(),
-        bundle,
+        bundle: names_of(ArchiveRole::Bundle).next(),
         libraries: names_of(ArchiveRole::Libraries).next(),
         environment: names_of(ArchiveRole::Environment).next(),
         folders: names_of(ArchiveRole::Folder).collect(),
-    };
-    config.to_command_line()
+        is_group: false,
+    }
 }
 
 /// Fails if `arguments` are too long for any program to receive.

@@ -4,8 +4,12 @@
 //! that every released wrapper reads: new arguments may be added, but none may be changed.
 
 pub mod conda_manifest;
+pub mod group;
 pub mod listing;
+pub mod output;
+pub mod usage;
 
+use output::OutputRule;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use std::fmt::Write;
 
@@ -44,13 +48,15 @@ pub struct WrapperConfig {
     pub environment: Option<String>,
     /// The names of the client's links to archived input folders. Each link is replaced by its folder.
     pub folders: Vec<String>,
-    /// With a bundle, the names of the task's outputs. The bundle's files of those names are left out.
-    pub outputs: Vec<String>,
+    /// The task's outputs, in order. A bundle's files of those names are left out.
+    pub outputs: Vec<OutputRule>,
+    /// The instance is a [`group`], whose manifest gives each task's arguments and own inputs.
+    pub is_group: bool,
 }
 
 impl WrapperConfig {
     pub fn to_command_line(&self) -> String {
-        let mut line = format!("--program={}", utf8_percent_encode(&self.program, ESCAPED));
+        let mut line = format!("--program={}", encode(&self.program));
         let names = [
             ("stdout", &self.stdout),
             ("bundle", &self.bundle),
@@ -59,30 +65,29 @@ impl WrapperConfig {
         ];
         for (flag, name) in names {
             if let Some(name) = name {
-                let _ = write!(line, " --{flag}={}", utf8_percent_encode(name, ESCAPED));
+                let _ = write!(line, " --{flag}={}", encode(name));
             }
         }
+        if self.is_group {
+            line += " --group=1";
+        }
+        let outputs = Vec::from_iter(self.outputs.iter().map(OutputRule::to_text));
         let lists = [
             ("interpreter", &self.interpreter),
             ("checkpoints", &self.checkpoints),
             ("folders", &self.folders),
-            ("outputs", &self.outputs),
+            ("outputs", &outputs),
         ];
         let lists = lists.into_iter().filter(|(_, items)| !items.is_empty());
         // A list goes into one word, because the client has room for only 100 words.
         for (flag, items) in lists.chain([("arguments", &self.arguments)]) {
-            let _ = write!(line, " --{flag}=");
-            for item in items {
-                let _ = write!(line, "{},", utf8_percent_encode(item, ESCAPED));
-            }
+            let _ = write!(line, " --{flag}={}", encode_list(items));
         }
         line
     }
 
     /// Parses the command line. Unknown words, such as the client's own, are ignored.
     pub fn from_args(args: impl IntoIterator<Item = String>) -> Option<WrapperConfig> {
-        let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
-        let decode_list = |list: &str| list.split_terminator(',').map(decode).collect();
         let mut config = WrapperConfig::default();
         for arg in args {
             match arg.split_once('=') {
@@ -95,12 +100,32 @@ impl WrapperConfig {
                 Some(("--libraries", name)) => config.libraries = Some(decode(name)),
                 Some(("--environment", name)) => config.environment = Some(decode(name)),
                 Some(("--folders", list)) => config.folders = decode_list(list),
-                Some(("--outputs", list)) => config.outputs = decode_list(list),
+                Some(("--outputs", list)) => {
+                    config.outputs =
+                        decode_list(list).iter().map(|text| OutputRule::parse(text)).collect::<Option<_>>()?;
+                }
+                Some(("--group", _)) => config.is_group = true,
                 _ => {}
             }
         }
         (!config.program.is_empty()).then_some(config)
     }
+}
+
+fn encode(text: &str) -> String {
+    utf8_percent_encode(text, ESCAPED).to_string()
+}
+
+fn encode_list(items: &[String]) -> String {
+    items.iter().map(|item| encode(item) + ",").collect()
+}
+
+fn decode(text: &str) -> String {
+    percent_decode_str(text).decode_utf8_lossy().into_owned()
+}
+
+fn decode_list(list: &str) -> Vec<String> {
+    list.split_terminator(',').map(decode).collect()
 }
 
 #[cfg(test)]
@@ -121,7 +146,8 @@ mod tests {
                 libraries: Some("l".into()),
                 environment: Some("e".into()),
                 folders: vec!["in,1".into(), "in 2".into()],
-                outputs: vec!["out,1".into()],
+                outputs: vec![OutputRule { name: "out,1/".into(), max_size: 5, optional: true, packed: true }],
+                is_group: true,
             };
             let line = config.to_command_line() + " --device 0";
             assert!(!line.contains(['"', '\'', '<', '&']));

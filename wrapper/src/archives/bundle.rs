@@ -29,7 +29,8 @@ impl<'a> BundleLayout<'a> {
     pub(super) fn new(copy: &'a SharedCopy, config: &WrapperConfig) -> BundleLayout<'a> {
         let listing = &copy.listing;
         let program = listing.resolve(&config.program).unwrap_or_default();
-        let outputs = config.outputs.iter().chain(&config.stdout).map(String::as_str).chain([PROGRESS_FILE]);
+        let outputs = config.outputs.iter().map(|output| &output.name);
+        let outputs = outputs.chain(&config.stdout).map(String::as_str).chain([PROGRESS_FILE]);
         BundleLayout {
             copy,
             copied: choose_copied(listing, &program),

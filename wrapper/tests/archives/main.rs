@@ -6,6 +6,7 @@ mod host;
 
 use host::Item::{File, Folder, HardLink, Large, Link};
 use host::{Host, PAUSE, pack, wait_until};
+use muster_wrapper::output::OutputRule;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
@@ -52,7 +53,9 @@ fn a_task_finds_the_bundle_with_its_inputs_and_without_old_outputs() {
         test ! -L state/latest -a ! -e boinc_bundle -a ! -e boinc_libraries -a $(wc -c < alias/big) = 67108865
         for file in result log data/other empty/new in/put/sub/f in/put/new; do echo new >> $file; done";
     let mut task = host.task("one", script);
-    task.config.outputs = ["result", "log", "alias/old"].map(String::from).into();
+    task.config.outputs = ["result", "log", "alias/old"]
+        .map(|name| OutputRule { name: name.into(), max_size: 1 << 20, ..OutputRule::default() })
+        .into();
     task.config.stdout = Some("printed".into());
     task.config.checkpoints = vec!["state".into()];
     task.config.libraries = Some("boinc_libraries".into());

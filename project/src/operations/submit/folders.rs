@@ -4,7 +4,6 @@ use super::Submission;
 use crate::error::{Result, ensure};
 use crate::files::source::NamedFile;
 use muster_model::App;
-use muster_protocol::files::ArchiveRole;
 
 impl Submission {
     /// Packs each input that is a folder of this computer. It blocks.
@@ -34,8 +33,9 @@ impl Submission {
         let is_folder = |file: &&NamedFile| file.source.is_folder();
         let own = self.each.iter().filter(is_folder).max_by_key(|file| file.name.len());
         let folders = self.inputs.iter().filter(is_folder).chain(own).map(|file| &file.name);
-        let has_bundle =
-            app.live_versions().any(|version| version.package.program.file.archive_role() == Some(ArchiveRole::Bundle));
-        folders.chain(self.output_names().filter(|_| has_bundle)).cloned().collect()
+        let names_outputs = app.live_versions().any(|version| version.package.unpacks_folders());
+        // Each output's name follows its size limit and two flags.
+        let outputs = self.output_names().filter(|_| names_outputs).map(|name| format!("{}/op/{name}", u64::MAX));
+        folders.cloned().chain(outputs).collect()
     }
 }
