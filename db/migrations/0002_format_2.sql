@@ -127,3 +127,15 @@ ALTER TABLE project ADD COLUMN addresses TEXT;
 
 -- Moves whenever a volunteer takes back something that the statistics export may hold.
 INSERT INTO counters (name, value) VALUES ('export_revision', 0);
+
+-- Tokens
+
+-- A token of format 1 has no dates. `used_at` is written at most once an hour.
+ALTER TABLE tokens ADD COLUMN id BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE tokens ADD COLUMN label TEXT NOT NULL DEFAULT '';
+ALTER TABLE tokens ADD COLUMN created_at BIGINT;
+ALTER TABLE tokens ADD COLUMN used_at BIGINT;
+UPDATE tokens SET id = (SELECT count(*) FROM tokens AS earlier WHERE earlier.digest <= tokens.digest);
+CREATE UNIQUE INDEX tokens_by_id ON tokens (id);
+CREATE INDEX tokens_by_submitter ON tokens (submitter_id, id);
+INSERT INTO counters (name, value) SELECT 'tokens', count(*) FROM tokens;

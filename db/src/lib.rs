@@ -71,6 +71,7 @@ pub use reporting::site_status::{AppActivity, CreditStats, RunTimes, SiteStatus}
 pub use reporting::status::{Backlog, JobsWaiting, ProjectTotals};
 pub use session::Session;
 pub use submitters::accounts::SubmitterAccount;
+pub use submitters::api_tokens::ApiToken;
 pub use submitters::receipts::Receipt;
 pub use submitters::shares::Submitter;
 pub use worker_kind::WorkerKind;

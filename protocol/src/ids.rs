@@ -38,6 +38,7 @@ ids!(
     SubmissionId,
     SubmitterId,
     TeamId,
+    TokenId,
     UserId,
     VersionId
 );

@@ -26,7 +26,7 @@ pub mod xml;
 
 pub use ids::{
     AppId, AssociationId, BankId, BatchId, HostId, InstanceKey, JobId, QueueId, SubmissionId, SubmitterId, TeamId,
-    UserId, VersionId,
+    TokenId, UserId, VersionId,
 };
 pub use master_url::{MasterUrl, MasterUrlError};
 pub use resource::Resource;

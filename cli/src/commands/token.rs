@@ -50,7 +50,7 @@ impl TokenCommand {
             let text = format!("Revoked {} of {name}.", counted(revoked, "token"));
             return context.output.result(RevokedTokens { name, revoked }, text);
         }
-        let token = issue_token(project, &submitter).await?;
+        let token = issue_token(project, &submitter, "").await?.secret;
         let url = &project.config().master_url;
         context.output.result(NewToken { name, token: &token }, &token)?;
         context.output.advise(format_args!("With this token in MUSTER_TOKEN, run: muster --server {url} batch list"));

@@ -4,7 +4,7 @@ use super::Value;
 use crate::{Error, Result};
 use muster_protocol::{
     AppId, AssociationId, BankId, BatchId, HostId, InstanceKey, JobId, QueueId, Resource, SubmissionId, SubmitterId,
-    TeamId, Time, UserId, VersionId, VersionNumber,
+    TeamId, Time, TokenId, UserId, VersionId, VersionNumber,
 };
 use muster_validator::InstanceState;
 use std::sync::Arc;
@@ -130,7 +130,7 @@ from_column!(f64 => f64, Some);
 from_column!(bool => bool, Some);
 from_column!(String => &str, |text| Some(text.into()));
 from_column!(i32, u8, u32, u64 => i64, |number| number.try_into().ok());
-from_column!(AppId, AssociationId, BankId, BatchId, HostId, JobId, QueueId, SubmissionId, SubmitterId, TeamId, Time, UserId, VersionId => i64, |id| Some(Self(id)));
+from_column!(AppId, AssociationId, BankId, BatchId, HostId, JobId, QueueId, SubmissionId, SubmitterId, TeamId, Time, TokenId, UserId, VersionId => i64, |id| Some(Self(id)));
 from_column!(VersionNumber => i64, |number| number.try_into().ok().map(Self));
 from_column!(Duration => i64, |seconds| seconds.try_into().ok().map(Self::from_secs));
 from_column!(Resource => &str, |name| Some(Self::named(name)));

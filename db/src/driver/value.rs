@@ -2,7 +2,7 @@
 
 use muster_protocol::{
     AppId, AssociationId, BankId, BatchId, HostId, JobId, QueueId, Resource, SubmissionId, SubmitterId, TeamId, Time,
-    UserId, VersionId, VersionNumber,
+    TokenId, UserId, VersionId, VersionNumber,
 };
 use std::time::Duration;
 
@@ -39,7 +39,7 @@ macro_rules! to_value {
 
 to_value!(Integer: i64, i32, u32, u8 => i64::from);
 to_value!(Integer: u64, usize => |number| number.try_into().unwrap_or(i64::MAX));
-to_value!(Integer: AppId, AssociationId, BankId, BatchId, HostId, JobId, QueueId, SubmissionId, SubmitterId, TeamId, Time, UserId, VersionId => |id| id.0);
+to_value!(Integer: AppId, AssociationId, BankId, BatchId, HostId, JobId, QueueId, SubmissionId, SubmitterId, TeamId, Time, TokenId, UserId, VersionId => |id| id.0);
 to_value!(Integer: VersionNumber => |number| number.0.into());
 to_value!(Integer: Duration => |span| span.as_secs().try_into().unwrap_or(i64::MAX));
 to_value!(Real: f64 => |number| number);

@@ -23,6 +23,7 @@ pub mod stored_failures;
 mod submit;
 mod submitters;
 mod templates;
+mod tokens;
 mod trickles;
 mod versions;
 pub(crate) mod warnings;
@@ -47,13 +48,16 @@ pub use host::change_host;
 pub use job_spec::{DEFAULT_FPOPS, MAX_FPOPS_BOUND, template_layout};
 pub use news::{post_news, remove_news};
 pub use payers::Payer;
-pub use shares::{ShareRow, find_submitter, issue_token, revoke_tokens, shares};
+pub use shares::{ShareRow, find_submitter, shares};
 pub use speeds::measure_speeds;
 pub use staging::{hold_staged, stage, unstage};
 pub use submit::{Estimate, Feasibility, Forecast, Resources, Submission, SubmitRequest, TaskTable, submit};
 pub use submit::{discard_abandoned_drafts, expire_receipts};
 pub use submitters::{BankMember, SubmitterChange, store_submitter};
 pub use templates::{JobInput, TEMPLATE_FOLDER, TemplateCache, hierarchy_path};
+pub use tokens::{
+    IssuedToken, authenticate_token, issue_token, list_tokens, relabel_token, revoke_token, revoke_tokens,
+};
 pub use trickles::{QueuedTrickle, send_trickle, set_trickle_handler};
 pub use versions::{
     AddedVersion, NewVersion, SyncChange, SyncReport, add_version, change_versions, sign_offline, sync_versions,

@@ -1,4 +1,4 @@
-//! Finds submitters, issues and revokes their tokens, and lists the tree of shares for display.
+//! Finds submitters, and lists the tree of shares for display.
 
 use crate::Project;
 use crate::error::ProjectError::NotFound;
@@ -9,9 +9,6 @@ use muster_scheduler::{ShareNode, WeightedNode};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use utoipa::ToSchema;
-
-/// Distinguishes a token from other secrets, including for tools that scan for leaked ones.
-const TOKEN_PREFIX: &str = "muster_";
 
 /// A bank, or a submitter within one.
 #[derive(Default, Serialize, Deserialize, ToSchema)]
@@ -83,21 +80,4 @@ pub async fn find_submitter(project: &Project, name: Option<&str>) -> Result<Sub
             "there is no submitter {name:?}; see `muster submitter list`, or add one with `muster submitter add`"
         ))
     })
-}
-
-/// Creates an API token for the submitter. Only the token's digest is stored.
-pub async fn issue_token(project: &Project, submitter: &Submitter) -> Result<String> {
-    let token = format!("{TOKEN_PREFIX}{}", hex::encode(rand::random::<[u8; 24]>()));
-    let mut session = project.database.write().await?;
-    session.add_token(submitter.id, &project.keys.digest(&token)).await?;
-    session.commit().await?;
-    Ok(token)
-}
-
-/// Revokes all of the submitter's API tokens and returns how many there were.
-pub async fn revoke_tokens(project: &Project, submitter: &Submitter) -> muster_db::Result<u64> {
-    let mut session = project.database.write().await?;
-    let revoked = session.revoke_tokens(submitter.id).await?;
-    session.commit().await?;
-    Ok(revoked)
 }

@@ -115,7 +115,7 @@ pub(super) async fn bearer_submitter(server: &Server, headers: &HeaderMap) -> Re
     let authorization = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
     let token =
         authorization.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, token)| token.trim());
-    Ok(server.project.database.read().await?.submitter_with_token(&server.project.keys.digest(token)).await?)
+    operations::authenticate_token(&server.project, token).await
 }
 
 type ApiResult<T> = Result<Json<T>, Problem>;
