@@ -7,6 +7,7 @@ pub mod conda_manifest;
 pub mod group;
 pub mod listing;
 pub mod output;
+pub mod output_names;
 pub mod usage;
 
 use output::OutputRule;

@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, HashMap};
 
 /// Bounds the memory that a listing takes.
 pub const MAX_ENTRIES: usize = 500_000;
+/// The time of an archive's entries: the start of the year 2000. Some tools reject files that are dated before 1980.
+pub const FIXED_MTIME: u64 = 946_684_800;
 /// macOS allows 1024 bytes in a path, including the client's folder.
 const MAX_PATH_BYTES: usize = 800;
 const MAX_NAME_BYTES: usize = 255;
@@ -71,6 +73,14 @@ impl Listing {
     /// Returns the entries in the order of their paths, so each folder comes before what it holds.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Entry)> {
         self.0.iter().map(|(path, entry)| (path.as_str(), entry))
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     /// Returns the entries that are directly in `folder`.
@@ -140,6 +150,12 @@ impl Listing {
     /// Returns the disk space that the tree takes where links can be made.
     pub fn size(&self) -> u64 {
         self.0.values().map(own_size).fold(0, u64::saturating_add)
+    }
+
+    /// Returns the sum of the files' sizes.
+    pub fn content_size(&self) -> u64 {
+        let size = |entry: &Entry| if let Entry::File { size } = entry { *size } else { 0 };
+        self.0.values().map(size).fold(0, u64::saturating_add)
     }
 
     /// Measures the tree as it is on Windows, where each link becomes a copy of its target.

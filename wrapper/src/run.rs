@@ -21,16 +21,20 @@ pub(crate) enum StopReason {
     Aborted,
 }
 
-pub(crate) struct Run {
+pub(crate) struct Run<'a> {
     tree: ProcessTree,
-    channel: Option<Channel>,
+    channel: Option<&'a Channel>,
     checkpoints: Checkpoints,
     /// The status of the program's first process, once that has ended.
     status: Option<ExitStatus>,
 }
 
-impl Run {
-    pub(crate) fn start(command: Command, channel: Option<Channel>, checkpoints: Checkpoints) -> io::Result<Run> {
+impl<'a> Run<'a> {
+    pub(crate) fn start(
+        command: Command,
+        channel: Option<&'a Channel>,
+        checkpoints: Checkpoints,
+    ) -> io::Result<Run<'a>> {
         Ok(Run { tree: ProcessTree::start(command)?, channel, checkpoints, status: None })
     }
 
@@ -58,7 +62,7 @@ impl Run {
             if client.is_gone() {
                 return Ok(StopReason::Quit);
             }
-            match (self.channel.as_ref().and_then(Channel::take_request), self.status) {
+            match (self.channel.and_then(Channel::take_request), self.status) {
                 // After this request the client restarts the instance, however the wrapper exits.
                 (Some(ControlRequest::Quit), _) => return Ok(StopReason::Quit),
                 (_, Some(status)) => return Ok(StopReason::Finished(status)),
@@ -95,7 +99,7 @@ impl Run {
     }
 
     fn report(&self, cpu_seconds: f64) {
-        if let Some(channel) = &self.channel {
+        if let Some(channel) = self.channel {
             channel.report(self.checkpoints.total_cpu_seconds(cpu_seconds), self.checkpoints.saved_cpu_seconds());
         }
     }

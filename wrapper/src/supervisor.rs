@@ -1,6 +1,6 @@
 //! Takes an instance through one start: prepares its folder, runs the program, and tells the client how that ended.
 
-use crate::archives::Archives;
+use crate::archives::{self, Archives};
 use crate::channel::Channel;
 use crate::checkpoints::{self, Checkpoints, SavedRun};
 use crate::run::{Run, StopReason};
@@ -20,17 +20,17 @@ pub(crate) fn run(config: &WrapperConfig, client: &Client) -> io::Result<i32> {
         return Ok(exit::RESTART_LATER);
     }
     // An error fails the instance, and the client then empties the slot.
-    run_in_slot(&slot, config, channel, client).inspect_err(|_| _ = slot.abandon_work())
+    run_in_slot(&slot, config, channel.as_ref(), client).inspect_err(|_| _ = slot.abandon_work())
 }
 
-fn run_in_slot(slot: &Slot, config: &WrapperConfig, channel: Option<Channel>, client: &Client) -> io::Result<i32> {
+fn run_in_slot(slot: &Slot, config: &WrapperConfig, channel: Option<&Channel>, client: &Client) -> io::Result<i32> {
     slot.end_earlier_start()?;
     let saved = SavedRun::find(&config.checkpoints);
     match saved {
         Some(SavedRun { is_finished: true, cpu_seconds }) => {
             channel.inspect(|channel| channel.report(cpu_seconds, cpu_seconds));
             slot.prepare_to_resume()?;
-            return succeed(slot);
+            return succeed(slot, config, channel, client);
         }
         Some(_) => {
             eprintln!("wrapper: resuming from the program's checkpoint");
@@ -40,7 +40,7 @@ fn run_in_slot(slot: &Slot, config: &WrapperConfig, channel: Option<Channel>, cl
         None => {}
     }
     let is_resumed = saved.is_some();
-    let archives = match Archives::unpack(config, is_resumed, channel.as_ref(), client)? {
+    let archives = match Archives::unpack(config, is_resumed, channel, client)? {
         Ok(archives) => archives,
         Err(StopReason::Aborted) => return slot.abandon_work().map(|()| exit::ABORTED),
         Err(_) => {
@@ -58,7 +58,7 @@ fn run_in_slot(slot: &Slot, config: &WrapperConfig, channel: Option<Channel>, cl
     match reason {
         StopReason::Finished(status) => {
             capture.copy_to_stderr(status.success());
-            if status.success() { succeed(slot) } else { fail(status, slot, is_resumed) }
+            if status.success() { succeed(slot, config, channel, client) } else { fail(status, slot, is_resumed) }
         }
         StopReason::Quit => {
             match SavedRun::find(&config.checkpoints) {
@@ -76,9 +76,17 @@ fn run_in_slot(slot: &Slot, config: &WrapperConfig, channel: Option<Channel>, cl
     }
 }
 
-fn succeed(slot: &Slot) -> io::Result<i32> {
-    slot.return_files()?;
-    exit::finish()
+fn succeed(slot: &Slot, config: &WrapperConfig, channel: Option<&Channel>, client: &Client) -> io::Result<i32> {
+    match archives::pack_outputs(config, channel, client) {
+        Ok(Ok(())) => slot.return_files().and_then(|()| exit::finish()),
+        Ok(Err(StopReason::Aborted)) => slot.abandon_work().map(|()| exit::ABORTED),
+        Ok(Err(_)) => Ok(exit::RESTART_LATER),
+        Err(error) => {
+            // The program's own stderr may lack its last line end.
+            eprintln!("\n{error}");
+            slot.abandon_work().map(|()| exit::CANNOT_RUN)
+        }
+    }
 }
 
 fn fail(status: ExitStatus, slot: &Slot, is_resumed: bool) -> io::Result<i32> {

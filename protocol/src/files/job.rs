@@ -3,7 +3,9 @@
 use super::Download;
 use crate::boinc_properties::ExactCost;
 use crate::{Time, is_default};
+use muster_wrapper::output_names::archive_name;
 use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
 
 /// One file that an instance is to upload.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,6 +29,13 @@ pub struct OutputSpec {
     /// gzipped tar file.
     #[serde(skip_serializing_if = "is_default")]
     pub packed: bool,
+}
+
+impl OutputSpec {
+    /// Returns the file in the task's folder that the client uploads. `position` is the output's index in its layout.
+    pub fn open_name(&self, position: usize) -> Cow<'_, str> {
+        if self.packed { archive_name(position).into() } else { self.name.as_str().into() }
+    }
 }
 
 /// The files that all jobs of a submission have in common.

@@ -150,11 +150,11 @@ impl<'a> InstanceWriter<'a> {
             write_version_identity(xml, &instance.version);
             let wrapper = instance.version.package.as_deref().and_then(Package::wrapped_by);
             let has_boinc_wrapper = matches!(wrapper, Some(WrapperKind::Boinc | WrapperKind::OlderBoinc));
-            for (name, output) in &named_outputs {
+            for (position, (name, output)) in named_outputs.iter().enumerate() {
                 let is_stdout = has_boinc_wrapper && instance.layout.stdout.as_ref() == Some(&output.name);
-                let open_name = if is_stdout { WrapperKind::STDOUT_FILE } else { &output.name };
+                let open_name = if is_stdout { WrapperKind::STDOUT_FILE.into() } else { output.open_name(position) };
                 xml.element("file_ref", |xml| {
-                    write_file_ref(xml, name, open_name, output.linked).flag("optional", output.optional);
+                    write_file_ref(xml, name, &open_name, output.linked).flag("optional", output.optional);
                 });
             }
         });

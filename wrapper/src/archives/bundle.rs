@@ -22,6 +22,7 @@ pub(super) struct BundleLayout<'a> {
     /// What the program is to write. A file of that name in the bundle is left from a run of the scientist's, and must
     /// not pass for this task's.
     outputs: HashSet<String>,
+    output_folders: HashSet<String>,
     checkpoints: HashSet<String>,
 }
 
@@ -29,13 +30,15 @@ impl<'a> BundleLayout<'a> {
     pub(super) fn new(copy: &'a SharedCopy, config: &WrapperConfig) -> BundleLayout<'a> {
         let listing = &copy.listing;
         let program = listing.resolve(&config.program).unwrap_or_default();
-        let outputs = config.outputs.iter().map(|output| &output.name);
-        let outputs = outputs.chain(&config.stdout).map(String::as_str).chain([PROGRESS_FILE]);
+        let names = config.outputs.iter().map(|output| &output.name);
+        let (folders, files): (Vec<_>, Vec<_>) = names.partition(|name| name.ends_with('/'));
+        let outputs = files.into_iter().chain(&config.stdout).map(String::as_str).chain([PROGRESS_FILE]);
         BundleLayout {
             copy,
             copied: choose_copied(listing, &program),
             program,
             outputs: outputs.flat_map(|name| spellings(listing, name)).collect(),
+            output_folders: folders.into_iter().flat_map(|name| spellings(listing, name)).collect(),
             checkpoints: config.checkpoints.iter().flat_map(|name| spellings(listing, name)).collect(),
         }
     }
@@ -79,15 +82,16 @@ impl<'a> BundleLayout<'a> {
         Ok(())
     }
 
-    /// Says what the task uses a name for, if the bundle must leave it free. A checkpoint keeps its folders, which will
-    /// be empty, but no link to a folder, through which the program would find old files.
+    /// Says what the task uses a name for, if the bundle must leave it free. A checkpoint or an output folder keeps
+    /// its folders, which will be empty, but no link to a folder, through which the program would find old files.
     fn role_of(&self, name: &str, is_real_folder: bool) -> Option<&'static str> {
         let name = fold_case(name);
-        let mut upwards = name.match_indices('/').map(|(end, _)| &name[..end]).chain([name.as_str()]);
-        if self.outputs.contains(&name) {
+        let upwards = || name.match_indices('/').map(|(end, _)| &name[..end]).chain([name.as_str()]);
+        let is_content_of = |folders: &HashSet<String>| !is_real_folder && upwards().any(|path| folders.contains(path));
+        if self.outputs.contains(&name) || is_content_of(&self.output_folders) {
             Some("an output")
         } else {
-            (!is_real_folder && upwards.any(|path| self.checkpoints.contains(path))).then_some("a checkpoint")
+            is_content_of(&self.checkpoints).then_some("a checkpoint")
         }
     }
 

@@ -1,4 +1,4 @@
-//! Lets the supervisor pause or cancel the thread that unpacks archives.
+//! Lets the supervisor pause or cancel the thread that unpacks or packs archives.
 
 use crate::run::StopReason;
 use std::io;
@@ -11,7 +11,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// A thread that takes longer to stop is in a step that does not touch the slot, and ends with the process.
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// What the client wants of a task whose program has not started.
+/// What the client wants of a task whose program is not running.
 pub(super) enum Wish {
     Run,
     Suspend,

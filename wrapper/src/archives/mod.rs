@@ -1,10 +1,11 @@
-//! Unpacks a task's archives. The host's tasks share one copy of each archive of a version, and each task has its own
-//! copy of an input folder.
+//! Unpacks a task's archives, and packs its outputs. The host's tasks share one copy of each archive of a version, and
+//! each task has its own copy of an input folder.
 
 mod bundle;
 mod control;
 mod disk;
 mod manifest;
+mod outputs;
 mod shared;
 mod store;
 mod unpack;
@@ -50,19 +51,7 @@ impl Archives {
         client: &Client,
     ) -> io::Result<Result<Archives, StopReason>> {
         let config = config.clone();
-        let mut is_suspended = false;
-        let ask = || {
-            match channel.and_then(Channel::take_request) {
-                _ if client.is_gone() => return Wish::Stop(StopReason::Quit),
-                Some(ControlRequest::Quit) => return Wish::Stop(StopReason::Quit),
-                Some(ControlRequest::Abort) => return Wish::Stop(StopReason::Aborted),
-                Some(ControlRequest::Suspend) => is_suspended = true,
-                Some(ControlRequest::Resume) => is_suspended = false,
-                None => {}
-            }
-            if is_suspended { Wish::Suspend } else { Wish::Run }
-        };
-        control::supervise(move |control| Archives::set_up(&config, is_resumed, control), ask)
+        while_obeying(channel, client, move |control| Archives::set_up(&config, is_resumed, control))
     }
 
     fn set_up(config: &WrapperConfig, is_resumed: bool, control: &Control) -> io::Result<Archives> {
@@ -88,6 +77,9 @@ impl Archives {
             let placed = if is_resumed { layout.relink(task, proceed) } else { layout.place(task, proceed) };
             placed.map_err(|error| failure("the bundle", &error))?;
         }
+        if !is_resumed {
+            outputs::note_given_files(config, proceed)?;
+        }
         Ok(archives)
     }
 
@@ -106,6 +98,40 @@ impl Archives {
         command.env(LIBRARY_PATH_VARIABLE, joined.map_err(io::Error::other)?);
         Ok(())
     }
+}
+
+/// Packs the outputs that are folders or patterns, and meanwhile carries out the client's requests. Returns the reason
+/// instead if the task is stopped first. An error is a whole line for stderr.
+pub(crate) fn pack_outputs(
+    config: &WrapperConfig,
+    channel: Option<&Channel>,
+    client: &Client,
+) -> io::Result<Result<(), StopReason>> {
+    if !config.outputs.iter().any(|output| output.packed) {
+        return outputs::pack_all(config, &|| Ok(())).map(Ok);
+    }
+    let config = config.clone();
+    while_obeying(channel, client, move |control| outputs::pack_all(&config, &|| control.proceed()))
+}
+
+fn while_obeying<T: Send + 'static>(
+    channel: Option<&Channel>,
+    client: &Client,
+    work: impl FnOnce(&Control) -> io::Result<T> + Send + 'static,
+) -> io::Result<Result<T, StopReason>> {
+    let mut is_suspended = false;
+    let ask = || {
+        match channel.and_then(Channel::take_request) {
+            _ if client.is_gone() => return Wish::Stop(StopReason::Quit),
+            Some(ControlRequest::Quit) => return Wish::Stop(StopReason::Quit),
+            Some(ControlRequest::Abort) => return Wish::Stop(StopReason::Aborted),
+            Some(ControlRequest::Suspend) => is_suspended = true,
+            Some(ControlRequest::Resume) => is_suspended = false,
+            None => {}
+        }
+        if is_suspended { Wish::Suspend } else { Wish::Run }
+    };
+    control::supervise(work, ask)
 }
 
 /// Removes the shared copies that are no longer needed. The client keeps the wrapper in the project's folder, so this

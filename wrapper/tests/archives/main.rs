@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, unreachable_pub)]
 
 mod host;
+mod outputs;
 
 use host::Item::{File, Folder, HardLink, Large, Link};
 use host::{Host, PAUSE, pack, wait_until};

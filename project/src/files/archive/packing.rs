@@ -8,7 +8,7 @@ use crate::files::source::FileSource;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use muster_protocol::files::{Archive, ArchiveRole};
-use muster_wrapper::listing::{Entry, Listing};
+use muster_wrapper::listing::{Entry, FIXED_MTIME, Listing};
 use std::fs::File;
 use std::io::{BufReader, Read, Write};
 use std::os::unix::fs::MetadataExt;
@@ -17,8 +17,6 @@ use std::sync::Arc;
 use tar::{Builder, EntryType, Header};
 use tempfile::{NamedTempFile, TempPath};
 
-/// The start of the year 2000. Some tools reject files that are dated before 1980.
-const FIXED_MTIME: u64 = 946_684_800;
 const BUFFER_BYTES: usize = 256 << 10;
 
 #[derive(Debug)]
