@@ -1,7 +1,7 @@
 //! Results go to stdout, as text or JSON. Progress, advice and errors go to stderr.
 
 use anyhow::Result;
-pub(crate) use muster_protocol::text::{counted, without_control_chars};
+pub(crate) use muster_protocol::text::{counted, shell_word, without_control_chars};
 use serde::{Serialize, Serializer};
 use std::fmt::{self, Display};
 use std::io::{self, Write};
@@ -76,10 +76,4 @@ impl<K: Serialize, V: Serialize> Serialize for OrderedMap<K, V> {
 /// Formats credit with two decimals, or with four below 0.1 so that a small amount does not look like zero.
 pub(crate) fn credit(amount: f64) -> String {
     if amount > 0.0 && amount < 0.1 { format!("{amount:.4}") } else { format!("{amount:.2}") }
-}
-
-/// Quotes `word` for a POSIX shell, if it needs that.
-pub(crate) fn shell_word(word: &str) -> String {
-    let plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "/._-:=,+@".contains(c));
-    if plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }

@@ -135,7 +135,7 @@ impl ProjectClient {
 
     pub(crate) async fn tasks(&self, id: BatchId, from: u64) -> Result<FetchedPage> {
         match self {
-            Self::Local(project, _) => Ok(operations::fetch_page(project, id, from).await?),
+            Self::Local(project, _) => Ok(operations::fetch_page(project, id, from, Default::default()).await?),
             Self::Remote(server) => server.get(&format!("batches/{id}/tasks?from={from}")).await,
         }
     }

@@ -139,3 +139,19 @@ UPDATE tokens SET id = (SELECT count(*) FROM tokens AS earlier WHERE earlier.dig
 CREATE UNIQUE INDEX tokens_by_id ON tokens (id);
 CREATE INDEX tokens_by_submitter ON tokens (submitter_id, id);
 INSERT INTO counters (name, value) SELECT 'tokens', count(*) FROM tokens;
+
+-- Answers
+
+-- A decided job's place in its batch's feed, and the last number that the batch has given out. Jobs that were decided
+-- before this format are in order of task number.
+ALTER TABLE jobs ADD COLUMN finish_number BIGINT;
+ALTER TABLE batches ADD COLUMN last_finished BIGINT NOT NULL DEFAULT 0;
+UPDATE jobs SET finish_number = task + 1 WHERE canonical IS NOT NULL OR failures <> 0;
+CREATE INDEX jobs_finished ON jobs (batch_id, finish_number) WHERE finish_number IS NOT NULL;
+UPDATE batches SET last_finished = coalesce(
+    (SELECT max(finish_number) FROM jobs WHERE batch_id = batches.id AND finish_number IS NOT NULL), 0);
+
+-- The times that the wrapper measured, and the most RAM that the instance used. Null if unknown.
+ALTER TABLE instances ADD COLUMN measured_seconds DOUBLE PRECISION;
+ALTER TABLE instances ADD COLUMN measured_cpu_seconds DOUBLE PRECISION;
+ALTER TABLE instances ADD COLUMN peak_memory BIGINT;

@@ -54,6 +54,7 @@ pub use jobs::due_work::{DueChange, DueRange, JobFilter};
 pub use jobs::failures::StoredFailure;
 pub use jobs::named::{AddJobsError, NamedJob};
 pub use jobs::records::{FailedInstance, JobRecord};
+pub use jobs::runs::JobRun;
 pub use jobs::submissions::{Draft, SubmissionSpec};
 pub use jobs::trickles::StoredTrickle;
 pub use measure::{ActivityPeriod, Measure};

@@ -19,3 +19,9 @@ pub fn without_markup(text: &str) -> String {
 pub fn replace_nul(text: &str) -> String {
     text.replace('\0', "\u{fffd}")
 }
+
+/// Quotes `word` for a POSIX shell, if it needs that.
+pub fn shell_word(word: &str) -> String {
+    let plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "/._-:=,+@".contains(c));
+    if plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}

@@ -45,8 +45,26 @@ pub struct Returned {
     pub at: Time,
     pub client_state: i32,
     pub exit_status: i32,
+    /// The client's times, on which credit and shares are based.
     pub elapsed_seconds: f64,
     pub cpu_seconds: f64,
+    /// The program's own times, if the wrapper measured them. They have no effect on credit.
+    pub measured: Option<Times>,
+    /// The most RAM that the instance used, in bytes.
+    pub peak_memory: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Times {
+    pub elapsed_seconds: f64,
+    pub cpu_seconds: f64,
+}
+
+impl Returned {
+    /// Returns the measured times if there are any, since the client's are too coarse for short tasks.
+    pub fn best_times(&self) -> Times {
+        self.measured.unwrap_or(Times { elapsed_seconds: self.elapsed_seconds, cpu_seconds: self.cpu_seconds })
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -39,7 +39,7 @@ pub use difference::Difference;
 pub use divergences::{Divergences, Standing};
 pub use findings::{CheckResult, Findings, ValidationStep};
 pub use host_app_version::{Event, EventKind, HostAppVersion, HostAppVersionKey, Sample};
-pub use instance::{Assignment, Instance, InstanceState, Returned};
+pub use instance::{Assignment, Instance, InstanceState, Returned, Times};
 pub use job::{Cost, Effects, Failures, InstanceLimits, Job, JobProgress};
 pub use kinds::{VersionKind, VersionKinds};
 pub use numeric::{NumericComparison, Tolerance};

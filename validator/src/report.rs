@@ -1,10 +1,13 @@
 //! Applies a host's report of one instance to its job.
 
-use crate::{EventKind, InstanceState, Job, Returned};
+use crate::{EventKind, InstanceState, Job, Returned, Times};
 use muster_config::Config;
 use muster_protocol::codes::{client_state, exit_status};
 use muster_protocol::request::InstanceReport;
 use muster_protocol::{HostId, Time, UserId};
+
+/// No computer has more RAM than this.
+const MAX_PEAK_MEMORY: u64 = 1 << 46;
 
 /// The host that sends a report.
 #[derive(Clone, Copy)]
@@ -53,12 +56,20 @@ impl Job {
         let on_one_core = assignment.version.is_some() && assignment.cores <= 1.0;
         let min_elapsed = if on_one_core || report.elapsed_seconds == 0.0 { report.cpu_seconds } else { 0.0 };
         let elapsed_seconds = report.elapsed_seconds.max(min_elapsed).min(seconds_since_sent);
+        let measured = report.usage.map(|usage| {
+            let elapsed_seconds = usage.elapsed_seconds.min(seconds_since_sent);
+            Times { elapsed_seconds, cpu_seconds: usage.cpu_seconds.min(elapsed_seconds * f64::from(reporter.cores)) }
+        });
+        let measured_memory = report.usage.map(|usage| usage.peak_memory);
+        let peak_memory = measured_memory.into_iter().chain([report.peak_memory]).find(|&bytes| bytes > 0);
         let mut returned = Returned {
             at: now,
             client_state: report.client_state,
             exit_status: report.exit_status,
             elapsed_seconds,
             cpu_seconds: report.cpu_seconds.min(elapsed_seconds * f64::from(reporter.cores)),
+            measured,
+            peak_memory: peak_memory.map(|bytes| bytes.min(MAX_PEAK_MEMORY)),
         };
         let missing =
             self.layout.outputs.iter().zip(0..).find(|&(output, position)| !output.optional && !arrived(position));

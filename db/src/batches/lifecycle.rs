@@ -27,6 +27,8 @@ pub struct Batch {
     pub unsent: u64,
     pub in_progress: u64,
     pub purged: u64,
+    /// The last number that was given out in the batch's feed of decided jobs.
+    pub last_finished: u64,
     /// Whether the batch is retired, which means that nobody waits for its outputs any more.
     pub retired: bool,
     /// Whether the batch is a broadcast, which gains a job whenever a targeted host calls for the first time.
@@ -56,7 +58,7 @@ pub(crate) const SELECT_BATCHES: &str =
     "SELECT batches.id, apps.name, association_id, urgency, submitter_id, submitters.name AS submitter,
         banks.name AS bank, next_task, tasks, validated, failed, assimilated, purged, retired, broadcasts, cancelled,
         cancelled_tasks, unsent, in_progress, batches.created_at, batches.name AS batch_name, expires_at, awaits_jobs,
-        input_bytes, output_bytes
+        last_finished, input_bytes, output_bytes
     FROM batches JOIN apps ON apps.id = app_id JOIN associations ON associations.id = association_id
     JOIN submitters ON submitters.id = submitter_id JOIN banks ON banks.id = bank_id
     LEFT JOIN space_used ON owner_kind = 'batch' AND owner_id = batches.id WHERE published";
@@ -154,6 +156,7 @@ pub(crate) fn read_batch(row: &Row) -> Result<Batch> {
         unsent: row.get("unsent")?,
         in_progress: row.get("in_progress")?,
         purged: row.get("purged")?,
+        last_finished: row.get("last_finished")?,
         retired: row.get("retired")?,
         broadcasts: row.get("broadcasts")?,
         cancelled: row.get("cancelled")?,

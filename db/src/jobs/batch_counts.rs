@@ -14,6 +14,8 @@ pub(super) struct BatchCounts {
     assimilated: i64,
     unsent: i64,
     in_progress: i64,
+    /// How many numbers of the feed are given out. It never falls.
+    pub(super) finished: i64,
 }
 
 impl BatchCounts {
@@ -27,6 +29,7 @@ impl BatchCounts {
             assimilated: progress.assimilated.into(),
             unsent: count(InstanceState::Unsent),
             in_progress: count(InstanceState::InProgress),
+            finished: 0,
         }
     }
 
@@ -41,14 +44,15 @@ impl BatchCounts {
 }
 
 impl Session {
-    /// Adds to the batches' counts. Returns the rows that [`Session::store_observations`] needs.
+    /// Adds to the batches' counts. Returns the rows that the feed and [`Session::store_observations`] need.
     pub(super) async fn add_to_batch_counts(&mut self, deltas: Vec<(BatchId, BatchCounts)>) -> Result<Vec<Row>> {
         let or_fail = self.dialect().or_fail();
         let add = format!(
             "UPDATE {or_fail} batches SET validated = validated + more_validated, failed = failed + more_failed,
             cancelled_tasks = cancelled_tasks + more_cancelled, assimilated = assimilated + more_assimilated,
-            unsent = unsent + more_unsent, in_progress = in_progress + more_in_progress
-            FROM given WHERE batches.id = given.id RETURNING batches.id, validated, trial"
+            unsent = unsent + more_unsent, in_progress = in_progress + more_in_progress,
+            last_finished = last_finished + more_finished
+            FROM given WHERE batches.id = given.id RETURNING batches.id, validated, trial, last_finished"
         );
         let set = RowSet::of(&deltas)
             .column("id", |(batch, _)| *batch)
@@ -57,7 +61,8 @@ impl Session {
             .column("more_cancelled", |(_, delta)| delta.cancelled)
             .column("more_assimilated", |(_, delta)| delta.assimilated)
             .column("more_unsent", |(_, delta)| delta.unsent)
-            .column("more_in_progress", |(_, delta)| delta.in_progress);
+            .column("more_in_progress", |(_, delta)| delta.in_progress)
+            .column("more_finished", |(_, delta)| delta.finished);
         self.query_set(&add, set).await
     }
 }

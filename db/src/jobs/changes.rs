@@ -1,6 +1,7 @@
 //! Stores changes to jobs, which it finds by comparing each job with the state in which it was loaded.
 
 use super::batch_counts::BatchCounts;
+use super::feed::{decision_changed, number_jobs};
 use super::queues::{QueueChanges, with_lane};
 use super::trials::Observations;
 use crate::driver::RowSet;
@@ -17,6 +18,8 @@ use std::collections::BTreeMap;
 #[derive(Default)]
 struct Changes<'a> {
     progress_changes: Vec<&'a Job>,
+    /// Jobs that were decided or reopened. Their progress is written last, with their numbers in the feed.
+    decision_changes: Vec<&'a Job>,
     retention_changes: Vec<&'a Job>,
     releasing_inputs: Vec<&'a Job>,
     new_instances: Vec<InstanceKey>,
@@ -62,7 +65,7 @@ impl Session {
                 queues.joining.push(job);
             }
         }
-        self.update("jobs", progress_set(&changes.progress_changes)).await?;
+        self.update("jobs", progress_set(&changes.progress_changes, |job| job)).await?;
         self.update("jobs", retention_set(&changes.retention_changes)).await?;
         self.release_inputs(&changes.releasing_inputs).await?;
         if !changes.new_instances.is_empty() {
@@ -73,6 +76,9 @@ impl Session {
         self.update("instances", outcome_set(&changes.outcomes)).await?;
         let catalog_changed = self.store_queue_changes(queues).await?;
         let batches = self.add_to_batch_counts(changes.batch_counts.into_iter().collect()).await?;
+        let numbered = number_jobs(&changes.decision_changes, &batches)?;
+        let decisions = progress_set(&numbered, |(job, _)| job).column("finish_number", |(_, number)| *number);
+        self.update("jobs", decisions).await?;
         let pauses_changed = self.store_observations(&batches, &changes.observations, !config.is_public()).await?;
         self.charge(changes.charges, &config.sharing).await?;
         self.count_instance_events(changes.events, now);
@@ -85,7 +91,10 @@ impl Session {
 
 impl<'a> Changes<'a> {
     fn compare(&mut self, job: &'a Job, progress: JobProgress, instances: &[Instance]) {
-        if job.progress != progress {
+        if decision_changed(progress, job.progress) {
+            self.decision_changes.push(job);
+            self.batch_counts.entry(job.batch).or_default().finished += i64::from(job.progress.is_decided());
+        } else if job.progress != progress {
             self.progress_changes.push(job);
         }
         let before = BatchCounts::of_job(progress, instances);
@@ -125,16 +134,17 @@ impl<'a> Changes<'a> {
     }
 }
 
-fn progress_set<'a>(jobs: &'a [&'a Job]) -> RowSet<'a, &'a Job> {
-    with_lane(RowSet::of(jobs).key("id", |job| job.id), |job| job.progress.lane)
-        .column("quorum", |job| job.progress.quorum)
-        .column("replicas", |job| job.progress.replicas)
-        .column("first_instance", |job| job.progress.first_instance)
-        .column("canonical", |job| job.progress.canonical)
-        .column("failures", |job| job.progress.failures.0)
-        .column("validate_at", |job| job.progress.validate_at)
-        .column("assimilate_at", |job| job.progress.assimilate_at)
-        .column("assimilated", |job| job.progress.assimilated)
+fn progress_set<'a, T>(items: &'a [T], job_of: fn(&T) -> &Job) -> RowSet<'a, T> {
+    let progress = move |item: &T| job_of(item).progress;
+    with_lane(RowSet::of(items).key("id", |item| job_of(item).id), move |item| progress(item).lane)
+        .column("quorum", |item| progress(item).quorum)
+        .column("replicas", |item| progress(item).replicas)
+        .column("first_instance", |item| progress(item).first_instance)
+        .column("canonical", |item| progress(item).canonical)
+        .column("failures", |item| progress(item).failures.0)
+        .column("validate_at", |item| progress(item).validate_at)
+        .column("assimilate_at", |item| progress(item).assimilate_at)
+        .column("assimilated", |item| progress(item).assimilated)
 }
 
 fn retention_set<'a>(jobs: &'a [&'a Job]) -> RowSet<'a, &'a Job> {
@@ -183,5 +193,8 @@ fn outcome_set<'a>(instances: &'a [ChangedInstance<'a>]) -> RowSet<'a, ChangedIn
         .column("exit_status", |(_, instance)| instance.returned.map(|returned| returned.exit_status))
         .column("elapsed_seconds", |(_, instance)| instance.returned.map(|returned| returned.elapsed_seconds))
         .column("cpu_seconds", |(_, instance)| instance.returned.map(|returned| returned.cpu_seconds))
+        .column("measured_seconds", |(_, instance)| Some(instance.returned?.measured?.elapsed_seconds))
+        .column("measured_cpu_seconds", |(_, instance)| Some(instance.returned?.measured?.cpu_seconds))
+        .column("peak_memory", |(_, instance)| instance.returned?.peak_memory)
         .column("credit", |(_, instance)| instance.credit)
 }

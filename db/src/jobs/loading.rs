@@ -8,7 +8,7 @@ use muster_protocol::boinc_properties::ExactCost;
 use muster_protocol::files::JobPayload;
 use muster_protocol::{BatchId, JobId};
 use muster_validator::{
-    Assignment, Cost, Effects, Failures, Instance, InstanceLimits, Job, JobProgress, RetentionState, Returned,
+    Assignment, Cost, Effects, Failures, Instance, InstanceLimits, Job, JobProgress, RetentionState, Returned, Times,
 };
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -71,7 +71,8 @@ impl Session {
             "SELECT job_id, number, state, host_id, user_id, version_id, resource, cores, devices, speedup, memory,
             expected_seconds, upload_token,
             sent_at, expires_at, flops_estimate, claimed_flops, core_cap, returned_at, client_state, exit_status,
-            elapsed_seconds, cpu_seconds, credit FROM given CROSS JOIN instances WHERE job_id = given.id";
+            elapsed_seconds, cpu_seconds, measured_seconds, measured_cpu_seconds, peak_memory, credit
+            FROM given CROSS JOIN instances WHERE job_id = given.id";
         let index_by_id: HashMap<_, _> = jobs.iter().enumerate().map(|(index, job)| (job.id, index)).collect();
         let ids = Vec::from_iter(jobs.iter().map(|job| job.id));
         self.for_each_row_of_set(find, RowSet::of_ids(&ids), |row| {
@@ -156,20 +157,25 @@ fn read_instance(row: &Row) -> Result<Instance> {
             core_cap: row.get("core_cap")?,
         })
     };
-    let returned = |at| -> Result<_> {
-        Ok(Returned {
-            at,
-            client_state: row.get("client_state")?,
-            exit_status: row.get("exit_status")?,
-            elapsed_seconds: row.get("elapsed_seconds")?,
-            cpu_seconds: row.get("cpu_seconds")?,
-        })
-    };
     Ok(Instance {
         number: row.get("number")?,
         state: row.get("state")?,
         assignment: row.optional("sent_at")?.map(assignment).transpose()?,
-        returned: row.optional("returned_at")?.map(returned).transpose()?,
+        returned: read_returned(row)?,
         credit: row.get("credit")?,
     })
+}
+
+pub(super) fn read_returned(row: &Row) -> Result<Option<Returned>> {
+    let Some(at) = row.optional("returned_at")? else { return Ok(None) };
+    let measured = row.optional("measured_seconds")?.zip(row.optional("measured_cpu_seconds")?);
+    Ok(Some(Returned {
+        at,
+        client_state: row.get("client_state")?,
+        exit_status: row.get("exit_status")?,
+        elapsed_seconds: row.get("elapsed_seconds")?,
+        cpu_seconds: row.get("cpu_seconds")?,
+        measured: measured.map(|(elapsed_seconds, cpu_seconds)| Times { elapsed_seconds, cpu_seconds }),
+        peak_memory: row.optional("peak_memory")?,
+    }))
 }

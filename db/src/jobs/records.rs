@@ -5,7 +5,6 @@ use crate::{Result, Session};
 use muster_protocol::files::{JobPayload, Layout};
 use muster_protocol::{BatchId, HostId, InstanceKey, JobId, Time, VersionNumber};
 use muster_validator::{Failures, InstanceState};
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 /// A summary of one job of a batch.
@@ -16,6 +15,8 @@ pub struct JobRecord {
     pub name: String,
     pub canonical: Option<u32>,
     pub failures: Failures,
+    /// The job's number in its batch's feed, if it is decided.
+    pub finish_number: Option<u64>,
     /// Whether the job's outputs are deleted, or about to be.
     pub cleared: bool,
     pub layout: Arc<Layout>,
@@ -35,22 +36,30 @@ pub struct FailedInstance {
     pub stderr: String,
 }
 
+pub(super) const RECORD_COLUMNS: &str =
+    "task, jobs.id, name, canonical, failures, finish_number, cleared_at, submission_id, particulars";
 const SELECT_INSTANCES: &str =
     "SELECT state, task, particulars, submission_id, host_id, versions.number AS version, plan_class, exit_status, stderr
     FROM jobs JOIN instances ON instances.job_id = jobs.id
     LEFT JOIN instance_logs AS logs ON logs.job_id = jobs.id AND logs.number = instances.number
     LEFT JOIN versions ON versions.id = version_id";
-const FAILED: &str =
-    "batch_id = $1 AND canonical IS NULL AND state IN ('failed', 'rejected') AND instances.number >= first_instance";
+const FAILED: &str = "canonical IS NULL AND state IN ('failed', 'rejected') AND instances.number >= first_instance";
 
 impl Session {
     /// Returns the batch's published jobs from task number `from` on.
     pub async fn job_records(&mut self, batch: BatchId, from: u64, limit: usize) -> Result<Vec<JobRecord>> {
-        let find = "SELECT task, jobs.id, name, canonical, failures, cleared_at, submission_id, particulars
-            FROM jobs CROSS JOIN submissions WHERE jobs.batch_id = $1 AND task >= $2
-            AND submissions.id = submission_id AND state = 'published' ORDER BY task LIMIT $3";
+        let find = format!(
+            "SELECT {RECORD_COLUMNS} FROM jobs CROSS JOIN submissions WHERE jobs.batch_id = $1 AND task >= $2
+            AND submissions.id = submission_id AND state = 'published' ORDER BY task LIMIT $3"
+        );
+        let rows = self.query(&find, params![batch, from, limit]).await?;
+        self.read_job_records(rows).await
+    }
+
+    /// Reads rows with the columns [`RECORD_COLUMNS`].
+    pub(super) async fn read_job_records(&mut self, rows: Vec<Row>) -> Result<Vec<JobRecord>> {
         let mut jobs = Vec::new();
-        for row in self.query(find, params![batch, from, limit]).await? {
+        for row in rows {
             let layout = self.submission_info(row.get("submission_id")?).await?.layout;
             jobs.push(JobRecord {
                 task: row.get("task")?,
@@ -58,6 +67,7 @@ impl Session {
                 name: row.get("name")?,
                 canonical: row.optional("canonical")?,
                 failures: Failures(row.get("failures")?),
+                finish_number: row.optional("finish_number")?,
                 cleared: row.optional::<Time>("cleared_at")?.is_some(),
                 layout,
                 payload: row.json("particulars")?,
@@ -93,18 +103,19 @@ impl Session {
 
     /// Returns the first failed instances of jobs without a canonical instance, in order of task number.
     pub async fn failed_instances(&mut self, batch: BatchId, limit: usize) -> Result<Vec<FailedInstance>> {
-        let find = format!("{SELECT_INSTANCES} WHERE {FAILED} ORDER BY task LIMIT $2");
+        let find = format!("{SELECT_INSTANCES} WHERE batch_id = $1 AND {FAILED} ORDER BY task LIMIT $2");
         let rows = self.query(&find, params![batch, limit]).await?;
         self.read_failed(rows).await
     }
 
-    /// Returns the last failed instance of each job in the range `tasks` that has no canonical instance.
-    pub async fn last_failures(&mut self, batch: BatchId, tasks: RangeInclusive<u64>) -> Result<Vec<FailedInstance>> {
+    /// Returns the last failed instance of each of these jobs that has no canonical instance.
+    pub async fn last_failures(&mut self, jobs: &[JobId]) -> Result<Vec<FailedInstance>> {
+        let is_given = self.dialect().in_given_ids();
         let find = format!(
-            "{SELECT_INSTANCES} WHERE {FAILED} AND task BETWEEN $2 AND $3 AND instances.number =
+            "{SELECT_INSTANCES} WHERE jobs.id {is_given} AND {FAILED} AND instances.number =
             (SELECT max(number) FROM instances AS others WHERE others.job_id = jobs.id AND others.state IN ('failed', 'rejected'))"
         );
-        let rows = self.query(&find, params![batch, *tasks.start(), *tasks.end()]).await?;
+        let rows = self.query_set(&find, RowSet::of_ids(jobs)).await?;
         self.read_failed(rows).await
     }
 

@@ -5,24 +5,37 @@ use crate::files::downloads::DownloadHolder;
 use crate::{Result, Session};
 use muster_model::{App, Version};
 use muster_protocol::{AppId, Time, VersionId};
-use muster_validator::Divergences;
 use muster_validator::credit::PfcStats;
+use muster_validator::{Average, Divergences};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-/// The column `apps.norms` holds the keys of [`PfcStats`], and this one beside them.
-#[derive(Deserialize)]
-struct StoredDivergences {
-    #[serde(default)]
+/// The column `apps.norms`. Its keys are part of the stored format. It lists the fields of [`PfcStats`] because serde
+/// cannot read a flattened map whose keys are numbers.
+#[derive(Serialize, Deserialize)]
+#[serde(default)]
+struct Norms {
+    least_pfc: f64,
+    pfcs: BTreeMap<VersionId, Average>,
+    scales: BTreeMap<VersionId, f64>,
+    #[serde(skip_serializing_if = "Divergences::is_empty")]
     divergences: Divergences,
 }
 
-#[derive(Serialize)]
-struct Norms<'a> {
-    #[serde(flatten)]
-    pfc_stats: &'a PfcStats,
-    #[serde(skip_serializing_if = "Divergences::is_empty")]
-    divergences: &'a Divergences,
+impl Norms {
+    fn new(PfcStats { min_avg_pfc, pfcs, scales }: PfcStats, divergences: Divergences) -> Norms {
+        Norms { least_pfc: min_avg_pfc, pfcs, scales, divergences }
+    }
+
+    fn into_parts(self) -> (PfcStats, Divergences) {
+        (PfcStats { min_avg_pfc: self.least_pfc, pfcs: self.pfcs, scales: self.scales }, self.divergences)
+    }
+}
+
+impl Default for Norms {
+    fn default() -> Norms {
+        Norms::new(PfcStats::default(), Divergences::default())
+    }
 }
 
 impl Session {
@@ -34,8 +47,7 @@ impl Session {
             let quorum = row.get("quorum")?;
             let settings = row.json("settings")?;
             let processing = row.json("handling")?;
-            let pfc_stats = row.json("norms")?;
-            let StoredDivergences { divergences } = row.json("norms")?;
+            let (pfc_stats, divergences) = row.json::<Norms>("norms")?.into_parts();
             let versions = Vec::new();
             apps.insert(id, App { id, name, quorum, settings, processing, pfc_stats, divergences, versions });
         }
@@ -59,8 +71,7 @@ impl Session {
     /// Locks and returns the app's statistics. The lock also covers the credit totals for this app.
     pub async fn lock_app_statistics(&mut self, app: AppId) -> Result<(PfcStats, Divergences)> {
         let lock = self.dialect().lock("SELECT norms FROM apps WHERE id = $1", "apps");
-        let row = self.query_row(&lock, params![app]).await?;
-        Ok((row.json("norms")?, row.json::<StoredDivergences>("norms")?.divergences))
+        Ok(self.query_row(&lock, params![app]).await?.json::<Norms>("norms")?.into_parts())
     }
 
     pub async fn store_app_statistics(
@@ -69,7 +80,7 @@ impl Session {
         pfc_stats: &PfcStats,
         divergences: &Divergences,
     ) -> Result<()> {
-        let norms = Norms { pfc_stats, divergences };
+        let norms = Norms::new(pfc_stats.clone(), divergences.clone());
         self.execute("UPDATE apps SET norms = $2 WHERE id = $1", params![app, Json(&norms)]).await
     }
 

@@ -136,6 +136,19 @@ fn invariants() -> Vec<(&'static str, String)> {
         ),
         ("a job has both an answer and a failure", format!("{JOBS} WHERE canonical IS NOT NULL AND failures <> 0")),
         (
+            "a job's number in its batch's feed does not match its state",
+            format!(
+                "{JOBS} WHERE ({UNDECIDED}) <> (finish_number IS NULL)
+                    OR finish_number > (SELECT last_finished FROM batches WHERE batches.id = batch_id)"
+            ),
+        ),
+        (
+            "two jobs have the same number in their batch's feed",
+            "SELECT min(name) AS culprit FROM jobs WHERE finish_number IS NOT NULL
+            GROUP BY batch_id, finish_number HAVING count(*) > 1"
+                .into(),
+        ),
+        (
             "a job is stalled, with nothing unsent, in progress or to validate",
             format!(
                 "{JOBS} WHERE {UNDECIDED} AND validate_at IS NULL AND NOT {}",

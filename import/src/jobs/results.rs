@@ -105,6 +105,8 @@ impl ResultReader {
             exit_status: code("exit_status"),
             elapsed_seconds: seconds("elapsed_time"),
             cpu_seconds: seconds("cpu_time"),
+            measured: None,
+            peak_memory: None,
         };
         let is_returned = !state.awaits_report() && state != InstanceState::Abandoned;
         Instance { number, state, assignment: Some(assignment), returned: is_returned.then_some(returned), credit: 0.0 }

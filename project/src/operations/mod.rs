@@ -41,6 +41,8 @@ pub use batches::{
     read_job_records, release_files_of_ended_batches, retire, retire_expired_batches, retire_if_fetched, retry,
     set_expiry, set_urgency,
 };
+pub use batches::{BatchUsage, Bucket, Spread, SuggestedLimits, batch_usage, run_time_text};
+pub use batches::{FinishedPage, PageExtras, TaskRun, find_task, finished_page};
 pub use create_work::{CreatedJob, CreatedWork, InvalidJob, JobRequest, WorkRequest, create_work};
 pub use erase::erase_account;
 pub use explain::{Explanation, explain_host, explain_request, queue_label};

@@ -2,6 +2,7 @@
 
 use crate::codes::client_state;
 use crate::xml::{XmlElement, decode_byte_references, shorten};
+use muster_wrapper::usage::Usage;
 
 const MAX_STDERR_BYTES: usize = 64 << 10;
 /// The bytes kept from the start of a long stderr. Both ends are kept, because the client's account of a failure comes
@@ -16,19 +17,26 @@ pub struct InstanceReport {
     pub exit_status: i32,
     pub elapsed_seconds: f64,
     pub cpu_seconds: f64,
+    /// The client's figure in bytes, or 0. The client samples it, and so misses a short task.
+    pub peak_memory: u64,
+    /// What the wrapper measured. Its line is removed from `stderr`.
+    pub usage: Option<Usage>,
     pub stderr: String,
 }
 
 impl InstanceReport {
     pub(super) fn read(result: XmlElement<'_>) -> Option<InstanceReport> {
         let code = |name| result.integer(name).clamp(i32::MIN.into(), i32::MAX.into()) as i32;
+        let mut stderr = result.child("stderr_out").map(|stderr| read_stderr(stderr.raw())).unwrap_or_default();
         Some(InstanceReport {
             name: Some(result.label("name")).filter(|name| !name.is_empty())?,
             client_state: code("state"),
             exit_status: code("exit_status"),
             elapsed_seconds: result.number("final_elapsed_time").max(0.0),
             cpu_seconds: result.number("final_cpu_time").max(0.0),
-            stderr: result.child("stderr_out").map(|stderr| read_stderr(stderr.raw())).unwrap_or_default(),
+            peak_memory: result.number("final_peak_working_set_size") as u64,
+            usage: Usage::take_from(&mut stderr),
+            stderr,
         })
     }
 

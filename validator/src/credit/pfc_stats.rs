@@ -2,7 +2,6 @@
 
 use crate::{Average, Smoothing};
 use muster_protocol::VersionId;
-use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 const MIN_VERSION_SAMPLES: u64 = 100;
@@ -11,12 +10,10 @@ const MIN_ROUGH_SAMPLES: u64 = 10;
 /// The share of its peak speed that a coprocessor is assumed to reach, if there is no CPU version to compare with.
 const COPROCESSOR_EFFICIENCY: f64 = 0.1;
 
-/// An app's peak FLOP count statistics. They are stored as JSON, so their keys are part of the stored format.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+/// An app's peak FLOP count statistics.
+#[derive(Clone, Debug, PartialEq)]
 pub struct PfcStats {
     /// The peak FLOPs that the most efficient kind of version spends for each FLOP of a job's estimate.
-    #[serde(rename = "least_pfc")]
     pub min_avg_pfc: f64,
     /// Each version's peak FLOPs for each FLOP of a job's estimate, averaged over all hosts.
     pub pfcs: BTreeMap<VersionId, Average>,

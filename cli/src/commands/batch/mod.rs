@@ -159,6 +159,7 @@ async fn show(context: &Context, client: &ProjectClient, id: BatchId) -> Result<
             lines.push(format!("  {name:11}{:10.6} x {:<7.0}= {:.0}", factor.value, factor.weight, factor.product));
         }
     }
+    lines.extend(details.usage.as_ref().map(ToString::to_string));
     lines.extend(details.obstacles.iter().map(|line| without_control_chars(line)));
     lines.extend(details.failures.iter().map(ToString::to_string));
     lines.extend(details.unverified_note.as_deref().map(without_control_chars));

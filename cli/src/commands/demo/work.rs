@@ -58,7 +58,7 @@ pub(super) async fn submit(project: &Project, blocks: u64) -> Result<BatchId> {
 
 /// The sum of the validated outputs.
 pub(super) async fn sum_outputs(project: &Project, batch: BatchId) -> Result<u64> {
-    let tasks = operations::fetch_page(project, batch, 0).await?.tasks;
+    let tasks = operations::fetch_page(project, batch, 0, Default::default()).await?.tasks;
     let mut sum = 0;
     for stored in tasks.iter().flat_map(|task| &task.outputs).filter_map(|output| output.stored.as_ref()) {
         let bytes = project.read_output(stored).map_ok(Vec::from).try_concat().await?;

@@ -3,7 +3,7 @@
 use super::empty_outputs::{self, EmptyOutputs};
 use super::failures::{self, FailureCause};
 use super::stall::needs_survey;
-use super::{BatchSummary, InstanceCounts, Stall, diagnose_batch, platform_differences};
+use super::{BatchSummary, BatchUsage, InstanceCounts, Stall, batch_usage, diagnose_batch, platform_differences};
 use crate::Project;
 use crate::error::{Context, Result};
 use crate::operations::stored_failures::{self, FailureGroup};
@@ -20,6 +20,8 @@ pub struct BatchDetails {
     pub results: InstanceCounts,
     /// The estimated time left, at the batch's pace so far. Null until a task has ended.
     pub seconds_left: Option<f64>,
+    /// What the validated tasks used. Null until there is one.
+    pub usage: Option<BatchUsage>,
     pub priority: i64,
     pub factors: Vec<PriorityFactor>,
     pub failures: Vec<FailureCause>,
@@ -73,6 +75,7 @@ pub async fn batch_details(project: &Project, batch: &Batch) -> Result<BatchDeta
         summary: batch.into(),
         seconds_left: started
             .map(|start| (now.since(start).as_secs_f64() * (batch.jobs - ended) as f64 / ended as f64).round()),
+        usage: batch_usage(project, batch).await?,
         priority: priority(&factors),
         factors: factors
             .map(|factor| PriorityFactor {

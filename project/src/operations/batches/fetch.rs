@@ -1,28 +1,19 @@
-//! Reads a batch's jobs with their validated outputs, a page at a time.
+//! Reads a batch's jobs with their validated outputs, and records that they were fetched.
 
-use super::differing_outputs;
-use super::failures::FailureCause;
+use super::TaskRun;
 use crate::Project;
 use crate::error::{Result, ensure};
 use crate::transactions::retry_on_conflict;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use futures::stream::BoxStream;
-use muster_db::{Batch, JobRecord, StoredOutput, Submitter};
+use muster_db::{Batch, JobRecord, Session, StoredOutput, Submitter};
 use muster_protocol::{BatchId, InstanceKey};
-use muster_validator::Failures;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use utoipa::ToSchema;
 
 pub(in crate::operations) const JOBS_PER_PAGE: usize = 500;
-
-#[derive(Serialize, Deserialize, ToSchema)]
-pub struct FetchedPage {
-    /// The names of the tasks' cells, in order. Only the page that starts at task 0 has them.
-    pub columns: Vec<String>,
-    /// The page's tasks. The list is empty after the last task.
-    pub tasks: Vec<FetchedTask>,
-}
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct FetchedTask {
@@ -42,6 +33,11 @@ pub struct FetchedTask {
     pub differing_outputs: Vec<FetchedOutput>,
     /// For a task with no answer: why its last attempt failed, and that attempt's stderr. Null if none has failed.
     pub failure: Option<String>,
+    #[serde(flatten)]
+    pub run: TaskRun,
+    /// What the program wrote to stderr in that run. Absent unless the request asks for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stderr: Option<String>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -58,37 +54,18 @@ pub struct FetchedOutput {
     /// For a differing output: the number of its instance.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub instance: Option<u32>,
+    /// The file in base64, if the request asks for contents and the file is small.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub content: Option<String>,
     #[serde(skip)]
     pub stored: Option<StoredOutput>,
 }
 
-pub async fn fetch_page(project: &Project, batch: BatchId, from: u64) -> Result<FetchedPage> {
-    let columns = if from == 0 { project.database.read().await?.columns_of(batch).await? } else { Vec::new() };
-    let records = read_job_records(project, batch, from, JOBS_PER_PAGE).await?;
-    let last = records.last().map_or(from, |(record, _)| record.task);
-    let failed = project.database.read().await?.last_failures(batch, from..=last).await?;
-    let mut failures = BTreeMap::from_iter(
-        failed.into_iter().map(|failure| (failure.task, FailureCause::of(failure).describe_example())),
-    );
-    let mut differing = differing_outputs(project, batch, from..=last).await?;
-    let task = |(record, outputs): (JobRecord, Vec<_>)| FetchedTask {
-        task: record.task,
-        absent_outputs: absent_outputs(&record, &outputs),
-        state: state(&record).into(),
-        input: record.payload.source,
-        arguments: record.payload.arguments,
-        cells: record.layout.columns.iter().cloned().zip(record.payload.cells).collect(),
-        outputs,
-        differing_outputs: differing.remove(&record.task).unwrap_or_default(),
-        failure: failures.remove(&record.task),
-    };
-    Ok(FetchedPage { columns, tasks: records.into_iter().map(task).collect() })
-}
-
-fn absent_outputs(record: &JobRecord, present: &[FetchedOutput]) -> Vec<String> {
-    let declared = record.layout.outputs.iter().map(|output| &output.name);
-    let is_absent = |name: &&String| record.canonical.is_some() && present.iter().all(|output| output.name != **name);
-    declared.filter(is_absent).cloned().collect()
+impl FetchedOutput {
+    /// Returns the file's bytes, if they came with its page.
+    pub fn decode_content(&self) -> Option<Bytes> {
+        BASE64_STANDARD.decode(self.content.as_ref()?).ok().map(Bytes::from)
+    }
 }
 
 pub async fn read_job_records(
@@ -99,6 +76,14 @@ pub async fn read_job_records(
 ) -> Result<Vec<(JobRecord, Vec<FetchedOutput>)>> {
     let mut session = project.database.snapshot().await?;
     let records = session.job_records(batch, from, limit).await?;
+    with_outputs(&mut session, records).await
+}
+
+/// Pairs each job with its validated outputs.
+pub(in crate::operations) async fn with_outputs(
+    session: &mut Session,
+    records: Vec<JobRecord>,
+) -> Result<Vec<(JobRecord, Vec<FetchedOutput>)>> {
     let validated: Vec<_> =
         records.iter().filter(|record| record.canonical.is_some()).map(|record| record.job).collect();
     let mut stored = session.outputs_of(&validated).await?;
@@ -114,21 +99,21 @@ pub async fn read_job_records(
                 return None;
             }
             let packed = output.packed;
-            Some(FetchedOutput { name: output.name.clone(), size, sha256, deleted, packed, instance: None, stored })
+            Some(FetchedOutput {
+                name: output.name.clone(),
+                size,
+                sha256,
+                deleted,
+                packed,
+                instance: None,
+                content: None,
+                stored,
+            })
         });
         let outputs = outputs.collect();
         (record, outputs)
     };
     Ok(records.into_iter().map(with_outputs).collect())
-}
-
-fn state(record: &JobRecord) -> &'static str {
-    match record.failures {
-        _ if record.canonical.is_some() => "validated",
-        failures if failures.has(Failures::CANCELLED) => "cancelled",
-        failures if failures.any() => "failed",
-        _ => "unfinished",
-    }
 }
 
 /// Marks the validated jobs among `tasks` as fetched and, with `delete`, releases their outputs. A fetch by anyone but

@@ -150,6 +150,8 @@ fn as_job(task: &LocalTask<'_>, layout: &Layout, runs: &[Run]) -> Job {
             exit_status: 0,
             elapsed_seconds: usage.wall_seconds,
             cpu_seconds: usage.cpu_seconds,
+            measured: None,
+            peak_memory: None,
         };
         Instance {
             state: InstanceState::Unchecked,

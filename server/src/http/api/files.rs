@@ -8,7 +8,7 @@ use axum::response::{IntoResponse, Response};
 use futures::StreamExt;
 use muster_db::StoredOutput;
 use muster_project::error::{ProjectError, Result, ensure};
-use muster_project::operations::{FetchedPage, find_batch};
+use muster_project::operations::find_batch;
 use muster_project::storage::{StorageUse, charge_uploads, storage_use};
 use muster_project::{Project, operations};
 use muster_protocol::BatchId;
@@ -80,25 +80,6 @@ pub(super) async fn upload(
     }
     let sizes = [(sha256, received.load(Ordering::Relaxed))].into();
     Ok(Json(charge_uploads(project, &submitter, &sizes).await?))
-}
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub(super) struct TasksQuery {
-    /// The first task number to return.
-    from: Option<u64>,
-}
-
-/// Get a page of a batch's tasks, with the digests of their outputs
-#[utoipa::path(get, path = "/batches/{id}/tasks", params(("id" = i64, Path), TasksQuery), responses((status = 200, body = FetchedPage)))]
-pub(super) async fn tasks(
-    State(server): ServerState,
-    ApiCaller(submitter): ApiCaller,
-    id: PathParams<BatchId>,
-    page: QueryParams<TasksQuery>,
-) -> ApiResult<FetchedPage> {
-    let batch = find_batch(&server.project, &submitter, id?.0).await?;
-    Ok(Json(operations::fetch_page(&server.project, batch.id, page?.from.unwrap_or(0)).await?))
 }
 
 /// Download one validated output

@@ -2,6 +2,7 @@
 
 mod batches;
 mod files;
+mod tasks;
 
 use super::{Server, ServerState};
 use crate::http::faults::FaultResponse;
@@ -46,7 +47,8 @@ const ERROR_STATUSES: [(&str, &str); 8] = [
     components(schemas(Problem)),
     paths(
         batches::submit, batches::list, batches::summary, batches::change, batches::details, batches::cancel,
-        batches::retire, batches::retry, files::missing, files::upload, files::tasks, files::output, files::differing_output, files::collect, files::storage, shares,
+        batches::retire, batches::retry, files::missing, files::upload, files::output, files::differing_output, files::collect, files::storage, shares,
+        tasks::tasks, tasks::finished, tasks::task, tasks::stderr,
     )
 )]
 struct ApiDocument;
@@ -60,7 +62,10 @@ pub(super) fn routes() -> Router<Arc<Server>> {
         .route("/batches/{id}/cancel", post(batches::cancel))
         .route("/batches/{id}/retire", post(batches::retire))
         .route("/batches/{id}/retry", post(batches::retry))
-        .route("/batches/{id}/tasks", get(files::tasks))
+        .route("/batches/{id}/tasks", get(tasks::tasks))
+        .route("/batches/{id}/finished", get(tasks::finished))
+        .route("/batches/{id}/tasks/{task}", get(tasks::task))
+        .route("/batches/{id}/tasks/{task}/stderr", get(tasks::stderr))
         .route("/batches/{id}/tasks/{task}/outputs/{name}", get(files::output))
         .route("/batches/{id}/tasks/{task}/differing/{instance}/{name}", get(files::differing_output))
         .route("/batches/{id}/collect", post(files::collect))
