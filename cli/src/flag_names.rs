@@ -3,7 +3,7 @@
 use std::cell::LazyCell;
 
 /// Each field as a message names it, with its option.
-const FLAGS: [(&str, &str); 44] = [
+const FLAGS: &[(&str, &str)] = &[
     ("`allow_empty_cells`", "--allow-empty-cells"),
     ("`allow_infeasible`", "--allow-infeasible"),
     ("`app`", "--app"),
@@ -21,6 +21,7 @@ const FLAGS: [(&str, &str); 44] = [
     ("`dry_run`", "--dry-run"),
     ("`each`", "--each"),
     ("`exclusive`", "--exclusive"),
+    ("`first_task`", "--first-task"),
     ("`force`", "--force"),
     ("`fpops`", "--fpops"),
     ("`fpops_bound`", "--fpops-bound"),
@@ -35,6 +36,7 @@ const FLAGS: [(&str, &str); 44] = [
     ("`memory_per_gpu`", "--mem-per-gpu"),
     ("`nodes`", "--nodes"),
     ("`outputs`", "--output"),
+    ("`params`", "--param"),
     ("`quorum`", "--quorum"),
     ("`replicas`", "--replicas"),
     ("`scale`", "--scale"),

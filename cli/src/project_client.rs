@@ -53,9 +53,9 @@ impl ProjectClient {
         };
         let speller = FlagSpeller::new(|| serde_json::to_string(&request).unwrap_or_default());
         let mut forecasts = outcome.map_err(|error| speller.spell_error(error))?;
-        for Forecast { derived, warnings, refusal, feasibility, plan, .. } in &mut forecasts {
+        for Forecast { derived, limits, warnings, refusal, feasibility, plan, .. } in &mut forecasts {
             let reasons = plan.iter_mut().flatten().flat_map(|entry| &mut entry.reason).chain(&mut feasibility.reason);
-            for message in derived.iter_mut().chain(warnings).chain(refusal).chain(reasons) {
+            for message in derived.iter_mut().chain(limits).chain(warnings).chain(refusal).chain(reasons) {
                 *message = speller.spell(message);
             }
         }

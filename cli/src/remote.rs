@@ -7,13 +7,14 @@ use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use muster_project::files::Hasher;
-use muster_project::operations::{FileSource, Forecast, SubmitRequest};
+use muster_project::operations::{FileSource, Forecast, Submission, SubmitRequest};
 use muster_protocol::MasterUrl;
 use muster_protocol::files::Download;
 use reqwest::{Client, ClientBuilder, Method, RequestBuilder, Response, StatusCode, Url};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::time::Duration;
 
 const RETRY_DELAYS_SECONDS: [u64; 4] = [1, 2, 4, 8];
@@ -82,13 +83,20 @@ impl Remote {
     pub(crate) async fn submit(&self, request: &mut SubmitRequest) -> Result<Vec<Forecast>> {
         let mut sources = BTreeMap::new();
         let mut sizes = BTreeMap::new();
-        let submissions = request.submissions.iter_mut();
-        for file in submissions.flat_map(|submission| submission.inputs.iter_mut().chain(&mut submission.each)) {
-            file.check("input")?;
-            let Download { sha256, size, .. } = Hasher::of(file.source.open_stream().await?).await?.into_download("");
-            sizes.insert(sha256.clone(), size);
+        let mut digests = HashMap::new();
+        request.submissions.iter().try_for_each(Submission::check_inputs)?;
+        for file in request.submissions.iter_mut().flat_map(Submission::files_mut) {
+            let sha256 = match digests.entry(file.source.key()) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(entry) => {
+                    let Download { sha256, size, .. } =
+                        Hasher::of(file.source.open_stream().await?).await?.into_download("");
+                    sizes.insert(sha256.clone(), size);
+                    entry.insert(sha256)
+                }
+            };
             let stored = file.source.stored_as(sha256.clone());
-            sources.insert(sha256, std::mem::replace(&mut file.source, stored));
+            sources.insert(sha256.clone(), std::mem::replace(&mut file.source, stored));
         }
         let mut missing = Vec::<String>::new();
         if !request.dry_run {

@@ -8,7 +8,8 @@ use std::path::Path;
 
 /// The size limit for a hand-written file, in bytes. The largest real files have some tens of kilobytes.
 pub const MAX_CONFIG_FILE_BYTES: usize = 2 << 20;
-const DOS_END_OF_FILE: char = '\u{1a}';
+/// Old editors end a text file with this character.
+pub const DOS_END_OF_FILE: char = '\u{1a}';
 
 /// Reads an XML file with `read`. The diagnostics that come with a value are all warnings.
 pub fn load<T>(
@@ -32,7 +33,8 @@ pub fn read_text(path: &Path, max_bytes: usize) -> Result<String, Diagnostics> {
     text.map(|text| text.trim_end_matches(DOS_END_OF_FILE).into()).ok_or(diagnostics)
 }
 
-/// Reads a file of at most `max_bytes` bytes. Reading stops at the limit, so a device or a huge file is refused at once.
+/// Reads a file of at most `max_bytes` bytes. Reading stops at the limit, so a device or a huge file is refused at
+/// once.
 pub fn read_bytes(path: &Path, max_bytes: usize, diagnostics: &mut Diagnostics) -> Option<Vec<u8>> {
     match read_at_most(path, max_bytes) {
         Ok(bytes) => return Some(bytes),

@@ -31,7 +31,7 @@ pub use capacity::CapacityConfig;
 pub use config_file::Config;
 pub use daemons::{Daemon, DaemonAction, DaemonKind, Invocation};
 pub use diagnostic::{Diagnostic, Diagnostics, Severity, closest_match};
-pub use disk::{MAX_CONFIG_FILE_BYTES, load, read_bytes, read_small, read_small_text, read_text};
+pub use disk::{DOS_END_OF_FILE, MAX_CONFIG_FILE_BYTES, load, read_bytes, read_small, read_small_text, read_text};
 pub use dump_spec::{Compression, DumpFile, DumpOrder, DumpSpec, DumpTable};
 pub use element::ConfigElement;
 pub use fair_share::{FairShareConfig, PriorityWeights, ResourceConfig};

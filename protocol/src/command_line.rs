@@ -67,6 +67,7 @@ pub fn for_version<'a>(version: &AppVersion, package: &'a Package) -> (Option<&'
 }
 
 pub fn for_instance(version: &AppVersion, layout: &Layout, payload: &JobPayload) -> String {
+    let payload = &*payload.with_cores(version.threads);
     let arguments = &payload.arguments;
     let package = version.package.as_deref();
     let line = || payload.command_line.clone().unwrap_or_else(|| join(arguments));

@@ -48,7 +48,8 @@ pub struct Spread {
     pub hosts: u64,
 }
 
-/// Hosts that count as alike in a sweep, which is a batch that tries several job sizes on each class of host.
+/// Hosts that count as alike in a scale comparison, which is a batch that tries several job sizes on each class of
+/// host.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct HostClass {
     pub platform: String,

@@ -16,9 +16,10 @@ pub struct SubmissionSpec {
     pub app: AppId,
     pub app_name: String,
     pub jobs: u64,
-    /// The urgency to use if a new batch is created. `batch_name` also applies only to a new batch.
+    /// The urgency to use if a new batch is created. `batch_name` and `first_task` also apply only to a new batch.
     pub urgency: u8,
     pub batch_name: Option<String>,
+    pub first_task: u64,
     pub quorum: u32,
     pub replicas: u32,
     pub limits: InstanceLimits,
@@ -73,6 +74,7 @@ impl Session {
         let id = SubmissionId(self.reserve("submissions", 1).await?);
         let first_job = self.reserve("jobs", spec.jobs).await?;
         let first_instance = self.reserve("instances", spec.jobs * u64::from(spec.replicas)).await?;
+        let numbers = spec.jobs + if batch.is_none() { spec.first_task } else { 0 };
         let batch = match batch {
             Some(batch) => batch,
             None => {
@@ -83,8 +85,8 @@ impl Session {
         };
         let number = "UPDATE batches SET next_task = next_task + $3 WHERE id = $1 AND app_id = $2
             AND NOT cancelled AND NOT retired
-            RETURNING next_task - $3 AS first";
-        let Some(numbered) = self.query_one(number, params![batch, spec.app, spec.jobs]).await? else {
+            RETURNING next_task";
+        let Some(numbered) = self.query_one(number, params![batch, spec.app, numbers]).await? else {
             return Ok(None);
         };
         let insert = "INSERT INTO submissions (id, batch_id, state, first_job_id, jobs, created_at, touched_at, traits,
@@ -100,7 +102,7 @@ impl Session {
         let uses = spec.layout.inputs.iter().map(|file| DownloadUse { holder, batch: Some(batch), file });
         self.use_inputs(uses.collect()).await?;
         let queue = self.add_queues(&[QueueSpec { submission: id, lane: Lane::default(), batch }]).await?;
-        let first_task = numbered.get("first")?;
+        let first_task = numbered.get::<u64>("next_task")? - spec.jobs;
         Ok(Some(Draft { id, batch, first_task, spec, first_job, first_instance, queue }))
     }
 

@@ -32,6 +32,14 @@ pub enum FileSource {
     },
 }
 
+/// Tells sources apart without reading them. Sources with equal keys have the same content.
+#[derive(PartialEq, Eq, Hash)]
+pub enum SourceKey {
+    Path(PathBuf),
+    Embedded(Bytes),
+    Stored { sha256: String, folder: bool },
+}
+
 /// A file and the name that the program opens it by. JSON can describe only a stored file, so no request can name a
 /// path on the server.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -90,6 +98,15 @@ impl FileSource {
             FileSource::Embedded(_) => None,
             FileSource::Archive(packed) => packed.origin.clone(),
             FileSource::Stored { origin, .. } => origin.clone(),
+        }
+    }
+
+    pub fn key(&self) -> SourceKey {
+        match self {
+            FileSource::Path(path) => SourceKey::Path(path.clone()),
+            FileSource::Embedded(bytes) => SourceKey::Embedded(bytes.clone()),
+            FileSource::Archive(packed) => SourceKey::Path(packed.path.to_path_buf()),
+            FileSource::Stored { sha256, folder, .. } => SourceKey::Stored { sha256: sha256.clone(), folder: *folder },
         }
     }
 

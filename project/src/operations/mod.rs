@@ -53,6 +53,7 @@ pub use payers::Payer;
 pub use shares::{ShareRow, find_submitter, shares};
 pub use speeds::measure_speeds;
 pub use staging::{hold_staged, stage, unstage};
+pub use submit::{Commas, MAX_TABLE_BYTES, Parameter, read_table};
 pub use submit::{Estimate, Feasibility, Forecast, Resources, Submission, SubmitRequest, TaskTable, submit};
 pub use submit::{discard_abandoned_drafts, expire_receipts};
 pub use submitters::{BankMember, SubmitterChange, store_submitter};

@@ -7,6 +7,9 @@ use muster_wrapper::output_names::archive_name;
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 
+/// Stands in a stored argument for the number of cores that the job is granted.
+pub const CORES_PLACEHOLDER: &str = "{cores}";
+
 /// One file that an instance is to upload.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -75,9 +78,13 @@ pub struct JobPayload {
     /// Where the job's own input came from, for the index of a fetched batch.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
-    /// The job's row of a table and its place in a sweep over job sizes, for the index of a fetched batch.
+    /// The job's row of a table, its parameters and its other values, for the index of a fetched batch.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub cells: Vec<String>,
+    /// Where [`CORES_PLACEHOLDER`] is to be filled in, in order: the index of an argument, and an offset in it. The
+    /// same text elsewhere is only text.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cores_at: Vec<(usize, usize)>,
     /// The text that `arguments` were split from, which the client gets as it is.
     #[serde(default, skip_serializing_if = "is_default")]
     pub command_line: Option<String>,
@@ -92,6 +99,17 @@ pub struct JobPayload {
 }
 
 impl JobPayload {
+    /// Returns the payload with the arguments that the program gets on a host that grants it `cores` cores.
+    pub fn with_cores(&self, cores: u32) -> Cow<'_, JobPayload> {
+        let mut filled = Cow::Borrowed(self);
+        for &(index, offset) in self.cores_at.iter().rev() {
+            let payload = filled.to_mut();
+            payload.arguments[index].replace_range(offset..offset + CORES_PLACEHOLDER.len(), &cores.to_string());
+            payload.cores_at.pop();
+        }
+        filled
+    }
+
     /// Makes the payload for one job, replacing `{}` in each argument with its task number.
     pub fn numbered(arguments: &[String], task: u64) -> JobPayload {
         let arguments = arguments.iter().map(|argument| argument.replace("{}", &task.to_string())).collect();

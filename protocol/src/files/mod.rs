@@ -6,5 +6,5 @@ mod package;
 
 pub(crate) use download::download_url;
 pub use download::{Archive, ArchiveRole, Download, download_route, is_sha256};
-pub use job::{JobPayload, Layout, OutputSpec};
+pub use job::{CORES_PLACEHOLDER, JobPayload, Layout, OutputSpec};
 pub use package::{Package, SignedFile, WrapperKind};

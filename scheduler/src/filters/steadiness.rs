@@ -47,7 +47,7 @@ pub(crate) fn check_steadiness(
     working_set: &WorkingSet,
 ) -> Result<(), SteadinessBlock> {
     let Some((run_seconds, session_seconds)) = restart_risk(inputs, queue, matched) else { return Ok(()) };
-    // The submitter of a spread or a sweep has asked for many different hosts.
+    // The submitter of a spread or a scale comparison has asked for many different hosts.
     if queue.attributes.spread.is_some() || queue.attributes.host_class.is_some() {
         return Ok(());
     }

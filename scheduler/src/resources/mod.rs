@@ -1,13 +1,13 @@
 //! Resolves a submitter's options into a resource request. The result does not depend on the project or its hosts, so
 //! the same command means the same everywhere.
 
+mod comparison;
 mod options;
 mod scale;
-mod sweep;
 
-pub use options::{RESOURCE_KEYS, ResourceOptions, check_option};
+pub use comparison::{MemberOutcome, PlannedMember, plan_comparison};
+pub use options::{MAX_JOBS, RESOURCE_KEYS, ResourceOptions, check_option};
 pub use scale::Scale;
-pub use sweep::{MemberOutcome, PlannedMember, plan_sweep};
 
 use muster_protocol::Resource;
 use muster_validator::MemoryRequest::{PerCore, PerGpu, PerTask};
@@ -37,7 +37,8 @@ pub struct ResourceRequest {
 }
 
 impl ResourceOptions {
-    /// Returns one request, or one for each member of a sweep. `coprocessors` lists those that plan classes name.
+    /// Returns one request, or one for each member of a scale comparison. `coprocessors` lists those that plan classes
+    /// name.
     pub fn resolve(&self, coprocessors: &[Resource]) -> Result<Vec<ResourceRequest>, String> {
         let gpu_type = self.gpu_type.as_deref().map(|name| gpu_type_named(name, coprocessors)).transpose()?;
         if self.gpus == Some(0) && gpu_type.is_some() {

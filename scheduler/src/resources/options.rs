@@ -26,7 +26,8 @@ pub const RESOURCE_KEYS: [&str; 18] = [
     "default_memory_per_gpu",
 ];
 
-const MAX_JOBS: u64 = 100_000_000;
+/// The limit on the jobs of one submission.
+pub const MAX_JOBS: u64 = 100_000_000;
 
 #[derive(Clone, Debug, Default)]
 pub struct ResourceOptions {
@@ -36,7 +37,7 @@ pub struct ResourceOptions {
     pub(super) gpus: Option<u32>,
     pub(super) gpu_type: Option<String>,
     pub(super) exclusive: bool,
-    /// The scales of a sweep. `Some(None)` stands for `all`.
+    /// The scales of a scale comparison. `Some(None)` stands for `all`.
     pub(super) scales: Option<Option<Vec<Scale>>>,
     pub(super) memory: Option<u64>,
     pub(super) memory_per_core: Option<u64>,

@@ -1,7 +1,7 @@
-//! Tests what a resource request is granted on each host, and which members of a sweep run there.
+//! Tests what a resource request is granted on each host, and which members of a scale comparison run there.
 
 use super::*;
-use crate::resources::{MemberOutcome, ResourceOptions, ResourceRequest, plan_sweep};
+use crate::resources::{MemberOutcome, ResourceOptions, ResourceRequest, plan_comparison};
 use rand::SeedableRng;
 
 const HOSTS: [(u32, u32); 7] = [(2, 1), (8, 1), (16, 2), (32, 3), (72, 4), (12, 5), (128, 8)];
@@ -64,7 +64,7 @@ fn each_scale_has_its_grant_on_each_host() {
 }
 
 #[test]
-fn a_sweep_runs_nothing_twice_on_one_class() {
+fn a_scale_comparison_runs_nothing_twice_on_one_class() {
     let members = resolve(&[("scale", "1_gpu,2_gpus,1_8_node,1_4_node,1_2_node,1_node")]);
     let outcomes = |size| {
         let mut class = None;
@@ -97,7 +97,7 @@ fn a_sweep_runs_nothing_twice_on_one_class() {
             MemberOutcome::Duplicate(of) => members[of].scale.unwrap().to_string(),
             MemberOutcome::Skipped(_) => "-".to_owned(),
         };
-        plan_sweep(&members, &[(class.unwrap(), surveys)].into(), 8)
+        plan_comparison(&members, &[(class.unwrap(), surveys)].into(), 8)
             .into_iter()
             .map(|planned| word(planned.outcome))
             .collect::<Vec<_>>()

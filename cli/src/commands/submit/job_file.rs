@@ -5,7 +5,7 @@ use super::job_options::{self, SubmitJobOptions};
 use anyhow::Result;
 use clap::{ArgAction, Args, Command, FromArgMatches};
 use muster_config::{Diagnostic, MAX_CONFIG_FILE_BYTES, line_at, placeholder_in, read_text};
-use muster_project::operations::Submission;
+use muster_project::operations::{Parameter, Submission};
 use muster_scheduler::resources::{RESOURCE_KEYS, check_option};
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -211,16 +211,19 @@ impl JobFile<'_> {
         let mut arguments = vec!["--".to_owned()];
         let mut resources = BTreeMap::new();
         let mut cleared = Vec::new();
+        let mut params = Vec::new();
         for (key, value) in self.table(action)? {
             let name: &str = key.get_ref();
             let offset = key.span().start;
             let is_empty_list = value.get_ref().as_array().is_some_and(|items| items.is_empty());
-            if is_empty_list || value.get_ref().as_bool() == Some(false) {
+            let is_empty_table = value.get_ref().as_table().is_some_and(|table| table.is_empty());
+            if is_empty_list || is_empty_table || value.get_ref().as_bool() == Some(false) {
                 cleared.push(name.to_owned());
             }
             match (name, command.get_arguments().find(|option| option.get_id() == name)) {
                 ("name", _) if !is_default => {}
                 ("resources", _) => resources = self.resources(value, is_default)?,
+                ("param", _) if value.get_ref().is_table() => params = self.params(value)?,
                 ("arguments", _) if !value.get_ref().is_array() => {
                     return Err(self.error(offset, "arguments must be a list", "write it as [\"--seed\", \"{}\"]"));
                 }
@@ -252,7 +255,25 @@ impl JobFile<'_> {
             .and_then(|matches| SubmitJobOptions::from_arg_matches(&matches))
             .map_err(|error| self.option_error(action.span().start, &error))?;
         parsed.cleared = cleared;
+        parsed.param.extend(params);
         Ok((parsed, resources))
+    }
+
+    /// Reads a table of parameters in the order written. A string is read as `--param` reads it, and a list's items
+    /// are taken as they are.
+    fn params(&self, table: &Value<'_>) -> ParseResult<Vec<Parameter>> {
+        let mut entries = Vec::from_iter(self.table(table)?);
+        entries.sort_by_key(|(key, _)| key.span().start);
+        let mut params = Vec::new();
+        for (key, value) in entries {
+            let name: &str = key.get_ref();
+            let parameter = match value.get_ref() {
+                DeValue::String(_) => Parameter::parse(name, &self.option_value(value)?),
+                _ => Parameter::listed(name, &self.read_list(value, Self::argument)?),
+            };
+            params.push(parameter.map_err(|error| self.value_error(key.span().start, &format!("{name}: {error}")))?);
+        }
+        Ok(params)
     }
 
     fn resources(&self, table: &Value<'_>, is_default: bool) -> ParseResult<BTreeMap<String, String>> {

@@ -2,10 +2,10 @@
 //! sets.
 
 use super::each::matching_files;
-use super::table::{self, Commas};
+use super::table::{self, CommaMeaning};
 use crate::commands::{parse_amount, split_name};
-use anyhow::Result;
-use muster_project::operations::{NamedFile, Submission};
+use anyhow::{Result, bail};
+use muster_project::operations::{NamedFile, Parameter, Submission};
 use muster_protocol::units::{parse_duration, parse_size};
 use muster_protocol::{BatchId, HostId, VersionNumber};
 use std::path::{Path, PathBuf};
@@ -17,20 +17,28 @@ pub(super) struct SubmitJobOptions {
     #[arg(long)]
     app: Option<String>,
     /// Make one task for each file that matches this pattern or is in this folder, with that file as its input; quote
-    /// the pattern. With a pattern such as 'runs/*/', each task gets a folder
+    /// the pattern. With a pattern such as 'runs/*/', each task gets a folder. Repeat it for every combination of files
     #[arg(long, value_name = "[NAME=]GLOB")]
-    each: Option<String>,
+    each: Vec<String>,
+    /// Make one task for each value, as in kelvin=280,300,320, seed=1..100 or x=0..1..0.25. A range includes both ends.
+    /// Put a value that has a comma or two dots in double quotes. Several --param, --each and --table make every
+    /// combination
+    #[arg(long, value_name = "NAME=VALUES", value_parser = parse_param)]
+    pub(super) param: Vec<Parameter>,
     /// Make one task for each row of this CSV file, whose first row names its columns
     #[arg(long, value_name = "CSV")]
     table: Option<PathBuf>,
     /// How to read a table cell such as 1,5
     #[arg(long, value_name = "MEANING")]
-    commas: Option<Commas>,
+    commas: Option<CommaMeaning>,
     /// Pass empty table cells to the program, instead of reporting an error
     #[arg(long)]
     allow_empty_cells: bool,
-    /// A file or a folder to put in every task's folder; a NAME such as data/in.txt puts it in a subfolder. Can be
-    /// repeated
+    /// The number of the first task [default: 0]
+    #[arg(long, value_name = "N")]
+    first_task: Option<u64>,
+    /// A file or a folder to put in every task's folder; a NAME such as data/in.txt puts it in a subfolder. A PATH with
+    /// a {column} of --table gives each row its own, and is relative to the table. Can be repeated
     #[arg(long, value_name = "[NAME=]PATH")]
     input: Vec<String>,
     /// A file that every task writes in its folder; can be repeated
@@ -68,8 +76,10 @@ pub(super) struct SubmitJobOptions {
     /// Add the tasks to this batch
     #[arg(long, value_name = "ID")]
     batch: Option<BatchId>,
-    /// The program's arguments. {} is replaced by the task's number (from 0), {input} by the name of its --each file,
-    /// and {column} by its cell in that column of --table. Double the braces to pass one of these unchanged
+    /// The program's arguments. {} is replaced by the task's number, {NAME} by its value of that --param or column, and
+    /// {cores} by the cores that it is granted. {input} is the name of its --each file in the task's folder,
+    /// {input.name} the file's own name, and {input.stem} that without its extension; the next --each is {input2}.
+    /// Double the braces to pass one of these unchanged
     #[arg(last = true, value_name = "ARGS", help_heading = "Arguments")]
     arguments: Vec<String>,
     #[command(flatten)]
@@ -119,6 +129,11 @@ fn parse_fpops(text: &str) -> Result<f64, &'static str> {
     fpops.ok_or("write a number from 1 to 1e24, such as 3.6e12")
 }
 
+fn parse_param(text: &str) -> Result<Parameter, String> {
+    let (name, values) = text.split_once('=').ok_or("there is no =; write NAME=VALUES, such as seed=1..100")?;
+    Parameter::parse(name, values)
+}
+
 fn set<T: Clone>(field: &mut T, given: &Option<T>) {
     if let Some(given) = given {
         field.clone_from(given);
@@ -133,20 +148,39 @@ fn set_some<T: Clone>(field: &mut Option<T>, given: &Option<T>) {
 /// that its paths are relative to.
 pub(super) fn merge(layers: &[(&SubmitJobOptions, &Path)]) -> Result<Submission> {
     let mut submission = Submission::default();
-    let mut each = None;
+    let mut each = Vec::new();
+    let mut inputs = Vec::new();
     let mut table = None;
     let mut commas = None;
     for &(options, folder) in layers {
-        options.apply(&mut submission, folder);
-        each = options.each.as_deref().map(|pattern| (pattern, folder)).or(each);
+        options.apply(&mut submission);
+        options.set_paths("each", &mut each, &options.each, folder);
+        options.set_paths("input", &mut inputs, &options.input, folder);
         table = options.table.as_ref().map(|path| folder.join(path)).or(table);
         commas = options.commas.or(commas);
     }
-    if let Some((pattern, folder)) = each {
-        submission.each = matching_files(pattern, folder)?;
+    for (pattern, folder) in each {
+        let files = matching_files(pattern, folder)?;
+        match submission.each.is_empty() {
+            true => submission.each = files,
+            false => submission.more_each.push(files),
+        }
     }
-    if let Some(path) = table {
-        submission.table = Some(table::read(&path, commas, &submission.arguments)?.into());
+    if let Some(path) = &table {
+        let texts = submission.arguments.iter().map(String::as_str).chain(inputs.iter().map(|&(input, _)| input));
+        submission.table = Some(table::read(path, commas, &Vec::from_iter(texts.map(String::from)))?.into());
+    }
+    for (argument, folder) in inputs {
+        let (name, path) = split_name(argument, folder);
+        let has_placeholder = path.contains('{') && path.contains('}') && !folder.join(path).exists();
+        match submission.table.as_deref().zip(table.as_deref().and_then(Path::parent)) {
+            _ if !has_placeholder => submission.inputs.push(NamedFile::from_path(name, &folder.join(path))),
+            Some((rows, table_folder)) => submission.row_inputs.push(table::row_files(rows, argument, table_folder)?),
+            None => bail!(
+                "there is no --input {path}, and only the columns of a --table are filled in within a path; for a task \
+                 for each file, use --each"
+            ),
+        }
     }
     Ok(submission)
 }
@@ -166,12 +200,29 @@ impl SubmitJobOptions {
         self.cleared.iter().any(|cleared| cleared == key)
     }
 
-    fn apply(&self, to: &mut Submission, folder: &Path) {
-        let input = |argument: &String| {
-            let (name, path) = split_name(argument, folder);
-            NamedFile::from_path(name, &folder.join(path))
-        };
-        self.set_list("input", &mut to.inputs, &self.input.iter().map(input).collect::<Vec<_>>());
+    /// Like `set_list`, and keeps with each path the folder that it is relative to.
+    fn set_paths<'a>(&self, key: &str, field: &mut Vec<(&'a str, &'a Path)>, given: &'a [String], folder: &'a Path) {
+        self.set_list(key, field, &Vec::from_iter(given.iter().map(|path| (path.as_str(), folder))));
+    }
+
+    /// Adds this layer's parameters. Each replaces one of its name from an earlier layer, and takes its place.
+    fn set_params(&self, params: &mut Vec<Parameter>) {
+        if self.clears("param") {
+            params.clear();
+        }
+        for (index, given) in self.param.iter().enumerate() {
+            // A name that one layer gives twice is passed on twice, and refused by the project.
+            let is_repeat = self.param[..index].iter().any(|other| other.name == given.name);
+            match params.iter_mut().find(|earlier| earlier.name == given.name && !is_repeat) {
+                Some(earlier) => earlier.clone_from(given),
+                None => params.push(given.clone()),
+            }
+        }
+    }
+
+    fn apply(&self, to: &mut Submission) {
+        self.set_params(&mut to.params);
+        set_some(&mut to.first_task, &self.first_task);
         self.set_flag("allow_empty_cells", &mut to.allow_empty_cells, self.allow_empty_cells);
         set(&mut to.app, &self.app);
         self.set_list("arguments", &mut to.arguments, &self.arguments);

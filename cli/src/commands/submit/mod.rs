@@ -1,13 +1,10 @@
 //! `muster submit`: creates a batch from options or from a job file.
 
 mod each;
-mod header;
 mod job_file;
 mod job_options;
 mod report;
 mod resources;
-mod separator;
-mod suspicious_rows;
 mod table;
 
 use crate::context::Context;
@@ -25,12 +22,13 @@ pub(super) use table::check as check_table;
   muster submit --app fold -n 100 -c 4 --mem 8G -t 2h --input protein.pdb --output fold.out -- --seed 1{}
   muster submit --app count --each text.txt='books/*.txt' --stdout words.txt -- text.txt
   muster submit --app fold --name heat --table runs.csv --stdout energy.txt -- --heat {kelvin}
+  muster submit --app fold --param kelvin=280,300,320 --param seed=1..100 --stdout e.txt -- {kelvin} {seed}
   muster submit --file workflow.toml --dry-run")]
 pub(crate) struct Submit {
     /// Create nothing; show the request, whether any host can run it, and what it costs
     #[arg(long)]
     dry_run: bool,
-    /// Show how each value that you did not give was derived
+    /// Show the tasks' limits, and how each value that you did not give was derived
     #[arg(short, long)]
     verbose: bool,
     #[command(flatten)]

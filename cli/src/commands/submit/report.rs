@@ -42,7 +42,7 @@ pub(super) fn show(context: &Context, forecasts: &[Forecast], dry_run: bool, ver
         output::warn(forecast.warnings.iter().map(|warning| named(forecast, warning)));
         // The text of a dry run has these lines already.
         if verbose && (!dry_run || context.output.json) {
-            for line in forecast.derived.iter().cloned().chain(plan_lines(forecast)) {
+            for line in forecast.derived.iter().chain(&forecast.limits).cloned().chain(plan_lines(forecast)) {
                 output::note(named(forecast, &line));
             }
         }
@@ -85,6 +85,7 @@ fn dry_run_text(forecast: &Forecast) -> String {
         ("Outputs", listed(&forecast.example.outputs)),
         ("Request", vec![request.join(", ")]),
         ("Derived", forecast.derived.clone()),
+        ("Limits", forecast.limits.clone()),
         ("Plan", plan_lines(forecast)),
         ("Hosts", vec![format!("{status}: {hosts}")]),
         ("Cost", vec![cost]),
@@ -101,7 +102,8 @@ fn rounded(hours: f64) -> f64 {
     (hours * 1e4).round() / 1e4
 }
 
-/// Describes a sweep, a batch that tries several task sizes on each class of host: one line for each size and class.
+/// Describes a scale comparison, a batch that tries several task sizes on each class of host: one line for each size
+/// and class.
 fn plan_lines(forecast: &Forecast) -> Vec<String> {
     let lines = forecast.plan.iter().flatten().map(|entry| {
         let status = match (&entry.duplicate_of, &entry.reason) {

@@ -26,10 +26,10 @@ pub(super) struct ResourceFlags {
     /// any, nvidia, amd, intel, apple, or a coprocessor that a plan class names
     #[arg(long, value_name = "TYPE", allow_hyphen_values = true, value_parser = option_parser("gpu_type"))]
     gpu_type: Option<String>,
-    /// A size such as 4_cores, 2_gpus, 1_2_node or 2_nodes. A comma-separated list, or all, makes a sweep
+    /// A size such as 4_cores, 2_gpus, 1_2_node or 2_nodes. A comma-separated list, or all, makes a scale comparison
     #[arg(long, value_name = "NAMES", allow_hyphen_values = true, value_parser = option_parser("scale"))]
     scale: Option<String>,
-    /// How many classes of host a sweep covers [default: 8]
+    /// How many classes of host a scale comparison covers [default: 8]
     #[arg(long, value_name = "N", allow_hyphen_values = true, value_parser = option_parser("max_classes"))]
     max_classes: Option<String>,
     /// The RAM of each task, such as 4G [default: the plan class's, the project's, or 500MB]

@@ -37,9 +37,9 @@ pub(crate) struct Try {
     /// Run the task again in another clean folder, and say whether the app's validator finds that the runs agree
     #[arg(long)]
     twice: bool,
-    /// Which task to run, counted from 0
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    task: u64,
+    /// Which task to run, counted from 0 or from --first-task [default: the first]
+    #[arg(long, value_name = "N")]
+    task: Option<u64>,
     #[command(flatten)]
     submit: WithWords<SubmitOptions>,
     #[command(flatten, next_help_heading = "A program that is not yet a version")]
@@ -93,7 +93,7 @@ impl Try {
         let submitter =
             Submitter { operator: true, ..find_submitter(used_project, self.submit.options.submitter()).await? };
         let speller = FlagSpeller::new(|| serde_json::to_string(&submission).unwrap_or_default());
-        let request = LocalTaskRequest { submission: &submission, index: self.task, program };
+        let request = LocalTaskRequest { submission: &submission, task: self.task, program };
         let task = stop.run_until_cancelled(LocalTask::prepare(used_project, &submitter, request)).await;
         let task = task.context("interrupted")?.map_err(|error| speller.spell_error(error.into()))?;
         let early_warnings = Vec::from_iter(task.warnings.iter().map(|warning| speller.spell(warning)));
@@ -140,13 +140,14 @@ impl Try {
 /// Fails if the shell seems to have expanded the pattern of `--each`. All but its first match would then be taken for
 /// the program's files.
 fn check_pattern_is_quoted(options: &[GivenOption], files: &[String]) -> Result<()> {
-    let each = options.iter().find(|option| option.flag == "--each").and_then(|option| option.value.as_deref());
-    let Some(first) = each.map(Path::new).filter(|path| path.is_file()) else { return Ok(()) };
-    let is_sibling = |path: &Path| path.parent() == first.parent() && path.extension() == first.extension();
-    match files.last().filter(|file| is_sibling(Path::new(file))) {
-        Some(other) => bail!("--each got only {}, and not {other}; quote its pattern", first.display()),
-        None => Ok(()),
+    let patterns = options.iter().filter(|option| option.flag == "--each").filter_map(|option| option.value.as_deref());
+    for first in patterns.map(Path::new).filter(|path| path.is_file()) {
+        let is_sibling = |path: &Path| path.parent() == first.parent() && path.extension() == first.extension();
+        if let Some(other) = files.last().filter(|file| is_sibling(Path::new(file))) {
+            bail!("--each got only {}, and not {other}; quote its pattern", first.display());
+        }
     }
+    Ok(())
 }
 
 fn no_project_message(word: Option<&str>) -> String {

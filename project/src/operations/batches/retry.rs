@@ -118,7 +118,7 @@ async fn choose_operation(
             ensure!(!tasks.is_empty(), Invalid, "the list of tasks is empty; name at least one");
             if let Some(task) = tasks.iter().find(|&&task| task >= batch.next_task) {
                 let Batch { id, next_task, .. } = batch;
-                bail!(NotFound, "batch {id} has no task {task}; its tasks are numbered from 0, below {next_task}");
+                bail!(NotFound, "batch {id} has no task {task}; its tasks are numbered below {next_task}");
             }
             BatchOperation::RerunTasks(crate::distinct(tasks.iter().copied()))
         }

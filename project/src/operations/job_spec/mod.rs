@@ -70,6 +70,7 @@ impl ResolvedJob {
             jobs,
             urgency: DEFAULT_URGENCY,
             batch_name: None,
+            first_task: 0,
             quorum,
             replicas,
             limits,

@@ -22,7 +22,7 @@ pub(super) struct Machine(SchedulerRequest);
 pub(super) struct Choice {
     pub(super) queue_index: usize,
     pub(super) offer: VersionOffer,
-    /// The computer's class, as a sweep names it.
+    /// The computer's class, as a scale comparison names it.
     pub(super) host_class: String,
 }
 

@@ -19,8 +19,8 @@ use std::sync::Arc;
 
 pub struct LocalTaskRequest<'a> {
     pub submission: &'a Submission,
-    /// Which of the submission's tasks to run, counted from 0.
-    pub index: u64,
+    /// Which of the submission's tasks to run. The default is the first.
+    pub task: Option<u64>,
     /// A program to run in place of the app's versions. The app need not exist then.
     pub program: Option<NewProgram>,
 }
@@ -57,7 +57,7 @@ impl<'a> LocalTask<'a> {
         submitter: &Submitter,
         request: LocalTaskRequest<'a>,
     ) -> Result<LocalTask<'a>> {
-        let LocalTaskRequest { submission, index, program } = request;
+        let LocalTaskRequest { submission, task, program } = request;
         let scratch = Scratch::create().await?;
         let stored = project.app(&submission.app).await;
         let is_app_new = program.is_some() && matches!(stored, Err(NotFound(_)));
@@ -71,11 +71,11 @@ impl<'a> LocalTask<'a> {
             on_offer.versions = vec![version];
         }
 
-        let preview = SubmissionPreview::new(project, submitter, submission, &app, &scratch.files, index).await?;
+        let preview = SubmissionPreview::new(project, submitter, submission, &app, &scratch.files, task).await?;
         let Choice { queue_index, offer, host_class } = choose_version(project, &on_offer, &preview.queues).await?;
         let package = offer.version.package.clone().context("the version has no files")?;
         let queue = preview.queues[queue_index].clone();
-        let payload = preview.payload(queue_index, host_class);
+        let payload = preview.payload(queue_index, host_class).with_cores(offer.version.threads).into_owned();
         for file in package.files().map(|signed| &signed.file).chain(&queue.layout.inputs) {
             ensure!(
                 file.is_stored(),

@@ -29,8 +29,8 @@ impl AppTemplates {
     /// Returns the default value if the submission names files or the app has no template. A dry run leaves out the
     /// templates' inputs.
     pub(super) async fn load(project: &Project, submission: &Submission, purpose: Purpose<'_>) -> Result<AppTemplates> {
-        let Submission { app, inputs, each, .. } = submission;
-        let names_files = !inputs.is_empty() || !each.is_empty() || submission.output_names().next().is_some();
+        let app = &submission.app;
+        let names_files = submission.files().next().is_some() || submission.output_names().next().is_some();
         // An invalid name must not become part of a path. Planning reports it when it looks up the app.
         if names_files || check_app_name(app).is_err() {
             return Ok(AppTemplates::default());

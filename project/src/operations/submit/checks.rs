@@ -1,7 +1,8 @@
 //! The checks on a submission that need no host.
 
+use super::combinations::Combinations;
 use super::placeholders::{ArgumentTemplate, has_placeholder, resembles_placeholder};
-use super::request::{MAX_LIST_ITEMS, Submission, TaskTable};
+use super::request::{MAX_LIST_ITEMS, Submission};
 use crate::accounts::is_short_line;
 use crate::error::ProjectError::Invalid;
 use crate::error::{ProjectError, Result, bail, ensure};
@@ -11,11 +12,12 @@ use muster_model::App;
 use muster_protocol::command_line::{self, ArgumentPassing};
 use muster_protocol::files::Layout;
 use muster_protocol::names::check_file_name;
-use muster_protocol::xml::shorten;
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 
 const MAX_ARGUMENTS: usize = 10_000;
 const MAX_SIZE_BYTES: u64 = 1 << 50;
+/// Operations on a batch step through its task numbers from 0, so those cannot start far above it.
+const MAX_FIRST_TASK: u64 = 1_000_000;
 
 impl Submission {
     pub(super) fn check_name(&self) -> Result<()> {
@@ -26,8 +28,6 @@ impl Submission {
 
     pub(super) fn check_numbers(&self) -> Result<()> {
         for (kind, count, limit) in [
-            ("columns", self.columns().len(), MAX_LIST_ITEMS),
-            ("inputs", self.inputs.len(), MAX_LIST_ITEMS),
             ("outputs", self.outputs.len().max(self.optional.len()).max(self.no_validate.len()), MAX_LIST_ITEMS),
             ("keywords", self.keywords.len(), MAX_LIST_ITEMS),
             ("arguments", self.arguments.len(), MAX_ARGUMENTS),
@@ -60,6 +60,12 @@ impl Submission {
             Invalid,
             "`sticky` keeps the `inputs` files, and there are none; add one"
         );
+        ensure!(self.first_task <= Some(MAX_FIRST_TASK), Invalid, "`first_task` must be from 0 to {MAX_FIRST_TASK}");
+        ensure!(
+            self.first_task.is_none() || self.batch.is_none(),
+            Invalid,
+            "`batch` continues that batch's numbers, so it cannot go with `first_task`; leave out one of them"
+        );
         Ok(())
     }
 
@@ -78,76 +84,39 @@ impl Submission {
         Ok(())
     }
 
-    pub(super) fn check_table(&self) -> Result<()> {
-        let Some(TaskTable { columns, rows }) = self.table.as_deref() else { return Ok(()) };
-        ensure!(
-            self.each.is_empty(),
-            Invalid,
-            "`each` and `table` both say which tasks there are; leave out one of them"
-        );
-        ensure!(!rows.is_empty(), Invalid, "the table has no rows below its column names; add one for each task");
-        for (index, column) in columns.iter().enumerate() {
-            ensure!(
-                !column.is_empty() && !column.contains(['{', '}']),
-                Invalid,
-                "column {} of the table needs a name without braces",
-                index + 1
-            );
-            ensure!(
-                !columns[..index].contains(column),
-                Invalid,
-                "the table has two columns called {column:?}; rename one"
-            );
-        }
-        ensure!(
-            rows.iter().all(|row| row.len() == columns.len()),
-            Invalid,
-            "each row of the table needs one cell for each column"
-        );
-        Ok(())
-    }
-
-    /// Checks how the arguments use the table's columns. Returns a warning if some columns are unused.
+    /// Checks how the arguments use the table's columns and the parameters. Returns a warning if some are unused.
     pub(super) fn check_used_columns(&self, arguments: &ArgumentTemplate) -> Result<Option<String>> {
-        let Some(TaskTable { columns, rows }) = self.table.as_deref() else { return Ok(None) };
-        let uses = arguments.uses(columns.len());
-        let unused = columns.iter().zip(&uses).filter(|&(_, &uses)| uses == 0);
-        let unused = Vec::from_iter(unused.map(|(column, _)| format!("{{{column}}}")));
-        ensure!(
-            unused.len() < columns.len(),
-            Invalid,
-            "no argument names a column of the table; in `arguments`, write any of {}",
-            unused.join(" ")
-        );
-        let gap_in =
-            |row: &[String]| row.iter().zip(&uses).position(|(cell, &uses)| uses > 0 && cell.trim().is_empty());
-        let mut gaps = rows.iter().enumerate().filter_map(|(index, row)| Some((index, gap_in(row)?)));
-        if !self.allow_empty_cells
-            && let Some((index, column)) = gaps.next()
-        {
-            let others = gaps.count();
-            bail!(
+        let columns = self.columns();
+        let mut uses = arguments.uses(columns.len() + self.params.len());
+        let placeholder = |name: &String| format!("{{{name}}}");
+        if let Some(table) = &self.table {
+            ensure!(
+                uses[..columns.len()].iter().any(|&uses| uses > 0) || !self.row_inputs.is_empty(),
                 Invalid,
-                "row {} below the table's header ({:?}) has no value for {{{}}}{}; fill it in, or pass empty cells on \
-                 with `allow_empty_cells`",
-                index + 1,
-                shorten(&rows[index].join(" | "), 100),
-                columns[column],
-                if others > 0 { format!(", and {others} more of its rows lack a value") } else { String::new() }
+                "no argument names a column of the table; in `arguments`, write any of {}",
+                Vec::from_iter(columns.iter().map(placeholder)).join(" ")
             );
+            if !self.allow_empty_cells {
+                table.check_filled(&uses, "fill it in, or pass empty cells on with `allow_empty_cells`")?;
+            }
+            // A request does not say which columns gave the paths of `row_inputs`, so the first row has to show it.
+            let paths = Vec::from_iter(self.row_inputs.iter().filter_map(|files| files[0].source.origin()));
+            for (uses, cell) in uses.iter_mut().zip(table.row(0)) {
+                *uses += paths.iter().filter(|path| path.contains(cell)).count();
+            }
         }
+        let names = columns.iter().chain(self.params.iter().map(|parameter| &parameter.name));
+        let unused = Vec::from_iter(names.zip(uses).filter(|&(_, uses)| uses == 0).map(|(name, _)| placeholder(name)));
         Ok((!unused.is_empty())
             .then(|| format!("no argument has {}, so those values appear only in the index", unused.join(" or "))))
     }
 
     /// Checks the names of the inputs and outputs. `names` are the placeholders that the arguments may use.
     pub(super) fn check_files(&self, app: &App, names: &[String], template_outputs: &[&String]) -> Result<()> {
-        // The files of `--each` may have braces in their own names.
-        let renamed =
-            self.each.first().filter(|file| file.source.origin().is_none_or(|origin| !origin.ends_with(&file.name)));
-        let inputs = self.inputs.iter().chain(renamed).map(|input| &input.name);
+        let inputs = self.inputs.iter().map(|input| &input.name);
         let mut unfilled = inputs
             .filter(|name| has_placeholder(name, names))
+            .chain(self.own_file_with_placeholder(names))
             .chain(self.output_names().filter(|name| resembles_placeholder(name, names)));
         if let Some(name) = unfilled.next() {
             bail!(
@@ -156,7 +125,7 @@ impl Submission {
                  own, so give one name for all. The index of `batch fetch` says which task is which"
             );
         }
-        self.inputs.iter().chain(&self.each).try_for_each(|input| input.check("input"))?;
+        self.check_each_file()?;
         for name in self.output_names() {
             let advice = if name.contains('/') { "; pack a folder into one file, for example with tar" } else { "" };
             check_file_name(name).map_err(|reason| Invalid(format!("{reason}{advice}")))?;
@@ -174,28 +143,32 @@ impl Submission {
             inputs.chain(self.output_names()).map(String::as_str).chain(app_files.iter().copied())
         };
         check_distinct_file_names(shared())?;
-        let first_part = |name: &str| name.split('/').next().unwrap_or_default().to_lowercase();
-        let taken: HashSet<_> = shared().map(first_part).collect();
-        let clash = self.each.iter().find(|file| taken.contains(&first_part(&file.name)));
-        check_distinct_file_names(shared().chain(clash.map(|file| file.name.as_str())))
+        self.check_own_names(shared())
     }
 
     /// Returns which kinds of version can pass on the arguments of every job. Fails if the app has live versions and
     /// none of them can.
-    pub(super) fn argument_passing(&self, app: &App, arguments: &ArgumentTemplate) -> Result<ArgumentPassing> {
+    pub(super) fn argument_passing(
+        &self,
+        app: &App,
+        combinations: &Combinations<'_>,
+        arguments: &ArgumentTemplate,
+    ) -> Result<ArgumentPassing> {
         let mut passing = ArgumentPassing::Any;
         let mut obstacle = None;
-        let uses = arguments.uses(self.placeholder_names().len());
+        let uses = arguments.uses(combinations.names.len());
         let names = self.names_for_wrapper(app);
         let name_bytes = command_line::encoded_length(&names);
-        for cells in (0..self.listed_job_count().unwrap_or(1) as usize).map(|index| self.placeholder_values(index)) {
+        combinations.sample(|combination| {
+            let cells = &combination.values;
             let cell_bytes = cells.iter().zip(&uses).map(|(cell, uses)| cell.len() * uses).sum();
             command_line::check_bytes(cell_bytes).map_err(too_long_error)?;
             // A task number has at most ten digits.
             let longest = arguments.fill(u32::MAX, cells);
-            command_line::check_length(&longest).map_err(too_long_error)?;
+            let length = command_line::encoded_length(&longest);
+            command_line::check_bytes(length).map_err(too_long_error)?;
             if !names.is_empty() {
-                command_line::check_bytes(command_line::encoded_length(&longest) + name_bytes).map_err(|reason| {
+                command_line::check_bytes(length + name_bytes).map_err(|reason| {
                     Invalid(format!("with the names of the input folders and outputs, {reason}; use fewer of those"))
                 })?;
             }
@@ -205,8 +178,9 @@ impl Submission {
                 "an argument contains a NUL, which cannot be passed to a program; remove it"
             );
             passing = passing.max(ArgumentPassing::of(&longest));
-            obstacle = obstacle.or(command_line::check_unwrapped(&longest).err());
-        }
+            obstacle = obstacle.take().or(command_line::check_unwrapped(&longest).err());
+            Ok(length)
+        })?;
         let layout = Layout { stdout: self.stdout.clone(), ..Layout::default() };
         let suits: Vec<_> =
             app.live_versions().map(|version| passing.is_supported_by(Some(&version.package), &layout)).collect();

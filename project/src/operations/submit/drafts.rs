@@ -15,6 +15,7 @@ use muster_protocol::SubmissionId;
 use muster_protocol::boinc_properties::PhysicalFile;
 use muster_protocol::files::{Download, JobPayload};
 use muster_protocol::units::size_text;
+use std::collections::HashMap;
 use std::ops::Range;
 use std::time::Duration;
 use tokio_util::sync::CancellationToken;
@@ -38,12 +39,23 @@ impl DraftWriter<'_> {
         let app = &plan.app;
         let storing = async {
             let inputs = self.store_all(&submission.inputs, submission.sticky).await?;
-            Ok::<_, ProjectError>((inputs, self.store_all(&submission.each, false).await?))
+            let mut own = Vec::new();
+            for files in submission.own_file_lists() {
+                own.push(self.store_all(files, false).await?);
+            }
+            Ok::<_, ProjectError>((inputs, own))
         };
-        let (inputs, job_inputs) = self.stop.run_until_cancelled(storing).await.context("interrupted")??;
+        let (inputs, own) = self.stop.run_until_cancelled(storing).await.context("interrupted")??;
         let template_inputs = plan.parts.iter().take(1).flat_map(|part| &part.spec.layout.inputs);
         let shared = Vec::from_iter(template_inputs.chain(&inputs).cloned());
-        let disk = disk_bound(plan, &shared, &job_inputs)?;
+        let combinations = &plan.combinations;
+        let own_inputs = |index| {
+            Vec::from_iter(
+                combinations.file_positions(index).zip(&own).map(|(position, stored)| stored[position].clone()),
+            )
+        };
+        let sizes = Vec::from_iter(own.iter().map(|stored| Vec::from_iter(stored.iter().map(Download::unpacked_size))));
+        let disk = disk_bound(plan, &shared, &own_inputs(combinations.with_largest_files(&sizes)))?;
         let mut batch = submission.batch;
         for PlanPart { spec, cells } in &plan.parts {
             let mut spec = spec.clone();
@@ -61,16 +73,16 @@ impl DraftWriter<'_> {
             batch = Some(draft.batch);
             self.drafts.push(draft.clone());
             // The quota now counts the shared inputs. It is checked again when the draft is published.
-            let job_text_bytes = mean_text_bytes(plan, cells);
+            let job_text_bytes = mean_text_bytes(plan, cells)?;
             let submitter = &plan.payer.association.submitter;
             let text_bytes = job_text_bytes * draft.spec.jobs;
             check_quota(self.project, &mut self.project.database.read().await?, submitter, text_bytes).await?;
             let payload = |index: usize| JobPayload {
-                inputs: job_inputs.get(index).cloned().into_iter().collect(),
-                ..submission.job_payload(&plan.arguments, index, draft.first_task + index as u64, cells)
+                inputs: own_inputs(index as u64),
+                ..combinations.get(index as u64).into_payload(&plan.arguments, draft.first_task + index as u64, cells)
             };
-            self.write_jobs(&draft, job_text_bytes, payload, (&job_inputs, &submission.each)).await?;
-            self.ensure_stored(&inputs, &submission.inputs).await?;
+            self.write_jobs(&draft, job_text_bytes, payload, plan, &own).await?;
+            self.ensure_stored(&Vec::from_iter(inputs.iter().zip(&submission.inputs))).await?;
         }
         plan.forecast.batch = batch;
         Ok(())
@@ -81,11 +93,13 @@ impl DraftWriter<'_> {
         draft: &Draft,
         job_text_bytes: u64,
         payload: impl Fn(usize) -> JobPayload,
-        (stored, files): (&[Download], &[NamedFile]),
+        plan: &SubmissionPlan<'_>,
+        own: &[Vec<Download>],
     ) -> Result<()> {
         let count = draft.spec.jobs as usize;
         // Jobs with more than two replicas get proportionally smaller transactions.
         let per_commit = (2 * JOBS_PER_COMMIT / draft.spec.replicas.max(2) as usize).max(1);
+        let lists = Vec::from_iter(plan.submission.own_file_lists());
         let write_from = async |done: usize| {
             ensure!(!self.stop.is_cancelled(), Internal, "interrupted");
             let range = done..count.min(done + per_commit);
@@ -107,8 +121,11 @@ impl DraftWriter<'_> {
                 "the submission made no progress for an hour and was treated as abandoned; submit it again"
             );
             session.commit().await?;
-            self.ensure_stored(stored.get(range.clone()).unwrap_or_default(), files.get(range).unwrap_or_default())
-                .await?;
+            let used =
+                crate::distinct(range.flat_map(|index| plan.combinations.file_positions(index as u64).enumerate()));
+            let used =
+                Vec::from_iter(used.into_iter().map(|(list, position)| (&own[list][position], &lists[list][position])));
+            self.ensure_stored(&used).await?;
             (self.progress)(payloads.len() as u64);
             Ok(())
         };
@@ -127,19 +144,31 @@ impl DraftWriter<'_> {
     }
 
     async fn store_all(&self, files: &[NamedFile], sticky: bool) -> Result<Vec<Download>> {
-        let publishing = stream::iter(0..files.len())
+        // Many rows of a table may name the same file, which is read once.
+        let mut first_by_source = HashMap::new();
+        let first_of = |(index, file): (usize, &NamedFile)| *first_by_source.entry(file.source.key()).or_insert(index);
+        let firsts = Vec::from_iter(files.iter().enumerate().map(first_of));
+        let publishing = stream::iter((0..files.len()).filter(|&index| firsts[index] == index))
             .map(|index| self.project.files.publish(&files[index].name, &files[index].source));
-        let mut stored: Vec<Download> =
-            publishing.buffered(MAX_CONCURRENT_FILES).inspect_ok(|_| (self.progress)(1)).boxed().try_collect().await?;
+        let mut published = publishing.buffered(MAX_CONCURRENT_FILES).boxed();
+        let mut stored: Vec<Download> = Vec::with_capacity(files.len());
+        for (file, &first) in files.iter().zip(&firsts) {
+            let download = match stored.get(first) {
+                Some(earlier) => Download { name: file.name.clone(), ..earlier.clone() },
+                None => published.try_next().await?.context("an input was not stored")?,
+            };
+            stored.push(download);
+            (self.progress)(1);
+        }
         mark_executables(&mut stored, files, sticky);
         Ok(stored)
     }
 
     /// Stores again any of the files that a deleter removed before the draft referred to them.
-    async fn ensure_stored(&self, stored: &[Download], files: &[NamedFile]) -> Result<()> {
-        await_deleters(self.project, &Vec::from_iter(stored.iter().map(|file| file.sha256.clone()))).await?;
+    async fn ensure_stored(&self, files: &[(&Download, &NamedFile)]) -> Result<()> {
+        await_deleters(self.project, &Vec::from_iter(files.iter().map(|(stored, _)| stored.sha256.clone()))).await?;
         let ensuring = stream::iter(0..files.len())
-            .map(|index| self.project.files.ensure_published(&stored[index], &files[index].source));
+            .map(|index| self.project.files.ensure_published(files[index].0, &files[index].1.source));
         ensuring.buffer_unordered(MAX_CONCURRENT_FILES).boxed().try_collect().await
     }
 }
@@ -153,7 +182,8 @@ pub(super) fn mark_executables(stored: &mut [Download], files: &[NamedFile], sti
     }
 }
 
-/// Returns the disk space that each job may use. Fails if a job's files alone would exceed it.
+/// Returns the disk space that each job may use. `job_inputs` are those of the job whose own are largest.
+/// Fails if that job's files alone would exceed it.
 pub(super) fn disk_bound(plan: &SubmissionPlan<'_>, shared: &[Download], job_inputs: &[Download]) -> Result<u64> {
     let submission = plan.submission;
     let input_bytes = starting_size(&plan.app, shared, job_inputs);
@@ -175,25 +205,20 @@ pub(super) fn disk_bound(plan: &SubmissionPlan<'_>, shared: &[Download], job_inp
     Ok(disk)
 }
 
-/// Returns the mean size of the arguments and cells that are stored with each job.
-fn mean_text_bytes(plan: &SubmissionPlan<'_>, sweep_cells: &[String]) -> u64 {
-    let bytes = |texts: &[String]| texts.iter().map(String::len).sum::<usize>();
-    let names = plan.submission.placeholder_names().len();
-    let uses = plan.arguments.uses(names);
-    // Every job has the same text, apart from its number and its own cells.
-    let without_cells = [&vec![String::new(); names], sweep_cells].concat();
-    let common = bytes(&plan.arguments.fill(plan.forecast.tasks, &without_cells)) + bytes(sweep_cells);
-    let listed = plan.submission.listed_job_count().unwrap_or(1) as usize;
-    let cells = (0..listed).flat_map(|index| plan.submission.placeholder_values(index).iter().zip(&uses));
-    let own: usize = cells.map(|(cell, uses)| cell.len() * (uses + 1)).sum();
-    (common + own / listed) as u64
+/// Returns about the mean size of the arguments and cells that are stored with each job.
+fn mean_text_bytes(plan: &SubmissionPlan<'_>, part_cells: &[String]) -> Result<u64> {
+    let mean = plan.combinations.sample(|combination| {
+        let payload = combination.into_payload(&plan.arguments, plan.forecast.tasks, part_cells);
+        Ok(payload.arguments.iter().chain(&payload.cells).map(String::len).sum())
+    })?;
+    Ok(mean as u64)
 }
 
 /// Returns the most disk space that a job takes before it has written anything.
 pub(super) fn starting_size(app: &App, inputs: &[Download], job_inputs: &[Download]) -> u64 {
     let package = |version: &Version| version.package.size_in_slot(&version.platform);
-    let largest = [app.live_versions().map(package).max(), job_inputs.iter().map(Download::unpacked_size).max()];
-    largest.into_iter().flatten().chain(inputs.iter().map(Download::unpacked_size)).sum()
+    let program = app.live_versions().map(package).max().unwrap_or(0);
+    program + inputs.iter().chain(job_inputs).map(Download::unpacked_size).sum::<u64>()
 }
 
 pub(super) async fn discard(project: &Project, draft: SubmissionId) -> Result<()> {

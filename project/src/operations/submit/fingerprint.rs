@@ -4,6 +4,7 @@ use super::{Submission, SubmitRequest};
 use crate::error::Result;
 use crate::files::source::{FileSource, NamedFile};
 use crate::files::{Hasher, hash_file};
+use std::collections::hash_map::{Entry, HashMap};
 use std::path::{Component, Path, PathBuf};
 
 /// The prefix of every digest, except those that a project of format 1 (an earlier muster) stored.
@@ -24,10 +25,15 @@ impl SubmitFingerprint {
     pub(super) async fn of(request: &SubmitRequest) -> Result<SubmitFingerprint> {
         let mut submissions = request.submissions.clone();
         let mut is_local = false;
+        submissions.iter().try_for_each(Submission::check_inputs)?;
+        let mut digests = HashMap::new();
         for file in files_of(&mut submissions) {
             if let FileSource::Path(_) | FileSource::Archive(_) = file.source {
-                file.check("input")?;
-                file.source = file.source.stored_as(hash_file(&file.name, &file.source).await?.sha256);
+                let sha256 = match digests.entry(file.source.key()) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(entry) => entry.insert(hash_file(&file.name, &file.source).await?.sha256),
+                };
+                file.source = file.source.stored_as(sha256.clone());
                 is_local = true;
             }
         }
@@ -47,7 +53,8 @@ impl SubmitFingerprint {
         if stored.starts_with(DIGEST_PREFIX) {
             return Ok(stored == self.digest);
         }
-        // Format 1 covered the paths as they were typed, and numbered the files of `--each` in the order of their bytes.
+        // Format 1 covered the paths as they were typed, and numbered the files of `--each` in the order of their
+        // bytes.
         let mut in_byte_order = self.submissions.clone();
         for submission in &mut in_byte_order {
             submission.each.sort_by_cached_key(|file| file.source.origin().map(PathBuf::from));
@@ -93,5 +100,5 @@ impl SubmitFingerprint {
 }
 
 fn files_of(submissions: &mut [Submission]) -> impl Iterator<Item = &mut NamedFile> {
-    submissions.iter_mut().flat_map(|submission| submission.inputs.iter_mut().chain(&mut submission.each))
+    submissions.iter_mut().flat_map(Submission::files_mut)
 }

@@ -2,18 +2,30 @@
 
 use super::Submission;
 use crate::error::{Result, ensure};
-use crate::files::source::NamedFile;
+use crate::files::source::{FileSource, NamedFile};
 use muster_model::App;
+use std::collections::hash_map::{Entry, HashMap};
 
 impl Submission {
     /// Packs each input that is a folder of this computer. It blocks.
     pub fn pack_folders(&mut self) -> Result<()> {
-        self.inputs.iter_mut().chain(&mut self.each).try_for_each(NamedFile::pack_if_folder)
+        // Many rows of a table may name the same folder, which is packed once.
+        let mut packed = HashMap::<_, NamedFile>::new();
+        for file in self.files_mut().filter(|file| matches!(&file.source, FileSource::Path(path) if path.is_dir())) {
+            match packed.entry((file.name.clone(), file.source.key())) {
+                Entry::Occupied(earlier) => file.clone_from(earlier.get()),
+                Entry::Vacant(entry) => {
+                    file.pack_if_folder()?;
+                    entry.insert(file.clone());
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Returns whether any input is a folder. Fails if the app has versions for the jobs, and none can unpack one.
     pub(super) fn check_folders(&self, app: &App) -> Result<bool> {
-        let Some(folder) = self.inputs.iter().chain(&self.each).find(|file| file.source.is_folder()) else {
+        let Some(folder) = self.files().find(|file| file.source.is_folder()) else {
             return Ok(false);
         };
         let mut usable = self.versions_sent(app).peekable();
@@ -31,7 +43,8 @@ impl Submission {
     /// Returns the names that the wrapper's command line holds beside the arguments, for the job that has the longest.
     pub(super) fn names_for_wrapper(&self, app: &App) -> Vec<String> {
         let is_folder = |file: &&NamedFile| file.source.is_folder();
-        let own = self.each.iter().filter(is_folder).max_by_key(|file| file.name.len());
+        let own =
+            self.own_file_lists().filter_map(|files| files.iter().filter(is_folder).max_by_key(|file| file.name.len()));
         let folders = self.inputs.iter().filter(is_folder).chain(own).map(|file| &file.name);
         let names_outputs = app.live_versions().any(|version| version.package.unpacks_folders());
         // Each output's name follows its size limit and two flags.

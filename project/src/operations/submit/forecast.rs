@@ -16,18 +16,21 @@ pub struct Forecast {
     #[schema(value_type = Option<i64>)]
     pub batch: Option<BatchId>,
     pub tasks: u64,
-    /// The resource options, resolved. For a sweep, only the names of its members.
+    /// The resource options, resolved. For a scale comparison, only the names of its members.
     pub request: Value,
     /// Explains how each value that was not given was derived.
     pub derived: Vec<String>,
+    /// The deadline and the other limits of each task, with those that are defaults marked.
+    #[serde(default)]
+    pub limits: Vec<String>,
     /// What the first task would be.
     pub example: ExampleTask,
     pub feasibility: Feasibility,
     pub estimate: Estimate,
-    /// A sweep's requests.
+    /// A scale comparison's requests.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub members: Option<Vec<Value>>,
-    /// What a sweep does with each member on each class of host.
+    /// What a scale comparison does with each member on each class of host.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plan: Option<Vec<PlanEntry>>,
     pub warnings: Vec<String>,

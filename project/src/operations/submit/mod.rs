@@ -2,32 +2,41 @@
 //! neither counted nor sent, and one last transaction publishes all the drafts.
 //!
 //! A new option is a field of [`Submission`]. If it sets something about each job, `options` passes it to the resolver
-//! that `create_work` shares. If it decides which jobs there are, `plan` turns it into the parts that `drafts` writes.
+//! that `create_work` shares. If it decides which jobs there are, `combinations` and `plan` turn it into the parts that
+//! `drafts` writes.
 
 mod app_templates;
 mod checks;
+mod combinations;
+mod comparison;
 mod drafts;
 mod fingerprint;
 mod folders;
 mod forecast;
 mod idempotency;
+mod limits;
 mod long_jobs;
 mod options;
+mod own_files;
+mod parameters;
 mod placeholders;
 mod plan;
 mod preview;
 mod request;
 mod resources;
 mod survey;
-mod sweep;
+mod table;
+mod text_list;
 
 pub use drafts::discard_abandoned_drafts;
 pub use forecast::{Estimate, Feasibility, Forecast};
 pub use idempotency::expire_receipts;
 pub(super) use long_jobs::checkpoint_advice;
+pub use parameters::Parameter;
 pub(super) use preview::{InputSizes, SubmissionPreview};
-pub use request::{Submission, SubmitRequest, TaskTable};
+pub use request::{Submission, SubmitRequest};
 pub use resources::Resources;
+pub use table::{Commas, MAX_TABLE_BYTES, TaskTable, read_table};
 
 use super::payers::{NewJobs, Payer, check_capacity};
 use crate::Project;
@@ -76,9 +85,7 @@ pub async fn submit(
     if request.dry_run {
         return Ok(plans.into_iter().map(|plan| plan.forecast).collect());
     }
-    let steps = |plan: &SubmissionPlan<'_>| {
-        (plan.submission.inputs.len() + plan.submission.each.len()) as u64 + plan.forecast.tasks
-    };
+    let steps = |plan: &SubmissionPlan<'_>| plan.submission.files().count() as u64 + plan.forecast.tasks;
     let total = plans.iter().map(steps).sum();
     let mut writer = DraftWriter { project, stop, progress: &|more| progress(more, total), drafts: Vec::new() };
     let published = async {
@@ -103,7 +110,7 @@ pub async fn submit(
 /// Rejects a plan that no active host can run, unless the request allows that. A dry run only records the refusal.
 fn check_feasibility(plan: &mut SubmissionPlan<'_>, request: &SubmitRequest) -> Result<()> {
     let forecast = &mut plan.forecast;
-    // Only a sweep that runs on no class of host has no parts.
+    // Only a scale comparison that runs on no class of host has no parts.
     let is_empty = plan.parts.is_empty();
     let Some(reason) = forecast.feasibility.reason.clone() else { return Ok(()) };
     let is_allowed =

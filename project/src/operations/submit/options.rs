@@ -2,6 +2,7 @@
 
 use super::Submission;
 use super::app_templates::AppTemplates;
+use super::combinations::Combinations;
 use super::placeholders::ArgumentTemplate;
 use crate::Project;
 use crate::accounts::is_short_line;
@@ -43,6 +44,7 @@ pub(super) async fn build_attributes(
     project: &Project,
     submission: &Submission,
     app: &App,
+    combinations: &Combinations<'_>,
     arguments: &ArgumentTemplate,
 ) -> Result<JobAttributes> {
     let target = resolve_target(project, submission).await?;
@@ -57,7 +59,7 @@ pub(super) async fn build_attributes(
         ensure!(exists, NotFound, "{} has no version {pinned} that is in use; see `muster version list`", app.name);
     }
     Ok(JobAttributes {
-        argument_passing: submission.argument_passing(app, arguments)?,
+        argument_passing: submission.argument_passing(app, combinations, arguments)?,
         has_folders: submission.check_folders(app)?,
         priority: submission.priority,
         keywords: submission.keywords.clone(),
@@ -84,6 +86,7 @@ impl Submission {
 
 pub(super) fn job_spec<'a>(
     submission: &'a Submission,
+    columns: &'a [String],
     templates: &'a AppTemplates,
     request: &ResourceRequest,
     attributes: &JobAttributes,
@@ -111,7 +114,7 @@ pub(super) fn job_spec<'a>(
             no_validate: &submission.no_validate,
             stdout: submission.stdout.as_ref(),
             sticky: submission.sticky,
-            columns: submission.columns(),
+            columns,
         },
         attributes: JobAttributes {
             shape: request.shape.clone(),

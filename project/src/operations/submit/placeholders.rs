@@ -1,10 +1,11 @@
 //! Finds the placeholders in a submission's arguments, and fills them in for each job.
 //!
-//! `{}` is the task number and `{name}` is one of the job's cells. Anything else that looks like a placeholder is an
-//! error. Doubling the braces makes either case literal text. All other braces, as in JSON, awk or `${HOME}`, are
-//! passed on unchanged.
+//! `{}` is the task number, `{name}` is one of the job's values, and `{cores}` is filled in when the job is sent.
+//! Anything else that looks like a placeholder is an error. Doubling the braces makes any of these literal text. All
+//! other braces, as in JSON, awk or `${HOME}`, are passed on unchanged.
 
 use crate::error::{Result, bail, ensure};
+use muster_protocol::files::{CORES_PLACEHOLDER, JobPayload};
 use std::fmt::{Display, Write};
 
 /// Words that can start an awk action, such as `{print}`.
@@ -18,6 +19,7 @@ pub(super) struct ArgumentTemplate(Vec<Vec<Piece>>);
 enum Piece {
     Text(String),
     Number,
+    Cores,
     /// A cell, given by the index of its name.
     Cell(usize),
 }
@@ -62,26 +64,48 @@ impl ArgumentTemplate {
         uses
     }
 
-    pub(super) fn fill(&self, number: impl Display, cells: &[String]) -> Vec<String> {
-        let fill = |pieces: &Vec<Piece>| {
+    /// Whether every placeholder is one of the named values.
+    pub(super) fn has_only_values(&self) -> bool {
+        self.0.iter().flatten().all(|piece| matches!(piece, Piece::Text(_) | Piece::Cell(_)))
+    }
+
+    pub(super) fn fill(&self, number: impl Display, cells: &[impl AsRef<str>]) -> Vec<String> {
+        self.payload(number, cells).arguments
+    }
+
+    /// Returns a payload that has only the arguments.
+    pub(super) fn payload(&self, number: impl Display, cells: &[impl AsRef<str>]) -> JobPayload {
+        let mut payload = JobPayload::default();
+        for (index, pieces) in self.0.iter().enumerate() {
             let mut argument = String::new();
             for piece in pieces {
                 match piece {
                     Piece::Text(text) => argument.push_str(text),
                     Piece::Number => write!(argument, "{number}").expect("writing to a string cannot fail"),
-                    Piece::Cell(position) => argument.push_str(cells.get(*position).map_or("", String::as_str)),
+                    Piece::Cell(position) => argument.push_str(cells.get(*position).map_or("", |cell| cell.as_ref())),
+                    Piece::Cores => {
+                        payload.cores_at.push((index, argument.len()));
+                        argument.push_str(CORES_PLACEHOLDER);
+                    }
                 }
             }
-            argument
-        };
-        self.0.iter().map(fill).collect()
+            payload.arguments.push(argument);
+        }
+        payload
     }
 
     /// Returns the arguments with `{}` left in place. A broadcast's jobs are created later, by replacing every `{}`.
     pub(super) fn for_broadcast(&self) -> Result<Vec<String>> {
-        let has_literal = self.fill("0", &[]).iter().any(|argument| argument.contains("{}"));
+        let no_cells: &[&str] = &[];
+        let example = self.payload("0", no_cells);
+        ensure!(
+            example.cores_at.is_empty(),
+            Invalid,
+            "a `broadcast` cannot fill in {{cores}}; have the program read $MUSTER_CORES"
+        );
+        let has_literal = example.arguments.iter().any(|argument| argument.contains("{}"));
         ensure!(!has_literal, Invalid, "a `broadcast` cannot pass on a literal {{}}; put it in an `inputs`");
-        Ok(self.fill("{}", &[]))
+        Ok(self.fill("{}", no_cells))
     }
 }
 
@@ -161,6 +185,7 @@ fn interpret_braces(inner: &str, names: &[String], argument: &str) -> BraceMeani
     let lower = inner.to_lowercase();
     let alike = Vec::from_iter((0..names.len()).filter(|&position| lower_names[position] == lower));
     match alike[..] {
+        [] if lower == "cores" => return BraceMeaning::Placeholder(Piece::Cores),
         [] => {}
         [position] => return BraceMeaning::Placeholder(Piece::Cell(position)),
         [one, other, ..] => {
@@ -200,10 +225,14 @@ fn without_unit(name: &str) -> &str {
 
 fn choices(names: &[String]) -> String {
     if names.is_empty() {
-        return "{} is the task's number, {input} needs `each`, and other names need a `table`".into();
+        return "{} is the task's number, {input} needs `each`, and other names need a `table` or a `params`".into();
     }
     let shown = Vec::from_iter(names.iter().take(MAX_NAMES_SHOWN).map(|name| format!("{{{name}}}")));
-    format!("choose from {{}}, {}{}", shown.join(", "), if names.len() > MAX_NAMES_SHOWN { " and so on" } else { "" })
+    format!(
+        "choose from {{}}, {}, {{cores}}{}",
+        shown.join(", "),
+        if names.len() > MAX_NAMES_SHOWN { " and so on" } else { "" }
+    )
 }
 
 fn is_name(text: &str, allows_spaces: bool) -> bool {

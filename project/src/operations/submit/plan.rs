@@ -1,13 +1,14 @@
 //! Takes a submission through every check that comes before anything is stored.
 
 use super::app_templates::AppTemplates;
+use super::combinations::Combinations;
+use super::comparison::{COMPARISON_COLUMNS, compare_scales};
 use super::forecast::ExampleTask;
-use super::long_jobs;
 use super::options::{build_attributes, job_spec};
 use super::placeholders::ArgumentTemplate;
 use super::survey::{self, ResolvedRequest};
-use super::sweep::{SWEEP_COLUMNS, sweep};
 use super::{Forecast, Submission};
+use super::{limits, long_jobs};
 use crate::Project;
 use crate::error::ProjectError::Invalid;
 use crate::error::{Result, ensure};
@@ -38,13 +39,15 @@ pub(super) enum Purpose<'a> {
 
 pub(super) struct SubmissionPlan<'a> {
     pub(super) submission: &'a Submission,
+    pub(super) combinations: Combinations<'a>,
     pub(super) arguments: ArgumentTemplate,
     pub(super) app: App,
     /// The submitter and bank that the jobs are charged to.
     pub(super) payer: Payer,
-    /// One request, or for a sweep one for each scale.
+    /// One request, or for a scale comparison one for each scale.
     pub(super) members: Vec<ResolvedRequest>,
-    /// One part, or for a sweep one for each scale and host class. They lack the inputs and their disk space so far.
+    /// One part, or for a scale comparison one for each scale and host class. They lack the inputs and their disk space
+    /// so far.
     pub(super) parts: Vec<PlanPart>,
     /// The disk bound, if the submission or the template states one.
     pub(super) disk: Option<u64>,
@@ -65,44 +68,51 @@ pub(super) async fn plan<'a>(
     submission: &'a Submission,
     purpose: Purpose<'_>,
 ) -> Result<SubmissionPlan<'a>> {
+    let combinations = Combinations::of(submission)?;
     let templates = AppTemplates::load(project, submission, purpose).await?;
-    let (options, requests) = resource_requests(project, submission)?;
+    let (options, requests) = resource_requests(project, submission, &combinations)?;
     ensure!(!submission.app.is_empty(), Invalid, "name the app that runs the tasks, with `app`");
     let app = match purpose {
         Purpose::LocalRun { app, .. } => app.clone(),
         Purpose::Submit | Purpose::DryRun => project.app(&submission.app).await?,
     };
     submission.check_numbers()?;
-    submission.check_table()?;
-    let mut names = submission.placeholder_names().to_vec();
-    let is_sweep = requests.len() > 1;
-    if is_sweep {
-        names.extend(SWEEP_COLUMNS.map(String::from));
+    let mut names = combinations.names.clone();
+    let is_comparison = requests.len() > 1;
+    if is_comparison {
+        names.extend(COMPARISON_COLUMNS.map(String::from));
     }
     submission.check_files(&app, &names, &templates.output_names())?;
     check_job_names(project, &app)?;
     let arguments = match &templates.arguments {
-        Some(arguments) if submission.table.is_none() => ArgumentTemplate::parse_leniently(arguments, &names)?,
+        Some(arguments) if submission.table.is_none() && submission.params.is_empty() => {
+            ArgumentTemplate::parse_leniently(arguments, &names)?
+        }
         from_template => ArgumentTemplate::parse(from_template.as_ref().unwrap_or(&submission.arguments), &names)?,
     };
     let mut warnings = Vec::from_iter(submission.check_used_columns(&arguments)?);
     warnings.extend(outdated_wrapper_warning(submission, &app));
     check_rights(submitter, submission, &requests)?;
     let payer = find_payer(project, submitter, submission, &options).await?;
-    let attributes =
-        JobAttributes { association: Some(payer.id), ..build_attributes(project, submission, &app, &arguments).await? };
+    let attributes = JobAttributes {
+        association: Some(payer.id),
+        ..build_attributes(project, submission, &app, &combinations, &arguments).await?
+    };
     let mut members = Vec::new();
     let mut disk = None;
+    let mut limits = Vec::new();
     let mut are_jobs_long = false;
     for mut request in requests {
-        let given = job_spec(submission, &templates, &request, &attributes);
+        let given = job_spec(submission, &combinations.columns, &templates, &request, &attributes);
         let job = given.resolve(&app, &project.config(), &Conventions::SUBMIT)?;
         submission.check_cost(&job)?;
         adopt_template_counts(&mut request, &job.stated);
         disk = job.stated.disk.map(|_| job.cost.disk);
+        limits = limits::describe(submission, &job, &project.config().resources);
         let has_estimate = job.stated.fpops_estimate.is_some();
         let mut spec = job.into_draft_spec(&app, if submission.broadcast { 0 } else { request.tasks });
         spec.urgency = request.urgency;
+        spec.first_task = submission.first_task.unwrap_or(0);
         spec.batch_name = submission.name.clone();
         spec.layout.inputs = templates.inputs.clone();
         are_jobs_long |= long_jobs::are_long(&request, &spec, has_estimate);
@@ -118,9 +128,9 @@ pub(super) async fn plan<'a>(
             ensure!(
                 attributes.target.is_none(),
                 Invalid,
-                "a sweep chooses its hosts, so it cannot have a target; give `scale` one name"
+                "a scale comparison chooses its hosts, so it cannot have a target; give `scale` one name"
             );
-            sweep(project, &app, &members, &payer.association, options.max_classes).await?
+            compare_scales(project, &app, &members, &payer.association, options.max_classes).await?
         }
     };
     if app.live_versions().next().is_none() {
@@ -133,7 +143,8 @@ pub(super) async fn plan<'a>(
     if submission.credit.is_some() && app.processing.credit.policy != Policy::Fixed {
         warnings.push(format!("`credit` takes effect only after `muster app set {} --credit fixed`", app.name));
     }
-    forecast.example = parts.first().map(|part| example(submission, &arguments, part)).unwrap_or_default();
+    forecast.example =
+        parts.first().map(|part| example(submission, &combinations, &arguments, part)).unwrap_or_default();
     // A job with no files at all is a way to test the hosts, so it gets no warning.
     let ExampleTask { inputs, outputs, .. } = &forecast.example;
     // A local run finds out which files the program writes.
@@ -142,13 +153,15 @@ pub(super) async fn plan<'a>(
         warnings.push("nothing that the program writes will be kept; name its files with `outputs` or `stdout`".into());
     }
     if options.max_classes.is_some() && members.len() == 1 {
-        warnings.push("`max_classes` applies only to a sweep, which is a `scale` of several names".into());
+        warnings.push("`max_classes` applies only to a scale comparison, which is a `scale` of several names".into());
     }
     forecast.warnings.extend(warnings.into_iter().chain(templates.warnings));
+    forecast.limits = limits;
     forecast.name = submission.name.clone();
     forecast.tasks = parts.iter().map(|part| part.spec.jobs).sum();
     Ok(SubmissionPlan {
         submission,
+        combinations,
         arguments,
         app,
         payer,
@@ -186,31 +199,41 @@ fn outdated_wrapper_warning(submission: &Submission, app: &App) -> Option<String
     ))
 }
 
-fn example(submission: &Submission, arguments: &ArgumentTemplate, PlanPart { spec, cells }: &PlanPart) -> ExampleTask {
-    let given = submission.inputs.iter().chain(submission.each.first()).map(|file| file.name.clone());
+fn example(
+    submission: &Submission,
+    combinations: &Combinations<'_>,
+    arguments: &ArgumentTemplate,
+    PlanPart { spec, cells }: &PlanPart,
+) -> ExampleTask {
+    let own = submission.own_file_lists().filter_map(|files| files.first());
+    let given = submission.inputs.iter().chain(own).map(|file| file.name.clone());
     ExampleTask {
-        arguments: submission.job_payload(arguments, 0, 0, cells).arguments,
+        arguments: combinations.get(0).into_payload(arguments, spec.first_task, cells).arguments,
         inputs: spec.layout.inputs.iter().map(|file| file.name.clone()).chain(given).collect(),
         outputs: spec.layout.outputs.iter().map(|output| output.name.clone()).collect(),
     }
 }
 
-fn resource_requests(project: &Project, submission: &Submission) -> Result<(ResourceOptions, Vec<ResourceRequest>)> {
+fn resource_requests(
+    project: &Project,
+    submission: &Submission,
+    combinations: &Combinations<'_>,
+) -> Result<(ResourceOptions, Vec<ResourceRequest>)> {
     let given = &submission.resources;
     let mut options = given.parse()?;
-    if let Some(listed) = submission.listed_job_count() {
+    if let Some(listed) = combinations.listed_count() {
         ensure!(
             options.tasks.is_none(),
             Invalid,
-            "`tasks` cannot go with `each` or `table`, which say how many tasks there are; leave it out"
+            "`tasks` cannot go with `each`, `table` or `params`, which say how many tasks there are; leave it out"
         );
-        options.tasks = Some(listed.max(1));
+        options.tasks = Some(listed);
     }
     let counts = options.tasks.is_some() || given.nodes.is_some() || given.quorum.is_some() || given.replicas.is_some();
     ensure!(
         !(submission.broadcast && counts),
         Invalid,
-        "`broadcast` gives each host one task, so leave out `tasks`, `nodes`, `each`, `table`, `quorum` and `replicas`"
+        "`broadcast` gives each host one task, so leave out `tasks`, `nodes`, `each`, `table`, `params`, `quorum` and `replicas`"
     );
     if given.gpu_type.is_some() {
         project.check_config_files()?;

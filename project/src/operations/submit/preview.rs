@@ -17,7 +17,7 @@ use muster_scheduler::Queue;
 use std::sync::Arc;
 
 pub(in crate::operations) struct SubmissionPreview<'a> {
-    /// The queue that the job would wait in, or for a sweep one for each scale.
+    /// The queue that the job would wait in, or for a scale comparison one for each scale.
     pub(in crate::operations) queues: Vec<Queue>,
     /// The job's task number, and how many jobs the submission makes.
     pub(in crate::operations) number: u64,
@@ -25,7 +25,7 @@ pub(in crate::operations) struct SubmissionPreview<'a> {
     pub(in crate::operations) sizes: InputSizes,
     pub(in crate::operations) warnings: Vec<String>,
     plan: SubmissionPlan<'a>,
-    index: usize,
+    index: u64,
     own_inputs: Vec<Download>,
 }
 
@@ -33,10 +33,10 @@ pub(in crate::operations) struct SubmissionPreview<'a> {
 pub(in crate::operations) struct InputSizes {
     /// All the job's files, with the largest of the app's versions.
     pub(in crate::operations) starting: u64,
-    /// The job's file of `each`, the largest such file, and the index of the job that has it.
+    /// The job's own files, those of the job whose own are largest, and the number that chooses that job.
     pub(in crate::operations) own_input: u64,
     pub(in crate::operations) largest_input: u64,
-    pub(in crate::operations) largest_task: usize,
+    pub(in crate::operations) largest_task: u64,
 }
 
 impl<'a> SubmissionPreview<'a> {
@@ -46,34 +46,44 @@ impl<'a> SubmissionPreview<'a> {
         submission: &'a Submission,
         app: &App,
         files: &FileStore,
-        index: u64,
+        task: Option<u64>,
     ) -> Result<SubmissionPreview<'a>> {
         submission.check_name()?;
         let mut plan = plan(project, submitter, submission, Purpose::LocalRun { app, files }).await?;
         let tasks = plan.members[0].request.tasks;
+        let first_task = submission.first_task.unwrap_or(0);
+        let task = task.unwrap_or(first_task);
         ensure!(
-            index < tasks,
+            (first_task..first_task + tasks).contains(&task),
             Invalid,
-            "there is no task {index}; this makes {}, counted from 0",
+            "there is no task {task}; this makes {}, counted from {first_task}",
             counted(tasks, "task")
         );
+        let index = task - first_task;
         let first_number = match submission.batch {
             Some(id) => find_batch(project, submitter, id).await?.next_task,
-            None => 0,
+            None => first_task,
         };
         let number = first_number + index;
-        let index = index as usize;
 
         let mut shared = plan.members[0].spec.layout.inputs.clone();
         shared.extend(store_all(files, &submission.inputs, submission.sticky).await?);
-        let own_inputs = store_all(files, submission.each.get(index..=index).unwrap_or_default(), false).await?;
-        let each_sizes = Vec::from_iter(submission.each.iter().map(unpacked_size));
-        let largest_input = each_sizes.iter().copied().max().unwrap_or(0);
+        let combinations = &plan.combinations;
+        let own = combinations.file_positions(index).zip(submission.own_file_lists());
+        let own = Vec::from_iter(own.map(|(position, list)| list[position].clone()));
+        let own_inputs = store_all(files, &own, false).await?;
+        let own_sizes =
+            Vec::from_iter(submission.own_file_lists().map(|list| Vec::from_iter(list.iter().map(unpacked_size))));
+        let own_size = |index| {
+            combinations.file_positions(index).zip(&own_sizes).map(|(position, sizes)| sizes[position]).sum::<u64>()
+        };
+        let largest = combinations.with_largest_files(&own_sizes);
+        let largest_input = own_size(largest);
         let sizes = InputSizes {
             starting: starting_size(app, &shared, &own_inputs),
-            own_input: each_sizes.get(index).copied().unwrap_or(0),
+            own_input: own_size(index),
             largest_input,
-            largest_task: each_sizes.iter().position(|&size| size == largest_input).unwrap_or(0),
+            largest_task: first_task + largest,
         };
         let disk = disk_bound(&plan, &shared, &[Download { size: largest_input, ..Download::default() }])?;
         let mut queues = Vec::new();
@@ -96,14 +106,14 @@ impl<'a> SubmissionPreview<'a> {
         self.plan.uses_templates
     }
 
-    /// Returns the job's payload in one of the queues. Only a sweep uses `host_class`.
+    /// Returns the job's payload in one of the queues. Only a scale comparison uses `host_class`.
     pub(in crate::operations) fn payload(&self, queue_index: usize, host_class: String) -> JobPayload {
-        let SubmissionPlan { submission, arguments, members, .. } = &self.plan;
+        let SubmissionPlan { combinations, arguments, members, .. } = &self.plan;
         let scale = members[queue_index].request.scale.filter(|_| members.len() > 1);
         let cells = scale.map_or(Vec::new(), |scale| vec![scale.to_string(), host_class]);
         JobPayload {
             inputs: self.own_inputs.clone(),
-            ..submission.job_payload(arguments, self.index, self.number, &cells)
+            ..combinations.get(self.index).into_payload(arguments, self.number, &cells)
         }
     }
 }

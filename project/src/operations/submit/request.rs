@@ -1,19 +1,16 @@
 //! The types of a submitter's request. The API accepts them as JSON.
 
-use super::Resources;
-use super::placeholders::ArgumentTemplate;
+use super::{Parameter, Resources, TaskTable};
 use crate::files::source::{NamedFile, StoredFile};
 use crate::operations::job_spec::{DEFAULT_DEADLINE_SECONDS, DEFAULT_FPOPS, DEFAULT_MAX_OUTPUT_BYTES};
-use muster_protocol::files::JobPayload;
 use muster_protocol::{BatchId, HostId, VersionNumber};
 use serde::{Deserialize, Deserializer, Serialize, de};
 use std::fmt;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use utoipa::ToSchema;
 
 /// The limit on the number of a submission's columns, inputs, outputs and keywords, and of a request's submissions.
 pub(super) const MAX_LIST_ITEMS: usize = 1000;
-const MAX_TABLE_ROWS: usize = 1_000_000;
 
 /// A request to submit tasks. Either all of its submissions are made, or none.
 #[derive(Default, Serialize, Deserialize, ToSchema)]
@@ -49,12 +46,28 @@ pub struct Submission {
     /// One task for each of these inputs.
     #[schema(value_type = Vec<StoredFile>)]
     pub each: Vec<NamedFile>,
+    /// Further lists like `each`. The tasks are every combination of a row, a file of each list and a value of each
+    /// parameter, and the last of these changes fastest.
+    #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "at_most::<_, _, MAX_LIST_ITEMS>")]
+    #[schema(value_type = Vec<Vec<StoredFile>>)]
+    pub more_each: Vec<Vec<NamedFile>>,
     #[schema(value_type = Option<TaskTable>)]
     pub table: Option<Arc<TaskTable>>,
+    /// Each list has one input for each row of the table.
+    #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "at_most::<_, _, MAX_LIST_ITEMS>")]
+    #[schema(value_type = Vec<Vec<StoredFile>>)]
+    pub row_inputs: Vec<Vec<NamedFile>>,
+    #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "at_most::<_, _, MAX_LIST_ITEMS>")]
+    pub params: Vec<Parameter>,
+    /// The number of a new batch's first task. The default is 0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_task: Option<u64>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub allow_empty_cells: bool,
-    /// `{}` stands for the task's number, `{column}` for its cell, and `{input}` for the name of its file of `each`.
-    /// `{{}}` and `{{name}}` stand for `{}` and `{name}`.
+    /// `{}` stands for the task's number, `{name}` for its cell or parameter of that name, and `{cores}` for the cores
+    /// that it is granted. `{input}` stands for the name of its file of `each`, `{input.name}` for the last part of
+    /// that file's `origin`, and `{input.stem}` for that part without its extension. Further files are `input2` and so
+    /// on. `{{}}` and `{{name}}` stand for `{}` and `{name}`.
     pub arguments: Vec<String>,
     #[schema(value_type = Vec<StoredFile>)]
     pub inputs: Vec<NamedFile>,
@@ -87,17 +100,8 @@ pub struct Submission {
     pub broadcast: bool,
 }
 
-/// One task for each row.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-#[schema(as = Table)]
-pub struct TaskTable {
-    pub columns: Vec<String>,
-    #[serde(deserialize_with = "at_most::<_, _, MAX_TABLE_ROWS>")]
-    pub rows: Vec<Vec<String>>,
-}
-
-/// Deserializes a list of at most `MAX_ITEMS` items. This protects lists whose items take far more memory than their JSON.
+/// Deserializes a list of at most `MAX_ITEMS` items. This protects lists whose items take far more memory than their
+/// JSON.
 fn at_most<'de, D: Deserializer<'de>, T: Deserialize<'de>, const MAX_ITEMS: usize>(
     list: D,
 ) -> Result<Vec<T>, D::Error> {
@@ -137,47 +141,8 @@ impl Submission {
         self.deadline_seconds.unwrap_or(DEFAULT_DEADLINE_SECONDS)
     }
 
-    /// Returns the number of jobs that the table's rows or the `each` files make, or `None` if there are neither.
-    pub(super) fn listed_job_count(&self) -> Option<u64> {
-        match &self.table {
-            Some(table) => Some(table.rows.len() as u64),
-            None if self.each.is_empty() => None,
-            None => Some(self.each.len() as u64),
-        }
-    }
-
     pub(super) fn columns(&self) -> &[String] {
         self.table.as_ref().map_or(&[], |table| &table.columns)
-    }
-
-    /// Returns the placeholder names that the arguments may use.
-    pub(super) fn placeholder_names(&self) -> &[String] {
-        static EACH_NAMES: LazyLock<[String; 1]> = LazyLock::new(|| ["input".into()]);
-        if self.each.is_empty() { self.columns() } else { &*EACH_NAMES }
-    }
-
-    /// Returns the placeholders' values for the job at `index`.
-    pub(super) fn placeholder_values(&self, index: usize) -> &[String] {
-        let file_name = self.each.get(index).map(|file| std::slice::from_ref(&file.name));
-        file_name.or(self.table.as_ref().map(|table| &*table.rows[index])).unwrap_or_default()
-    }
-
-    /// Builds the arguments and cells of the job at `index`. A sweep adds `sweep_cells` after the table's cells.
-    pub(super) fn job_payload(
-        &self,
-        arguments: &ArgumentTemplate,
-        index: usize,
-        number: u64,
-        sweep_cells: &[String],
-    ) -> JobPayload {
-        let cells = [self.placeholder_values(index), sweep_cells].concat();
-        let arguments = arguments.fill(number, &cells);
-        let mut payload = JobPayload { arguments, cells, ..JobPayload::default() };
-        if let Some(file) = self.each.get(index) {
-            payload.cells.remove(0);
-            payload.source = file.source.origin();
-        }
-        payload
     }
 
     /// Returns the outputs' names. The `--stdout` file is an output, whether or not it is also listed as one.

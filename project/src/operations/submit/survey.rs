@@ -18,7 +18,8 @@ const ASSUMED_HOURS: f64 = 1.0;
 pub(super) const NO_ACTIVE_HOST_WARNING: &str =
     "no host is active, so muster could not check whether any host can run these tasks";
 
-/// A resource request with the jobs that it makes. A submission has one, except that a sweep has one for each scale.
+/// A resource request with the jobs that it makes. A submission has one, except that a scale comparison has one for
+/// each scale.
 pub(super) struct ResolvedRequest {
     pub(super) request: ResourceRequest,
     pub(super) spec: SubmissionSpec,

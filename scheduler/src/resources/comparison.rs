@@ -1,5 +1,5 @@
-//! Plans which members of a sweep run on each class of host, so that nothing runs twice. A sweep is a batch that
-//! tries several scales, and each scale is one member.
+//! Plans which members of a scale comparison run on each class of host, so that nothing runs twice. A scale comparison
+//! is a batch that tries several scales, and each scale is one member.
 
 use super::ResourceRequest;
 use crate::HostSurvey;
@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 
 pub struct PlannedMember {
     pub class: HostClass,
-    /// The member's index in the sweep.
+    /// The member's index in the scale comparison.
     pub member: usize,
     pub outcome: MemberOutcome,
 }
@@ -22,9 +22,9 @@ pub enum MemberOutcome {
     Skipped(String),
 }
 
-/// Plans a sweep for the `max_classes` host classes with the most hosts, largest first. For each class, `surveys` has
-/// one survey for each member.
-pub fn plan_sweep(
+/// Plans a scale comparison for the `max_classes` host classes with the most hosts, largest first. For each class,
+/// `surveys` has one survey for each member.
+pub fn plan_comparison(
     members: &[ResourceRequest],
     surveys: &BTreeMap<HostClass, Vec<HostSurvey>>,
     max_classes: usize,

@@ -1,12 +1,12 @@
 //! Finds the rows of a table that hold units or totals instead of a job.
 
+use super::TaskTable;
 use muster_config::Diagnostic;
-use muster_project::operations::TaskTable;
 
 /// Returns warnings about rows that may hold units or totals, which would otherwise become jobs unnoticed.
-pub(super) fn warnings(table @ TaskTable { columns, rows }: &TaskTable) -> Vec<Diagnostic> {
+pub(super) fn warnings(table: &TaskTable) -> Vec<Diagnostic> {
     let mixed_column_warning = |(column, name): (usize, &String)| {
-        let cells = rows.iter().map(|row| &row[column]).filter(|cell| !cell.is_empty());
+        let cells = table.column(column).filter(|cell| !cell.is_empty());
         let (numbers, others): (Vec<_>, Vec<_>) = cells.partition(|cell| cell.parse::<f64>().is_ok());
         let other = others.first().filter(|_| numbers.len() > others.len())?;
         let problem = format!("the column {name:?} holds numbers, but also {other:?}, which the program gets as it is");
@@ -16,36 +16,37 @@ pub(super) fn warnings(table @ TaskTable { columns, rows }: &TaskTable) -> Vec<D
         let problem = format!("the last row, {cell:?}, makes a task like any other");
         Diagnostic::warning(0, problem, "remove it if it is a total")
     });
-    columns.iter().enumerate().filter_map(mixed_column_warning).chain(total).collect()
+    table.columns.iter().enumerate().filter_map(mixed_column_warning).chain(total).collect()
 }
 
 /// Returns a cell of the last row that says "total" or similar, if there is one.
-pub(super) fn total_label(table: &TaskTable) -> Option<&String> {
-    let is_total = |cell: &&String| {
+pub(super) fn total_label(table: &TaskTable) -> Option<&str> {
+    let is_total = |cell: &&str| {
         ["total", "totals", "grand total", "sum", "summe"].contains(&cell.to_lowercase().trim_end_matches(':'))
     };
-    table.rows.last()?.iter().find(is_total)
+    table.row(table.row_count().checked_sub(1)?).find(is_total)
 }
 
 /// Whether a number in the last row is the sum of its column, allowing for the rounding of a spreadsheet.
 pub(super) fn last_row_adds_up(table: &TaskTable) -> bool {
-    let Some((last, above)) = table.rows.split_last().filter(|(_, above)| above.len() > 1) else { return false };
-    last.iter().enumerate().any(|(column, cell)| {
-        let sum: f64 = above.iter().filter_map(|row| row[column].parse::<f64>().ok()).sum();
-        cell.parse::<f64>().is_ok_and(|total| total != 0.0 && (total - sum).abs() <= total.abs() * 1e-3)
-    })
+    let above = table.row_count().saturating_sub(1);
+    above > 1
+        && table.row(above).enumerate().any(|(column, cell)| {
+            let sum: f64 = table.column(column).take(above).filter_map(|cell| cell.parse::<f64>().ok()).sum();
+            cell.parse::<f64>().is_ok_and(|total| total != 0.0 && (total - sum).abs() <= total.abs() * 1e-3)
+        })
 }
 
 /// Detects a first row that holds units or more column names: it has no number, and has text above a column of numbers.
 /// Returns the cell with that text.
-pub(super) fn second_header_cell(table: &TaskTable) -> Option<&String> {
-    let (first, rest) = table.rows.split_first().filter(|(_, rest)| !rest.is_empty())?;
-    let is_number = |cell: &String| cell.parse::<f64>().is_ok();
-    let is_above_numbers = |&(column, cell): &(usize, &String)| {
-        let mut below = rest.iter().map(|row| &row[column]).filter(|cell| !cell.is_empty()).peekable();
+pub(super) fn second_header_cell(table: &TaskTable) -> Option<&str> {
+    let first = (table.row_count() > 1).then(|| Vec::from_iter(table.row(0)))?;
+    let is_number = |cell: &str| cell.parse::<f64>().is_ok();
+    let is_above_numbers = |&(column, cell): &(usize, &str)| {
+        let mut below = table.column(column).skip(1).filter(|cell| !cell.is_empty()).peekable();
         !cell.is_empty() && below.peek().is_some() && below.all(is_number)
     };
-    let (_, cell) = first.iter().enumerate().find(is_above_numbers)?;
+    let (_, cell) = first.iter().copied().enumerate().find(is_above_numbers)?;
     // With `--commas text`, a number may still have its comma.
     (!first.iter().any(|cell| is_number(&cell.replace(',', "")))).then_some(cell)
 }

@@ -1,4 +1,4 @@
-//! Plans a sweep: one batch that tries several scales (named job sizes), its members, on each class of host.
+//! Plans a scale comparison: one batch that tries several scales (named job sizes), its members, on each class of host.
 
 use super::forecast::{Estimate, Feasibility, Forecast, PlanEntry, request_json, status};
 use super::plan::PlanPart;
@@ -7,14 +7,14 @@ use crate::Project;
 use crate::error::{Result, bail};
 use muster_model::{App, Association};
 use muster_scheduler::HostSurvey;
-use muster_scheduler::resources::{MemberOutcome, PlannedMember, plan_sweep};
+use muster_scheduler::resources::{MemberOutcome, PlannedMember, plan_comparison};
 use serde_json::json;
 use std::collections::BTreeMap;
 
 const DEFAULT_MAX_CLASSES: u32 = 8;
-pub(super) const SWEEP_COLUMNS: [&str; 2] = ["scale", "host_class"];
+pub(super) const COMPARISON_COLUMNS: [&str; 2] = ["scale", "host_class"];
 
-pub(super) async fn sweep(
+pub(super) async fn compare_scales(
     project: &Project,
     app: &App,
     members: &[ResolvedRequest],
@@ -22,8 +22,8 @@ pub(super) async fn sweep(
     max_classes: Option<u32>,
 ) -> Result<(Vec<PlanPart>, Forecast)> {
     let columns = &members[0].spec.layout.columns;
-    if let Some(taken) = SWEEP_COLUMNS.iter().find(|name| columns.iter().any(|column| column == *name)) {
-        bail!(Invalid, "a sweep adds the column {taken:?}; rename that column in the table");
+    if let Some(taken) = COMPARISON_COLUMNS.iter().find(|name| columns.iter().any(|column| column == *name)) {
+        bail!(Invalid, "a scale comparison adds the column {taken:?}; rename that column in the table");
     }
     let mut queues = Vec::new();
     let mut surveys = BTreeMap::new();
@@ -43,7 +43,7 @@ pub(super) async fn sweep(
     })
     .await?;
     let requests: Vec<_> = members.iter().map(|member| member.request.clone()).collect();
-    let plan = plan_sweep(&requests, &surveys, max_classes.unwrap_or(DEFAULT_MAX_CLASSES) as usize);
+    let plan = plan_comparison(&requests, &surveys, max_classes.unwrap_or(DEFAULT_MAX_CLASSES) as usize);
     let name = |member: usize| requests[member].scale.map(|scale| scale.to_string()).unwrap_or_default();
     let mut estimate =
         Estimate { core_hours: Some(0.0), gpu_hours: Some(0.0), ..members[0].estimate(&HostSurvey::default()) };
@@ -63,13 +63,13 @@ pub(super) async fn sweep(
             .filter(|planned| planned.class == *class && planned.outcome == MemberOutcome::Duplicate(*member));
         let names: Vec<_> = [*member].into_iter().chain(duplicates.map(|planned| planned.member)).map(name).collect();
         spec.attributes.host_class = Some(class.clone());
-        spec.layout.columns.extend(SWEEP_COLUMNS.map(String::from));
+        spec.layout.columns.extend(COMPARISON_COLUMNS.map(String::from));
         parts.push(PlanPart { spec, cells: vec![names.join(","), class.to_string()] });
     }
     let entry = |planned: &PlannedMember| plan_entry(planned, &surveys[&planned.class][planned.member], name);
     let reason = match is_any_active {
-        true => "no member of the sweep can run on any class of active host; `dry_run` shows why",
-        false => "a sweep is planned for the active hosts, and there is none; attach one first",
+        true => "no member of the scale comparison can run on any class of active host; `dry_run` shows why",
+        false => "a scale comparison is planned for the active hosts, and there is none; attach one first",
     };
     let forecast = Forecast {
         request: json!({"sweep": (0..members.len()).map(name).collect::<Vec<_>>()}),
