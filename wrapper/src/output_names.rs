@@ -6,6 +6,8 @@ use std::cmp::Reverse;
 
 /// How many files and folders a packed output may hold. It bounds the memory that a host can make the server use.
 pub const MAX_PACKED_ENTRIES: usize = 100_000;
+/// How many parts a path in a packed output may have. It bounds the time that each path takes to check.
+const MAX_PACKED_DEPTH: usize = 32;
 /// Starts the line of stderr that says why an output cannot be returned. The output's name follows.
 pub const FAILURE_PREFIX: &str = "wrapper: cannot return ";
 /// As in a shell, a wildcard matches neither a slash nor the dot that starts a name. Case matters on every system.
@@ -32,8 +34,11 @@ pub fn archive_name(position: usize) -> String {
     format!("boinc_output_{position}")
 }
 
-/// Fails for a path that a terminal would obey, or that would lead out of its folder on Windows.
+/// Fails for a path that lies too deep, that a terminal would obey, or that would lead out of its folder on Windows.
 pub fn check_packed_path(path: &str) -> Result<(), String> {
+    if path.split('/').count() > MAX_PACKED_DEPTH {
+        return Err(format!("{path:?} has more than {MAX_PACKED_DEPTH} parts; use fewer folders"));
+    }
     let is_drive = |part: &str| matches!(part.as_bytes(), [letter, b':', ..] if letter.is_ascii_alphabetic());
     let is_odd = |part: &str| is_drive(part) || part.trim_matches(['.', ' ']).is_empty();
     if path.contains(|c: char| c.is_control() || c == '\\') || path.split('/').any(is_odd) {
@@ -175,7 +180,7 @@ mod tests {
 
     #[test]
     fn a_path_that_is_unsafe_somewhere_is_refused() {
-        for bad in ["..\\a", "C:a", "a/.. /b", "a\u{1b}b"] {
+        for bad in ["..\\a", "C:a", "a/.. /b", "a\u{1b}b", &["a"; 33].join("/")] {
             assert!(check_packed_path(bad).is_err(), "{bad}");
         }
         assert_eq!(check_packed_path("aux/12:30 é?.log"), Ok(()));
