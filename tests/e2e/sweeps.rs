@@ -1,4 +1,4 @@
-//! Tests submitting many tasks with one command: tables, sweeps over scales, and job files.
+//! Tests submitting many tasks with one command: tables, scale comparisons, and job files.
 
 use crate::support::assert_mentions;
 use crate::support::host::Host;
@@ -22,7 +22,7 @@ fn a_table_fills_the_arguments_and_comes_back_in_a_safe_index() {
 }
 
 #[test]
-fn a_sweep_is_one_batch_whose_tasks_keep_to_their_class() {
+fn a_scale_comparison_is_one_batch_whose_tasks_keep_to_their_class() {
     let project = Project::with_app(Backend::Sqlite);
     let submit = "submit --app app --quorum 1 --scale 2_cores,4_cores,1_2_node";
     assert_mentions(&project.refusal(submit), &["there is none"]);
