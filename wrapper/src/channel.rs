@@ -2,7 +2,6 @@
 //!
 //! A mailbox is one byte that says whether it is full, then a text that ends with a zero byte.
 
-use crate::progress;
 use crate::system::SharedMemory;
 
 const MAILBOX_BYTES: usize = 1024;
@@ -52,8 +51,8 @@ impl Channel {
     ///
     /// The client takes any change in `checkpoint_cpu_seconds` for a checkpoint, after which it may end a suspended
     /// instance to save memory. The value must therefore be in every report, and be zero before the first checkpoint.
-    pub(crate) fn report(&self, cpu_seconds: f64, checkpoint_cpu_seconds: f64) {
-        let done = progress::fraction_done().map(|done| format!("<fraction_done>{done:.6}</fraction_done>\n"));
+    pub(crate) fn report(&self, cpu_seconds: f64, checkpoint_cpu_seconds: f64, fraction_done: Option<f64>) {
+        let done = fraction_done.map(|done| format!("<fraction_done>{done:.6}</fraction_done>\n"));
         let text = format!(
             "<current_cpu_time>{cpu_seconds:.3}</current_cpu_time>\n\
              <checkpoint_cpu_time>{checkpoint_cpu_seconds:.3}</checkpoint_cpu_time>\n{}\0",

@@ -6,6 +6,7 @@
 
 use crate::slot::{CHECKPOINT_RECORD, SECOND_ATTEMPT_MARKER, WORKING_FOLDER, WRAPPER_FOLDER};
 use crate::{files, init_data, system};
+use muster_wrapper::usage::Usage;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fs::{self, File, Metadata};
@@ -16,7 +17,7 @@ use std::time::{Duration, Instant, SystemTime};
 /// A folder of many new files is saved over several reports, so that the client's requests do not wait.
 const MAX_SAVE_TIME: Duration = Duration::from_secs(2);
 /// The client learns of a checkpoint only from a change in its CPU time, so each adds at least this much.
-const MIN_CPU_STEP_SECONDS: f64 = 0.002;
+pub(crate) const MIN_CPU_STEP_SECONDS: f64 = 0.002;
 /// A checkpoint that is being written has one of its newest files open.
 const MAX_FILES_TESTED: usize = 8;
 const FINISHED_WORD: &str = "finished";
@@ -28,19 +29,26 @@ pub(crate) struct SavedRun {
     pub(crate) cpu_seconds: f64,
     /// Whether the program succeeded at a time when the client would not have accepted that.
     pub(crate) is_finished: bool,
+    /// What the program used to get this far. Unlike `cpu_seconds`, it leaves out runs whose work was discarded.
+    pub(crate) usage: Usage,
 }
 
 impl SavedRun {
     pub(crate) fn find(names: &[String]) -> Option<SavedRun> {
         let record = fs::read_to_string(CHECKPOINT_RECORD).ok()?;
-        let (cpu_seconds, state) = record.split_once(' ')?;
-        let saved = SavedRun { cpu_seconds: cpu_seconds.parse().ok()?, is_finished: state == FINISHED_WORD };
+        let [cpu_seconds, state, usage] = Vec::from_iter(record.splitn(3, ' '))[..] else { return None };
+        let saved = SavedRun {
+            cpu_seconds: cpu_seconds.parse().ok()?,
+            is_finished: state == FINISHED_WORD,
+            usage: Usage::parse(usage)?,
+        };
         (saved.is_finished || !Listing::of(names).0.is_empty()).then_some(saved)
     }
 
     fn write(self) -> io::Result<()> {
         let state = if self.is_finished { FINISHED_WORD } else { "running" };
-        files::replace(Path::new(CHECKPOINT_RECORD), format!("{:.3} {state}", self.cpu_seconds).as_bytes())?;
+        let record = format!("{:.3} {state} {}", self.cpu_seconds, self.usage);
+        files::replace(Path::new(CHECKPOINT_RECORD), record.as_bytes())?;
         system::sync_folder(Path::new(WRAPPER_FOLDER))
     }
 }
@@ -98,6 +106,7 @@ pub(crate) struct Checkpoints {
     synced: BTreeMap<PathBuf, FileState>,
     /// Whether the last look found a new checkpoint, and left it because it was open.
     was_open: bool,
+    earlier_usage: Usage,
     earlier_cpu_seconds: f64,
     saved_cpu_seconds: f64,
 }
@@ -113,6 +122,7 @@ impl Checkpoints {
             known: Listing::of(names),
             synced: BTreeMap::new(),
             was_open: false,
+            earlier_usage: saved.map(|saved| saved.usage).unwrap_or_default(),
             earlier_cpu_seconds,
             saved_cpu_seconds: earlier_cpu_seconds,
         }
@@ -126,6 +136,10 @@ impl Checkpoints {
         Listing::of(&self.names)
     }
 
+    pub(crate) fn total_usage(&self, run: Usage) -> Usage {
+        self.earlier_usage.followed_by(run)
+    }
+
     /// Adds the CPU time of earlier starts to that of this run.
     pub(crate) fn total_cpu_seconds(&self, run_seconds: f64) -> f64 {
         (self.earlier_cpu_seconds + run_seconds).max(self.saved_cpu_seconds)
@@ -137,20 +151,20 @@ impl Checkpoints {
     }
 
     /// Saves the checkpoint, if the running program has written a new one.
-    pub(crate) fn save_if_new(&mut self, run_seconds: f64) {
+    pub(crate) fn save_if_new(&mut self, run: Usage) {
         let Some(listing) = self.new_listing() else { return };
         // Some programs never close their checkpoint, so an open one is left only once, or for as long as it is empty.
         let may_wait = !self.was_open || listing.0.values().all(|state| state.size == 0);
         self.was_open = may_wait && listing.is_being_written();
-        if !self.was_open && self.save(run_seconds, false, MAX_SAVE_TIME) {
+        if !self.was_open && self.save(run, false, MAX_SAVE_TIME) {
             self.known = listing;
         }
     }
 
     /// Saves what a program that has ended leaves for the next start.
-    pub(crate) fn save_last(&mut self, run_seconds: f64, is_finished: bool) {
+    pub(crate) fn save_last(&mut self, run: Usage, is_finished: bool) {
         if is_finished || self.new_listing().is_some() {
-            self.save(run_seconds, is_finished, Duration::MAX);
+            self.save(run, is_finished, Duration::MAX);
         }
     }
 
@@ -159,9 +173,10 @@ impl Checkpoints {
     }
 
     /// Returns whether the checkpoint has been saved. A failure is no reason to end the program.
-    fn save(&mut self, run_seconds: f64, is_finished: bool, time_limit: Duration) -> bool {
-        let cpu_seconds = self.total_cpu_seconds(run_seconds).max(self.saved_cpu_seconds + MIN_CPU_STEP_SECONDS);
-        let is_saved = self.sync_wrapper_folder(time_limit) && SavedRun { cpu_seconds, is_finished }.write().is_ok();
+    fn save(&mut self, run: Usage, is_finished: bool, time_limit: Duration) -> bool {
+        let cpu_seconds = self.total_cpu_seconds(run.cpu_seconds).max(self.saved_cpu_seconds + MIN_CPU_STEP_SECONDS);
+        let saved = SavedRun { cpu_seconds, is_finished, usage: self.total_usage(run) };
+        let is_saved = self.sync_wrapper_folder(time_limit) && saved.write().is_ok();
         if is_saved {
             self.saved_cpu_seconds = cpu_seconds;
         }

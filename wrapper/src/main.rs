@@ -7,9 +7,11 @@ mod conda;
 mod environment;
 mod exit;
 mod files;
+mod group_run;
 mod init_data;
 mod program;
 mod progress;
+mod requests;
 mod run;
 mod slot;
 mod stdout_capture;
@@ -25,10 +27,10 @@ fn main() {
         eprintln!("muster's wrapper is started by a BOINC client, which passes --program=NAME");
         process::exit(exit::CANNOT_RUN);
     };
-    let outcome = system::Client::attach().and_then(|client| supervisor::run(&config, &client));
+    let outcome = system::Client::attach().and_then(|client| supervisor::run(&config, client));
     archives::sweep_before_exit();
     process::exit(outcome.unwrap_or_else(|error| {
-        eprintln!("wrapper: cannot run {}: {error}{}", config.program, system::start_error_hint(&error));
+        program::report_start_error(&config, &error);
         exit::CANNOT_RUN
     }))
 }

@@ -1,14 +1,16 @@
-//! One run of the program, during which the wrapper carries out the client's requests and reports to it.
+//! One run of the program, during which the wrapper carries out the client's requests and measures the program.
 
-use crate::channel::{Channel, ControlRequest};
 use crate::checkpoints::Checkpoints;
-use crate::system::{self, Client, ProcessTree};
+use crate::progress;
+use crate::requests::{Requests, Stop, Wish};
+use crate::system::{self, ProcessTree};
+use muster_wrapper::usage::Usage;
 use std::io;
 use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
 
-/// Reports are infrequent because each lists the computer's processes, and only the final one must be exact.
-const REPORT_INTERVAL: Duration = Duration::from_secs(5);
+/// The processes' memory is added up after this long, whenever the run time has doubled, and for each report.
+const FIRST_SAMPLE_SECONDS: f64 = 0.25;
 /// A checkpoint of several files is taken to be complete once none has changed for this long.
 const CHECKPOINT_QUIET_TIME: Duration = Duration::from_millis(500);
 /// A client kills a wrapper that has not obeyed a request to quit after 15 seconds or more, depending on its version.
@@ -16,106 +18,131 @@ const MAX_CHECKPOINT_WAIT: Duration = Duration::from_secs(8);
 
 pub(crate) enum StopReason {
     Finished(ExitStatus),
-    /// The client has asked the instance to quit, or is gone. It will start the instance again.
-    Quit,
-    Aborted,
+    Stopped(Stop),
 }
 
 pub(crate) struct Run<'a> {
     tree: ProcessTree,
-    channel: Option<&'a Channel>,
-    checkpoints: Checkpoints,
+    requests: &'a Requests,
     /// The status of the program's first process, once that has ended.
     status: Option<ExitStatus>,
+    is_suspended: bool,
+    started_at_seconds: f64,
+    next_sample_seconds: f64,
+    peak_memory: u64,
 }
 
 impl<'a> Run<'a> {
-    pub(crate) fn start(
-        command: Command,
-        channel: Option<&'a Channel>,
-        checkpoints: Checkpoints,
-    ) -> io::Result<Run<'a>> {
-        Ok(Run { tree: ProcessTree::start(command)?, channel, checkpoints, status: None })
+    pub(crate) fn start(command: Command, requests: &'a Requests) -> io::Result<Run<'a>> {
+        Ok(Run {
+            started_at_seconds: requests.running_seconds(),
+            tree: ProcessTree::start(command)?,
+            requests,
+            status: None,
+            is_suspended: false,
+            next_sample_seconds: FIRST_SAMPLE_SECONDS,
+            peak_memory: 0,
+        })
     }
 
-    /// Returns once the program and all its descendants have ended.
-    pub(crate) fn watch(mut self, client: &Client) -> io::Result<StopReason> {
-        let reason = self.obey(client);
-        let may_resume = matches!(reason, Ok(StopReason::Quit)) && self.checkpoints.are_used();
-        if may_resume {
-            self.pause_between_checkpoints();
+    /// Waits briefly for the program, and does as the client wants. Returns the reason once the run must end.
+    pub(crate) fn step(&mut self) -> io::Result<Option<StopReason>> {
+        self.status = self.tree.wait_briefly()?;
+        match (self.requests.poll(), self.status) {
+            (Wish::Stop(stop), _) => return Ok(Some(StopReason::Stopped(stop))),
+            (_, Some(status)) => return Ok(Some(StopReason::Finished(status))),
+            (Wish::Suspend, None) if !self.is_suspended => {
+                self.tree.suspend();
+                self.is_suspended = true;
+            }
+            (Wish::Run, None) if self.is_suspended => {
+                self.tree.resume();
+                self.is_suspended = false;
+            }
+            // A process that was being started at the time of the suspension may have been missed.
+            (Wish::Suspend, None) if self.requests.is_report_due() => self.tree.suspend(),
+            _ => {}
         }
+        if self.elapsed_seconds() >= self.next_sample_seconds {
+            self.next_sample_seconds = 2.0 * self.measure().elapsed_seconds;
+        }
+        Ok(None)
+    }
+
+    pub(crate) fn elapsed_seconds(&self) -> f64 {
+        self.requests.running_seconds() - self.started_at_seconds
+    }
+
+    /// Returns what the program has used so far.
+    pub(crate) fn measure(&mut self) -> Usage {
+        let usage = self.tree.usage();
+        self.peak_memory = self.peak_memory.max(usage.peak_memory);
+        Usage { elapsed_seconds: self.elapsed_seconds(), peak_memory: self.peak_memory, ..usage }
+    }
+
+    /// Ends the program's remaining processes, and returns what it has used.
+    pub(crate) fn end(&mut self) -> Usage {
+        let elapsed_seconds = self.elapsed_seconds();
         self.tree.kill();
-        let cpu_seconds = self.tree.cpu_seconds();
+        Usage { elapsed_seconds, ..self.measure() }
+    }
+
+    /// Whether a process has outlasted `end`.
+    pub(crate) fn has_survivor(&self) -> bool {
+        !self.tree.has_ended()
+    }
+
+    /// Watches a lone task until the program and all its descendants have ended. The usage includes earlier starts.
+    pub(crate) fn watch(mut self, mut checkpoints: Checkpoints) -> io::Result<(StopReason, Usage)> {
+        let reason = loop {
+            match self.step().transpose() {
+                Some(reason) => break reason,
+                None if self.requests.is_report_due() => self.look_and_report(&mut checkpoints),
+                None => {}
+            }
+        };
+        let may_resume = self.requests.stop() == Some(Stop::Quit) && checkpoints.are_used();
         if may_resume {
-            self.checkpoints.save_last(cpu_seconds, self.status.is_some_and(|status| status.success()));
+            self.pause_between_checkpoints(&checkpoints);
         }
-        self.report(cpu_seconds);
-        reason
+        let usage = self.end();
+        if may_resume {
+            checkpoints.save_last(usage, self.status.is_some_and(|status| status.success()));
+        }
+        self.report(&checkpoints, usage);
+        Ok((reason?, checkpoints.total_usage(usage)))
     }
 
-    fn obey(&mut self, client: &Client) -> io::Result<StopReason> {
-        let mut is_suspended = false;
-        let mut reported = Instant::now();
-        loop {
-            self.status = self.tree.wait_briefly()?;
-            if client.is_gone() {
-                return Ok(StopReason::Quit);
-            }
-            match (self.channel.and_then(Channel::take_request), self.status) {
-                // After this request the client restarts the instance, however the wrapper exits.
-                (Some(ControlRequest::Quit), _) => return Ok(StopReason::Quit),
-                (_, Some(status)) => return Ok(StopReason::Finished(status)),
-                (Some(ControlRequest::Abort), _) => return Ok(StopReason::Aborted),
-                (Some(ControlRequest::Suspend), _) => {
-                    self.tree.suspend();
-                    is_suspended = true;
-                }
-                (Some(ControlRequest::Resume), _) => {
-                    self.tree.resume();
-                    is_suspended = false;
-                }
-                (None, None) => {}
-            }
-            if reported.elapsed() >= REPORT_INTERVAL {
-                self.look_and_report(is_suspended);
-                reported = Instant::now();
-            }
-        }
-    }
-
-    fn look_and_report(&mut self, is_suspended: bool) {
-        let needs_pause = system::OPEN_FILES_ARE_LOCKED && !is_suspended;
-        // A process that was being started at the time of a suspension may have been missed.
-        if is_suspended || needs_pause {
+    fn look_and_report(&mut self, checkpoints: &mut Checkpoints) {
+        let needs_pause = system::OPEN_FILES_ARE_LOCKED && !self.is_suspended;
+        if needs_pause {
             self.tree.suspend();
         }
-        let cpu_seconds = self.tree.cpu_seconds();
-        self.checkpoints.save_if_new(cpu_seconds);
-        self.report(cpu_seconds);
+        let usage = self.measure();
+        checkpoints.save_if_new(usage);
+        self.report(checkpoints, usage);
         if needs_pause {
             self.tree.resume();
         }
     }
 
-    fn report(&self, cpu_seconds: f64) {
-        if let Some(channel) = self.channel {
-            channel.report(self.checkpoints.total_cpu_seconds(cpu_seconds), self.checkpoints.saved_cpu_seconds());
-        }
+    fn report(&self, checkpoints: &Checkpoints, usage: Usage) {
+        let cpu_seconds = checkpoints.total_cpu_seconds(usage.cpu_seconds);
+        self.requests.report(cpu_seconds, checkpoints.saved_cpu_seconds(), progress::fraction_done());
     }
 
     /// Lets the program run until it is not writing a checkpoint, and leaves it suspended.
-    fn pause_between_checkpoints(&mut self) {
+    fn pause_between_checkpoints(&mut self, checkpoints: &Checkpoints) {
         let started = Instant::now();
         let mut changed = started;
         self.tree.suspend();
-        let mut listing = self.checkpoints.list();
+        let mut listing = checkpoints.list();
         while self.status.is_none() && started.elapsed() < MAX_CHECKPOINT_WAIT {
             self.tree.resume();
             let Ok(status) = self.tree.wait_briefly() else { return };
             self.status = status;
             self.tree.suspend();
-            let latest = self.checkpoints.list();
+            let latest = checkpoints.list();
             if latest != listing {
                 listing = latest;
                 changed = Instant::now();

@@ -7,9 +7,10 @@
 //!
 //! The wrapper may be killed between any two steps here, and the client in the middle of a copy.
 
-use crate::exit::FINISH_FILE;
+use crate::exit::{self, FINISH_FILE};
 use crate::files::{self, remove};
 use crate::init_data::{self, INIT_DATA_FILE};
+use crate::requests::Stop;
 use crate::system;
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -20,6 +21,8 @@ pub(crate) const WRAPPER_FOLDER: &str = "boinc_wrapper";
 /// The program's current folder.
 pub(crate) const WORKING_FOLDER: &str = "boinc_wrapper/task";
 pub(crate) const TEMPORARY_FOLDER: &str = "boinc_wrapper/tmp";
+/// In a group, this holds the shared inputs as the client gave them.
+pub(crate) const ORIGINALS_FOLDER: &str = "boinc_wrapper/originals";
 const LOCK_FILE: &str = "boinc_wrapper/lock";
 /// Lists the files that the first start found, with their sizes.
 const MANIFEST_FILE: &str = "boinc_wrapper/manifest";
@@ -38,7 +41,7 @@ const RESERVED_NAMES: [&str; 8] = [
     WRAPPER_FOLDER,
     SETUP_FILE,
     FINISH_FILE,
-    crate::exit::TEMPORARY_EXIT_FILE,
+    exit::TEMPORARY_EXIT_FILE,
     "boinc_mmap_file",
     "boinc_task_state.xml",
     INIT_DATA_FILE,
@@ -109,7 +112,18 @@ impl Slot {
     pub(crate) fn discard_work(&self) -> io::Result<()> {
         forget_checkpoint()?;
         remove(Path::new(WORKING_FOLDER))?;
+        remove(Path::new(ORIGINALS_FOLDER))?;
         remove(Path::new(TEMPORARY_FOLDER))
+    }
+
+    /// Ends a start whose working folder is of no further use, as the client has asked. Returns the exit status.
+    pub(crate) fn give_up(&self, stop: Stop) -> io::Result<i32> {
+        match stop {
+            // The next start tries again if this fails.
+            Stop::Quit => _ = self.discard_work(),
+            Stop::Abort => self.abandon_work()?,
+        }
+        Ok(if stop == Stop::Quit { exit::RESTART_LATER } else { exit::ABORTED })
     }
 
     /// Leaves the files of a run that has ended for good to the client, in a state in which it can delete them.

@@ -49,7 +49,7 @@ impl StdoutCapture {
         let tail = match self {
             StdoutCapture::Output(_) if has_succeeded => return,
             // A failed instance's outputs are never uploaded.
-            StdoutCapture::Output(path) => read_tail(&path).unwrap_or_default(),
+            StdoutCapture::Output(path) => read_tail(&path, MAX_KEPT_BYTES).unwrap_or_default(),
             StdoutCapture::Tail(receiver) => receiver.recv_timeout(DRAIN_TIMEOUT).unwrap_or_default(),
         };
         // The client would end the report at a zero byte.
@@ -65,11 +65,11 @@ impl StdoutCapture {
     }
 }
 
-fn read_tail(path: &Path) -> io::Result<Vec<u8>> {
+pub(crate) fn read_tail(path: &Path, max_bytes: usize) -> io::Result<Vec<u8>> {
     let mut file = File::open(path)?;
     let mut tail = Vec::new();
-    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(MAX_KEPT_BYTES as u64)))?;
-    file.take(MAX_KEPT_BYTES as u64).read_to_end(&mut tail)?;
+    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(max_bytes as u64)))?;
+    file.take(max_bytes as u64).read_to_end(&mut tail)?;
     Ok(tail)
 }
 

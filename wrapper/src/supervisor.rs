@@ -3,34 +3,36 @@
 use crate::archives::{self, Archives};
 use crate::channel::Channel;
 use crate::checkpoints::{self, Checkpoints, SavedRun};
+use crate::requests::{Requests, Stop};
 use crate::run::{Run, StopReason};
 use crate::slot::Slot;
 use crate::stdout_capture::StdoutCapture;
 use crate::system::{self, Client};
-use crate::{exit, program};
+use crate::{exit, group_run, program};
 use muster_wrapper::WrapperConfig;
 use std::io;
 use std::process::ExitStatus;
 
 /// Returns the wrapper's exit status.
-pub(crate) fn run(config: &WrapperConfig, client: &Client) -> io::Result<i32> {
+pub(crate) fn run(config: &WrapperConfig, client: Client) -> io::Result<i32> {
     let channel = Channel::open();
     let slot = Slot::lock()?;
     if client.is_gone() {
         return Ok(exit::RESTART_LATER);
     }
+    let requests = Requests::new(channel, client);
+    let run = if config.is_group { group_run::run } else { run_lone_task };
     // An error fails the instance, and the client then empties the slot.
-    run_in_slot(&slot, config, channel.as_ref(), client).inspect_err(|_| _ = slot.abandon_work())
+    slot.end_earlier_start().and_then(|()| run(&slot, config, &requests)).inspect_err(|_| _ = slot.abandon_work())
 }
 
-fn run_in_slot(slot: &Slot, config: &WrapperConfig, channel: Option<&Channel>, client: &Client) -> io::Result<i32> {
-    slot.end_earlier_start()?;
+fn run_lone_task(slot: &Slot, config: &WrapperConfig, requests: &Requests) -> io::Result<i32> {
     let saved = SavedRun::find(&config.checkpoints);
     match saved {
-        Some(SavedRun { is_finished: true, cpu_seconds }) => {
-            channel.inspect(|channel| channel.report(cpu_seconds, cpu_seconds));
+        Some(SavedRun { is_finished: true, cpu_seconds, usage }) => {
+            requests.report(cpu_seconds, cpu_seconds, None);
             slot.prepare_to_resume()?;
-            return succeed(slot, config, channel, client);
+            return succeed(slot, config, requests).inspect(|_| eprintln!("{usage}"));
         }
         Some(_) => {
             eprintln!("wrapper: resuming from the program's checkpoint");
@@ -40,48 +42,47 @@ fn run_in_slot(slot: &Slot, config: &WrapperConfig, channel: Option<&Channel>, c
         None => {}
     }
     let is_resumed = saved.is_some();
-    let archives = match Archives::unpack(config, is_resumed, channel, client)? {
+    let archives = match Archives::unpack(config, is_resumed, requests)? {
         Ok(archives) => archives,
-        Err(StopReason::Aborted) => return slot.abandon_work().map(|()| exit::ABORTED),
-        Err(_) => {
-            if !is_resumed {
-                let _ = slot.discard_work();
+        Err(Stop::Quit) if is_resumed => return Ok(exit::RESTART_LATER),
+        Err(stop) => return slot.give_up(stop),
+    };
+    let (capture, stdout) = StdoutCapture::start(config.stdout.as_deref(), is_resumed)?;
+    let command = program::command(config, &config.arguments, &archives, stdout)?;
+    let checkpoints = Checkpoints::watch(&config.checkpoints, saved);
+    let (reason, usage) = Run::start(command, requests)?.watch(checkpoints)?;
+    drop(archives);
+    let status = match reason {
+        StopReason::Finished(status) => {
+            capture.copy_to_stderr(status.success());
+            if status.success() { succeed(slot, config, requests) } else { fail(status, slot, is_resumed) }
+        }
+        StopReason::Stopped(Stop::Quit) => {
+            let Some(saved) = SavedRun::find(&config.checkpoints) else { return slot.give_up(Stop::Quit) };
+            if saved.is_finished {
+                capture.copy_to_stderr(true);
             }
             return Ok(exit::RESTART_LATER);
         }
-    };
-    let (capture, stdout) = StdoutCapture::start(config.stdout.as_deref(), is_resumed)?;
-    let command = program::command(config, &archives, stdout)?;
-    let checkpoints = Checkpoints::watch(&config.checkpoints, saved);
-    let reason = Run::start(command, channel, checkpoints)?.watch(client)?;
-    drop(archives);
-    match reason {
-        StopReason::Finished(status) => {
-            capture.copy_to_stderr(status.success());
-            if status.success() { succeed(slot, config, channel, client) } else { fail(status, slot, is_resumed) }
-        }
-        StopReason::Quit => {
-            match SavedRun::find(&config.checkpoints) {
-                Some(saved) if saved.is_finished => capture.copy_to_stderr(true),
-                Some(_) => {}
-                // The next start tries again if this fails.
-                None => _ = slot.discard_work(),
-            }
-            Ok(exit::RESTART_LATER)
-        }
-        StopReason::Aborted => {
+        StopReason::Stopped(Stop::Abort) => {
             capture.copy_to_stderr(false);
-            slot.abandon_work().map(|()| exit::ABORTED)
+            slot.give_up(Stop::Abort)
         }
-    }
+    };
+    eprintln!("{usage}");
+    status
 }
 
-fn succeed(slot: &Slot, config: &WrapperConfig, channel: Option<&Channel>, client: &Client) -> io::Result<i32> {
-    match archives::pack_outputs(config, channel, client) {
-        Ok(Ok(())) => slot.return_files().and_then(|()| exit::finish()),
-        Ok(Err(StopReason::Aborted)) => slot.abandon_work().map(|()| exit::ABORTED),
-        Ok(Err(_)) => Ok(exit::RESTART_LATER),
-        Err(error) => {
+fn succeed(slot: &Slot, config: &WrapperConfig, requests: &Requests) -> io::Result<i32> {
+    match (archives::pack_outputs(config, &|| requests.proceed()), requests.stop()) {
+        (_, Some(Stop::Abort)) => slot.give_up(Stop::Abort),
+        (_, Some(Stop::Quit)) => Ok(exit::RESTART_LATER),
+        (Ok(()), None) => {
+            // The client itself fails the task for an output that is too large.
+            archives::report_oversized_output(config);
+            slot.return_files().and_then(|()| exit::finish())
+        }
+        (Err(error), None) => {
             // The program's own stderr may lack its last line end.
             eprintln!("\n{error}");
             slot.abandon_work().map(|()| exit::CANNOT_RUN)
@@ -90,7 +91,7 @@ fn succeed(slot: &Slot, config: &WrapperConfig, channel: Option<&Channel>, clien
 }
 
 fn fail(status: ExitStatus, slot: &Slot, is_resumed: bool) -> io::Result<i32> {
-    eprintln!("wrapper: the program ended with {status}{}", system::status_hint(status));
+    program::report_failure(status);
     if system::client_restarts_after(status) {
         return Ok(system::exit_code(status));
     }

@@ -1,6 +1,6 @@
-//! Lets the supervisor pause or cancel the thread that unpacks or packs archives.
+//! Lets the supervisor pause or cancel the thread that unpacks archives.
 
-use crate::run::StopReason;
+use crate::requests::{Requests, Stop, Wish};
 use std::io;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
@@ -10,13 +10,6 @@ use std::time::Duration;
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// A thread that takes longer to stop is in a step that does not touch the slot, and ends with the process.
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(2);
-
-/// What the client wants of a task whose program is not running.
-pub(super) enum Wish {
-    Run,
-    Suspend,
-    Stop(StopReason),
-}
 
 #[derive(Clone, Copy, Default, PartialEq)]
 enum State {
@@ -60,18 +53,18 @@ impl Control {
     }
 }
 
-/// Runs `work` on a thread of its own, and meanwhile does as `ask` says. Returns the reason if the task is stopped. The
+/// Runs `work` on a thread of its own, and meanwhile does as the client wants. Returns the reason if the task is stopped. The
 /// work's result is returned only while the task is not suspended.
 pub(super) fn supervise<T: Send + 'static>(
     work: impl FnOnce(&Control) -> io::Result<T> + Send + 'static,
-    mut ask: impl FnMut() -> Wish,
-) -> io::Result<Result<T, StopReason>> {
+    requests: &Requests,
+) -> io::Result<Result<T, Stop>> {
     let control = Arc::new(Control::default());
     let (sender, receiver) = mpsc::channel();
     let workers_control = control.clone();
     thread::Builder::new().spawn(move || drop(sender.send(work(&workers_control))))?;
     loop {
-        match ask() {
+        match requests.poll() {
             Wish::Run => {
                 control.set(State::Running);
                 match receiver.recv_timeout(POLL_INTERVAL) {

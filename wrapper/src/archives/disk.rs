@@ -3,25 +3,33 @@
 use crate::files::Proceed;
 use crate::system;
 use std::fs::{self, File, Metadata};
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 /// How much is copied between two looks at what the client wants.
 const STEP_BYTES: u64 = 1 << 20;
 
 /// Writes a new file, and follows no link at `path`. Its owner may always read and write it.
-pub(super) fn write_new(path: &Path, mode: u32, mut content: impl Read, proceed: Proceed<'_>) -> io::Result<File> {
+pub(crate) fn write_new(path: &Path, mode: u32, content: impl Read, proceed: Proceed<'_>) -> io::Result<File> {
     let mut file = system::with_mode(File::options(), mode & 0o755 | 0o600).write(true).create_new(true).open(path)?;
+    copy_in_steps(content, &mut file, proceed).map(|_| file)
+}
+
+/// Returns the number of bytes.
+pub(crate) fn copy_in_steps(mut content: impl Read, to: &mut impl Write, proceed: Proceed<'_>) -> io::Result<u64> {
+    let mut total = 0;
     loop {
         proceed()?;
-        if io::copy(&mut content.by_ref().take(STEP_BYTES), &mut file)? < STEP_BYTES {
-            return Ok(file);
+        let copied = io::copy(&mut content.by_ref().take(STEP_BYTES), to)?;
+        total += copied;
+        if copied < STEP_BYTES {
+            return Ok(total);
         }
     }
 }
 
 /// Makes a writable copy with the same time, and with the original's mode and `added_mode`.
-pub(super) fn copy(from: &Path, to: &Path, added_mode: u32, proceed: Proceed<'_>) -> io::Result<()> {
+pub(crate) fn copy(from: &Path, to: &Path, added_mode: u32, proceed: Proceed<'_>) -> io::Result<()> {
     let original = File::open(from)?;
     let metadata = original.metadata()?;
     write_new(to, system::mode(&metadata) | added_mode, original, proceed)?.set_modified(metadata.modified()?)
@@ -29,7 +37,7 @@ pub(super) fn copy(from: &Path, to: &Path, added_mode: u32, proceed: Proceed<'_>
 
 /// Calls `visit` for `root` and all below it, folders first, and follows no link. Unlike `files::walk`, it keeps a
 /// fixed order and stops at the first error.
-pub(super) fn walk(root: &Path, visit: &mut impl FnMut(&Path, &Metadata) -> io::Result<()>) -> io::Result<()> {
+pub(crate) fn walk(root: &Path, visit: &mut impl FnMut(&Path, &Metadata) -> io::Result<()>) -> io::Result<()> {
     // On Windows a folder's own record of a file is out of date after a write through another hard link.
     let metadata = root.symlink_metadata()?;
     visit(root, &metadata)?;

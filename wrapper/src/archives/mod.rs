@@ -3,20 +3,22 @@
 
 mod bundle;
 mod control;
-mod disk;
+pub(crate) mod disk;
 mod manifest;
 mod outputs;
 mod shared;
 mod store;
 mod unpack;
 
-use crate::channel::{Channel, ControlRequest};
+pub(crate) use outputs::{find_output, note_given_files, pack_outputs, report_oversized_output};
+pub(crate) use unpack::unpack;
+
 use crate::files::{self, Proceed, remove};
-use crate::run::StopReason;
+use crate::requests::{Requests, Stop};
 use crate::slot::WORKING_FOLDER;
-use crate::system::{self, Client};
+use crate::system;
 use bundle::BundleLayout;
-use control::{Control, Wish};
+use control::Control;
 use muster_wrapper::WrapperConfig;
 use shared::{Adapt, SharedCopy};
 use std::fs::{self, File};
@@ -47,11 +49,10 @@ impl Archives {
     pub(crate) fn unpack(
         config: &WrapperConfig,
         is_resumed: bool,
-        channel: Option<&Channel>,
-        client: &Client,
-    ) -> io::Result<Result<Archives, StopReason>> {
+        requests: &Requests,
+    ) -> io::Result<Result<Archives, Stop>> {
         let config = config.clone();
-        while_obeying(channel, client, move |control| Archives::set_up(&config, is_resumed, control))
+        control::supervise(move |control| Archives::set_up(&config, is_resumed, control), requests)
     }
 
     fn set_up(config: &WrapperConfig, is_resumed: bool, control: &Control) -> io::Result<Archives> {
@@ -74,13 +75,23 @@ impl Archives {
         if let Some(copy) = &archives.bundle {
             let layout = BundleLayout::new(copy, config);
             archives._held_files = layout.hold_linked_files();
-            let placed = if is_resumed { layout.relink(task, proceed) } else { layout.place(task, proceed) };
-            placed.map_err(|error| failure("the bundle", &error))?;
+            if is_resumed {
+                layout.relink(task, proceed).map_err(|error| failure("the bundle", &error))?;
+            }
         }
-        if !is_resumed {
-            outputs::note_given_files(config, proceed)?;
+        // A group takes these steps for each task.
+        if !is_resumed && !config.is_group {
+            archives.place_bundle(config, proceed)?;
+            note_given_files(config, proceed)?;
         }
         Ok(archives)
+    }
+
+    /// Adds what the working folder lacks of the version's bundle.
+    pub(crate) fn place_bundle(&self, config: &WrapperConfig, proceed: Proceed<'_>) -> io::Result<()> {
+        let Some(copy) = &self.bundle else { return Ok(()) };
+        let placed = BundleLayout::new(copy, config).place(Path::new(WORKING_FOLDER), proceed);
+        placed.map_err(|error| failure("the bundle", &error))
     }
 
     /// Returns the folder of the version's conda environment.
@@ -98,40 +109,6 @@ impl Archives {
         command.env(LIBRARY_PATH_VARIABLE, joined.map_err(io::Error::other)?);
         Ok(())
     }
-}
-
-/// Packs the outputs that are folders or patterns, and meanwhile carries out the client's requests. Returns the reason
-/// instead if the task is stopped first. An error is a whole line for stderr.
-pub(crate) fn pack_outputs(
-    config: &WrapperConfig,
-    channel: Option<&Channel>,
-    client: &Client,
-) -> io::Result<Result<(), StopReason>> {
-    if !config.outputs.iter().any(|output| output.packed) {
-        return outputs::pack_all(config, &|| Ok(())).map(Ok);
-    }
-    let config = config.clone();
-    while_obeying(channel, client, move |control| outputs::pack_all(&config, &|| control.proceed()))
-}
-
-fn while_obeying<T: Send + 'static>(
-    channel: Option<&Channel>,
-    client: &Client,
-    work: impl FnOnce(&Control) -> io::Result<T> + Send + 'static,
-) -> io::Result<Result<T, StopReason>> {
-    let mut is_suspended = false;
-    let ask = || {
-        match channel.and_then(Channel::take_request) {
-            _ if client.is_gone() => return Wish::Stop(StopReason::Quit),
-            Some(ControlRequest::Quit) => return Wish::Stop(StopReason::Quit),
-            Some(ControlRequest::Abort) => return Wish::Stop(StopReason::Aborted),
-            Some(ControlRequest::Suspend) => is_suspended = true,
-            Some(ControlRequest::Resume) => is_suspended = false,
-            None => {}
-        }
-        if is_suspended { Wish::Suspend } else { Wish::Run }
-    };
-    control::supervise(work, ask)
 }
 
 /// Removes the shared copies that are no longer needed. The client keeps the wrapper in the project's folder, so this
@@ -161,11 +138,11 @@ fn obtain_shared(name: &str, is_resumed: bool, adapt: Adapt, control: &Control) 
 fn unpack_folder(path: &Path, control: &Control) -> io::Result<()> {
     let archive = follow_link(path)?;
     remove(path)?;
-    unpack::unpack(&archive, path, &|| control.proceed())
+    unpack(&mut File::open(archive)?, path, &|| control.proceed())
 }
 
 /// Returns the file that one of the client's links names. A link is a small text file, whose path starts at the slot.
-fn follow_link(link: &Path) -> io::Result<PathBuf> {
+pub(crate) fn follow_link(link: &Path) -> io::Result<PathBuf> {
     let text = fs::read_to_string(link)?;
     let target = text.trim().strip_prefix("<soft_link>").and_then(|rest| rest.strip_suffix("</soft_link>"));
     let parts = target.map(Path::new).and_then(|target| target.parent().zip(target.file_name()));
@@ -173,6 +150,6 @@ fn follow_link(link: &Path) -> io::Result<PathBuf> {
     Ok(system::full_path(folder)?.join(name))
 }
 
-fn failure(name: &str, error: &io::Error) -> io::Error {
+pub(crate) fn failure(name: &str, error: &io::Error) -> io::Error {
     io::Error::other(format!("cannot unpack {name}: {error}"))
 }

@@ -96,7 +96,7 @@ fn fill(
     };
     // The space of an attempt that was killed meanwhile may be needed.
     store.sweep(proceed);
-    unpack(archive, &copy.root, proceed)?;
+    unpack(&mut File::open(archive)?, &copy.root, proceed)?;
     adapt(&copy.root)?;
     disk::walk(&copy.root, &mut |path, metadata| {
         // Folders stay writable, or the client could not empty them when the volunteer leaves the project.

@@ -6,15 +6,15 @@ use crate::files::Proceed;
 use crate::system;
 use flate2::read::MultiGzDecoder;
 use muster_wrapper::listing::{Entry, Listing, parent};
-use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::fs;
+use std::io::{self, ErrorKind, Read};
 use std::path::{self, Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 use tar::EntryType;
 
-pub(super) fn unpack(archive: &Path, root: &Path, proceed: Proceed<'_>) -> io::Result<()> {
+pub(crate) fn unpack(archive: &mut dyn Read, root: &Path, proceed: Proceed<'_>) -> io::Result<()> {
     let root = &path::absolute(root)?;
-    let mut tar = tar::Archive::new(MultiGzDecoder::new(File::open(archive)?));
+    let mut tar = tar::Archive::new(MultiGzDecoder::new(archive));
     let mut listing = Listing::default();
     fs::create_dir(root)?;
     for entry in tar.entries()? {

@@ -17,13 +17,14 @@ pub(crate) use this_system::file_system::{
 };
 pub(crate) use this_system::launch::{
     NO_CUDA_DEVICES, add_arguments, client_restarts_after, exit_code, program_path, start_error_hint, status_hint,
+    swap_stderr,
 };
 pub(crate) use this_system::names::{rename_for_client, rename_for_program};
 pub(crate) use this_system::process_tree::{ProcessTree, kill_leftovers};
 pub(crate) use this_system::shared_memory::SharedMemory;
 pub(crate) use this_system::unpacked_files::{
-    access_stamp, change_stamp, full_path, hold_against_writers, link_shared, make_read_only, mode, symlink,
-    sync_file_system, with_mode,
+    access_stamp, change_stamp, full_path, hold_against_writers, link_shared, make_read_only, mode, shows_next_write,
+    symlink, sync_file_system, with_mode,
 };
 
 use std::time::Duration;
@@ -31,7 +32,6 @@ use std::time::Duration;
 pub(crate) const NAMES_IGNORE_CASE: bool = cfg!(any(windows, target_os = "macos"));
 
 /// The polling interval. It is short compared with the one-second steps in which the client throttles an instance.
-const POLL_INTERVAL: Duration = Duration::from_millis(100);
-const KILL_INTERVAL: Duration = Duration::from_millis(10);
+pub(crate) const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// A process that is stuck in the kernel, or now belongs to another user, must not block the instance for ever.
 const SIGNAL_TIMEOUT: Duration = Duration::from_secs(5);

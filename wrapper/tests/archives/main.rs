@@ -2,12 +2,14 @@
 #![cfg(target_os = "linux")]
 #![allow(clippy::unwrap_used, unreachable_pub)]
 
+mod groups;
 mod host;
 mod outputs;
 
 use host::Item::{File, Folder, HardLink, Large, Link};
 use host::{Host, PAUSE, pack, wait_until};
 use muster_wrapper::output::OutputRule;
+use muster_wrapper::usage::Usage;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
@@ -70,7 +72,9 @@ fn a_task_finds_the_bundle_with_its_inputs_and_without_old_outputs() {
     assert!(task.read("stderr.txt").contains("the bundle's result is left out"));
 
     let next = host.task("one", "cat data/small data/other > out; test -L result").start().succeed();
-    assert_eq!([next.read("out"), next.read("stderr.txt")], ["bundleother", ""]);
+    let mut stderr = next.read("stderr.txt");
+    Usage::take_from(&mut stderr).unwrap();
+    assert_eq!([next.read("out"), stderr], ["bundleother", ""]);
     assert_eq!(host.copies(), [1, 2]);
 }
 

@@ -18,13 +18,14 @@ use muster_wrapper::output_names::{
 use search::path_of;
 use std::fs::File;
 use std::io::{self, BufWriter, ErrorKind, Read, Write};
+use std::path::PathBuf;
 use tar::{Builder, EntryType, Header};
 
 const BUFFER_BYTES: usize = 256 << 10;
 const MAX_NOTES: usize = 10;
 
 /// Notes the files that the program is about to find, if an output is a pattern.
-pub(super) fn note_given_files(config: &WrapperConfig, proceed: Proceed<'_>) -> io::Result<()> {
+pub(crate) fn note_given_files(config: &WrapperConfig, proceed: Proceed<'_>) -> io::Result<()> {
     if !config.outputs.iter().any(|output| is_pattern(&output.name)) {
         return Ok(());
     }
@@ -34,7 +35,7 @@ pub(super) fn note_given_files(config: &WrapperConfig, proceed: Proceed<'_>) -> 
 /// Leaves each packed output in the working folder under its `archive_name`, unless its folder is missing or its pattern
 /// matches nothing. Call this once the program has succeeded. An error is a whole line for stderr, and fails the task.
 /// If its kind is `FileTooLarge`, that line is an [`OversizedOutput`].
-pub(super) fn pack_all(config: &WrapperConfig, proceed: Proceed<'_>) -> io::Result<()> {
+pub(crate) fn pack_outputs(config: &WrapperConfig, proceed: Proceed<'_>) -> io::Result<()> {
     let names = names_of(config)?;
     for (position, OutputRule { name, max_size, packed, .. }) in config.outputs.iter().enumerate() {
         let failure = |error: io::Error| io::Error::other(format!("{FAILURE_PREFIX}{name}: {error}"));
@@ -50,6 +51,24 @@ pub(super) fn pack_all(config: &WrapperConfig, proceed: Proceed<'_>) -> io::Resu
         }
     }
     Ok(())
+}
+
+/// Returns the file that holds the output at `position` once the outputs are packed, and its size. A file that cannot be
+/// read counts as missing.
+pub(crate) fn find_output(config: &WrapperConfig, position: usize) -> Option<(PathBuf, u64)> {
+    let rule = &config.outputs[position];
+    let path = if rule.packed { path_of(&archive_name(position)) } else { path_of(&rule.name) };
+    let size = path.metadata().ok().filter(|metadata| metadata.is_file())?.len();
+    File::open(&path).ok().map(|_| (path, size))
+}
+
+/// Writes the size of the first plain output that is too large to stderr, and returns its position.
+pub(crate) fn report_oversized_output(config: &WrapperConfig) -> Option<usize> {
+    config.outputs.iter().enumerate().filter(|(_, rule)| !rule.packed).find_map(|(position, rule)| {
+        let (_, size) = find_output(config, position).filter(|&(_, size)| size > rule.max_size)?;
+        eprintln!("\n{}", OversizedOutput { name: rule.name.clone(), size, max_size: rule.max_size });
+        Some(position)
+    })
 }
 
 fn names_of(config: &WrapperConfig) -> io::Result<OutputNames> {

@@ -1,7 +1,9 @@
 //! How a program is named and given its arguments, and what its exit status means.
 
 use crate::exit;
+use std::fs::File;
 use std::io::{self, ErrorKind};
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
@@ -16,6 +18,17 @@ pub(crate) fn program_path(_working_folder: &Path, name: &str) -> io::Result<Pat
 
 pub(crate) fn add_arguments(command: &mut Command, arguments: &[String]) {
     command.args(arguments);
+}
+
+/// Makes `file` the stderr of the wrapper, and so of the programs that it starts. Returns the earlier one.
+#[allow(unsafe_code)]
+pub(crate) fn swap_stderr(file: File) -> io::Result<File> {
+    let earlier = io::stderr().as_fd().try_clone_to_owned()?;
+    // SAFETY: the call takes no pointer, and both descriptors are open before and after it.
+    if unsafe { libc::dup2(file.as_raw_fd(), libc::STDERR_FILENO) } < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    Ok(earlier.into())
 }
 
 pub(crate) fn start_error_hint(error: &io::Error) -> &'static str {

@@ -1,8 +1,9 @@
 //! Reads about processes in Linux's `/proc`. On a system without it no process is found, and only the program's process
 //! group is controlled.
 
+use super::Process;
 use muster_wrapper::{PROGRESS_FILE, PROGRESS_VARIABLE};
-use rustix::param::clock_ticks_per_second;
+use rustix::param::{clock_ticks_per_second, page_size};
 use rustix::process::{Pid, setpgid};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -15,6 +16,19 @@ pub(super) fn adopt_orphans() {
     let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
 }
 
+/// Whether this process is known to have no descendant, without a listing of all processes. It adopts every orphan, so
+/// it has none once it has no child.
+pub(super) fn is_childless() -> bool {
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::process::{WaitId, WaitIdOptions, child_subreaper, waitid};
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        matches!((child_subreaper(), waitid(WaitId::All, options)), (Ok(Some(_)), Err(rustix::io::Errno::CHILD)))
+    }
+    #[cfg(not(target_os = "linux"))]
+    false
+}
+
 /// Starts a process group. A new session would also be a new group for the scheduler, without the client's low priority.
 pub(super) fn leave_client_group() -> io::Result<()> {
     Ok(setpgid(None, None)?)
@@ -25,7 +39,7 @@ pub(super) fn process_ids() -> Vec<Pid> {
     entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)).collect()
 }
 
-pub(super) fn parent_and_cpu_seconds(id: Pid) -> Option<(i32, f64)> {
+pub(super) fn describe(id: Pid) -> Option<Process> {
     let line = fs::read(format!("/proc/{}/stat", id.as_raw_pid())).ok()?;
     let line = String::from_utf8_lossy(&line);
     // The second field is the name, which may itself hold spaces and brackets.
@@ -33,7 +47,12 @@ pub(super) fn parent_and_cpu_seconds(id: Pid) -> Option<(i32, f64)> {
     // Fields are numbered as in proc(5).
     let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
     let ticks = field(14)? + field(15)? + field(16)? + field(17)?;
-    Some((field(4)?.try_into().ok()?, ticks as f64 / clock_ticks_per_second() as f64))
+    Some(Process {
+        id,
+        parent: field(4)?.try_into().ok()?,
+        cpu_seconds: ticks as f64 / clock_ticks_per_second() as f64,
+        memory: field(24)? * page_size() as u64,
+    })
 }
 
 /// Recognises a process by the variable that the wrapper gave to the program.

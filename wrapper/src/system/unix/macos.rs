@@ -1,10 +1,12 @@
 //! Reads about processes with macOS's libproc.
 #![allow(unsafe_code)]
 
+use super::Process;
 use rustix::process::{Pid, setsid};
 use std::ffi::{CString, OsStr, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::LazyLock;
 use std::{io, mem, ptr};
 
 /// The kernel allows fewer processes than this.
@@ -12,6 +14,8 @@ const MAX_PROCESSES: usize = 1 << 15;
 const APPLE_SILICON_TICK: [u32; 2] = [125, 3];
 const LAUNCHD_PID: u32 = 1;
 const PROC_ALL_PIDS: u32 = 1;
+
+static TICK_NANOSECONDS: LazyLock<f64> = LazyLock::new(tick_nanoseconds);
 
 unsafe extern "C" {
     /// Gives the length of a tick in nanoseconds, as a numerator and a denominator.
@@ -21,6 +25,11 @@ unsafe extern "C" {
 
 /// Orphans always go to launchd. They are recognised by their session instead.
 pub(super) fn adopt_orphans() {}
+
+/// Only a listing of all processes shows whether an orphan is left.
+pub(super) fn is_childless() -> bool {
+    false
+}
 
 pub(super) fn leave_client_group() -> io::Result<()> {
     Ok(setsid().map(drop)?)
@@ -34,7 +43,7 @@ pub(super) fn process_ids() -> Vec<Pid> {
 }
 
 /// An orphan counts as a child of its session's leader.
-pub(super) fn parent_and_cpu_seconds(id: Pid) -> Option<(i32, f64)> {
+pub(super) fn describe(id: Pid) -> Option<Process> {
     // SAFETY: each structure holds only integers, and is the one that belongs to the flavour.
     let (process, usage) = unsafe {
         let process: libc::proc_bsdinfo = process_info(id, libc::PROC_PIDTBSDINFO)?;
@@ -48,7 +57,7 @@ pub(super) fn parent_and_cpu_seconds(id: Pid) -> Option<(i32, f64)> {
         parent => parent as i32,
     };
     let ticks = usage.ri_user_time + usage.ri_system_time + usage.ri_child_user_time + usage.ri_child_system_time;
-    Some((parent, ticks as f64 * tick_nanoseconds() / 1e9))
+    Some(Process { id, parent, cpu_seconds: ticks as f64 * *TICK_NANOSECONDS / 1e9, memory: usage.ri_resident_size })
 }
 
 /// Returns the length of the ticks in which the kernel counts CPU time. Under Rosetta those are Apple silicon's, while

@@ -1,22 +1,26 @@
 //! Waits for and signals a child process together with all its descendants.
 
+use super::reaper::Reaper;
 use super::{kernel, processes};
-use crate::system::{KILL_INTERVAL, POLL_INTERVAL, SIGNAL_TIMEOUT};
-use rustix::io::{Errno, retry_on_intr};
-use rustix::process::{Pid, Signal, WaitOptions, kill_process, kill_process_group, wait};
+use crate::system::{POLL_INTERVAL, SIGNAL_TIMEOUT};
+use muster_wrapper::usage::Usage;
+use rustix::io::Errno;
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use std::collections::HashSet;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitStatus};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::time::Instant;
+use std::sync::mpsc::RecvTimeoutError;
+use std::time::{Duration, Instant};
 use std::{io, thread};
 
-/// A child process and its descendants. A process can have only one `ProcessTree`, because it reaps every child.
+const KILL_INTERVAL: Duration = Duration::from_millis(10);
+
+/// A child process and its descendants. A process can have only one tree at a time, because that reaps every child.
 pub(crate) struct ProcessTree {
     root: Pid,
-    /// Receives the first child's exit status, and disconnects when no child is left.
-    reaper: Receiver<ExitStatus>,
+    reaper: Reaper,
+    has_ended: bool,
 }
 
 impl ProcessTree {
@@ -28,15 +32,13 @@ impl ProcessTree {
     }
 
     pub(super) fn of_child(root: Pid) -> io::Result<ProcessTree> {
-        let (sender, reaper) = mpsc::channel();
-        let tree = ProcessTree { root, reaper };
-        thread::Builder::new().spawn(move || reap(root, &sender)).inspect_err(|_| _ = tree.signal(Signal::KILL))?;
-        Ok(tree)
+        let reaper = Reaper::start(root).inspect_err(|_| _ = signal_family(root, Signal::KILL))?;
+        Ok(ProcessTree { root, reaper, has_ended: false })
     }
 
     /// Waits one polling interval for the first child. Returns as soon as it exits, so a short run is not delayed.
     pub(crate) fn wait_briefly(&mut self) -> io::Result<Option<ExitStatus>> {
-        match self.reaper.recv_timeout(POLL_INTERVAL) {
+        match self.reaper.statuses.recv_timeout(POLL_INTERVAL) {
             Ok(status) => Ok(Some(status)),
             Err(RecvTimeoutError::Timeout) => Ok(None),
             Err(RecvTimeoutError::Disconnected) => Err(Errno::CHILD.into()),
@@ -60,40 +62,51 @@ impl ProcessTree {
     }
 
     pub(crate) fn resume(&self) {
-        self.signal(Signal::CONT);
+        signal_family(self.root, Signal::CONT);
     }
 
     /// Kills the remaining processes and waits for them, so that nothing writes to the instance's files afterwards.
-    pub(crate) fn kill(&self) {
+    pub(crate) fn kill(&mut self) {
         let started = Instant::now();
-        loop {
-            let found = self.signal(Signal::KILL);
-            match self.reaper.recv_timeout(KILL_INTERVAL) {
-                Err(RecvTimeoutError::Disconnected) if found == 0 => return,
-                // Where orphans cannot be adopted, they outlast the last child.
-                Err(RecvTimeoutError::Disconnected) => thread::sleep(KILL_INTERVAL),
-                _ => {}
-            }
+        while !self.has_ended {
             if started.elapsed() > SIGNAL_TIMEOUT {
                 return eprintln!("wrapper: some of the program's processes could not be ended");
+            }
+            let found = if kernel::is_childless() { 0 } else { signal_family(self.root, Signal::KILL) };
+            match self.reaper.statuses.recv_timeout(KILL_INTERVAL) {
+                Err(RecvTimeoutError::Disconnected) if found == 0 => self.has_ended = true,
+                // Where orphans cannot be adopted, they outlast the last child.
+                Err(RecvTimeoutError::Disconnected) if !kernel::is_childless() => thread::sleep(KILL_INTERVAL),
+                _ => {}
             }
         }
     }
 
-    /// Returns the CPU time of all the processes, running or ended.
-    pub(crate) fn cpu_seconds(&self) -> f64 {
-        let ended = processes::reaped_cpu_seconds();
-        ended + processes::family(Some(self.root)).iter().map(|process| process.cpu_seconds).sum::<f64>()
+    /// Whether `kill` has ended every process. Until then no other tree may be started.
+    pub(crate) fn has_ended(&self) -> bool {
+        self.has_ended
     }
 
-    /// Returns the number of processes that were found.
-    fn signal(&self, signal: Signal) -> usize {
-        // The processes are listed first, because a parent's death can hide its children.
-        let family = processes::family(Some(self.root));
-        let _ = kill_process_group(self.root, signal);
-        family.iter().for_each(|process| _ = kill_process(process.id, signal));
-        family.len()
+    /// Returns the CPU time of all the processes, running or ended. The memory is what the running ones have now, or
+    /// the peak of one that has ended if that is more.
+    pub(crate) fn usage(&self) -> Usage {
+        let ended = self.reaper.usage();
+        let running = if self.has_ended { Vec::new() } else { processes::family(Some(self.root)) };
+        ended.followed_by(Usage {
+            cpu_seconds: running.iter().map(|process| process.cpu_seconds).sum(),
+            peak_memory: running.iter().map(|process| process.memory).sum(),
+            ..Usage::default()
+        })
     }
+}
+
+/// Returns the number of processes that were found.
+fn signal_family(root: Pid, signal: Signal) -> usize {
+    // The processes are listed first, because a parent's death can hide its children.
+    let family = processes::family(Some(root));
+    let _ = kill_process_group(root, signal);
+    family.iter().for_each(|process| _ = kill_process(process.id, signal));
+    family.len()
 }
 
 /// Kills the processes of an earlier start, which outlive the wrapper if both its processes are killed at once.
@@ -118,12 +131,4 @@ fn end_with_wrapper(command: &mut Command) {
     };
     // SAFETY: the closure makes one system call and allocates nothing, which is allowed between fork and exec.
     unsafe { command.pre_exec(set_death_signal) };
-}
-
-fn reap(root: Pid, sender: &Sender<ExitStatus>) {
-    while let Ok(Some((child, status))) = retry_on_intr(|| wait(WaitOptions::empty())) {
-        if child == root {
-            let _ = sender.send(ExitStatus::from_raw(status.as_raw()));
-        }
-    }
 }

@@ -4,6 +4,11 @@ use std::fs::{self, File, Metadata, OpenOptions, Permissions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
+
+/// A file's times advance with the kernel's tick, or on an old file system in whole seconds.
+const FINE_TIME_STEP: Duration = Duration::from_millis(20);
+const COARSE_TIME_STEP: Duration = Duration::from_secs(3);
 
 pub(crate) fn with_mode(mut options: OpenOptions, mode: u32) -> OpenOptions {
     options.mode(mode);
@@ -36,6 +41,14 @@ pub(crate) fn hold_against_writers(_: &Path) -> Option<File> {
 /// Describes a file's last change. No program can set the status time back.
 pub(crate) fn change_stamp(metadata: &Metadata) -> String {
     format!("{}.{} {}.{}", metadata.mtime(), metadata.mtime_nsec(), metadata.ctime(), metadata.ctime_nsec())
+}
+
+/// Whether any write from now on changes the file's stamp. It does not until the file system's clock has moved on. On
+/// macOS, a write through a mapping of the file changes the stamp only later.
+pub(crate) fn shows_next_write(metadata: &Metadata) -> bool {
+    let changed = UNIX_EPOCH + Duration::new(metadata.ctime().max(0) as u64, metadata.ctime_nsec() as u32);
+    let step = if metadata.ctime_nsec() == 0 { COARSE_TIME_STEP } else { FINE_TIME_STEP };
+    cfg!(target_os = "linux") && changed.elapsed().is_ok_and(|age| age > step)
 }
 
 pub(crate) fn access_stamp(metadata: &Metadata) -> u32 {

@@ -65,6 +65,13 @@ impl Job {
         (totals.TotalUserTime + totals.TotalKernelTime) as f64 / TICKS_PER_SECOND
     }
 
+    /// Returns the most memory that the processes have had committed at one time.
+    pub(super) fn peak_memory(&self) -> u64 {
+        // SAFETY: the structure holds only integers.
+        let limits: JOBOBJECT_EXTENDED_LIMIT_INFORMATION = unsafe { self.query(JobObjectExtendedLimitInformation) };
+        limits.PeakJobMemoryUsed as u64
+    }
+
     /// Begins to end all the processes, and does not wait for them.
     pub(super) fn terminate(&self) {
         // SAFETY: the call takes no pointer.

@@ -1,7 +1,10 @@
 //! How a program is named and given its arguments, and what its exit status means.
 
+use super::{check, own};
 use crate::exit;
+use std::fs::File;
 use std::io::{self, ErrorKind};
+use std::os::windows::io::{AsRawHandle, IntoRawHandle};
 use std::os::windows::process::CommandExt;
 use std::path::{self, Path, PathBuf};
 use std::process::{Command, ExitStatus};
@@ -10,6 +13,7 @@ use windows_sys::Win32::Foundation::{
     STATUS_DLL_INIT_FAILED_LOGOFF, STATUS_DLL_NOT_FOUND, STATUS_ENTRYPOINT_NOT_FOUND, STATUS_ILLEGAL_INSTRUCTION,
     STATUS_INVALID_IMAGE_FORMAT, STATUS_STACK_OVERFLOW, STILL_ACTIVE,
 };
+use windows_sys::Win32::System::Console::{STD_ERROR_HANDLE, SetStdHandle};
 
 /// The value of `CUDA_VISIBLE_DEVICES` that hides every GPU. The C library of Windows treats an empty variable as unset.
 pub(crate) const NO_CUDA_DEVICES: &str = "-1";
@@ -39,6 +43,17 @@ pub(crate) fn add_arguments(command: &mut Command, arguments: &[String]) {
 fn quoted(argument: &str) -> String {
     let with_backslashes_doubled = |part: &str| part.to_owned() + &part[part.trim_end_matches('\\').len()..];
     format!("\"{}\"", Vec::from_iter(argument.split('"').map(with_backslashes_doubled)).join("\\\""))
+}
+
+/// Makes `file` the stderr of the wrapper, and so of the programs that it starts. Returns the earlier one.
+pub(crate) fn swap_stderr(file: File) -> io::Result<File> {
+    let earlier = io::stderr().as_raw_handle();
+    // SAFETY: the new handle stays open while it is stderr. `Client::attach` opened the first one, and nothing else owns
+    // a handle that is no longer stderr.
+    unsafe {
+        check(SetStdHandle(STD_ERROR_HANDLE, file.into_raw_handle()))?;
+        own(earlier).map(File::from)
+    }
 }
 
 pub(crate) fn start_error_hint(error: &io::Error) -> &'static str {

@@ -2,18 +2,22 @@
 
 use super::job::Job;
 use super::open_process;
-use crate::system::{KILL_INTERVAL, POLL_INTERVAL, SIGNAL_TIMEOUT};
+use crate::system::{POLL_INTERVAL, SIGNAL_TIMEOUT};
+use muster_wrapper::usage::Usage;
 use std::collections::BTreeMap;
 use std::os::windows::io::{AsRawHandle, OwnedHandle};
 use std::os::windows::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{io, mem, thread};
 use windows_sys::Win32::Foundation::HANDLE;
 use windows_sys::Win32::System::Threading::{
     CREATE_NO_WINDOW, CREATE_SUSPENDED, PROCESS_QUERY_INFORMATION, PROCESS_SUSPEND_RESUME, WaitForSingleObject,
 };
+
+/// Each task of a group waits for its console to end, so the interval is short.
+const KILL_INTERVAL: Duration = Duration::from_millis(1);
 
 // The documented calls suspend single threads, and would miss a thread that starts meanwhile. A negative result is an
 // error.
@@ -82,7 +86,7 @@ impl ProcessTree {
         self.job.terminate();
         self.suspended.clear();
         let started = Instant::now();
-        while !self.job.process_ids().is_empty() {
+        while !self.has_ended() {
             if started.elapsed() > SIGNAL_TIMEOUT {
                 return eprintln!("wrapper: some of the program's processes could not be ended");
             }
@@ -90,9 +94,13 @@ impl ProcessTree {
         }
     }
 
-    /// Returns the CPU time of all the processes, running or ended.
-    pub(crate) fn cpu_seconds(&self) -> f64 {
-        self.job.cpu_seconds()
+    pub(crate) fn has_ended(&self) -> bool {
+        self.job.process_ids().is_empty()
+    }
+
+    /// Returns the CPU time of all the processes, running or ended, and the most memory that they have had together.
+    pub(crate) fn usage(&self) -> Usage {
+        Usage { cpu_seconds: self.job.cpu_seconds(), peak_memory: self.job.peak_memory(), ..Usage::default() }
     }
 }
 

@@ -35,6 +35,11 @@ pub(crate) fn change_stamp(metadata: &Metadata) -> String {
     metadata.last_write_time().to_string()
 }
 
+/// A program can set a file's time back, and a write through a mapping may leave it as it is.
+pub(crate) fn shows_next_write(_: &Metadata) -> bool {
+    false
+}
+
 pub(crate) fn access_stamp(metadata: &Metadata) -> u32 {
     (metadata.is_file() && metadata.permissions().readonly()).into()
 }
