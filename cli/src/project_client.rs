@@ -13,6 +13,7 @@ use muster_project::operations::{
     BatchDetails, BatchSummary, FetchedOutput, FetchedPage, Forecast, RetryOutcome, RetrySelection, ShareRow,
     SubmitRequest, find_batch,
 };
+use muster_project::operations::{FetchedTask, FinishedPage, PageExtras};
 use muster_project::storage::{StorageUse, storage_use};
 use muster_project::{Project, operations};
 use muster_protocol::BatchId;
@@ -133,10 +134,44 @@ impl ProjectClient {
         }
     }
 
-    pub(crate) async fn tasks(&self, id: BatchId, from: u64) -> Result<FetchedPage> {
+    /// Makes later calls wait for a server that is down, however long that takes.
+    pub(crate) fn keep_retrying(&self) {
+        if let Self::Remote(server) = self {
+            server.keep_retrying();
+        }
+    }
+
+    /// A local project's page never has contents, since its outputs can be read directly.
+    pub(crate) async fn tasks(&self, id: BatchId, from: u64, extras: PageExtras) -> Result<FetchedPage> {
+        let PageExtras { contents, stderr } = extras;
         match self {
-            Self::Local(project, _) => Ok(operations::fetch_page(project, id, from, Default::default()).await?),
-            Self::Remote(server) => server.get(&format!("batches/{id}/tasks?from={from}")).await,
+            Self::Local(project, _) => {
+                Ok(operations::fetch_page(project, id, from, PageExtras { contents: false, stderr }).await?)
+            }
+            Self::Remote(server) => {
+                server.get(&format!("batches/{id}/tasks?from={from}&contents={contents}&stderr={stderr}")).await
+            }
+        }
+    }
+
+    pub(crate) async fn finished(&self, id: BatchId, after: u64, extras: PageExtras) -> Result<FinishedPage> {
+        let PageExtras { contents, stderr } = extras;
+        match self {
+            Self::Local(project, _) => {
+                Ok(operations::finished_page(project, id, after, PageExtras { contents: false, stderr }).await?)
+            }
+            Self::Remote(server) => {
+                server.get(&format!("batches/{id}/finished?after={after}&contents={contents}&stderr={stderr}")).await
+            }
+        }
+    }
+
+    pub(crate) async fn task(&self, id: BatchId, task: u64) -> Result<FetchedTask> {
+        match self {
+            Self::Local(project, submitter) => {
+                Ok(operations::find_task(project, find_batch(project, submitter, id).await?.id, task).await?)
+            }
+            Self::Remote(server) => server.get(&format!("batches/{id}/tasks/{task}")).await,
         }
     }
 
@@ -146,6 +181,9 @@ impl ProjectClient {
         task: u64,
         output: &FetchedOutput,
     ) -> Result<BoxStream<'static, Result<Bytes>>> {
+        if let Some(content) = output.decode_content() {
+            return Ok(futures::stream::iter([Ok(content)]).boxed());
+        }
         match self {
             Self::Local(project, _) => Ok(project
                 .read_output(output.stored.as_ref().context("the project has no record of it")?)

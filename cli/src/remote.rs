@@ -15,9 +15,11 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::collections::hash_map::{Entry, HashMap};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 const RETRY_DELAYS_SECONDS: [u64; 4] = [1, 2, 4, 8];
+const ENDLESS_RETRY_DELAY: Duration = Duration::from_secs(10);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_CONCURRENT_UPLOADS: usize = 4;
 const DIGESTS_PER_CALL: usize = 1000;
@@ -26,6 +28,8 @@ pub(crate) struct Remote {
     client: Client,
     api: Url,
     token: String,
+    /// Whether a call is retried until it is answered.
+    keeps_retrying: AtomicBool,
 }
 
 pub(crate) fn client_for(url: &MasterUrl) -> ClientBuilder {
@@ -46,7 +50,11 @@ impl Remote {
         let is_exposed = url.loopback().is_none() && !url.as_str().starts_with("https:");
         output::warn(is_exposed.then_some("the token is sent unencrypted; use an https address"));
         let builder = if url.loopback().is_some() { client_for(url).no_proxy() } else { client_for(url) };
-        Ok(Remote { client: builder.build()?, api: url.join("api/v1/").parse()?, token })
+        Ok(Remote { client: builder.build()?, api: url.join("api/v1/").parse()?, token, keeps_retrying: false.into() })
+    }
+
+    pub(crate) fn keep_retrying(&self) {
+        self.keeps_retrying.store(true, Ordering::Relaxed);
     }
 
     pub(crate) async fn get<T: DeserializeOwned>(&self, route: &str) -> Result<T> {
@@ -146,6 +154,7 @@ impl Remote {
         advice: Option<&str>,
     ) -> Result<T> {
         let mut delays = RETRY_DELAYS_SECONDS.into_iter();
+        let mut has_warned = false;
         loop {
             let error = match request().await?.bearer_auth(&self.token).send().await {
                 Ok(response) if response.status().is_success() => match read(response).await {
@@ -161,6 +170,14 @@ impl Remote {
                 Err(error) => anyhow!(error.without_url()),
             };
             let Some(delay) = delays.next() else {
+                if self.keeps_retrying.load(Ordering::Relaxed) {
+                    output::warn(
+                        (!has_warned).then(|| format!("{} does not respond; waiting until it does", self.api)),
+                    );
+                    has_warned = true;
+                    tokio::time::sleep(ENDLESS_RETRY_DELAY).await;
+                    continue;
+                }
                 let advice = advice.map(|advice| format!("{advice}: ")).unwrap_or_default();
                 return Err(error.context(format!("{advice}{} does not respond", self.api)));
             };

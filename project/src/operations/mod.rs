@@ -55,6 +55,7 @@ pub use speeds::measure_speeds;
 pub use staging::{hold_staged, stage, unstage};
 pub use submit::{Commas, MAX_TABLE_BYTES, Parameter, read_table};
 pub use submit::{Estimate, Feasibility, Forecast, Resources, Submission, SubmitRequest, TaskTable, submit};
+pub use submit::{check_quotes, declared_separator, detect_separator};
 pub use submit::{discard_abandoned_drafts, expire_receipts};
 pub use submitters::{BankMember, SubmitterChange, store_submitter};
 pub use templates::{JobInput, TEMPLATE_FOLDER, TemplateCache, hierarchy_path};

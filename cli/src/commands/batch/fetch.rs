@@ -1,24 +1,20 @@
 //! `muster batch fetch`: writes a batch's outputs to a local folder.
 
-use super::folder::{FetchFolder, rename_existing, sha256_of};
+use super::folder::FetchFolder;
+use super::follow::Follower;
 use super::index::Index;
+use super::merge::{Merge, MergeOptions, MergeReport};
+use super::saving::{Counts, DIFFERING_DIR, FAILURES_DIR, Marking, TaskSaver};
 use crate::context::Context;
 use crate::output::{self, counted};
 use crate::progress;
 use crate::project_client::ProjectClient;
 use anyhow::{Context as _, Result, ensure};
-use futures::TryStreamExt;
-use muster_project::files::Hasher;
-use muster_project::operations::{BatchSummary, FetchedOutput, FetchedTask};
+use muster_project::index::CellStyle;
+use muster_project::operations::BatchSummary;
 use muster_protocol::BatchId;
-use muster_protocol::names::check_open_name;
 use serde::Serialize;
-use std::fs;
-use std::io::Write;
-use std::path::{Path, PathBuf};
-
-const FAILURES_DIR: &str = "failures";
-const DIFFERING_DIR: &str = "differing";
+use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub(crate) struct Fetch {
@@ -27,7 +23,16 @@ pub(crate) struct Fetch {
     /// The folder to write to
     #[arg(long, value_name = "DIR")]
     to: PathBuf,
-    /// Exit with 0 even if some tasks have no answer
+    /// Keep fetching answers as they come, for as long as `batch wait` would wait
+    #[arg(short, long)]
+    follow: bool,
+    /// Also write each task's stderr, if it has any, as DIR/stderr/TASK.txt
+    #[arg(long)]
+    stderr: bool,
+    /// Put no ' before the cells of CSV files that a spreadsheet would run as formulas. Use such files only in programs
+    #[arg(long)]
+    exact: bool,
+    /// Exit with 0 even if some tasks have no answer, or their outputs cannot be merged
     #[arg(long)]
     partial: bool,
     /// Let the project delete the files of each task whose outputs are safely written
@@ -40,22 +45,8 @@ pub(crate) struct Fetch {
     /// [default: project]
     #[arg(long = "as", value_name = "SUBMITTER")]
     pub(super) submitter: Option<String>,
-}
-
-#[derive(Default)]
-struct Counts {
-    validated: u64,
-    files: u64,
-    unwritten_files: u64,
-    /// Jobs that have no validated result and at least one failed attempt.
-    with_failures: u64,
-    /// Jobs that have no validated result because their instances disagree.
-    disagreeing: u64,
-    /// Jobs that are being run again, whose earlier outputs are still in the folder.
-    withdrawn: u64,
-    has_empty_output: bool,
-    /// Purged jobs whose outputs an earlier fetch wrote to the folder.
-    fetched_earlier: u64,
+    #[command(flatten)]
+    merge: MergeOptions,
 }
 
 #[derive(Serialize)]
@@ -64,110 +55,100 @@ struct FetchReport {
     tasks: u64,
     validated: u64,
     files: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    merged: Option<MergeReport>,
 }
 
 impl Fetch {
     pub(super) async fn run(self, context: &Context, client: &ProjectClient) -> Result<()> {
-        let batch = client.batch(self.id).await?;
+        let mut batch = client.batch(self.id).await?;
         if self.delete {
             // An empty call checks the caller's permission to delete before anything is written.
-            client.mark_fetched(self.id, &[], self.delete).await?;
+            client.mark_fetched(batch.id, &[], self.delete).await?;
         }
-        let counts = self.write_tasks(client, &batch, &FetchFolder::open(&self.to, &batch)?).await?;
+        let folder = &FetchFolder::open(&self.to, &batch)?;
+        let saver = TaskSaver { client, batch: batch.id, folder, saves_stderr: self.stderr, marking: self.marking() };
+        let (mut counts, mut columns) = self.write_tasks(&saver, &batch).await?;
+        if self.follow && batch.state == "running" {
+            Follower::new(&saver, columns, self.style()).run(context, batch.last_finished).await?;
+            // The feed tells nothing of unfinished tasks, and the report counts every task.
+            batch = client.batch(batch.id).await?;
+            (counts, columns) = self.write_tasks(&saver, &batch).await?;
+        }
         if counts.has_empty_output {
-            output::warn(client.details(self.id).await?.empty_outputs);
+            output::warn(client.details(batch.id).await?.empty_outputs);
         }
-        self.report(context, &batch, &counts)
+        let merge =
+            Merge { options: &self.merge, folder, parameters: &columns, style: self.style(), is_partial: self.partial };
+        let mut merged = merge.run();
+        self.report(context, &batch, &counts, merged.as_mut().ok().and_then(Option::take))?;
+        merged.context("the outputs are fetched, but not merged")?;
+        self.check_complete(context, &batch, &counts)
     }
 
-    async fn write_tasks(&self, client: &ProjectClient, batch: &BatchSummary, folder: &FetchFolder) -> Result<Counts> {
-        let mut page = client.tasks(batch.id, 0).await?;
-        let mut index = Index::begin(folder, &page.columns, batch.purged > 0)?;
+    fn marking(&self) -> Marking {
+        match self {
+            Fetch { keep: true, .. } => Marking::Nothing,
+            Fetch { delete: true, .. } => Marking::Deletable,
+            _ => Marking::Fetched,
+        }
+    }
+
+    fn style(&self) -> CellStyle {
+        if self.exact { CellStyle::Exact } else { CellStyle::Spreadsheet }
+    }
+
+    /// Saves every task and writes the index. Returns the counts, and the names of the tasks' cells.
+    async fn write_tasks(&self, saver: &TaskSaver<'_>, batch: &BatchSummary) -> Result<(Counts, Vec<String>)> {
+        // Pages bring the small outputs along only while the folder lacks them, so that fetching again costs little.
+        let mut has_contents = false;
+        let mut read_page = async |from| {
+            let page = saver.client.tasks(batch.id, from, saver.extras(has_contents)).await?;
+            let had_contents = has_contents;
+            has_contents = page.tasks.iter().any(|task| saver.is_new(task));
+            if has_contents && !had_contents {
+                saver.client.tasks(batch.id, from, saver.extras(true)).await
+            } else {
+                Ok(page)
+            }
+        };
+        let mut page = read_page(0).await?;
+        let columns = std::mem::take(&mut page.columns);
+        let mut index = Index::begin(saver.folder, &columns, self.style())?;
         let mut counts = Counts::default();
         let bar = progress::bar("Fetching", batch.tasks);
         while let Some(last) = page.tasks.last().map(|last| last.task) {
-            let mut collected = Vec::new();
+            let mut rows = Vec::new();
             for task in &page.tasks {
-                let unwritten_before = counts.unwritten_files;
-                let task_folder = self.to.join(task.task.to_string());
-                let is_validated = task.state == "validated";
-                for output in &task.outputs {
-                    let path = task_folder.join(&output.name);
-                    let written = fetch_file(client, (batch.id, task.task), output, folder, &path).await;
-                    counts.files += u64::from(written.is_ok());
-                    counts.unwritten_files += u64::from(written.is_err());
-                    let unwritten =
-                        |error: anyhow::Error| Some(format!("{} was not written: {error:#}", path.display()));
-                    if let Some(warning) = written.unwrap_or_else(unwritten) {
-                        bar.suspend(|| output::warn([warning]));
-                    }
-                }
-                // The folder may still hold these outputs from an earlier run of the job.
-                for name in task.absent_outputs.iter().filter(|name| check_open_name(name).is_ok()) {
-                    if let Some(warning) = rename_existing(&task_folder.join(name))? {
-                        bar.suspend(|| output::warn([warning]));
-                    }
-                }
-                counts.validated += u64::from(is_validated);
-                counts.with_failures += u64::from(task.failure.is_some());
-                write_failure_file(&self.to.join(FAILURES_DIR), task)?;
-                let is_complete = counts.unwritten_files == unwritten_before;
-                if is_validated && is_complete && !self.keep {
-                    collected.push(task.task);
-                }
-                index.add(task, if is_complete { &task.state } else { "not fetched" })?;
-                counts.has_empty_output |=
-                    task.outputs.iter().any(|output| output.size == 0 && output.sha256.is_some());
-                counts.withdrawn += u64::from(!is_validated && task_folder.is_dir());
-                counts.disagreeing += u64::from(!task.differing_outputs.is_empty());
-                for warning in self.write_differing(client, batch.id, task, folder).await {
-                    bar.suspend(|| output::warn([warning]));
-                }
+                rows.push(saver.save(task, &mut counts, &bar).await?);
                 bar.inc(1);
             }
-            if !collected.is_empty() {
-                // Flush the files to disk first, because they may soon be the only copies.
-                folder.sync()?;
-                client.mark_fetched(batch.id, &collected, self.delete).await?;
-            }
-            page = client.tasks(batch.id, last + 1).await?;
+            rows.iter().try_for_each(|row| index.add(row))?;
+            saver.mark_fetched(rows.iter()).await?;
+            page = read_page(last + 1).await?;
         }
         drop(bar);
         counts.fetched_earlier = index.finish()?;
-        Ok(counts)
+        Ok((counts, columns))
     }
 
-    /// Writes the outputs of a job's disagreeing instances as DIR/differing/TASK/INSTANCE/NAME. Returns any warnings.
-    async fn write_differing(
+    fn report(
         &self,
-        client: &ProjectClient,
-        batch: BatchId,
-        task: &FetchedTask,
-        folder: &FetchFolder,
-    ) -> Vec<String> {
-        let mut warnings = Vec::new();
-        for output in &task.differing_outputs {
-            let instance = output.instance.unwrap_or_default();
-            let path = self.to.join(format!("{DIFFERING_DIR}/{}/{instance}", task.task)).join(&output.name);
-            match fetch_file(client, (batch, task.task), output, folder, &path).await {
-                Ok(warning) => warnings.extend(warning),
-                Err(error) => warnings.push(format!("{} was not written: {error:#}", path.display())),
-            }
-        }
-        warnings
-    }
-
-    fn report(&self, context: &Context, batch: &BatchSummary, counts: &Counts) -> Result<()> {
+        context: &Context,
+        batch: &BatchSummary,
+        counts: &Counts,
+        merged: Option<MergeReport>,
+    ) -> Result<()> {
         let Counts { validated, files, unwritten_files, with_failures, disagreeing, withdrawn, .. } = *counts;
         let purged = counted(batch.purged, "task");
         output::warn((batch.purged > 0).then(|| {
             format!("the batch has {purged} purged, whose outputs are deleted; their records are in archives/")
         }));
-        let fetched = FetchReport { batch: batch.id, tasks: batch.tasks, validated, files };
         let tasks = counted(batch.tasks, "task");
         let text =
             format!("{} of {validated} validated, out of {tasks}, in {}", counted(files, "output"), self.to.display());
-        context.output.result(fetched, text)?;
+        let text = merged.iter().fold(text, |text, merged| format!("{text}\n{merged}"));
+        context.output.result(FetchReport { batch: batch.id, tasks: batch.tasks, validated, files, merged }, text)?;
         output::warn((with_failures > 0).then(|| {
             let tasks = counted(with_failures, "task");
             format!("attempts at {tasks} have failed; see the reasons in {}", self.to.join(FAILURES_DIR).display())
@@ -184,6 +165,13 @@ impl Fetch {
             (validated > 0 && files + unwritten_files == 0)
                 .then_some("the batch's tasks have no outputs; `submit --output NAME` names a file to keep"),
         );
+        Ok(())
+    }
+
+    /// Fails unless every task's answer is in the folder.
+    fn check_complete(&self, context: &Context, batch: &BatchSummary, counts: &Counts) -> Result<()> {
+        let Counts { validated, unwritten_files, .. } = *counts;
+        let tasks = counted(batch.tasks, "task");
         let unwritten = counted(unwritten_files, "output");
         ensure!(unwritten_files == 0, "{unwritten} could not be written; the warnings say why");
         let missing = batch.tasks.saturating_sub(validated + counts.fetched_earlier);
@@ -197,45 +185,4 @@ impl Fetch {
         );
         Ok(())
     }
-}
-
-/// Writes the job's failure to `TASK.txt` in `folder`, or removes that file if the job no longer has a failure.
-fn write_failure_file(folder: &Path, task: &FetchedTask) -> Result<()> {
-    let path = folder.join(format!("{}.txt", task.task));
-    let written = match &task.failure {
-        Some(failure) => fs::create_dir_all(folder).and_then(|()| fs::write(&path, failure)),
-        None if path.exists() => fs::remove_file(&path),
-        None => Ok(()),
-    };
-    written.with_context(|| format!("cannot write {}", path.display()))
-}
-
-/// Downloads one output, which appears at `path` only once it is complete and its digest matches. Returns a warning if
-/// a different file at `path` had to be renamed.
-async fn fetch_file(
-    client: &ProjectClient,
-    (batch, task): (BatchId, u64),
-    output: &FetchedOutput,
-    folder: &FetchFolder,
-    path: &Path,
-) -> Result<Option<String>> {
-    // The name comes from the server, which must not be able to choose an arbitrary path on this computer.
-    check_open_name(&output.name).map_err(anyhow::Error::msg)?;
-    let sha256 = output.sha256.as_ref().context("the project has no record of it; run `muster audit`")?;
-    if sha256_of(path).as_ref() == Some(sha256) {
-        return Ok(None);
-    }
-    ensure!(!output.deleted, "the project deleted it after it was fetched, assimilated by a script or retired");
-    let mut temp_file = folder.create_temp_file()?;
-    let mut hasher = Hasher::default();
-    let mut chunks = client.output(batch, task, output).await?;
-    while let Some(chunk) = chunks.try_next().await.context("cannot read it from the project's file store")? {
-        hasher.update(&chunk);
-        temp_file.write_all(&chunk)?;
-    }
-    ensure!(hasher.into_sha256() == *sha256, "the project's copy is damaged");
-    fs::create_dir_all(path.parent().unwrap_or(&folder.path))?;
-    let warning = rename_existing(path)?;
-    temp_file.persist(path)?;
-    Ok(warning)
 }

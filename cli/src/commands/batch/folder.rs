@@ -74,6 +74,20 @@ impl FetchFolder {
         builder.tempfile_in(&self.path).with_context(|| format!("cannot write in {}", self.path.display()))
     }
 
+    /// Puts a file that the fetch derives, such as the index, in place. If the user has changed the previous one, that is
+    /// renamed first. A hidden file holds the digest of what was last written.
+    pub(super) fn replace(&self, name: &str, temp_file: NamedTempFile) -> Result<()> {
+        let path = self.path.join(name);
+        let digest_file = self.path.join(format!(".muster-{}", name.trim_end_matches(".csv")));
+        let old_digest = sha256_of(&path);
+        let new_digest = sha256_of(temp_file.path());
+        if old_digest != new_digest && old_digest != fs::read_to_string(&digest_file).ok() {
+            output::warn(rename_existing(&path)?);
+        }
+        temp_file.persist(&path).with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(fs::write(digest_file, new_digest.unwrap_or_default())?)
+    }
+
     /// Returns once everything written to the folder is on disk.
     pub(super) fn sync(&self) -> Result<()> {
         rustix::fs::syncfs(&self.handle).with_context(|| format!("cannot save the files in {}", self.path.display()))

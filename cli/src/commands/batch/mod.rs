@@ -2,8 +2,12 @@
 
 mod fetch;
 mod folder;
+mod follow;
 mod index;
+mod merge;
 mod retry;
+mod saving;
+mod task;
 mod wait;
 
 use crate::context::Context;
@@ -28,6 +32,14 @@ pub(crate) enum BatchCommand {
     Show {
         /// The batch's id, which `submit` printed
         id: BatchId,
+    },
+    /// Show one task: its parameters, where it ran, what it used, and its stderr
+    #[command(after_help = "Example:\n  muster batch task 1 7")]
+    Task {
+        /// The batch's id, which `submit` printed
+        id: BatchId,
+        /// The task's number
+        task: u64,
     },
     /// Wait until a batch has ended; exits with 1 if a task failed, or if the batch is paused
     #[command(after_help = "Example:\n  muster batch wait 1 && muster batch fetch 1 --to results")]
@@ -62,7 +74,7 @@ pub(crate) enum BatchCommand {
     },
     /// Write each validated output as DIR/TASK/NAME, and DIR/index.csv; exits with 1 unless every task has an answer
     #[command(
-        after_help = "Examples:\n  muster batch fetch 1 --to results\n  muster batch fetch 1 --to results --partial --delete"
+        after_help = "Examples:\n  muster batch fetch 1 --to results\n  muster batch fetch 1 --to results --follow --merge energy.txt\n  muster batch fetch 1 --to results --partial --delete"
     )]
     Fetch(fetch::Fetch),
     /// Cancel a batch's unfinished tasks, and let the project delete its inputs and outputs
@@ -94,6 +106,7 @@ impl BatchCommand {
         match self {
             BatchCommand::List => list(context, client).await,
             BatchCommand::Show { id } => show(context, client, id).await,
+            BatchCommand::Task { id, task } => task::show(context, client, id, task).await,
             BatchCommand::Wait { id, timeout } => wait::run(context, client, id, timeout).await,
             BatchCommand::Fetch(fetch) => fetch.run(context, client).await,
             BatchCommand::Set { id, urgency } => {

@@ -4,7 +4,9 @@ use crate::context::Context;
 use crate::output::{self, without_control_chars};
 use crate::progress;
 use crate::project_client::ProjectClient;
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
+use indicatif::ProgressBar;
+use muster_project::operations::BatchDetails;
 use muster_protocol::BatchId;
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
@@ -17,22 +19,46 @@ const MIN_DETAILS_INTERVAL: Duration = Duration::from_secs(3);
 /// fetch.
 const DETAILS_PAUSE_FACTOR: u32 = 50;
 
+/// The batch at the end of a wait.
+pub(super) struct Ending {
+    details: BatchDetails,
+    /// Why a batch that is still running will not finish by waiting alone.
+    pub(super) stall: Option<String>,
+}
+
 pub(super) async fn run(
     context: &Context,
     client: &ProjectClient,
     id: BatchId,
     timeout: Option<Duration>,
 ) -> Result<()> {
+    let Ending { details, stall } = until_end(context, client, id, timeout, &progress::bar("Waiting", 0)).await?;
+    let batch = &details.summary;
+    output::warn(&details.empty_outputs);
+    context.output.result(batch, batch)?;
+    match batch.state.as_str() {
+        "running" => bail!(stall.unwrap_or_else(|| format!("batch {id} had not ended when --timeout ran out"))),
+        _ if batch.validated == batch.tasks => Ok(()),
+        _ => bail!("not every task has an answer; see why with `{} batch show {id}`", context.command_prefix()),
+    }
+}
+
+/// Shows the batch's progress, failures and obstacles until it ends or stalls, or the time runs out.
+pub(super) async fn until_end(
+    context: &Context,
+    client: &ProjectClient,
+    id: BatchId,
+    timeout: Option<Duration>,
+    bar: &ProgressBar,
+) -> Result<Ending> {
     let started = Instant::now();
-    let bar = progress::bar("Waiting", 0);
     let mut printed = HashSet::new();
     let mut next_details_at = started + MIN_DETAILS_INTERVAL;
-    let mut is_paused = false;
     let interval = if matches!(client, ProjectClient::Local(..)) { LOCAL_POLL_INTERVAL } else { REMOTE_POLL_INTERVAL };
-    let batch = loop {
+    let stall = loop {
         let batch = client.batch(id).await?;
         if batch.state != "running" || timeout.is_some_and(|timeout| started.elapsed() >= timeout) {
-            break batch;
+            break None;
         }
         bar.set_length(batch.tasks);
         bar.set_position(batch.validated + batch.failed + batch.cancelled);
@@ -53,29 +79,22 @@ pub(super) async fn run(
                 let without_numbers = line.replace(|c: char| c.is_numeric() || c == '.', "");
                 note_once(without_numbers, without_control_chars(&line));
             }
-            ensure!(
-                !details.stuck,
-                "all remaining tasks of batch {id} are set aside until the project's admin fixes the cause and runs `muster retry`"
-            );
+            if details.stuck {
+                break Some(format!(
+                    "all remaining tasks of batch {id} are set aside until the project's admin fixes the cause and runs `muster retry`"
+                ));
+            }
             if details.paused {
-                is_paused = true;
-                break details.summary;
+                break Some(format!("batch {id} is paused, so it will not finish until it is resumed"));
             }
             next_details_at = Instant::now() + MIN_DETAILS_INTERVAL.max(DETAILS_PAUSE_FACTOR * requested_at.elapsed());
         }
         tokio::time::sleep(interval).await;
     };
-    drop(bar);
+    bar.finish_and_clear();
     let details = client.details(id).await?;
     details.failures.iter().filter(|cause| printed.insert(cause.grouping_key())).for_each(output::note);
-    output::warn(&details.empty_outputs);
-    context.output.result(&batch, &batch)?;
-    match batch.state.as_str() {
-        "running" if is_paused => bail!("batch {id} is paused, so it will not finish until it is resumed"),
-        "running" => bail!("batch {id} had not ended when --timeout ran out"),
-        _ if batch.validated == batch.tasks => Ok(()),
-        _ => bail!("not every task has an answer; see why with `{} batch show {id}`", context.command_prefix()),
-    }
+    Ok(Ending { details, stall })
 }
 
 /// Returns a warning if the project is local, its master URL is on this machine, and nothing listens there.

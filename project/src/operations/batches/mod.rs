@@ -82,6 +82,9 @@ pub struct BatchSummary {
     pub input_bytes: u64,
     #[serde(default)]
     pub output_bytes: u64,
+    /// The end of the feed of finished tasks. As `after`, it gives only the tasks that finish from now on.
+    #[serde(default)]
+    pub last_finished: u64,
 }
 
 /// The error for a missing batch. Another submitter's batch is reported as missing too.
@@ -133,6 +136,7 @@ impl From<&Batch> for BatchSummary {
             create_time: batch.created_at.unix_seconds(),
             input_bytes: batch.space.input_bytes,
             output_bytes: batch.space.output_bytes,
+            last_finished: batch.last_finished,
         }
     }
 }

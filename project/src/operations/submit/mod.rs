@@ -37,6 +37,7 @@ pub(super) use preview::{InputSizes, SubmissionPreview};
 pub use request::{Submission, SubmitRequest};
 pub use resources::Resources;
 pub use table::{Commas, MAX_TABLE_BYTES, TaskTable, read_table};
+pub use table::{check_quotes, declared_separator, detect_separator};
 
 use super::payers::{NewJobs, Payer, check_capacity};
 use crate::Project;

@@ -9,6 +9,7 @@ mod suspicious_rows;
 
 pub use cells::Commas;
 pub use reading::{MAX_TABLE_BYTES, read_table};
+pub use separator::{check_quotes, declared_separator, detect_separator};
 
 use super::text_list::{AppendTo, TextList};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};

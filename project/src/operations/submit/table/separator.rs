@@ -5,14 +5,14 @@ use muster_config::{Diagnostic, line_at};
 pub(super) const SEPARATORS: [char; 3] = [',', ';', '\t'];
 
 /// Returns the separator that an Excel first line such as `sep=;` declares, and the offset at which the table starts.
-pub(super) fn declared_separator(text: &str) -> (Option<char>, usize) {
+pub fn declared_separator(text: &str) -> (Option<char>, usize) {
     let first = text.lines().next().unwrap_or_default();
     let declared =
         first.trim_matches(['"', ' ']).to_lowercase().strip_prefix("sep=").and_then(|rest| rest.chars().next());
     declared.filter(char::is_ascii).map_or((None, 0), |separator| (Some(separator), first.len()))
 }
 
-pub(super) fn detect_separator(text: &str) -> Result<char, Diagnostic> {
+pub fn detect_separator(text: &str) -> Result<char, Diagnostic> {
     // Each quoted part becomes an `x`, so that the separators inside it are not counted.
     let unquoted = text.split('"').step_by(2).flat_map(|part| ["x", part]).skip(1).collect::<String>();
     let has_text = |line: &&str| line.contains(|c: char| !c.is_whitespace() && !SEPARATORS.contains(&c));
@@ -38,7 +38,7 @@ pub(super) fn detect_separator(text: &str) -> Result<char, Diagnostic> {
 }
 
 /// Rejects stray quotes. The CSV reader would treat one as text, or would merge the following rows into one cell.
-pub(super) fn check_quotes(text: &str, start: usize, separator: char) -> Result<(), Diagnostic> {
+pub fn check_quotes(text: &str, start: usize, separator: char) -> Result<(), Diagnostic> {
     let bytes = text.as_bytes();
     let mut opened = None;
     let is_edge = |byte: Option<&u8>| byte.is_none_or(|byte| [b'\n', b'"', separator as u8].contains(byte));
