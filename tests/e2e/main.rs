@@ -78,6 +78,7 @@ mod site;
 mod snapshots;
 mod staging;
 mod storage;
+mod study;
 mod submit_defaults;
 mod submitting;
 #[path = "../support/mod.rs"]

@@ -24,7 +24,7 @@ pub struct JobAttributes {
     /// Which ways of starting the program can pass the job's arguments on unchanged.
     #[serde(rename = "passing")]
     pub argument_passing: ArgumentPassing,
-    /// An input is a folder, which only muster's current wrapper unpacks.
+    /// An input or an output involves a folder or a pattern, which only muster's current wrapper handles.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_folders: bool,
     pub priority: i32,

@@ -11,9 +11,12 @@ use muster_db::{Chunk, OutputKey, StoredOutput};
 use muster_protocol::JobId;
 use object_store::ObjectStoreExt;
 use sha2::{Digest, Sha256};
+use std::io::{self, BufRead, BufReader};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::Semaphore;
+use tokio_util::io::{StreamReader, SyncIoBridge};
 
+const READ_BUFFER_BYTES: usize = 64 << 10;
 const JOBS_PER_FOLDER: i64 = 1000;
 /// Limits concurrent writes to a folder store, because each one occupies a thread until it is synced.
 static WRITE_PERMITS: Semaphore = Semaphore::const_new(16);
@@ -31,6 +34,12 @@ impl FileStore {
             }
         };
         stream::iter(chunks).then(open).try_flatten().boxed()
+    }
+
+    /// Opens an output for a thread that may block. Call this on the runtime.
+    pub(crate) fn blocking_reader(&self, output: &StoredOutput) -> impl BufRead + Send + use<> {
+        let pieces = self.read_chunks(output.chunks.clone()).map_err(io::Error::other);
+        BufReader::with_capacity(READ_BUFFER_BYTES, SyncIoBridge::new(StreamReader::new(pieces)))
     }
 
     /// Checks that every chunk exists and has the right size, without reading any file.

@@ -10,6 +10,7 @@ use super::worker_error::WorkerError;
 use crate::Project;
 use crate::error::{Outage, ProjectError, Result};
 use crate::files::FileStore;
+use crate::files::archive::unpack_output;
 use muster_db::{InstanceDetails, JobDetails, OutputKey, StoredOutput};
 use muster_model::App;
 use muster_protocol::names::instance_name;
@@ -17,7 +18,7 @@ use muster_protocol::{HostId, JobId};
 use muster_validator::{Instance, Job};
 use serde_json::{Value, json};
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// The loaded outputs and details from which scripts' inputs are built.
 pub struct ScriptInput<'a> {
@@ -132,7 +133,9 @@ impl<'a> ScriptInput<'a> {
         for (position, stored) in self.outputs(job, number)?.into_iter().enumerate() {
             let spec = &job.layout.outputs[position];
             let path = folder.join(job.output_name(number, position as u32).unwrap_or_default() + &spec.suffix);
-            if let Some(stored) = stored {
+            if let Some(stored) = stored.filter(|_| spec.packed) {
+                self.unpack(stored, path.clone()).await?;
+            } else if let Some(stored) = stored {
                 let mut copy = tokio::fs::File::create(&path).await.map_err(scratch_write_error)?;
                 let copied = self.files.copy_output(stored, &mut copy).await;
                 copied.map_err(|error| copy_error(error, ScriptInput::unreadable_output))?;
@@ -142,6 +145,14 @@ impl<'a> ScriptInput<'a> {
             described.push(json!({"name": spec.name, "path": path.to_string_lossy(), "size": size, "md5": md5}));
         }
         Ok(described.into())
+    }
+
+    /// Makes `folder` of an output that is a folder or a pattern, and that has passed its check.
+    async fn unpack(&self, stored: &StoredOutput, folder: PathBuf) -> Result<(), WorkerError> {
+        self.files.check_content(stored).await.map_err(ScriptInput::unreadable_output)?;
+        let archive = self.files.blocking_reader(stored);
+        let unpacked = async { tokio::task::spawn_blocking(move || unpack_output(archive, u64::MAX, &folder)).await? };
+        unpacked.await.map(drop).map_err(|error| copy_error(error, ScriptInput::unreadable_output))
     }
 
     async fn describe_job(&self, job: &Job, folder: &Path) -> Result<Value, WorkerError> {

@@ -112,7 +112,7 @@ impl fmt::Display for Refusal {
             Needs64Bits { memory } => &format!("needs a 64-bit program for its tasks of {}", size_text(*memory)),
             NeedsWrapper => "has tasks that only a wrapped version can run",
             NeedsCurrentWrapper => {
-                "has tasks with an input folder, which only a version with muster's current wrapper can unpack"
+                "has tasks with an input folder or a packed output, which need a version with muster's current wrapper"
             }
             OldGlibc { needed: (major, minor), has } => {
                 let has = match has {

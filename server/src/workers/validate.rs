@@ -27,8 +27,9 @@ impl JobHandler for Validate {
         let checker = OutputChecker::from_outputs(&transaction.worker.project, transaction.app, outputs);
         let mut actions = Vec::new();
         for job in jobs {
-            let is_inline =
-                (is_quick && !in_store.contains(&job.id)) || (needs_only_outputs && job.layout.outputs.is_empty());
+            // Even a small archive may take long to unpack.
+            let is_small = !in_store.contains(&job.id) && !job.layout.outputs.iter().any(|output| output.packed);
+            let is_inline = (is_quick && is_small) || (needs_only_outputs && job.layout.outputs.is_empty());
             actions.push(match if is_inline { Some(checker.check_job(job).await) } else { None } {
                 Some((findings, None)) => JobAction::Apply(findings),
                 _ => JobAction::Lease,

@@ -138,7 +138,7 @@ fn a_folder_needs_the_current_wrapper_and_names_that_every_host_can_hold() {
         ("device", "Windows reserves"),
         ("leaving", "leaving/link -> ../good leads out of the folder"),
         ("good/..", "NAME=good/.."),
-        ("good --output good", "two files"),
+        ("good --output good", "good/, with a slash"),
     ] {
         assert_mentions(&project.refusal(&format!("submit --app app --input {input}")), &[message]);
     }

@@ -147,7 +147,7 @@ fn options_make_the_task_and_the_errors_that_submit_would() {
     assert!(contents(&project) == before, "the project has changed");
 
     for options in
-        ["--input nowhere", "--output a/b", "--each books -n 2", "--input books/2.txt --disk 1B", "--bank none"]
+        ["--input nowhere", "--output ../b", "--each books -n 2", "--input books/2.txt --disk 1B", "--bank none"]
     {
         let refusal = project.refusal(&format!("submit --app echo {options}")).replace("nothing was submitted: ", "");
         assert_eq!(printed(&project, &format!("echo {options}"), 1).lines().last(), refusal.lines().last());

@@ -112,6 +112,7 @@ fn set_up(project: &Project) {
         "version add stuck fold",
         "app add flaky --validator numeric --exact-integers=false --credit runtime",
         "version add flaky fold",
+        "app add packs",
         "user set ada@example.org --export-consent=false",
         "bank add physics --shares 3",
         "submitter add grace --bank physics --max-cores 100 --max-storage 1G --account bob@example.org",
@@ -136,6 +137,9 @@ fn do_work(project: &Project) -> (Host, Vec<String>) {
     for answer in ["1.5", "an answer that is too long to be kept in the database"] {
         [&mut ann, &mut ben].into_iter().for_each(|host| host.answer(answer));
     }
+    // The app has no version, because the wrapper would make the stored project many times larger.
+    let packed = submit("submit --app packs --allow-infeasible --output results/ --output '*.dat'");
+    project.run(&format!("batch cancel {packed}"));
     submit("submit --app stuck --allow-infeasible --output out --credit 3");
     let failing = ben.take();
     ben.finish(&failing, 1, "it went wrong");

@@ -103,7 +103,12 @@ pub(super) fn sha256_of(path: &Path) -> Option<String> {
 
 /// Renames the file at `path`, if there is one, to the first free `NAME.~N~`. Returns a warning that says so.
 pub(super) fn rename_existing(path: &Path) -> Result<Option<String>> {
-    if !path.is_file() {
+    if path.is_file() { rename_aside(path) } else { Ok(None) }
+}
+
+/// Like [`rename_existing`], for a folder too.
+pub(super) fn rename_aside(path: &Path) -> Result<Option<String>> {
+    if path.symlink_metadata().is_err() {
         return Ok(None);
     }
     let mut names = (1..u32::MAX).map(|number| path.with_added_extension(format!("~{number}~")));

@@ -5,6 +5,7 @@ mod folder;
 mod follow;
 mod index;
 mod merge;
+mod packed;
 mod retry;
 mod saving;
 mod task;

@@ -1,6 +1,7 @@
 //! Writes the files of one task into the folder of a fetch.
 
 use super::folder::{FetchFolder, rename_existing, sha256_of};
+use super::packed::PackedOutput;
 use crate::output;
 use crate::project_client::ProjectClient;
 use anyhow::{Context as _, Result, ensure};
@@ -11,6 +12,7 @@ use muster_project::index::IndexRow;
 use muster_project::operations::{FetchedOutput, FetchedTask, PageExtras};
 use muster_protocol::BatchId;
 use muster_protocol::names::check_open_name;
+use muster_wrapper::output_names::is_packed;
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -81,8 +83,8 @@ impl TaskSaver<'_> {
             }
         }
         // The folder may still hold these outputs from an earlier run of the job.
-        for name in task.absent_outputs.iter().filter(|name| check_open_name(name).is_ok()) {
-            warnings.extend(rename_existing(&task_folder.join(name))?);
+        for name in &task.absent_outputs {
+            warnings.extend(withdraw(self.folder, &task_folder, name)?);
         }
         for output in &task.differing_outputs {
             let below = format!("{DIFFERING_DIR}/{}/{}", task.task, output.instance.unwrap_or_default());
@@ -113,7 +115,7 @@ impl TaskSaver<'_> {
         warnings: &mut Vec<String>,
     ) -> bool {
         let path = into.join(&output.name);
-        let written = fetch_file(self.client, (self.batch, task.task), output, self.folder, &path).await;
+        let written = fetch_file(self.client, (self.batch, task.task), output, self.folder, into).await;
         let is_written = written.is_ok();
         warnings.extend(written.unwrap_or_else(|error| Some(format!("{} was not written: {error:#}", path.display()))));
         is_written
@@ -146,32 +148,50 @@ impl TaskSaver<'_> {
     }
 }
 
-/// Downloads one output, which appears at `path` only once it is complete and its digest matches. Returns a warning if
-/// a different file at `path` had to be renamed.
+/// Renames what an earlier fetch wrote for an output that the task's answer lacks. Returns a warning if there was any.
+fn withdraw(folder: &FetchFolder, task_folder: &Path, name: &str) -> Result<Option<String>> {
+    match check_open_name(name) {
+        _ if is_packed(name) => PackedOutput::open(folder, task_folder, name).withdraw(),
+        Ok(()) => rename_existing(&task_folder.join(name)),
+        Err(_) => Ok(None),
+    }
+}
+
+/// Downloads one output, which appears in `task_folder` only once it is complete and its digest matches. Returns a
+/// warning if a different file there had to be renamed.
 async fn fetch_file(
     client: &ProjectClient,
     (batch, task): (BatchId, u64),
     output: &FetchedOutput,
     folder: &FetchFolder,
-    path: &Path,
+    task_folder: &Path,
 ) -> Result<Option<String>> {
+    let sha256 = output.sha256.as_ref().context("the project has no record of it; run `muster audit`")?;
+    let download = || async {
+        ensure!(!output.deleted, "the project deleted it after it was fetched, assimilated by a script or retired");
+        let mut temp_file = folder.create_temp_file()?;
+        let mut hasher = Hasher::default();
+        let mut chunks = client.output(batch, task, output).await?;
+        while let Some(chunk) = chunks.try_next().await.context("cannot read it from the project's file store")? {
+            hasher.update(&chunk);
+            temp_file.write_all(&chunk)?;
+        }
+        ensure!(hasher.into_sha256() == *sha256, "the project's copy is damaged");
+        Ok(temp_file)
+    };
+    if output.packed {
+        let packed = PackedOutput::open(folder, task_folder, &output.name);
+        return if packed.is_intact(sha256) { Ok(None) } else { packed.unpack(download().await?.path(), sha256) };
+    }
     // The name comes from the server, which must not be able to choose an arbitrary path on this computer.
     check_open_name(&output.name).map_err(anyhow::Error::msg)?;
-    let sha256 = output.sha256.as_ref().context("the project has no record of it; run `muster audit`")?;
-    if sha256_of(path).as_ref() == Some(sha256) {
+    let path = task_folder.join(&output.name);
+    if sha256_of(&path).as_ref() == Some(sha256) {
         return Ok(None);
     }
-    ensure!(!output.deleted, "the project deleted it after it was fetched, assimilated by a script or retired");
-    let mut temp_file = folder.create_temp_file()?;
-    let mut hasher = Hasher::default();
-    let mut chunks = client.output(batch, task, output).await?;
-    while let Some(chunk) = chunks.try_next().await.context("cannot read it from the project's file store")? {
-        hasher.update(&chunk);
-        temp_file.write_all(&chunk)?;
-    }
-    ensure!(hasher.into_sha256() == *sha256, "the project's copy is damaged");
+    let temp_file = download().await?;
     fs::create_dir_all(path.parent().unwrap_or(&folder.path))?;
-    let warning = rename_existing(path)?;
-    temp_file.persist(path)?;
+    let warning = rename_existing(&path)?;
+    temp_file.persist(&path)?;
     Ok(warning)
 }

@@ -41,7 +41,8 @@ pub(super) struct SubmitJobOptions {
     /// a {column} of --table gives each row its own, and is relative to the table. Can be repeated
     #[arg(long, value_name = "[NAME=]PATH")]
     input: Vec<String>,
-    /// A file that every task writes in its folder; can be repeated
+    /// What every task writes in its folder: a file, a folder such as results/, or a quoted pattern such as '*.dat'.
+    /// Can be repeated
     #[arg(long, value_name = "NAME")]
     output: Vec<String>,
     /// An output that a task does not have to write; can be repeated
@@ -53,7 +54,7 @@ pub(super) struct SubmitJobOptions {
     /// Save everything that a wrapped program prints as this output [default: only the end is kept, with the stderr]
     #[arg(long, value_name = "NAME")]
     stdout: Option<String>,
-    /// The maximum size of each output [default: 100M]
+    /// The maximum size of each output, or of all the files of a folder or a pattern [default: 100M]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     max_output: Option<u64>,
     /// The disk space that a task may use [default: the size of its files plus 1GB]

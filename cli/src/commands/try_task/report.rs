@@ -94,8 +94,9 @@ fn describe_run(run: &RunReport) -> Vec<(&'static str, Vec<String>)> {
     let other = |file: &KeptFile| format!("{}, {}, which no --output names", file.name, size_text(file.size));
     let mut other_files = Vec::from_iter(run.other_files.iter().map(other));
     other_files.extend((run.unlisted_files > 0).then(|| format!("and {}", counted(run.unlisted_files, "more file"))));
-    if run.other_files.iter().any(|file| file.name.contains('/')) {
-        other_files.push("An output cannot be in a subfolder; have the program move it up, or pack the folder.".into());
+    if run.unlisted_files > 0 || run.other_files.iter().any(|file| file.name.contains('/')) {
+        other_files
+            .push("One --output can name a whole folder, as results/ does, or a pattern such as '*.dat'.".into());
     }
     vec![
         ("Status", vec![format!("exit status {}", run.exit_status)]),
@@ -116,12 +117,16 @@ fn describe_second_run(run: &RunReport, shows_stderr: bool) -> Vec<String> {
 }
 
 fn describe_output(output: &OutputReport) -> Vec<String> {
-    let Some(KeptFile { name, size, path, start }) = &output.file else {
+    let Some(KeptFile { name, size, path, start, packed }) = &output.file else {
         return vec![format!("{} is missing{}", output.name, if output.optional { ", but optional" } else { "" })];
     };
     let excess =
         if *size > output.max_size { format!(" (the limit is {})", size_text(output.max_size)) } else { String::new() };
-    let kind = if start.is_none() { ", not text" } else { "" };
+    let kind = match packed {
+        Some(packed) => &format!(" in {}", counted(packed.files, "file")),
+        None if start.is_none() => ", not text",
+        None => "",
+    };
     let heading = format!("{name}, {}{excess}{kind}: {}", size_text(*size), path.display());
     [vec![heading], quote(start.as_deref().unwrap_or_default())].concat()
 }

@@ -1,7 +1,9 @@
-//! Packs a tree of folders, plain files and links into a gzipped tar file, which muster's wrapper unpacks. The
-//! functions here block.
+//! Packs a tree of folders, plain files and links into a gzipped tar file, which muster's wrapper unpacks, and reads
+//! the archives that submitters and volunteers upload. The functions here block.
 
+mod entries;
 mod names;
+mod outputs;
 mod packing;
 mod reading;
 mod selection;
@@ -9,6 +11,7 @@ mod selection;
 mod tests;
 mod uploaded;
 
+pub use outputs::{check_output, read_output_files, unpack_output};
 pub use packing::PackedArchive;
 pub(super) use uploaded::inspect_folder;
 

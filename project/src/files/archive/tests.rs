@@ -11,7 +11,7 @@ const MACOS: Option<&str> = Some("arm64-apple-darwin");
 const WINDOWS: Option<&str> = Some("windows_x86_64");
 
 /// Runs a script in the subfolder `tree` of a new folder.
-fn make(script: &str) -> TempDir {
+pub(super) fn make(script: &str) -> TempDir {
     let folder = tempfile::tempdir().unwrap();
     let script = format!("mkdir tree; cd tree; umask 022; {script}");
     assert!(Command::new("sh").args(["-ec", &script]).current_dir(&folder).status().unwrap().success());

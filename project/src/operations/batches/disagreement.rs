@@ -3,16 +3,19 @@
 use super::platform_differences::{explain, unpaired_kinds};
 use crate::Project;
 use crate::error::Result;
-use futures::TryStreamExt;
+use crate::folder::WORKING_FOLDER;
+use crate::output_checker::Comparison;
 use muster_db::StoredOutput;
 use muster_model::App;
 use muster_protocol::HostId;
-use muster_validator::{Difference, Instance, Job, RoundingComparison, Validator};
-use std::io::{self, BufReader, Read};
-use tokio_util::io::{StreamReader, SyncIoBridge};
+use muster_protocol::files::OutputSpec;
+use muster_validator::{Instance, Job};
+use std::io::Read;
 
 /// Only this many bytes of an output are searched for a difference, because `batch wait` asks repeatedly.
 const MAX_SEARCHED_BYTES: u64 = 16 << 20;
+/// The files of a folder or a pattern can be paired only by reading all of them, so a larger one is not searched.
+const MAX_SEARCHED_PACKED_BYTES: u64 = 100 << 20;
 
 pub(super) fn advice(project: &Project, app: &App, job: &Job, are_outputs_kept: bool) -> Vec<String> {
     let batch = job.batch;
@@ -56,8 +59,8 @@ pub(super) async fn first_difference(project: &Project, app: &App, job: &Job) ->
         match (complete_output(one), complete_output(other)) {
             (None, None) => {}
             (Some(one), Some(other)) if one.sha256 == other.sha256 => {}
-            (Some(one), Some(other)) => match compare(project, app, job, [one, other]).await {
-                Ok(Some(difference)) => return Ok(Some(format!("{hosts}, in {name} at {difference}"))),
+            (Some(one), Some(other)) => match compare(project, app, job, output, [one, other]).await {
+                Ok(Some(difference)) => return Ok(Some(format!("{hosts}, {difference}"))),
                 // An unreadable file must not hide the disagreement. `muster audit` reports such files.
                 Ok(None) | Err(_) => file_only = file_only.or_else(|| Some(format!("{hosts}, in {name}"))),
             },
@@ -67,21 +70,30 @@ pub(super) async fn first_difference(project: &Project, app: &App, job: &Job) ->
     Ok(file_only)
 }
 
-async fn compare(project: &Project, app: &App, job: &Job, outputs: [&StoredOutput; 2]) -> Result<Option<Difference>> {
+/// Says where two uploads of `output` first differ.
+async fn compare(
+    project: &Project,
+    app: &App,
+    job: &Job,
+    output: &OutputSpec,
+    uploads: [&StoredOutput; 2],
+) -> Result<Option<String>> {
     // Gzip outputs are not compared, because their headers always differ.
-    if app.processing.gzip || outputs.iter().any(|output| output.deleted) {
+    if (app.processing.gzip && !output.packed) || uploads.iter().any(|upload| upload.deleted) {
         return Ok(None);
     }
-    let numeric = (app.processing.validator == Validator::Numeric).then(|| app.processing.numeric_comparison());
     let allows_rounding = app.version_kinds(&project.config()).is_some_and(|kinds| kinds.allow_differences(job));
-    let [one, other] = outputs.map(|output| {
-        let pieces = project.read_output(output).map_err(io::Error::other);
-        BufReader::new(SyncIoBridge::new(StreamReader::new(pieces)).take(MAX_SEARCHED_BYTES))
-    });
-    let search = move || match numeric {
-        Some(comparison) => comparison.first_difference(one, other),
-        None if allows_rounding => Ok(RoundingComparison::of(one, other)?.difference),
-        None => Difference::first(one, other),
+    let comparison = Comparison::new(&app.processing, allows_rounding);
+    let [mut one, mut other] = uploads.map(|upload| project.files.blocking_reader(upload));
+    let OutputSpec { name, packed, .. } = output.clone();
+    let spool_folder = project.folder.join(WORKING_FOLDER);
+    let search = move || {
+        if packed {
+            let archives: [&mut dyn Read; 2] = [&mut one, &mut other];
+            return Ok(comparison.of_archives(&name, archives, MAX_SEARCHED_PACKED_BYTES, &spool_folder)?.difference);
+        }
+        let found = comparison.of_files(&mut one.take(MAX_SEARCHED_BYTES), &mut other.take(MAX_SEARCHED_BYTES))?;
+        Ok(found.difference.map(|difference| format!("in {name} at {difference}")))
     };
-    Ok(tokio::task::spawn_blocking(search).await??)
+    tokio::task::spawn_blocking(search).await?
 }

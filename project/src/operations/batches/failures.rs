@@ -8,14 +8,17 @@ use muster_model::App;
 use muster_protocol::codes::exit_status;
 use muster_protocol::files::{OutputSpec, WrapperKind};
 use muster_protocol::text::{counted, without_control_chars};
+use muster_protocol::xml::shorten;
 use muster_protocol::{BatchId, InstanceKey, JobId};
 use muster_validator::{InstanceState, Pause, Symptom};
+use muster_wrapper::output_names::FAILURE_PREFIX;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use utoipa::ToSchema;
 
 const MAX_EXAMINED_FAILURES: usize = 500;
 const MAX_CAUSES: usize = 12;
+const MAX_REASON_BYTES: usize = 500;
 const STDERR_LINES_SHOWN: usize = 6;
 /// How many lines of a program's standard output are shown beside those of its stderr.
 const STDOUT_LINES_SHOWN: usize = 3;
@@ -159,7 +162,16 @@ pub(super) fn stderr_lines(stderr: &str) -> impl Iterator<Item = &str> {
     program_text.map_or("", |(text, _)| text).lines().filter(|line| !line.trim().is_empty())
 }
 
+/// Returns why the wrapper could not return an output of a program that succeeded.
+pub(in crate::operations) fn output_failure(stderr: &str) -> Option<String> {
+    let reason = stderr.rsplit_once(FAILURE_PREFIX)?.1.lines().next()?;
+    Some(format!("the wrapper cannot return {}", shorten(reason, MAX_REASON_BYTES)))
+}
+
 pub fn describe_exit(status: i32, stderr: &str, outputs: &[OutputSpec]) -> String {
+    if let Some(failure) = output_failure(stderr) {
+        return failure;
+    }
     // The client reports a problem with an output only as an error code in its message. The code follows a file name
     // that ends in the output's position.
     let output_with = |code: &str| {

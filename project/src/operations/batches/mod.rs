@@ -31,6 +31,7 @@ pub use diagnosis::{BatchDiagnosis, QueueDiagnosis, diagnose_batch};
 pub use differing_outputs::differing_outputs;
 pub use expiry::{release_files_of_ended_batches, retire_expired_batches, set_expiry};
 pub use failures::describe_exit;
+pub(super) use failures::output_failure;
 pub(super) use fetch::JOBS_PER_PAGE;
 pub use fetch::{FetchedOutput, FetchedTask, mark_fetched, read_job_records};
 pub use judge_again::change_app;

@@ -3,6 +3,7 @@
 use super::{Conventions, DEFAULT_MAX_OUTPUT_BYTES, JobSpec};
 use muster_config::templates::OutputTemplate;
 use muster_protocol::files::{Layout, OutputSpec};
+use muster_wrapper::output_names::is_packed;
 
 #[derive(Default)]
 pub(in crate::operations) struct FileOptions<'a> {
@@ -24,6 +25,7 @@ impl JobSpec<'_> {
         layout.outputs.extend(self.files.outputs.iter().map(|&name| OutputSpec {
             name: name.clone(),
             max_size: DEFAULT_MAX_OUTPUT_BYTES,
+            packed: is_packed(name),
             ..OutputSpec::default()
         }));
         for output in &mut layout.outputs {

@@ -45,7 +45,7 @@ impl SubmitAdvice {
         let has_disk = submission.disk.is_some_and(|given| given >= used_disk);
         let outputs = runs.iter().flat_map(|run| &run.report.outputs);
         let roomy_size =
-            |output: &super::OutputReport| Some((SIZE_MARGIN * output.file.as_ref()?.size, output.max_size));
+            |output: &super::OutputReport| Some((SIZE_MARGIN * output.file.as_ref()?.limited_size(), output.max_size));
         let sizes = Vec::from_iter(outputs.filter_map(roomy_size));
         let is_tight = |&(roomy, limit): &(u64, u64)| {
             roomy > if submission.max_output.is_some() { SIZE_MARGIN * limit } else { limit }

@@ -10,6 +10,7 @@ mod gpus;
 mod machine;
 mod new_version;
 mod outputs;
+mod packed;
 mod portability;
 mod process;
 mod report;
@@ -19,11 +20,12 @@ mod verdict;
 
 pub use advice::SubmitAdvice;
 pub use new_version::NewProgram;
-pub use report::{Agreement, KeptFile, LocalRunReport, OutputReport, RunReport, TaskDescription, Usage};
+pub use report::{Agreement, KeptFile, LocalRunReport, OutputReport, PackedFiles, RunReport, TaskDescription, Usage};
 pub use scratch::ScratchProject;
 pub use task::{LocalTask, LocalTaskRequest};
 
 use crate::error::{Context, Result, bail};
+use crate::operations::batches::output_failure;
 use crate::operations::describe_exit;
 use client_folder::{ClientFolder, Slot};
 use muster_protocol::codes::exit_status;
@@ -68,7 +70,8 @@ impl LocalTask<'_> {
         let mut failures = Vec::from_iter(runs.iter().filter_map(|run| run.failure.clone()));
         let mut agreement = None;
         if failures.is_empty() {
-            let judging = async { Judge::new(&self, &layout, &runs).await?.judge().await };
+            let judging =
+                async { Judge::new(&self, &packed::without_size_limits(&layout), &runs).await?.judge().await };
             (agreement, failures) = unless_stopped(stop, judging).await?;
         }
         let mut warnings = Vec::new();
@@ -100,7 +103,7 @@ impl LocalTask<'_> {
         stop: &CancellationToken,
     ) -> Result<Run> {
         let slot = unless_stopped(stop, client.new_slot(self, layout, number)).await?;
-        let launch = slot.launch(self, layout)?;
+        let launch = slot.launch(self, &packed::layout_for_wrapper(self, layout))?;
         let token = stop.clone();
         let (ending, measurements) = tokio::task::spawn_blocking(move || process::run(launch, &token)).await??;
         let stderr = slot.read_stderr()?;
@@ -143,13 +146,16 @@ impl LocalTask<'_> {
             Ending::Exited(0) => {
                 (exit_status::NO_FINISH_FILE, Some(describe_exit(exit_status::NO_FINISH_FILE, stderr, &[])))
             }
-            Ending::Exited(status) => (status, Some(format!("the program exited with status {status}"))),
+            Ending::Exited(status) => match output_failure(stderr) {
+                Some(failure) => (status, Some(failure)),
+                None => (status, Some(format!("the program exited with status {status}"))),
+            },
         })
     }
 
     fn exceeded_limits(&self, run: &RunReport) -> Vec<String> {
         let too_large = |output: &OutputReport| {
-            let size = output.file.as_ref().map(|file| file.size).filter(|&size| size > output.max_size)?;
+            let size = output.file.as_ref().map(KeptFile::limited_size).filter(|&size| size > output.max_size)?;
             let limit = size_text(output.max_size);
             Some(format!(
                 "the output {} has {}, above its limit of {limit}; raise `max_output`",

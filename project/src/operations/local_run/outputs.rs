@@ -1,15 +1,18 @@
 //! Finds the files that a run wrote, and moves them to where the user can open them.
 
 use super::client_folder::Slot;
+use super::packed::{keep_packed, pack_adopted};
 use super::scratch::make_parent;
 use super::{KeptFile, LocalTask, OutputReport};
+use crate::error::ProjectError::Invalid;
 use crate::error::{Context, Result};
 use crate::operations::job_spec::DEFAULT_MAX_OUTPUT_BYTES;
 use flate2::read::GzDecoder;
 use muster_protocol::files::{ArchiveRole, Layout, OutputSpec, WrapperKind};
 use muster_protocol::names::check_file_name;
 use muster_protocol::xml::shorten;
-use std::collections::{BTreeMap, HashSet};
+use muster_wrapper::output_names::{OutputNames, archive_name, is_packed};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -18,6 +21,7 @@ use walkdir::WalkDir;
 /// Where muster's wrapper runs the program. It moves the files back to the slot only after a success.
 const WORKING_FOLDER: &str = "boinc_wrapper/task";
 const CLIENT_FILES: [&str; 2] = ["stderr.txt", "init_data.xml"];
+const PYTHON_CACHE: &str = "__pycache__";
 const MAX_LISTED_FILES: usize = 20;
 const START_BYTES: u64 = 4096;
 const START_LINES: usize = 5;
@@ -27,6 +31,8 @@ const MAX_LINE_BYTES: usize = 200;
 pub(super) struct TaskFiles {
     written: BTreeMap<String, PathBuf>,
     max_output: u64,
+    /// The top folders that the program made, if the version could return them as outputs that the run adopts.
+    new_folders: BTreeSet<String>,
 }
 
 impl TaskFiles {
@@ -49,7 +55,8 @@ impl TaskFiles {
         let has_boinc_wrapper = task.package.wrapped_by().is_some_and(|kind| kind != WrapperKind::Muster);
         for (position, output) in layout.outputs.iter().enumerate() {
             let is_stdout = has_boinc_wrapper && layout.stdout.as_ref() == Some(&output.name);
-            let name = task.name_in_slot(if is_stdout { WrapperKind::STDOUT_FILE } else { &output.name });
+            let open_name = output.open_name(position);
+            let name = task.name_in_slot(if is_stdout { WrapperKind::STDOUT_FILE } else { &open_name });
             written.remove(&*name.to_string_lossy());
             let path = slot.linked_output(position, output).unwrap_or_else(|| folder.join(name));
             // The client moves an output out of the slot, where a relative link would lead nowhere.
@@ -61,37 +68,70 @@ impl TaskFiles {
             let is_below = |checkpoint: &String| Path::new(name).starts_with(checkpoint);
             !task.package.checkpoints.iter().any(is_below) || layout.outputs.iter().any(|output| output.name == *name)
         });
-        Ok(TaskFiles { written, max_output: task.submission.max_output.unwrap_or(DEFAULT_MAX_OUTPUT_BYTES) })
+        let given_tops = HashSet::<_>::from_iter(given.iter().filter_map(|name| name.iter().next()?.to_str()));
+        let tops = written.keys().filter_map(|name| Some(name.split_once('/')?.0));
+        let may_adopt = task.adopts_outputs && task.package.unpacks_folders();
+        let new_folders = tops.filter(|top| may_adopt && !given_tops.contains(top)).map(String::from).collect();
+        let max_output = task.submission.max_output.unwrap_or(DEFAULT_MAX_OUTPUT_BYTES);
+        Ok(TaskFiles { written, max_output, new_folders })
     }
 
-    /// Makes outputs of the files that could be outputs. What the program printed counts only if it wrote no such file,
+    /// Makes outputs of the files and folders that could be outputs. What the program printed counts only if it wrote none,
     /// because it is then likely to be the answer and not a log.
     pub(super) fn adopt_as_outputs(&self, layout: &mut Layout) {
-        let is_fit = |name: &&String| check_file_name(name).is_ok() && !name.starts_with('.');
+        let is_fit = |name: &&String| check_file_name(name).is_ok() && !name.starts_with('.') && *name != PYTHON_CACHE;
         let files = self.written.keys().filter(is_fit).filter(|&name| layout.stdout.as_ref() != Some(name));
-        let mut names = Vec::from_iter(files.take(MAX_LISTED_FILES).cloned());
+        let folders = self.new_folders.iter().filter(is_fit).map(|name| format!("{name}/"));
+        let mut names = Vec::from_iter(folders.chain(files.cloned()).take(MAX_LISTED_FILES));
         let has_printed = |name: &String| self.written.get(name).is_some_and(|path| size_of_file(path) > 0);
         layout.stdout = layout.stdout.take().filter(|name| names.is_empty() && has_printed(name));
         names.extend(layout.stdout.clone());
-        let output = |name| OutputSpec { name, max_size: self.max_output, ..OutputSpec::default() };
+        let output = |name: String| OutputSpec {
+            packed: is_packed(&name),
+            name,
+            max_size: self.max_output,
+            ..OutputSpec::default()
+        };
         layout.outputs = names.into_iter().map(output).collect();
     }
 
     /// Moves the files into `folder`. Returns the outputs, the first of the other files, and the number of the rest.
-    pub(super) fn keep(
-        mut self,
-        layout: &Layout,
-        folder: &Path,
-    ) -> io::Result<(Vec<OutputReport>, Vec<KeptFile>, u64)> {
+    pub(super) fn keep(mut self, layout: &Layout, folder: &Path) -> Result<(Vec<OutputReport>, Vec<KeptFile>, u64)> {
         let mut outputs = Vec::new();
-        for OutputSpec { name, optional, max_size, .. } in layout.outputs.iter().cloned() {
-            let file = self.written.remove(&name).map(|path| keep_file(&name, &path, folder)).transpose()?;
+        for (position, OutputSpec { name, optional, max_size, packed, .. }) in
+            layout.outputs.iter().cloned().enumerate()
+        {
+            let file = match packed {
+                true => self.keep_packed(layout, position, folder)?,
+                false => self.written.remove(&name).map(|path| keep_file(&name, &path, folder)).transpose()?,
+            };
             outputs.push(OutputReport { name, optional, max_size, file });
         }
         // Nothing was printed, or else the program wrote this file and left it empty.
         self.written.retain(|name, path| name != LocalTask::CAPTURED_STDOUT || size_of_file(path) > 0);
         let listed = self.written.iter().take(MAX_LISTED_FILES).map(|(name, path)| keep_file(name, path, folder));
         Ok((outputs, listed.collect::<io::Result<_>>()?, self.written.len().saturating_sub(MAX_LISTED_FILES) as u64))
+    }
+
+    fn keep_packed(&mut self, layout: &Layout, position: usize, folder: &Path) -> Result<Option<KeptFile>> {
+        let name = &layout.outputs[position].name;
+        let from_wrapper = self.written.remove(name);
+        if from_wrapper.is_none() && !self.new_folders.contains(name.trim_end_matches('/')) {
+            return Ok(None);
+        }
+        let names = OutputNames::parse(layout.outputs.iter().map(|output| output.name.as_str())).map_err(Invalid)?;
+        // The other packed outputs' archives are still among the files, under their outputs' names.
+        let is_member = |path: &String, _: &mut PathBuf| {
+            layout.outputs.iter().all(|output| output.name != *path) && names.owns(position, path, false)
+        };
+        let members = Vec::from_iter(self.written.extract_if(.., is_member));
+        let archive = folder.join(archive_name(position));
+        make_parent(&archive)?;
+        match from_wrapper {
+            Some(path) => move_file(&path, &archive)?,
+            None => pack_adopted(name, &members, &archive)?,
+        }
+        keep_packed(name, archive, folder).map(Some)
     }
 }
 
@@ -120,9 +160,13 @@ fn size_of_file(path: &Path) -> u64 {
 fn keep_file(name: &str, path: &Path, folder: &Path) -> io::Result<KeptFile> {
     let kept = folder.join(name);
     make_parent(&kept)?;
+    move_file(path, &kept)?;
+    Ok(KeptFile { name: name.into(), size: size_of_file(&kept), start: start_of_text(&kept), path: kept, packed: None })
+}
+
+fn move_file(from: &Path, to: &Path) -> io::Result<()> {
     // The program may have made the file's folder read-only.
-    fs::rename(path, &kept).or_else(|_| fs::copy(path, &kept).map(drop))?;
-    Ok(KeptFile { name: name.into(), size: size_of_file(&kept), start: start_of_text(&kept), path: kept })
+    fs::rename(from, to).or_else(|_| fs::copy(from, to).map(drop))
 }
 
 fn start_of_text(path: &Path) -> Option<String> {

@@ -4,6 +4,7 @@ use super::{LocalTask, Run};
 use muster_protocol::files::Layout;
 use muster_protocol::text::counted;
 use muster_protocol::units::size_text;
+use muster_wrapper::output_names::OutputNames;
 use std::path::{Component, Path};
 
 /// Paths in these folders mean the same on every Unix host.
@@ -86,7 +87,10 @@ fn is_left_behind(task: &LocalTask<'_>, layout: &Layout, path: &Path) -> bool {
     let of_version = task.package.files().map(|signed| signed.file.name.as_str());
     let mut names = inputs.chain(of_version).chain(layout.outputs.iter().map(|output| output.name.as_str()));
     let is_given = names.any(|name| plain.starts_with(name) || Path::new(name).starts_with(plain));
-    path.is_relative() && path.file_name().is_some() && !is_given && path.exists()
+    let outputs = OutputNames::parse(layout.outputs.iter().map(|output| output.name.as_str()));
+    let is_output = |position| outputs.as_ref().is_ok_and(|names| names.owns(position, &plain.to_string_lossy(), true));
+    let is_named = is_given || (0..layout.outputs.len()).any(is_output);
+    path.is_relative() && path.file_name().is_some() && !is_named && path.exists()
 }
 
 fn path_advice(path: &str) -> String {

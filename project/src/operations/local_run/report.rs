@@ -2,7 +2,7 @@
 
 use super::SubmitAdvice;
 use serde::Serialize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 const STDERR_LINES_SHOWN: usize = 20;
 const MAX_STDERR_LINE_BYTES: usize = 500;
@@ -69,8 +69,32 @@ pub struct KeptFile {
     pub name: String,
     pub size: u64,
     pub path: PathBuf,
-    /// The first lines, or `None` if the file is not text.
+    /// The first lines, or `None` if the file is not text. For a folder or a pattern, the names of the first files.
     pub start: Option<String>,
+    /// Set for a folder or a pattern. `size` is then that of all its files, and `path` is the folder that holds them.
+    #[serde(flatten)]
+    pub packed: Option<PackedFiles>,
+}
+
+#[derive(Serialize)]
+pub struct PackedFiles {
+    pub files: u64,
+    #[serde(skip)]
+    pub(super) archive: PathBuf,
+    #[serde(skip)]
+    pub(super) archive_size: u64,
+}
+
+impl KeptFile {
+    /// Returns the file that a client would upload.
+    pub(super) fn upload(&self) -> &Path {
+        self.packed.as_ref().map_or(&self.path, |packed| &packed.archive)
+    }
+
+    /// Returns the size that an output's limit applies to.
+    pub(super) fn limited_size(&self) -> u64 {
+        self.size.max(self.packed.as_ref().map_or(0, |packed| packed.archive_size))
+    }
 }
 
 /// What the program and all its descendants used.

@@ -1,10 +1,10 @@
 //! Judges the runs with the app's validator, as two instances of one job that had the same version.
 
-use super::{Agreement, LocalTask, OutputReport, Run};
+use super::{Agreement, KeptFile, LocalTask, OutputReport, Run};
 use crate::error::{Context, Result};
 use crate::files::hash_file;
 use crate::operations::FileSource;
-use crate::output_checker::OutputChecker;
+use crate::output_checker::{Comparison, OutputChecker};
 use crate::scripts::ScriptInput;
 use flate2::write::GzEncoder;
 use muster_db::{Chunk, InstanceDetails, JobDetails, StoredOutput};
@@ -35,7 +35,7 @@ impl<'a> Judge<'a> {
             details.instances.insert(number, InstanceDetails { id: number.into(), stderr: run.stderr.clone() });
             for ((output, spec), position) in run.report.outputs.iter().zip(&layout.outputs).zip(0..) {
                 let Some(file) = &output.file else { continue };
-                let stored = upload(task, &file.path, spec, format!("upload/{number}_{position}")).await;
+                let stored = upload(task, file.upload(), spec, format!("upload/{number}_{position}")).await;
                 outputs
                     .insert((job.key(number), position), stored.with_context(|| format!("cannot read {}", file.name))?);
             }
@@ -75,9 +75,10 @@ impl<'a> Judge<'a> {
         Ok((Some(Agreement { agree, validator, difference }), Vec::from_iter((!agree).then_some(failure))))
     }
 
-    fn difference(&self, one: &OutputReport, other: &OutputReport) -> io::Result<Option<String>> {
+    fn difference(&self, one: &OutputReport, other: &OutputReport) -> Result<Option<String>> {
         let name = &one.name;
         let (one, other) = match (&one.file, &other.file) {
+            (Some(one), Some(other)) if one.packed.is_some() => return self.packed_difference(one, other),
             (Some(one), Some(other)) => (&one.path, &other.path),
             (None, None) => return Ok(None),
             _ => return Ok(Some(format!("only one of them wrote {name}"))),
@@ -103,6 +104,12 @@ impl<'a> Judge<'a> {
         // An output that cannot be decompressed is still named.
         Ok(found
             .map_or(Some(format!("in {name}")), |found| found.map(|difference| format!("in {name} at {difference}"))))
+    }
+
+    fn packed_difference(&self, one: &KeptFile, other: &KeptFile) -> Result<Option<String>> {
+        let comparison = Comparison::new(&self.task.app.processing, self.checker.allows_rounding(&self.job));
+        let archives: [&mut dyn io::Read; 2] = [&mut File::open(one.upload())?, &mut File::open(other.upload())?];
+        Ok(comparison.of_archives(&one.name, archives, u64::MAX, &std::env::temp_dir())?.difference)
     }
 }
 

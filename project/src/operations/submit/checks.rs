@@ -11,7 +11,6 @@ use crate::operations::job_spec::{MAX_DEADLINE_SECONDS, MAX_FPOPS_BOUND, Resolve
 use muster_model::App;
 use muster_protocol::command_line::{self, ArgumentPassing};
 use muster_protocol::files::Layout;
-use muster_protocol::names::check_file_name;
 use std::collections::BTreeSet;
 
 const MAX_ARGUMENTS: usize = 10_000;
@@ -126,10 +125,7 @@ impl Submission {
             );
         }
         self.check_each_file()?;
-        for name in self.output_names() {
-            let advice = if name.contains('/') { "; pack a folder into one file, for example with tar" } else { "" };
-            check_file_name(name).map_err(|reason| Invalid(format!("{reason}{advice}")))?;
-        }
+        self.check_outputs(app)?;
         for name in self.optional.iter().chain(&self.no_validate) {
             let mut outputs = self.output_names().chain(template_outputs.iter().copied());
             ensure!(outputs.any(|output| output == name), Invalid, "{name} is not an output; add `outputs` {name}");
@@ -138,9 +134,10 @@ impl Submission {
         // The first file, which the client starts, is not placed in the job's folder.
         let app_files = packages.flat_map(|package| package.files().skip(1)).map(|signed| signed.file.name.as_str());
         let app_files: BTreeSet<_> = app_files.collect();
+        let outputs = self.outputs_apart_from_inputs()?;
         let shared = || {
             let inputs = self.inputs.iter().map(|input| &input.name);
-            inputs.chain(self.output_names()).map(String::as_str).chain(app_files.iter().copied())
+            inputs.map(String::as_str).chain(outputs.iter().chain(&app_files).copied())
         };
         check_distinct_file_names(shared())?;
         self.check_own_names(shared())

@@ -15,6 +15,7 @@ use muster_protocol::SubmissionId;
 use muster_protocol::boinc_properties::PhysicalFile;
 use muster_protocol::files::{Download, JobPayload};
 use muster_protocol::units::size_text;
+use muster_wrapper::output_names::is_packed;
 use std::collections::HashMap;
 use std::ops::Range;
 use std::time::Duration;
@@ -193,6 +194,8 @@ pub(super) fn disk_bound(plan: &SubmissionPlan<'_>, shared: &[Download], job_inp
         Some(_) => plan.members.first().map_or(0, |member| member.spec.layout.outputs.len()),
         None => submission.output_names().count(),
     } as u64;
+    // A folder or a pattern is on the disk twice, since the wrapper packs it there.
+    let outputs = outputs + submission.output_names().filter(|name| is_packed(name)).count() as u64;
     let disk = plan
         .disk
         .unwrap_or((input_bytes + DEFAULT_DISK_BYTES).saturating_add(outputs.saturating_mul(submission.max_output())));

@@ -17,6 +17,7 @@ mod idempotency;
 mod limits;
 mod long_jobs;
 mod options;
+mod outputs;
 mod own_files;
 mod parameters;
 mod placeholders;

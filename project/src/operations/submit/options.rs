@@ -60,7 +60,7 @@ pub(super) async fn build_attributes(
     }
     Ok(JobAttributes {
         argument_passing: submission.argument_passing(app, combinations, arguments)?,
-        has_folders: submission.check_folders(app)?,
+        has_folders: submission.check_folders(app)? || submission.output_for_current_wrapper().is_some(),
         priority: submission.priority,
         keywords: submission.keywords.clone(),
         pinned_version: submission.app_version,

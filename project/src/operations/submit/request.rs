@@ -71,6 +71,7 @@ pub struct Submission {
     pub arguments: Vec<String>,
     #[schema(value_type = Vec<StoredFile>)]
     pub inputs: Vec<NamedFile>,
+    /// Each is a file, a folder such as `results/`, or a pattern such as `*.dat`.
     pub outputs: Vec<String>,
     pub optional: Vec<String>,
     pub no_validate: Vec<String>,

@@ -1,24 +1,29 @@
 //! Checks and compares a job's outputs with its app's validator.
 
+mod comparison;
+
+pub(crate) use comparison::Comparison;
+
 use crate::Project;
-use crate::error::{ProjectError, Result};
-use crate::files::{FileStore, Hasher};
+use crate::error::{ProjectError, Result, ensure};
+use crate::files::FileStore;
+use crate::files::archive::{check_output, read_output_files};
+use crate::folder::WORKING_FOLDER;
 use crate::scripts::worker_error::WorkerError;
 use crate::scripts::{ScriptInput, ScriptRole};
-use futures::TryStreamExt;
+use comparison::starts_as_gzip;
 use muster_db::{OutputKey, StoredOutput};
 use muster_model::App;
-use muster_validator::{
-    CheckResult, Findings, Job, Likeness, RoundingComparison, ValidationStep, Validator, VersionKinds,
-};
+use muster_protocol::files::OutputSpec;
+use muster_validator::{CheckResult, Findings, Job, Likeness, ValidationStep, Validator, VersionKinds};
 use std::collections::HashMap;
-use std::io::{self, BufRead, BufReader, Read};
-use tokio_util::io::{StreamReader, SyncIoBridge};
+use std::io::BufRead;
+use std::path::PathBuf;
 
-const GZIP_MAGIC: [u8; 3] = [0x1f, 0x8b, 0x08];
-const GZIP_HEADER_BYTES: u64 = 10;
 /// An init script that exits with 0 can print this line to mark the instance as suspicious.
 const SUSPICIOUS: &str = "suspicious";
+
+type OutputReader = Box<dyn BufRead + Send>;
 
 /// Checks and compares the outputs of one app's jobs.
 pub struct OutputChecker<'a> {
@@ -26,6 +31,7 @@ pub struct OutputChecker<'a> {
     app: &'a App,
     kinds: Option<VersionKinds>,
     script_input: ScriptInput<'a>,
+    spool_folder: PathBuf,
 }
 
 impl<'a> OutputChecker<'a> {
@@ -36,7 +42,8 @@ impl<'a> OutputChecker<'a> {
         app: &'a App,
         script_input: ScriptInput<'a>,
     ) -> OutputChecker<'a> {
-        OutputChecker { files, app, kinds: app.version_kinds(&project.config()), script_input }
+        let spool_folder = project.folder.join(WORKING_FOLDER);
+        OutputChecker { files, app, kinds: app.version_kinds(&project.config()), script_input, spool_folder }
     }
 
     pub async fn load(project: &'a Project, app: &'a App, jobs: &[Job]) -> Result<OutputChecker<'a>> {
@@ -81,10 +88,20 @@ impl<'a> OutputChecker<'a> {
         let processing = &self.app.processing;
         let mut flaw = None;
         // An output that the store has lost must not become canonical, whatever its recorded digest.
-        for (output, stored) in job.layout.outputs.iter().zip(self.script_input.outputs(job, number)?) {
+        for (position, stored) in self.script_input.outputs(job, number)?.into_iter().enumerate() {
             let Some(stored) = stored else { continue };
+            let output = &job.layout.outputs[position];
             self.files.check_chunk_sizes(&stored.chunks).await.map_err(ScriptInput::unreadable_output)?;
-            if processing.gzip && !output.uncompared && !self.read([stored], |[file]| starts_as_gzip(file)).await? {
+            let needs_gzip = processing.gzip && !output.uncompared;
+            if output.packed {
+                // No script gets a flawed archive, and no validator can accept one.
+                if let Some(flaw) = self.find_archive_flaw(job, position, stored, needs_gzip).await? {
+                    self.files.check_content(stored).await.map_err(ScriptInput::unreadable_output)?;
+                    let reason = format!("the output {} is malformed: {flaw}", output.name);
+                    tracing::info!(job = job.name, instance = number, reason, "an output is rejected");
+                    return Ok((CheckResult::Bad, reason));
+                }
+            } else if needs_gzip && !self.read([stored], |[mut file]| Ok(starts_as_gzip(&mut file)?)).await? {
                 self.files.check_content(stored).await.map_err(ScriptInput::unreadable_output)?;
                 flaw = Some(format!("{} is not a gzip file", output.name));
             }
@@ -109,6 +126,24 @@ impl<'a> OutputChecker<'a> {
         Ok(flaw.map_or((CheckResult::Good, String::new()), |flaw| (CheckResult::Bad, flaw)))
     }
 
+    async fn find_archive_flaw(
+        &self,
+        job: &Job,
+        position: usize,
+        stored: &StoredOutput,
+        needs_gzip: bool,
+    ) -> Result<Option<String>, WorkerError> {
+        let layout = job.layout.clone();
+        let check = move |[archive, again]: [OutputReader; 2]| {
+            let checked = check_output(archive, &layout.outputs, position);
+            match checked.and_then(|()| if needs_gzip { check_all_are_gzip(again) } else { Ok(()) }) {
+                Err(ProjectError::Invalid(flaw)) => Ok(Some(flaw)),
+                checked => checked.map(|()| None),
+            }
+        };
+        self.read([stored, stored], check).await
+    }
+
     pub(crate) async fn compare(&self, job: &Job, one: u32, other: u32) -> Result<Likeness, WorkerError> {
         match (self.app.processing.validator, &self.app.processing.compare_script) {
             (Validator::Script, Some(script)) => {
@@ -122,7 +157,7 @@ impl<'a> OutputChecker<'a> {
                 for (output, pair) in job.layout.outputs.iter().zip(pairs) {
                     least = least.max(match pair {
                         _ if output.uncompared || least == Likeness::Different => continue,
-                        (Some(one), Some(other)) => self.compare_files(job, one, other).await?,
+                        (Some(one), Some(other)) => self.compare_output(job, output, one, other).await?,
                         (one, other) => (one.is_none() && other.is_none()).into(),
                     });
                 }
@@ -135,29 +170,30 @@ impl<'a> OutputChecker<'a> {
         self.kinds.as_ref().is_some_and(|kinds| kinds.allow_differences(job))
     }
 
-    /// The SHA-256 of each output was taken as it arrived, so identical files are never read.
-    async fn compare_files(
+    /// The SHA-256 of each output was taken as it arrived, so identical outputs are never read.
+    async fn compare_output(
         &self,
         job: &Job,
+        output: &OutputSpec,
         one: &StoredOutput,
         other: &StoredOutput,
     ) -> Result<Likeness, WorkerError> {
-        let processing = &self.app.processing;
-        let numeric = processing.numeric_comparison();
-        let likeness = match processing.validator {
-            _ if one.sha256 == other.sha256 => return Ok(Likeness::Same),
-            Validator::Numeric => self
-                .read([one, other], move |[one, other]| Ok(numeric.first_difference(one, other)?.is_none()))
+        let comparison = Comparison::new(&self.app.processing, self.allows_rounding(job));
+        let likeness = if one.sha256 == other.sha256 {
+            return Ok(Likeness::Same);
+        } else if output.packed {
+            let name = output.name.clone();
+            let spool_folder = self.spool_folder.clone();
+            // Both archives have been checked against the limit that their instances were sent with.
+            let compare = move |[mut one, mut other]: [OutputReader; 2]| {
+                Ok(comparison.of_archives(&name, [&mut one, &mut other], u64::MAX, &spool_folder)?.likeness)
+            };
+            self.read([one, other], compare).await?
+        } else if comparison == Comparison::Exact {
+            return Ok(Likeness::Different);
+        } else {
+            self.read([one, other], move |[mut one, mut other]| Ok(comparison.of_files(&mut one, &mut other)?.likeness))
                 .await?
-                .into(),
-            _ if processing.gzip => self
-                .read([one, other], |[one, other]| Ok(digest_after_header(one)? == digest_after_header(other)?))
-                .await?
-                .into(),
-            _ if self.allows_rounding(job) => {
-                self.read([one, other], |[one, other]| Ok(RoundingComparison::of(one, other)?.likeness)).await?
-            }
-            _ => return Ok(Likeness::Different),
         };
         // A volunteer must not be blamed for a file that was damaged on the server.
         if !likeness.agrees() {
@@ -170,26 +206,18 @@ impl<'a> OutputChecker<'a> {
     async fn read<const N: usize, T: Send + 'static>(
         &self,
         outputs: [&StoredOutput; N],
-        judge: impl FnOnce([Box<dyn BufRead + Send>; N]) -> io::Result<T> + Send + 'static,
+        judge: impl FnOnce([OutputReader; N]) -> Result<T> + Send + 'static,
     ) -> Result<T, WorkerError> {
-        let readers = outputs.map(|output| -> Box<dyn BufRead + Send> {
-            let pieces = self.files.read_chunks(output.chunks.clone()).map_err(io::Error::other);
-            Box::new(BufReader::with_capacity(64 << 10, SyncIoBridge::new(StreamReader::new(pieces))))
-        });
-        let judged = async { Ok::<_, ProjectError>(tokio::task::spawn_blocking(|| judge(readers)).await??) };
+        let readers = outputs.map(|output| -> OutputReader { Box::new(self.files.blocking_reader(output)) });
+        let judged = async { tokio::task::spawn_blocking(|| judge(readers)).await? };
         judged.await.map_err(ScriptInput::unreadable_output)
     }
 }
 
-fn starts_as_gzip(file: impl Read) -> io::Result<bool> {
-    let mut header = Vec::new();
-    file.take(GZIP_HEADER_BYTES).read_to_end(&mut header)?;
-    Ok(header.len() as u64 == GZIP_HEADER_BYTES && header.starts_with(&GZIP_MAGIC))
-}
-
-fn digest_after_header(mut file: impl Read) -> io::Result<String> {
-    let mut hasher = Hasher::default();
-    io::copy(&mut (&mut file).take(GZIP_HEADER_BYTES), &mut io::sink())?;
-    io::copy(&mut file, &mut hasher)?;
-    Ok(hasher.into_sha256())
+fn check_all_are_gzip(archive: OutputReader) -> Result<()> {
+    let checked = read_output_files(archive, u64::MAX, |path, _, content| {
+        ensure!(starts_as_gzip(content)?, Invalid, "{path:?} is not a gzip file");
+        Ok(())
+    });
+    checked.map(drop)
 }

@@ -1,0 +1,3 @@
+//! A scientist runs a whole study.
+
+mod outputs;
