@@ -16,7 +16,11 @@ const WORKBOOK_SIGNATURES: [&[u8]; 2] = [b"PK\x03\x04", b"\xd0\xcf\x11\xe0"];
 /// Decodes UTF-8, or UTF-16 with a byte order mark, and normalises the line endings to `\n`.
 pub fn decode(bytes: &[u8], diagnostics: &mut Diagnostics) -> Option<String> {
     let (text, encoding, is_malformed) = UTF_8.decode(bytes);
-    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    let mut text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    // The test spares a large table another copy.
+    if text.contains('\r') {
+        text = text.replace('\r', "\n");
+    }
     let line_of = |character| text.find(character).map(|offset| line_at(&text, offset));
     if WORKBOOK_SIGNATURES.iter().any(|signature| bytes.starts_with(signature)) {
         diagnostics.error(0, "this is a workbook, a document or an archive", "save it as plain text, or as CSV UTF-8");

@@ -1,3 +1,4 @@
 //! A scientist runs a whole study.
 
 mod outputs;
+mod sweeps;

@@ -133,7 +133,9 @@ fn do_work(project: &Project) -> (Host, Vec<String>) {
     cy.call(1);
     let rerun = dispute_and_pause(project, [&mut ann, &mut ben, &mut cy]);
 
-    let table = submit(&format!("{FOLD} --table runs.csv --name heat --key once -- {{heat}} {{name}}"));
+    let table = submit(&format!(
+        "{FOLD} --table runs.csv --param seed=1..1 --first-task 1 --name heat --key once -- {{heat}} {{name}} {{seed}} {{cores}}"
+    ));
     for answer in ["1.5", "an answer that is too long to be kept in the database"] {
         [&mut ann, &mut ben].into_iter().for_each(|host| host.answer(answer));
     }

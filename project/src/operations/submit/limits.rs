@@ -34,7 +34,7 @@ pub(super) fn describe(submission: &Submission, job: &ResolvedJob, config: &Reso
             "`quorum` = {quorum} and `replicas` = {replicas}{}",
             mark(stated.quorum.or(stated.replicas).is_some())
         )),
-        Some(format!("a task may have {}", counted(limits.max_errors.into(), "failed instance"))),
+        Some(format!("a task fails after {}", counted(u64::from(limits.max_errors) + 1, "error"))),
     ];
     lines.into_iter().flatten().collect()
 }

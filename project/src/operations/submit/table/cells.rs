@@ -36,6 +36,9 @@ pub(super) fn read_cell<'a>(
     commas: Option<Commas>,
     error: impl Fn(String, &str) -> Diagnostic,
 ) -> Result<Cow<'a, str>, Diagnostic> {
+    if text.parse::<f64>().is_ok() {
+        return Ok(text.into());
+    }
     if FORMULA_ERRORS.contains(&text) {
         return Err(error(format!("{text} is a formula that failed"), "correct it in the spreadsheet"));
     }
@@ -51,7 +54,6 @@ pub(super) fn read_cell<'a>(
     if bare.contains(char::is_numeric)
         && bare.chars().all(is_figure)
         && bare.matches('.').count() < 2
-        && text.parse::<f64>().is_err()
         && commas != Some(Commas::Text)
     {
         let problem = format!("{text:?} is a number in a spelling that programs do not read");
