@@ -133,9 +133,7 @@ fn do_work(project: &Project) -> (Host, Vec<String>) {
     cy.call(1);
     let rerun = dispute_and_pause(project, [&mut ann, &mut ben, &mut cy]);
 
-    let table = submit(&format!(
-        "{FOLD} --table runs.csv --param seed=1..1 --first-task 1 --name heat --key once -- {{heat}} {{name}} {{seed}} {{cores}}"
-    ));
+    let table = submit(&format!("{FOLD} --table runs.csv --name heat --key once -- {{heat}} {{name}}"));
     for answer in ["1.5", "an answer that is too long to be kept in the database"] {
         [&mut ann, &mut ben].into_iter().for_each(|host| host.answer(answer));
     }
@@ -148,7 +146,7 @@ fn do_work(project: &Project) -> (Host, Vec<String>) {
     ben.call(0);
     cy.answer("kept");
     wait_until("the assimilator to fail", || project.sql("SELECT 1 FROM troubles") > 0);
-    let cancelled = submit(FOLD);
+    let cancelled = submit(&format!("{FOLD} --param seed=1..1 --first-task 1 -- {{seed}} {{cores}}"));
     project.run(&format!("batch cancel {cancelled}"));
 
     submit(FOLD);

@@ -9,6 +9,7 @@ use super::text_list::TextList;
 use crate::error::ProjectError::Invalid;
 use crate::error::Result;
 use items::{Item, parse_items};
+use range::NumberRange;
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 use utoipa::ToSchema;
@@ -43,8 +44,14 @@ impl Parameter {
         Parameter { name: name.trim().into(), values, range }.checked()
     }
 
-    /// Makes a parameter whose values are taken as they are.
+    /// Makes a parameter whose values are taken as they are. A value that is spelled as a range is refused as ambiguous.
     pub fn listed(name: &str, values: &[String]) -> Result<Parameter, String> {
+        if let Some(range) = values.iter().find(|value| NumberRange::parse(value).is_ok()) {
+            return Err(format!(
+                "{range} in a list could be a range or one value; write all the values as one string, as in \"1..5,9\" \
+                 for a range or '\"1..5\",9' for the value"
+            ));
+        }
         Parameter { name: name.trim().into(), values: Some(values.iter().collect()), range: None }.checked()
     }
 

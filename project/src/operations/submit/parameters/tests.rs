@@ -70,6 +70,12 @@ fn a_mistake_is_an_error_with_its_fix() {
 }
 
 #[test]
+fn a_list_refuses_only_a_value_that_reads_as_a_range() {
+    assert!(Parameter::listed("x", &["../a".into(), "1,5".into(), "1-9".into()]).is_ok());
+    assert!(Parameter::listed("x", &["1..5".into()]).unwrap_err().contains("one string"));
+}
+
+#[test]
 fn a_huge_range_is_counted_without_overflow() {
     let parameter = Parameter::parse("x", "-1e29..1e29,1..5").unwrap();
     assert_eq!(parameter.values().unwrap().count(), u64::MAX);
