@@ -8,6 +8,7 @@ pub mod group;
 pub mod listing;
 pub mod output;
 pub mod output_names;
+pub mod proc_stat;
 pub mod usage;
 
 use output::OutputRule;

@@ -1,18 +1,15 @@
 //! Finds a process and all its descendants in Linux's `/proc`. On other systems it finds none.
 
 use super::machine::kibibytes;
+use muster_wrapper::proc_stat::ProcStat;
 use rustix::process::Pid;
 use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// The unit of the times in `/proc`, whatever the kernel's own tick.
-const TICKS_PER_SECOND: f64 = 100.0;
-
 pub(super) struct Process {
     pub(super) id: Pid,
     parent: i32,
-    pub(super) cpu_seconds: f64,
     state: char,
 }
 
@@ -48,15 +45,8 @@ impl Process {
     /// Reads the folder of a process or a thread.
     fn read(folder: &Path) -> Option<Process> {
         let id = Pid::from_raw(folder.file_name()?.to_str()?.parse().ok()?)?;
-        let line = fs::read(folder.join("stat")).ok()?;
-        let line = String::from_utf8_lossy(&line);
-        // The second field is the name, which may itself hold spaces and brackets.
-        let fields = Vec::from_iter(line.rsplit_once(')')?.1.split_whitespace());
-        // Fields are numbered as in proc(5).
-        let field = |number: usize| fields.get(number - 3).copied();
-        let ticks = |number| field(number)?.parse::<f64>().ok();
-        let cpu_seconds = (ticks(14)? + ticks(15)?) / TICKS_PER_SECOND;
-        Some(Process { id, parent: field(4)?.parse().ok()?, cpu_seconds, state: field(3)?.chars().next()? })
+        let ProcStat { parent, state, .. } = ProcStat::parse(&fs::read(folder.join("stat")).ok()?)?;
+        Some(Process { id, parent, state })
     }
 
     fn path(&self, name: &str) -> PathBuf {

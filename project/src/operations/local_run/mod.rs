@@ -105,8 +105,9 @@ impl LocalTask<'_> {
         let slot = unless_stopped(stop, client.new_slot(self, layout, number)).await?;
         let launch = slot.launch(self, &packed::layout_for_wrapper(self, layout))?;
         let token = stop.clone();
-        let (ending, measurements) = tokio::task::spawn_blocking(move || process::run(launch, &token)).await??;
-        let stderr = slot.read_stderr()?;
+        let (ending, mut measurements) = tokio::task::spawn_blocking(move || process::run(launch, &token)).await??;
+        let mut stderr = slot.read_stderr()?;
+        measurements.complete(muster_wrapper::usage::Usage::take_from(&mut stderr));
         let (exit_status, mut failure) = self.judge_ending(ending, &slot, &stderr)?;
 
         let kept = kept.join(format!("run{}", number + 1));

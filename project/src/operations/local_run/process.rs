@@ -48,6 +48,22 @@ pub(super) struct Measurements {
     pub(super) programs: BTreeSet<PathBuf>,
 }
 
+impl Measurements {
+    /// Completes the figures with the wrapper's own, if it gave any. Those are exact, however short the program was.
+    pub(super) fn complete(&mut self, measured: Option<muster_wrapper::usage::Usage>) {
+        let usage = &mut self.usage;
+        if let Some(measured) = measured {
+            usage.setup_seconds = (usage.setup_seconds + usage.wall_seconds - measured.elapsed_seconds).max(0.0);
+            usage.wall_seconds = measured.elapsed_seconds;
+            usage.cpu_seconds = measured.cpu_seconds;
+            usage.peak_memory = usage.peak_memory.max(measured.peak_memory);
+        }
+        let is_long_enough = usage.wall_seconds >= MIN_THREAD_SECONDS;
+        usage.busy_threads =
+            if is_long_enough { usage.busy_threads.max(usage.cpu_seconds / usage.wall_seconds) } else { 0.0 };
+    }
+}
+
 /// How the first process ended. The figures include every descendant that was waited for.
 struct Exit {
     status: ExitStatus,
@@ -132,7 +148,6 @@ struct Sampler<'a> {
     measurements: Measurements,
     /// Until a process other than the wrapper is seen, all the time counts as setup.
     has_program_started: bool,
-    setup_cpu_seconds: f64,
     thread_samples: u32,
     busy_threads: usize,
     next_family_sample: Instant,
@@ -147,7 +162,6 @@ impl<'a> Sampler<'a> {
             started,
             measurements: Measurements::default(),
             has_program_started: launch.wrapper.is_none() || !cfg!(target_os = "linux"),
-            setup_cpu_seconds: 0.0,
             thread_samples: 0,
             busy_threads: 0,
             next_family_sample: started,
@@ -180,7 +194,6 @@ impl<'a> Sampler<'a> {
         let usage = &mut self.measurements.usage;
         if !self.has_program_started {
             usage.setup_seconds = (now - self.started).as_secs_f64();
-            self.setup_cpu_seconds = family.iter().map(|process| process.cpu_seconds).sum();
             return;
         }
         // The client also adds up the processes' memory, though they may share some of it.
@@ -207,15 +220,13 @@ impl<'a> Sampler<'a> {
         self.sample_disk();
         let usage = &mut self.measurements.usage;
         usage.wall_seconds = ((exit.at - self.started).as_secs_f64() - usage.setup_seconds).max(0.0);
-        usage.cpu_seconds = (exit.cpu_seconds - self.setup_cpu_seconds).max(0.0);
+        usage.cpu_seconds = exit.cpu_seconds;
         // Linux starts a new process's peak at that of its parent, so a lower figure says nothing about the task.
         if exit.peak_memory > own_peak_memory() {
             usage.peak_memory = usage.peak_memory.max(exit.peak_memory);
         }
-        if usage.wall_seconds >= MIN_THREAD_SECONDS {
-            let is_sampled = self.thread_samples >= MIN_THREAD_SAMPLES;
-            let sampled = if is_sampled { self.busy_threads as f64 / f64::from(self.thread_samples) } else { 0.0 };
-            usage.busy_threads = sampled.max(usage.cpu_seconds / usage.wall_seconds);
+        if self.thread_samples >= MIN_THREAD_SAMPLES {
+            usage.busy_threads = self.busy_threads as f64 / f64::from(self.thread_samples);
         }
         self.measurements
     }

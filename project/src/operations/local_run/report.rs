@@ -106,7 +106,7 @@ pub struct Usage {
     pub setup_seconds: f64,
     /// The mean number of threads that were running or waiting for a core. Zero if the run was too short to tell.
     pub busy_threads: f64,
-    /// Zero if the program ended before it was seen.
+    /// Zero if the program ended before it was seen, and no wrapper measured it.
     pub peak_memory: u64,
     pub peak_disk: u64,
 }

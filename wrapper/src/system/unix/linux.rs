@@ -2,6 +2,7 @@
 //! group is controlled.
 
 use super::Process;
+use muster_wrapper::proc_stat::ProcStat;
 use muster_wrapper::{PROGRESS_FILE, PROGRESS_VARIABLE};
 use rustix::param::{clock_ticks_per_second, page_size};
 use rustix::process::{Pid, setpgid};
@@ -40,18 +41,12 @@ pub(super) fn process_ids() -> Vec<Pid> {
 }
 
 pub(super) fn describe(id: Pid) -> Option<Process> {
-    let line = fs::read(format!("/proc/{}/stat", id.as_raw_pid())).ok()?;
-    let line = String::from_utf8_lossy(&line);
-    // The second field is the name, which may itself hold spaces and brackets.
-    let fields: Vec<_> = line.rsplit_once(')')?.1.split_whitespace().collect();
-    // Fields are numbered as in proc(5).
-    let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
-    let ticks = field(14)? + field(15)? + field(16)? + field(17)?;
+    let stat = ProcStat::parse(&fs::read(format!("/proc/{}/stat", id.as_raw_pid())).ok()?)?;
     Some(Process {
         id,
-        parent: field(4)?.try_into().ok()?,
-        cpu_seconds: ticks as f64 / clock_ticks_per_second() as f64,
-        memory: field(24)? * page_size() as u64,
+        parent: stat.parent,
+        cpu_seconds: stat.cpu_ticks as f64 / clock_ticks_per_second() as f64,
+        memory: stat.resident_pages * page_size() as u64,
     })
 }
 
