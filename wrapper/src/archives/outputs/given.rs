@@ -1,12 +1,13 @@
 //! Tells the files that a task was given from those that its program wrote, since a pattern returns only the latter.
 
 use super::search::{self, path_of};
-use crate::files::Proceed;
+use crate::files::{Proceed, remove};
 use muster_wrapper::output::OutputRule;
 use muster_wrapper::output_names::{OutputNames, is_pattern};
 use std::collections::HashSet;
 use std::fs::{self, File, Metadata};
 use std::io;
+use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 /// Holds the stamps of the files that the patterns matched before the program started. Each ends with a zero byte.
@@ -30,6 +31,8 @@ impl GivenFiles {
                 stamps.push('\0');
             }
         }
+        // ext4 writes an overwritten file to the disk at once, which would slow each task of a group.
+        remove(Path::new(RECORD))?;
         fs::write(RECORD, stamps)
     }
 
