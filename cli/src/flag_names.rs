@@ -27,6 +27,7 @@ const FLAGS: &[(&str, &str)] = &[
     ("`fpops_bound`", "--fpops-bound"),
     ("`gpu_type`", "--gpu-type"),
     ("`gpus_per_task`", "--gpus-per-task"),
+    ("`group`", "--group"),
     ("`inputs`", "--input"),
     ("`key`", "--key"),
     ("`max_classes`", "--max-classes"),

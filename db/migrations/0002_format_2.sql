@@ -155,3 +155,32 @@ UPDATE batches SET last_finished = coalesce(
 ALTER TABLE instances ADD COLUMN measured_seconds DOUBLE PRECISION;
 ALTER TABLE instances ADD COLUMN measured_cpu_seconds DOUBLE PRECISION;
 ALTER TABLE instances ADD COLUMN peak_memory BIGINT;
+
+-- Groups
+
+-- The members of a group have the same upload token. `group_place` counts them from 0, and is null for a lone instance.
+ALTER TABLE instances ADD COLUMN group_place BIGINT;
+ALTER TABLE instances ADD COLUMN group_time_limit DOUBLE PRECISION;
+CREATE INDEX instances_by_group ON instances (upload_token)
+WHERE group_place IS NOT NULL AND (state = 'in_progress' OR state = 'no_reply');
+
+-- What a group's upload said about a member, in the wrapper's format. It is kept until the group is reported.
+CREATE TABLE group_results (
+    job_id BIGINT NOT NULL,
+    number BIGINT NOT NULL,
+    result TEXT NOT NULL,
+    PRIMARY KEY (job_id, number)
+);
+
+-- A count and a sum of recent run times that the wrapper measured, and their mean as the scheduler last got it.
+ALTER TABLE batches ADD COLUMN timed_tasks BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE batches ADD COLUMN timed_micros BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE batches ADD COLUMN task_micros BIGINT;
+
+-- Lanes
+
+-- The kind of version that a job's other instances should use, or 0.
+ALTER TABLE jobs ADD COLUMN lane_kind BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE queues ADD COLUMN lane_kind BIGINT NOT NULL DEFAULT 0;
+DROP INDEX queues_by_lane;
+CREATE UNIQUE INDEX queues_by_lane ON queues (submission_id, lane_again, lane_boost, lane_class, lane_version, lane_kind);

@@ -11,6 +11,7 @@ pub mod error;
 pub mod export;
 pub mod files;
 pub mod folder;
+pub mod groups;
 pub mod index;
 pub mod mail;
 pub mod master_url;

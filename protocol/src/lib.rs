@@ -9,6 +9,7 @@ pub mod codes;
 pub mod command_line;
 pub mod editable_preferences;
 pub mod files;
+pub mod group;
 mod ids;
 mod master_url;
 pub mod names;

@@ -35,8 +35,8 @@ pub use shares::{
 };
 pub use survey::{Constraint, HostFit, HostSurvey, Shortfall};
 pub use working_set::{
-    AlternativeHost, Deferral, InstanceOwner, Need, QueueCursor, QueueEntry, QueuePage, Reservation, ReservationChange,
-    RunningInstances, Separation, SpreadCounts, SteadyHost, SteadyHosts, WorkingSet,
+    AlternativeHost, Backlog, Deferral, GroupMember, InstanceOwner, Need, QueueCursor, QueueEntry, QueuePage,
+    Reservation, ReservationChange, RunningInstances, Separation, SpreadCounts, SteadyHost, SteadyHosts, WorkingSet,
 };
 
 #[cfg(test)]

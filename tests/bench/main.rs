@@ -6,19 +6,21 @@ mod growth;
 mod memory;
 mod pages;
 mod setup;
+mod short_tasks;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../support/mod.rs"]
 mod support;
 mod throughput;
 mod transfers;
 
-const PARTS: [(&str, fn()); 6] = [
+const PARTS: [(&str, fn()); 7] = [
     ("throughput", throughput::run),
     ("growth", growth::run),
     ("pages", pages::run),
     ("transfers", transfers::run),
     ("faults", faults::run),
     ("memory", memory::run),
+    ("short-tasks", short_tasks::run),
 ];
 
 fn main() {

@@ -240,6 +240,9 @@ impl SimulatedProject {
                 resource_use: muster_scheduler::ResourceUse { app: APP, resource, memory: 0, exclusive: false },
                 job_has_canonical,
                 job_failures,
+                batch: job.batch,
+                sent_at: instance.assignment.as_ref()?.sent_at,
+                group: None,
             })
         };
         let sent = self.sent.entry(host).or_default();

@@ -1,6 +1,6 @@
 //! The attributes that decide which hosts may run a job, apart from its cost.
 
-use crate::{HostClass, MemoryRequest, Shape, Spread, VersionKind};
+use crate::{Grouping, HostClass, MemoryRequest, Shape, Spread, VersionKind};
 use muster_protocol::command_line::ArgumentPassing;
 use muster_protocol::{AssociationId, HostId, TeamId, UserId, VersionId, VersionNumber};
 use serde::{Deserialize, Serialize};
@@ -27,6 +27,9 @@ pub struct JobAttributes {
     /// An input or an output involves a folder or a pattern, which only muster's current wrapper handles.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_folders: bool,
+    /// `None` for jobs that always go alone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<Grouping>,
     pub priority: i32,
     pub keywords: Vec<u32>,
     pub size_class: Option<u32>,

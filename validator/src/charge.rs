@@ -20,13 +20,15 @@ pub struct Charge {
 impl Job {
     /// Returns the charge for an instance. A running instance is charged its estimate, so that one submitter cannot
     /// take every host before any report arrives. A reported instance is charged its run time, up to its time limit. An
-    /// instance that ends without a report costs nothing.
+    /// instance that ends without a report costs nothing. While a group runs, its leader bears the whole charge.
     pub fn charge(&self, instance: &Instance) -> Option<Charge> {
         let assignment = instance.assignment.as_ref()?;
         let is_running = instance.state == InstanceState::InProgress;
         let (at, seconds) = match instance.returned {
             Some(returned) => (returned.at, returned.elapsed_seconds),
-            None if is_running => (assignment.sent_at, assignment.expected_seconds.max(MIN_ESTIMATE_SECONDS)),
+            None if is_running && !instance.is_follower() => {
+                (assignment.sent_at, assignment.expected_seconds.max(MIN_ESTIMATE_SECONDS))
+            }
             None => return None,
         };
         let allowed = self.attributes.time_limit.unwrap_or(self.cost.time_allowed.as_secs()) as f64;

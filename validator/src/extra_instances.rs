@@ -34,7 +34,7 @@ impl Job {
         let is_waiting = !self.progress.is_decided() && self.progress.validate_at.is_none() && !self.has_unsent();
         let max_instances = (self.progress.replicas as usize + MAX_INSTANCES_BEYOND_REPLICAS)
             .min(self.limits.max_instances as usize - 1);
-        let has_room = self.current_instances().len() < max_instances && self.attributes.target.is_none();
+        let has_room = (self.attempts() as usize) < max_instances && self.attributes.target.is_none();
         let is_added = is_waiting && running().count() > 0 && all_overdue && has_room;
         if is_added {
             self.instances.push(Instance::unsent(self.next_number()));

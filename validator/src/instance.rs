@@ -1,5 +1,6 @@
 //! One attempt at a job by one host. BOINC calls it a result.
 
+use crate::Membership;
 use muster_protocol::{HostId, Resource, Time, UserId, VersionId};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -26,6 +27,7 @@ pub struct Assignment {
     pub speedup: f64,
     /// The bytes of RAM reserved for the instance.
     pub memory: u64,
+    /// For a member of a group, the estimate is that of the whole group.
     pub expected_seconds: f64,
     pub upload_token: i64,
     pub sent_at: Time,
@@ -37,6 +39,7 @@ pub struct Assignment {
     pub claimed_flops: f64,
     /// The cap on one core's speed when the instance was sent.
     pub core_cap: f64,
+    pub group: Option<Membership>,
 }
 
 /// What the host reported when the instance ended.
@@ -71,7 +74,7 @@ impl Returned {
 pub enum InstanceState {
     Unsent,
     InProgress,
-    /// The job ended before the instance was sent.
+    /// The job ended before the instance was sent, or the instance was put back by its group.
     NotNeeded,
     /// The deadline has passed. A late report still counts.
     NoReply,

@@ -16,6 +16,7 @@ mod disagreement;
 mod divergences;
 mod extra_instances;
 mod findings;
+mod group;
 mod host_app_version;
 mod instance;
 mod job;
@@ -38,6 +39,9 @@ pub use charge::{Charge, MIN_TIME_LIMIT_SECONDS};
 pub use difference::Difference;
 pub use divergences::{Divergences, Standing};
 pub use findings::{CheckResult, Findings, ValidationStep};
+pub use group::{
+    GROUP_SECONDS, Grouping, MAX_GROUP_SIZE, MAX_MEMBER_INPUT_BYTES, Membership, SHORT_TASK_SECONDS, group_manifest,
+};
 pub use host_app_version::{Event, EventKind, HostAppVersion, HostAppVersionKey, Sample};
 pub use instance::{Assignment, Instance, InstanceState, Returned, Times};
 pub use job::{Cost, Effects, Failures, InstanceLimits, Job, JobProgress};

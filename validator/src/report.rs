@@ -51,6 +51,7 @@ impl Job {
             return if instance.returned.is_some() { ReportOutcome::Repeat } else { ReportOutcome::Ignored };
         }
         assignment.host = reporter.host;
+        let is_member = assignment.group.is_some();
         // An instance cannot have run for longer than the time since it was sent, nor on more cores than the host has.
         let seconds_since_sent = now.since(assignment.sent_at).as_secs_f64();
         let on_one_core = assignment.version.is_some() && assignment.cores <= 1.0;
@@ -82,8 +83,12 @@ impl Job {
                 ReportOutcome::OutputMissing(output.name.clone())
             }
         };
-        instance.state =
-            if outcome == ReportOutcome::Success { InstanceState::Unchecked } else { InstanceState::Failed };
+        instance.state = match outcome {
+            ReportOutcome::Success => InstanceState::Unchecked,
+            // The member has outgrown its group, and is put back.
+            _ if is_member && report.exit_status == exit_status::ABORTED_BY_PROJECT => InstanceState::NotNeeded,
+            _ => InstanceState::Failed,
+        };
         instance.returned = Some(returned);
         match outcome {
             ReportOutcome::Success => {

@@ -46,8 +46,8 @@ impl Job {
     pub fn give_up_instance(&mut self, number: u32, state: InstanceState, config: &Config, now: Time) {
         let Some(instance) = self.instance_mut(number).filter(|instance| instance.state == InProgress) else { return };
         instance.state = state;
-        // A host is not penalised for dropping an instance of a failed or cancelled job.
-        if state == NoReply && !self.progress.failures.any() {
+        // A host is penalised once for a group, and not for dropping an instance of a failed or cancelled job.
+        if state == NoReply && !instance.is_follower() && !self.progress.failures.any() {
             self.record_event(number, EventKind::TimedOut { seconds_allowed: self.cost.time_allowed.as_secs_f64() });
         }
         self.transition(config, now);
@@ -104,7 +104,7 @@ impl Job {
 
     /// Adds one instance beyond the quorum, so that an output that cannot be validated does not block the job.
     pub(crate) fn add_extra_instance(&mut self, config: &Config) {
-        let has_room = (self.current_instances().len() as u32) < self.limits.max_instances;
+        let has_room = self.attempts() < self.limits.max_instances;
         if has_room && self.error_count() <= self.limits.max_errors {
             self.progress.replicas = self.progress.replicas.max(self.progress.quorum + 1);
             self.create_missing_instances(config);
@@ -118,7 +118,7 @@ impl Job {
     fn create_missing_instances(&mut self, config: &Config) {
         let alive = self.count(InstanceState::is_alive);
         let missing = self.progress.replicas.saturating_sub(alive);
-        let room = self.limits.max_instances.saturating_sub(self.current_instances().len() as u32);
+        let room = self.limits.max_instances.saturating_sub(self.attempts());
         let errors = self.error_count();
         if errors > self.limits.max_errors {
             self.progress.failures.add(Failures::TOO_MANY_ERRORS);

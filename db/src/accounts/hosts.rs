@@ -5,6 +5,7 @@ use crate::credit::totals::read_totals;
 use crate::driver::{Json, Row, RowSet, params};
 use crate::{CreditHolder, Result, Session};
 use muster_model::{Host, HostFingerprint};
+use muster_protocol::group::GroupToken;
 use muster_protocol::request::{HostProfile, HostState, SchedulerRequest};
 use muster_protocol::{HostId, Time, UserId, md5_hex};
 use muster_scheduler::{HeldInstance, Recognition, ResourceUse, SchedulerCaller};
@@ -134,7 +135,8 @@ impl Session {
     pub async fn held_by(&mut self, hosts: &[HostId]) -> Result<HashMap<HostId, Vec<HeldInstance>>> {
         let in_given_ids = self.dialect().in_given_ids();
         let find = format!(
-            "SELECT host_id, job_id, number, resource, memory, name, app_id, submission_id, canonical, failures
+            "SELECT host_id, job_id, number, resource, memory, name, app_id, submission_id, canonical, failures,
+                batch_id, sent_at, upload_token, group_place
             FROM instances CROSS JOIN jobs
             WHERE host_id {in_given_ids} AND state = 'in_progress' AND jobs.id = job_id"
         );
@@ -166,6 +168,9 @@ fn read_held_instance(row: &Row) -> Result<HeldInstance> {
         },
         job_has_canonical: row.optional::<u32>("canonical")?.is_some(),
         job_failures: Failures(row.get("failures")?),
+        batch: row.get("batch_id")?,
+        sent_at: row.optional("sent_at")?.unwrap_or_default(),
+        group: row.optional("upload_token")?.map(GroupToken).zip(row.optional("group_place")?),
     })
 }
 

@@ -2,6 +2,7 @@
 
 use crate::driver::{Json, Row, RowSet, params};
 use crate::{Result, Session};
+use muster_protocol::group::{GroupToken, MAX_RESULTS_BYTES, RESULTS_POSITION};
 use muster_protocol::names::OutputName;
 use muster_protocol::{BatchId, InstanceKey, JobId};
 use muster_validator::{InstanceState, Job};
@@ -66,7 +67,7 @@ impl Session {
             FROM given CROSS JOIN jobs CROSS JOIN instances
             LEFT JOIN outputs ON outputs.job_id = jobs.id AND outputs.number = given.number AND outputs.position = given.position
             WHERE jobs.name = given.name AND instances.job_id = jobs.id AND instances.number = given.number
-                AND upload_token = given.token";
+                AND upload_token = given.token AND group_place IS NULL";
         let parsed = names.iter().enumerate().filter_map(|(index, name)| Some((index, OutputName::parse(name)?)));
         let parsed = Vec::from_iter(parsed);
         let set = RowSet::of(&parsed)
@@ -78,6 +79,20 @@ impl Session {
         let mut targets: Vec<_> = names.iter().map(|_| None).collect();
         for row in self.query_set(find, set).await? {
             targets[row.get::<u64>("place")? as usize] = self.read_target(&row, None).await?;
+        }
+        let find = "SELECT place, instances.job_id, instances.number, given.position, state, md5, sha256, chunks, deleted
+            FROM given CROSS JOIN instances LEFT JOIN outputs
+                ON outputs.job_id = instances.job_id AND outputs.number = instances.number AND outputs.position = given.position
+            WHERE upload_token = given.token AND group_place IS NOT NULL AND (state = 'in_progress' OR state = 'no_reply')
+                AND group_place = 0";
+        let groups =
+            Vec::from_iter(parsed.iter().filter_map(|(index, output)| Some((*index, GroupToken::of_output(output)?))));
+        let set = RowSet::of(&groups)
+            .column("place", |&(index, _)| index)
+            .column("token", |(_, token)| token.0)
+            .column("position", |_| RESULTS_POSITION);
+        for row in self.query_set(find, set).await? {
+            targets[row.get::<u64>("place")? as usize] = Some(target_with_limit(&row, MAX_RESULTS_BYTES, None)?);
         }
         let find = "SELECT place, old.job_id, old.number, old.position, certificate, submission_id, state, md5, sha256, chunks, deleted
             FROM given CROSS JOIN imported_outputs AS old CROSS JOIN jobs CROSS JOIN instances
@@ -92,12 +107,10 @@ impl Session {
     }
 
     async fn read_target(&mut self, row: &Row, imported_certificate: Option<String>) -> Result<Option<UploadTarget>> {
-        let key @ (_, position) = read_key(row)?;
+        let (_, position) = read_key(row)?;
         let layout = self.submission_info(row.get("submission_id")?).await?.layout;
         let Some(output) = layout.outputs.get(position as usize) else { return Ok(None) };
-        let stored = row.optional::<String>("md5")?.map(|_| read_output(row)).transpose()?;
-        let state = row.get("state")?;
-        Ok(Some(UploadTarget { key, max_size: output.max_size, state, stored, imported_certificate }))
+        target_with_limit(row, output.max_size, imported_certificate).map(Some)
     }
 
     /// Returns all outputs of these jobs, including partial ones.
@@ -149,6 +162,11 @@ impl Session {
             DO UPDATE SET md5 = excluded.md5, sha256 = excluded.sha256, chunks = excluded.chunks, deleted = excluded.deleted";
         self.upsert("outputs", set, replace).await
     }
+}
+
+fn target_with_limit(row: &Row, max_size: u64, imported_certificate: Option<String>) -> Result<UploadTarget> {
+    let stored = row.optional::<String>("md5")?.map(|_| read_output(row)).transpose()?;
+    Ok(UploadTarget { key: read_key(row)?, max_size, state: row.get("state")?, stored, imported_certificate })
 }
 
 fn with_outputs(jobs: &[Job]) -> Vec<JobId> {

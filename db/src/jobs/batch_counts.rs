@@ -16,6 +16,9 @@ pub(super) struct BatchCounts {
     in_progress: i64,
     /// How many numbers of the feed are given out. It never falls.
     pub(super) finished: i64,
+    /// The count and the sum of newly measured run times.
+    pub(super) timed_tasks: i64,
+    pub(super) timed_micros: i64,
 }
 
 impl BatchCounts {
@@ -29,7 +32,7 @@ impl BatchCounts {
             assimilated: progress.assimilated.into(),
             unsent: count(InstanceState::Unsent),
             in_progress: count(InstanceState::InProgress),
-            finished: 0,
+            ..BatchCounts::default()
         }
     }
 
@@ -51,8 +54,10 @@ impl Session {
             "UPDATE {or_fail} batches SET validated = validated + more_validated, failed = failed + more_failed,
             cancelled_tasks = cancelled_tasks + more_cancelled, assimilated = assimilated + more_assimilated,
             unsent = unsent + more_unsent, in_progress = in_progress + more_in_progress,
-            last_finished = last_finished + more_finished
-            FROM given WHERE batches.id = given.id RETURNING batches.id, validated, trial, last_finished"
+            last_finished = last_finished + more_finished,
+            timed_tasks = timed_tasks + more_timed_tasks, timed_micros = timed_micros + more_timed_micros
+            FROM given WHERE batches.id = given.id
+            RETURNING batches.id, validated, trial, last_finished, timed_tasks, timed_micros, task_micros"
         );
         let set = RowSet::of(&deltas)
             .column("id", |(batch, _)| *batch)
@@ -62,7 +67,9 @@ impl Session {
             .column("more_assimilated", |(_, delta)| delta.assimilated)
             .column("more_unsent", |(_, delta)| delta.unsent)
             .column("more_in_progress", |(_, delta)| delta.in_progress)
-            .column("more_finished", |(_, delta)| delta.finished);
+            .column("more_finished", |(_, delta)| delta.finished)
+            .column("more_timed_tasks", |(_, delta)| delta.timed_tasks)
+            .column("more_timed_micros", |(_, delta)| delta.timed_micros);
         self.query_set(&add, set).await
     }
 }

@@ -3,6 +3,7 @@
 use super::batch_counts::BatchCounts;
 use super::feed::{decision_changed, number_jobs};
 use super::queues::{QueueChanges, with_lane};
+use super::task_times::timed_micros;
 use super::trials::Observations;
 use crate::driver::RowSet;
 use crate::session::loaded::LoadedJob;
@@ -80,9 +81,10 @@ impl Session {
         let decisions = progress_set(&numbered, |(job, _)| job).column("finish_number", |(_, number)| *number);
         self.update("jobs", decisions).await?;
         let pauses_changed = self.store_observations(&batches, &changes.observations, !config.is_public()).await?;
+        let times_changed = self.publish_task_times(&batches).await?;
         self.charge(changes.charges, &config.sharing).await?;
         self.count_instance_events(changes.events, now);
-        if catalog_changed || pauses_changed {
+        if catalog_changed || pauses_changed || times_changed {
             self.bump_queues_revision().await?;
         }
         Ok(())
@@ -115,6 +117,11 @@ impl<'a> Changes<'a> {
                 self.observations.entry(job.batch).or_default().push(observation);
                 // Force an update of the batch's counts, because that statement locks the batch and reads its trial.
                 self.batch_counts.entry(job.batch).or_default();
+            }
+            if let Some(micros) = timed_micros(job, earlier, instance) {
+                let counts = self.batch_counts.entry(job.batch).or_default();
+                counts.timed_tasks += 1;
+                counts.timed_micros += micros;
             }
             let is_assigned = instance.assignment != earlier.assignment;
             let has_outcome = (instance.returned, instance.credit) != (earlier.returned, earlier.credit);
@@ -184,6 +191,8 @@ fn assignment_set<'a>(instances: &'a [ChangedInstance<'a>]) -> RowSet<'a, Change
         .column("flops_estimate", |change| assignment_of(change).map(|assignment| assignment.flops_estimate))
         .column("claimed_flops", |change| assignment_of(change).map(|assignment| assignment.claimed_flops))
         .column("core_cap", |change| assignment_of(change).map(|assignment| assignment.core_cap))
+        .column("group_place", |(_, instance)| instance.membership().map(|membership| membership.place))
+        .column("group_time_limit", |(_, instance)| instance.membership()?.time_limit)
 }
 
 fn outcome_set<'a>(instances: &'a [ChangedInstance<'a>]) -> RowSet<'a, ChangedInstance<'a>> {

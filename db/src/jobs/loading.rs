@@ -8,14 +8,15 @@ use muster_protocol::boinc_properties::ExactCost;
 use muster_protocol::files::JobPayload;
 use muster_protocol::{BatchId, JobId};
 use muster_validator::{
-    Assignment, Cost, Effects, Failures, Instance, InstanceLimits, Job, JobProgress, RetentionState, Returned, Times,
+    Assignment, Cost, Effects, Failures, Instance, InstanceLimits, Job, JobProgress, Membership, RetentionState,
+    Returned, Times,
 };
 use std::collections::HashMap;
 use std::sync::Arc;
 
 const COLUMNS: &str = "jobs.id, jobs.name, app_id, batch_id, submission_id, quorum, max_errors, max_successes,
-    max_instances, replicas, lane_again, lane_boost, lane_class, lane_version, first_instance, canonical, failures, validate_at,
-    assimilate_at, assimilated, fetched_at, outputs_released, inputs_released, cleared_at, delete_at, particulars";
+    max_instances, replicas, lane_again, lane_boost, lane_class, lane_version, lane_kind, first_instance, canonical, failures,
+    validate_at, assimilate_at, assimilated, fetched_at, outputs_released, inputs_released, cleared_at, delete_at, particulars";
 
 impl Session {
     /// Locks and loads jobs by name, omitting unknown names. No name may be given twice.
@@ -69,7 +70,7 @@ impl Session {
         }
         let find =
             "SELECT job_id, number, state, host_id, user_id, version_id, resource, cores, devices, speedup, memory,
-            expected_seconds, upload_token,
+            expected_seconds, upload_token, group_place, group_time_limit,
             sent_at, expires_at, flops_estimate, claimed_flops, core_cap, returned_at, client_state, exit_status,
             elapsed_seconds, cpu_seconds, measured_seconds, measured_cpu_seconds, peak_memory, credit
             FROM given CROSS JOIN instances WHERE job_id = given.id";
@@ -155,6 +156,10 @@ fn read_instance(row: &Row) -> Result<Instance> {
             flops_estimate: row.get("flops_estimate")?,
             claimed_flops: row.get("claimed_flops")?,
             core_cap: row.get("core_cap")?,
+            group: match row.optional("group_place")? {
+                Some(place) => Some(Membership { place, time_limit: row.optional("group_time_limit")? }),
+                None => None,
+            },
         })
     };
     Ok(Instance {

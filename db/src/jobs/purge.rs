@@ -14,6 +14,7 @@ impl Session {
             ("ledger", "job_id"),
             ("outputs", "job_id"),
             ("imported_outputs", "job_id"),
+            ("group_results", "job_id"),
             ("instance_logs", "job_id"),
             ("instances", "job_id"),
             ("jobs", "id"),

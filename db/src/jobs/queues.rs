@@ -142,8 +142,8 @@ impl Session {
 
     async fn lock_lanes(&mut self, lanes: &[QueueSpec]) -> Result<Vec<Row>> {
         let select = "SELECT id, open, last_position, given.* FROM given CROSS JOIN queues
-            WHERE (queues.submission_id, queues.lane_again, queues.lane_boost, queues.lane_class, queues.lane_version)
-                = (given.submission_id, given.lane_again, given.lane_boost, given.lane_class, given.lane_version)";
+            WHERE (queues.submission_id, queues.lane_again, queues.lane_boost, queues.lane_class, queues.lane_version, queues.lane_kind)
+                = (given.submission_id, given.lane_again, given.lane_boost, given.lane_class, given.lane_version, given.lane_kind)";
         let lock = self.dialect().lock_in_order(select, "queues", "id");
         let set = RowSet::of(lanes).column("submission_id", |queue| queue.submission);
         self.query_set(&lock, with_lane(set, |queue| queue.lane)).await
@@ -189,23 +189,19 @@ impl Session {
 pub(crate) fn with_lane<'a, T>(set: RowSet<'a, T>, lane: impl Fn(&T) -> Lane) -> RowSet<'a, T> {
     set.column("lane_again", |item| lane(item).requeued)
         .column("lane_boost", |item| lane(item).boost)
-        .column("lane_class", |item| class_column(lane(item)))
+        .column("lane_class", |item| lane(item).class.unwrap_or(0))
         .column("lane_version", |item| lane(item).version.unwrap_or(VersionId(0)))
-}
-
-/// A lane has a redundancy class or a kind of version, never both. The column holds a kind as a negative number.
-fn class_column(lane: Lane) -> i64 {
-    lane.class.map(i64::from).or(lane.kind.map(|VersionKind(version)| -version.0)).unwrap_or(0)
+        .column("lane_kind", |item| lane(item).kind.map_or(VersionId(0), |VersionKind(version)| version))
 }
 
 pub(crate) fn read_lane(row: &Row) -> Result<Lane> {
-    let class: i64 = row.get("lane_class")?;
+    let version = |column| row.get(column).map(|id| Some(id).filter(|&id| id != VersionId(0)));
     Ok(Lane {
         requeued: row.get("lane_again")?,
         boost: row.get("lane_boost")?,
-        class: u32::try_from(class).ok().filter(|&class| class != 0),
-        kind: (class < 0).then_some(VersionKind(VersionId(-class))),
-        version: Some(row.get("lane_version")?).filter(|&version| version != VersionId(0)),
+        class: Some(row.get("lane_class")?).filter(|&class| class != 0),
+        version: version("lane_version")?,
+        kind: version("lane_kind")?.map(VersionKind),
     })
 }
 

@@ -2,6 +2,7 @@
 
 use crate::driver::params;
 use crate::jobs::queues::read_lane;
+use crate::jobs::task_times::read_task_seconds;
 use crate::session::counters::{APPS_REVISION, QUEUES_REVISION};
 use crate::session::submission_info::SubmissionInfo;
 use crate::{Result, Session};
@@ -63,7 +64,9 @@ impl Session {
 
     /// Loads the open queues, oldest batch first.
     async fn open_queues(&mut self) -> Result<Queues> {
-        let open = "SELECT queues.id, batch_id, submission_id, lane_again, lane_boost, lane_class, lane_version,
+        let open =
+            "SELECT queues.id, batch_id, submission_id, lane_again, lane_boost, lane_class, lane_version, lane_kind,
+                (SELECT task_micros FROM batches WHERE batches.id = batch_id) AS task_micros,
                 (SELECT app_id FROM batches WHERE batches.id = batch_id AND NOT cancelled) AS app_id,
                 (SELECT urgency FROM batches WHERE batches.id = batch_id) AS urgency,
                 (SELECT created_at FROM batches WHERE batches.id = batch_id) AS created_at,
@@ -72,6 +75,7 @@ impl Session {
         let mut queues = Vec::new();
         let mut priority_inputs = HashMap::new();
         let mut paused = Vec::new();
+        let mut task_seconds = HashMap::new();
         for row in self.query(open, params![]).await? {
             let Some(app) = row.optional("app_id")? else { continue };
             let id = QueueRef::Stored(row.get("id")?);
@@ -86,8 +90,11 @@ impl Session {
             if row.get::<bool>("paused")? && paused.last() != Some(&batch) {
                 paused.push(batch);
             }
+            task_seconds.extend(read_task_seconds(&row)?.map(|seconds| (batch, seconds)));
             queues.push(Queue { id, batch, app, submission, jobs, cost, attributes, layout, lane });
         }
-        Ok(Queues::new(queues, priority_inputs).with_pauses(self.pauses(&paused).await?))
+        Ok(Queues::new(queues, priority_inputs)
+            .with_task_seconds(task_seconds)
+            .with_pauses(self.pauses(&paused).await?))
     }
 }

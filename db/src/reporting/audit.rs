@@ -15,7 +15,7 @@ pub struct InvariantViolation {
 
 const INSTANCES: &str = "SELECT jobs.name || '_' || number AS culprit FROM instances JOIN jobs ON jobs.id = job_id";
 const JOBS: &str = "SELECT name AS culprit FROM jobs";
-const LANE: &str = "lane_again, lane_boost, lane_class, lane_version";
+const LANE: &str = "lane_again, lane_boost, lane_class, lane_version, lane_kind";
 const UNDECIDED: &str = "canonical IS NULL AND failures = 0";
 
 /// Builds a query for credit totals that differ from the ledger. It allows a tolerance, because sums of the same
@@ -72,7 +72,7 @@ fn invariants() -> Vec<(&'static str, String)> {
             "an account's counts of tasks in progress or pending are wrong",
             "SELECT 'user ' || user_id AS culprit FROM (
                 SELECT user_id, in_progress, pending FROM account_records
-                UNION ALL SELECT user_id, -1, 0 FROM instances WHERE state = 'in_progress'
+                UNION ALL SELECT user_id, -1, 0 FROM instances WHERE state = 'in_progress' AND coalesce(group_place, 0) = 0
                 UNION ALL SELECT user_id, 0, -1 FROM instances WHERE state IN ('unchecked', 'inconclusive')
             ) AS both_sides WHERE user_id IS NOT NULL GROUP BY user_id HAVING sum(in_progress) <> 0 OR sum(pending) <> 0"
                 .into(),
@@ -109,6 +109,12 @@ fn invariants() -> Vec<(&'static str, String)> {
                 "{INSTANCES} WHERE state NOT IN ('unsent', 'not_needed')
                 AND NOT EXISTS (SELECT 1 FROM hosts WHERE hosts.id = host_id AND hosts.user_id = instances.user_id)"
             ),
+        ),
+        (
+            "a group's result is kept for an instance that is in no group",
+            "SELECT 'job ' || job_id || ' instance ' || number AS culprit FROM group_results AS kept WHERE NOT EXISTS
+            (SELECT 1 FROM instances WHERE job_id = kept.job_id AND number = kept.number AND group_place IS NOT NULL)"
+                .into(),
         ),
         ("an unsent instance has a host", format!("{INSTANCES} WHERE state = 'unsent' AND host_id IS NOT NULL")),
         (

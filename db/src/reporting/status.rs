@@ -99,8 +99,8 @@ impl Session {
                 SELECT 1 FROM queues CROSS JOIN queue_entries CROSS JOIN jobs CROSS JOIN instances
                 WHERE open AND (SELECT app_id FROM batches WHERE batches.id = queues.batch_id AND NOT cancelled) = $1
                     AND queue_id = queues.id AND jobs.id = queue_entries.job_id
-                    AND (jobs.lane_again, jobs.lane_boost, jobs.lane_class, jobs.lane_version)
-                        = (queues.lane_again, queues.lane_boost, queues.lane_class, queues.lane_version)
+                    AND (jobs.lane_again, jobs.lane_boost, jobs.lane_class, jobs.lane_version, jobs.lane_kind)
+                        = (queues.lane_again, queues.lane_boost, queues.lane_class, queues.lane_version, queues.lane_kind)
                     AND instances.job_id = jobs.id AND state = 'unsent' LIMIT $2
             ) AS waiting";
         self.query_row(count, params![app, limit]).await?.get("unsent")

@@ -96,6 +96,7 @@ impl ResultReader {
             flops_estimate: flops,
             claimed_flops: flops,
             core_cap: self.core_cap,
+            group: None,
         };
         let seconds = |column| row.number(column).clamp(0.0, 1e10);
         let code = |column| row.integer(column) as i32;

@@ -37,7 +37,9 @@ pub fn find_missing_files(project: &Project, outcomes: &[RequestOutcome]) -> imp
 
 fn files_of(instance: &SentInstance) -> impl Iterator<Item = &Download> {
     let programs = instance.version.package.iter().flat_map(|package| package.files());
-    programs.map(|signed| &signed.file).chain(&instance.layout.inputs).chain(&instance.payload.inputs)
+    let payloads = instance.group.iter().flat_map(|group| &group.members).chain([&instance.payload]);
+    let inputs = instance.layout.inputs.iter().chain(payloads.flat_map(|payload| &payload.inputs));
+    programs.map(|signed| &signed.file).chain(inputs)
 }
 
 /// Returns the digests whose files are missing. It reports none if the store is not mounted, since every file would

@@ -11,8 +11,12 @@ use muster_scheduler::{
     SchedulerCaller, WorkingSet,
 };
 use rand::rngs::StdRng;
+use std::time::Duration;
 
 const MAX_PAGE_ENTRIES: usize = 1024;
+/// A host that has called within this time may take a part of a batch of short jobs.
+const ACTIVE_PERIOD: Duration = Duration::from_secs(3600);
+const MAX_HOSTS_COUNTED: usize = 1024;
 
 /// Decides what to send each host. On a read-only session this only shows what would happen. `inspect` is called for
 /// each request after its reports are processed and before any new instance is chosen.
@@ -28,7 +32,11 @@ pub async fn decide(
     let held_by = |caller: &SchedulerCaller| held.get(&caller.host.id).map_or(&[][..], Vec::as_slice);
     let needed =
         |&(request, caller)| RequestContext::jobs_needed(request, held_by(caller), &round.project_config.config);
-    let names = distinct(requests.iter().flat_map(needed));
+    let named_groups =
+        |&(request, caller)| RequestContext::groups_needed(request, held_by(caller), &round.project_config.config);
+    let groups = session.group_members(&distinct(requests.iter().flat_map(named_groups))).await?;
+    let members = groups.values().flatten().map(|member| member.job_name.as_str());
+    let names = distinct(requests.iter().flat_map(needed).chain(members));
     let jobs = session.lock_jobs_named(&names).await?;
     let outputs = session.complete_outputs_of(&jobs).await?;
     let records = session.lock_host_app_versions(&hosts).await?;
@@ -46,6 +54,7 @@ pub async fn decide(
         .separation
         .add_origins(requests.iter().map(|(_, caller)| (caller.host.id, caller.host.fingerprint.origin)));
     working_set.add_jobs(jobs);
+    working_set.groups = groups;
     working_set.add_outputs(outputs);
     working_set.add_cursors(session.cursors_of(&owners).await?);
     let mut steady_host_search = SteadyHostSearch::default();
@@ -86,6 +95,10 @@ pub async fn decide(
                 Need::SteadyHosts(queue) => {
                     let hosts = steady_host_search.find(session, round, &queue, rng).await?;
                     working_set.steady_hosts.insert(queue.id, hosts);
+                }
+                Need::Backlog(batch) => {
+                    let active = session.recently_active_hosts(round.now - ACTIVE_PERIOD, MAX_HOSTS_COUNTED).await?;
+                    working_set.backlogs.insert(batch, session.backlog_of(batch, active.len() as u64).await?);
                 }
                 Need::Boundary(entry, boundary) => {
                     let position = session.last_position_before(entry, boundary).await?;

@@ -135,6 +135,11 @@ impl Package {
         self.wrapped_by() == Some(WrapperKind::Muster) && self.wrapper_revision > 0
     }
 
+    /// Whether the package can run several jobs in one start.
+    pub fn runs_groups(&self) -> bool {
+        self.wrapped_by() == Some(WrapperKind::Muster) && self.wrapper_revision > 0
+    }
+
     /// Returns what the package's files add to each instance's disk use, as a client of `platform` measures it.
     pub fn size_in_slot(&self, platform: &str) -> u64 {
         let size = |file: &Download| match file.archive_role() {

@@ -108,6 +108,10 @@ impl<'a> InstanceWriter<'a> {
                 xml.flag("sticky", sticky).flag("executable", executable);
             });
         }
+        let command_line = match &instance.group {
+            Some(group) => group.command_line.clone(),
+            None => command_line::for_instance(&instance.version, layout, payload),
+        };
         xml.element("workunit", |xml| {
             xml.leaf("name", &instance.job_name)
                 .leaf("app_name", &instance.version.app)
@@ -115,7 +119,7 @@ impl<'a> InstanceWriter<'a> {
                 .leaf("rsc_fpops_bound", instance.fpops_bound)
                 .leaf("rsc_memory_bound", instance.memory)
                 .leaf("rsc_disk_bound", instance.disk)
-                .leaf("command_line", command_line::for_instance(&instance.version, layout, payload))
+                .leaf("command_line", &command_line)
                 .leaves("sub_appname", payload.sub_app.as_deref().map(without_markup));
             if !instance.keywords.is_empty() {
                 let ids: Vec<_> = instance.keywords.iter().map(u32::to_string).collect();

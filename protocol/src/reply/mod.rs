@@ -138,6 +138,14 @@ pub struct SentInstance {
     pub keywords: Vec<u32>,
     pub layout: Arc<Layout>,
     pub payload: Arc<JobPayload>,
+    /// Set if this stands for a group. The other fields then describe the group as the client sees it.
+    pub group: Option<SentGroup>,
+}
+
+#[derive(Debug)]
+pub struct SentGroup {
+    pub command_line: String,
+    pub members: Vec<Arc<JobPayload>>,
 }
 
 impl SchedulerReply {

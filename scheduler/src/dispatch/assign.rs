@@ -47,6 +47,21 @@ impl RequestContext<'_> {
         self.state.budget.disk = self.state.budget.disk.saturating_sub(archives);
         let upload_token = self.rng.random_range(0..i64::MAX);
         self.assign(job, number, matched, upload_token, time);
+        self.bind_other_instances(app, job, matched);
+        self.state.records.count_against_quota(&matched.key, self.inputs.today());
+        if self.inputs.config().logging.quotas
+            && let Some((sent, allowed)) = self.state.quota(&self.inputs, &matched.key)
+        {
+            let resource = &matched.usage.resource;
+            self.outcome.log.push(format!("{} on the {resource}: sent {sent} of today's quota of {allowed}", app.name));
+        }
+        if matched.grant.exclusive {
+            self.state.budget.close();
+        }
+    }
+
+    /// Decides how many other instances the job needs and what may run them, now that this host has one.
+    pub(super) fn bind_other_instances(&mut self, app: &App, job: &mut Job, matched: &VersionMatch) {
         let version = matched.key.version.filter(|_| app.settings.homogeneous_app_version);
         job.commit_to(self.inputs.redundancy_class(app).ok().flatten(), version);
         // A targeted job may have no second host to go to. muster's first release imported some targeted jobs with
@@ -58,16 +73,6 @@ impl RequestContext<'_> {
             job.replicate(self.inputs.config(), self.inputs.round.now);
         }
         job.prefer_kind(preferred_kind(&self.inputs, app, job));
-        self.state.records.count_against_quota(&matched.key, self.inputs.today());
-        if self.inputs.config().logging.quotas
-            && let Some((sent, allowed)) = self.state.quota(&self.inputs, &matched.key)
-        {
-            let resource = &matched.usage.resource;
-            self.outcome.log.push(format!("{} on the {resource}: sent {sent} of today's quota of {allowed}", app.name));
-        }
-        if matched.grant.exclusive {
-            self.state.budget.close();
-        }
     }
 
     /// Assigns a new or a lost instance to the host.
@@ -104,6 +109,7 @@ impl RequestContext<'_> {
             flops_estimate: matched.peak.capped,
             claimed_flops: matched.peak.claimed,
             core_cap: self.inputs.round.catalog.speeds.core_cap(),
+            group: None,
         });
         if let Some(workload) = &mut self.state.workload {
             workload.add(self.state.budget.duration(load), time.as_secs_f64());
@@ -125,6 +131,7 @@ impl RequestContext<'_> {
             let line = format!("sent {name}: estimated to run {expected_seconds:.0} s, and at most {limit:.0} s");
             self.outcome.log.push(line);
         }
+        let fpops = grant.measured_seconds.map_or(cost.fpops_estimate, |seconds| seconds * matched.flops);
         self.outcome.reply.instances.push(SentInstance {
             job_name: job.name.clone(),
             number,
@@ -132,7 +139,7 @@ impl RequestContext<'_> {
             deadline: now + time,
             version: matched.version.clone(),
             // The client divides the estimate and the bound by `version.flops`, so both are scaled to that speed.
-            fpops_estimate: (cost.fpops_estimate * (matched.version.flops / matched.flops))
+            fpops_estimate: (fpops * (matched.version.flops / matched.flops))
                 .min(grant.time_limit.unwrap_or(f64::INFINITY) * matched.version.flops),
             fpops_bound: limit * matched.version.flops,
             memory: grant.memory,
@@ -140,6 +147,7 @@ impl RequestContext<'_> {
             keywords: job.attributes.keywords.clone(),
             layout: job.layout.clone(),
             payload: job.payload.clone(),
+            group: None,
         });
     }
 
@@ -156,11 +164,18 @@ impl RequestContext<'_> {
 
 /// Returns the run time, in seconds, after which the client aborts the instance.
 fn time_limit(cost: &Cost, matched: &VersionMatch) -> f64 {
-    let by_bound = |bound: f64| bound.max(cost.fpops_estimate * matched.max_runtime_ratio) / matched.flops;
-    // The client divides the bound by the speed in the latest reply, so an instance that has only a deadline is given
-    // enough for the highest speed that a later reply could name.
-    let by_deadline = cost.time_allowed.as_secs_f64()
-        * (MAX_MEASURED_SPEED_RATIO * matched.usage.projected_flops / matched.flops).max(1.0);
-    let limits = matched.grant.time_limit.into_iter().chain(cost.fpops_bound.map(by_bound));
-    limits.reduce(f64::min).unwrap_or(by_deadline).max(MIN_TIME_LIMIT_SECONDS)
+    let limits = matched.grant.time_limit.into_iter().chain(bound_limit(cost, matched));
+    limits.reduce(f64::min).unwrap_or(deadline_limit(cost, matched)).max(MIN_TIME_LIMIT_SECONDS)
+}
+
+/// Returns the run time that the job's bound on operations allows.
+pub(super) fn bound_limit(cost: &Cost, matched: &VersionMatch) -> Option<f64> {
+    cost.fpops_bound.map(|bound| bound.max(cost.fpops_estimate * matched.max_runtime_ratio) / matched.flops)
+}
+
+/// Returns the limit for an instance that has only a deadline. The client divides the bound by the speed in the latest
+/// reply, so this is enough for the highest speed that a later reply could name.
+pub(super) fn deadline_limit(cost: &Cost, matched: &VersionMatch) -> f64 {
+    cost.time_allowed.as_secs_f64()
+        * (MAX_MEASURED_SPEED_RATIO * matched.usage.projected_flops / matched.flops).max(1.0)
 }

@@ -4,6 +4,7 @@ mod assessment;
 mod assign;
 mod choice;
 mod fit;
+mod groups;
 mod held;
 mod messages;
 mod queue_order;
@@ -21,6 +22,7 @@ use crate::{
     HeldInstance, HostHistory, QueueRef, Reason, Refusal, RequestOutcome, ReservationChange, RoundContext,
     SchedulerCaller, WorkingSet, filters,
 };
+use groups::{Holdings, OpenGroup};
 use muster_protocol::Resource;
 use muster_protocol::request::SchedulerRequest;
 use queue_order::QueueOrder;
@@ -41,6 +43,8 @@ pub struct RequestContext<'a> {
     rng: StdRng,
     queue_order: QueueOrder,
     position: QueuePosition,
+    group: Option<OpenGroup>,
+    holdings: Holdings,
     refusals: Vec<Reason>,
     logged_queues: HashSet<QueueRef>,
     outcome: RequestOutcome,
@@ -63,13 +67,16 @@ impl<'a> RequestContext<'a> {
             rng: StdRng::from_rng(rng),
             queue_order: QueueOrder::default(),
             position: QueuePosition::default(),
+            group: None,
+            holdings: Holdings::default(),
             refusals: Vec::new(),
             logged_queues: HashSet::new(),
             outcome: RequestOutcome::default(),
         }
     }
 
-    /// Does everything except choose new instances. The jobs that [`Self::jobs_needed`] named must be loaded.
+    /// Does everything except choose new instances. The jobs that [`Self::jobs_needed`] named must be loaded, and so must
+    /// the groups that [`Self::groups_needed`] named, with their jobs.
     pub fn begin(&mut self, held: &[HeldInstance], working_set: &mut WorkingSet) {
         let missed_a_reply = self.process_reports(held, working_set);
         self.abort_unwanted(held, working_set);
@@ -93,6 +100,7 @@ impl<'a> RequestContext<'a> {
         let host = self.inputs.caller.host.id;
         let now = self.inputs.round.now;
         self.outcome.reservation = ReservationChange::release(working_set.reservations.get(&host).copied(), now);
+        self.holdings = Holdings::new(held, working_set);
         self.start_queue_order(working_set.reserved_for(host, now));
     }
 

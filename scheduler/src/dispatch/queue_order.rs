@@ -113,6 +113,7 @@ impl RequestContext<'_> {
 
     pub(super) fn stage_wants_work(&self, stage: &DispatchStage) -> bool {
         match stage {
+            _ if self.group.is_some() => true,
             DispatchStage::NonCpuIntensive => self.state.budget.has_room(),
             DispatchStage::Assigned { .. } | DispatchStage::Fill { .. } => self.state.budget.wants(stage.resource()),
         }

@@ -1,6 +1,8 @@
 //! Walks the queues in order and picks the instances to send to a host. A *cursor* is a stored position in a queue up
 //! to which a user or host has had every job; a *bookmark* does the same for a group of hosts that defers jobs.
 
+use super::choice::VersionChoice;
+use super::groups::GroupBlock;
 use super::queue_order::DispatchStage;
 use crate::filters::job::{PlacementBlock, account_headroom, check_placement, check_share_limits};
 use crate::filters::separation::{SeparationBlock, check_separation};
@@ -13,7 +15,7 @@ use crate::{
     WorkingSet, filters,
 };
 use muster_model::App;
-use muster_protocol::JobId;
+use muster_protocol::{InstanceKey, JobId};
 use muster_validator::{InstanceState, Job};
 use std::sync::Arc;
 
@@ -68,6 +70,7 @@ impl RequestContext<'_> {
                     }
                 }
             }
+            self.close_group(working_set);
             self.position = QueuePosition::default();
             self.leave_queue(working_set);
         }
@@ -110,22 +113,14 @@ impl RequestContext<'_> {
         self.position.same_computer |= host_cursor > cursor;
         let cursor = cursor.max(host_cursor);
         let is_bounded = self.id_boundaries(app).next().is_some();
-        while self.stage_wants_work(stage) && !self.batch_order_changed(working_set) {
-            if *stage == DispatchStage::NonCpuIntensive {
-                require(self.state.in_progress.count(Some(app.id), None) == 0, Refusal::AlreadyHasOne)?;
-            }
-            let (matched, time) = self.choose_version(query).inspect_err(|_| self.skip_similar_queues(app, queue))?;
-            check_share_limits(queue, &matched, working_set)?;
-            let room = match stage {
-                DispatchStage::Fill { .. } => {
-                    account_headroom(&self.inputs, working_set).inspect_err(|_| self.skip_similar_queues(app, queue))?
-                }
-                DispatchStage::Assigned { .. } | DispatchStage::NonCpuIntensive => usize::MAX,
+        while self.group.is_some() || (self.stage_wants_work(stage) && !self.batch_order_changed(working_set)) {
+            let ((matched, time), wanted) = match &self.group {
+                Some(group) => (group.choice.clone(), group.room()),
+                None => self.admit_result(stage, query, working_set)?,
             };
             let entry = match working_set.next(queue.id, self.position.after.unwrap_or(cursor)) {
                 NextEntry::Waiting(entry) => entry,
                 NextEntry::Unread { queue: id, after } => {
-                    let wanted = self.state.budget.instances_wanted(matched.load(&queue.cost)).min(room);
                     return Ok(Some(Need::Page(QueuePage { queue: id, after, wanted })));
                 }
                 NextEntry::End => {
@@ -201,13 +196,45 @@ impl RequestContext<'_> {
                     return Err(Refusal::Reserved);
                 }
             }
-            self.position.has_sent = true;
-            self.send(working_set, app, entry.job, number, &matched, time);
+            let key = InstanceKey { job: entry.job, number };
+            match self.send_waiting(stage, query, key, (matched, time), working_set) {
+                Ok(true) => self.position.has_sent = true,
+                Ok(false) => continue,
+                Err(GroupBlock::Unloaded(need)) => return Ok(Some(need)),
+                Err(GroupBlock::HasEnough) => return Err(Refusal::HasShortTasks),
+            }
             if working_set.job(entry.job).is_some_and(|job| first_unsent(job, queue).is_none()) {
                 working_set.dequeue(queue.id, entry);
+            } else if owner.is_none() && self.group.is_some() {
+                // A group has one instance of each job.
+                self.position.after = Some(entry.position);
             }
         }
         Ok(None)
+    }
+
+    /// Checks the limits on one more result from the queue, and chooses its version. Also returns how many more
+    /// instances the host is likely to take.
+    fn admit_result(
+        &mut self,
+        stage: &DispatchStage,
+        query: &VersionQuery<'_>,
+        working_set: &WorkingSet,
+    ) -> Result<(VersionChoice, usize), Refusal> {
+        let VersionQuery { app, queue, .. } = *query;
+        if *stage == DispatchStage::NonCpuIntensive {
+            require(self.state.in_progress.count(Some(app.id), None) == 0, Refusal::AlreadyHasOne)?;
+        }
+        let (matched, time) = self.choose_version(query).inspect_err(|_| self.skip_similar_queues(app, queue))?;
+        check_share_limits(queue, &matched, working_set)?;
+        let room = match stage {
+            DispatchStage::Fill { .. } => {
+                account_headroom(&self.inputs, working_set).inspect_err(|_| self.skip_similar_queues(app, queue))?
+            }
+            DispatchStage::Assigned { .. } | DispatchStage::NonCpuIntensive => usize::MAX,
+        };
+        let wanted = self.state.budget.instances_wanted(matched.load(&queue.cost)).min(room);
+        Ok(((matched, time), wanted))
     }
 
     /// Returns the number of an instance of the entry's job that this host may have. If there is none, moves past the

@@ -4,7 +4,7 @@ use super::queue::QueueKey;
 use super::{Pauses, Queue, QueueRef};
 use crate::resources::DEFAULT_URGENCY;
 use muster_protocol::{AssociationId, BatchId, Time};
-use muster_validator::JobTarget;
+use muster_validator::{JobTarget, SHORT_TASK_SECONDS};
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
@@ -30,6 +30,8 @@ pub struct Queues {
     pub has_exclusive: bool,
     pub(crate) has_shaped: bool,
     pauses: Pauses,
+    /// The mean run time that the wrapper has measured for the jobs of each batch that may be grouped.
+    task_seconds: HashMap<BatchId, f64>,
 }
 
 impl Queues {
@@ -68,6 +70,26 @@ impl Queues {
             }
         }
         Queues { pauses, ..self }
+    }
+
+    /// Adds the measured run times. The queues of a batch of short jobs lose their kind, since their estimate is their own.
+    pub fn with_task_seconds(mut self, task_seconds: HashMap<BatchId, f64>) -> Queues {
+        for queue in self.by_batch.iter().chain(self.by_target.values()).flatten() {
+            if task_seconds.get(&queue.batch).is_some_and(|&seconds| seconds <= SHORT_TASK_SECONDS) {
+                self.kinds.remove(&queue.id);
+            }
+        }
+        Queues { task_seconds, ..self }
+    }
+
+    pub(crate) fn is_measured(&self, queue: &Queue) -> bool {
+        self.task_seconds.contains_key(&queue.batch)
+    }
+
+    /// Returns the run time of the queue's jobs, if they may be grouped and are measured to be short.
+    pub(crate) fn short_task_seconds(&self, queue: &Queue) -> Option<f64> {
+        let seconds = queue.attributes.group.and_then(|_| self.task_seconds.get(&queue.batch));
+        seconds.copied().filter(|&seconds| seconds <= SHORT_TASK_SECONDS)
     }
 
     pub fn pauses(&self) -> &Pauses {

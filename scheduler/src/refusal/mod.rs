@@ -43,6 +43,8 @@ pub enum Refusal {
     NothingThatFits,
     /// The instances for other resources have filled the reply or used up the disk space.
     ReplyFull,
+    /// The host holds its part of a batch of short jobs.
+    HasShortTasks,
 
     // The host gets nothing from a queue.
     AppDeprecated,

@@ -82,6 +82,23 @@ impl WorkBudget {
         self.demands.iter().find(|remaining| remaining.resource == *resource)
     }
 
+    fn demand_for_mut(&mut self, resource: &Resource) -> Option<&mut RemainingDemand> {
+        self.demands.iter_mut().find(|remaining| remaining.resource == *resource)
+    }
+
+    pub(crate) fn has_idle(&self, resource: &Resource) -> bool {
+        self.demand_for(resource).is_some_and(|remaining| remaining.demand.idle_devices >= 1.0)
+    }
+
+    /// Treats the request for a resource as met, so that no other work is sent for it.
+    pub(crate) fn satisfy(&mut self, resource: &Resource) {
+        self.pooled_seconds = 0.0;
+        if let Some(remaining) = self.demand_for_mut(resource) {
+            remaining.demand.seconds = 0.0;
+            remaining.demand.idle_devices = 0.0;
+        }
+    }
+
     pub(crate) fn resources(&self) -> impl Iterator<Item = &Resource> {
         self.demands.iter().map(|remaining| &remaining.resource)
     }
@@ -147,17 +164,24 @@ impl WorkBudget {
     }
 
     pub(crate) fn deduct(&mut self, load: InstanceLoad<'_>) {
-        self.disk = self.disk.saturating_sub(load.disk);
         self.instances_left = self.instances_left.saturating_sub(1);
+        self.deduct_work(load);
+        if let Some(remaining) = self.demand_for_mut(load.resource).filter(|_| !load.non_cpu_intensive) {
+            remaining.demand.idle_devices -= load.units;
+        }
+    }
+
+    /// Deducts time and disk space, but no instance and no idle device.
+    pub(crate) fn deduct_work(&mut self, load: InstanceLoad<'_>) {
+        self.disk = self.disk.saturating_sub(load.disk);
         // The client runs a non-CPU-intensive instance alongside its other work, so it meets no request.
         if load.non_cpu_intensive {
             return;
         }
         let duration = self.duration(load);
         self.pooled_seconds -= duration;
-        if let Some(remaining) = self.demands.iter_mut().find(|remaining| remaining.resource == *load.resource) {
+        if let Some(remaining) = self.demand_for_mut(load.resource) {
             remaining.demand.seconds -= duration * load.units;
-            remaining.demand.idle_devices -= load.units;
             remaining.demand.delay += duration * load.units / f64::from(remaining.devices);
         }
     }

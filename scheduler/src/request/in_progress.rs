@@ -1,7 +1,8 @@
 //! Counts the instances that a host holds. They are counted from the server's records, so a host that loses replies
 //! cannot exceed a limit.
 
-use muster_protocol::{AppId, InstanceKey, Resource};
+use muster_protocol::group::GroupToken;
+use muster_protocol::{AppId, BatchId, InstanceKey, Resource, Time};
 use muster_validator::Failures;
 use std::collections::BTreeMap;
 
@@ -14,6 +15,17 @@ pub struct HeldInstance {
     pub job_has_canonical: bool,
     /// The reasons why the job was given up, if it was.
     pub job_failures: Failures,
+    pub batch: BatchId,
+    pub sent_at: Time,
+    /// The instance's group, and its place in that.
+    pub group: Option<(GroupToken, u32)>,
+}
+
+impl HeldInstance {
+    /// Whether the instance counts against the limits of its host and account. Of a group, only the leader does.
+    pub(crate) fn is_counted(&self) -> bool {
+        self.group.is_none_or(|(_, place)| place == 0)
+    }
 }
 
 /// The resources that one instance uses on its host.

@@ -12,6 +12,8 @@ pub struct RequestOutcome {
     pub reply: SchedulerReply,
     /// The stderr to store for each accepted report.
     pub stderr: Vec<(InstanceKey, String)>,
+    /// The members of the groups that were reported. What their uploads said is no longer needed.
+    pub reported_members: Vec<InstanceKey>,
     /// The host's per-version records that changed.
     pub records: Vec<(HostAppVersionKey, HostAppVersion)>,
     /// Why requested work was not sent, with the deciding reason first.

@@ -35,7 +35,7 @@ impl RequestState {
         let RequestInputs { round, request, effective_host, .. } = inputs;
         let options = &inputs.config().dispatch;
         let mut in_progress = InProgress::default();
-        for held in history.held {
+        for held in history.held.iter().filter(|held| held.is_counted()) {
             in_progress.add(&held.resource_use);
         }
         let buffer_seconds = effective_host.computing.buffer_days * 86_400.0;

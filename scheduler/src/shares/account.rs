@@ -38,16 +38,19 @@ impl AccountRecord {
         staggered_day(user.0, now)
     }
 
-    /// Updates the counts for a change to one of the account's instances.
+    /// Updates the counts for a change to one of the account's instances. A group is held, sent and timed out as one.
     pub fn count_change(&mut self, job: &Job, before: &Instance, after: &Instance) {
         use InstanceState::{InProgress, Invalid, NoReply, Rejected, Valid};
         let change = |test: fn(InstanceState) -> bool| i64::from(test(after.state)) - i64::from(test(before.state));
         let invalid = change(|state| matches!(state, Invalid | Rejected)).max(0);
-        self.in_progress += change(|state| state == InProgress);
         self.pending += change(InstanceState::awaits_verdict);
         self.valid += change(|state| state == Valid).max(0);
         self.invalid += invalid;
         self.strikes += invalid;
+        if after.is_follower() {
+            return;
+        }
+        self.in_progress += change(|state| state == InProgress);
         self.sent_today += i64::from(before.assignment.is_none());
         // Dropping an instance of a failed job is not a fault, and a late report makes up for a missed deadline.
         if !job.progress.failures.any() && (after.state == NoReply || after.returned.is_some()) {

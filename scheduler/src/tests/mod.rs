@@ -3,6 +3,7 @@
 mod amounts;
 mod commitments;
 mod estimates;
+mod groups;
 mod held;
 mod hosts;
 mod identity;

@@ -4,6 +4,7 @@ use super::*;
 use muster_config::{Config, Diagnostics, JobLimits};
 use muster_plan_classes::PlanClasses;
 use muster_protocol::files::{Download, Layout, Package, SignedFile};
+use muster_protocol::group::{GroupToken, TaskResult};
 use muster_protocol::names::instance_name;
 use muster_protocol::reply::{ReplyContext, SentInstance};
 use muster_protocol::request::SchedulerRequest;
@@ -39,6 +40,11 @@ pub(super) struct World {
     pub(super) submitted_at: Option<Time>,
     /// The active hosts that can run each kind of version.
     pub(super) partners: BTreeMap<VersionKind, Vec<AlternativeHost>>,
+    /// The measured run time of every batch's jobs.
+    pub(super) task_seconds: Option<f64>,
+    pub(super) active_hosts: u64,
+    /// What the upload of every group says about its members, by place.
+    pub(super) group_results: Vec<TaskResult>,
     origins: BTreeMap<HostId, HostOrigin>,
     bookmarks: BTreeMap<(QueueId, Deferral), i64>,
     entries: Vec<QueueEntry>,
@@ -119,6 +125,9 @@ impl World {
             hosts_created_at: None,
             submitted_at: None,
             partners: BTreeMap::new(),
+            task_seconds: None,
+            active_hosts: 1,
+            group_results: Vec::new(),
             origins: BTreeMap::new(),
             bookmarks: BTreeMap::new(),
             entries: Vec::new(),
@@ -273,11 +282,12 @@ impl World {
             )
         };
         let terms = queues.iter().map(terms).collect();
+        let task_seconds = queues.iter().filter_map(|queue| Some((queue.batch, self.task_seconds?))).collect();
         Catalog {
             apps: self.apps.clone().into(),
             platforms: Arc::new(platforms::STANDARD.iter().map(|(name, _)| name.to_string()).collect()),
             speeds: self.speeds.clone().into(),
-            queues: Queues::new(queues, terms).into(),
+            queues: Queues::new(queues, terms).with_task_seconds(task_seconds).into(),
             has_share_limits: false,
             damaged_files: Default::default(),
         }
@@ -301,9 +311,25 @@ impl World {
                 },
                 job_has_canonical: job.progress.canonical.is_some(),
                 job_failures: job.progress.failures,
+                batch: job.batch,
+                sent_at: sent.sent_at,
+                group: sent.group.map(|membership| (GroupToken(sent.upload_token), membership.place)),
             })
         };
         all.filter_map(held).collect()
+    }
+
+    fn members_of(&self, token: GroupToken) -> Vec<GroupMember> {
+        let all = self.jobs.values().flat_map(|job| job.instances.iter().map(move |instance| (job, instance)));
+        let member = |(job, instance): (&Job, &Instance)| {
+            let sent = instance.assignment.as_ref().filter(|sent| sent.upload_token == token.0)?;
+            let place = sent.group.filter(|_| instance.state.awaits_report())?.place;
+            let result = self.group_results.get(place as usize).cloned();
+            Some(GroupMember { key: job.key(instance.number), place, job_name: job.name.clone(), result })
+        };
+        let mut members = Vec::from_iter(all.filter_map(member));
+        members.sort_by_key(|member| member.place);
+        members
     }
 
     pub(super) fn caller(&self, request: &SchedulerRequest) -> SchedulerCaller {
@@ -340,6 +366,11 @@ impl World {
             let needed = RequestContext::jobs_needed(request, &held, &project_config.config);
             working_set
                 .add_jobs(self.jobs.values().filter(|job| needed.contains(&job.name.as_str())).cloned().collect());
+            for token in RequestContext::groups_needed(request, &held, &project_config.config) {
+                let members = self.members_of(token);
+                working_set.add_jobs(members.iter().map(|member| self.jobs[&member.key.job].clone()).collect());
+                working_set.groups.insert(token, members);
+            }
             self.seed += 1;
             let history = HostHistory { held: &held, records: &records };
             let mut rng = rand::rngs::StdRng::seed_from_u64(self.seed);
@@ -381,6 +412,13 @@ impl World {
             Need::SteadyHosts(queue) => {
                 self.steady_host_searches += 1;
                 working_set.steady_hosts.insert(queue.id, self.steady_hosts.clone());
+                return;
+            }
+            Need::Backlog(batch) => {
+                let instances = || self.jobs.values().filter(|job| job.batch == batch).flat_map(|job| &job.instances);
+                let [unsent, in_progress] = [InstanceState::Unsent, InstanceState::InProgress]
+                    .map(|state| instances().filter(|instance| instance.state == state).count() as u64);
+                working_set.backlogs.insert(batch, Backlog { unsent, in_progress, active_hosts: self.active_hosts });
                 return;
             }
             Need::Spread(_) | Need::ReservationSlot(..) | Need::Boundary(..) => {

@@ -52,7 +52,8 @@ impl VersionMatch {
     }
 
     pub(crate) fn expected_seconds(&self, cost: &Cost) -> f64 {
-        (cost.fpops_estimate / self.flops).min(self.grant.time_limit.unwrap_or(f64::MAX))
+        let seconds = self.grant.measured_seconds.unwrap_or(cost.fpops_estimate / self.flops);
+        seconds.min(self.grant.time_limit.unwrap_or(f64::MAX))
     }
 
     pub(crate) fn load(&self, cost: &Cost) -> InstanceLoad<'_> {

@@ -29,6 +29,8 @@ pub(crate) struct ResourceGrant {
     /// The instance's speed at the granted size, relative to its speed at the size that its plan class gives.
     pub(crate) speedup: f64,
     pub(crate) time_limit: Option<f64>,
+    /// The measured run time of short jobs, which replaces their estimate.
+    pub(crate) measured_seconds: Option<f64>,
 }
 
 /// Fits a version to a queue. `main_gpu` is the type of GPU that a shape which scales with GPUs must use.
@@ -67,6 +69,7 @@ pub(super) fn grant_resources(
         .unwrap_or(queue.cost.memory);
     matched.grant.reserves_memory = attributes.memory.is_some();
     matched.grant.time_limit = attributes.time_limit.map(|seconds| seconds as f64);
+    matched.grant.measured_seconds = inputs.round.catalog.queues.short_task_seconds(queue);
     Ok(matched)
 }
 

@@ -1,11 +1,13 @@
 //! Holds a round's working set: the jobs that it has loaded and the parts of the queues that it has read.
 
+mod groups;
 mod need;
 mod placement;
 mod separation;
 mod steadiness;
 mod windows;
 
+pub use groups::{Backlog, GroupMember};
 pub use need::{InstanceOwner, Need, QueueCursor, QueueEntry, QueuePage};
 pub use placement::{Reservation, ReservationChange, SpreadCounts};
 pub use separation::{AlternativeHost, Deferral, Separation};
@@ -13,7 +15,8 @@ pub use steadiness::{RunningInstances, SteadyHost, SteadyHosts};
 pub(crate) use windows::{NextEntry, WaitingJob};
 
 use crate::{AccountRecord, PriorityState, Queue, QueueRef, RoundContext};
-use muster_protocol::{HostId, InstanceKey, JobId, QueueId, SubmissionId, Time, UserId};
+use muster_protocol::group::GroupToken;
+use muster_protocol::{BatchId, HostId, InstanceKey, JobId, QueueId, SubmissionId, Time, UserId};
 use muster_validator::Job;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -55,6 +58,10 @@ pub struct WorkingSet {
     pub steady_hosts: BTreeMap<QueueRef, SteadyHosts>,
     /// The answers to [`Need::Boundary`].
     pub boundaries: HashMap<(QueueId, JobId), i64>,
+    /// The members, in order, of the groups that [`crate::RequestContext::groups_needed`] named.
+    pub groups: HashMap<GroupToken, Vec<GroupMember>>,
+    /// The answers to [`Need::Backlog`].
+    pub backlogs: HashMap<BatchId, Backlog>,
 }
 
 impl WorkingSet {
@@ -133,7 +140,11 @@ impl WorkingSet {
         self.priority.update_charges(job, round);
     }
 
-    pub(crate) fn job_by_name(&mut self, name: &str) -> Option<(&mut Job, &HashSet<(InstanceKey, u32)>)> {
-        Some((self.jobs.get_mut(self.ids.get(name)?)?, &self.outputs))
+    pub(crate) fn job_by_name(&self, name: &str) -> Option<&Job> {
+        self.jobs.get(self.ids.get(name)?)
+    }
+
+    pub(crate) fn job_with_outputs(&mut self, id: JobId) -> Option<(&mut Job, &HashSet<(InstanceKey, u32)>)> {
+        Some((self.jobs.get_mut(&id)?, &self.outputs))
     }
 }

@@ -1,7 +1,7 @@
 //! Describes what a request asks its round to load, and the records in which a queue is read.
 
 use crate::{Deferral, Queue, Reservation};
-use muster_protocol::{HostId, JobId, QueueId, SubmissionId, UserId};
+use muster_protocol::{BatchId, HostId, JobId, QueueId, SubmissionId, UserId};
 use muster_validator::Job;
 use std::sync::Arc;
 
@@ -26,6 +26,8 @@ pub enum Need {
     /// The last position, from this entry on, whose job has a lower id than the given one, in
     /// [`crate::WorkingSet::boundaries`].
     Boundary(QueueEntry, JobId),
+    /// The work that is left in a batch of short jobs, in [`crate::WorkingSet::backlogs`].
+    Backlog(BatchId),
 }
 
 /// A job's place in a queue. Positions only grow, so a cursor that has passed one stays valid.
@@ -54,7 +56,8 @@ pub enum InstanceOwner {
 
 impl InstanceOwner {
     pub fn has_had(self, job: &Job) -> bool {
-        job.current_instances().iter().filter_map(|instance| instance.assignment.as_ref()).any(|sent| match self {
+        let attempts = job.current_instances().iter().filter(|instance| !instance.is_put_back());
+        attempts.filter_map(|instance| instance.assignment.as_ref()).any(|sent| match self {
             InstanceOwner::User(user) => sent.user == user,
             InstanceOwner::Host(host) => sent.host == host,
         })

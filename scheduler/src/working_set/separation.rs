@@ -82,8 +82,8 @@ impl Separation {
     }
 
     pub(crate) fn computer_has_had(&self, origin: HostOrigin, job: &Job) -> bool {
-        origin.computer.is_some()
-            && job.current_instances().iter().any(|instance| self.origin_of(instance).computer == origin.computer)
+        let mut attempts = job.current_instances().iter().filter(|instance| !instance.is_put_back());
+        origin.computer.is_some() && attempts.any(|instance| self.origin_of(instance).computer == origin.computer)
     }
 
     /// Whether an instance of the job went to this network. Only instances that may still join the quorum count.

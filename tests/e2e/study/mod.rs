@@ -1,4 +1,5 @@
 //! A scientist runs a whole study.
 
+mod groups;
 mod outputs;
 mod sweeps;

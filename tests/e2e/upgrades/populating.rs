@@ -28,8 +28,8 @@ const LISTINGS: [&str; 14] = [
 /// The values of these keys decay over time, contain the project's URL, or are wording that a release may change.
 const VOLATILE_KEYS: [&str; 6] = ["expavg_credit", "usage", "fair_share", "attach", "steps", "handler"];
 /// These tables have rows only while an operation is in progress.
-const TRANSIENT_TABLES: [&str; 5] =
-    ["backup_holds", "daemon_leases", "damaged_downloads", "loose_downloads", "queue_cursors"];
+const TRANSIENT_TABLES: [&str; 6] =
+    ["backup_holds", "daemon_leases", "damaged_downloads", "group_results", "loose_downloads", "queue_cursors"];
 /// Tasks that are in progress must stay so for as long as the fixture is used.
 const FAR_DEADLINE: &str = "UPDATE instances SET expires_at = 9000000000000 WHERE state = 'in_progress'";
 const FOLD: &str = "submit --app fold --allow-infeasible --as grace --input in --output out";
@@ -131,6 +131,7 @@ fn do_work(project: &Project) -> (Host, Vec<String>) {
     let submit = |line: &str| project.run(line).trim().to_owned();
     let [mut ann, mut ben, mut cy] = ["ann", "ben", "cy"].map(|user| Host::of_user(&project.url, user));
     cy.call(1);
+    run_a_group(project, &mut cy);
     let rerun = dispute_and_pause(project, [&mut ann, &mut ben, &mut cy]);
 
     let table = submit(&format!("{FOLD} --table runs.csv --name heat --key once -- {{heat}} {{name}}"));
@@ -163,6 +164,12 @@ fn do_work(project: &Project) -> (Host, Vec<String>) {
     project.run("create-work --appname fold --wu_name by_template --batch 7 in");
     project.run(&format!("batch wait {table}"));
     (ann, vec![table, rerun])
+}
+
+fn run_a_group(project: &Project, host: &mut Host) {
+    project.add_app("short", "true");
+    project.run("submit --app short --allow-infeasible --quorum 1 -n 3 --group 3 -t 1m");
+    host.answer("0.05 0.05 1000 0 succeeded\n".repeat(3));
 }
 
 /// Creates a task that was disputed, validated and run again, and also a paused batch. Returns the task's batch.

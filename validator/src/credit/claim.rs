@@ -2,12 +2,14 @@
 //! speed for each FLOP of its job's estimate.
 
 use super::{CREDIT_PER_FLOP, CreditSettings, CreditStatistics, Policy};
-use crate::{Assignment, Cost, HostAppVersion, Instance, Job, Returned, Sample};
+use crate::{Assignment, Cost, HostAppVersion, Instance, Job, Sample};
 use serde::{Deserialize, Serialize};
 use std::ops::RangeInclusive;
 
 /// The client times tasks in one-second ticks, and reports 0 for one that ends within its first.
 const MIN_RUN_SECONDS: f64 = 1.0;
+/// The wrapper times the members of a group, of which many may fit into one of those ticks.
+const MIN_MEMBER_SECONDS: f64 = 0.001;
 /// The speed that a client reports until it has run its benchmark. Such a host is paid at `ASSUMED_FLOPS`.
 const UNMEASURED_FLOPS: f64 = 1e9;
 const ASSUMED_FLOPS: f64 = 4.3e9;
@@ -85,7 +87,7 @@ impl Job {
         let assignment = instance.assignment.as_ref()?;
         let pfc_stats = &statistics.pfc_stats;
         let host_scale = self.host_scale(assignment, settings, statistics);
-        let seconds = run_seconds(&instance.returned?);
+        let seconds = run_seconds(instance)?;
         let mut claim = CreditClaim { seconds, flops: paid_flops(assignment), ..CreditClaim::default() };
         if settings.policy != Policy::RunTime {
             let max_scale = if assignment.version.is_some() { MAX_HOST_SCALE } else { f64::INFINITY };
@@ -138,10 +140,9 @@ impl Job {
     pub(crate) fn sample(&self, number: u32) -> Option<Sample> {
         let instance = self.instance(number)?;
         let assignment = instance.assignment.as_ref().filter(|assignment| is_benchmarked(assignment))?;
-        let returned = instance.returned?;
         Some(Sample {
             pfc: self.pfc(instance).filter(|pfc| CREDIBLE_PFC.contains(pfc)),
-            run_time: run_seconds(&returned) / self.cost.fpops_estimate * assignment.speedup,
+            run_time: run_seconds(instance)? / self.cost.fpops_estimate * assignment.speedup,
             turnaround: instance.turnaround()?,
         })
     }
@@ -154,7 +155,7 @@ impl Job {
     }
 
     fn pfc(&self, instance: &Instance) -> Option<f64> {
-        Some(run_seconds(&instance.returned?) / self.cost.fpops_estimate * paid_flops(instance.assignment.as_ref()?))
+        Some(run_seconds(instance)? / self.cost.fpops_estimate * paid_flops(instance.assignment.as_ref()?))
     }
 }
 
@@ -163,8 +164,9 @@ fn proven_pfc(host_stats: &HostAppVersion, settings: &CreditSettings) -> Option<
     if is_trusted { host_stats.pfc.mean_if_more_than(u64::from(PROBATION_INSTANCES) - 1) } else { None }
 }
 
-fn run_seconds(returned: &Returned) -> f64 {
-    returned.elapsed_seconds.max(MIN_RUN_SECONDS)
+fn run_seconds(instance: &Instance) -> Option<f64> {
+    let min_seconds = if instance.membership().is_some() { MIN_MEMBER_SECONDS } else { MIN_RUN_SECONDS };
+    Some(instance.returned?.elapsed_seconds.max(min_seconds))
 }
 
 fn is_benchmarked(assignment: &Assignment) -> bool {

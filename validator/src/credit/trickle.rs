@@ -20,7 +20,8 @@ impl Job {
     ) -> Option<CreditGrant> {
         let may_be_valid = |instance: &&Instance| instance.state.is_unsettled() || instance.state == Valid;
         let instance = self.instance(number).filter(may_be_valid)?;
-        let assignment = instance.assignment.as_ref()?;
+        // Each member of a group could otherwise claim all the time since the group was sent.
+        let assignment = instance.assignment.as_ref().filter(|assignment| assignment.group.is_none())?;
         let until = instance.returned.map_or(at, |returned| returned.at).min(at).min(assignment.expires_at);
         let earlier = last.map(|last| {
             let (seconds, credit) = last.paid_by_trickles.unwrap_or_default();

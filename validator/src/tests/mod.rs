@@ -93,6 +93,7 @@ impl Scenario {
             flops_estimate,
             claimed_flops: flops_estimate,
             core_cap: 1e10,
+            group: None,
         });
         Some(instance.number)
     }

@@ -160,6 +160,7 @@ async fn show(context: &Context, client: &ProjectClient, id: BatchId) -> Result<
     let details = client.details(id).await?;
     let batch = &details.summary;
     let mut lines = vec![batch.to_string(), format!("Instances: {}", details.results)];
+    lines.extend(details.group_note.as_deref().map(without_control_chars));
     if batch.state == "running" {
         if let Some(left) = details.seconds_left {
             lines.push(format!("Time left: about {}, at its pace so far", duration_text(left)));

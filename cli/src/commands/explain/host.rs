@@ -50,6 +50,8 @@ fn instance_line(sent: &SentInstance) -> String {
     let name = instance_name(&sent.job_name, sent.number);
     let expected = duration_text(sent.fpops_estimate / version.flops);
     let label = format!("{} {}", version.number, version.plan_class);
+    let members = sent.group.as_ref().map(|group| group.members.len());
+    let name = members.map_or(name, |count| format!("a group of {count} tasks"));
     format!("  {name} with {} on the {device}, about {expected}", label.trim())
 }
 

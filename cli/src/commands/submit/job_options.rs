@@ -8,6 +8,7 @@ use anyhow::{Result, bail};
 use muster_project::operations::{NamedFile, Parameter, Submission};
 use muster_protocol::units::{parse_duration, parse_size};
 use muster_protocol::{BatchId, HostId, VersionNumber};
+use muster_validator::Grouping;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -74,6 +75,10 @@ pub(super) struct SubmitJobOptions {
     /// 7d]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     deadline: Option<Duration>,
+    /// How many tasks a host runs in one start, which short tasks need; each still has its own folder, outputs and
+    /// retries. auto sizes groups from the first tasks' times, and 1 turns them off [default: auto]
+    #[arg(long, value_name = "N|auto")]
+    group: Option<Grouping>,
     /// Add the tasks to this batch
     #[arg(long, value_name = "ID")]
     batch: Option<BatchId>,
@@ -237,6 +242,7 @@ impl SubmitJobOptions {
         set_some(&mut to.fpops_bound, &self.fpops_bound);
         set_some(&mut to.credit, &self.credit);
         set_some(&mut to.deadline_seconds, &self.deadline.map(|span| span.as_secs()));
+        set(&mut to.group, &self.group);
         set_some(&mut to.batch, &self.batch);
         self.set_list("keyword", &mut to.keywords, &self.placement.keyword);
         self.set_flag("sticky", &mut to.sticky, self.placement.sticky);

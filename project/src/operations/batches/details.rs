@@ -3,7 +3,9 @@
 use super::empty_outputs::{self, EmptyOutputs};
 use super::failures::{self, FailureCause};
 use super::stall::needs_survey;
-use super::{BatchSummary, BatchUsage, InstanceCounts, Stall, batch_usage, diagnose_batch, platform_differences};
+use super::{
+    BatchSummary, BatchUsage, InstanceCounts, Stall, batch_usage, diagnose_batch, grouping, platform_differences,
+};
 use crate::Project;
 use crate::error::{Context, Result};
 use crate::operations::stored_failures::{self, FailureGroup};
@@ -30,6 +32,9 @@ pub struct BatchDetails {
     /// Explains the unverified results. Absent if there are none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unverified_note: Option<String>,
+    /// Says how the tasks are grouped. Absent if they go alone and no size was asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub group_note: Option<String>,
     /// What the validator or assimilator cannot finish, as in `muster status`.
     #[schema(value_type = Vec<serde_json::Value>)]
     pub troubles: Vec<FailureGroup>,
@@ -67,6 +72,7 @@ pub async fn batch_details(project: &Project, batch: &Batch) -> Result<BatchDeta
     // The example in `stall` is not used, because a paused version's example may come from another submitter's
     // batch.
     let failures = failures::by_cause(project, app, batch.id).await?;
+    let group_note = grouping::describe(&mut project.database.read().await?, app, batch.id).await?;
     let ended = batch.ended();
     let set_aside: u64 =
         stored_failures.iter().filter(|(failure, _)| failure.retry_at == Time::NEVER).map(|(_, count)| count).sum();
@@ -88,6 +94,7 @@ pub async fn batch_details(project: &Project, batch: &Batch) -> Result<BatchDeta
         failures,
         empty_outputs: empty_outputs::find(project, batch.id).await?,
         unverified_note: platform_differences::describe_unverified(app, results.unverified),
+        group_note,
         troubles: stored_failures.iter().map(|(failure, count)| FailureGroup::new(failure, *count)).collect(),
         obstacles: stall.reasons,
         paused: stall.paused,

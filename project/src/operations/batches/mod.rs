@@ -10,6 +10,7 @@ mod empty_outputs;
 mod expiry;
 mod failures;
 mod fetch;
+mod grouping;
 mod judge_again;
 mod long_operations;
 mod obstacles;

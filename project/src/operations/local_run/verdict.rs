@@ -150,6 +150,7 @@ fn as_job(task: &LocalTask<'_>, layout: &Layout, runs: &[Run]) -> Job {
             flops_estimate: version.flops,
             claimed_flops: version.flops,
             core_cap: version.flops,
+            group: None,
         };
         let returned = Returned {
             at: now,

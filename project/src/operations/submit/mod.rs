@@ -13,6 +13,7 @@ mod drafts;
 mod fingerprint;
 mod folders;
 mod forecast;
+mod grouping;
 mod idempotency;
 mod limits;
 mod long_jobs;

@@ -92,6 +92,7 @@ pub(super) async fn plan<'a>(
     };
     let mut warnings = Vec::from_iter(submission.check_used_columns(&arguments)?);
     warnings.extend(outdated_wrapper_warning(submission, &app));
+    warnings.extend(submission.ungrouped_version_warning(&app));
     check_rights(submitter, submission, &requests)?;
     let payer = find_payer(project, submitter, submission, &options).await?;
     let attributes = JobAttributes {
@@ -115,6 +116,7 @@ pub(super) async fn plan<'a>(
         spec.first_task = submission.first_task.unwrap_or(0);
         spec.batch_name = submission.name.clone();
         spec.layout.inputs = templates.inputs.clone();
+        spec.attributes.group = submission.grouping(&app, &spec, is_comparison)?;
         are_jobs_long |= long_jobs::are_long(&request, &spec, has_estimate);
         members.push(ResolvedRequest { request, spec });
     }

@@ -4,6 +4,7 @@ use super::{Parameter, Resources, TaskTable};
 use crate::files::source::{NamedFile, StoredFile};
 use crate::operations::job_spec::{DEFAULT_DEADLINE_SECONDS, DEFAULT_FPOPS, DEFAULT_MAX_OUTPUT_BYTES};
 use muster_protocol::{BatchId, HostId, VersionNumber};
+use muster_validator::Grouping;
 use serde::{Deserialize, Deserializer, Serialize, de};
 use std::fmt;
 use std::sync::Arc;
@@ -85,6 +86,10 @@ pub struct Submission {
     pub credit: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deadline_seconds: Option<u64>,
+    /// `"auto"`, or how many tasks a host runs in one start, from 1 to 1000.
+    #[serde(skip_serializing_if = "Grouping::is_auto")]
+    #[schema(value_type = serde_json::Value, example = "auto")]
+    pub group: Grouping,
     pub sticky: bool,
     pub priority: i32,
     /// The version number times 100, so 1.05 is written 105.

@@ -9,6 +9,7 @@ use super::{SCHEDULER_ROUTE, Server, UPLOAD_ROUTE, add_sandbox_headers};
 use axum::Router;
 use axum::middleware::map_response;
 use axum::routing::{get, post};
+use muster_protocol::group::GROUPS_ROUTE;
 use std::sync::Arc;
 
 pub(super) fn routes(base: &str) -> Router<Arc<Server>> {
@@ -17,6 +18,10 @@ pub(super) fn routes(base: &str) -> Router<Arc<Server>> {
         .route(&at(SCHEDULER_ROUTE), post(scheduler::rpc))
         .route(&at(UPLOAD_ROUTE), post(upload::receive))
         .route(&at("download/{*path}"), get(download::send).layer(map_response(add_sandbox_headers)))
+        .route(
+            &at(&format!("{GROUPS_ROUTE}/{{name}}")),
+            get(download::send_group).layer(map_response(add_sandbox_headers)),
+        )
         .route(&at("get_project_config.php"), get(accounts::project_config))
         .route(&at("create_account.php"), get(accounts::create).post(accounts::create))
         .route(&at("lookup_account.php"), get(accounts::look_up).post(accounts::look_up))

@@ -69,6 +69,7 @@ fn rebase<'a>(path: Cow<'a, str>, current: &MasterUrl, former: &[MasterUrl]) -> 
 fn is_for_clients(route: &str) -> bool {
     matches!(route, "" | SCHEDULER_ROUTE | UPLOAD_ROUTE | "healthz" | "readyz")
         || route.starts_with("download/")
+        || route.starts_with("groups/")
         || route.starts_with("stats/")
         || route.ends_with(".php")
 }

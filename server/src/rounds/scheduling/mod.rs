@@ -113,6 +113,8 @@ async fn store(
         outcomes.iter().flat_map(|outcome| &outcome.records).map(|(key, record)| (key, record)).collect();
     session.store_host_app_versions(&records).await?;
     session.store_logs(&outcomes.iter().flat_map(|outcome| &outcome.stderr).collect::<Vec<_>>()).await?;
+    let members = Vec::from_iter(outcomes.iter().flat_map(|outcome| &outcome.reported_members).copied());
+    session.delete_group_results(&members).await?;
     session.store_bookmarks(&working_set.separation.moved_bookmarks()).await?;
     session.store_working_set(working_set, &round.project_config.config, round.now).await
 }

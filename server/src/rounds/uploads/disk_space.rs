@@ -2,9 +2,9 @@
 
 use muster_db::{OutputKey, StoredOutput, UploadTarget};
 use muster_project::Project;
-use muster_project::files::DiskFull;
 use muster_protocol::upload::{Upload, UploadReply};
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::sync::{Mutex, PoisonError};
 
 /// The largest size assumed for a size query. The query gives no size, and a job's limit may be far above what it
@@ -38,7 +38,7 @@ pub(super) fn check_upload(project: &Project, key: OutputKey, upload: &Upload) -
     })
 }
 
-pub(super) fn try_later(full: DiskFull) -> UploadReply {
+pub(super) fn try_later(full: impl Display) -> UploadReply {
     tracing::warn!(error = %full, "an upload has to wait");
     UploadReply::TryLater("the server's disk is full".into())
 }

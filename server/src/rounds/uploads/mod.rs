@@ -15,6 +15,10 @@ use fault::{Result, UploadFault};
 use futures::{Stream, StreamExt, stream};
 use muster_db::{StoredOutput, UploadTarget};
 use muster_project::Project;
+use muster_project::error::ProjectError;
+use muster_project::groups::split_results;
+use muster_protocol::group::GroupToken;
+use muster_protocol::names::OutputName;
 use muster_protocol::upload::{MAX_HEADER_BYTES, Upload, UploadCommand, UploadReply, check_name, read_command};
 use transfer::Transfer;
 
@@ -49,12 +53,25 @@ pub(crate) async fn receive(
             _ => return UploadReply::TryLater(NO_COMMAND_MESSAGE.into()),
         }
     };
+    let (UploadCommand::Size { name } | UploadCommand::Upload(Upload { name, .. })) = &command;
+    let group = OutputName::parse(name).as_ref().and_then(GroupToken::of_output);
     let answer = match command {
         UploadCommand::Size { name } => answer_size_query(project, rounds, &name).await,
         UploadCommand::Upload(upload) => {
             let data = stream::iter([head.slice(length..)]).chain(body);
             store(project, rounds, &upload, data).await
         }
+    };
+    let answer = match (answer, group) {
+        // A client that hears that the server has all its bytes goes on to report, so the split must come first.
+        (Ok(reply @ (UploadReply::Stored | UploadReply::FileSize(1..))), Some(token)) => {
+            match split_results(project, token).await {
+                Ok(()) => Ok(reply),
+                Err(ProjectError::DiskFull(full)) => Ok(disk_space::try_later(full)),
+                Err(error) => Err(error.into()),
+            }
+        }
+        (answer, _) => answer,
     };
     answer.unwrap_or_else(|UploadFault(fault)| UploadReply::TryLater(fault.transient().to_string()))
 }

@@ -2,6 +2,7 @@
 
 use crate::rounds::Round;
 use muster_db::{Database, OutputKey, Result, StoredOutput};
+use muster_protocol::group::RESULTS_POSITION;
 use std::collections::BTreeSet;
 
 pub(crate) struct RecordingRound(pub(crate) Database);
@@ -41,7 +42,10 @@ impl Round for RecordingRound {
             }
             outcomes.push(Some(match (current.get(key), batches.get(&key.0.job)) {
                 (found, Some(&batch)) if found == from.as_ref() => {
-                    session.count_output(batch, found, to);
+                    // A group's upload counts only once it is split into outputs.
+                    if key.1 != RESULTS_POSITION {
+                        session.count_output(batch, found, to);
+                    }
                     changes.push((*key, to));
                     UpdateOutcome::Done
                 }

@@ -1,0 +1,153 @@
+//! Decides how large a host's next group is, and when the host has enough of a batch.
+//!
+//! A *slot* is room on a host for one running instance. Groups shrink with the work that is left for each slot of the
+//! active hosts, so that all of them finish at about the same time.
+
+use crate::dispatch::queue_order::DispatchStage;
+use crate::versions::VersionMatch;
+use crate::{Backlog, HeldInstance, Need, Queue, RequestContext, WorkingSet};
+use muster_protocol::files::Package;
+use muster_protocol::{BatchId, Resource, Time};
+use muster_validator::{GROUP_SECONDS, Grouping, InstanceState, MAX_GROUP_SIZE};
+use std::collections::HashMap;
+use std::time::Duration;
+
+/// Groups shrink to no less work than this, since the client spends a second or two on each.
+const MIN_GROUP_SECONDS: f64 = 8.0;
+/// A host may always hold this many groups, and this many seconds of work, for each slot. That lasts until its next call.
+const MIN_GROUPS_PER_SLOT: u64 = 2;
+const MIN_HELD_SECONDS: f64 = 30.0;
+/// Beyond that it may hold this part of an even share of the batch, which allows for hosts of very different sizes.
+const HELD_PART_OF_SHARE: f64 = 0.125;
+/// Bounds the rows that a request of one host reads and writes.
+const MAX_HELD_INSTANCES: u64 = 20_000;
+/// Until a batch is measured, a reply has one of its jobs for each slot. A host that has held one for this long without
+/// a measurement arriving gets the usual amount.
+const PROBE_PERIOD: Duration = Duration::from_secs(60);
+/// A smaller submission gains too little from groups to be worth the extra requests.
+const MIN_JOBS_TO_PROBE: i64 = 50;
+
+/// What the requesting host holds, batch by batch.
+#[derive(Default)]
+pub(in crate::dispatch) struct Holdings {
+    instances: u64,
+    by_batch: HashMap<BatchId, Holding>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Holding {
+    instances: u64,
+    /// The groups and lone instances.
+    results: u64,
+    first_sent: Option<Time>,
+    /// How many of the instances are in this reply.
+    just_sent: u64,
+}
+
+impl Holdings {
+    /// Counts the instances that are still in progress after the request's reports.
+    pub(in crate::dispatch) fn new(held: &[HeldInstance], working_set: &WorkingSet) -> Holdings {
+        let mut holdings = Holdings::default();
+        for held in held {
+            let loaded = working_set.job(held.key.job).and_then(|job| job.instance(held.key.number));
+            if loaded.is_none_or(|instance| instance.state == InstanceState::InProgress) {
+                let holding = holdings.add(held.batch, held.is_counted());
+                holding.first_sent = Some(holding.first_sent.map_or(held.sent_at, |first| first.min(held.sent_at)));
+            }
+        }
+        holdings
+    }
+
+    pub(super) fn count_sent(&mut self, batch: BatchId, is_result: bool) {
+        self.add(batch, is_result).just_sent += 1;
+    }
+
+    fn add(&mut self, batch: BatchId, is_result: bool) -> &mut Holding {
+        self.instances += 1;
+        let holding = self.by_batch.entry(batch).or_default();
+        holding.instances += 1;
+        holding.results += u64::from(is_result);
+        holding
+    }
+}
+
+/// Why the host gets no further instance from a queue just now.
+pub(in crate::dispatch) enum GroupBlock {
+    Unloaded(Need),
+    HasEnough,
+}
+
+impl RequestContext<'_> {
+    /// Returns how many jobs the host's next result from the queue should have. `time` is the time until its deadline.
+    pub(super) fn group_size(
+        &mut self,
+        stage: &DispatchStage,
+        queue: &Queue,
+        matched: &VersionMatch,
+        time: Duration,
+        working_set: &WorkingSet,
+    ) -> Result<u32, GroupBlock> {
+        let runs_groups = matched.version.package.as_deref().is_some_and(Package::runs_groups);
+        let grouping = queue.attributes.group.filter(|_| runs_groups && *stage != DispatchStage::NonCpuIntensive);
+        let holding = self.holdings.by_batch.get(&queue.batch).copied().unwrap_or_default();
+        let budget = &self.state.budget;
+        let resource = &matched.usage.resource;
+        let devices =
+            if resource.is_cpu() { self.inputs.effective_host.usable_cores } else { budget.devices(resource) };
+        let slots = ((f64::from(devices) / matched.resource_units()) as u64).max(1);
+        let wanted = match (grouping, matched.grant.measured_seconds) {
+            (Some(Grouping::Size(size)), _) => u64::from(size),
+            (Some(Grouping::Auto), Some(seconds)) => {
+                let backlog = working_set.backlog(queue).ok_or(GroupBlock::Unloaded(Need::Backlog(queue.batch)))?;
+                if !budget.has_idle(resource) && has_enough(holding, backlog, slots, seconds) {
+                    return Err(self.end_request_for(resource));
+                }
+                auto_size(holding, backlog, slots, seconds)
+            }
+            (Some(Grouping::Auto), None) if self.is_probing(queue, holding) && holding.just_sent >= slots => {
+                return Err(self.end_request_for(resource));
+            }
+            _ => return Ok(1),
+        };
+        let room = MAX_HELD_INSTANCES.saturating_sub(self.holdings.instances);
+        if room == 0 {
+            return Err(GroupBlock::HasEnough);
+        }
+        let seconds_left = time.as_secs_f64() - budget.delay(resource);
+        let in_time = (seconds_left / budget.duration(matched.load(&queue.cost))) as u64;
+        Ok(wanted.min(room).min(in_time).clamp(1, MAX_GROUP_SIZE.into()) as u32)
+    }
+
+    /// The host will soon call again, and other batches' work would only delay what it gets of this batch then.
+    fn end_request_for(&mut self, resource: &Resource) -> GroupBlock {
+        self.state.budget.satisfy(resource);
+        GroupBlock::HasEnough
+    }
+
+    /// Whether the queue's jobs may yet turn out to be short. A host full of lone short jobs would take minutes to
+    /// reach its first group.
+    fn is_probing(&self, queue: &Queue, holding: Holding) -> bool {
+        !self.inputs.round.catalog.queues.is_measured(queue)
+            && queue.jobs.end() - queue.jobs.start() >= MIN_JOBS_TO_PROBE
+            && !queue.lane.requeued
+            && holding.first_sent.is_none_or(|first| self.inputs.round.now.since(first) < PROBE_PERIOD)
+    }
+}
+
+/// Returns the seconds that this many jobs would take, if every active host were like this one.
+fn seconds_per_slot(jobs: u64, backlog: Backlog, slots: u64, seconds: f64) -> f64 {
+    jobs as f64 * seconds / (backlog.active_hosts.max(1) * slots) as f64
+}
+
+fn has_enough(holding: Holding, backlog: Backlog, slots: u64, seconds: f64) -> bool {
+    let share = seconds_per_slot(backlog.unsent + backlog.in_progress, backlog, slots, seconds);
+    let held_seconds = holding.instances as f64 * seconds / slots as f64;
+    holding.results >= MIN_GROUPS_PER_SLOT * slots && held_seconds >= MIN_HELD_SECONDS.max(HELD_PART_OF_SHARE * share)
+}
+
+fn auto_size(holding: Holding, backlog: Backlog, slots: u64, seconds: f64) -> u64 {
+    let group_seconds = seconds_per_slot(backlog.unsent, backlog, slots, seconds) / 2.0;
+    let by_time = (group_seconds.clamp(MIN_GROUP_SECONDS, GROUP_SECONDS) / seconds) as u64;
+    let even_split = (backlog.unsent + holding.just_sent).div_ceil(slots);
+    by_time.min(even_split).min(MAX_HELD_INSTANCES / (MIN_GROUPS_PER_SLOT * slots))
+}
