@@ -1,6 +1,6 @@
 //! The index of a batch: a table with a row for each task, which says what the task was given and how it ran.
 
-use crate::operations::{FetchedTask, TaskRun};
+use crate::task_run::TaskRun;
 use muster_protocol::text::shell_word;
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
@@ -21,19 +21,6 @@ pub struct IndexRow {
     pub cells: BTreeMap<String, String>,
     #[serde(flatten)]
     pub run: TaskRun,
-}
-
-impl From<&FetchedTask> for IndexRow {
-    fn from(task: &FetchedTask) -> IndexRow {
-        IndexRow {
-            task: task.task,
-            state: task.state.clone(),
-            input: task.input.clone(),
-            arguments: task.arguments.clone(),
-            cells: task.cells.clone(),
-            run: task.run.clone(),
-        }
-    }
 }
 
 /// Lays out the rows of `index.csv`.

@@ -23,6 +23,7 @@ mod project;
 pub mod scheduling;
 pub mod scripts;
 pub mod storage;
+mod task_run;
 pub mod transactions;
 
 pub use clock::{now, utc};

@@ -178,7 +178,7 @@ fn the_next_fetch_removes_the_temporary_files_of_a_killed_fetch() {
                 .filter(|it| it.to_string_lossy().rsplit('/').next().unwrap().contains(".tmp")),
         )
     };
-    assert_eq!(temporary().len(), 1);
+    assert_eq!(temporary().len(), 2);
 
     std::fs::remove_file(project.path("out/0/out")).unwrap();
     let own = ["out/.tmpAb3dEf", "out/notes.tmp"];

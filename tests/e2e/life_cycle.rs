@@ -1,9 +1,9 @@
 //! Tests the life cycle of jobs from submission to credit, with scripted hosts.
 
-use crate::support::assert_mentions;
 use crate::support::host::Host;
 use crate::support::http::{all, first};
 use crate::support::project::{Backend, Project, expect};
+use crate::support::{assert_mentions, without_runs};
 use serde_json::json;
 
 on_both_databases!(
@@ -95,7 +95,10 @@ fn a_task_that_keeps_failing_fails_its_batch_but_not_the_other_tasks(backend: Ba
     assert_mentions(&expect(&mut project.command("batch wait 1"), 1).0, &["1 of 2 tasks validated, 1 failed"]);
     assert_mentions(&project.run("batch show 1"), &["4 attempts failed", "raise --disk"]);
     project.run("batch fetch 1 --to out --partial");
-    assert_eq!(project.read("out/index.csv"), "task,state,input,arguments\n0,failed,,0\n1,validated,,1\n");
+    assert_eq!(
+        without_runs(&project.read("out/index.csv")),
+        "task,state,input,arguments\n0,failed,,0\n1,validated,,1\n"
+    );
     assert!(!project.path("out/0").exists());
     project.run("audit");
 }

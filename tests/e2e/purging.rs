@@ -3,7 +3,7 @@
 use crate::support::host::Host;
 use crate::support::project::{Backend, Project, Server};
 use crate::support::xml::{column, read_decompressed, records};
-use crate::support::{assert_mentions, wait_until};
+use crate::support::{assert_mentions, wait_until, without_runs};
 use serde_json::json;
 use std::fs;
 
@@ -132,7 +132,10 @@ fn serve_purges_by_itself_and_the_index_keeps_purged_tasks(backend: Backend) {
         project.run("batch fetch 1 --to out --partial");
         wait_until("it to be purged", || project.json("status")["purged"] == task);
     }
-    assert_eq!(project.read("out/index.csv"), "task,state,input,arguments\n0,validated,,\n1,validated,,\n");
+    assert_eq!(
+        without_runs(&project.read("out/index.csv")),
+        "task,state,input,arguments\n0,validated,,\n1,validated,,\n"
+    );
     project.run("batch wait 1");
     project.run("audit");
 }

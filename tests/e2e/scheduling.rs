@@ -3,7 +3,7 @@
 use crate::support::host::Host;
 use crate::support::http::{all, first};
 use crate::support::project::{Backend, Project};
-use crate::support::{assert_mentions, wait_until};
+use crate::support::{assert_mentions, wait_until, without_runs};
 
 on_both_databases!(
     a_committed_job_waits_for_its_version_across_a_restart,
@@ -170,7 +170,10 @@ fn targeted_and_broadcast_tasks_reach_their_hosts(backend: Backend) {
     project.run("batch cancel 3");
     assert_eq!(all(&hosts[2].call(9), "result").len(), 0);
     project.run("batch fetch 3 --to out --partial");
-    assert_eq!(project.read("out/index.csv"), "task,state,input,arguments\n0,validated,,0\n1,cancelled,,1\n");
+    assert_eq!(
+        without_runs(&project.read("out/index.csv")),
+        "task,state,input,arguments\n0,validated,,0\n1,cancelled,,1\n"
+    );
     project.run("audit");
 }
 

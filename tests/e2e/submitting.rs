@@ -4,7 +4,7 @@ use crate::support::host::Host;
 use crate::support::http::all;
 use crate::support::project::{Backend, Project, expect, signal};
 use crate::support::visitor::Visitor;
-use crate::support::{assert_mentions, wait_until};
+use crate::support::{assert_mentions, wait_until, without_runs};
 use muster_project::operations;
 use muster_protocol::BatchId;
 use rustix::process::Signal;
@@ -152,7 +152,7 @@ fn tasks_added_to_a_batch_continue_its_numbering(backend: Backend) {
 
     project.run("batch fetch 1 --to out --partial");
     let index = "task,state,input,arguments\n0,validated,\"'=data/a, 1.txt\",'-x 0\n1,unfinished,'=data/b.txt,'-x 1\n2,unfinished,,2\n";
-    assert_eq!(project.read("out/index.csv"), index);
+    assert_eq!(without_runs(&project.read("out/index.csv")), index);
     project.write("out/0/out", "edited");
     project.run("batch fetch 1 --to out --partial");
     assert_eq!(project.read("out/0/out"), "answer");

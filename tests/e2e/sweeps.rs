@@ -1,8 +1,8 @@
 //! Tests submitting many tasks with one command: tables, scale comparisons, and job files.
 
-use crate::support::assert_mentions;
 use crate::support::host::Host;
 use crate::support::project::{Backend, Project};
+use crate::support::{assert_mentions, without_runs};
 use serde_json::json;
 
 #[test]
@@ -16,7 +16,7 @@ fn a_table_fills_the_arguments_and_comes_back_in_a_safe_index() {
     project.run(&format!("{submit} --commas decimal -- t={{kelvin}} {{name}}"));
     project.run("batch fetch 1 --to out --partial");
     assert_eq!(
-        project.read("out/index.csv"),
+        without_runs(&project.read("out/index.csv")),
         "task,state,input,arguments,name,kelvin\n0,unfinished,,t=1.5 'a; b',a; b,1.5\n1,unfinished,,t=-2 '=cmd|x','=cmd|x,-2\n"
     );
 }

@@ -80,7 +80,7 @@ fn mistakes_in_a_submission_are_reported_before_any_task_runs() {
     assert_eq!(preview["request"]["time_limit_seconds"], 86_430);
     project.run(&format!("{options} -- {{input}}"));
     project.run("batch fetch 2 --to got --partial");
-    assert_mentions(&project.read("got/index.csv"), &["arguments\n", "\n2,unfinished,data/c.txt,c.txt\n"]);
+    assert_mentions(&project.read("got/index.csv"), &["arguments,version", "\n2,unfinished,data/c.txt,c.txt,,"]);
 }
 
 #[test]

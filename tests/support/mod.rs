@@ -75,6 +75,11 @@ pub fn assert_mentions(text: &str, words: &[&str]) {
     }
 }
 
+/// Removes the last six columns of an `index.csv`, which say how each task ran and so vary.
+pub fn without_runs(index: &str) -> String {
+    index.lines().flat_map(|line| [line.rsplitn(7, ',').last().unwrap(), "\n"]).collect()
+}
+
 /// Compiles C into a shared library, with every warning an error.
 fn build_library(source: &str, library: &std::path::Path) {
     std::fs::write(library.with_extension("c"), source).unwrap();

@@ -29,6 +29,7 @@ mod versions;
 pub(crate) mod warnings;
 
 pub use crate::files::source::{FileSource, NamedFile};
+pub use crate::task_run::TaskRun;
 pub use apps::add_app;
 pub use audit::audit;
 pub use backup::back_up;
@@ -42,7 +43,7 @@ pub use batches::{
     set_expiry, set_urgency,
 };
 pub use batches::{BatchUsage, Bucket, Spread, SuggestedLimits, batch_usage, run_time_text};
-pub use batches::{FinishedPage, PageExtras, TaskRun, find_task, finished_page};
+pub use batches::{FinishedPage, PageExtras, find_task, finished_page};
 pub use create_work::{CreatedJob, CreatedWork, InvalidJob, JobRequest, WorkRequest, create_work};
 pub use erase::erase_account;
 pub use explain::{Explanation, explain_host, explain_request, queue_label};

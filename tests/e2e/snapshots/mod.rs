@@ -143,8 +143,13 @@ fn files(project: &Project) -> String {
         text += &describe(name, &[serde_json::from_str(&project.read(name)).unwrap()]);
     }
     for name in ["fetched/index.csv", "fetched-remotely/index.csv"] {
-        text += &format!("{name}:\n{}", project.read(name));
+        let index = project.read(name);
+        let (header, rows) = index.split_once('\n').unwrap();
+        text += &format!("{name}:\n{header}\n{}", crate::support::without_runs(rows));
     }
+    let rows = project.read("fetched/index.jsonl");
+    text +=
+        &describe("fetched/index.jsonl", &Vec::from_iter(rows.lines().map(|row| serde_json::from_str(row).unwrap())));
     let mut records = BTreeSet::new();
     for path in project.files("project/archives") {
         let kind = path.file_name().unwrap().to_str().unwrap().rsplit_once('_').unwrap().0;

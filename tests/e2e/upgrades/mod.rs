@@ -128,7 +128,13 @@ fn assert_whole(project: &Project, expected: ExpectedState) {
         assert!(is_superset(&now, &then), "`{command}` gave\n{then}\nand gives\n{now}");
     }
     for (batch, files) in &expected.fetched {
-        assert_eq!(&fetch(project, batch), files);
+        let mut fetched = fetch(project, batch);
+        // Format 1's index had no exact form, and did not say how the tasks ran.
+        if !files.contains_key("index.jsonl") {
+            fetched.remove("index.jsonl");
+            fetched.entry("index.csv".into()).and_modify(|index| *index = crate::support::without_runs(index));
+        }
+        assert_eq!(&fetched, files);
     }
 
     // The fixture's tasks may be years old by now, so their files may be due for deletion.

@@ -143,7 +143,7 @@ fn do_work(project: &Project) -> (Host, Vec<String>) {
     project.run(&format!("batch cancel {packed}"));
     submit("submit --app stuck --allow-infeasible --output out --credit 3");
     let failing = ben.take();
-    ben.finish(&failing, 1, "it went wrong");
+    ben.finish(&failing, 1, "it went wrong\nwrapper: it used 0.001 s, 0.001 s of CPU and 4096 bytes of memory");
     ben.call(0);
     cy.answer("kept");
     wait_until("the assimilator to fail", || project.sql("SELECT 1 FROM troubles") > 0);

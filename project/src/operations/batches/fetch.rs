@@ -1,8 +1,9 @@
 //! Reads a batch's jobs with their validated outputs, and records that they were fetched.
 
-use super::TaskRun;
 use crate::Project;
 use crate::error::{Result, ensure};
+use crate::index::IndexRow;
+use crate::task_run::TaskRun;
 use crate::transactions::retry_on_conflict;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
@@ -59,6 +60,19 @@ pub struct FetchedOutput {
     pub content: Option<String>,
     #[serde(skip)]
     pub stored: Option<StoredOutput>,
+}
+
+impl From<&FetchedTask> for IndexRow {
+    fn from(task: &FetchedTask) -> IndexRow {
+        IndexRow {
+            task: task.task,
+            state: task.state.clone(),
+            input: task.input.clone(),
+            arguments: task.arguments.clone(),
+            cells: task.cells.clone(),
+            run: task.run.clone(),
+        }
+    }
 }
 
 impl FetchedOutput {

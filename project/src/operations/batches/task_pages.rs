@@ -3,10 +3,10 @@
 use super::differing_outputs::differing_outputs_of;
 use super::failures::FailureCause;
 use super::fetch::{FetchedOutput, FetchedTask, JOBS_PER_PAGE, with_outputs};
-use super::runs::{TaskRun, program_stderr};
 use super::{BatchSummary, no_batch_error};
 use crate::Project;
 use crate::error::{ProjectError, Result, ensure};
+use crate::task_run::{TaskRun, program_stderr};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::{StreamExt, TryStreamExt, stream};
 use muster_db::{JobRecord, Session};

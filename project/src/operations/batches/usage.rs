@@ -1,9 +1,10 @@
 //! Measures what a batch's validated tasks used, from a sample of fixed size, and suggests limits for similar tasks.
 
+use super::Spread;
 use super::fetch::with_outputs;
-use super::{Spread, TaskRun};
 use crate::Project;
 use crate::error::Result;
+use crate::task_run::TaskRun;
 use muster_db::Batch;
 use muster_protocol::text::{counted, without_control_chars};
 use muster_protocol::units::{duration_text, size_text};

@@ -36,7 +36,7 @@ impl From<JobRun> for TaskRun {
 }
 
 /// Returns what the program wrote to stderr, without the text that the client adds around it.
-pub(super) fn program_stderr(log: &str) -> String {
+pub(crate) fn program_stderr(log: &str) -> String {
     let text = log.split_once("<stderr_txt>").and_then(|(_, rest)| rest.rsplit_once("</stderr_txt>"));
     let text = text.map_or("", |(text, _)| text).trim_matches(['\r', '\n']);
     if text.is_empty() { String::new() } else { format!("{text}\n") }
