@@ -32,6 +32,10 @@ impl Context {
         &self.folder
     }
 
+    pub(crate) fn is_remote(&self) -> bool {
+        self.server.is_some()
+    }
+
     /// Whether a project on this machine is named, or the current folder is one.
     pub(crate) fn has_local_project(&self) -> bool {
         self.server.is_none() && (self.folder != Path::new(".") || is_in_project())
@@ -52,7 +56,7 @@ impl Context {
         muster_project::ensure!(
             self.server.is_none(),
             Invalid,
-            "only submit, batch and shares work with --server or MUSTER_SERVER; for a project on this machine, name its folder with -C DIR"
+            "only submit, batch, shares, app list and explain --batch work with --server or MUSTER_SERVER; for a project on this machine, name its folder with -C DIR"
         );
         self.project.get_or_try_init(|| opening).await
     }

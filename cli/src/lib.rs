@@ -3,6 +3,8 @@
 //! Internal to muster: nothing here is a stable interface.
 
 mod arguments;
+mod batch_changes;
+mod batch_ref;
 mod commands;
 mod context;
 mod flag_names;

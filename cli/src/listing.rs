@@ -2,6 +2,7 @@
 
 use crate::output::{Output, credit, print, without_control_chars};
 use anyhow::Result;
+use muster_protocol::Time;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -65,6 +66,11 @@ impl Listing {
         };
         Ok(table.iter().map(|row| padded(row).trim_end().to_owned()).collect())
     }
+}
+
+/// Formats a time for a table, in one word.
+pub(crate) fn date_text(time: Time) -> String {
+    muster_project::utc(time, "%Y-%m-%dT%H:%MZ")
 }
 
 fn cell_text(value: &Value) -> String {

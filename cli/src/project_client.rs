@@ -10,31 +10,19 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use muster_db::Submitter;
 use muster_project::operations::{
-    BatchDetails, BatchSummary, FetchedOutput, FetchedPage, Forecast, RetryOutcome, RetrySelection, ShareRow,
-    SubmitRequest, find_batch,
+    AppSummary, BatchDetails, BatchExplanation, BatchFilter, BatchSummary, FetchedOutput, FetchedPage, Forecast,
+    ShareRow, SubmitRequest, find_batch,
 };
 use muster_project::operations::{FetchedTask, FinishedPage, PageExtras};
 use muster_project::storage::{StorageUse, storage_use};
 use muster_project::{Project, operations};
 use muster_protocol::BatchId;
-use reqwest::Method;
-use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
 /// A client of a project: either a local project with the acting submitter, or a remote server's API.
 pub(crate) enum ProjectClient {
     Local(Arc<Project>, Submitter),
     Remote(Remote),
-}
-
-#[derive(Serialize)]
-struct UrgencyChange {
-    urgency: u8,
-}
-
-#[derive(Deserialize)]
-struct CancelReply {
-    cancelled: u64,
 }
 
 impl ProjectClient {
@@ -63,10 +51,18 @@ impl ProjectClient {
         Ok(forecasts)
     }
 
-    pub(crate) async fn batches(&self, after: BatchId) -> Result<Vec<BatchSummary>> {
+    pub(crate) async fn batches(&self, filter: &BatchFilter) -> Result<Vec<BatchSummary>> {
         match self {
-            Self::Local(project, submitter) => Ok(operations::list_batches(project, submitter, after).await?),
-            Self::Remote(server) => server.get(&format!("batches?after={after}")).await,
+            Self::Local(project, submitter) => Ok(operations::list_batches(project, submitter, filter).await?),
+            Self::Remote(server) => {
+                let BatchFilter { after, name, app, state, since, submitter } = filter.clone();
+                let numbers = [("after", after), ("since", since)]
+                    .map(|(key, number)| (key, number.map(|number| number.to_string())));
+                let pairs = [("name", name), ("app", app), ("state", state), ("submitter", submitter)]
+                    .into_iter()
+                    .chain(numbers);
+                server.get_with("batches", pairs.filter_map(|(key, value)| Some((key, value?))).collect()).await
+            }
         }
     }
 
@@ -88,49 +84,21 @@ impl ProjectClient {
         Ok(details)
     }
 
-    pub(crate) async fn set_urgency(&self, id: BatchId, urgency: u8) -> Result<()> {
-        match self {
+    pub(crate) async fn explain(&self, id: BatchId) -> Result<BatchExplanation> {
+        let mut explanation = match self {
             Self::Local(project, submitter) => {
-                let batch = find_batch(project, submitter, id).await?;
-                operations::set_urgency(project, submitter, &batch, urgency).await.map_err(with_flags)
+                operations::explain_batch(project, submitter, &find_batch(project, submitter, id).await?).await?
             }
-            Self::Remote(server) => {
-                let change = UrgencyChange { urgency };
-                server.send(Method::PATCH, &format!("batches/{id}"), &change).await.map_err(with_flags)
-            }
-        }
+            Self::Remote(server) => server.get(&format!("batches/{id}/explain")).await?,
+        };
+        spell_reasons(&mut explanation.reasons);
+        Ok(explanation)
     }
 
-    pub(crate) async fn cancel(&self, id: BatchId) -> Result<u64> {
+    pub(crate) async fn apps(&self) -> Result<Vec<AppSummary>> {
         match self {
-            Self::Local(project, submitter) => {
-                Ok(operations::cancel(project, &find_batch(project, submitter, id).await?).await?)
-            }
-            Self::Remote(server) => {
-                let reply: CancelReply = server.post(&format!("batches/{id}/cancel"), &()).await?;
-                Ok(reply.cancelled)
-            }
-        }
-    }
-
-    pub(crate) async fn retire(&self, id: BatchId, force: bool) -> Result<()> {
-        match self {
-            Self::Local(project, submitter) => {
-                let batch = find_batch(project, submitter, id).await?;
-                operations::retire_if_fetched(project, &batch, force).await.map_err(with_flags)
-            }
-            Self::Remote(server) => {
-                server.post(&format!("batches/{id}/retire?force={force}"), &()).await.map_err(with_flags)
-            }
-        }
-    }
-
-    pub(crate) async fn retry(&self, id: BatchId, selection: &RetrySelection) -> Result<RetryOutcome> {
-        match self {
-            Self::Local(project, submitter) => {
-                Ok(operations::retry(project, submitter, &find_batch(project, submitter, id).await?, selection).await?)
-            }
-            Self::Remote(server) => server.post(&format!("batches/{id}/retry"), selection).await,
+            Self::Local(project, _) => Ok(operations::list_apps(project).await?),
+            Self::Remote(server) => server.get("apps").await,
         }
     }
 

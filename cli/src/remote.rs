@@ -58,7 +58,15 @@ impl Remote {
     }
 
     pub(crate) async fn get<T: DeserializeOwned>(&self, route: &str) -> Result<T> {
-        let url = self.api.join(route)?;
+        self.get_with(route, Vec::new()).await
+    }
+
+    /// Adds each pair to the route's query.
+    pub(crate) async fn get_with<T: DeserializeOwned>(&self, route: &str, pairs: Vec<(&str, String)>) -> Result<T> {
+        let mut url = self.api.join(route)?;
+        for (key, value) in pairs {
+            url.query_pairs_mut().append_pair(key, &value);
+        }
         self.call(async || Ok(self.client.get(url.clone())), Response::json, None).await
     }
 

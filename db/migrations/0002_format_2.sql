@@ -128,6 +128,22 @@ ALTER TABLE project ADD COLUMN addresses TEXT;
 -- Moves whenever a volunteer takes back something that the statistics export may hold.
 INSERT INTO counters (name, value) VALUES ('export_revision', 0);
 
+-- Changed limits, pauses and removals
+
+-- Moves whenever a submission's limits are changed.
+INSERT INTO counters (name, value) VALUES ('limits_revision', 0);
+
+-- Whether the batch's submitter has paused it.
+ALTER TABLE batches ADD COLUMN suspended BOOLEAN NOT NULL DEFAULT FALSE;
+CREATE INDEX batches_suspended ON batches (id) WHERE suspended AND NOT retired;
+
+-- What is removed keeps its row, because other rows refer to it.
+ALTER TABLE batches ADD COLUMN removed BOOLEAN NOT NULL DEFAULT FALSE;
+ALTER TABLE apps ADD COLUMN removed BOOLEAN NOT NULL DEFAULT FALSE;
+ALTER TABLE banks ADD COLUMN removed BOOLEAN NOT NULL DEFAULT FALSE;
+ALTER TABLE submitters ADD COLUMN removed BOOLEAN NOT NULL DEFAULT FALSE;
+ALTER TABLE associations ADD COLUMN removed BOOLEAN NOT NULL DEFAULT FALSE;
+
 -- Tokens
 
 -- A token of format 1 has no dates. `used_at` is written at most once an hour.

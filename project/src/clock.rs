@@ -12,3 +12,9 @@ pub fn now() -> Time {
 pub fn utc(time: Time, format: &str) -> String {
     jiff::Timestamp::from_millisecond(time.0).unwrap_or_default().strftime(format).to_string()
 }
+
+/// Reads a day such as `2027-01-31`, and returns its start in UTC.
+pub fn parse_day(text: &str) -> Option<Time> {
+    let day: jiff::civil::Date = text.parse().ok()?;
+    Some(Time(day.to_zoned(jiff::tz::TimeZone::UTC).ok()?.timestamp().as_millisecond()))
+}

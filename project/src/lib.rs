@@ -26,7 +26,7 @@ pub mod storage;
 mod task_run;
 pub mod transactions;
 
-pub use clock::{now, utc};
+pub use clock::{now, parse_day, utc};
 pub use project::{Project, TermsOfUse, Trigger, UNFINISHED_IMPORT};
 
 /// Returns the items in order, without duplicates.

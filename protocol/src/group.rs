@@ -5,7 +5,7 @@ use crate::boinc_properties::PhysicalFile;
 use crate::codes::{client_state, exit_status, file_error};
 use crate::files::{Download, OutputSpec};
 use crate::names::{OutputName, split_instance_name};
-use crate::request::InstanceReport;
+use crate::request::{InstanceReport, add_peak_disk};
 use muster_wrapper::group::{RESULTS_FILE, TASKS_FILE};
 
 pub use muster_wrapper::group::{Ending, InputKind, Manifest, Task, TaskInput, TaskResult};
@@ -70,6 +70,9 @@ pub fn member_report(result: &TaskResult) -> InstanceReport {
     let mut stderr = format!("<stderr_txt>\n{}</stderr_txt>", result.stderr);
     if let Some((position, code)) = failed_output {
         stderr += &format!("\n<file_name>output_{position}</file_name>\n<error_code>{code}</error_code>");
+    }
+    if let Ending::DiskLimit(bytes) = result.ending {
+        add_peak_disk(&mut stderr, bytes);
     }
     InstanceReport {
         client_state,

@@ -84,7 +84,7 @@ fn a_remote_submitter_manages_only_their_own_batches(backend: Backend) {
     ] {
         assert_mentions(&ada.expect(line, 0), &[said]);
     }
-    assert_mentions(&ada.expect("status", 1), &["only submit, batch and shares"]);
+    assert_mentions(&ada.expect("status", 1), &["only submit, batch, shares"]);
     project.run("submitter set ada --operator");
     let (status, answer) = ada.post("batches", json!({"submissions": [{"app": "app", "target_team": "a\0"}]}));
     assert!(status == 404 && answer.contains("there is no team"), "{status} {answer}");

@@ -93,7 +93,7 @@ fn a_task_that_keeps_failing_fails_its_batch_but_not_the_other_tasks(backend: Ba
     }
     hosts[0].answer("fine");
     assert_mentions(&expect(&mut project.command("batch wait 1"), 1).0, &["1 of 2 tasks validated, 1 failed"]);
-    assert_mentions(&project.run("batch show 1"), &["4 attempts failed", "raise --disk"]);
+    assert_mentions(&project.run("batch show 1"), &["4 attempts failed", "too much disk; --disk was"]);
     project.run("batch fetch 1 --to out --partial");
     assert_eq!(
         without_runs(&project.read("out/index.csv")),

@@ -84,6 +84,7 @@ fn no_writer_scans_a_table_that_grows(backend: Backend) {
         "counters",
         "platforms",
         "queues_open",
+        "batches_suspended",
         "associations_capped",
         "given",
         "CONSTANT",

@@ -1,11 +1,11 @@
 //! The attributes that decide which hosts may run a job, apart from its cost.
 
-use crate::{Grouping, HostClass, MemoryRequest, Shape, Spread, VersionKind};
+use crate::{Grouping, HostClass, MemoryRequest, SentLimits, Shape, Spread, VersionKind};
 use muster_protocol::command_line::ArgumentPassing;
 use muster_protocol::{AssociationId, HostId, TeamId, UserId, VersionId, VersionNumber};
 use serde::{Deserialize, Serialize};
 
-/// Job attributes that are fixed at submission and shared by all its jobs. They are stored as JSON, so their keys are
+/// Job attributes that all jobs of a submission share. They are stored as JSON, so their keys are
 /// part of the stored format.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
@@ -19,6 +19,9 @@ pub struct JobAttributes {
     pub has_explicit_memory: bool,
     /// Seconds that one instance may run.
     pub time_limit: Option<u64>,
+    /// The limits that the jobs had before each change to them, oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub earlier_limits: Vec<SentLimits>,
     pub spread: Option<Spread>,
     pub host_class: Option<HostClass>,
     /// Which ways of starting the program can pass the job's arguments on unchanged.

@@ -31,7 +31,10 @@ impl Job {
             }
             None => return None,
         };
-        let allowed = self.attributes.time_limit.unwrap_or(self.cost.time_allowed.as_secs()) as f64;
+        let allowed = match self.attributes.replaced_limits(assignment.sent_at) {
+            Some(sent) => sent.time_limit.unwrap_or(sent.deadline_seconds),
+            None => self.attributes.time_limit.unwrap_or(self.cost.time_allowed.as_secs()),
+        } as f64;
         let hours = seconds.min(allowed.max(MIN_TIME_LIMIT_SECONDS)) / 3600.0;
         let running = is_running.then_some((assignment.cores, assignment.devices));
         Some(Charge { at, core_hours: assignment.cores * hours, gpu_hours: assignment.devices * hours, running })

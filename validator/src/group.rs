@@ -163,11 +163,15 @@ pub fn group_manifest(members: &[(&Job, u32)]) -> Manifest {
         time_limit: job.instance(number).and_then(|instance| instance.membership()?.time_limit),
         inputs: job.payload.inputs.iter().map(input).collect(),
     };
+    let sent_disk = |&(job, number): &(&Job, u32)| {
+        let replaced = || job.attributes.replaced_limits(job.instance(number)?.assignment.as_ref()?.sent_at);
+        replaced().map_or(job.cost.disk, |limits| limits.disk)
+    };
     let leader = members.first().map(|&(job, _)| job);
     Manifest {
         max_results_bytes: MAX_RESULTS_BYTES,
         max_seconds: leader.filter(|job| job.attributes.group == Some(Grouping::Auto)).map(|_| MAX_GROUP_SECONDS),
-        max_disk_bytes: leader.map(|job| job.cost.disk),
+        max_disk_bytes: members.first().map(sent_disk),
         tasks: members.iter().map(task).collect(),
     }
 }

@@ -28,6 +28,7 @@ mod report;
 mod rerun;
 mod retention;
 mod rounding;
+mod sent_limits;
 mod shape;
 mod transition;
 mod trial;
@@ -53,6 +54,7 @@ pub use report::{ReportOutcome, Reporter};
 pub use rerun::InstanceOrigin;
 pub use retention::{RetentionPolicy, RetentionState};
 pub use rounding::{Likeness, RoundingComparison};
+pub use sent_limits::SentLimits;
 pub use shape::{GpuType, HostClass, MemoryRequest, Shape, Size, Spread};
 pub use trial::{BatchTrial, Observation, Pause, Symptom, TrialContext, VersionTrial};
 

@@ -60,6 +60,19 @@ impl Job {
         }
     }
 
+    /// Gives up the instances that hosts are running with these versions. An undecided job also drops its results of
+    /// those versions, and may then be sent with any other.
+    pub fn abort_versions(&mut self, versions: &[VersionId], config: &Config, now: Time) {
+        let origin = InstanceOrigin::Versions(versions.into());
+        if !self.progress.is_decided() && self.attributes.broadcast.is_none() {
+            self.rerun_without(&origin, config, now);
+        }
+        let aborted = self.instances.iter().filter(|instance| origin.ran(instance)).map(|instance| instance.number);
+        for number in Vec::from_iter(aborted) {
+            self.give_up_instance(number, Abandoned, config, now);
+        }
+    }
+
     /// Replaces what `origin` has contributed. An undecided job keeps the work of other hosts. Returns false if the
     /// job's inputs are deleted.
     pub fn rerun_without(&mut self, origin: &InstanceOrigin, config: &Config, now: Time) -> bool {

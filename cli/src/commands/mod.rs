@@ -11,6 +11,7 @@ mod create_work;
 mod demo;
 mod explain;
 mod host;
+mod housekeeping;
 mod import;
 mod init;
 mod invitation;
@@ -54,7 +55,7 @@ pub(crate) enum Command {
     Import(import::Import),
     Serve(serve::Serve),
     SetUrl(set_url::SetUrl),
-    /// Add, change and list apps
+    /// Add, change, list, rename and remove apps
     #[command(subcommand)]
     App(app::AppCommand),
     /// Add, deprecate and list the programs of apps
@@ -66,19 +67,19 @@ pub(crate) enum Command {
     CreateWork(Box<create_work::CreateWork>),
     StageFile(stage_file::StageFile),
     DirHierPath(stage_file::DirHierPath),
-    /// Follow, cancel, fetch and retire batches of tasks
+    /// Follow, fetch, retry, pause, cancel and remove batches of tasks
     #[command(subcommand)]
     Batch(batch::BatchCommand),
     /// Show the banks and submitters, with their shares and usage
     #[command(after_help = "Example:\n  muster shares")]
     Shares,
-    /// Add and change banks, which group submitters for fair share
+    /// Add, change, list and remove banks, which group submitters for fair share
     #[command(subcommand)]
     Bank(bank::BankCommand),
-    /// Add and change submitters, their shares and limits
+    /// Add, change, list and remove submitters, with their shares and limits
     #[command(subcommand)]
     Submitter(submitter::SubmitterCommand),
-    /// Make and revoke tokens for the API
+    /// Make, list and revoke tokens for the API
     #[command(subcommand)]
     Token(token::TokenCommand),
     Status(status::Status),
@@ -209,6 +210,11 @@ fn share_count() -> clap::builder::RangedU64ValueParser {
 fn parse_amount(text: &str) -> Result<f64, &'static str> {
     let amount = text.parse().ok().filter(|number| (0.0..=1e15).contains(number));
     amount.ok_or("write a number from 0 to 1e15, such as 0.5 or 1e-6")
+}
+
+fn parse_fpops(text: &str) -> Result<f64, &'static str> {
+    let fpops = text.parse().ok().filter(|fpops| (1.0..=1e24).contains(fpops));
+    fpops.ok_or("write a number from 1 to 1e24, such as 3.6e12")
 }
 
 fn replica_count() -> clap::builder::RangedI64ValueParser<u32> {

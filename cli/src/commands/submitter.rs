@@ -1,12 +1,16 @@
-//! `muster submitter`: adds, changes and lists submitters. Shares and limits are per bank (a group of submitters).
+//! `muster submitter`: adds, changes, lists, renames and removes submitters. Shares and limits are per bank (a group of
+//! submitters).
 
+use super::housekeeping::{Rename, report_removal};
 use super::{parse_name, share_count, user};
 use crate::context::Context;
 use crate::listing::{Listing, columns};
 use crate::output::counted;
 use anyhow::Result;
 use muster_db::Submitter;
-use muster_project::operations::{SubmitterChange, store_submitter};
+use muster_project::operations::{
+    SubmitterChange, remove_from_bank, remove_submitter, rename_submitter, store_submitter,
+};
 use muster_project::storage::StorageUse;
 use muster_protocol::units::{parse_size, size_text};
 use serde::Serialize;
@@ -24,6 +28,18 @@ pub(crate) enum SubmitterCommand {
     /// List the submitters, with the disk space that each uses; `muster shares` shows their shares and usage
     #[command(after_help = "Example:\n  muster submitter list")]
     List,
+    /// Rename a submitter. Their tokens, batches and shares stay
+    #[command(after_help = "Example:\n  muster submitter rename ada lovelace")]
+    Rename(Rename),
+    /// Remove a submitter and their tokens, once their batches are retired
+    #[command(after_help = "Examples:\n  muster submitter remove ada\n  muster submitter remove ada --bank physics")]
+    Remove {
+        /// The submitter's name
+        name: String,
+        /// Only take the submitter out of this bank
+        #[arg(long)]
+        bank: Option<String>,
+    },
 }
 
 #[derive(clap::Args)]
@@ -100,6 +116,18 @@ impl SubmitterCommand {
         match self {
             SubmitterCommand::Add(options) | SubmitterCommand::Set(options) => options.store(context, is_new).await,
             SubmitterCommand::List => list(context).await,
+            SubmitterCommand::Rename(names) => {
+                rename_submitter(context.project().await?, &names.name, &names.new_name).await?;
+                names.report(context, "submitter")
+            }
+            SubmitterCommand::Remove { name, bank: None } => {
+                remove_submitter(context.project().await?, &name).await?;
+                report_removal(context, "submitter", &name)
+            }
+            SubmitterCommand::Remove { name, bank: Some(bank) } => {
+                remove_from_bank(context.project().await?, &name, &bank).await?;
+                report_removal(context, &format!("bank {bank}'s member"), &name)
+            }
         }
     }
 }

@@ -3,6 +3,7 @@
 use crate::driver::{Row, params};
 use crate::files::space::{SpaceUsed, read_space};
 use crate::{Result, Session};
+use muster_model::AppSettings;
 use muster_protocol::{AssociationId, BatchId, QueueId, SubmitterId, Time};
 use muster_scheduler::BatchPriorityInputs;
 
@@ -34,6 +35,13 @@ pub struct Batch {
     /// Whether the batch is a broadcast, which gains a job whenever a targeted host calls for the first time.
     pub broadcasts: bool,
     pub cancelled: bool,
+    /// Whether its submitter has paused the batch.
+    pub suspended: bool,
+    /// Whether a version is paused in the batch, because its first results were all bad.
+    pub has_paused_version: bool,
+    pub app_deprecated: bool,
+    /// Whether the batch is retired and left out of every listing.
+    pub removed: bool,
     pub created_at: Time,
     pub name: Option<String>,
     /// The expiry time set through remote submission.
@@ -58,6 +66,7 @@ pub(crate) const SELECT_BATCHES: &str =
     "SELECT batches.id, apps.name, association_id, urgency, submitter_id, submitters.name AS submitter,
         banks.name AS bank, next_task, tasks, validated, failed, assimilated, purged, retired, broadcasts, cancelled,
         cancelled_tasks, unsent, in_progress, batches.created_at, batches.name AS batch_name, expires_at, awaits_jobs,
+        suspended, batches.paused, batches.removed, apps.settings AS app_settings,
         last_finished, input_bytes, output_bytes
     FROM batches JOIN apps ON apps.id = app_id JOIN associations ON associations.id = association_id
     JOIN submitters ON submitters.id = submitter_id JOIN banks ON banks.id = bank_id
@@ -74,6 +83,7 @@ impl Session {
         self.query_row(&count, params![association]).await?.get("queued")
     }
 
+    /// Returns batches with ids above `after`, oldest first. Removed ones are included.
     pub async fn batches(
         &mut self,
         submitter: Option<SubmitterId>,
@@ -86,9 +96,10 @@ impl Session {
         self.query(&find, params![after, limit, submitter]).await?.iter().map(read_batch).collect()
     }
 
-    /// Returns batches with ids below `before`, newest first.
+    /// Returns the batches with ids below `before` that are not removed, newest first.
     pub async fn batches_before(&mut self, before: BatchId, limit: usize) -> Result<Vec<Batch>> {
-        let find = format!("{SELECT_BATCHES} AND batches.id < $1 ORDER BY batches.id DESC LIMIT $2");
+        let find =
+            format!("{SELECT_BATCHES} AND NOT batches.removed AND batches.id < $1 ORDER BY batches.id DESC LIMIT $2");
         self.query(&find, params![before, limit]).await?.iter().map(read_batch).collect()
     }
 
@@ -113,6 +124,13 @@ impl Session {
     pub async fn set_urgency(&mut self, batch: BatchId, urgency: u8) -> Result<()> {
         self.execute("UPDATE batches SET urgency = $2 WHERE id = $1", params![batch, urgency]).await?;
         self.bump_queues_revision().await
+    }
+
+    /// Pauses or resumes the batch, and returns whether that is a change.
+    pub async fn set_suspended(&mut self, batch: BatchId, suspended: bool) -> Result<bool> {
+        let update = "UPDATE batches SET suspended = $2 WHERE id = $1 AND suspended <> $2 RETURNING id";
+        let is_changed = self.query_one(update, params![batch, suspended]).await?.is_some();
+        self.bump_queues_revision().await.map(|()| is_changed)
     }
 
     /// Marks the batch retired. Returns false if it has gained jobs since it was read, or a failed job runs again.
@@ -160,6 +178,10 @@ pub(crate) fn read_batch(row: &Row) -> Result<Batch> {
         retired: row.get("retired")?,
         broadcasts: row.get("broadcasts")?,
         cancelled: row.get("cancelled")?,
+        suspended: row.get("suspended")?,
+        has_paused_version: row.get("paused")?,
+        app_deprecated: row.json::<AppSettings>("app_settings")?.deprecated,
+        removed: row.get("removed")?,
         created_at: row.get("created_at")?,
         name: row.optional("batch_name")?,
         expires_at: row.optional("expires_at")?,

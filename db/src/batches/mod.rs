@@ -3,6 +3,8 @@
 pub(crate) mod health;
 pub(crate) mod holders;
 pub(crate) mod lifecycle;
+pub(crate) mod limits;
+pub(crate) mod listing;
 pub(crate) mod named;
 pub(crate) mod operations;
 pub(crate) mod speed;

@@ -1,6 +1,7 @@
 //! Records uploaded outputs, both complete and partial.
 
 use crate::driver::{Json, Row, RowSet, params};
+use crate::session::submission_info::{LIMITS_REVISION_COLUMN, SubmissionInfo};
 use crate::{Result, Session};
 use muster_protocol::group::{GroupToken, MAX_RESULTS_BYTES, RESULTS_POSITION};
 use muster_protocol::names::OutputName;
@@ -53,7 +54,10 @@ impl StoredOutput {
 /// What is known of the output that an upload names.
 pub struct UploadTarget {
     pub key: OutputKey,
+    /// The highest of `certified_sizes`.
     pub max_size: u64,
+    /// Every size limit that the output has had. The host's certificate names one of them.
+    pub certified_sizes: Vec<u64>,
     pub state: InstanceState,
     pub stored: Option<StoredOutput>,
     /// The upload certificate that BOINC issued for an imported output. It may be empty.
@@ -63,11 +67,11 @@ pub struct UploadTarget {
 impl Session {
     /// Returns the target for each name, or `None` where no instance was sent with exactly that output.
     pub async fn upload_targets(&mut self, names: &[String]) -> Result<Vec<Option<UploadTarget>>> {
-        let find = "SELECT place, jobs.id AS job_id, given.number, given.position, submission_id, state, md5, sha256, chunks, deleted
+        let find = format!("SELECT {LIMITS_REVISION_COLUMN}, place, jobs.id AS job_id, given.number, given.position, submission_id, state, md5, sha256, chunks, deleted
             FROM given CROSS JOIN jobs CROSS JOIN instances
             LEFT JOIN outputs ON outputs.job_id = jobs.id AND outputs.number = given.number AND outputs.position = given.position
             WHERE jobs.name = given.name AND instances.job_id = jobs.id AND instances.number = given.number
-                AND upload_token = given.token AND group_place IS NULL";
+                AND upload_token = given.token AND group_place IS NULL");
         let parsed = names.iter().enumerate().filter_map(|(index, name)| Some((index, OutputName::parse(name)?)));
         let parsed = Vec::from_iter(parsed);
         let set = RowSet::of(&parsed)
@@ -77,7 +81,9 @@ impl Session {
             .column("token", |(_, output)| output.token)
             .column("position", |(_, output)| output.position);
         let mut targets: Vec<_> = names.iter().map(|_| None).collect();
-        for row in self.query_set(find, set).await? {
+        let rows = self.query_set(&find, set).await?;
+        self.note_limits_revision(rows.first())?;
+        for row in rows {
             targets[row.get::<u64>("place")? as usize] = self.read_target(&row, None).await?;
         }
         let find = "SELECT place, instances.job_id, instances.number, given.position, state, md5, sha256, chunks, deleted
@@ -92,7 +98,7 @@ impl Session {
             .column("token", |(_, token)| token.0)
             .column("position", |_| RESULTS_POSITION);
         for row in self.query_set(find, set).await? {
-            targets[row.get::<u64>("place")? as usize] = Some(target_with_limit(&row, MAX_RESULTS_BYTES, None)?);
+            targets[row.get::<u64>("place")? as usize] = Some(target_with_limits(&row, vec![MAX_RESULTS_BYTES], None)?);
         }
         let find = "SELECT place, old.job_id, old.number, old.position, certificate, submission_id, state, md5, sha256, chunks, deleted
             FROM given CROSS JOIN imported_outputs AS old CROSS JOIN jobs CROSS JOIN instances
@@ -108,9 +114,10 @@ impl Session {
 
     async fn read_target(&mut self, row: &Row, imported_certificate: Option<String>) -> Result<Option<UploadTarget>> {
         let (_, position) = read_key(row)?;
-        let layout = self.submission_info(row.get("submission_id")?).await?.layout;
+        let SubmissionInfo { layout, attributes, .. } = self.submission_info(row.get("submission_id")?).await?;
         let Some(output) = layout.outputs.get(position as usize) else { return Ok(None) };
-        target_with_limit(row, output.max_size, imported_certificate).map(Some)
+        let sizes = attributes.output_limits(position as usize, output.max_size).collect();
+        target_with_limits(row, sizes, imported_certificate).map(Some)
     }
 
     /// Returns all outputs of these jobs, including partial ones.
@@ -164,9 +171,21 @@ impl Session {
     }
 }
 
-fn target_with_limit(row: &Row, max_size: u64, imported_certificate: Option<String>) -> Result<UploadTarget> {
+fn target_with_limits(
+    row: &Row,
+    certified_sizes: Vec<u64>,
+    imported_certificate: Option<String>,
+) -> Result<UploadTarget> {
     let stored = row.optional::<String>("md5")?.map(|_| read_output(row)).transpose()?;
-    Ok(UploadTarget { key: read_key(row)?, max_size, state: row.get("state")?, stored, imported_certificate })
+    let max_size = certified_sizes.iter().copied().fold(0, u64::max);
+    Ok(UploadTarget {
+        key: read_key(row)?,
+        max_size,
+        certified_sizes,
+        state: row.get("state")?,
+        stored,
+        imported_certificate,
+    })
 }
 
 fn with_outputs(jobs: &[Job]) -> Vec<JobId> {

@@ -2,7 +2,7 @@
 
 use super::queues::read_lane;
 use crate::driver::{Row, RowSet, params};
-use crate::session::submission_info::SubmissionInfo;
+use crate::session::submission_info::{LIMITS_REVISION_COLUMN, SubmissionInfo};
 use crate::{Result, Session};
 use muster_protocol::boinc_properties::ExactCost;
 use muster_protocol::files::JobPayload;
@@ -21,7 +21,9 @@ const COLUMNS: &str = "jobs.id, jobs.name, app_id, batch_id, submission_id, quor
 impl Session {
     /// Locks and loads jobs by name, omitting unknown names. No name may be given twice.
     pub async fn lock_jobs_named(&mut self, names: &[&str]) -> Result<Vec<Job>> {
-        let select = format!("SELECT {COLUMNS} FROM given CROSS JOIN jobs WHERE jobs.name = given.name");
+        let select = format!(
+            "SELECT {COLUMNS}, {LIMITS_REVISION_COLUMN} FROM given CROSS JOIN jobs WHERE jobs.name = given.name"
+        );
         let find = self.dialect().lock_in_order(select, "jobs", "jobs.id");
         let rows = self.query_set(&find, RowSet::of(names).column("name", |name| *name)).await?;
         self.complete_jobs(rows).await
@@ -29,7 +31,8 @@ impl Session {
 
     /// Locks and loads jobs, skipping those that another transaction has locked.
     pub async fn lock_or_skip_jobs(&mut self, ids: &[JobId]) -> Result<Vec<Job>> {
-        let select = format!("SELECT {COLUMNS} FROM given CROSS JOIN jobs WHERE jobs.id = given.id");
+        let select =
+            format!("SELECT {COLUMNS}, {LIMITS_REVISION_COLUMN} FROM given CROSS JOIN jobs WHERE jobs.id = given.id");
         let find = self.dialect().lock_or_skip(select, "jobs");
         let rows = self.query_set(&find, RowSet::of_ids(ids)).await?;
         self.complete_jobs(rows).await
@@ -37,7 +40,8 @@ impl Session {
 
     /// Locks and loads jobs, omitting purged ones.
     pub async fn lock_jobs(&mut self, ids: &[JobId]) -> Result<Vec<Job>> {
-        let select = format!("SELECT {COLUMNS} FROM given CROSS JOIN jobs WHERE jobs.id = given.id");
+        let select =
+            format!("SELECT {COLUMNS}, {LIMITS_REVISION_COLUMN} FROM given CROSS JOIN jobs WHERE jobs.id = given.id");
         let find = self.dialect().lock_in_order(select, "jobs", "jobs.id");
         let rows = self.query_set(&find, RowSet::of_ids(ids)).await?;
         self.complete_jobs(rows).await
@@ -51,7 +55,7 @@ impl Session {
     /// Locks and loads the published jobs of a batch whose task numbers lie in `tasks`.
     pub async fn lock_jobs_by_task(&mut self, batch: BatchId, tasks: std::ops::Range<u64>) -> Result<Vec<Job>> {
         let select = format!(
-            "SELECT {COLUMNS} FROM jobs WHERE batch_id = $1 AND task >= $2 AND task < $3
+            "SELECT {COLUMNS}, {LIMITS_REVISION_COLUMN} FROM jobs WHERE batch_id = $1 AND task >= $2 AND task < $3
             AND (SELECT state FROM submissions WHERE submissions.id = submission_id) = 'published'
             ORDER BY task"
         );
@@ -63,6 +67,7 @@ impl Session {
     /// Builds jobs from their locked rows. Instances are read by a separate statement, which starts after the locks are
     /// held and so sees everything that the previous lock holders wrote.
     async fn complete_jobs(&mut self, rows: Vec<Row>) -> Result<Vec<Job>> {
+        self.note_limits_revision(rows.first())?;
         let mut jobs = Vec::with_capacity(rows.len());
         for row in rows {
             let info = self.submission_info(row.get("submission_id")?).await?;
@@ -91,22 +96,21 @@ impl Session {
     }
 }
 
+/// Returns the cost of a job, given that of its submission.
+pub(super) fn cost_of_job(shared: Cost, payload: &JobPayload) -> Cost {
+    let Some(ExactCost { fpops_estimate, fpops_bound, disk, credit }) = payload.cost else { return shared };
+    Cost { fpops_estimate, fpops_bound, disk, credit, ..shared }
+}
+
 fn read_job(row: &Row, SubmissionInfo { cost, attributes, layout, .. }: SubmissionInfo) -> Result<Job> {
     let payload: Arc<JobPayload> = row.json("particulars")?;
-    let with_own_cost = |ExactCost { fpops_estimate, fpops_bound, disk, credit }| Cost {
-        fpops_estimate,
-        fpops_bound,
-        disk,
-        credit,
-        ..cost
-    };
     Ok(Job {
         id: row.get("id")?,
         name: row.get("name")?,
         app: row.get("app_id")?,
         batch: row.get("batch_id")?,
         submission: row.get("submission_id")?,
-        cost: payload.cost.map_or(cost, with_own_cost),
+        cost: cost_of_job(cost, &payload),
         attributes,
         limits: InstanceLimits {
             max_errors: row.get("max_errors")?,

@@ -20,3 +20,4 @@ pub(crate) mod submissions;
 pub(crate) mod task_times;
 pub(crate) mod trials;
 pub(crate) mod trickles;
+pub(crate) mod version_holders;

@@ -1,10 +1,12 @@
 //! Lists a batch's jobs by task number, and their failed instances.
 
+use super::loading::cost_of_job;
 use crate::driver::{Row, RowSet, params};
+use crate::session::submission_info::{LIMITS_REVISION_COLUMN, SubmissionInfo};
 use crate::{Result, Session};
 use muster_protocol::files::{JobPayload, Layout};
 use muster_protocol::{BatchId, HostId, InstanceKey, JobId, Time, VersionNumber};
-use muster_validator::{Failures, InstanceState};
+use muster_validator::{Cost, Failures, InstanceState, JobAttributes, SentLimits};
 use std::sync::Arc;
 
 /// A summary of one job of a batch.
@@ -34,12 +36,22 @@ pub struct FailedInstance {
     pub version: Option<(VersionNumber, String)>,
     pub exit_status: i32,
     pub stderr: String,
+    pub batch: BatchId,
+    pub elapsed_seconds: f64,
+    /// The limits that the instance was sent with.
+    pub sent_limits: SentLimits,
+    /// The job's present cost and attributes.
+    pub cost: Cost,
+    pub attributes: Arc<JobAttributes>,
+    /// Whether the job came from BOINC's tools, and so has a cost of its own.
+    pub is_named: bool,
 }
 
 pub(super) const RECORD_COLUMNS: &str =
     "task, jobs.id, name, canonical, failures, finish_number, cleared_at, submission_id, particulars";
-const SELECT_INSTANCES: &str =
-    "SELECT state, task, particulars, submission_id, host_id, versions.number AS version, plan_class, exit_status, stderr
+const FAILURE_SOURCE: &str =
+    "state, task, particulars, submission_id, host_id, versions.number AS version, plan_class, exit_status, stderr,
+        batch_id, sent_at, elapsed_seconds
     FROM jobs JOIN instances ON instances.job_id = jobs.id
     LEFT JOIN instance_logs AS logs ON logs.job_id = jobs.id AND logs.number = instances.number
     LEFT JOIN versions ON versions.id = version_id";
@@ -103,7 +115,9 @@ impl Session {
 
     /// Returns the first failed instances of jobs without a canonical instance, in order of task number.
     pub async fn failed_instances(&mut self, batch: BatchId, limit: usize) -> Result<Vec<FailedInstance>> {
-        let find = format!("{SELECT_INSTANCES} WHERE batch_id = $1 AND {FAILED} ORDER BY task LIMIT $2");
+        let find = format!(
+            "SELECT {LIMITS_REVISION_COLUMN}, {FAILURE_SOURCE} WHERE batch_id = $1 AND {FAILED} ORDER BY task LIMIT $2"
+        );
         let rows = self.query(&find, params![batch, limit]).await?;
         self.read_failed(rows).await
     }
@@ -112,7 +126,7 @@ impl Session {
     pub async fn last_failures(&mut self, jobs: &[JobId]) -> Result<Vec<FailedInstance>> {
         let is_given = self.dialect().in_given_ids();
         let find = format!(
-            "{SELECT_INSTANCES} WHERE jobs.id {is_given} AND {FAILED} AND instances.number =
+            "SELECT {LIMITS_REVISION_COLUMN}, {FAILURE_SOURCE} WHERE jobs.id {is_given} AND {FAILED} AND instances.number =
             (SELECT max(number) FROM instances AS others WHERE others.job_id = jobs.id AND others.state IN ('failed', 'rejected'))"
         );
         let rows = self.query_set(&find, RowSet::of_ids(jobs)).await?;
@@ -121,20 +135,33 @@ impl Session {
 
     /// Returns the instance if its host has reported it, whatever its state.
     pub async fn returned_instance(&mut self, key: InstanceKey) -> Result<Option<FailedInstance>> {
-        let find =
-            format!("{SELECT_INSTANCES} WHERE jobs.id = $1 AND instances.number = $2 AND returned_at IS NOT NULL");
+        let find = format!(
+            "SELECT {LIMITS_REVISION_COLUMN}, {FAILURE_SOURCE} WHERE jobs.id = $1 AND instances.number = $2 AND returned_at IS NOT NULL"
+        );
         let rows = self.query(&find, params![key.job, key.number]).await?;
         Ok(self.read_failed(rows).await?.pop())
     }
 
     async fn read_failed(&mut self, rows: Vec<Row>) -> Result<Vec<FailedInstance>> {
+        self.note_limits_revision(rows.first())?;
         let mut failed = Vec::new();
         for row in rows {
+            let SubmissionInfo { cost, attributes, layout, .. } =
+                self.submission_info(row.get("submission_id")?).await?;
+            let payload: JobPayload = row.json("particulars")?;
+            let cost = cost_of_job(cost, &payload);
+            let replaced = row.optional("sent_at")?.and_then(|sent_at| attributes.replaced_limits(sent_at)).cloned();
             failed.push(FailedInstance {
                 state: row.get("state")?,
                 task: row.get("task")?,
-                input: row.json::<JobPayload>("particulars")?.source,
-                layout: self.submission_info(row.get("submission_id")?).await?.layout,
+                batch: row.get("batch_id")?,
+                is_named: payload.cost.is_some(),
+                input: payload.source,
+                elapsed_seconds: row.optional("elapsed_seconds")?.unwrap_or_default(),
+                sent_limits: replaced.unwrap_or_else(|| SentLimits::current(&cost, &attributes, &layout)),
+                cost,
+                attributes,
+                layout,
                 host: row.get("host_id")?,
                 version: row.optional("version")?.zip(row.optional("plan_class")?),
                 exit_status: row.optional("exit_status")?.unwrap_or_default(),

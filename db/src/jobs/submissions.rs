@@ -84,7 +84,7 @@ impl Session {
             }
         };
         let number = "UPDATE batches SET next_task = next_task + $3 WHERE id = $1 AND app_id = $2
-            AND NOT cancelled AND NOT retired
+            AND NOT cancelled AND NOT retired AND NOT (SELECT apps.removed FROM apps WHERE apps.id = $2)
             RETURNING next_task";
         let Some(numbered) = self.query_one(number, params![batch, spec.app, numbers]).await? else {
             return Ok(None);

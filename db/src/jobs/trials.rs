@@ -137,14 +137,20 @@ impl Session {
         self.query(find, params![app]).await?.iter().map(|row| row.get("id")).collect()
     }
 
-    /// Reads the pauses of all versions, and those of `batches`.
+    /// Reads the pauses of all versions, those of `batches`, and the batches that their submitters have paused.
     pub(crate) async fn pauses(&mut self, batches: &[BatchId]) -> Result<Pauses> {
         let mut pauses = Pauses::default();
         let find = "SELECT batches.id, trial FROM given CROSS JOIN batches WHERE batches.id = given.id";
         for row in self.query_set(find, RowSet::of_ids(batches)).await? {
             pauses.in_batches.insert(row.get("id")?, row.json::<BatchTrial>("trial")?.pauses());
         }
-        for row in self.query("SELECT id, trial FROM versions WHERE paused", params![]).await? {
+        let find = "SELECT id, trial FROM versions WHERE paused
+            UNION ALL SELECT id, NULL FROM batches WHERE suspended AND NOT retired";
+        for row in self.query(find, params![]).await? {
+            if row.optional::<String>("trial")?.is_none() {
+                pauses.suspended.insert(row.get("id")?);
+                continue;
+            }
             let version = row.get("id")?;
             pauses.everywhere.extend(row.json::<VersionTrial>("trial")?.pause.map(|pause| (version, pause)));
         }

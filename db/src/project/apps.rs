@@ -41,7 +41,10 @@ impl Default for Norms {
 impl Session {
     pub async fn apps(&mut self) -> Result<BTreeMap<AppId, App>> {
         let mut apps = BTreeMap::new();
-        for row in self.query("SELECT id, name, quorum, settings, handling, norms FROM apps", params![]).await? {
+        for row in self
+            .query("SELECT id, name, quorum, settings, handling, norms FROM apps WHERE NOT removed", params![])
+            .await?
+        {
             let id = row.get("id")?;
             let name = row.get("name")?;
             let quorum = row.get("quorum")?;

@@ -4,7 +4,7 @@ use crate::driver::params;
 use crate::jobs::queues::read_lane;
 use crate::jobs::task_times::read_task_seconds;
 use crate::session::counters::{APPS_REVISION, QUEUES_REVISION};
-use crate::session::submission_info::SubmissionInfo;
+use crate::session::submission_info::{LIMITS_REVISION_COLUMN, SubmissionInfo};
 use crate::{Result, Session};
 use muster_protocol::Time;
 use muster_scheduler::{BatchPriorityInputs, Catalog, Queue, QueueRef, Queues};
@@ -64,19 +64,21 @@ impl Session {
 
     /// Loads the open queues, oldest batch first.
     async fn open_queues(&mut self) -> Result<Queues> {
-        let open =
-            "SELECT queues.id, batch_id, submission_id, lane_again, lane_boost, lane_class, lane_version, lane_kind,
+        let open = format!(
+            "SELECT {LIMITS_REVISION_COLUMN}, queues.id, batch_id, submission_id, lane_again, lane_boost, lane_class, lane_version, lane_kind,
                 (SELECT task_micros FROM batches WHERE batches.id = batch_id) AS task_micros,
                 (SELECT app_id FROM batches WHERE batches.id = batch_id AND NOT cancelled) AS app_id,
                 (SELECT urgency FROM batches WHERE batches.id = batch_id) AS urgency,
                 (SELECT created_at FROM batches WHERE batches.id = batch_id) AS created_at,
                 (SELECT paused FROM batches WHERE batches.id = batch_id) AS paused
-            FROM queues WHERE open ORDER BY batch_id, id";
+            FROM queues WHERE open ORDER BY batch_id, id");
         let mut queues = Vec::new();
         let mut priority_inputs = HashMap::new();
         let mut paused = Vec::new();
         let mut task_seconds = HashMap::new();
-        for row in self.query(open, params![]).await? {
+        let rows = self.query(&open, params![]).await?;
+        self.note_limits_revision(rows.first())?;
+        for row in rows {
             let Some(app) = row.optional("app_id")? else { continue };
             let id = QueueRef::Stored(row.get("id")?);
             let batch = row.get("batch_id")?;

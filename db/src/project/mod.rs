@@ -7,3 +7,4 @@ pub(crate) mod damaged_downloads;
 pub(crate) mod master_urls;
 pub(crate) mod news;
 pub(crate) mod record;
+pub(crate) mod removal;

@@ -61,6 +61,13 @@ fn invariants() -> Vec<(&'static str, String)> {
             "SELECT name AS culprit FROM teams WHERE members <> (SELECT count(*) FROM users WHERE team_id = teams.id)".into(),
         ),
         (
+            "a batch is removed, or belongs to a removed app or submitter, but is not retired",
+            "SELECT 'batch ' || batches.id AS culprit FROM batches JOIN apps ON apps.id = app_id
+            JOIN associations ON associations.id = association_id JOIN submitters ON submitters.id = submitter_id
+            WHERE published AND NOT retired AND (batches.removed OR apps.removed OR submitters.removed)"
+                .into(),
+        ),
+        (
             "a batch's counts differ from its instances",
             format!(
                 "SELECT 'batch ' || id AS culprit FROM batches WHERE unsent <> {} OR in_progress <> {}",

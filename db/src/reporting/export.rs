@@ -132,7 +132,8 @@ impl Session {
         let find = format!(
             "SELECT holder_id, for_app, total, recent, updated_at, paid_instances, settings
             FROM credit LEFT JOIN users ON holder_kind = 'user' AND users.id = holder_id
-            WHERE holder_kind = '{}' AND for_app > 0 AND total > 0 AND NOT coalesce(deleted, FALSE) ORDER BY 1, 2",
+            WHERE holder_kind = '{}' AND for_app > 0 AND total > 0 AND NOT coalesce(deleted, FALSE)
+                AND for_app NOT IN (SELECT id FROM apps WHERE removed) ORDER BY 1, 2",
             holder.name()
         );
         self.for_each_row(&find, |row| callback(row.get("holder_id")?, row.json("settings")?, AppCredit::read(&row)?))

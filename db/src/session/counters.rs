@@ -5,6 +5,7 @@ use crate::{Result, Session};
 
 pub(crate) const APPS_REVISION: &str = "apps_revision";
 pub(crate) const QUEUES_REVISION: &str = "queues_revision";
+pub(crate) const LIMITS_REVISION: &str = "limits_revision";
 const EXPORT_REVISION: &str = "export_revision";
 
 impl Session {

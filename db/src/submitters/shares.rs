@@ -2,7 +2,7 @@
 //! within one bank, and holds the shares, limits and usage.
 
 use crate::driver::{Json, Row, RowSet, params};
-use crate::{Result, Session};
+use crate::{Error, Result, Session};
 use muster_config::FairShareConfig;
 use muster_model::{Association, AssociationUsage, Bank, ShareLimits};
 use muster_protocol::{AssociationId, BankId, SubmitterId};
@@ -45,7 +45,12 @@ impl Session {
         let find = if lock { self.dialect().lock(select, "associations") } else { select };
         let associations = self.query(&find, params![]).await?.iter().map(read_association).collect::<Result<_>>()?;
         // Read the banks after the associations, so that no association's bank is missing.
-        let banks = self.query("SELECT * FROM banks", params![]).await?.iter().map(bank).collect::<Result<_>>()?;
+        let banks = self
+            .query("SELECT * FROM banks WHERE NOT removed", params![])
+            .await?
+            .iter()
+            .map(bank)
+            .collect::<Result<_>>()?;
         Ok(ShareTree { banks, associations })
     }
 
@@ -77,7 +82,8 @@ impl Session {
         let id = self.reserve("associations", 1).await?;
         let store = "INSERT INTO associations (id, submitter_id, bank_id, shares, limits, caps_running, in_tree)
             VALUES ($1, $2, $3, $4, $5, $6, TRUE) ON CONFLICT (submitter_id, bank_id) DO UPDATE
-            SET shares = excluded.shares, limits = excluded.limits, caps_running = excluded.caps_running, in_tree = TRUE";
+            SET shares = excluded.shares, limits = excluded.limits, caps_running = excluded.caps_running, in_tree = TRUE,
+                removed = FALSE";
         // The column lets a round find out cheaply whether anything limits the jobs in progress.
         let caps_running =
             limits.running_jobs.or(limits.cores).or(limits.gpus).or(limits.exceeded_storage_quota).is_some();
@@ -86,21 +92,30 @@ impl Session {
     }
 
     pub async fn submitter_named(&mut self, name: &str) -> Result<Option<Submitter>> {
-        let row = self.query_one("SELECT * FROM submitters WHERE name = $1", params![name]).await?;
+        let row = self.query_one("SELECT * FROM submitters WHERE name = $1 AND NOT removed", params![name]).await?;
         row.as_ref().map(read_submitter).transpose()
     }
 
     pub async fn submitters(&mut self) -> Result<Vec<Submitter>> {
-        self.query("SELECT * FROM submitters ORDER BY id", params![]).await?.iter().map(read_submitter).collect()
+        self.query("SELECT * FROM submitters WHERE NOT removed ORDER BY id", params![])
+            .await?
+            .iter()
+            .map(read_submitter)
+            .collect()
     }
 
     pub async fn associations_of(&mut self, submitter: SubmitterId) -> Result<BTreeMap<AssociationId, Association>> {
-        let find = format!("{SELECT_ASSOCIATIONS} WHERE submitter_id = $1");
+        let find = format!("{SELECT_ASSOCIATIONS} WHERE submitter_id = $1 AND NOT associations.removed");
         self.query(&find, params![submitter]).await?.iter().map(read_association).collect()
     }
 
+    /// Fails if the submitter has been taken out of the association's bank since the caller chose it.
     pub(crate) async fn add_to_share_tree(&mut self, association: AssociationId) -> Result<()> {
-        self.execute("UPDATE associations SET in_tree = TRUE WHERE id = $1 AND NOT in_tree", params![association]).await
+        let add = "UPDATE associations SET in_tree = TRUE WHERE id = $1 AND NOT in_tree RETURNING removed";
+        match self.query_one(add, params![association]).await? {
+            Some(row) if row.get("removed")? => Err(Error::Missing("the submitter, who has just been removed".into())),
+            _ => Ok(()),
+        }
     }
 
     pub(crate) async fn has_share_limits(&mut self) -> Result<bool> {

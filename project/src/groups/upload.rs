@@ -36,13 +36,18 @@ pub async fn split_results(project: &Project, token: GroupToken) -> Result<()> {
     let upload_key = (leader.key, RESULTS_POSITION);
     let upload = session.outputs_of(&[leader.key.job]).await?.remove(&upload_key);
     let Some(upload) = upload.filter(|upload| upload.sha256.is_some() && !upload.deleted) else { return Ok(()) };
-    let Some(layout) = session.lock_jobs(&[leader.key.job]).await?.pop().map(|job| job.layout) else { return Ok(()) };
+    let Some(job) = session.lock_jobs(&[leader.key.job]).await?.pop() else { return Ok(()) };
     drop(session);
+    // The group may have been sent before the batch's limits were lowered.
+    let mut specs = job.layout.outputs.clone();
+    for (position, spec) in specs.iter_mut().enumerate() {
+        spec.max_size = job.attributes.output_limits(position, spec.max_size).fold(0, u64::max);
+    }
 
     project.files.reserve.check_output(upload.size())?;
     let mut bytes = Vec::with_capacity(upload.size() as usize);
     project.files.copy_output(&upload, &mut bytes).await?;
-    let pieces = read_pieces(&bytes, &layout.outputs, last.place as usize + 1);
+    let pieces = read_pieces(&bytes, &specs, last.place as usize + 1);
     let ran =
         Vec::from_iter(members.iter().filter_map(|member| Some((member.key, pieces.get(member.place as usize)?))));
     let mut contents = Vec::new();

@@ -21,6 +21,7 @@ pub struct BankChange {
 pub async fn store_bank(project: &Project, change: BankChange) -> Result<Bank> {
     let name = &change.name;
     let mut session = project.database.write().await?;
+    session.lock_tree_members().await?;
     let lock = true;
     let tree = session.share_tree(lock).await?;
     let found = find_bank(&tree, name);

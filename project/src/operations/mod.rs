@@ -1,6 +1,7 @@
 //! The operations that admins and scientists perform on a project. Each works with or without a running server.
 
 mod active_hosts;
+mod app_listing;
 mod apps;
 mod audit;
 pub mod backup;
@@ -9,6 +10,7 @@ mod batches;
 pub mod create_work;
 mod erase;
 mod explain;
+mod explain_batch;
 pub mod held;
 mod host;
 mod job_spec;
@@ -16,6 +18,9 @@ pub mod local_run;
 pub mod named_batches;
 mod news;
 mod payers;
+mod removal;
+mod renaming;
+mod retry;
 mod shares;
 mod speeds;
 mod staging;
@@ -30,27 +35,33 @@ pub(crate) mod warnings;
 
 pub use crate::files::source::{FileSource, NamedFile};
 pub use crate::task_run::TaskRun;
+pub use app_listing::{AppSummary, VersionSummary, list_apps};
 pub use apps::add_app;
 pub use audit::audit;
 pub use backup::back_up;
 pub use banks::{BankChange, store_bank};
+pub use batches::{BATCH_STATUSES, BatchChange, BatchFilter, NewLimits, RetryAdvice, change_batch, pause, resume};
 pub use batches::{
     BatchDetails, BatchDiagnosis, BatchSummary, FetchedOutput, FetchedPage, FetchedTask, InstanceCounts, PausedVersion,
     QueueDiagnosis, RetryOutcome, RetrySelection, Stall, Stalls, batch_details, begin_cancel, cancel, cancel_jobs,
-    change_app, describe_exit, diagnose_batch, differing_outputs, fetch_page, find_batch, find_batch_named,
-    finish_abandoned_operations, finish_operation, list_batches, mark_fetched, obstacles, ordinary_reason,
-    read_job_records, release_files_of_ended_batches, retire, retire_expired_batches, retire_if_fetched, retry,
-    set_expiry, set_urgency,
+    change_app, describe_exit, differing_outputs, fetch_page, find_batch, find_batch_named,
+    finish_abandoned_operations, finish_operation, list_batches, mark_fetched, read_job_records,
+    release_files_of_ended_batches, retire, retire_expired_batches, retire_if_fetched, set_expiry,
 };
 pub use batches::{BatchUsage, Bucket, Spread, SuggestedLimits, batch_usage, run_time_text};
 pub use batches::{FinishedPage, PageExtras, find_task, finished_page};
+pub use batches::{abort_versions, jobs_holding_versions};
 pub use create_work::{CreatedJob, CreatedWork, InvalidJob, JobRequest, WorkRequest, create_work};
 pub use erase::erase_account;
 pub use explain::{Explanation, explain_host, explain_request, queue_label};
+pub use explain_batch::{BatchExplanation, QueueExplanation, RefusalCount, explain_batch};
 pub use host::change_host;
 pub use job_spec::{DEFAULT_FPOPS, MAX_FPOPS_BOUND, template_layout};
 pub use news::{post_news, remove_news};
 pub use payers::Payer;
+pub use removal::{remove_app, remove_bank, remove_batch, remove_from_bank, remove_submitter};
+pub use renaming::{rename_app, rename_bank, rename_submitter};
+pub use retry::retry;
 pub use shares::{ShareRow, find_submitter, shares};
 pub use speeds::measure_speeds;
 pub use staging::{hold_staged, stage, unstage};

@@ -2,7 +2,7 @@
 
 use crate::Project;
 use crate::error::ProjectError::{Conflict, Forbidden};
-use crate::error::{Context, Result, ensure};
+use crate::error::{Result, ensure};
 use crate::storage::check_quota;
 use muster_db::{Batch, Session, Submitter};
 use muster_model::Association;
@@ -41,8 +41,9 @@ impl Payer {
     }
 
     pub(super) async fn find(session: &mut Session, submitter: SubmitterId, id: AssociationId) -> Result<Payer> {
-        let association =
-            session.associations_of(submitter).await?.remove(&id).context("the batch has no submitter")?;
+        let has_left =
+            || Conflict("the batch's submitter has left the bank that it is charged to; submit a new batch".into());
+        let association = session.associations_of(submitter).await?.remove(&id).ok_or_else(has_left)?;
         Ok(Payer { id, association })
     }
 }

@@ -45,6 +45,7 @@ pub struct BankMember {
 pub async fn store_submitter(project: &Project, change: &SubmitterChange<'_>) -> Result<BankMember> {
     let name = change.name;
     let mut session = project.database.write().await?;
+    session.lock_tree_members().await?;
     let tree = session.share_tree(false).await?;
     let existing = session.submitter_named(name).await?;
     let default_bank = existing.as_ref().map(|submitter| submitter.default_bank);

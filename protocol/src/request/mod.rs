@@ -17,7 +17,8 @@ pub use dotted::dotted_version;
 pub use host::{HostExtras, HostProfile};
 pub use host_state::{AnonymousVersion, HostCapacity, HostState};
 pub use opencl::OpenCl;
-pub use report::{InstanceReport, read_stderr};
+pub(crate) use report::add_peak_disk;
+pub use report::{InstanceReport, peak_disk_in, ram_use_in, read_stderr};
 pub use trickle::Trickle;
 pub use wsl::{WslDistro, WslGpu};
 

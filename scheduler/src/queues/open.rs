@@ -2,7 +2,7 @@
 
 use super::queue::QueueKey;
 use super::{Pauses, Queue, QueueRef};
-use crate::resources::DEFAULT_URGENCY;
+use crate::resources::{DEFAULT_URGENCY, HELD_URGENCY};
 use muster_protocol::{AssociationId, BatchId, Time};
 use muster_validator::{JobTarget, SHORT_TASK_SECONDS};
 use std::collections::{HashMap, HashSet};
@@ -96,13 +96,16 @@ impl Queues {
         &self.pauses
     }
 
+    /// A batch that its submitter has paused counts as on hold, whatever its urgency.
     pub fn priority_inputs_of(&self, queue: &Queue) -> BatchPriorityInputs {
         let default = || BatchPriorityInputs {
             association: queue.attributes.association(),
             urgency: DEFAULT_URGENCY,
             submitted_at: Time(0),
         };
-        self.priority_inputs.get(&queue.batch).copied().unwrap_or_else(default)
+        let inputs = self.priority_inputs.get(&queue.batch).copied().unwrap_or_else(default);
+        let urgency = if self.pauses.suspended.contains(&queue.batch) { HELD_URGENCY } else { inputs.urgency };
+        BatchPriorityInputs { urgency, ..inputs }
     }
 
     /// Returns all the queues, sorted by batch.

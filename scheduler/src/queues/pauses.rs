@@ -1,13 +1,16 @@
-//! Tracks the versions that are paused, in one batch or in all, because their first instances were all bad.
+//! Tracks the versions that are paused, in one batch or in all, because their first instances were all bad, and the
+//! batches that their submitters have paused.
 
 use muster_protocol::{BatchId, HostId, VersionId};
 use muster_validator::Pause;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Debug, Default)]
 pub struct Pauses {
     pub in_batches: BTreeMap<BatchId, BTreeMap<VersionId, Pause>>,
     pub everywhere: BTreeMap<VersionId, Pause>,
+    /// The batches that their submitters have paused.
+    pub suspended: BTreeSet<BatchId>,
 }
 
 impl Pauses {

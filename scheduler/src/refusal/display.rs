@@ -84,7 +84,7 @@ impl fmt::Display for Refusal {
                 "compares only results from the same version, so it cannot use the programs in app_info.xml"
             }
             AlreadyHasOne => "sends one task to each computer, and has already sent one to this computer",
-            BatchHeld => "has tasks that are on hold, with urgency 0",
+            BatchHeld => "has tasks that are paused, or on hold with urgency 0",
             OtherHostClass => "has tasks that are meant for another kind of computer",
             SpreadFull { had } => {
                 &format!("has tasks that are spread over several computers; this one has had its share of {had}")

@@ -2,6 +2,7 @@
 //! the same command means the same everywhere.
 
 mod comparison;
+mod current;
 mod options;
 mod scale;
 

@@ -2,5 +2,7 @@
 
 mod answers;
 mod groups;
+mod housekeeping;
+mod mending;
 mod outputs;
 mod sweeps;

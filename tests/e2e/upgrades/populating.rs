@@ -118,6 +118,11 @@ fn set_up(project: &Project) {
         "submitter add grace --bank physics --max-cores 100 --max-storage 1G --account bob@example.org",
         "user set bob@example.org --project-prefs preferences.xml --venue work --team Folders",
         "user delete eve@example.org",
+        "bank add former",
+        "submitter add former --bank former",
+        "submitter remove former",
+        "bank remove former",
+        "token create --admin --label metrics",
         "invitation create",
         "trickle handle step --echo",
         "stage-file --copy in",
@@ -148,6 +153,8 @@ fn do_work(project: &Project) -> (Host, Vec<String>) {
     cy.answer("kept");
     wait_until("the assimilator to fail", || project.sql("SELECT 1 FROM troubles") > 0);
     let cancelled = submit(&format!("{FOLD} --param seed=1..1 --first-task 1 -- {{seed}} {{cores}}"));
+    project.run(&format!("batch retry {cancelled} -t 1h --max-output 1G --allow-infeasible"));
+    project.run(&format!("batch pause {cancelled}"));
     project.run(&format!("batch cancel {cancelled}"));
 
     submit(FOLD);

@@ -1,15 +1,18 @@
-//! `muster app`: adds, changes and lists apps.
+//! `muster app`: adds, changes, lists, renames and removes apps.
 
 mod processing;
 pub(super) mod report;
 
+use super::housekeeping::{Rename, report_removal};
 use super::replica_count;
 use crate::context::Context;
+use crate::flag_names::with_flags;
 use crate::output::{self, counted};
 use anyhow::Result;
 use muster_model::App;
 use muster_project::Project;
-use muster_project::operations::{add_app, change_app, held};
+use muster_project::accounts::is_short_line;
+use muster_project::operations::{add_app, change_app, held, remove_app, rename_app};
 use muster_protocol::{AppId, VersionNumber};
 use muster_server::workers::{WorkerOptions, retry};
 use processing::ProcessingOptions;
@@ -24,15 +27,33 @@ pub(crate) enum AppCommand {
     /// Change an app. A new quorum applies to tasks submitted from now on
     #[command(after_help = "Example:\n  muster app set fold --quorum 1 --beta=false")]
     Set(AppOptions),
-    /// List the apps
+    /// List the apps; with --server, those that you can submit to, with their versions
     #[command(after_help = "Example:\n  muster app list")]
     List,
+    /// Rename an app. Its tasks, versions and credit stay, as do volunteers' choices of apps
+    #[command(after_help = "Example:\n  muster app rename fold2 dock")]
+    Rename {
+        #[command(flatten)]
+        names: Rename,
+        /// Rename the app even if volunteers may name it in their app_config.xml
+        #[arg(long)]
+        force: bool,
+    },
+    /// Remove an app and its versions, once its batches are retired and purged. Volunteers keep their credit
+    #[command(after_help = "Example:\n  muster app remove fold2")]
+    Remove {
+        /// The app's name
+        name: String,
+    },
 }
 
 #[derive(clap::Args)]
 pub(crate) struct AppOptions {
     /// The app's name
     name: String,
+    /// The name that volunteers see; '' for the app's own name
+    #[arg(long, value_name = "TEXT", value_parser = parse_title)]
+    title: Option<String>,
     /// How many instances of a task are compared [default: 2, or 1 in a trusted project]
     #[arg(long, value_name = "N", value_parser = replica_count())]
     quorum: Option<u32>,
@@ -85,6 +106,10 @@ enum Redundancy {
     Coarse = 2,
 }
 
+fn parse_title(text: &str) -> Result<String, &'static str> {
+    is_short_line(text).then(|| text.trim().into()).ok_or("write one line of up to 254 bytes")
+}
+
 impl AppOptions {
     fn apply(&self, project: &Project, app: &mut App) -> Result<()> {
         let stored = &mut app.settings;
@@ -102,6 +127,7 @@ impl AppOptions {
         }
         stored.homogeneous_redundancy =
             self.homogeneous_redundancy.map_or(stored.homogeneous_redundancy, |redundancy| redundancy as u8);
+        stored.title = self.title.clone().or(stored.title.take()).filter(|title| !title.is_empty());
         stored.min_version = self.min_version.or(stored.min_version);
         stored.size_classes = self.size_classes.unwrap_or(stored.size_classes);
         app.quorum = self.quorum.unwrap_or(app.quorum);
@@ -112,9 +138,20 @@ impl AppOptions {
 
 impl AppCommand {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
+        if matches!(self, AppCommand::List) && context.is_remote() {
+            return report::list_remotely(context).await;
+        }
         let project = context.project().await?;
         let (verb, app) = match self {
             AppCommand::List => return report::list(context, project).await,
+            AppCommand::Rename { names, force } => {
+                rename_app(project, &names.name, &names.new_name, force).await.map_err(with_flags)?;
+                return names.report(context, "app");
+            }
+            AppCommand::Remove { name } => {
+                remove_app(project, &name).await?;
+                return report_removal(context, "app", &name);
+            }
             AppCommand::Add(settings) => {
                 let mut app = App::new(&settings.name, project.config().default_quorum);
                 settings.apply(project, &mut app)?;

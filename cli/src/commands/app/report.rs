@@ -7,17 +7,20 @@ use anyhow::Result;
 use muster_db::{AppCredit, CreditHolder};
 use muster_model::App;
 use muster_project::Project;
+use muster_project::operations::AppSummary;
 use muster_project::scripts::command_line;
 use muster_protocol::{AppId, VersionNumber};
 use muster_validator::credit::Policy;
 use muster_validator::{Tolerance, Validator};
 use serde::Serialize;
+use std::collections::BTreeSet;
 
 /// An app's settings, named after the options that set them.
 #[derive(PartialEq, Serialize)]
 pub(super) struct AppReport<'a> {
     id: AppId,
     name: &'a str,
+    title: &'a str,
     quorum: u32,
     versions: usize,
     homogeneous_app_version: bool,
@@ -59,6 +62,7 @@ impl AppReport<'_> {
         AppReport {
             id: app.id,
             name: &app.name,
+            title: app.title(),
             quorum: app.quorum,
             versions: app.live_versions().count(),
             homogeneous_app_version: settings.homogeneous_app_version,
@@ -121,6 +125,30 @@ pub(super) async fn list(context: &Context, project: &Project) -> Result<()> {
             row.expavg_credit += earned.totals.recent_at(muster_project::now());
         }
         row
+    }))
+}
+
+/// An app as a submitter sees it. The table gives its versions' numbers and platforms as two lists.
+#[derive(Serialize)]
+struct RemoteAppRow<'a> {
+    #[serde(flatten)]
+    app: &'a AppSummary,
+    #[serde(skip)]
+    versions: BTreeSet<&'a str>,
+    #[serde(skip)]
+    platforms: BTreeSet<String>,
+}
+columns!(RemoteAppRow<'_>: app.name, app.title, app.quorum, app.deprecated, versions, platforms);
+
+pub(super) async fn list_remotely(context: &Context) -> Result<()> {
+    let apps = context.client(None).await?.apps().await?;
+    Listing::new(context.output).page(apps.iter().map(|app| {
+        let platforms = app.versions.iter().map(|version| match version.plan_class.as_str() {
+            "" => version.platform.clone(),
+            class => format!("{} ({class})", version.platform),
+        });
+        let versions = app.versions.iter().map(|version| version.version.as_str()).collect();
+        RemoteAppRow { app, versions, platforms: platforms.collect() }
     }))
 }
 

@@ -5,6 +5,7 @@ use super::follow::Follower;
 use super::index::Index;
 use super::merge::{Merge, MergeOptions, MergeReport};
 use super::saving::{Counts, DIFFERING_DIR, FAILURES_DIR, Marking, TaskSaver};
+use crate::batch_ref::BatchRef;
 use crate::context::Context;
 use crate::output::{self, counted};
 use crate::progress;
@@ -18,8 +19,8 @@ use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub(crate) struct Fetch {
-    /// The batch's id, which `submit` printed
-    id: BatchId,
+    /// The batch's id or name
+    batch: BatchRef,
     /// The folder to write to
     #[arg(long, value_name = "DIR")]
     to: PathBuf,
@@ -61,7 +62,7 @@ struct FetchReport {
 
 impl Fetch {
     pub(super) async fn run(self, context: &Context, client: &ProjectClient) -> Result<()> {
-        let mut batch = client.batch(self.id).await?;
+        let mut batch = client.batch(self.batch.resolve(client).await?).await?;
         if self.delete {
             // An empty call checks the caller's permission to delete before anything is written.
             client.mark_fetched(batch.id, &[], self.delete).await?;

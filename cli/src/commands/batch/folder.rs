@@ -49,10 +49,10 @@ impl FetchFolder {
         let folder = self.path.display();
         let marker = fs::read_to_string(&path).with_context(|| format!("cannot write in {folder}"))?;
         let other = output::without_control_chars(marker.split(',').next().unwrap_or_default());
-        ensure!(
-            marker == expected_marker,
-            "{folder} holds the outputs of another batch ({other}); give --to a new folder"
-        );
+        // The app may have been renamed since the folder was marked.
+        let is_same_batch = marker.starts_with(&format!("batch {} of ", batch.id))
+            && marker.ends_with(&format!(", submitted at {}\n", batch.create_time));
+        ensure!(is_same_batch, "{folder} holds the outputs of another batch ({other}); give --to a new folder");
         Ok(())
     }
 

@@ -62,7 +62,8 @@ pub(super) async fn until_end(
         }
         bar.set_length(batch.tasks);
         bar.set_position(batch.validated + batch.failed + batch.cancelled);
-        if Instant::now() >= next_details_at {
+        // A batch that is already paused is reported at once.
+        if Instant::now() >= next_details_at || (batch.paused && started.elapsed() < interval) {
             let requested_at = Instant::now();
             let details = client.details(id).await?;
             let server_warning = stopped_server_warning(context, client).await;
@@ -84,7 +85,7 @@ pub(super) async fn until_end(
                     "all remaining tasks of batch {id} are set aside until the project's admin fixes the cause and runs `muster retry`"
                 ));
             }
-            if details.paused {
+            if details.summary.paused {
                 break Some(format!("batch {id} is paused, so it will not finish until it is resumed"));
             }
             next_details_at = Instant::now() + MIN_DETAILS_INTERVAL.max(DETAILS_PAUSE_FACTOR * requested_at.elapsed());
@@ -94,6 +95,7 @@ pub(super) async fn until_end(
     bar.finish_and_clear();
     let details = client.details(id).await?;
     details.failures.iter().filter(|cause| printed.insert(cause.grouping_key())).for_each(output::note);
+    super::retry_advice(context, &details).into_iter().for_each(output::note);
     Ok(Ending { details, stall })
 }
 

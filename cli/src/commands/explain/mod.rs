@@ -4,10 +4,11 @@ mod batch;
 mod host;
 
 use super::request_file;
+use crate::batch_ref::BatchRef;
 use crate::context::Context;
 use anyhow::Result;
 use muster_project::operations::{explain_host, explain_request, queue_label};
-use muster_protocol::{BatchId, HostId};
+use muster_protocol::HostId;
 use std::path::PathBuf;
 
 /// Explain why a host gets no work, or why a batch is waiting
@@ -23,18 +24,21 @@ pub(crate) struct Explain {
     /// Explain a scheduler request, which a client keeps as sched_request_*.xml in its data folder
     #[arg(long, value_name = "FILE")]
     request: Option<PathBuf>,
-    /// Test a batch against every host that has contacted the project in the last week
-    #[arg(long, value_name = "ID")]
-    batch: Option<BatchId>,
+    /// Test a batch against every host that has contacted the project in the last week; give its id or name
+    #[arg(long)]
+    batch: Option<BatchRef>,
 }
 
 impl Explain {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
-        let project = context.project().await?;
-        match (self.host, self.request, self.batch) {
-            (Some(id), ..) => host::show(context, &explain_host(project, id).await?),
-            (_, Some(path), _) => host::show(context, &explain_request(project, request_file::read(&path)?).await?),
-            (.., id) => batch::show(context, project, id.unwrap_or(BatchId(0))).await,
+        if let Some(batch) = &self.batch {
+            return batch::show(context, batch).await;
         }
+        let project = context.project().await?;
+        let explanation = match self.request {
+            Some(path) => explain_request(project, request_file::read(&path)?).await?,
+            None => explain_host(project, self.host.unwrap_or(HostId(0))).await?,
+        };
+        host::show(context, &explanation)
     }
 }

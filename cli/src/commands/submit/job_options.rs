@@ -3,7 +3,7 @@
 
 use super::each::matching_files;
 use super::table::{self, CommaMeaning};
-use crate::commands::{parse_amount, split_name};
+use crate::commands::{parse_amount, parse_fpops, split_name};
 use anyhow::{Result, bail};
 use muster_project::operations::{NamedFile, Parameter, Submission};
 use muster_protocol::units::{parse_duration, parse_size};
@@ -128,11 +128,6 @@ struct PlacementOptions {
     /// One task for every host, or every host of the target, until the batch is cancelled
     #[arg(long)]
     broadcast: bool,
-}
-
-fn parse_fpops(text: &str) -> Result<f64, &'static str> {
-    let fpops = text.parse().ok().filter(|fpops| (1.0..=1e24).contains(fpops));
-    fpops.ok_or("write a number from 1 to 1e24, such as 3.6e12")
 }
 
 fn parse_param(text: &str) -> Result<Parameter, String> {

@@ -7,20 +7,29 @@ mod sync;
 
 use crate::context::Context;
 use crate::listing::Listing;
+use crate::output::counted;
 use anyhow::{Result, ensure};
 use muster_model::{App, Version};
-use muster_project::operations::change_versions;
+use muster_project::operations::{abort_versions, change_versions, jobs_holding_versions};
 use muster_project::programs::is_meant_by;
-use muster_protocol::VersionNumber;
+use muster_protocol::{VersionId, VersionNumber};
 use report::{ChangeReport, VersionName, VersionRow};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum VersionCommand {
     Add(Box<add::Add>),
     Sync(sync::VersionSync),
-    /// Stop sending a version; tasks that already have it still finish with it
-    #[command(after_help = "Example:\n  muster version deprecate fold 1.00")]
-    Deprecate(VersionSelector),
+    /// Stop sending a version, and say how many tasks still have it
+    #[command(
+        after_help = "Examples:\n  muster version deprecate fold 1.00\n  muster version deprecate fold 1.00 --abort"
+    )]
+    Deprecate {
+        #[command(flatten)]
+        selection: VersionSelector,
+        /// Abort those tasks, which then earn no credit, and run them again with another version [default: they finish]
+        #[arg(long)]
+        abort: bool,
+    },
     /// Release a beta version to everyone, or put a deprecated one back in use
     #[command(after_help = "Example:\n  muster version release fold 1.01")]
     Release(VersionSelector),
@@ -49,15 +58,14 @@ impl VersionCommand {
         match self {
             VersionCommand::Add(add) => add.run(context).await,
             VersionCommand::Sync(sync) => sync.run(context).await,
-            VersionCommand::Deprecate(selection) => {
-                selection.change(context, "Deprecated", |version| version.deprecated = true).await
-            }
+            VersionCommand::Deprecate { selection, abort } => deprecate(context, selection, abort).await,
             VersionCommand::Release(selection) => {
                 let release = |version: &mut Version| {
                     version.deprecated = false;
                     version.settings.beta = false;
                 };
-                selection.change(context, "Released", release).await
+                let (versions, text) = selection.change(context, "Released", release).await?;
+                context.output.result(ChangeReport { versions, tasks: None }, text)
             }
             VersionCommand::List => {
                 let apps = project.database.snapshot().await?.apps().await?;
@@ -69,8 +77,25 @@ impl VersionCommand {
     }
 }
 
+async fn deprecate(context: &Context, selection: VersionSelector, abort: bool) -> Result<()> {
+    let project = context.project().await?;
+    let (versions, text) = selection.change(context, "Deprecated", |version| version.deprecated = true).await?;
+    let jobs = jobs_holding_versions(project, &versions).await?;
+    if abort {
+        abort_versions(project, &versions, &jobs).await?;
+    }
+    let tasks = counted(jobs.len() as u64, "task");
+    let holders = match jobs.len() {
+        0 => "No task still has it.".into(),
+        _ if abort => format!("Aborted it in {tasks}. Those without an answer will run again with another version."),
+        _ => format!("It is still in use by {tasks}. To abort them, run this again with --abort."),
+    };
+    context.output.result(ChangeReport { versions, tasks: Some(jobs.len()) }, format_args!("{text}\n{holders}"))
+}
+
 impl VersionSelector {
-    async fn change(self, context: &Context, verb: &str, change: fn(&mut Version)) -> Result<()> {
+    /// Returns the versions that were selected, and a line about each.
+    async fn change(self, context: &Context, verb: &str, change: fn(&mut Version)) -> Result<(Vec<VersionId>, String)> {
         let project = context.project().await?;
         let VersionSelector { app, version, platform, plan_class } = self;
         let app_id = project.app(&app).await?.id;
@@ -84,6 +109,6 @@ impl VersionSelector {
         ensure!(!versions.is_empty(), "{app} has no such version {version}; see `muster version list`");
         let line = |version: &Version| format!("{verb} {}.", VersionName::new(&app, version));
         let text = Vec::from_iter(versions.iter().map(line)).join("\n");
-        context.output.result(ChangeReport { versions: versions.iter().map(|version| version.id).collect() }, text)
+        Ok((versions.iter().map(|version| version.id).collect(), text))
     }
 }

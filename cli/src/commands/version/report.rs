@@ -106,4 +106,7 @@ impl<'a> AddedRow<'a> {
 #[derive(Serialize)]
 pub(super) struct ChangeReport {
     pub(super) versions: Vec<VersionId>,
+    /// For `deprecate`: the tasks that still had one of the versions. With `--abort` they no longer do.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) tasks: Option<usize>,
 }

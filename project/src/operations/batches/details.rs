@@ -4,7 +4,8 @@ use super::empty_outputs::{self, EmptyOutputs};
 use super::failures::{self, FailureCause};
 use super::stall::needs_survey;
 use super::{
-    BatchSummary, BatchUsage, InstanceCounts, Stall, batch_usage, diagnose_batch, grouping, platform_differences,
+    BatchSummary, BatchUsage, InstanceCounts, RetryAdvice, Stall, batch_usage, diagnose_batch, grouping,
+    platform_differences,
 };
 use crate::Project;
 use crate::error::{Context, Result};
@@ -42,9 +43,9 @@ pub struct BatchDetails {
     pub obstacles: Vec<String>,
     /// Whether all of the batch's remaining tasks are set aside.
     pub stuck: bool,
-    /// Whether no active host is sent the batch's tasks, because its first results, or those of its version, were all
-    /// bad.
-    pub paused: bool,
+    /// The retry that raises the limits which attempts have exceeded. Absent if none needs to be raised.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry_with: Option<RetryAdvice>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -71,14 +72,14 @@ pub async fn batch_details(project: &Project, batch: &Batch) -> Result<BatchDeta
     let app = catalog.apps.values().find(|app| app.name == batch.app).context("the batch's app is missing")?;
     // The example in `stall` is not used, because a paused version's example may come from another submitter's
     // batch.
-    let failures = failures::by_cause(project, app, batch.id).await?;
+    let (failures, retry_with) = failures::by_cause(project, app, batch.id).await?;
     let group_note = grouping::describe(&mut project.database.read().await?, app, batch.id).await?;
     let ended = batch.ended();
     let set_aside: u64 =
         stored_failures.iter().filter(|(failure, _)| failure.retry_at == Time::NEVER).map(|(_, count)| count).sum();
     let started = pace.first_sent.filter(|_| ended > 0 && !batch.broadcasts);
     Ok(BatchDetails {
-        summary: batch.into(),
+        summary: BatchSummary::new(batch, stall.paused),
         seconds_left: started
             .map(|start| (now.since(start).as_secs_f64() * (batch.jobs - ended) as f64 / ended as f64).round()),
         usage: batch_usage(project, batch).await?,
@@ -97,7 +98,7 @@ pub async fn batch_details(project: &Project, batch: &Batch) -> Result<BatchDeta
         group_note,
         troubles: stored_failures.iter().map(|(failure, count)| FailureGroup::new(failure, *count)).collect(),
         obstacles: stall.reasons,
-        paused: stall.paused,
+        retry_with: retry_with.filter(|_| !batch.cancelled && !batch.retired && !batch.broadcasts),
         stuck: !batch.broadcasts
             && set_aside > 0
             && set_aside + batch.assimilated >= batch.jobs

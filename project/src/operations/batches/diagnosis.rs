@@ -83,7 +83,7 @@ impl BatchDiagnosis {
     }
 }
 
-pub async fn diagnose_batch(project: &Project, batch: BatchId) -> Result<BatchDiagnosis> {
+pub(in crate::operations) async fn diagnose_batch(project: &Project, batch: BatchId) -> Result<BatchDiagnosis> {
     project.check_config_files()?;
     let catalog = project.database.snapshot().await?.catalog().await?;
     let mut diagnoses = survey_batches(project, &catalog, &BTreeSet::from([batch]), SurveyDepth::Full).await?;

@@ -1,30 +1,25 @@
-//! Explains why instances of a batch's unvalidated jobs failed, in messages that say what to change.
+//! Explains why instances of a batch's unvalidated jobs failed, with the figures of any limit that they exceeded.
 
 use super::disagreement;
+use super::exceeded::{ExceededLimit, RetryAdvice};
+use super::exits::describe_exit;
 use crate::Project;
 use crate::error::Result;
 use muster_db::FailedInstance;
 use muster_model::App;
-use muster_protocol::codes::exit_status;
-use muster_protocol::files::{OutputSpec, WrapperKind};
+use muster_protocol::files::WrapperKind;
 use muster_protocol::text::{counted, without_control_chars};
-use muster_protocol::xml::shorten;
 use muster_protocol::{BatchId, InstanceKey, JobId};
 use muster_validator::{InstanceState, Pause, Symptom};
-use muster_wrapper::output_names::FAILURE_PREFIX;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use utoipa::ToSchema;
 
 const MAX_EXAMINED_FAILURES: usize = 500;
 const MAX_CAUSES: usize = 12;
-const MAX_REASON_BYTES: usize = 500;
 const STDERR_LINES_SHOWN: usize = 6;
 /// How many lines of a program's standard output are shown beside those of its stderr.
 const STDOUT_LINES_SHOWN: usize = 3;
-// BOINC's error codes, as the client writes them.
-const ERR_FILE_TOO_BIG: &str = "-131";
-const ERR_NOT_FOUND: &str = "-161";
 
 #[derive(Serialize, Deserialize, ToSchema)]
 #[schema(as = Cause)]
@@ -58,13 +53,22 @@ struct Attempt {
     version: Option<String>,
     exit_status: i32,
     stderr: String,
+    /// The limit that the attempt exceeded. Absent if it failed for another reason.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    exceeded: Option<ExceededLimit>,
 }
 
-/// Groups up to `MAX_EXAMINED_FAILURES` of the batch's failures by cause, most common first.
-pub(super) async fn by_cause(project: &Project, app: &App, batch: BatchId) -> Result<Vec<FailureCause>> {
+/// Groups up to `MAX_EXAMINED_FAILURES` of the batch's failures by cause, most common first. Also returns the
+/// retry that raises the limits which they exceeded.
+pub(super) async fn by_cause(
+    project: &Project,
+    app: &App,
+    batch: BatchId,
+) -> Result<(Vec<FailureCause>, Option<RetryAdvice>)> {
     let mut causes = Vec::<(String, FailureCause)>::new();
-    for failed in project.database.read().await?.failed_instances(batch, MAX_EXAMINED_FAILURES).await? {
-        let cause = FailureCause::of(failed);
+    let failures = first_failures(project, batch).await?;
+    let advice = advise_retry(&failures);
+    for cause in failures {
         let key = cause.grouping_key();
         match causes.iter_mut().find(|(earlier_key, _)| *earlier_key == key) {
             Some((_, earlier)) => earlier.count += 1,
@@ -79,19 +83,34 @@ pub(super) async fn by_cause(project: &Project, app: &App, batch: BatchId) -> Re
         causes.push((cause.grouping_key(), FailureCause { count, ..cause }));
     }
     causes.sort_by_key(|(_, cause)| std::cmp::Reverse(cause.count));
-    Ok(causes.into_iter().take(MAX_CAUSES).map(|(_, cause)| cause).collect())
+    Ok((causes.into_iter().take(MAX_CAUSES).map(|(_, cause)| cause).collect(), advice))
+}
+
+/// Returns the command that raises the limits which the batch's attempts exceeded, if they exceeded any.
+pub(super) async fn retry_command(project: &Project, batch: BatchId) -> Result<Option<String>> {
+    Ok(advise_retry(&first_failures(project, batch).await?).map(|advice| advice.command(batch)))
+}
+
+async fn first_failures(project: &Project, batch: BatchId) -> Result<Vec<FailureCause>> {
+    let failed = project.database.read().await?.failed_instances(batch, MAX_EXAMINED_FAILURES).await?;
+    Ok(failed.into_iter().map(FailureCause::of).collect())
+}
+
+fn advise_retry(failures: &[FailureCause]) -> Option<RetryAdvice> {
+    RetryAdvice::of(failures.iter().filter_map(|failure| failure.example.exceeded.as_ref()))
 }
 
 impl FailureCause {
     pub(super) fn of(failed: FailedInstance) -> FailureCause {
-        let FailedInstance { state, task, input, layout, host, version, exit_status, stderr } = failed;
+        let exceeded = ExceededLimit::of(&failed).filter(|_| failed.state == InstanceState::Failed);
+        let FailedInstance { state, task, input, layout, host, version, exit_status, stderr, .. } = failed;
         let (kind, cause) = match state {
             InstanceState::Failed => (CauseKind::Error, describe_exit(exit_status, &stderr, &layout.outputs)),
             InstanceState::Rejected => (CauseKind::Rejection, "the app's validator rejected the result".into()),
             _ => (CauseKind::Disagreement, "the answers of different computers disagree".into()),
         };
         let version = version.map(|(number, plan_class)| format!("{number} {plan_class}").trim().into());
-        let example = Attempt { task, input, host: host.0, version, exit_status, stderr };
+        let example = Attempt { task, input, host: host.0, version, exit_status, stderr, exceeded };
         FailureCause { kind, cause, count: 1, example, difference: None, advice: Vec::new() }
     }
 
@@ -142,10 +161,20 @@ impl FailureCause {
         format!("{} {:?} {}", self.cause, self.example.version, start.concat().replace(char::is_numeric, ""))
     }
 
-    /// Describes the example's failure alone, with its program's whole stderr.
-    pub(super) fn describe_example(&self) -> String {
-        let lines = stderr_lines(&self.example.stderr).map(|line| without_control_chars(line) + "\n");
-        format!("The task failed {}: {}.\n\n{}", self.example.host_and_version(), self.cause, String::from_iter(lines))
+    /// Describes one failure alone, with its remedy and its program's whole stderr.
+    pub(super) fn describe_alone(failed: FailedInstance) -> String {
+        let batch = failed.batch;
+        let failure = FailureCause::of(failed);
+        let advice = advise_retry(std::slice::from_ref(&failure));
+        let remedy =
+            advice.map(|advice| format!("To raise the limit: {}\n", advice.command(batch))).unwrap_or_default();
+        let lines = stderr_lines(&failure.example.stderr).map(|line| without_control_chars(line) + "\n");
+        format!("The task failed {}.\n{remedy}\n{}", failure.host_and_cause(), String::from_iter(lines))
+    }
+
+    fn host_and_cause(&self) -> String {
+        let figures = self.example.exceeded.as_ref().map(ExceededLimit::figures).unwrap_or_default();
+        without_control_chars(&format!("{}: {}{figures}", self.example.host_and_version(), self.cause))
     }
 }
 
@@ -160,50 +189,6 @@ impl Attempt {
 pub(super) fn stderr_lines(stderr: &str) -> impl Iterator<Item = &str> {
     let program_text = stderr.split_once("<stderr_txt>").and_then(|(_, rest)| rest.rsplit_once("</stderr_txt>"));
     program_text.map_or("", |(text, _)| text).lines().filter(|line| !line.trim().is_empty())
-}
-
-/// Returns why the wrapper could not return an output of a program that succeeded.
-pub(in crate::operations) fn output_failure(stderr: &str) -> Option<String> {
-    let reason = stderr.rsplit_once(FAILURE_PREFIX)?.1.lines().next()?;
-    Some(format!("the wrapper cannot return {}", shorten(reason, MAX_REASON_BYTES)))
-}
-
-pub fn describe_exit(status: i32, stderr: &str, outputs: &[OutputSpec]) -> String {
-    if let Some(failure) = output_failure(stderr) {
-        return failure;
-    }
-    // The client reports a problem with an output only as an error code in its message. The code follows a file name
-    // that ends in the output's position.
-    let output_with = |code: &str| {
-        let before = stderr.split_once(&format!("<error_code>{code}"))?.0;
-        let position = || before.rsplit_once("</file_name>")?.0.rsplit_once('_')?.1.parse::<usize>().ok();
-        let output = position().and_then(|index| outputs.get(index));
-        Some(output.map_or("an output".into(), |output| format!("the output {}", output.name)))
-    };
-    let text: &str = match (status, output_with(ERR_FILE_TOO_BIG), output_with(ERR_NOT_FOUND)) {
-        (0, Some(output), _) => &format!("{output} was too large; submit again with a higher --max-output"),
-        (0, _, Some(output)) => &format!("the program did not write {output} in its folder"),
-        (0, ..) => "the client reported an error",
-        (exit_status::DISK_LIMIT, ..) => "the task used too much disk; submit again and raise --disk",
-        (exit_status::TIME_LIMIT, ..) => {
-            "the task ran too long; submit again and raise --time-limit, or --deadline if there is no time limit"
-        }
-        (exit_status::NOT_STARTED_IN_TIME, ..) => {
-            "the host did not start the task before the deadline; raise --deadline"
-        }
-        (exit_status::MEMORY_LIMIT, ..) => "the task needed more memory than the host allows",
-        (exit_status::ABORTED_BY_PROJECT, ..) => "the project aborted the task",
-        (exit_status::ABORTED_BY_VOLUNTEER, ..) => "the volunteer aborted the task",
-        (exit_status::DOWNLOAD_FAILED, ..) => "the host could not download a file",
-        (exit_status::UPLOAD_FAILED, ..) => "an output never arrived",
-        (exit_status::NO_FINISH_FILE, ..) => {
-            "the program does not use the BOINC API; add its version again with --wrap"
-        }
-        // Windows' statuses are known by their hexadecimal form.
-        (..-0xffff, ..) => &format!("the program exited with status {status:#x}"),
-        _ => &format!("the program exited with status {status}"),
-    };
-    text.into()
 }
 
 /// Adds the last lines that a program wrote, each on a line of its own.
@@ -227,7 +212,7 @@ impl fmt::Display for FailureCause {
             }
             return self.advice.iter().try_for_each(|line| write!(f, "\n  {}", without_control_chars(line)));
         }
-        let host_and_cause = without_control_chars(&format!("{}: {}", self.example.host_and_version(), self.cause));
+        let host_and_cause = self.host_and_cause();
         write!(f, "{} failed, such as task {task}{input} {host_and_cause}.", counted(self.count, "attempt"))?;
         write_stderr(f, stderr)
     }

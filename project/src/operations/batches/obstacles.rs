@@ -6,8 +6,9 @@ use muster_model::App;
 use muster_protocol::text::{counted, without_control_chars};
 use muster_scheduler::{InstanceOwner, Queue, Refusal, RefusalRank};
 
-/// Describes the obstacles that will not go away by waiting alone.
-pub fn obstacles(project: &Project, waiting: &BatchDiagnosis) -> Vec<String> {
+/// Describes the obstacles that will not go away by waiting alone. `retry_command` raises the limits that the batch's
+/// attempts exceeded.
+pub(super) fn obstacles(project: &Project, waiting: &BatchDiagnosis, retry_command: Option<&str>) -> Vec<String> {
     let no_hosts_message =
         || format!("No computer is active. Attach a BOINC client to {}", project.config().master_url);
     let queue_obstacle = |diagnosis: &QueueDiagnosis| {
@@ -15,7 +16,9 @@ pub fn obstacles(project: &Project, waiting: &BatchDiagnosis) -> Vec<String> {
         missing_version(app, &diagnosis.queue)
             .or(diagnosis.hold_reason.clone())
             .or((waiting.active_hosts == 0).then(no_hosts_message))
-            .or_else(|| obstacle(&app.name, diagnosis).map(|text| text + &binding_constraint_text(diagnosis)))
+            .or_else(|| {
+                obstacle(&app.name, diagnosis, retry_command).map(|text| text + &binding_constraint_text(diagnosis))
+            })
     };
     let mut found: Vec<_> = waiting.queues.iter().filter_map(queue_obstacle).collect();
     found.dedup();
@@ -43,7 +46,7 @@ fn missing_version(app: &App, queue: &Queue) -> Option<String> {
     })
 }
 
-fn obstacle(app: &str, diagnosis: &QueueDiagnosis) -> Option<String> {
+fn obstacle(app: &str, diagnosis: &QueueDiagnosis, retry_command: Option<&str>) -> Option<String> {
     let (kind, remedy) = match diagnosis.owners.first() {
         Some(InstanceOwner::User(_)) if diagnosis.has_shared_computer() => {
             ("user", "Accounts that share a computer count as one. Attach another computer.")
@@ -87,7 +90,10 @@ fn obstacle(app: &str, diagnosis: &QueueDiagnosis) -> Option<String> {
         ))
     } else {
         let batch = diagnosis.queue.batch;
-        let retry = format!("Once the cause of their errors is fixed, run `muster batch retry {batch}`.");
+        let retry = match retry_command {
+            Some(command) => format!("Raise their limits with `{command}`."),
+            None => format!("Once the cause of their errors is fixed, run `muster batch retry {batch}`."),
+        };
         let tasks = counted(diagnosis.exhausted_jobs, "task");
         let remedy = if diagnosis.can_retry { &retry } else { remedy };
         (diagnosis.exhausted_jobs > 0)
@@ -105,8 +111,12 @@ fn awaited_kinds(waiting: &BatchDiagnosis) -> Option<String> {
     (!names.is_empty()).then(|| crate::distinct(names.into_iter()).join(" or "))
 }
 
-/// Says what a batch with no obstacle is waiting for.
-pub fn ordinary_reason(waiting: &BatchDiagnosis, instances: &InstanceCounts) -> Option<String> {
+/// Says what a batch with no obstacle is waiting for. Only an operator is told how many batches go first.
+pub(in crate::operations) fn ordinary_reason(
+    waiting: &BatchDiagnosis,
+    instances: &InstanceCounts,
+    is_operator: bool,
+) -> Option<String> {
     if waiting.queues.iter().any(|diagnosis| diagnosis.queue.attributes.broadcast.is_some()) {
         Some(
             "The batch gives one task to each host of its target, and stays open for new hosts until it is cancelled."
@@ -121,7 +131,8 @@ pub fn ordinary_reason(waiting: &BatchDiagnosis, instances: &InstanceCounts) -> 
         ))
     } else if !waiting.queues.is_empty() {
         let ahead = (waiting.batches_ahead > 0).then(|| {
-            format!(" Batches of higher priority go first: {} still have tasks to send.", waiting.batches_ahead)
+            let count = if is_operator { waiting.batches_ahead.to_string() } else { "some".into() };
+            format!(" Batches of higher priority go first: {count} still have tasks to send.")
         });
         Some(format!("The batch waits for hosts to ask for work.{}", ahead.unwrap_or_default()))
     } else if instances.in_progress > 0 {

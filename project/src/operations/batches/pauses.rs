@@ -69,13 +69,20 @@ pub(super) fn batch_pauses<'a>(catalog: &'a Catalog, app: &'a App, batch: BatchI
     app.live_versions().filter(is_in_use).filter_map(|version| Some((version, paused.get(&version.id)?))).collect()
 }
 
-pub(super) fn describe_batch_pause(app: &App, batch: BatchId, version: &Version, pause: &Pause) -> String {
-    let remedy = match pause.symptom {
-        Symptom::Failed => format!(
+pub(super) fn describe_batch_pause(
+    app: &App,
+    batch: BatchId,
+    version: &Version,
+    pause: &Pause,
+    retry_command: Option<&str>,
+) -> String {
+    let remedy = match (pause.symptom, retry_command) {
+        (Symptom::Failed, Some(command)) => format!("It continues with higher limits: `{command}`."),
+        (Symptom::Failed, None) => format!(
             "It continues once {} has a new version, or with `muster batch retry {batch}` if the cause was elsewhere.",
             app.name
         ),
-        Symptom::Rejected | Symptom::Disagreed => {
+        (Symptom::Rejected | Symptom::Disagreed, _) => {
             format!("It continues once {} has a new version or another validator.", app.name)
         }
     };

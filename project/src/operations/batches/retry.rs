@@ -1,9 +1,10 @@
 //! Reruns a batch's failed jobs, or selected jobs even if they are validated.
 
 use super::long_operations::{JobEffect, finish_operation, lock_next_jobs};
+use super::new_limits::{self, LimitChange, NewLimits};
 use crate::Project;
 use crate::error::ProjectError::{Invalid, NotFound};
-use crate::error::{Result, bail, ensure};
+use crate::error::{ProjectError, Result, bail, ensure};
 use crate::operations::Payer;
 use crate::transactions::retry_on_conflict;
 use muster_config::Config;
@@ -14,7 +15,8 @@ use muster_validator::{InstanceOrigin, Job, Symptom};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-/// Selects the tasks to run again. Give at most one key. With no key, the failed tasks run again.
+/// Selects the tasks to run again. Give at most one of `tasks`, `host`, `user` and `version`. With none, the failed tasks
+/// run again.
 #[derive(Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct RetrySelection {
@@ -28,6 +30,12 @@ pub struct RetrySelection {
     pub user: Option<UserId>,
     /// The tasks that depend on results of this version, such as `1.02`, on any platform.
     pub version: Option<String>,
+    /// New limits for every task of the batch that is sent from now on.
+    #[serde(skip_serializing_if = "NewLimits::is_empty")]
+    pub limits: NewLimits,
+    /// Set the limits even if no active host fits them.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub allow_infeasible: bool,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -42,27 +50,31 @@ pub struct RetryOutcome {
     /// True if the batch, or a version of its app, was paused and now continues. Absent otherwise.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub resumed: bool,
+    /// True if the batch's limits were changed. Absent otherwise.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub limits_changed: bool,
+    /// Absent if there are none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
-pub async fn retry(
+/// Stores the changes to the batch's limits in the transaction that begins the retry.
+pub(in crate::operations) async fn retry(
     project: &Project,
     submitter: &Submitter,
     batch: &Batch,
     selection: &RetrySelection,
+    changes: &[LimitChange],
 ) -> Result<RetryOutcome> {
-    ensure!(
-        !batch.cancelled && !batch.retired && !batch.broadcasts,
-        Conflict,
-        "batch {} is cancelled, retired or a broadcast; submit its tasks as a new batch",
-        batch.id
-    );
     let operation = choose_operation(project, submitter, batch, selection).await?;
     check_queue_limit(project, batch, &operation).await?;
     let (id, resumed) = retry_on_conflict(|| async {
         let mut session = project.database.write().await?;
         let id = session.begin_operation(batch.id, &operation, crate::now()).await?;
+        new_limits::store(&mut session, batch.id, changes).await?;
         let resumed = session.resume_batch(batch.id).await?;
-        session.commit().await.map(|()| (id, resumed))
+        session.commit().await?;
+        Ok::<_, ProjectError>((id, resumed))
     })
     .await?;
     let OperationCounts { changed, reopened, skipped } = finish_operation(project, id).await?;
@@ -71,7 +83,14 @@ pub async fn retry(
         BatchOperation::Retry { .. } => batch.failed.saturating_sub(changed),
         _ => skipped,
     };
-    Ok(RetryOutcome { retried: changed, reopened, left, resumed })
+    Ok(RetryOutcome {
+        retried: changed,
+        reopened,
+        left,
+        resumed,
+        limits_changed: !changes.is_empty(),
+        warnings: Vec::new(),
+    })
 }
 
 /// Lifts the pauses of an app's batches and begins a retry of each paused batch. The caller finishes the returned
@@ -101,7 +120,7 @@ async fn choose_operation(
     batch: &Batch,
     selection: &RetrySelection,
 ) -> Result<BatchOperation> {
-    let RetrySelection { tasks, host, user, version } = selection;
+    let RetrySelection { tasks, host, user, version, .. } = selection;
     ensure!(
         submitter.operator || (host.is_none() && user.is_none()),
         Forbidden,

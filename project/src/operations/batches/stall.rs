@@ -2,9 +2,10 @@
 //! reasons from [`Stall::of`], so a new reason is added there.
 
 use super::diagnosis::{SurveyDepth, survey_batches};
-use super::failures::FailureCause;
+use super::failures::{self, FailureCause};
+use super::obstacles::obstacles;
 use super::pauses::{self, PausedVersion};
-use super::{BatchDiagnosis, obstacles};
+use super::{BatchDiagnosis, BatchSummary};
 use crate::Project;
 use crate::error::Result;
 use crate::operations::{held, stored_failures};
@@ -45,14 +46,33 @@ impl Stall {
         let mut stall =
             Stall { batch: batch.id, app: batch.app.clone(), reasons: Vec::new(), paused: false, example: None };
         let Some(app) = catalog.apps.values().find(|app| app.name == batch.app) else { return Ok(stall) };
+        let can_retry = diagnosis.is_some_and(|diagnosis| diagnosis.queues.iter().any(|queue| queue.can_retry));
+        let retry_command = if can_retry || batch.has_paused_version {
+            failures::retry_command(project, batch.id).await?
+        } else {
+            None
+        };
         if batch.unsent > 0 && !batch.cancelled {
-            stall.add_pauses(project, catalog, app, diagnosis).await?;
+            stall.add_pauses(project, catalog, app, diagnosis, retry_command.as_deref()).await?;
         }
         let reasons = &mut stall.reasons;
-        if !stall.paused
+        let is_running = BatchSummary::from(batch).state == "running";
+        if is_running && batch.suspended {
+            stall.paused = true;
+            reasons.push(format!(
+                "The batch is paused, so hosts only finish the tasks that they have. Continue it with `muster batch resume {}`.",
+                batch.id
+            ));
+        }
+        if is_running && app.settings.deprecated {
+            reasons.push(format!(
+                "{0} is deprecated, so none of the batch's tasks is sent. Cancel the batch, or have the admin run `muster app set {0} --deprecated=false`.",
+                app.name
+            ));
+        } else if !stall.paused
             && let Some(diagnosis) = diagnosis
         {
-            reasons.extend(obstacles(project, diagnosis));
+            reasons.extend(obstacles(project, diagnosis, retry_command.as_deref()));
         }
         let stored_failures =
             project.database.read().await?.failures_by_cause(None, Some(batch.id), stored_failures::MAX_CAUSES).await?;
@@ -69,11 +89,15 @@ impl Stall {
         catalog: &Catalog,
         app: &App,
         diagnosis: Option<&BatchDiagnosis>,
+        retry_command: Option<&str>,
     ) -> Result<()> {
         let is_blocked = diagnosis.is_some_and(BatchDiagnosis::is_blocked);
         let mut found = pauses::batch_pauses(catalog, app, self.batch);
-        self.reasons
-            .extend(found.iter().map(|(version, pause)| pauses::describe_batch_pause(app, self.batch, version, pause)));
+        self.reasons.extend(
+            found
+                .iter()
+                .map(|(version, pause)| pauses::describe_batch_pause(app, self.batch, version, pause, retry_command)),
+        );
         // A paused version is not reported for a batch that can continue with another version.
         if is_blocked && found.is_empty() && diagnosis.is_some_and(BatchDiagnosis::has_pause_refusal) {
             found = pauses::version_pauses(project, catalog, app);

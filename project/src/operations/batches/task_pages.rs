@@ -121,7 +121,7 @@ async fn describe_tasks(
             cells: record.layout.columns.iter().cloned().zip(record.payload.cells).collect(),
             outputs,
             differing_outputs: differing.remove(&record.job).unwrap_or_default(),
-            failure: failures.remove(&record.task).map(|failure| FailureCause::of(failure).describe_example()),
+            failure: failures.remove(&record.task).map(FailureCause::describe_alone),
             stderr: extras.stderr.then(|| log.map(|log| program_stderr(log)).unwrap_or_default()),
             run: run.map(TaskRun::from).unwrap_or_default(),
         });

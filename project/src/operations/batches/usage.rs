@@ -84,7 +84,7 @@ fn sample(last_finished: u64) -> Vec<u64> {
     (0..parts).map(|part| random.random_range(start(part)..start(part + 1))).collect()
 }
 
-fn time_option(seconds: f64) -> String {
+pub(super) fn time_option(seconds: f64) -> String {
     match (seconds / 60.0).max(MIN_TIME_LIMIT_MINUTES) {
         minutes @ ..=90.0 => format!("{}m", (minutes / 5.0).ceil() * 5.0),
         minutes => format!("{}h", (minutes / 60.0).ceil()),
@@ -92,7 +92,7 @@ fn time_option(seconds: f64) -> String {
 }
 
 /// Rounds a size up to two significant digits, and to at least 1 MiB.
-fn size_option(bytes: f64) -> String {
+pub(super) fn size_option(bytes: f64) -> String {
     match (bytes / f64::from(1 << 20)).max(1.0) {
         mebibytes @ ..=100.0 => format!("{}M", mebibytes.ceil()),
         mebibytes @ ..=1000.0 => format!("{}M", (mebibytes / 10.0).ceil() * 10.0),
@@ -109,6 +109,7 @@ pub fn run_time_text(seconds: f64) -> String {
     }
 }
 
+/// The alternate form leaves out the suggested limits.
 impl fmt::Display for BatchUsage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let texts =
@@ -122,10 +123,11 @@ impl fmt::Display for BatchUsage {
             rows.push((format!("  size of {}", without_control_chars(name)), sizes(spread)));
         }
         let width = rows.iter().map(|(label, _)| label.chars().count()).max().unwrap_or(0);
-        for (label, [least, median, p90, most]) in rows {
-            writeln!(f, "{label:width$} {least:>11} {median:>11} {p90:>11} {most:>11}")?;
-        }
-        write!(f, "Limits that suit tasks like these: {}", self.suggested)
+        let line = |(label, [least, median, p90, most]): &(String, [String; 4])| {
+            format!("{label:width$} {least:>11} {median:>11} {p90:>11} {most:>11}")
+        };
+        f.write_str(&Vec::from_iter(rows.iter().map(line)).join("\n"))?;
+        if f.alternate() { Ok(()) } else { write!(f, "\nLimits that suit tasks like these: {}", self.suggested) }
     }
 }
 

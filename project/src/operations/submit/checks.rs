@@ -3,14 +3,15 @@
 use super::combinations::Combinations;
 use super::placeholders::{ArgumentTemplate, has_placeholder, resembles_placeholder};
 use super::request::{MAX_LIST_ITEMS, Submission};
-use crate::accounts::is_short_line;
 use crate::error::ProjectError::Invalid;
 use crate::error::{ProjectError, Result, bail, ensure};
+use crate::operations::batches::check_batch_name;
 use crate::operations::check_distinct_file_names;
-use crate::operations::job_spec::{MAX_DEADLINE_SECONDS, MAX_FPOPS_BOUND, ResolvedJob};
+use crate::operations::job_spec::{MAX_DEADLINE_SECONDS, MAX_FPOPS_BOUND};
 use muster_model::App;
 use muster_protocol::command_line::{self, ArgumentPassing};
 use muster_protocol::files::Layout;
+use muster_validator::Cost;
 use std::collections::BTreeSet;
 
 const MAX_ARGUMENTS: usize = 10_000;
@@ -20,9 +21,7 @@ const MAX_FIRST_TASK: u64 = 1_000_000;
 
 impl Submission {
     pub(super) fn check_name(&self) -> Result<()> {
-        let is_name = |name: &String| is_short_line(name) && !name.trim().is_empty();
-        ensure!(self.name.as_ref().is_none_or(is_name), Invalid, "a batch's name must be one line of 1 to 254 bytes");
-        Ok(())
+        self.name.as_deref().map_or(Ok(()), check_batch_name)
     }
 
     pub(super) fn check_numbers(&self) -> Result<()> {
@@ -69,7 +68,7 @@ impl Submission {
     }
 
     /// Checks the numbers that a template may have contributed to.
-    pub(super) fn check_cost(&self, ResolvedJob { cost, .. }: &ResolvedJob) -> Result<()> {
+    pub(super) fn check_cost(&self, cost: &Cost) -> Result<()> {
         ensure!(
             cost.fpops_bound.is_none_or(|bound| bound >= cost.fpops_estimate),
             Invalid,

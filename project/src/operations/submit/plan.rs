@@ -106,7 +106,7 @@ pub(super) async fn plan<'a>(
     for mut request in requests {
         let given = job_spec(submission, &combinations.columns, &templates, &request, &attributes);
         let job = given.resolve(&app, &project.config(), &Conventions::SUBMIT)?;
-        submission.check_cost(&job)?;
+        submission.check_cost(&job.cost)?;
         adopt_template_counts(&mut request, &job.stated);
         disk = job.stated.disk.map(|_| job.cost.disk);
         limits = limits::describe(submission, &job, &project.config().resources);
@@ -185,7 +185,7 @@ fn adopt_template_counts(request: &mut ResourceRequest, stated: &JobParameters) 
 }
 
 /// Checks that the app's name gives valid job names. A job is named after its app, its batch and its number.
-fn check_job_names(project: &Project, app: &App) -> Result<()> {
+pub(in crate::operations) fn check_job_names(project: &Project, app: &App) -> Result<()> {
     let longest = format!("{}_9999999999_999999999", app.name);
     check_new_job_name(&project.config().master_url, &longest)
         .map_err(|reason| Invalid(format!("tasks are named after their app, and {reason}. The app needs another name")))

@@ -10,7 +10,8 @@ use muster_project::error::ProjectError;
 use muster_project::operations;
 use muster_project::operations::stored_failures::FailureGroup;
 use muster_project::operations::{
-    BatchDetails, BatchSummary, Forecast, RetryOutcome, RetrySelection, SubmitRequest, find_batch,
+    BatchChange, BatchDetails, BatchExplanation, BatchFilter, BatchSummary, Forecast, RetryOutcome, RetrySelection,
+    SubmitRequest, find_batch,
 };
 use muster_protocol::BatchId;
 use serde::{Deserialize, Serialize};
@@ -43,21 +44,14 @@ pub(super) async fn submit(
     spawn_blocking(|| Handle::current().block_on(submitting)).await.map_err(ProjectError::from)?
 }
 
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub(super) struct ListQuery {
-    /// The last batch id on the previous page.
-    after: Option<i64>,
-}
-
 /// List the caller's batches, or all batches if the caller is an operator
-#[utoipa::path(get, path = "/batches", params(ListQuery), responses((status = 200, description = "Up to 1,000 batches", body = Vec<BatchSummary>)))]
+#[utoipa::path(get, path = "/batches", params(BatchFilter), responses((status = 200, description = "Up to 1,000 batches", body = Vec<BatchSummary>)))]
 pub(super) async fn list(
     State(server): ServerState,
     ApiCaller(submitter): ApiCaller,
-    page: QueryParams<ListQuery>,
+    filter: QueryParams<BatchFilter>,
 ) -> ApiResult<Vec<BatchSummary>> {
-    Ok(Json(operations::list_batches(&server.project, &submitter, BatchId(page?.after.unwrap_or(0))).await?))
+    Ok(Json(operations::list_batches(&server.project, &submitter, &filter?.0).await?))
 }
 
 /// Get a batch's counts. This is cheap enough to poll
@@ -86,22 +80,59 @@ pub(super) async fn details(
     Ok(Json(details))
 }
 
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Change {
-    urgency: u8,
+/// Find out what a batch's unsent tasks wait for, and how many of the active hosts could run them
+#[utoipa::path(get, path = "/batches/{id}/explain", params(("id" = i64, Path)), responses((status = 200, body = BatchExplanation)))]
+pub(super) async fn explain(
+    State(server): ServerState,
+    ApiCaller(submitter): ApiCaller,
+    id: PathParams<BatchId>,
+) -> ApiResult<BatchExplanation> {
+    let batch = find_batch(&server.project, &submitter, id?.0).await?;
+    let mut explanation = operations::explain_batch(&server.project, &submitter, &batch).await?;
+    for reason in &mut explanation.reasons {
+        *reason = server.project.without_private_paths(reason);
+    }
+    Ok(Json(explanation))
 }
 
-/// Change a batch's urgency
-#[utoipa::path(patch, path = "/batches/{id}", params(("id" = i64, Path)), request_body = Change, responses((status = 200, description = "Done")))]
+/// Change a batch's urgency or name
+#[utoipa::path(patch, path = "/batches/{id}", params(("id" = i64, Path)), request_body = BatchChange, responses((status = 200, description = "Done")))]
 pub(super) async fn change(
     State(server): ServerState,
     ApiCaller(submitter): ApiCaller,
     id: PathParams<BatchId>,
-    change: JsonBody<Change>,
+    change: JsonBody<BatchChange>,
 ) -> ApiResult<()> {
     let batch = find_batch(&server.project, &submitter, id?.0).await?;
-    Ok(Json(operations::set_urgency(&server.project, &submitter, &batch, change?.urgency).await?))
+    Ok(Json(operations::change_batch(&server.project, &submitter, &batch, &change?.0).await?))
+}
+
+/// Send no more of a batch's tasks until it is resumed
+#[utoipa::path(post, path = "/batches/{id}/pause", params(("id" = i64, Path)), responses((status = 200, description = "Done")))]
+pub(super) async fn pause(
+    State(server): ServerState,
+    ApiCaller(submitter): ApiCaller,
+    id: PathParams<BatchId>,
+) -> ApiResult<()> {
+    let batch = find_batch(&server.project, &submitter, id?.0).await?;
+    Ok(Json(operations::pause(&server.project, &batch).await?))
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Resumed {
+    /// Whether the batch was paused.
+    resumed: bool,
+}
+
+/// End a batch's pause, without running its failed tasks again
+#[utoipa::path(post, path = "/batches/{id}/resume", params(("id" = i64, Path)), responses((status = 200, body = Resumed)))]
+pub(super) async fn resume(
+    State(server): ServerState,
+    ApiCaller(submitter): ApiCaller,
+    id: PathParams<BatchId>,
+) -> ApiResult<Resumed> {
+    let batch = find_batch(&server.project, &submitter, id?.0).await?;
+    Ok(Json(Resumed { resumed: operations::resume(&server.project, &batch).await? }))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -140,7 +171,19 @@ pub(super) async fn retire(
     Ok(Json(operations::retire_if_fetched(&server.project, &batch, options?.force.unwrap_or(false)).await?))
 }
 
-/// Run a batch's failed tasks again and end its pause, or run selected tasks again even if they are validated
+/// Retire a batch, and remove it from every listing
+#[utoipa::path(delete, path = "/batches/{id}", params(("id" = i64, Path), RetireQuery), responses((status = 200, description = "Done")))]
+pub(super) async fn remove(
+    State(server): ServerState,
+    ApiCaller(submitter): ApiCaller,
+    id: PathParams<BatchId>,
+    options: QueryParams<RetireQuery>,
+) -> ApiResult<()> {
+    let batch = find_batch(&server.project, &submitter, id?.0).await?;
+    Ok(Json(operations::remove_batch(&server.project, &batch, options?.force.unwrap_or(false)).await?))
+}
+
+/// Run a batch's failed tasks again, or selected tasks even if they are validated, perhaps with new limits
 #[utoipa::path(
     post, path = "/batches/{id}/retry", params(("id" = i64, Path)), request_body = Option<RetrySelection>,
     responses((status = 200, body = RetryOutcome))

@@ -16,7 +16,7 @@ use axum::routing::{get, post, put};
 use axum::{Json, Router};
 use muster_db::Submitter;
 use muster_project::error::ProjectError;
-use muster_project::operations::{self, ShareRow};
+use muster_project::operations::{self, AppSummary, ShareRow};
 use serde::Serialize;
 use std::sync::Arc;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
@@ -47,6 +47,7 @@ const ERROR_STATUSES: [(&str, &str); 8] = [
     components(schemas(Problem)),
     paths(
         batches::submit, batches::list, batches::summary, batches::change, batches::details, batches::cancel,
+        batches::explain, batches::pause, batches::resume, batches::remove, apps,
         batches::retire, batches::retry, files::missing, files::upload, files::output, files::differing_output, files::collect, files::storage, shares,
         tasks::tasks, tasks::finished, tasks::task, tasks::stderr,
     )
@@ -57,7 +58,10 @@ pub(super) fn routes() -> Router<Arc<Server>> {
     Router::new()
         .route("/openapi.json", get(document))
         .route("/batches", get(batches::list).post(batches::submit).layer(DefaultBodyLimit::max(MAX_SUBMIT_BODY_BYTES)))
-        .route("/batches/{id}", get(batches::summary).patch(batches::change))
+        .route("/batches/{id}", get(batches::summary).patch(batches::change).delete(batches::remove))
+        .route("/batches/{id}/explain", get(batches::explain))
+        .route("/batches/{id}/pause", post(batches::pause))
+        .route("/batches/{id}/resume", post(batches::resume))
         .route("/batches/{id}/details", get(batches::details))
         .route("/batches/{id}/cancel", post(batches::cancel))
         .route("/batches/{id}/retire", post(batches::retire))
@@ -72,6 +76,7 @@ pub(super) fn routes() -> Router<Arc<Server>> {
         .route("/files/missing", post(files::missing))
         .route("/files/{sha256}", put(files::upload))
         .route("/storage", get(files::storage))
+        .route("/apps", get(apps))
         .route("/shares", get(shares))
         .fallback(async || Problem::new(StatusCode::NOT_FOUND, "there is no such route; see openapi.json"))
         .layer(DefaultBodyLimit::max(MAX_OTHER_BODY_BYTES))
@@ -89,11 +94,19 @@ async fn document(State(server): ServerState) -> Json<utoipa::openapi::OpenApi> 
         (status.to_owned(), response.into())
     });
     for path in document.paths.paths.values_mut() {
-        for operation in [&mut path.get, &mut path.post, &mut path.put, &mut path.patch].into_iter().flatten() {
+        for operation in
+            [&mut path.get, &mut path.post, &mut path.put, &mut path.patch, &mut path.delete].into_iter().flatten()
+        {
             operation.responses.responses.extend(errors.clone());
         }
     }
     Json(document)
+}
+
+/// List the apps, with the versions that are in use
+#[utoipa::path(get, path = "/apps", responses((status = 200, body = Vec<AppSummary>)))]
+async fn apps(State(server): ServerState, _: ApiCaller) -> ApiResult<Vec<AppSummary>> {
+    Ok(Json(operations::list_apps(&server.project).await?))
 }
 
 /// Get the tree of banks and submitters

@@ -122,7 +122,7 @@ fn admit(project: &Project, upload: &Upload, target: Option<UploadTarget>) -> Re
     let Some(target) = target else { return refuse(format!("{name} is not an output of any task sent here")) };
     let is_genuine = || match &imported {
         Some(issued) => issued.split_whitespace().eq(certificate.split_whitespace()),
-        None => project.keys.upload.verify(certificate, name, target.max_size),
+        None => target.certified_sizes.iter().any(|&size| project.keys.upload.verify(certificate, name, size)),
     };
     // BOINC does not record whether an upload finished, so an imported output may be incomplete.
     let is_cut_short =

@@ -122,7 +122,7 @@ fn progress(batch: &Batch) -> Markup {
 }
 
 fn state(batch: &Batch) -> Markup {
-    let state = BatchSummary::from(batch).state;
+    let state = BatchSummary::from(batch).status.replace('_', " ");
     let tones = [("running", Tone::Busy), ("done", Tone::Good), ("failed", Tone::Bad)];
     badge(tones.into_iter().find(|&(name, _)| name == state).map_or(Tone::Plain, |(_, tone)| tone), &state)
 }
