@@ -77,7 +77,7 @@ pub(crate) fn with_tip(mut error: Error) -> Error {
         word @ ("true" | "false") => format!("join the value to its option with =, as in --beta={word}"),
         "--array" if is_submit => "-n N makes N tasks, and {} in an argument is each task's number".into(),
         word if is_submit && !word.starts_with('-') => {
-            "quote a pattern for --each, write the program's arguments after --, and name a job file with --file".into()
+            "quote a pattern for --each or --output, write the program's arguments after --, and name a job file with --file".into()
         }
         _ => return error,
     };

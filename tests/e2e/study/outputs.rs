@@ -143,6 +143,7 @@ fn a_repeated_fetch_keeps_the_users_files_and_sets_aside_a_withdrawn_answer() {
     project.run("batch retry 1 --task 0");
     answer(Some(&[("e", "5")]));
     fetch("--delete", 0);
+    project.run("assimilate");
     project.run("delete-files");
     assert_eq!(fetch("", 0), "");
     project.write("got/0/out/e", "edited");
