@@ -58,8 +58,9 @@ pub fn read_small_text(path: impl AsRef<Path>) -> io::Result<String> {
 }
 
 fn read_at_most(path: &Path, max_bytes: usize) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    File::open(path)?.take(max_bytes as u64 + 1).read_to_end(&mut bytes)?;
+    let file = File::open(path)?;
+    let mut bytes = Vec::with_capacity(file.metadata()?.len().min(max_bytes as u64) as usize + 1);
+    file.take(max_bytes as u64 + 1).read_to_end(&mut bytes)?;
     if bytes.len() <= max_bytes {
         Ok(bytes)
     } else {

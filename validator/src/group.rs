@@ -118,7 +118,8 @@ impl Job {
         let spares = self.count(InstanceState::is_alive).saturating_sub(self.progress.replicas);
         let fits = self.payload.inputs.iter().all(Download::is_stored) && self.input_bytes() <= MAX_MEMBER_INPUT_BYTES;
         match instances.iter().filter(is_lost).count() as u32 + spares {
-            _ if has_outgrown || !fits => 1,
+            // A retry can make the jobs of a grouped submission exclusive.
+            _ if has_outgrown || !fits || self.attributes.is_exclusive() => 1,
             0 => MAX_GROUP_SIZE,
             1 => SECOND_GROUP_SIZE,
             _ => 1,
@@ -157,9 +158,14 @@ pub fn group_manifest(members: &[(&Job, u32)]) -> Manifest {
         };
         TaskInput { name: file.name.clone(), size: file.size, kind }
     };
+    // No member is exclusive, so its program may use all the cores that it occupies.
+    let cores = |job: &Job, number| {
+        let assignment = job.instance(number).and_then(|instance| instance.assignment.as_ref());
+        assignment.map_or(1, |assignment| (assignment.cores as u32).max(1))
+    };
     let task = |&(job, number): &(&Job, u32)| Task {
         name: job.name.clone(),
-        arguments: job.payload.arguments.clone(),
+        arguments: job.payload.with_cores(cores(job, number)).arguments.clone(),
         time_limit: job.instance(number).and_then(|instance| instance.membership()?.time_limit),
         inputs: job.payload.inputs.iter().map(input).collect(),
     };

@@ -4,6 +4,7 @@ use crate::support::assert_mentions;
 use crate::support::host::Host;
 use crate::support::http::{self, all, first};
 use crate::support::project::{Backend, Project, expect};
+use muster_wrapper::group::Manifest;
 use serde_json::{Value, json};
 
 on_both_databases!(tasks_are_numbered_from_the_first_task);
@@ -153,6 +154,15 @@ fn cores_are_filled_in_for_the_host_that_gets_the_task() {
         let expected = format!("--arguments=-j{half}x{half},%7Bcores%7D,%7Bcores%7D,");
         assert_mentions(first(&host.call(1), "command_line"), &[&expected]);
     }
+
+    project.run("submit --app app --quorum 1 -n 2 -c 3 --group 2 --output out -- {cores} {}");
+    let reply = Host { cores: 8, ..Host::of_user(&project.url, "grouped") }.call(1);
+    let file = all(&reply, "file_info").into_iter().find(|file| first(file, "url").contains("/groups/")).unwrap();
+    let download = http::get(first(file, "url")).body;
+    assert_eq!(first(file, "nbytes"), download.len().to_string());
+    let mut archive = tar::Archive::new(&download[..]);
+    let manifest = std::io::read_to_string(archive.entries().unwrap().next().unwrap().unwrap()).unwrap();
+    assert_eq!(Manifest::parse(&manifest).unwrap().tasks[1].arguments, ["3", "1"]);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Finds the character that separates a table's cells, and checks the quotes around them.
 
 use muster_config::{Diagnostic, line_at};
+use std::borrow::Cow;
 
 pub(super) const SEPARATORS: [char; 3] = [',', ';', '\t'];
 
@@ -14,7 +15,10 @@ pub fn declared_separator(text: &str) -> (Option<char>, usize) {
 
 pub fn detect_separator(text: &str) -> Result<char, Diagnostic> {
     // Each quoted part becomes an `x`, so that the separators inside it are not counted.
-    let unquoted = text.split('"').step_by(2).flat_map(|part| ["x", part]).skip(1).collect::<String>();
+    let unquoted = match text.contains('"') {
+        true => Cow::Owned(text.split('"').step_by(2).flat_map(|part| ["x", part]).skip(1).collect::<String>()),
+        false => Cow::Borrowed(text),
+    };
     let has_text = |line: &&str| line.contains(|c: char| !c.is_whitespace() && !SEPARATORS.contains(&c));
     let mut lines = unquoted.lines().filter(has_text).map(|line| line.trim_matches(' '));
     let header = lines.next().unwrap_or_default();
