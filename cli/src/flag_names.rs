@@ -4,6 +4,7 @@ use std::cell::LazyCell;
 
 /// Each field as a message names it, with its option.
 const FLAGS: &[(&str, &str)] = &[
+    ("`after`", "--after"),
     ("`allow_empty_cells`", "--allow-empty-cells"),
     ("`allow_infeasible`", "--allow-infeasible"),
     ("`app`", "--app"),
@@ -20,6 +21,7 @@ const FLAGS: &[(&str, &str)] = &[
     ("`disk`", "--disk"),
     ("`dry_run`", "--dry-run"),
     ("`each`", "--each"),
+    ("`each_outputs`", "--each"),
     ("`exclusive`", "--exclusive"),
     ("`first_task`", "--first-task"),
     ("`force`", "--force"),
@@ -28,6 +30,7 @@ const FLAGS: &[(&str, &str)] = &[
     ("`gpu_type`", "--gpu-type"),
     ("`gpus_per_task`", "--gpus-per-task"),
     ("`group`", "--group"),
+    ("`input_outputs`", "--input"),
     ("`inputs`", "--input"),
     ("`key`", "--key"),
     ("`max_classes`", "--max-classes"),

@@ -200,3 +200,48 @@ ALTER TABLE jobs ADD COLUMN lane_kind BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE queues ADD COLUMN lane_kind BIGINT NOT NULL DEFAULT 0;
 DROP INDEX queues_by_lane;
 CREATE UNIQUE INDEX queues_by_lane ON queues (submission_id, lane_again, lane_boost, lane_class, lane_version, lane_kind);
+
+-- Stages
+
+-- `waits` is 'waiting' or 'held' while a job has yet to be released. The batch counts the jobs in each state.
+ALTER TABLE jobs ADD COLUMN waits TEXT;
+CREATE INDEX jobs_waiting ON jobs (id) WHERE waits IS NOT NULL;
+ALTER TABLE batches ADD COLUMN waiting_tasks BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE batches ADD COLUMN held_tasks BIGINT NOT NULL DEFAULT 0;
+
+-- A submission whose jobs wait for other batches, under the submission's id. `end_job_id` is one past its last job.
+-- `passed_bytes` is the part of its disk bound that allows for the outputs of a job's own parent.
+CREATE TABLE stages (
+    id {id},
+    batch_id BIGINT NOT NULL,
+    first_job_id BIGINT NOT NULL,
+    end_job_id BIGINT NOT NULL,
+    each_parent_id BIGINT,
+    plan TEXT NOT NULL,
+    gate TEXT NOT NULL,
+    active BOOLEAN NOT NULL DEFAULT TRUE,
+    revision BIGINT NOT NULL DEFAULT 0,
+    feed_position BIGINT NOT NULL DEFAULT 0,
+    passed_bytes BIGINT NOT NULL DEFAULT 0,
+    problem TEXT,
+    due_at BIGINT NOT NULL DEFAULT 0
+);
+CREATE INDEX stages_by_batch ON stages (batch_id);
+CREATE INDEX stages_due ON stages (due_at) WHERE active;
+
+-- With `is_whole`, every task of the parent must be validated before a job of the stage starts.
+CREATE TABLE stage_parents (
+    stage_id BIGINT NOT NULL,
+    parent_id BIGINT NOT NULL,
+    is_whole BOOLEAN NOT NULL,
+    PRIMARY KEY (stage_id, parent_id)
+) {clustered};
+CREATE INDEX stage_parents_by_parent ON stage_parents (parent_id, stage_id);
+
+-- Ranges of jobs that must be compared with their parents again.
+CREATE TABLE stage_reviews (
+    stage_id BIGINT NOT NULL,
+    first_job_id BIGINT NOT NULL,
+    end_job_id BIGINT NOT NULL,
+    PRIMARY KEY (stage_id, first_job_id, end_job_id)
+) {clustered};

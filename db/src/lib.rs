@@ -1,6 +1,6 @@
 //! All of muster's SQL, shared by SQLite and PostgreSQL. What differs between them is in `driver`.
 //!
-//! Statements take and return sets. Writers lock in one order: batch operations, hosts, users, teams, jobs, records,
+//! Statements take and return sets. Writers lock in one order: batch operations, hosts, users, teams, jobs, stages, records,
 //! apps, credit, submissions, queues, batches, versions, associations, the catalog's revisions, accounts' records, the
 //! totals of space and the counts of activity, with each id counter just before the rows that it numbers.
 //!
@@ -23,6 +23,7 @@ mod measure;
 mod project;
 mod reporting;
 mod session;
+mod stages;
 mod submitters;
 mod worker_kind;
 
@@ -74,6 +75,8 @@ pub use reporting::sent_instances::SentPosition;
 pub use reporting::site_status::{AppActivity, CreditStats, RunTimes, SiteStatus};
 pub use reporting::status::{Backlog, JobsWaiting, ProjectTotals};
 pub use session::Session;
+pub use stages::plan::{EachParent, GatheredFolder, PassedOutput, StagePlan};
+pub use stages::records::{Gate, Stage};
 pub use submitters::accounts::SubmitterAccount;
 pub use submitters::api_tokens::ApiToken;
 pub use submitters::receipts::Receipt;

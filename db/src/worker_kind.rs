@@ -9,6 +9,7 @@ pub enum WorkerKind {
     Transition,
     Validate,
     Assimilate,
+    ReleaseTasks,
     DeleteFiles,
     Purge,
     UpdateStats,
@@ -19,9 +20,21 @@ pub enum WorkerKind {
 }
 
 impl WorkerKind {
-    pub const ALL: [WorkerKind; 10] = {
+    pub const ALL: [WorkerKind; 11] = {
         use WorkerKind::*;
-        [Transition, Validate, Assimilate, DeleteFiles, Purge, UpdateStats, Dump, HandleTrickles, Generate, RunDaemons]
+        [
+            Transition,
+            Validate,
+            Assimilate,
+            ReleaseTasks,
+            DeleteFiles,
+            Purge,
+            UpdateStats,
+            Dump,
+            HandleTrickles,
+            Generate,
+            RunDaemons,
+        ]
     };
 
     pub fn name(self) -> &'static str {
@@ -29,6 +42,7 @@ impl WorkerKind {
             WorkerKind::Transition => "transition",
             WorkerKind::Validate => "validate",
             WorkerKind::Assimilate => "assimilate",
+            WorkerKind::ReleaseTasks => "release-tasks",
             WorkerKind::DeleteFiles => "delete-files",
             WorkerKind::Purge => "purge",
             WorkerKind::UpdateStats => "update-stats",
@@ -44,6 +58,7 @@ impl WorkerKind {
         match self {
             WorkerKind::Validate => Some(("jobs", "validate_at")),
             WorkerKind::Assimilate => Some(("jobs", "assimilate_at")),
+            WorkerKind::ReleaseTasks => Some(("stages", "due_at")),
             WorkerKind::DeleteFiles => Some(("jobs", "delete_at")),
             WorkerKind::Purge => Some(("jobs", "cleared_at")),
             WorkerKind::HandleTrickles => Some(("trickles", "handle_at")),

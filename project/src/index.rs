@@ -34,6 +34,11 @@ impl IndexTable {
         IndexTable { columns: columns.into() }
     }
 
+    /// Returns how many of the first columns say what a task was given, as opposed to how it ran.
+    pub fn given_columns(&self) -> usize {
+        LEADING_COLUMNS.len() + self.columns.len()
+    }
+
     pub fn header(&self) -> Vec<String> {
         let mut headings = Headings::default();
         headings.add(LEADING_COLUMNS, "muster");

@@ -33,6 +33,9 @@ pub struct JobAttributes {
     /// `None` for jobs that always go alone.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub group: Option<Grouping>,
+    /// The jobs belong to a stage, so each gets its instances only once its parents have their answers.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_parents: bool,
     pub priority: i32,
     pub keywords: Vec<u32>,
     pub size_class: Option<u32>,
@@ -75,7 +78,7 @@ pub enum JobTarget {
 /// The job attributes that change as it is worked on. A submission has one queue for each lane that its jobs are in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Lane {
-    /// The job has left the queue in which it was submitted.
+    /// The job has left the queue in which it was submitted. A stage's jobs do so when they are released.
     pub requeued: bool,
     /// Added to the job's priority.
     pub boost: i32,

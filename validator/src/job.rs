@@ -85,6 +85,8 @@ pub struct JobProgress {
     pub validate_at: Option<Time>,
     pub assimilate_at: Option<Time>,
     pub assimilated: bool,
+    /// Set while a job of a later stage has yet to be released.
+    pub wait: Option<crate::Wait>,
 }
 
 /// Why a job was given up. The bits are those of BOINC's `error_mask`.

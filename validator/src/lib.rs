@@ -33,6 +33,7 @@ mod shape;
 mod transition;
 mod trial;
 mod unverified;
+mod waiting;
 
 pub use attributes::{JobAttributes, JobTarget, Lane};
 pub use average::{Average, Smoothing};
@@ -57,6 +58,7 @@ pub use rounding::{Likeness, RoundingComparison};
 pub use sent_limits::SentLimits;
 pub use shape::{GpuType, HostClass, MemoryRequest, Shape, Size, Spread};
 pub use trial::{BatchTrial, Observation, Pause, Symptom, TrialContext, VersionTrial};
+pub use waiting::Wait;
 
 #[cfg(test)]
 mod tests;

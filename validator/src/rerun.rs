@@ -29,10 +29,23 @@ impl Job {
     /// Starts the job afresh, and drops its answer if it has one. Earlier instances no longer count against any limit,
     /// their hosts may have the job again, and those that were paid stay paid. Returns false if its inputs are deleted.
     pub fn restart(&mut self, config: &Config, now: Time) -> bool {
-        if self.retention.inputs_released && self.has_inputs() {
+        let is_reset = self.reset();
+        if is_reset {
+            self.transition(config, now);
+        }
+        is_reset
+    }
+
+    pub fn can_restart(&self) -> bool {
+        !self.retention.inputs_released || !self.has_inputs()
+    }
+
+    /// Like `restart`, but creates no instances.
+    pub(crate) fn reset(&mut self) -> bool {
+        if !self.can_restart() {
             return false;
         }
-        let JobProgress { quorum, lane, replicas, .. } = self.progress;
+        let JobProgress { quorum, lane, replicas, wait, .. } = self.progress;
         // Each disagreement has raised the number of replicas, even if another validator has since settled it.
         let has_grown = self.count(|state| matches!(state, Inconclusive | Disagreed | Invalid | Valid)) > 0;
         let replicas = if has_grown { quorum } else { replicas };
@@ -41,9 +54,8 @@ impl Job {
         self.set_state_where(|state| state == Unsent, NotNeeded);
         let lane = Lane { class: None, version: None, kind: None, ..lane };
         self.progress =
-            JobProgress { quorum, replicas, lane, first_instance: self.next_number(), ..JobProgress::default() };
+            JobProgress { quorum, replicas, lane, wait, first_instance: self.next_number(), ..JobProgress::default() };
         self.retention = RetentionState::default();
-        self.transition(config, now);
         true
     }
 

@@ -30,6 +30,8 @@ pub struct RetentionPolicy {
     pub after_fetch: Option<Duration>,
     pub keep_inputs: bool,
     pub keep_outputs: bool,
+    /// A later stage has yet to take the job's answer. It makes the job due again once it has.
+    pub keep_answer: bool,
 }
 
 impl RetentionState {
@@ -59,7 +61,7 @@ impl Job {
             return false;
         }
         let is_finished = self.is_finished();
-        let needed_until = self.files_needed_until(policy.after_fetch, now);
+        let needed_until = self.files_needed_until(policy.after_fetch, now).filter(|_| !policy.keep_answer);
         let is_expired = is_finished && needed_until.is_some_and(|until| until <= now);
         if is_expired && !policy.keep_outputs {
             self.retention.cleared_at.get_or_insert(now);

@@ -19,7 +19,7 @@ impl Job {
             && (progress.canonical.is_some() || self.count(InstanceState::awaits_verdict) >= progress.quorum);
         self.progress.validate_at = can_validate.then(|| progress.validate_at.unwrap_or(now));
         // A complete quorum is validated before the job is given up for its errors.
-        if !self.progress.is_decided() && !can_validate {
+        if !self.progress.is_decided() && !can_validate && progress.wait.is_none() {
             self.create_missing_instances(config);
         }
         if self.progress.is_decided() {
@@ -153,6 +153,7 @@ impl Job {
     }
 
     fn finish(&mut self, now: Time) {
+        self.progress.wait = None;
         self.set_state_where(|state| state == Unsent, NotNeeded);
         if self.progress.failures.any() {
             self.finalize_unvalidated();

@@ -19,6 +19,7 @@ const TOPICS: [(&str, &[&str]); 7] = [
             "transition",
             "validate",
             "assimilate",
+            "release-tasks",
             "generate",
             "handle-trickles",
             "delete-files",

@@ -24,6 +24,9 @@ pub struct Batch {
     /// Jobs cancelled with the batch or individually. They do not count as failed.
     pub cancelled_jobs: u64,
     pub assimilated: u64,
+    /// Jobs whose parents have not finished, and jobs whose parents failed or were cancelled.
+    pub waiting: u64,
+    pub held: u64,
     /// The number of unsent instances. `in_progress` also counts instances.
     pub unsent: u64,
     pub in_progress: u64,
@@ -67,7 +70,7 @@ pub(crate) const SELECT_BATCHES: &str =
         banks.name AS bank, next_task, tasks, validated, failed, assimilated, purged, retired, broadcasts, cancelled,
         cancelled_tasks, unsent, in_progress, batches.created_at, batches.name AS batch_name, expires_at, awaits_jobs,
         suspended, batches.paused, batches.removed, apps.settings AS app_settings,
-        last_finished, input_bytes, output_bytes
+        waiting_tasks, held_tasks, last_finished, input_bytes, output_bytes
     FROM batches JOIN apps ON apps.id = app_id JOIN associations ON associations.id = association_id
     JOIN submitters ON submitters.id = submitter_id JOIN banks ON banks.id = bank_id
     LEFT JOIN space_used ON owner_kind = 'batch' AND owner_id = batches.id WHERE published";
@@ -171,6 +174,8 @@ pub(crate) fn read_batch(row: &Row) -> Result<Batch> {
         failed: row.get("failed")?,
         cancelled_jobs: row.get("cancelled_tasks")?,
         assimilated: row.get("assimilated")?,
+        waiting: row.get("waiting_tasks")?,
+        held: row.get("held_tasks")?,
         unsent: row.get("unsent")?,
         in_progress: row.get("in_progress")?,
         purged: row.get("purged")?,

@@ -32,6 +32,8 @@ pub enum BatchOperation {
     RetryDownloads,
     /// Runs the app's new validator on the results that differ.
     JudgeAgain,
+    /// Has the deleter look again at the outputs that were kept for a later stage.
+    ReviewFiles,
 }
 
 #[derive(Clone, Copy, Debug)]

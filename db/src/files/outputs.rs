@@ -188,15 +188,15 @@ fn target_with_limits(
     })
 }
 
-fn with_outputs(jobs: &[Job]) -> Vec<JobId> {
+pub(crate) fn with_outputs(jobs: &[Job]) -> Vec<JobId> {
     jobs.iter().filter(|job| !job.layout.outputs.is_empty()).map(|job| job.id).collect()
 }
 
-fn read_key(row: &Row) -> Result<OutputKey> {
+pub(crate) fn read_key(row: &Row) -> Result<OutputKey> {
     Ok((row.instance_key()?, row.get("position")?))
 }
 
-fn read_output(row: &Row) -> Result<StoredOutput> {
+pub(crate) fn read_output(row: &Row) -> Result<StoredOutput> {
     Ok(StoredOutput {
         md5: row.get("md5")?,
         sha256: row.optional("sha256")?,

@@ -3,7 +3,7 @@
 use crate::driver::{Row, RowSet};
 use crate::{Result, Session};
 use muster_protocol::BatchId;
-use muster_validator::{Instance, InstanceState, JobProgress};
+use muster_validator::{Instance, InstanceState, JobProgress, Wait};
 
 /// Counts of a batch's jobs, and of its unsent and in-progress instances, or a change to those counts.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -12,6 +12,8 @@ pub(super) struct BatchCounts {
     failed: i64,
     cancelled: i64,
     assimilated: i64,
+    waiting: i64,
+    held: i64,
     unsent: i64,
     in_progress: i64,
     /// How many numbers of the feed are given out. It never falls.
@@ -30,6 +32,8 @@ impl BatchCounts {
             failed: progress.has_failed().into(),
             cancelled: progress.is_cancelled().into(),
             assimilated: progress.assimilated.into(),
+            waiting: (progress.wait == Some(Wait::Waiting)).into(),
+            held: (progress.wait == Some(Wait::Held)).into(),
             unsent: count(InstanceState::Unsent),
             in_progress: count(InstanceState::InProgress),
             ..BatchCounts::default()
@@ -41,6 +45,8 @@ impl BatchCounts {
         self.failed += after.failed - before.failed;
         self.cancelled += after.cancelled - before.cancelled;
         self.assimilated += after.assimilated - before.assimilated;
+        self.waiting += after.waiting - before.waiting;
+        self.held += after.held - before.held;
         self.unsent += after.unsent - before.unsent;
         self.in_progress += after.in_progress - before.in_progress;
     }
@@ -53,6 +59,7 @@ impl Session {
         let add = format!(
             "UPDATE {or_fail} batches SET validated = validated + more_validated, failed = failed + more_failed,
             cancelled_tasks = cancelled_tasks + more_cancelled, assimilated = assimilated + more_assimilated,
+            waiting_tasks = waiting_tasks + more_waiting, held_tasks = held_tasks + more_held,
             unsent = unsent + more_unsent, in_progress = in_progress + more_in_progress,
             last_finished = last_finished + more_finished,
             timed_tasks = timed_tasks + more_timed_tasks, timed_micros = timed_micros + more_timed_micros
@@ -65,6 +72,8 @@ impl Session {
             .column("more_failed", |(_, delta)| delta.failed)
             .column("more_cancelled", |(_, delta)| delta.cancelled)
             .column("more_assimilated", |(_, delta)| delta.assimilated)
+            .column("more_waiting", |(_, delta)| delta.waiting)
+            .column("more_held", |(_, delta)| delta.held)
             .column("more_unsent", |(_, delta)| delta.unsent)
             .column("more_in_progress", |(_, delta)| delta.in_progress)
             .column("more_finished", |(_, delta)| delta.finished)

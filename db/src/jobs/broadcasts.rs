@@ -34,6 +34,7 @@ impl Session {
             quorum: 1,
             replicas: 1,
             limits: InstanceLimits::NO_RETRY,
+            wait: None,
             payload: &make_payload(task),
         };
         self.add_jobs(&[job]).await?;

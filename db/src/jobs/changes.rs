@@ -13,7 +13,7 @@ use crate::{Result, Session};
 use muster_config::Config;
 use muster_protocol::{BatchId, InstanceKey, JobId, Time};
 use muster_scheduler::WorkingSet;
-use muster_validator::{Instance, Job, JobProgress};
+use muster_validator::{Instance, Job, JobProgress, Wait};
 use std::collections::BTreeMap;
 
 #[derive(Default)]
@@ -152,6 +152,7 @@ fn progress_set<'a, T>(items: &'a [T], job_of: fn(&T) -> &Job) -> RowSet<'a, T> 
         .column("validate_at", |item| progress(item).validate_at)
         .column("assimilate_at", |item| progress(item).assimilate_at)
         .column("assimilated", |item| progress(item).assimilated)
+        .column("waits", |item| progress(item).wait.map(Wait::name))
 }
 
 fn retention_set<'a>(jobs: &'a [&'a Job]) -> RowSet<'a, &'a Job> {

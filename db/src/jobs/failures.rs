@@ -57,7 +57,8 @@ impl Session {
             "SELECT {COLUMNS}, subjects FROM (
                 SELECT worker AS name, min(subject_id) AS first, count(*) AS subjects FROM troubles
                 WHERE ($1 IS NULL OR app_id = $1) AND ($4 IS NULL OR (worker IN ('validate', 'assimilate')
-                    AND EXISTS (SELECT 1 FROM jobs WHERE id = subject_id AND batch_id = $4 AND NOT assimilated)))
+                    AND EXISTS (SELECT 1 FROM jobs WHERE id = subject_id AND batch_id = $4 AND NOT assimilated))
+                    OR (worker = 'release-tasks' AND EXISTS (SELECT 1 FROM stages WHERE id = subject_id AND batch_id = $4)))
                 GROUP BY worker, app_id, cause, retry_at = $2
             ) AS kinds CROSS JOIN troubles WHERE worker = name AND subject_id = first
             ORDER BY retry_at = $2 DESC, subjects DESC, worker, subject_id LIMIT $3"

@@ -5,7 +5,7 @@ use crate::files::downloads::{DownloadHolder, DownloadUse};
 use crate::{Result, Session};
 use muster_protocol::files::JobPayload;
 use muster_protocol::{AppId, AssociationId, BatchId, InstanceKey, JobId, SubmissionId, Time};
-use muster_validator::InstanceLimits;
+use muster_validator::{InstanceLimits, Wait};
 
 pub(crate) struct NewJob<'a> {
     pub(crate) id: JobId,
@@ -17,6 +17,7 @@ pub(crate) struct NewJob<'a> {
     pub(crate) quorum: u32,
     pub(crate) replicas: u32,
     pub(crate) limits: InstanceLimits,
+    pub(crate) wait: Option<Wait>,
     pub(crate) payload: &'a JobPayload,
 }
 
@@ -58,6 +59,7 @@ impl Session {
             .column("max_errors", |job| job.limits.max_errors)
             .column("max_successes", |job| job.limits.max_successes)
             .column("max_instances", |job| job.limits.max_instances)
+            .column("waits", |job| job.wait.map(Wait::name))
             .column("replicas", |job| job.replicas);
         self.insert("jobs", set).await?;
         let inputs = jobs.iter().flat_map(|job| {

@@ -16,7 +16,8 @@ use std::sync::Arc;
 
 const COLUMNS: &str = "jobs.id, jobs.name, app_id, batch_id, submission_id, quorum, max_errors, max_successes,
     max_instances, replicas, lane_again, lane_boost, lane_class, lane_version, lane_kind, first_instance, canonical, failures,
-    validate_at, assimilate_at, assimilated, fetched_at, outputs_released, inputs_released, cleared_at, delete_at, particulars";
+    validate_at, assimilate_at, assimilated, fetched_at, outputs_released, inputs_released, cleared_at, delete_at, waits,
+    particulars";
 
 impl Session {
     /// Locks and loads jobs by name, omitting unknown names. No name may be given twice.
@@ -129,6 +130,7 @@ fn read_job(row: &Row, SubmissionInfo { cost, attributes, layout, .. }: Submissi
             validate_at: row.optional("validate_at")?,
             assimilate_at: row.optional("assimilate_at")?,
             assimilated: row.get("assimilated")?,
+            wait: row.optional("waits")?,
         },
         retention: RetentionState {
             fetched_at: row.optional("fetched_at")?,

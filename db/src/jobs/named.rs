@@ -223,6 +223,7 @@ fn row_of(job: &Job, task: u64) -> NewJob<'_> {
         quorum: job.progress.quorum,
         replicas: job.progress.replicas,
         limits: job.limits,
+        wait: None,
         payload: &job.payload,
     }
 }

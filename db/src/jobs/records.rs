@@ -68,6 +68,16 @@ impl Session {
         self.read_job_records(rows).await
     }
 
+    /// Returns the batch's jobs with these task numbers, whether or not they are published.
+    pub async fn records_of_tasks(&mut self, batch: BatchId, tasks: &[u64]) -> Result<Vec<JobRecord>> {
+        let find = format!(
+            "SELECT {RECORD_COLUMNS} FROM given CROSS JOIN jobs WHERE batch_id = given.batch AND task = given.number"
+        );
+        let set = RowSet::of(tasks).column("number", |task| *task).column("batch", |_| batch);
+        let rows = self.query_set(&find, set).await?;
+        self.read_job_records(rows).await
+    }
+
     /// Reads rows with the columns [`RECORD_COLUMNS`].
     pub(super) async fn read_job_records(&mut self, rows: Vec<Row>) -> Result<Vec<JobRecord>> {
         let mut jobs = Vec::new();

@@ -8,7 +8,7 @@ use crate::{Result, Session};
 use muster_protocol::files::{JobPayload, Layout};
 use muster_protocol::{AppId, BatchId, InstanceKey, JobId, QueueId, SubmissionId, Time};
 use muster_scheduler::QueueEntry;
-use muster_validator::{Cost, InstanceLimits, JobAttributes, Lane};
+use muster_validator::{Cost, InstanceLimits, JobAttributes, Lane, Wait};
 
 /// The specification that all jobs of a submission share.
 #[derive(Clone, Debug)]
@@ -46,6 +46,15 @@ impl Draft {
         job_name(&self.spec.app_name, self.batch, self.first_task + index)
     }
 
+    pub(crate) fn job_ids(&self) -> std::ops::Range<i64> {
+        self.first_job..self.first_job + self.spec.jobs.cast_signed()
+    }
+
+    /// Returns how many instances each job starts with. A stage's jobs get theirs when they are released.
+    fn first_instances(&self) -> u32 {
+        if self.spec.attributes.has_parents { 0 } else { self.spec.replicas }
+    }
+
     fn job<'a>(&self, index: u64, payload: &'a JobPayload) -> NewJob<'a> {
         NewJob {
             id: JobId(self.first_job + index as i64),
@@ -57,6 +66,7 @@ impl Draft {
             quorum: self.spec.quorum,
             replicas: self.spec.replicas,
             limits: self.spec.limits,
+            wait: self.spec.attributes.has_parents.then_some(Wait::Waiting),
             payload,
         }
     }
@@ -111,10 +121,10 @@ impl Session {
     pub async fn extend_draft(&mut self, draft: &Draft, done: u64, payloads: &[JobPayload], now: Time) -> Result<bool> {
         let jobs: Vec<_> = (done..).zip(payloads).map(|(index, payload)| draft.job(index, payload)).collect();
         self.add_jobs(&jobs).await?;
-        let replicas = draft.spec.replicas;
+        let replicas = draft.first_instances();
         let instances = jobs.iter().flat_map(|job| (0..replicas).map(|number| InstanceKey { job: job.id, number }));
         self.add_instances(draft.first_instance + (done * u64::from(replicas)) as i64, instances.collect()).await?;
-        let entries = jobs.iter().zip(done as i64 + 1..);
+        let entries = jobs.iter().zip(done as i64 + 1..).filter(|_| replicas > 0);
         let entries: Vec<_> =
             entries.map(|(job, position)| QueueEntry { queue: draft.queue, position, job: job.id }).collect();
         self.add_entries(&entries).await?;
@@ -126,14 +136,18 @@ impl Session {
     /// Publishes the draft. Returns false if it has been discarded or its batch is cancelled or retired; the session
     /// must then be dropped.
     pub async fn publish_draft(&mut self, draft: &Draft) -> Result<bool> {
-        let SubmissionSpec { jobs, attributes, replicas, .. } = &draft.spec;
+        let SubmissionSpec { jobs, attributes, .. } = &draft.spec;
         let publish = "UPDATE submissions SET state = 'published' WHERE id = $1 AND state = 'draft' RETURNING id";
         let published = self.query_one(publish, params![draft.id]).await?;
-        let open = "UPDATE queues SET open = TRUE, last_position = $2 WHERE id = $1";
-        self.execute(open, params![draft.queue, *jobs]).await?;
+        if attributes.has_parents {
+            self.publish_stage(draft.id).await?;
+        } else {
+            let open = "UPDATE queues SET open = TRUE, last_position = $2 WHERE id = $1";
+            self.execute(open, params![draft.queue, *jobs]).await?;
+        }
         let count = "UPDATE batches SET published = TRUE, tasks = tasks + $2, broadcasts = broadcasts OR $3,
             unsent = unsent + $4 WHERE id = $1 AND NOT cancelled AND NOT retired RETURNING id";
-        let unsent = jobs * u64::from(*replicas);
+        let unsent = jobs * u64::from(draft.first_instances());
         let counted =
             self.query_one(count, params![draft.batch, *jobs, attributes.broadcast.is_some(), unsent]).await?;
         self.add_to_share_tree(attributes.association()).await?;
@@ -166,6 +180,7 @@ impl Session {
             }
             return Ok(true);
         }
+        self.remove_stage(id).await?;
         self.execute("DELETE FROM queues WHERE submission_id = $1", params![id]).await?;
         self.stop_using_downloads(&[DownloadHolder::Submission(id)]).await?;
         self.execute("DELETE FROM submissions WHERE id = $1", params![id]).await?;

@@ -164,8 +164,26 @@ fn invariants() -> Vec<(&'static str, String)> {
         (
             "a job is stalled, with nothing unsent, in progress or to validate",
             format!(
-                "{JOBS} WHERE {UNDECIDED} AND validate_at IS NULL AND NOT {}",
+                "{JOBS} WHERE {UNDECIDED} AND validate_at IS NULL AND waits IS NULL AND NOT {}",
                 has("state IN ('unsent', 'in_progress')")
+            ),
+        ),
+        (
+            "a job waits for its parents, but has ended or has an instance to run",
+            format!("{JOBS} WHERE waits IS NOT NULL AND (NOT ({UNDECIDED}) OR {})", has("state IN ('unsent', 'in_progress')")),
+        ),
+        (
+            "a job waits for its parents, but is in no active stage",
+            format!(
+                "{JOBS} WHERE waits IS NOT NULL AND NOT EXISTS (SELECT 1 FROM stages WHERE stages.id = submission_id AND active)"
+            ),
+        ),
+        (
+            "a batch's counts differ from its waiting jobs",
+            format!(
+                "SELECT 'batch ' || id AS culprit FROM batches WHERE waiting_tasks <> {} OR held_tasks <> {}",
+                count_jobs("waits = 'waiting'"),
+                count_jobs("waits = 'held'")
             ),
         ),
         (

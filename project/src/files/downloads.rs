@@ -8,6 +8,7 @@ use crate::error::{Result, bail, ensure};
 use bytes::Bytes;
 use futures::TryStreamExt;
 use futures::stream::BoxStream;
+use muster_db::StoredOutput;
 use muster_protocol::files::{Archive, Download, download_route};
 use object_store::ObjectStoreExt;
 use sha2::{Digest, Sha256};
@@ -38,6 +39,21 @@ impl FileStore {
         }
         let download = hash_file(name, source).await?;
         self.publish_hashed(&download, source).await?;
+        Ok(download)
+    }
+
+    /// Stores a copy of a complete output for download. A `packed` one becomes an input folder.
+    pub(crate) async fn publish_output(&self, name: &str, output: &StoredOutput, packed: bool) -> Result<Download> {
+        let sha256 = output.sha256.clone().unwrap_or_default();
+        if !self.has_intact_download(&sha256).await? {
+            let is_same = self.store_download(&sha256, self.read_chunks(output.chunks.clone())).await?;
+            ensure!(is_same, Internal, "the output with the SHA-256 {sha256} is damaged");
+        }
+        let md5 = output.md5.clone();
+        let mut download = Download { name: name.into(), size: output.size(), md5, sha256, ..Download::default() };
+        if packed {
+            download.archive = Some(self.inspect_folder(&download).await?.into());
+        }
         Ok(download)
     }
 

@@ -103,7 +103,14 @@ pub fn queue_label(apps: &BTreeMap<AppId, App>, queue: &Queue) -> String {
         JobTarget::Team(id) => format!("for team {id}"),
     });
     let parts = [
-        Some(if lane.requeued { "further instances" } else { "new tasks" }.to_owned()),
+        Some(
+            match (lane.requeued, attributes.has_parents) {
+                (_, true) => "released tasks",
+                (true, _) => "further instances",
+                _ => "new tasks",
+            }
+            .to_owned(),
+        ),
         target,
         (queue.priority() != 0).then(|| format!("priority {}", queue.priority())),
         attributes.pinned_version.map(|number| format!("pinned to {number}")),

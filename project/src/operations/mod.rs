@@ -40,6 +40,7 @@ pub use apps::add_app;
 pub use audit::audit;
 pub use backup::back_up;
 pub use banks::{BankChange, store_bank};
+pub use batches::advance_stage;
 pub use batches::{BATCH_STATUSES, BatchChange, BatchFilter, NewLimits, RetryAdvice, change_batch, pause, resume};
 pub use batches::{
     BatchDetails, BatchDiagnosis, BatchSummary, FetchedOutput, FetchedPage, FetchedTask, InstanceCounts, PausedVersion,
@@ -65,6 +66,7 @@ pub use retry::retry;
 pub use shares::{ShareRow, find_submitter, shares};
 pub use speeds::measure_speeds;
 pub use staging::{hold_staged, stage, unstage};
+pub use submit::{BatchOutput, BatchReference};
 pub use submit::{Commas, MAX_TABLE_BYTES, Parameter, read_table};
 pub use submit::{Estimate, Feasibility, Forecast, Resources, Submission, SubmitRequest, TaskTable, submit};
 pub use submit::{check_quotes, declared_separator, detect_separator};

@@ -9,7 +9,7 @@ use muster_db::{OutputKey, StoredOutput};
 use muster_model::App;
 use muster_project::error::Result;
 use muster_project::scripts::worker_error::WorkerError;
-use muster_protocol::Time;
+use muster_protocol::{JobId, Time};
 use muster_validator::{InstanceState, Job, RetentionPolicy, RetentionState};
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
@@ -38,7 +38,7 @@ pub(super) fn retention(worker: &WorkerContext) -> RetentionPolicy {
     let options = &worker.options.delete;
     let after_fetch = options.keep_fetched.or(upkeep.keep_fetched);
     let DeleteOptions { keep_inputs, keep_outputs, .. } = *options;
-    RetentionPolicy { after_report: upkeep.delete_delay, after_fetch, keep_inputs, keep_outputs }
+    RetentionPolicy { after_report: upkeep.delete_delay, after_fetch, keep_inputs, keep_outputs, keep_answer: false }
 }
 
 /// Returns the latest `delete_at` that this retention setting could move earlier.
@@ -64,9 +64,11 @@ fn release_files(
     worker: &WorkerContext,
     job: &mut Job,
     stored: &HashMap<OutputKey, StoredOutput>,
+    awaited: &HashSet<JobId>,
     now: Time,
 ) -> Outputs {
-    if job.release_unneeded_files(retention(worker), now) { deletable_outputs(worker, job, stored) } else { Vec::new() }
+    let policy = RetentionPolicy { keep_answer: awaited.contains(&job.id), ..retention(worker) };
+    if job.release_unneeded_files(policy, now) { deletable_outputs(worker, job, stored) } else { Vec::new() }
 }
 
 /// Fails if the canonical outputs are damaged. Until they are collected, the matching outputs of other valid instances
@@ -99,7 +101,7 @@ impl JobHandler for Delete {
 
     async fn plan(&self, transaction: &mut JobTransaction<'_>, jobs: &mut [Job]) -> Result<Vec<JobAction<Outputs>>> {
         let worker = transaction.worker;
-        let stored = transaction.session.outputs_of_loaded(jobs).await?;
+        let (stored, awaited) = transaction.session.outputs_for_deleter(jobs).await?;
         let in_store = jobs_in_store(&stored);
         let mut inline_jobs = HashSet::new();
         for job in jobs.iter().filter(|job| !in_store.contains(&job.id)) {
@@ -113,7 +115,7 @@ impl JobHandler for Delete {
                 return JobAction::Skip;
             }
             let before = job.retention;
-            let deletable = release_files(worker, job, &stored, transaction.now);
+            let deletable = release_files(worker, job, &stored, &awaited, transaction.now);
             let releases = job.retention.inputs_released && !before.inputs_released && job.has_inputs();
             if releases || !deletable.is_empty() || job.retention.cleared_at != before.cleared_at {
                 let inputs = if releases { ", and its inputs unless they are used elsewhere" } else { "" };
@@ -170,11 +172,11 @@ impl JobHandler for Delete {
         {
             return Ok(());
         }
-        let stored = transaction.session.outputs_of_loaded(jobs).await?;
+        let (stored, awaited) = transaction.session.outputs_for_deleter(jobs).await?;
         let mut deleted = Vec::new();
         for (job, removed) in jobs.iter_mut().zip(findings) {
             // An output uploaded meanwhile is a different file, and is left for the next run.
-            let deletable = release_files(transaction.worker, job, &stored, transaction.now);
+            let deletable = release_files(transaction.worker, job, &stored, &awaited, transaction.now);
             let (done, remaining): (Outputs, Outputs) =
                 deletable.into_iter().partition(|output| removed.contains(output));
             if !remaining.is_empty() {

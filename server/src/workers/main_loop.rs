@@ -19,7 +19,7 @@ use tracing::{Instrument, debug_span};
 /// The poll interval for work that causes no wakeup, such as a deadline or another process's commit.
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 /// After finding work, a worker pauses this long so that it does not add a commit to every scheduler round.
-const PAUSE_AFTER_WORK: Duration = Duration::from_millis(150);
+pub(super) const PAUSE_AFTER_WORK: Duration = Duration::from_millis(150);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(2);
 /// The length of a lease. After it, another worker takes over the work of one that was killed.
 pub(super) const LEASE_DURATION: Duration = Duration::from_secs(20);

@@ -21,6 +21,7 @@ mod purge;
 mod retention_changes;
 mod schedule;
 mod spares;
+mod stages;
 mod stats;
 mod transition;
 mod trickles;
@@ -142,6 +143,7 @@ async fn run_worker(worker: &Arc<WorkerContext>) -> Result<()> {
         }
         WorkerKind::Validate => run(worker, JobPoller::new(validate::Validate)).await,
         WorkerKind::Assimilate => run(worker, JobPoller::new(assimilate::Assimilate)).await,
+        WorkerKind::ReleaseTasks => run(worker, stages::ReleaseTasks).await,
         WorkerKind::DeleteFiles => {
             let jobs = run(worker, JobPoller::new(delete::Delete));
             if worker.is_one_pass() {

@@ -5,4 +5,5 @@ mod groups;
 mod housekeeping;
 mod mending;
 mod outputs;
+mod stages;
 mod sweeps;

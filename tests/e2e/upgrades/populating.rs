@@ -28,8 +28,15 @@ const LISTINGS: [&str; 14] = [
 /// The values of these keys decay over time, contain the project's URL, or are wording that a release may change.
 const VOLATILE_KEYS: [&str; 6] = ["expavg_credit", "usage", "fair_share", "attach", "steps", "handler"];
 /// These tables have rows only while an operation is in progress.
-const TRANSIENT_TABLES: [&str; 6] =
-    ["backup_holds", "daemon_leases", "damaged_downloads", "group_results", "loose_downloads", "queue_cursors"];
+const TRANSIENT_TABLES: [&str; 7] = [
+    "backup_holds",
+    "daemon_leases",
+    "damaged_downloads",
+    "group_results",
+    "loose_downloads",
+    "queue_cursors",
+    "stage_reviews",
+];
 /// Tasks that are in progress must stay so for as long as the fixture is used.
 const FAR_DEADLINE: &str = "UPDATE instances SET expires_at = 9000000000000 WHERE state = 'in_progress'";
 const FOLD: &str = "submit --app fold --allow-infeasible --as grace --input in --output out";
@@ -41,6 +48,9 @@ pub(super) fn populate() -> (Project, ExpectedState) {
     let mut server = project.serve_with("--without purge,delete-files");
     let (ann, batches) = do_work(&project);
     use_the_site(&project);
+    wait_until("the stage's reviews", || {
+        project.sql("SELECT 1 FROM stages WHERE feed_position < 2 UNION SELECT 1 FROM stage_reviews") == 0
+    });
     server.terminate();
     project.sql(FAR_DEADLINE);
 
@@ -157,7 +167,9 @@ fn do_work(project: &Project) -> (Host, Vec<String>) {
     project.run(&format!("batch pause {cancelled}"));
     project.run(&format!("batch cancel {cancelled}"));
 
-    submit(FOLD);
+    let late = submit(FOLD);
+    let from_table = format!("--each own=batch:{table}/out --input all=batch:{table}/out");
+    submit(&format!("submit --app flaky --allow-infeasible --as grace {from_table} --after {late} --output out"));
     ben.answer("late");
     let held = ann.take().name;
     ann.extra = format!("<msg_from_host><result_name>{held}</result_name><variety>step</variety>half</msg_from_host>");

@@ -7,6 +7,7 @@ const DELETE_AT_ONCE: RetentionPolicy = RetentionPolicy {
     after_fetch: Some(Duration::ZERO),
     keep_inputs: false,
     keep_outputs: false,
+    keep_answer: false,
 };
 
 const DEFAULT: RetentionPolicy = RetentionPolicy { after_fetch: None, ..DELETE_AT_ONCE };

@@ -117,6 +117,10 @@ async fn show(context: &Context, client: &ProjectClient, id: BatchId) -> Result<
     let mut lines = vec![batch.to_string(), format!("Instances: {}", details.results)];
     lines.extend(details.group_note.as_deref().map(without_control_chars));
     if batch.state == "running" {
+        if !details.waits_for.is_empty() {
+            let parents = Vec::from_iter(details.waits_for.iter().map(|parent| format!("batch {parent}")));
+            lines.push(format!("Waits for: {}", parents.join(", ")));
+        }
         if let Some(left) = details.seconds_left.filter(|_| batch.status == "running") {
             lines.push(format!("Time left: about {}, at its pace so far", duration_text(left)));
         }

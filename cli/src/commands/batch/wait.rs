@@ -63,7 +63,7 @@ pub(super) async fn until_end(
         bar.set_length(batch.tasks);
         bar.set_position(batch.validated + batch.failed + batch.cancelled);
         // A batch that is already paused is reported at once.
-        if Instant::now() >= next_details_at || (batch.paused && started.elapsed() < interval) {
+        if Instant::now() >= next_details_at || batch.is_held() || (batch.paused && started.elapsed() < interval) {
             let requested_at = Instant::now();
             let details = client.details(id).await?;
             let server_warning = stopped_server_warning(context, client).await;
@@ -79,6 +79,9 @@ pub(super) async fn until_end(
                 // A line is not printed again just because its counts or times have changed.
                 let without_numbers = line.replace(|c: char| c.is_numeric() || c == '.', "");
                 note_once(without_numbers, without_control_chars(&line));
+            }
+            if details.summary.is_held() {
+                break Some(format!("all remaining tasks of batch {id} are held, because a parent has no answer"));
             }
             if details.stuck {
                 break Some(format!(

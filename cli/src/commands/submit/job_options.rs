@@ -1,11 +1,12 @@
 //! The options of `submit` that describe the jobs. A job file has them as keys, and each layer overrides only what it
 //! sets.
 
+use super::batch_outputs;
 use super::each::matching_files;
 use super::table::{self, CommaMeaning};
 use crate::commands::{parse_amount, parse_fpops, split_name};
 use anyhow::{Result, bail};
-use muster_project::operations::{NamedFile, Parameter, Submission};
+use muster_project::operations::{BatchReference, NamedFile, Parameter, Submission};
 use muster_protocol::units::{parse_duration, parse_size};
 use muster_protocol::{BatchId, HostId, VersionNumber};
 use muster_validator::Grouping;
@@ -18,7 +19,8 @@ pub(super) struct SubmitJobOptions {
     #[arg(long)]
     app: Option<String>,
     /// Make one task for each file that matches this pattern or is in this folder, with that file as its input; quote
-    /// the pattern. With a pattern such as 'runs/*/', each task gets a folder. Repeat it for every combination of files
+    /// the pattern. With a pattern such as 'runs/*/', each task gets a folder. Repeat it for every combination of files.
+    /// With NAME=batch:ID/OUTPUT, make one task for each task of that batch, which starts once that one is validated
     #[arg(long, value_name = "[NAME=]GLOB")]
     each: Vec<String>,
     /// Make one task for each value, as in kelvin=280,300,320, seed=1..100 or x=0..1..0.25. A range includes both ends.
@@ -39,7 +41,8 @@ pub(super) struct SubmitJobOptions {
     #[arg(long, value_name = "N")]
     first_task: Option<u64>,
     /// A file or a folder to put in every task's folder; a NAME such as data/in.txt puts it in a subfolder. A PATH with
-    /// a {column} of --table gives each row its own, and is relative to the table. Can be repeated
+    /// a {column} of --table gives each row its own, and is relative to the table. NAME=batch:ID/OUTPUT is a
+    /// folder with that output of every task of that batch. Can be repeated
     #[arg(long, value_name = "[NAME=]PATH")]
     input: Vec<String>,
     /// What every task writes in its folder: a file, a folder such as results/, or a quoted pattern such as '*.dat'.
@@ -79,6 +82,9 @@ pub(super) struct SubmitJobOptions {
     /// retries. auto sizes groups from the first tasks' times, and 1 turns them off [default: auto]
     #[arg(long, value_name = "N|auto")]
     group: Option<Grouping>,
+    /// Start the tasks once every task of this batch is validated; give its id or name. Can be repeated
+    #[arg(long, value_name = "BATCH")]
+    after: Vec<String>,
     /// Add the tasks to this batch
     #[arg(long, value_name = "ID")]
     batch: Option<BatchId>,
@@ -160,6 +166,8 @@ pub(super) fn merge(layers: &[(&SubmitJobOptions, &Path)]) -> Result<Submission>
         table = options.table.as_ref().map(|path| folder.join(path)).or(table);
         commas = options.commas.or(commas);
     }
+    submission.each_outputs = batch_outputs::take("--each", &mut each)?;
+    submission.input_outputs = batch_outputs::take("--input", &mut inputs)?;
     for (pattern, folder) in each {
         let files = matching_files(pattern, folder)?;
         match submission.each.is_empty() {
@@ -223,6 +231,9 @@ impl SubmitJobOptions {
 
     fn apply(&self, to: &mut Submission) {
         self.set_params(&mut to.params);
+        // A later layer adds to the batches to wait for, since dropping one would start the tasks too early.
+        to.after.retain(|_| !self.clears("after"));
+        to.after.extend(self.after.iter().cloned().map(BatchReference::Name));
         set_some(&mut to.first_task, &self.first_task);
         self.set_flag("allow_empty_cells", &mut to.allow_empty_cells, self.allow_empty_cells);
         set(&mut to.app, &self.app);

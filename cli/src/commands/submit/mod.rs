@@ -1,5 +1,6 @@
 //! `muster submit`: creates a batch from options or from a job file.
 
+mod batch_outputs;
 mod each;
 mod job_file;
 mod job_options;

@@ -32,6 +32,9 @@ pub(crate) enum WorkerCommand {
     /// Run the assimilators on the tasks that have ended
     #[command(after_help = "Example:\n  muster assimilate --app fold")]
     Assimilate(JobSelectionFlags),
+    /// Start the tasks of later stages whose parents are validated
+    #[command(after_help = "Example:\n  muster release-tasks")]
+    ReleaseTasks(DryRun),
     /// Delete unneeded inputs, and outputs that have been collected
     #[command(after_help = "Example:\n  muster delete-files --dry-run")]
     DeleteFiles(DeleteFiles),
@@ -85,6 +88,7 @@ impl WorkerCommand {
             WorkerCommand::Transition(jobs) => (WorkerKind::Transition, jobs.worker_options(context).await?),
             WorkerCommand::Validate(jobs) => (WorkerKind::Validate, jobs.worker_options(context).await?),
             WorkerCommand::Assimilate(jobs) => (WorkerKind::Assimilate, jobs.worker_options(context).await?),
+            WorkerCommand::ReleaseTasks(dry_run) => (WorkerKind::ReleaseTasks, dry_run.worker_options()),
             WorkerCommand::DeleteFiles(options) => (WorkerKind::DeleteFiles, options.worker_options(context).await?),
             WorkerCommand::Purge(options) => (WorkerKind::Purge, options.worker_options(context).await?),
             WorkerCommand::UpdateStats(options) => (WorkerKind::UpdateStats, options.worker_options()),
@@ -151,6 +155,7 @@ fn counters(worker: WorkerKind) -> Vec<(&'static str, &'static str)> {
         WorkerKind::Transition => &[tasks],
         WorkerKind::Validate => &[tasks, ("valid_results", "valid instance"), waiting],
         WorkerKind::Assimilate => &[tasks, waiting],
+        WorkerKind::ReleaseTasks => &[("stages", "stage"), ("workunits", "released task"), waiting],
         WorkerKind::DeleteFiles => &[tasks, ("outputs", "output"), ("inputs", "input"), ("orphans", "orphan"), waiting],
         WorkerKind::Purge => &[tasks, ("results", "instance"), ("trickles", "message")],
         WorkerKind::UpdateStats => &[users, teams, hosts, ("versions", "version")],

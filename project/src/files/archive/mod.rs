@@ -2,6 +2,7 @@
 //! the archives that submitters and volunteers upload. The functions here block.
 
 mod entries;
+mod joining;
 mod names;
 mod outputs;
 mod packing;
@@ -11,6 +12,7 @@ mod selection;
 mod tests;
 mod uploaded;
 
+pub(crate) use joining::{FolderWriter, PlacedOutput};
 pub use outputs::{check_output, read_output_files, unpack_output};
 pub use packing::PackedArchive;
 pub(super) use uploaded::inspect_folder;

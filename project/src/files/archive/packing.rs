@@ -88,7 +88,7 @@ fn append_file(tar: &mut Builder<impl Write>, name: &str, path: &Path, size: u64
     Ok(())
 }
 
-fn new_header(kind: EntryType, mode: u32) -> Header {
+pub(super) fn new_header(kind: EntryType, mode: u32) -> Header {
     let mut header = Header::new_gnu();
     header.set_entry_type(kind);
     header.set_mode(mode);

@@ -25,6 +25,10 @@ pub struct BatchDetails {
     pub seconds_left: Option<f64>,
     /// What the validated tasks used. Null until there is one.
     pub usage: Option<BatchUsage>,
+    /// The unfinished batches that its waiting or held tasks need. Absent if there are none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schema(value_type = Vec<i64>)]
+    pub waits_for: Vec<muster_protocol::BatchId>,
     pub priority: i64,
     pub factors: Vec<PriorityFactor>,
     pub failures: Vec<FailureCause>,
@@ -65,6 +69,7 @@ pub async fn batch_details(project: &Project, batch: &Batch) -> Result<BatchDeta
     let pace = session.batch_speed(batch.id).await?;
     let stored_failures = session.failures_by_cause(None, Some(batch.id), stored_failures::MAX_CAUSES).await?;
     let catalog = session.catalog().await?;
+    let waits_for = super::stages::awaited_batches(&mut session, batch).await?;
     drop(session);
     let factors = batch.priority_inputs.factors(&tree, &tree.factors(now, &sharing), &sharing, now);
     let diagnosis = if needs_survey(project, batch) { Some(diagnose_batch(project, batch.id).await?) } else { None };
@@ -77,12 +82,13 @@ pub async fn batch_details(project: &Project, batch: &Batch) -> Result<BatchDeta
     let ended = batch.ended();
     let set_aside: u64 =
         stored_failures.iter().filter(|(failure, _)| failure.retry_at == Time::NEVER).map(|(_, count)| count).sum();
-    let started = pace.first_sent.filter(|_| ended > 0 && !batch.broadcasts);
+    let started = pace.first_sent.filter(|_| ended > 0 && !batch.broadcasts && batch.held == 0);
     Ok(BatchDetails {
         summary: BatchSummary::new(batch, stall.paused),
         seconds_left: started
             .map(|start| (now.since(start).as_secs_f64() * (batch.jobs - ended) as f64 / ended as f64).round()),
         usage: batch_usage(project, batch).await?,
+        waits_for,
         priority: priority(&factors),
         factors: factors
             .map(|factor| PriorityFactor {

@@ -1,7 +1,7 @@
 //! Applies a change to a whole batch, a few thousand jobs in each transaction. Each transaction also stores the
 //! position reached, so every job is changed exactly once, whichever process takes the next step.
 
-use super::{cancel, judge_again, no_batch_error, retire, retry};
+use super::{cancel, judge_again, no_batch_error, retire, retry, stages};
 use crate::Project;
 use crate::error::ProjectError::Conflict;
 use crate::error::Result;
@@ -61,6 +61,9 @@ async fn step(project: &Project, id: OperationId) -> Result<OperationProgress> {
         BatchOperation::Cancel | BatchOperation::CancelThenRetire | BatchOperation::Retire { .. }
     );
     match jobs {
+        Some(jobs) if progress.operation == BatchOperation::ReviewFiles => {
+            change_jobs(project, &mut session, jobs, |job| job.review_files(crate::now())).await?
+        }
         _ if !ends_jobs && (batch.cancelled || batch.retired) => progress.finished = true,
         Some(jobs) => apply(project, &mut session, &mut progress, jobs).await?,
         // A cancelled batch's queues are emptied in further steps, before the operation ends.
@@ -139,9 +142,12 @@ pub(super) async fn change_jobs(
     let due_times = |job: &Job| [job.progress.validate_at, job.progress.assimilate_at, job.retention.delete_at];
     let mut no_longer_due =
         [WorkerKind::Validate, WorkerKind::Assimilate, WorkerKind::DeleteFiles].map(|worker| (worker, Vec::new()));
+    let mut unannounced = stages::UnannouncedChanges::default();
     for job in &mut jobs {
         let before = due_times(job);
+        let progress = job.progress;
         change(job);
+        unannounced.note(progress, job);
         for ((_, ids), (before, after)) in no_longer_due.iter_mut().zip(before.into_iter().zip(due_times(job))) {
             if before.is_some() && after.is_none() {
                 ids.push(job.id.0);
@@ -151,5 +157,6 @@ pub(super) async fn change_jobs(
     for (worker, ids) in no_longer_due {
         session.replace_failures(worker, &ids, &[]).await?;
     }
+    unannounced.review_children(session).await?;
     session.store_jobs(&jobs, &project.config(), crate::now()).await
 }

@@ -24,6 +24,7 @@ mod retire;
 mod retry;
 mod settings;
 mod spread;
+mod stages;
 mod stall;
 mod task_pages;
 mod usage;
@@ -54,6 +55,7 @@ pub(super) use retry::{resume_for_new_version, retry};
 pub use settings::{BatchChange, change_batch, pause, resume};
 pub(super) use settings::{check_batch_name, check_urgency};
 pub use spread::{Bucket, Spread};
+pub use stages::advance_stage;
 pub use stall::{Stall, Stalls};
 pub use task_pages::{FetchedPage, FinishedPage, PageExtras, fetch_page, find_task, finished_page};
 pub use usage::{BatchUsage, SuggestedLimits, batch_usage, run_time_text};
@@ -92,6 +94,13 @@ pub struct BatchSummary {
     pub validated: u64,
     pub failed: u64,
     pub cancelled: u64,
+    /// Tasks whose parents have not finished.
+    #[serde(default)]
+    pub waiting: u64,
+    /// Tasks whose parents failed or were cancelled. Once `validated`, `failed`, `cancelled` and `held` add up to
+    /// `tasks`, nothing more happens until a parent is retried.
+    #[serde(default)]
+    pub held: u64,
     pub purged: u64,
     pub retired: bool,
     pub create_time: i64,
@@ -161,6 +170,8 @@ impl BatchSummary {
             validated: batch.validated,
             failed: batch.failed,
             cancelled: batch.cancelled_jobs,
+            waiting: batch.waiting,
+            held: batch.held,
             purged: batch.purged,
             retired: batch.retired,
             create_time: batch.created_at.unix_seconds(),
@@ -171,13 +182,22 @@ impl BatchSummary {
     }
 }
 
+impl BatchSummary {
+    /// Returns whether all the tasks that have not ended are held.
+    pub fn is_held(&self) -> bool {
+        self.held > 0 && self.validated + self.failed + self.cancelled + self.held == self.tasks
+    }
+}
+
 impl fmt::Display for BatchSummary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let BatchSummary { id, name, app, status, tasks, validated, failed, cancelled, .. } = self;
         let state = status.replace('_', " ");
         let name = name.as_ref().map_or(String::new(), |name| format!(" ({})", without_control_chars(name)));
-        let cancelled = if *cancelled > 0 { format!(", {cancelled} cancelled") } else { String::new() };
+        let others = [(*cancelled, "cancelled"), (self.waiting, "waiting"), (self.held, "held")];
+        let others = others.iter().filter(|(count, _)| *count > 0).map(|(count, state)| format!(", {count} {state}"));
+        let others = String::from_iter(others);
         let tasks = counted(*tasks, "task");
-        write!(f, "Batch {id}{name} of {app}, {state}: {validated} of {tasks} validated, {failed} failed{cancelled}.")
+        write!(f, "Batch {id}{name} of {app}, {state}: {validated} of {tasks} validated, {failed} failed{others}.")
     }
 }

@@ -2,6 +2,7 @@
 
 use super::long_operations::{JobEffect, finish_operation, lock_next_jobs};
 use super::new_limits::{self, LimitChange, NewLimits};
+use super::stages;
 use crate::Project;
 use crate::error::ProjectError::{Invalid, NotFound};
 use crate::error::{ProjectError, Result, bail, ensure};
@@ -78,6 +79,8 @@ pub(in crate::operations) async fn retry(
     })
     .await?;
     let OperationCounts { changed, reopened, skipped } = finish_operation(project, id).await?;
+    stages::review_held_jobs(project, batch).await?;
+    stages::update_later_stages(project, batch.id).await?;
     let left = match operation {
         // Purged failed jobs have no rows, so the number left is derived from the batch's count.
         BatchOperation::Retry { .. } => batch.failed.saturating_sub(changed),

@@ -77,6 +77,7 @@ impl Stall {
         let stored_failures =
             project.database.read().await?.failures_by_cause(None, Some(batch.id), stored_failures::MAX_CAUSES).await?;
         reasons.extend(stored_failures.iter().map(|(failure, count)| stored_failures::describe(failure, *count)));
+        reasons.extend(super::stages::describe_holds(&mut project.database.snapshot().await?, batch).await?);
         if batch.assimilated < batch.jobs {
             reasons.extend(held::describe(app));
         }

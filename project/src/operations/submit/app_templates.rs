@@ -30,7 +30,9 @@ impl AppTemplates {
     /// templates' inputs.
     pub(super) async fn load(project: &Project, submission: &Submission, purpose: Purpose<'_>) -> Result<AppTemplates> {
         let app = &submission.app;
-        let names_files = submission.files().next().is_some() || submission.output_names().next().is_some();
+        let names_files = submission.files().next().is_some()
+            || submission.passed_names().next().is_some()
+            || submission.output_names().next().is_some();
         // An invalid name must not become part of a path. Planning reports it when it looks up the app.
         if names_files || check_app_name(app).is_err() {
             return Ok(AppTemplates::default());

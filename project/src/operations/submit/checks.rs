@@ -54,7 +54,7 @@ impl Submission {
             "`deadline_seconds` must be from 1 second to 365 days"
         );
         ensure!(
-            !self.sticky || !self.inputs.is_empty(),
+            !self.sticky || !self.inputs.is_empty() || !self.input_outputs.is_empty(),
             Invalid,
             "`sticky` keeps the `inputs` files, and there are none; add one"
         );
@@ -110,8 +110,14 @@ impl Submission {
     }
 
     /// Checks the names of the inputs and outputs. `names` are the placeholders that the arguments may use.
-    pub(super) fn check_files(&self, app: &App, names: &[String], template_outputs: &[&String]) -> Result<()> {
-        let inputs = self.inputs.iter().map(|input| &input.name);
+    pub(super) fn check_files(
+        &self,
+        app: &App,
+        names: &[String],
+        template_outputs: &[&String],
+        passed_folders: &[String],
+    ) -> Result<()> {
+        let inputs = self.inputs.iter().map(|input| &input.name).chain(self.passed_names());
         let mut unfilled = inputs
             .filter(|name| has_placeholder(name, names))
             .chain(self.own_file_with_placeholder(names))
@@ -133,9 +139,9 @@ impl Submission {
         // The first file, which the client starts, is not placed in the job's folder.
         let app_files = packages.flat_map(|package| package.files().skip(1)).map(|signed| signed.file.name.as_str());
         let app_files: BTreeSet<_> = app_files.collect();
-        let outputs = self.outputs_apart_from_inputs()?;
+        let outputs = self.outputs_apart_from_inputs(passed_folders)?;
         let shared = || {
-            let inputs = self.inputs.iter().map(|input| &input.name);
+            let inputs = self.inputs.iter().map(|input| &input.name).chain(self.passed_names());
             inputs.map(String::as_str).chain(outputs.iter().chain(&app_files).copied())
         };
         check_distinct_file_names(shared())?;

@@ -1,10 +1,12 @@
 //! The tasks that a submission's table, files and parameters make, each computed from its index and never listed.
 //!
-//! The order is that of nested loops: the table's row is outermost, then each list of `each`, then each parameter.
+//! The order is that of nested loops: the parent's task is outermost, then the table's row, then each list of
+//! `each`, then each parameter.
 
 use super::Submission;
 use super::parameters::Values;
 use super::placeholders::ArgumentTemplate;
+use super::stages::{Inheritance, ParentCells};
 use super::table::TaskTable;
 use crate::error::{Result, bail, ensure};
 use crate::files::source::NamedFile;
@@ -24,7 +26,10 @@ pub(super) struct Combinations<'a> {
     pub(super) columns: Vec<String>,
     /// The names of the placeholders: the table's columns, the parameters, and three for each file.
     pub(super) names: Vec<String>,
+    /// The number of combinations for each parent task.
     count: u64,
+    /// The parent's columns come first among the cells, and last among the placeholders.
+    pub(super) inheritance: Option<Inheritance>,
 }
 
 struct Loop<'a> {
@@ -105,12 +110,62 @@ impl<'a> Combinations<'a> {
             }
         }
         let count = set_strides(&mut loops)?;
-        Ok(Combinations { loops, lists, columns, names, count })
+        Ok(Combinations { loops, lists, columns, names, count, inheritance: None })
     }
 
-    /// Returns the number of combinations, or `None` if the submission has no table, `each` or parameter.
+    /// Repeats the combinations for each task of a parent, and adds its columns.
+    pub(super) fn inherit(&mut self, submission: &Submission, inheritance: &Inheritance) -> Result<()> {
+        let mut inheritance = inheritance.clone();
+        let mut given = submission.columns().iter().chain(submission.params.iter().map(|parameter| &parameter.name));
+        if let Some(name) = given.find(|&name| inheritance.cells.names().any(|inherited| inherited == name)) {
+            bail!(
+                Invalid,
+                "the tasks already have {{{name}}} from their parents; rename or leave out that column or parameter"
+            );
+        }
+        ensure!(
+            inheritance.tasks.saturating_mul(self.count) <= MAX_JOBS,
+            Invalid,
+            "`each_outputs` makes {} × {} tasks, but a submission can have at most {MAX_JOBS}; use fewer values",
+            inheritance.tasks,
+            self.count
+        );
+        inheritance.cells.retain(|name| !self.names.contains(name));
+        self.columns.splice(..0, inheritance.cells.names().cloned());
+        // The name `input` goes to the parent's output unless a file, a column or a parameter has it.
+        let is_taken = self.names.iter().chain(&self.columns).any(|name| name.eq_ignore_ascii_case("input"));
+        inheritance.input_name.take_if(|_| is_taken);
+        self.names
+            .extend(inheritance.input_name.iter().map(|_| "input".into()).chain(inheritance.cells.names().cloned()));
+        self.inheritance = Some(inheritance);
+        Ok(())
+    }
+
+    /// Fails if an argument uses a column in which a parent task has no value.
+    pub(super) fn check_inherited_cells(&self, arguments: &ArgumentTemplate) -> Result<()> {
+        let Some(Inheritance { cells, .. }) = &self.inheritance else { return Ok(()) };
+        cells.check_filled(&arguments.uses(self.names.len())[self.names.len() - cells.names().count()..])
+    }
+
+    /// Returns the combination at `index`, as a child of `parent`.
+    pub(super) fn child(&self, index: u64, parent: Option<&ParentCells>) -> Combination<'a> {
+        let mut combination = self.get(index);
+        if let Some((inheritance, parent)) = self.inheritance.as_ref().zip(parent) {
+            combination.values.extend(inheritance.input_name.iter().chain(&parent.cells).cloned().map(Cow::Owned));
+            combination.cells.splice(..0, parent.cells.iter().cloned());
+            combination.source = combination.source.or_else(|| parent.source.clone());
+        }
+        combination
+    }
+
+    pub(super) fn first(&self) -> Combination<'a> {
+        self.child(0, self.inheritance.as_ref().map(|inheritance| inheritance.cells.first()).as_ref())
+    }
+
+    /// Returns the number of combinations, or `None` if the submission has no parent, table, `each` or parameter.
     pub(super) fn listed_count(&self) -> Option<u64> {
-        (!self.loops.is_empty()).then_some(self.count)
+        let for_parents = self.inheritance.as_ref().map(|inheritance| inheritance.tasks * self.count);
+        for_parents.or((!self.loops.is_empty()).then_some(self.count))
     }
 
     /// Returns the combination at `index`. Indexes past the last combination start again at the first.
@@ -160,12 +215,19 @@ impl<'a> Combinations<'a> {
     /// Each row, file and listed value is in one of them, beside the other parameters' empty values. The last is the
     /// combination that measures most, provided that the measure is a sum over the values, as a length is.
     pub(super) fn sample(&self, mut measure: impl FnMut(Combination<'a>) -> Result<usize>) -> Result<usize> {
+        let extremes = self.inheritance.as_ref().map(|inheritance| inheritance.cells.extremes());
+        let mut measure = |index| match &extremes {
+            Some([hardest, longest]) => {
+                measure(self.child(index, Some(hardest))).and_then(|_| measure(self.child(index, Some(longest))))
+            }
+            None => measure(self.get(index)),
+        };
         let start_of = |one: &Loop<'_>| match &one.over {
             LoopOver::Values(values) => values.find_empty().unwrap_or(0) * one.stride,
             LoopOver::Rows(_) | LoopOver::Files => 0,
         };
         let start: u64 = self.loops.iter().map(start_of).sum();
-        let at_start = measure(self.get(start))?;
+        let at_start = measure(start)?;
         let mut mean = at_start;
         let mut largest = 0;
         for one in self.loops.iter().filter(|one| one.length > 1) {
@@ -178,7 +240,7 @@ impl<'a> Combinations<'a> {
             let mut total = 0;
             let mut samples = 0;
             for position in positions {
-                let measured = measure(self.get(others + position * one.stride))?;
+                let measured = measure(others + position * one.stride)?;
                 most = most.max((measured, position));
                 total += measured;
                 samples += 1;
@@ -186,7 +248,7 @@ impl<'a> Combinations<'a> {
             largest += most.1 * one.stride;
             mean = (mean + total / samples).saturating_sub(at_start);
         }
-        measure(self.get(largest))?;
+        measure(largest)?;
         Ok(mean)
     }
 }

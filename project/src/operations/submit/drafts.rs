@@ -1,6 +1,7 @@
 //! Writes a submission's files and jobs as a draft, which is neither counted nor sent, and removes abandoned drafts.
 
 use super::plan::{PlanPart, SubmissionPlan};
+use super::stages::ParentCells;
 use crate::Project;
 use crate::error::ProjectError::Conflict;
 use crate::error::{Context, ProjectError, Result, bail, ensure};
@@ -9,7 +10,7 @@ use crate::operations::{MAX_CONCURRENT_FILES, NamedFile, await_deleters};
 use crate::storage::check_quota;
 use crate::transactions::JOBS_PER_COMMIT;
 use futures::{StreamExt, TryStreamExt, stream};
-use muster_db::Draft;
+use muster_db::{Draft, EachParent};
 use muster_model::{App, Version};
 use muster_protocol::SubmissionId;
 use muster_protocol::boinc_properties::PhysicalFile;
@@ -35,7 +36,7 @@ pub(super) struct DraftWriter<'a> {
 }
 
 impl DraftWriter<'_> {
-    pub(super) async fn write(&mut self, plan: &mut SubmissionPlan<'_>) -> Result<()> {
+    pub(super) async fn write(&mut self, plan: &mut SubmissionPlan<'_>, earlier: &[SubmissionPlan<'_>]) -> Result<()> {
         let submission = plan.submission;
         let app = &plan.app;
         let storing = async {
@@ -48,7 +49,7 @@ impl DraftWriter<'_> {
         };
         let (inputs, own) = self.stop.run_until_cancelled(storing).await.context("interrupted")??;
         let template_inputs = plan.parts.iter().take(1).flat_map(|part| &part.spec.layout.inputs);
-        let shared = Vec::from_iter(template_inputs.chain(&inputs).cloned());
+        let shared = Vec::from_iter(template_inputs.chain(&inputs).cloned().chain(plan.parents.folder_placeholders()));
         let combinations = &plan.combinations;
         let own_inputs = |index| {
             Vec::from_iter(
@@ -62,6 +63,7 @@ impl DraftWriter<'_> {
             let mut spec = spec.clone();
             spec.layout.inputs = shared.clone();
             spec.cost.disk = disk;
+            let stage = plan.parents.stage_plan(spec.jobs, earlier)?;
             let mut session = self.project.database.write().await?;
             let Some(draft) = session.begin_draft(batch, spec, crate::now()).await? else {
                 bail!(
@@ -70,19 +72,27 @@ impl DraftWriter<'_> {
                     app.name
                 );
             };
+            if let Some(stage) = &stage {
+                session.add_stage(&draft, stage).await?;
+            }
             session.commit().await?;
             batch = Some(draft.batch);
+            plan.written_tasks.push(draft.first_task..draft.first_task + draft.spec.jobs);
             self.drafts.push(draft.clone());
             // The quota now counts the shared inputs. It is checked again when the draft is published.
             let job_text_bytes = mean_text_bytes(plan, cells)?;
             let submitter = &plan.payer.association.submitter;
             let text_bytes = job_text_bytes * draft.spec.jobs;
             check_quota(self.project, &mut self.project.database.read().await?, submitter, text_bytes).await?;
-            let payload = |index: usize| JobPayload {
+            let payload = |index: usize, parent: Option<&ParentCells>| JobPayload {
                 inputs: own_inputs(index as u64),
-                ..combinations.get(index as u64).into_payload(&plan.arguments, draft.first_task + index as u64, cells)
+                ..combinations.child(index as u64, parent).into_payload(
+                    &plan.arguments,
+                    draft.first_task + index as u64,
+                    cells,
+                )
             };
-            self.write_jobs(&draft, job_text_bytes, payload, plan, &own).await?;
+            self.write_jobs(&draft, job_text_bytes, payload, plan, &own, stage.and_then(|stage| stage.each)).await?;
             self.ensure_stored(&Vec::from_iter(inputs.iter().zip(&submission.inputs))).await?;
         }
         plan.forecast.batch = batch;
@@ -93,9 +103,10 @@ impl DraftWriter<'_> {
         &self,
         draft: &Draft,
         job_text_bytes: u64,
-        payload: impl Fn(usize) -> JobPayload,
+        payload: impl Fn(usize, Option<&ParentCells>) -> JobPayload,
         plan: &SubmissionPlan<'_>,
         own: &[Vec<Download>],
+        each: Option<EachParent>,
     ) -> Result<()> {
         let count = draft.spec.jobs as usize;
         // Jobs with more than two replicas get proportionally smaller transactions.
@@ -104,7 +115,15 @@ impl DraftWriter<'_> {
         let write_from = async |done: usize| {
             ensure!(!self.stop.is_cancelled(), Internal, "interrupted");
             let range = done..count.min(done + per_commit);
-            let payloads: Vec<_> = range.clone().map(&payload).collect();
+            let parents = match each.as_ref().zip(plan.combinations.inheritance.as_ref()) {
+                Some((each, inheritance)) => {
+                    inheritance.cells.read(self.project, each, done as u64..range.end as u64).await?
+                }
+                None => HashMap::new(),
+            };
+            let payloads = Vec::from_iter(range.clone().map(|index| {
+                payload(index, each.as_ref().and_then(|each| parents.get(&each.parent_of(index as u64)?)))
+            }));
             // Others may be filling the disk at the same time. This check is one system call, outside the transaction.
             let remaining = (count - done) as u64;
             self.project.files.reserve.check_jobs(remaining, remaining * job_text_bytes)?;

@@ -24,8 +24,10 @@ impl Submission {
     }
 
     /// Returns whether any input is a folder. Fails if the app has versions for the jobs, and none can unpack one.
-    pub(super) fn check_folders(&self, app: &App) -> Result<bool> {
-        let Some(folder) = self.files().find(|file| file.source.is_folder()) else {
+    /// `passed` names the folders that come from other batches.
+    pub(super) fn check_folders(&self, app: &App, passed: &[String]) -> Result<bool> {
+        let Some(folder) = self.files().find(|file| file.source.is_folder()).map(|file| &file.name).or(passed.first())
+        else {
             return Ok(false);
         };
         let mut usable = self.versions_sent(app).peekable();
@@ -34,7 +36,7 @@ impl Submission {
             Invalid,
             "the input {} is a folder, which only muster's current wrapper can unpack, and {} has no version with it \
              for these tasks; have one added with `muster version add --wrap`, or name the files one by one",
-            folder.name,
+            folder,
             app.name
         );
         Ok(true)
@@ -45,7 +47,7 @@ impl Submission {
         let is_folder = |file: &&NamedFile| file.source.is_folder();
         let own =
             self.own_file_lists().filter_map(|files| files.iter().filter(is_folder).max_by_key(|file| file.name.len()));
-        let folders = self.inputs.iter().filter(is_folder).chain(own).map(|file| &file.name);
+        let folders = self.inputs.iter().filter(is_folder).chain(own).map(|file| &file.name).chain(self.passed_names());
         let names_outputs = app.live_versions().any(|version| version.package.unpacks_folders());
         // Each output's name follows its size limit and two flags.
         let outputs = self.output_names().filter(|_| names_outputs).map(|name| format!("{}/op/{name}", u64::MAX));

@@ -27,6 +27,7 @@ mod plan;
 mod preview;
 mod request;
 mod resources;
+mod stages;
 mod survey;
 mod table;
 mod text_list;
@@ -41,6 +42,7 @@ pub(super) use plan::check_job_names;
 pub(super) use preview::{InputSizes, SubmissionPreview};
 pub use request::{Submission, SubmitRequest};
 pub use resources::Resources;
+pub use stages::{BatchOutput, BatchReference};
 pub use table::{Commas, MAX_TABLE_BYTES, TaskTable, read_table};
 pub use table::{check_quotes, declared_separator, detect_separator};
 
@@ -75,30 +77,34 @@ pub async fn submit(
     }
     let purpose = if request.dry_run { Purpose::DryRun } else { Purpose::Submit };
     let mut plans = Vec::new();
-    for submission in &request.submissions {
-        submission.check_name()?;
+    request.submissions.iter().try_for_each(Submission::check_name)?;
+    let order = stages::parents_first(&request.submissions)?;
+    for submission in order.iter().map(|&index| &request.submissions[index]) {
         let planned = async {
-            let mut plan = plan(project, submitter, submission, purpose).await?;
+            let mut plan = plan(project, submitter, submission, purpose, &plans).await?;
             check_feasibility(&mut plan, request)?;
             Ok::<_, ProjectError>(plan)
         };
-        plans.push(planned.await.map_err(|error| match &submission.name {
+        let plan = planned.await.map_err(|error| match &submission.name {
             Some(name) if request.submissions.len() > 1 => error.context(format!("in the action {name}")),
             _ => error,
-        })?);
+        })?;
+        plans.push(plan);
     }
+    stages::check_cycles(&mut project.database.snapshot().await?, &plans).await?;
     check_capacity(project, &mut project.database.snapshot().await?, &new_jobs(&plans), NewJobs::Planned).await?;
     if request.dry_run {
-        return Ok(plans.into_iter().map(|plan| plan.forecast).collect());
+        return Ok(in_request_order(&order, plans.into_iter().map(|plan| plan.forecast)));
     }
     let steps = |plan: &SubmissionPlan<'_>| plan.submission.files().count() as u64 + plan.forecast.tasks;
     let total = plans.iter().map(steps).sum();
     let mut writer = DraftWriter { project, stop, progress: &|more| progress(more, total), drafts: Vec::new() };
     let published = async {
-        for plan in &mut plans {
-            writer.write(plan).await?;
+        for index in 0..plans.len() {
+            let (earlier, rest) = plans.split_at_mut(index);
+            writer.write(&mut rest[0], earlier).await?;
         }
-        publish(project, key.as_ref(), &plans, &writer.drafts).await
+        publish(project, key.as_ref(), &plans, &order, &writer.drafts).await
     };
     let published = published.await;
     if !matches!(published, Ok(true)) {
@@ -109,7 +115,7 @@ pub async fn submit(
     }
     match (published.context("nothing was submitted")?, &key) {
         (false, Some(key)) => key.find_earlier_reply(project).await?.context("the receipt for that `key` is missing"),
-        _ => Ok(plans.into_iter().map(|plan| plan.forecast).collect()),
+        _ => Ok(in_request_order(&order, plans.into_iter().map(|plan| plan.forecast))),
     }
 }
 
@@ -136,6 +142,11 @@ fn check_feasibility(plan: &mut SubmissionPlan<'_>, request: &SubmitRequest) -> 
     Ok(())
 }
 
+/// Undoes the sorting of a request's submissions. `order` has the index in the request of each item.
+fn in_request_order<T>(order: &[usize], items: impl Iterator<Item = T>) -> Vec<T> {
+    std::collections::BTreeMap::from_iter(order.iter().zip(items)).into_values().collect()
+}
+
 fn new_jobs<'a>(plans: &'a [SubmissionPlan<'_>]) -> Vec<(&'a Payer, u64)> {
     plans.iter().map(|plan| (&plan.payer, plan.forecast.tasks)).collect()
 }
@@ -145,9 +156,10 @@ async fn publish(
     project: &Project,
     key: Option<&IdempotencyKey<'_>>,
     plans: &[SubmissionPlan<'_>],
+    order: &[usize],
     drafts: &[Draft],
 ) -> Result<bool> {
-    let forecasts = Vec::from_iter(plans.iter().map(|plan| &plan.forecast));
+    let forecasts = in_request_order(order, plans.iter().map(|plan| &plan.forecast));
     retry_on_conflict(|| async {
         let mut session = project.database.write().await?;
         if let Some(key) = key
@@ -155,6 +167,7 @@ async fn publish(
         {
             return Ok(false);
         }
+        stages::check_cycles(&mut session, plans).await?;
         for draft in drafts {
             ensure!(session.publish_draft(draft).await?, Conflict, "batch {} was cancelled meanwhile", draft.batch);
         }

@@ -4,6 +4,7 @@ use super::Submission;
 use super::app_templates::AppTemplates;
 use super::combinations::Combinations;
 use super::placeholders::ArgumentTemplate;
+use super::stages::Parents;
 use crate::Project;
 use crate::accounts::is_short_line;
 use crate::error::ProjectError::NotFound;
@@ -44,6 +45,7 @@ pub(super) async fn build_attributes(
     project: &Project,
     submission: &Submission,
     app: &App,
+    parents: &Parents,
     combinations: &Combinations<'_>,
     arguments: &ArgumentTemplate,
 ) -> Result<JobAttributes> {
@@ -60,7 +62,9 @@ pub(super) async fn build_attributes(
     }
     Ok(JobAttributes {
         argument_passing: submission.argument_passing(app, combinations, arguments)?,
-        has_folders: submission.check_folders(app)? || submission.output_for_current_wrapper().is_some(),
+        has_folders: submission.check_folders(app, &parents.folder_names)?
+            || submission.output_for_current_wrapper().is_some(),
+        has_parents: !parents.is_empty(),
         priority: submission.priority,
         keywords: submission.keywords.clone(),
         pinned_version: submission.app_version,

@@ -41,8 +41,10 @@ impl Submission {
 
     /// Returns the outputs that need a place of their own in a task's folder. The others are patterns, or are inputs
     /// too, or lie in an input folder.
-    pub(super) fn outputs_apart_from_inputs(&self) -> Result<Vec<&str>> {
-        let given: HashSet<_> = self.files().map(|file| (file.name.as_str(), file.source.is_folder())).collect();
+    pub(super) fn outputs_apart_from_inputs(&self, passed_folders: &[String]) -> Result<Vec<&str>> {
+        let passed = self.passed_names().map(|name| (name.as_str(), passed_folders.contains(name)));
+        let given: HashSet<_> =
+            self.files().map(|file| (file.name.as_str(), file.source.is_folder())).chain(passed).collect();
         let mut apart = Vec::new();
         for name in self.output_names().filter(|name| !is_pattern(name)) {
             ensure!(

@@ -45,7 +45,7 @@ impl Submission {
     /// Checks that the table, the lists and the parameters fit together.
     pub(super) fn check_loops(&self) -> Result<()> {
         let columns = self.columns().len() + self.params.len();
-        let inputs = self.inputs.len() + self.more_each.len() + self.row_inputs.len();
+        let inputs = self.inputs.len() + self.more_each.len() + self.row_inputs.len() + self.passed_names().count();
         for (kind, count) in [("columns", columns), ("inputs", inputs)] {
             ensure!(
                 count <= MAX_LIST_ITEMS,

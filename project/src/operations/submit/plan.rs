@@ -6,6 +6,7 @@ use super::comparison::{COMPARISON_COLUMNS, compare_scales};
 use super::forecast::ExampleTask;
 use super::options::{build_attributes, job_spec};
 use super::placeholders::ArgumentTemplate;
+use super::stages::Parents;
 use super::survey::{self, ResolvedRequest};
 use super::{Forecast, Submission};
 use super::{limits, long_jobs};
@@ -39,6 +40,7 @@ pub(super) enum Purpose<'a> {
 
 pub(super) struct SubmissionPlan<'a> {
     pub(super) submission: &'a Submission,
+    pub(super) parents: Parents,
     pub(super) combinations: Combinations<'a>,
     pub(super) arguments: ArgumentTemplate,
     pub(super) app: App,
@@ -53,6 +55,8 @@ pub(super) struct SubmissionPlan<'a> {
     pub(super) disk: Option<u64>,
     pub(super) uses_templates: bool,
     pub(super) forecast: Forecast,
+    /// The task numbers of the drafts that are written so far.
+    pub(super) written_tasks: Vec<std::ops::Range<u64>>,
 }
 
 pub(super) struct PlanPart {
@@ -61,14 +65,23 @@ pub(super) struct PlanPart {
     pub(super) cells: Vec<String>,
 }
 
-/// Checks and plans a submission.
+/// Checks and plans a submission. `earlier` are plans of the same request, which it may name as its parents.
 pub(super) async fn plan<'a>(
     project: &Project,
     submitter: &Submitter,
     submission: &'a Submission,
     purpose: Purpose<'_>,
+    earlier: &[SubmissionPlan<'_>],
 ) -> Result<SubmissionPlan<'a>> {
-    let combinations = Combinations::of(submission)?;
+    let mut combinations = Combinations::of(submission)?;
+    submission.check_parents()?;
+    let parents = match purpose {
+        Purpose::LocalRun { .. } => Parents::default(),
+        Purpose::Submit | Purpose::DryRun => Parents::find(project, submitter, submission, earlier).await?,
+    };
+    if let Some(inheritance) = parents.inheritance() {
+        combinations.inherit(submission, inheritance)?;
+    }
     let templates = AppTemplates::load(project, submission, purpose).await?;
     let (options, requests) = resource_requests(project, submission, &combinations)?;
     ensure!(!submission.app.is_empty(), Invalid, "name the app that runs the tasks, with `app`");
@@ -82,7 +95,7 @@ pub(super) async fn plan<'a>(
     if is_comparison {
         names.extend(COMPARISON_COLUMNS.map(String::from));
     }
-    submission.check_files(&app, &names, &templates.output_names())?;
+    submission.check_files(&app, &names, &templates.output_names(), &parents.folder_names)?;
     check_job_names(project, &app)?;
     let arguments = match &templates.arguments {
         Some(arguments) if submission.table.is_none() && submission.params.is_empty() => {
@@ -91,13 +104,17 @@ pub(super) async fn plan<'a>(
         from_template => ArgumentTemplate::parse(from_template.as_ref().unwrap_or(&submission.arguments), &names)?,
     };
     let mut warnings = Vec::from_iter(submission.check_used_columns(&arguments)?);
+    if !submission.allow_empty_cells {
+        combinations.check_inherited_cells(&arguments)?;
+    }
+    warnings.extend(parents.warnings.iter().cloned());
     warnings.extend(outdated_wrapper_warning(submission, &app));
     warnings.extend(submission.ungrouped_version_warning(&app));
     check_rights(submitter, submission, &requests)?;
     let payer = find_payer(project, submitter, submission, &options).await?;
     let attributes = JobAttributes {
         association: Some(payer.id),
-        ..build_attributes(project, submission, &app, &combinations, &arguments).await?
+        ..build_attributes(project, submission, &app, &parents, &combinations, &arguments).await?
     };
     let mut members = Vec::new();
     let mut disk = None;
@@ -158,11 +175,13 @@ pub(super) async fn plan<'a>(
         warnings.push("`max_classes` applies only to a scale comparison, which is a `scale` of several names".into());
     }
     forecast.warnings.extend(warnings.into_iter().chain(templates.warnings));
+    forecast.derived.extend(parents.derived.iter().cloned());
     forecast.limits = limits;
     forecast.name = submission.name.clone();
     forecast.tasks = parts.iter().map(|part| part.spec.jobs).sum();
     Ok(SubmissionPlan {
         submission,
+        parents,
         combinations,
         arguments,
         app,
@@ -172,6 +191,7 @@ pub(super) async fn plan<'a>(
         disk,
         uses_templates: templates.is_used,
         forecast,
+        written_tasks: Vec::new(),
     })
 }
 
@@ -208,9 +228,9 @@ fn example(
     PlanPart { spec, cells }: &PlanPart,
 ) -> ExampleTask {
     let own = submission.own_file_lists().filter_map(|files| files.first());
-    let given = submission.inputs.iter().chain(own).map(|file| file.name.clone());
+    let given = submission.inputs.iter().chain(own).map(|file| &file.name).chain(submission.passed_names()).cloned();
     ExampleTask {
-        arguments: combinations.get(0).into_payload(arguments, spec.first_task, cells).arguments,
+        arguments: combinations.first().into_payload(arguments, spec.first_task, cells).arguments,
         inputs: spec.layout.inputs.iter().map(|file| file.name.clone()).chain(given).collect(),
         outputs: spec.layout.outputs.iter().map(|output| output.name.clone()).collect(),
     }

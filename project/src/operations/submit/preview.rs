@@ -49,7 +49,14 @@ impl<'a> SubmissionPreview<'a> {
         task: Option<u64>,
     ) -> Result<SubmissionPreview<'a>> {
         submission.check_name()?;
-        let mut plan = plan(project, submitter, submission, Purpose::LocalRun { app, files }).await?;
+        if let Some(name) = submission.passed_names().next() {
+            crate::bail!(
+                Invalid,
+                "{name} comes from another batch, and a trial has only this computer's files; try an earlier stage, or \
+                 fetch that batch and give a fetched file or folder as {name}=PATH"
+            );
+        }
+        let mut plan = plan(project, submitter, submission, Purpose::LocalRun { app, files }, &[]).await?;
         let tasks = plan.members[0].request.tasks;
         let first_task = submission.first_task.unwrap_or(0);
         let task = task.unwrap_or(first_task);

@@ -1,6 +1,6 @@
 //! The types of a submitter's request. The API accepts them as JSON.
 
-use super::{Parameter, Resources, TaskTable};
+use super::{BatchOutput, BatchReference, Parameter, Resources, TaskTable};
 use crate::files::source::{NamedFile, StoredFile};
 use crate::operations::job_spec::{DEFAULT_DEADLINE_SECONDS, DEFAULT_FPOPS, DEFAULT_MAX_OUTPUT_BYTES};
 use muster_protocol::{BatchId, HostId, VersionNumber};
@@ -60,6 +60,16 @@ pub struct Submission {
     pub row_inputs: Vec<Vec<NamedFile>>,
     #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "at_most::<_, _, MAX_LIST_ITEMS>")]
     pub params: Vec<Parameter>,
+    /// The tasks start once every task of these batches is validated.
+    #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "at_most::<_, _, MAX_LIST_ITEMS>")]
+    pub after: Vec<BatchReference>,
+    /// Outputs of one batch. Each of its tasks has tasks of its own here, which start once it is validated, with its
+    /// outputs and its cells.
+    #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "at_most::<_, _, MAX_LIST_ITEMS>")]
+    pub each_outputs: Vec<BatchOutput>,
+    /// Every task gets the folder `name`, which has `TASK/OUTPUT` for each task of that batch, and `index.csv`.
+    #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "at_most::<_, _, MAX_LIST_ITEMS>")]
+    pub input_outputs: Vec<BatchOutput>,
     /// The number of a new batch's first task. The default is 0.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub first_task: Option<u64>,

@@ -129,7 +129,7 @@ impl RequestContext<'_> {
     fn is_probing(&self, queue: &Queue, holding: Holding) -> bool {
         !self.inputs.round.catalog.queues.is_measured(queue)
             && queue.jobs.end() - queue.jobs.start() >= MIN_JOBS_TO_PROBE
-            && !queue.lane.requeued
+            && (!queue.lane.requeued || queue.attributes.has_parents)
             && holding.first_sent.is_none_or(|first| self.inputs.round.now.since(first) < PROBE_PERIOD)
     }
 }
