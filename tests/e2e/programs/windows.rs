@@ -173,6 +173,27 @@ fn a_bundled_program_resumes_from_a_checkpoint_that_it_was_writing_when_it_was_s
 }
 
 #[test]
+fn each_task_of_a_group_starts_clean_and_leaves_no_process() {
+    let fixture = Fixture::new();
+    let project = &fixture.project;
+    project.write("own/a", "first\n");
+    project.write("own/b", "second\n");
+    project.run("version add app program.exe --wrap");
+    let mut group = fixture.submit("--input data/input=data/input --each state=own --group 2", &["é {}"]);
+    let mut client = fixture.start(&group);
+    client.order("<suspend/>");
+    client.order("<quit/>");
+    assert_eq!(client.await_exit(), 0);
+    assert_eq!(fixture.exit_with(fixture.start(&group), 0), 0);
+    fixture.await_no_processes();
+    assert_eq!(fixture.fetch(&mut group, 1), format!("[é 0]{}", CLEAN_START.replace("absent", "first")));
+    assert_eq!(project.read("got1/1/out"), format!("[é 1]{}", CLEAN_START.replace("absent", "second")));
+    let results = fs::read_to_string(group.in_slot("boinc_group_results")).unwrap();
+    assert_eq!(results.matches("the program has started").count(), 2, "{results}");
+    assert_eq!(group.stderr(), "");
+}
+
+#[test]
 fn a_batch_file_finds_names_beyond_ascii_and_runs_no_part_of_an_argument() {
     let fixture = Fixture::new();
     let project = &fixture.project;

@@ -3,6 +3,7 @@
 use crate::support::host::Host;
 use crate::support::project::{Backend, Project};
 use crate::support::{assert_mentions, wait_until};
+use muster_wrapper::usage::Usage;
 use rustix::process::{Pid, Signal, kill_process};
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -165,7 +166,8 @@ fn the_end_of_what_is_printed_is_kept_with_stderr() {
     {
         let client = Client::new(&format!("printf oops >&2; seq 300000; printf 'the\\0end'; exit {status}"));
         assert_eq!(client.start(flags).wait().unwrap().code(), Some(status));
-        let stderr = client.read("slot/stderr.txt");
+        let mut stderr = client.read("slot/stderr.txt");
+        Usage::take_from(&mut stderr).unwrap();
         assert_eq!(stderr.lines().next(), Some("oops"));
         assert_eq!(stderr.contains("printed: 300000\nwrapper: it printed: the end\n"), is_kept, "{stderr}");
         assert!(stderr.len() < 12 << 10);
