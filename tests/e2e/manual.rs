@@ -2,7 +2,7 @@
 
 use crate::support::project::{TestDir, expect};
 use crate::support::stock_client::StockClient;
-use crate::support::{assert_mentions, free_port};
+use crate::support::{assert_mentions, checkout, free_port};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -16,12 +16,8 @@ muster() { if [ "$1" = init ]; then "$MUSTER" "$@" --url "$URL"; elif [ "$1" = s
 boinccmd() (cd "$CLIENT" && LD_LIBRARY_PATH=$LIBRARIES "$BOINCCMD" --unix_domain "${@/http:\/\/127.0.0.1:8080\//$URL}")
 "#;
 
-fn root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
-}
-
 fn script_under(page: &str, heading: &str) -> String {
-    let text = fs::read_to_string(root().join(page)).unwrap();
+    let text = fs::read_to_string(checkout().join(page)).unwrap();
     let section = text.split_once(&format!("\n## {heading}\n")).unwrap().1;
     section.split_once("```sh\n").unwrap().1.split_once("```").unwrap().0.into()
 }
@@ -40,8 +36,8 @@ fn the_quick_start_works_as_printed() {
 }
 
 fn pages() -> Vec<PathBuf> {
-    let start = glob::Pattern::escape(root().to_str().unwrap());
-    let found = ["README.md", "docs/**/*.md", "plan_classes/vectors/*.md", "tests/*/README.md"];
+    let start = glob::Pattern::escape(checkout().to_str().unwrap());
+    let found = ["README.md", "docs/**/*.md", "plan_classes/vectors/*.md", "tests/*/README.md", "examples/*/README.md"];
     found.iter().flat_map(|pattern| glob::glob(&format!("{start}/{pattern}")).unwrap()).map(Result::unwrap).collect()
 }
 
@@ -58,7 +54,7 @@ fn anchors(page: &Path) -> Vec<String> {
 #[test]
 fn every_link_leads_somewhere_and_the_readme_lists_every_page() {
     let mut broken = Vec::new();
-    let readme = fs::read_to_string(root().join("README.md")).unwrap();
+    let readme = fs::read_to_string(checkout().join("README.md")).unwrap();
     for page in pages() {
         let text = fs::read_to_string(&page).unwrap();
         for link in text.split("](").skip(1).filter_map(|rest| rest.split(')').next()).filter(|it| !it.contains("://"))
@@ -69,7 +65,7 @@ fn every_link_leads_somewhere_and_the_readme_lists_every_page() {
                 broken.push(format!("{}: {link}", page.display()));
             }
         }
-        let name = page.strip_prefix(root()).unwrap().to_str().unwrap();
+        let name = page.strip_prefix(checkout()).unwrap().to_str().unwrap();
         assert!(!name.starts_with("docs/") || readme.contains(&format!("]({name})")), "the README lacks {name}");
     }
     assert!(broken.is_empty(), "{}", broken.join("\n"));

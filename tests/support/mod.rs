@@ -16,6 +16,7 @@ pub mod mariadb;
 pub mod played_task;
 pub mod postgres;
 pub mod project;
+pub mod python;
 pub mod relay;
 pub mod stock_client;
 pub mod tools;
@@ -24,6 +25,7 @@ pub mod wine;
 pub mod xml;
 
 use std::net::TcpListener;
+use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
@@ -48,6 +50,11 @@ pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
 #[track_caller]
 pub fn wait_until(what: &str, mut test: impl FnMut() -> bool) {
     eventually(what, || test().then_some(()));
+}
+
+/// Returns the root of the source tree.
+pub fn checkout() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
 /// Returns a free loopback port. It is below the range for outgoing connections, so that it stays free.

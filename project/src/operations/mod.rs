@@ -50,7 +50,7 @@ pub use batches::{
     release_files_of_ended_batches, retire, retire_expired_batches, retire_if_fetched, set_expiry,
 };
 pub use batches::{BatchUsage, Bucket, Spread, SuggestedLimits, batch_usage, run_time_text};
-pub use batches::{FinishedPage, PageExtras, find_task, finished_page};
+pub use batches::{FinishedPage, PageExtras, find_task, finished_page, index_lines};
 pub use batches::{abort_versions, jobs_holding_versions};
 pub use create_work::{CreatedJob, CreatedWork, InvalidJob, JobRequest, WorkRequest, create_work};
 pub use erase::erase_account;

@@ -2,6 +2,7 @@
 
 mod imports;
 
+use crate::support::checkout;
 use crate::support::project::expect;
 use serde_json::Value;
 use std::collections::BTreeSet;
@@ -18,12 +19,8 @@ const IO_NAMES: &str = "fs:: process:: thread:: env::var env::args io::stdin io:
 const PERMISSIVE_LICENCES: &str = "0BSD Apache-2.0 BSD-2-Clause BSD-3-Clause BSL-1.0 CC0-1.0 CDLA-Permissive-2.0 ISC \
     LLVM-exception MIT MIT-0 Unicode-3.0 Unlicense Zlib";
 
-fn root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
-}
-
 fn cargo(line: &str) -> String {
-    expect(Command::new(env!("CARGO")).current_dir(root()).args(line.split(' ')).arg("--frozen"), 0).0
+    expect(Command::new(env!("CARGO")).current_dir(checkout()).args(line.split(' ')).arg("--frozen"), 0).0
 }
 
 struct CrateRow {
@@ -33,15 +30,17 @@ struct CrateRow {
 
 /// Returns the rows of the table of crates, from the top down.
 fn crate_table() -> Vec<CrateRow> {
-    let page = fs::read_to_string(root().join("docs/architecture.md")).unwrap();
+    let page = fs::read_to_string(checkout().join("docs/architecture.md")).unwrap();
     let rows = page.lines().skip_while(|line| !line.starts_with("| Folder |")).take_while(|it| it.starts_with('|'));
     let cells = rows.skip(2).map(|row| row.split('|').map(str::trim).collect::<Vec<_>>());
-    cells.map(|it| CrateRow { folder: root().join(it[1].trim_matches(['`', '/'])), is_pure: it[3] == "no" }).collect()
+    cells
+        .map(|it| CrateRow { folder: checkout().join(it[1].trim_matches(['`', '/'])), is_pure: it[3] == "no" })
+        .collect()
 }
 
 fn pure_folders() -> Vec<PathBuf> {
     let folders: Vec<_> = crate_table().into_iter().filter(|row| row.is_pure).map(|row| row.folder).collect();
-    assert!(folders.contains(&root().join("scheduler")), "{folders:?}");
+    assert!(folders.contains(&checkout().join("scheduler")), "{folders:?}");
     folders
 }
 
@@ -65,7 +64,7 @@ fn a_crate_depends_only_on_those_below_it() {
     let mut crates = 0;
     for package in metadata["packages"].as_array().unwrap() {
         let folder = Path::new(package["manifest_path"].as_str().unwrap()).parent().unwrap();
-        if folder.starts_with(root().join("tests")) {
+        if folder.starts_with(checkout().join("tests")) {
             continue;
         }
         let own_row = row_of(folder);
@@ -84,7 +83,7 @@ fn no_io_crate_is_linked_into_a_pure_one() {
         let linked = linked_into(folder);
         IO_CRATES.split(' ').filter(|wanted| linked.iter().any(|(name, _)| name == wanted)).collect()
     };
-    assert_eq!(io_crates_in(&root().join("cli")).join(" "), IO_CRATES, "the list names a crate that is not in use");
+    assert_eq!(io_crates_in(&checkout().join("cli")).join(" "), IO_CRATES, "the list names a crate that is not in use");
     for folder in pure_folders() {
         assert_eq!(io_crates_in(&folder), [""; 0], "in {}", folder.display());
     }
@@ -122,7 +121,7 @@ fn io_named_in(folder: &Path) -> Vec<String> {
 
 #[test]
 fn a_pure_crate_names_no_file_socket_process_or_clock() {
-    let in_project = io_named_in(&root().join("project"));
+    let in_project = io_named_in(&checkout().join("project"));
     assert!([" fs::", " SystemTime"].iter().all(|name| in_project.iter().any(|it| it.ends_with(name))));
     assert_eq!(pure_folders().iter().flat_map(|folder| io_named_in(folder)).collect::<Vec<_>>(), [""; 0]);
 }
@@ -130,10 +129,10 @@ fn a_pure_crate_names_no_file_socket_process_or_clock() {
 #[test]
 fn the_command_line_and_the_routes_open_no_write_transaction() {
     let writers_below = |folder: &str| -> Vec<PathBuf> {
-        let sources = product_sources(&root().join(folder.split('/').next().unwrap()));
+        let sources = product_sources(&checkout().join(folder.split('/').next().unwrap()));
         let writes =
             |file: &PathBuf| fs::read_to_string(file).unwrap().replace([' ', '\n'], "").contains(".write().await");
-        sources.into_iter().filter(|file| file.starts_with(root().join(folder)) && writes(file)).collect()
+        sources.into_iter().filter(|file| file.starts_with(checkout().join(folder)) && writes(file)).collect()
     };
     assert!(!writers_below("project").is_empty());
     assert_eq!([writers_below("cli"), writers_below("server/src/http")].concat(), Vec::<PathBuf>::new());
@@ -142,7 +141,7 @@ fn the_command_line_and_the_routes_open_no_write_transaction() {
 #[test]
 fn every_crate_in_the_binary_has_a_permissive_licence() {
     let is_known = |word: &str| PERMISSIVE_LICENCES.split(' ').chain(["", "AND", "OR", "WITH"]).any(|it| it == word);
-    for (name, licence) in ["cli", "wrapper"].into_iter().flat_map(|folder| linked_into(&root().join(folder))) {
+    for (name, licence) in ["cli", "wrapper"].into_iter().flat_map(|folder| linked_into(&checkout().join(folder))) {
         assert!(!licence.is_empty() && licence.split([' ', '/', '(', ')']).all(is_known), "{name}: {licence:?}");
     }
 }

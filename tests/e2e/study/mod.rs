@@ -5,5 +5,6 @@ mod groups;
 mod housekeeping;
 mod mending;
 mod outputs;
+mod python;
 mod stages;
 mod sweeps;

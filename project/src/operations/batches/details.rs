@@ -50,6 +50,9 @@ pub struct BatchDetails {
     /// The retry that raises the limits which attempts have exceeded. Absent if none needs to be raised.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retry_with: Option<RetryAdvice>,
+    /// Whether every task that could be sent has failed on each active host that can run it, and none is running.
+    #[serde(default)]
+    pub exhausted: bool,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -105,6 +108,8 @@ pub async fn batch_details(project: &Project, batch: &Batch) -> Result<BatchDeta
         troubles: stored_failures.iter().map(|(failure, count)| FailureGroup::new(failure, *count)).collect(),
         obstacles: stall.reasons,
         retry_with: retry_with.filter(|_| !batch.cancelled && !batch.retired && !batch.broadcasts),
+        exhausted: diagnosis.is_some_and(|diagnosis| diagnosis.is_exhausted())
+            && results.in_progress + results.pending == 0,
         stuck: !batch.broadcasts
             && set_aside > 0
             && set_aside + batch.assimilated >= batch.jobs

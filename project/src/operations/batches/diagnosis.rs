@@ -78,6 +78,12 @@ impl BatchDiagnosis {
             && self.queues.iter().all(|diagnosis| diagnosis.fitting_hosts + diagnosis.busy_hosts == 0)
     }
 
+    /// Whether the batch has jobs to send, and every active host that could run them has had them and failed.
+    pub(super) fn is_exhausted(&self) -> bool {
+        !self.queues.is_empty()
+            && self.queues.iter().all(|diagnosis| diagnosis.exhausted_jobs > 0 && diagnosis.can_retry)
+    }
+
     pub(super) fn has_pause_refusal(&self) -> bool {
         self.queues.iter().flat_map(|diagnosis| &diagnosis.refusals).any(|(refusal, ..)| *refusal == Refusal::Paused)
     }

@@ -57,7 +57,7 @@ pub(super) use settings::{check_batch_name, check_urgency};
 pub use spread::{Bucket, Spread};
 pub use stages::advance_stage;
 pub use stall::{Stall, Stalls};
-pub use task_pages::{FetchedPage, FinishedPage, PageExtras, fetch_page, find_task, finished_page};
+pub use task_pages::{FetchedPage, FinishedPage, PageExtras, fetch_page, find_task, finished_page, index_lines};
 pub use usage::{BatchUsage, SuggestedLimits, batch_usage, run_time_text};
 pub use version_holders::{abort_versions, jobs_holding_versions};
 

@@ -6,14 +6,17 @@ use super::fetch::{FetchedOutput, FetchedTask, JOBS_PER_PAGE, with_outputs};
 use super::{BatchSummary, no_batch_error};
 use crate::Project;
 use crate::error::{ProjectError, Result, ensure};
+use crate::index::IndexTable;
 use crate::task_run::{TaskRun, program_stderr};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 use muster_db::{JobRecord, Session};
 use muster_protocol::BatchId;
 use muster_validator::Failures;
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
+use std::sync::Arc;
 use utoipa::{IntoParams, ToSchema};
 
 /// The size of the largest output whose content a page holds.
@@ -61,6 +64,18 @@ pub async fn fetch_page(project: &Project, batch: BatchId, from: u64, extras: Pa
     let columns = if from == 0 { session.columns_of(batch).await? } else { Vec::new() };
     let records = session.job_records(batch, from, JOBS_PER_PAGE).await?;
     Ok(FetchedPage { columns, tasks: describe_tasks(project, session, records, extras).await? })
+}
+
+/// Returns the batch's `index.csv`, a page of tasks at a time.
+pub async fn index_lines(project: Arc<Project>, batch: BatchId) -> Result<BoxStream<'static, Result<String>>> {
+    let table = IndexTable::new(&project.database.read().await?.columns_of(batch).await?);
+    let header = stream::iter([Ok(table.header_line())]);
+    let pages = stream::try_unfold((project, table, 0), move |(project, table, from)| async move {
+        let tasks = fetch_page(&project, batch, from, PageExtras::default()).await?.tasks;
+        let lines = String::from_iter(tasks.iter().map(|task| table.line(&task.into())));
+        Ok(tasks.last().map(|last| (lines, (project, table, last.task + 1))))
+    });
+    Ok(header.chain(pages).boxed())
 }
 
 /// Returns the tasks that finished after the place `after` in the batch's feed, which starts at 0.

@@ -49,7 +49,7 @@ const ERROR_STATUSES: [(&str, &str); 8] = [
         batches::submit, batches::list, batches::summary, batches::change, batches::details, batches::cancel,
         batches::explain, batches::pause, batches::resume, batches::remove, apps,
         batches::retire, batches::retry, files::missing, files::upload, files::output, files::differing_output, files::collect, files::storage, shares,
-        tasks::tasks, tasks::finished, tasks::task, tasks::stderr,
+        tasks::tasks, tasks::finished, tasks::index, tasks::task, tasks::stderr,
     )
 )]
 struct ApiDocument;
@@ -68,6 +68,7 @@ pub(super) fn routes() -> Router<Arc<Server>> {
         .route("/batches/{id}/retry", post(batches::retry))
         .route("/batches/{id}/tasks", get(tasks::tasks))
         .route("/batches/{id}/finished", get(tasks::finished))
+        .route("/batches/{id}/index.csv", get(tasks::index))
         .route("/batches/{id}/tasks/{task}", get(tasks::task))
         .route("/batches/{id}/tasks/{task}/stderr", get(tasks::stderr))
         .route("/batches/{id}/tasks/{task}/outputs/{name}", get(files::output))

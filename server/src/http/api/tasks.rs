@@ -2,6 +2,7 @@
 
 use super::{ApiCaller, ApiResult, PathParams, Problem, QueryParams, ServerState};
 use axum::Json;
+use axum::body::Body;
 use axum::extract::State;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
@@ -48,6 +49,21 @@ pub(super) async fn finished(
 ) -> ApiResult<FinishedPage> {
     let batch = find_batch(&server.project, &submitter, id?.0).await?;
     Ok(Json(operations::finished_page(&server.project, batch.id, page?.after.unwrap_or(0), extras?.0).await?))
+}
+
+/// Get the `index.csv` that `muster batch fetch` writes
+#[utoipa::path(
+    get, path = "/batches/{id}/index.csv", params(("id" = i64, Path)),
+    responses((status = 200, description = "A row for each task", content_type = "text/csv"))
+)]
+pub(super) async fn index(
+    State(server): ServerState,
+    ApiCaller(submitter): ApiCaller,
+    id: PathParams<BatchId>,
+) -> Result<Response, Problem> {
+    let batch = find_batch(&server.project, &submitter, id?.0).await?;
+    let lines = operations::index_lines(server.project.clone(), batch.id).await?;
+    Ok(([(header::CONTENT_TYPE, "text/csv; charset=utf-8")], Body::from_stream(lines)).into_response())
 }
 
 /// Get one task, with its stderr

@@ -1,0 +1,2 @@
+dependencies:
+  - python=3.11

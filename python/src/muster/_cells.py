@@ -1,0 +1,76 @@
+"""Converts between Python's values and the text in which the project stores a task's parameters."""
+
+import math
+import re
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from ._errors import InputError
+
+if TYPE_CHECKING:
+    import pandas
+
+Rows: TypeAlias = "Iterable[Mapping[str, Any]] | pandas.DataFrame"
+
+# Names such as 007 and 1e10 stay text. Python itself always writes an exponent with its sign.
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(?P<fraction>(\.[0-9]+)?([eE][+-][0-9]+)?)")
+
+
+@dataclass
+class Table:
+    """The values of each column. A missing value is None."""
+
+    columns: dict[str, list[Any]]
+    length: int
+
+    @staticmethod
+    def of(rows: Rows) -> "Table":
+        table = _from_frame(rows) if hasattr(rows, "iloc") else _from_dicts(list(rows))
+        if table.length == 0:
+            raise InputError("`table` has no rows; give one row for each task")
+        return table
+
+    def to_json(self) -> dict[str, Any]:
+        """Leaves out the columns of bytes, which can only be the contents of input files."""
+        names = [name for name, values in self.columns.items() if not any(isinstance(v, bytes) for v in values)]
+        rows = [[self.text(name, row) for name in names] for row in range(self.length)]
+        return {"columns": names, "rows": rows}
+
+    def text(self, column: str, row: int) -> str:
+        return to_text(self.columns[column][row], f"row {row} of `table`, column {column!r}")
+
+
+def _from_dicts(rows: list[Any]) -> Table:
+    if not all(isinstance(row, Mapping) for row in rows):
+        raise InputError("`table` must be a list of dicts or a DataFrame; for lists of values, use `params`")
+    names = dict.fromkeys(name for row in rows for name in row)
+    return Table({str(name): [row.get(name) for row in rows] for name in names}, len(rows))
+
+
+def _from_frame(frame: Any) -> Table:
+    if any(name is not None and name not in frame.columns for name in frame.index.names):
+        frame = frame.reset_index()
+    columns = {
+        str(name): [None if is_missing else value for value, is_missing in zip(cells.array, cells.isna(), strict=True)]
+        for name, cells in frame.items()
+    }
+    if len(columns) < len(frame.columns):
+        raise InputError("two columns of `table` have the same name; rename one")
+    return Table(columns, len(frame))
+
+
+def to_text(value: object, place: str) -> str:
+    """Returns a value as the program gets it. `place` says where it came from, for an error."""
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if isinstance(value, Collection) and not isinstance(value, str):
+        raise InputError(f"{place} is of type {type(value).__name__}; give a number, a string or a path")
+    return str(value)
+
+
+def from_text(text: str) -> Any:
+    """Returns the number or truth value that `text` stands for, None for empty text, or else the text."""
+    if number := _NUMBER.fullmatch(text):
+        return float(text) if number["fraction"] else int(text)
+    return {"True": True, "False": False, "": None}.get(text, text)
