@@ -116,7 +116,7 @@ fn a_wrong_sweep_is_refused_with_its_cause_and_makes_nothing() {
         ("--table t.csv --input x={file}", &["row 2", "d/none", "cannot be read"]),
         ("--table t.csv --input x={gap}", &["row 2", "no value for {gap}"]),
         ("--table t.csv --input x={fil}", &["--input x={fil}", "did you mean {file}"]),
-        ("--first-task 1 --batch 1", &["--first-task", "--batch"]),
+        ("--first-task 1000001", &["--first-task must be from 0"]),
         ("--file job.toml", &["job.toml:6: b: 1..x is not a range"]),
     ] {
         assert_mentions(&project.refusal(&format!("submit --app app {options}")), words);
@@ -180,6 +180,7 @@ fn try_runs_any_task_of_a_sweep() {
 fn tasks_are_numbered_from_the_first_task(backend: Backend) {
     let project = Project::with_app(backend);
     project.run("submit --app app -n 2 --first-task 1 -- {}");
+    assert_mentions(&project.refusal("submit --app app --batch 1 --first-task 1"), &["--first-task", "--batch"]);
     project.run("submit --app app --batch 1 -- {}");
     assert_eq!(index(&project, 1, &["task", "arguments"]), ["1|1", "2|2", "3|3"]);
     project.run("batch cancel 1");
