@@ -76,6 +76,15 @@ INSERT INTO batch_operations (id, batch_id, operation, touched_at)
 SELECT id, id, '"cancel"', 0 FROM batches WHERE cancelled AND validated + failed + cancelled_tasks < tasks;
 INSERT INTO counters (name, value) SELECT 'batch_operations', coalesce(max(id), 0) FROM batch_operations;
 
+-- Mail to submitters
+
+-- What the submitter is yet to be told of: 1 for the batch's end or pause, 2 for its end, and 0 for nothing.
+ALTER TABLE batches ADD COLUMN mail_state BIGINT NOT NULL DEFAULT 0;
+CREATE INDEX batches_watched ON batches (id) WHERE mail_state > 0;
+-- `no_mail_before` limits the rate of mails, and is moved ahead as a lease while a server sends one.
+ALTER TABLE submitters ADD COLUMN wants_mail BOOLEAN NOT NULL DEFAULT TRUE;
+ALTER TABLE submitters ADD COLUMN no_mail_before BIGINT NOT NULL DEFAULT 0;
+
 -- Hosts and accounts
 
 -- Digests of the computer that a host runs on and of the public network that it last called from; 0 if unknown.

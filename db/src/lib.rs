@@ -38,6 +38,7 @@ pub use batches::health::{DifferingJob, EmptyOutput};
 pub use batches::lifecycle::Batch;
 pub use batches::limits::SubmissionLimits;
 pub use batches::listing::BatchConditions;
+pub use batches::mail::{MailSettings, MailState, WatchedBatch};
 pub use batches::named::{BatchState, BatchTotals, NamedBatch};
 pub use batches::operations::{BatchOperation, OperationCounts, OperationId, OperationProgress};
 pub use batches::speed::BatchSpeed;

@@ -68,6 +68,21 @@ impl Visitor {
         self.page(&self.redirect_route(&response))
     }
 
+    /// Submits a multipart form. Each file is its field, its name and its content.
+    pub fn upload(&mut self, route: &str, fields: &[(&str, &str)], files: &[(&str, &str, &str)]) -> Response {
+        let part = |names: String, content: &str| {
+            format!("--edge\r\nContent-Disposition: form-data; {names}\r\n\r\n{content}\r\n")
+        };
+        let text = |&(name, value): &(&str, &str)| part(format!("name={name:?}"), value);
+        let mut body = String::from_iter([("form", "submit"), ("token", &self.csrf_token())].iter().map(text));
+        body.extend(
+            files.iter().map(|(field, name, content)| part(format!("name={field:?}; filename={name:?}"), content)),
+        );
+        body.extend(fields.iter().map(text));
+        let headers = format!("{}Content-Type: multipart/form-data; boundary=edge\r\n", self.headers);
+        Visitor { headers, ..self.clone() }.send(route, Some((body + "--edge--\r\n").as_bytes()))
+    }
+
     pub fn post(&mut self, route: &str, fields: &[(&str, &str)]) -> Response {
         let encoded = |text: &str| text.bytes().map(|byte| format!("%{byte:02x}")).collect::<String>();
         let fields: Vec<_> = fields.iter().map(|(name, value)| format!("{name}={}", encoded(value))).collect();
@@ -103,7 +118,7 @@ impl Visitor {
 }
 
 #[track_caller]
-fn attribute_after<'a>(page: &'a str, start: &str) -> &'a str {
+pub fn attribute_after<'a>(page: &'a str, start: &str) -> &'a str {
     page.split_once(&format!("{start}=\"")).unwrap().1.split('"').next().unwrap()
 }
 

@@ -77,10 +77,11 @@ pub(crate) struct SubmitterOptions {
     /// <max_submitter_storage>
     #[arg(long, value_name = "SIZE", value_parser = parse_quota)]
     max_storage: Option<Quota>,
-    /// The user whose account key acts as this submitter in BOINC's remote submission RPCs, or none
+    /// The user who acts as this submitter in the site's portal, and whose account key does so in BOINC's remote
+    /// submission RPCs, or none
     #[arg(long, value_name = "EMAIL")]
     account: Option<String>,
-    /// The apps that this account key may submit to, or all [default: all]
+    /// The apps that this account may submit to, or all [default: all]
     #[arg(long, value_name = "APP,...", value_delimiter = ',')]
     account_apps: Option<Vec<String>>,
 }

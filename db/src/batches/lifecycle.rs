@@ -100,10 +100,17 @@ impl Session {
     }
 
     /// Returns the batches with ids below `before` that are not removed, newest first.
-    pub async fn batches_before(&mut self, before: BatchId, limit: usize) -> Result<Vec<Batch>> {
-        let find =
-            format!("{SELECT_BATCHES} AND NOT batches.removed AND batches.id < $1 ORDER BY batches.id DESC LIMIT $2");
-        self.query(&find, params![before, limit]).await?.iter().map(read_batch).collect()
+    pub async fn batches_before(
+        &mut self,
+        owner: Option<SubmitterId>,
+        before: BatchId,
+        limit: usize,
+    ) -> Result<Vec<Batch>> {
+        let owned = if owner.is_some() { "submitter_id = $3" } else { "CAST($3 AS BIGINT) IS NULL" };
+        let find = format!(
+            "{SELECT_BATCHES} AND NOT batches.removed AND batches.id < $1 AND {owned} ORDER BY batches.id DESC LIMIT $2"
+        );
+        self.query(&find, params![before, limit, owner]).await?.iter().map(read_batch).collect()
     }
 
     pub async fn batch(&mut self, id: BatchId) -> Result<Option<Batch>> {

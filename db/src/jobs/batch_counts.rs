@@ -55,6 +55,8 @@ impl BatchCounts {
 impl Session {
     /// Adds to the batches' counts. Returns the rows that the feed and [`Session::store_observations`] need.
     pub(super) async fn add_to_batch_counts(&mut self, deltas: Vec<(BatchId, BatchCounts)>) -> Result<Vec<Row>> {
+        let reopened = deltas.iter().filter(|(_, delta)| delta.validated + delta.failed + delta.cancelled < 0);
+        self.watch_batches(&Vec::from_iter(reopened.map(|&(batch, _)| batch))).await?;
         let or_fail = self.dialect().or_fail();
         let add = format!(
             "UPDATE {or_fail} batches SET validated = validated + more_validated, failed = failed + more_failed,

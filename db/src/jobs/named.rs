@@ -130,6 +130,7 @@ impl Session {
                 "UPDATE batches SET next_task = next_task + $2, tasks = tasks + $2, published = TRUE WHERE id = $1
                 RETURNING next_task - $2 AS first, association_id";
             let row = self.query_row(count, params![members[0].batch, members.len()]).await?;
+            self.watch_batches(&[members[0].batch]).await?;
             rows.extend(members.iter().zip(row.get::<u64>("first")?..).map(|(job, task)| row_of(job, task)));
             self.add_to_share_tree(row.get("association_id")?).await?;
         }

@@ -150,6 +150,7 @@ impl Session {
         let unsent = jobs * u64::from(draft.first_instances());
         let counted =
             self.query_one(count, params![draft.batch, *jobs, attributes.broadcast.is_some(), unsent]).await?;
+        self.watch_batches(&[draft.batch]).await?;
         self.add_to_share_tree(attributes.association()).await?;
         self.bump_queues_revision().await?;
         Ok(published.is_some() && counted.is_some())

@@ -1,5 +1,5 @@
-//! Links volunteer accounts to submitters, so that an account's key identifies a submitter in BOINC's remote
-//! submission.
+//! Links volunteer accounts to submitters, so that a log-in identifies a submitter in the portal, and an account's
+//! key does in BOINC's remote submission.
 
 use super::shares::read_submitter;
 use crate::driver::{Json, params};

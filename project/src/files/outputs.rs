@@ -37,7 +37,7 @@ impl FileStore {
     }
 
     /// Opens an output for a thread that may block. Call this on the runtime.
-    pub(crate) fn blocking_reader(&self, output: &StoredOutput) -> impl BufRead + Send + use<> {
+    pub fn blocking_reader(&self, output: &StoredOutput) -> impl BufRead + Send + use<> {
         let pieces = self.read_chunks(output.chunks.clone()).map_err(io::Error::other);
         BufReader::with_capacity(READ_BUFFER_BYTES, SyncIoBridge::new(StreamReader::new(pieces)))
     }

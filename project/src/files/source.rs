@@ -207,3 +207,20 @@ pub(crate) fn check_distinct_file_names<'a>(names: impl IntoIterator<Item = &'a 
     }
     Ok(())
 }
+
+/// Returns a sort key that splits each path component into runs of digits and of other characters. Digit runs compare
+/// by length first, which puts them in numeric order. A run's key is (is text, number of digits, bytes).
+pub fn natural_key(path: &Path) -> Vec<Vec<(bool, usize, Vec<u8>)>> {
+    let run_key = |run: &[u8]| match run[0].is_ascii_digit() {
+        true => {
+            let digits = &run[run.iter().take_while(|&&digit| digit == b'0').count()..];
+            (false, digits.len(), digits.to_vec())
+        }
+        false => (true, 0, run.to_vec()),
+    };
+    let part_key = |part: &std::ffi::OsStr| {
+        let runs = part.as_encoded_bytes().chunk_by(|one, next| one.is_ascii_digit() == next.is_ascii_digit());
+        runs.map(run_key).collect()
+    };
+    path.iter().map(part_key).collect()
+}

@@ -23,6 +23,7 @@ mod renaming;
 mod retry;
 mod shares;
 mod speeds;
+mod spool;
 mod staging;
 pub mod stored_failures;
 mod submit;
@@ -50,8 +51,9 @@ pub use batches::{
     release_files_of_ended_batches, retire, retire_expired_batches, retire_if_fetched, set_expiry,
 };
 pub use batches::{BatchUsage, Bucket, Spread, SuggestedLimits, batch_usage, run_time_text};
-pub use batches::{FinishedPage, PageExtras, find_task, finished_page, index_lines};
+pub use batches::{FinishedPage, PageExtras, find_task, find_tasks, finished_page, index_lines};
 pub use batches::{abort_versions, jobs_holding_versions};
+pub use batches::{mail_submitters, set_wants_mail};
 pub use create_work::{CreatedJob, CreatedWork, InvalidJob, JobRequest, WorkRequest, create_work};
 pub use erase::erase_account;
 pub use explain::{Explanation, explain_host, explain_request, queue_label};
@@ -65,6 +67,7 @@ pub use renaming::{rename_app, rename_bank, rename_submitter};
 pub use retry::retry;
 pub use shares::{ShareRow, find_submitter, shares};
 pub use speeds::measure_speeds;
+pub use spool::{Incoming, Spool};
 pub use staging::{hold_staged, stage, unstage};
 pub use submit::{BatchOutput, BatchReference};
 pub use submit::{Commas, MAX_TABLE_BYTES, Parameter, read_table};

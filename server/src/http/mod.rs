@@ -1,17 +1,21 @@
 //! The routes below the master URL. Handlers are thin: they parse a request and format the response.
 
 mod api;
+mod attachment;
 mod boinc_submit;
 mod client;
 mod faults;
 mod health;
 mod metrics;
 mod middleware;
+mod posted_form;
 mod request_metrics;
 mod site;
 mod state;
 mod stats;
 mod status_cache;
+mod submit_thread;
+mod zip;
 
 pub(crate) use request_metrics::RequestMetrics;
 pub use site::site_routes;

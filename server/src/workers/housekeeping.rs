@@ -6,18 +6,21 @@ use muster_project::Project;
 use muster_project::damage::monitor_damage;
 use muster_project::error::Result;
 use muster_project::operations::{
-    discard_abandoned_drafts, expire_receipts, finish_abandoned_operations, measure_speeds,
+    discard_abandoned_drafts, expire_receipts, finish_abandoned_operations, mail_submitters, measure_speeds,
     release_files_of_ended_batches, retire_expired_batches,
 };
 use muster_project::storage::enforce_storage_quotas;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use tokio::time::sleep;
 use tracing::warn;
 
 const MINUTE: Duration = Duration::from_secs(60);
 const HOUR: Duration = Duration::from_secs(3600);
 const OPERATION_POLL_INTERVAL: Duration = Duration::from_secs(2);
+const MIN_MAIL_PAUSE: Duration = Duration::from_secs(2);
+/// The pause after looking for mails to send is this many times as long as that took, since it may survey the hosts.
+const MAIL_PAUSE_FACTOR: u32 = 50;
 /// The interval between queue depth samples, short enough that every minute has one.
 const QUEUE_SAMPLE_INTERVAL: Duration = Duration::from_secs(25);
 
@@ -58,7 +61,14 @@ pub(crate) async fn run_housekeeping(project: Arc<Project>, rate_limits: Arc<Rat
             sleep(QUEUE_SAMPLE_INTERVAL).await;
         }
     };
-    tokio::join!(monitor_damage(project), hourly, expiring, finishing, often, enforce_storage_quotas(project));
+    let mailing = async {
+        loop {
+            let started = Instant::now();
+            report("mail submitters about their batches", mail_submitters(project).await);
+            sleep((MAIL_PAUSE_FACTOR * started.elapsed()).clamp(MIN_MAIL_PAUSE, MINUTE)).await;
+        }
+    };
+    tokio::join!(monitor_damage(project), mailing, hourly, expiring, finishing, often, enforce_storage_quotas(project));
 }
 
 async fn remove_expired_records(project: &Project) -> Result<()> {

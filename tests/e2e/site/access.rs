@@ -18,6 +18,8 @@ const MEMBERS: Statuses = [303, 303, 200, 200, 200];
 const OWNER: Statuses = [303, 303, 404, 200, 200];
 const HIDDEN: Statuses = [404, 404, 404, 200, 200];
 const ADMINS: Statuses = [303, 303, 403, 403, 200];
+/// Only the admin's account is linked to a submitter, and batch 1 is another submitter's.
+const OTHERS_BATCH: Statuses = [303, 303, 403, 403, 404];
 const REDIRECTED: Statuses = [303; 5];
 const NO_FORM: Statuses = [405; 5];
 /// The statuses for an empty form with a valid CSRF token.
@@ -50,6 +52,14 @@ const ROUTES: &[(&str, Statuses, Statuses)] = &[
     ("preferences", MEMBERS, [303, 303, 422, 422, 422]),
     ("account", MEMBERS, [303, 303, 422, 422, 422]),
     ("account/data.json", MEMBERS, NO_FORM),
+    ("portal", ADMINS, NO_FORM),
+    ("portal/new", ADMINS, [303, 303, 403, 403, 422]),
+    ("portal/settings", ADMINS, [303, 303, 403, 403, 404]),
+    ("portal/batches/{id}", OTHERS_BATCH, OTHERS_BATCH),
+    ("portal/batches/{id}/outputs.zip", OTHERS_BATCH, NO_FORM),
+    ("portal/batches/{id}/tasks", OTHERS_BATCH, NO_FORM),
+    ("portal/batches/{id}/tasks/{task}", OTHERS_BATCH, NO_FORM),
+    ("portal/batches/{id}/tasks/{task}/output", OTHERS_BATCH, NO_FORM),
     ("admin", ADMINS, NO_FORM),
     ("admin/batches", ADMINS, NO_FORM),
     ("admin/batches/{id}", ADMINS, [303, 303, 403, 403, 303]),
@@ -103,11 +113,12 @@ fn set_up(backend: Backend) -> (Project, Server, [Visitor; 5]) {
     submitter.headers = format!("Authorization: Bearer {}\r\n", project.run("token create --submitter ada").trim());
     let [other, owner] = ["user1", "user0"].map(|name| Visitor::logged_in(&project.url, name));
     let admin = Visitor::admin(&project);
+    project.run("submitter set ada --account admin@example.org");
     (project, server, [stranger, submitter, other, owner, admin])
 }
 
 fn example(path: &str) -> String {
-    path.replace("{id}", "1").replace("{name}", "app_1_0_0").replace("{address}", "home.php")
+    path.replace("{id}", "1").replace("{task}", "0").replace("{name}", "app_1_0_0").replace("{address}", "home.php")
 }
 
 fn every_route_admits_only_the_intended_users(backend: Backend) {
@@ -192,7 +203,11 @@ fn no_odd_input_fails_a_page(backend: Backend) {
         odd.flat_map(|value| muster_server::site_routes().into_iter().map(move |route| (value, route)))
     {
         let query: String = names.split(' ').map(|name| format!("{name}={value}&")).collect();
-        let with_subject = path.replace("{id}", value).replace("{name}", value).replace("{address}", "workunit.php");
+        let with_subject = path
+            .replace("{id}", value)
+            .replace("{task}", value)
+            .replace("{name}", value)
+            .replace("{address}", "workunit.php");
         for route in [
             format!("{}?after={value}", example(path)),
             format!("{}?{query}format=xml", example(path)),

@@ -71,10 +71,9 @@ fn a_volunteer_signs_up_is_obeyed_and_paid_and_an_admin_cancels_a_batch() {
     project.await_states("not_needed not_needed valid valid");
 
     browser.set_width(360);
-    for (path, _) in muster_server::site_routes()
-        .into_iter()
-        .filter(|(path, _)| !path.contains('.') && !["reset", "{address}"].contains(path))
-    {
+    for (path, _) in muster_server::site_routes().into_iter().filter(|(path, _)| {
+        !path.contains('.') && !path.starts_with("portal") && !["reset", "{address}"].contains(path)
+    }) {
         browser.open(&at(&path.replace("{id}", "1").replace("{name}", "wanted_2_0_0").replace("teams/1", "teams")));
         assert_eq!(
             browser.evaluate("document.documentElement.scrollWidth <= innerWidth"),

@@ -5,6 +5,7 @@ mod groups;
 mod housekeeping;
 mod mending;
 mod outputs;
+mod portal;
 mod python;
 mod stages;
 mod sweeps;

@@ -217,5 +217,6 @@ fn use_the_site(project: &Project) {
     project.run("user set ann@example.org --admin");
     let news = [("title", "Première"), ("text", "We have moved.")];
     assert_eq!(Visitor::logged_in(&project.url, "ann").submit("admin/news", "post", &news).status, 303);
+    assert_eq!(Visitor::logged_in(&project.url, "bob").submit("portal/settings", "mail", &[]).status, 303);
     wait_until("the periodic task", || project.sql("SELECT 1 FROM periodic_runs") > 0);
 }

@@ -2,6 +2,7 @@
 
 use crate::output::{self, counted};
 use anyhow::{Context as _, Result, ensure};
+use muster_project::files::source::natural_key;
 use muster_project::operations::NamedFile;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -96,21 +97,4 @@ fn warn_of_skipped(paths: &[PathBuf]) {
         "--each skips hidden files, backups and the like: {}{more}; to include them, use a pattern that matches only such files",
         names.join(", ")
     )]);
-}
-
-/// Returns a sort key that splits each path component into runs of digits and of other characters. Digit runs compare
-/// by length first, which puts them in numeric order. A run's key is (is text, number of digits, bytes).
-fn natural_key(path: &Path) -> Vec<Vec<(bool, usize, Vec<u8>)>> {
-    let run_key = |run: &[u8]| match run[0].is_ascii_digit() {
-        true => {
-            let digits = &run[run.iter().take_while(|&&digit| digit == b'0').count()..];
-            (false, digits.len(), digits.to_vec())
-        }
-        false => (true, 0, run.to_vec()),
-    };
-    let part_key = |part: &std::ffi::OsStr| {
-        let runs = part.as_encoded_bytes().chunk_by(|one, next| one.is_ascii_digit() == next.is_ascii_digit());
-        runs.map(run_key).collect()
-    };
-    path.iter().map(part_key).collect()
 }

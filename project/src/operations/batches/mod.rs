@@ -16,6 +16,7 @@ mod grouping;
 mod judge_again;
 mod listing;
 mod long_operations;
+mod mail;
 mod new_limits;
 mod obstacles;
 mod pauses;
@@ -45,6 +46,7 @@ pub use fetch::{FetchedOutput, FetchedTask, mark_fetched, read_job_records};
 pub use judge_again::change_app;
 pub use listing::{BATCH_STATUSES, BatchFilter, list_batches};
 pub use long_operations::{finish_abandoned_operations, finish_operation};
+pub use mail::{mail_submitters, set_wants_mail};
 pub(super) use new_limits::LimitChange;
 pub use new_limits::NewLimits;
 pub(super) use obstacles::ordinary_reason;
@@ -57,7 +59,9 @@ pub(super) use settings::{check_batch_name, check_urgency};
 pub use spread::{Bucket, Spread};
 pub use stages::advance_stage;
 pub use stall::{Stall, Stalls};
-pub use task_pages::{FetchedPage, FinishedPage, PageExtras, fetch_page, find_task, finished_page, index_lines};
+pub use task_pages::{
+    FetchedPage, FinishedPage, PageExtras, fetch_page, find_task, find_tasks, finished_page, index_lines,
+};
 pub use usage::{BatchUsage, SuggestedLimits, batch_usage, run_time_text};
 pub use version_holders::{abort_versions, jobs_holding_versions};
 

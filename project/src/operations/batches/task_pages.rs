@@ -105,6 +105,16 @@ pub async fn find_task(project: &Project, batch: BatchId, task: u64) -> Result<F
     found.ok_or_else(|| ProjectError::NotFound(format!("batch {batch} has no task {task}, or that task is purged")))
 }
 
+/// Returns those of the tasks with these numbers that exist, in order.
+pub async fn find_tasks(project: &Project, batch: BatchId, tasks: &[u64]) -> Result<Vec<FetchedTask>> {
+    let mut session = project.database.snapshot().await?;
+    let mut records = Vec::new();
+    for &task in tasks {
+        records.extend(session.job_records(batch, task, 1).await?.into_iter().filter(|record| record.task == task));
+    }
+    describe_tasks(project, session, records, PageExtras::default()).await
+}
+
 /// Describes as many of the first jobs as fit in a page. The session ends before any file is read.
 async fn describe_tasks(
     project: &Project,

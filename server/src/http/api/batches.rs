@@ -1,12 +1,12 @@
 //! Routes that make, show and change batches.
 
 use super::{ApiCaller, ApiResult, JsonBody, PathParams, Problem, QueryParams, ServerState};
+use crate::http::submit_thread::on_submit_thread;
 use axum::Json;
 use axum::body::Bytes;
 use axum::extract::rejection::BytesRejection;
 use axum::extract::{FromRequest, Request, State};
 use axum::http::StatusCode;
-use muster_project::error::ProjectError;
 use muster_project::operations;
 use muster_project::operations::stored_failures::FailureGroup;
 use muster_project::operations::{
@@ -15,14 +15,8 @@ use muster_project::operations::{
 };
 use muster_protocol::BatchId;
 use serde::{Deserialize, Serialize};
-use tokio::runtime::Handle;
-use tokio::sync::Semaphore;
-use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 use utoipa::{IntoParams, ToSchema};
-
-/// Limits how many submit requests are processed at once, which bounds the memory that they take.
-static SUBMIT_PERMITS: Semaphore = Semaphore::const_new(4);
 
 /// Submit tasks, or preview a submission with a dry run
 #[utoipa::path(post, path = "/batches", request_body = SubmitRequest, responses((status = 200, description = "One forecast for each submission", body = Vec<Forecast>)))]
@@ -31,17 +25,13 @@ pub(super) async fn submit(
     ApiCaller(submitter): ApiCaller,
     request: Request,
 ) -> ApiResult<Vec<Forecast>> {
-    let permit = SUBMIT_PERMITS.acquire().await;
     let submitting = async move {
-        let _permit = permit;
         let submit_request = Json::<SubmitRequest>::from_request(request, &()).await?;
         let never_stop = CancellationToken::new();
         let ignore_progress = |_: u64, _: u64| {};
         Ok(Json(operations::submit(&server.project, &submitter, &submit_request, &never_stop, &ignore_progress).await?))
     };
-    // A large request runs on its own thread so that it blocks no other. It continues if the caller disconnects,
-    // because the caller may retry with the same key.
-    spawn_blocking(|| Handle::current().block_on(submitting)).await.map_err(ProjectError::from)?
+    on_submit_thread(submitting).await?
 }
 
 /// List the caller's batches, or all batches if the caller is an operator

@@ -3,35 +3,24 @@
 use super::caller::RemoteCaller;
 use super::message::Node;
 use super::{XmlStream, write_xml, xml_chunk};
-use bytes::Bytes;
+use crate::http::posted_form::PostedForm;
 use muster_config::templates::is_md5;
 use muster_project::error::ProjectError::Invalid;
 use muster_project::error::{Result, ensure};
-use muster_project::files::Hasher;
-use muster_project::files::source::NamedFile;
-use muster_project::operations::{hold_staged, stage};
-use muster_project::storage::{charge_uploads, storage_use};
+use muster_project::operations::{Spool, hold_staged, stage};
+use muster_project::storage::charge_uploads;
 use muster_protocol::files::is_sha256;
 use muster_protocol::names::check_physical_name;
 use muster_protocol::xml::{XmlWriter, shorten};
 use muster_protocol::{BatchId, Time};
 use std::collections::HashSet;
 use std::time::Duration;
-use tokio::io::AsyncWriteExt;
 
 const MAX_QUERIED_FILES: usize = 100_000;
 const MAX_UPLOADED_FILES: usize = 10_000;
 /// The minimum time that a file is kept, so that a file with no batch and no `delete_time` can still be used in a
 /// submission.
 const MIN_HOLD_TIME: Duration = Duration::from_secs(86_400);
-
-/// The files that follow a request, read as they arrive.
-pub(crate) trait Attachments: Send {
-    /// Advances to the next file. Returns false if there are no more files.
-    fn next_file(&mut self) -> impl Future<Output = Result<bool>> + Send;
-    /// Returns the next piece of the current file, or `None` at its end.
-    fn next_chunk(&mut self) -> impl Future<Output = Result<Option<Bytes>>> + Send;
-}
 
 /// The files that a request names, with the batch and the time for which they are to be kept.
 struct RequestedFiles<'r> {
@@ -54,34 +43,19 @@ pub(super) async fn query_files(caller: &RemoteCaller, request: &Node<'_>) -> Re
 pub(super) async fn upload_files(
     caller: &RemoteCaller,
     request: &Node<'_>,
-    attachments: &mut impl Attachments,
+    attachments: &mut PostedForm,
 ) -> Result<XmlStream> {
     let requested = RequestedFiles::read(caller, request, MAX_UPLOADED_FILES).await?;
     let named = requested.names.len();
     let mismatch =
         |sent: &str| format!("the request names {named} files, but {sent} were sent; attach one for each <phys_name>");
-    let spool = muster_project::scripts::create_scratch(&caller.project)?;
-    let mut files = Vec::new();
-    let storage = storage_use(&caller.project, &caller.submitter).await?;
-    let mut received_bytes = 0;
+    let mut spool = Spool::new(&caller.project, &caller.submitter).await?;
     for (index, name) in requested.names.iter().enumerate() {
-        ensure!(attachments.next_file().await?, Invalid, "{}", mismatch(&index.to_string()));
-        let path = spool.path().join(index.to_string());
-        let mut file = tokio::fs::File::create(&path).await?;
-        let mut hasher = Hasher::default();
-        while let Some(chunk) = attachments.next_chunk().await? {
-            received_bytes += chunk.len() as u64;
-            storage.check(received_bytes)?;
-            caller.project.files.reserve.check_spooled_input(spool.path(), chunk.len() as u64)?;
-            hasher.update(&chunk);
-            file.write_all(&chunk).await?;
-        }
-        file.flush().await?;
-        check_name_matches_content(name, &hasher.into_download(name).md5)?;
-        files.push(NamedFile::from_path(Some(name), &path));
+        ensure!(attachments.next_part().await?, Invalid, "{}", mismatch(&index.to_string()));
+        check_name_matches_content(name, &spool.receive(name, attachments).await?.md5)?;
     }
-    ensure!(!attachments.next_file().await?, Invalid, "{}", mismatch("more"));
-    let staged = stage(&caller.project, &files, Some(requested.until)).await?;
+    ensure!(!attachments.next_part().await?, Invalid, "{}", mismatch("more"));
+    let staged = stage(&caller.project, &spool.files(), Some(requested.until)).await?;
     let sizes = staged.into_iter().map(|file| (file.sha256, file.size)).collect();
     charge_uploads(&caller.project, &caller.submitter, &sizes).await?;
     requested.hold(caller).await?;

@@ -11,9 +11,8 @@ mod outputs;
 mod routes;
 mod submit;
 mod templates;
-mod zip_stream;
 
-use files::Attachments;
+use crate::http::posted_form::PostedForm;
 use message::max_tree_bytes;
 pub(super) use routes::routes;
 
@@ -63,7 +62,7 @@ pub(crate) struct Rpc<'a> {
 }
 
 impl Rpc<'_> {
-    pub(crate) async fn handle(&self, request: &str, attachments: &mut impl Attachments) -> RemoteReply {
+    pub(crate) async fn handle(&self, request: &str, attachments: &mut PostedForm) -> RemoteReply {
         let tree = match request.len() {
             ..=MAX_INLINE_PARSE_BYTES => Node::read(request),
             _ => tokio::task::block_in_place(|| Node::read(request)),
@@ -102,7 +101,7 @@ impl Rpc<'_> {
         }
     }
 
-    async fn dispatch(&self, request: &Node<'_>, attachments: &mut impl Attachments) -> Result<XmlStream> {
+    async fn dispatch(&self, request: &Node<'_>, attachments: &mut PostedForm) -> Result<XmlStream> {
         if request.name == "ping" {
             // Any query will do: it shows that the database answers.
             self.project.database.read().await?.submitter_named("project").await?;

@@ -1,7 +1,7 @@
 //! Serves outputs to anyone with the right link: one file, or a zip of a job's or a batch's outputs.
 
 use super::batches::task_ranges;
-use super::zip_stream::stream_zip;
+use crate::http::zip::{ZipDownload, stream_zip};
 use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
@@ -17,6 +17,7 @@ use std::collections::HashMap;
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
+use tokio::runtime::Handle;
 
 /// One message covers both cases, so that only the owner learns whether a job or batch exists.
 fn unknown_error() -> ProjectError {
@@ -62,7 +63,7 @@ pub(crate) async fn get_output(project: &Arc<Project>, query: &str) -> Result<Ou
             authorize(project, job.batch, &proof, Some(&id.to_string())).await?;
             let stored = project.database.read().await?.outputs_of(&[id]).await?;
             let outputs = Vec::from_iter(available_outputs(&job, canonical(&job)?, &stored));
-            Ok(stream_zip(project, format!("job_{id}.zip"), stream::iter(outputs).map(Ok).boxed()))
+            zip_of(project, format!("job_{id}.zip"), stream::iter(outputs).map(Ok).boxed())
         }
         "batch_files" => {
             let id = BatchId(number("batch_id")?);
@@ -71,10 +72,25 @@ pub(crate) async fn get_output(project: &Arc<Project>, query: &str) -> Result<Ou
             let pages =
                 stream::iter(task_ranges(&batch)).then(move |tasks| canonical_outputs(source.clone(), id, tasks));
             let outputs = pages.map_ok(|page| stream::iter(page).map(Ok)).try_flatten();
-            Ok(stream_zip(project, format!("batch_{id}.zip"), outputs.boxed()))
+            zip_of(project, format!("batch_{id}.zip"), outputs.boxed())
         }
         _ => bail!(Invalid, "cmd must be result_file, workunit_file, workunit_files or batch_files"),
     }
+}
+
+fn zip_of(
+    project: &Arc<Project>,
+    name: String,
+    mut outputs: BoxStream<'static, Result<AvailableOutput>>,
+) -> Result<OutputDownload> {
+    let source = project.clone();
+    let pack = move |zip: &mut ZipDownload| {
+        while let Some(AvailableOutput { name, stored, .. }) = Handle::current().block_on(outputs.try_next())? {
+            zip.add(&name, stored.size(), source.files.blocking_reader(&stored))?;
+        }
+        Ok(())
+    };
+    Ok(OutputDownload { name, size: None, chunks: stream_zip(project, pack, Ok)? })
 }
 
 async fn job_named(project: &Project, name: &str) -> Result<Job> {

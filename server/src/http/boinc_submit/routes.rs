@@ -1,9 +1,11 @@
 //! The routes of BOINC's remote submission.
 
-use super::form::PostedForm;
+use super::form::read_request;
 use super::outputs::get_output;
 use super::{Rpc, RpcEndpoint};
+use crate::http::attachment::attachment;
 use crate::http::faults::FaultResponse;
+use crate::http::posted_form::PostedForm;
 use crate::http::{Server, ServerState, add_sandbox_headers};
 use crate::logged_error::LoggedError;
 use axum::Router;
@@ -13,13 +15,11 @@ use axum::http::{StatusCode, header};
 use axum::middleware::map_response;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use std::sync::Arc;
 
 /// The limit on an error message for BOINC's C++ binding, which loses a longer message.
 const MAX_CPP_MESSAGE_BYTES: usize = 254;
 const MAX_MESSAGE_BYTES: usize = 4000;
-const ESCAPED_IN_NAMES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'.').remove(b'-');
 
 pub(crate) fn routes(base: &str) -> Router<Arc<Server>> {
     let handler = |endpoint| post(move |server, request| call(server, endpoint, request));
@@ -34,8 +34,8 @@ async fn call(State(server): ServerState, endpoint: RpcEndpoint, request: Reques
     let max_message_bytes = if is_cpp { MAX_CPP_MESSAGE_BYTES } else { MAX_MESSAGE_BYTES };
     let rpc = Rpc { project: &server.project, endpoint, max_message_bytes };
     let mut form = PostedForm::new(request);
-    let answer = match form.read_request().await {
-        Ok(request) => rpc.handle(&request, &mut form).await,
+    let answer = match read_request(&mut form).await {
+        Ok((request, _claim)) => rpc.handle(&request, &mut form).await,
         Err(error) => rpc.bare_error_reply(&error),
     };
     form.drain().await;
@@ -55,12 +55,5 @@ async fn output(State(server): ServerState, RawQuery(query): RawQuery) -> Respon
             };
         }
     };
-    let name = utf8_percent_encode(&download.name, ESCAPED_IN_NAMES);
-    let headers = [
-        (header::CONTENT_TYPE, "application/octet-stream".into()),
-        (header::CONTENT_DISPOSITION, format!("attachment; filename=\"{name}\"")),
-        (header::CACHE_CONTROL, "no-store".into()),
-    ];
-    let length = download.size.map(|size| [(header::CONTENT_LENGTH, size.to_string())]);
-    (headers, length, Body::from_stream(download.chunks)).into_response()
+    attachment(&download.name, download.size, download.chunks)
 }

@@ -4,9 +4,11 @@
 use super::Route;
 use super::request::{Fields, WebRequest, url_encode};
 use super::response::{PageError, PageResponse, PageResult};
+use super::uploads::UploadForm;
 use super::view::layout;
 use crate::http::Server;
 use crate::http::faults::FaultResponse;
+use crate::http::posted_form::{PostedForm, boundary};
 use crate::logged_error::LoggedError;
 use crate::net::origin::RequestOrigin;
 use axum::RequestExt;
@@ -24,6 +26,7 @@ use std::sync::Arc;
 
 const UNREADABLE_FORM_MESSAGE: &str =
     "The form was cut off, or is larger than 256 KiB. Go back, shorten it and send it again.";
+const REFRESH_SECONDS: &str = "15";
 const SECURITY_HEADERS: [(&str, &str); 4] = [
     (
         "content-security-policy",
@@ -40,6 +43,8 @@ pub(super) enum AccessLevel {
     Anyone,
     /// Anyone who is logged in.
     Member,
+    /// A member whose account is linked to a submitter.
+    Submitter,
     Admin,
     /// For statistics sites and clients. These routes change nothing and ignore the login cookie.
     Program,
@@ -55,15 +60,24 @@ pub(super) async fn serve(server: Arc<Server>, route: Route, mut request: Reques
     let is_foreign =
         request.headers().get("sec-fetch-site").is_some_and(|site| site != "same-origin" && site != "none");
     let uri = request.uri().clone();
-    let body = request.extract::<Bytes, _>().await;
-    let body = body.map_err(|rejection| (rejection.status(), UNREADABLE_FORM_MESSAGE).into_response())?;
+    // A form with files is read only once its sender is known.
+    let (mut upload, body) = if is_post && route.takes_files && boundary(request.headers()).is_some() {
+        (Some(UploadForm::new(PostedForm::new(request))), Bytes::new())
+    } else {
+        let body = request.extract::<Bytes, _>().await;
+        (None, body.map_err(|rejection| (rejection.status(), UNREADABLE_FORM_MESSAGE).into_response())?)
+    };
+    let mut parameters =
+        parameters.iter().flatten().map(|(_, value)| replace_nul(value)).collect::<Vec<_>>().into_iter();
     let mut web = WebRequest {
         route: uri.path().strip_prefix(config.master_url.path()).unwrap_or_default().into(),
-        path_parameter: parameters.iter().flatten().map(|(_, value)| replace_nul(value)).collect(),
+        path_parameter: parameters.next().unwrap_or_default(),
+        inner_parameter: parameters.next().unwrap_or_default(),
         query: Fields::parse(uri.query().unwrap_or_default().as_bytes()),
         form: Fields::parse(&body),
         cookie: sent_cookie.clone().unwrap_or_else(random_key),
         account: None,
+        submitter: None,
         now: muster_project::now(),
         server,
         config,
@@ -72,13 +86,19 @@ pub(super) async fn serve(server: Arc<Server>, route: Route, mut request: Reques
     drop(body);
     let mut outcome = async {
         if sent_cookie.is_some() && route.access_level != AccessLevel::Program {
-            web.account = match web.token_holder(&web.cookie, AccountTokenKind::LogIn).await {
+            match identify(&mut web).await {
                 // The front page must be served even if this lookup fails, because clients find the scheduler there.
-                Err(_) if route.path.is_empty() => None,
-                found => found?.map(Arc::new),
-            };
+                Err(_) if route.path.is_empty() => {}
+                outcome => outcome?,
+            }
         }
         check_access(&web, route.access_level)?;
+        if let Some(upload) = &mut upload {
+            web.form = upload.read_start().await?;
+            if !is_foreign && has_valid_csrf_token(&web) {
+                upload.read_rest(&mut web).await?;
+            }
+        }
         let action = if is_post { route.action.as_ref() } else { None };
         match action {
             Some(_) if route.access_level != AccessLevel::Program && (is_foreign || !has_valid_csrf_token(&web)) => {
@@ -92,6 +112,9 @@ pub(super) async fn serve(server: Arc<Server>, route: Route, mut request: Reques
         }
     }
     .await;
+    if let Some(upload) = upload {
+        upload.drain().await;
+    }
     let mut refusal = None;
     if is_post && let Err(PageError::Refused(status, message)) = &outcome {
         refusal = Some((*status, message.clone()));
@@ -105,10 +128,21 @@ pub(super) async fn serve(server: Arc<Server>, route: Route, mut request: Reques
     Ok(respond(&web, outcome, refusal, needs_cookie))
 }
 
+/// Finds the account that the cookie is logged in to, and the submitter who is linked to that.
+async fn identify(web: &mut WebRequest) -> PageResult<()> {
+    web.account = web.token_holder(&web.cookie, AccountTokenKind::LogIn).await?.map(Arc::new);
+    if let Some(account) = &web.account {
+        let submitter = web.read().await?.submitter_with_account(account.user.id).await?;
+        web.submitter = submitter.map(Arc::new);
+    }
+    Ok(())
+}
+
 fn check_access(web: &WebRequest, access_level: AccessLevel) -> PageResult<()> {
     match access_level {
         AccessLevel::Anyone | AccessLevel::Program => Ok(()),
         AccessLevel::Member => web.account().map(drop),
+        AccessLevel::Submitter => web.submitter().map(drop),
         AccessLevel::Admin if web.account()?.admin => Ok(()),
         AccessLevel::Admin => Err(PageError::Forbidden),
     }
@@ -134,10 +168,11 @@ fn respond(
         answer
     });
     let mut new_cookie = needs_cookie.then(|| cookie(web, web.cookie.clone()));
+    let refresh = matches!(answer, PageResponse::RefreshingPage { .. }).then_some([(header::REFRESH, REFRESH_SECONDS)]);
     let mut response = match answer {
-        PageResponse::Page { title, body } => {
+        PageResponse::Page { title, body } | PageResponse::RefreshingPage { title, body } => {
             let page = layout::render_page(web, &title, problem.as_deref(), &body);
-            (status, fault.map(LoggedError::marker), Html(page.0)).into_response()
+            (status, fault.map(LoggedError::marker), refresh, Html(page.0)).into_response()
         }
         PageResponse::Redirect(route) => Redirect::to(&web.path_to(route)).into_response(),
         PageResponse::RedirectWithCookie { route, secret } => {
@@ -168,6 +203,11 @@ fn error_page(web: &WebRequest, error: PageError, fault: &mut Option<LoggedError
         PageError::NotFound => (StatusCode::NOT_FOUND, "Not found", "There is no such page, or it is private.".into()),
         PageError::Forbidden => {
             (StatusCode::FORBIDDEN, "Not allowed", "Your account does not have permission to do this.".into())
+        }
+        PageError::NoSubmitter => {
+            let text = "The portal is for the project's scientists. To use it, ask the project's admin to link your \
+                        account to a submitter.";
+            (StatusCode::FORBIDDEN, "Not allowed", text.into())
         }
         PageError::Refused(status, message) => (status, "That did not work", message),
         PageError::Failed(error) => {

@@ -4,15 +4,18 @@ mod access;
 mod account;
 mod activity;
 mod admin;
+mod batch_view;
 mod boinc;
+mod portal;
 mod public;
 mod request;
 mod response;
+mod uploads;
 mod view;
 mod volunteer;
 
 use crate::http::Server;
-use access::AccessLevel::{self, Admin, Anyone, Member, Program};
+use access::AccessLevel::{self, Admin, Anyone, Member, Program, Submitter};
 use axum::Router;
 use axum::extract::{DefaultBodyLimit, Request, State};
 use axum::http::header;
@@ -33,6 +36,8 @@ struct Route {
     path: &'static str,
     page: Handler,
     action: Option<Handler>,
+    /// Whether its forms may have files, which are stored at the submitter's charge.
+    takes_files: bool,
 }
 
 fn table() -> Vec<Route> {
@@ -65,6 +70,14 @@ fn table() -> Vec<Route> {
         page(Member, "preferences", preferences::page).with_action(preferences::save),
         page(Member, "account", settings::page).with_action(settings::save),
         page(Member, "account/data.json", data::download),
+        page(Submitter, "portal", portal::list::page),
+        page(Submitter, "portal/new", portal::submit::page).with_action(portal::submit::submit).with_files(),
+        page(Submitter, "portal/settings", portal::settings::page).with_action(portal::settings::change),
+        page(Submitter, "portal/batches/{id}", portal::batch::page).with_action(portal::change),
+        page(Submitter, "portal/batches/{id}/outputs.zip", portal::downloads::zip),
+        page(Submitter, "portal/batches/{id}/tasks", portal::task::list),
+        page(Submitter, "portal/batches/{id}/tasks/{task}", portal::task::page),
+        page(Submitter, "portal/batches/{id}/tasks/{task}/output", portal::downloads::output),
         page(Admin, "admin", dashboard::page),
         page(Admin, "admin/batches", batches::list),
         page(Admin, "admin/batches/{id}", batches::show).with_action(batches::cancel),
@@ -93,12 +106,16 @@ fn page<F: Future<Output = PageResult> + Send + 'static>(
     path: &'static str,
     page: fn(WebRequest) -> F,
 ) -> Route {
-    Route { access_level, path, page: handler(page), action: None }
+    Route { access_level, path, page: handler(page), action: None, takes_files: false }
 }
 
 impl Route {
     fn with_action<F: Future<Output = PageResult> + Send + 'static>(self, action: fn(WebRequest) -> F) -> Route {
         Route { action: Some(handler(action)), ..self }
+    }
+
+    fn with_files(self) -> Route {
+        Route { takes_files: true, ..self }
     }
 }
 

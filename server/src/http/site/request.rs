@@ -4,7 +4,7 @@ use super::response::{PageError, PageResult};
 use crate::http::Server;
 use crate::net::origin::RequestOrigin;
 use muster_config::Config;
-use muster_db::{AccountTokenKind, Credentials, Session};
+use muster_db::{AccountTokenKind, Credentials, Session, Submitter};
 use muster_model::User;
 use muster_project::Project;
 use muster_project::error::ProjectError;
@@ -34,11 +34,14 @@ pub(crate) struct WebRequest {
     pub(super) route: String,
     /// The value of the route's path parameter, such as an id or a name.
     pub(super) path_parameter: String,
+    /// The value of its second path parameter, if it has one.
+    pub(super) inner_parameter: String,
     pub(super) query: Fields,
     pub(super) form: Fields,
     /// The cookie's secret. For a visitor who is not logged in, it only binds forms to the browser.
     pub(super) cookie: String,
     pub(super) account: Option<Arc<Credentials>>,
+    pub(super) submitter: Option<Arc<Submitter>>,
 }
 
 /// The names and values of a query or a posted form.
@@ -74,6 +77,11 @@ impl WebRequest {
 
     pub(super) fn user(&self) -> PageResult<&User> {
         Ok(&self.account()?.user)
+    }
+
+    pub(super) fn submitter(&self) -> PageResult<&Submitter> {
+        self.account()?;
+        self.submitter.as_deref().ok_or(PageError::NoSubmitter)
     }
 
     pub(super) fn is_admin(&self) -> bool {
@@ -141,6 +149,12 @@ impl Fields {
 
     pub(super) fn parsed<T: FromStr>(&self, name: &str) -> Option<T> {
         self.text(name).parse().ok()
+    }
+}
+
+impl FromIterator<(String, String)> for Fields {
+    fn from_iter<I: IntoIterator<Item = (String, String)>>(fields: I) -> Fields {
+        Fields(fields.into_iter().collect())
     }
 }
 

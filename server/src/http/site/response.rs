@@ -14,6 +14,11 @@ pub(crate) enum PageResponse {
         title: String,
         body: Markup,
     },
+    /// A page that the browser loads again and again, because the visitor asked for that.
+    RefreshingPage {
+        title: String,
+        body: Markup,
+    },
     /// A redirect to a route below the master URL.
     Redirect(String),
     /// A redirect that also sets the cookie to a new secret.
@@ -34,7 +39,7 @@ pub(super) fn redirect(route: impl Into<String>) -> PageResult {
 
 /// The messages shown after a form succeeds, by key. The URL carries only the key, so a link cannot put arbitrary text
 /// on the site.
-pub(super) const CONFIRMATIONS: [(&str, &str); 15] = [
+pub(super) const CONFIRMATIONS: &[(&str, &str)] = &[
     ("saved", "Saved."),
     (
         "preferences",
@@ -51,6 +56,14 @@ pub(super) const CONFIRMATIONS: [(&str, &str); 15] = [
     ("joined", "You are in the team. The credit that you earn from now on counts for it too."),
     ("left", "You have left the team."),
     ("cancelled", "The batch is cancelled: no more of its tasks are sent."),
+    ("submitted", "The batch is submitted."),
+    ("paused", "The batch is paused: no more of its tasks are sent. Those that computers already have still run."),
+    ("resumed", "The batch continues."),
+    ("retried", "The tasks will run again."),
+    ("partly_retried", "The failed tasks will run again, except those whose inputs or records are deleted."),
+    ("not_retried", "No task needed a retry. Failed attempts are repeated on other computers anyway."),
+    ("retired", "The batch's files will be deleted."),
+    ("revoked", "The token is revoked."),
     ("posted", "Posted. Clients show it among their notices within six hours."),
     ("removed", "Removed."),
 ];
@@ -61,6 +74,8 @@ pub(crate) enum PageError {
     NotFound,
     LoginRequired,
     Forbidden,
+    /// The account is not linked to a submitter.
+    NoSubmitter,
     /// The request was refused with this message. After a POST, the page is shown again below the message.
     Refused(StatusCode, String),
     Failed(ProjectError),
@@ -74,12 +89,26 @@ pub(super) fn require(is_met: bool, message: impl Into<String>) -> Result<(), Pa
     if is_met { Ok(()) } else { Err(refused(message)) }
 }
 
+/// Makes a sentence of one of the project's messages, which start in lower case and have no full stop.
+pub(super) fn sentence(message: &str) -> String {
+    let mut sentence = format!("{}.", message.trim_end_matches('.'));
+    if let Some(first_letter) = sentence.get_mut(..1) {
+        first_letter.make_ascii_uppercase();
+    }
+    sentence
+}
+
+/// Shows an operation's refusal of any kind above its form, and not as an error page.
+pub(super) fn refusal(error: ProjectError) -> PageError {
+    match error.refusal() {
+        Some(message) => refused(sentence(message)),
+        None => PageError::Failed(error),
+    }
+}
+
 impl From<AccountError> for PageError {
     fn from(error: AccountError) -> PageError {
-        let mut sentence = format!("{error}.");
-        if let Some(first_letter) = sentence.get_mut(..1) {
-            first_letter.make_ascii_uppercase();
-        }
+        let sentence = sentence(&error.to_string());
         match error {
             AccountError::Failed(cause) => PageError::Failed(cause),
             AccountError::TooManyAttempts => PageError::Refused(StatusCode::TOO_MANY_REQUESTS, sentence),

@@ -32,7 +32,9 @@ pub(crate) async fn submit(web: WebRequest) -> PageResult {
     })?;
     let next = Some(web.query.text("next")).filter(|next| is_own_route(next));
     let must_agree = project.terms().await?.is_some_and(|terms| !terms.are_agreed_by(&user));
-    let route = next.unwrap_or(if must_agree { "terms" } else { "home" }).into();
+    let is_submitter = web.read().await?.submitter_with_account(user.id).await?.is_some();
+    let start = if is_submitter { "portal" } else { "home" };
+    let route = next.unwrap_or(if must_agree { "terms" } else { start }).into();
     Ok(PageResponse::RedirectWithCookie { route, secret })
 }
 

@@ -1,10 +1,12 @@
 //! The project at a glance, over the last hour, day or month.
 
 use crate::http::site::activity::Activity;
+use crate::http::site::batch_view::failure_report;
 use crate::http::site::request::WebRequest;
 use crate::http::site::response::{self, PageResult};
 use crate::http::site::view::chart::{ChartStyle, Period, Series, chart};
 use crate::http::site::view::format::format_count;
+use crate::http::site::view::message::message;
 use crate::http::site::view::{choice_tabs, key_figures, link};
 use maud::html;
 use muster_db::{Backlog, Measure};
@@ -49,18 +51,18 @@ pub(crate) async fn page(web: WebRequest) -> PageResult {
     };
     let storage_warnings = storage_warnings(web.project()).await?;
     let body = html! {
-        @for warning in &storage_warnings { p.note.bad { (warning) } }
+        @for warning in &storage_warnings { p.note.bad { (message(warning)) } }
         @for disk in web.project().full_disks() { p.note.bad { "The disk of " (disk.display()) " is full." } }
-        @for line in apps.values().filter_map(held::describe) { p.note.bad { (line) } }
-        @for (failure, count) in &failures { p.note.busy { (stored_failures::describe(failure, *count)) } }
+        @for line in apps.values().filter_map(held::describe) { p.note.bad { (message(&line)) } }
+        @for (failure, count) in &failures { p.note.busy { (message(&stored_failures::describe(failure, *count))) } }
         @for version in &stalls.versions {
-            div.note.bad { p { (version.reason) } @if let Some(example) = &version.example { pre { (example) } } }
+            div.note.bad { p { (message(&version.reason)) } @if let Some(example) = &version.example { (failure_report(example)) } }
         }
         @for stalled in &stalls.batches {
             div.note.bad[stalled.paused].busy[!stalled.paused] {
                 p { (link(&web, format_args!("admin/batches/{}", stalled.batch), format!("Batch {} of {}", stalled.batch, stalled.app))) }
-                @for reason in &stalled.reasons { p { (reason) } }
-                @if let Some(example) = &stalled.example { pre { (example) } }
+                @for reason in &stalled.reasons { p { (message(reason)) } }
+                @if let Some(example) = &stalled.example { (failure_report(example)) }
             }
         }
         (periods)

@@ -1,16 +1,22 @@
 //! Renders forms. A refused form is shown again with the values that were entered, except for passwords.
 
+use super::message::label_of;
 use crate::http::site::request::WebRequest;
 use maud::{Markup, Render, html};
 
 pub(crate) struct Form<'a> {
     web: &'a WebRequest,
     name: &'a str,
+    has_files: bool,
 }
 
 impl<'a> Form<'a> {
     pub(crate) fn new(web: &'a WebRequest, name: &'a str) -> Form<'a> {
-        Form { web, name }
+        Form { web, name, has_files: false }
+    }
+
+    pub(crate) fn with_files(self) -> Form<'a> {
+        Form { has_files: true, ..self }
     }
 
     pub(crate) fn render(&self, button: &str, fields: Markup) -> Markup {
@@ -28,9 +34,9 @@ impl<'a> Form<'a> {
         self.with_button(html! { button.quiet name="subject" value=(subject) { (button) } }, Markup::default())
     }
 
-    fn with_button(&self, button: Markup, fields: Markup) -> Markup {
+    pub(crate) fn with_button(&self, button: Markup, fields: Markup) -> Markup {
         html! {
-            form data-name=(self.name) method="post" {
+            form data-name=(self.name) method="post" enctype=[self.has_files.then_some("multipart/form-data")] {
                 input type="hidden" name="form" value=(self.name);
                 input type="hidden" name="token" value=(self.web.project().keys.form_token(&self.web.cookie));
                 (fields) (button)
@@ -62,6 +68,37 @@ impl<'a> Form<'a> {
 
     pub(crate) fn optional_text(&self, field: &str, label: &str, value: &str) -> Markup {
         self.labelled(field, label, html! { input #(self.id(field)) name=(field) value=(self.value(field, value)); })
+    }
+
+    /// Renders a field of a submission, with its label and a hint. `control` gets the ids of itself and of the hint.
+    fn hinted(&self, field: &str, hint: Markup, control: impl FnOnce(&str, &str) -> Markup) -> Markup {
+        let hint_id = format!("{}-hint", self.id(field));
+        let control = html! { small.hint #(hint_id) { (hint) } (control(&self.id(field), &hint_id)) };
+        self.labelled(field, label_of(field), control)
+    }
+
+    pub(crate) fn hinted_text(&self, field: &str, hint: impl Render, value: &str) -> Markup {
+        let value = self.value(field, value);
+        self.hinted(field, hint.render(), |id, hint| {
+            html! {
+                input #(id) name=(field) value=(value) aria-describedby=(hint) autocapitalize="none" spellcheck="false";
+            }
+        })
+    }
+
+    pub(crate) fn hinted_lines(&self, field: &str, hint: impl Render) -> Markup {
+        self.hinted(field, hint.render(), |id, hint| html! {
+            textarea #(id) name=(field) rows="2" aria-describedby=(hint) autocapitalize="none" spellcheck="false" { (self.value(field, "")) }
+        })
+    }
+
+    /// Renders a file chooser. `kept` shows the files that it was given before.
+    pub(crate) fn hinted_files(&self, field: &str, hint: impl Render, is_multiple: bool, kept: Markup) -> Markup {
+        self.hinted(field, hint.render(), |id, hint| {
+            html! {
+                (kept) input #(id) name=(field) type="file" multiple[is_multiple] aria-describedby=(hint);
+            }
+        })
     }
 
     /// Renders an email field. It avoids `type="email"`, for which browsers apply stricter rules than BOINC clients do.

@@ -1,6 +1,7 @@
 //! The layout shared by all pages: head, menus and footer.
 
 use super::link;
+use super::message::message;
 use crate::http::SCHEDULER_ROUTE;
 use crate::http::site::request::WebRequest;
 use crate::http::site::response::CONFIRMATIONS;
@@ -29,6 +30,8 @@ const VOLUNTEER_MENU: Menu = &[
     ("preferences", "Preferences"),
     ("account", "Account"),
 ];
+const PORTAL_MENU: Menu =
+    &[("portal", "Your batches"), ("portal/new", "New batch"), ("portal/settings", "Mail and tokens")];
 const ADMIN_MENU: Menu = &[
     ("admin", "Dashboard"),
     ("admin/batches", "Batches"),
@@ -58,7 +61,7 @@ pub(crate) fn render_page(web: &WebRequest, title: &str, problem: Option<&str>, 
                 a.skip href="#content" { "Skip to the content" }
                 (header(web))
                 main #content {
-                    @if let Some(problem) = problem { p.note.bad role="alert" { (problem) } }
+                    @if let Some(problem) = problem { p.note.bad role="alert" { (message(problem)) } }
                     @else if let Some((_, text)) = confirmation { p.note.good role="status" { (text) } }
                     @if !title.is_empty() { h1 { (title) } }
                     (body)
@@ -85,6 +88,8 @@ fn header(web: &WebRequest) -> Markup {
     let is_in = |menu| web.account.is_some() && current(web, menu).is_some();
     let section = if is_in(ADMIN_MENU) && web.is_admin() {
         Some(ADMIN_MENU)
+    } else if is_in(PORTAL_MENU) && web.submitter.is_some() {
+        Some(PORTAL_MENU)
     } else {
         Some(VOLUNTEER_MENU).filter(|menu| is_in(menu))
     };
@@ -94,6 +99,7 @@ fn header(web: &WebRequest) -> Markup {
                 a.brand href=(web.path_to("")) { img src=(web.path_to("icon.svg")) alt="" width="26" height="26"; span { (web.config.name) } }
                 nav.public aria-label="Project" { (items(web, PUBLIC_MENU)) }
                 nav.personal aria-label="You" {
+                    @if web.submitter.is_some() { (link(web, "portal", "Portal")) }
                     @if web.is_admin() { (link(web, "admin", "Admin")) }
                     @if web.account.is_some() {
                         (link(web, "home", "You")) (link(web, "logout", "Log out"))

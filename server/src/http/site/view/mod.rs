@@ -5,6 +5,7 @@ pub(super) mod form;
 pub(super) mod format;
 pub(super) mod layout;
 pub(super) mod list;
+pub(super) mod message;
 pub(super) mod volunteers;
 
 use super::request::WebRequest;

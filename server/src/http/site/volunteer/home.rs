@@ -24,6 +24,9 @@ pub(crate) async fn page(web: WebRequest) -> PageResult {
         @if terms.is_some_and(|terms| !terms.are_agreed_by(user)) {
             p.note.busy { "Please " (link(&web, "terms", "read and agree to the terms of use")) "." }
         }
+        @if web.submitter.is_some() {
+            p.note.good { "You may submit work to this project. " (link(&web, "portal", "Go to the portal")) "." }
+        }
         @if user.settings.export_consent.is_none() && web.config.export.needs_consent {
             p.note { "Your name and credit are shown to nobody else. To be on the leaderboards and on statistics sites, " (link(&web, "account", "change your account settings")) "." }
         }
