@@ -139,7 +139,7 @@ fn every_documented_route_needs_a_token_and_bad_input_gets_a_message() {
         serde_json::from_str(&http::get(&format!("{}api/v1/openapi.json", project.url)).text()).unwrap();
     let paths = document["paths"].as_object().unwrap();
     let text = document.to_string();
-    assert_eq!(paths.len(), 14);
+    assert_eq!(paths.len(), 22);
     for (path, methods) in paths.iter().filter(|(_, methods)| methods.get("put").is_none()) {
         let url =
             format!("{}api/v1{}", project.url, path.replace("{id}", "1").replace("{task}", "0").replace("{name}", "x"));

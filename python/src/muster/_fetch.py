@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import json
 import os
+import re
 import secrets
 import shutil
 import sys
@@ -16,6 +17,7 @@ from typing import IO
 from ._errors import InputError, OutputError
 from ._task import Output, Task, sha256_of
 
+_APP_IN_MARKER = re.compile(r" of [^,]*")
 _MARKER_FILE = ".muster-batch"
 _TEMP_PREFIX = ".muster-fetch-"
 
@@ -44,7 +46,8 @@ class FetchFolder:
         if not marker_file.exists():
             self.replace(_MARKER_FILE, lambda file: file.write(marker.encode()))
         found = marker_file.read_text("utf-8")
-        if found != marker:
+        # The app may have been renamed since the folder was marked.
+        if _APP_IN_MARKER.sub("", found) != _APP_IN_MARKER.sub("", marker):
             raise InputError(f"{path} holds the outputs of another batch ({found.split(',')[0]}); choose a new folder")
         for leftover in path.glob(f"{_TEMP_PREFIX}*.tmp"):
             leftover.unlink()

@@ -137,6 +137,21 @@ fn a_task_that_is_said_to_be_tiny_is_charged_a_minute() {
 }
 
 #[test]
+fn a_lower_time_limit_does_not_lower_the_charge_of_a_task_that_was_sent_before() {
+    let mut world = World::new("", &[""]);
+    world.tree = tree(&[(1, &[(1, 0.0)])]);
+    let mut world = world.submit(TestSubmission { cost: Cost { fpops_estimate: 1e13, ..COST }, ..jobs(1) });
+    world.serve(&host(10).cpu(0.0, 1));
+    let mut job = world.job(1).clone();
+    let charged = job.charge(&job.instances[0]);
+    let earlier_limits = vec![muster_validator::SentLimits::current(&job.cost, &job.attributes, &job.layout)];
+    job.attributes = JobAttributes { time_limit: Some(1), ..JobAttributes::default() }.into();
+    assert_ne!(job.charge(&job.instances[0]), charged);
+    job.attributes = JobAttributes { time_limit: Some(1), earlier_limits, ..JobAttributes::default() }.into();
+    assert_eq!(job.charge(&job.instances[0]), charged);
+}
+
+#[test]
 fn a_banks_share_does_not_grow_with_its_members() {
     let found = split(tree(&[(1, &[(1, 0.0)]), (1, &[(1, 0.0); 3])]), &[4, 3, 2, 1].map(|id| (id, 1100, 1.0)));
     assert_eq!(found, [(50.0, 50.0), (17.0, 17.0), (17.0, 17.0), (17.0, 17.0)]);
