@@ -162,6 +162,11 @@ fn following_outlasts_a_restart_and_keeps_the_rows_of_purged_tasks() {
     project.run("submit --app app --quorum 1 -n 2 --output e.txt");
     let mut fetch = follow(&project, "2 --to cancelled");
     await_in("cancelled/index.csv", "1,unfinished");
+    project.run("batch pause 2");
+    assert_eq!(fetch.wait().unwrap().code(), Some(1));
+    assert_mentions(&project.read("follow.log"), &["batch 2 is paused", "no answer for 2 of 2 tasks"]);
+    project.run("batch resume 2");
+    let mut fetch = follow(&project, "2 --to cancelled");
     project.run("batch cancel 2");
     assert_eq!(fetch.wait().unwrap().code(), Some(1));
     assert_mentions(&project.read("cancelled/index.csv"), &["0,cancelled", "1,cancelled"]);

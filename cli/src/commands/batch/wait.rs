@@ -18,6 +18,8 @@ const MIN_DETAILS_INTERVAL: Duration = Duration::from_secs(3);
 /// Fetching the details reads the whole batch, so the pause afterwards is at least this many times as long as the
 /// fetch.
 const DETAILS_PAUSE_FACTOR: u32 = 50;
+/// Bounds that pause, since a fetch also takes long when it waits for a server that is down.
+const MAX_DETAILS_INTERVAL: Duration = Duration::from_secs(600);
 
 /// The batch at the end of a wait.
 pub(super) struct Ending {
@@ -91,7 +93,8 @@ pub(super) async fn until_end(
             if details.summary.paused {
                 break Some(format!("batch {id} is paused, so it will not finish until it is resumed"));
             }
-            next_details_at = Instant::now() + MIN_DETAILS_INTERVAL.max(DETAILS_PAUSE_FACTOR * requested_at.elapsed());
+            let pause = DETAILS_PAUSE_FACTOR * requested_at.elapsed();
+            next_details_at = Instant::now() + pause.clamp(MIN_DETAILS_INTERVAL, MAX_DETAILS_INTERVAL);
         }
         tokio::time::sleep(interval).await;
     };

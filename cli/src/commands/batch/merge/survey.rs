@@ -15,6 +15,8 @@ const HEADER_FIX: &str = "say whether the outputs start with a header, with --he
 enum FirstRow {
     /// Text above rows with numbers.
     Names,
+    /// Text above a second row of text, in a column of numbers, as with a title or a row of units.
+    Stacked,
     /// Numbers, or the only row and with a number in it.
     Values,
     /// Text and numbers, like the rows below it.
@@ -34,15 +36,20 @@ impl FirstRow {
         if !first.iter().any(is_text) {
             return FirstRow::Values;
         }
+        let heads_number = |top: &[String], below: &[String]| {
+            top.iter().zip(below).any(|(top, below)| is_text(top) && is_number(below))
+        };
         match (others.next(), has_number(first)) {
             (None, true) => FirstRow::Values,
             (None, false) => FirstRow::Lone,
-            (Some(second), true) if first.iter().zip(&second).any(|(top, below)| is_text(top) && is_number(below)) => {
-                FirstRow::Doubtful
-            }
+            (Some(second), true) if heads_number(first, &second) => FirstRow::Doubtful,
             (Some(_), true) => FirstRow::LabelledValues,
-            (Some(second), false) if has_number(&second) || others.any(|row| has_number(&row)) => FirstRow::Names,
-            (Some(_), false) => FirstRow::Words,
+            (Some(second), false) if has_number(&second) => FirstRow::Names,
+            (Some(second), false) => match others.find(|row| has_number(row)) {
+                Some(row) if heads_number(&second, &row) => FirstRow::Stacked,
+                Some(_) => FirstRow::Names,
+                None => FirstRow::Words,
+            },
         }
     }
 }
@@ -85,6 +92,9 @@ impl Survey {
 
     pub(super) fn has_header(&self) -> Result<bool> {
         let example = |kind| self.examples.get(&kind).map(|path| path.display());
+        if let Some(path) = example(FirstRow::Stacked) {
+            bail!("{path} has two lines of text above its numbers; to take the first as the header, add --header yes");
+        }
         let values = example(FirstRow::Values).or(example(FirstRow::LabelledValues));
         let is_repeated = self.outputs > 1 && !self.first_rows_differ;
         let unclear = match (example(FirstRow::Names), &values) {
@@ -138,6 +148,7 @@ mod tests {
             assert_eq!(has_header(outputs).unwrap_err(), "the first line of 0 could be names or values");
         }
         assert_eq!(has_header(&["1.5", "e\n2"]).unwrap_err(), "1 starts with names, but 0 with values");
+        assert_eq!(has_header(&["Run,\nt,e\n1,2"]).unwrap_err(), "0 has two lines of text above its numbers");
         assert!(has_header(&["-1,5", "2,25"]).unwrap_err().contains("such as 2,25, could be two numbers"));
     }
 }
