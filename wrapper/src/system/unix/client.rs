@@ -29,6 +29,13 @@ impl Client {
         if client_died_already() {
             process::exit(exit::RESTART_LATER);
         }
+        // Linux starts a child's peak memory at what its parent holds. Without a fixed threshold, glibc would hold on to
+        // the buffers in which an environment's files were rewritten.
+        #[cfg(all(target_os = "linux", target_env = "gnu"))]
+        // SAFETY: the call takes no pointer, and the process has only one thread.
+        unsafe {
+            libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10)
+        };
         let guard = getpid();
         kernel::adopt_orphans();
         // SAFETY: the process has only one thread, so the child may go on to do anything.
