@@ -134,8 +134,10 @@ impl<'a> OutputChecker<'a> {
         needs_gzip: bool,
     ) -> Result<Option<String>, WorkerError> {
         let layout = job.layout.clone();
+        // The limit may have been lowered since the instance was sent.
+        let max_size = job.attributes.output_limits(position, layout.outputs[position].max_size).fold(0, u64::max);
         let check = move |[archive, again]: [OutputReader; 2]| {
-            let checked = check_output(archive, &layout.outputs, position);
+            let checked = check_output(archive, &layout.outputs, position, max_size);
             match checked.and_then(|()| if needs_gzip { check_all_are_gzip(again) } else { Ok(()) }) {
                 Err(ProjectError::Invalid(flaw)) => Ok(Some(flaw)),
                 checked => checked.map(|()| None),
@@ -184,7 +186,7 @@ impl<'a> OutputChecker<'a> {
         } else if output.packed {
             let name = output.name.clone();
             let spool_folder = self.spool_folder.clone();
-            // Both archives have been checked against the limit that their instances were sent with.
+            // The sizes of both archives have been checked.
             let compare = move |[mut one, mut other]: [OutputReader; 2]| {
                 Ok(comparison.of_archives(&name, [&mut one, &mut other], u64::MAX, &spool_folder)?.likeness)
             };

@@ -197,14 +197,15 @@ fn each_task_of_a_group_starts_clean_and_leaves_no_process() {
 fn a_batch_file_finds_names_beyond_ascii_and_runs_no_part_of_an_argument() {
     let fixture = Fixture::new();
     let project = &fixture.project;
-    project.write("run.bat", "@echo off\r\ntype %1 > %2\r\necho %3\r\n");
+    project.write("run.bat", "@echo off\r\ntype %1 > %2\r\nmkdir sub\r\ntype %1 > sub\\%2\r\necho %3\r\n");
     project.run("version add app run.bat --wrap");
-    let submit = "submit --app app --stdout out --input café=data/input --output été -- café été";
+    let submit = "submit --app app --stdout out --input café=data/input --output été --output '*' -- café été";
     project.run(&format!("{submit} 'a & echo b'"));
     let mut task = fixture.receive();
     assert_eq!(fixture.wine.start_task(&task).await_exit(), 0);
     assert_eq!(fixture.fetch(&mut task, 1), "\"a & echo b\"\r\n");
-    assert_eq!(project.read("got1/0/été"), "original\n");
+    assert_eq!([project.read("got1/0/été"), project.read("got1/0/sub/été")], ["original\n"; 2]);
+    assert_eq!(project.files("got1/0").len(), 3);
 
     project.run(&format!("{submit} 'a\necho b'"));
     let task = fixture.receive();

@@ -8,7 +8,6 @@ use crate::files::FileStore;
 use crate::files::source::FileSource;
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use futures::TryStreamExt;
 use muster_db::StoredOutput;
 use muster_protocol::files::{Archive, ArchiveRole};
 use muster_wrapper::listing::{Entry, Listing};
@@ -18,7 +17,6 @@ use std::path::Path;
 use std::sync::Arc;
 use tar::{Builder, EntryType};
 use tempfile::{NamedTempFile, TempPath};
-use tokio_util::io::{StreamReader, SyncIoBridge};
 
 pub(crate) struct FolderWriter {
     tar: Builder<GzEncoder<File>>,
@@ -30,7 +28,6 @@ pub(crate) struct FolderWriter {
 pub(crate) struct PlacedOutput {
     pub(crate) path: String,
     pub(crate) packed: bool,
-    pub(crate) max_size: u64,
     pub(crate) stored: StoredOutput,
 }
 
@@ -43,13 +40,13 @@ impl FolderWriter {
     }
 
     pub(crate) fn add_output(&mut self, store: &FileStore, output: &PlacedOutput) -> Result<()> {
-        let pieces = store.read_chunks(output.stored.chunks.clone()).map_err(io::Error::other);
-        let content = SyncIoBridge::new(StreamReader::new(pieces));
+        let content = store.blocking_reader(&output.stored);
         if !output.packed {
             return self.add_file(&output.path, output.stored.size(), content);
         }
         self.add_folder(&output.path)?;
-        let listing = read_output_files(content, output.max_size, |name, size, content| {
+        // Validation has checked the output's size.
+        let listing = read_output_files(content, u64::MAX, |name, size, content| {
             self.add_file(&format!("{}/{name}", output.path), size, content)
         })?;
         let mut folders = listing.iter().filter(|(_, entry)| **entry == Entry::Folder);

@@ -54,10 +54,10 @@ pub fn read_output_files(
 }
 
 /// Reads the whole archive of the output at `position`, and checks that all in it belongs to that output.
-pub fn check_output(gzipped: impl Read, outputs: &[OutputSpec], position: usize) -> Result<()> {
-    let OutputSpec { name, max_size, .. } = &outputs[position];
+pub fn check_output(gzipped: impl Read, outputs: &[OutputSpec], position: usize, max_size: u64) -> Result<()> {
+    let name = &outputs[position].name;
     let names = OutputNames::parse(outputs.iter().map(|output| output.name.as_str())).map_err(Invalid)?;
-    let listing = read_output_files(gzipped, *max_size, |_, _, _| Ok(()))?;
+    let listing = read_output_files(gzipped, max_size, |_, _, _| Ok(()))?;
     ensure!(!is_pattern(name) || !listing.is_empty(), Invalid, "it has no file");
     for (path, entry) in listing.iter() {
         let is_folder = *entry == Entry::Folder;
@@ -93,9 +93,9 @@ mod tests {
 
     /// Checks what a script writes to `../upload` as the first of `names`, which may have 1,000 bytes.
     fn check(script: &str, names: &[&str]) -> Result<()> {
-        let output = |&name: &&str| OutputSpec { name: name.into(), max_size: 1000, ..OutputSpec::default() };
+        let output = |&name: &&str| OutputSpec { name: name.into(), ..OutputSpec::default() };
         let upload = File::open(make(script).path().join("upload")).unwrap();
-        check_output(upload, &Vec::from_iter(names.iter().map(output)), 0)
+        check_output(upload, &Vec::from_iter(names.iter().map(output)), 0, 1000)
     }
 
     #[test]

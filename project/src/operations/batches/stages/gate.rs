@@ -128,9 +128,8 @@ async fn gather(
                 if let Err(reason) = separate_fault(project, project.files.check_content(&stored).await).await? {
                     bail!(Invalid, "for task {task}, {reason}");
                 }
-                let max_size = record.layout.outputs.iter().map(|spec| spec.max_size).max().unwrap_or(0);
                 let path = if output.packed { archive_root(&output.name) } else { &output.name };
-                files.push(PlacedOutput { path: format!("{task}/{path}"), packed: output.packed, max_size, stored });
+                files.push(PlacedOutput { path: format!("{task}/{path}"), packed: output.packed, stored });
             }
             let cells = table.cells(&index_row(record));
             index.write_all(csv_line(&cells[..table.given_columns()], CellStyle::Exact).as_bytes())?;
