@@ -141,8 +141,9 @@ fn a_size_that_cannot_be_kept_is_refused() {
     project.run("app add plain");
     project.run("version add plain app.sh");
     project.write("jobs.toml", "[[action]]\nname = \"a\"\napp = \"plain\"\ngroup = 4\n");
+    project.write("empty.toml", "[[action]]\nname = \"a\"\napp = \"app\"\ngroup = 0\n");
     for (options, reason) in [
-        ("--app app --group 0", "from 1 to 1000"),
+        ("--file empty.toml", "from 1 to 1000"),
         ("--app app --group 4 -N 2", "--group cannot go with tasks that"),
         ("--file jobs.toml", "version add --wrap"),
     ] {
