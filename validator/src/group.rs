@@ -16,9 +16,14 @@ pub const MAX_GROUP_SIZE: u32 = 1000;
 /// A job whose group came to nothing next goes into one of at most this size, and after that alone.
 const SECOND_GROUP_SIZE: u32 = 64;
 /// A job with more input of its own than this goes alone. Its download would take longer than its start.
-pub const MAX_MEMBER_INPUT_BYTES: u64 = 8 << 20;
+const MAX_MEMBER_INPUT_BYTES: u64 = 8 << 20;
 /// Tasks that take no longer than this on average are short, and `auto` groups them.
 pub const SHORT_TASK_SECONDS: f64 = 20.0;
+/// A batch has a mean run time once this many of its tasks are timed.
+pub const MIN_TIMED_TASKS: u32 = 3;
+/// The range to which a time is cut for that mean, so that one slow or lying host cannot end the grouping of a batch.
+const MIN_TIMED_SECONDS: f64 = 0.001;
+const MAX_TIMED_SECONDS: f64 = 10.0 * SHORT_TASK_SECONDS;
 /// The work in a full group that `auto` sizes.
 pub const GROUP_SECONDS: f64 = 45.0;
 /// The wrapper ends such a group after this long, since its tasks are then far longer than they were taken to be.
@@ -124,6 +129,13 @@ impl Job {
             1 => SECOND_GROUP_SIZE,
             _ => 1,
         }
+    }
+
+    /// Returns what a reported instance adds to its batch's mean run time. A failure adds nothing, since it may be early.
+    pub fn timed_seconds(&self, instance: &Instance) -> Option<f64> {
+        let counts = self.attributes.group.is_some() && instance.state != InstanceState::Failed;
+        let measured = instance.returned.filter(|_| counts)?.measured?;
+        Some(measured.elapsed_seconds.clamp(MIN_TIMED_SECONDS, MAX_TIMED_SECONDS))
     }
 
     /// Returns the size of the inputs that the job does not share with its submission.

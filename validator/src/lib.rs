@@ -42,7 +42,7 @@ pub use difference::Difference;
 pub use divergences::{Divergences, Standing};
 pub use findings::{CheckResult, Findings, ValidationStep};
 pub use group::{
-    GROUP_SECONDS, Grouping, MAX_GROUP_SIZE, MAX_MEMBER_INPUT_BYTES, Membership, SHORT_TASK_SECONDS, group_manifest,
+    GROUP_SECONDS, Grouping, MAX_GROUP_SIZE, MIN_TIMED_TASKS, Membership, SHORT_TASK_SECONDS, group_manifest,
 };
 pub use host_app_version::{Event, EventKind, HostAppVersion, HostAppVersionKey, Sample};
 pub use instance::{Assignment, Instance, InstanceState, Returned, Times};

@@ -3,22 +3,19 @@
 use crate::driver::{Row, RowSet, params};
 use crate::{Result, Session};
 use muster_protocol::BatchId;
-use muster_validator::{Grouping, Instance, InstanceState, Job, JobAttributes, SHORT_TASK_SECONDS};
+use muster_validator::{Grouping, Instance, Job, JobAttributes, MIN_TIMED_TASKS};
+use std::collections::HashMap;
 
 const MICROS_PER_SECOND: f64 = 1e6;
-const MIN_SAMPLES: i64 = 3;
 /// Beyond this many samples they all count as a quarter as many, so that newer ones weigh more.
 const MAX_SAMPLES: i64 = 1000;
-/// A longer time counts as this long, so that one slow or lying host cannot end the grouping of a batch.
-const MAX_SAMPLE_SECONDS: f64 = 10.0 * SHORT_TASK_SECONDS;
 /// The scheduler gets a new mean only once it differs by this factor, because that reloads the catalog.
 const MIN_CHANGE: f64 = 1.25;
 
-/// Returns the sample that the change of an instance gives. A failure gives none, since it may have come early.
+/// Returns the sample that the change of an instance gives.
 pub(super) fn timed_micros(job: &Job, before: &Instance, after: &Instance) -> Option<i64> {
-    let is_sample = job.attributes.group.is_some() && before.returned.is_none() && after.state != InstanceState::Failed;
-    let seconds = after.returned.filter(|_| is_sample)?.measured?.elapsed_seconds;
-    Some((seconds.min(MAX_SAMPLE_SECONDS) * MICROS_PER_SECOND) as i64)
+    let seconds = job.timed_seconds(after).filter(|_| before.returned.is_none())?;
+    Some((seconds * MICROS_PER_SECOND) as i64)
 }
 
 pub(crate) fn read_task_seconds(row: &Row) -> Result<Option<f64>> {
@@ -39,10 +36,10 @@ impl Session {
         let mut is_changed = false;
         for row in batches {
             let tasks: i64 = row.get("timed_tasks")?;
-            if tasks < MIN_SAMPLES {
+            if tasks < MIN_TIMED_TASKS.into() {
                 continue;
             }
-            let mean = (row.get::<i64>("timed_micros")? / tasks).max(1);
+            let mean = row.get::<i64>("timed_micros")? / tasks;
             let is_near = |&earlier: &i64| (earlier.max(mean) as f64) < MIN_CHANGE * earlier.min(mean) as f64;
             let standing = row.optional("task_micros")?.filter(is_near);
             is_changed |= standing.is_none();
@@ -59,6 +56,17 @@ impl Session {
             .column("task_micros", |times| times.published);
         self.update("batches", set).await?;
         Ok(is_changed)
+    }
+
+    /// Returns the mean run time of each of the batches that has one.
+    pub async fn task_seconds_of(&mut self, batches: &[BatchId]) -> Result<HashMap<BatchId, f64>> {
+        let find = "SELECT batches.id, task_micros FROM given CROSS JOIN batches WHERE batches.id = given.id";
+        let mut found = HashMap::new();
+        for row in self.query_set(find, RowSet::of_ids(batches)).await? {
+            let batch: BatchId = row.get("id")?;
+            found.extend(read_task_seconds(&row)?.map(|seconds| (batch, seconds)));
+        }
+        Ok(found)
     }
 
     /// Returns how the batch's latest submission is grouped, if at all, with the batch's mean run time if that is known.

@@ -53,6 +53,8 @@ pub async fn decide(
     working_set
         .separation
         .add_origins(requests.iter().map(|(_, caller)| (caller.host.id, caller.host.fingerprint.origin)));
+    let grouped = jobs.iter().filter(|job| job.instances.iter().any(|instance| instance.membership().is_some()));
+    working_set.task_seconds = session.task_seconds_of(&distinct(grouped.map(|job| job.batch))).await?;
     working_set.add_jobs(jobs);
     working_set.groups = groups;
     working_set.add_outputs(outputs);

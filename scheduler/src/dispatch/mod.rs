@@ -79,6 +79,7 @@ impl<'a> RequestContext<'a> {
     /// the groups that [`Self::groups_needed`] named, with their jobs.
     pub fn begin(&mut self, held: &[HeldInstance], working_set: &mut WorkingSet) {
         let missed_a_reply = self.process_reports(held, working_set);
+        self.learn_task_seconds(held, working_set);
         self.abort_unwanted(held, working_set);
         self.outcome.reply.messages.extend(warnings::warnings(&self.inputs));
         if let Err(refusal) = filters::host::check(&self.inputs, &self.state) {

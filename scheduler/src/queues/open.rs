@@ -31,7 +31,7 @@ pub struct Queues {
     pub(crate) has_shaped: bool,
     pauses: Pauses,
     /// The mean run time that the wrapper has measured for the jobs of each batch that may be grouped.
-    task_seconds: HashMap<BatchId, f64>,
+    pub(crate) task_seconds: HashMap<BatchId, f64>,
 }
 
 impl Queues {
@@ -80,16 +80,6 @@ impl Queues {
             }
         }
         Queues { task_seconds, ..self }
-    }
-
-    pub(crate) fn is_measured(&self, queue: &Queue) -> bool {
-        self.task_seconds.contains_key(&queue.batch)
-    }
-
-    /// Returns the run time of the queue's jobs, if they may be grouped and are measured to be short.
-    pub(crate) fn short_task_seconds(&self, queue: &Queue) -> Option<f64> {
-        let seconds = queue.attributes.group.and_then(|_| self.task_seconds.get(&queue.batch));
-        seconds.copied().filter(|&seconds| seconds <= SHORT_TASK_SECONDS)
     }
 
     pub fn pauses(&self) -> &Pauses {

@@ -5,9 +5,11 @@ use super::in_progress::InProgress;
 use super::records::HostAppVersions;
 use super::workload::Workload;
 use super::{HeldInstance, RequestInputs};
+use crate::Queue;
+use muster_protocol::BatchId;
 use muster_validator::{HostAppVersion, HostAppVersionKey};
 use rand::RngExt;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 const MIN_CONSECUTIVE_VALID: u32 = 10;
 /// The subject of the random draw for trust. The other subjects are version ids.
@@ -28,6 +30,8 @@ pub(crate) struct RequestState {
     pub(crate) workload: Option<Workload>,
     /// The files that the host keeps, or `None` if no app uses locality scheduling.
     pub(crate) sticky_files: Option<HashSet<String>>,
+    /// Mean run times that the catalog may lack: of batches without an open queue, and from this request's reports.
+    pub(crate) task_seconds: HashMap<BatchId, f64>,
 }
 
 impl RequestState {
@@ -48,7 +52,14 @@ impl RequestState {
             workload: queued
                 .map(|queued| Workload::new(queued, effective_host.capacity.cores, buffer_seconds, round.now)),
             sticky_files: uses_locality.then(|| request.sticky_files.iter().cloned().collect()),
+            task_seconds: HashMap::new(),
         }
+    }
+
+    /// Returns the measured run time of the queue's jobs, if they may be grouped.
+    pub(crate) fn task_seconds(&self, inputs: &RequestInputs<'_>, queue: &Queue) -> Option<f64> {
+        queue.attributes.group?;
+        inputs.round.catalog.queues.task_seconds.get(&queue.batch).or(self.task_seconds.get(&queue.batch)).copied()
     }
 
     /// Returns how many instances were sent today and how many may be, or `None` if the project has no quota.

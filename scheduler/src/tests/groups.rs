@@ -88,6 +88,8 @@ fn groups_shrink_so_that_a_hosts_cores_finish_together() {
     assert_eq!((sent_sizes[0], cores.iter().sum::<usize>()), (180, 2000), "{sent_sizes:?}");
     assert!(sent_sizes.len() < 30 && cores.iter().all(|&tasks| tasks <= 532), "{sent_sizes:?} {cores:?}");
     assert_eq!(sizes(&mut measured_at(0.25, 10), &hungry(10)), [3, 3, 3, 1]);
+    let large_host = host(10).cpu(0.0, 1).info("p_ncpus", 32);
+    assert_eq!(sizes(&mut measured_at(1.0, 3000), &large_host), [64]);
 }
 
 #[test]

@@ -371,6 +371,8 @@ impl World {
                 working_set.add_jobs(members.iter().map(|member| self.jobs[&member.key.job].clone()).collect());
                 working_set.groups.insert(token, members);
             }
+            let measured = Vec::from_iter(working_set.jobs().filter_map(|job| Some((job.batch, self.task_seconds?))));
+            working_set.task_seconds.extend(measured);
             self.seed += 1;
             let history = HostHistory { held: &held, records: &records };
             let mut rng = rand::rngs::StdRng::seed_from_u64(self.seed);

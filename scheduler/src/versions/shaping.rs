@@ -9,7 +9,7 @@ use muster_plan_classes::HostUsage;
 use muster_protocol::reply::AppVersion;
 use muster_protocol::xml::shorten;
 use muster_protocol::{Resource, md5_hex};
-use muster_validator::{MemoryRequest, Shape};
+use muster_validator::{MemoryRequest, SHORT_TASK_SECONDS, Shape};
 
 /// The longest base of a generated plan class name. It leaves room for the numbers within the client's 63 bytes.
 const MAX_BASE_NAME_BYTES: usize = 44;
@@ -69,7 +69,7 @@ pub(super) fn grant_resources(
         .unwrap_or(queue.cost.memory);
     matched.grant.reserves_memory = attributes.memory.is_some();
     matched.grant.time_limit = attributes.time_limit.map(|seconds| seconds as f64);
-    matched.grant.measured_seconds = inputs.round.catalog.queues.short_task_seconds(queue);
+    matched.grant.measured_seconds = state.task_seconds(inputs, queue).filter(|&seconds| seconds <= SHORT_TASK_SECONDS);
     Ok(matched)
 }
 

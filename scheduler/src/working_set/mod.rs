@@ -60,6 +60,8 @@ pub struct WorkingSet {
     pub boundaries: HashMap<(QueueId, JobId), i64>,
     /// The members, in order, of the groups that [`crate::RequestContext::groups_needed`] named.
     pub groups: HashMap<GroupToken, Vec<GroupMember>>,
+    /// The mean run time of each batch that has a member of a group among the jobs that the requests name.
+    pub task_seconds: HashMap<BatchId, f64>,
     /// The answers to [`Need::Backlog`].
     pub backlogs: HashMap<BatchId, Backlog>,
 }

@@ -126,10 +126,17 @@ fn measured_times_start_the_grouping_of_a_batch() {
     for task in host.held.clone() {
         host.finish(&task, 0, "wrapper: it used 0.250000 s, 0.250000 s of CPU and 1000 bytes of memory");
     }
-    host.call(0);
-    assert_mentions(&project.run("batch show 1"), &["about 250 ms", "groups of up to 180"]);
     host.call(4);
+    assert_mentions(&project.run("batch show 1"), &["about 250 ms", "groups of about 180"]);
     assert_eq!((host.held.len(), project.sql("SELECT 1 FROM instances WHERE state = 'in_progress'")), (4, 4 * 180));
+    // The jobs of a failed group are grouped again at once, although the batch has no open queue.
+    for _ in 0..12 {
+        host.call(4);
+    }
+    assert_eq!(project.sql("SELECT 1 FROM queues WHERE open"), 0);
+    host.finish(&host.held[0].clone(), 1, "");
+    host.call(1);
+    assert_eq!(project.sql("SELECT 1 FROM instances WHERE number = 1 AND group_place IS NOT NULL"), 32);
     wait_until("the first tasks to be validated", || project.sql("SELECT 1 FROM batches WHERE validated = 4") == 1);
     project.run("audit");
 }

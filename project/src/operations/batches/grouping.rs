@@ -19,7 +19,7 @@ pub(super) async fn describe(session: &mut Session, app: &App, batch: BatchId) -
             let time =
                 if seconds < 1.0 { format!("{:.0} ms", (seconds * 1e3).ceil()) } else { format!("{seconds:.1} s") };
             let size = ((GROUP_SECONDS / seconds) as u32).min(MAX_GROUP_SIZE);
-            Some(format!("Tasks take about {time}, so they are sent in groups of up to {size}."))
+            Some(format!("Tasks take about {time}, so they are sent in groups of about {size}."))
         }
         _ => None,
     })

@@ -8,19 +8,21 @@ use crate::versions::VersionMatch;
 use crate::{Backlog, HeldInstance, Need, Queue, RequestContext, WorkingSet};
 use muster_protocol::files::Package;
 use muster_protocol::{BatchId, Resource, Time};
-use muster_validator::{GROUP_SECONDS, Grouping, InstanceState, MAX_GROUP_SIZE};
+use muster_validator::{GROUP_SECONDS, Grouping, InstanceState, MAX_GROUP_SIZE, MIN_TIMED_TASKS};
 use std::collections::HashMap;
 use std::time::Duration;
 
-/// Groups shrink to no less work than this, since the client spends a second or two on each.
+/// Groups shrink to no less work than this, since each leaves its slot idle for a second or two.
 const MIN_GROUP_SECONDS: f64 = 8.0;
+/// A client ends one result a second, and makes no request while it uploads. So a host with many slots needs longer groups.
+const CLIENT_SECONDS_PER_RESULT: f64 = 2.0;
 /// A host may always hold this many groups, and this many seconds of work, for each slot. That lasts until its next call.
 const MIN_GROUPS_PER_SLOT: u64 = 2;
 const MIN_HELD_SECONDS: f64 = 30.0;
 /// Beyond that it may hold this part of an even share of the batch, which allows for hosts of very different sizes.
 const HELD_PART_OF_SHARE: f64 = 0.125;
 /// Bounds the rows that a request of one host reads and writes.
-const MAX_HELD_INSTANCES: u64 = 20_000;
+const MAX_HELD_INSTANCES: u64 = 50_000;
 /// Until a batch is measured, a reply has one of its jobs for each slot. A host that has held one for this long without
 /// a measurement arriving gets the usual amount.
 const PROBE_PERIOD: Duration = Duration::from_secs(60);
@@ -78,6 +80,22 @@ pub(in crate::dispatch) enum GroupBlock {
 }
 
 impl RequestContext<'_> {
+    /// Notes the run times that the catalog may lack. A host that brings a batch's first times gets groups in return.
+    pub(in crate::dispatch) fn learn_task_seconds(&mut self, held: &[HeldInstance], working_set: &WorkingSet) {
+        let mut samples = HashMap::<_, (u32, f64)>::new();
+        for held in held {
+            let job = working_set.job(held.key.job);
+            if let Some(seconds) = job.and_then(|job| job.timed_seconds(job.instance(held.key.number)?)) {
+                let (count, sum) = samples.entry(held.batch).or_default();
+                *count += 1;
+                *sum += seconds;
+            }
+        }
+        let enough = samples.into_iter().filter(|&(_, (count, _))| count >= MIN_TIMED_TASKS);
+        self.state.task_seconds.extend(enough.map(|(batch, (count, sum))| (batch, sum / f64::from(count))));
+        self.state.task_seconds.extend(&working_set.task_seconds);
+    }
+
     /// Returns how many jobs the host's next result from the queue should have. `time` is the time until its deadline.
     pub(super) fn group_size(
         &mut self,
@@ -127,7 +145,7 @@ impl RequestContext<'_> {
     /// Whether the queue's jobs may yet turn out to be short. A host full of lone short jobs would take minutes to
     /// reach its first group.
     fn is_probing(&self, queue: &Queue, holding: Holding) -> bool {
-        !self.inputs.round.catalog.queues.is_measured(queue)
+        self.state.task_seconds(&self.inputs, queue).is_none()
             && queue.jobs.end() - queue.jobs.start() >= MIN_JOBS_TO_PROBE
             && (!queue.lane.requeued || queue.attributes.has_parents)
             && holding.first_sent.is_none_or(|first| self.inputs.round.now.since(first) < PROBE_PERIOD)
@@ -147,7 +165,8 @@ fn has_enough(holding: Holding, backlog: Backlog, slots: u64, seconds: f64) -> b
 
 fn auto_size(holding: Holding, backlog: Backlog, slots: u64, seconds: f64) -> u64 {
     let group_seconds = seconds_per_slot(backlog.unsent, backlog, slots, seconds) / 2.0;
-    let by_time = (group_seconds.clamp(MIN_GROUP_SECONDS, GROUP_SECONDS) / seconds) as u64;
+    let for_client = (CLIENT_SECONDS_PER_RESULT * slots as f64).min(2.0 * GROUP_SECONDS);
+    let by_time = (group_seconds.clamp(MIN_GROUP_SECONDS, GROUP_SECONDS).max(for_client) / seconds) as u64;
     let even_split = (backlog.unsent + holding.just_sent).div_ceil(slots);
     by_time.min(even_split).min(MAX_HELD_INSTANCES / (MIN_GROUPS_PER_SLOT * slots))
 }
