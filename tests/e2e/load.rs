@@ -10,8 +10,8 @@ on_both_databases!(
     no_writer_scans_a_table_that_grows
 );
 
-/// Twelve hosts of six users work until batch 1 has ended. The last user fails or lies on every task.
-fn work_until_batch_ends(project: &Project, servers: &[&Server], meanwhile: impl FnOnce()) {
+/// Twelve hosts of six users work until the batch has ended. The last user fails or lies on every task.
+fn work_until_batch_ends(project: &Project, batch: u32, servers: &[&Server], meanwhile: impl FnOnce()) {
     let keys: Vec<_> = (0..6).map(|user| sign_up(&project.url, &format!("user{user}"))).collect();
     let done = AtomicBool::new(false);
     let work = |number: usize| {
@@ -35,7 +35,7 @@ fn work_until_batch_ends(project: &Project, servers: &[&Server], meanwhile: impl
         (0..12).for_each(|number| _ = scope.spawn(move || work(number)));
         let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
             meanwhile();
-            project.run("batch wait 1 --timeout 4m");
+            project.run(&format!("batch wait {batch} --timeout 4m"));
         }));
         done.store(true, Ordering::Relaxed);
         outcome.unwrap();
@@ -48,7 +48,7 @@ fn two_servers_never_send_an_instance_twice_or_two_replicas_to_one_user(backend:
     // The first instance of each job moves its sibling to another queue.
     project.run("app set app --homogeneous-redundancy coarse");
     let servers = [project.serve(), project.serve_another()];
-    work_until_batch_ends(&project, &servers.each_ref(), || {
+    work_until_batch_ends(&project, 1, &servers.each_ref(), || {
         project.run("submit --app app -n 100 --output out --batch 1 --allow-infeasible");
         project.run("audit");
     });
@@ -67,11 +67,14 @@ fn two_servers_never_send_an_instance_twice_or_two_replicas_to_one_user(backend:
 fn no_writer_scans_a_table_that_grows(backend: Backend) {
     let project = Project::with_app(backend);
     project.run("app set app --homogeneous-app-version");
-    project.run("submit --app app -n 40 --output out");
+    project.run("submit --app app -n 20 --output out");
+    project.run("submit --app app --each in=batch:1/out --output out");
+    project.run("submit --app app --input in=batch:2/out --output out");
     let mut serve = project.command("serve");
     serve.env("MUSTER_LOG", "plans=debug");
     let server = Server::start(serve, &project.url, &project.path(""));
-    work_until_batch_ends(&project, &[&server], || {});
+    work_until_batch_ends(&project, 3, &[&server], || {});
+    project.run("audit");
 
     let log = server.log();
     let plans: Vec<_> = log.lines().filter_map(|line| line.split_once(" => ")).collect();

@@ -1,7 +1,7 @@
 //! A job with all its instances, which is the unit that is locked, decided on and stored. BOINC calls it a workunit.
 
 use crate::{
-    Assignment, Event, EventKind, HostAppVersionKey, Instance, InstanceState, JobAttributes, Lane, RetentionState,
+    Assignment, Event, EventKind, HostAppVersionKey, Instance, InstanceState, JobAttributes, Lane, RetentionState, Wait,
 };
 use muster_protocol::files::{Download, JobPayload, Layout};
 use muster_protocol::names::OutputName;
@@ -86,7 +86,7 @@ pub struct JobProgress {
     pub assimilate_at: Option<Time>,
     pub assimilated: bool,
     /// Set while a job of a later stage has yet to be released.
-    pub wait: Option<crate::Wait>,
+    pub wait: Option<Wait>,
 }
 
 /// Why a job was given up. The bits are those of BOINC's `error_mask`.

@@ -2,7 +2,7 @@
 
 use super::context::WorkerContext;
 use super::failures::{self, Subject};
-use super::main_loop::{LeasedRuns, WorkFound, WorkerStep, hold_lease, take_lease};
+use super::main_loop::{LeasedRuns, PAUSE_AFTER_WORK, WorkFound, WorkerStep, hold_lease, take_lease};
 use muster_db::DueChange;
 use muster_project::error::Result;
 use muster_project::operations::advance_stage;
@@ -44,7 +44,7 @@ async fn advance(worker: Arc<WorkerContext>, stage: SubmissionId, batch: BatchId
     let subject = Subject { id: stage.0, name: format!("batch {batch}"), app: None };
     let stored_failures = failures::record(&mut session, worker.kind, vec![(subject, error)], now).await?;
     // A server pauses between two runs of a stage, so that parents which finish one by one share their commits.
-    let next = if worker.is_one_pass() { now } else { now + super::main_loop::PAUSE_AFTER_WORK };
+    let next = if worker.is_one_pass() { now } else { now + PAUSE_AFTER_WORK };
     let due_at = stored_failures.first().map_or(next, |failure| failure.retry_at);
     session.reschedule(worker.kind, &[DueChange { subject: stage.0, from: until, to: due_at }]).await?;
     session.commit().await?;

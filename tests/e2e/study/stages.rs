@@ -1,5 +1,6 @@
 //! Tests batches that wait for other batches and take their outputs.
 
+use crate::support::bucket::Bucket;
 use crate::support::host::Host;
 use crate::support::http::{self, all, first};
 use crate::support::project::{Backend, Project, Server, expect};
@@ -47,8 +48,8 @@ struct Sent {
 }
 
 impl Study {
-    fn new(backend: Backend) -> Study {
-        let project = Project::init(backend, "--trusted");
+    fn new(backend: Backend, flags: &str) -> Study {
+        let project = Project::init(backend, &format!("--trusted {flags}"));
         project.configure("<max_inline_output>0</max_inline_output>");
         project.add_app("app", "true");
         let server = project.serve_without_workers();
@@ -111,7 +112,9 @@ impl Sent {
 }
 
 fn outputs_pass_through_three_stages_and_follow_a_rerun(backend: Backend) {
-    let mut study = Study::new(backend);
+    let bucket = (backend == Backend::Postgres).then(Bucket::new);
+    let storage = bucket.as_ref().map(|bucket| format!("--storage {}", bucket.url()));
+    let mut study = Study::new(backend, &storage.unwrap_or_default());
     study.project.write("study.toml", STUDY);
     for _ in 0..2 {
         assert_eq!(study.project.run("submit --file study.toml --key once"), "3\n2\n1\n");
@@ -164,7 +167,7 @@ fn outputs_pass_through_three_stages_and_follow_a_rerun(backend: Backend) {
 
 #[test]
 fn a_failed_parent_holds_every_later_stage_until_it_is_retried() {
-    let mut study = Study::new(Backend::Sqlite);
+    let mut study = Study::new(Backend::Sqlite, "");
     study.project.run("submit --app app -n 2 --output out");
     study.project.run("submit --app app --each batch:1/out --output next");
     study.answer("fine");
@@ -184,6 +187,19 @@ fn a_failed_parent_holds_every_later_stage_until_it_is_retried() {
 
     study.project.run("batch retry 1");
     assert_eq!([2, 3, 4].map(|batch| study.counts(batch)), [[0, 1, 0], [0, 2, 0], [0, 1, 0]]);
+    study.project.run("batch pause 1");
+    assert_mentions(&study.project.run("batch show 4"), &["Batch 1, which this one waits for: The batch is paused"]);
+    study.project.run("batch resume 1");
+
+    assert_eq!(study.answer("mended").job, "app_1_1");
+    study.project.run("submitter set project --max-storage 1");
+    study.work();
+    assert_eq!(study.counts(2), [0, 1, 0]);
+    assert_mentions(&study.project.run("batch show 2"), &["storage quota"]);
+    study.project.run("submitter set project --max-storage 1G");
+    study.work();
+    assert_eq!(study.counts(2), [0, 0, 0]);
+
     study.project.run("batch cancel 3");
     study.work();
     assert_eq!([3, 4].map(|batch| study.counts(batch)), [[0, 0, 0], [0, 0, 1]]);
@@ -194,7 +210,7 @@ fn a_failed_parent_holds_every_later_stage_until_it_is_retried() {
 
 #[test]
 fn outputs_stay_while_a_child_needs_them_and_a_lost_one_holds_its_child() {
-    let mut study = Study::new(Backend::Sqlite);
+    let mut study = Study::new(Backend::Sqlite, "");
     study.project.run("submit --app app -n 2 --output out");
     study.project.run("submit --app app");
     study.project.run("submit --app app --each in=batch:1/out --after 2 --output out");
@@ -239,7 +255,6 @@ fn a_stage_that_cannot_work_is_refused_and_makes_nothing() {
         ("submit --file study.toml --action compute", "no batch named \"prepare\""),
         ("submit --file cycle.toml", "summarise waits for compute waits for prepare waits for summarise"),
         ("submit --app app --batch 1 --after 2", "cycle"),
-        ("submit --app app --as ada --each in=batch:1/out", "--each: there is no batch 1"),
         ("submit --app app --each in=batch:1", "NAME=batch:ID/OUTPUT"),
         ("submit --app app --each ../in=batch:1/out", "another name"),
         ("submit --app app --each in=batch:1/out --input in=batch:1/out", "rename one"),
@@ -250,6 +265,10 @@ fn a_stage_that_cannot_work_is_refused_and_makes_nothing() {
     ] {
         assert_mentions(&project.refusal(line), &[words]);
     }
+    let _server = project.serve_without_workers();
+    let token = project.run("token create --submitter ada");
+    let mut as_ada = project.command(&format!("--server {} submit --app app --each in=batch:1/out", project.url));
+    assert_mentions(&expect(as_ada.env("MUSTER_TOKEN", token.trim()), 1).1, &["--each: there is no batch 1"]);
     let forecast = project.json("submit --app app --dry-run --each in=batch:first/out -- {x} {input}");
     assert_eq!([&forecast["tasks"], &forecast["example"]["arguments"]], [&json!(2), &json!(["1", "in"])]);
     assert_eq!(project.list("batch list").len(), 2);

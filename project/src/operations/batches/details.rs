@@ -11,7 +11,7 @@ use crate::Project;
 use crate::error::{Context, Result};
 use crate::operations::stored_failures::{self, FailureGroup};
 use muster_db::Batch;
-use muster_protocol::Time;
+use muster_protocol::{BatchId, Time};
 use muster_scheduler::priority;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -28,7 +28,7 @@ pub struct BatchDetails {
     /// The unfinished batches that its waiting or held tasks need. Absent if there are none.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schema(value_type = Vec<i64>)]
-    pub waits_for: Vec<muster_protocol::BatchId>,
+    pub waits_for: Vec<BatchId>,
     pub priority: i64,
     pub factors: Vec<PriorityFactor>,
     pub failures: Vec<FailureCause>,
@@ -76,7 +76,10 @@ pub async fn batch_details(project: &Project, batch: &Batch) -> Result<BatchDeta
     drop(session);
     let factors = batch.priority_inputs.factors(&tree, &tree.factors(now, &sharing), &sharing, now);
     let diagnosis = if needs_survey(project, batch) { Some(diagnose_batch(project, batch.id).await?) } else { None };
-    let stall = Stall::of(project, &catalog, batch, diagnosis.as_ref()).await?;
+    let mut stall = Stall::of(project, &catalog, batch, diagnosis.as_ref()).await?;
+    if batch.waiting > 0 {
+        stall.add_ancestors(project, &catalog, batch).await?;
+    }
     let app = catalog.apps.values().find(|app| app.name == batch.app).context("the batch's app is missing")?;
     // The example in `stall` is not used, because a paused version's example may come from another submitter's
     // batch.

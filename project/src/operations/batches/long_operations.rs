@@ -28,6 +28,9 @@ pub async fn finish_operation(project: &Project, id: OperationId) -> Result<Oper
     loop {
         let progress = retry_on_conflict(|| step(project, id)).await?;
         if progress.finished {
+            if !ends_jobs(&progress.operation) && progress.operation != BatchOperation::ReviewFiles {
+                stages::update_later_stages(project, progress.batch).await?;
+            }
             return Ok(progress.counts);
         }
     }
@@ -43,6 +46,10 @@ pub async fn finish_abandoned_operations(project: &Project) -> Result<()> {
     outcome
 }
 
+fn ends_jobs(operation: &BatchOperation) -> bool {
+    matches!(operation, BatchOperation::Cancel | BatchOperation::CancelThenRetire | BatchOperation::Retire { .. })
+}
+
 async fn step(project: &Project, id: OperationId) -> Result<OperationProgress> {
     let mut session = project.database.write().await?;
     let mut progress = session
@@ -56,10 +63,7 @@ async fn step(project: &Project, id: OperationId) -> Result<OperationProgress> {
     // A cancellation marks its batch before it locks jobs. So either the mark is seen here, or the cancellation reaches
     // these jobs later.
     let batch = read_batch(&mut session, progress.batch).await?;
-    let ends_jobs = matches!(
-        progress.operation,
-        BatchOperation::Cancel | BatchOperation::CancelThenRetire | BatchOperation::Retire { .. }
-    );
+    let ends_jobs = ends_jobs(&progress.operation);
     match jobs {
         Some(jobs) if progress.operation == BatchOperation::ReviewFiles => {
             change_jobs(project, &mut session, jobs, |job| job.review_files(crate::now())).await?

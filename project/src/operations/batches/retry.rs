@@ -78,9 +78,8 @@ pub(in crate::operations) async fn retry(
         Ok::<_, ProjectError>((id, resumed))
     })
     .await?;
-    let OperationCounts { changed, reopened, skipped } = finish_operation(project, id).await?;
     stages::review_held_jobs(project, batch).await?;
-    stages::update_later_stages(project, batch.id).await?;
+    let OperationCounts { changed, reopened, skipped } = finish_operation(project, id).await?;
     let left = match operation {
         // Purged failed jobs have no rows, so the number left is derived from the batch's count.
         BatchOperation::Retry { .. } => batch.failed.saturating_sub(changed),

@@ -5,6 +5,7 @@ use super::diagnosis::{SurveyDepth, survey_batches};
 use super::failures::{self, FailureCause};
 use super::obstacles::obstacles;
 use super::pauses::{self, PausedVersion};
+use super::stages;
 use super::{BatchDiagnosis, BatchSummary};
 use crate::Project;
 use crate::error::Result;
@@ -38,6 +39,31 @@ impl Stall {
     /// Collects the reasons why the batch is stalled. `diagnosis` is `None` if the batch has nothing to send or the hosts
     /// could not be surveyed.
     pub async fn of(
+        project: &Project,
+        catalog: &Catalog,
+        batch: &Batch,
+        diagnosis: Option<&BatchDiagnosis>,
+    ) -> Result<Stall> {
+        let mut stall = Stall::of_released_jobs(project, catalog, batch, diagnosis).await?;
+        stall.reasons.extend(stages::describe_holds(&mut project.database.snapshot().await?, batch).await?);
+        Ok(stall)
+    }
+
+    /// Adds what stalls the batches that this one waits for. A report on all batches gives those their own entries.
+    pub(super) async fn add_ancestors(&mut self, project: &Project, catalog: &Catalog, batch: &Batch) -> Result<()> {
+        let ancestors = stages::working_ancestors(&mut project.database.snapshot().await?, batch).await?;
+        let sending = ancestors.iter().filter(|batch| needs_survey(project, batch)).map(|batch| batch.id).collect();
+        let diagnosis = survey_batches(project, catalog, &sending, SurveyDepth::UntilSatisfied).await?;
+        for ancestor in &ancestors {
+            let id = ancestor.id;
+            let stall = Stall::of_released_jobs(project, catalog, ancestor, diagnosis.get(&id)).await?;
+            self.reasons
+                .extend(stall.reasons.iter().map(|reason| format!("Batch {id}, which this one waits for: {reason}")));
+        }
+        Ok(())
+    }
+
+    async fn of_released_jobs(
         project: &Project,
         catalog: &Catalog,
         batch: &Batch,
@@ -77,7 +103,6 @@ impl Stall {
         let stored_failures =
             project.database.read().await?.failures_by_cause(None, Some(batch.id), stored_failures::MAX_CAUSES).await?;
         reasons.extend(stored_failures.iter().map(|(failure, count)| stored_failures::describe(failure, *count)));
-        reasons.extend(super::stages::describe_holds(&mut project.database.snapshot().await?, batch).await?);
         if batch.assimilated < batch.jobs {
             reasons.extend(held::describe(app));
         }

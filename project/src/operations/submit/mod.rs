@@ -6,6 +6,7 @@
 //! `drafts` writes.
 
 mod app_templates;
+mod batch_references;
 mod checks;
 mod combinations;
 mod comparison;
@@ -32,6 +33,7 @@ mod survey;
 mod table;
 mod text_list;
 
+pub use batch_references::{BatchOutput, BatchReference};
 pub use drafts::discard_abandoned_drafts;
 pub use forecast::{Estimate, Feasibility, Forecast};
 pub use idempotency::expire_receipts;
@@ -42,7 +44,6 @@ pub(super) use plan::check_job_names;
 pub(super) use preview::{InputSizes, SubmissionPreview};
 pub use request::{Submission, SubmitRequest};
 pub use resources::Resources;
-pub use stages::{BatchOutput, BatchReference};
 pub use table::{Commas, MAX_TABLE_BYTES, TaskTable, read_table};
 pub use table::{check_quotes, declared_separator, detect_separator};
 

@@ -9,7 +9,7 @@ mod passing;
 mod review;
 mod waits;
 
-pub(super) use waits::{awaited_batches, describe_holds};
+pub(super) use waits::{awaited_batches, describe_holds, working_ancestors};
 
 use crate::Project;
 use crate::error::Result;
@@ -114,7 +114,7 @@ pub(super) async fn review_held_jobs(project: &Project, batch: &Batch) -> Result
     .await
 }
 
-/// Brings the counts of a batch and of all that follow it up to date after a retry, so that a `wait` which starts now
+/// Brings the counts of a batch and of all that follow it up to date after jobs were reopened, so that a `wait` which starts now
 /// sees neither an old hold nor an old answer. No file is copied, so the reviews are left for the worker too.
 pub(super) async fn update_later_stages(project: &Project, batch: BatchId) -> Result<()> {
     let mut session = project.database.snapshot().await?;

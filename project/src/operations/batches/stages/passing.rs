@@ -1,5 +1,6 @@
 //! Copies parents' outputs into the downloads, where hosts find them as inputs.
 
+use super::super::long_operations::read_batch;
 use super::parents::Answer;
 use crate::Project;
 use crate::error::{Outage, ProjectError, Result};
@@ -54,7 +55,7 @@ fn key(answer: &Answer) -> (String, String) {
 pub(super) async fn check_room(project: &Project, stage: &Stage, bytes: u64) -> Result<()> {
     project.files.reserve.check_input(bytes)?;
     let mut session = project.database.read().await?;
-    let batch = super::super::long_operations::read_batch(&mut session, stage.batch).await?;
+    let batch = read_batch(&mut session, stage.batch).await?;
     check_quota(project, &mut session, &batch.submitter, bytes).await
 }
 

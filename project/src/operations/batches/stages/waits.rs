@@ -30,13 +30,34 @@ pub(in crate::operations::batches) async fn awaited_batches(
     Ok(parents.iter().filter(|parent| parent.validated < parent.jobs).map(|parent| parent.id).collect())
 }
 
+/// Returns the batches of the same submitter that the batch waits for, directly or through others, and that have jobs
+/// of their own to run.
+pub(in crate::operations::batches) async fn working_ancestors(
+    session: &mut Session,
+    batch: &Batch,
+) -> Result<Vec<Batch>> {
+    let mut working = Vec::new();
+    let mut seen = BTreeSet::new();
+    let mut pending = Vec::from_iter((batch.waiting > 0).then_some(batch.id));
+    while let Some(child) = pending.pop() {
+        for parent in parents_of(session, child).await?.into_iter().filter(|parent| seen.insert(parent.id)) {
+            pending.extend((parent.waiting > 0).then_some(parent.id));
+            if parent.submitter_id == batch.submitter_id && parent.ended() + parent.waiting + parent.held < parent.jobs
+            {
+                working.push(parent);
+            }
+        }
+    }
+    Ok(working)
+}
+
 /// Returns a message for each reason why jobs of the batch are held, however many stages back that reason lies.
 pub(in crate::operations::batches) async fn describe_holds(
     session: &mut Session,
     batch: &Batch,
 ) -> Result<Vec<String>> {
     let mut messages = problems_of(session, batch.id).await?;
-    let held = if batch.held == 1 { "1 task is held".into() } else { format!("{} tasks are held", batch.held) };
+    let held = format!("{} {} held", counted(batch.held, "task"), if batch.held == 1 { "is" } else { "are" });
     let mut seen = BTreeSet::from([batch.id]);
     let mut pending = Vec::from_iter((batch.held > 0).then_some(batch.id));
     while let Some(child) = pending.pop() {

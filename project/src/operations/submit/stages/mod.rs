@@ -3,18 +3,17 @@
 mod graph;
 mod inheritance;
 mod parent;
-mod request;
 
 pub(super) use graph::{check_cycles, parents_first};
 pub(super) use inheritance::{Inheritance, ParentCells};
-pub use request::{BatchOutput, BatchReference};
 
-use super::Submission;
 use super::plan::SubmissionPlan;
+use super::{BatchOutput, BatchReference, Submission};
 use crate::error::{Context, Result, bail, ensure};
+use crate::operations::find_batch;
 use crate::{Project, distinct};
 use graph::Node;
-use muster_db::{EachParent, GatheredFolder, PassedOutput, StagePlan, Submitter};
+use muster_db::{EachParent, Gate, GatheredFolder, PassedOutput, Stage, StagePlan, Submitter};
 use muster_protocol::BatchId;
 use muster_protocol::files::{Archive, ArchiveRole, Download};
 use muster_protocol::text::counted;
@@ -127,11 +126,11 @@ impl Parents {
 
     /// Warns of the stages that follow the batch, and will not see the tasks that are being added to it.
     async fn warn_of_children(&mut self, scope: Scope<'_>, id: BatchId) -> Result<()> {
-        let batch = crate::operations::find_batch(scope.project, scope.submitter, id).await?;
+        let batch = find_batch(scope.project, scope.submitter, id).await?;
         let stages = scope.project.database.read().await?.stages_after(batch.id).await?;
-        let misses_tasks = |stage: &&muster_db::Stage| {
+        let misses_tasks = |stage: &&Stage| {
             let is_each_parent = stage.plan.each.as_ref().is_some_and(|each| each.batch == id);
-            stage.is_published && (is_each_parent || (stage.plan.gathers(id) && stage.gate == muster_db::Gate::Open))
+            stage.is_published && (is_each_parent || (stage.plan.gathers(id) && stage.gate == Gate::Open))
         };
         let children = distinct(stages.iter().filter(misses_tasks).map(|stage| stage.batch));
         self.warnings.extend(

@@ -1,8 +1,8 @@
 //! How a submission names other batches and their outputs.
 
+use super::Submission;
 use crate::error::ProjectError::Invalid;
 use crate::error::{Result, ensure};
-use crate::operations::submit::Submission;
 use muster_protocol::BatchId;
 use muster_protocol::names::check_input_name;
 use serde::{Deserialize, Serialize};
@@ -47,11 +47,11 @@ impl Submission {
     }
 
     /// Returns the names of the inputs that come from other batches.
-    pub(in crate::operations::submit) fn passed_names(&self) -> impl Iterator<Item = &String> {
+    pub(super) fn passed_names(&self) -> impl Iterator<Item = &String> {
         self.each_outputs.iter().map(|output| &output.name).chain(self.gathered_names())
     }
 
-    pub(in crate::operations::submit) fn check_parents(&self) -> Result<()> {
+    pub(super) fn check_parents(&self) -> Result<()> {
         ensure!(
             !self.broadcast || self.parent_references().next().is_none(),
             Invalid,
