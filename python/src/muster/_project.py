@@ -12,7 +12,7 @@ from typing import Any, Self, Unpack
 from ._api import Api, Json
 from ._batch import Batch
 from ._cells import Rows
-from ._errors import InputError, ServerError, UnreachableError
+from ._errors import InputError, MusterError, ServerError, UnreachableError
 from ._options import Options, as_list, options_json
 from ._submission import Each, Inputs, Params, Submission
 from ._uploads import Uploads
@@ -40,7 +40,11 @@ def connect(
             "`muster token create --submitter NAME`"
         )
     api = Api(server, token, min(retry_seconds, MAX_FIRST_RETRY_SECONDS))
-    api.call("GET", "storage")
+    try:
+        api.call("GET", "storage")
+    except MusterError:
+        api.close()
+        raise
     api.retry_seconds = retry_seconds
     return Project(api, progress)
 
