@@ -39,7 +39,7 @@ fn measure(project: &Project, options: &str) -> f64 {
     let mut client = StockClient::start(&project.url);
     client.set_cores(CORES);
     client.attach(project.json("user add lab@example.org")["key"].as_str().unwrap());
-    wait_until("the client's first call", || project.sql("SELECT 1 FROM hosts") == 1);
+    wait_until("the client to be idle", || client.log().matches("has no tasks waiting").count() >= 2);
     let started = Instant::now();
     project.run(&format!("submit --app short --stdout out {options}"));
     project.run("batch wait 1");

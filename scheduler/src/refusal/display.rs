@@ -64,7 +64,7 @@ impl fmt::Display for Refusal {
             }
             NothingQueued => "has no tasks waiting",
             NothingThatFits => "none of the waiting tasks is for this computer",
-            HasShortTasks => "this computer has enough of these short tasks; it will get more as it reports them",
+            HasShortTasks => "has sent this computer enough of its short tasks; more follow as they are reported",
             ReplyFull => "the tasks just sent for other devices leave no room for more",
 
             AppDeprecated => "is no longer in use",

@@ -97,7 +97,7 @@ fn a_host_leaves_other_hosts_their_part_and_takes_no_other_work_meanwhile() {
     let mut world = measured_at(0.25, 2000).submit(jobs(50));
     world.active_hosts = 10;
     assert_eq!(sizes(&mut world, &hungry(10)), [32; 15]);
-    assert_mentions(&world.check(&host(10).cpu(172_800.0, 0)), &["enough of these short tasks"]);
+    assert_mentions(&world.check(&host(10).cpu(172_800.0, 0)), &["a has sent this computer enough of its short tasks"]);
     assert_eq!(sizes(&mut world, &hungry(20)), [32; 15]);
 }
 

@@ -106,7 +106,8 @@ impl RequestContext<'_> {
         working_set: &WorkingSet,
     ) -> Result<u32, GroupBlock> {
         let runs_groups = matched.version.package.as_deref().is_some_and(Package::runs_groups);
-        let grouping = queue.attributes.group.filter(|_| runs_groups && *stage != DispatchStage::NonCpuIntensive);
+        let may_group = runs_groups && !matched.grant.exclusive && *stage != DispatchStage::NonCpuIntensive;
+        let grouping = queue.attributes.group.filter(|_| may_group);
         let holding = self.holdings.by_batch.get(&queue.batch).copied().unwrap_or_default();
         let budget = &self.state.budget;
         let resource = &matched.usage.resource;
