@@ -68,7 +68,7 @@ def test_fetch_writes_what_the_command_does_and_keeps_an_edit(batches, tmp_path)
     theirs = tmp_path / "theirs"
     subprocess.run([os.environ["MUSTER_BINARY"], "batch", "fetch", str(batches.table.id), "--to", theirs], check=True)
     assert files(ours)["1/out/deep/both"] == b"a b.pdb+"
-    assert files(ours) == {name: data for name, data in files(theirs).items() if name != "index.jsonl"}
+    assert files(ours) == {name: data for name, data in files(theirs).items() if not name.endswith("index.jsonl")}
 
     (ours / "0/number").write_text("edited")
     with pytest.warns(UserWarning, match="is kept as"):

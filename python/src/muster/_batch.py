@@ -128,7 +128,7 @@ class Batch:
                     if is_saved:
                         saved.append(task.number)
                         bar.update()
-        folder.replace("index.csv", lambda file: self._api.download(f"{self._route}/index.csv", file))
+        folder.save_index(lambda file: self._api.download(f"{self._route}/index.csv", file))
         folder.sync()
         for start in range(0, len(saved), TASKS_PER_COLLECTION):
             self._api.call("POST", f"{self._route}/collect", saved[start : start + TASKS_PER_COLLECTION], delete=delete)

@@ -19,6 +19,7 @@ from ._task import Output, Task, sha256_of
 
 _APP_IN_MARKER = re.compile(r" of [^,]*")
 _MARKER_FILE = ".muster-batch"
+_INDEX_DIGEST_FILE = ".muster-index"
 _TEMP_PREFIX = ".muster-fetch-"
 
 
@@ -44,7 +45,7 @@ class FetchFolder:
         path.mkdir(parents=True, exist_ok=True)
         marker_file = path / _MARKER_FILE
         if not marker_file.exists():
-            self.replace(_MARKER_FILE, lambda file: file.write(marker.encode()))
+            self._replace(_MARKER_FILE, marker)
         found = marker_file.read_text("utf-8")
         # The app may have been renamed since the folder was marked.
         if _APP_IN_MARKER.sub("", found) != _APP_IN_MARKER.sub("", marker):
@@ -80,8 +81,7 @@ class FetchFolder:
         for name in earlier.files.keys() - record.files.keys():
             _rename_aside(_inside(folder, name))
         if output.is_folder:
-            text = json.dumps(asdict(record))
-            self.replace(_record_name(folder, output.name), lambda file: file.write(text.encode()))
+            self._replace(_record_name(folder, output.name), json.dumps(asdict(record)))
         return True
 
     def _save_file(self, content: IO[bytes], target: Path) -> str:
@@ -103,10 +103,21 @@ class FetchFolder:
         path = self.path / _record_name(folder, name)
         return _Record(**json.loads(path.read_bytes())) if path.exists() else _Record("", {}, [])
 
-    def replace(self, name: str, write: Callable[[IO[bytes]], object]) -> None:
-        """Replaces one of the folder's own files with what `write` writes."""
+    def save_index(self, write: Callable[[IO[bytes]], object]) -> None:
+        """Replaces index.csv. The digest of the last one tells whether the user has changed it."""
+        index = self.path / "index.csv"
+        record = self.path / _INDEX_DIGEST_FILE
+        temp = self._write_temp(write)
+        digest = _digest(temp)
+        if _digest(index) not in (digest, record.read_text() if record.exists() else ""):
+            _rename_aside(index)
+        temp.replace(index)
+        self._replace(_INDEX_DIGEST_FILE, digest)
+
+    def _replace(self, name: str, text: str) -> None:
+        """Replaces one of the hidden files in which a fetch keeps its records."""
         (self.path / name).parent.mkdir(exist_ok=True)
-        self._write_temp(write).replace(self.path / name)
+        self._write_temp(lambda file: file.write(text.encode())).replace(self.path / name)
 
     def _write_temp(self, write: Callable[[IO[bytes]], object]) -> Path:
         temp = self.path / f"{_TEMP_PREFIX}{secrets.token_hex(8)}.tmp"
@@ -132,7 +143,7 @@ def _rename_aside(path: Path) -> None:
     if path.exists():
         names = (path.with_name(f"{path.name}.~{number}~") for number in itertools.count(1))
         kept = path.rename(next(name for name in names if not name.exists()))
-        warnings.warn(f"{path} differed from the project's answer, and is kept as {kept}", stacklevel=1)
+        warnings.warn(f"{path} differed from the project's copy, and is kept as {kept}", stacklevel=1)
 
 
 def _inside(folder: Path, name: str) -> Path:
