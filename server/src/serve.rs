@@ -97,7 +97,9 @@ pub async fn serve(
     info!(url = %project.config().master_url, address = %listener.local_addr()?, "serving");
     listeners.push(listener);
     let rate_limits = Arc::new(RateLimits::new());
-    tasks.spawn(stop.clone().run_until_cancelled_owned(run_housekeeping(project.clone(), rate_limits.clone())));
+    // The future is large, and a debug build would copy it onto the stack in each function that wraps it.
+    let housekeeping = Box::pin(run_housekeeping(project.clone(), rate_limits.clone()));
+    tasks.spawn(stop.clone().run_until_cancelled_owned(housekeeping));
     let server = Arc::new(Server {
         project,
         scheduling,

@@ -20,7 +20,7 @@ const HOUR: Duration = Duration::from_secs(3600);
 const OPERATION_POLL_INTERVAL: Duration = Duration::from_secs(2);
 const MIN_MAIL_PAUSE: Duration = Duration::from_secs(2);
 /// The pause after looking for mails to send is this many times as long as that took, since it may survey the hosts.
-const MAIL_PAUSE_FACTOR: u32 = 50;
+const MAIL_PAUSE_FACTOR: u32 = 20;
 /// The interval between queue depth samples, short enough that every minute has one.
 const QUEUE_SAMPLE_INTERVAL: Duration = Duration::from_secs(25);
 

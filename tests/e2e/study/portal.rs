@@ -46,6 +46,8 @@ fn a_scientist_submits_mends_and_follows_a_batch_in_a_browser() {
     project.write("a.pdb", "A");
     project.write("b.pdb", "B");
     let path = |name: &str| project.path(name).display().to_string();
+    let mut host = Host::of_user(&project.url, "volunteer");
+    host.call(0);
     let browser = Browser::start();
     browser.set_width(360);
     let fits = || assert_eq!(browser.evaluate("document.documentElement.scrollWidth <= innerWidth"), true);
@@ -69,13 +71,15 @@ fn a_scientist_submits_mends_and_follows_a_batch_in_a_browser() {
     browser.evaluate("document.querySelector('.actions button:last-child').click()");
     browser.await_text("The batch is submitted");
 
-    let mut host = Host::of_user(&project.url, "volunteer");
     let task = host.take();
     host.finish(&task, 196, SCRIPT);
     host.answer("folded");
     wait_until("the first answer", || project.json("batch show 1")["validated"] == 1);
     browser.open(&format!("{}portal/batches/1", project.url));
-    assert_mentions(&browser.text(), &["Failures by cause", SCRIPT, "“Disk space”", "Run times", "The advised limits"]);
+    assert_mentions(
+        &browser.text(),
+        &["Failures by cause", SCRIPT, "“Disk space”", "Run times", "Raised as the failures advise"],
+    );
     assert_eq!(browser.evaluate("document.querySelector('.histogram rect').getBoundingClientRect().width > 50"), true);
     fits();
     browser.click("Pause");
@@ -89,7 +93,7 @@ fn a_scientist_submits_mends_and_follows_a_batch_in_a_browser() {
     browser.click("See each task");
     browser.await_text("kelvin = 300");
     fits();
-    browser.click("Task\u{a0}1");
+    browser.click("Task 1");
     browser.await_text("out.txt");
     assert_mentions(&browser.text(), &["a.pdb", "--heat 300"]);
     fits();
@@ -104,8 +108,9 @@ fn a_form_keeps_its_files_makes_one_batch_and_stays_within_the_accounts_limits()
     project.add_app("other", "true");
     let _server = serve_for_ada(&project);
     project.run("submitter set ada --account-apps app --max-storage 100K");
+    Host::of_user(&project.url, "volunteer").call(0);
     let mut ada = Visitor::logged_in(&project.url, "ada");
-    assert!(!ada.page("portal/new").contains("other"));
+    assert!(!ada.page("portal/new").contains("value=\"other\""));
     assert_mentions(&ada.upload("portal/new", &[("app", "other")], &[]).text(), &["Choose an “Application”"]);
     assert_eq!(ada.submit("portal/settings", "token", &[("label", "any app")]).status, 422);
 

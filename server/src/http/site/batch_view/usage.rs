@@ -14,7 +14,7 @@ const MIN_WIDTH: f64 = 0.6;
 
 pub(super) fn render(usage: &BatchUsage, validated: u64) -> Markup {
     let spread = |spread: &Spread, text: fn(f64) -> String| {
-        format!("{} as a rule, and at most {}", text(spread.median), text(spread.max))
+        format!("median {}, highest {}", text(spread.median), text(spread.max))
     };
     let SuggestedLimits { time_limit, memory, max_output } = &usage.suggested;
     let limits = [("time_limit", Some(time_limit)), ("memory", memory.as_ref()), ("max_output", max_output.as_ref())];

@@ -27,12 +27,14 @@ pub(super) fn retry_form(web: &WebRequest, batch: &Batch, report: &BatchReport<'
     let options = Vec::from_iter(report.details.retry_with.iter().flat_map(|advice| advice.options.split(' ')));
     let advised: BTreeMap<_, _> =
         options.chunks_exact(2).filter_map(|option| Some((field_of_flag(option[0])?, option[1]))).collect();
+    let [advised_fields, other_fields] = limits::retry_fields(&form, &advised);
     let fields = html! {
-        p { "The failed tasks run again, with the application's newest version." }
-        details open[!advised.is_empty() || limits::is_any_given(&web.form)] {
-            summary { "Change the limits" }
-            p.soft { @if !advised.is_empty() { "The advised limits are filled in. " } "An empty field keeps its limit." }
-            (limits::retry_fields(&form, &advised))
+        p { "A retry runs the failed tasks again, with the application's newest version." }
+        div.fields { (advised_fields) }
+        details open[limits::is_any_given(&web.form)] {
+            summary { "Change " @if !advised.is_empty() { "other " } "limits" }
+            p.soft { "An empty field keeps its limit." }
+            div.fields { (other_fields) }
             (form.checkbox("allow_infeasible", label_of("allow_infeasible"), false))
         }
     };
@@ -42,7 +44,7 @@ pub(super) fn retry_form(web: &WebRequest, batch: &Batch, report: &BatchReport<'
 pub(super) fn retire_form(web: &WebRequest, batch: &Batch, report: &BatchReport<'_>) -> Markup {
     let form = Form::new(web, "retire");
     let fields = html! {
-        p { "The batch's inputs and outputs are deleted permanently, which frees their space. Its tasks can then not run again." }
+        p { "The batch's inputs and outputs are deleted permanently, which frees their space. Its tasks cannot run again afterwards." }
         (form.checkbox("force", label_of("force"), false))
     };
     html! { @if !report.is_running() && !batch.retired { (form.render_collapsed("Delete its files", "Yes, delete them", fields)) } }

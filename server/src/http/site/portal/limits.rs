@@ -27,14 +27,13 @@ pub(super) fn submit_fields(form: &Form<'_>) -> Markup {
     }
 }
 
-/// Renders the fields with the `advised` values filled in.
-pub(super) fn retry_fields(form: &Form<'_>, advised: &BTreeMap<&str, &str>) -> Markup {
-    let rare = advised.contains_key("fpops_bound").then_some(("fpops_bound", "1e15", ""));
-    html! {
-        div.fields { @for (field, example, _) in LIMITS.into_iter().chain(rare) {
-            (form.hinted_text(field, format!("Such as {example}."), advised.get(field).copied().unwrap_or_default()))
-        } }
-    }
+/// Renders the fields that have an `advised` value, which is filled in, and then the others.
+pub(super) fn retry_fields(form: &Form<'_>, advised: &BTreeMap<&str, &str>) -> [Markup; 2] {
+    let others = LIMITS.iter().filter(|(field, ..)| !advised.contains_key(field));
+    [
+        html! { @for (field, value) in advised { (form.hinted_text(field, "Raised as the failures advise.", value)) } },
+        html! { @for (field, example, _) in others { (form.hinted_text(field, format!("Such as {example}."), "")) } },
+    ]
 }
 
 pub(super) fn is_any_given(form: &Fields) -> bool {

@@ -42,7 +42,7 @@ async fn tokens(web: &WebRequest) -> PageResult<Markup> {
         let revoke = Form::new(web, "revoke").render_collapsed("Revoke", "Yes, revoke it", subject);
         let used =
             html! { @if token.used_at.is_some() { (optional_relative_time(web, token.used_at)) } @else { "never" } };
-        cells![html! { bdi { (label) } }, optional_relative_time(web, token.created_at), used, revoke]
+        cells![html! { bdi.roomy { (label) } }, optional_relative_time(web, token.created_at), used, revoke]
     });
     let columns = [text("Token"), text("Made").minor(), text("Last used"), text("Action")];
     let form = Form::new(web, "token");

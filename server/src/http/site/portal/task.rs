@@ -27,8 +27,13 @@ pub(crate) async fn list(web: WebRequest) -> PageResult {
     let rows = tasks.iter().map(|task| {
         let route = format!("portal/batches/{}/tasks/{}", batch.id, task.task);
         let run_time = task.run.run_seconds.map(run_time_text).unwrap_or_default();
-        let given = html! { bdi { (shorten(&summary(task), MAX_SUMMARY_BYTES)) } };
-        cells![link(&web, route, html! { "Task\u{a0}" (task.task) }), given, state_badge(&task.state), run_time]
+        let given = html! { bdi.roomy { (shorten(&summary(task), MAX_SUMMARY_BYTES)) } };
+        cells![
+            link(&web, route, html! { span.unbroken { "Task " (task.task) } }),
+            given,
+            state_badge(&task.state),
+            run_time
+        ]
     });
     let columns = [text("Task"), text("Given"), text("State"), number("Run time").minor()];
     let if_empty = if failed_only { "No task has failed." } else { "There are no tasks, or they have been purged." };
