@@ -116,6 +116,7 @@ fn a_groups_upload_becomes_its_members_outputs_whatever_interrupts_it(backend: B
 fn measured_times_start_the_grouping_of_a_batch() {
     let project = Project::init(Backend::Sqlite, "");
     project.add_app("app", "true");
+    project.configure("<max_wus_new_account>30</max_wus_new_account>");
     project.run("submit --app app -n 2000 --quorum 1");
     let _server = project.serve();
     let mut host = Host { cores: 4, ..Host::of_user(&project.url, "ann") };
