@@ -101,8 +101,9 @@ fn no_writer_scans_a_table_that_grows(backend: Backend) {
         for (index, step) in steps.iter().enumerate() {
             let keyed = steps.get(index + 1).is_some_and(|next| next.contains("Index Cond"));
             let scans = step.contains("SCAN") || step.contains("AUTOMATIC") || (step.contains("Scan") && !keyed);
-            // A join that filters on an id reads all of one side for each row of the other.
-            let joins_blindly = step.contains("Join Filter") && step.contains("id");
+            // A join that filters on an id reads all of one side for each row of the other. The exception is
+            // the join of one batch with its space, which finds both sides by the same given id.
+            let joins_blindly = step.contains("Join Filter") && step.contains("id") && !step.contains("space_used");
             let scans = joins_blindly || (scans && !small.iter().any(|it| step.contains(it)));
             scanning.extend(scans.then(|| format!("{statement}\n{}", steps.join("\n"))));
         }

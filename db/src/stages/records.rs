@@ -153,8 +153,8 @@ impl Session {
 
     /// Returns whether the stage has neither a job that waits nor one to review.
     pub async fn is_stage_done(&mut self, id: SubmissionId) -> Result<bool> {
-        let find = format!("SELECT id FROM stages WHERE id = $1 AND NOT {HAS_REVIEWS} AND NOT {HAS_WAITING}");
-        Ok(self.query_one(&find, params![id]).await?.is_some())
+        let find = format!("SELECT NOT ({HAS_REVIEWS} OR {HAS_WAITING}) AS is_done FROM stages WHERE id = $1");
+        self.query_row(&find, params![id]).await?.get("is_done")
     }
 
     /// Makes a locked stage inactive, and has a server look again at the files that it kept.

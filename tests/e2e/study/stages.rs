@@ -192,7 +192,7 @@ fn a_failed_parent_holds_every_later_stage_until_it_is_retried() {
     study.project.run("batch resume 1");
 
     assert_eq!(study.answer("mended").job, "app_1_1");
-    study.project.run("submitter set project --max-storage 1");
+    study.project.run("submitter set project --max-storage 1B");
     study.work();
     assert_eq!(study.counts(2), [0, 1, 0]);
     assert_mentions(&study.project.run("batch show 2"), &["storage quota"]);
