@@ -169,7 +169,7 @@ fn do_work(project: &Project) -> (Host, Vec<String>) {
 
     let late = submit(FOLD);
     let from_table = format!("--each own=batch:{table}/out --input all=batch:{table}/out");
-    submit(&format!("submit --app flaky --allow-infeasible --as grace {from_table} --after {late} --output out"));
+    submit(&format!("submit --app short --allow-infeasible --as grace {from_table} --after {late} --output out"));
     ben.answer("late");
     let held = ann.take().name;
     ann.extra = format!("<msg_from_host><result_name>{held}</result_name><variety>step</variety>half</msg_from_host>");
