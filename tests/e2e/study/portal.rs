@@ -114,7 +114,13 @@ fn a_form_keeps_its_files_makes_one_batch_and_stays_within_the_accounts_limits()
     assert_mentions(&ada.upload("portal/new", &[("app", "other")], &[]).text(), &["Choose an “Application”"]);
     assert_eq!(ada.submit("portal/settings", "token", &[("label", "any app")]).status, 422);
 
-    let typed = [("app", "app"), ("key", "k"), ("arguments", "{input} {seed} <kept>"), ("params", "seed=1..2")];
+    let typed = [
+        ("app", "app"),
+        ("key", "k"),
+        ("outputs", "out"),
+        ("arguments", "{input} {seed} <kept>"),
+        ("params", "seed=1..2"),
+    ];
     let full = ada.upload("portal/new", &typed, &[("inputs", "big", &"x".repeat(3 << 20))]).text();
     assert_mentions(&full, &["past their storage quota", "{input} {seed} &lt;kept&gt;"]);
     let table = ada.upload("portal/new", &typed, &[("table", "t.csv", "a;b\n1,5;2\n")]).text();
@@ -266,6 +272,11 @@ fn one_mail_tells_of_each_end_or_pause_and_many_batches_share_one(backend: Backe
     }
     let paused = mail.next();
     assert!(paused.contains("Batch 2 is paused") && !paused.contains("secret"), "{paused}");
+    let mut ada = Visitor::logged_in(&project.url, "ada");
+    assert_mentions(
+        &ada.page("portal/batches/2"),
+        &["The batch is paused", "with “Retry”", "a secret of the volunteer"],
+    );
     await_all_told();
 
     // After three mails, the news waits for the next hour, which also outlasts a restart.
@@ -280,7 +291,6 @@ fn one_mail_tells_of_each_end_or_pause_and_many_batches_share_one(backend: Backe
     assert_mentions(&mail.next(), &["3 batches have ended", "portal/batches/3", "portal/batches/5"]);
     await_all_told();
 
-    let mut ada = Visitor::logged_in(&project.url, "ada");
     ada.submit_and_follow("portal/settings", "mail", &[]);
     submit("");
     project.run("batch cancel 6");

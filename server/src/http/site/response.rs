@@ -92,7 +92,10 @@ pub(super) fn require(is_met: bool, message: impl Into<String>) -> Result<(), Pa
 /// Makes a sentence of one of the project's messages, which start in lower case and have no full stop.
 pub(super) fn sentence(message: &str) -> String {
     let mut sentence = format!("{}.", message.trim_end_matches('.'));
-    if let Some(first_letter) = sentence.get_mut(..1) {
+    // A message may start with a file's name, whose case matters.
+    let starts_with_word =
+        message.split([' ', ',', ':']).next().is_some_and(|word| word.chars().all(char::is_alphabetic));
+    if let Some(first_letter) = sentence.get_mut(..1).filter(|_| starts_with_word) {
         first_letter.make_ascii_uppercase();
     }
     sentence
