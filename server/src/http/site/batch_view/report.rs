@@ -57,6 +57,7 @@ impl BatchReport<'_> {
             ("instances unsent", batch.unsent),
             ("in progress", batch.in_progress),
         ];
+        let of_stage = [("waiting", batch.waiting), ("held", batch.held)].into_iter().filter(|&(_, count)| count > 0);
         let time_left = details.seconds_left.filter(|_| self.is_running() && details.obstacles.is_empty());
         let names = ["State", "Ended", "Time left", "Application", "Submitter", "Urgency", "Submitted", "Files"];
         let facts = cells![
@@ -71,7 +72,7 @@ impl BatchReport<'_> {
         ];
         html! {
             @for obstacle in &details.obstacles { p.note.busy { (message(obstacle)) } }
-            (key_figures(counts.map(|(name, count)| (name, format_count(count)))))
+            (key_figures(counts.into_iter().chain(of_stage).map(|(name, count)| (name, format_count(count)))))
             div.card { (definition_list(names, facts)) (actions) }
         }
     }

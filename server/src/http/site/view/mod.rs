@@ -23,7 +23,7 @@ pub(super) fn link(web: &WebRequest, route: impl Display, text: impl Render) -> 
 }
 
 /// Renders a row of prominent numbers, each with a label.
-pub(super) fn key_figures<const N: usize>(figures: [(&str, String); N]) -> Markup {
+pub(super) fn key_figures<'a>(figures: impl IntoIterator<Item = (&'a str, String)>) -> Markup {
     html! { dl.figures { @for (name, figure) in figures { div { dt { (name) } dd { (figure) } } } } }
 }
 
