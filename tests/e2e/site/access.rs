@@ -18,8 +18,8 @@ const MEMBERS: Statuses = [303, 303, 200, 200, 200];
 const OWNER: Statuses = [303, 303, 404, 200, 200];
 const HIDDEN: Statuses = [404, 404, 404, 200, 200];
 const ADMINS: Statuses = [303, 303, 403, 403, 200];
-/// Only the admin's account is linked to a submitter, and batch 1 is another submitter's.
-const OTHERS_BATCH: Statuses = [303, 303, 403, 403, 404];
+/// The admin's account is the only one that is linked to a submitter, whose batch is number 2.
+const SUBMITTERS: Statuses = ADMINS;
 const REDIRECTED: Statuses = [303; 5];
 const NO_FORM: Statuses = [405; 5];
 /// The statuses for an empty form with a valid CSRF token.
@@ -52,14 +52,14 @@ const ROUTES: &[(&str, Statuses, Statuses)] = &[
     ("preferences", MEMBERS, [303, 303, 422, 422, 422]),
     ("account", MEMBERS, [303, 303, 422, 422, 422]),
     ("account/data.json", MEMBERS, NO_FORM),
-    ("portal", ADMINS, NO_FORM),
-    ("portal/new", ADMINS, [303, 303, 403, 403, 422]),
-    ("portal/settings", ADMINS, [303, 303, 403, 403, 404]),
-    ("portal/batches/{id}", OTHERS_BATCH, OTHERS_BATCH),
-    ("portal/batches/{id}/outputs.zip", OTHERS_BATCH, NO_FORM),
-    ("portal/batches/{id}/tasks", OTHERS_BATCH, NO_FORM),
-    ("portal/batches/{id}/tasks/{task}", OTHERS_BATCH, NO_FORM),
-    ("portal/batches/{id}/tasks/{task}/output", OTHERS_BATCH, NO_FORM),
+    ("portal", SUBMITTERS, NO_FORM),
+    ("portal/new", SUBMITTERS, [303, 303, 403, 403, 422]),
+    ("portal/settings", SUBMITTERS, [303, 303, 403, 403, 404]),
+    ("portal/batches/{id}", SUBMITTERS, [303, 303, 403, 403, 404]),
+    ("portal/batches/{id}/outputs.zip", SUBMITTERS, NO_FORM),
+    ("portal/batches/{id}/tasks", SUBMITTERS, NO_FORM),
+    ("portal/batches/{id}/tasks/{task}", SUBMITTERS, NO_FORM),
+    ("portal/batches/{id}/tasks/{task}/output", [303, 303, 403, 403, 404], NO_FORM),
     ("admin", ADMINS, NO_FORM),
     ("admin/batches", ADMINS, NO_FORM),
     ("admin/batches/{id}", ADMINS, [303, 303, 403, 403, 303]),
@@ -114,11 +114,13 @@ fn set_up(backend: Backend) -> (Project, Server, [Visitor; 5]) {
     let [other, owner] = ["user1", "user0"].map(|name| Visitor::logged_in(&project.url, name));
     let admin = Visitor::admin(&project);
     project.run("submitter set ada --account admin@example.org");
+    project.run("submit --app app --as ada");
     (project, server, [stranger, submitter, other, owner, admin])
 }
 
 fn example(path: &str) -> String {
-    path.replace("{id}", "1").replace("{task}", "0").replace("{name}", "app_1_0_0").replace("{address}", "home.php")
+    let id = if path.starts_with("portal") { "2" } else { "1" };
+    path.replace("{id}", id).replace("{task}", "0").replace("{name}", "app_1_0_0").replace("{address}", "home.php")
 }
 
 fn every_route_admits_only_the_intended_users(backend: Backend) {
