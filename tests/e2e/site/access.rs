@@ -114,7 +114,7 @@ fn set_up(backend: Backend) -> (Project, Server, [Visitor; 5]) {
     let [other, owner] = ["user1", "user0"].map(|name| Visitor::logged_in(&project.url, name));
     let admin = Visitor::admin(&project);
     project.run("submitter set ada --account admin@example.org");
-    project.run("submit --app app --as ada");
+    project.run("submit --app app --as ada --quorum 1");
     (project, server, [stranger, submitter, other, owner, admin])
 }
 
