@@ -64,7 +64,7 @@ fn host_at_address(project: &Project, user: &str, address: &str) -> Host {
 
 fn a_new_account_gets_few_tasks_and_an_honest_host_is_full_in_three_rounds(backend: Backend) {
     let project = Project::with_app(backend);
-    project.run("submit --app app -n 400");
+    project.run("submit --app app -n 400 --group 1");
     let _server = project.serve_without_workers();
     let mut boaster = Host { cores: 1000, ..Host::of_user(&project.url, "boaster") };
     assert_eq!(take_all(&mut boaster), 16);
@@ -95,7 +95,7 @@ fn a_new_account_gets_few_tasks_and_an_honest_host_is_full_in_three_rounds(backe
 fn a_trusted_project_limits_nobody_and_lets_one_machine_check_itself() {
     let project = Project::init(Backend::Sqlite, "--trusted");
     project.add_app("app", "true");
-    project.run("submit --app app -n 100 --quorum 2");
+    project.run("submit --app app -n 100 --quorum 2 --group 1");
     let _server = project.serve_without_workers();
     for user in ["ann", "bob"] {
         let key = project.json(&format!("user add {user}@example.org"))["key"].take();
