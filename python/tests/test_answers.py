@@ -22,7 +22,7 @@ def batches(lab, tmp_path_factory):
     (data / "set/.musterignore").write_text("*.log\n")
     script = (
         "echo $(($1 + 1)) > number; mkdir -p out/deep; cat own shared > out/deep/both; find set -type f | sort > a.dat;"
-        "head -c 300000 /dev/zero > large; echo noted >&2"
+        "head -c 300000 /dev/zero > large; echo noted >&2; echo 2_1 > label; echo 12e3456 > hash"
     )
     return SimpleNamespace(
         table=lab.submit(
@@ -30,7 +30,7 @@ def batches(lab, tmp_path_factory):
             table=ROWS,
             args=[script, "{kelvin}"],
             inputs={"own": data / "{name}.pdb", "shared": b"+", "set": data / "set"},
-            outputs=["number", "out/", "*.dat", "large"],
+            outputs=["number", "out/", "*.dat", "large", "label", "hash"],
         ),
         failing=lab.submit("sh", args=["echo no such atom >&2; exit 3"], outputs=["out"]),
         too_large=lab.submit("sh", args=["head -c 3000 /dev/zero > out"], outputs=["out"], max_output="1K"),
@@ -55,6 +55,7 @@ def test_answers_come_with_their_parameters_and_what_ran(batches):
     frame = batches.table.to_pandas()
     assert list(frame["name"]) == ["007", "a b"]
     assert list(frame["number"] - frame["kelvin"]) == [1, 1]
+    assert (frame["label"][0], frame["hash"][0]) == ("2_1", "12e3456")
     assert list(frame["state"]) == ["validated"] * 2
     assert frame["large"][0].size == 300_000
 
@@ -80,8 +81,9 @@ def test_fetch_writes_what_the_command_does_and_keeps_an_edit(batches, tmp_path)
 
 def test_a_failure_carries_its_cause(batches, tmp_path):
     # The only volunteer has failed, so the task would wait for ever.
-    with pytest.raises(muster.BatchError, match=r"(?s)cannot go on.*no such atom"):
+    with pytest.raises(muster.BatchError, match=r"(?s)cannot go on.*no such atom") as stuck:
         list(batches.failing.as_completed())
+    assert "CDATA" not in str(stuck.value)
     batches.failing.cancel()
     [task] = batches.failing.as_completed()
     assert (task.ok, task.state) == (False, "cancelled")
@@ -97,5 +99,5 @@ def test_a_failure_carries_its_cause(batches, tmp_path):
 def test_a_retry_takes_a_higher_limit(batches):
     with pytest.raises(muster.BatchError, match=r"retry\(max_output=\d+\)"):
         batches.too_large.wait()
-    assert batches.too_large.retry(max_output="1M") == 1
+    assert batches.too_large.retry(batches.too_large.tasks(), max_output="1M") == 1
     assert [task.outputs["out"].size for task in batches.too_large.as_completed()] == [3000]

@@ -1,6 +1,8 @@
 """Tests of a server that is killed at the worst moments."""
 
+import signal
 import threading
+import time
 
 import httpx
 import pytest
@@ -45,6 +47,23 @@ def test_a_submission_whose_reply_is_lost_is_made_once(server, idle, on_reply):
 
     keyed = [idle.submit("sh", inputs={"in": b"1"}, outputs=["out"], key="round 1").id for _ in range(2)]
     assert keyed == [batch.id + 1] * 2
+
+
+def test_ctrl_c_ends_an_upload_that_waits_for_the_server(server, idle, on_reply):
+    interrupt = threading.Timer(0.5, signal.pthread_kill, [threading.get_ident(), signal.SIGINT])
+
+    def kill_before_the_upload(request, _):
+        if "upload_bytes" in request.url.params:
+            server.kill()
+            interrupt.start()
+
+    on_reply.append(kill_before_the_upload)
+    # A process that was started in the background ignores the signal.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    started = time.monotonic()
+    with pytest.raises(KeyboardInterrupt):
+        idle.submit("sh", inputs={"in": b"1"}, outputs=["out"])
+    assert time.monotonic() - started < 60
 
 
 def test_each_finished_task_is_sent_once_although_the_server_restarts(server, idle, on_reply):

@@ -1,6 +1,7 @@
 """Tests that need no volunteer."""
 
 from datetime import timedelta
+from pathlib import Path
 
 import numpy
 import pandas
@@ -36,6 +37,34 @@ def test_every_combination_is_a_task_and_values_keep_their_types(idle):
     assert list(batch.to_pandas()["state"]) == ["unfinished"] * 8
 
 
+def test_the_odd_values_of_numpy_pandas_and_pathlib_are_understood(idle, tmp_path):
+    def submit(**given):
+        return idle.submit("sh", args="{a}", outputs=Path("out"), **given)
+
+    def cells(table):
+        return next(submit(table=table).tasks()).cells
+
+    missing = {"b": pandas.NA, "c": pandas.NaT, "d": numpy.float32("nan")}
+    assert cells([{"a": "nan", **missing}]) == {"a": "nan", "b": "", "c": "", "d": ""}
+    assert cells(pandas.Series([1], name="a")) == {"a": "1"}
+    twice = pandas.DataFrame({"a": [1], "b": [2]}).set_index("a", drop=False).set_index("b", append=True)
+    assert cells(twice) == {"a": "1", "b": "2"}
+
+    latin = tmp_path / "caf\udce9"
+    latin.touch()
+    batch = submit(table=[{"a": 1, "task": "fold"}], each={"in": [latin]}, stdout=Path("log"))
+    batch.set(urgency=numpy.int64(3))
+    assert list(batch.to_pandas().reset_index()["task.number"]) == [0]
+
+
+def test_a_batch_may_be_given_by_its_name_and_outlives_the_connection(idle):
+    first = idle.submit("sh", name="first", **JOB)
+    assert idle.submit("sh", batch="first", **JOB).id == first.id
+    later = idle.submit("sh", after="first", **JOB)
+    idle.close()
+    assert later.details()["waits_for"] == [first.id]
+
+
 def test_bad_input_names_its_cause_and_makes_nothing(idle, tmp_path):
     (tmp_path / ".env").write_text("PASSWORD=1")
     for error, message, given in [
@@ -44,6 +73,13 @@ def test_bad_input_names_its_cause_and_makes_nothing(idle, tmp_path):
         (muster.InputError, "nearest is `memory`", {"mem": "1G"}),
         (muster.InputError, "`time_limit` is 30", {"time_limit": 30}),
         (muster.InputError, "row 1 of `table`, column 'a' is of type list", {"table": [{"a": 1}, {"a": [1]}]}),
+        (muster.InputError, "not a path", {"table": Path("runs.csv")}),
+        (muster.InputError, "use `table`", {"params": [{"a": 1}]}),
+        (muster.InputError, "of type bytes", {"params": {"a": b"12"}}),
+        (muster.InputError, "No closing quotation", {"args": "echo it's"}),
+        (muster.InputError, "cannot be sent", {"name": object()}),
+        (muster.InputError, "no batch is named 'first'", {"after": "first"}),
+        (muster.InputError, "`memory` is only 4 bytes", {"memory": 4}),
         (muster.InputError, "has no rows", {"table": []}),
         (muster.InputError, "has no files", {"each": {"in": tmp_path.glob("*.pdb")}}),
         (muster.InputError, "in row 0 .* 'no.pdb'", {"table": [{"a": "no"}], "inputs": {"in": "{a}.pdb"}}),

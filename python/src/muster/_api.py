@@ -1,10 +1,16 @@
 """Calls the project's API. A call is repeated while the server is unreachable or restarting."""
 
 import ipaddress
+import json
 import logging
+import os
+import threading
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
@@ -22,6 +28,21 @@ TIMEOUT = httpx.Timeout(600, connect=20)
 TEMPORARY_STATUSES = {408, 429, 502, 503, 504}
 FIRST_RETRY_DELAY_SECONDS = 0.2
 MAX_RETRY_DELAY_SECONDS = 5.0
+MAX_CONCURRENT_TRANSFERS = 4
+
+_this_thread = threading.local()
+
+
+@contextmanager
+def transfer_pool() -> Iterator[ThreadPoolExecutor]:
+    """Returns threads that stop repeating their calls once the block is left, so that Ctrl-C does not wait for them."""
+    abandoned = threading.Event()
+    pool = ThreadPoolExecutor(MAX_CONCURRENT_TRANSFERS, initializer=lambda: setattr(_this_thread, "stop", abandoned))
+    try:
+        yield pool
+    finally:
+        abandoned.set()
+        pool.shutdown(cancel_futures=True)
 
 
 class Api:
@@ -31,20 +52,30 @@ class Api:
             warnings.warn("the token is sent unencrypted; use an https address", stacklevel=3)
         self.server = server
         self.retry_seconds = retry_seconds
-        self._client = httpx.Client(
-            base_url=f"{server.rstrip('/')}/api/v1/",
-            headers={"Authorization": f"Bearer {token}"},
+        self._url = url
+        self._token = token
+
+    @cached_property
+    def _client(self) -> httpx.Client:
+        return httpx.Client(
+            base_url=f"{self.server.rstrip('/')}/api/v1/",
+            headers={"Authorization": f"Bearer {self._token}"},
             timeout=TIMEOUT,
-            mounts={f"all://{url.netloc.decode()}": None} if _is_loopback(url.host) else None,
+            mounts={f"all://{self._url.netloc.decode()}": None} if _is_loopback(self._url.host) else None,
         )
 
     def close(self) -> None:
-        self._client.close()
+        """A later call connects again, because batches and outputs outlive a `with` block."""
+        if client := vars(self).pop("_client", None):
+            client.close()
 
     def call(self, method: str, route: str, body: object = None, **query: str | int | bool | None) -> Any:
         """Sends JSON, and returns the reply's JSON. Query parameters that are None are left out."""
         given = {name: value for name, value in query.items() if value is not None}
-        return self._repeat(lambda: self._json(self._client.request(method, route, json=body, params=given)))
+        content = None if body is None else _encode(body)
+        headers = {} if body is None else {"Content-Type": "application/json"}
+        request = self._client.build_request(method, route, content=content, headers=headers, params=given)
+        return self._repeat(lambda: self._json(self._client.send(request)))
 
     def upload(self, route: str, source: Path | bytes) -> None:
         def send() -> None:
@@ -81,9 +112,9 @@ class Api:
                 if give_up_at is None:
                     give_up_at = time.monotonic() + self.retry_seconds
                     log.warning("%s does not answer (%s); trying again", self.server, error)
-                if time.monotonic() >= give_up_at:
+                stop = getattr(_this_thread, "stop", threading.Event())
+                if time.monotonic() >= give_up_at or stop.wait(delay):
                     raise UnreachableError(f"{self.server} does not answer: {error}") from error
-            time.sleep(delay)
             delay = min(2 * delay, MAX_RETRY_DELAY_SECONDS)
 
     def _check(self, response: httpx.Response) -> None:
@@ -103,6 +134,17 @@ class Api:
                 "give the address that volunteers attach to"
             )
         raise ServerError(reason, response.status_code)
+
+
+def _encode(body: object) -> bytes:
+    def plain(value: Any) -> object:
+        # `tolist` turns numpy's numbers, as well as its arrays, into Python's.
+        return value.tolist() if hasattr(value, "tolist") else os.fspath(value)
+
+    try:
+        return json.dumps(body, default=plain, ensure_ascii=False, allow_nan=False).encode()
+    except (TypeError, ValueError) as error:
+        raise InputError(f"an argument cannot be sent to the project: {error}") from error
 
 
 def _parse_url(server: str) -> httpx.URL:

@@ -2,11 +2,10 @@
 
 import os
 from collections.abc import Collection, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
-from ._api import Api, Json, log
+from ._api import Api, Json, log, transfer_pool
 from ._errors import BatchError, InputError
 from ._fetch import FetchFolder
 from ._frame import to_frame
@@ -19,7 +18,6 @@ from ._waiting import BatchStatus, Watch, batch_error
 if TYPE_CHECKING:
     import pandas
 
-MAX_CONCURRENT_DOWNLOADS = 4
 TASKS_PER_COLLECTION = 10_000
 
 
@@ -121,7 +119,7 @@ class Batch:
         saved: list[int] = []
         with (
             progress_bar("Fetching", status.validated, "task", self._progress) as bar,
-            ThreadPoolExecutor(MAX_CONCURRENT_DOWNLOADS) as pool,
+            transfer_pool() as pool,
         ):
             for page in self._pages():
                 for task, is_saved in zip(page, pool.map(folder.save, page), strict=True):
@@ -141,9 +139,11 @@ class Batch:
             )
         return folder.path
 
-    def retry(self, tasks: Iterable[int] | None = None, **limits: Unpack[Limits]) -> int:
+    def retry(self, tasks: Iterable[Task | int] | None = None, **limits: Unpack[Limits]) -> int:
         """Runs the failed tasks again, or else `tasks`, with new limits such as `memory="8G"`. Returns their number."""
-        request: Json = {} if tasks is None else {"tasks": [int(task) for task in tasks]}
+        request: Json = {}
+        if tasks is not None:
+            request["tasks"] = [task.number if isinstance(task, Task) else int(task) for task in tasks]
         if limits:
             request["limits"] = options_json(limits, Limits.__annotations__)
         outcome = self._api.call("POST", f"{self._route}/retry", request)

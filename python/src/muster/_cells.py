@@ -1,6 +1,6 @@
 """Converts between Python's values and the text in which the project stores a task's parameters."""
 
-import math
+import os
 import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
@@ -15,6 +15,8 @@ Rows: TypeAlias = "Iterable[Mapping[str, Any]] | pandas.DataFrame"
 
 # Names such as 007 and 1e10 stay text. Python itself always writes an exponent with its sign.
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(?P<fraction>(\.[0-9]+)?([eE][+-][0-9]+)?)")
+# How Python, numpy and pandas print their missing values.
+_MISSING = {"None", "nan", "<NA>", "NaT"}
 
 
 @dataclass
@@ -26,6 +28,8 @@ class Table:
 
     @staticmethod
     def of(rows: Rows) -> "Table":
+        if isinstance(rows, str | os.PathLike):
+            raise InputError("`table` takes rows, and not a path; read the file with pandas.read_csv or csv.DictReader")
         table = _from_frame(rows) if hasattr(rows, "iloc") else _from_dicts(list(rows))
         if table.length == 0:
             raise InputError("`table` has no rows; give one row for each task")
@@ -49,8 +53,10 @@ def _from_dicts(rows: list[Any]) -> Table:
 
 
 def _from_frame(frame: Any) -> Table:
-    if any(name is not None and name not in frame.columns for name in frame.index.names):
-        frame = frame.reset_index()
+    if frame.ndim == 1:
+        frame = frame.to_frame()
+    if levels := [name for name in frame.index.names if name is not None and name not in frame.columns]:
+        frame = frame.reset_index(levels)
     columns = {
         str(name): [None if is_missing else value for value, is_missing in zip(cells.array, cells.isna(), strict=True)]
         for name, cells in frame.items()
@@ -62,11 +68,12 @@ def _from_frame(frame: Any) -> Table:
 
 def to_text(value: object, place: str) -> str:
     """Returns a value as the program gets it. `place` says where it came from, for an error."""
-    if value is None or (isinstance(value, float) and math.isnan(value)):
-        return ""
-    if isinstance(value, Collection) and not isinstance(value, str):
+    if isinstance(value, str | os.PathLike):
+        return str(os.fspath(value))
+    if isinstance(value, Collection):
         raise InputError(f"{place} is of type {type(value).__name__}; give a number, a string or a path")
-    return str(value)
+    text = str(value)
+    return "" if text in _MISSING else text
 
 
 def from_text(text: str) -> Any:

@@ -1,5 +1,6 @@
 """Turns a batch's tasks into a DataFrame."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
@@ -25,7 +26,8 @@ def to_frame(tasks: Iterable[Task]) -> "pandas.DataFrame":
         facts[task.number] = [getattr(task, fact) for fact in _FACTS]
         for name, output in (task.outputs if task.ok else {}).items():
             outputs[name][task.number] = output
-    frame = pandas.DataFrame(list(params.values()), index=pandas.Index(list(params), name="task"))
+    frame = pandas.DataFrame(list(params.values()), index=list(params))
+    frame.index.name = "task.number" if "task" in frame else "task"
     for name, by_task in outputs.items():
         frame[f"output.{name}" if name in frame else name] = pandas.Series(_values(by_task))
     for position, fact in enumerate(_FACTS):
@@ -48,10 +50,12 @@ def _values(outputs: dict[int, Output]) -> dict[int, Any]:
 
 
 def _number(line: str) -> Any:
-    """Reads the ways in which programs write numbers, such as 1E5 and nan. A name such as 007 stays text."""
+    """Reads the ways in which programs write numbers, such as 1E5 and nan. The names 007, 2_1 and 12e3456 stay text."""
     if line.removeprefix("-").isdecimal() or not line:
         return from_text(line)
     try:
-        return float(line)
+        number = float(line)
     except ValueError:
         return line
+    has_overflowed = math.isinf(number) and "inf" not in line.lower()
+    return line if "_" in line or has_overflowed else number

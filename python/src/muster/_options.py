@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
 from decimal import Decimal
 from typing import Any, Literal, TypedDict
@@ -15,9 +15,9 @@ class Resources(TypedDict, total=False):
     """What a task needs. A size is bytes or text such as "2G". A time is a timedelta or text such as "90s"."""
 
     time_limit: str | timedelta
-    memory: str | int
-    memory_per_cpu: str | int
-    memory_per_gpu: str | int
+    memory: str | float
+    memory_per_cpu: str | float
+    memory_per_gpu: str | float
     cores_per_task: int
     gpus_per_task: int
     gpu_type: str
@@ -27,8 +27,8 @@ class Resources(TypedDict, total=False):
 class Limits(Resources, total=False):
     """What `Batch.retry` can change."""
 
-    max_output: str | int
-    disk: str | int
+    max_output: str | float
+    disk: str | float
     deadline: str | timedelta
     fpops: float
     fpops_bound: float
@@ -98,20 +98,21 @@ def options_json(options: Mapping[str, Any], known: Mapping[str, object]) -> Jso
         elif key in ("optional", "no_validate", "keywords"):
             fields[key] = as_list(value)
         else:
-            # JSON has no form for numpy's numbers.
-            fields[key] = value.item() if hasattr(value, "item") else value
+            fields[key] = value
     return fields
 
 
 def as_list(values: Any) -> list[Any]:
-    """Returns a sequence as a list, and a single name as a list of one."""
-    return [values] if isinstance(values, str) else list(values)
+    """Returns a sequence as a list, and a single value as a list of one."""
+    return list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
 
 
-def _resource_text(key: str, value: object) -> str:
+def _resource_text(key: str, value: Any) -> str:
     if key == "time_limit" and not isinstance(value, str):
         return f"{_seconds(key, value)}s"
     if key.startswith("memory") and not isinstance(value, str):
+        if 0 < value < _BYTES["m"]:
+            raise InputError(f'`{key}` is only {value} bytes; give it with a unit, as in "{value}G" or "{value}M"')
         return f"{value}B"
     return str(value).lower() if isinstance(value, bool) else str(value)
 

@@ -77,7 +77,7 @@ class Project:
         self.close()
 
     def close(self) -> None:
-        """Closes the connections. Batches go on running."""
+        """Closes the connections. Batches go on running, and a later call connects again."""
         self._api.close()
 
     def apps(self) -> list[App]:
@@ -114,8 +114,8 @@ class Project:
         each: Each | None = None,
         inputs: Inputs = (),
         outputs: str | Sequence[str] = (),
-        after: Batch | int | Iterable[Batch | int] = (),
-        batch: Batch | int | None = None,
+        after: Batch | int | str | Iterable[Batch | int | str] = (),
+        batch: Batch | int | str | None = None,
         key: str | None = None,
         allow_infeasible: bool = False,
         **options: Unpack[Options],
@@ -131,7 +131,7 @@ class Project:
         each: For each name in the task's folder, a list of paths or bytes, or `earlier.output(name)`.
         inputs: For each name, a path, bytes or `earlier.output(name)`. A path may name a column, as in "{file}".
         outputs: The files, folders ("results/") and patterns ("*.dat") that come back.
-        after: Batches that must succeed first.
+        after: Batches that must succeed first, or their ids or names.
         batch: An existing batch, to which the tasks are added.
         key: Any text. A second submission with this key returns the first one's batch, and creates nothing.
         options: Such as `time_limit="2h"`, `memory="4G"`, `stdout="out.txt"` and `name`, as in a job file.
@@ -141,8 +141,8 @@ class Project:
             submission = Submission(uploads)
             fields = submission.fields
             fields.update(options_json(options, Options.__annotations__), app=app, outputs=as_list(outputs))
-            fields["after"] = [int(parent) for parent in (after if isinstance(after, Iterable) else [after])]
-            fields["batch"] = None if batch is None else int(batch)
+            fields["after"] = [self._id_of(parent) for parent in as_list(after)]
+            fields["batch"] = None if batch is None else self._id_of(batch)
             submission.set_arguments(args)
             if table is not None:
                 submission.set_table(table)
@@ -173,6 +173,9 @@ class Project:
             advice = f"the batch may have been made; to make it only once, submit it again with key={key!r}"
             raise UnreachableError(f"{error}; {advice}") from error
         return forecasts[0]
+
+    def _id_of(self, batch: Batch | int | str) -> int:
+        return int(self.batch(batch) if isinstance(batch, str) else batch)
 
     def _batch(self, id: int) -> Batch:
         return Batch(self._api, id, self._progress, self._text_params.get(id, set()))

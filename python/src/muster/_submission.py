@@ -27,7 +27,7 @@ class BatchOutput:
 
 Inputs: TypeAlias = Mapping[str, Source | BatchOutput] | Iterable[str | os.PathLike[str]]
 Each: TypeAlias = Mapping[str, Iterable[Source] | BatchOutput]
-Params: TypeAlias = Mapping[str, Iterable[Any]]
+Params: TypeAlias = Mapping[str, Any]
 
 _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 
@@ -43,7 +43,10 @@ class Submission:
         self._table = Table({}, 0)
 
     def set_arguments(self, args: str | Iterable[object]) -> None:
-        words = shlex.split(args) if isinstance(args, str) else list(args)
+        try:
+            words = shlex.split(args) if isinstance(args, str) else list(args)
+        except ValueError as error:
+            raise InputError(f"`args` cannot be split into words ({error}); give it as a list") from None
         if any(word is None for word in words):
             raise InputError("an item of `args` is None; leave it out")
         self.fields["arguments"] = [to_text(word, "an item of `args`") for word in words]
@@ -55,11 +58,13 @@ class Submission:
             self._note_type(name, values)
 
     def add_params(self, params: Params) -> None:
+        if not isinstance(params, Mapping):
+            raise InputError('`params` must be a dict, such as {"seed": [1, 2]}; for a list of dicts, use `table`')
         for name, given in params.items():
             if isinstance(given, range) and given and given.step == 1:
                 self._append("params", {"name": name, "range": f"{given[0]}..{given[-1]}"})
                 continue
-            values = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+            values = list(given) if isinstance(given, Iterable) and not isinstance(given, str | bytes) else [given]
             self._note_type(name, values)
             texts = [to_text(value, f"a value of {name!r} in `params`") for value in values]
             self._append("params", {"name": name, "values": texts})

@@ -2,11 +2,10 @@
 
 import hashlib
 import os
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeAlias
 
-from ._api import Api, Json
+from ._api import Api, Json, transfer_pool
 from ._errors import InputError
 from ._folders import is_executable, pack_folder
 from ._progress import progress_bar
@@ -14,7 +13,6 @@ from ._progress import progress_bar
 Source: TypeAlias = str | os.PathLike[str] | bytes
 
 DIGESTS_PER_CALL = 1000
-MAX_CONCURRENT_UPLOADS = 4
 
 
 class Uploads:
@@ -53,7 +51,7 @@ class Uploads:
             digest = hashlib.file_digest(file, "sha256").hexdigest()
         self._by_digest[digest] = content
         kind = {"folder": True} if path.is_dir() else {"executable": is_executable(path)}
-        return {"sha256": digest, "origin": str(path), **kind}
+        return {"sha256": digest, "origin": os.fsencode(path).decode(errors="replace"), **kind}
 
     def find_missing(self) -> list[str]:
         digests = list(self._by_digest)
@@ -68,7 +66,7 @@ class Uploads:
         routes = [f"files/{digest}" for digest in digests]
         with (
             progress_bar("Uploading", len(digests), "file", progress) as bar,
-            ThreadPoolExecutor(MAX_CONCURRENT_UPLOADS) as pool,
+            transfer_pool() as pool,
         ):
             for _ in pool.map(self._api.upload, routes, sources):
                 bar.update()

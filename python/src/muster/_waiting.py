@@ -108,12 +108,18 @@ def batch_error(id: int, summary: str, details: Json) -> BatchError:
     return BatchError("\n".join([f"batch {id} {summary}", *_reasons(details)]))
 
 
+def _program_stderr(report: str) -> str:
+    """Returns a volunteer's report without the BOINC client's markup, indented to continue a reason."""
+    text = re.sub(r"<core_client_version>.*|<!\[CDATA\[|\]\]>|</?(message|stderr_txt)>", "", report)
+    return "\n  ".join(line for line in text.splitlines() if line)
+
+
 def _reasons(details: Json) -> list[str]:
     reasons = list(details["obstacles"])
     for failure in details["failures"]:
         example = failure["example"]
         lines = [f"{failure['cause']} ({failure['count']} attempts, such as of task {example['task']})"]
-        lines += [failure["difference"], example["stderr"], *failure["advice"]]
+        lines += [failure["difference"], _program_stderr(example["stderr"]), *failure["advice"]]
         reasons.append("\n  ".join(line for line in lines if line))
     if advice := details.get("retry_with"):
         limits = dict(advice["limits"])
