@@ -46,7 +46,8 @@ pub struct Config {
     pub issue_certificates: bool,
     pub require_certificates: bool,
 
-    pub next_rpc_delay: Duration,
+    /// `None` lets the scheduler choose, and zero asks for no call.
+    pub next_rpc_delay: Option<Duration>,
     pub maintenance_delay: Duration,
     /// Elements that every reply passes on to the client.
     pub client_flags: Vec<&'static str>,
@@ -125,7 +126,7 @@ impl Config {
             default_quorum: options.count("default_quorum", 1..=100).unwrap_or(2),
             issue_certificates,
             require_certificates,
-            next_rpc_delay: options.seconds("next_rpc_delay").unwrap_or_default(),
+            next_rpc_delay: options.seconds("next_rpc_delay"),
             maintenance_delay: options.seconds("maintenance_delay").unwrap_or(Duration::from_secs(3600)),
             client_flags: CLIENT_FLAGS.into_iter().filter(|name| options.flag(name)).collect(),
             send_trickles_down: options.flag("msg_to_host"),
@@ -255,7 +256,7 @@ mod tests {
     fn a_point_that_may_mark_thousands_is_not_read_in_silence() {
         let (config, diagnostics) =
             read("<next_rpc_delay>3.600</next_rpc_delay><grace_period_hours>1.125</grace_period_hours>");
-        assert_eq!(config.unwrap().next_rpc_delay.as_millis(), 3600);
+        assert_eq!(config.unwrap().next_rpc_delay.unwrap().as_millis(), 3600);
         assert!(
             matches!(&diagnostics[..], [only] if only.contains("is 3.600, which is read as 3.6;")),
             "{diagnostics:?}"

@@ -27,7 +27,6 @@ impl StarterConfig {
             quorum = if self.trusted { 1 } else { 2 },
             trusted = u8::from(self.trusted),
             public = u8::from(!self.trusted),
-            next_call = if self.trusted { 60 } else { 900 },
         )
     }
 }
@@ -66,6 +65,6 @@ mod tests {
             (config.default_quorum, config.dispatch.one_per_user, config.dispatch.one_per_host),
             (1, false, true)
         );
-        assert_eq!((config.site.sign_up.closed, config.next_rpc_delay.as_secs()), (true, 60));
+        assert_eq!((config.site.sign_up.closed, config.next_rpc_delay), (true, None));
     }
 }

@@ -29,8 +29,6 @@
         <!-- With 1, signing up requires a code from "muster invitation create". -->
         <invitation_required>0</invitation_required>
 
-        <!-- Seconds until a client calls again. Without this, a client that got no work may stay away for a day. -->
-        <next_rpc_delay>{next_call}</next_rpc_delay>
         <!-- Seconds that a client must wait between two requests for work. -->
         <min_sendwork_interval>0</min_sendwork_interval>
         <!-- The maximum number of tasks in one reply, per core. -->

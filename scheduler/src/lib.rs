@@ -23,7 +23,7 @@ mod working_set;
 pub use dispatch::{Assessment, RequestContext, VersionOffer, VersionRanking, VersionVerdict};
 pub use filters::steadiness::LONG_JOB;
 pub use filters::version::check_glibc;
-pub use queues::{BatchPriorityInputs, Catalog, HostSpeeds, Pauses, Queue, QueueRef, Queues};
+pub use queues::{BatchPriorityInputs, Catalog, HostSpeeds, Pauses, Queue, QueueRef, Queues, RecentActivity};
 pub use refusal::{Reason, Refusal, RefusalRank};
 pub use request::{
     EffectiveHost, HeldInstance, HostHistory, Recognition, RequestOutcome, ResourceUse, SchedulerCaller,

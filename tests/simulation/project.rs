@@ -135,6 +135,7 @@ impl SimulatedProject {
         let records: Vec<_> = host_records.map(|(key, record)| (key.clone(), *record)).collect();
         let catalog = Catalog {
             damaged_files: Default::default(),
+            activity: Default::default(),
             apps: Arc::new(
                 [(
                     APP,

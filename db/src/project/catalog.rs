@@ -5,9 +5,9 @@ use crate::jobs::queues::read_lane;
 use crate::jobs::task_times::read_task_seconds;
 use crate::session::counters::{APPS_REVISION, QUEUES_REVISION};
 use crate::session::submission_info::{LIMITS_REVISION_COLUMN, SubmissionInfo};
-use crate::{Result, Session};
+use crate::{ActivityPeriod, Measure, Result, Session};
 use muster_protocol::Time;
-use muster_scheduler::{BatchPriorityInputs, Catalog, Queue, QueueRef, Queues};
+use muster_scheduler::{BatchPriorityInputs, Catalog, Queue, QueueRef, Queues, RecentActivity};
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -41,6 +41,7 @@ impl CachedCatalog {
                     let damaged = session.damaged_downloads().await?;
                     self.catalog.damaged_files = Arc::new(damaged.into_iter().map(|file| file.sha256).collect());
                     self.catalog.speeds = session.speeds().await?.into();
+                    self.catalog.activity = session.recent_activity(now).await?;
                     self.apps_revision = revision;
                     self.apps_read_at = now;
                 }
@@ -60,6 +61,23 @@ impl Session {
     /// Loads the catalog for a caller that keeps no cache.
     pub async fn catalog(&mut self) -> Result<Catalog> {
         CachedCatalog::default().refresh(self, Time(0)).await.cloned()
+    }
+
+    async fn recent_activity(&mut self, now: Time) -> Result<RecentActivity> {
+        let hosts =
+            "SELECT amount FROM activity WHERE span = $1 AND start IN ($2, $3) AND measure = $4 AND subject = ''";
+        let day = ActivityPeriod::Day;
+        let days =
+            self.query(hosts, params![day as i64, day.start(now, 0), day.start(now, 1), Measure::Hosts.name()]).await?;
+        let counts = days.iter().map(|row| row.get("amount")).collect::<Result<Vec<u64>>>()?;
+        let work = "SELECT start FROM activity WHERE span = $1 AND measure IN ($2, $3) ORDER BY start DESC LIMIT 1";
+        let minute = ActivityPeriod::Minute;
+        let last = self.query_one(work, params![minute as i64, Measure::Sent.name(), Measure::Returned.name()]).await?;
+        let last_minute: Option<Time> = last.map(|row| row.get("start")).transpose()?;
+        Ok(RecentActivity {
+            hosts: counts.into_iter().max().unwrap_or(0),
+            last_work: last_minute.map(|start| minute.start(start, -1)).unwrap_or_default(),
+        })
     }
 
     /// Loads the open queues, oldest batch first.

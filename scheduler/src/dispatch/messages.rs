@@ -12,7 +12,6 @@ use std::time::Duration;
 const MAX_REFUSALS: usize = 64;
 const MAX_REASONS: usize = 4;
 const DAY: Duration = Duration::from_secs(86_400);
-const RETRY_AFTER_CONTENTION: Duration = Duration::from_secs(10);
 
 impl Refusal {
     /// Whether the client shows the refusal as a notice. Notices are for problems that only the volunteer can fix.
@@ -67,9 +66,6 @@ impl RequestContext<'_> {
         let reply = &mut self.outcome.reply;
         reply.request_delay =
             reasons.iter().map(|reason| reason.refusal.delay()).fold(reply.request_delay, Duration::max);
-        if reply.instances.is_empty() && reasons.iter().any(|reason| reason.refusal == Refusal::Contended) {
-            reply.next_rpc_delay = RETRY_AFTER_CONTENTION;
-        }
         let message = |reason: &Reason| Message { notice: reason.refusal.is_notice(), text: reason.to_string() };
         reply.messages.splice(..0, reasons.iter().map(message));
         self.outcome.reasons = reasons;

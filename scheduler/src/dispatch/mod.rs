@@ -7,6 +7,7 @@ mod fit;
 mod groups;
 mod held;
 mod messages;
+mod next_call;
 mod queue_order;
 mod reports;
 mod score;
@@ -117,7 +118,6 @@ impl<'a> RequestContext<'a> {
         reply.flags.extend(config.dispatch.simulate_workload.then_some("send_full_workload"));
         reply.send_code_sign_key = request.code_sign_key.is_none();
         reply.acknowledge_trickles = !request.trickles.is_empty();
-        reply.next_rpc_delay = config.next_rpc_delay;
         let interval = config.host_filter.min_send_interval;
         if !interval.is_zero() {
             // The delay is a little longer than the interval, so that the next request is not refused as just too
@@ -125,6 +125,7 @@ impl<'a> RequestContext<'a> {
             reply.request_delay = (interval + (interval / 100).max(Duration::from_secs(1))).min(MAX_REQUEST_DELAY);
         }
         self.explain_refusals();
+        self.outcome.reply.next_rpc_delay = self.choose_next_call();
         RequestOutcome { records: self.state.records.into_changed(), ..self.outcome }
     }
 

@@ -4,7 +4,7 @@ use crate::{HostSpeeds, Queues, Refusal};
 use muster_model::{App, Version};
 use muster_plan_classes::PlanClasses;
 use muster_protocol::files::Download;
-use muster_protocol::{AppId, Resource};
+use muster_protocol::{AppId, Resource, Time};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -19,6 +19,15 @@ pub struct Catalog {
     pub damaged_files: Arc<BTreeSet<String>>,
     /// Whether any association has a limit on its work in progress.
     pub has_share_limits: bool,
+    pub activity: RecentActivity,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RecentActivity {
+    /// How many hosts have called today, or yesterday if that is more.
+    pub hosts: u64,
+    /// The end of the last minute in which an instance was sent or returned.
+    pub last_work: Time,
 }
 
 impl Catalog {

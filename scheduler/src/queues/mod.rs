@@ -6,7 +6,7 @@ mod pauses;
 mod queue;
 mod speeds;
 
-pub use catalog::Catalog;
+pub use catalog::{Catalog, RecentActivity};
 pub use open::{BatchPriorityInputs, Queues};
 pub use pauses::Pauses;
 pub use queue::{Queue, QueueRef};

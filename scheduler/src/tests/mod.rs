@@ -8,6 +8,7 @@ mod held;
 mod hosts;
 mod identity;
 mod limits;
+mod next_call;
 mod ordering;
 mod partners;
 mod properties;

@@ -43,6 +43,7 @@ pub(super) struct World {
     /// The measured run time of every batch's jobs.
     pub(super) task_seconds: Option<f64>,
     pub(super) active_hosts: u64,
+    pub(super) activity: RecentActivity,
     /// What the upload of every group says about its members, by place.
     pub(super) group_results: Vec<TaskResult>,
     origins: BTreeMap<HostId, HostOrigin>,
@@ -127,6 +128,7 @@ impl World {
             partners: BTreeMap::new(),
             task_seconds: None,
             active_hosts: 1,
+            activity: RecentActivity::default(),
             group_results: Vec::new(),
             origins: BTreeMap::new(),
             bookmarks: BTreeMap::new(),
@@ -289,6 +291,7 @@ impl World {
             speeds: self.speeds.clone().into(),
             queues: Queues::new(queues, terms).with_task_seconds(task_seconds).into(),
             has_share_limits: false,
+            activity: self.activity,
             damaged_files: Default::default(),
         }
     }
