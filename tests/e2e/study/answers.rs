@@ -211,6 +211,10 @@ fn merging_joins_unlike_tables_and_names_what_it_cannot_read() {
     project.run(&format!("{merge} --separator none"));
     assert_eq!(project.read("b/merged.csv"), "task,t,out\n0,1,\"1,5\"\n1,2,\"-2,25\"\n");
 
-    run_batch(&[b"2 3 5\n", b"7 11\n"]);
-    assert_mentions(&project.refusal("batch fetch 3 --to c --merge out"), &["c/1/out", "2 here, but 3 in c/0/out"]);
+    // The odd output is the one that is refused, even if it comes first.
+    run_batch(&[b"2 3 5\n", b"7 11\n", b"13 17\n"]);
+    assert_mentions(&project.refusal("batch fetch 3 --to c --merge out"), &["c/0/out", "3 here, but 2 in c/1/out"]);
+    run_batch(&[b"diverged\n", b"e\n2\n"]);
+    project.run("batch fetch 4 --to d --merge out --partial");
+    assert_eq!(project.read("d/merged.csv"), "task,t,e\n1,2,2\n");
 }

@@ -76,8 +76,16 @@ impl Merge<'_> {
     /// Writes the merged table, if the options ask for one.
     pub(super) fn run(&self) -> Result<Option<MergeReport>> {
         let Some(name) = &self.options.merge else { return Ok(None) };
-        let has_header = self.survey(name)?;
+        let survey = self.survey(name)?;
+        let has_header = self.options.header.map_or_else(|| survey.has_header(), Ok)?;
         let mut columns = OutputColumns::new(has_header, self.options.header.is_some());
+        // The others are compared with a typical output, so that an odd first one does not rule them all out. Any
+        // problem of its own is reported with theirs.
+        if let Some(path) = survey.typical_output()
+            && let Some(first_row) = self.read(path).ok().flatten().and_then(|table| table.rows().next())
+        {
+            _ = columns.place(path, &first_row);
+        }
         let has_inputs = self.gather_columns(name, &mut columns)?;
         self.write(name, &mut columns, has_header, has_inputs).map(Some)
     }
@@ -103,8 +111,8 @@ impl Merge<'_> {
         }
     }
 
-    /// Returns whether the outputs have a header. Fails if that or their separator is ambiguous, or if none exists.
-    fn survey(&self, name: &str) -> Result<bool> {
+    /// Reads the form of every output. Fails if their separator is ambiguous, or if none exists.
+    fn survey(&self, name: &str) -> Result<Survey> {
         let mut survey = Survey::default();
         let mut first_task = None;
         let mut is_found = false;
@@ -123,7 +131,7 @@ impl Merge<'_> {
         if self.options.separator.is_none() && !name.to_lowercase().ends_with(".csv") {
             survey.check_commas()?;
         }
-        self.options.header.map_or_else(|| survey.has_header(), Ok)
+        Ok(survey)
     }
 
     /// Adds every output's columns, and names the outputs that cannot be merged. Returns whether a task has an input.

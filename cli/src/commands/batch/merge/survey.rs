@@ -3,6 +3,7 @@
 use super::output_table::{OutputTable, Separator};
 use anyhow::{Result, bail};
 use muster_project::index::is_number;
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
@@ -54,8 +55,18 @@ impl FirstRow {
     }
 }
 
+/// The outputs that have one number of columns.
+struct Width {
+    outputs: u64,
+    /// The first of them, and how many outputs came before it.
+    example: PathBuf,
+    position: u64,
+}
+
 #[derive(Default)]
 pub(super) struct Survey {
+    /// By whether an output is a lone line of text, and its number of columns.
+    widths: BTreeMap<(bool, usize), Width>,
     /// The first output with each kind of first row.
     examples: BTreeMap<FirstRow, PathBuf>,
     first_row: Vec<String>,
@@ -69,12 +80,23 @@ impl Survey {
     pub(super) fn add(&mut self, path: &Path, table: &OutputTable) {
         let mut rows = table.rows();
         let Some(first) = rows.next() else { return };
-        self.examples.entry(FirstRow::of(&first, rows)).or_insert_with(|| path.into());
+        let kind = FirstRow::of(&first, rows);
+        self.examples.entry(kind).or_insert_with(|| path.into());
+        let new_width = || Width { outputs: 0, example: path.into(), position: self.outputs };
+        self.widths.entry((kind == FirstRow::Lone, first.len())).or_insert_with(new_width).outputs += 1;
         self.has_plain_row =
             self.has_plain_row || table.separator != Separator::Comma || !table.rows().all(|row| may_be_decimal(&row));
         self.first_rows_differ |= self.outputs > 0 && first != self.first_row;
         self.first_row = first;
         self.outputs += 1;
+    }
+
+    /// Returns the first output of the most common width. A lone line of text, which may be an error message, is the
+    /// last choice.
+    pub(super) fn typical_output(&self) -> Option<&Path> {
+        let best =
+            self.widths.iter().max_by_key(|((is_lone, _), width)| (!is_lone, width.outputs, Reverse(width.position)));
+        best.map(|(_, width)| width.example.as_path())
     }
 
     /// Fails if every row, such as `1,5`, could as well be one number with a decimal comma.
