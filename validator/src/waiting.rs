@@ -39,7 +39,8 @@ impl Job {
     /// Makes the job due for the deleter if only a later stage may have kept its outputs.
     pub fn review_files(&mut self, now: Time) {
         let retention = self.retention;
-        if retention.cleared_at.is_none() && (retention.outputs_released || retention.fetched_at.is_some()) {
+        let may_expire = retention.outputs_released || retention.fetched_at.is_some() || self.progress.failures.any();
+        if retention.cleared_at.is_none() && may_expire {
             self.schedule_deletion(now);
         }
     }

@@ -117,10 +117,12 @@ fn an_overdue_instance_is_too_late_only_once_the_answer_is_gone() {
 
 #[test]
 fn a_period_also_ends_a_failed_jobs_files() {
-    assert_eq!(
-        Scenario::new(limits(2, 0, 10), 2).run("a!").assimilated().release_unneeded_files(DELETE_AT_ONCE),
-        (vec![0, 1], true, true)
-    );
+    let mut scenario = Scenario::new(limits(2, 0, 10), 2).run("a!").assimilated();
+    let awaited = RetentionPolicy { keep_answer: true, ..DELETE_AT_ONCE };
+    assert!(!scenario.release_unneeded_files(awaited).1);
+    scenario.job.review_files(scenario.now);
+    assert_eq!(scenario.job.retention.delete_at, Some(scenario.now));
+    assert_eq!(scenario.release_unneeded_files(DELETE_AT_ONCE), (vec![0, 1], true, true));
 }
 
 #[test]
