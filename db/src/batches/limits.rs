@@ -1,7 +1,6 @@
 //! Reads and replaces the limits and resources of a batch's submissions.
 
 use crate::driver::{Json, RowSet, params};
-use crate::session::counters::LIMITS_REVISION;
 use crate::session::submission_info::{INFO_COLUMNS, SubmissionInfo};
 use crate::{Result, Session};
 use muster_protocol::files::Layout;
@@ -40,8 +39,7 @@ impl Session {
         Ok(found)
     }
 
-    /// Replaces the limits of locked submissions, and makes every server read them again. The session must load no job
-    /// afterwards, or a rollback would leave this process's cache ahead of the database.
+    /// Replaces the limits of locked submissions. The caller must end with [`Session::bump_limits_revision`].
     pub async fn store_limits(&mut self, submissions: &[SubmissionLimits]) -> Result<()> {
         let set = RowSet::of(submissions)
             .key("id", |submission| submission.id)
@@ -51,8 +49,6 @@ impl Session {
             .column("seconds_allowed", |submission| submission.cost.time_allowed)
             .column("traits", |submission| Json(&submission.attributes))
             .column("layout", |submission| Json(&submission.layout));
-        self.update("submissions", set).await?;
-        self.bump_queues_revision().await?;
-        self.reserve(LIMITS_REVISION, 1).await.map(drop)
+        self.update("submissions", set).await
     }
 }

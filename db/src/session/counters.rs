@@ -5,7 +5,7 @@ use crate::{Result, Session};
 
 pub(crate) const APPS_REVISION: &str = "apps_revision";
 pub(crate) const QUEUES_REVISION: &str = "queues_revision";
-pub(crate) const LIMITS_REVISION: &str = "limits_revision";
+const LIMITS_REVISION: &str = "limits_revision";
 const EXPORT_REVISION: &str = "export_revision";
 
 impl Session {
@@ -28,6 +28,13 @@ impl Session {
     /// Makes every server read the open queues again.
     pub(crate) async fn bump_queues_revision(&mut self) -> Result<()> {
         self.reserve(QUEUES_REVISION, 1).await.map(drop)
+    }
+
+    /// Makes every server read the submissions' limits and layouts again. The session must load no job afterwards, or a
+    /// rollback would leave this process's cache ahead of the database.
+    pub async fn bump_limits_revision(&mut self) -> Result<()> {
+        self.bump_queues_revision().await?;
+        self.reserve(LIMITS_REVISION, 1).await.map(drop)
     }
 
     /// Returns a number that changes whenever an app or a version is added or changed.

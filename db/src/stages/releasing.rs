@@ -4,7 +4,6 @@ use super::records::{Gate, Stage};
 use crate::driver::{Json, Row, RowSet, params};
 use crate::files::downloads::{DownloadHolder, DownloadUse};
 use crate::files::outputs::{read_key, read_output, with_outputs};
-use crate::session::counters::LIMITS_REVISION;
 use crate::{OutputKey, Result, Session, StoredOutput};
 use muster_protocol::files::{Download, Layout};
 use muster_protocol::{BatchId, JobId};
@@ -49,25 +48,24 @@ impl Session {
         self.stop_using_downloads(&[holder]).await?;
         let uses = layout.inputs.iter().map(|file| DownloadUse { holder, batch: Some(stage.batch), file });
         self.use_inputs(uses.collect()).await?;
-        self.add_to_disk_bound(stage, growth).await
+        self.add_to_disk_bound(stage, growth).await?;
+        self.bump_limits_revision().await
     }
 
     /// Raises the disk bound of a locked stage, if a job is about to get more bytes from its parent than any before.
-    pub async fn allow_for_passed_bytes(&mut self, stage: &Stage, bytes: u64) -> Result<()> {
+    /// Returns whether it did, and the caller must then end with [`Session::bump_limits_revision`].
+    pub async fn allow_for_passed_bytes(&mut self, stage: &Stage, bytes: u64) -> Result<bool> {
         let find = "SELECT passed_bytes FROM stages WHERE id = $1";
         let allowed: u64 = self.query_row(find, params![stage.id]).await?.get("passed_bytes")?;
         if bytes <= allowed {
-            return Ok(());
+            return Ok(false);
         }
         self.execute("UPDATE stages SET passed_bytes = $2 WHERE id = $1", params![stage.id, bytes]).await?;
-        self.add_to_disk_bound(stage, bytes - allowed).await
+        self.add_to_disk_bound(stage, bytes - allowed).await.map(|()| true)
     }
 
-    /// Also makes every process read the submission again.
     async fn add_to_disk_bound(&mut self, stage: &Stage, bytes: u64) -> Result<()> {
-        self.execute("UPDATE submissions SET disk = disk + $2 WHERE id = $1", params![stage.id, bytes]).await?;
-        self.bump_queues_revision().await?;
-        self.reserve(LIMITS_REVISION, 1).await.map(drop)
+        self.execute("UPDATE submissions SET disk = disk + $2 WHERE id = $1", params![stage.id, bytes]).await
     }
 
     /// Returns the outputs of locked jobs, and those of the jobs whose answers a stage has yet to take. This takes one

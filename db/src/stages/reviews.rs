@@ -63,8 +63,10 @@ impl Session {
                 let children = Vec::from_iter(tasks.values().filter_map(|&task| stage.children_of(task)));
                 self.add_reviews(stage.id, &children).await?;
             }
-            if lost_answer && (is_each_parent || stage.plan.gathers(batch)) {
+            if lost_answer && stage.problem.is_some() && (is_each_parent || stage.plan.gathers(batch)) {
+                // Only the last problem is stored, so all jobs are reviewed to find any other.
                 self.set_stage_problem(stage.id, None).await?;
+                self.add_reviews(stage.id, std::slice::from_ref(&stage.jobs)).await?;
             }
             if lost_answer && stage.plan.gathers(batch) {
                 self.execute("UPDATE stages SET revision = revision + 1 WHERE id = $1", params![stage.id]).await?;

@@ -243,6 +243,38 @@ fn outputs_stay_while_a_child_needs_them_and_a_lost_one_holds_its_child() {
 }
 
 #[test]
+fn each_lost_output_is_named_in_turn_and_a_child_keeps_the_one_that_it_got() {
+    let mut study = Study::new(Backend::Sqlite, "");
+    study.project.run("submit --app app -n 2 --output out");
+    study.answer("lost");
+    study.answer("lost");
+    study.work();
+    study.project.files("project/files/upload").iter().for_each(|path| std::fs::remove_file(path).unwrap());
+    study.project.run("submit --app app --output out");
+    study.project.run("submit --app app --each in=batch:1/out --input all=batch:2/out --output out");
+    study.answer("shared");
+    study.work();
+    for task in [1, 0] {
+        assert_mentions(&study.project.run("batch show 3"), &[&format!("batch retry 1 --task {task}")]);
+        study.project.run(&format!("batch retry 1 --task {task}"));
+        study.answer("own");
+        study.work();
+        study.answer("first");
+        study.work();
+    }
+    study.project.run("batch fetch 1 --to got --delete");
+    assert_eq!(study.kept_outputs(1), 0);
+
+    study.project.run("batch retry 2 --task 0");
+    study.answer("shared anew");
+    study.work();
+    assert_eq!(study.counts(3), [0, 0, 0]);
+    study.project.run("delete-files");
+    assert_eq!(study.answer("second").inputs["in"], b"own");
+    study.project.run("audit");
+}
+
+#[test]
 fn a_stage_that_cannot_work_is_refused_and_makes_nothing() {
     let project = Project::with_app(Backend::Sqlite);
     project.run("submitter add ada");

@@ -74,6 +74,9 @@ pub(in crate::operations) async fn retry(
         let id = session.begin_operation(batch.id, &operation, crate::now()).await?;
         new_limits::store(&mut session, batch.id, changes).await?;
         let resumed = session.resume_batch(batch.id).await?;
+        if !changes.is_empty() {
+            session.bump_limits_revision().await?;
+        }
         session.commit().await?;
         Ok::<_, ProjectError>((id, resumed))
     })

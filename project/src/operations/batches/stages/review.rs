@@ -27,10 +27,14 @@ enum Verdict {
     /// The job is held because its parent's outputs cannot be passed on, for this reason.
     Unusable(String),
     Release(Vec<Answer>),
+    /// The job waited again for its gate, and is released with the inputs that its own parent gave it before.
+    Resume(Vec<Download>),
 }
 
 fn judge(stage: &Stage, job: &Job, offer: Offer) -> Verdict {
     let is_released = job.progress.wait.is_none();
+    let was_released = !job.instances.is_empty();
+    let resume = || Verdict::Resume(passed_inputs(stage, job).cloned().collect());
     match (stage.gate, offer) {
         _ if job.progress.is_cancelled() => Verdict::Keep,
         (Gate::Held | Gate::Unusable, _) | (_, Offer::Nothing(Wait::Held)) => Verdict::Wait(Wait::Held),
@@ -39,6 +43,8 @@ fn judge(stage: &Stage, job: &Job, offer: Offer) -> Verdict {
         (_, Offer::Answers(answers) | Offer::Deleted(answers)) if is_released && has_inputs(stage, job, &answers) => {
             Verdict::Keep
         }
+        (_, Offer::Purged) if was_released => resume(),
+        (_, Offer::Deleted(answers)) if was_released && has_inputs(stage, job, &answers) => resume(),
         (_, Offer::Purged | Offer::Deleted(_)) => Verdict::Unusable("they are deleted".into()),
         (_, Offer::Answers(answers)) => Verdict::Release(answers),
     }
@@ -48,8 +54,12 @@ fn is_passed(stage: &Stage, input: &Download) -> bool {
     stage.plan.each.iter().flat_map(|each| &each.files).any(|file| file.name == input.name)
 }
 
+fn passed_inputs<'a>(stage: &'a Stage, job: &'a Job) -> impl Iterator<Item = &'a Download> {
+    job.payload.inputs.iter().filter(|input| is_passed(stage, input))
+}
+
 fn has_inputs(stage: &Stage, job: &Job, answers: &[Answer]) -> bool {
-    let inputs = job.payload.inputs.iter().filter(|input| is_passed(stage, input));
+    let inputs = passed_inputs(stage, job);
     inputs.map(|input| (&input.name, &input.sha256)).eq(answers.iter().map(|answer| (&answer.name, &answer.sha256)))
 }
 
@@ -138,6 +148,7 @@ impl Changes {
         match verdict {
             Verdict::Keep => {}
             Verdict::Wait(wait) => _ = self.waits.insert(job, wait),
+            Verdict::Resume(inputs) => _ = self.releases.insert(job, inputs),
             Verdict::Unusable(reason) => {
                 self.waits.insert(job, Wait::Held);
                 self.problem = stage.plan.each.as_ref().zip(stage.parent_of(job)).map(|(each, task)| {
@@ -163,7 +174,7 @@ impl Changes {
     }
 }
 
-/// Changes a page's jobs in one transaction. Without `copies`, it releases nothing and keeps the reviews.
+/// Changes a page's jobs in one transaction. Without `copies`, it passes nothing on and keeps the reviews.
 async fn apply(project: &Project, stage: &Stage, page: &Page, copies: Option<&Copies>) -> Result<u64> {
     let mut session = project.database.write().await?;
     let mut family = Family::lock(&mut session, stage, &page.jobs).await?;
@@ -196,7 +207,7 @@ async fn apply(project: &Project, stage: &Stage, page: &Page, copies: Option<&Co
     }
     session.store_own_inputs(&with_new_inputs).await?;
     let sizes = changes.releases.values().map(|inputs| inputs.iter().map(Download::unpacked_size).sum());
-    session.allow_for_passed_bytes(stage, sizes.max().unwrap_or(0)).await?;
+    let has_more_disk = session.allow_for_passed_bytes(stage, sizes.max().unwrap_or(0)).await?;
 
     let config = project.config();
     let now = crate::now();
@@ -221,6 +232,9 @@ async fn apply(project: &Project, stage: &Stage, page: &Page, copies: Option<&Co
         session.remove_reviews(stage.id, &page.taken).await?;
         changes.postponed.extend(page.rest.clone());
         session.add_reviews(stage.id, &changes.postponed).await?;
+    }
+    if has_more_disk {
+        session.bump_limits_revision().await?;
     }
     session.commit().await?;
     Ok(changes.releases.len() as u64)
