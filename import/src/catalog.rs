@@ -105,6 +105,7 @@ impl Importer<'_> {
             size_classes: row.count("n_size_classes"),
             hard: row.number("weight") == -1.0,
             punitive: handlers::is_punitive(daemons, &name),
+            ..AppSettings::default()
         };
         Ok(app)
     }

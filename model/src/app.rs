@@ -7,7 +7,7 @@ use muster_protocol::{AppId, Resource, VersionId, VersionNumber};
 use muster_validator::credit::{PfcStats, Processor};
 use muster_validator::{Divergences, JobTarget, ProcessingConfig, VersionKind, VersionKinds};
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 #[derive(Clone, Debug)]
@@ -47,6 +47,9 @@ pub struct AppSettings {
     pub hard: bool,
     /// After one error, a host is sent no more of that version for the rest of the day.
     pub punitive: bool,
+    /// The names under which the app had jobs before it was renamed or removed. No other app may take one.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub former_names: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug)]

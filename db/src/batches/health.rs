@@ -41,10 +41,12 @@ impl Session {
         self.query(&find, params![app]).await?.iter().map(read_batch).collect()
     }
 
-    /// Returns the app's batches in which a job without a canonical instance could still get one.
+    /// Returns the app's batches in which a job without a canonical instance could still get one. Those of a bank that
+    /// their submitter has left cannot.
     pub async fn batches_lacking_canonical(&mut self, app: AppId) -> Result<Vec<BatchId>> {
         let find = "SELECT id FROM batches WHERE app_id = $1 AND published AND NOT cancelled AND NOT retired
-            AND validated + cancelled_tasks < tasks AND purged < tasks ORDER BY id";
+            AND validated + cancelled_tasks < tasks AND purged < tasks
+            AND association_id NOT IN (SELECT id FROM associations WHERE removed) ORDER BY id";
         self.query(find, params![app]).await?.iter().map(|row| row.get("id")).collect()
     }
 

@@ -131,9 +131,11 @@ impl Session {
         self.bump_queues_revision().await.map(|()| was_paused)
     }
 
-    /// Returns the app's paused batches that are neither cancelled nor retired.
+    /// Returns the app's paused batches that are neither cancelled nor retired, nor of a bank that their submitter
+    /// has left.
     pub async fn paused_batches(&mut self, app: AppId) -> Result<Vec<BatchId>> {
-        let find = "SELECT id FROM batches WHERE paused AND app_id = $1 AND NOT cancelled AND NOT retired ORDER BY id";
+        let find = "SELECT id FROM batches WHERE paused AND app_id = $1 AND NOT cancelled AND NOT retired
+            AND association_id NOT IN (SELECT id FROM associations WHERE removed) ORDER BY id";
         self.query(find, params![app]).await?.iter().map(|row| row.get("id")).collect()
     }
 

@@ -44,7 +44,8 @@ impl Session {
         ] {
             let find = format!(
                 "SELECT batches.id FROM given CROSS JOIN download_uses CROSS JOIN {source} AND sha256 = given.digest
-                AND published AND NOT cancelled AND NOT retired AND NOT broadcasts AND validated < tasks"
+                AND published AND NOT cancelled AND NOT retired AND NOT broadcasts AND validated < tasks
+                AND association_id NOT IN (SELECT id FROM associations WHERE removed)"
             );
             for row in self.query_set(&find, RowSet::of(repaired).column("digest", |sha256| sha256)).await? {
                 batches.insert(row.get("id")?);

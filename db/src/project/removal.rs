@@ -2,10 +2,10 @@
 //! to it, under a name that has a space and so clashes with no other.
 
 use crate::batches::lifecycle::ENDED;
-use crate::driver::{Row, params};
+use crate::driver::{Json, Row, params};
 use crate::files::downloads::DownloadHolder;
 use crate::{Result, Session};
-use muster_model::App;
+use muster_model::{App, AppSettings};
 use muster_protocol::{AppId, AssociationId, BankId, BatchId, SubmitterId};
 
 const MARK_REMOVED: &str = "removed = TRUE, name = 'removed ' || id";
@@ -52,6 +52,26 @@ impl Session {
             })
         };
         self.query(&find, params![owner]).await?.iter().map(read).collect()
+    }
+
+    /// Adds the app's present name to its former names.
+    pub async fn keep_app_name(&mut self, app: AppId) -> Result<()> {
+        self.lock_counter("apps").await?;
+        let lock = self.dialect().lock("SELECT name, settings FROM apps WHERE id = $1", "apps");
+        let row = self.query_row(&lock, params![app]).await?;
+        let mut settings: AppSettings = row.json("settings")?;
+        settings.former_names.insert(row.get("name")?);
+        self.execute("UPDATE apps SET settings = $2 WHERE id = $1", params![app, Json(&settings)]).await
+    }
+
+    /// Returns the app, removed or not, that has this among its former names.
+    pub async fn app_once_named(&mut self, name: &str) -> Result<Option<AppId>> {
+        for row in self.query("SELECT id, settings FROM apps", params![]).await? {
+            if row.json::<AppSettings>("settings")?.former_names.contains(name) {
+                return row.get("id").map(Some);
+            }
+        }
+        Ok(None)
     }
 
     /// Returns false if the name is taken, as the other renames do.

@@ -42,6 +42,9 @@ pub async fn remove_app(project: &Project, name: &str) -> Result<()> {
              delete-files --app {name}` and `muster purge --app {name} --min-age-days 0`, or wait for the server to do so",
             counted(stored, "task")
         );
+        if !batches.is_empty() {
+            session.keep_app_name(app.id).await?;
+        }
         session.remove_app(&app).await?;
         Ok::<_, ProjectError>(session.commit().await?)
     })

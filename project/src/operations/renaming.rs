@@ -1,5 +1,6 @@
 //! Renames apps, submitters and banks. Rows refer to these by id, so only files and scripts know their names.
 
+use super::apps::check_name_is_fresh;
 use super::banks::find_bank;
 use super::submit::check_job_names;
 use super::{TEMPLATE_FOLDER, find_submitter};
@@ -19,7 +20,11 @@ pub async fn rename_app(project: &Project, old: &str, new: &str, force: bool) ->
     check_job_names(project, &App::new(new, app.quorum))?;
     let mut session = project.database.write().await?;
     let has_batches = !session.lock_batches_of_app(app.id).await?.is_empty();
+    if has_batches {
+        session.keep_app_name(app.id).await?;
+    }
     ensure!(session.rename_app(app.id, new).await?, Conflict, "there is an app {new} already; choose another name");
+    check_name_is_fresh(&mut session, app.id, new).await?;
     check_files_name_app(project, old, new)?;
     ensure!(
         force || !has_batches,

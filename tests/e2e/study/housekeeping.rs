@@ -37,6 +37,8 @@ fn what_is_renamed_or_removed_loses_no_outputs_and_no_credit(backend: Backend) {
         "bank rename lab physics",
         "token rename 2 cluster",
     ]);
+    refuse("app add app", "another app has had tasks as app");
+    run(&["app rename fold app --force", "app rename app fold --force"]);
     host.compute(&held, "two");
     host.call(0);
     assert_mentions(&remotely(&project, &laptop, "batch wait 1", 0), &["of fold, done"]);
@@ -62,7 +64,12 @@ fn what_is_renamed_or_removed_loses_no_outputs_and_no_credit(backend: Backend) {
     assert_mentions(&remotely(&project, &cluster, "batch remove 1", 1), &["has not fetched", "--force"]);
     remotely(&project, &cluster, "batch remove spare", 0);
     refuse("batch show 2", "there is no batch 2");
-    run(&["submitter remove grace --bank physics", "bank remove physics", "batch retire 1 --force"]);
+    run(&["submitter remove grace --bank physics", "bank remove physics"]);
+    // A new version would otherwise retry a paused batch, which no share would then limit.
+    project.sql("UPDATE batches SET paused = TRUE WHERE id = 1");
+    project.run("version add fold app.sh --wrap");
+    assert_eq!(project.sql("UPDATE batches SET paused = FALSE WHERE paused RETURNING id"), 1);
+    project.run("batch retire 1 --force");
     assert_eq!(column(&project, "batch list", "status"), json!(["retired"]));
     assert_eq!(column(&project, "bank list", "name"), json!(["root"]));
 
@@ -74,18 +81,24 @@ fn what_is_renamed_or_removed_loses_no_outputs_and_no_credit(backend: Backend) {
     assert!(["app list", "batch list", "token list"].iter().all(|listing| project.list(listing).is_empty()));
     assert_eq!(project.json("status")["credit"], credit);
 
-    // The names are free again, and nothing of their former holders comes with them.
-    project.add_app("fold", "true");
+    // The names are free again, but for those that clients know, and nothing of their former holders comes with them.
+    run(&["app add dock", "app remove dock"]);
+    project.add_app("dock", "true");
+    refuse("app add fold", "another app has had tasks as fold");
+    refuse("app rename dock app", "another app has had tasks as app");
+    project.write("project/project.xml", "<boinc><app><name>fold</name></app></boinc>");
+    refuse("version sync", "another app has had tasks as fold");
+    std::fs::remove_file(project.path("project/project.xml")).unwrap();
     run(&[
         "bank add physics",
         "submitter add grace --bank physics",
-        "submit --app fold --as grace",
+        "submit --app dock --as grace",
         "shares",
         "dump",
         "audit",
     ]);
     assert_eq!(column(&project, "batch list --submitter grace", "id"), json!([3]));
-    assert_eq!(host.take().job, "fold_3_0");
+    assert_eq!(host.take().job, "dock_3_0");
 }
 
 fn a_version_is_aborted(backend: Backend) {

@@ -78,12 +78,7 @@ impl ExceededLimit {
             (exit_status::NOT_STARTED_IN_TIME, _) => of_deadline(None),
             (_, Some(position)) => {
                 let size = OversizedOutput::find(stderr).map(|output| output.size as f64);
-                Self::new(
-                    LimitKind::MaxOutput,
-                    *sent.max_outputs.get(position)?,
-                    *current.max_outputs.get(position)?,
-                    size,
-                )
+                Self::of_output(position, &sent.max_outputs, &current.max_outputs, size)?
             }
             _ => return None,
         };
@@ -103,6 +98,14 @@ impl ExceededLimit {
         };
         let is_high_enough = current as f64 >= needed || (current > sent && current as f64 > reached.unwrap_or(limit));
         ExceededLimit { option, limit: Some(limit), reached, raise_to: (!is_high_enough).then_some(needed) }
+    }
+
+    /// The option sets the limit of every output, so the advice is never below the one that a template gave another.
+    fn of_output(position: usize, sent: &[u64], current: &[u64], size: Option<f64>) -> Option<ExceededLimit> {
+        let exceeded = Self::new(LimitKind::MaxOutput, *sent.get(position)?, *current.get(position)?, size);
+        let highest = *current.iter().max()? as f64;
+        let raise_to = exceeded.raise_to.map(|needed| needed.max(highest).min(MAX_BYTES));
+        Some(ExceededLimit { raise_to, ..exceeded })
     }
 
     fn of_memory(failed: &FailedInstance) -> ExceededLimit {
@@ -214,6 +217,9 @@ mod tests {
         let output = |mebibytes: u64| ExceededLimit::new(MaxOutput, MIB, MIB, Some((mebibytes * MIB) as f64));
         let time = ExceededLimit::new(TimeLimit, 1, 1, Some(1e9));
         assert_eq!(options(&[output(3), time, output(20), output(2)]).unwrap(), "--time-limit 10m --max-output 40M");
+        let limits = [MIB, 100 * MIB];
+        let smaller = ExceededLimit::of_output(0, &limits, &limits, Some((3 * MIB) as f64)).unwrap();
+        assert_eq!(options(&[smaller]).unwrap(), "--max-output 100M");
     }
 
     #[test]

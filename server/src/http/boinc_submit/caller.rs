@@ -63,7 +63,7 @@ impl RemoteCaller {
     /// key is stored on every computer attached with it.
     pub(super) async fn batch(&self, id: BatchId) -> Result<Batch> {
         let batch = self.project.database.read().await?.batch(id).await?;
-        let owned = batch.filter(|batch| batch.submitter_id == self.submitter.id);
+        let owned = batch.filter(|batch| batch.submitter_id == self.submitter.id && !batch.removed);
         owned.ok_or_else(|| NotFound(format!("you have no batch {id}; query_batches lists yours")))
     }
 

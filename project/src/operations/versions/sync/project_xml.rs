@@ -4,6 +4,7 @@ use super::{SyncChange, SyncReport};
 use crate::Project;
 use crate::error::ProjectError::Conflict;
 use crate::error::Result;
+use crate::operations::apps::check_name_is_fresh;
 use muster_config::ProjectFile;
 use muster_model::App;
 use std::collections::BTreeMap;
@@ -48,6 +49,7 @@ pub(super) async fn add(
         if is_new {
             let added = session.add_app(app, crate::now()).await?;
             app.id = added.ok_or_else(|| Conflict(format!("the app {} was added meanwhile; try again", app.name)))?;
+            check_name_is_fresh(&mut session, app.id, &app.name).await?;
         } else if app.settings != before {
             session.update_app(app).await?;
         } else {
