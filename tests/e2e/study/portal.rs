@@ -275,7 +275,7 @@ fn one_mail_tells_of_each_end_or_pause_and_many_batches_share_one(backend: Backe
     let mut ada = Visitor::logged_in(&project.url, "ada");
     assert_mentions(
         &ada.page("portal/batches/2"),
-        &["The batch is paused", "with “Retry”", "a secret of the volunteer"],
+        &["The batch is paused", "with “Retry”", ">Resume<", "a secret of the volunteer"],
     );
     await_all_told();
 
@@ -284,11 +284,12 @@ fn one_mail_tells_of_each_end_or_pause_and_many_batches_share_one(backend: Backe
         submit("");
         project.run(&format!("batch cancel {batch}"));
     }
+    project.run("batch remove 4");
     drop(second);
     server.kill();
     project.sql("UPDATE submitters SET no_mail_before = 0");
     let _server = project.serve();
-    assert_mentions(&mail.next(), &["3 batches have ended", "portal/batches/3", "portal/batches/5"]);
+    assert_mentions(&mail.next(), &["2 batches have ended", "portal/batches/3", "portal/batches/5"]);
     await_all_told();
 
     ada.submit_and_follow("portal/settings", "mail", &[]);

@@ -90,7 +90,8 @@ async fn find_paused(project: &Project, watched: &[WatchedBatch]) -> Result<BTre
 /// Mails the changes that are news, and then stores them all.
 async fn tell(project: &Project, submitter: SubmitterId, recipient: &Recipient, changes: &[Change<'_>]) -> Result<()> {
     let config = project.config();
-    let news = Vec::from_iter(changes.iter().copied().filter(|&(_, next)| next != MailState::EndOrPause));
+    let is_news = |&(batch, next): &Change<'_>| next != MailState::EndOrPause && !batch.removed;
+    let news = Vec::from_iter(changes.iter().copied().filter(is_news));
     let mut lease = None;
     if let (Some(mail), Some(address), false) = (&config.site.mail, &recipient.address, news.is_empty()) {
         let until = crate::now() + LEASE_DURATION;

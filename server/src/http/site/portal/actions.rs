@@ -13,7 +13,8 @@ use muster_project::operations::{self, RetryOutcome, RetrySelection};
 use std::collections::BTreeMap;
 
 pub(super) fn pause_form(web: &WebRequest, batch: &Batch, report: &BatchReport<'_>) -> Markup {
-    let (name, button) = if batch.suspended { ("resume", "Resume") } else { ("pause", "Pause") };
+    let can_resume = batch.suspended || (batch.has_paused_version && report.details.summary.paused);
+    let (name, button) = if can_resume { ("resume", "Resume") } else { ("pause", "Pause") };
     html! { @if report.is_running() { (Form::new(web, name).button(button, "")) } }
 }
 
