@@ -53,6 +53,7 @@ def test_answers_come_with_their_parameters_and_what_ran(batches):
         task.outputs["other"]
 
     frame = batches.table.to_pandas()
+    assert list(frame.columns[:3]) == list(ROWS.columns)
     assert list(frame["name"]) == ["007", "a b"]
     assert list(frame["number"] - frame["kelvin"]) == [1, 1]
     assert (frame["label"][0], frame["hash"][0]) == ("2_1", "12e3456")

@@ -230,7 +230,7 @@ fn the_command_spells_fields_as_options_and_leaves_the_users_text_alone() {
     for (line, said) in [
         ("submit --app app --fpops 9 --fpops-bound 5", "--fpops-bound is below --fpops"),
         ("submit --app app --quorum 3 --replicas 2", "--quorum 3 is above --replicas 2"),
-        ("submit --app app --optional '`disk`'", "`disk` is not an output; add --output `disk`"),
+        ("submit --app app --optional '`disk`'", "`disk` is not an output; name it with --output too"),
     ] {
         assert_mentions(&project.refusal(line), &[said]);
         assert_mentions(&ada.expect(line, 1), &[said]);

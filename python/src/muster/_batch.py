@@ -30,6 +30,7 @@ class Batch:
         self._route = f"batches/{id}"
         self._progress = progress
         self._text_params = text_params
+        self._columns: list[str] = []
 
     def __repr__(self) -> str:
         return f"<muster batch {self.id}>"
@@ -62,9 +63,9 @@ class Batch:
                 status = BatchStatus.from_json(page["batch"])
                 position = page["next"]
                 bar.total = status.tasks
-                for task in page["tasks"]:
+                for task in self._tasks_of(page):
                     bar.update(min(1, status.finished - bar.n))
-                    yield self._task(task)
+                    yield task
                 if page["tasks"]:
                     watch.note_progress()
                 elif status.has_ended:
@@ -172,12 +173,14 @@ class Batch:
 
     def _pages(self) -> Iterator[list[Task]]:
         start = 0
-        while page := self._api.call("GET", f"{self._route}/tasks", contents=True, **{"from": start})["tasks"]:
-            yield [self._task(task) for task in page]
-            start = page[-1]["task"] + 1
+        while tasks := self._tasks_of(self._api.call("GET", f"{self._route}/tasks", contents=True, **{"from": start})):
+            yield tasks
+            start = tasks[-1].number + 1
 
-    def _task(self, json: Json) -> Task:
-        return Task.from_json(self._api, self.id, json, self._text_params)
+    def _tasks_of(self, page: Json) -> list[Task]:
+        # Only a first page has the order of the columns.
+        self._columns = page["columns"] or self._columns
+        return [Task.from_json(self._api, self.id, task, self._columns, self._text_params) for task in page["tasks"]]
 
     def _warn_of_purged(self, status: BatchStatus) -> None:
         if status.purged:

@@ -31,8 +31,8 @@ class Table:
         if isinstance(rows, str | os.PathLike):
             raise InputError("`table` takes rows, and not a path; read the file with pandas.read_csv or csv.DictReader")
         table = _from_frame(rows) if hasattr(rows, "iloc") else _from_dicts(list(rows))
-        if table.length == 0:
-            raise InputError("`table` has no rows; give one row for each task")
+        if table.length == 0 or not table.columns:
+            raise InputError("`table` has no rows or no columns; give one row of values for each task")
         return table
 
     def to_json(self) -> dict[str, Any]:

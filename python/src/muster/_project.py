@@ -166,7 +166,7 @@ class Project:
                 raise ServerError(trial["refusal"], 400)
         if missing:
             uploads.send(missing, self._progress)
-        key = secrets.token_hex(16) if key is None else key
+        key = secrets.token_hex(16) if key is None else str(key)
         try:
             forecasts: list[Json] = self._api.call("POST", "batches", {**request, "key": key})
         except UnreachableError as error:

@@ -127,8 +127,8 @@ class Task:
     _api: Api = field(repr=False, compare=False)
 
     @staticmethod
-    def from_json(api: Api, batch: int, json: Json, text_params: Collection[str]) -> "Task":
-        cells: dict[str, str] = json["cells"]
+    def from_json(api: Api, batch: int, json: Json, columns: list[str], text_params: Collection[str]) -> "Task":
+        cells: dict[str, str] = {name: json["cells"][name] for name in columns if name in json["cells"]} | json["cells"]
         return Task(
             batch=batch,
             number=json["task"],

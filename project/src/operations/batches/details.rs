@@ -88,7 +88,10 @@ pub async fn batch_details(project: &Project, batch: &Batch) -> Result<BatchDeta
     let ended = batch.ended();
     let set_aside: u64 =
         stored_failures.iter().filter(|(failure, _)| failure.retry_at == Time::NEVER).map(|(_, count)| count).sum();
-    let started = pace.first_sent.filter(|_| ended > 0 && !batch.broadcasts && batch.held == 0);
+    let exhausted =
+        diagnosis.is_some_and(|diagnosis| diagnosis.is_exhausted()) && results.in_progress + results.pending == 0;
+    let can_end = !batch.broadcasts && batch.held == 0 && !exhausted;
+    let started = pace.first_sent.filter(|_| ended > 0 && can_end);
     Ok(BatchDetails {
         summary: BatchSummary::new(batch, stall.paused),
         seconds_left: started
@@ -111,8 +114,7 @@ pub async fn batch_details(project: &Project, batch: &Batch) -> Result<BatchDeta
         troubles: stored_failures.iter().map(|(failure, count)| FailureGroup::new(failure, *count)).collect(),
         obstacles: stall.reasons,
         retry_with: retry_with.filter(|_| !batch.cancelled && !batch.retired && !batch.broadcasts),
-        exhausted: diagnosis.is_some_and(|diagnosis| diagnosis.is_exhausted())
-            && results.in_progress + results.pending == 0,
+        exhausted,
         stuck: !batch.broadcasts
             && set_aside > 0
             && set_aside + batch.assimilated >= batch.jobs

@@ -133,7 +133,11 @@ impl Submission {
         self.check_outputs(app)?;
         for name in self.optional.iter().chain(&self.no_validate) {
             let mut outputs = self.output_names().chain(template_outputs.iter().copied());
-            ensure!(outputs.any(|output| output == name), Invalid, "{name} is not an output; add `outputs` {name}");
+            ensure!(
+                outputs.any(|output| output == name),
+                Invalid,
+                "{name} is not an output; name it with `outputs` too"
+            );
         }
         let packages = app.live_versions().map(|version| &version.package);
         // The first file, which the client starts, is not placed in the job's folder.
