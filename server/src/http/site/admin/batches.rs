@@ -26,7 +26,7 @@ pub(crate) async fn list(web: WebRequest) -> PageResult {
 }
 
 async fn find(web: &WebRequest) -> PageResult<Batch> {
-    web.read().await?.batch(web.id()?).await?.filter(|batch| !batch.removed).ok_or(PageError::NotFound)
+    web.read().await?.batch(web.id()?).await?.ok_or(PageError::NotFound)
 }
 
 pub(crate) async fn show(web: WebRequest) -> PageResult {
