@@ -185,6 +185,8 @@ ALTER TABLE instances ADD COLUMN peak_memory BIGINT;
 
 -- The members of a group have the same upload token. `group_place` counts them from 0, and is null for a lone instance.
 ALTER TABLE instances ADD COLUMN group_place BIGINT;
+ALTER TABLE instances ADD COLUMN group_size BIGINT;
+ALTER TABLE instances ADD COLUMN group_disk BIGINT;
 ALTER TABLE instances ADD COLUMN group_time_limit DOUBLE PRECISION;
 CREATE INDEX instances_by_group ON instances (upload_token)
 WHERE group_place IS NOT NULL AND (state = 'in_progress' OR state = 'no_reply');

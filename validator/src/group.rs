@@ -86,11 +86,16 @@ impl From<Grouping> for GroupingJson {
     }
 }
 
-/// An instance's part in a group. The members of a group have the same upload token.
+/// An instance's part in a group. The members of a group have the same upload token. The limits are kept here because
+/// the job's own can change before the host downloads the group.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Membership {
     /// The member at place 0 is the *leader*, which stands for the group wherever a host's results are counted.
     pub place: u32,
+    /// How many members the group was sent with.
+    pub size: u32,
+    /// The bytes that the member may have on the disk.
+    pub disk: u64,
     /// The seconds after which the wrapper ends the member.
     pub time_limit: Option<f64>,
 }
@@ -146,6 +151,21 @@ impl Job {
     /// Puts a member back, if it is in progress.
     pub fn put_back(&mut self, number: u32, config: &Config, now: Time) {
         self.give_up_instance(number, NotNeeded, config, now);
+        self.offer_again();
+    }
+
+    /// Queues the job anew after a member was put back. Its host may have the job again, but its cursor may have passed
+    /// the entry of a spare, which takes the member's place.
+    pub(crate) fn offer_again(&mut self) {
+        if self.has_unsent() {
+            self.enter_lane(self.progress.lane);
+        }
+    }
+
+    /// Whether the instance is a member of a group that was sent with this many. A group that has lost a member, as to
+    /// a job that was started afresh, can no longer be downloaded or sent again.
+    pub fn is_in_group_of(&self, number: u32, members: usize) -> bool {
+        self.instance(number).and_then(Instance::membership).is_some_and(|group| group.size as usize == members)
     }
 
     /// Counts one error for the host of a member whose group failed as a whole.
@@ -181,15 +201,11 @@ pub fn group_manifest(members: &[(&Job, u32)]) -> Manifest {
         time_limit: job.instance(number).and_then(|instance| instance.membership()?.time_limit),
         inputs: job.payload.inputs.iter().map(input).collect(),
     };
-    let sent_disk = |&(job, number): &(&Job, u32)| {
-        let replaced = || job.attributes.replaced_limits(job.instance(number)?.assignment.as_ref()?.sent_at);
-        replaced().map_or(job.cost.disk, |limits| limits.disk)
-    };
     let leader = members.first().map(|&(job, _)| job);
     Manifest {
         max_results_bytes: MAX_RESULTS_BYTES,
         max_seconds: leader.filter(|job| job.attributes.group == Some(Grouping::Auto)).map(|_| MAX_GROUP_SECONDS),
-        max_disk_bytes: members.first().map(sent_disk),
+        max_disk_bytes: members.first().and_then(|&(job, number)| Some(job.instance(number)?.membership()?.disk)),
         tasks: members.iter().map(task).collect(),
     }
 }

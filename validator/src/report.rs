@@ -90,6 +90,9 @@ impl Job {
             _ => InstanceState::Failed,
         };
         instance.returned = Some(returned);
+        if instance.is_put_back() {
+            self.offer_again();
+        }
         match outcome {
             ReportOutcome::Success => {
                 // This instance may decide a job whose validation was suspended.

@@ -193,6 +193,8 @@ fn assignment_set<'a>(instances: &'a [ChangedInstance<'a>]) -> RowSet<'a, Change
         .column("claimed_flops", |change| assignment_of(change).map(|assignment| assignment.claimed_flops))
         .column("core_cap", |change| assignment_of(change).map(|assignment| assignment.core_cap))
         .column("group_place", |(_, instance)| instance.membership().map(|membership| membership.place))
+        .column("group_size", |(_, instance)| instance.membership().map(|membership| membership.size))
+        .column("group_disk", |(_, instance)| instance.membership().map(|membership| membership.disk))
         .column("group_time_limit", |(_, instance)| instance.membership()?.time_limit)
 }
 

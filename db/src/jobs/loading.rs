@@ -76,7 +76,7 @@ impl Session {
         }
         let find =
             "SELECT job_id, number, state, host_id, user_id, version_id, resource, cores, devices, speedup, memory,
-            expected_seconds, upload_token, group_place, group_time_limit,
+            expected_seconds, upload_token, group_place, group_size, group_disk, group_time_limit,
             sent_at, expires_at, flops_estimate, claimed_flops, core_cap, returned_at, client_state, exit_status,
             elapsed_seconds, cpu_seconds, measured_seconds, measured_cpu_seconds, peak_memory, credit
             FROM given CROSS JOIN instances WHERE job_id = given.id";
@@ -163,7 +163,12 @@ fn read_instance(row: &Row) -> Result<Instance> {
             claimed_flops: row.get("claimed_flops")?,
             core_cap: row.get("core_cap")?,
             group: match row.optional("group_place")? {
-                Some(place) => Some(Membership { place, time_limit: row.optional("group_time_limit")? }),
+                Some(place) => Some(Membership {
+                    place,
+                    size: row.get("group_size")?,
+                    disk: row.get("group_disk")?,
+                    time_limit: row.optional("group_time_limit")?,
+                }),
                 None => None,
             },
         })

@@ -36,17 +36,15 @@ impl Part {
 }
 
 impl GroupDownload {
-    /// Returns `None` unless the group awaits its report.
+    /// Returns `None` unless all of the group's members await its report.
     pub async fn find(project: &Project, token: GroupToken) -> Result<Option<GroupDownload>> {
         let mut session = project.database.snapshot().await?;
         let Some(members) = session.group_members(&[token]).await?.remove(&token) else { return Ok(None) };
         let jobs = session.lock_jobs(&crate::distinct(members.iter().map(|member| member.key.job))).await?;
         let jobs: HashMap<_, _> = jobs.iter().map(|job| (job.id, job)).collect();
-        let placed = members.iter().zip(0..).map_while(|(member, place)| {
-            Some((*jobs.get(&member.key.job).filter(|_| member.place == place)?, member.key.number))
-        });
+        let placed = members.iter().filter_map(|member| Some((*jobs.get(&member.key.job)?, member.key.number)));
         let placed = Vec::from_iter(placed);
-        if placed.len() < members.len() {
+        if !placed.first().is_some_and(|&(job, number)| job.is_in_group_of(number, placed.len())) {
             return Ok(None);
         }
 

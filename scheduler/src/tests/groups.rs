@@ -188,6 +188,37 @@ fn a_lost_group_is_sent_again_and_an_unwanted_one_is_aborted() {
 }
 
 #[test]
+fn a_group_that_lost_a_member_is_neither_sent_again_nor_held_against_its_host() {
+    for restarted in [1, 3] {
+        let broken = || {
+            let mut world = world(OPTIONS, grouped(3, Grouping::Size(3)));
+            let group = name(&world.first_instance(&hungry(10)));
+            world.change_job(restarted, |job, config, now| assert!(job.restart(config, now)));
+            (world, group)
+        };
+        let (mut failed, group) = broken();
+        failed.serve(&host(10).reporting(&group, 1));
+        assert_eq!((states(&failed, 2), failed.record(1, "cpu").daily_quota), ("not_needed unsent".into(), 500));
+        let (mut lost, _) = broken();
+        lost.serve(&hungry(10).holding(&[]));
+        assert_eq!(states(&lost, 2), "not_needed in_progress");
+    }
+}
+
+#[test]
+fn a_host_that_passed_over_its_members_spares_gets_them_once_those_are_put_back() {
+    let mut world = world(OPTIONS, grouped(20, Grouping::Size(20)));
+    let group = name(&world.first_instance(&hungry(10)));
+    for id in 1..=20 {
+        world.change_job(id, |job, _, now| assert!(job.add_spare_for_stalled(now + DAY)));
+    }
+    assert_eq!(world.count(&hungry(10)), 0);
+    world.group_results = vec![result(Ending::Outgrown, 0.0)];
+    world.serve(&host(10).reporting(&group, 0));
+    assert_eq!(sizes(&mut world, &hungry(10)), [1, 19]);
+}
+
+#[test]
 fn a_late_group_times_out_once_and_may_still_be_reported() {
     let mut world = world(OPTIONS, grouped(3, Grouping::Size(3)));
     let group = name(&world.first_instance(&hungry(10)));

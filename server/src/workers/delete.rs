@@ -9,6 +9,7 @@ use muster_db::{OutputKey, StoredOutput};
 use muster_model::App;
 use muster_project::error::Result;
 use muster_project::scripts::worker_error::WorkerError;
+use muster_protocol::group::RESULTS_POSITION;
 use muster_protocol::{JobId, Time};
 use muster_validator::{InstanceState, Job, RetentionPolicy, RetentionState};
 use std::collections::{HashMap, HashSet};
@@ -56,7 +57,9 @@ fn deletable_outputs(worker: &WorkerContext, job: &Job, stored: &HashMap<OutputK
     if worker.options.delete.keep_outputs {
         return Vec::new();
     }
-    let keys = job.instances_with_unneeded_outputs().flat_map(|number| output_keys(job, number));
+    // The leader of a group that was never reported may hold the group's upload.
+    let with_upload = |number| output_keys(job, number).chain([(job.key(number), RESULTS_POSITION)]);
+    let keys = job.instances_with_unneeded_outputs().flat_map(with_upload);
     keys.filter_map(|key| Some((key, stored.get(&key).filter(|output| !output.deleted)?.clone()))).collect()
 }
 
@@ -184,7 +187,9 @@ impl JobHandler for Delete {
             }
             for (key, output) in done {
                 let output = output.into_deleted();
-                transaction.session.count_output(job.batch, stored.get(&key), &output);
+                if key.1 != RESULTS_POSITION {
+                    transaction.session.count_output(job.batch, stored.get(&key), &output);
+                }
                 deleted.push((key, output));
             }
         }

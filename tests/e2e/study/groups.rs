@@ -82,9 +82,13 @@ fn a_groups_upload_becomes_its_members_outputs_whatever_interrupts_it(backend: B
     let upload = group.outputs[0].upload(results.as_bytes(), 0);
     project.forbid("INSERT", "group_results");
     assert_eq!(ann.upload(&upload).0, 1);
+    let download = http::get(&url).body;
     server.kill();
     project.allow();
+    // A stage raises its disk bound like this while its groups are out.
+    project.sql("UPDATE submissions SET disk = disk + 1");
     server = project.serve();
+    assert!(http::get(&url).body == download);
     assert_eq!(ann.query_uploaded_bytes(&group.outputs[0]), results.len());
     assert_eq!(ann.upload(&upload).0, 0);
     server.kill();

@@ -7,7 +7,7 @@ use crate::dispatch::queue_order::DispatchStage;
 use crate::request::InstanceLoad;
 use crate::versions::{VersionMatch, VersionQuery};
 use crate::{RequestContext, WorkingSet};
-use muster_protocol::files::{JobPayload, Layout};
+use muster_protocol::files::{Download, JobPayload, Layout};
 use muster_protocol::group::{GroupToken, MAX_RESULTS_BYTES, results_output};
 use muster_protocol::reply::SentGroup;
 use muster_protocol::{InstanceKey, command_line};
@@ -36,12 +36,13 @@ impl OpenGroup {
     /// Whether the job may join. `matched` is the version that was chosen for it.
     fn admits(&self, job: &Job, matched: &Arc<VersionMatch>) -> bool {
         Arc::ptr_eq(matched, &self.choice.0)
+            && self.members.iter().all(|member| member.job != job.id)
             && self.members.len() < job.max_group_size() as usize
             && self.download_bytes + download_bytes(job) <= MAX_DOWNLOAD_BYTES
     }
 
     pub(super) fn add(&mut self, job: &mut Job, number: u32) {
-        let membership = Membership { place: self.members.len() as u32, time_limit: time_limit(job, &self.choice.0) };
+        let membership = membership(job, self.members.len(), self.size, &self.choice.0);
         self.members.push(job.key(number));
         self.download_bytes += download_bytes(job);
         if let Some(instance) = job.instance_mut(number) {
@@ -55,10 +56,16 @@ fn download_bytes(job: &Job) -> u64 {
     job.input_bytes() + job.payload.arguments.iter().map(|argument| argument.len() as u64).sum::<u64>()
 }
 
-/// The wrapper can keep to a shorter time limit than the client can, but a bound rests on an estimated speed.
-fn time_limit(job: &Job, matched: &VersionMatch) -> Option<f64> {
+/// Returns the size of the spare copy that the wrapper keeps of the inputs that a group's members share.
+fn spare_copy_bytes(layout: &Layout) -> u64 {
+    layout.inputs.iter().map(Download::unpacked_size).sum()
+}
+
+fn membership(job: &Job, place: usize, size: u32, matched: &VersionMatch) -> Membership {
+    // The wrapper can keep to a shorter time limit than the client can, but a bound rests on an estimated speed.
     let by_bound = bound_limit(&job.cost, matched).map(|seconds| seconds.max(MIN_TIME_LIMIT_SECONDS).ceil());
-    matched.grant.time_limit.into_iter().chain(by_bound).reduce(f64::min)
+    let time_limit = matched.grant.time_limit.into_iter().chain(by_bound).reduce(f64::min);
+    Membership { place: place as u32, size, disk: job.cost.disk, time_limit }
 }
 
 impl RequestContext<'_> {
@@ -86,8 +93,9 @@ impl RequestContext<'_> {
         } else {
             let size = self.group_size(stage, queue, &matched, time, working_set)?;
             self.send(working_set, app, key.job, key.number, &matched, time);
-            let has_space = self.state.budget.disk >= MAX_DOWNLOAD_BYTES + MAX_RESULTS_BYTES;
-            if let Some(leader) = working_set.job(key.job).filter(|_| size > 1 && has_space) {
+            let free = self.state.budget.disk;
+            let has_space = |job: &Job| free >= MAX_DOWNLOAD_BYTES + MAX_RESULTS_BYTES + spare_copy_bytes(&job.layout);
+            if let Some(leader) = working_set.job(key.job).filter(|leader| size > 1 && has_space(leader)) {
                 self.open_group(leader, key.number, (matched, time), size.min(leader.max_group_size()));
             }
         }
@@ -111,12 +119,12 @@ impl RequestContext<'_> {
         let Some(group) = self.group.take().filter(|group| group.members.len() > 1) else { return };
         let OpenGroup { choice: (matched, time), assignment, members, .. } = group;
         let expected_seconds = assignment.expected_seconds * members.len() as f64;
-        for key in &members {
+        for (place, key) in members.iter().enumerate() {
             let Some(job) = working_set.job_mut(key.job) else { continue };
-            let leading = Membership { place: 0, time_limit: time_limit(job, &matched) };
+            let membership = membership(job, place, members.len() as u32, &matched);
             if let Some(sent) = job.instance_mut(key.number).and_then(|instance| instance.assignment.as_mut()) {
                 sent.expected_seconds = expected_seconds;
-                sent.group.get_or_insert(leading);
+                sent.group = Some(membership);
             }
         }
         working_set.update_charges(members[0].job, self.inputs.round);
@@ -126,7 +134,7 @@ impl RequestContext<'_> {
         let download_size = group_manifest(&jobs).download_size();
         let extra_load = InstanceLoad {
             seconds: expected_seconds - assignment.expected_seconds,
-            disk: download_size + MAX_RESULTS_BYTES,
+            disk: download_size + MAX_RESULTS_BYTES + spare_copy_bytes(&leader.layout),
             ..matched.load(&leader.cost)
         };
         if let Some(workload) = &mut self.state.workload {
@@ -147,7 +155,7 @@ impl RequestContext<'_> {
         sent.number = 0;
         sent.fpops_estimate = expected_seconds * version.flops;
         sent.fpops_bound = deadline_limit(&leader.cost, &matched).max(MIN_TIME_LIMIT_SECONDS) * version.flops;
-        // The wrapper holds each member to its own bound, and keeps a spare copy of the shared inputs.
+        // The wrapper holds each member to its own bound, so this one leaves room for a member to exceed that.
         sent.disk = 2 * leader.cost.disk + extra_load.disk;
         sent.layout = Layout { outputs: vec![results_output()], stdout: None, ..Layout::clone(&leader.layout) }.into();
         sent.payload = JobPayload { inputs: vec![download], ..JobPayload::default() }.into();

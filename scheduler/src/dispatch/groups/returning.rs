@@ -33,7 +33,11 @@ impl RequestContext<'_> {
         let scale = if claimed > seconds_since_sent { seconds_since_sent / claimed } else { 1.0 };
 
         self.outcome.reported_members.extend(members.iter().map(|member| member.key));
-        let has_failed = members.iter().all(|member| member.result.is_none())
+        // The server itself may have refused the download or the upload of a group that has lost a member.
+        let is_whole =
+            working_set.job(first.key.job).is_some_and(|job| job.is_in_group_of(first.key.number, members.len()));
+        let has_failed = is_whole
+            && members.iter().all(|member| member.result.is_none())
             && report.exit_status != exit_status::ABORTED_BY_PROJECT;
         let mut may_blame = true;
         for GroupMember { key, result, .. } in members {
@@ -76,18 +80,19 @@ impl RequestContext<'_> {
 
     fn resend_group(&mut self, members: &[&HeldInstance], working_set: &mut WorkingSet) -> Option<()> {
         let [leader, followers @ ..] = members else { return None };
-        let is_in_place = |(member, place): (&&HeldInstance, u32)| {
+        let is_running = |member: &&HeldInstance| {
             let instance = working_set.job(member.key.job).and_then(|job| job.instance(member.key.number));
             instance.is_some_and(|instance| instance.state == InstanceState::InProgress)
-                && member.group.is_some_and(|(_, stored)| stored == place)
         };
-        if followers.is_empty() || !members.iter().zip(0..).all(is_in_place) {
+        let is_whole = working_set.job(leader.key.job)?.is_in_group_of(leader.key.number, members.len());
+        if !is_whole || !members.iter().all(is_running) {
             return None;
         }
         let earlier = assignment_of(leader.key, working_set)?.clone();
         let job = working_set.job_mut(leader.key.job)?;
         let (matched, time) = self.choose_for_resend(job, &earlier).ok()?;
-        if !matched.version.package.as_deref().is_some_and(Package::runs_groups) {
+        // A retry may have made the jobs exclusive since.
+        if matched.grant.exclusive || !matched.version.package.as_deref().is_some_and(Package::runs_groups) {
             return None;
         }
         self.assign(job, leader.key.number, &matched, earlier.upload_token, time);
