@@ -31,7 +31,7 @@ fn a_bad_submission_is_refused_with_the_reason_and_creates_nothing() {
         ("--app app --input /dev/null", &["not a plain file"]),
         ("--app app --each *.none", &["*.none", "matches no file"]),
         ("--app ap", &["no app \"ap\"", "app, native"]),
-        ("--app app --output ../out", &["plain name"]),
+        ("--app app --output ../out", &["a path inside the task"]),
         ("--app app --input stderr.txt=in.txt", &["keeps that name", "NAME=PATH"]),
         ("--app app --input in.txt --output IN.txt", &["two files"]),
         ("--app app --output app.sh", &["two files"]),

@@ -136,6 +136,6 @@ fn options_that_cannot_work_are_refused_and_change_nothing() {
     ] {
         assert_mentions(&project.refusal(&format!("app set app {options}")), &[advice]);
     }
-    assert_mentions(&project.refusal("submit --app app --optional out"), &["--output out"]);
+    assert_mentions(&project.refusal("submit --app app --optional out"), &["with --output too"]);
     assert_eq!(project.run("app list --json"), before);
 }

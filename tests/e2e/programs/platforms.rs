@@ -74,7 +74,7 @@ fn several_platforms_get_one_number_or_none() {
     assert_mentions(&project.refusal(&format!("{add},windows")), &["Windows does not run #! scripts"]);
     assert_eq!(project.list("version list").len(), 1);
     assert_eq!(project.run(add).matches("Added app 1.05 for").count(), 4);
-    assert_eq!(project.run("version deprecate app 1.05 --platform macos").lines().count(), 2);
+    assert_eq!(project.run("version deprecate app 1.05 --platform macos").matches("apple-darwin").count(), 2);
 }
 
 #[test]
