@@ -41,19 +41,16 @@ pub use apps::add_app;
 pub use audit::audit;
 pub use backup::back_up;
 pub use banks::{BankChange, store_bank};
-pub use batches::advance_stage;
-pub use batches::{BATCH_STATUSES, BatchChange, BatchFilter, NewLimits, RetryAdvice, change_batch, pause, resume};
 pub use batches::{
-    BatchDetails, BatchDiagnosis, BatchSummary, FetchedOutput, FetchedPage, FetchedTask, InstanceCounts, PausedVersion,
-    QueueDiagnosis, RetryOutcome, RetrySelection, Stall, Stalls, batch_details, begin_cancel, cancel, cancel_jobs,
-    change_app, describe_exit, differing_outputs, fetch_page, find_batch, find_batch_named,
-    finish_abandoned_operations, finish_operation, list_batches, mark_fetched, read_job_records,
-    release_files_of_ended_batches, retire, retire_expired_batches, retire_if_fetched, set_expiry,
+    BATCH_STATUSES, BatchChange, BatchDetails, BatchDiagnosis, BatchFilter, BatchSummary, BatchUsage, Bucket,
+    FetchedOutput, FetchedPage, FetchedTask, FinishedPage, InstanceCounts, NewLimits, PageExtras, PausedVersion,
+    QueueDiagnosis, RetryAdvice, RetryOutcome, RetrySelection, Spread, Stall, Stalls, SuggestedLimits, abort_versions,
+    advance_stage, batch_details, batch_usage, begin_cancel, cancel, cancel_jobs, change_app, change_batch,
+    describe_exit, differing_outputs, fetch_page, find_batch, find_batch_named, find_task, find_tasks,
+    finish_abandoned_operations, finish_operation, finished_page, index_lines, jobs_holding_versions, list_batches,
+    mail_submitters, mark_fetched, pause, read_job_records, release_files_of_ended_batches, resume, retire,
+    retire_expired_batches, retire_if_fetched, run_time_text, set_expiry, set_wants_mail,
 };
-pub use batches::{BatchUsage, Bucket, Spread, SuggestedLimits, batch_usage, run_time_text};
-pub use batches::{FinishedPage, PageExtras, find_task, find_tasks, finished_page, index_lines};
-pub use batches::{abort_versions, jobs_holding_versions};
-pub use batches::{mail_submitters, set_wants_mail};
 pub use create_work::{CreatedJob, CreatedWork, InvalidJob, JobRequest, WorkRequest, create_work};
 pub use erase::erase_account;
 pub use explain::{Explanation, explain_host, explain_request, queue_label};
@@ -69,11 +66,11 @@ pub use shares::{ShareRow, find_submitter, shares};
 pub use speeds::measure_speeds;
 pub use spool::{Incoming, Spool};
 pub use staging::{hold_staged, stage, unstage};
-pub use submit::{BatchOutput, BatchReference};
-pub use submit::{Commas, MAX_TABLE_BYTES, Parameter, read_table};
-pub use submit::{Estimate, Feasibility, Forecast, Resources, Submission, SubmitRequest, TaskTable, submit};
-pub use submit::{check_quotes, declared_separator, detect_separator};
-pub use submit::{discard_abandoned_drafts, expire_receipts};
+pub use submit::{
+    BatchOutput, BatchReference, Commas, Estimate, Feasibility, Forecast, MAX_TABLE_BYTES, Parameter, Resources,
+    Submission, SubmitRequest, TaskTable, check_quotes, declared_separator, detect_separator, discard_abandoned_drafts,
+    expire_receipts, read_table, submit,
+};
 pub use submitters::{BankMember, SubmitterChange, store_submitter};
 pub use templates::{JobInput, TEMPLATE_FOLDER, TemplateCache, hierarchy_path};
 pub use tokens::{

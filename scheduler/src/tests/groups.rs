@@ -198,7 +198,9 @@ fn a_group_that_lost_a_member_is_neither_sent_again_nor_held_against_its_host() 
         };
         let (mut failed, group) = broken();
         failed.serve(&host(10).reporting(&group, 1));
-        assert_eq!((states(&failed, 2), failed.record(1, "cpu").daily_quota), ("not_needed unsent".into(), 500));
+        assert_eq!(states(&failed, 2), "not_needed unsent");
+        // A quota that was never lowered is stored as 0.
+        assert_eq!(failed.record(1, "cpu").daily_quota, 0);
         let (mut lost, _) = broken();
         lost.serve(&hungry(10).holding(&[]));
         assert_eq!(states(&lost, 2), "not_needed in_progress");
