@@ -14,11 +14,13 @@ const PROGRAM: &str = "#include <stdio.h>\n#include <unistd.h>\n\
 
 pub fn run() {
     println!("tasks from  xargs s  muster s  ratio");
+    let mut xargs = None;
     for (source, options) in [("-n", format!("-n {TASKS} -- {{}}")), ("--each", "--each in=inputs -- in".into())] {
         let project = Project::init(Backend::Sqlite, "--trusted");
         project.write("short.c", PROGRAM);
         shell(&project, &format!("cc -O2 -o short short.c && mkdir inputs && seq {TASKS} | split -l 1 -a 4 - inputs/"));
-        let xargs = shell(&project, &format!("seq {TASKS} | xargs -n 1 -P {CORES} ./short > /dev/null"));
+        let line = format!("seq {TASKS} | xargs -n 1 -P {CORES} ./short > /dev/null");
+        let xargs = *xargs.get_or_insert_with(|| shell(&project, &line));
         let muster = measure(&project, &options);
         println!("{source:10}  {xargs:7.0}  {muster:8.0}  {:5.2}", muster / xargs);
     }
