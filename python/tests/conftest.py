@@ -1,7 +1,7 @@
 """The tests run against real servers. `cargo test --test e2e python::` installs the wheel and starts them.
 
 It gives them the `muster` binary in MUSTER_BINARY, and in MUSTER_SERVER and MUSTER_TOKEN a project that has a volunteer
-and the app `sh`, which runs its first argument as a shell script.
+and the app `sh`, which runs its first argument as a shell script. MUSTER_SPARE_PORT stays free for their own servers.
 """
 
 import json
@@ -19,8 +19,7 @@ class IdleServer:
     """A project with the app `sh` and no volunteer, whose server a test may kill."""
 
     def __init__(self, folder):
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
+        self.port = int(os.environ["MUSTER_SPARE_PORT"])
         self.url = f"http://127.0.0.1:{self.port}/"
         self.folder = folder
         self.environment = {name: value for name, value in os.environ.items() if not name.startswith("MUSTER_")}

@@ -2,7 +2,7 @@
 
 use crate::support::project::{Backend, Project, Server, expect};
 use crate::support::stock_client::StockClient;
-use crate::support::{assert_mentions, checkout, python};
+use crate::support::{assert_mentions, checkout, free_port, python};
 use std::ffi::OsStr;
 use std::fs;
 use std::process::Command;
@@ -29,7 +29,8 @@ impl Lab {
 
     fn python(&self, arguments: &[impl AsRef<OsStr>]) -> Command {
         let mut command = Command::new(python::programs().join("python"));
-        command.args(arguments).current_dir(checkout()).env("MUSTER_BINARY", env!("CARGO_BIN_EXE_muster"));
+        command.args(arguments).current_dir(checkout());
+        command.env("MUSTER_BINARY", env!("CARGO_BIN_EXE_muster")).env("MUSTER_SPARE_PORT", free_port().to_string());
         command
     }
 
@@ -42,7 +43,15 @@ impl Lab {
                 .env("MUSTER_TOKEN", &self.token);
             thread::spawn(move || expect(&mut command, 0).0)
         });
-        StockClient::work_until(&mut self.client, "the commands to end", || running.iter().all(|it| it.is_finished()));
+        let have_ended = || running.iter().all(|thread| thread.is_finished());
+        let batches = || self.project.sql("SELECT id FROM batches WHERE validated = tasks");
+        // Each batch gets the whole time that a test may wait.
+        while !have_ended() {
+            let done = batches();
+            StockClient::work_until(&mut self.client, "a batch or the commands to end", || {
+                have_ended() || batches() > done
+            });
+        }
         running.map(|thread| thread.join().unwrap())
     }
 }
