@@ -64,6 +64,9 @@ pub struct UploadTarget {
     pub imported_certificate: Option<String>,
 }
 
+/// Selects the members of groups that await a report. It repeats the condition of the index `instances_by_group`.
+pub(crate) const AWAITED_MEMBER: &str = "group_place IS NOT NULL AND (state = 'in_progress' OR state = 'no_reply')";
+
 impl Session {
     /// Returns the target for each name, or `None` where no instance was sent with exactly that output.
     pub async fn upload_targets(&mut self, names: &[String]) -> Result<Vec<Option<UploadTarget>>> {
@@ -86,18 +89,17 @@ impl Session {
         for row in rows {
             targets[row.get::<u64>("place")? as usize] = self.read_target(&row, None).await?;
         }
-        let find = "SELECT place, instances.job_id, instances.number, given.position, state, md5, sha256, chunks, deleted
+        let find = format!("SELECT place, instances.job_id, instances.number, given.position, state, md5, sha256, chunks, deleted
             FROM given CROSS JOIN instances LEFT JOIN outputs
                 ON outputs.job_id = instances.job_id AND outputs.number = instances.number AND outputs.position = given.position
-            WHERE upload_token = given.token AND group_place IS NOT NULL AND (state = 'in_progress' OR state = 'no_reply')
-                AND group_place = 0";
+            WHERE upload_token = given.token AND {AWAITED_MEMBER} AND group_place = 0");
         let groups =
             Vec::from_iter(parsed.iter().filter_map(|(index, output)| Some((*index, GroupToken::of_output(output)?))));
         let set = RowSet::of(&groups)
             .column("place", |&(index, _)| index)
             .column("token", |(_, token)| token.0)
             .column("position", |_| RESULTS_POSITION);
-        for row in self.query_set(find, set).await? {
+        for row in self.query_set(&find, set).await? {
             targets[row.get::<u64>("place")? as usize] = Some(target_with_limits(&row, vec![MAX_RESULTS_BYTES], None)?);
         }
         let find = "SELECT place, old.job_id, old.number, old.position, certificate, submission_id, state, md5, sha256, chunks, deleted

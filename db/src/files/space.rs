@@ -3,6 +3,7 @@
 use crate::driver::{Row, params};
 use crate::session::space_changes::SpaceOwner;
 use crate::{Result, Session, StoredOutput};
+use muster_protocol::group::RESULTS_POSITION;
 use muster_protocol::{AppId, BatchId, SubmitterId};
 use serde::Serialize;
 
@@ -23,8 +24,11 @@ const SUMS: &str = "CAST(coalesce(sum(input_bytes), 0) AS BIGINT) AS input_bytes
 
 impl Session {
     /// Counts an output's change in size. Call this for every row passed to [`Session::store_outputs`], with the row
-    /// that it replaces.
-    pub fn count_output(&mut self, batch: BatchId, before: Option<&StoredOutput>, after: &StoredOutput) {
+    /// that it replaces. A group's upload counts only once it is split into outputs.
+    pub fn count_output(&mut self, batch: BatchId, position: u32, before: Option<&StoredOutput>, after: &StoredOutput) {
+        if position == RESULTS_POSITION {
+            return;
+        }
         let bytes = |output: &StoredOutput| if output.deleted { 0 } else { output.size().cast_signed() };
         let change = self.space_changes.entry(SpaceOwner::Batch(batch)).or_default();
         change.output_bytes += bytes(after) - before.map_or(0, bytes);

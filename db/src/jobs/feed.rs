@@ -4,7 +4,7 @@
 //! ones. A job that is reopened loses its number, and gets a new one when it is decided again.
 
 use super::records::{JobRecord, RECORD_COLUMNS};
-use crate::driver::{Row, RowSet, params};
+use crate::driver::{Row, params};
 use crate::{Result, Session};
 use muster_protocol::BatchId;
 use muster_validator::{Job, JobProgress};
@@ -44,11 +44,6 @@ impl Session {
 
     /// Returns the batch's jobs that have these numbers in the feed.
     pub async fn finished_at(&mut self, batch: BatchId, numbers: &[u64]) -> Result<Vec<JobRecord>> {
-        let find = format!(
-            "SELECT {RECORD_COLUMNS} FROM given CROSS JOIN jobs WHERE batch_id = given.batch AND finish_number = given.number"
-        );
-        let set = RowSet::of(numbers).column("number", |number| *number).column("batch", |_| batch);
-        let rows = self.query_set(&find, set).await?;
-        self.read_job_records(rows).await
+        self.records_by(batch, "finish_number", numbers).await
     }
 }

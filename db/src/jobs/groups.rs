@@ -1,14 +1,12 @@
 //! Finds the members of groups, and keeps their results from a group's upload until its report.
 
 use crate::driver::{RowSet, params};
+use crate::files::outputs::AWAITED_MEMBER;
 use crate::{Result, Session};
 use muster_protocol::group::{GroupToken, RESULTS_POSITION, TaskResult};
 use muster_protocol::{BatchId, InstanceKey};
 use muster_scheduler::{Backlog, GroupMember};
 use std::collections::HashMap;
-
-/// Selects the members that await a report. It repeats the condition of the index `instances_by_group`.
-const AWAITED_MEMBER: &str = "group_place IS NOT NULL AND (state = 'in_progress' OR state = 'no_reply')";
 
 impl Session {
     /// Returns each group's members that await its report, in order. No token may be given twice.

@@ -70,10 +70,20 @@ impl Session {
 
     /// Returns the batch's jobs with these task numbers, whether or not they are published.
     pub async fn records_of_tasks(&mut self, batch: BatchId, tasks: &[u64]) -> Result<Vec<JobRecord>> {
+        self.records_by(batch, "task", tasks).await
+    }
+
+    /// Returns the batch's jobs that have one of the numbers in `column`.
+    pub(super) async fn records_by(
+        &mut self,
+        batch: BatchId,
+        column: &'static str,
+        numbers: &[u64],
+    ) -> Result<Vec<JobRecord>> {
         let find = format!(
-            "SELECT {RECORD_COLUMNS} FROM given CROSS JOIN jobs WHERE batch_id = given.batch AND task = given.number"
+            "SELECT {RECORD_COLUMNS} FROM given CROSS JOIN jobs WHERE batch_id = given.batch AND {column} = given.number"
         );
-        let set = RowSet::of(tasks).column("number", |task| *task).column("batch", |_| batch);
+        let set = RowSet::of(numbers).column("number", |number| *number).column("batch", |_| batch);
         let rows = self.query_set(&find, set).await?;
         self.read_job_records(rows).await
     }

@@ -106,8 +106,8 @@ impl Importer<'_> {
             }
         }
         let batches: HashMap<_, _> = jobs.iter().map(|job| (job.id, job.batch)).collect();
-        for ((instance, _), output) in &outputs {
-            session.count_output(batches[&instance.job], None, output);
+        for ((instance, position), output) in &outputs {
+            session.count_output(batches[&instance.job], *position, None, output);
         }
         session.store_outputs(&outputs).await?;
         let deletable: BTreeSet<_> =

@@ -121,10 +121,10 @@ async fn record(
     let mut unused = upload.chunks.clone();
     let upload = upload.into_deleted();
     let mut rows = vec![(upload_key, &upload)];
-    for (key @ (instance, _), output) in outputs {
+    for (key @ (instance, position), output) in outputs {
         match batches.get(&instance.job).filter(|_| awaited.contains(instance)) {
             Some(&batch) => {
-                session.count_output(batch, None, output);
+                session.count_output(batch, *position, None, output);
                 rows.push((*key, output));
             }
             None => unused.extend_from_slice(&output.chunks),

@@ -187,9 +187,7 @@ impl JobHandler for Delete {
             }
             for (key, output) in done {
                 let output = output.into_deleted();
-                if key.1 != RESULTS_POSITION {
-                    transaction.session.count_output(job.batch, stored.get(&key), &output);
-                }
+                transaction.session.count_output(job.batch, key.1, stored.get(&key), &output);
                 deleted.push((key, output));
             }
         }

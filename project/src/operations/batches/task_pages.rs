@@ -99,8 +99,7 @@ pub async fn finished_page(project: &Project, id: BatchId, after: u64, extras: P
 /// Returns one task, with its stderr.
 pub async fn find_task(project: &Project, batch: BatchId, task: u64) -> Result<FetchedTask> {
     let mut session = project.database.snapshot().await?;
-    let mut records = session.job_records(batch, task, 1).await?;
-    records.retain(|record| record.task == task);
+    let records = published_records(&mut session, batch, &[task]).await?;
     let found = describe_tasks(project, session, records, PageExtras { stderr: true, contents: false }).await?.pop();
     found.ok_or_else(|| ProjectError::NotFound(format!("batch {batch} has no task {task}, or that task is purged")))
 }
@@ -108,11 +107,16 @@ pub async fn find_task(project: &Project, batch: BatchId, task: u64) -> Result<F
 /// Returns those of the tasks with these numbers that exist, in order.
 pub async fn find_tasks(project: &Project, batch: BatchId, tasks: &[u64]) -> Result<Vec<FetchedTask>> {
     let mut session = project.database.snapshot().await?;
+    let records = published_records(&mut session, batch, tasks).await?;
+    describe_tasks(project, session, records, PageExtras::default()).await
+}
+
+async fn published_records(session: &mut Session, batch: BatchId, tasks: &[u64]) -> Result<Vec<JobRecord>> {
     let mut records = Vec::new();
     for &task in tasks {
         records.extend(session.job_records(batch, task, 1).await?.into_iter().filter(|record| record.task == task));
     }
-    describe_tasks(project, session, records, PageExtras::default()).await
+    Ok(records)
 }
 
 /// Describes as many of the first jobs as fit in a page. The session ends before any file is read.

@@ -2,7 +2,6 @@
 
 use crate::rounds::Round;
 use muster_db::{Database, OutputKey, Result, StoredOutput};
-use muster_protocol::group::RESULTS_POSITION;
 use std::collections::BTreeSet;
 
 pub(crate) struct RecordingRound(pub(crate) Database);
@@ -42,10 +41,7 @@ impl Round for RecordingRound {
             }
             outcomes.push(Some(match (current.get(key), batches.get(&key.0.job)) {
                 (found, Some(&batch)) if found == from.as_ref() => {
-                    // A group's upload counts only once it is split into outputs.
-                    if key.1 != RESULTS_POSITION {
-                        session.count_output(batch, found, to);
-                    }
+                    session.count_output(batch, key.1, found, to);
                     changes.push((*key, to));
                     UpdateOutcome::Done
                 }
