@@ -66,7 +66,9 @@ impl Row {
         let key = ColumnKey::of(column);
         let index = self.columns.iter().position(|&selected| selected == key);
         match &self.values[index.ok_or_else(|| unreadable(column, "it was not selected"))?] {
-            Value::Integer(None) | Value::Real(None) | Value::Text(None) | Value::Flag(None) => Ok(None),
+            Value::Integer(None) | Value::Real(None) | Value::Text(None) | Value::Flag(None) | Value::Bytes(None) => {
+                Ok(None)
+            }
             value => T::from_value(value).map(Some).ok_or_else(|| unreadable(column, "it is of another type")),
         }
     }
@@ -102,6 +104,12 @@ impl<'r> FromValue<'r> for &'r str {
     }
 }
 
+impl<'r> FromValue<'r> for &'r [u8] {
+    fn from_value(value: &'r Value) -> Option<&'r [u8]> {
+        if let Value::Bytes(bytes) = value { bytes.as_deref() } else { None }
+    }
+}
+
 pub(crate) fn collect_into(rows: &mut Vec<Row>) -> impl FnMut(Row) -> Result<()> {
     |row| {
         rows.push(row);
@@ -129,6 +137,7 @@ from_column!(i64 => i64, Some);
 from_column!(f64 => f64, Some);
 from_column!(bool => bool, Some);
 from_column!(String => &str, |text| Some(text.into()));
+from_column!(Vec<u8> => &[u8], |bytes| Some(bytes.into()));
 from_column!(i32, u8, u32, u64 => i64, |number| number.try_into().ok());
 from_column!(AppId, AssociationId, BankId, BatchId, HostId, JobId, QueueId, SubmissionId, SubmitterId, TeamId, Time, TokenId, UserId, VersionId => i64, |id| Some(Self(id)));
 from_column!(VersionNumber => i64, |number| number.try_into().ok().map(Self));

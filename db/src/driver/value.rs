@@ -13,6 +13,7 @@ pub(crate) enum Value {
     Real(Option<f64>),
     Text(Option<String>),
     Flag(Option<bool>),
+    Bytes(Option<Vec<u8>>),
 }
 
 pub(crate) trait ToValue {
@@ -44,6 +45,7 @@ to_value!(Integer: VersionNumber => |number| number.0.into());
 to_value!(Integer: Duration => |span| span.as_secs().try_into().unwrap_or(i64::MAX));
 to_value!(Real: f64 => |number| number);
 to_value!(Flag: bool => |flag| flag);
+to_value!(Bytes: Vec<u8> => |bytes| bytes);
 to_value!(Text: String => |text| text);
 to_value!(Text: &String, &str => |text| text.to_owned());
 

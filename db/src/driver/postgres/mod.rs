@@ -86,6 +86,7 @@ impl PostgresConnection {
 
 fn values_of(row: &PgRow) -> sqlx::Result<Vec<Value>> {
     const BOOL: u32 = 16;
+    const BYTEA: u32 = 17;
     const INT8: u32 = 20;
     const INT4: u32 = 23;
     const FLOAT8: u32 = 701;
@@ -93,6 +94,7 @@ fn values_of(row: &PgRow) -> sqlx::Result<Vec<Value>> {
     for (index, column) in row.columns().iter().enumerate() {
         values.push(match column.type_info().oid().map(|oid| oid.0) {
             Some(BOOL) => Value::Flag(row.try_get_unchecked(index)?),
+            Some(BYTEA) => Value::Bytes(row.try_get_unchecked(index)?),
             Some(INT8 | INT4) => Value::Integer(row.try_get_unchecked(index)?),
             Some(FLOAT8) => Value::Real(row.try_get_unchecked(index)?),
             _ => Value::Text(row.try_get(index)?),
@@ -109,6 +111,7 @@ fn parameters(values: Vec<Value>) -> Result<PgArguments> {
             Value::Real(value) => arguments.add(value),
             Value::Text(value) => arguments.add(value),
             Value::Flag(value) => arguments.add(value),
+            Value::Bytes(value) => arguments.add(value),
         }
         .map_err(|error| Error::Statement(error.to_string()))?;
     }
@@ -132,6 +135,7 @@ fn with_arrays(statement: &str, set: Columns) -> Result<(String, PgArguments)> {
             Some(Value::Real(_)) => array!(Real),
             Some(Value::Text(_)) => array!(Text),
             Some(Value::Flag(_)) => array!(Flag),
+            Some(Value::Bytes(_)) => array!(Bytes),
         }
         .map_err(|error| Error::Statement(error.to_string()))?;
     }

@@ -173,7 +173,8 @@ fn value_of(stored: ValueRef<'_>) -> Value {
         ValueRef::Null => Value::Integer(None),
         ValueRef::Integer(number) => Value::Integer(Some(number)),
         ValueRef::Real(number) => Value::Real(Some(number)),
-        ValueRef::Text(bytes) | ValueRef::Blob(bytes) => Value::Text(Some(match str::from_utf8(bytes) {
+        ValueRef::Blob(bytes) => Value::Bytes(Some(bytes.into())),
+        ValueRef::Text(bytes) => Value::Text(Some(match str::from_utf8(bytes) {
             Ok(text) => text.into(),
             Err(_) => String::from_utf8_lossy(bytes).into(),
         })),
@@ -187,6 +188,7 @@ impl ToSql for Value {
             Value::Real(value) => value.to_sql(parameter),
             Value::Text(value) => value.to_sql(parameter),
             Value::Flag(value) => value.to_sql(parameter),
+            Value::Bytes(value) => value.to_sql(parameter),
         }
     }
 }
