@@ -1,10 +1,15 @@
-//! The measurements of docs/performance.md. `cargo bench --bench bench -- PART` runs only that part.
+//! The measurements of docs/performance.md. `cargo bench --bench bench -- PART` runs only that part, and
+//! further words choose among its [rows](rows).
 #![allow(clippy::unwrap_used, unreachable_pub)]
 
+mod disk;
 mod faults;
 mod growth;
 mod memory;
+mod network;
 mod pages;
+mod rates;
+mod rows;
 mod setup;
 mod short_tasks;
 #[allow(dead_code, reason = "the tests use the rest")]
@@ -13,8 +18,9 @@ mod support;
 mod throughput;
 mod transfers;
 
-const PARTS: [(&str, fn()); 7] = [
+const PARTS: &[(&str, fn())] = &[
     ("throughput", throughput::run),
+    ("network", network::run),
     ("growth", growth::run),
     ("pages", pages::run),
     ("transfers", transfers::run),
@@ -24,10 +30,12 @@ const PARTS: [(&str, fn()); 7] = [
 ];
 
 fn main() {
-    let chosen: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let names = PARTS.map(|part| part.0);
-    assert!(chosen.iter().all(|name| names.contains(&name.as_str())), "choose from {names:?}");
-    PARTS.iter().filter(|part| chosen.is_empty() || chosen.contains(&part.0.into())).for_each(|part| part.1());
+    let names: Vec<_> = PARTS.iter().map(|part| part.0).collect();
+    let words = std::env::args().skip(1).filter(|word| !word.starts_with('-'));
+    let (chosen, row_words): (Vec<_>, Vec<_>) = words.partition(|word| names.contains(&word.as_str()));
+    assert!(row_words.is_empty() || !chosen.is_empty(), "choose from {names:?}");
+    let parts = PARTS.iter().filter(|part| chosen.is_empty() || chosen.contains(&part.0.into()));
+    rows::choosing(row_words, || parts.for_each(|part| part.1()));
 }
 
 /// Returns a process's peak resident memory, or `None` once it has ended.

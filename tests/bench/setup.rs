@@ -5,8 +5,8 @@ use crate::support::project::{Backend, Project};
 
 pub const BACKENDS: [Backend; 2] = [Backend::Sqlite, Backend::Postgres];
 pub const FLEET_FLAGS: &str = "--hosts 1000 --users 200 --jobs 4";
-const OPTIONS: &str = "<dont_generate_upload_certificates/><ignore_upload_certificates/>\
-                       <daily_result_quota>1000000</daily_result_quota>";
+/// The fleet finishes tasks at once, so its hosts would soon use up any daily quota.
+const OPTIONS: &str = "<daily_result_quota>1000000</daily_result_quota>";
 const POSTGRES_SETTINGS: &str = "-c shared_buffers=2GB -c max_wal_size=4GB";
 
 /// A benchmark project with a PostgreSQL server of its own, so that no measurement inherits another's vacuuming.

@@ -1,75 +1,62 @@
-//! The measures by which muster is compared with BOINC. A run fails on any violation that the load sees, or any breach
-//! that the audit finds.
+//! The measures by which muster is compared with BOINC.
 
-use crate::peak_megabytes;
+use crate::disk;
+use crate::rates::{self, Rate, SENDING_ONLY, SUBMIT_FOR_SENDING, SUBMIT_WITH_OUTPUTS};
+use crate::rows::row;
 use crate::setup::{BACKENDS, BenchProject, FLEET_FLAGS};
 use crate::support::load::Load;
-use crate::support::project::{Backend, Project, Server};
+use crate::support::project::Backend;
 use serde_json::Value;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-const CONNECTIONS: u32 = 384;
-const END_TO_END_JOBS: u32 = 30_000;
+pub const FULL_LOAD: &str = "--connections 384 --duration 10";
+pub const USUAL_OUTPUT_BYTES: usize = 64 << 10;
 const SUBMITTED_JOBS: u32 = 1_000_000;
+/// With large outputs, the hosts report only what they took at first, which is about 2 GB in all.
+const LARGE_OUTPUT_LOADS: [(&str, &str); 2] = [
+    ("1MiB", "--hosts 384 --users 200 --connections 384 --jobs 4 --duration 0 --output-bytes 1048576"),
+    ("16MiB", "--hosts 128 --users 128 --connections 128 --jobs 1 --duration 0 --output-bytes 16777216"),
+];
 
 pub fn run() {
+    let tiny_outputs = format!("{FLEET_FLAGS} {FULL_LOAD}");
+    let usual_outputs = format!("{tiny_outputs} --output-bytes {USUAL_OUTPUT_BYTES}");
     for backend in BACKENDS {
-        println!("{backend:?}");
-        measure_dispatch(backend);
-        measure_end_to_end(backend, "in the database", "");
-        measure_end_to_end(backend, "as files", "<max_inline_output>0</max_inline_output>");
-        measure_light_load(backend);
-        measure_submission(backend);
+        row(&format!("{backend:?} end-to-end 64KiB"), || measure_end_to_end(backend, &usual_outputs));
+        row(&format!("{backend:?} end-to-end tiny"), || measure_end_to_end(backend, &tiny_outputs));
+        row(&format!("{backend:?} sent"), || measure_sending(backend));
+        for (size, load_flags) in LARGE_OUTPUT_LOADS {
+            row(&format!("{backend:?} memory {size}"), || measure_end_to_end(backend, load_flags));
+        }
+        row(&format!("{backend:?} light-load"), || measure_light_load(backend));
+        row(&format!("{backend:?} submitted"), || measure_submission(backend));
     }
+    row("disk 64KiB shared-syncs", || disk::with_shared_syncs(USUAL_OUTPUT_BYTES));
+    row("disk 64KiB file-each", || disk::with_a_file_each(USUAL_OUTPUT_BYTES));
 }
 
-fn measure_dispatch(backend: Backend) {
+fn measure_end_to_end(backend: Backend, load_flags: &str) -> Rate {
     let project = BenchProject::new(backend);
-    project.run("submit --app app -n 300000");
-    let server = project.serve_with("--without validate,assimilate");
-    let figures =
-        Load::start(&project, &format!("{FLEET_FLAGS} --connections {CONNECTIONS} --duration 15")).await_figures();
-    let [jobs, requests, empty, p50, p99] =
-        ["jobs_per_s", "rpcs_per_s", "no_work_share", "p50_ms", "p99_ms"].map(|key| number(&figures, key));
-    println!(
-        "  {jobs:.0} jobs sent/s, {requests:.0} requests/s, {:.2}% empty, median {p50:.0} ms, 99th percentile {p99:.0} ms, {:.0} MB",
-        100.0 * empty,
-        stop_and_audit(&project, server)
-    );
+    project.run(SUBMIT_WITH_OUTPUTS);
+    rates::end_to_end(&project, vec![project.serve()], load_flags)
 }
 
-fn measure_end_to_end(backend: Backend, outputs: &str, options: &str) {
+fn measure_sending(backend: Backend) -> Rate {
     let project = BenchProject::new(backend);
-    project.configure(options);
-    project.run(&format!("submit --app app -n {END_TO_END_JOBS} --output out"));
-    let server = project.serve();
-    let connections = if backend == Backend::Sqlite { 128 } else { CONNECTIONS };
-    let load =
-        Load::start(&project, &format!("{FLEET_FLAGS} --connections {connections} --upload --hold 0 --duration 600"));
-    let started = Instant::now();
-    while project.sql("SELECT 1 FROM batches WHERE assimilated = tasks AND validated = tasks") == 0 {
-        assert!(started.elapsed() < Duration::from_secs(600), "the batch does not end");
-        std::thread::sleep(Duration::from_millis(200));
-    }
-    let rate = f64::from(END_TO_END_JOBS) / started.elapsed().as_secs_f64();
-    load.finish();
-    println!(
-        "  {rate:.0} workunits/s from end to end with outputs {outputs}, {} ms from quorum to credit, {:.0} MB",
-        median_wait_for_credit(&project),
-        stop_and_audit(&project, server)
-    );
+    project.run(SUBMIT_FOR_SENDING);
+    rates::sending(&project, vec![project.serve_with(SENDING_ONLY)], &format!("{FLEET_FLAGS} {FULL_LOAD}"))
 }
 
-fn measure_light_load(backend: Backend) {
+fn measure_light_load(backend: Backend) -> String {
     let project = BenchProject::new(backend);
     project.run("submit --app app -n 1000 --output out");
     let _server = project.serve();
     Load::start(&project, "--hosts 20 --connections 1 --upload --hold 0 --rate 5 --duration 15 --no-drain")
         .await_figures();
-    println!("  {} ms from quorum to credit at 5 requests/s", median_wait_for_credit(&project));
+    format!("{} ms from quorum to credit at 5 requests/s", rates::median_wait_for_credit(&project))
 }
 
-fn measure_submission(backend: Backend) {
+fn measure_submission(backend: Backend) -> String {
     let project = BenchProject::new(backend);
     project.run("submit --app app -n 20000");
     let _server = project.serve();
@@ -78,25 +65,7 @@ fn measure_submission(backend: Backend) {
     let started = Instant::now();
     project.run(&format!("submit --app app -n {SUBMITTED_JOBS} --output out"));
     let rate = f64::from(SUBMITTED_JOBS) / started.elapsed().as_secs_f64();
-    println!(
-        "  {rate:.0} workunits submitted/s, the slowest request meanwhile {:.0} ms",
-        number(&load.finish(), "max_ms")
-    );
-}
-
-fn median_wait_for_credit(project: &Project) -> String {
-    let mut waits = project.column(
-        "SELECT min(granted_at) - max(returned_at) FROM ledger JOIN instances USING (job_id, number) GROUP BY job_id ORDER BY 1",
-    );
-    waits.swap_remove(waits.len() / 2)
-}
-
-/// Stops the server, audits the project, and returns the server's peak memory in megabytes.
-fn stop_and_audit(project: &Project, mut server: Server) -> f64 {
-    let peak = peak_megabytes(server.id()).unwrap();
-    assert!(server.terminate().success());
-    project.run("audit");
-    peak
+    format!("{rate:.0} tasks/s, the slowest request meanwhile {:.0} ms", number(&load.finish(), "max_ms"))
 }
 
 pub fn number(figures: &Value, key: &str) -> f64 {

@@ -192,9 +192,13 @@ impl Project {
 
     /// Starts another server of the same project, as behind a load balancer.
     pub fn serve_another(&self) -> Server {
+        self.serve_another_with("")
+    }
+
+    pub fn serve_another_with(&self, flags: &str) -> Server {
         let address = format!("127.0.0.1:{}", free_port());
         let url = format!("http://{address}/test/");
-        Server::start(self.command(&format!("serve --listen {address}")), &url, &self.path(""))
+        Server::start(self.command(&format!("serve --listen {address} {flags}")), &url, &self.path(""))
     }
 
     #[track_caller]

@@ -1,9 +1,12 @@
-//! A TCP relay to a loopback port, whose open connections can be made to drop all data.
+//! A TCP relay to a loopback port, which can add a network's delay, and whose open connections can be made to drop all
+//! data.
 
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::sync::mpsc::{Sender, channel};
+use std::time::{Duration, Instant};
 
 pub struct Relay {
     pub port: u16,
@@ -13,6 +16,11 @@ pub struct Relay {
 
 impl Relay {
     pub fn to(far_port: u16) -> Relay {
+        Relay::with_delay(far_port, Duration::ZERO)
+    }
+
+    /// Adds `delay` to each round trip. Only one direction is delayed, which costs half as much CPU time as both.
+    pub fn with_delay(far_port: u16, delay: Duration) -> Relay {
         let (listener, port) = super::taken_port();
         let generation = Arc::new(AtomicU32::new(0));
         let relay = Relay { port, generation: generation.clone() };
@@ -20,9 +28,10 @@ impl Relay {
             for near in listener.incoming().flatten() {
                 let far = TcpStream::connect(("127.0.0.1", far_port)).unwrap();
                 let opened = generation.load(SeqCst);
-                for (from, to) in [(near.try_clone().unwrap(), far.try_clone().unwrap()), (far, near)] {
+                let outward = (near.try_clone().unwrap(), far.try_clone().unwrap(), delay);
+                for (from, to, delay) in [outward, (far, near, Duration::ZERO)] {
                     let generation = generation.clone();
-                    std::thread::spawn(move || forward(from, to, || generation.load(SeqCst) == opened));
+                    std::thread::spawn(move || forward(from, to, delay, || generation.load(SeqCst) == opened));
                 }
             }
         });
@@ -35,15 +44,36 @@ impl Relay {
     }
 }
 
-fn forward(mut from: TcpStream, mut to: TcpStream, is_alive: impl Fn() -> bool) -> io::Result<()> {
-    let mut buffer = [0; 16 << 10];
+fn forward(mut from: TcpStream, mut to: TcpStream, delay: Duration, is_alive: impl Fn() -> bool) -> io::Result<()> {
+    let mut buffer = [0; 64 << 10];
     to.set_nodelay(true)?;
+    let delayed = if delay.is_zero() { None } else { Some(start_delayed_writer(to.try_clone()?)) };
     loop {
-        match (from.read(&mut buffer)?, is_alive()) {
-            (0, true) => return to.shutdown(Shutdown::Write),
-            (0, false) => return Ok(()),
-            (length, true) => to.write_all(&buffer[..length])?,
-            (_, false) => {}
+        let length = from.read(&mut buffer)?;
+        match &delayed {
+            _ if !is_alive() => {}
+            Some(writer) => writer.send((Instant::now() + delay, buffer[..length].into())).map_err(io::Error::other)?,
+            None => pass_on(&mut to, &buffer[..length])?,
+        }
+        if length == 0 {
+            return Ok(());
         }
     }
+}
+
+/// Starts a thread that writes each piece when it is due. Reading goes on meanwhile, so the delay limits no rate.
+fn start_delayed_writer(mut to: TcpStream) -> Sender<(Instant, Vec<u8>)> {
+    let (writer, pieces) = channel::<(Instant, Vec<u8>)>();
+    std::thread::spawn(move || {
+        pieces.iter().try_for_each(|(due, piece)| {
+            std::thread::sleep(due.saturating_duration_since(Instant::now()));
+            pass_on(&mut to, &piece)
+        })
+    });
+    writer
+}
+
+/// Writes a piece of the stream. An empty piece is its end.
+fn pass_on(to: &mut TcpStream, piece: &[u8]) -> io::Result<()> {
+    if piece.is_empty() { to.shutdown(Shutdown::Write) } else { to.write_all(piece) }
 }

@@ -5,6 +5,7 @@ mod hardware;
 mod host;
 mod http;
 mod options;
+mod output;
 mod reply;
 mod worker;
 mod xml;
@@ -36,7 +37,9 @@ pub fn run(options: FleetOptions, announce: impl Fn(&str)) -> Result<LoadReport,
     let new_host =
         |i: usize| Host::new(i, &keys[i % keys.len()], Hardware::new(options.seed, i, options.jobs, options.hold));
     let mut workers: Vec<_> = (0..options.connections)
-        .map(|first| Worker::new(&shared, (first..options.hosts).step_by(options.connections).map(new_host).collect()))
+        .map(|first| {
+            Worker::new(&shared, first, (first..options.hosts).step_by(options.connections).map(new_host).collect())
+        })
         .collect();
 
     announce("register");
@@ -80,8 +83,8 @@ fn run_phase<'a>(workers: &mut [Worker<'a>], step: fn(&mut Worker<'a>, Instant))
 }
 
 fn get(options: &FleetOptions, url: &Url, what: &str) -> Result<String, String> {
-    let mut client = Client::new(false, options.timeout);
-    let body = client.send(url, None).map_err(|e| format!("{what}: {e}"))?;
+    let mut client = Client::new(false, options.timeout, None);
+    let body = client.send(url, &[]).map_err(|e| format!("{what}: {e}"))?;
     Ok(String::from_utf8_lossy(body).into_owned())
 }
 
