@@ -256,3 +256,62 @@ CREATE TABLE stage_reviews (
     end_job_id BIGINT NOT NULL,
     PRIMARY KEY (stage_id, first_job_id, end_job_id)
 ) {clustered};
+
+-- Running totals
+
+-- Totals over a batch's instances that are not purged. An inconclusive instance counts as disagreed once it has been
+-- compared with others. `last_report_at` is 0 until there is a report.
+ALTER TABLE batches ADD COLUMN pending_instances BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE batches ADD COLUMN disagreed_instances BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE batches ADD COLUMN valid_instances BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE batches ADD COLUMN invalid_instances BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE batches ADD COLUMN unverified_instances BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE batches ADD COLUMN error_instances BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE batches ADD COLUMN no_reply_instances BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE batches ADD COLUMN canonical_credit DOUBLE PRECISION NOT NULL DEFAULT 0;
+ALTER TABLE batches ADD COLUMN total_cpu_seconds DOUBLE PRECISION NOT NULL DEFAULT 0;
+ALTER TABLE batches ADD COLUMN last_report_at BIGINT NOT NULL DEFAULT 0;
+UPDATE batches SET pending_instances = undecided - differing, disagreed_instances = differing, valid_instances = valid,
+    invalid_instances = invalid, error_instances = errors, no_reply_instances = no_reply,
+    canonical_credit = credit, total_cpu_seconds = cpu_seconds, last_report_at = last_report
+FROM (
+    SELECT batch_id, count(*) FILTER (WHERE state IN ('unchecked', 'inconclusive', 'disagreed')) AS undecided,
+        count(*) FILTER (WHERE state = 'disagreed' OR (state = 'inconclusive'
+            AND (SELECT count(*) FROM instances AS peers WHERE peers.job_id = jobs.id AND peers.state = 'inconclusive')
+                >= CASE WHEN quorum > 2 THEN quorum ELSE 2 END)) AS differing,
+        count(*) FILTER (WHERE state = 'valid') AS valid,
+        count(*) FILTER (WHERE state IN ('invalid', 'rejected')) AS invalid,
+        count(*) FILTER (WHERE state = 'failed') AS errors,
+        count(*) FILTER (WHERE state IN ('no_reply', 'abandoned')) AS no_reply,
+        coalesce(sum(CASE WHEN number = canonical THEN credit END), 0) AS credit,
+        coalesce(sum(cpu_seconds), 0) AS cpu_seconds, coalesce(max(returned_at), 0) AS last_report
+    FROM jobs CROSS JOIN instances WHERE job_id = jobs.id GROUP BY batch_id
+) AS counted WHERE batches.id = counted.batch_id;
+
+-- Whether a job without an answer has failed or rejected instances in its current run, and whether it has differing ones.
+ALTER TABLE jobs ADD COLUMN has_errors BOOLEAN NOT NULL DEFAULT FALSE;
+ALTER TABLE jobs ADD COLUMN has_disagreement BOOLEAN NOT NULL DEFAULT FALSE;
+UPDATE jobs SET has_errors = TRUE WHERE canonical IS NULL AND EXISTS (
+    SELECT 1 FROM instances WHERE job_id = jobs.id AND number >= first_instance AND state IN ('failed', 'rejected'));
+UPDATE jobs SET has_disagreement = TRUE WHERE canonical IS NULL AND EXISTS (
+    SELECT 1 FROM instances WHERE job_id = jobs.id AND number >= first_instance AND (state = 'disagreed' OR (state = 'inconclusive'
+        AND (SELECT count(*) FROM instances AS peers WHERE peers.job_id = jobs.id AND peers.state = 'inconclusive')
+            >= CASE WHEN quorum > 2 THEN quorum ELSE 2 END)));
+CREATE INDEX jobs_with_errors ON jobs (batch_id, task) WHERE has_errors;
+CREATE INDEX jobs_with_disagreement ON jobs (batch_id, task) WHERE has_disagreement;
+
+-- The digest is that of no bytes.
+CREATE INDEX outputs_empty ON outputs (job_id, number, position)
+WHERE sha256 = 'e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855';
+
+UPDATE hosts SET contacted_hour = contacted_at / 3600000;
+
+-- The users' credit that no version's total includes, because it was imported.
+ALTER TABLE project ADD COLUMN imported_credit DOUBLE PRECISION NOT NULL DEFAULT 0;
+UPDATE project SET imported_credit = (SELECT coalesce(sum(total), 0) FROM credit WHERE holder_kind = 'user' AND for_app = 0)
+    - (SELECT coalesce(sum(total), 0) FROM credit WHERE holder_kind = 'version')
+WHERE import_journal IS NOT NULL;
+
+-- The figures of the status page that a server counts in the background, and when it does so next.
+ALTER TABLE project ADD COLUMN census TEXT;
+ALTER TABLE project ADD COLUMN census_due_at BIGINT NOT NULL DEFAULT 0;

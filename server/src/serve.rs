@@ -105,7 +105,6 @@ pub async fn serve(
         scheduling,
         uploads: UploadRounds { lookup, recording },
         workers: workers.into(),
-        status_cache: Default::default(),
         rate_limits,
         metrics,
         former_urls,

@@ -1,4 +1,5 @@
-//! How long each page of the web site takes on a large project, and what viewing pages costs the scheduler.
+//! How long each page and each command that reports takes on a large project, and what viewing pages costs the
+//! scheduler. Set `BENCH_HOSTS` to try a smaller project.
 
 use crate::growth::submit_many_batches;
 use crate::setup::{
@@ -7,10 +8,13 @@ use crate::setup::{
 use crate::support::load::Load;
 use crate::support::project::Project;
 use crate::support::visitor::Visitor;
+use crate::support::wait_until;
 use crate::throughput::number;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
+const DEFAULT_HOSTS: u64 = 1_000_000;
+const RESULTS_PER_HOST: u64 = 5;
 const VIEWS_PER_PAGE: usize = 9;
 const LOAD_FLAGS: &str = "--connections 16 --rate 100 --duration 10 --no-drain";
 const CONCURRENT_VISITORS: usize = 16;
@@ -33,28 +37,29 @@ const EXTRA_ROUTES: [&str; 15] = [
     "team_email_list.php?teamid=1&xml=1",
 ];
 
+/// Batch 1 has nearly all results, and batch 2 is one of the open ones.
+const COMMANDS: [&str; 6] =
+    ["status", "status --app app", "batch show 1", "batch show 2", "batch list", "result credit app_1_0_0"];
+
 pub fn run() {
     for backend in BACKENDS {
         let project = BenchProject::new(backend);
         populate(&project);
         let server = project.serve();
         crate::await_idle(server.id());
+        wait_until("the first census", || project.sql("SELECT 1 FROM project WHERE census IS NOT NULL") == 1);
         let mut admin = Visitor::logged_in(&project.url, "user0");
         let paths = muster_server::site_routes().into_iter().map(|(path, _)| path).filter(|it| !it.contains('.'));
         let page_paths = paths.filter(|it| !["reset", "{address}"].contains(it));
         let mut routes: Vec<_> =
             page_paths.map(|path| path.replace("{id}", "1").replace("{name}", "app_1_0_0")).collect();
         routes.extend(EXTRA_ROUTES.map(String::from));
-        println!("{backend:?}\n  median ms  first ms  page");
+        println!("{backend:?}\n  median ms  first ms  page or command");
         for route in &routes {
-            let mut times = [(); VIEWS_PER_PAGE].map(|()| {
-                let started = Instant::now();
-                admin.page(route);
-                started.elapsed().as_secs_f64() * 1e3
-            });
-            let first = times[0];
-            times.sort_by(f64::total_cmp);
-            println!("  {:9.1}  {first:8.1}  /{route}", times[VIEWS_PER_PAGE / 2]);
+            time_views(&format!("/{route}"), || _ = admin.page(route));
+        }
+        for command in COMMANDS {
+            time_views(&format!("muster {command}"), || _ = project.run(command));
         }
         routes.retain(|route| !route.contains(".php"));
         measure_scheduler_during(&project, "nobody", 0, &|_| _ = admin.clone().page(""));
@@ -67,13 +72,26 @@ pub fn run() {
     }
 }
 
+/// Prints the median time of `view`, and that of its first call.
+fn time_views(label: &str, mut view: impl FnMut()) {
+    let mut times = [(); VIEWS_PER_PAGE].map(|()| {
+        let started = Instant::now();
+        view();
+        started.elapsed().as_secs_f64() * 1e3
+    });
+    let first = times[0];
+    times.sort_by(f64::total_cmp);
+    println!("  {:9.1}  {first:8.1}  {label}", times[VIEWS_PER_PAGE / 2]);
+}
+
 /// Builds a large project. User 1 is an admin with 1,000 hosts and half of all instances, and their team has a tenth of
 /// all users.
 fn populate(project: &Project) {
     finish_one(project);
     project.run("user set user0@example.org --admin --team Crew");
-    multiply_hosts(project, 1_000_000);
-    multiply_instances(project, 5_000_000);
+    let hosts = std::env::var("BENCH_HOSTS").map_or(DEFAULT_HOSTS, |hosts| hosts.parse().unwrap());
+    multiply_hosts(project, hosts);
+    multiply_instances(project, RESULTS_PER_HOST * hosts);
     duplicate_rows(project, 9999, "teams", &[("id", "1 + n"), ("name", "name || n")]);
     let earned = [("holder_id", "1 + n"), ("total", "n"), ("opening", "n"), ("standing", "n")];
     duplicate_rows(project, 9999, "credit WHERE holder_kind = 'team'", &earned);

@@ -78,6 +78,9 @@ pub fn multiply_hosts(project: &Project, hosts: u64) {
     let of_both = "credit WHERE holder_id = 2 AND for_app = 0";
     duplicate_rows(project, copies, of_both, &[("holder_id", "2 + n"), ("total", "n"), ("opening", "n")]);
     project.sql(&format!("UPDATE counters SET value = {hosts} WHERE name IN ('users', 'hosts')"));
+    project.sql(&format!(
+        "UPDATE activity SET amount = {hosts} WHERE span = 0 AND measure IN ('users', 'hosts') AND subject = ''"
+    ));
     analyse(project);
 }
 
@@ -85,11 +88,15 @@ pub fn multiply_hosts(project: &Project, hosts: u64) {
 pub fn multiply_instances(project: &Project, results: u64) {
     let jobs = results / 2;
     let copies = results / 2 - 1;
-    duplicate_rows(project, copies, "jobs", &[("id", "1 + n"), ("task", "n"), ("name", "'app_1_' || n")]);
+    let numbered = [("id", "1 + n"), ("task", "n"), ("name", "'app_1_' || n"), ("finish_number", "1 + n")];
+    duplicate_rows(project, copies, "jobs", &numbered);
     duplicate_rows(project, copies, "instances", &[("job_id", "1 + n"), ("id", "id + 2 * n")]);
     ["instance_logs", "ledger"].iter().for_each(|table| duplicate_rows(project, copies, table, &[("job_id", "1 + n")]));
     project.sql(&format!("UPDATE counters SET value = {results} WHERE name IN ('jobs', 'instances')"));
-    project.sql(&format!("UPDATE batches SET tasks = {jobs}, validated = {jobs}, assimilated = {jobs}"));
+    project.sql(&format!(
+        "UPDATE batches SET tasks = {jobs}, validated = {jobs}, assimilated = {jobs}, last_finished = {jobs},
+        valid_instances = {results}"
+    ));
     analyse(project);
 }
 

@@ -112,12 +112,14 @@ fn the_audit_names_each_breach(backend: Backend) {
         ),
         (
             "UPDATE instances SET state = 'unchecked' WHERE job_id = 2",
-            &["matches no valid", "has credit but", "canonical instance is not valid", "late success"],
+            &["matches no valid", "has credit but", "canonical instance is not valid", "late success", "the outcomes"],
         ),
+        ("UPDATE jobs SET has_errors = TRUE WHERE id = 3", &["marks for errors and disagreement"]),
+        ("UPDATE activity SET amount = 7 WHERE measure IN ('users', 'hosts')", &["project's totals is wrong: 2"]),
         ("DELETE FROM queue_entries", &["is not in any open queue: 2"]),
         (
             "UPDATE instances SET state = 'valid' WHERE job_id = 3",
-            &["stalled", "has no host", "no canonical one", "its instances"],
+            &["stalled", "has no host", "no canonical one", "differ from its instances"],
         ),
         ("UPDATE instances SET host_id = 1 WHERE job_id = 4", &["an unsent instance has a host"]),
         (

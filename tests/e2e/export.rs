@@ -192,7 +192,7 @@ fn a_dump_may_wait_for_the_database() {
 }
 
 fn the_status_page_counts_work_and_people(backend: Backend) {
-    let (project, _server, mut hosts) = project_with_credit(backend);
+    let (project, server, mut hosts) = project_with_credit(backend);
     project.run("submit --app app -n 4");
     hosts[3].answer("");
     hosts[3].take();
@@ -218,4 +218,25 @@ fn the_status_page_counts_work_and_people(backend: Backend) {
     );
     let jobs = post(&format!("{}server_status.php?counts=1", project.url), b"").text();
     assert_eq!(first(first(&jobs, "job_counts"), "wus_need_validate"), "1");
+
+    // A large project gets the queues' present lengths, and the rest from the census that a server has stored.
+    drop(server);
+    project.sql("UPDATE counters SET value = 1000000 WHERE name = 'jobs'");
+    project.sql("UPDATE project SET census = NULL, census_due_at = 9000000000000");
+    let server = project.serve_without_workers();
+    let status = || get(&format!("{}server_status.php?xml=1", project.url));
+    assert_eq!(status().status, 503);
+    drop(server);
+    project.sql("UPDATE project SET census_due_at = 0");
+    let _server = project.serve_without_workers();
+    crate::support::wait_until("the census", || status().status == 200);
+    let page = status().text();
+    assert_eq!(counts.map(|(name, _)| (name, first(&page, name))), counts);
+    project.sql("UPDATE project SET census_due_at = 9000000000000");
+    project.run("submit --app app");
+    project.run("validate");
+    let page = status().text();
+    let figures = ["workunits_waiting_for_validation", "workunits_waiting_for_assimilation", "users_with_credit"];
+    assert_eq!(figures.map(|name| first(&page, name)), ["0", "4", "3"]);
+    assert_ne!(first(&page, "results_ready_to_send"), "2");
 }

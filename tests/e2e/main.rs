@@ -55,6 +55,7 @@ mod fuzzing;
 mod held_apps;
 mod importing;
 mod installing;
+mod large_projects;
 mod life_cycle;
 mod limits;
 mod load;

@@ -75,7 +75,7 @@ impl Status {
             session.project_totals(app).await?;
         let instances = InstanceCounts::of(session.count_instances(app, None).await?);
         let resources = session.catalog().await?.resources(&project.project_config().classes);
-        let failures = session.failures_by_cause(app, None, stored_failures::MAX_CAUSES).await?;
+        let failures = session.failures_by_cause(app, stored_failures::MAX_CAUSES).await?;
         let now = muster_project::now();
         let suspects =
             session.suspect_accounts(now - project.config().resources.active_host_period, now, MAX_SUSPECTS).await?;

@@ -11,7 +11,7 @@ pub(crate) const IS_DIFFERING: &str = "(instances.state = 'disagreed' OR (instan
     AND (SELECT count(*) FROM instances AS peers WHERE peers.job_id = instances.job_id AND peers.state = 'inconclusive')
         >= CASE WHEN jobs.quorum > 2 THEN jobs.quorum ELSE 2 END))";
 
-/// The SHA-256 of no bytes.
+/// The SHA-256 of no bytes. A statement must spell it out to use the index `outputs_empty`.
 const EMPTY_SHA256: &str = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855";
 
 /// A job that has no answer because its results differ.
@@ -63,10 +63,9 @@ impl Session {
         limit: usize,
     ) -> Result<Vec<DifferingJob>> {
         let find = format!(
-            "SELECT task, jobs.id, count(*) AS answers FROM jobs CROSS JOIN instances
-            WHERE batch_id = $1 AND task BETWEEN $2 AND $3 AND canonical IS NULL
-                AND instances.job_id = jobs.id AND instances.number >= first_instance AND {IS_DIFFERING}
-            GROUP BY task, jobs.id ORDER BY task LIMIT $4"
+            "SELECT task, id, (SELECT count(*) FROM instances
+                WHERE instances.job_id = jobs.id AND instances.number >= first_instance AND {IS_DIFFERING}) AS answers
+            FROM jobs WHERE batch_id = $1 AND task BETWEEN $2 AND $3 AND has_disagreement ORDER BY task LIMIT $4"
         );
         let mut found = Vec::new();
         for row in self.query(&find, params![batch, *tasks.start(), *tasks.end(), limit]).await? {
@@ -75,20 +74,32 @@ impl Session {
         Ok(found)
     }
 
-    /// Returns how many validated outputs of a batch are empty, and the first `limit` of them.
-    pub async fn empty_outputs(&mut self, batch: BatchId, limit: usize) -> Result<(u64, Vec<EmptyOutput>)> {
-        let empty = "FROM jobs CROSS JOIN outputs
-            WHERE batch_id = $1 AND outputs.job_id = jobs.id AND outputs.number = canonical AND sha256 = $2";
-        let count = format!("SELECT count(*) AS outputs {empty}");
-        let count = self.query_row(&count, params![batch, EMPTY_SHA256]).await?.get("outputs")?;
+    /// Counts a batch's empty validated outputs up to `max_count`, and returns the first `limit` of them.
+    pub async fn empty_outputs(
+        &mut self,
+        batch: BatchId,
+        max_count: u64,
+        limit: usize,
+    ) -> Result<(u64, Vec<EmptyOutput>)> {
+        // Within a batch, job ids rise with task numbers.
+        let [first_job, last_job] = ["ASC", "DESC"]
+            .map(|order| format!("(SELECT id FROM jobs WHERE batch_id = $1 ORDER BY task {order} LIMIT 1)"));
+        let empty = format!(
+            "SELECT job_id, number, position FROM outputs
+            WHERE sha256 = '{EMPTY_SHA256}' AND job_id BETWEEN {first_job} AND {last_job}
+                AND (SELECT batch_id = $1 AND canonical = outputs.number FROM jobs WHERE jobs.id = outputs.job_id)
+            ORDER BY job_id, number, position LIMIT $2"
+        );
+        let count = format!("SELECT count(*) AS outputs FROM ({empty}) AS found");
+        let count = self.query_row(&count, params![batch, max_count]).await?.get("outputs")?;
         let mut first = Vec::new();
         if count > 0 {
             let find = format!(
                 "SELECT task, submission_id, position, (SELECT stderr FROM instance_logs AS logs
                     WHERE logs.job_id = jobs.id AND logs.number = canonical) AS stderr
-                {empty} ORDER BY task, position LIMIT $3"
+                FROM ({empty}) AS found CROSS JOIN jobs WHERE jobs.id = found.job_id ORDER BY task, position"
             );
-            for row in self.query(&find, params![batch, EMPTY_SHA256, limit]).await? {
+            for row in self.query(&find, params![batch, limit]).await? {
                 let layout = self.submission_info(row.get("submission_id")?).await?.layout;
                 let output = layout.outputs.get(row.get::<u32>("position")? as usize);
                 first.push(EmptyOutput {

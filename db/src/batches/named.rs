@@ -31,6 +31,7 @@ pub struct NamedBatch {
 }
 
 /// Totals over a batch's instances that are not purged.
+#[derive(Default)]
 pub struct BatchTotals {
     pub canonical_credit: f64,
     pub cpu_seconds: f64,
@@ -103,13 +104,14 @@ impl Session {
     }
 
     pub async fn batch_totals(&mut self, batch: BatchId) -> Result<BatchTotals> {
-        let sum = "SELECT sum(CASE WHEN number = canonical THEN credit END) AS credit, sum(cpu_seconds) AS cpu_seconds,
-            max(returned_at) AS last_report FROM jobs CROSS JOIN instances WHERE batch_id = $1 AND job_id = jobs.id";
-        let row = self.query_row(sum, params![batch]).await?;
+        let find = "SELECT canonical_credit, total_cpu_seconds, last_report_at FROM batches
+            WHERE id = $1 AND purged < tasks AND last_report_at > 0";
+        let Some(row) = self.query_one(find, params![batch]).await? else { return Ok(BatchTotals::default()) };
+        // Rounding may leave a total just below zero when jobs are purged.
         Ok(BatchTotals {
-            canonical_credit: row.optional("credit")?.unwrap_or(0.0),
-            cpu_seconds: row.optional("cpu_seconds")?.unwrap_or(0.0),
-            last_report: row.optional("last_report")?,
+            canonical_credit: row.get::<f64>("canonical_credit")?.max(0.0),
+            cpu_seconds: row.get::<f64>("total_cpu_seconds")?.max(0.0),
+            last_report: row.optional("last_report_at")?,
         })
     }
 }

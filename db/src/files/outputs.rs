@@ -141,12 +141,14 @@ impl Session {
         rows.iter().map(read_key).collect()
     }
 
-    /// Counts a batch's jobs with validated outputs that the submitter has neither fetched nor released.
-    pub async fn count_unfetched(&mut self, batch: BatchId) -> Result<u64> {
-        let count =
-            "SELECT count(*) AS unfetched FROM jobs WHERE batch_id = $1 AND fetched_at IS NULL AND NOT outputs_released
-            AND EXISTS (SELECT 1 FROM outputs WHERE job_id = jobs.id AND number = canonical AND NOT deleted)";
-        self.query_row(count, params![batch]).await?.get("unfetched")
+    /// Counts, up to `limit`, a batch's jobs with validated outputs that the submitter has neither fetched nor released.
+    pub async fn count_unfetched(&mut self, batch: BatchId, limit: u64) -> Result<u64> {
+        let count = "SELECT count(*) AS unfetched FROM (
+                SELECT 1 FROM jobs WHERE batch_id = $1 AND finish_number IS NOT NULL AND fetched_at IS NULL AND NOT outputs_released
+                AND EXISTS (SELECT 1 FROM outputs WHERE job_id = jobs.id AND number = canonical AND NOT deleted)
+                ORDER BY finish_number DESC LIMIT $2
+            ) AS found";
+        self.query_row(count, params![batch, limit]).await?.get("unfetched")
     }
 
     /// Locks the jobs, so that their outputs cannot change once read. Returns the batch of each job that is not purged.

@@ -1,5 +1,6 @@
 //! Stores imported teams, users and hosts, with their credit.
 
+use crate::accounts::separation::hour_of;
 use crate::credit::totals::{ALL_APPS, Balance};
 use crate::driver::{Json, RowSet};
 use crate::{CreditAccount, CreditHolder, KnownHost, Measure, Result, SealedKeys, Session, TeamListing};
@@ -144,6 +145,7 @@ impl Session {
             .column("user_id", |imported| imported.known.host.user)
             .column("sequence", |imported| imported.known.host.sequence)
             .column("contacted_at", |imported| imported.known.host.contacted_at)
+            .column("contacted_hour", |imported| hour_of(imported.known.host.contacted_at))
             .column("created_at", |imported| imported.known.host.created_at)
             .column("cpid", |imported| &imported.known.host.fingerprint.cpid)
             .column("hardware", |imported| &imported.known.host.fingerprint.hardware)

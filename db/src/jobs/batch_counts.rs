@@ -1,5 +1,6 @@
 //! Keeps each batch's counts of jobs and instances up to date.
 
+use super::outcome_counts::{ADD_OUTCOMES, OutcomeCounts, with_outcomes};
 use crate::driver::{Row, RowSet};
 use crate::{Result, Session};
 use muster_protocol::BatchId;
@@ -16,6 +17,7 @@ pub(super) struct BatchCounts {
     held: i64,
     unsent: i64,
     in_progress: i64,
+    outcomes: OutcomeCounts,
     /// How many numbers of the feed are given out. It never falls.
     pub(super) finished: i64,
     /// The count and the sum of newly measured run times.
@@ -36,6 +38,7 @@ impl BatchCounts {
             held: (progress.wait == Some(Wait::Held)).into(),
             unsent: count(InstanceState::Unsent),
             in_progress: count(InstanceState::InProgress),
+            outcomes: OutcomeCounts::of_job(progress, instances),
             ..BatchCounts::default()
         }
     }
@@ -49,6 +52,7 @@ impl BatchCounts {
         self.held += after.held - before.held;
         self.unsent += after.unsent - before.unsent;
         self.in_progress += after.in_progress - before.in_progress;
+        self.outcomes.add_change(before.outcomes, after.outcomes);
     }
 }
 
@@ -63,7 +67,7 @@ impl Session {
             cancelled_tasks = cancelled_tasks + more_cancelled, assimilated = assimilated + more_assimilated,
             waiting_tasks = waiting_tasks + more_waiting, held_tasks = held_tasks + more_held,
             unsent = unsent + more_unsent, in_progress = in_progress + more_in_progress,
-            last_finished = last_finished + more_finished,
+            last_finished = last_finished + more_finished, {ADD_OUTCOMES},
             timed_tasks = timed_tasks + more_timed_tasks, timed_micros = timed_micros + more_timed_micros
             FROM given WHERE batches.id = given.id
             RETURNING batches.id, validated, trial, last_finished, timed_tasks, timed_micros, task_micros"
@@ -81,6 +85,6 @@ impl Session {
             .column("more_finished", |(_, delta)| delta.finished)
             .column("more_timed_tasks", |(_, delta)| delta.timed_tasks)
             .column("more_timed_micros", |(_, delta)| delta.timed_micros);
-        self.query_set(&add, set).await
+        self.query_set(&add, with_outcomes(set, |(_, delta)| delta.outcomes)).await
     }
 }

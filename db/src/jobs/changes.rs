@@ -2,6 +2,7 @@
 
 use super::batch_counts::BatchCounts;
 use super::feed::{decision_changed, number_jobs};
+use super::outcome_counts::Setbacks;
 use super::queues::{QueueChanges, with_lane};
 use super::task_times::timed_micros;
 use super::trials::Observations;
@@ -96,7 +97,7 @@ impl<'a> Changes<'a> {
         if decision_changed(progress, job.progress) {
             self.decision_changes.push(job);
             self.batch_counts.entry(job.batch).or_default().finished += i64::from(job.progress.is_decided());
-        } else if job.progress != progress {
+        } else if job.progress != progress || setbacks_of(job) != Setbacks::of_job(progress, instances) {
             self.progress_changes.push(job);
         }
         let before = BatchCounts::of_job(progress, instances);
@@ -153,6 +154,12 @@ fn progress_set<'a, T>(items: &'a [T], job_of: fn(&T) -> &Job) -> RowSet<'a, T> 
         .column("assimilate_at", |item| progress(item).assimilate_at)
         .column("assimilated", |item| progress(item).assimilated)
         .column("waits", |item| progress(item).wait.map(Wait::name))
+        .column("has_errors", |item| setbacks_of(job_of(item)).has_errors)
+        .column("has_disagreement", |item| setbacks_of(job_of(item)).has_disagreement)
+}
+
+fn setbacks_of(job: &Job) -> Setbacks {
+    Setbacks::of_job(job.progress, &job.instances)
 }
 
 fn retention_set<'a>(jobs: &'a [&'a Job]) -> RowSet<'a, &'a Job> {

@@ -3,6 +3,7 @@
 use crate::driver::{Row, RowSet, params};
 use crate::{Result, Session, WorkerKind};
 use muster_protocol::{AppId, BatchId, Time};
+use std::collections::HashMap;
 
 const COLUMNS: &str = "worker, subject_id, subject, app_id, cause, detail, attempts, failures, since, retry_at";
 
@@ -45,26 +46,41 @@ impl Session {
         self.query(&find, params![worker.name(), after, limit]).await?.iter().map(read_failure).collect()
     }
 
-    /// Returns one example and a count for each kind of failure, suspended kinds first. With `batch`, returns only the
-    /// failures that keep that batch from ending.
-    pub async fn failures_by_cause(
-        &mut self,
-        app: Option<AppId>,
-        batch: Option<BatchId>,
-        limit: usize,
-    ) -> Result<Vec<(StoredFailure, u64)>> {
+    /// Returns one example and a count for each kind of failure, suspended kinds first.
+    pub async fn failures_by_cause(&mut self, app: Option<AppId>, limit: usize) -> Result<Vec<(StoredFailure, u64)>> {
         let find = format!(
             "SELECT {COLUMNS}, subjects FROM (
                 SELECT worker AS name, min(subject_id) AS first, count(*) AS subjects FROM troubles
-                WHERE ($1 IS NULL OR app_id = $1) AND ($4 IS NULL OR (worker IN ('validate', 'assimilate')
-                    AND EXISTS (SELECT 1 FROM jobs WHERE id = subject_id AND batch_id = $4 AND NOT assimilated))
-                    OR (worker = 'release-tasks' AND EXISTS (SELECT 1 FROM stages WHERE id = subject_id AND batch_id = $4)))
-                GROUP BY worker, app_id, cause, retry_at = $2
+                WHERE $1 IS NULL OR app_id = $1 GROUP BY worker, app_id, cause, retry_at = $2
             ) AS kinds CROSS JOIN troubles WHERE worker = name AND subject_id = first
             ORDER BY retry_at = $2 DESC, subjects DESC, worker, subject_id LIMIT $3"
         );
-        let rows = self.query(&find, params![app, Time::NEVER, limit, batch]).await?;
+        let rows = self.query(&find, params![app, Time::NEVER, limit]).await?;
         rows.iter().map(|row| Ok((read_failure(row)?, row.get("subjects")?))).collect()
+    }
+
+    /// Like [`Session::failures_by_cause`], for the failures that keep each batch from ending. One call serves all
+    /// batches, because failures are not indexed by batch.
+    pub async fn failures_by_batch(&mut self, limit: usize) -> Result<HashMap<BatchId, Vec<(StoredFailure, u64)>>> {
+        let find = format!(
+            "SELECT {COLUMNS}, batch_id, subjects FROM (
+                SELECT worker AS name, min(subject_id) AS first, count(*) AS subjects, CASE WHEN worker = 'release-tasks'
+                    THEN (SELECT batch_id FROM stages WHERE id = subject_id)
+                    ELSE (SELECT batch_id FROM jobs WHERE id = subject_id AND NOT assimilated) END AS batch_id
+                FROM troubles WHERE worker IN ('validate', 'assimilate', 'release-tasks')
+                GROUP BY worker, 4, app_id, cause, retry_at = $1
+            ) AS kinds CROSS JOIN troubles WHERE worker = name AND subject_id = first
+            ORDER BY retry_at = $1 DESC, subjects DESC, worker, subject_id"
+        );
+        let mut found = HashMap::<_, Vec<_>>::new();
+        for row in self.query(&find, params![Time::NEVER]).await? {
+            let Some(batch) = row.optional("batch_id")? else { continue };
+            let kinds = found.entry(batch).or_default();
+            if kinds.len() < limit {
+                kinds.push((read_failure(&row)?, row.get("subjects")?));
+            }
+        }
+        Ok(found)
     }
 
     /// Deletes stored failures, except those that have had another attempt since they were read.

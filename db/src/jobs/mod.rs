@@ -11,6 +11,7 @@ mod groups;
 pub(crate) mod inserts;
 pub(crate) mod loading;
 pub(crate) mod named;
+mod outcome_counts;
 pub(crate) mod placements;
 pub(crate) mod purge;
 pub(crate) mod queues;

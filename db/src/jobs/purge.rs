@@ -1,10 +1,19 @@
 //! Removes finished jobs with all that belongs to them.
 
+use super::outcome_counts::{ADD_OUTCOMES, OutcomeCounts, with_outcomes};
 use crate::driver::RowSet;
 use crate::{LedgerEntry, Result, Session};
 use muster_protocol::Time;
 use muster_validator::Job;
 use std::collections::BTreeMap;
+
+/// What a purge changes in one batch's counts.
+#[derive(Default)]
+struct PurgedCounts {
+    jobs: u64,
+    validated: u64,
+    outcomes: OutcomeCounts,
+}
 
 impl Session {
     /// Deletes the jobs. They must be locked, and `entries` must be all of their ledger entries. Any queue entries that
@@ -23,22 +32,23 @@ impl Session {
             self.query_set(&remove, RowSet::of(jobs).column("job", |job| job.id)).await?;
         }
         self.carry_forward(entries, now).await?;
-        let mut tallies = BTreeMap::<_, (u64, u64)>::new();
+        let mut tallies = BTreeMap::<_, PurgedCounts>::new();
         for job in jobs {
-            let (all, validated) = tallies.entry(job.batch).or_default();
-            *all += 1;
-            *validated += u64::from(job.progress.canonical.is_some());
+            let purged = tallies.entry(job.batch).or_default();
+            purged.jobs += 1;
+            purged.validated += u64::from(job.progress.canonical.is_some());
+            purged.outcomes.add_change(OutcomeCounts::of_job(job.progress, &job.instances), OutcomeCounts::default());
         }
         let or_fail = self.dialect().or_fail();
         let count = format!(
-            "UPDATE {or_fail} batches SET purged = purged + more, purged_validated = purged_validated + more_validated
-            FROM given WHERE batches.id = given.id"
+            "UPDATE {or_fail} batches SET purged = purged + more, purged_validated = purged_validated + more_validated,
+            {ADD_OUTCOMES} FROM given WHERE batches.id = given.id"
         );
         let tallies = Vec::from_iter(tallies);
         let set = RowSet::of(&tallies)
             .column("id", |&(batch, _)| batch)
-            .column("more", |&(_, (all, _))| all)
-            .column("more_validated", |&(_, (_, validated))| validated);
-        self.query_set(&count, set).await.map(drop)
+            .column("more", |(_, purged)| purged.jobs)
+            .column("more_validated", |(_, purged)| purged.validated);
+        self.query_set(&count, with_outcomes(set, |(_, purged)| purged.outcomes)).await.map(drop)
     }
 }

@@ -136,7 +136,8 @@ impl Session {
     /// Returns the first failed instances of jobs without a canonical instance, in order of task number.
     pub async fn failed_instances(&mut self, batch: BatchId, limit: usize) -> Result<Vec<FailedInstance>> {
         let find = format!(
-            "SELECT {LIMITS_REVISION_COLUMN}, {FAILURE_SOURCE} WHERE batch_id = $1 AND {FAILED} ORDER BY task LIMIT $2"
+            "SELECT {LIMITS_REVISION_COLUMN}, {FAILURE_SOURCE} WHERE batch_id = $1 AND has_errors AND {FAILED}
+            ORDER BY task LIMIT $2"
         );
         let rows = self.query(&find, params![batch, limit]).await?;
         self.read_failed(rows).await

@@ -1,5 +1,6 @@
 //! The invariants of the stored data, each as a query for the rows that break it.
 
+use super::audit_totals;
 use crate::driver::params;
 use crate::{Result, Session};
 use muster_validator::Failures;
@@ -227,7 +228,7 @@ impl Session {
     /// Checks every invariant. Use a snapshot session, or work in progress may look like a violation.
     pub async fn audit(&mut self) -> Result<Vec<InvariantViolation>> {
         let mut violations = Vec::new();
-        for (problem, culprits) in invariants() {
+        for (problem, culprits) in invariants().into_iter().chain(audit_totals::invariants()) {
             let count = format!("SELECT count(*) AS count, min(culprit) AS example FROM ({culprits}) AS culprits");
             let row = self.query_row(&count, params![]).await?;
             if let Some(example) = row.optional("example")? {

@@ -2,6 +2,8 @@
 
 pub(crate) mod activity;
 pub(crate) mod audit;
+mod audit_totals;
+pub(crate) mod census;
 pub(crate) mod export;
 pub(crate) mod host_listings;
 pub(crate) mod instance_listings;

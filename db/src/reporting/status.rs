@@ -1,11 +1,17 @@
-//! Counts jobs, instances, users and hosts for the whole project, an app or a batch.
+//! Reads the running totals of jobs, instances, users, hosts and credit for the whole project, an app or a batch.
 
-use crate::batches::health::IS_DIFFERING;
 use crate::driver::{Row, params};
 use crate::{Result, Session};
 use muster_protocol::{AppId, BatchId};
-use muster_validator::InstanceState;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
+
+// The project's totals as SQL expressions, which the audit compares with the rows.
+pub(super) const TOTAL_USERS: &str =
+    "coalesce((SELECT amount FROM activity WHERE span = 0 AND start = 0 AND measure = 'users' AND subject = ''), 0)";
+pub(super) const TOTAL_HOSTS: &str =
+    "coalesce((SELECT amount FROM activity WHERE span = 0 AND start = 0 AND measure = 'hosts' AND subject = ''), 0)";
+pub(super) const TOTAL_CREDIT: &str = "((SELECT imported_credit FROM project WHERE id = 1)
+    + (SELECT coalesce(sum(total), 0) FROM credit WHERE holder_kind = 'version'))";
 
 /// The numbers of jobs by outcome, the numbers of users and hosts, and the total credit of all users.
 pub struct ProjectTotals {
@@ -32,6 +38,20 @@ impl Backlog {
         let sum = |count: fn(&Backlog) -> i64| apps.values().map(count).sum();
         Backlog { unsent: sum(|it| it.unsent), in_progress: sum(|it| it.in_progress) }
     }
+}
+
+/// The numbers of instances that are not purged, by what became of them.
+pub struct InstanceTotals {
+    pub unsent: u64,
+    pub in_progress: u64,
+    pub pending: u64,
+    /// Results that differ from their job's other results, even while they wait for a further one.
+    pub disagreed: u64,
+    pub valid: u64,
+    pub invalid: u64,
+    pub unverified: u64,
+    pub error: u64,
+    pub no_reply: u64,
 }
 
 pub struct JobsWaiting {
@@ -62,17 +82,17 @@ impl Session {
 
     /// Returns the project's totals. Only the job counts are restricted by `app`.
     pub async fn project_totals(&mut self, app: Option<AppId>) -> Result<ProjectTotals> {
-        let count = "SELECT CAST(coalesce(sum(tasks), 0) AS BIGINT) AS jobs,
+        let count = format!(
+            "SELECT CAST(coalesce(sum(tasks), 0) AS BIGINT) AS jobs,
                 CAST(coalesce(sum(validated), 0) AS BIGINT) AS validated,
                 CAST(coalesce(sum(failed), 0) AS BIGINT) AS failed,
                 CAST(coalesce(sum(cancelled_tasks), 0) AS BIGINT) AS cancelled,
                 CAST(coalesce(sum(assimilated), 0) AS BIGINT) AS assimilated,
                 CAST(coalesce(sum(purged), 0) AS BIGINT) AS purged,
-                (SELECT count(*) FROM users WHERE NOT deleted) AS users,
-                (SELECT count(*) FROM hosts) AS hosts,
-                (SELECT coalesce(sum(total), 0) FROM credit WHERE holder_kind = 'user' AND for_app = 0) AS credit
-            FROM batches WHERE $1 IS NULL OR app_id = $1";
-        let row = self.query_row(count, params![app]).await?;
+                {TOTAL_USERS} AS users, {TOTAL_HOSTS} AS hosts, {TOTAL_CREDIT} AS credit
+            FROM batches WHERE $1 IS NULL OR app_id = $1"
+        );
+        let row = self.query_row(&count, params![app]).await?;
         Ok(ProjectTotals {
             jobs: row.get("jobs")?,
             validated: row.get("validated")?,
@@ -86,7 +106,7 @@ impl Session {
         })
     }
 
-    /// Returns the `jobs` count of [`Session::project_totals`], without reading every user and host.
+    /// Returns the `jobs` count of [`Session::project_totals`].
     pub async fn count_submitted(&mut self, app: AppId) -> Result<u64> {
         let count = "SELECT CAST(coalesce(sum(tasks), 0) AS BIGINT) AS tasks FROM batches WHERE app_id = $1";
         self.query_row(count, params![app]).await?.get("tasks")
@@ -106,22 +126,43 @@ impl Session {
         self.query_row(count, params![app, limit]).await?.get("unsent")
     }
 
-    /// Counts instances by state, reading every one of them. A result that differs from its job's other results counts
-    /// as `Disagreed`, even while it waits for a further result.
-    pub async fn count_instances(
-        &mut self,
-        app: Option<AppId>,
-        batch: Option<BatchId>,
-    ) -> Result<HashMap<InstanceState, u64>> {
-        let count = format!(
-            "SELECT CASE WHEN {IS_DIFFERING} THEN 'disagreed' ELSE instances.state END AS state, count(*) AS instances
-            FROM batches CROSS JOIN jobs CROSS JOIN submissions CROSS JOIN instances
-            WHERE ($1 IS NULL OR batches.app_id = $1) AND ($2 IS NULL OR batches.id = $2)
-                AND jobs.batch_id = batches.id AND submissions.id = submission_id AND submissions.state = 'published'
-                AND job_id = jobs.id
-            GROUP BY 1"
-        );
-        let rows = self.query(&count, params![app, batch]).await?;
-        rows.iter().map(|row| Ok((row.get("state")?, row.get("instances")?))).collect()
+    /// Returns the totals of one batch, or else of one app's batches or of all.
+    pub async fn count_instances(&mut self, app: Option<AppId>, batch: Option<BatchId>) -> Result<InstanceTotals> {
+        const COLUMNS: [&str; 9] = [
+            "unsent",
+            "in_progress",
+            "pending_instances",
+            "disagreed_instances",
+            "valid_instances",
+            "invalid_instances",
+            "unverified_instances",
+            "error_instances",
+            "no_reply_instances",
+        ];
+        let sums = COLUMNS.map(|column| format!("CAST(coalesce(sum({column}), 0) AS BIGINT) AS {column}")).join(", ");
+        let (condition, values) = match batch {
+            Some(batch) => ("id = $1", params![batch]),
+            None => ("$1 IS NULL OR app_id = $1", params![app]),
+        };
+        let row = self.query_row(&format!("SELECT {sums} FROM batches WHERE {condition}"), values).await?;
+        Ok(InstanceTotals {
+            unsent: row.get("unsent")?,
+            in_progress: row.get("in_progress")?,
+            pending: row.get("pending_instances")?,
+            disagreed: row.get("disagreed_instances")?,
+            valid: row.get("valid_instances")?,
+            invalid: row.get("invalid_instances")?,
+            unverified: row.get("unverified_instances")?,
+            error: row.get("error_instances")?,
+            no_reply: row.get("no_reply_instances")?,
+        })
+    }
+
+    /// Records how much of the users' credit belongs to no version. An import must end with this.
+    pub async fn record_imported_credit(&mut self) -> Result<()> {
+        let record = "UPDATE project SET imported_credit =
+            (SELECT coalesce(sum(total), 0) FROM credit WHERE holder_kind = 'user' AND for_app = 0)
+            - (SELECT coalesce(sum(total), 0) FROM credit WHERE holder_kind = 'version') WHERE id = 1";
+        self.execute(record, params![]).await
     }
 }

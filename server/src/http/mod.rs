@@ -13,7 +13,6 @@ mod request_metrics;
 mod site;
 mod state;
 mod stats;
-mod status_cache;
 mod submit_thread;
 mod zip;
 

@@ -1,7 +1,6 @@
 //! What every request handler can reach.
 
 use super::request_metrics::RequestMetrics;
-use super::status_cache::StatusCache;
 use crate::net::origin::{Peer, RequestOrigin};
 use crate::net::rate_limits::RateLimits;
 use crate::rounds::Rounds;
@@ -22,7 +21,6 @@ pub(crate) struct Server {
     pub(crate) uploads: UploadRounds,
     /// The workers that this process runs.
     pub(crate) workers: Vec<WorkerKind>,
-    pub(crate) status_cache: Arc<StatusCache>,
     pub(crate) rate_limits: Arc<RateLimits>,
     pub(crate) metrics: RequestMetrics,
     /// Earlier master URLs, at which clients are still answered.

@@ -1,5 +1,6 @@
 //! Periodic maintenance that every server does, whichever workers it runs.
 
+use super::census;
 use crate::net::rate_limits::RateLimits;
 use muster_db::Backlog;
 use muster_project::Project;
@@ -18,6 +19,7 @@ use tracing::warn;
 const MINUTE: Duration = Duration::from_secs(60);
 const HOUR: Duration = Duration::from_secs(3600);
 const OPERATION_POLL_INTERVAL: Duration = Duration::from_secs(2);
+const CENSUS_POLL_INTERVAL: Duration = Duration::from_secs(10);
 const MIN_MAIL_PAUSE: Duration = Duration::from_secs(2);
 /// The pause after looking for mails to send is this many times as long as that took, since it may survey the hosts.
 const MAIL_PAUSE_FACTOR: u32 = 20;
@@ -68,7 +70,22 @@ pub(crate) async fn run_housekeeping(project: Arc<Project>, rate_limits: Arc<Rat
             sleep((MAIL_PAUSE_FACTOR * started.elapsed()).clamp(MIN_MAIL_PAUSE, MINUTE)).await;
         }
     };
-    tokio::join!(monitor_damage(project), mailing, hourly, expiring, finishing, often, enforce_storage_quotas(project));
+    let counting = async {
+        loop {
+            report("count the status page's figures", census::take_if_due(project).await);
+            sleep(CENSUS_POLL_INTERVAL).await;
+        }
+    };
+    tokio::join!(
+        monitor_damage(project),
+        mailing,
+        hourly,
+        expiring,
+        finishing,
+        often,
+        counting,
+        enforce_storage_quotas(project)
+    );
 }
 
 async fn remove_expired_records(project: &Project) -> Result<()> {

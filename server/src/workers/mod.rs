@@ -4,6 +4,7 @@ mod archive;
 mod archive_records;
 mod assimilate;
 mod backups;
+mod census;
 mod context;
 mod daemons;
 mod delete;

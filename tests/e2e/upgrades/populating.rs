@@ -51,6 +51,7 @@ pub(super) fn populate() -> (Project, ExpectedState) {
     wait_until("the stage's reviews", || {
         project.sql("SELECT 1 FROM stages WHERE feed_position < 2 UNION SELECT 1 FROM stage_reviews") == 0
     });
+    crate::support::wait_until("a census", || project.sql("SELECT 1 FROM project WHERE census IS NOT NULL") == 1);
     server.terminate();
     project.sql(FAR_DEADLINE);
 

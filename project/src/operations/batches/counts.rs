@@ -1,8 +1,7 @@
 //! Counts instances by state, in the categories that a submitter sees.
 
-use muster_validator::InstanceState;
+use muster_db::InstanceTotals;
 use serde::{Deserialize, Serialize};
-use std::collections::HashMap;
 use std::fmt;
 use utoipa::ToSchema;
 
@@ -27,23 +26,10 @@ fn is_zero(count: &u64) -> bool {
 }
 
 impl InstanceCounts {
-    pub fn of(by_state: HashMap<InstanceState, u64>) -> InstanceCounts {
-        let mut counts = InstanceCounts::default();
-        for (state, count) in by_state {
-            *match state {
-                InstanceState::Unsent => &mut counts.unsent,
-                InstanceState::InProgress => &mut counts.in_progress,
-                InstanceState::Unchecked | InstanceState::Inconclusive => &mut counts.pending,
-                InstanceState::Disagreed => &mut counts.disagreed,
-                InstanceState::Valid => &mut counts.valid,
-                InstanceState::Invalid | InstanceState::Rejected => &mut counts.invalid,
-                InstanceState::Unverified => &mut counts.unverified,
-                InstanceState::Failed => &mut counts.error,
-                InstanceState::NoReply | InstanceState::Abandoned => &mut counts.no_reply,
-                InstanceState::NotNeeded | InstanceState::NeverChecked | InstanceState::TooLate => continue,
-            } += count;
-        }
-        counts
+    pub fn of(totals: InstanceTotals) -> InstanceCounts {
+        let InstanceTotals { unsent, in_progress, pending, disagreed, valid, invalid, unverified, error, no_reply } =
+            totals;
+        InstanceCounts { unsent, in_progress, pending, disagreed, valid, invalid, unverified, error, no_reply }
     }
 }
 

@@ -1,11 +1,11 @@
 //! Gathers the details of a batch's progress: its priority, pace, failures and obstacles.
 
+use super::diagnosis::{SurveyDepth, survey_batches};
 use super::empty_outputs::{self, EmptyOutputs};
 use super::failures::{self, FailureCause};
 use super::stall::needs_survey;
 use super::{
-    BatchSummary, BatchUsage, InstanceCounts, RetryAdvice, Stall, batch_usage, diagnose_batch, grouping,
-    platform_differences,
+    BatchSummary, BatchUsage, InstanceCounts, RetryAdvice, Stall, batch_usage, grouping, platform_differences,
 };
 use crate::Project;
 use crate::error::{Context, Result};
@@ -70,12 +70,14 @@ pub async fn batch_details(project: &Project, batch: &Batch) -> Result<BatchDeta
     let results = InstanceCounts::of(session.count_instances(None, Some(batch.id)).await?);
     let tree = session.share_tree(false).await?;
     let pace = session.batch_speed(batch.id).await?;
-    let stored_failures = session.failures_by_cause(None, Some(batch.id), stored_failures::MAX_CAUSES).await?;
+    let stored_failures =
+        session.failures_by_batch(stored_failures::MAX_CAUSES).await?.remove(&batch.id).unwrap_or_default();
     let catalog = session.catalog().await?;
     let waits_for = super::stages::awaited_batches(&mut session, batch).await?;
     drop(session);
     let factors = batch.priority_inputs.factors(&tree, &tree.factors(now, &sharing), &sharing, now);
-    let diagnosis = if needs_survey(project, batch) { Some(diagnose_batch(project, batch.id).await?) } else { None };
+    let sending = needs_survey(project, batch).then_some(batch.id).into_iter().collect();
+    let diagnosis = survey_batches(project, &catalog, &sending, SurveyDepth::UntilSatisfied).await?.remove(&batch.id);
     let mut stall = Stall::of(project, &catalog, batch, diagnosis.as_ref()).await?;
     if batch.waiting > 0 {
         stall.add_ancestors(project, &catalog, batch).await?;

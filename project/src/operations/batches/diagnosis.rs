@@ -25,11 +25,15 @@ const QUICK_CHECK_JOBS: usize = 16;
 /// How many owners are remembered for a queue. This is more than any job has instances, so one of them is sure to be
 /// free to take the job.
 const MAX_OWNERS: usize = 128;
+/// How many hosts a survey examines at most, unless it is a full one.
+pub(super) const MAX_SAMPLED_HOSTS: usize = 2000;
 
 /// The outcome of checking each queue of one batch against the active hosts.
 pub struct BatchDiagnosis {
     pub apps: Arc<BTreeMap<AppId, App>>,
     pub active_hosts: u64,
+    /// Whether there may be active hosts that were left out of the survey.
+    pub(super) is_sample: bool,
     /// How many batches are served before this one.
     pub(super) batches_ahead: usize,
     pub queues: Vec<QueueDiagnosis>,
@@ -67,7 +71,7 @@ pub struct QueueDiagnosis {
 pub(super) enum SurveyDepth {
     /// Every active host is counted.
     Full,
-    /// A queue is checked against no more hosts once it is known to have enough.
+    /// Only the hosts that called last are examined, and a queue is checked against no more once it has enough.
     UntilSatisfied,
 }
 
@@ -80,7 +84,8 @@ impl BatchDiagnosis {
 
     /// Whether the batch has jobs to send, and every active host that could run them has had them and failed.
     pub(super) fn is_exhausted(&self) -> bool {
-        !self.queues.is_empty()
+        !self.is_sample
+            && !self.queues.is_empty()
             && self.queues.iter().all(|diagnosis| diagnosis.exhausted_jobs > 0 && diagnosis.can_retry)
     }
 
@@ -122,11 +127,19 @@ pub(super) async fn survey_batches(
             shared.push(QueueDiagnosis::new(queue));
         }
     }
-    let active_hosts = count_hosts(project, round, &mut shared, depth).await?;
+    let hosts = match depth {
+        SurveyDepth::Full => ActiveHosts::new(project),
+        SurveyDepth::UntilSatisfied => ActiveHosts::latest(project, MAX_SAMPLED_HOSTS).await?,
+    };
+    let is_sample = hosts.sample_size() == Some(MAX_SAMPLED_HOSTS);
+    let active_hosts = count_hosts(project, round, hosts, &mut shared, depth).await?;
 
     let empty = |&batch: &BatchId| {
         let batches_ahead = priority_state.ahead_of(batch, &catalog.queues);
-        (batch, BatchDiagnosis { apps: catalog.apps.clone(), active_hosts, batches_ahead, queues: Vec::new() })
+        (
+            batch,
+            BatchDiagnosis { apps: catalog.apps.clone(), active_hosts, is_sample, batches_ahead, queues: Vec::new() },
+        )
     };
     let mut found: BTreeMap<_, _> = batches.iter().map(empty).collect();
     for (queue, shared_index) in queues {
@@ -165,11 +178,11 @@ fn have_same_requirements(round: RoundContext<'_>, one: &Queue, other: &Queue) -
 async fn count_hosts(
     project: &Project,
     round: RoundContext<'_>,
+    mut hosts: ActiveHosts<'_>,
     diagnoses: &mut [QueueDiagnosis],
     depth: SurveyDepth,
 ) -> Result<u64> {
     let needs_more_hosts = |diagnosis: &QueueDiagnosis| depth == SurveyDepth::Full || !diagnosis.is_satisfied();
-    let mut hosts = ActiveHosts::new(project);
     let mut active_hosts = 0;
     while (depth == SurveyDepth::Full || diagnoses.iter().any(needs_more_hosts))
         && let Some(page) = hosts.next().await?

@@ -1,5 +1,6 @@
 //! Builds the messages that say why a batch is waiting.
 
+use super::diagnosis::MAX_SAMPLED_HOSTS;
 use super::{BatchDiagnosis, InstanceCounts, QueueDiagnosis, platform_differences};
 use crate::Project;
 use muster_model::App;
@@ -17,12 +18,21 @@ pub(super) fn obstacles(project: &Project, waiting: &BatchDiagnosis, retry_comma
             .or(diagnosis.hold_reason.clone())
             .or((waiting.active_hosts == 0).then(no_hosts_message))
             .or_else(|| {
-                obstacle(&app.name, diagnosis, retry_command).map(|text| text + &binding_constraint_text(diagnosis))
+                let text = obstacle(&app.name, diagnosis, retry_command)?;
+                let caveat = waiting.is_sample.then(|| sample_caveat(&diagnosis.queue));
+                Some(text + &binding_constraint_text(diagnosis) + &caveat.unwrap_or_default())
             })
     };
     let mut found: Vec<_> = waiting.queues.iter().filter_map(queue_obstacle).collect();
     found.dedup();
     found
+}
+
+fn sample_caveat(queue: &Queue) -> String {
+    let batch = queue.batch;
+    format!(
+        " Only the {MAX_SAMPLED_HOSTS} hosts that called last were checked; `muster explain --batch {batch}` checks all."
+    )
 }
 
 fn binding_constraint_text(diagnosis: &QueueDiagnosis) -> String {

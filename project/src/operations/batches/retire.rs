@@ -10,6 +10,8 @@ use muster_protocol::Time;
 use muster_protocol::text::counted;
 use muster_validator::Job;
 
+const MAX_UNFETCHED_COUNTED: u64 = 1000;
+
 /// Retires the batch and releases its outputs, whether or not they were fetched.
 pub async fn retire(project: &Project, batch: &Batch) -> Result<()> {
     let is_unfinished = batch.assimilated < batch.jobs || batch.broadcasts;
@@ -36,11 +38,12 @@ pub async fn retire_if_fetched(project: &Project, batch: &Batch, force: bool) ->
 }
 
 async fn check_fetched(project: &Project, batch: &Batch) -> Result<()> {
-    let unfetched = project.database.read().await?.count_unfetched(batch.id).await?;
+    let unfetched = project.database.read().await?.count_unfetched(batch.id, MAX_UNFETCHED_COUNTED).await?;
+    let at_least = if unfetched == MAX_UNFETCHED_COUNTED { "at least " } else { "" };
     ensure!(
         unfetched == 0,
         Conflict,
-        "batch {} has {} whose outputs its submitter, {}, has not fetched, and retiring it would delete them; fetch them \
+        "batch {} has {at_least}{} whose outputs its submitter, {}, has not fetched, and retiring it would delete them; fetch them \
          first, or retire it with `force`",
         batch.id,
         counted(unfetched, "validated task"),
@@ -73,7 +76,7 @@ pub(super) async fn finish_pass(
     progress: &mut OperationProgress,
 ) -> Result<bool> {
     progress.operation = match progress.operation {
-        BatchOperation::CancelThenRetire if session.count_unfetched(batch.id).await? == 0 => first_pass(batch),
+        BatchOperation::CancelThenRetire if session.count_unfetched(batch.id, 1).await? == 0 => first_pass(batch),
         BatchOperation::Retire { tasks, broadcasts, is_second_pass } => {
             if session.mark_retired(&Batch { jobs: tasks, broadcasts, ..batch.clone() }).await? || is_second_pass {
                 return Ok(true);

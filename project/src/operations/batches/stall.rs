@@ -10,11 +10,14 @@ use super::{BatchDiagnosis, BatchSummary};
 use crate::Project;
 use crate::error::Result;
 use crate::operations::{held, stored_failures};
-use muster_db::Batch;
+use muster_db::{Batch, StoredFailure};
 use muster_model::App;
 use muster_protocol::{AppId, BatchId};
 use muster_scheduler::Catalog;
 use serde::Serialize;
+use std::collections::HashMap;
+
+type FailuresByBatch = HashMap<BatchId, Vec<(StoredFailure, u64)>>;
 
 /// The reasons why one batch is stalled.
 #[derive(Serialize)]
@@ -44,7 +47,17 @@ impl Stall {
         batch: &Batch,
         diagnosis: Option<&BatchDiagnosis>,
     ) -> Result<Stall> {
-        let mut stall = Stall::of_released_jobs(project, catalog, batch, diagnosis).await?;
+        Stall::with_failures(project, catalog, batch, diagnosis, &read_failures(project).await?).await
+    }
+
+    async fn with_failures(
+        project: &Project,
+        catalog: &Catalog,
+        batch: &Batch,
+        diagnosis: Option<&BatchDiagnosis>,
+        stored: &FailuresByBatch,
+    ) -> Result<Stall> {
+        let mut stall = Stall::of_released_jobs(project, catalog, batch, diagnosis, stored).await?;
         stall.reasons.extend(stages::describe_holds(&mut project.database.snapshot().await?, batch).await?);
         Ok(stall)
     }
@@ -54,9 +67,10 @@ impl Stall {
         let ancestors = stages::working_ancestors(&mut project.database.snapshot().await?, batch).await?;
         let sending = ancestors.iter().filter(|batch| needs_survey(project, batch)).map(|batch| batch.id).collect();
         let diagnosis = survey_batches(project, catalog, &sending, SurveyDepth::UntilSatisfied).await?;
+        let stored = read_failures(project).await?;
         for ancestor in &ancestors {
             let id = ancestor.id;
-            let stall = Stall::of_released_jobs(project, catalog, ancestor, diagnosis.get(&id)).await?;
+            let stall = Stall::of_released_jobs(project, catalog, ancestor, diagnosis.get(&id), &stored).await?;
             self.reasons
                 .extend(stall.reasons.iter().map(|reason| format!("Batch {id}, which this one waits for: {reason}")));
         }
@@ -68,6 +82,7 @@ impl Stall {
         catalog: &Catalog,
         batch: &Batch,
         diagnosis: Option<&BatchDiagnosis>,
+        stored: &FailuresByBatch,
     ) -> Result<Stall> {
         let mut stall =
             Stall { batch: batch.id, app: batch.app.clone(), reasons: Vec::new(), paused: false, example: None };
@@ -100,9 +115,8 @@ impl Stall {
         {
             reasons.extend(obstacles(project, diagnosis, retry_command.as_deref()));
         }
-        let stored_failures =
-            project.database.read().await?.failures_by_cause(None, Some(batch.id), stored_failures::MAX_CAUSES).await?;
-        reasons.extend(stored_failures.iter().map(|(failure, count)| stored_failures::describe(failure, *count)));
+        let of_batch = stored.get(&batch.id).into_iter().flatten();
+        reasons.extend(of_batch.map(|(failure, count)| stored_failures::describe(failure, *count)));
         if batch.assimilated < batch.jobs {
             reasons.extend(held::describe(app));
         }
@@ -148,15 +162,20 @@ impl Stalls {
         drop(session);
         let sending = unfinished.iter().filter(|batch| needs_survey(project, batch)).map(|batch| batch.id).collect();
         let diagnosis = survey_batches(project, &catalog, &sending, SurveyDepth::UntilSatisfied).await?;
+        let stored = read_failures(project).await?;
         let mut batches = Vec::new();
         for batch in &unfinished {
-            let stall = Stall::of(project, &catalog, batch, diagnosis.get(&batch.id)).await?;
+            let stall = Stall::with_failures(project, &catalog, batch, diagnosis.get(&batch.id), &stored).await?;
             if !stall.reasons.is_empty() {
                 batches.push(stall);
             }
         }
         Ok(Stalls { batches, versions: pauses::paused_versions(project, &catalog, app).await? })
     }
+}
+
+async fn read_failures(project: &Project) -> Result<FailuresByBatch> {
+    Ok(project.database.read().await?.failures_by_batch(stored_failures::MAX_CAUSES).await?)
 }
 
 /// Whether the batch should be checked against the active hosts. The check is skipped while the configuration files

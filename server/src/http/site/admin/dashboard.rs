@@ -25,7 +25,7 @@ pub(crate) async fn page(web: WebRequest) -> PageResult {
     let mut session = web.read().await?;
     let activity = Activity::read(&mut session, period, web.now).await?;
     let backlog = Backlog::of_all(&session.backlogs().await?);
-    let failures = session.failures_by_cause(None, None, stored_failures::MAX_CAUSES).await?;
+    let failures = session.failures_by_cause(None, stored_failures::MAX_CAUSES).await?;
     let apps = session.apps().await?;
     drop(session);
     let stalls = Stalls::find(web.project(), None).await?;
