@@ -8,6 +8,9 @@ CREATE INDEX receipts_by_expiry ON receipts (expires_at);
 
 -- Stored files
 
+-- The bytes of an output's chunks that have no path, in order. SQLite stores a blob unchanged under any type's name.
+ALTER TABLE outputs ADD COLUMN content BYTEA;
+
 -- The bytes that a submitter may store. Null for the project's default, and the largest number for no limit.
 ALTER TABLE submitters ADD COLUMN max_storage BIGINT;
 

@@ -84,7 +84,10 @@ pub async fn serve(
         Rounds::new(LookupRound(project.database.clone()), capacity.max_connections, routes_closed.clone());
     spawn_on_own_thread(&tasks, running);
     for &worker in workers {
-        spawn_on_own_thread(&tasks, keep_running(project.clone(), worker, wakeups.clone(), stop.clone()));
+        spawn_on_own_thread(
+            &tasks,
+            keep_running(project.clone(), worker, workers.into(), wakeups.clone(), stop.clone()),
+        );
     }
     if let Some(certificate) = certificate.clone() {
         tasks.spawn(stop.clone().run_until_cancelled_owned(certificate.reload_on_change(project.clone())));
@@ -103,7 +106,7 @@ pub async fn serve(
     let server = Arc::new(Server {
         project,
         scheduling,
-        uploads: UploadRounds { lookup, recording },
+        uploads: UploadRounds::new(lookup, recording),
         workers: workers.into(),
         rate_limits,
         metrics,

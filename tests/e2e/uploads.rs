@@ -9,6 +9,7 @@ on_both_databases!(
     a_broken_upload_resumes_where_it_stopped_even_after_a_restart,
     a_small_output_lives_in_the_database_until_it_is_deleted,
     a_stored_output_never_changes,
+    equal_outputs_share_one_file_until_the_last_is_deleted,
     a_success_without_its_output_is_an_error,
 );
 
@@ -81,7 +82,7 @@ fn a_small_output_lives_in_the_database_until_it_is_deleted(backend: Backend) {
     assert_eq!((host.upload(&output.upload(&content, 0)).0, stored_files(&project)), (0, 0));
     assert_eq!(fetched(&project, &mut host), content);
     project.run("audit --contents");
-    let holding = "SELECT 1 FROM outputs WHERE chunks LIKE '%AAECAwQF%'";
+    let holding = "SELECT 1 FROM outputs WHERE length(content) = 2048";
     assert_eq!(project.sql(holding), 1);
     project.run("batch retire 1");
     wait_until("it to be deleted", || project.sql(holding) == 0);
@@ -95,6 +96,63 @@ fn a_stored_output_never_changes(backend: Backend) {
     assert_eq!(host.upload(&output.upload(b"other", 0)).0, -1);
     assert_eq!(fetched(&project, &mut host), b"first");
     assert_eq!((host.upload(&body).0, stored_files(&project)), (0, 1));
+}
+
+fn equal_outputs_share_one_file_until_the_last_is_deleted(backend: Backend) {
+    let project = Project::with_app(backend);
+    project.run("submit --app app --replicas 4 --output out");
+    let server = project.serve_without_workers();
+    let mut hosts = Host::of_new_users::<4>(&project.url);
+    let content = [7; 65_536];
+    let uploads = hosts.each_mut().map(|host| host.take().outputs[0].upload(&content, 0));
+    std::thread::scope(|scope| {
+        for (host, upload) in hosts.iter().zip(&uploads).take(2) {
+            scope.spawn(move || assert_eq!(host.upload(upload).0, 0));
+        }
+    });
+    assert_eq!((hosts[2].upload(&uploads[2]).0, stored_files(&project)), (0, 1));
+    let mut forged = uploads[3].clone();
+    *forged.last_mut().unwrap() = 8;
+    assert_mentions(&hosts[3].upload(&forged).1, &["md5"]);
+    project.run("backup backup.tar");
+    let backup = std::fs::read(project.path("backup.tar")).unwrap();
+    let mut backup = tar::Archive::new(&backup[..]);
+    let paths = backup.entries().unwrap().map(|entry| entry.unwrap().path().unwrap().display().to_string());
+    assert_eq!(paths.filter(|path| path.contains("upload/")).count(), 1);
+
+    // The instance that failed may be the one that wrote the file.
+    let failing = hosts[0].held[0].clone();
+    hosts[0].finish(&failing, 1, "");
+    hosts[0].call(0);
+    hosts[1..3].iter_mut().for_each(report);
+    drop(server);
+    let _server = project.serve();
+    wait_until("the verdict", || project.sql("SELECT 1 FROM jobs WHERE canonical IS NOT NULL") == 1);
+    wait_until("the spares to go", || project.sql("SELECT 1 FROM outputs WHERE NOT deleted") == 1);
+    // The deleter may be at work on a finished task's files, so a late output gets its own.
+    assert_eq!((hosts[3].upload(&uploads[3]).0, stored_files(&project)), (0, 2));
+    assert!(fetched(&project, &mut hosts[3]) == content);
+    project.run("audit --contents");
+    project.run("batch retire 1");
+    wait_until("the files to be deleted", || stored_files(&project) == 0);
+}
+
+#[test]
+fn the_matching_replica_of_a_damaged_answer_gets_its_own_file_and_is_kept() {
+    let project = Project::with_stored_outputs(Backend::Sqlite);
+    project.run("submit --app app --output out");
+    let _server = project.serve_without_workers();
+    let [mut first, mut second] = Host::of_new_users(&project.url);
+    first.answer("1");
+    let files = || project.files("project/files/upload");
+    let [answer] = files().try_into().unwrap();
+    std::fs::write(&answer, "2").unwrap();
+    second.answer("1");
+    ["validate", "assimilate", "delete-files"].iter().for_each(|worker| _ = project.run(worker));
+    assert_mentions(&project.run("status"), &["are kept", "is damaged"]);
+    std::fs::copy(&files()[1], &answer).unwrap();
+    project.run("delete-files");
+    assert_eq!(files(), [answer]);
 }
 
 fn a_success_without_its_output_is_an_error(backend: Backend) {

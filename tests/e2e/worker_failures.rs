@@ -194,22 +194,6 @@ fn a_script_behind_an_interpreter_and_the_inputs_are_looked_for_first() {
     assert_eq!(project.states(), "valid");
 }
 
-#[test]
-fn the_matching_replica_of_a_damaged_answer_is_kept() {
-    let project = Project::with_stored_outputs(Backend::Sqlite);
-    project.run("submit --app app --output out");
-    let _server = project.serve_without_workers();
-    Host::of_new_users::<2>(&project.url).iter_mut().for_each(|host| host.answer("1"));
-    let files = || project.files("project/files/upload");
-    let [answer, twin] = files().try_into().unwrap();
-    fs::write(&answer, "2").unwrap();
-    ["validate", "assimilate", "delete-files"].iter().for_each(|worker| _ = project.run(worker));
-    assert_mentions(&project.run("status"), &["are kept", "is damaged"]);
-    fs::copy(twin, &answer).unwrap();
-    project.run("delete-files");
-    assert_eq!(files(), [answer]);
-}
-
 fn a_worker_that_breaks_down_in_a_server_is_shown_until_it_recovers(backend: Backend) {
     let project = Project::with_app(backend);
     drop(serve_returned_jobs(&project, &["right"]));

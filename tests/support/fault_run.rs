@@ -17,6 +17,10 @@ use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+/// Each restart moves new outputs from the database to the file store, or back.
+const INLINE_LIMITS: [&str; 2] =
+    ["<max_inline_output>0</max_inline_output>", "<max_inline_output>2K</max_inline_output>"];
+
 pub struct FaultRun {
     pub seed: u64,
     pub jobs: u32,
@@ -39,7 +43,7 @@ impl FaultRun {
     pub fn on_one_machine(&self) -> Value {
         let project = self.prepare(Project::with_app(Backend::Sqlite));
         let disk = FillableDisk::under(&project);
-        let mut inline = [0, 2].into_iter().cycle();
+        let mut inline_limits = INLINE_LIMITS.into_iter().cycle();
         let mut server = Some(disk.serve());
         self.run(&project, &[Outage::DiskIsFull], |outage, probe| {
             if outage.is_some() {
@@ -48,9 +52,7 @@ impl FaultRun {
                 return disk.clear();
             }
             server = None;
-            project.configure(
-                &format!("<max_inline_output>{}K</max_inline_output>", inline.next().unwrap()).replace("0K", "0"),
-            );
+            project.configure(inline_limits.next().unwrap());
             server = Some(disk.serve());
         })
     }
@@ -61,7 +63,8 @@ impl FaultRun {
         let mut bucket = Bucket::new();
         let project = Project::on(postgres.new_database(), &format!("--storage {}", bucket.url()));
         project.add_app("app", "true");
-        project.configure("<max_inline_output>0</max_inline_output>");
+        let mut inline_limits = INLINE_LIMITS.into_iter().cycle();
+        project.configure(inline_limits.next().unwrap());
         let project = self.prepare(project);
         let mut victims = (0..3).cycle();
         let mut cluster = Cluster::start(&project, 3);
@@ -73,6 +76,7 @@ impl FaultRun {
                 let victim = victims.next().unwrap();
                 cluster.servers[victim].kill();
                 await_progress(&project);
+                project.configure(inline_limits.next().unwrap());
                 cluster.servers[victim] = cluster.serve(&project, victim);
             }
             Some(Outage::StoreIsUnreachable) => {

@@ -3,9 +3,11 @@
 use crate::database::schema::{ColumnKind, tables_of};
 use crate::driver::{Row, params};
 use crate::{Chunk, Error, Result, SchemaTable, Session};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use muster_protocol::files::download_route;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use std::collections::HashSet;
 
 /// This table is not backed up, because its rows concern only the database that they are in.
 const HOLDS_TABLE: &str = "backup_holds";
@@ -62,15 +64,25 @@ impl Session {
         };
         self.for_each_row(downloads, each_download).await?;
         let uploads =
-            "SELECT chunks, sha256, coalesce(sha256 IS NOT NULL AND cleared_at IS NULL AND (outputs.number = canonical
+            "SELECT outputs.job_id, chunks, sha256, coalesce(sha256 IS NOT NULL AND cleared_at IS NULL AND (outputs.number = canonical
                 OR state IN ('in_progress', 'no_reply', 'unchecked', 'inconclusive')), FALSE) AS is_needed
             FROM outputs CROSS JOIN jobs CROSS JOIN instances
             WHERE jobs.id = outputs.job_id AND instances.job_id = outputs.job_id AND instances.number = outputs.number
                 AND NOT deleted AND chunks LIKE '%\"path\"%'
-            ORDER BY outputs.job_id, outputs.number, position";
+            ORDER BY outputs.job_id, is_needed DESC, outputs.number, position";
+        // Outputs of one job may share their files, which are listed once.
+        let mut last_job = 0_i64;
+        let mut listed = HashSet::new();
         let each_output = |row: Row| {
             let chunks: Vec<Chunk> = row.json("chunks")?;
             let paths = Vec::from_iter(chunks.iter().filter_map(|chunk| chunk.path.clone()));
+            let job = row.get("job_id")?;
+            if std::mem::replace(&mut last_job, job) != job {
+                listed.clear();
+            }
+            if !listed.insert(paths.clone()) {
+                return Ok(());
+            }
             let sha256 = if paths.len() == chunks.len() { row.optional("sha256")? } else { None };
             callback(StoredContent { paths, sha256, is_needed: row.get("is_needed")? })
         };
@@ -86,5 +98,6 @@ fn cell(row: &Row, column: &'static str, kind: ColumnKind) -> Result<Value> {
         ColumnKind::Real => row.optional(column)?.map_or(Value::Null, real),
         ColumnKind::Text => row.optional::<String>(column)?.into(),
         ColumnKind::Flag => row.optional::<bool>(column)?.into(),
+        ColumnKind::Bytes => row.optional::<Vec<u8>>(column)?.map(|bytes| BASE64_STANDARD.encode(bytes)).into(),
     })
 }

@@ -4,6 +4,7 @@ use crate::database::migrations;
 use crate::database::schema::{ColumnKind, tables_of};
 use crate::driver::{RowSet, Value, params};
 use crate::{Database, Error, Location, MIGRATIONS, Migration, Result, SchemaTable, Session};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value as Json;
 
 /// The counters of ids that clients, submitters and statistics sites remember.
@@ -80,5 +81,6 @@ fn value(cell: &Json, kind: ColumnKind) -> Option<Value> {
         }
         ColumnKind::Text => nullable(cell, |cell| cell.as_str().map(String::from)).map(Value::Text),
         ColumnKind::Flag => nullable(cell, Json::as_bool).map(Value::Flag),
+        ColumnKind::Bytes => nullable(cell, |cell| BASE64_STANDARD.decode(cell.as_str()?).ok()).map(Value::Bytes),
     }
 }

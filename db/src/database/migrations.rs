@@ -1,5 +1,6 @@
 //! Embeds and applies the schema's migrations. A released migration is never edited.
 
+use super::small_outputs::decode_small_outputs;
 use crate::driver::params;
 use crate::session::Session;
 use crate::{Error, Result};
@@ -15,6 +16,7 @@ pub const MIGRATIONS: &[Migration] = &[
             sqlite: include_str!("../../migrations/0002_space_sqlite.sql"),
             postgres: include_str!("../../migrations/0002_space_postgres.sql"),
         },
+        MigrationStep::Rust { name: "small outputs as bytes", run: |session| Box::pin(decode_small_outputs(session)) },
     ]),
 ];
 

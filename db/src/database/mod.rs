@@ -2,6 +2,7 @@
 
 pub(crate) mod migrations;
 pub(crate) mod schema;
+mod small_outputs;
 pub(crate) mod upgrade;
 
 use crate::driver::{Location, Pools, SessionMode};

@@ -23,6 +23,7 @@ pub(crate) enum ColumnKind {
     Real,
     Text,
     Flag,
+    Bytes,
 }
 
 /// Returns the format's tables in order of name. Call this only once: it leaks the column names, because rows and sets
@@ -51,6 +52,7 @@ pub(crate) fn tables_of(format: usize) -> Result<Vec<SchemaTable>> {
             "DOUBLE PRECISION" => ColumnKind::Real,
             "TEXT" => ColumnKind::Text,
             "BOOLEAN" => ColumnKind::Flag,
+            "BYTEA" => ColumnKind::Bytes,
             _ => return Err(Error::Statement(format!("{table}.{name} is of the unknown type {kind}"))),
         };
         let empty = || SchemaTable { name: table.clone(), columns: Vec::new(), key_length: 0 };

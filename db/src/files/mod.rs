@@ -5,3 +5,4 @@ pub(crate) mod input_charges;
 pub(crate) mod named_downloads;
 pub(crate) mod outputs;
 pub(crate) mod space;
+pub(crate) mod upload_targets;

@@ -1,12 +1,10 @@
 //! Records uploaded outputs, both complete and partial.
 
 use crate::driver::{Json, Row, RowSet, params};
-use crate::session::submission_info::{LIMITS_REVISION_COLUMN, SubmissionInfo};
 use crate::{Result, Session};
-use muster_protocol::group::{GroupToken, MAX_RESULTS_BYTES, RESULTS_POSITION};
-use muster_protocol::names::OutputName;
+use bytes::Bytes;
 use muster_protocol::{BatchId, InstanceKey, JobId};
-use muster_validator::{InstanceState, Job};
+use muster_validator::Job;
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 
@@ -16,12 +14,24 @@ pub type OutputKey = (InstanceKey, u32);
 /// A piece of an upload. It is stored as JSON, so its keys are part of the stored format.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Chunk {
-    /// The chunk's path in the file store. `None` for a small output, which is kept in `base64`.
+    /// The chunk's path in the file store, or `None` if it is kept in the database. Equal outputs of one job may have
+    /// the same paths.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub base64: Option<String>,
+    /// The bytes of a chunk in the database. They are `None` in a *record*, which is an output read without them.
+    #[serde(skip)]
+    pub content: Option<Bytes>,
     pub size: u64,
+}
+
+impl Chunk {
+    pub fn inline(content: Bytes) -> Chunk {
+        Chunk { path: None, size: content.len() as u64, content: Some(content) }
+    }
+
+    pub fn in_store(path: String, size: u64) -> Chunk {
+        Chunk { path: Some(path), content: None, size }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,94 +50,75 @@ impl StoredOutput {
         self.chunks.iter().map(|chunk| chunk.size).sum()
     }
 
-    /// Returns whether the output can be read and deleted without the file store.
-    pub fn is_inline(&self) -> bool {
-        self.chunks.iter().all(|chunk| chunk.path.is_none())
+    /// Returns the paths of the chunks that are in the file store.
+    pub fn paths(&self) -> impl Iterator<Item = &String> {
+        self.chunks.iter().filter_map(|chunk| chunk.path.as_ref())
     }
 
     pub fn into_deleted(mut self) -> StoredOutput {
-        self.chunks.iter_mut().for_each(|chunk| chunk.base64 = None);
+        self.chunks.iter_mut().for_each(|chunk| chunk.content = None);
         StoredOutput { deleted: true, ..self }
     }
+
+    fn content(&self) -> Option<Vec<u8>> {
+        let pieces = Vec::from_iter(self.chunks.iter().filter_map(|chunk| chunk.content.as_deref()));
+        (!pieces.is_empty()).then(|| pieces.concat())
+    }
 }
 
-/// What is known of the output that an upload names.
-pub struct UploadTarget {
-    pub key: OutputKey,
-    /// The highest of `certified_sizes`.
-    pub max_size: u64,
-    /// Every size limit that the output has had. The host's certificate names one of them.
-    pub certified_sizes: Vec<u64>,
-    pub state: InstanceState,
-    pub stored: Option<StoredOutput>,
-    /// The upload certificate that BOINC issued for an imported output. It may be empty.
-    pub imported_certificate: Option<String>,
+/// What a writer of outputs knows of a job that it has locked.
+#[derive(Clone, Copy)]
+pub struct OutputLock {
+    pub batch: BatchId,
+    first_instance: u32,
+    is_assimilated: bool,
 }
 
-/// Selects the members of groups that await a report. It repeats the condition of the index `instances_by_group`.
-pub(crate) const AWAITED_MEMBER: &str = "group_place IS NOT NULL AND (state = 'in_progress' OR state = 'no_reply')";
+impl OutputLock {
+    /// Whether the deleter cannot have decided to remove this instance's files, so that others may share them.
+    pub fn protects(self, number: u32) -> bool {
+        !self.is_assimilated && number >= self.first_instance
+    }
+}
+
+/// The columns of a record. A whole output also needs `content`.
+pub(crate) const OUTPUT_COLUMNS: &str = "md5, sha256, chunks, deleted";
 
 impl Session {
-    /// Returns the target for each name, or `None` where no instance was sent with exactly that output.
-    pub async fn upload_targets(&mut self, names: &[String]) -> Result<Vec<Option<UploadTarget>>> {
-        let find = format!("SELECT {LIMITS_REVISION_COLUMN}, place, jobs.id AS job_id, given.number, given.position, submission_id, state, md5, sha256, chunks, deleted
-            FROM given CROSS JOIN jobs CROSS JOIN instances
-            LEFT JOIN outputs ON outputs.job_id = jobs.id AND outputs.number = given.number AND outputs.position = given.position
-            WHERE jobs.name = given.name AND instances.job_id = jobs.id AND instances.number = given.number
-                AND upload_token = given.token AND group_place IS NULL");
-        let parsed = names.iter().enumerate().filter_map(|(index, name)| Some((index, OutputName::parse(name)?)));
-        let parsed = Vec::from_iter(parsed);
-        let set = RowSet::of(&parsed)
-            .column("place", |&(index, _)| index)
-            .column("name", |(_, output)| &output.job)
-            .column("number", |(_, output)| output.instance)
-            .column("token", |(_, output)| output.token)
-            .column("position", |(_, output)| output.position);
-        let mut targets: Vec<_> = names.iter().map(|_| None).collect();
-        let rows = self.query_set(&find, set).await?;
-        self.note_limits_revision(rows.first())?;
-        for row in rows {
-            targets[row.get::<u64>("place")? as usize] = self.read_target(&row, None).await?;
-        }
-        let find = format!("SELECT place, instances.job_id, instances.number, given.position, state, md5, sha256, chunks, deleted
-            FROM given CROSS JOIN instances LEFT JOIN outputs
-                ON outputs.job_id = instances.job_id AND outputs.number = instances.number AND outputs.position = given.position
-            WHERE upload_token = given.token AND {AWAITED_MEMBER} AND group_place = 0");
-        let groups =
-            Vec::from_iter(parsed.iter().filter_map(|(index, output)| Some((*index, GroupToken::of_output(output)?))));
-        let set = RowSet::of(&groups)
-            .column("place", |&(index, _)| index)
-            .column("token", |(_, token)| token.0)
-            .column("position", |_| RESULTS_POSITION);
-        for row in self.query_set(&find, set).await? {
-            targets[row.get::<u64>("place")? as usize] = Some(target_with_limits(&row, vec![MAX_RESULTS_BYTES], None)?);
-        }
-        let find = "SELECT place, old.job_id, old.number, old.position, certificate, submission_id, state, md5, sha256, chunks, deleted
-            FROM given CROSS JOIN imported_outputs AS old CROSS JOIN jobs CROSS JOIN instances
-            LEFT JOIN outputs ON outputs.job_id = old.job_id AND outputs.number = old.number AND outputs.position = old.position
-            WHERE old.name = given.name AND jobs.id = old.job_id AND instances.job_id = old.job_id AND instances.number = old.number";
-        let others: Vec<_> = names.iter().enumerate().filter(|&(index, _)| targets[index].is_none()).collect();
-        let set = RowSet::of(&others).column("place", |&(index, _)| index).column("name", |&(_, name)| name);
-        for row in self.query_set(find, set).await? {
-            targets[row.get::<u64>("place")? as usize] = self.read_target(&row, Some(row.get("certificate")?)).await?;
-        }
-        Ok(targets)
-    }
-
-    async fn read_target(&mut self, row: &Row, imported_certificate: Option<String>) -> Result<Option<UploadTarget>> {
-        let (_, position) = read_key(row)?;
-        let SubmissionInfo { layout, attributes, .. } = self.submission_info(row.get("submission_id")?).await?;
-        let Some(output) = layout.outputs.get(position as usize) else { return Ok(None) };
-        let sizes = attributes.output_limits(position as usize, output.max_size).collect();
-        target_with_limits(row, sizes, imported_certificate).map(Some)
-    }
-
     /// Returns all outputs of these jobs, including partial ones.
     pub async fn outputs_of(&mut self, jobs: &[JobId]) -> Result<HashMap<OutputKey, StoredOutput>> {
-        let find = "SELECT job_id, number, position, md5, sha256, chunks, deleted FROM given CROSS JOIN outputs
-            WHERE job_id = given.id";
-        let rows = self.query_set(find, RowSet::of_ids(jobs)).await?;
+        self.select_outputs(jobs, ", content", read_output).await
+    }
+
+    /// Like [`Session::outputs_of`], but without the bytes of the outputs that are kept in the database.
+    pub async fn output_records_of(&mut self, jobs: &[JobId]) -> Result<HashMap<OutputKey, StoredOutput>> {
+        self.select_outputs(jobs, "", read_record).await
+    }
+
+    async fn select_outputs(
+        &mut self,
+        jobs: &[JobId],
+        more_columns: &str,
+        read: fn(&Row) -> Result<StoredOutput>,
+    ) -> Result<HashMap<OutputKey, StoredOutput>> {
+        let find = format!(
+            "SELECT job_id, number, position, {OUTPUT_COLUMNS}{more_columns} FROM given CROSS JOIN outputs WHERE job_id = given.id"
+        );
+        let rows = self.query_set(&find, RowSet::of_ids(jobs)).await?;
+        rows.iter().map(|row| Ok((read_key(row)?, read(row)?))).collect()
+    }
+
+    pub async fn outputs_with_keys(&mut self, keys: &[OutputKey]) -> Result<HashMap<OutputKey, StoredOutput>> {
+        let find = format!(
+            "SELECT outputs.job_id, outputs.number, outputs.position, {OUTPUT_COLUMNS}, content FROM given CROSS JOIN outputs
+            WHERE outputs.job_id = given.job_id AND outputs.number = given.number AND outputs.position = given.position"
+        );
+        let rows = self.query_set(&find, keyed(keys, |key| *key)).await?;
         rows.iter().map(|row| Ok((read_key(row)?, read_output(row)?))).collect()
+    }
+
+    pub async fn output_records_of_loaded(&mut self, jobs: &[Job]) -> Result<HashMap<OutputKey, StoredOutput>> {
+        self.output_records_of(&with_outputs(jobs)).await
     }
 
     pub async fn outputs_of_loaded(&mut self, jobs: &[Job]) -> Result<HashMap<OutputKey, StoredOutput>> {
@@ -151,45 +142,48 @@ impl Session {
         self.query_row(count, params![batch, limit]).await?.get("unfetched")
     }
 
-    /// Locks the jobs, so that their outputs cannot change once read. Returns the batch of each job that is not purged.
-    pub async fn lock_outputs_of(&mut self, jobs: &[JobId]) -> Result<HashMap<JobId, BatchId>> {
-        let select = "SELECT jobs.id, batch_id FROM given CROSS JOIN jobs WHERE jobs.id = given.id";
+    /// Locks the jobs, so that their outputs cannot change once read. Purged jobs are omitted.
+    pub async fn lock_outputs_of(&mut self, jobs: &[JobId]) -> Result<HashMap<JobId, OutputLock>> {
+        let select =
+            "SELECT jobs.id, batch_id, first_instance, assimilated FROM given CROSS JOIN jobs WHERE jobs.id = given.id";
         let lock = self.dialect().lock_in_order(select, "jobs", "jobs.id");
-        let rows = self.query_set(&lock, RowSet::of_ids(jobs)).await?;
-        rows.iter().map(|row| Ok((row.get("id")?, row.get("batch_id")?))).collect()
+        let read = |row: &Row| {
+            let lock = OutputLock {
+                batch: row.get("batch_id")?,
+                first_instance: row.get("first_instance")?,
+                is_assimilated: row.get("assimilated")?,
+            };
+            Ok((row.get("id")?, lock))
+        };
+        self.query_set(&lock, RowSet::of_ids(jobs)).await?.iter().map(read).collect()
     }
 
     /// Inserts or replaces outputs. No key may be given twice. See also [`Session::count_output`].
     pub async fn store_outputs(&mut self, outputs: &[(OutputKey, &StoredOutput)]) -> Result<()> {
-        let set = RowSet::of(outputs)
-            .column("job_id", |((instance, _), _)| instance.job)
-            .column("number", |((instance, _), _)| instance.number)
-            .column("position", |((_, position), _)| *position)
+        let set = keyed(outputs, |(key, _)| *key)
             .column("md5", |(_, output)| &output.md5)
             .column("sha256", |(_, output)| output.sha256.as_deref())
             .column("chunks", |(_, output)| Json(&output.chunks))
-            .column("deleted", |(_, output)| output.deleted);
+            .column("deleted", |(_, output)| output.deleted)
+            .column("content", |(_, output)| output.content());
         let replace = "ON CONFLICT (job_id, number, position)
-            DO UPDATE SET md5 = excluded.md5, sha256 = excluded.sha256, chunks = excluded.chunks, deleted = excluded.deleted";
+            DO UPDATE SET md5 = excluded.md5, sha256 = excluded.sha256, chunks = excluded.chunks, deleted = excluded.deleted,
+                content = excluded.content";
         self.upsert("outputs", set, replace).await
+    }
+
+    /// Marks outputs as deleted, and drops their bytes from the database. See also [`Session::count_output`].
+    pub async fn mark_outputs_deleted(&mut self, keys: &[OutputKey]) -> Result<()> {
+        let set = keyed(keys, |key| *key).column("deleted", |_| true).column("content", |_| None::<Vec<u8>>);
+        self.update("outputs", set).await
     }
 }
 
-fn target_with_limits(
-    row: &Row,
-    certified_sizes: Vec<u64>,
-    imported_certificate: Option<String>,
-) -> Result<UploadTarget> {
-    let stored = row.optional::<String>("md5")?.map(|_| read_output(row)).transpose()?;
-    let max_size = certified_sizes.iter().copied().fold(0, u64::max);
-    Ok(UploadTarget {
-        key: read_key(row)?,
-        max_size,
-        certified_sizes,
-        state: row.get("state")?,
-        stored,
-        imported_certificate,
-    })
+fn keyed<T>(items: &[T], key_of: fn(&T) -> OutputKey) -> RowSet<'_, T> {
+    RowSet::of(items)
+        .key("job_id", |item| key_of(item).0.job)
+        .key("number", |item| key_of(item).0.number)
+        .key("position", |item| key_of(item).1)
 }
 
 pub(crate) fn with_outputs(jobs: &[Job]) -> Vec<JobId> {
@@ -200,7 +194,16 @@ pub(crate) fn read_key(row: &Row) -> Result<OutputKey> {
     Ok((row.instance_key()?, row.get("position")?))
 }
 
-pub(crate) fn read_output(row: &Row) -> Result<StoredOutput> {
+pub(super) fn read_output(row: &Row) -> Result<StoredOutput> {
+    let mut output = read_record(row)?;
+    let Some(mut content) = row.optional::<Vec<u8>>("content")?.map(Bytes::from) else { return Ok(output) };
+    for chunk in output.chunks.iter_mut().filter(|chunk| chunk.path.is_none()) {
+        chunk.content = Some(content.split_to(content.len().min(chunk.size as usize)));
+    }
+    Ok(output)
+}
+
+pub(crate) fn read_record(row: &Row) -> Result<StoredOutput> {
     Ok(StoredOutput {
         md5: row.get("md5")?,
         sha256: row.optional("sha256")?,

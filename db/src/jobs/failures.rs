@@ -93,6 +93,13 @@ impl Session {
         self.query_set(forget, set).await.map(drop)
     }
 
+    /// Deletes the stored failure of each pair of a worker and a subject.
+    pub async fn clear_failures(&mut self, pairs: &[(WorkerKind, i64)]) -> Result<()> {
+        let forget = "DELETE FROM troubles WHERE (worker, subject_id) IN (SELECT name, id FROM given)";
+        let set = RowSet::of(pairs).column("id", |(_, subject)| *subject).column("name", |(worker, _)| worker.name());
+        self.query_set(forget, set).await.map(drop)
+    }
+
     /// Deletes the stored failures of all `subjects`, then stores `failures`.
     pub async fn replace_failures(
         &mut self,
@@ -100,8 +107,7 @@ impl Session {
         subjects: &[i64],
         failures: &[StoredFailure],
     ) -> Result<()> {
-        let forget = "DELETE FROM troubles WHERE (worker, subject_id) IN (SELECT name, id FROM given)";
-        self.query_set(forget, keys(worker, subjects)).await?;
+        self.clear_failures(&Vec::from_iter(subjects.iter().map(|&subject| (worker, subject)))).await?;
         let set = RowSet::of(failures)
             .column("worker", |failure| failure.worker.name())
             .column("subject_id", |failure| failure.subject_id)

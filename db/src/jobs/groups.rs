@@ -1,7 +1,7 @@
 //! Finds the members of groups, and keeps their results from a group's upload until its report.
 
 use crate::driver::{RowSet, params};
-use crate::files::outputs::AWAITED_MEMBER;
+use crate::files::upload_targets::AWAITED_MEMBER;
 use crate::{Result, Session};
 use muster_protocol::group::{GroupToken, RESULTS_POSITION, TaskResult};
 use muster_protocol::{BatchId, InstanceKey};

@@ -6,10 +6,10 @@ use crate::downloads::MAX_CONCURRENT_FILES;
 use crate::importer::Importer;
 use anyhow::{Context, Result};
 use futures::{TryStreamExt, stream};
-use muster_db::{OutputKey, StoredOutput};
+use muster_db::{Chunk, OutputKey, StoredOutput};
 use muster_model::App;
 use muster_project::Project;
-use muster_project::files::{Hasher, inline_chunk};
+use muster_project::files::Hasher;
 use muster_protocol::{AppId, InstanceKey, JobId};
 use muster_validator::Validator;
 use std::collections::BTreeMap;
@@ -65,6 +65,10 @@ async fn copy(project: &Project, key: OutputKey, mut file: File) -> Result<Store
             return Ok(StoredOutput { md5: whole.md5, sha256: Some(whole.sha256), chunks, deleted: false });
         }
         hasher.update(&bytes);
-        chunks.push(if is_small { inline_chunk(&bytes) } else { project.files.add_chunk(key, bytes).await? });
+        chunks.push(if is_small {
+            Chunk::inline(bytes.into())
+        } else {
+            project.files.add_chunk(key, bytes.into()).await?
+        });
     }
 }

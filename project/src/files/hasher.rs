@@ -42,6 +42,10 @@ impl Hasher {
     }
 }
 
+pub fn sha256_hex(bytes: &[u8]) -> String {
+    hex::encode(Sha256::digest(bytes))
+}
+
 /// Reads the whole file to compute its size and digests.
 pub async fn hash_file(name: &str, source: &FileSource) -> Result<Download> {
     let mut download = Hasher::of(source.open_stream().await?).await?.into_download(name);

@@ -1,7 +1,9 @@
 //! The file store, which holds downloads and uploads. A write returns once it is synced.
 
 pub mod archive;
+mod chunk_writer;
 mod downloads;
+mod folder_chunks;
 mod hasher;
 mod location;
 mod outputs;
@@ -10,13 +12,14 @@ pub mod source;
 mod streams;
 pub mod suspects;
 
-pub use hasher::{Hasher, hash_file};
+pub use chunk_writer::{ChunkWriter, job_of_chunk};
+pub use hasher::{Hasher, hash_file, sha256_hex};
 pub use location::StoreLocation;
-pub use outputs::{inline_chunk, job_of_chunk};
 pub use reserve::{DiskFull, DiskReserve};
 
 use crate::error::{Context, Result, ensure};
 use bytes::Bytes;
+use folder_chunks::FolderChunks;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use muster_protocol::Time;
@@ -33,13 +36,16 @@ pub const UPLOAD_FOLDER: &str = "upload";
 #[derive(Clone)]
 pub struct FileStore {
     store: Arc<dyn ObjectStore>,
+    /// `None` for a bucket.
+    folder_chunks: Option<Arc<FolderChunks>>,
     pub location: StoreLocation,
     pub reserve: DiskReserve,
 }
 
 impl FileStore {
     pub fn open(location: StoreLocation) -> Result<FileStore> {
-        Ok(FileStore { store: location.open()?, location, reserve: DiskReserve::default() })
+        let folder_chunks = location.folder().map(|root| Arc::new(FolderChunks::new(root)));
+        Ok(FileStore { store: location.open()?, folder_chunks, location, reserve: DiskReserve::default() })
     }
 
     /// Marks the store as belonging to the project whose keys have this fingerprint. Fails if it has an owner.

@@ -1,25 +1,20 @@
-//! Stores uploads as immutable chunks. A small upload is kept in its database row, where it shares a commit with many
-//! others and needs no file.
+//! Reads, checks and deletes outputs, which are lists of immutable chunks. A small one is kept in its database row,
+//! where it shares a commit with many others and needs no file.
 
-use super::{FileStore, UPLOAD_FOLDER};
+use super::FileStore;
 use crate::error::{Context, Result, ensure};
-use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
-use muster_db::{Chunk, OutputKey, StoredOutput};
-use muster_protocol::JobId;
-use object_store::ObjectStoreExt;
+use muster_db::{Chunk, StoredOutput};
 use sha2::{Digest, Sha256};
+use std::collections::HashSet;
 use std::io::{self, BufRead, BufReader};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
-use tokio::sync::Semaphore;
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
 const READ_BUFFER_BYTES: usize = 64 << 10;
-const JOBS_PER_FOLDER: i64 = 1000;
-/// Limits concurrent writes to a folder store, because each one occupies a thread until it is synced.
-static WRITE_PERMITS: Semaphore = Semaphore::const_new(16);
+const CONCURRENT_DELETIONS: usize = 8;
 
 impl FileStore {
     pub fn read_chunks(&self, chunks: Vec<Chunk>) -> BoxStream<'static, Result<Bytes>> {
@@ -81,47 +76,45 @@ impl FileStore {
         Ok(copy.flush().await?)
     }
 
-    pub async fn delete_chunks(&self, chunks: &[Chunk]) -> Result<()> {
-        for path in chunks.iter().filter_map(|chunk| chunk.path.as_ref()) {
-            self.delete(path).await?;
+    /// Returns whether a stored output can be read, and consists of `bytes`. Its SHA-256 must be that of `bytes`.
+    pub async fn has_content(&self, output: &StoredOutput, bytes: Bytes) -> bool {
+        match (&self.folder_chunks, &output.chunks[..]) {
+            (Some(folder), [Chunk { path: Some(path), .. }]) => folder.has_content(path, bytes).await,
+            _ => self.check_content(output).await.is_ok(),
         }
-        Ok(())
     }
 
-    /// Stores one chunk under a unique name, so that two uploads of the same output cannot disturb each other.
-    pub async fn add_chunk(&self, (instance, position): OutputKey, bytes: Vec<u8>) -> Result<Chunk> {
-        let job = instance.job;
-        let number = instance.number;
-        let unique = rand::random::<u64>();
-        let path = format!("{UPLOAD_FOLDER}/{}/{job}_{number}_{position}_{unique:016x}", job.0 / JOBS_PER_FOLDER);
-        let size = bytes.len() as u64;
-        let _permit = if self.location.folder().is_some() { Some(WRITE_PERMITS.acquire().await?) } else { None };
-        self.check_mounted().await?;
-        self.store.put(&path.as_str().into(), bytes.into()).await?;
-        self.check_mounted().await?;
-        Ok(Chunk { path: Some(path), base64: None, size })
+    /// Returns the paths of those chunks that are found with the right size. It finds none in a bucket, which would
+    /// take a request for each.
+    pub async fn find_chunks_in_folder(&self, chunks: &[&Chunk]) -> HashSet<String> {
+        let files: HashSet<_> = chunks.iter().filter_map(|chunk| Some((chunk.path.clone()?, chunk.size))).collect();
+        match &self.folder_chunks {
+            Some(folder) if !files.is_empty() => folder.find(files).await.unwrap_or_default(),
+            _ => HashSet::new(),
+        }
+    }
+
+    /// Deletes chunks by their paths, and returns an outcome for each. One that is already gone is no error.
+    pub async fn delete_chunks(&self, paths: Vec<String>) -> Result<Vec<Result<()>>> {
+        match &self.folder_chunks {
+            Some(folder) if !paths.is_empty() => folder.delete(paths).await,
+            _ => {
+                let deletions = stream::iter(paths).map(|path| async move { self.delete(&path).await });
+                Ok(deletions.buffered(CONCURRENT_DELETIONS).collect().await)
+            }
+        }
     }
 
     /// Deletes chunks that no row references. Errors are only logged, since leftover files are deleted later.
     pub async fn discard_chunks(&self, chunks: &[Chunk]) {
-        if let Err(error) = self.delete_chunks(chunks).await {
+        let paths = chunks.iter().filter_map(|chunk| chunk.path.clone()).collect();
+        if let Err(error) = self.delete_chunks(paths).await.and_then(Result::<()>::from_iter) {
             tracing::warn!(error = %format_args!("{error:#}"), "cannot delete the unused chunks of an output");
         }
     }
 }
 
-/// Returns the job in a path that [`FileStore::add_chunk`] made, or `None` for any other path.
-pub fn job_of_chunk(path: &str) -> Option<JobId> {
-    let name = path.rsplit('/').next()?;
-    name.split_once('_').filter(|(_, rest)| rest.split('_').count() == 3)?.0.parse().ok()
-}
-
-pub fn inline_chunk(bytes: &[u8]) -> Chunk {
-    Chunk { path: None, base64: Some(BASE64_STANDARD.encode(bytes)), size: bytes.len() as u64 }
-}
-
 fn inline_bytes(chunk: &Chunk) -> Result<Bytes> {
-    let bytes = chunk.base64.as_ref().and_then(|text| BASE64_STANDARD.decode(text).ok());
-    let intact = bytes.filter(|bytes| bytes.len() as u64 == chunk.size);
-    intact.map(Bytes::from).context("an output in the database is deleted or damaged")
+    let intact = chunk.content.clone().filter(|bytes| bytes.len() as u64 == chunk.size);
+    intact.context("an output in the database is deleted or damaged")
 }

@@ -2,14 +2,14 @@
 
 use crate::Project;
 use crate::error::Result;
-use crate::files::{Hasher, inline_chunk};
+use crate::files::Hasher;
 use futures::{StreamExt, TryStreamExt, stream};
 use muster_db::{Chunk, OutputKey, StoredOutput};
 use muster_protocol::InstanceKey;
 use muster_protocol::files::OutputSpec;
 use muster_protocol::group::{Ending, GroupToken, RESULTS_POSITION, TaskResult};
 use muster_protocol::text::replace_nul;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::ops::Range;
 use tokio::sync::Semaphore;
 
@@ -93,8 +93,8 @@ async fn store_output(project: &Project, key: OutputKey, bytes: &[u8]) -> Result
     let whole = hasher.into_download("");
     let chunks = match whole.size {
         0 => Vec::new(),
-        size if size <= project.config().capacity.max_inline_output => vec![inline_chunk(bytes)],
-        _ => vec![project.files.add_chunk(key, bytes.to_vec()).await?],
+        size if size <= project.config().capacity.max_inline_output => vec![Chunk::inline(bytes.to_vec().into())],
+        _ => vec![project.files.add_chunk(key, bytes.to_vec().into()).await?],
     };
     Ok((key, StoredOutput { md5: whole.md5, sha256: Some(whole.sha256), chunks, deleted: false }))
 }
@@ -111,7 +111,7 @@ async fn record(
     let (leader, _) = upload_key;
     let mut session = project.database.write().await?;
     let jobs = crate::distinct(results.iter().map(|(key, _)| key.job).chain([leader.job]));
-    let batches: HashMap<_, _> = session.lock_outputs_of(&jobs).await?;
+    let locks = session.lock_outputs_of(&jobs).await?;
     if session.outputs_of(&[leader.job]).await?.get(&upload_key) != Some(&upload) {
         return Ok(outputs.iter().flat_map(|(_, output)| output.chunks.clone()).collect());
     }
@@ -122,9 +122,9 @@ async fn record(
     let upload = upload.into_deleted();
     let mut rows = vec![(upload_key, &upload)];
     for (key @ (instance, position), output) in outputs {
-        match batches.get(&instance.job).filter(|_| awaited.contains(instance)) {
-            Some(&batch) => {
-                session.count_output(batch, *position, None, output);
+        match locks.get(&instance.job).filter(|_| awaited.contains(instance)) {
+            Some(lock) => {
+                session.count_output(lock.batch, *position, None, output);
                 rows.push((*key, output));
             }
             None => unused.extend_from_slice(&output.chunks),

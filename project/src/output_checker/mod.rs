@@ -32,6 +32,8 @@ pub struct OutputChecker<'a> {
     kinds: Option<VersionKinds>,
     script_input: ScriptInput<'a>,
     spool_folder: PathBuf,
+    /// Whether the checker may touch the outputs' bytes. Without that, whatever needs them is an error.
+    can_read: bool,
 }
 
 impl<'a> OutputChecker<'a> {
@@ -43,7 +45,14 @@ impl<'a> OutputChecker<'a> {
         script_input: ScriptInput<'a>,
     ) -> OutputChecker<'a> {
         let spool_folder = project.folder.join(WORKING_FOLDER);
-        OutputChecker { files, app, kinds: app.version_kinds(&project.config()), script_input, spool_folder }
+        OutputChecker {
+            files,
+            app,
+            kinds: app.version_kinds(&project.config()),
+            script_input,
+            spool_folder,
+            can_read: true,
+        }
     }
 
     pub async fn load(project: &'a Project, app: &'a App, jobs: &[Job]) -> Result<OutputChecker<'a>> {
@@ -52,13 +61,15 @@ impl<'a> OutputChecker<'a> {
         Ok(OutputChecker::new(project, &project.files, app, script_input))
     }
 
-    /// Makes a checker from loaded outputs, for a validator that needs nothing else.
-    pub fn from_outputs(
+    /// Makes a checker that judges by digests alone, for a validator that needs no details of the instances. The caller
+    /// must have found the outputs' chunks in the store.
+    pub fn from_records(
         project: &'a Project,
         app: &'a App,
-        outputs: HashMap<OutputKey, StoredOutput>,
+        records: HashMap<OutputKey, StoredOutput>,
     ) -> OutputChecker<'a> {
-        OutputChecker::new(project, &project.files, app, ScriptInput::from_outputs(project, app, outputs))
+        let script_input = ScriptInput::from_outputs(project, app, records);
+        OutputChecker { can_read: false, ..OutputChecker::new(project, &project.files, app, script_input) }
     }
 
     /// Runs the checks and comparisons that the job needs. Returns the findings, and the first error if any.
@@ -91,7 +102,7 @@ impl<'a> OutputChecker<'a> {
         for (position, stored) in self.script_input.outputs(job, number)?.into_iter().enumerate() {
             let Some(stored) = stored else { continue };
             let output = &job.layout.outputs[position];
-            self.files.check_chunk_sizes(&stored.chunks).await.map_err(ScriptInput::unreadable_output)?;
+            self.check_presence(stored).await.map_err(ScriptInput::unreadable_output)?;
             let needs_gzip = processing.gzip && !output.uncompared;
             if output.packed {
                 // No script gets a flawed archive, and no validator can accept one.
@@ -124,6 +135,11 @@ impl<'a> OutputChecker<'a> {
             _ => {}
         }
         Ok(flaw.map_or((CheckResult::Good, String::new()), |flaw| (CheckResult::Bad, flaw)))
+    }
+
+    async fn check_presence(&self, stored: &StoredOutput) -> Result<()> {
+        ensure!(!stored.deleted || stored.chunks.is_empty(), Internal, "the output has been deleted");
+        if self.can_read { self.files.check_chunk_sizes(&stored.chunks).await } else { Ok(()) }
     }
 
     async fn find_archive_flaw(
@@ -210,6 +226,9 @@ impl<'a> OutputChecker<'a> {
         outputs: [&StoredOutput; N],
         judge: impl FnOnce([OutputReader; N]) -> Result<T> + Send + 'static,
     ) -> Result<T, WorkerError> {
+        if !self.can_read {
+            return Err(WorkerError::transient("the digests of the outputs do not decide", ""));
+        }
         let readers = outputs.map(|output| -> OutputReader { Box::new(self.files.blocking_reader(output)) });
         let judged = async { tokio::task::spawn_blocking(|| judge(readers)).await? };
         judged.await.map_err(ScriptInput::unreadable_output)

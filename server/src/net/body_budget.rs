@@ -40,10 +40,6 @@ impl BudgetClaim {
         self.permit = Some(more);
         true
     }
-
-    pub(crate) fn release(&mut self) {
-        self.permit = None;
-    }
 }
 
 #[cfg(test)]

@@ -23,6 +23,8 @@ pub struct WorkerOptions {
     pub dry_run: bool,
     /// Handle only trickle messages of this variety.
     pub variety: Option<String>,
+    /// The workers that the same server runs. One worker may do another's step, which saves a transaction.
+    pub served_with: Vec<WorkerKind>,
     pub delete: DeleteOptions,
     pub purge: PurgeOptions,
     pub stats: StatsOptions,

@@ -3,14 +3,14 @@
 use super::archive_records::job_xml;
 use super::backups::await_backups;
 use super::context::WorkerContext;
-use super::job_handler::{JobAction, JobHandler, JobTransaction, jobs_in_store};
+use super::job_handler::{JobAction, JobHandler, JobTransaction, OutputRecords};
 use super::like_pattern::LikePattern;
-use muster_db::{OutputKey, StoredOutput};
+use muster_db::{Chunk, OutputKey, StoredOutput};
 use muster_model::App;
 use muster_project::error::Result;
 use muster_project::scripts::worker_error::WorkerError;
+use muster_protocol::Time;
 use muster_protocol::group::RESULTS_POSITION;
-use muster_protocol::{JobId, Time};
 use muster_validator::{InstanceState, Job, RetentionPolicy, RetentionState};
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
@@ -63,18 +63,27 @@ fn deletable_outputs(worker: &WorkerContext, job: &Job, stored: &HashMap<OutputK
     keys.filter_map(|key| Some((key, stored.get(&key).filter(|output| !output.deleted)?.clone()))).collect()
 }
 
-fn release_files(
-    worker: &WorkerContext,
-    job: &mut Job,
-    stored: &HashMap<OutputKey, StoredOutput>,
-    awaited: &HashSet<JobId>,
-    now: Time,
-) -> Outputs {
-    let policy = RetentionPolicy { keep_answer: awaited.contains(&job.id), ..retention(worker) };
-    if job.release_unneeded_files(policy, now) { deletable_outputs(worker, job, stored) } else { Vec::new() }
+fn release_files(worker: &WorkerContext, job: &mut Job, outputs: &OutputRecords, now: Time) -> Outputs {
+    let policy = RetentionPolicy { keep_answer: outputs.awaited.contains(&job.id), ..retention(worker) };
+    if job.release_unneeded_files(policy, now) { deletable_outputs(worker, job, &outputs.stored) } else { Vec::new() }
 }
 
-/// Fails if the canonical outputs are damaged. Until they are collected, the matching outputs of other valid instances
+/// Returns the paths of the job's outputs that stay. A deletable output may share them.
+fn kept_paths<'a>(job: &Job, stored: &'a HashMap<OutputKey, StoredOutput>, deletable: &Outputs) -> HashSet<&'a String> {
+    let keys = job.instances.iter().flat_map(|instance| output_keys(job, instance.number));
+    let kept = keys.filter(|key| deletable.iter().all(|(other, _)| other != key)).filter_map(|key| stored.get(&key));
+    kept.filter(|output| !output.deleted).flat_map(StoredOutput::paths).collect()
+}
+
+/// Whether the outputs can be deleted without touching the file store.
+fn needs_no_store(job: &Job, stored: &HashMap<OutputKey, StoredOutput>, deletable: &Outputs) -> bool {
+    let kept = kept_paths(job, stored, deletable);
+    // An output in the database may be the spare of one in the store, which must be checked first.
+    let is_spared = |chunk: &Chunk| chunk.path.as_ref().map_or(kept.is_empty(), |path| kept.contains(path));
+    deletable.iter().flat_map(|(_, output)| &output.chunks).all(is_spared)
+}
+
+/// Fails if the canonical files are damaged. Until they are collected, the matching outputs of other valid instances
 /// may be deleted only if the canonical ones are intact.
 async fn check_canonical_outputs(
     worker: &WorkerContext,
@@ -87,10 +96,15 @@ async fn check_canonical_outputs(
         return Ok(());
     }
     let outputs = output_keys(job, canonical).filter_map(|key| stored.get(&key));
-    for output in outputs.filter(|output| output.sha256.is_some()) {
+    for output in outputs.filter(|output| output.sha256.is_some() && output.paths().next().is_some()) {
         worker.project.files.check_content(output).await?;
     }
     Ok(())
+}
+
+/// Compares two outputs without their bytes, which a record lacks.
+fn is_same((key, one): &(OutputKey, StoredOutput), (other_key, other): &(OutputKey, StoredOutput)) -> bool {
+    key == other_key && one.sha256 == other.sha256 && one.paths().eq(other.paths())
 }
 
 impl JobHandler for Delete {
@@ -104,21 +118,14 @@ impl JobHandler for Delete {
 
     async fn plan(&self, transaction: &mut JobTransaction<'_>, jobs: &mut [Job]) -> Result<Vec<JobAction<Outputs>>> {
         let worker = transaction.worker;
-        let (stored, awaited) = transaction.session.outputs_for_deleter(jobs).await?;
-        let in_store = jobs_in_store(&stored);
-        let mut inline_jobs = HashSet::new();
-        for job in jobs.iter().filter(|job| !in_store.contains(&job.id)) {
-            if check_canonical_outputs(worker, job, &stored).await.is_ok() {
-                inline_jobs.insert(job.id);
-            }
-        }
+        let outputs = transaction.outputs(jobs).await?;
         let action = |job: &mut Job| {
             let pattern = worker.options.delete.pattern.as_ref();
             if pattern.is_some_and(|pattern| !pattern.matches(&job_xml(job, &worker.project.config()))) {
                 return JobAction::Skip;
             }
             let before = job.retention;
-            let deletable = release_files(worker, job, &stored, &awaited, transaction.now);
+            let deletable = release_files(worker, job, &outputs, transaction.now);
             let releases = job.retention.inputs_released && !before.inputs_released && job.has_inputs();
             if releases || !deletable.is_empty() || job.retention.cleared_at != before.cleared_at {
                 let inputs = if releases { ", and its inputs unless they are used elsewhere" } else { "" };
@@ -127,7 +134,9 @@ impl JobHandler for Delete {
             }
             match deletable.is_empty() {
                 true if job.retention == before => JobAction::Skip,
-                false if !worker.options.dry_run && !inline_jobs.contains(&job.id) => JobAction::Lease,
+                false if !worker.options.dry_run && !needs_no_store(job, &outputs.stored, &deletable) => {
+                    JobAction::Lease
+                }
                 _ => JobAction::Apply(deletable),
             }
         };
@@ -150,22 +159,30 @@ impl JobHandler for Delete {
             return Ok(vec![(Vec::new(), Some(error)); jobs.len()]);
         }
         let mut found = Vec::new();
+        let mut paths = Vec::new();
         for job in jobs {
             if let Err(error) = check_canonical_outputs(worker, job, &stored).await {
                 let cause = "a task's answer cannot be read, so the outputs that agreed with it are kept";
                 found.push((Vec::new(), Some(WorkerError::transient(cause, format!("{error:#}")))));
                 continue;
             }
-            let mut removed = Vec::new();
-            let mut last_error = None;
-            for (key, output) in deletable_outputs(worker, job, &stored) {
-                match worker.project.files.delete_chunks(&output.chunks).await {
-                    Ok(()) => removed.push((key, output)),
-                    Err(error) => last_error = Some(format!("{error:#}")),
-                }
-            }
-            let error = last_error.map(|detail| WorkerError::transient("an output cannot be deleted", detail));
-            found.push((removed, error));
+            let deletable = deletable_outputs(worker, job, &stored);
+            let kept = kept_paths(job, &stored, &deletable);
+            paths.extend(
+                deletable.iter().flat_map(|(_, output)| output.paths()).filter(|path| !kept.contains(path)).cloned(),
+            );
+            found.push((deletable, None));
+        }
+        let paths = muster_project::distinct(paths.into_iter());
+        let outcomes = worker.project.files.delete_chunks(paths.clone()).await?;
+        let errors: HashMap<_, _> =
+            paths.into_iter().zip(outcomes).filter_map(|(path, outcome)| Some((path, outcome.err()?))).collect();
+        for (removed, job_error) in &mut found {
+            removed.retain(|(_, output)| {
+                let Some(error) = output.paths().find_map(|path| errors.get(path)) else { return true };
+                *job_error = Some(WorkerError::transient("an output cannot be deleted", format!("{error:#}")));
+                false
+            });
         }
         Ok(found)
     }
@@ -175,24 +192,22 @@ impl JobHandler for Delete {
         {
             return Ok(());
         }
-        let (stored, awaited) = transaction.session.outputs_for_deleter(jobs).await?;
+        let outputs = transaction.outputs(jobs).await?;
         let mut deleted = Vec::new();
         for (job, removed) in jobs.iter_mut().zip(findings) {
             // An output uploaded meanwhile is a different file, and is left for the next run.
-            let deletable = release_files(transaction.worker, job, &stored, &awaited, transaction.now);
+            let deletable = release_files(transaction.worker, job, &outputs, transaction.now);
             let (done, remaining): (Outputs, Outputs) =
-                deletable.into_iter().partition(|output| removed.contains(output));
+                deletable.into_iter().partition(|output| removed.iter().any(|gone| is_same(gone, output)));
             if !remaining.is_empty() {
                 job.retention.delete_at = Some(transaction.now);
             }
             for (key, output) in done {
-                let output = output.into_deleted();
-                transaction.session.count_output(job.batch, key.1, stored.get(&key), &output);
-                deleted.push((key, output));
+                transaction.session.count_output(job.batch, key.1, outputs.stored.get(&key), &output.into_deleted());
+                deleted.push(key);
             }
         }
         transaction.counts.push(("outputs", deleted.len()));
-        let deleted: Vec<_> = deleted.iter().map(|(key, output)| (*key, output)).collect();
-        Ok(transaction.session.store_outputs(&deleted).await?)
+        Ok(transaction.session.mark_outputs_deleted(&deleted).await?)
     }
 }

@@ -2,7 +2,7 @@
 
 use super::backups::await_backups;
 use super::context::WorkerContext;
-use super::job_handler::{JobAction, JobHandler, JobTransaction, due_time, isolate_failure, postpone};
+use super::job_handler::{JobHandler, JobTransaction, PlannedJobs, is_due, isolate_failure, postpone};
 use super::leased_run::{LeasedRun, TriedJobs};
 use super::main_loop::{LEASE_DURATION, LeasedRuns, WorkFound, WorkerStep};
 use crate::rounds::bisect::Bisect;
@@ -141,32 +141,12 @@ impl<D: JobHandler> JobPoller<D> {
             false => transaction.session.lock_or_skip_jobs(ids).await?,
         };
         // Another worker may have handled some of the jobs since they were found.
-        jobs.retain_mut(|job| due_time(worker.kind, job).is_none_or(|due| due.is_some_and(|due| due <= until)));
-        let actions = self.handler.plan(&mut transaction, &mut jobs).await?;
+        jobs.retain_mut(|job| is_due(worker.kind, job, until));
+        let PlannedJobs { mut applied, to_lease: mut leased, skipped } =
+            transaction.settle(&*self.handler, worker.kind, jobs).await?;
+        self.handler.follow_up(&mut transaction, &mut applied).await?;
         let lease = transaction.now + LEASE_DURATION;
-        let mut applied = Vec::new();
-        let mut findings = Vec::new();
-        let mut leased = Vec::new();
-        let mut skipped = Vec::new();
-        for (mut job, action) in jobs.into_iter().zip(&actions) {
-            match action {
-                JobAction::Skip => skipped.push(job),
-                JobAction::Apply(finding) => {
-                    applied.push(job);
-                    findings.push(finding);
-                }
-                JobAction::Lease => {
-                    postpone(worker.kind, &mut job, lease);
-                    leased.push(job);
-                }
-            }
-        }
-        if !applied.is_empty() {
-            self.handler.apply(&mut transaction, &mut applied, &findings).await?;
-            // A job that is settled here may still have a stored failure from an earlier leased run.
-            let subjects: Vec<_> = applied.iter().map(|job| job.id.0).collect();
-            transaction.session.replace_failures(worker.kind, &subjects, &[]).await?;
-        }
+        leased.iter_mut().for_each(|job| postpone(worker.kind, job, lease));
         let taken = applied.len() + leased.len();
         applied.extend(leased.iter().cloned().chain(skipped));
         transaction.commit(&applied).await?;

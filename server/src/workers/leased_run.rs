@@ -86,6 +86,7 @@ impl<D: JobHandler> LeasedRun<D> {
                 postpone(worker.kind, job, failure.retry_at);
             }
         }
+        self.handler.follow_up(&mut transaction, &mut jobs).await?;
         transaction.counts.push(("waiting", stored_failures.len()));
         transaction.commit(&jobs).await?;
         worker.observer.report_failures(&stored_failures);

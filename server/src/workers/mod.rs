@@ -84,12 +84,13 @@ pub async fn run_pass(
 pub(crate) async fn keep_running(
     project: Arc<Project>,
     kind: WorkerKind,
+    served_with: Vec<WorkerKind>,
     wakeups: Arc<Wakeups>,
     stop: CancellationToken,
 ) {
     if kind == WorkerKind::RunDaemons {
         // This worker checks the trigger file itself, because some periodic tasks keep running.
-        return run_on_schedule(&project, kind, &wakeups, &stop).await;
+        return run_on_schedule(&project, kind, &served_with, &wakeups, &stop).await;
     }
     while stop.run_until_cancelled(project.wait_until_resumed(Trigger::Daemons)).await.is_some() {
         let pause = stop.child_token();
@@ -99,12 +100,18 @@ pub(crate) async fn keep_running(
             watched.wait_until_stopped(Trigger::Daemons).await;
             pause_handle.cancel();
         });
-        run_on_schedule(&project, kind, &wakeups, &pause).await;
+        run_on_schedule(&project, kind, &served_with, &wakeups, &pause).await;
         watching.abort();
     }
 }
 
-async fn run_on_schedule(project: &Arc<Project>, kind: WorkerKind, wakeups: &Arc<Wakeups>, stop: &CancellationToken) {
+async fn run_on_schedule(
+    project: &Arc<Project>,
+    kind: WorkerKind,
+    served_with: &[WorkerKind],
+    wakeups: &Arc<Wakeups>,
+    stop: &CancellationToken,
+) {
     let worker = |options| {
         WorkerContext::new(project.clone(), kind, options, Arc::new(LogObserver), wakeups.clone(), stop.clone())
     };
@@ -112,7 +119,10 @@ async fn run_on_schedule(project: &Arc<Project>, kind: WorkerKind, wakeups: &Arc
         let pause = match schedule::next_run(project, kind).await {
             NextRun::Wait(pause) => pause,
             NextRun::Pass(options, pause) => run_once(worker(*options).for_one_pass(), pause).await,
-            NextRun::Continuous => run_once(worker(WorkerOptions::default()), Duration::ZERO).await,
+            NextRun::Continuous => {
+                let options = WorkerOptions { served_with: served_with.into(), ..WorkerOptions::default() };
+                run_once(worker(options), Duration::ZERO).await
+            }
         };
         stop.run_until_cancelled(tokio::time::sleep(pause)).await;
     }

@@ -49,7 +49,7 @@ impl JobHandler for Purge {
     }
 
     async fn plan(&self, transaction: &mut JobTransaction<'_>, jobs: &mut [Job]) -> Result<Vec<JobAction<()>>> {
-        let outputs = transaction.session.outputs_of_loaded(jobs).await?;
+        let outputs = transaction.session.output_records_of_loaded(jobs).await?;
         let with_files: HashSet<_> =
             outputs.iter().filter(|(_, output)| !output.deleted).map(|((instance, _), _)| instance.job).collect();
         let action = |job: &mut Job| {
@@ -66,7 +66,7 @@ impl JobHandler for Purge {
         let ids: Vec<_> = jobs.iter().map(|job| job.id).collect();
         let session = &mut transaction.session;
         let details = session.details_of(&ids).await?;
-        let outputs = session.outputs_of_loaded(jobs).await?;
+        let outputs = session.output_records_of_loaded(jobs).await?;
         let entries = session.ledger_entries_of(&ids).await?;
         session.purge_jobs(jobs, &entries, transaction.now).await?;
         jobs.iter().for_each(|job| transaction.worker.report_dry_run(format_args!("{}: purge", job.name)));

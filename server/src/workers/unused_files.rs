@@ -135,7 +135,7 @@ async fn sweep_orphans(worker: &WorkerContext) -> Result<()> {
     let mut uploads = pages(UPLOAD_FOLDER).take_until(worker.stop.cancelled()).boxed();
     while let Some(paths) = uploads.try_next().await? {
         let jobs = distinct(paths.iter().filter_map(|path| job_of_chunk(path)));
-        let outputs = project.database.read().await?.outputs_of(&jobs).await?;
+        let outputs = project.database.read().await?.output_records_of(&jobs).await?;
         let known: HashSet<_> =
             outputs.into_values().flat_map(|output| output.chunks).filter_map(|chunk| chunk.path).collect();
         for path in &paths {

@@ -1,13 +1,22 @@
 //! Validates jobs that have reached their quorum, and grants their credit in the same transaction.
 
+use super::assimilate::Assimilate;
 use super::context::WorkerContext;
+use super::delete::Delete;
 use super::host_records::{lock_records, store_records};
-use super::job_handler::{JobAction, JobHandler, JobTransaction, jobs_in_store};
+use super::job_handler::{JobAction, JobHandler, JobTransaction};
+use muster_db::WorkerKind;
 use muster_model::App;
 use muster_project::error::Result;
 use muster_project::output_checker::OutputChecker;
 use muster_project::scripts::worker_error::WorkerError;
 use muster_validator::{Findings, Instance, Job, Validator, VerdictContext};
+use std::collections::HashSet;
+use std::time::Duration;
+use tokio::time::timeout;
+
+/// How long a transaction waits for the store to confirm its files. After that, leased runs look for them.
+const MAX_STORE_WAIT: Duration = Duration::from_millis(100);
 
 pub(super) struct Validate;
 
@@ -18,24 +27,41 @@ impl JobHandler for Validate {
         app.processing.gzip || matches!(app.processing.validator, Validator::Numeric | Validator::Script)
     }
 
-    /// Jobs that need neither a script nor the file store are validated at once.
+    /// Jobs that their digests decide are validated at once, provided that the store has their outputs.
     async fn plan(&self, transaction: &mut JobTransaction<'_>, jobs: &mut [Job]) -> Result<Vec<JobAction<Findings>>> {
-        let needs_only_outputs = !matches!(transaction.app.processing.validator, Validator::Substr | Validator::Script);
-        let is_quick = needs_only_outputs && !self.is_slow(transaction.app);
-        let outputs = transaction.session.outputs_of_loaded(if is_quick { jobs } else { &[] }).await?;
-        let in_store = jobs_in_store(&outputs);
-        let checker = OutputChecker::from_outputs(&transaction.worker.project, transaction.app, outputs);
+        let worker = transaction.worker;
+        let app = transaction.app;
+        if matches!(app.processing.validator, Validator::Substr | Validator::Script) {
+            return Ok(jobs.iter().map(|_| JobAction::Lease).collect());
+        }
+        let outputs = transaction.outputs(jobs).await?;
+        let complete =
+            Vec::from_iter(outputs.stored.iter().filter(|(_, output)| output.sha256.is_some() && !output.deleted));
+        let chunks = Vec::from_iter(complete.iter().flat_map(|(_, output)| &output.chunks));
+        let found = timeout(MAX_STORE_WAIT, worker.project.files.find_chunks_in_folder(&chunks)).await;
+        let found = found.unwrap_or_default();
+        let mut in_doubt = HashSet::new();
+        for ((instance, _), output) in complete {
+            if output.paths().any(|path| !found.contains(path)) {
+                in_doubt.insert(instance.job);
+            }
+        }
+        let checker = OutputChecker::from_records(&worker.project, app, outputs.stored.clone());
         let mut actions = Vec::new();
         for job in jobs {
-            // Even a small archive may take long to unpack.
-            let is_small = !in_store.contains(&job.id) && !job.layout.outputs.iter().any(|output| output.packed);
-            let is_inline = (is_quick && is_small) || (needs_only_outputs && job.layout.outputs.is_empty());
-            actions.push(match if is_inline { Some(checker.check_job(job).await) } else { None } {
+            actions.push(match if in_doubt.contains(&job.id) { None } else { Some(checker.check_job(job).await) } {
                 Some((findings, None)) => JobAction::Apply(findings),
                 _ => JobAction::Lease,
             });
         }
         Ok(actions)
+    }
+
+    async fn follow_up(&self, transaction: &mut JobTransaction<'_>, jobs: &mut Vec<Job>) -> Result<()> {
+        if !Assimilate.is_slow(transaction.app) {
+            transaction.stand_in(&Assimilate, WorkerKind::Assimilate, jobs).await?;
+        }
+        transaction.stand_in(&Delete, WorkerKind::DeleteFiles, jobs).await
     }
 
     async fn run_leased(

@@ -121,7 +121,7 @@ impl FailureCause {
         let differing = job.differing_instances();
         let Some(first) = differing.first() else { return Ok(None) };
         let Some(example) = session.returned_instance(job.key(first.number)).await? else { return Ok(None) };
-        let are_outputs_kept = session.outputs_of(&[job.id]).await?.values().any(|output| !output.deleted);
+        let are_outputs_kept = session.output_records_of(&[job.id]).await?.values().any(|output| !output.deleted);
         drop(session);
         Ok(Some(FailureCause {
             count: differing.len() as u64,

@@ -44,7 +44,7 @@ pub(super) async fn instances_with_deleted_outputs(
     jobs: &[Job],
 ) -> Result<HashSet<InstanceKey>> {
     let differing: Vec<_> = jobs.iter().filter(|job| job.has_disagreement()).map(|job| job.id).collect();
-    let outputs = session.outputs_of(&differing).await?;
+    let outputs = session.output_records_of(&differing).await?;
     Ok(outputs.into_iter().filter(|(_, output)| output.deleted).map(|((instance, _), _)| instance).collect())
 }
 

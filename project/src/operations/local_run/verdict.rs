@@ -124,7 +124,7 @@ async fn upload(task: &LocalTask<'_>, path: &Path, spec: &OutputSpec, route: Str
         fs::hard_link(path, &stored).or_else(|_| fs::copy(path, &stored).map(drop))?;
     }
     let hashed = hash_file(&spec.name, &FileSource::Path(stored)).await?;
-    let chunks = vec![Chunk { path: Some(route), base64: None, size: hashed.size }];
+    let chunks = vec![Chunk::in_store(route, hashed.size)];
     Ok(StoredOutput { md5: hashed.md5, sha256: Some(hashed.sha256), chunks, deleted: false })
 }
 

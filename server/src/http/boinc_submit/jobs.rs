@@ -19,7 +19,7 @@ pub(super) async fn query_job(caller: &RemoteCaller, request: &Node<'_>) -> Resu
     let job = caller.job(JobId(id)).await?;
     let mut session = caller.project.database.snapshot().await?;
     let ids = session.instance_ids(std::slice::from_ref(&job)).await?;
-    let stored = session.outputs_of(&[job.id]).await?;
+    let stored = session.output_records_of(&[job.id]).await?;
     Ok(write_xml(|xml| {
         for instance in &job.instances {
             xml.element("instance", |xml| {

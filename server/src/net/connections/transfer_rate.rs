@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::task::{Context, Poll};
 use std::time::Duration;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::Instant;
 
@@ -15,6 +15,8 @@ const MIN_BYTES_PER_SECOND: u64 = 1000;
 /// A connection starts `HEAD_START` ahead of the minimum rate, and can get at most `MAX_LEAD` ahead.
 const HEAD_START: Duration = Duration::from_secs(1);
 const MAX_LEAD: Duration = Duration::from_secs(30);
+/// hyper doubles a connection's buffer whenever a read fills it, and keeps it. Shorter reads leave it at 16 KiB.
+const MAX_READ_BYTES: u64 = (16 << 10) - 1;
 
 pub(super) struct TransferRate {
     opened: Instant,
@@ -50,9 +52,8 @@ impl AsyncRead for MeteredStream {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         let before = buffer.filled().len();
-        Pin::new(&mut self.stream)
-            .poll_read(context, buffer)
-            .map_ok(|()| self.rate.count(buffer.filled().len() - before))
+        let read = Pin::new(&mut (&mut self.stream).take(MAX_READ_BYTES)).poll_read(context, buffer);
+        read.map_ok(|()| self.rate.count(buffer.filled().len() - before))
     }
 }
 

@@ -1,18 +1,21 @@
 //! Receives output uploads. The bytes go to the file store as chunks, and a row lists the chunks of each file.
 
+mod blocks;
 mod disk_space;
 mod fault;
 mod lookup;
 mod recording;
 mod transfer;
+mod turns;
 
 pub(crate) use lookup::LookupRound;
 pub(crate) use recording::RecordingRound;
 
 use crate::rounds::Rounds;
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use fault::{Result, UploadFault};
 use futures::{Stream, StreamExt, stream};
+use lookup::Lookup;
 use muster_db::{StoredOutput, UploadTarget};
 use muster_project::Project;
 use muster_project::error::ProjectError;
@@ -21,18 +24,24 @@ use muster_protocol::group::GroupToken;
 use muster_protocol::names::OutputName;
 use muster_protocol::upload::{MAX_HEADER_BYTES, Upload, UploadCommand, UploadReply, check_name, read_command};
 use transfer::Transfer;
+use turns::Turns;
 
 const NO_COMMAND_MESSAGE: &str =
     "the request was cut off, or is not a BOINC client's upload, whose header is under 16 KiB";
 
 pub(crate) struct UploadRounds {
-    pub(crate) lookup: Rounds<LookupRound>,
-    pub(crate) recording: Rounds<RecordingRound>,
+    lookup: Rounds<LookupRound>,
+    recording: Rounds<RecordingRound>,
+    turns: Turns,
 }
 
 impl UploadRounds {
-    async fn target(&self, name: &str) -> Result<Option<UploadTarget>> {
-        Ok(self.lookup.join(name.into()).await?)
+    pub(crate) fn new(lookup: Rounds<LookupRound>, recording: Rounds<RecordingRound>) -> UploadRounds {
+        UploadRounds { lookup, recording, turns: Turns::default() }
+    }
+
+    async fn target(&self, name: &str, wants_peers: bool) -> Result<Option<UploadTarget>> {
+        Ok(self.lookup.join(Lookup { name: name.into(), wants_peers }).await?)
     }
 }
 
@@ -58,7 +67,8 @@ pub(crate) async fn receive(
     let answer = match command {
         UploadCommand::Size { name } => answer_size_query(project, rounds, &name).await,
         UploadCommand::Upload(upload) => {
-            let data = stream::iter([head.slice(length..)]).chain(body);
+            head.advance(length);
+            let data = stream::iter([head]).chain(body);
             store(project, rounds, &upload, data).await
         }
     };
@@ -80,7 +90,7 @@ async fn answer_size_query(project: &Project, rounds: &UploadRounds, name: &str)
     if let Err(refusal) = check_name(name) {
         return Ok(refusal);
     }
-    Ok(match rounds.target(name).await? {
+    Ok(match rounds.target(name, false).await? {
         Some(UploadTarget { stored: Some(stored), .. }) if stored.sha256.is_some() => {
             UploadReply::FileSize(stored.size())
         }
@@ -102,9 +112,9 @@ async fn store(
     if let Err(refusal) = check_name(&upload.name) {
         return Ok(refusal);
     }
-    let target = rounds.target(&upload.name).await?;
+    let target = rounds.target(&upload.name, transfer::may_share(project, upload)).await?;
     match admit(project, upload, target) {
-        Ok(target) => Transfer::new(project, &rounds.recording, upload, target).run(data).await,
+        Ok(target) => Transfer::new(project, &rounds.recording, &rounds.turns, upload, target).run(data).await,
         Err(answer) => Ok(answer),
     }
 }

@@ -1,7 +1,7 @@
 //! A round that records the progress of uploads.
 
 use crate::rounds::Round;
-use muster_db::{Database, OutputKey, Result, StoredOutput};
+use muster_db::{Database, OutputKey, OutputLock, Result, StoredOutput};
 use std::collections::BTreeSet;
 
 pub(crate) struct RecordingRound(pub(crate) Database);
@@ -11,12 +11,16 @@ pub(crate) struct OutputUpdate {
     pub(super) key: OutputKey,
     pub(super) from: Option<StoredOutput>,
     pub(super) to: StoredOutput,
+    /// The output of the same job whose chunks `to` shares.
+    pub(super) twin: Option<OutputKey>,
 }
 
 pub(crate) enum UpdateOutcome {
     Done,
     /// Another upload of the same output changed the row first, or the job was purged. Holds the current row.
     Conflict(Option<StoredOutput>),
+    /// The twin has changed, or the deleter may be removing its chunks.
+    CannotShare,
 }
 
 impl Round for RecordingRound {
@@ -28,20 +32,25 @@ impl Round for RecordingRound {
         let mut session = self.0.write().await?;
         let jobs: BTreeSet<_> = updates.iter().map(|update| update.key.0.job).collect();
         let jobs = Vec::from_iter(jobs);
-        let batches = session.lock_outputs_of(&jobs).await?;
-        let current = session.outputs_of(&jobs).await?;
+        let locks = session.lock_outputs_of(&jobs).await?;
+        let keys = Vec::from_iter(updates.iter().flat_map(|update| update.twin.into_iter().chain([update.key])));
+        let current = session.outputs_with_keys(&keys).await?;
         let mut seen = BTreeSet::new();
         let mut changes = Vec::new();
         let mut outcomes = Vec::new();
-        for OutputUpdate { key, from, to } in updates {
+        for OutputUpdate { key, from, to, twin } in updates {
             if !seen.insert(key) {
                 // A second update of the same output waits for the next round.
                 outcomes.push(None);
                 continue;
             }
-            outcomes.push(Some(match (current.get(key), batches.get(&key.0.job)) {
-                (found, Some(&batch)) if found == from.as_ref() => {
-                    session.count_output(batch, key.1, found, to);
+            let cannot_share = |lock: OutputLock| {
+                twin.is_some_and(|twin| !lock.protects(twin.0.number) || current.get(&twin) != Some(to))
+            };
+            outcomes.push(Some(match (current.get(key), locks.get(&key.0.job)) {
+                (_, Some(&lock)) if cannot_share(lock) => UpdateOutcome::CannotShare,
+                (found, Some(lock)) if found == from.as_ref() => {
+                    session.count_output(lock.batch, key.1, found, to);
                     changes.push((*key, to));
                     UpdateOutcome::Done
                 }

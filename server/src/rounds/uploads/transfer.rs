@@ -1,58 +1,135 @@
 //! Receives and stores the bytes of one accepted upload.
 
+use super::blocks::{Block, MAX_BLOCK_BYTES, Patience, fill, next_block};
 use super::disk_space::try_later;
 use super::fault::Result;
 use super::recording::{OutputUpdate, RecordingRound, UpdateOutcome};
-use crate::net::body_budget::BodyBudget;
+use super::turns::Turns;
 use crate::rounds::Rounds;
 use bytes::Bytes;
-use futures::{Stream, StreamExt};
+use futures::Stream;
 use muster_db::{Chunk, OutputKey, StoredOutput, UploadTarget};
 use muster_project::Project;
-use muster_project::files::{FileStore, Hasher, inline_chunk};
+use muster_project::files::{ChunkWriter, Hasher, sha256_hex};
+use muster_project::folder::WORKING_FOLDER;
+use muster_protocol::group::RESULTS_POSITION;
+use muster_protocol::md5_hex;
 use muster_protocol::upload::{Upload, UploadReply};
 
-/// Roughly the most bytes that one upload keeps in memory.
-const CHUNK_BYTES: usize = 4 << 20;
-/// The free space is checked only once for a file up to this size, when its upload is admitted.
-const MAX_CHECKED_ONCE_BYTES: u64 = 128 << 10;
-/// The memory budget of all upload buffers. Once it is used up, chunks are written at a smaller size.
-static BUFFER_BUDGET: BodyBudget = BodyBudget::new(128 << 10, 128 << 20);
+/// Roughly the size of a large file's chunks. A server that is killed loses at most one.
+const CHUNK_BYTES: u64 = 4 << 20;
+const WRONG_MD5: &str = "the file does not match its md5_cksum";
 
 pub(super) struct Transfer<'a> {
-    files: &'a FileStore,
-    max_inline_bytes: u64,
+    project: &'a Project,
     recording: &'a Rounds<RecordingRound>,
+    turns: &'a Turns,
     upload: &'a Upload,
-    key: OutputKey,
-    /// The output's row as last seen.
-    row: Option<StoredOutput>,
+    /// Its `stored` is the output's row as last seen.
+    target: UploadTarget,
     /// The chunks of this file that are stored so far.
     chunks: Vec<Chunk>,
+}
+
+/// Whether the upload is of a size that can share the chunks of an equal output.
+pub(super) fn may_share(project: &Project, upload: &Upload) -> bool {
+    upload.offset == 0 && !is_inline(project, upload) && upload.size <= MAX_BLOCK_BYTES
+}
+
+fn is_inline(project: &Project, upload: &Upload) -> bool {
+    upload.size <= project.config().capacity.max_inline_output
 }
 
 impl<'a> Transfer<'a> {
     pub(super) fn new(
         project: &'a Project,
         recording: &'a Rounds<RecordingRound>,
+        turns: &'a Turns,
         upload: &'a Upload,
         target: UploadTarget,
     ) -> Transfer<'a> {
-        Transfer {
-            files: &project.files,
-            max_inline_bytes: project.config().capacity.max_inline_output,
-            recording,
-            upload,
-            key: target.key,
-            row: target.stored,
-            chunks: Vec::new(),
-        }
+        Transfer { project, recording, turns, upload, target, chunks: Vec::new() }
     }
 
-    pub(super) async fn run(mut self, mut data: impl Stream<Item = Bytes> + Unpin) -> Result<UploadReply> {
+    pub(super) async fn run(self, mut data: impl Stream<Item = Bytes> + Unpin) -> Result<UploadReply> {
+        let Upload { size, offset, .. } = *self.upload;
+        let first = if offset > 0 || size > MAX_BLOCK_BYTES {
+            Block::default()
+        } else if is_inline(self.project, self.upload) {
+            let mut bytes = Vec::new();
+            fill(&mut bytes, &mut data, size + 1).await;
+            Block { bytes: bytes.into(), _share: None }
+        } else {
+            next_block(&mut data, size, Patience::WHOLE_FILE).await.unwrap_or_default()
+        };
+        if offset == 0 && first.bytes.len() as u64 == size {
+            return self.store_whole(first.bytes.clone()).await;
+        }
+        // The future is large, and most uploads do not need it.
+        Box::pin(self.store_in_parts(first, data)).await
+    }
+
+    /// Stores a file that is all in memory. Nothing that the host sees depends on other outputs before its own is final.
+    async fn store_whole(mut self, bytes: Bytes) -> Result<UploadReply> {
+        let sha256 = sha256_hex(&bytes);
+        let turns = self.turns;
+        let key = self.target.key;
+        // A group's upload is removed as soon as it is split.
+        let may_share = may_share(self.project, self.upload) && key.1 != RESULTS_POSITION;
+        let mut turn = if may_share { Some(turns.take(key, &sha256).await) } else { None };
+        if let Some(turn) = &turn
+            && let Some((twin, output)) = self.find_twin((*turn.stored).clone(), &sha256, &bytes).await
+        {
+            match self.update_row(output, Some(twin)).await? {
+                UpdateOutcome::Done => return Ok(UploadReply::Stored),
+                UpdateOutcome::Conflict(current) => return Ok(self.answer_for_conflict(current)),
+                UpdateOutcome::CannotShare => {}
+            }
+        }
+        if md5_hex(&bytes) != self.upload.md5 {
+            drop(turn);
+            return self.start_over(WRONG_MD5).await;
+        }
+        let chunk = match bytes.len() {
+            0 => None,
+            _ if is_inline(self.project, self.upload) => Some(Chunk::inline(bytes)),
+            _ => Some(self.project.files.add_chunk(key, bytes).await?),
+        };
+        let final_answer = self.record(chunk, Some(sha256)).await?;
+        if let (Some(turn), None) = (&mut turn, &final_answer) {
+            *turn.stored = self.target.stored.map(|output| (key, output));
+        }
+        Ok(final_answer.unwrap_or(UploadReply::Stored))
+    }
+
+    /// Finds another instance's output with the same bytes. One that was stored earlier may have been damaged since.
+    async fn find_twin(
+        &self,
+        just_stored: Option<(OutputKey, StoredOutput)>,
+        sha256: &str,
+        bytes: &Bytes,
+    ) -> Option<(OutputKey, StoredOutput)> {
+        let is_twin = |(key, output): &(OutputKey, StoredOutput)| {
+            let is_equal = output.sha256.as_deref() == Some(sha256) && output.md5 == self.upload.md5;
+            *key != self.target.key && is_equal && output.chunks.iter().all(|chunk| chunk.path.is_some())
+        };
+        if let Some(twin) = just_stored.filter(is_twin) {
+            return Some(twin);
+        }
+        let (key, output) = self.target.peers.iter().find(|peer| is_twin(peer))?.clone();
+        self.project.files.has_content(&output, bytes.clone()).await.then_some((key, output))
+    }
+
+    /// Stores a file that is large, resumed, cut off or slow to arrive. Its blocks go to the disk as they come.
+    async fn store_in_parts(
+        mut self,
+        first: Block,
+        mut data: impl Stream<Item = Bytes> + Unpin,
+    ) -> Result<UploadReply> {
         let Upload { size, md5, offset, .. } = self.upload;
+        let files = &self.project.files;
         if *offset > 0 {
-            match &self.row {
+            match &self.target.stored {
                 Some(part) if part.md5 != *md5 => {
                     return self.start_over("the partial upload on the server belongs to another file").await;
                 }
@@ -64,96 +141,106 @@ impl<'a> Transfer<'a> {
                 }
             }
         }
-        let mut hasher = match Hasher::of(self.files.read_chunks(self.chunks.clone())).await {
+        let mut hasher = match Hasher::of(files.read_chunks(self.chunks.clone())).await {
             Ok(hasher) => hasher,
             // A temporary bucket error must not discard everything that has been uploaded.
-            Err(error) if self.files.location.folder().is_none() && self.files.may_have_chunks(&self.chunks).await => {
+            Err(error) if files.location.folder().is_none() && files.may_have_chunks(&self.chunks).await => {
                 return Err(error.into());
             }
             Err(_) => {
                 // This fails if the store is not mounted, in which case the chunks may still exist.
-                self.files.owner().await?;
+                files.owner().await?;
                 return self.start_over("the partial upload on the server cannot be read").await;
             }
         };
+        let spool_folder = self.project.folder.join(WORKING_FOLDER);
         let mut received = *offset;
-        let mut buffer = Vec::new();
-        let mut claim = BUFFER_BUDGET.claim();
-        while let Some(chunk) = data.next().await {
-            received += chunk.len() as u64;
+        let mut writer = files.begin_chunk(self.target.key);
+        let mut next = Some(first);
+        while let Some(Block { bytes, _share }) = next {
+            received += bytes.len() as u64;
             if received > *size {
-                return Ok(UploadReply::Refused(format!("more bytes arrived than the {size} that were announced")));
+                return Ok(too_many_bytes(*size));
             }
-            hasher.update(&chunk);
-            buffer.extend_from_slice(&chunk);
+            if !bytes.is_empty() {
+                // Other uploads may have used up the free space since this one began.
+                if let Err(full) = files.reserve.check_output(bytes.len() as u64) {
+                    return Ok(try_later(full));
+                }
+                hasher.update(&bytes);
+                writer.append(bytes, &spool_folder).await?;
+            }
+            drop(_share);
             // The last chunk is recorded only together with the digest. A client that is told that the server has all
             // its bytes does not upload again, so that must never be said of an unchecked file.
-            if (buffer.len() >= CHUNK_BYTES || !claim.grow_to(buffer.len())) && received < *size {
-                if let Some(answer) = self.store_chunk(std::mem::take(&mut buffer), None).await? {
+            if writer.written_bytes() >= CHUNK_BYTES && received < *size {
+                let full = std::mem::replace(&mut writer, files.begin_chunk(self.target.key));
+                if let Some(answer) = self.record(finish(full).await?, None).await? {
                     return Ok(answer);
                 }
-                claim.release();
             }
+            next = next_block(&mut data, size - received, Patience::PART).await;
         }
         if received < *size {
-            let final_answer = self.store_chunk(buffer, None).await?;
+            let final_answer = self.record(finish(writer).await?, None).await?;
             return Ok(final_answer
                 .unwrap_or(UploadReply::TryLater(format!("only {received} of {size} bytes arrived; resume there"))));
         }
         let whole = hasher.into_download("");
         if whole.md5 != *md5 {
-            return self.start_over("the file does not match its md5_cksum").await;
+            return self.start_over(WRONG_MD5).await;
         }
-        Ok(self.store_chunk(buffer, Some(whole.sha256)).await?.unwrap_or(UploadReply::Stored))
+        Ok(self.record(finish(writer).await?, Some(whole.sha256)).await?.unwrap_or(UploadReply::Stored))
     }
 
     async fn start_over(mut self, reason: &str) -> Result<UploadReply> {
         self.chunks.clear();
-        let final_answer = if self.row.is_some() { self.store_chunk(Vec::new(), None).await? } else { None };
+        let final_answer = if self.target.stored.is_some() { self.record(None, None).await? } else { None };
         Ok(final_answer.unwrap_or(UploadReply::TryLater(format!("{reason}; send it again from the start"))))
     }
 
-    /// Stores `bytes` and records them. Returns a final answer if another upload changed the row or the disk is full.
-    async fn store_chunk(&mut self, bytes: Vec<u8>, sha256: Option<String>) -> Result<Option<UploadReply>> {
-        let recorded = self.chunks.len();
-        match bytes.len() {
-            0 => {}
-            _ if sha256.is_some() && self.upload.size <= self.max_inline_bytes => {
-                self.chunks.push(inline_chunk(&bytes))
-            }
-            size => {
-                // Other uploads may have used up the free space since this one began.
-                if self.upload.size > MAX_CHECKED_ONCE_BYTES
-                    && let Err(full) = self.files.reserve.check_output(size as u64)
-                {
-                    return Ok(Some(try_later(full)));
-                }
-                self.chunks.push(self.files.add_chunk(self.key, bytes).await?);
-            }
-        }
-        let to = StoredOutput { md5: self.upload.md5.clone(), sha256, chunks: self.chunks.clone(), deleted: false };
-        // Only an unfinished file needs its row again, which saves copying an inline output.
-        let next_row = to.sha256.is_none().then(|| to.clone());
-        let update = OutputUpdate { key: self.key, from: self.row.clone(), to };
+    /// Records the file's chunks with a new one. Returns a final answer if another upload changed the row.
+    async fn record(&mut self, new: Option<Chunk>, sha256: Option<String>) -> Result<Option<UploadReply>> {
+        let chunks = self.chunks.iter().chain(&new).cloned().collect();
+        let to = StoredOutput { md5: self.upload.md5.clone(), sha256, chunks, deleted: false };
         // If the round fails, its commit may still have gone through, so the chunk must stay.
-        match self.recording.join(update).await? {
-            UpdateOutcome::Done => {
-                let replaced = std::mem::replace(&mut self.row, next_row);
-                // An upload that starts from the beginning leaves the earlier chunks unused.
-                if recorded == 0 {
-                    self.files.discard_chunks(&replaced.map(|part| part.chunks).unwrap_or_default()).await;
-                }
-                Ok(None)
-            }
-            UpdateOutcome::Conflict(current) => {
-                self.files.discard_chunks(&self.chunks[recorded..]).await;
-                Ok(Some(match current.filter(|current| current.sha256.is_some()) {
-                    Some(whole) => answer_for_complete_file(&whole, self.upload),
-                    None => UploadReply::TryLater("another upload of this file is under way".into()),
-                }))
-            }
+        if let UpdateOutcome::Conflict(current) = self.update_row(to, None).await? {
+            self.project.files.discard_chunks(new.as_slice()).await;
+            return Ok(Some(self.answer_for_conflict(current)));
+        }
+        self.chunks.extend(new);
+        Ok(None)
+    }
+
+    async fn update_row(&mut self, to: StoredOutput, twin: Option<OutputKey>) -> Result<UpdateOutcome> {
+        let update = OutputUpdate { key: self.target.key, from: self.target.stored.clone(), to: to.clone(), twin };
+        let outcome = self.recording.join(update).await?;
+        // An upload that starts from the beginning leaves the earlier chunks unused. Those of an imported output once
+        // counted as complete and may be shared, so they are left to the sweep for orphans.
+        if let UpdateOutcome::Done = outcome
+            && let Some(replaced) = self.target.stored.replace(to)
+            && self.chunks.is_empty()
+            && self.target.imported_certificate.is_none()
+        {
+            self.project.files.discard_chunks(&replaced.chunks).await;
+        }
+        Ok(outcome)
+    }
+
+    fn answer_for_conflict(&self, current: Option<StoredOutput>) -> UploadReply {
+        match current.filter(|current| current.sha256.is_some()) {
+            Some(whole) => answer_for_complete_file(&whole, self.upload),
+            None => UploadReply::TryLater("another upload of this file is under way".into()),
         }
     }
+}
+
+async fn finish(writer: ChunkWriter<'_>) -> Result<Option<Chunk>> {
+    Ok(if writer.written_bytes() == 0 { None } else { Some(writer.finish(Bytes::new()).await?) })
+}
+
+fn too_many_bytes(size: u64) -> UploadReply {
+    UploadReply::Refused(format!("more bytes arrived than the {size} that were announced"))
 }
 
 pub(super) fn answer_for_complete_file(stored: &StoredOutput, upload: &Upload) -> UploadReply {
