@@ -97,6 +97,13 @@ ALTER TABLE hosts ADD COLUMN network BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE hosts ADD COLUMN contacted_hour BIGINT NOT NULL DEFAULT 0;
 CREATE INDEX hosts_by_contact ON hosts (contacted_hour, id) WHERE contacted_hour > 0;
 
+-- The devices that a host's last reply left waiting for work, and the time by which its next call is then expected.
+-- All are 0 for any other host.
+ALTER TABLE hosts ADD COLUMN idle_cores BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE hosts ADD COLUMN idle_coprocessors BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE hosts ADD COLUMN expected_by BIGINT NOT NULL DEFAULT 0;
+CREATE INDEX hosts_awaiting_work ON hosts (expected_by) WHERE expected_by > 0;
+
 -- Counts of each account's instances. An account that was never sent one has no row. `pending` counts successes that
 -- wait for a verdict. `strikes` counts invalid results, and is halved whenever a result is found valid.
 CREATE TABLE account_records (

@@ -23,7 +23,10 @@ mod working_set;
 pub use dispatch::{Assessment, RequestContext, VersionOffer, VersionRanking, VersionVerdict};
 pub use filters::steadiness::LONG_JOB;
 pub use filters::version::check_glibc;
-pub use queues::{BatchPriorityInputs, Catalog, HostSpeeds, Pauses, Queue, QueueRef, Queues, RecentActivity};
+pub use queues::{
+    BatchPriorityInputs, Catalog, HostSpeeds, IdleHost, InstanceCounts, Opening, Pauses, Queue, QueueRef, Queues,
+    RecentActivity, ServerLoad,
+};
 pub use refusal::{Reason, Refusal, RefusalRank};
 pub use request::{
     EffectiveHost, HeldInstance, HostHistory, Recognition, RequestOutcome, ResourceUse, SchedulerCaller,

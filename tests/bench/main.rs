@@ -5,6 +5,7 @@
 mod disk;
 mod faults;
 mod growth;
+mod latency;
 mod memory;
 mod network;
 mod pages;
@@ -27,6 +28,7 @@ const PARTS: &[(&str, fn())] = &[
     ("faults", faults::run),
     ("memory", memory::run),
     ("short-tasks", short_tasks::run),
+    ("latency", latency::run),
 ];
 
 fn main() {

@@ -83,7 +83,7 @@ fn a_trusted_project_has_only_the_accounts_that_its_admin_adds() {
     let printed = project.run("user add lab@example.org --admin");
     let key = project.json("user key lab@example.org")["key"].as_str().unwrap().to_owned();
     assert_mentions(&printed, &[&format!("boinccmd --project_attach {} {key}", project.url)]);
-    assert_eq!(first(&Host::with_key(&project.url, &key, "pc").call(1), "next_rpc_delay"), "5");
+    assert_eq!(first(&Host::with_key(&project.url, &key, "pc").call(1), "next_rpc_delay"), "4");
     assert_mentions(&project.refusal("user add LAB@example.org"), &["already"]);
     assert_eq!(project.json("app add app")["quorum"], 1);
 }

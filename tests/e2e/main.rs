@@ -77,6 +77,7 @@ mod server_faults;
 mod serving;
 mod site;
 mod snapshots;
+mod splitting;
 mod staging;
 mod storage;
 mod study;

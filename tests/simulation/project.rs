@@ -134,8 +134,6 @@ impl SimulatedProject {
         let host_records = self.statistics.host_app_versions.range(first..).take_while(|(key, _)| key.host == host);
         let records: Vec<_> = host_records.map(|(key, record)| (key.clone(), *record)).collect();
         let catalog = Catalog {
-            damaged_files: Default::default(),
-            activity: Default::default(),
             apps: Arc::new(
                 [(
                     APP,
@@ -154,7 +152,7 @@ impl SimulatedProject {
                 Default::default(),
             )
             .into(),
-            has_share_limits: false,
+            ..Catalog::default()
         };
 
         let round = RoundContext { project_config: &project_config, catalog: &catalog, code_sign_key: "", now };

@@ -8,7 +8,7 @@ use muster_model::{Host, HostFingerprint};
 use muster_protocol::group::GroupToken;
 use muster_protocol::request::{HostProfile, HostState, SchedulerRequest};
 use muster_protocol::{HostId, Time, UserId, md5_hex};
-use muster_scheduler::{HeldInstance, Recognition, ResourceUse, SchedulerCaller};
+use muster_scheduler::{HeldInstance, IdleHost, Recognition, RequestOutcome, ResourceUse, SchedulerCaller};
 use muster_validator::Failures;
 use std::collections::{BTreeSet, HashMap};
 
@@ -43,6 +43,7 @@ impl HostReport {
 struct Contact<'a> {
     host: &'a Host,
     report: &'a HostReport,
+    idle: Option<IdleHost>,
 }
 
 impl Session {
@@ -99,12 +100,20 @@ impl Session {
         self.reserve("hosts", count).await.map(HostId)
     }
 
-    pub async fn store_hosts(&mut self, callers: &[(&HostReport, &SchedulerCaller)], now: Time) -> Result<()> {
+    /// Stores the hosts of a round. `outcomes` has one entry for each of the callers.
+    pub async fn store_hosts(
+        &mut self,
+        callers: &[(&HostReport, &SchedulerCaller)],
+        outcomes: &[RequestOutcome],
+        now: Time,
+    ) -> Result<()> {
         let mut new = Vec::new();
         let mut changed = Vec::new();
         let mut same = Vec::new();
-        for (report, SchedulerCaller { host, recognition, fingerprint_changed, .. }) in callers {
-            let contact = Contact { host, report };
+        for ((report, SchedulerCaller { host, recognition, fingerprint_changed, .. }), outcome) in
+            callers.iter().zip(outcomes)
+        {
+            let contact = Contact { host, report, idle: outcome.idle_host };
             match self.loaded.profile_digests.get(&host.id) {
                 _ if *recognition == Recognition::New => new.push(contact),
                 Some(digest) if *digest == report.profile_digest && !fingerprint_changed => same.push(contact),
@@ -118,7 +127,7 @@ impl Session {
         let new_ids = Vec::from_iter(new.iter().map(|contact| contact.host.id.0));
         self.create_balances(CreditHolder::Host, &new_ids, now).await?;
         self.update("hosts", description_set(&changed)).await?;
-        // Writing only the contact columns avoids updating the indexes.
+        // Writing only the contact columns leaves a busy host's index entries alone.
         self.update("hosts", contact_set(&same)).await?;
         let is_in_new_hour =
             |caller: &&SchedulerCaller| caller.previous_contact.is_some_and(|at| hour_of(at) != hour_of(now));
@@ -180,6 +189,9 @@ fn contact_set<'a>(contacts: &'a [Contact<'a>]) -> RowSet<'a, Contact<'a>> {
         .column("sequence", |contact| contact.host.sequence)
         .column("contacted_at", |contact| contact.host.contacted_at)
         .column("situation", |contact| &contact.report.state)
+        .column("idle_cores", |contact| contact.idle.map_or(0, |idle| idle.cores))
+        .column("idle_coprocessors", |contact| contact.idle.map_or(0, |idle| idle.coprocessors))
+        .column("expected_by", |contact| contact.idle.map_or(Time(0), |idle| idle.expected_by))
 }
 
 fn description_set<'a>(contacts: &'a [Contact<'a>]) -> RowSet<'a, Contact<'a>> {

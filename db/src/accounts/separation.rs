@@ -107,7 +107,8 @@ impl Session {
     pub(crate) async fn erase_origins(&mut self, user: UserId) -> Result<()> {
         let remove_bookmarks = "DELETE FROM queue_cursors WHERE owner_kind = $2 AND owner_id IN (SELECT network FROM hosts WHERE user_id = $1)";
         self.execute(remove_bookmarks, params![user, NETWORK]).await?;
-        let clear = "UPDATE hosts SET computer = 0, network = 0, contacted_hour = 0 WHERE user_id = $1";
+        let clear =
+            "UPDATE hosts SET computer = 0, network = 0, contacted_hour = 0, expected_by = 0 WHERE user_id = $1";
         self.execute(clear, params![user]).await
     }
 }

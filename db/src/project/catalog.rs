@@ -46,7 +46,9 @@ impl CachedCatalog {
                     self.apps_read_at = now;
                 }
                 QUEUES_REVISION if self.queues_revision != revision => {
-                    self.catalog.queues = session.open_queues().await?.into();
+                    let queues = session.open_queues().await?;
+                    self.catalog.openings = session.openings(&self.catalog, &queues, now).await?.into();
+                    self.catalog.queues = queues.into();
                     self.catalog.has_share_limits = session.has_share_limits().await?;
                     self.queues_revision = revision;
                 }
@@ -54,6 +56,11 @@ impl CachedCatalog {
             }
         }
         Ok(&self.catalog)
+    }
+
+    /// Notes how long a round took, from which the scheduler judges the server's load.
+    pub fn record_round(&mut self, length: Duration) {
+        self.catalog.load.record_round(length);
     }
 }
 
@@ -70,14 +77,19 @@ impl Session {
         let days =
             self.query(hosts, params![day as i64, day.start(now, 0), day.start(now, 1), Measure::Hosts.name()]).await?;
         let counts = days.iter().map(|row| row.get("amount")).collect::<Result<Vec<u64>>>()?;
-        let work = "SELECT start FROM activity WHERE span = $1 AND measure IN ($2, $3) ORDER BY start DESC LIMIT 1";
-        let minute = ActivityPeriod::Minute;
-        let last = self.query_one(work, params![minute as i64, Measure::Sent.name(), Measure::Returned.name()]).await?;
-        let last_minute: Option<Time> = last.map(|row| row.get("start")).transpose()?;
-        Ok(RecentActivity {
-            hosts: counts.into_iter().max().unwrap_or(0),
-            last_work: last_minute.map(|start| minute.start(start, -1)).unwrap_or_default(),
-        })
+        Ok(RecentActivity { hosts: counts.into_iter().max().unwrap_or(0), last_work: self.last_work().await? })
+    }
+
+    async fn last_work(&mut self) -> Result<Time> {
+        let find = "SELECT start FROM activity WHERE span = $1 AND measure IN ($2, $3) ORDER BY start DESC LIMIT 1";
+        // The counts of minutes are kept for only a few hours.
+        for period in [ActivityPeriod::Minute, ActivityPeriod::Hour] {
+            let values = params![period as i64, Measure::Sent.name(), Measure::Returned.name()];
+            if let Some(row) = self.query_one(find, values).await? {
+                return Ok(period.start(row.get("start")?, -1));
+            }
+        }
+        Ok(Time(0))
     }
 
     /// Loads the open queues, oldest batch first.

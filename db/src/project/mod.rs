@@ -6,5 +6,6 @@ pub(crate) mod daemons;
 pub(crate) mod damaged_downloads;
 pub(crate) mod master_urls;
 pub(crate) mod news;
+mod openings;
 pub(crate) mod record;
 pub(crate) mod removal;

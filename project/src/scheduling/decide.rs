@@ -99,8 +99,15 @@ pub async fn decide(
                     working_set.steady_hosts.insert(queue.id, hosts);
                 }
                 Need::Backlog(batch) => {
-                    let active = session.recently_active_hosts(round.now - ACTIVE_PERIOD, MAX_HOSTS_COUNTED).await?;
-                    working_set.backlogs.insert(batch, session.backlog_of(batch, active.len() as u64).await?);
+                    let since = round.now - ACTIVE_PERIOD;
+                    let active = match working_set.backlogs.values().next() {
+                        Some(other) => other.active_hosts,
+                        None => session.recently_active_hosts(since, MAX_HOSTS_COUNTED).await?.len() as u64,
+                    };
+                    working_set.backlogs.insert(batch, session.backlog_of(batch, active).await?);
+                }
+                Need::Holders(batch, hosts) => {
+                    working_set.holders.insert(batch, session.holders_among(&hosts, batch).await?);
                 }
                 Need::Boundary(entry, boundary) => {
                     let position = session.last_position_before(entry, boundary).await?;

@@ -11,6 +11,7 @@ mod next_call;
 mod queue_order;
 mod reports;
 mod score;
+mod splitting;
 mod walk;
 mod warnings;
 
@@ -125,8 +126,13 @@ impl<'a> RequestContext<'a> {
             reply.request_delay = (interval + (interval / 100).max(Duration::from_secs(1))).min(MAX_REQUEST_DELAY);
         }
         self.explain_refusals();
-        self.outcome.reply.next_rpc_delay = self.choose_next_call();
+        self.plan_next_call();
         RequestOutcome { records: self.state.records.into_changed(), ..self.outcome }
+    }
+
+    /// Returns how many devices of the resource the host's owner lets the client use.
+    fn usable_devices(&self, resource: &Resource) -> u32 {
+        if resource.is_cpu() { self.inputs.effective_host.usable_cores } else { self.state.budget.devices(resource) }
     }
 
     /// Returns the host's resources that no version uses. The list is left empty if it would name every resource, which

@@ -1,25 +1,59 @@
 //! Chooses when a host calls next. A client that got no work backs off for up to a day, unless the project asks it to
 //! call, and such a call asks for work again.
 
-use crate::{Refusal, RefusalRank, RequestContext};
+use crate::{IdleHost, Refusal, RefusalRank, RequestContext};
+use muster_protocol::Resource;
 use rand::RngExt;
 use std::time::Duration;
 
-/// The shortest and the longest interval, for one's own machines and for volunteers, whose lines may be metered.
-const TRUSTED_INTERVALS: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(60));
-const PUBLIC_INTERVALS: (Duration, Duration) = (Duration::from_secs(20), Duration::from_secs(900));
-/// An idle host waits this fraction of the time for which no work has moved.
-const QUIET_TIME_DIVISOR: u32 = 30;
-/// Bounds the calls that the project asks for, from all hosts together. A small server answers about a thousand a second.
-const MAX_CALLS_PER_SECOND: f64 = 20.0;
-/// An interval is made longer at random by up to this factor, so that hosts which started together drift apart.
-const MAX_SPREAD: f64 = 1.2;
+/// The intervals between the calls of one kind of project.
+struct Intervals {
+    /// A client looks at its timers every five seconds, so this is a little less than a multiple of five.
+    shortest: Duration,
+    /// An idle host waits this fraction of the time for which no work has moved.
+    quiet_time_divisor: u32,
+    /// The interval of a busy host, which is also the longest of an idle one until the project is dormant.
+    usual: Duration,
+    longest: Duration,
+}
+
+const TRUSTED: Intervals = Intervals {
+    shortest: Duration::from_secs(4),
+    quiet_time_divisor: 150,
+    usual: Duration::from_secs(60),
+    longest: Duration::from_secs(60),
+};
+/// Volunteers may run on batteries and metered lines.
+const PUBLIC: Intervals = Intervals {
+    shortest: Duration::from_secs(12),
+    quiet_time_divisor: 30,
+    usual: Duration::from_secs(900),
+    longest: Duration::from_secs(2 * 3600),
+};
+/// A project is dormant once this fraction of its quiet time exceeds the usual interval, which then grows again.
+const DORMANT_TIME_DIVISOR: u32 = 200;
+/// An interval is made longer at random by up to this fraction, so that hosts which started together drift apart.
+const MAX_SPREAD: f64 = 0.2;
 /// The interval for a host whose jobs were locked by another server.
 const RETRY_AFTER_CONTENTION: Duration = Duration::from_secs(10);
+/// A call may come this late, because of the client's timers and the network.
+const CALL_GRACE_PERIOD: Duration = Duration::from_secs(10);
 
 impl RequestContext<'_> {
-    /// Call this once the reasons for refusing work are known.
-    pub(super) fn choose_next_call(&mut self) -> Duration {
+    /// Sets the time of the host's next call, and notes whether it awaits work. The reasons for refusing work must be known.
+    pub(super) fn plan_next_call(&mut self) {
+        let cores = self.devices_awaiting_work(|resource| resource.is_cpu());
+        let coprocessors = self.devices_awaiting_work(|resource| !resource.is_cpu());
+        let awaits_work = cores > 0 || coprocessors > 0;
+        let interval = self.choose_interval(awaits_work);
+        self.outcome.reply.next_rpc_delay = interval;
+        let id = self.inputs.caller.host.id;
+        let expected_by = self.inputs.round.now + interval.max(self.outcome.reply.request_delay) + CALL_GRACE_PERIOD;
+        let is_expected = awaits_work && !interval.is_zero();
+        self.outcome.idle_host = is_expected.then_some(IdleHost { id, cores, coprocessors, expected_by });
+    }
+
+    fn choose_interval(&mut self, awaits_work: bool) -> Duration {
         let config = self.inputs.config();
         let is_contended = self.outcome.reasons.iter().any(|reason| reason.refusal == Refusal::Contended);
         if is_contended && self.outcome.reply.instances.is_empty() {
@@ -28,28 +62,43 @@ impl RequestContext<'_> {
         if let Some(fixed) = config.next_rpc_delay {
             return fixed;
         }
-        let (shortest, longest) = if config.is_public() { PUBLIC_INTERVALS } else { TRUSTED_INTERVALS };
-        let wanted = if self.awaits_work() { self.quiet_time() / QUIET_TIME_DIVISOR } else { longest };
-        let hosts = self.inputs.round.catalog.activity.hosts;
-        let affordable = Duration::from_secs_f64(hosts as f64 / MAX_CALLS_PER_SECOND);
-        let interval = wanted.clamp(shortest, longest).max(affordable);
-        Duration::from_secs(interval.mul_f64(self.rng.random_range(1.0..MAX_SPREAD)).as_secs())
+        let Intervals { shortest, quiet_time_divisor, usual, longest } =
+            if config.is_public() { PUBLIC } else { TRUSTED };
+        let quiet_time = self.quiet_time();
+        let prompt = if awaits_work { (quiet_time / quiet_time_divisor).clamp(shortest, usual) } else { usual };
+        let wanted = prompt.max(quiet_time / DORMANT_TIME_DIVISOR).min(longest);
+        let catalog = self.inputs.round.catalog;
+        let affordable = catalog.load.time_for_calls(catalog.activity.hosts);
+        // A fleet that calls all at once, as after an outage, is spread over the whole time that its calls need.
+        let chance = self.rng.random::<f64>();
+        let interval = wanted.mul_f64(1.0 + MAX_SPREAD * chance).max(affordable.mul_f64(1.0 + chance));
+        Duration::from_secs(interval.as_secs())
     }
 
-    /// Whether the host is left with an idle device, which it could use as soon as there are new tasks. A busy host
-    /// calls by itself when it has a result.
-    fn awaits_work(&self) -> bool {
-        let round = self.inputs.round;
-        let budget = &self.state.budget;
-        let is_usable = |resource| round.catalog.has_version_for(resource, round.classes());
+    /// Counts the idle devices that the host could use as soon as there are new tasks. A busy host calls by itself when it
+    /// has a result.
+    fn devices_awaiting_work(&self, is_counted: fn(&Resource) -> bool) -> u32 {
         let may_pass = |refusal: &Refusal| {
             matches!(refusal, Refusal::NothingQueued | Refusal::BatchHeld | Refusal::Paused)
                 || refusal.rank() == RefusalRank::Conflict
         };
+        if !self.outcome.reasons.first().is_none_or(|reason| may_pass(&reason.refusal)) {
+            return 0;
+        }
+        let round = self.inputs.round;
+        let budget = &self.state.budget;
         // A project that has no version yet is being set up.
         let is_new = round.catalog.live_versions().next().is_none();
-        budget.resources().any(|resource| budget.has_idle(resource) && (is_new || is_usable(resource)))
-            && self.outcome.reasons.first().is_none_or(|reason| may_pass(&reason.refusal))
+        let awaits_work = |resource: &&Resource| {
+            is_counted(resource)
+                && budget.has_idle(resource)
+                && (is_new || round.catalog.has_version_for(resource, round.classes()))
+        };
+        budget
+            .resources()
+            .filter(awaits_work)
+            .map(|resource| budget.idle_devices(resource))
+            .fold(0, u32::saturating_add)
     }
 
     /// Returns the time since any host was sent a task or returned one, or since this host joined if that is shorter.

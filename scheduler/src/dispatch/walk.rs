@@ -184,6 +184,12 @@ impl RequestContext<'_> {
                     }
                 }
             }
+            if is_filling
+                && self.group.is_none()
+                && let Some(need) = self.check_split(queue, &matched, wanted, working_set)?
+            {
+                return Ok(Some(need));
+            }
             let place = |job| check_placement(&self.inputs, &self.state, queue, job, &matched, working_set);
             match working_set.job(entry.job).map_or(Ok(()), place) {
                 Ok(()) => {}

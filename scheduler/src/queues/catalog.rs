@@ -1,14 +1,14 @@
 //! The catalog: the apps, versions and open queues from which a round chooses.
 
-use crate::{HostSpeeds, Queues, Refusal};
+use crate::{HostSpeeds, Opening, Queues, Refusal, ServerLoad};
 use muster_model::{App, Version};
 use muster_plan_classes::PlanClasses;
 use muster_protocol::files::Download;
-use muster_protocol::{AppId, Resource, Time};
-use std::collections::{BTreeMap, BTreeSet};
+use muster_protocol::{AppId, BatchId, Resource, Time};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-/// The project-wide scheduling data that comes from the database.
+/// The project-wide scheduling data, which a server keeps between rounds.
 #[derive(Clone, Debug, Default)]
 pub struct Catalog {
     pub apps: Arc<BTreeMap<AppId, App>>,
@@ -20,13 +20,16 @@ pub struct Catalog {
     /// Whether any association has a limit on its work in progress.
     pub has_share_limits: bool,
     pub activity: RecentActivity,
+    /// The openings of the open batches that found any host idle.
+    pub openings: Arc<HashMap<BatchId, Opening>>,
+    pub load: ServerLoad,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct RecentActivity {
     /// How many hosts have called today, or yesterday if that is more.
     pub hosts: u64,
-    /// The end of the last minute in which an instance was sent or returned.
+    /// The end of the last minute in which an instance was sent or returned, or of the last hour if that is long ago.
     pub last_work: Time,
 }
 

@@ -2,12 +2,16 @@
 
 mod catalog;
 mod open;
+mod openings;
 mod pauses;
 mod queue;
+mod server_load;
 mod speeds;
 
 pub use catalog::{Catalog, RecentActivity};
 pub use open::{BatchPriorityInputs, Queues};
+pub use openings::{IdleHost, InstanceCounts, Opening};
 pub use pauses::Pauses;
 pub use queue::{Queue, QueueRef};
+pub use server_load::ServerLoad;
 pub use speeds::HostSpeeds;

@@ -65,6 +65,7 @@ impl fmt::Display for Refusal {
             NothingQueued => "has no tasks waiting",
             NothingThatFits => "none of the waiting tasks is for this computer",
             HasShortTasks => "has sent this computer enough of its short tasks; more follow as they are reported",
+            LeftForIdleHosts => "is sharing its few waiting tasks among idle computers",
             ReplyFull => "the tasks just sent for other devices leave no room for more",
 
             AppDeprecated => "is no longer in use",

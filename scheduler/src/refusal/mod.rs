@@ -45,6 +45,8 @@ pub enum Refusal {
     ReplyFull,
     /// The host holds its part of a batch of short jobs.
     HasShortTasks,
+    /// The host holds its share of a small batch.
+    LeftForIdleHosts,
 
     // The host gets nothing from a queue.
     AppDeprecated,

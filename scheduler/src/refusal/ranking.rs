@@ -51,7 +51,7 @@ impl Refusal {
             HasSibling { .. } | Contended | ReplyFull => R::Conflict,
             SpreadFull { .. } | ShareLimit { .. } | HostBusy | MemoryTaken { .. } => R::Conflict,
             SameComputer | SameNetwork { .. } | NeedsProvenAccount | RestartsOften { .. } => R::Conflict,
-            AwaitsPartner { .. } => R::Conflict,
+            AwaitsPartner { .. } | LeftForIdleHosts => R::Conflict,
             NoPartner { .. } | TooManyUnverified { .. } | HasShortTasks => R::AtLimit,
             Quota { .. } | Limit { .. } | AccountQuota { .. } | AccountLimit { .. } => R::AtLimit,
             Closed | Ended | Banned | BannedSystem { .. } | BannedProcessor { .. } | OldClient { .. } => R::HostRefused,
@@ -78,6 +78,7 @@ impl Refusal {
             NothingThatFits | OthersJobs | AssignmentOff { .. } | OtherHostClass | SpreadFull { .. } => {
                 "meant for others"
             }
+            LeftForIdleHosts => "meant for others",
             NoRedundancyClass | OtherRedundancyClass | AnonymousPlatformNotAllowed | BoundToOtherVersion => {
                 "bound to other hosts"
             }

@@ -87,7 +87,11 @@ impl WorkBudget {
     }
 
     pub(crate) fn has_idle(&self, resource: &Resource) -> bool {
-        self.demand_for(resource).is_some_and(|remaining| remaining.demand.idle_devices >= 1.0)
+        self.idle_devices(resource) > 0
+    }
+
+    pub(crate) fn idle_devices(&self, resource: &Resource) -> u32 {
+        self.demand_for(resource).map_or(0, |remaining| remaining.demand.idle_devices as u32)
     }
 
     /// Treats the request for a resource as met, so that no other work is sent for it.

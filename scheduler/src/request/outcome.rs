@@ -1,6 +1,6 @@
 //! Defines the outcome of serving a scheduler request.
 
-use crate::{QueueRef, Reason, Refusal, ReservationChange};
+use crate::{IdleHost, QueueRef, Reason, Refusal, ReservationChange};
 use muster_protocol::InstanceKey;
 use muster_protocol::reply::SchedulerReply;
 use muster_validator::{HostAppVersion, HostAppVersionKey};
@@ -22,6 +22,8 @@ pub struct RequestOutcome {
     pub history_refusals: BTreeMap<QueueRef, Refusal>,
     /// Whether the host starts or stops being reserved. A reserved host is left to empty for an exclusive job.
     pub reservation: ReservationChange,
+    /// The host, if it is left with idle devices and will call again for work.
+    pub idle_host: Option<IdleHost>,
     /// The log lines that the debug options ask for.
     pub log: Vec<String>,
 }

@@ -18,6 +18,7 @@ mod separation;
 mod shapes;
 mod sharing;
 mod special;
+mod splitting;
 mod steadiness;
 mod versions;
 mod world;

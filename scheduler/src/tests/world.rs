@@ -9,7 +9,7 @@ use muster_protocol::names::instance_name;
 use muster_protocol::reply::{ReplyContext, SentInstance};
 use muster_protocol::request::SchedulerRequest;
 use rand::SeedableRng;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 const PAGE_SIZE: usize = 10;
@@ -44,6 +44,9 @@ pub(super) struct World {
     pub(super) task_seconds: Option<f64>,
     pub(super) active_hosts: u64,
     pub(super) activity: RecentActivity,
+    pub(super) load: ServerLoad,
+    pub(super) openings: HashMap<BatchId, Opening>,
+    pub(super) backlogs_read: usize,
     /// What the upload of every group says about its members, by place.
     pub(super) group_results: Vec<TaskResult>,
     origins: BTreeMap<HostId, HostOrigin>,
@@ -129,6 +132,9 @@ impl World {
             task_seconds: None,
             active_hosts: 1,
             activity: RecentActivity::default(),
+            load: ServerLoad::default(),
+            openings: HashMap::new(),
+            backlogs_read: 0,
             group_results: Vec::new(),
             origins: BTreeMap::new(),
             bookmarks: BTreeMap::new(),
@@ -292,6 +298,8 @@ impl World {
             queues: Queues::new(queues, terms).with_task_seconds(task_seconds).into(),
             has_share_limits: false,
             activity: self.activity,
+            load: self.load,
+            openings: self.openings.clone().into(),
             damaged_files: Default::default(),
         }
     }
@@ -419,7 +427,13 @@ impl World {
                 working_set.steady_hosts.insert(queue.id, self.steady_hosts.clone());
                 return;
             }
+            Need::Holders(batch, hosts) => {
+                let holds = |&host: &HostId| self.held_by(host).iter().any(|held| held.batch == batch);
+                working_set.holders.insert(batch, hosts.into_iter().filter(holds).collect());
+                return;
+            }
             Need::Backlog(batch) => {
+                self.backlogs_read += 1;
                 let instances = || self.jobs.values().filter(|job| job.batch == batch).flat_map(|job| &job.instances);
                 let [unsent, in_progress] = [InstanceState::Unsent, InstanceState::InProgress]
                     .map(|state| instances().filter(|instance| instance.state == state).count() as u64);

@@ -64,6 +64,8 @@ pub struct WorkingSet {
     pub task_seconds: HashMap<BatchId, f64>,
     /// The answers to [`Need::Backlog`].
     pub backlogs: HashMap<BatchId, Backlog>,
+    /// The answers to [`Need::Holders`].
+    pub holders: HashMap<BatchId, HashSet<HostId>>,
 }
 
 impl WorkingSet {

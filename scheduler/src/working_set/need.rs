@@ -26,8 +26,10 @@ pub enum Need {
     /// The last position, from this entry on, whose job has a lower id than the given one, in
     /// [`crate::WorkingSet::boundaries`].
     Boundary(QueueEntry, JobId),
-    /// The work that is left in a batch of short jobs, in [`crate::WorkingSet::backlogs`].
+    /// The work that is left in a batch, in [`crate::WorkingSet::backlogs`].
     Backlog(BatchId),
+    /// Which of these hosts have an instance of the batch in progress, in [`crate::WorkingSet::holders`].
+    Holders(BatchId, Vec<HostId>),
 }
 
 /// A job's place in a queue. Positions only grow, so a cursor that has passed one stays valid.

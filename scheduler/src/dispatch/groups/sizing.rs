@@ -60,6 +60,10 @@ impl Holdings {
         holdings
     }
 
+    pub(in crate::dispatch) fn instances_of(&self, batch: BatchId) -> u64 {
+        self.by_batch.get(&batch).map_or(0, |holding| holding.instances)
+    }
+
     pub(super) fn count_sent(&mut self, batch: BatchId, is_result: bool) {
         self.add(batch, is_result).just_sent += 1;
     }
@@ -111,9 +115,7 @@ impl RequestContext<'_> {
         let holding = self.holdings.by_batch.get(&queue.batch).copied().unwrap_or_default();
         let budget = &self.state.budget;
         let resource = &matched.usage.resource;
-        let devices =
-            if resource.is_cpu() { self.inputs.effective_host.usable_cores } else { budget.devices(resource) };
-        let slots = ((f64::from(devices) / matched.resource_units()) as u64).max(1);
+        let slots = ((f64::from(self.usable_devices(resource)) / matched.resource_units()) as u64).max(1);
         let wanted = match (grouping, matched.grant.measured_seconds) {
             (Some(Grouping::Size(size)), _) => u64::from(size),
             (Some(Grouping::Auto), Some(seconds)) => {

@@ -18,7 +18,7 @@ use muster_protocol::request::SchedulerRequest;
 use muster_scheduler::{Recognition, RequestOutcome, RoundContext, SchedulerCaller, WorkingSet};
 use rand::rngs::StdRng;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use tracing::{debug, info};
 use url_move::UrlMove;
 
@@ -53,6 +53,7 @@ impl Round for SchedulerRound {
     type Output = SchedulerReply;
 
     async fn run(&mut self, calls: &[SchedulerCall]) -> Result<Vec<Option<SchedulerReply>>> {
+        let started = Instant::now();
         let mut session = self.project.database.write().await?;
         let project_config = self.project.project_config();
         let now = muster_project::now();
@@ -76,7 +77,7 @@ impl Round for SchedulerRound {
         let missing_files = find_missing_files(&self.project, &outcomes);
 
         exchange_trickles(&mut session, round, &requests, &mut outcomes).await?;
-        session.store_hosts(&host_reports, now).await?;
+        session.store_hosts(&host_reports, &outcomes, now).await?;
         self.url_move.announce(&mut session, &requests, &mut outcomes, now).await?;
         account_changes.add_to(&mut outcomes, &project_config.config);
         store(&mut session, &working_set, &outcomes, round).await?;
@@ -89,6 +90,7 @@ impl Round for SchedulerRound {
         }
         session.commit().await?;
         self.project.damage.note_reports(working_set.jobs(), catalog, now);
+        self.catalog.record_round(started.elapsed());
         self.wakeups.notify_for(working_set.jobs());
         drop_in_background(working_set);
 
