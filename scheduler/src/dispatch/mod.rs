@@ -27,7 +27,7 @@ use crate::{
 use groups::{Holdings, OpenGroup};
 use muster_protocol::Resource;
 use muster_protocol::request::SchedulerRequest;
-use queue_order::QueueOrder;
+use queue_order::{DispatchStage, QueueOrder};
 use rand::rngs::StdRng;
 use rand::{Rng, RngExt, SeedableRng};
 use std::collections::HashSet;
@@ -45,6 +45,8 @@ pub struct RequestContext<'a> {
     rng: StdRng,
     queue_order: QueueOrder,
     position: QueuePosition,
+    /// The last stage that filled a resource and found any work.
+    last_filled: Option<DispatchStage>,
     group: Option<OpenGroup>,
     holdings: Holdings,
     refusals: Vec<Reason>,
@@ -69,6 +71,7 @@ impl<'a> RequestContext<'a> {
             rng: StdRng::from_rng(rng),
             queue_order: QueueOrder::default(),
             position: QueuePosition::default(),
+            last_filled: None,
             group: None,
             holdings: Holdings::default(),
             refusals: Vec::new(),

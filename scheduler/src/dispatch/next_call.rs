@@ -36,6 +36,9 @@ const DORMANT_TIME_DIVISOR: u32 = 200;
 const MAX_SPREAD: f64 = 0.2;
 /// The interval for a host whose jobs were locked by another server.
 const RETRY_AFTER_CONTENTION: Duration = Duration::from_secs(10);
+/// A client that got less than it asked for would ask again five seconds later. If no more work exists, that call only
+/// costs both sides a request, and puts off the report of a short task by two seconds. This delay skips it.
+const DELAY_AFTER_LAST_TASK: Duration = Duration::from_secs(6);
 /// A call may come this late, because of the client's timers and the network.
 const CALL_GRACE_PERIOD: Duration = Duration::from_secs(10);
 
@@ -47,6 +50,9 @@ impl RequestContext<'_> {
         let awaits_work = cores > 0 || coprocessors > 0;
         let interval = self.choose_interval(awaits_work);
         self.outcome.reply.next_rpc_delay = interval;
+        if self.inputs.config().next_rpc_delay.is_none() && self.got_last_task() {
+            self.outcome.reply.request_delay = self.outcome.reply.request_delay.max(DELAY_AFTER_LAST_TASK);
+        }
         let id = self.inputs.caller.host.id;
         let expected_by = self.inputs.round.now + interval.max(self.outcome.reply.request_delay) + CALL_GRACE_PERIOD;
         let is_expected = awaits_work && !interval.is_zero();
@@ -73,6 +79,12 @@ impl RequestContext<'_> {
         let chance = self.rng.random::<f64>();
         let interval = wanted.mul_f64(1.0 + MAX_SPREAD * chance).max(affordable.mul_f64(1.0 + chance));
         Duration::from_secs(interval.as_secs())
+    }
+
+    /// Whether the reply has work and the host wants more, but no more exists for it. A limit would lift with its reports.
+    fn got_last_task(&self) -> bool {
+        self.last_filled.as_ref().is_some_and(|stage| self.stage_wants_work(stage))
+            && self.refusals.iter().all(|reason| reason.refusal.rank() < RefusalRank::AtLimit)
     }
 
     /// Counts the idle devices that the host could use as soon as there are new tasks. A busy host calls by itself when it

@@ -71,6 +71,9 @@ impl RequestContext<'_> {
                 }
             }
             self.close_group(working_set);
+            if self.position.has_sent && matches!(stage, DispatchStage::Fill { .. }) {
+                self.last_filled = Some(stage);
+            }
             self.position = QueuePosition::default();
             self.leave_queue(working_set);
         }

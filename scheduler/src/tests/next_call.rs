@@ -46,6 +46,14 @@ fn a_host_that_is_busy_or_cannot_run_the_work_is_left_alone() {
 }
 
 #[test]
+fn a_host_that_got_the_last_task_does_not_ask_again_at_once() {
+    let delay =
+        |options, count| World::new(options, &[""]).submit(jobs(count)).serve(&idle_host(2, 0)).reply.request_delay;
+    assert_eq!([0, 1, 2].map(|count| delay(TRUSTED, count).as_secs()), [0, 6, 0]);
+    assert!(delay("<daily_result_quota>1</daily_result_quota><max_ncpus>1</max_ncpus>", 2).is_zero());
+}
+
+#[test]
 fn the_admins_own_delay_holds_exactly() {
     assert_eq!(delays("<next_rpc_delay>77</next_rpc_delay>", 0, 1_000_000, 5), (77, 77));
     assert_eq!(delays("<next_rpc_delay>0</next_rpc_delay>", 0, 1, 5), (0, 0));
