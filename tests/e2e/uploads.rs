@@ -128,13 +128,29 @@ fn equal_outputs_share_one_file_until_the_last_is_deleted(backend: Backend) {
     drop(server);
     let _server = project.serve();
     wait_until("the verdict", || project.sql("SELECT 1 FROM jobs WHERE canonical IS NOT NULL") == 1);
-    wait_until("the spares to go", || project.sql("SELECT 1 FROM outputs WHERE NOT deleted") == 1);
+    // The verdict's transaction has also assimilated the task and deleted the spares.
+    assert_eq!(project.sql("SELECT 1 FROM outputs WHERE NOT deleted"), 1);
     // The deleter may be at work on a finished task's files, so a late output gets its own.
     assert_eq!((hosts[3].upload(&uploads[3]).0, stored_files(&project)), (0, 2));
     assert!(fetched(&project, &mut hosts[3]) == content);
     project.run("audit --contents");
     project.run("batch retire 1");
     wait_until("the files to be deleted", || stored_files(&project) == 0);
+}
+
+#[test]
+fn the_validator_does_not_stand_in_for_a_worker_that_is_turned_off() {
+    let project = Project::with_app(Backend::Sqlite);
+    project.run("submit --app app -n 2 --output out");
+    let mut hosts = None;
+    for (job, without, assimilated) in [(1, "delete-files", 1), (2, "assimilate", 0)] {
+        let _server = project.serve_with(&format!("--without {without}"));
+        hosts.get_or_insert_with(|| Host::of_new_users::<2>(&project.url)).iter_mut().for_each(|host| host.answer("1"));
+        let count = |condition: &str| project.sql(&format!("SELECT 1 FROM jobs WHERE id = {job} AND {condition}"));
+        wait_until("the verdict", || count("canonical IS NOT NULL") == 1);
+        assert_eq!(count("assimilated"), assimilated);
+        assert_eq!(project.sql(&format!("SELECT 1 FROM outputs WHERE job_id = {job} AND NOT deleted")), 2);
+    }
 }
 
 #[test]
