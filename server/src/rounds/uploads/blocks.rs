@@ -7,57 +7,60 @@ use std::time::Duration;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
-pub(super) const MAX_BLOCK_BYTES: u64 = 256 << 10;
-static BUDGET: Semaphore = Semaphore::const_new(12 << 20);
+pub(super) const MAX_WHOLE_FILE_BYTES: u64 = 256 << 10;
+/// The allocator reuses blocks up to this size, but takes larger ones from the system.
+const PART_BYTES: usize = 80 << 10;
+/// The usual size of a body's pieces. A part ends while it still has room for one.
+const PIECE_BYTES: usize = 16 << 10;
+const BUDGET_BYTES: usize = 8 << 20;
+static BUDGET: Semaphore = Semaphore::const_new(BUDGET_BYTES);
 
-/// How long an upload waits for a share of the budget, and then for the bytes to fill it.
-#[derive(Clone, Copy)]
-pub(super) struct Patience {
-    for_share: Duration,
-    for_bytes: Duration,
-}
-
-impl Patience {
-    /// For a file that fits in one block. It may then need no write at all, which is worth a wait.
-    pub(super) const WHOLE_FILE: Patience =
-        Patience { for_share: Duration::from_millis(250), for_bytes: Duration::from_secs(1) };
-    pub(super) const PART: Patience = Patience { for_share: Duration::ZERO, for_bytes: Duration::from_millis(50) };
-}
+/// A file that is all in memory may need no write, which is worth a wait for a share.
+const MAX_WAIT_FOR_SHARE: Duration = Duration::from_millis(500);
+const MAX_WAIT_FOR_FILE: Duration = Duration::from_millis(250);
+const MAX_WAIT_FOR_PART: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
 pub(super) struct Block {
     pub(super) bytes: Bytes,
     /// The block's share of the budget.
-    pub(super) _share: Option<SemaphorePermit<'static>>,
+    pub(super) share: Option<SemaphorePermit<'static>>,
 }
 
-/// Reads up to about `wanted` bytes. Returns `None` at the end of the body.
-pub(super) async fn next_block(
-    data: &mut (impl Stream<Item = Bytes> + Unpin),
-    wanted: u64,
-    patience: Patience,
-) -> Option<Block> {
-    let first = data.next().await?;
-    let wanted = wanted.min(MAX_BLOCK_BYTES) as u32;
-    let share = match BUDGET.try_acquire_many(wanted) {
-        _ if first.len() >= wanted as usize => None,
-        Ok(share) => Some(share),
-        Err(_) if patience.for_share.is_zero() => None,
-        Err(_) => timeout(patience.for_share, BUDGET.acquire_many(wanted)).await.ok().and_then(Result::ok),
+/// Reads a file that is kept in the database, which is small enough to need no share.
+pub(super) async fn read_small_file(data: &mut (impl Stream<Item = Bytes> + Unpin), size: u64) -> Block {
+    let mut bytes = Vec::new();
+    fill(&mut bytes, data, size as usize + 1).await;
+    Block { bytes: bytes.into(), share: None }
+}
+
+/// Reads a file of up to `MAX_WHOLE_FILE_BYTES`, or as much of it as the budget and the sender's speed allow.
+pub(super) async fn read_file(data: &mut (impl Stream<Item = Bytes> + Unpin), size: u64) -> Block {
+    let size = size as usize;
+    let Ok(Ok(share)) = timeout(MAX_WAIT_FOR_SHARE, BUDGET.acquire_many(size as u32)).await else {
+        return Block::default();
     };
-    if share.is_none() {
-        return Some(Block { bytes: first, _share: None });
-    }
-    let mut bytes = Vec::with_capacity(wanted as usize);
+    let mut bytes = Vec::with_capacity(size);
+    let _ = timeout(MAX_WAIT_FOR_FILE, fill(&mut bytes, data, size)).await;
+    Block { bytes: bytes.into(), share: Some(share) }
+}
+
+/// Reads the next part of a file, or returns `None` at the end of the body.
+pub(super) async fn read_part(data: &mut (impl Stream<Item = Bytes> + Unpin)) -> Option<Block> {
+    let first = data.next().await?;
+    let Ok(share) = BUDGET.try_acquire_many(PART_BYTES as u32) else {
+        return Some(Block { bytes: first, share: None });
+    };
+    let mut bytes = Vec::with_capacity(PART_BYTES);
     bytes.extend_from_slice(&first);
     drop(first);
-    let _ = timeout(patience.for_bytes, fill(&mut bytes, data, wanted.into())).await;
-    Some(Block { bytes: bytes.into(), _share: share })
+    let _ = timeout(MAX_WAIT_FOR_PART, fill(&mut bytes, data, PART_BYTES - PIECE_BYTES)).await;
+    Some(Block { bytes: bytes.into(), share: Some(share) })
 }
 
 /// Reads until `bytes` has at least `wanted` bytes, or the body ends.
-pub(super) async fn fill(bytes: &mut Vec<u8>, data: &mut (impl Stream<Item = Bytes> + Unpin), wanted: u64) {
-    while (bytes.len() as u64) < wanted
+async fn fill(bytes: &mut Vec<u8>, data: &mut (impl Stream<Item = Bytes> + Unpin), wanted: usize) {
+    while bytes.len() < wanted
         && let Some(piece) = data.next().await
     {
         // The last piece may overshoot, and must not double the allocation.
@@ -75,14 +78,12 @@ mod tests {
         stream::iter(vec![Bytes::from_static(b"piece"); pieces]).chain(stream::pending())
     }
 
-    async fn length(pieces: usize, wanted: u64) -> usize {
-        next_block(&mut stalling(pieces), wanted, Patience::PART).await.unwrap().bytes.len()
-    }
-
     #[tokio::test]
-    async fn neither_a_stalled_sender_nor_an_empty_budget_holds_up_a_block() {
-        assert_eq!([length(3, 10).await, length(3, 100).await], [10, 15]);
-        let _all = BUDGET.try_acquire_many(12 << 20).unwrap();
-        assert_eq!(length(3, 100).await, 5);
+    async fn neither_a_stalled_sender_nor_an_empty_budget_holds_up_an_upload() {
+        assert_eq!(read_file(&mut stalling(3), 100).await.bytes.len(), 15);
+        assert_eq!(read_part(&mut stalling(3)).await.unwrap().bytes.len(), 15);
+        let _all = BUDGET.try_acquire_many(BUDGET_BYTES as u32).unwrap();
+        assert_eq!(read_file(&mut stalling(3), 15).await.bytes.len(), 0);
+        assert_eq!(read_part(&mut stalling(3)).await.unwrap().bytes.len(), 5);
     }
 }

@@ -1,6 +1,6 @@
 //! Receives and stores the bytes of one accepted upload.
 
-use super::blocks::{Block, MAX_BLOCK_BYTES, Patience, fill, next_block};
+use super::blocks::{Block, MAX_WHOLE_FILE_BYTES, read_file, read_part, read_small_file};
 use super::disk_space::try_later;
 use super::fault::Result;
 use super::recording::{OutputUpdate, RecordingRound, UpdateOutcome};
@@ -33,7 +33,7 @@ pub(super) struct Transfer<'a> {
 
 /// Whether the upload is of a size that can share the chunks of an equal output.
 pub(super) fn may_share(project: &Project, upload: &Upload) -> bool {
-    upload.offset == 0 && !is_inline(project, upload) && upload.size <= MAX_BLOCK_BYTES
+    upload.offset == 0 && !is_inline(project, upload) && upload.size <= MAX_WHOLE_FILE_BYTES
 }
 
 fn is_inline(project: &Project, upload: &Upload) -> bool {
@@ -53,30 +53,28 @@ impl<'a> Transfer<'a> {
 
     pub(super) async fn run(self, mut data: impl Stream<Item = Bytes> + Unpin) -> Result<UploadReply> {
         let Upload { size, offset, .. } = *self.upload;
-        let first = if offset > 0 || size > MAX_BLOCK_BYTES {
+        let first = if offset > 0 || size > MAX_WHOLE_FILE_BYTES {
             Block::default()
         } else if is_inline(self.project, self.upload) {
-            let mut bytes = Vec::new();
-            fill(&mut bytes, &mut data, size + 1).await;
-            Block { bytes: bytes.into(), _share: None }
+            read_small_file(&mut data, size).await
         } else {
-            next_block(&mut data, size, Patience::WHOLE_FILE).await.unwrap_or_default()
+            read_file(&mut data, size).await
         };
         if offset == 0 && first.bytes.len() as u64 == size {
-            return self.store_whole(first.bytes.clone()).await;
+            return self.store_whole(first).await;
         }
         // The future is large, and most uploads do not need it.
         Box::pin(self.store_in_parts(first, data)).await
     }
 
     /// Stores a file that is all in memory. Nothing that the host sees depends on other outputs before its own is final.
-    async fn store_whole(mut self, bytes: Bytes) -> Result<UploadReply> {
+    async fn store_whole(mut self, Block { bytes, share }: Block) -> Result<UploadReply> {
         let sha256 = sha256_hex(&bytes);
         let turns = self.turns;
         let key = self.target.key;
         // A group's upload is removed as soon as it is split.
         let may_share = may_share(self.project, self.upload) && key.1 != RESULTS_POSITION;
-        let mut turn = if may_share { Some(turns.take(key, &sha256).await) } else { None };
+        let mut turn = if may_share { Some(turns.take(key, &sha256, &self.upload.md5).await) } else { None };
         if let Some(turn) = &turn
             && let Some((twin, output)) = self.find_twin((*turn.stored).clone(), &sha256, &bytes).await
         {
@@ -87,7 +85,7 @@ impl<'a> Transfer<'a> {
             }
         }
         if md5_hex(&bytes) != self.upload.md5 {
-            drop(turn);
+            drop((turn, bytes, share));
             return self.start_over(WRONG_MD5).await;
         }
         let chunk = match bytes.len() {
@@ -95,6 +93,7 @@ impl<'a> Transfer<'a> {
             _ if is_inline(self.project, self.upload) => Some(Chunk::inline(bytes)),
             _ => Some(self.project.files.add_chunk(key, bytes).await?),
         };
+        drop(share);
         let final_answer = self.record(chunk, Some(sha256)).await?;
         if let (Some(turn), None) = (&mut turn, &final_answer) {
             *turn.stored = self.target.stored.map(|output| (key, output));
@@ -157,7 +156,7 @@ impl<'a> Transfer<'a> {
         let mut received = *offset;
         let mut writer = files.begin_chunk(self.target.key);
         let mut next = Some(first);
-        while let Some(Block { bytes, _share }) = next {
+        while let Some(Block { bytes, share }) = next {
             received += bytes.len() as u64;
             if received > *size {
                 return Ok(too_many_bytes(*size));
@@ -170,7 +169,7 @@ impl<'a> Transfer<'a> {
                 hasher.update(&bytes);
                 writer.append(bytes, &spool_folder).await?;
             }
-            drop(_share);
+            drop(share);
             // The last chunk is recorded only together with the digest. A client that is told that the server has all
             // its bytes does not upload again, so that must never be said of an unchecked file.
             if writer.written_bytes() >= CHUNK_BYTES && received < *size {
@@ -179,7 +178,7 @@ impl<'a> Transfer<'a> {
                     return Ok(answer);
                 }
             }
-            next = next_block(&mut data, size - received, Patience::PART).await;
+            next = read_part(&mut data).await;
         }
         if received < *size {
             let final_answer = self.record(finish(writer).await?, None).await?;

@@ -6,8 +6,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use tokio::sync::OwnedMutexGuard;
 
-/// A job, the position of an output, and the output's SHA-256.
-type Content = (JobId, u32, String);
+/// A job, the position of an output, the output's SHA-256 and the MD5 that its sender declared.
+type Content = (JobId, u32, String, String);
 type Stored = Option<(OutputKey, StoredOutput)>;
 
 #[derive(Default)]
@@ -22,8 +22,8 @@ pub(super) struct Turn<'a> {
 
 impl Turns {
     /// Waits for the equal uploads that came earlier. Each has all its bytes, so none waits for a sender.
-    pub(super) async fn take(&self, (instance, position): OutputKey, sha256: &str) -> Turn<'_> {
-        let content = (instance.job, position, sha256.to_owned());
+    pub(super) async fn take(&self, (instance, position): OutputKey, sha256: &str, md5: &str) -> Turn<'_> {
+        let content = (instance.job, position, sha256.to_owned(), md5.to_owned());
         let queue = {
             let mut queues = self.queues();
             let known = queues.entry(content.clone()).or_default();
