@@ -1,8 +1,10 @@
 //! Database failures, sorted by what the caller should do about them.
 
 use rusqlite::ErrorCode;
+use std::error::Error as _;
+use tokio_postgres::error::SqlState;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     /// The transaction lost a race and can simply be run again.
     #[error("the database ended a transaction that conflicted with another: {0}")]
@@ -51,20 +53,28 @@ pub enum Error {
     Address(String),
 }
 
-impl From<sqlx::Error> for Error {
-    fn from(error: sqlx::Error) -> Error {
-        let sqlx::Error::Database(database_error) = &error else {
-            return match error {
-                sqlx::Error::Io(error) => Error::Unavailable(error.to_string()),
-                sqlx::Error::PoolTimedOut => Error::Unavailable("no connection could be made in time".into()),
-                sqlx::Error::Tls(_) | sqlx::Error::PoolClosed | sqlx::Error::WorkerCrashed => {
-                    Error::Unavailable(error.to_string())
-                }
-                other => Error::Statement(other.to_string()),
-            };
-        };
-        let code = database_error.code().unwrap_or_default();
-        let message = database_error.message().to_owned();
+impl Error {
+    /// Whatever keeps a connection to PostgreSQL from being made means that the database is not available.
+    pub(crate) fn connecting(error: tokio_postgres::Error) -> Error {
+        Error::Unavailable(cause_of(&error))
+    }
+}
+
+fn cause_of(error: &tokio_postgres::Error) -> String {
+    match (error.as_db_error(), error.source()) {
+        (Some(database_error), _) => database_error.message().into(),
+        (None, Some(cause)) => format!("{error}: {cause}"),
+        (None, None) => error.to_string(),
+    }
+}
+
+impl From<tokio_postgres::Error> for Error {
+    fn from(error: tokio_postgres::Error) -> Error {
+        let message = cause_of(&error);
+        if error.is_closed() {
+            return Error::Unavailable(message);
+        }
+        let code = error.code().map_or("", SqlState::code);
         match code.get(..2) {
             Some("40") => Error::Conflict(message),
             // These SQLSTATE classes mean: connection failure, idle too long, authorisation, no such database, out of

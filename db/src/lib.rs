@@ -1,7 +1,7 @@
 //! All of muster's SQL, shared by SQLite and PostgreSQL. What differs between them is in `driver`.
 //!
 //! Statements take and return sets. Writers lock in one order: batch operations, hosts, users, teams, jobs, stages, records,
-//! apps, credit, submissions, queues, batches, versions, associations, the catalog's revisions, accounts' records, the
+//! apps, credit, submissions, queues, batches, associations, versions, the catalog's revisions, accounts' records, the
 //! totals of space and the counts of activity, with each id counter just before the rows that it numbers.
 //!
 //! Some columns differ in name from the code: `tasks` counts jobs, `task` is a task number, `situation` is a host's
@@ -58,12 +58,13 @@ pub use jobs::details::{InstanceDetails, JobDetails};
 pub use jobs::due_work::{DueChange, DueRange, JobFilter};
 pub use jobs::failures::StoredFailure;
 pub use jobs::named::{AddJobsError, NamedJob};
+pub use jobs::pages::LockedPage;
 pub use jobs::records::{FailedInstance, JobRecord};
 pub use jobs::runs::JobRun;
 pub use jobs::submissions::{Draft, SubmissionSpec};
 pub use jobs::trickles::StoredTrickle;
 pub use measure::{ActivityPeriod, Measure};
-pub use project::catalog::CachedCatalog;
+pub use project::catalog::{CachedCatalog, CatalogRevisions};
 pub use project::damaged_downloads::DamagedDownload;
 pub use project::master_urls::MasterUrls;
 pub use project::news::News;

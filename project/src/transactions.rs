@@ -8,6 +8,9 @@ use std::time::Duration;
 /// Bulk work commits this many jobs at a time, so that it never holds a running server up for long.
 pub const JOBS_PER_COMMIT: usize = 2048;
 
+/// How many rounds of scheduler requests one server runs side by side, if its database allows several writers.
+pub const MAX_CONCURRENT_ROUNDS: usize = 3;
+
 /// Returns the delays before a transaction that lost a race is run again. They never run out, since every conflict
 /// lets another transaction through.
 pub fn conflict_backoff() -> ExponentialBuilder {

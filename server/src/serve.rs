@@ -5,6 +5,7 @@ use crate::net::connections;
 use crate::net::rate_limits::RateLimits;
 use crate::net::tls::Certificate;
 use crate::rounds::Rounds;
+use crate::rounds::concurrent::ConcurrentRounds;
 use crate::rounds::scheduling::SchedulerRound;
 use crate::rounds::uploads::{LookupRound, RecordingRound, UploadRounds};
 use crate::rounds::wakeups::Wakeups;
@@ -71,12 +72,13 @@ pub async fn serve(
     let capacity = project.config().capacity;
     // Rounds, which serve many requests with one transaction, stop after the routes, so that every request is answered.
     let routes_closed = CancellationToken::new();
-    let (scheduling, running) = Rounds::new(
-        SchedulerRound::new(project.clone(), wakeups.clone(), &addresses),
-        capacity.max_waiting_requests,
-        routes_closed.clone(),
-    );
-    spawn_on_own_thread(&tasks, running);
+    let start_rounds = |round| {
+        let (queue, running) = Rounds::new(round, capacity.max_waiting_requests, routes_closed.clone());
+        spawn_on_own_thread(&tasks, running);
+        queue
+    };
+    let queues = SchedulerRound::all(&project, &wakeups, &addresses).into_iter().map(start_rounds).collect();
+    let scheduling = ConcurrentRounds::new(queues, capacity.max_waiting_requests);
     let (recording, running) =
         Rounds::new(RecordingRound(project.database.clone()), capacity.max_connections, routes_closed.clone());
     spawn_on_own_thread(&tasks, running);

@@ -141,7 +141,7 @@ impl Session {
         self.upsert("host_profiles", profiles, "ON CONFLICT (host_id) DO UPDATE SET profile = excluded.profile").await
     }
 
-    pub async fn held_by(&mut self, hosts: &[HostId]) -> Result<HashMap<HostId, Vec<HeldInstance>>> {
+    pub async fn held_by(&self, hosts: &[HostId]) -> Result<HashMap<HostId, Vec<HeldInstance>>> {
         let in_given_ids = self.dialect().in_given_ids();
         let find = format!(
             "SELECT host_id, job_id, number, resource, memory, name, app_id, submission_id, canonical, failures,

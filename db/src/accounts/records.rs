@@ -21,7 +21,7 @@ pub struct SuspectAccount {
 impl Session {
     /// Returns the users' records, omitting accounts that were never sent an instance. The rows are not locked, so
     /// several servers may each give an account the rest of its limit at the same moment.
-    pub async fn account_records(&mut self, users: &[UserId], now: Time) -> Result<HashMap<UserId, AccountRecord>> {
+    pub async fn account_records(&self, users: &[UserId], now: Time) -> Result<HashMap<UserId, AccountRecord>> {
         let find = "SELECT account_records.* FROM given CROSS JOIN account_records WHERE user_id = given.id";
         let rows = self.query_set(find, RowSet::of_ids(users)).await?;
         rows.iter().map(|row| Ok((row.get("user_id")?, read_record(row, now)?))).collect()

@@ -30,7 +30,7 @@ pub(crate) fn hour_of(time: Time) -> i64 {
 
 impl Session {
     /// Returns the digests of each host's computer and network. A host that does not exist is listed with neither.
-    pub async fn origins_of(&mut self, hosts: &[HostId]) -> Result<Vec<(HostId, HostOrigin)>> {
+    pub async fn origins_of(&self, hosts: &[HostId]) -> Result<Vec<(HostId, HostOrigin)>> {
         let find = "SELECT given.id, coalesce(computer, 0) AS computer, coalesce(network, 0) AS network
             FROM given LEFT JOIN hosts ON hosts.id = given.id";
         let rows = self.query_set(find, RowSet::of_ids(hosts)).await?;

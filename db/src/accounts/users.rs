@@ -83,7 +83,7 @@ impl Session {
     }
 
     /// The owner of each key, full or weak, by its digest.
-    pub async fn users_by_key(&mut self, digests: &[&str]) -> Result<HashMap<String, User>> {
+    pub async fn users_by_key(&self, digests: &[&str]) -> Result<HashMap<String, User>> {
         let find = format!(
             "SELECT given.digest, {USER_COLUMNS} FROM given CROSS JOIN account_keys CROSS JOIN users
             LEFT JOIN credit ON {WITH_CREDIT} WHERE account_keys.digest = given.digest AND users.id = account_keys.user_id"

@@ -29,7 +29,7 @@ impl RestoreTransaction {
 
     /// Creates the tables of the given format. Returns `None` if the database already has muster's tables.
     pub async fn begin(location: &Location, format: &[String]) -> Result<Option<(Database, RestoreTransaction)>> {
-        let database = Database::connect(location).await?;
+        let database = Database::connect(location)?;
         let mut session = database.write().await?;
         if !migrations::create_tables(&mut session, format.len()).await? {
             return Ok(None);

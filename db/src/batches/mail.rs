@@ -37,7 +37,7 @@ impl Session {
                 WHERE associations.id = batches.association_id AND accounts.submitter_id = associations.submitter_id)",
             MailState::EndOrPause as i64
         );
-        self.query_set(&watch, RowSet::of_ids(batches)).await.map(drop)
+        self.execute_set(&watch, RowSet::of_ids(batches)).await
     }
 
     /// Returns the watched batches in order of id.
@@ -65,7 +65,7 @@ impl Session {
             .column("seen_tasks", |(batch, _)| batch.jobs)
             .column("seen_assimilated", |(batch, _)| batch.assimilated)
             .column("new_state", |&(_, state)| state as i64);
-        self.query_set(store, set).await.map(drop)
+        self.execute_set(store, set).await
     }
 
     pub async fn mail_settings(&mut self, submitter: SubmitterId) -> Result<MailSettings> {

@@ -10,7 +10,7 @@ pub(crate) const ANONYMOUS_VERSION: VersionId = VersionId(0);
 
 impl Session {
     pub async fn lock_host_app_versions(
-        &mut self,
+        &self,
         hosts: &[HostId],
     ) -> Result<HashMap<HostId, Vec<(HostAppVersionKey, HostAppVersion)>>> {
         let select = "SELECT host_id, app_id, version_id, resource, record FROM given CROSS JOIN records

@@ -70,7 +70,7 @@ impl Session {
     /// Locks and returns the accounts' balances. An account without a row gets an empty balance. Only a per-app account
     /// can lack a row, and the app's lock covers those accounts.
     pub(crate) async fn lock_balances(
-        &mut self,
+        &self,
         accounts: &[CreditAccount],
         now: Time,
     ) -> Result<BTreeMap<CreditAccount, Balance>> {

@@ -30,7 +30,7 @@ impl Database {
         if matches!(location, Location::Sqlite(path) if !path.exists()) {
             return Err(Error::NoProject);
         }
-        let database = Database::connect(location).await?;
+        let database = Database::connect(location)?;
         let mut session = database.read().await?;
         if !session.has_table("migrations").await? {
             return Err(Error::NoProject);
@@ -47,7 +47,7 @@ impl Database {
 
     /// Opens a database, and gives it the schema if it is empty.
     pub async fn create(location: &Location) -> Result<Database> {
-        let database = Database::connect(location).await?;
+        let database = Database::connect(location)?;
         let mut session = database.write().await?;
         migrations::create_tables(&mut session, MIGRATIONS.len()).await?;
         session.commit().await?;
@@ -64,10 +64,10 @@ impl Database {
         self.pools.check_writable().await
     }
 
-    pub(crate) async fn connect(location: &Location) -> Result<Database> {
+    pub(crate) fn connect(location: &Location) -> Result<Database> {
         let pools = match location {
             Location::Sqlite(path) => Pools::sqlite(path)?,
-            Location::Postgres(url) => Pools::postgres(url, "muster").await?,
+            Location::Postgres(url) => Pools::postgres(url, "muster")?,
         };
         Ok(Database::from_pools(pools))
     }
@@ -78,12 +78,17 @@ impl Database {
     }
 
     /// Connects under a name by which other upgrades can tell this process from a server.
-    async fn connect_to_upgrade(url: &url::Url) -> Result<Database> {
-        Ok(Database::from_pools(Pools::postgres(url, "muster-upgrade").await?))
+    fn connect_to_upgrade(url: &url::Url) -> Result<Database> {
+        Ok(Database::from_pools(Pools::postgres(url, "muster-upgrade")?))
     }
 
     fn from_pools(pools: Pools) -> Database {
         Database { pools: pools.into(), submission_cache: SubmissionCache::default() }
+    }
+
+    /// Whether write transactions take turns, so that nothing is gained by running several at once.
+    pub fn has_one_writer(&self) -> bool {
+        self.pools.is_sqlite()
     }
 
     /// Starts a write transaction, whose locking reads lock the rows that they find.

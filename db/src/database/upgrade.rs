@@ -75,7 +75,7 @@ fn lock_folder_of(path: &Path) -> std::io::Result<File> {
 }
 
 async fn begin_on_postgres(url: &url::Url, history: &[Migration]) -> Result<Option<Upgrade>> {
-    let database = Database::connect_to_upgrade(url).await?;
+    let database = Database::connect_to_upgrade(url)?;
     let mut session = database.write().await?;
     // An empty schema change takes the schema lock, and so waits for other processes' changes.
     session.change_schema("").await?;

@@ -21,8 +21,12 @@ impl Pools {
         Ok(sqlite::Pools::open_exclusively(path)?.map(DriverPools::Sqlite).map(Pools))
     }
 
-    pub(crate) async fn postgres(url: &url::Url, application_name: &str) -> Result<Pools> {
-        Ok(Pools(DriverPools::Postgres(postgres::Pools::connect(url, application_name).await?)))
+    pub(crate) fn postgres(url: &url::Url, application_name: &str) -> Result<Pools> {
+        Ok(Pools(DriverPools::Postgres(postgres::Pools::new(url, application_name)?)))
+    }
+
+    pub(crate) fn is_sqlite(&self) -> bool {
+        matches!(self.0, DriverPools::Sqlite(_))
     }
 
     pub(crate) async fn acquire(&self, mode: SessionMode) -> Result<Connection> {
@@ -78,17 +82,28 @@ impl Connection {
         }
     }
 
-    pub(crate) async fn update(&mut self, table: &str, set: Columns) -> Result<()> {
-        match &mut self.driver {
+    pub(crate) async fn update(&self, table: &str, set: Columns) -> Result<()> {
+        match &self.driver {
             _ if set.rows == 0 => Ok(()),
             Driver::Sqlite(connection) => connection.update(table, &set),
             Driver::Postgres(connection) => connection.update(table, set).await,
         }
     }
 
+    /// Runs a statement that returns no rows. It is not run if its set is empty.
+    pub(crate) async fn write(&self, statement: &str, set: Columns) -> Result<()> {
+        match &self.driver {
+            _ if set.rows == 0 => Ok(()),
+            Driver::Sqlite(connection) => {
+                connection.run(statement, StatementInput::Set(set), plans::should_explain(statement), &mut |_| Ok(()))
+            }
+            Driver::Postgres(connection) => connection.write(statement, set, plans::should_explain(statement)).await,
+        }
+    }
+
     /// Passes each row of the result to `callback`. A statement whose set is empty is not run.
     pub(crate) async fn run<E: From<Error>>(
-        &mut self,
+        &self,
         statement: &str,
         input: StatementInput,
         mut callback: impl FnMut(Row) -> std::result::Result<(), E>,
@@ -97,7 +112,7 @@ impl Connection {
             return Ok(());
         }
         let explain = matches!(self.mode, SessionMode::Write | SessionMode::Poll) && plans::should_explain(statement);
-        match &mut self.driver {
+        match &self.driver {
             Driver::Sqlite(connection) => connection.run(statement, input, explain, &mut callback),
             Driver::Postgres(connection) => connection.run(statement, input, explain, callback).await,
         }

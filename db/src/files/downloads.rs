@@ -158,7 +158,7 @@ impl Session {
 
     async fn remove_deletion_candidates(&mut self, digests: &[String]) -> Result<()> {
         let forget = "DELETE FROM loose_downloads WHERE sha256 IN (SELECT digest FROM given)";
-        self.query_set(forget, RowSet::of(digests).column("digest", |digest| digest)).await.map(drop)
+        self.execute_set(forget, RowSet::of(digests).column("digest", |digest| digest)).await
     }
 
     pub async fn unused_downloads(&mut self, digests: &[String]) -> Result<Vec<String>> {

@@ -109,7 +109,7 @@ impl Session {
             }
         }
         let remove = "DELETE FROM input_charges WHERE sha256 IN (SELECT digest FROM given)";
-        self.query_set(remove, RowSet::of(&ended).column("digest", |digest| *digest)).await?;
+        self.execute_set(remove, RowSet::of(&ended).column("digest", |digest| *digest)).await?;
         let set = RowSet::of(&changed)
             .column("sha256", |&(digest, _)| digest)
             .column("size", |(_, charge)| charge.size)

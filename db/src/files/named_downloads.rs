@@ -114,6 +114,6 @@ impl Session {
 
     pub(crate) async fn delete_names_of(&mut self, digests: &[String]) -> Result<()> {
         let forget = "DELETE FROM named_downloads WHERE sha256 IN (SELECT digest FROM given)";
-        self.query_set(forget, RowSet::of(digests).column("digest", |digest| digest)).await.map(drop)
+        self.execute_set(forget, RowSet::of(digests).column("digest", |digest| digest)).await
     }
 }

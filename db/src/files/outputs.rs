@@ -126,7 +126,7 @@ impl Session {
     }
 
     /// Returns the keys of the jobs' completely uploaded outputs.
-    pub async fn complete_outputs_of(&mut self, jobs: &[Job]) -> Result<Vec<OutputKey>> {
+    pub async fn complete_outputs_of(&self, jobs: &[Job]) -> Result<Vec<OutputKey>> {
         let find = "SELECT job_id, number, position FROM given CROSS JOIN outputs WHERE job_id = given.id AND sha256 IS NOT NULL";
         let rows = self.query_set(find, RowSet::of_ids(&with_outputs(jobs))).await?;
         rows.iter().map(read_key).collect()

@@ -134,7 +134,7 @@ impl Session {
         let join = format!("UPDATE {or_fail} teams SET members = members + more FROM given WHERE teams.id = given.id");
         let members = Vec::from_iter(members);
         let set = RowSet::of(&members).column("id", |&(team, _)| team).column("more", |&(_, count)| count);
-        self.query_set(&join, set).await?;
+        self.execute_set(&join, set).await?;
         let balance = |user: &User| overall_balance(CreditHolder::User, user.id.0, user.credit);
         self.store_balances(users.iter().map(|imported| balance(&imported.user)).collect()).await
     }

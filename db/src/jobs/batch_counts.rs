@@ -43,6 +43,11 @@ impl BatchCounts {
         }
     }
 
+    /// Whether this change leaves fewer jobs decided.
+    pub(super) fn reopens(&self) -> bool {
+        self.validated + self.failed + self.cancelled < 0
+    }
+
     pub(super) fn add_change(&mut self, before: BatchCounts, after: BatchCounts) {
         self.validated += after.validated - before.validated;
         self.failed += after.failed - before.failed;
@@ -58,9 +63,7 @@ impl BatchCounts {
 
 impl Session {
     /// Adds to the batches' counts. Returns the rows that the feed and [`Session::store_observations`] need.
-    pub(super) async fn add_to_batch_counts(&mut self, deltas: Vec<(BatchId, BatchCounts)>) -> Result<Vec<Row>> {
-        let reopened = deltas.iter().filter(|(_, delta)| delta.validated + delta.failed + delta.cancelled < 0);
-        self.watch_batches(&Vec::from_iter(reopened.map(|&(batch, _)| batch))).await?;
+    pub(super) async fn add_to_batch_counts(&self, deltas: Vec<(BatchId, BatchCounts)>) -> Result<Vec<Row>> {
         let or_fail = self.dialect().or_fail();
         let add = format!(
             "UPDATE {or_fail} batches SET validated = validated + more_validated, failed = failed + more_failed,

@@ -77,13 +77,18 @@ impl Session {
         self.update("instances", assignment_set(&changes.assignments)).await?;
         self.update("instances", outcome_set(&changes.outcomes)).await?;
         let catalog_changed = self.store_queue_changes(queues).await?;
-        let batches = self.add_to_batch_counts(changes.batch_counts.into_iter().collect()).await?;
+        // All transactions share the rows from here on, and hold them for only one round trip before the commit.
+        let reopened = changes.batch_counts.iter().filter(|(_, counts)| counts.reopens());
+        self.watch_batches(&Vec::from_iter(reopened.map(|(&batch, _)| batch))).await?;
+        let counts = Vec::from_iter(changes.batch_counts);
+        let (batches, usage) =
+            tokio::try_join!(biased; self.add_to_batch_counts(counts), self.lock_usage(&changes.charges))?;
         let numbered = number_jobs(&changes.decision_changes, &batches)?;
         let decisions = progress_set(&numbered, |(job, _)| job).column("finish_number", |(_, number)| *number);
         self.update("jobs", decisions).await?;
         let pauses_changed = self.store_observations(&batches, &changes.observations, !config.is_public()).await?;
         let times_changed = self.publish_task_times(&batches).await?;
-        self.charge(changes.charges, &config.sharing).await?;
+        self.charge(usage, &changes.charges, &config.sharing).await?;
         self.count_instance_events(changes.events, now);
         if catalog_changed || pauses_changed || times_changed {
             self.bump_queues_revision().await?;

@@ -90,14 +90,14 @@ impl Session {
             .column("name", |failure| failure.worker.name())
             .column("id", |failure| failure.subject_id)
             .column("seen", |failure| failure.attempts);
-        self.query_set(forget, set).await.map(drop)
+        self.execute_set(forget, set).await
     }
 
     /// Deletes the stored failure of each pair of a worker and a subject.
     pub async fn clear_failures(&mut self, pairs: &[(WorkerKind, i64)]) -> Result<()> {
         let forget = "DELETE FROM troubles WHERE (worker, subject_id) IN (SELECT name, id FROM given)";
         let set = RowSet::of(pairs).column("id", |(_, subject)| *subject).column("name", |(worker, _)| worker.name());
-        self.query_set(forget, set).await.map(drop)
+        self.execute_set(forget, set).await
     }
 
     /// Deletes the stored failures of all `subjects`, then stores `failures`.

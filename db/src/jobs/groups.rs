@@ -45,9 +45,9 @@ impl Session {
     pub async fn delete_group_results(&mut self, members: &[InstanceKey]) -> Result<()> {
         let keys = || RowSet::of(members).column("job", |key| key.job).column("instance", |key| key.number);
         let remove = "DELETE FROM group_results WHERE (job_id, number) IN (SELECT job, instance FROM given)";
-        self.query_set(remove, keys()).await?;
+        self.execute_set(remove, keys()).await?;
         let remove = "DELETE FROM outputs WHERE (job_id, number, position) IN (SELECT job, instance, place FROM given)";
-        self.query_set(remove, keys().column("place", |_| RESULTS_POSITION)).await.map(drop)
+        self.execute_set(remove, keys().column("place", |_| RESULTS_POSITION)).await
     }
 
     pub async fn backlog_of(&mut self, batch: BatchId, active_hosts: u64) -> Result<Backlog> {

@@ -11,10 +11,10 @@ use muster_validator::{
     Assignment, Cost, Effects, Failures, Instance, InstanceLimits, Job, JobProgress, Membership, RetentionState,
     Returned, Times,
 };
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-const COLUMNS: &str = "jobs.id, jobs.name, app_id, batch_id, submission_id, quorum, max_errors, max_successes,
+pub(super) const COLUMNS: &str = "jobs.id, jobs.name, app_id, batch_id, submission_id, quorum, max_errors, max_successes,
     max_instances, replicas, lane_again, lane_boost, lane_class, lane_version, lane_kind, first_instance, canonical, failures,
     validate_at, assimilate_at, assimilated, fetched_at, outputs_released, inputs_released, cleared_at, delete_at, waits,
     particulars";
@@ -48,7 +48,7 @@ impl Session {
         self.complete_jobs(rows).await
     }
 
-    pub async fn purged_among(&mut self, ids: &[JobId]) -> Result<Vec<JobId>> {
+    pub async fn purged_among(&self, ids: &[JobId]) -> Result<HashSet<JobId>> {
         let find = "SELECT id FROM given WHERE NOT EXISTS (SELECT 1 FROM jobs WHERE jobs.id = given.id)";
         self.query_set(find, RowSet::of_ids(ids)).await?.iter().map(|row| row.get("id")).collect()
     }
@@ -65,9 +65,15 @@ impl Session {
         self.complete_jobs(rows).await
     }
 
+    async fn complete_jobs(&mut self, rows: Vec<Row>) -> Result<Vec<Job>> {
+        let jobs = self.read_jobs(rows).await?;
+        jobs.iter().for_each(|job| self.loaded.remember(job));
+        Ok(jobs)
+    }
+
     /// Builds jobs from their locked rows. Instances are read by a separate statement, which starts after the locks are
     /// held and so sees everything that the previous lock holders wrote.
-    async fn complete_jobs(&mut self, rows: Vec<Row>) -> Result<Vec<Job>> {
+    pub(super) async fn read_jobs(&self, rows: Vec<Row>) -> Result<Vec<Job>> {
         self.note_limits_revision(rows.first())?;
         let mut jobs = Vec::with_capacity(rows.len());
         for row in rows {
@@ -91,7 +97,6 @@ impl Session {
         .await?;
         for job in &mut jobs {
             job.instances.sort_unstable_by_key(|instance| instance.number);
-            self.loaded.remember(job);
         }
         Ok(jobs)
     }

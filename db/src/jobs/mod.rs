@@ -12,6 +12,7 @@ pub(crate) mod inserts;
 pub(crate) mod loading;
 pub(crate) mod named;
 mod outcome_counts;
+pub(crate) mod pages;
 pub(crate) mod placements;
 pub(crate) mod purge;
 pub(crate) mod queues;

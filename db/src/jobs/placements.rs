@@ -41,7 +41,7 @@ impl Session {
         self.update("submissions", set).await
     }
 
-    pub async fn reservations_of(&mut self, hosts: &[HostId]) -> Result<HashMap<HostId, Reservation>> {
+    pub async fn reservations_of(&self, hosts: &[HostId]) -> Result<HashMap<HostId, Reservation>> {
         let find = "SELECT host_id, submission_id, since FROM given CROSS JOIN reservations WHERE host_id = given.host";
         let read = |row: &Row| {
             Ok((row.get("host_id")?, Reservation { submission: row.get("submission_id")?, since: row.get("since")? }))
@@ -83,6 +83,6 @@ impl Session {
         let submissions =
             "SELECT submission_id FROM given CROSS JOIN queues WHERE queues.id = given.id AND NOT lane_again";
         let forget = format!("DELETE FROM spreads WHERE submission_id IN ({submissions})");
-        self.query_set(&forget, RowSet::of_ids(closed)).await.map(drop)
+        self.execute_set(&forget, RowSet::of_ids(closed)).await
     }
 }

@@ -29,7 +29,7 @@ impl Session {
             ("jobs", "id"),
         ] {
             let remove = format!("DELETE FROM {table} WHERE {column} IN (SELECT job FROM given)");
-            self.query_set(&remove, RowSet::of(jobs).column("job", |job| job.id)).await?;
+            self.execute_set(&remove, RowSet::of(jobs).column("job", |job| job.id)).await?;
         }
         self.carry_forward(entries, now).await?;
         let mut tallies = BTreeMap::<_, PurgedCounts>::new();
@@ -49,6 +49,6 @@ impl Session {
             .column("id", |&(batch, _)| batch)
             .column("more", |(_, purged)| purged.jobs)
             .column("more_validated", |(_, purged)| purged.validated);
-        self.query_set(&count, with_outcomes(set, |(_, purged)| purged.outcomes)).await.map(drop)
+        self.execute_set(&count, with_outcomes(set, |(_, purged)| purged.outcomes)).await
     }
 }

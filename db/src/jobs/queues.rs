@@ -2,6 +2,7 @@
 //! A submission has one queue for each *lane*: its new jobs, and each priority, version, kind or class that they
 //! enter later.
 
+use super::pages::read_entry;
 use crate::credit::totals::{HOST, USER};
 use crate::driver::{Row, RowSet, params};
 use crate::{Result, Session};
@@ -39,12 +40,9 @@ pub(crate) struct QueueSpec {
 
 impl Session {
     pub async fn queue_entries(&mut self, page: QueuePage, limit: usize) -> Result<Vec<QueueEntry>> {
-        let find = "SELECT position, job_id FROM queue_entries WHERE queue_id = $1 AND position > $2
+        let find = "SELECT queue_id, position, job_id FROM queue_entries WHERE queue_id = $1 AND position > $2
             ORDER BY position LIMIT $3";
-        let rows = self.query(find, params![page.queue, page.after, limit]).await?;
-        let entry =
-            |row: &Row| Ok(QueueEntry { queue: page.queue, position: row.get("position")?, job: row.get("job_id")? });
-        rows.iter().map(entry).collect()
+        self.query(find, params![page.queue, page.after, limit]).await?.iter().map(read_entry).collect()
     }
 
     /// Returns the last position, from `start` on, whose job has a lower id than `boundary`. The queue must be in order
@@ -64,7 +62,7 @@ impl Session {
         Ok(low)
     }
 
-    pub async fn cursors_of(&mut self, owners: &[InstanceOwner]) -> Result<Vec<QueueCursor>> {
+    pub async fn cursors_of(&self, owners: &[InstanceOwner]) -> Result<Vec<QueueCursor>> {
         let find = "SELECT owner_kind, owner_id, queue_id, position FROM given CROSS JOIN queue_cursors
             WHERE owner_kind = given.kind AND owner_id = given.id";
         let set =
@@ -85,7 +83,7 @@ impl Session {
     /// Returns whether any queue was opened or closed.
     pub(crate) async fn store_queue_changes(&mut self, changes: QueueChanges<'_>) -> Result<bool> {
         let remove = "DELETE FROM queue_entries WHERE (queue_id, position) IN (SELECT queue_id, position FROM given)";
-        self.query_set(remove, entry_keys(&changes.removed)).await?;
+        self.execute_set(remove, entry_keys(&changes.removed)).await?;
         let cursors = RowSet::of(&changes.cursors)
             .column("owner_kind", |cursor| owner_key(cursor.owner).0)
             .column("owner_id", |cursor| owner_key(cursor.owner).1)
@@ -172,7 +170,7 @@ impl Session {
         let closed = self.query_set(&close, RowSet::of_ids(queues)).await?;
         let closed = closed.iter().map(|row| row.get("id")).collect::<Result<Vec<QueueId>>>()?;
         let forget = format!("DELETE FROM queue_cursors WHERE queue_id {in_given_ids}");
-        self.query_set(&forget, RowSet::of_ids(&closed)).await?;
+        self.execute_set(&forget, RowSet::of_ids(&closed)).await?;
         self.delete_spreads(&closed).await?;
         Ok(!closed.is_empty())
     }

@@ -59,7 +59,7 @@ impl Session {
     }
 
     /// Returns the mean run time of each of the batches that has one.
-    pub async fn task_seconds_of(&mut self, batches: &[BatchId]) -> Result<HashMap<BatchId, f64>> {
+    pub async fn task_seconds_of(&self, batches: &[BatchId]) -> Result<HashMap<BatchId, f64>> {
         let find = "SELECT batches.id, task_micros FROM given CROSS JOIN batches WHERE batches.id = given.id";
         let mut found = HashMap::new();
         for row in self.query_set(find, RowSet::of_ids(batches)).await? {

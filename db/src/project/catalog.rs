@@ -24,38 +24,36 @@ pub struct CachedCatalog {
     queues_revision: Option<i64>,
 }
 
+/// The numbers that change whenever the apps or the open queues do.
+#[derive(Clone, Copy)]
+pub struct CatalogRevisions {
+    apps: i64,
+    queues: i64,
+}
+
 impl CachedCatalog {
     /// Brings the cache up to date. Call this before the session writes, or a rollback would leave the cache ahead of
     /// the database.
-    pub async fn refresh(&mut self, session: &mut Session, now: Time) -> Result<&Catalog> {
-        let revisions = "SELECT name, value FROM counters WHERE name IN ($1, $2)";
-        for row in session.query(revisions, params![APPS_REVISION, QUEUES_REVISION]).await? {
-            let revision = Some(row.get("value")?);
-            match row.get::<String>("name")?.as_str() {
-                APPS_REVISION
-                    if self.apps_revision != revision || now.since(self.apps_read_at) > MAX_STATISTICS_AGE =>
-                {
-                    self.catalog.apps = session.apps().await?.into();
-                    let platforms = session.platforms().await?;
-                    self.catalog.platforms = Arc::new(platforms.into_iter().map(|(name, _)| name).collect());
-                    let damaged = session.damaged_downloads().await?;
-                    self.catalog.damaged_files = Arc::new(damaged.into_iter().map(|file| file.sha256).collect());
-                    self.catalog.speeds = session.speeds().await?.into();
-                    self.catalog.activity = session.recent_activity(now).await?;
-                    self.apps_revision = revision;
-                    self.apps_read_at = now;
-                }
-                QUEUES_REVISION if self.queues_revision != revision => {
-                    let queues = session.open_queues().await?;
-                    self.catalog.openings = session.openings(&self.catalog, &queues, now).await?.into();
-                    self.catalog.queues = queues.into();
-                    self.catalog.has_share_limits = session.has_share_limits().await?;
-                    self.queues_revision = revision;
-                }
-                _ => {}
-            }
+    pub async fn refresh(&mut self, session: &mut Session, revisions: CatalogRevisions, now: Time) -> Result<Catalog> {
+        if self.apps_revision != Some(revisions.apps) || now.since(self.apps_read_at) > MAX_STATISTICS_AGE {
+            self.catalog.apps = session.apps().await?.into();
+            let platforms = session.platforms().await?;
+            self.catalog.platforms = Arc::new(platforms.into_iter().map(|(name, _)| name).collect());
+            let damaged = session.damaged_downloads().await?;
+            self.catalog.damaged_files = Arc::new(damaged.into_iter().map(|file| file.sha256).collect());
+            self.catalog.speeds = session.speeds().await?.into();
+            self.catalog.activity = session.recent_activity(now).await?;
+            self.apps_revision = Some(revisions.apps);
+            self.apps_read_at = now;
         }
-        Ok(&self.catalog)
+        if self.queues_revision != Some(revisions.queues) {
+            let queues = session.open_queues().await?;
+            self.catalog.openings = session.openings(&self.catalog, &queues, now).await?.into();
+            self.catalog.queues = queues.into();
+            self.catalog.has_share_limits = session.has_share_limits().await?;
+            self.queues_revision = Some(revisions.queues);
+        }
+        Ok(self.catalog.clone())
     }
 
     /// Notes how long a round took, from which the scheduler judges the server's load.
@@ -65,9 +63,17 @@ impl CachedCatalog {
 }
 
 impl Session {
+    pub async fn catalog_revisions(&self) -> Result<CatalogRevisions> {
+        let find = "SELECT (SELECT value FROM counters WHERE name = $1) AS apps,
+            (SELECT value FROM counters WHERE name = $2) AS queues";
+        let row = self.query_row(find, params![APPS_REVISION, QUEUES_REVISION]).await?;
+        Ok(CatalogRevisions { apps: row.get("apps")?, queues: row.get("queues")? })
+    }
+
     /// Loads the catalog for a caller that keeps no cache.
     pub async fn catalog(&mut self) -> Result<Catalog> {
-        CachedCatalog::default().refresh(self, Time(0)).await.cloned()
+        let revisions = self.catalog_revisions().await?;
+        CachedCatalog::default().refresh(self, revisions, Time(0)).await
     }
 
     async fn recent_activity(&mut self, now: Time) -> Result<RecentActivity> {

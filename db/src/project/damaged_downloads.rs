@@ -29,7 +29,7 @@ impl Session {
         self.upsert("damaged_downloads", rows, "ON CONFLICT (sha256) DO UPDATE SET revision = excluded.revision")
             .await?;
         let forget = "DELETE FROM damaged_downloads WHERE sha256 IN (SELECT digest FROM given)";
-        self.query_set(forget, RowSet::of(repaired).column("digest", |sha256| sha256)).await?;
+        self.execute_set(forget, RowSet::of(repaired).column("digest", |sha256| sha256)).await?;
         self.bump_apps_revision().await
     }
 

@@ -15,6 +15,10 @@ use space_changes::SpaceChanges;
 use submission_info::SessionSubmissionCache;
 
 /// A database connection in use. Dropping it without [`Session::commit`] rolls back whatever it wrote.
+///
+/// On PostgreSQL, statements are pipelined. Reads that take `&self` share a round trip if they are joined, and run in the
+/// order in which they are first polled. A write of a set does not wait for the database at all, so its error may be
+/// returned by the next read or by the commit.
 pub struct Session {
     connection: Connection,
     pub(crate) submission_cache: SessionSubmissionCache,
@@ -79,16 +83,16 @@ impl Session {
         if matches!(encoding.as_str(), "UTF8" | "SQL_ASCII") { Ok(()) } else { Err(Error::Encoding(encoding)) }
     }
 
-    pub(crate) async fn query(&mut self, statement: &str, parameters: Vec<Value>) -> Result<Vec<Row>> {
+    pub(crate) async fn query(&self, statement: &str, parameters: Vec<Value>) -> Result<Vec<Row>> {
         self.run(statement, StatementInput::Parameters(parameters)).await
     }
 
-    pub(crate) async fn query_one(&mut self, statement: &str, parameters: Vec<Value>) -> Result<Option<Row>> {
+    pub(crate) async fn query_one(&self, statement: &str, parameters: Vec<Value>) -> Result<Option<Row>> {
         Ok(self.query(statement, parameters).await?.pop())
     }
 
     /// Returns a row that must exist, and fails with [`Error::Missing`] otherwise.
-    pub(crate) async fn query_row(&mut self, statement: &str, parameters: Vec<Value>) -> Result<Row> {
+    pub(crate) async fn query_row(&self, statement: &str, parameters: Vec<Value>) -> Result<Row> {
         self.query_one(statement, parameters).await?.ok_or_else(|| Error::Missing(statement.into()))
     }
 
@@ -109,7 +113,7 @@ impl Session {
     /// Runs a statement that reads the set as the table `given`. SQLite may run the statement once for each piece of
     /// the set, so it must not aggregate or limit across rows. Use `CROSS JOIN`, which makes SQLite start from `given`.
     pub(crate) fn query_set<'a, T>(
-        &'a mut self,
+        &'a self,
         statement: &'a str,
         set: RowSet<'_, T>,
     ) -> impl Future<Output = Result<Vec<Row>>> + use<'a, T> {
@@ -118,12 +122,17 @@ impl Session {
 
     /// Like [`Session::query_set`], but passes each row to `callback` while PostgreSQL is still finding the next.
     pub(crate) fn for_each_row_of_set<'a, T, F: FnMut(Row) -> Result<()> + 'a>(
-        &'a mut self,
+        &'a self,
         statement: &'a str,
         set: RowSet<'_, T>,
         callback: F,
     ) -> impl Future<Output = Result<()>> + use<'a, T, F> {
         self.connection.run(statement, StatementInput::Set(set.into_columns()), callback)
+    }
+
+    /// Like [`Session::query_set`], for a write that returns no rows.
+    pub(crate) async fn execute_set<T>(&mut self, statement: &str, set: RowSet<'_, T>) -> Result<()> {
+        self.connection.write(statement, set.into_columns()).await
     }
 
     pub(crate) async fn insert<T>(&mut self, table: &str, set: RowSet<'_, T>) -> Result<()> {
@@ -140,7 +149,7 @@ impl Session {
         let or_fail = self.dialect().or_fail();
         let statement =
             format!("INSERT {or_fail} INTO {table} ({names}) SELECT {names} FROM given WHERE TRUE {on_conflict}");
-        self.run(&statement, StatementInput::Set(set)).await.map(drop)
+        self.connection.write(&statement, set).await
     }
 
     /// Finds each row by the set's [keys](RowSet::key), and writes the other columns to it.
@@ -148,7 +157,7 @@ impl Session {
         self.connection.update(table, set.into_columns()).await
     }
 
-    async fn run(&mut self, statement: &str, input: StatementInput) -> Result<Vec<Row>> {
+    async fn run(&self, statement: &str, input: StatementInput) -> Result<Vec<Row>> {
         let mut rows = Vec::new();
         self.connection.run(statement, input, collect_into(&mut rows)).await?;
         Ok(rows)

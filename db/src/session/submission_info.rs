@@ -66,7 +66,7 @@ pub(crate) struct SubmissionCache(Arc<Mutex<Entries>>);
 
 impl SubmissionCache {
     pub(crate) fn for_session(&self) -> SessionSubmissionCache {
-        SessionSubmissionCache { shared: self.clone(), unpublished: Entries::default() }
+        SessionSubmissionCache { shared: self.clone(), unpublished: Mutex::default() }
     }
 
     fn lock(&self) -> MutexGuard<'_, Entries> {
@@ -78,38 +78,44 @@ impl SubmissionCache {
 /// again after a rollback. So what a writer reads is shared only when it commits.
 pub(crate) struct SessionSubmissionCache {
     shared: SubmissionCache,
-    unpublished: Entries,
+    unpublished: Mutex<Entries>,
 }
 
 impl SessionSubmissionCache {
-    fn get(&self, submission: SubmissionId) -> Option<SubmissionInfo> {
-        self.shared.lock().submissions.get(&submission).or(self.unpublished.submissions.get(&submission)).cloned()
+    fn unpublished(&self) -> MutexGuard<'_, Entries> {
+        self.unpublished.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(crate) fn publish(&mut self) {
+    fn get(&self, submission: SubmissionId) -> Option<SubmissionInfo> {
+        let shared = self.shared.lock().submissions.get(&submission).cloned();
+        shared.or_else(|| self.unpublished().submissions.get(&submission).cloned())
+    }
+
+    pub(crate) fn publish(&self) {
+        let mut unpublished = self.unpublished();
         let mut shared = self.shared.lock();
         // Another session may have seen newer limits since this one read its own.
-        if shared.revision != self.unpublished.revision {
+        if shared.revision != unpublished.revision {
             return;
         }
-        if shared.submissions.len() + self.unpublished.submissions.len() > MAX_CACHED_SUBMISSIONS {
+        if shared.submissions.len() + unpublished.submissions.len() > MAX_CACHED_SUBMISSIONS {
             shared.submissions.clear();
         }
-        shared.submissions.extend(self.unpublished.submissions.drain());
+        shared.submissions.extend(unpublished.submissions.drain());
     }
 }
 
 impl Session {
     /// Empties the cache if limits have changed since it was filled. The row must have [`LIMITS_REVISION_COLUMN`].
-    pub(crate) fn note_limits_revision(&mut self, row: Option<&Row>) -> Result<()> {
+    pub(crate) fn note_limits_revision(&self, row: Option<&Row>) -> Result<()> {
         let Some(row) = row else { return Ok(()) };
         let revision = row.get("limits_revision")?;
         self.submission_cache.shared.lock().advance_to(revision);
-        self.submission_cache.unpublished.advance_to(revision);
+        self.submission_cache.unpublished().advance_to(revision);
         Ok(())
     }
 
-    pub(crate) async fn submission_info(&mut self, submission: SubmissionId) -> Result<SubmissionInfo> {
+    pub(crate) async fn submission_info(&self, submission: SubmissionId) -> Result<SubmissionInfo> {
         if let Some(info) = self.submission_cache.get(submission) {
             return Ok(info);
         }
@@ -119,7 +125,7 @@ impl Session {
         let row = self.query_one(&find, params![submission]).await?.ok_or_else(missing)?;
         self.note_limits_revision(Some(&row))?;
         let info = SubmissionInfo::read(&row)?;
-        self.submission_cache.unpublished.submissions.insert(submission, info.clone());
+        self.submission_cache.unpublished().submissions.insert(submission, info.clone());
         if !self.can_write() {
             self.submission_cache.publish();
         }

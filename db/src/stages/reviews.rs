@@ -33,7 +33,7 @@ impl Session {
     pub async fn remove_reviews(&mut self, stage: SubmissionId, reviews: &[Range<i64>]) -> Result<()> {
         let remove = "DELETE FROM stage_reviews
             WHERE (stage_id, first_job_id, end_job_id) IN (SELECT stage_id, first_job_id, end_job_id FROM given)";
-        self.query_set(remove, review_set(stage, reviews)).await.map(drop)
+        self.execute_set(remove, review_set(stage, reviews)).await
     }
 
     /// Changes the gate of a locked stage, and has all its jobs reviewed.

@@ -35,7 +35,7 @@ const SELECT_ASSOCIATIONS: &str = "SELECT associations.id, name, bank_id, shares
 
 impl Session {
     /// Loads the fair-share tree. With `lock`, no other transaction can charge its associations until this one ends.
-    pub async fn share_tree(&mut self, lock: bool) -> Result<ShareTree> {
+    pub async fn share_tree(&self, lock: bool) -> Result<ShareTree> {
         let bank = |row: &Row| {
             let name = row.get("name")?;
             let parent = row.optional("parent_id")?;
@@ -43,14 +43,11 @@ impl Session {
         };
         let select = format!("{SELECT_ASSOCIATIONS} WHERE in_tree ORDER BY associations.id");
         let find = if lock { self.dialect().lock(select, "associations") } else { select };
-        let associations = self.query(&find, params![]).await?.iter().map(read_association).collect::<Result<_>>()?;
         // Read the banks after the associations, so that no association's bank is missing.
-        let banks = self
-            .query("SELECT * FROM banks WHERE NOT removed", params![])
-            .await?
-            .iter()
-            .map(bank)
-            .collect::<Result<_>>()?;
+        let banks = self.query("SELECT * FROM banks WHERE NOT removed", params![]);
+        let (associations, banks) = tokio::try_join!(biased; self.query(&find, params![]), banks)?;
+        let associations = associations.iter().map(read_association).collect::<Result<_>>()?;
+        let banks = banks.iter().map(bank).collect::<Result<_>>()?;
         Ok(ShareTree { banks, associations })
     }
 
@@ -122,20 +119,27 @@ impl Session {
         Ok(self.query_one("SELECT id FROM associations WHERE caps_running LIMIT 1", params![]).await?.is_some())
     }
 
-    pub(crate) async fn charge(&mut self, charges: Charges, sharing: &FairShareConfig) -> Result<()> {
+    /// Locks the associations that are charged, and returns their usage.
+    pub(crate) async fn lock_usage(&self, charges: &Charges) -> Result<Vec<(AssociationId, AssociationUsage)>> {
         let select = "SELECT associations.id, used FROM given CROSS JOIN associations WHERE associations.id = given.id";
         let lock = self.dialect().lock_in_order(select, "associations", "associations.id");
-        let ids = Vec::from_iter(charges.keys().copied());
-        let mut changed = Vec::new();
-        for row in self.query_set(&lock, RowSet::of_ids(&ids)).await? {
-            let id: AssociationId = row.get("id")?;
-            let mut used: AssociationUsage = row.json("used")?;
-            for &(before, after) in &charges[&id] {
+        let rows = self.query_set(&lock, RowSet::of_ids(&Vec::from_iter(charges.keys().copied()))).await?;
+        rows.iter().map(|row| Ok((row.get("id")?, row.json("used")?))).collect()
+    }
+
+    /// Applies the charges to what [`Session::lock_usage`] returned for them, and stores the result.
+    pub(crate) async fn charge(
+        &mut self,
+        mut usage: Vec<(AssociationId, AssociationUsage)>,
+        charges: &Charges,
+        sharing: &FairShareConfig,
+    ) -> Result<()> {
+        for (id, used) in &mut usage {
+            for &(before, after) in &charges[id] {
                 used.replace(before, after, sharing);
             }
-            changed.push((id, used));
         }
-        let set = RowSet::of(&changed).key("id", |&(id, _)| id).column("used", |(_, used)| Json(used));
+        let set = RowSet::of(&usage).key("id", |&(id, _)| id).column("used", |(_, used)| Json(used));
         self.update("associations", set).await
     }
 }

@@ -1,5 +1,6 @@
 //! Remembers which downloads may be damaged, until the damage monitor has checked them.
 
+use crate::transactions::MAX_CONCURRENT_ROUNDS;
 use muster_protocol::Time;
 use muster_protocol::codes::exit_status::DOWNLOAD_FAILED;
 use muster_protocol::files::Download;
@@ -17,13 +18,17 @@ pub struct DamageTracker {
     pub suspects: Mutex<BTreeSet<String>>,
     /// The monitor's copy of the database's list.
     pub known: Mutex<HashSet<String>>,
-    /// Allows one check at a time, so that a hanging folder, such as a network mount, blocks only one thread.
+    /// Allows one check for each round, so that a hanging folder, such as a network mount, blocks only a few threads.
     pub(crate) check_permit: Arc<Semaphore>,
 }
 
 impl Default for DamageTracker {
     fn default() -> DamageTracker {
-        DamageTracker { suspects: Mutex::default(), known: Mutex::default(), check_permit: Semaphore::new(1).into() }
+        DamageTracker {
+            suspects: Mutex::default(),
+            known: Mutex::default(),
+            check_permit: Semaphore::new(MAX_CONCURRENT_ROUNDS).into(),
+        }
     }
 }
 

@@ -2,18 +2,19 @@
 //! one transaction that serves many scheduler requests.
 
 use super::alternatives::find_alternatives;
+use super::pages::{plan_pages, read_pages};
 use super::steady_hosts::SteadyHostSearch;
 use crate::distinct;
 use muster_db::{Result, Session};
 use muster_protocol::request::SchedulerRequest;
 use muster_scheduler::{
-    HostHistory, Need, PriorityState, QueuePage, RequestContext, RequestOutcome, ReservationChange, RoundContext,
-    SchedulerCaller, WorkingSet,
+    HostHistory, Need, PriorityState, RequestContext, RequestOutcome, ReservationChange, RoundContext, SchedulerCaller,
+    WorkingSet,
 };
 use rand::rngs::StdRng;
 use std::time::Duration;
+use tokio::try_join;
 
-const MAX_PAGE_ENTRIES: usize = 1024;
 /// A host that has called within this time may take a part of a batch of short jobs.
 const ACTIVE_PERIOD: Duration = Duration::from_secs(3600);
 const MAX_HOSTS_COUNTED: usize = 1024;
@@ -28,7 +29,15 @@ pub async fn decide(
     mut inspect: impl FnMut(&mut RequestContext<'_>),
 ) -> Result<(WorkingSet, Vec<RequestOutcome>)> {
     let hosts = distinct(requests.iter().map(|(_, caller)| caller.host.id));
-    let held = session.held_by(&hosts).await?;
+    let owners = distinct(requests.iter().flat_map(|(_, caller)| round.owners(caller)));
+    let limits_accounts = round.project_config.config.new_account_limit().is_some();
+    let limited_users = distinct(requests.iter().filter(|_| limits_accounts).map(|(_, caller)| caller.user.id));
+    let (held, cursors, accounts, reservations) = try_join!(
+        session.held_by(&hosts),
+        session.cursors_of(&owners),
+        session.account_records(&limited_users, round.now),
+        session.reservations_of(if round.catalog.queues.has_exclusive { &hosts } else { &[] }),
+    )?;
     let held_by = |caller: &SchedulerCaller| held.get(&caller.host.id).map_or(&[][..], Vec::as_slice);
     let needed =
         |&(request, caller)| RequestContext::jobs_needed(request, held_by(caller), &round.project_config.config);
@@ -38,27 +47,27 @@ pub async fn decide(
     let members = groups.values().flatten().map(|member| member.job_name.as_str());
     let names = distinct(requests.iter().flat_map(needed).chain(members));
     let jobs = session.lock_jobs_named(&names).await?;
-    let outputs = session.complete_outputs_of(&jobs).await?;
-    let records = session.lock_host_app_versions(&hosts).await?;
-    let owners = distinct(requests.iter().flat_map(|(_, caller)| round.owners(caller)));
+    let grouped = jobs.iter().filter(|job| job.instances.iter().any(|instance| instance.membership().is_some()));
+    let grouped_batches = distinct(grouped.map(|job| job.batch));
+    let (outputs, task_seconds, records, priority) = try_join!(
+        biased;
+        session.complete_outputs_of(&jobs),
+        session.task_seconds_of(&grouped_batches),
+        session.lock_host_app_versions(&hosts),
+        load_priority_state(session, round),
+    )?;
 
-    let mut working_set = WorkingSet::new(load_priority_state(session, round).await?);
-    if round.catalog.queues.has_exclusive {
-        working_set.reservations = session.reservations_of(&hosts).await?;
-    }
-    if round.project_config.config.new_account_limit().is_some() {
-        let users = distinct(requests.iter().map(|(_, caller)| caller.user.id));
-        working_set.accounts = session.account_records(&users, round.now).await?;
-    }
+    let mut working_set = WorkingSet::new(priority);
+    working_set.reservations = reservations;
+    working_set.accounts = accounts;
+    working_set.task_seconds = task_seconds;
     working_set
         .separation
         .add_origins(requests.iter().map(|(_, caller)| (caller.host.id, caller.host.fingerprint.origin)));
-    let grouped = jobs.iter().filter(|job| job.instances.iter().any(|instance| instance.membership().is_some()));
-    working_set.task_seconds = session.task_seconds_of(&distinct(grouped.map(|job| job.batch))).await?;
     working_set.add_jobs(jobs);
     working_set.groups = groups;
     working_set.add_outputs(outputs);
-    working_set.add_cursors(session.cursors_of(&owners).await?);
+    working_set.add_cursors(cursors);
     let mut steady_host_search = SteadyHostSearch::default();
     let mut outcomes = Vec::with_capacity(requests.len());
     for &(request, caller) in requests {
@@ -71,7 +80,10 @@ pub async fn decide(
 
         while let Some(need) = context.fill(&mut working_set) {
             match need {
-                Need::Page(page) => read_page(session, &mut working_set, page, requests.len() - outcomes.len()).await?,
+                Need::Page(page) => {
+                    let pages = plan_pages(&context, &working_set, page, requests.len() - outcomes.len());
+                    read_pages(session, round, &mut working_set, &pages).await?;
+                }
                 Need::BroadcastJob(_) if !session.can_write() => working_set.preview_broadcast_job(),
                 Need::BroadcastJob(queue) => {
                     let app = round.catalog.apps.get(&queue.app).map_or("", |app| &app.name);
@@ -128,31 +140,9 @@ pub async fn decide(
     Ok((working_set, outcomes))
 }
 
-pub async fn load_priority_state(session: &mut Session, round: RoundContext<'_>) -> Result<PriorityState> {
+pub async fn load_priority_state(session: &Session, round: RoundContext<'_>) -> Result<PriorityState> {
     Ok(match round.catalog.needs_tree() {
         true => PriorityState::new(session.share_tree(round.catalog.has_share_limits).await?, round),
         false => PriorityState::default(),
     })
-}
-
-/// Reads a page of a queue, with enough for the round's remaining requests. It assumes that they are like this one and
-/// that two of them share each job. Each further page of a queue is twice as long.
-async fn read_page(
-    session: &mut Session,
-    working_set: &mut WorkingSet,
-    page: QueuePage,
-    requests_left: usize,
-) -> Result<()> {
-    let guess = page.wanted * (requests_left + 1) / 2 + 1;
-    let length = (guess << working_set.pages_read(page.queue).min(10)).min(MAX_PAGE_ENTRIES);
-    let entries = session.queue_entries(page, length).await?;
-    let absent = distinct(entries.iter().map(|entry| entry.job).filter(|&job| !working_set.contains_job(job)));
-    working_set.add_jobs(session.lock_or_skip_jobs(&absent).await?);
-    working_set.add_page(page, &entries, entries.len() < length);
-    let purged =
-        session.purged_among(&Vec::from_iter(absent.into_iter().filter(|&job| !working_set.contains_job(job)))).await?;
-    for &entry in entries.iter().filter(|entry| purged.contains(&entry.job)) {
-        working_set.mark_exhausted(entry);
-    }
-    Ok(())
 }

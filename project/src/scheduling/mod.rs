@@ -3,6 +3,7 @@
 mod alternatives;
 mod decide;
 mod device_kinds;
+mod pages;
 mod steady_hosts;
 
 pub use alternatives::simulate_idle_requests;

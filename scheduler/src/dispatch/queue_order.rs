@@ -9,7 +9,7 @@ use crate::versions::SendPurpose;
 use crate::{Queue, QueueRef, Refusal, RequestContext, WorkingSet};
 use muster_model::{App, Version};
 use muster_plan_classes::JobBounds;
-use muster_protocol::{Resource, SubmissionId};
+use muster_protocol::{QueueId, Resource, SubmissionId};
 use std::cmp::Reverse;
 use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
@@ -163,6 +163,29 @@ impl RequestContext<'_> {
         let is_among_batches = self.queue_order.groups_taken > 1
             && matches!(self.queue_order.stages.front(), Some(DispatchStage::Fill { .. }));
         is_among_batches && self.queue_order.revision != working_set.priority.revision
+    }
+
+    /// Returns up to `limit` unread queues from which this round is likely to draw after the current one. Fair share
+    /// turns from one association to the next, so these are the first queue of each.
+    pub fn competing_queues(&self, working_set: &WorkingSet, limit: usize) -> Vec<QueueId> {
+        let queues = &self.inputs.round.catalog.queues;
+        let order = &self.queue_order;
+        let Some((stage, current)) = order.stages.front().zip(order.queues.front()) else { return Vec::new() };
+        if !queues.has_competing_batches || !matches!(stage, DispatchStage::Fill { .. }) {
+            return Vec::new();
+        }
+        let mut served = vec![current.attributes.association()];
+        let first_of_association = |index: usize| {
+            let association = queues.by_batch[working_set.priority.batch_at(index)][0].attributes.association();
+            if served.contains(&association) {
+                return None;
+            }
+            let queue = self.queue_group(stage, index + 1, working_set)?.first()?.id.stored()?;
+            served.push(association);
+            Some(queue)
+        };
+        let later = (order.groups_taken.saturating_sub(1)..queues.by_batch.len()).filter_map(first_of_association);
+        later.take(limit).filter(|&queue| working_set.pages_read(queue) == 0).collect()
     }
 
     /// Makes the rest of the stage skip queues of the same kind, unless a plan class has bounds on job or batch ids.

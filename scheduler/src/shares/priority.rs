@@ -9,6 +9,7 @@ use muster_protocol::{AssociationId, BatchId, JobId, Time};
 use muster_validator::{Charge, Job};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 const FULL_AGE_SECONDS: f64 = 7.0 * 86_400.0;
 /// With more associations than this, batches are ranked once for each round instead of after every charge.
@@ -47,13 +48,24 @@ pub fn priority(factors: &[WeightedFactor]) -> i64 {
     factors.iter().map(|factor| factor.value * factor.weight).sum::<f64>().round() as i64
 }
 
+struct RankedBatch {
+    /// The batch's index among the open batches.
+    index: usize,
+    association: AssociationId,
+    /// Whether the batch goes before all others, whatever its priority.
+    is_urgent: bool,
+    /// The sum of the factors other than fair share, which do not change during a round.
+    fixed_part: f64,
+    priority: i64,
+}
+
 /// A round's priority state: the fair-share tree, including the round's own charges, and the resulting batch order.
 #[derive(Default)]
 pub struct PriorityState {
     pub(crate) tree: ShareTree,
     fair_shares: BTreeMap<AssociationId, f64>,
-    /// Indexes into the open batches, in the order of service. Empty if the batches are served oldest first.
-    order: Vec<usize>,
+    /// The open batches in the order of service. Empty if the batches are served oldest first.
+    order: Vec<RankedBatch>,
     /// A counter that increases whenever the order changes.
     pub(crate) revision: u64,
     /// The last known charge for each instance of each job.
@@ -80,7 +92,7 @@ impl PriorityState {
     }
 
     pub(crate) fn batch_at(&self, index: usize) -> usize {
-        self.order.get(index).copied().unwrap_or(index)
+        self.order.get(index).map_or(index, |batch| batch.index)
     }
 
     pub(crate) fn record_charges(&mut self, job: &Job) {
@@ -115,14 +127,26 @@ impl PriorityState {
         if fair_shares == self.fair_shares {
             return;
         }
-        let mut order: Vec<_> = (0..queues.by_batch.len()).collect();
-        order.sort_by_cached_key(|&index| {
-            let inputs = queues.priority_inputs_of(&queues.by_batch[index][0]);
-            let factors = inputs.factors(&self.tree, &fair_shares, sharing, round.now);
-            Reverse((inputs.urgency == MAX_URGENCY, priority(&factors)))
-        });
-        self.revision += u64::from(order != self.order);
-        self.order = order;
+        if self.order.is_empty() {
+            let rank = |(index, of_batch): (usize, &Vec<Arc<Queue>>)| {
+                let inputs = queues.priority_inputs_of(&of_batch[0]);
+                let [_, others @ ..] = inputs.factors(&self.tree, &fair_shares, sharing, round.now);
+                let fixed_part = others.iter().map(|factor| factor.value * factor.weight).sum();
+                let is_urgent = inputs.urgency == MAX_URGENCY;
+                RankedBatch { index, association: inputs.association, is_urgent, fixed_part, priority: 0 }
+            };
+            self.order = queues.by_batch.iter().enumerate().map(rank).collect();
+        }
+        for batch in &mut self.order {
+            let fair_share = fair_shares.get(&batch.association).copied().unwrap_or(1.0);
+            batch.priority = (fair_share * sharing.weights.fair_share + batch.fixed_part).round() as i64;
+        }
+        let place = |batch: &RankedBatch| (Reverse((batch.is_urgent, batch.priority)), batch.index);
+        if !self.order.is_sorted_by_key(place) {
+            // Each association's batches stay in order, and a stable sort is quick on such runs.
+            self.order.sort_by_key(place);
+            self.revision += 1;
+        }
         self.fair_shares = fair_shares;
     }
 }

@@ -75,7 +75,7 @@ impl Separation {
         instance.assignment.as_ref().and_then(|sent| self.origins.get(&sent.host)).copied().unwrap_or_default()
     }
 
-    pub(crate) fn unknown_hosts<'a>(&'a self, job: &'a Job) -> impl Iterator<Item = HostId> + 'a {
+    pub fn unknown_hosts<'a>(&'a self, job: &'a Job) -> impl Iterator<Item = HostId> + 'a {
         let hosts =
             job.current_instances().iter().filter_map(|instance| instance.assignment.as_ref()).map(|sent| sent.host);
         hosts.filter(|host| !self.origins.contains_key(host))

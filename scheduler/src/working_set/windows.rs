@@ -8,6 +8,8 @@ use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::Arc;
 
 const QUEUE_END: i64 = i64::MAX;
+/// Stands for the jobs of a run of entries that other rounds have locked. No job has this id.
+const LOCKED_JOBS: JobId = JobId(0);
 
 /// The parts of one queue that a round has read.
 #[derive(Default)]
@@ -35,10 +37,13 @@ impl WorkingSet {
         self.cursors.extend(cursors.into_iter().map(|cursor| ((cursor.owner, cursor.queue), cursor.position)));
     }
 
-    /// Adds the entries read from a queue. An entry whose job is never added counts as locked by another server.
+    /// Adds the entries read from a queue. An entry whose job has not been added counts as locked by another round. Only
+    /// the last of each run of those is kept, so that a request passes the run in one step.
     pub fn add_page(&mut self, page: QueuePage, entries: &[QueueEntry], reaches_end: bool) {
         let window = self.windows.entry(page.queue).or_default();
-        window.entries.extend(entries.iter().map(|entry| (entry.position, entry.job)));
+        let is_locked = |entry: &QueueEntry| !self.jobs.contains_key(&entry.job);
+        let runs = entries.chunk_by(|one, next| is_locked(one) && is_locked(next)).filter_map(<[_]>::last);
+        window.entries.extend(runs.map(|last| (last.position, if is_locked(last) { LOCKED_JOBS } else { last.job })));
         let last = entries.last().filter(|_| !reaches_end).map_or(QUEUE_END, |entry| entry.position);
         window.read.push((page.after, last));
     }

@@ -3,7 +3,7 @@
 use super::request_metrics::RequestMetrics;
 use crate::net::origin::{Peer, RequestOrigin};
 use crate::net::rate_limits::RateLimits;
-use crate::rounds::Rounds;
+use crate::rounds::concurrent::ConcurrentRounds;
 use crate::rounds::scheduling::SchedulerRound;
 use crate::rounds::uploads::UploadRounds;
 use axum::extract::{FromRequestParts, State};
@@ -17,7 +17,7 @@ use std::sync::Arc;
 pub(crate) struct Server {
     pub(crate) project: Arc<Project>,
     /// Gathers scheduler requests into rounds, each of which is served with one transaction.
-    pub(crate) scheduling: Rounds<SchedulerRound>,
+    pub(crate) scheduling: ConcurrentRounds<SchedulerRound>,
     pub(crate) uploads: UploadRounds,
     /// The workers that this process runs.
     pub(crate) workers: Vec<WorkerKind>,

@@ -1,6 +1,7 @@
 //! Serves many requests with one transaction. Those that arrive while a round commits form the next round.
 
 pub(crate) mod bisect;
+pub(crate) mod concurrent;
 pub(crate) mod scheduling;
 pub(crate) mod uploads;
 pub(crate) mod wakeups;
@@ -52,6 +53,10 @@ impl<R: Round> Rounds<R> {
     pub(crate) fn new(round: R, max_waiting: u32, stop: CancellationToken) -> (Rounds<R>, impl Future<Output = ()>) {
         let (sender, receiver) = mpsc::channel(max_waiting as usize);
         (Rounds(sender), run_rounds(round, receiver, stop))
+    }
+
+    fn waiting(&self) -> usize {
+        self.0.max_capacity() - self.0.capacity()
     }
 
     pub(crate) async fn join(&self, input: R::Input) -> Result<R::Output, RoundError> {

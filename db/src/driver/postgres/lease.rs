@@ -1,125 +1,219 @@
-//! Manages a PostgreSQL connection while it is in use. A connection that stops responding, as after a failover, is
-//! abandoned, but a slow statement is waited for.
+//! Pipelines the statements of a PostgreSQL connection that is in use.
+//!
+//! A statement is sent at once, without waiting for the answers to earlier ones, and the server runs them in the order
+//! of sending. Nobody waits for a write that returns no rows: the next read or the commit returns its error.
 
-use super::pools::CONNECTION_TIMEOUT;
+use super::address::Address;
+use super::backend::{BackendManager, StatementKey};
+use super::values::Query;
+use super::watchdog::{CONNECTION_TIMEOUT, await_response};
 use crate::{Error, Result};
-use futures::{FutureExt, TryStreamExt};
-use sqlx::pool::PoolConnection;
-use sqlx::postgres::{PgConnectOptions, PgRow};
-use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Execute, Executor, Postgres};
-use std::pin::pin;
+use deadpool::managed::Object;
+use futures::future::{BoxFuture, MaybeDone, maybe_done};
+use futures::{FutureExt, TryFutureExt, TryStreamExt};
+use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Instant;
+use tokio::sync::{Mutex, SetOnce};
 use tokio::time::timeout;
+use tokio_postgres::error::SqlState;
+use tokio_postgres::{Row, Statement};
 
-const READ_ONLY_SQLSTATE: &str = "25006";
-const RESPONSE_TIMEOUT: Duration = Duration::from_secs(15);
-/// Finds any statement of muster's that has been running for most of `RESPONSE_TIMEOUT`. A match on another connection's
-/// statement only delays the decision to give up.
-const FIND_RUNNING_STATEMENT: &str =
-    "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND application_name LIKE 'muster%'
-    AND state NOT LIKE 'idle%' AND wait_event_type IS DISTINCT FROM 'Client' AND pid <> pg_backend_pid()
-    AND coalesce(query_start < now() - interval '10 seconds', TRUE)";
+/// A write waits for the earlier ones once they have this many rows, which bounds the memory of a bulk load.
+const MAX_UNCONFIRMED_ROWS: usize = 8192;
+
+type Response<T> = std::result::Result<T, tokio_postgres::Error>;
 
 /// A connection taken from the pool. Dropping it rolls back any transaction.
 pub(super) struct Lease {
-    connection: Option<PoolConnection<Postgres>>,
-    options: Arc<PgConnectOptions>,
+    /// It is `None` only while the lease is dropped. The unconfirmed writes hold the other references.
+    backend: Option<Arc<Object<BackendManager>>>,
+    address: Arc<Address>,
     is_in_transaction: bool,
-    /// Whether the connection is unusable: part of a response is outstanding and may never come, or the server has
-    /// become a standby.
-    is_broken: bool,
+    /// A statement holds this lock until it is sent. The lock is fair, so statements keep the order of their calls even
+    /// if one must first be prepared.
+    unconfirmed: Mutex<UnconfirmedWrites>,
+    /// The error that ended the transaction, or that made the connection unusable.
+    failure: SetOnce<Error>,
+    /// How many responses were begun and not read to their end. The connection is reused only if there is none.
+    unfinished: AtomicUsize,
+}
+
+/// The writes that have been sent, and whose responses have not been read.
+#[derive(Default)]
+struct UnconfirmedWrites {
+    responses: Vec<MaybeDone<BoxFuture<'static, Response<()>>>>,
+    rows: usize,
+}
+
+impl UnconfirmedWrites {
+    fn send(&mut self, write: impl Future<Output = Response<()>> + Send + 'static, rows: usize) {
+        let mut response = maybe_done(write.boxed());
+        send(Pin::new(&mut response));
+        self.responses.push(response);
+        self.rows += rows;
+    }
+}
+
+/// Sends a statement, which tokio-postgres does when its future is first polled.
+fn send(response: Pin<&mut MaybeDone<impl Future>>) {
+    response.now_or_never();
+}
+
+async fn receive<F: Future>(mut response: Pin<&mut MaybeDone<F>>) -> F::Output {
+    response.as_mut().await;
+    response.take_output().expect("a response is received only once")
 }
 
 impl Lease {
-    pub(super) fn new(connection: PoolConnection<Postgres>, options: Arc<PgConnectOptions>) -> Lease {
-        Lease { connection: Some(connection), options, is_in_transaction: false, is_broken: false }
+    pub(super) fn new(backend: Object<BackendManager>, address: Arc<Address>) -> Lease {
+        Lease {
+            backend: Some(backend.into()),
+            address,
+            is_in_transaction: false,
+            unconfirmed: Mutex::default(),
+            failure: SetOnce::new(),
+            unfinished: 0.into(),
+        }
     }
 
-    pub(super) async fn begin(&mut self, statement: &str) -> Result<()> {
+    fn backend(&self) -> &Arc<Object<BackendManager>> {
+        self.backend.as_ref().expect("it is there until the lease is dropped")
+    }
+
+    pub(super) fn begin(&mut self, statement: &str) {
         self.is_in_transaction = true;
-        self.execute(statement.into()).await
+        self.send_script(statement.into());
     }
 
     pub(super) async fn commit(mut self) -> Result<()> {
         if self.is_in_transaction {
-            self.execute("COMMIT".into()).await?;
+            // After a failed write, PostgreSQL answers COMMIT by rolling back, and the write's error is returned.
+            self.run_script("COMMIT".into()).await?;
             self.is_in_transaction = false;
         }
         Ok(())
     }
 
-    pub(super) async fn execute(&mut self, script: String) -> Result<()> {
-        self.fetch(sqlx::raw_sql(AssertSqlSafe(script)), |_| Ok(())).await
+    pub(super) async fn run_script(&mut self, script: String) -> Result<()> {
+        self.check_usable()?;
+        self.send_script(script);
+        let writes = std::mem::take(self.unconfirmed.get_mut());
+        self.confirm(writes).await
     }
 
-    pub(super) async fn fetch<E: From<Error>>(
-        &mut self,
-        query: impl Execute<'static, Postgres> + 'static,
-        mut callback: impl FnMut(PgRow) -> std::result::Result<(), E>,
-    ) -> std::result::Result<(), E> {
-        if self.is_broken {
-            return Err(unresponsive_error().into());
+    fn send_script(&mut self, script: String) {
+        let backend = self.backend().clone();
+        self.unconfirmed.get_mut().send(async move { backend.client.batch_execute(&script).await }, 0);
+    }
+
+    /// Sends a write of `rows` rows, and returns without waiting for it.
+    pub(super) async fn write(&self, query: Query, rows: usize) -> Result<()> {
+        let mut unconfirmed = self.unconfirmed.lock().await;
+        if unconfirmed.rows >= MAX_UNCONFIRMED_ROWS {
+            self.confirm(std::mem::take(&mut unconfirmed)).await?;
         }
-        let connection = self.connection.as_mut().ok_or_else(unresponsive_error)?;
-        // This stays set if the future is dropped, or `callback` fails, before the response has ended.
-        self.is_broken = true;
-        let mut rows = connection.fetch(query);
-        loop {
-            match wait_for_response(&self.options, rows.try_next()).await? {
-                Ok(Some(row)) => callback(row)?,
-                end => {
-                    let code = end.as_ref().err().and_then(|error| error.as_database_error()?.code());
-                    self.is_broken = code.is_some_and(|code| code == READ_ONLY_SQLSTATE);
-                    return Ok(end.map(drop).map_err(Error::from)?);
+        let statement = self.prepare(query.key, &mut unconfirmed).await?;
+        let backend = self.backend().clone();
+        unconfirmed.send(async move { backend.client.execute_raw(&statement, query.values).map_ok(drop).await }, rows);
+        Ok(())
+    }
+
+    pub(super) async fn read<E: From<Error>>(
+        &self,
+        query: Query,
+        mut callback: impl FnMut(Row) -> std::result::Result<(), E>,
+    ) -> std::result::Result<(), E> {
+        let mut unconfirmed = self.unconfirmed.lock().await;
+        let statement = self.prepare(query.key, &mut unconfirmed).await?;
+        // This stays counted if the future is dropped, or `callback` fails, before the response has ended.
+        self.unfinished.fetch_add(1, Relaxed);
+        let mut response = pin!(maybe_done(self.backend().client.query_raw(&statement, query.values)));
+        send(response.as_mut());
+        let writes = std::mem::take(&mut *unconfirmed);
+        drop(unconfirmed);
+        let outcome = 'reading: {
+            let rows = match self.confirm(writes).and_then(|()| self.wait(receive(response))).await {
+                Ok(rows) => rows,
+                Err(error) => break 'reading Err(error),
+            };
+            let mut rows = pin!(rows);
+            loop {
+                match self.wait(rows.try_next()).await {
+                    Ok(Some(row)) => callback(row)?,
+                    end => break end.map(drop),
                 }
             }
-        }
+        };
+        self.unfinished.fetch_sub(1, Relaxed);
+        Ok(outcome?)
     }
-}
 
-async fn wait_for_response<T>(options: &PgConnectOptions, answer: impl Future<Output = T>) -> Result<T> {
-    let mut answer = pin!(answer);
-    // Most rows have already arrived, and need no timer.
-    if let Some(answer) = answer.as_mut().now_or_never() {
-        return Ok(answer);
-    }
-    loop {
-        if let Ok(answer) = timeout(RESPONSE_TIMEOUT, &mut answer).await {
-            return Ok(answer);
+    async fn prepare(&self, key: StatementKey, writes: &mut UnconfirmedWrites) -> Result<Statement> {
+        self.check_usable()?;
+        if let Some(statement) = self.backend().prepared(&key).await {
+            return Ok(statement);
         }
-        if !Box::pin(may_be_running(options)).await {
-            // The statement may have finished just now.
-            return timeout(Duration::from_secs(1), answer).await.map_err(|_| unresponsive_error());
-        }
+        // Responses arrive in order, so one that nobody reads could hold up this one.
+        self.confirm(std::mem::take(writes)).await?;
+        Box::pin(self.wait(self.backend().prepare(key))).await
     }
-}
 
-async fn may_be_running(options: &PgConnectOptions) -> bool {
-    let ask = async {
-        let mut connection = options.connect().await?;
-        let found = connection.fetch_optional(FIND_RUNNING_STATEMENT).await?;
-        connection.close().await.map(|()| found.is_some())
-    };
-    // An error from the database, such as for too many connections, shows that the server is alive.
-    matches!(timeout(CONNECTION_TIMEOUT, ask).await, Ok(Ok(true) | Err(sqlx::Error::Database(_))))
-}
+    async fn confirm(&self, writes: UnconfirmedWrites) -> Result<()> {
+        for mut response in writes.responses {
+            self.wait(receive(Pin::new(&mut response))).await?;
+        }
+        Ok(())
+    }
 
-fn unresponsive_error() -> Error {
-    Error::Unavailable("the connection stopped responding".into())
+    fn check_usable(&self) -> Result<()> {
+        self.failure.get().cloned().map_or(Ok(()), Err)
+    }
+
+    async fn wait<T>(&self, response: impl Future<Output = Response<T>>) -> Result<T> {
+        self.unfinished.fetch_add(1, Relaxed);
+        let (error, is_reusable) = match await_response(&self.address, response).await {
+            Some(Ok(value)) => {
+                self.unfinished.fetch_sub(1, Relaxed);
+                return Ok(value);
+            }
+            // The cause is the failure of an earlier statement, whose caller is about to read it.
+            Some(Err(error)) if error.code() == Some(&SqlState::IN_FAILED_SQL_TRANSACTION) => {
+                (timeout(CONNECTION_TIMEOUT, self.failure.wait()).await.cloned().unwrap_or(error.into()), true)
+            }
+            // A server that refuses writes has become a standby.
+            Some(Err(error)) => {
+                let is_standby = error.code() == Some(&SqlState::READ_ONLY_SQL_TRANSACTION);
+                (error.into(), !is_standby)
+            }
+            None => (Error::Unavailable("the connection stopped responding".into()), false),
+        };
+        self.unfinished.fetch_sub(is_reusable.into(), Relaxed);
+        if self.is_in_transaction || !is_reusable {
+            let _ = self.failure.set(error.clone());
+        }
+        Err(error)
+    }
 }
 
 impl Drop for Lease {
-    // An unusable connection is detached, because the pool would wait for it forever.
     fn drop(&mut self) {
-        match self.connection.take() {
-            Some(connection) if self.is_broken => drop(connection.detach()),
-            Some(mut connection) if self.is_in_transaction => drop(tokio::spawn(async move {
-                if !matches!(timeout(CONNECTION_TIMEOUT, connection.execute("ROLLBACK")).await, Ok(Ok(_))) {
-                    drop(connection.detach());
-                }
+        self.unconfirmed.get_mut().responses.clear();
+        let Some(backend) = self.backend.take().and_then(Arc::into_inner) else { return };
+        match *self.unfinished.get_mut() == 0 {
+            true if self.is_in_transaction => drop(tokio::spawn(async move {
+                let rollback = timeout(CONNECTION_TIMEOUT, backend.client.batch_execute("ROLLBACK")).await;
+                give_back(backend, matches!(rollback, Ok(Ok(()))));
             })),
-            _ => {}
+            is_reusable => give_back(backend, is_reusable),
         }
+    }
+}
+
+fn give_back(mut backend: Object<BackendManager>, is_reusable: bool) {
+    backend.idle_since = Instant::now();
+    if !is_reusable {
+        Object::take(backend).abandon();
     }
 }

@@ -1,19 +1,18 @@
 //! The PostgreSQL connection pools for writers and for readers.
 
+use super::address::Address;
+use super::backend::{Backend, BackendManager};
+use super::watchdog::CONNECTION_TIMEOUT;
 use super::{Lease, PostgresConnection};
 use crate::driver::SessionMode;
 use crate::{Error, Result};
-use sqlx::pool::PoolOptions;
-use sqlx::postgres::PgConnectOptions;
-use sqlx::{ConnectOptions, Connection, Executor, PgPool, Postgres};
+use deadpool::Runtime;
+use deadpool::managed::{Pool, PoolError, QueueMode, TimeoutType};
 use std::sync::Arc;
-use std::time::Duration;
 use tokio::time::timeout;
 
-pub(super) const CONNECTION_TIMEOUT: Duration = Duration::from_secs(5);
-/// A connection that has been idle for less than this is not tested before it is reused.
-const MAX_IDLE_WITHOUT_PING: Duration = Duration::from_millis(100);
-const PING_TIMEOUT: Duration = Duration::from_secs(1);
+const MAX_WRITERS: usize = 12;
+const MAX_READERS: usize = 6;
 /// These settings make a writer find all its rows by key. Otherwise PostgreSQL plans a scan while a table is small, and
 /// keeps that plan as the table grows. The two timeouts keep a stalled server from blocking the others.
 const WRITER_SETTINGS: &str = "SET enable_seqscan = off; SET enable_hashjoin = off; \
@@ -21,43 +20,34 @@ const WRITER_SETTINGS: &str = "SET enable_seqscan = off; SET enable_hashjoin = o
     SET lock_timeout = '10s'; SET idle_in_transaction_session_timeout = '30s'";
 
 pub(in crate::driver) struct Pools {
-    writers: PgPool,
-    readers: PgPool,
-    options: Arc<PgConnectOptions>,
+    writers: Pool<BackendManager>,
+    readers: Pool<BackendManager>,
 }
 
 impl Pools {
-    pub(in crate::driver) async fn connect(url: &url::Url, application_name: &str) -> Result<Pools> {
-        let options = PgConnectOptions::from_url(url)
-            .map_err(|error| Error::Address(format!("the database address is not valid: {error}")))?
-            .application_name(application_name)
-            .statement_cache_capacity(200)
-            .disable_statement_logging();
-        // Connect once directly to learn the cause of any failure. A pool would retry silently and report only a
-        // timeout.
-        let first = timeout(2 * CONNECTION_TIMEOUT, options.connect()).await;
-        first.map_err(|_| Error::Unavailable("the connection timed out".into()))??.close().await?;
-        let pool = |size| {
-            let pool = PoolOptions::<Postgres>::new().max_connections(size).acquire_timeout(CONNECTION_TIMEOUT);
-            pool.test_before_acquire(false).before_acquire(|connection, metadata| {
-                Box::pin(async move {
-                    Ok(metadata.idle_for < MAX_IDLE_WITHOUT_PING
-                        || matches!(timeout(PING_TIMEOUT, connection.ping()).await, Ok(Ok(()))))
-                })
-            })
+    /// Connections are made when they are first needed.
+    pub(in crate::driver) fn new(url: &url::Url, application_name: &str) -> Result<Pools> {
+        let address = Arc::new(Address::parse(url, application_name)?);
+        let pool = |size, settings| {
+            // Taking the connection that was used last keeps few of them open, each with its statements prepared.
+            let pool = Pool::builder(BackendManager { address: address.clone(), settings }).queue_mode(QueueMode::Lifo);
+            let pool = pool.wait_timeout(Some(CONNECTION_TIMEOUT)).create_timeout(Some(2 * CONNECTION_TIMEOUT));
+            pool.max_size(size).runtime(Runtime::Tokio1).build().expect("the timeouts have their runtime")
         };
-        let writers = pool(10)
-            .after_connect(|connection, _| Box::pin(async { connection.execute(WRITER_SETTINGS).await.map(drop) }))
-            .connect_lazy_with(options.clone());
-        Ok(Pools { writers, readers: pool(6).connect_lazy_with(options.clone()), options: options.into() })
+        Ok(Pools { writers: pool(MAX_WRITERS, WRITER_SETTINGS), readers: pool(MAX_READERS, "") })
     }
 
     pub(in crate::driver) async fn acquire(&self, mode: SessionMode) -> Result<PostgresConnection> {
         let pool = if matches!(mode, SessionMode::Write | SessionMode::Poll) { &self.writers } else { &self.readers };
-        let mut lease = Lease::new(pool.acquire().await?, self.options.clone());
+        let backend = Box::pin(pool.get()).await.map_err(|error| match error {
+            PoolError::Backend(error) => error,
+            PoolError::Timeout(TimeoutType::Create) => Error::Unavailable("the connection timed out".into()),
+            _ => Error::Unavailable("no connection became free in time".into()),
+        })?;
+        let mut lease = Lease::new(backend, pool.manager().address.clone());
         match mode {
-            SessionMode::Write => lease.begin("BEGIN").await?,
-            SessionMode::Snapshot => lease.begin("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?,
+            SessionMode::Write => lease.begin("BEGIN"),
+            SessionMode::Snapshot => lease.begin("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"),
             SessionMode::Poll | SessionMode::Read => {}
         }
         Ok(PostgresConnection(lease))
@@ -65,6 +55,11 @@ impl Pools {
 
     /// Closes the pools. The wait is limited, because connections may have stopped responding.
     pub(in crate::driver) async fn close(&self) {
-        let _ = timeout(CONNECTION_TIMEOUT, futures::future::join(self.readers.close(), self.writers.close())).await;
+        let mut idle = Vec::new();
+        for pool in [&self.readers, &self.writers] {
+            idle.extend(pool.retain(|_, _| false).removed);
+            pool.close();
+        }
+        let _ = timeout(CONNECTION_TIMEOUT, futures::future::join_all(idle.into_iter().map(Backend::close))).await;
     }
 }

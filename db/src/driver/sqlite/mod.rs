@@ -14,15 +14,16 @@ use super::{Row, Value, plans};
 use crate::{Error, Result};
 use pools::Lease;
 use rusqlite::types::{Assign, ValueRef};
-use rusqlite::{Statement, ToSql, ffi};
-use std::sync::{Arc, Once};
+use rusqlite::{CachedStatement, Statement, ToSql, ffi};
+use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
 use tokio::task::block_in_place;
 
 /// A set is passed as a list of `VALUES`, padded to one of these lengths so that statements can be reused.
 const PADDED_LENGTHS: [usize; 10] = [1, 4, 8, 16, 32, 48, 64, 96, 128, 192];
 
 pub(super) struct SqliteConnection {
-    lease: Lease,
+    /// The mutex only lets futures share the connection. A statement holds it without awaiting anything.
+    lease: Mutex<Lease>,
     /// Whether the session's statements are too short to be worth `block_in_place`.
     is_quick: bool,
 }
@@ -31,7 +32,7 @@ type RowCallback<'a, E> = &'a mut dyn FnMut(Row) -> std::result::Result<(), E>;
 
 impl SqliteConnection {
     pub(super) fn commit(self) -> Result<()> {
-        if self.lease.is_autocommit() { Ok(()) } else { self.execute("COMMIT") }
+        if self.lease().is_autocommit() { Ok(()) } else { self.execute("COMMIT") }
     }
 
     pub(super) fn change_schema(&mut self, script: &str) -> Result<()> {
@@ -39,7 +40,11 @@ impl SqliteConnection {
     }
 
     fn execute(&self, script: &str) -> Result<()> {
-        Ok(block_in_place(|| self.lease.execute_batch(script))?)
+        Ok(block_in_place(|| self.lease().execute_batch(script))?)
+    }
+
+    fn lease(&self) -> MutexGuard<'_, Lease> {
+        self.lease.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn blocking<T>(&self, work: impl FnOnce() -> T) -> T {
@@ -47,65 +52,67 @@ impl SqliteConnection {
     }
 
     pub(super) fn run<E: From<Error>>(
-        &mut self,
+        &self,
         statement: &str,
         input: StatementInput,
         explain: bool,
         callback: RowCallback<'_, E>,
     ) -> std::result::Result<(), E> {
+        let lease = self.lease();
         self.blocking(|| match input {
-            StatementInput::Set(set) => self.run_in_pieces(statement, &set, explain, callback),
+            StatementInput::Set(set) => run_in_pieces(&lease, statement, &set, explain, callback),
             StatementInput::Parameters(values) => {
-                let mut prepared = self.prepare(statement, explain.then_some(statement))?;
+                let mut prepared = prepare(&lease, statement, explain.then_some(statement))?;
                 bind_by_name(&mut prepared, &values)?;
                 fetch(&mut prepared, callback)
             }
         })
     }
 
-    fn run_in_pieces<E: From<Error>>(
-        &self,
-        statement: &str,
-        set: &Columns,
-        explain: bool,
-        callback: RowCallback<'_, E>,
-    ) -> std::result::Result<(), E> {
-        let longest = PADDED_LENGTHS[PADDED_LENGTHS.len() - 1];
-        for first in (0..set.rows).step_by(longest) {
-            let length = PADDED_LENGTHS.into_iter().find(|&length| length >= set.rows - first).unwrap_or(longest);
-            let sql = with_values(statement, &set.names, length);
-            let mut prepared = self.prepare(&sql, (explain && first == 0).then_some(statement))?;
-            // A cached statement comes with its parameters cleared, so the padding rows are null.
-            bind_in_order(&mut prepared, (first..set.rows.min(first + length)).flat_map(|row| set.row(row)))?;
-            fetch(&mut prepared, callback)?;
-        }
-        Ok(())
-    }
-
     /// Updates row by row, because SQLite's update from a join first copies all its rows to a temporary table.
-    pub(super) fn update(&mut self, table: &str, set: &Columns) -> Result<()> {
+    pub(super) fn update(&self, table: &str, set: &Columns) -> Result<()> {
         let equations: Vec<_> = set.names.iter().zip(1..).map(|(name, number)| format!("{name} = ?{number}")).collect();
         let conditions = equations[..set.keys].join(" AND ");
         let assignments = equations[set.keys..].join(", ");
         let sql = format!("UPDATE OR FAIL {table} SET {assignments} WHERE {conditions}");
+        let lease = self.lease();
         self.blocking(|| {
-            let mut update = self.prepare(&sql, plans::should_explain(&sql).then_some(&sql))?;
+            let mut update = prepare(&lease, &sql, plans::should_explain(&sql).then_some(&sql))?;
             (0..set.rows).try_for_each(|row| {
                 bind_in_order(&mut update, set.row(row))?;
                 fetch(&mut update, &mut |_| Ok(()))
             })
         })
     }
+}
 
-    fn prepare(&self, sql: &str, explain_as: Option<&str>) -> Result<rusqlite::CachedStatement<'_>> {
-        if let Some(statement) = explain_as {
-            let mut explain = self.lease.prepare(&format!("EXPLAIN QUERY PLAN {sql}"))?;
-            let mut steps = Vec::new();
-            fetch(&mut explain, &mut collect_into(&mut steps))?;
-            plans::log(statement, &steps, "detail")?;
-        }
-        Ok(self.lease.prepare_cached(sql)?)
+fn run_in_pieces<E: From<Error>>(
+    lease: &Lease,
+    statement: &str,
+    set: &Columns,
+    explain: bool,
+    callback: RowCallback<'_, E>,
+) -> std::result::Result<(), E> {
+    let longest = PADDED_LENGTHS[PADDED_LENGTHS.len() - 1];
+    for first in (0..set.rows).step_by(longest) {
+        let length = PADDED_LENGTHS.into_iter().find(|&length| length >= set.rows - first).unwrap_or(longest);
+        let sql = with_values(statement, &set.names, length);
+        let mut prepared = prepare(lease, &sql, (explain && first == 0).then_some(statement))?;
+        // A cached statement comes with its parameters cleared, so the padding rows are null.
+        bind_in_order(&mut prepared, (first..set.rows.min(first + length)).flat_map(|row| set.row(row)))?;
+        fetch(&mut prepared, callback)?;
     }
+    Ok(())
+}
+
+fn prepare<'a>(lease: &'a Lease, sql: &str, explain_as: Option<&str>) -> Result<CachedStatement<'a>> {
+    if let Some(statement) = explain_as {
+        let mut explain = lease.prepare(&format!("EXPLAIN QUERY PLAN {sql}"))?;
+        let mut steps = Vec::new();
+        fetch(&mut explain, &mut collect_into(&mut steps))?;
+        plans::log(statement, &steps, "detail")?;
+    }
+    Ok(lease.prepare_cached(sql)?)
 }
 
 /// Turns off SQLite's memory statistics, which take a global lock on every allocation. SQLite accepts this only before

@@ -98,13 +98,13 @@ impl Pools {
         };
         // Take the connection first, so that this process does not hold the writer lock against other processes while
         // it waits for its own connection.
-        let connection = SqliteConnection { lease: pool.acquire().await?, is_quick: mode == SessionMode::Poll };
+        let connection = SqliteConnection { lease: pool.acquire().await?.into(), is_quick: mode == SessionMode::Poll };
         match mode {
             SessionMode::Write => {
                 let _guard = self.writer_lock.acquire(BUSY_TIMEOUT).await?;
                 connection.execute("BEGIN IMMEDIATE")?;
             }
-            SessionMode::Snapshot => connection.lease.execute_batch("BEGIN")?,
+            SessionMode::Snapshot => connection.lease().execute_batch("BEGIN")?,
             SessionMode::Poll | SessionMode::Read => {}
         }
         Ok(connection)

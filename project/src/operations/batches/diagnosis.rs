@@ -112,8 +112,8 @@ pub(super) async fn survey_batches(
     }
     let project_config = project.project_config();
     let round = project.round_context(&project_config, catalog);
-    let mut session = project.database.snapshot().await?;
-    let priority_state = load_priority_state(&mut session, round).await?;
+    let session = project.database.snapshot().await?;
+    let priority_state = load_priority_state(&session, round).await?;
     let tree = session.share_tree(false).await?;
     drop(session);
 
@@ -188,7 +188,7 @@ async fn count_hosts(
         && let Some(page) = hosts.next().await?
     {
         let ids = distinct(page.iter().map(|(_, caller)| caller.host.id));
-        let mut session = project.database.snapshot().await?;
+        let session = project.database.snapshot().await?;
         let held = session.held_by(&ids).await?;
         let records = session.lock_host_app_versions(&ids).await?;
         for (request, caller) in &page {

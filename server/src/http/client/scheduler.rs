@@ -124,8 +124,9 @@ async fn serve(server: &Server, origin: RequestOrigin, request: SchedulerRequest
     }
     let key_digest = server.project.keys.digest(&request.account_key);
     let network = origin.public_network().and_then(|network| server.project.keys.network_digest(network));
-    let call = SchedulerCall { host_report: HostReport::of(&request), request, key_digest, network };
-    server.scheduling.join(call).await.unwrap_or_else(|error| match error {
+    let call =
+        SchedulerCall { host_report: HostReport::of(&request), request, key_digest: key_digest.clone(), network };
+    server.scheduling.join(&key_digest, call).await.unwrap_or_else(|error| match error {
         RoundError::Busy => busy_reply(server),
         RoundError::Failed(fault) => {
             server.metrics.turned_away.with_label_values(&["failed"]).inc();

@@ -7,7 +7,7 @@ use muster_project::distinct;
 use muster_protocol::request::SchedulerRequest;
 use muster_protocol::{HostId, Time};
 use muster_scheduler::SchedulerCaller;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 pub(super) enum Identity {
     Known(Box<SchedulerCaller>),
@@ -16,10 +16,13 @@ pub(super) enum Identity {
     Deferred,
 }
 
-/// Identifies each request's user, and locks its host or reserves an id for a new one.
-pub(super) async fn identify(session: &mut Session, calls: &[SchedulerCall], now: Time) -> Result<Vec<Identity>> {
-    let digests = distinct(calls.iter().map(|call| call.key_digest.as_str()));
-    let users = session.users_by_key(&digests).await?;
+/// Locks each request's host, or reserves an id for a new one. `users` has the owner of each valid key, by its digest.
+pub(super) async fn identify(
+    session: &mut Session,
+    calls: &[SchedulerCall],
+    users: &HashMap<String, User>,
+    now: Time,
+) -> Result<Vec<Identity>> {
     let user_of = |call: &SchedulerCall| users.get(&call.key_digest);
     let admitted = || calls.iter().filter_map(|call| Some((&call.request, user_of(call)?)));
     let mut hosts = session.lock_hosts(&distinct(admitted().filter_map(|(request, _)| request.host_id))).await?;
@@ -38,6 +41,7 @@ pub(super) async fn identify(session: &mut Session, calls: &[SchedulerCall], now
     let mut next_id = if new_hosts > 0 { session.reserve_host_ids(new_hosts as u64).await?.0 } else { 0 };
     // While this round waited for its locks, one of its accounts may have been erased.
     let needs_recheck = new_hosts > 0 || hosts.iter().any(Host::is_erased);
+    let digests = Vec::from_iter(users.keys().map(String::as_str));
     if needs_recheck && session.users_by_key(&digests).await?.len() < users.len() {
         return Err(Error::Conflict("an account was deleted meanwhile".into()));
     }

@@ -12,6 +12,7 @@ use identify::{Identity, identify};
 use muster_db::{CachedCatalog, Error, HostReport, MasterUrls, Result, Session};
 use muster_project::damage::{find_missing_files, record_missing_files};
 use muster_project::scheduling::decide;
+use muster_project::transactions::MAX_CONCURRENT_ROUNDS;
 use muster_project::{Project, distinct};
 use muster_protocol::reply::{Message, SchedulerReply};
 use muster_protocol::request::SchedulerRequest;
@@ -19,6 +20,7 @@ use muster_scheduler::{Recognition, RequestOutcome, RoundContext, SchedulerCalle
 use rand::rngs::StdRng;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use tokio::sync::Mutex;
 use tracing::{debug, info};
 use url_move::UrlMove;
 
@@ -35,15 +37,23 @@ pub(crate) struct SchedulerCall {
 pub(crate) struct SchedulerRound {
     project: Arc<Project>,
     wakeups: Arc<Wakeups>,
-    catalog: CachedCatalog,
+    catalog: Arc<Mutex<CachedCatalog>>,
     rng: StdRng,
     url_move: UrlMove,
 }
 
 impl SchedulerRound {
-    pub(crate) fn new(project: Arc<Project>, wakeups: Arc<Wakeups>, addresses: &MasterUrls) -> SchedulerRound {
-        let url_move = UrlMove::new(addresses);
-        SchedulerRound { project, wakeups, catalog: CachedCatalog::default(), rng: rand::make_rng(), url_move }
+    /// Returns one for each round that may run at the same time.
+    pub(crate) fn all(project: &Arc<Project>, wakeups: &Arc<Wakeups>, addresses: &MasterUrls) -> Vec<SchedulerRound> {
+        let catalog = Arc::<Mutex<CachedCatalog>>::default();
+        let round = |_| SchedulerRound {
+            project: project.clone(),
+            wakeups: wakeups.clone(),
+            catalog: catalog.clone(),
+            rng: rand::make_rng(),
+            url_move: UrlMove::new(addresses),
+        };
+        (0..if project.database.has_one_writer() { 1 } else { MAX_CONCURRENT_ROUNDS }).map(round).collect()
     }
 }
 
@@ -57,10 +67,12 @@ impl Round for SchedulerRound {
         let mut session = self.project.database.write().await?;
         let project_config = self.project.project_config();
         let now = muster_project::now();
-        let catalog = self.catalog.refresh(&mut session, now).await?;
+        let digests = distinct(calls.iter().map(|call| call.key_digest.as_str()));
+        let (revisions, users) = tokio::try_join!(session.catalog_revisions(), session.users_by_key(&digests))?;
+        let catalog = &self.catalog.lock().await.refresh(&mut session, revisions, now).await?;
         let code_sign_key = &self.project.keys.code_sign_text;
         let round = RoundContext { project_config: &project_config, catalog, code_sign_key, now };
-        let identities = identify(&mut session, calls, now).await?;
+        let identities = identify(&mut session, calls, &users, now).await?;
         let (requests, host_reports): (Vec<_>, Vec<_>) = (calls.iter().zip(&identities))
             .filter_map(|(call, identity)| match identity {
                 Identity::Known(caller) => Some(((&call.request, &**caller), (&call.host_report, &**caller))),
@@ -80,7 +92,6 @@ impl Round for SchedulerRound {
         session.store_hosts(&host_reports, &outcomes, now).await?;
         self.url_move.announce(&mut session, &requests, &mut outcomes, now).await?;
         account_changes.add_to(&mut outcomes, &project_config.config);
-        store(&mut session, &working_set, &outcomes, round).await?;
         record_activity(&mut session, &requests, &outcomes, now).await?;
         let missing_files = missing_files.await;
         if !missing_files.is_empty() {
@@ -88,9 +99,10 @@ impl Round for SchedulerRound {
             record_missing_files(&self.project, missing_files).await?;
             return Err(Error::Conflict("the round is run again without the tasks whose files are missing".into()));
         }
+        store(&mut session, &working_set, &outcomes, round).await?;
         session.commit().await?;
         self.project.damage.note_reports(working_set.jobs(), catalog, now);
-        self.catalog.record_round(started.elapsed());
+        self.catalog.lock().await.record_round(started.elapsed());
         self.wakeups.notify_for(working_set.jobs());
         drop_in_background(working_set);
 
