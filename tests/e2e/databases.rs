@@ -1,4 +1,4 @@
-//! Tests unusual conditions: a read-only database, another encoding, little memory, and a rolled-back submission.
+//! Tests unusual conditions: a read-only database, TLS, another encoding, little memory, and a rolled-back submission.
 
 use crate::support::host::Host;
 use crate::support::project::{Backend, Project, Server, expect};
@@ -60,6 +60,29 @@ fn a_read_only_postgres_is_an_error_of_check() {
     let name = project.database_url.rsplit('/').next().unwrap();
     project.sql(&format!("ALTER DATABASE {name} SET default_transaction_read_only = on"));
     assert_mentions(&expect(&mut project.command("check"), 1).0, &["PostgreSQL is read-only"]);
+}
+
+#[test]
+fn each_sslmode_checks_what_it_names() {
+    let server = postgres::Server::start("");
+    let project = Project::on(server.new_database(), "");
+    let connect = |options: &str, host: &str, status| {
+        let url = project.database_url.replace("127.0.0.1", host);
+        project.configure(&format!("<database_url>{url}?{options}</database_url>"));
+        expect(&mut project.command("app list"), status).1
+    };
+    assert_mentions(&connect("sslmode=require", "127.0.0.1", 1), &["does not support TLS"]);
+
+    let own = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
+    server.enable_tls(&own.cert.pem(), &own.signing_key.serialize_pem());
+    project.write("root.pem", own.cert.pem());
+    connect("sslmode=require", "127.0.0.1", 0);
+    assert_mentions(&connect("sslmode=verify-ca", "127.0.0.1", 1), &["UnknownIssuer"]);
+    connect("sslmode=verify-ca&amp;sslrootcert=root.pem", "127.0.0.1", 0);
+    let full = "sslmode=verify-full&amp;sslrootcert=root.pem";
+    assert_mentions(&connect(full, "127.0.0.1", 1), &["not valid for name"]);
+    connect(full, "localhost", 0);
+    assert_mentions(&connect("sslmode=verify-ca&amp;sslrootcert=lost.pem", "localhost", 1), &["cannot read lost.pem"]);
 }
 
 #[test]

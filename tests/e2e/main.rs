@@ -37,6 +37,7 @@ mod backups;
 mod buckets;
 mod checking;
 mod commands;
+mod concurrent_rounds;
 mod create_work;
 mod credit;
 mod daemons;

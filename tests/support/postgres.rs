@@ -5,6 +5,7 @@ use rusqlite::fallible_iterator::FallibleIterator;
 use rusqlite::types::Value;
 use sqlx::{AssertSqlSafe, Connection, PgConnection, Row};
 use std::io::Write;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -62,6 +63,21 @@ impl Server {
         let mut supervisor = self.supervisor.take().unwrap();
         writeln!(supervisor.stdin.as_ref().unwrap(), "{signal}").unwrap();
         supervisor.wait().unwrap();
+    }
+
+    /// Gives the server a certificate, and waits until it offers TLS.
+    pub fn enable_tls(&self, certificate: &str, key: &str) {
+        for (name, content) in [("server.crt", certificate), ("server.key", key)] {
+            let path = self.folder.join("data").join(name);
+            std::fs::write(&path, content).unwrap();
+            std::fs::set_permissions(&path, PermissionsExt::from_mode(0o600)).unwrap();
+            std::os::unix::fs::chown(&path, Some(self.folder.metadata().unwrap().uid()), None).unwrap();
+        }
+        let admin = url(self.port, "postgres");
+        ["ALTER SYSTEM SET ssl = on", "SELECT pg_reload_conf()"]
+            .iter()
+            .for_each(|sql| _ = try_sql(&admin, sql).unwrap());
+        super::wait_until("TLS", || try_sql(&format!("{admin}?sslmode=require"), "SELECT 1").is_ok());
     }
 
     /// Creates an empty database and returns its URL.

@@ -68,7 +68,7 @@ impl Database {
     /// Moves `range` to the table's next rows, and returns a session to read them with. Returns `None` at the end.
     async fn next_step(&self, table: &str, range: &mut IdRange) -> Result<Option<Session>> {
         tokio::task::yield_now().await;
-        let mut session = self.poll().await?;
+        let session = self.poll().await?;
         let find =
             format!("SELECT max(id) AS last FROM (SELECT id FROM {table} WHERE id > $1 ORDER BY id LIMIT $2) AS step");
         let row = session.query_row(&find, params![range.last, ROWS_PER_STEP]).await?;
@@ -87,7 +87,7 @@ impl Database {
         );
         let mut stats = CreditStats::default();
         let mut range = IdRange::default();
-        while let Some(mut session) = self.next_step(&table, &mut range).await? {
+        while let Some(session) = self.next_step(&table, &mut range).await? {
             let row = session.query_row(&count, params![range.after, range.last, since, holder.name()]).await?;
             stats.with_recent_credit += row.get::<u64>("with_recent")?;
             stats.with_credit += row.get::<u64>("with_credit")?;

@@ -34,7 +34,7 @@ const PUBLIC: Intervals = Intervals {
 const DORMANT_TIME_DIVISOR: u32 = 200;
 /// An interval is made longer at random by up to this fraction, so that hosts which started together drift apart.
 const MAX_SPREAD: f64 = 0.2;
-/// The interval for a host whose jobs were locked by another server.
+/// The interval for a host whose jobs were locked by another round.
 const RETRY_AFTER_CONTENTION: Duration = Duration::from_secs(10);
 /// A client that got less than it asked for would ask again five seconds later. If no more work exists, that call only
 /// costs both sides a request, and puts off the report of a short task by two seconds. This delay skips it.

@@ -10,7 +10,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-const IO_CRATES: &str = "axum hyper lettre mio object_store reqwest rusqlite rustix socket2 sqlx tempfile tokio";
+const IO_CRATES: &str =
+    "axum hyper lettre mio object_store reqwest rusqlite rustix socket2 sqlx tempfile tokio tokio-postgres";
 /// Parts of paths that reach files, the network, other programs, the clock or the system's randomness.
 const IO_NAMES: &str = "fs:: process:: thread:: env::var env::args io::stdin io::stdout io::stderr TcpListener \
     TcpStream ToSocketAddrs UdpSocket UnixStream Instant SystemTime rand::rng rand::random SysRng println eprintln \
