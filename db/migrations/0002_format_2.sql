@@ -175,6 +175,12 @@ CREATE UNIQUE INDEX tokens_by_id ON tokens (id);
 CREATE INDEX tokens_by_submitter ON tokens (submitter_id, id);
 INSERT INTO counters (name, value) SELECT 'tokens', count(*) FROM tokens;
 
+-- Retries
+
+-- The jobs that a retry or a new validator may change: failed ones, and undecided ones that have needed more instances.
+CREATE INDEX jobs_troubled ON jobs (batch_id, task)
+    WHERE failures BETWEEN 1 AND 15 OR (failures = 0 AND canonical IS NULL AND (lane_again OR replicas > quorum));
+
 -- Answers
 
 -- A decided job's place in its batch's feed, and the last number that the batch has given out. Jobs that were decided

@@ -6,7 +6,11 @@ use crate::support::{assert_mentions, http, wait_until};
 use serde_json::{Value, json};
 use std::fs;
 
-on_both_databases!(the_tasks_of_a_cheat_run_again, a_server_finishes_an_interrupted_cancel_and_retirement);
+on_both_databases!(
+    the_tasks_of_a_cheat_run_again,
+    a_retry_finds_errors_and_disagreements_among_healthy_tasks,
+    a_server_finishes_an_interrupted_cancel_and_retirement
+);
 
 fn counts(project: &Project, batch: u32, keys: &[&str]) -> Vec<Value> {
     let details = project.json(&format!("batch show {batch}"));
@@ -46,6 +50,36 @@ fn the_tasks_of_a_cheat_run_again(backend: Backend) {
     assert_eq!([0, 1, 2].map(|task| project.read(&format!("got/{task}/out"))), ["right"; 3]);
     assert_eq!(project.json(&format!("batch retry 1 --host {}", honest.id))["retried"], 3);
     project.run("audit");
+}
+
+fn a_retry_finds_errors_and_disagreements_among_healthy_tasks(backend: Backend) {
+    let project = Project::with_app(backend);
+    // A third replica is waiting already, so the disagreement makes no new instance.
+    project.run("submit --app app --output out --replicas 3 --quorum 2");
+    project.run("submit --app app --output out -n 2 --batch 1");
+    let _server = project.serve_without_workers();
+    let [mut one, mut other] = Host::of_new_users(&project.url);
+    one.answer("one");
+    other.answer("other");
+    let task = one.take();
+    one.finish(&task, 1, "");
+    one.call(0);
+    project.run("validate");
+    assert_eq!(project.states(), "inconclusive inconclusive unsent failed unsent unsent unsent unsent");
+    assert_eq!(project.json("batch retry 1")["reopened"], 2);
+    project.run("audit");
+}
+
+#[test]
+fn a_large_batch_is_retired_before_all_its_files_are_released() {
+    let project = Project::with_app(Backend::Sqlite);
+    project.run("submit --app app -n 4100 --quorum 1");
+    project.run("batch retire 1");
+    let unreleased = || project.sql("SELECT 1 FROM jobs WHERE NOT outputs_released");
+    assert_eq!((counts(&project, 1, &["cancelled", "retired"]), unreleased()), (vec![json!(4100), json!(true)], 2052));
+    project.run("audit");
+    project.run("delete-files");
+    assert_eq!(unreleased(), 0);
 }
 
 fn trusted_project_with_answers(submit: &str, answers: &[&str]) -> (Project, crate::support::project::Server, Host) {

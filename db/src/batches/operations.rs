@@ -3,9 +3,14 @@
 
 use crate::driver::{Json, params};
 use crate::{Result, Session};
-use muster_protocol::{BatchId, Time};
+use muster_protocol::{BatchId, JobId, Time};
 use muster_validator::InstanceOrigin;
 use serde::{Deserialize, Serialize};
+
+/// The condition of the index `jobs_troubled`. A job whose instance fails is requeued for the replacement, and a job
+/// whose instances disagree has more replicas than its quorum.
+const IS_TROUBLED: &str =
+    "(failures BETWEEN 1 AND 15 OR (failures = 0 AND canonical IS NULL AND (lane_again OR replicas > quorum)))";
 
 /// A change to a whole batch. This type is stored as JSON, so its keys are part of the stored format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -96,6 +101,23 @@ impl Session {
         let values =
             params![id.0, Json(operation), *position, counts.changed, counts.reopened, counts.skipped, *finished, now];
         self.execute(update, values).await
+    }
+
+    /// Returns the task numbers and ids of the batch's next jobs, from task `first` on, that have failed, or are
+    /// undecided and may have had an error or a disagreement.
+    pub async fn troubled_jobs(&mut self, batch: BatchId, first: u64, limit: usize) -> Result<Vec<(u64, JobId)>> {
+        let find = format!(
+            "SELECT task, id FROM jobs WHERE batch_id = $1 AND task >= $2 AND {IS_TROUBLED}
+            AND (SELECT state FROM submissions WHERE submissions.id = submission_id) = 'published'
+            ORDER BY task LIMIT $3"
+        );
+        let rows = self.query(&find, params![batch, first, limit]).await?;
+        rows.iter().map(|row| Ok((row.get("task")?, row.get("id")?))).collect()
+    }
+
+    /// Makes an operation count as idle, so that a server takes it over without delay.
+    pub async fn hand_over_operation(&mut self, id: OperationId) -> Result<()> {
+        self.execute("UPDATE batch_operations SET touched_at = 0 WHERE id = $1", params![id.0]).await
     }
 
     /// Unfinished operations that nobody has advanced since `since`, oldest first.

@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use muster_db::{StoredFailure, WorkerKind};
 use muster_project::error::{Outage, ProjectError};
 use muster_project::observer::WorkerCounts;
-use muster_project::operations::stored_failures;
+use muster_project::operations::{finish_abandoned_operations, stored_failures};
 use muster_server::workers::{self, WorkerOptions};
 use observer::ConsoleObserver;
 use options::{DeleteFiles, DryRun, Dump, JobSelectionFlags, Purge, UpdateStats};
@@ -117,6 +117,10 @@ async fn run_pass(
     // Credit needs valid plan classes, because they decide which versions count as CPU versions.
     if worker == WorkerKind::Validate {
         project.check_config_files()?;
+    }
+    // Retiring a large batch leaves the release of its files to a server, and none may be running.
+    if matches!(worker, WorkerKind::DeleteFiles | WorkerKind::Purge) && !options.dry_run {
+        stop.run_until_cancelled(finish_abandoned_operations(project)).await.transpose()?;
     }
     let observer = Arc::new(ConsoleObserver::new(worker, context.output));
     let tally = workers::run_pass(project, worker, options, observer.clone(), stop.clone()).await;

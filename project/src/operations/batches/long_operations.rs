@@ -50,7 +50,7 @@ fn ends_jobs(operation: &BatchOperation) -> bool {
     matches!(operation, BatchOperation::Cancel | BatchOperation::CancelThenRetire | BatchOperation::Retire { .. })
 }
 
-async fn step(project: &Project, id: OperationId) -> Result<OperationProgress> {
+pub(super) async fn step(project: &Project, id: OperationId) -> Result<OperationProgress> {
     let mut session = project.database.write().await?;
     let mut progress = session
         .lock_operation(id)
@@ -104,6 +104,11 @@ pub(super) async fn lock_next_jobs(
             // Task numbers that have no job belong to purged jobs.
             progress.counts.skipped += end - start - ids.len() as u64;
             session.lock_jobs(&ids).await?
+        }
+        BatchOperation::Retry { .. } | BatchOperation::RetryDownloads | BatchOperation::JudgeAgain => {
+            let troubled = session.troubled_jobs(progress.batch, start, JOBS_PER_COMMIT).await?;
+            progress.position = troubled.get(JOBS_PER_COMMIT - 1).map_or(total, |&(task, _)| task + 1);
+            session.lock_jobs(&Vec::from_iter(troubled.into_iter().map(|(_, id)| id))).await?
         }
         _ => session.lock_jobs_by_task(progress.batch, start..end).await?,
     }))
