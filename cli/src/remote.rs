@@ -10,19 +10,23 @@ use muster_project::files::Hasher;
 use muster_project::operations::{FileSource, Forecast, Submission, SubmitRequest};
 use muster_protocol::MasterUrl;
 use muster_protocol::files::Download;
+use reqwest::header::CONTENT_TYPE;
 use reqwest::{Client, ClientBuilder, Method, RequestBuilder, Response, StatusCode, Url};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::collections::hash_map::{Entry, HashMap};
+use std::io::{BufWriter, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
+use tokio_util::io::{ReaderStream, SyncIoBridge};
 
 const RETRY_DELAYS_SECONDS: [u64; 4] = [1, 2, 4, 8];
 const ENDLESS_RETRY_DELAY: Duration = Duration::from_secs(10);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_CONCURRENT_UPLOADS: usize = 4;
 const DIGESTS_PER_CALL: usize = 1000;
+const PIPE_BYTES: usize = 64 << 10;
 
 pub(crate) struct Remote {
     client: Client,
@@ -123,7 +127,7 @@ impl Remote {
         // Skip the dry run if the submitter gave a key: the batch may exist already, and a dry run could refuse it now.
         if !missing.is_empty() && request.key.is_none() {
             request.dry_run = true;
-            let forecasts: Vec<Forecast> = self.post("batches", &request).await?;
+            let forecasts: Vec<Forecast> = self.post_submission(request, None).await?;
             if let Some(refusal) = forecasts.into_iter().find_map(|forecast| forecast.refusal) {
                 bail!(refusal);
             }
@@ -140,9 +144,19 @@ impl Remote {
         drop(bar);
         let key = request.key.get_or_insert_with(|| format!("{:032x}", rand::random::<u128>())).clone();
         let advice = format!("the batch may have been made; to make it only once, run this again with --key {key}");
+        self.post_submission(request, (!request.dry_run).then_some(&advice)).await
+    }
+
+    async fn post_submission(&self, request: &SubmitRequest, advice: Option<&str>) -> Result<Vec<Forecast>> {
         let url = self.api.join("batches")?;
-        let post = async || Ok(self.client.post(url.clone()).json(&request));
-        self.call(post, Response::json, (!request.dry_run).then_some(&advice)).await
+        let post = async || {
+            Ok(self
+                .client
+                .post(url.clone())
+                .header(CONTENT_TYPE, "application/json")
+                .body(json_stream(request.clone())))
+        };
+        self.call(post, Response::json, advice).await
     }
 
     async fn upload(&self, sha256: &str, source: &FileSource) -> Result<()> {
@@ -204,6 +218,15 @@ impl Remote {
             ),
         }
     }
+}
+
+/// Returns a body that is serialized while it is sent. The JSON of a table is several times as large as the table.
+fn json_stream(request: SubmitRequest) -> reqwest::Body {
+    let (reader, writer) = tokio::io::duplex(PIPE_BYTES);
+    let mut writer = BufWriter::new(SyncIoBridge::new(writer));
+    // Writing fails only once the call has ended, and the call reports why.
+    tokio::task::spawn_blocking(move || serde_json::to_writer(&mut writer, &request).map(|()| writer.flush()));
+    reqwest::Body::wrap_stream(ReaderStream::with_capacity(reader, PIPE_BYTES))
 }
 
 #[derive(Deserialize)]

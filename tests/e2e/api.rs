@@ -132,6 +132,25 @@ fn a_submission_whose_reply_is_lost_makes_one_batch(backend: Backend) {
 }
 
 #[test]
+fn a_submission_that_cannot_be_parsed_gets_the_reason() {
+    let project = Project::with_app(Backend::Sqlite);
+    let _server = project.serve_without_workers();
+    let ada = RemoteUser::of(&project, "ada");
+    for (content_type, body, status, reason) in [
+        ("text/plain", "{}", 415, "Content-Type"),
+        ("application/json", "{} {}", 400, "trailing characters"),
+        ("application/json", r#"{"submissions": [{"app": 1}]}"#, 422, "submissions[0].app"),
+        ("application/json", &"x".repeat(64 << 20), 400, "expected value"),
+        ("application/json", &"x".repeat((64 << 20) + 1), 413, "send it in parts"),
+    ] {
+        let headers = format!("Authorization: Bearer {}\r\nContent-Type: {content_type}\r\n", ada.token);
+        let response = http::try_send(&format!("{}api/v1/batches", ada.url), &headers, Some(body.as_bytes())).unwrap();
+        assert_eq!(response.status, status);
+        assert_mentions(&response.text(), &[reason]);
+    }
+}
+
+#[test]
 fn every_documented_route_needs_a_token_and_bad_input_gets_a_message() {
     let project = Project::with_app(Backend::Sqlite);
     let _server = project.serve();

@@ -31,7 +31,7 @@ struct JobFile<'a> {
 pub(super) fn read(path: &Path, wanted: Option<&str>, command_line: &SubmitJobOptions) -> Result<Vec<Submission>> {
     let text = read_text(path, MAX_CONFIG_FILE_BYTES)?;
     let (default, actions) = JobFile { path, text: &text }.actions()?;
-    let mut submissions = Vec::new();
+    let mut submissions = Vec::<Submission>::new();
     // Only the wanted action is resolved, because another action's inputs may be outputs that do not exist yet.
     for (name, action_layer) in actions.iter().filter(|(name, _)| wanted.is_none_or(|wanted| wanted == name)) {
         let folder = path.parent().unwrap_or(path);
@@ -42,6 +42,11 @@ pub(super) fn read(path: &Path, wanted: Option<&str>, command_line: &SubmitJobOp
         submission.name = Some(name.clone());
         for (_, resources) in default.iter().chain([action_layer]) {
             submission.resources.overlay(resources.clone().into());
+        }
+        // Actions that name the same table share one copy of it.
+        let mut earlier_tables = submissions.iter().filter_map(|earlier| earlier.table.as_ref());
+        if let Some(same) = earlier_tables.find(|&table| Some(table) == submission.table.as_ref()) {
+            submission.table = Some(same.clone());
         }
         submissions.push(submission);
     }

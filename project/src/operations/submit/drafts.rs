@@ -26,6 +26,8 @@ use tokio_util::sync::CancellationToken;
 const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 /// How many transactions write jobs concurrently. PostgreSQL gives each its own core.
 const MAX_CONCURRENT_COMMITS: usize = 3;
+/// Roughly how much of their arguments and cells the jobs of one transaction may have.
+const MAX_TEXT_BYTES_PER_COMMIT: usize = 1 << 20;
 
 pub(super) struct DraftWriter<'a> {
     pub(super) project: &'a Project,
@@ -109,8 +111,10 @@ impl DraftWriter<'_> {
         each: Option<EachParent>,
     ) -> Result<()> {
         let count = draft.spec.jobs as usize;
-        // Jobs with more than two replicas get proportionally smaller transactions.
-        let per_commit = (2 * JOBS_PER_COMMIT / draft.spec.replicas.max(2) as usize).max(1);
+        // Jobs with more than two replicas, or with much text, get proportionally smaller transactions.
+        let by_replicas = 2 * JOBS_PER_COMMIT / draft.spec.replicas.max(2) as usize;
+        let job_bytes = job_text_bytes as usize + size_of::<String>() * draft.spec.layout.columns.len();
+        let per_commit = by_replicas.min(MAX_TEXT_BYTES_PER_COMMIT / job_bytes.max(1)).max(1);
         let lists = Vec::from_iter(plan.submission.own_file_lists());
         let write_from = async |done: usize| {
             ensure!(!self.stop.is_cancelled(), Internal, "interrupted");

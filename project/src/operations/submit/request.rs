@@ -14,7 +14,7 @@ use utoipa::ToSchema;
 pub(super) const MAX_LIST_ITEMS: usize = 1000;
 
 /// A request to submit tasks. Either all of its submissions are made, or none.
-#[derive(Default, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schema(as = Order)]
 pub struct SubmitRequest {

@@ -1,38 +1,51 @@
-//! A list of many short texts, such as a table's cells. Each takes four bytes beside its own, where a `String` takes
-//! 32.
+//! A list of many short texts, such as a table's cells. Each takes little more than one byte beside its own, where a
+//! `String` takes 32.
 
 use serde::de::{self, DeserializeSeed};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::fmt;
 
+/// Follows each text. No UTF-8 has this byte.
+const TERMINATOR: u8 = 0xff;
+const TEXTS_PER_BLOCK: usize = 16;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct TextList {
-    joined: String,
-    /// The offset in `joined` at which each text ends.
-    ends: Vec<u32>,
+    joined: Vec<u8>,
+    /// The offset in `joined` at which each block of texts starts.
+    block_starts: Vec<u32>,
+    len: usize,
 }
 
 impl TextList {
-    pub(super) fn with_capacity(texts: usize, bytes: usize) -> TextList {
-        TextList { joined: String::with_capacity(bytes), ends: Vec::with_capacity(texts) }
+    /// Makes room for texts that take `bytes` with a separator after each.
+    pub(super) fn with_capacity(bytes: usize) -> TextList {
+        TextList { joined: Vec::with_capacity(bytes), ..TextList::default() }
     }
 
     pub(super) fn push(&mut self, text: &str) {
-        self.joined.push_str(text);
-        self.ends.push(self.joined.len().try_into().expect("files and requests are limited to far less than 4 GB"));
+        if self.len.is_multiple_of(TEXTS_PER_BLOCK) {
+            let start = self.joined.len().try_into().expect("files and requests are limited to far less than 4 GB");
+            self.block_starts.push(start);
+        }
+        self.joined.extend_from_slice(text.as_bytes());
+        self.joined.push(TERMINATOR);
+        self.len += 1;
     }
 
     pub(super) fn len(&self) -> usize {
-        self.ends.len()
+        self.len
     }
 
     pub(super) fn get(&self, index: usize) -> &str {
-        let start = index.checked_sub(1).map_or(0, |previous| self.ends[previous]);
-        &self.joined[start as usize..self.ends[index] as usize]
+        self.iter_from(index).next().expect("the index is within the list")
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = &str> {
-        (0..self.len()).map(|index| self.get(index))
+    /// Returns the texts from position `first` on.
+    pub(super) fn iter_from(&self, first: usize) -> impl Iterator<Item = &str> {
+        let start = self.block_starts.get(first / TEXTS_PER_BLOCK).map_or(self.joined.len(), |&start| start as usize);
+        let texts = self.joined[start..].split(|&byte| byte == TERMINATOR).skip(first % TEXTS_PER_BLOCK);
+        texts.take(self.len.saturating_sub(first)).map(|text| str::from_utf8(text).expect("only texts are added"))
     }
 }
 
@@ -46,7 +59,7 @@ impl<T: AsRef<str>> FromIterator<T> for TextList {
 
 impl Serialize for TextList {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.iter())
+        serializer.collect_seq(self.iter_from(0))
     }
 }
 
@@ -81,5 +94,21 @@ impl<'de> de::Visitor<'de> for AppendTo<'_> {
             self.0.push(&text);
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_text_is_found_from_any_position() {
+        for count in [0, 1, TEXTS_PER_BLOCK, 2 * TEXTS_PER_BLOCK + 1] {
+            let texts = Vec::from_iter((0..count).map(|index| "ÿ\0".repeat(index % 5)));
+            let list = TextList::from_iter(&texts);
+            for first in 0..=count {
+                assert_eq!(Vec::from_iter(list.iter_from(first)), texts[first..]);
+            }
+        }
     }
 }

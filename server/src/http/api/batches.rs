@@ -1,11 +1,13 @@
 //! Routes that make, show and change batches.
 
-use super::{ApiCaller, ApiResult, JsonBody, PathParams, Problem, QueryParams, ServerState};
+use super::{
+    ApiCaller, ApiResult, JsonBody, MAX_SUBMIT_BODY_BYTES, PathParams, Problem, QueryParams, ServerState, large_json,
+};
 use crate::http::submit_thread::on_submit_thread;
 use axum::Json;
 use axum::body::Bytes;
 use axum::extract::rejection::BytesRejection;
-use axum::extract::{FromRequest, Request, State};
+use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use muster_project::operations;
 use muster_project::operations::stored_failures::FailureGroup;
@@ -26,7 +28,7 @@ pub(super) async fn submit(
     request: Request,
 ) -> ApiResult<Vec<Forecast>> {
     let submitting = async move {
-        let submit_request = Json::<SubmitRequest>::from_request(request, &()).await?;
+        let submit_request: SubmitRequest = large_json::read(request, MAX_SUBMIT_BODY_BYTES).await?;
         let never_stop = CancellationToken::new();
         let ignore_progress = |_: u64, _: u64| {};
         Ok(Json(operations::submit(&server.project, &submitter, &submit_request, &never_stop, &ignore_progress).await?))

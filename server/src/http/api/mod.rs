@@ -2,6 +2,7 @@
 
 mod batches;
 mod files;
+mod large_json;
 mod tasks;
 
 use super::{Server, ServerState};
@@ -24,7 +25,7 @@ use utoipa::openapi::{Content, Ref, ResponseBuilder};
 use utoipa::{OpenApi, ToSchema};
 
 /// The limit on a submit request's body. It fits a table of a million jobs, or a list of about 400,000 inputs.
-const MAX_SUBMIT_BODY_BYTES: usize = 64 << 20;
+const MAX_SUBMIT_BODY_BYTES: u64 = 64 << 20;
 const MAX_OTHER_BODY_BYTES: usize = 2 << 20;
 const TOO_LARGE_MESSAGE: &str = "the request is too large; the limit is 64 MiB for a submission and 2 MiB for any other request, so send it in parts";
 
@@ -57,7 +58,7 @@ struct ApiDocument;
 pub(super) fn routes() -> Router<Arc<Server>> {
     Router::new()
         .route("/openapi.json", get(document))
-        .route("/batches", get(batches::list).post(batches::submit).layer(DefaultBodyLimit::max(MAX_SUBMIT_BODY_BYTES)))
+        .route("/batches", get(batches::list).post(batches::submit))
         .route("/batches/{id}", get(batches::summary).patch(batches::change).delete(batches::remove))
         .route("/batches/{id}/explain", get(batches::explain))
         .route("/batches/{id}/pause", post(batches::pause))

@@ -53,7 +53,7 @@ impl TaskTable {
 
 impl Rows {
     fn row(&self, row: usize) -> impl Iterator<Item = &str> {
-        (row * self.width..(row + 1) * self.width).map(|index| self.cells.get(index))
+        self.cells.iter_from(row * self.width).take(self.width)
     }
 }
 

@@ -42,8 +42,7 @@ fn parse(text: &str, commas: Option<Commas>, arguments: &[String]) -> Result<(Ta
     let titles = header::offset_after_titles(&text[top..], arguments);
     let start = top + titles.unwrap_or(0);
     let separator = declared.map_or_else(|| detect_separator(&text[start..]), Ok)?;
-    let cell_ends = text.matches([separator, '\n']).count();
-    if cell_ends > MAX_CELLS {
+    if text.matches([separator, '\n']).count() > MAX_CELLS {
         let problem = format!("the table has more than {MAX_CELLS} cells");
         return Err(Diagnostic::error(0, problem, "split it, or remove the columns that no task uses"));
     }
@@ -64,7 +63,7 @@ fn parse(text: &str, commas: Option<Commas>, arguments: &[String]) -> Result<(Ta
     let points_may_group = columns_that_may_group(&text[start..], separator, header.len(), commas)?;
     let named: Vec<_> = header.iter().enumerate().filter(|(_, name)| !name.is_empty()).collect();
     let header_line = line_of(&header);
-    let cells = TextList::with_capacity(cell_ends + 1, text.len());
+    let cells = TextList::with_capacity(text.len() + 1);
     let mut rows = Rows { cells, count: 0, width: named.len() };
     for record in records {
         let record = &record?;

@@ -3,12 +3,33 @@
 use super::TaskTable;
 use muster_config::Diagnostic;
 
+/// Counts the cells of a column that are not empty.
+#[derive(Clone, Default)]
+struct ColumnTally<'a> {
+    numbers: usize,
+    others: usize,
+    first_other: Option<&'a str>,
+}
+
+impl<'a> ColumnTally<'a> {
+    fn add(&mut self, cell: &'a str) {
+        if cell.parse::<f64>().is_ok() {
+            self.numbers += 1;
+        } else if !cell.is_empty() {
+            self.others += 1;
+            self.first_other.get_or_insert(cell);
+        }
+    }
+}
+
 /// Returns warnings about rows that may hold units or totals, which would otherwise become jobs unnoticed.
 pub(super) fn warnings(table: &TaskTable) -> Vec<Diagnostic> {
-    let mixed_column_warning = |(column, name): (usize, &String)| {
-        let cells = table.column(column).filter(|cell| !cell.is_empty());
-        let (numbers, others): (Vec<_>, Vec<_>) = cells.partition(|cell| cell.parse::<f64>().is_ok());
-        let other = others.first().filter(|_| numbers.len() > others.len())?;
+    let mut tallies = vec![ColumnTally::default(); table.columns.len()];
+    for row in 0..table.row_count() {
+        tallies.iter_mut().zip(table.row(row)).for_each(|(tally, cell)| tally.add(cell));
+    }
+    let mixed_column_warning = |(name, tally): (&String, ColumnTally<'_>)| {
+        let other = tally.first_other.filter(|_| tally.numbers > tally.others)?;
         let problem = format!("the column {name:?} holds numbers, but also {other:?}, which the program gets as it is");
         Some(Diagnostic::warning(0, problem, "correct it if it is a mistake"))
     };
@@ -16,7 +37,7 @@ pub(super) fn warnings(table: &TaskTable) -> Vec<Diagnostic> {
         let problem = format!("the last row, {cell:?}, makes a task like any other");
         Diagnostic::warning(0, problem, "remove it if it is a total")
     });
-    table.columns.iter().enumerate().filter_map(mixed_column_warning).chain(total).collect()
+    table.columns.iter().zip(tallies).filter_map(mixed_column_warning).chain(total).collect()
 }
 
 /// Returns a cell of the last row that says "total" or similar, if there is one.

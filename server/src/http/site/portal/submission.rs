@@ -147,12 +147,16 @@ fn row_files(
 }
 
 async fn read_stored_table(project: &Project, sha256: &str) -> Result<Vec<u8>> {
-    let Some((size, pieces)) = project.files.find(&download_route(sha256)).await? else {
+    let Some((size, mut pieces)) = project.files.find(&download_route(sha256)).await? else {
         bail!(Invalid, "the uploaded `table` has expired; choose it again");
     };
     let limit = MAX_TABLE_BYTES as u64;
     ensure!(size <= limit, Invalid, "the `table` is over {}; split it", size_text(limit));
-    pieces.map_ok(Vec::from).try_concat().await
+    let mut bytes = Vec::with_capacity(size as usize);
+    while let Some(piece) = pieces.try_next().await? {
+        bytes.extend_from_slice(&piece);
+    }
+    Ok(bytes)
 }
 
 /// Describes a finding about the table, with the form's choices in place of the command line's option.

@@ -14,6 +14,7 @@ use maud::{Markup, html};
 use muster_model::App;
 use muster_project::accounts::random_key;
 use muster_project::error::{Context, Result};
+use muster_project::files::Hasher;
 use muster_project::operations::{self, Forecast, SubmitRequest};
 use muster_protocol::text::counted;
 use tokio_util::sync::CancellationToken;
@@ -33,12 +34,13 @@ pub(crate) async fn submit(web: WebRequest) -> PageResult {
     let submitting = async move {
         let (submission, warnings) = submission::read(&project, &form).await?;
         // The key covers the content too, so a form that is changed and sent again makes a batch of its own.
-        let content = format!("{} {}", form.text("key"), serde_json::to_string(&submission)?);
+        let mut content = Hasher::default();
+        serde_json::to_writer(&mut content, &(form.text("key"), &submission))?;
         let request = SubmitRequest {
             submissions: vec![submission],
             dry_run: form.has("preview"),
             allow_infeasible: form.has("allow_infeasible"),
-            key: Some(format!("portal {}", project.keys.digest(&content))),
+            key: Some(format!("portal {}", content.into_sha256())),
         };
         let mut forecasts =
             operations::submit(&project, &submitter, &request, &CancellationToken::new(), &|_, _| {}).await?;
