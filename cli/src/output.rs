@@ -4,7 +4,7 @@ use anyhow::Result;
 pub(crate) use muster_protocol::text::{counted, shell_word, without_control_chars};
 use serde::{Serialize, Serializer};
 use std::fmt::{self, Display};
-use std::io::{self, Write};
+use std::io::{self, BufWriter, StdoutLock, Write};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Output {
@@ -25,7 +25,7 @@ impl std::error::Error for StdoutClosed {}
 
 impl Output {
     pub(crate) fn result(self, object: impl Serialize, text: impl Display) -> Result<()> {
-        if self.json { print(serde_json::to_string(&object)?) } else { print(text) }
+        if self.json { print_with(|stdout| Ok(serde_json::to_writer(stdout, &object)?)) } else { print(text) }
     }
 
     /// Prints more text after a result. In JSON mode the text goes to stderr, so that stdout holds only the JSON
@@ -47,7 +47,13 @@ impl Output {
 }
 
 pub(crate) fn print(text: impl Display) -> Result<()> {
-    match writeln!(io::stdout().lock(), "{text}") {
+    print_with(|stdout| write!(stdout, "{text}"))
+}
+
+/// Prints what `write` writes, and ends the line. A long text is neither held in memory nor written line by line.
+fn print_with(write: impl FnOnce(&mut BufWriter<StdoutLock<'static>>) -> io::Result<()>) -> Result<()> {
+    let mut stdout = BufWriter::new(io::stdout().lock());
+    match write(&mut stdout).and_then(|()| writeln!(stdout)).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(StdoutClosed.into()),
         written => Ok(written?),
     }

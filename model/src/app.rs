@@ -1,14 +1,14 @@
-//! Apps and their versions.
+//! Apps and their settings.
 
+use crate::{Version, Versions};
 use muster_config::{Config, RedundancyLevel};
-use muster_plan_classes::PlanClasses;
-use muster_protocol::files::{ArchiveRole, Package, SignedFile};
+use muster_plan_classes::{JobBounds, PlanClasses};
+use muster_protocol::files::{ArchiveRole, SignedFile};
 use muster_protocol::{AppId, Resource, VersionId, VersionNumber};
 use muster_validator::credit::{PfcStats, Processor};
 use muster_validator::{Divergences, JobTarget, ProcessingConfig, VersionKind, VersionKinds};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 #[derive(Clone, Debug)]
 pub struct App {
@@ -19,7 +19,7 @@ pub struct App {
     pub processing: ProcessingConfig,
     pub pfc_stats: PfcStats,
     pub divergences: Divergences,
-    pub versions: Vec<Version>,
+    pub versions: Versions,
 }
 
 /// An app's settings. They are stored as JSON, as a version's are, so the keys of both are part of the stored format.
@@ -52,25 +52,6 @@ pub struct AppSettings {
     pub former_names: BTreeSet<String>,
 }
 
-#[derive(Clone, Debug)]
-pub struct Version {
-    pub id: VersionId,
-    pub number: VersionNumber,
-    pub platform: String,
-    pub plan_class: String,
-    pub package: Arc<Package>,
-    pub settings: VersionSettings,
-    pub deprecated: bool,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct VersionSettings {
-    pub beta: bool,
-    pub min_client: Option<u32>,
-    pub max_client: Option<u32>,
-}
-
 impl App {
     /// Creates an app with the placeholder id 0. The real id is assigned when the app is stored.
     pub fn new(name: &str, quorum: u32) -> App {
@@ -86,7 +67,7 @@ impl App {
             processing,
             pfc_stats,
             divergences,
-            versions: Vec::new(),
+            versions: Versions::default(),
         }
     }
 
@@ -107,6 +88,12 @@ impl App {
         self.versions.iter().filter(|version| self.is_live(version))
     }
 
+    /// Returns the live versions that no release has superseded. Unless a job names a version, it is sent with one of
+    /// these.
+    pub fn newest_versions(&self) -> impl Iterator<Item = &Version> + Clone {
+        self.versions.newest().filter(|version| self.is_live(version))
+    }
+
     /// Returns the versions that new jobs are sent with, and the kind of processor that each uses. The processor
     /// follows from the plan class's definition, not its name.
     pub fn current_versions(&self, classes: &PlanClasses) -> Vec<(VersionId, Processor)> {
@@ -114,9 +101,12 @@ impl App {
             true => Processor::Cpu,
             false => Processor::Coprocessor,
         };
-        let for_tester = false;
-        let current = self.live_versions().filter(|version| !self.is_superseded(version, for_tester));
-        current.map(|version| (version.id, processor(version))).collect()
+        self.newest_versions().map(|version| (version.id, processor(version))).collect()
+    }
+
+    /// Whether the plan class of any version applies only to some job or batch ids.
+    pub fn has_job_bounds(&self, classes: &PlanClasses) -> bool {
+        self.versions.plan_classes().any(|class| classes.job_bounds(class) != JobBounds::default())
     }
 
     /// Returns the kinds of the app's versions, or `None` if the admin has chosen a validator or a way of keeping
@@ -130,7 +120,7 @@ impl App {
         }
         let mut kinds = VersionKinds::default();
         let mut first_versions = BTreeMap::new();
-        for version in &self.versions {
+        for version in self.versions.iter() {
             let kind =
                 *first_versions.entry((&version.platform, &version.plan_class)).or_insert(VersionKind(version.id));
             let is_environment = |signed: &SignedFile| signed.file.archive_role() == Some(ArchiveRole::Environment);
@@ -152,15 +142,5 @@ impl App {
 
     pub fn is_live(&self, version: &Version) -> bool {
         !version.deprecated && self.settings.min_version.is_none_or(|min| version.number >= min)
-    }
-
-    /// Whether a newer live version has the same platform and plan class. A beta version counts only for testers, or
-    /// releasing one would leave other volunteers with no version.
-    pub fn is_superseded(&self, version: &Version, for_tester: bool) -> bool {
-        self.live_versions().any(|other| {
-            other.number > version.number
-                && (other.plan_class == version.plan_class && other.platform == version.platform)
-                && (for_tester || !other.settings.beta)
-        })
     }
 }

@@ -7,9 +7,11 @@ mod association;
 mod host;
 mod rules;
 mod user;
+mod versions;
 
-pub use app::{App, AppSettings, Version, VersionSettings};
+pub use app::{App, AppSettings};
 pub use association::{Association, AssociationUsage, Bank, Headroom, ShareLimits};
 pub use host::{Host, HostFingerprint, HostOrigin, HostSettings};
 pub use rules::ProjectConfig;
 pub use user::{Consent, Team, User, UserSettings};
+pub use versions::{Version, VersionSettings, Versions};

@@ -20,12 +20,12 @@ mod survey;
 mod versions;
 mod working_set;
 
-pub use dispatch::{Assessment, RequestContext, VersionOffer, VersionRanking, VersionVerdict};
+pub use dispatch::{Assessment, RequestContext, VersionAssessor, VersionOffer, VersionRanking, VersionVerdict};
 pub use filters::steadiness::LONG_JOB;
 pub use filters::version::check_glibc;
 pub use queues::{
-    BatchPriorityInputs, Catalog, HostSpeeds, IdleHost, InstanceCounts, Opening, Pauses, Queue, QueueRef, Queues,
-    RecentActivity, ServerLoad,
+    BatchPriorityInputs, Catalog, HostSpeeds, IdleHost, InstanceCounts, Opening, Pauses, Queue, QueueKey, QueueRef,
+    Queues, RecentActivity, ServerLoad,
 };
 pub use refusal::{Reason, Refusal, RefusalRank};
 pub use request::{

@@ -2,6 +2,7 @@
 //! further words choose among its [rows](rows).
 #![allow(clippy::unwrap_used, unreachable_pub)]
 
+mod commands;
 mod disk;
 mod faults;
 mod growth;
@@ -27,6 +28,7 @@ const PARTS: &[(&str, fn())] = &[
     ("transfers", transfers::run),
     ("faults", faults::run),
     ("memory", memory::run),
+    ("commands", commands::run),
     ("short-tasks", short_tasks::run),
     ("latency", latency::run),
 ];

@@ -4,14 +4,42 @@ use crate::peak_megabytes;
 use crate::setup::{answer_one, finish_one, multiply_hosts, multiply_instances};
 use crate::support::project::{Backend, Project};
 use serde_json::Value;
-use std::process::Stdio;
+use std::fmt;
+use std::fs::File;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 const SIZES: [u64; 2] = [10_000, 1_000_000];
 
+/// The time and the peak memory that something took.
+#[derive(Clone, Copy)]
+pub struct Usage {
+    pub seconds: f64,
+    pub megabytes: f64,
+}
+
+impl fmt::Display for Usage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:7.2} s  {:5.0} MB", self.seconds, self.megabytes)
+    }
+}
+
+/// Runs a command that must succeed, and returns what it printed too.
+pub fn measure(project: &Project, mut command: Command) -> (Usage, String) {
+    let [stdout, stderr] = ["stdout", "stderr"].map(|name| File::create(project.path(name)).unwrap());
+    let started = Instant::now();
+    let mut running = command.stdout(stdout).stderr(stderr).spawn().unwrap();
+    let mut megabytes = 0.0;
+    while let Some(so_far) = peak_megabytes(running.id()) {
+        megabytes = so_far;
+        std::thread::sleep(Duration::from_millis(2));
+    }
+    assert!(running.wait().unwrap().success(), "{command:?}\n{}", project.read("stderr"));
+    (Usage { seconds: started.elapsed().as_secs_f64(), megabytes }, project.read("stdout"))
+}
+
 /// Fails if the larger size takes over twice the memory.
 pub fn run() {
-    println!("database  command   size        seconds  peak MB");
     for backend in [Backend::Sqlite, Backend::Postgres] {
         compare(backend, "dump", SIZES, |size| {
             (project_with_finished_jobs(backend, size, multiply_hosts), "hosts", size)
@@ -29,22 +57,10 @@ pub fn run() {
 fn compare(backend: Backend, command: &str, sizes: [u64; 2], prepare: impl Fn(u64) -> (Project, &'static str, u64)) {
     let [little, much] = sizes.map(|size| {
         let (project, key, count) = prepare(size);
-        let started = Instant::now();
-        let mut peak = 0.0;
-        let running =
-            project.command(&format!("--json {command}")).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-        while let Some(so_far) = peak_megabytes(running.id()) {
-            peak = so_far;
-            std::thread::sleep(Duration::from_millis(2));
-        }
-        let result: Value = serde_json::from_slice(&running.wait_with_output().unwrap().stdout).unwrap();
-        assert_eq!(result[key], count);
-        println!(
-            "{:8}  {command:8}  {size:10}  {:7.1}  {peak:7.0}",
-            format!("{backend:?}"),
-            started.elapsed().as_secs_f64()
-        );
-        peak
+        let (usage, printed) = measure(&project, project.command(&format!("--json {command}")));
+        assert_eq!(serde_json::from_str::<Value>(&printed).unwrap()[key], count);
+        println!("{:8}  {command:8}  {size:10}  {usage}", format!("{backend:?}"));
+        usage.megabytes
     });
     assert!(much <= 2.0 * little);
 }

@@ -52,6 +52,13 @@ fn a_host_or_request_is_explained_queue_by_queue_and_nothing_changes(backend: Ba
     assert_mentions(&project.refusal("explain --request app.sh"), &["not a scheduler request"]);
     assert_mentions(&project.refusal("explain --host 2"), &["no host 2"]);
     assert_eq!((project.states(), project.list("host list").len()), (["unsent"; 6].join(" "), 1));
+
+    // The scheduler passes over a replaced version, but the explanation still lists it.
+    project.run("version add app app.sh --wrap --plan-class cuda");
+    let queue = &project.json("explain --host 1")["queues"][1];
+    let usable = Vec::from_iter(queue["versions"].as_array().unwrap().iter().map(|version| &version["usable"]));
+    assert_eq!(usable, [true, false, false, true]);
+    assert_mentions(&queue["version"].to_string(), &["1.01 cuda"]);
 }
 
 fn a_waiting_batch_says_what_it_waits_for(backend: Backend) {

@@ -3,7 +3,7 @@
 use crate::driver::{Json, RowSet, params};
 use crate::files::downloads::DownloadHolder;
 use crate::{Result, Session};
-use muster_model::{App, Version};
+use muster_model::{App, Version, Versions};
 use muster_protocol::{AppId, Time, VersionId};
 use muster_validator::credit::PfcStats;
 use muster_validator::{Average, Divergences};
@@ -51,7 +51,7 @@ impl Session {
             let settings = row.json("settings")?;
             let processing = row.json("handling")?;
             let (pfc_stats, divergences) = row.json::<Norms>("norms")?.into_parts();
-            let versions = Vec::new();
+            let versions = Versions::default();
             apps.insert(id, App { id, name, quorum, settings, processing, pfc_stats, divergences, versions });
         }
         let versions = "SELECT id, app_id, number, platform, plan_class, package, settings, deprecated

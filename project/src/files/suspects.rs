@@ -53,7 +53,7 @@ impl DamageTracker {
                     continue;
                 }
                 let sent_with = instance.assignment.as_ref().and_then(|assignment| assignment.version);
-                let versions = catalog.apps.get(&job.app).into_iter().flat_map(|app| &app.versions);
+                let versions = catalog.apps.get(&job.app).into_iter().flat_map(|app| app.versions.iter());
                 let programs = versions
                     .filter(|version| Some(version.id) == sent_with)
                     .flat_map(|version| version.package.files());

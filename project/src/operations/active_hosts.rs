@@ -10,6 +10,7 @@ use muster_scheduler::SchedulerCaller;
 
 pub(super) const HOSTS_PER_PAGE: usize = 500;
 
+#[derive(Clone)]
 pub(super) struct ActiveHosts<'a> {
     project: &'a Project,
     after: HostId,

@@ -2,14 +2,17 @@
 
 use crate::Project;
 use crate::error::ProjectError::NotFound;
-use crate::error::Result;
+use crate::error::{Context, Result};
 use crate::scheduling::{decide, simulate_idle_requests};
 use muster_db::Session;
-use muster_model::{App, User};
+use muster_model::{App, ProjectConfig, User};
 use muster_protocol::request::SchedulerRequest;
 use muster_protocol::text::counted;
-use muster_protocol::{AppId, HostId, UserId};
-use muster_scheduler::{Assessment, Catalog, Queue, RequestContext, RequestOutcome, SchedulerCaller};
+use muster_protocol::{AppId, HostId, Time, UserId};
+use muster_scheduler::{
+    Assessment, Catalog, Queue, RequestContext, RequestOutcome, RoundContext, SchedulerCaller, VersionAssessor,
+    VersionVerdict,
+};
 use muster_validator::JobTarget;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -18,25 +21,39 @@ use std::sync::Arc;
 const UNKNOWN_HOST: HostId = HostId(0);
 const UNKNOWN_USER: UserId = UserId(0);
 
-pub struct Explanation {
+pub struct Explanation<'a> {
     /// `None` if the request comes from a host that the project does not know.
     pub host: Option<HostId>,
     pub catalog: Catalog,
     pub queues: Vec<(Arc<Queue>, Assessment)>,
     pub outcome: RequestOutcome,
+    project: &'a Project,
+    project_config: Arc<ProjectConfig>,
+    now: Time,
+    request: SchedulerRequest,
+    caller: SchedulerCaller,
+    assessor: VersionAssessor,
+}
+
+impl Explanation<'_> {
+    /// Works out the verdict on each version for one queue.
+    pub fn versions(&self, queue: &Queue) -> Vec<VersionVerdict> {
+        let round = RoundContext { now: self.now, ..self.project.round_context(&self.project_config, &self.catalog) };
+        self.assessor.assess(round, &self.request, &self.caller, queue)
+    }
 }
 
 /// Explains what the host would be sent if all its devices were idle.
-pub async fn explain_host(project: &Project, id: HostId) -> Result<Explanation> {
+pub async fn explain_host(project: &Project, id: HostId) -> Result<Explanation<'_>> {
     let mut session = project.database.snapshot().await?;
     let known = session.known_host(id).await?;
     let asking = simulate_idle_requests(&mut session, known.into_iter().collect()).await?.pop();
     let (request, caller) = asking.ok_or_else(|| NotFound(format!("there is no host {id}; see `muster host list`")))?;
-    explain(project, &mut session, &request, &caller).await
+    explain(project, &mut session, request, caller).await
 }
 
 /// Explains what the request would be sent. A request with an unknown account key is treated as coming from a new user.
-pub async fn explain_request(project: &Project, mut request: SchedulerRequest) -> Result<Explanation> {
+pub async fn explain_request(project: &Project, mut request: SchedulerRequest) -> Result<Explanation<'_>> {
     let mut session = project.database.snapshot().await?;
     let now = crate::now();
     let digest = project.keys.digest(&request.account_key);
@@ -62,24 +79,26 @@ pub async fn explain_request(project: &Project, mut request: SchedulerRequest) -
         }
         None => SchedulerCaller::new(&request, user, UNKNOWN_HOST, now),
     };
-    explain(project, &mut session, &request, &caller).await
+    explain(project, &mut session, request, caller).await
 }
 
-async fn explain(
-    project: &Project,
+async fn explain<'a>(
+    project: &'a Project,
     session: &mut Session,
-    request: &SchedulerRequest,
-    caller: &SchedulerCaller,
-) -> Result<Explanation> {
+    request: SchedulerRequest,
+    caller: SchedulerCaller,
+) -> Result<Explanation<'a>> {
     project.check_config_files()?;
     let project_config = project.project_config();
     let catalog = session.catalog().await?;
     let mut queues = Vec::new();
+    let mut assessor = None;
     let assess = |context: &mut RequestContext<'_>| {
+        assessor = Some(context.version_assessor());
         queues.extend(catalog.queues.all().into_iter().map(|queue| (queue.clone(), context.assess(queue))))
     };
     let round = project.round_context(&project_config, &catalog);
-    let (_, mut outcome) = decide(session, round, &[(request, caller)], &mut rand::make_rng(), assess).await?;
+    let (_, mut outcome) = decide(session, round, &[(&request, &caller)], &mut rand::make_rng(), assess).await?;
     let host = Some(caller.host.id).filter(|&id| id != UNKNOWN_HOST);
     let mut outcome = outcome.pop().unwrap_or_default();
     for (queue, assessment) in &mut queues {
@@ -87,7 +106,9 @@ async fn explain(
             assessment.verdict = Err(refusal);
         }
     }
-    Ok(Explanation { host, catalog, queues, outcome })
+    let now = round.now;
+    let assessor = assessor.context("the request was not inspected")?;
+    Ok(Explanation { host, catalog, queues, outcome, project, project_config, now, request, caller, assessor })
 }
 
 /// Returns a label that distinguishes the queue from the other queues of its batch.

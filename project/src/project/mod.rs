@@ -16,7 +16,9 @@ use crate::folder::Keys;
 use muster_config::{CONFIG_FILE, Config, Diagnostic};
 use muster_db::{Database, Location};
 use muster_model::{App, ProjectConfig};
+use muster_protocol::AppId;
 use opening::Announce;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
@@ -117,15 +119,17 @@ impl Project {
     }
 
     pub async fn app(&self, name: &str) -> Result<App> {
-        let apps = self.database.snapshot().await?.apps().await?;
-        let names: Vec<_> = apps.values().map(|app| app.name.as_str()).collect();
-        match apps.values().find(|app| app.name == name) {
-            Some(app) => Ok(app.clone()),
-            None if names.is_empty() => bail!(NotFound, "there is no app {name:?}; add it with `muster app add`"),
-            None => {
-                let names = names.join(", ");
-                bail!(NotFound, "there is no app {name:?}; choose from {names}, or add it with `muster app add`")
-            }
+        app_named(&self.database.snapshot().await?.apps().await?, name).cloned()
+    }
+}
+
+pub(crate) fn app_named<'a>(apps: &'a BTreeMap<AppId, App>, name: &str) -> Result<&'a App> {
+    match apps.values().find(|app| app.name == name) {
+        Some(app) => Ok(app),
+        None if apps.is_empty() => bail!(NotFound, "there is no app {name:?}; add it with `muster app add`"),
+        None => {
+            let names = Vec::from_iter(apps.values().map(|app| app.name.as_str())).join(", ");
+            bail!(NotFound, "there is no app {name:?}; choose from {names}, or add it with `muster app add`")
         }
     }
 }

@@ -1,16 +1,18 @@
 //! Explains the scheduler's reasoning about one queue, for `muster explain` and the log. It decides nothing.
 
 use crate::filters::version::VersionCheck;
-use crate::versions::{SendPurpose, VersionQuery};
-use crate::{InstanceOwner, Queue, Refusal, RequestContext, filters};
+use crate::request::{RequestInputs, RequestState};
+use crate::versions::{SendPurpose, VersionCache, VersionQuery};
+use crate::{InstanceOwner, Queue, Refusal, RequestContext, RoundContext, SchedulerCaller, filters};
+use muster_model::App;
+use muster_protocol::request::SchedulerRequest;
 use muster_protocol::{Resource, VersionId, VersionNumber};
 use muster_validator::VersionKind;
 use std::fmt;
 
-/// How each of an app's versions fares on a host, for one queue.
+/// How a host fares with one queue.
 #[derive(Debug)]
 pub struct Assessment {
-    pub versions: Vec<VersionVerdict>,
     /// The version that the next instance would be sent with, ignoring who has had other instances of its job.
     pub verdict: Result<String, Refusal>,
     /// The user or host that may have only one instance of each of the queue's jobs.
@@ -35,7 +37,31 @@ pub struct VersionRanking {
     pub runtime_flops: f64,
 }
 
+/// A copy of a request's state, which gives the verdicts on versions after the request has ended. A project has too
+/// many pairs of a queue and a version to keep a verdict for each.
+pub struct VersionAssessor {
+    state: RequestState,
+    seed: u64,
+}
+
+impl VersionAssessor {
+    /// Returns how each version fares for the queue. The other arguments are those of the request that was copied.
+    pub fn assess(
+        &self,
+        round: RoundContext<'_>,
+        request: &SchedulerRequest,
+        caller: &SchedulerCaller,
+        queue: &Queue,
+    ) -> Vec<VersionVerdict> {
+        assess_versions(&RequestInputs::new(round, request, caller, self.seed), &self.state, queue)
+    }
+}
+
 impl RequestContext<'_> {
+    pub fn version_assessor(&self) -> VersionAssessor {
+        VersionAssessor { state: self.state.clone(), seed: self.inputs.seed }
+    }
+
     pub fn assess(&mut self, queue: &Queue) -> Assessment {
         self.assess_without(queue, Vec::new())
     }
@@ -52,29 +78,13 @@ impl RequestContext<'_> {
         let owner = self.inputs.owner_in(queue);
         let computer = self.inputs.caller.host.fingerprint.origin.computer.filter(|_| self.inputs.separates(queue));
         let Some(app) = self.inputs.round.catalog.apps.get(&queue.app) else {
-            return Assessment { versions: Vec::new(), verdict: Err(Refusal::AppDeprecated), owner, computer };
+            return Assessment { verdict: Err(Refusal::AppDeprecated), owner, computer };
         };
-        let is_assigned = queue.attributes.target.is_some() || self.inputs.is_non_cpu_intensive(app);
-        let purpose = if is_assigned { SendPurpose::Assigned } else { SendPurpose::Fill(None) };
-        let query = VersionQuery { excluded, ..VersionQuery::new(app, queue, purpose) };
-
-        let mut versions = Vec::new();
-        for candidate in query.candidates(&self.inputs) {
-            let version = label(candidate.number(), candidate.plan_class(), candidate.platform());
-            let check = VersionCheck { inputs: &self.inputs, state: &self.state, query: &query, candidate };
-            let verdict = filters::version::check(&check, &mut self.versions).map(|matched| VersionRanking {
-                resource: matched.usage.resource.clone(),
-                ranking_flops: matched.ranking_flops,
-                samples: matched.samples,
-                random_factor: matched.random_factor,
-                runtime_flops: matched.flops,
-            });
-            versions.push(VersionVerdict { version, verdict });
-        }
+        let query = VersionQuery { excluded, ..query_for(&self.inputs, app, queue) };
         let verdict = filters::host::check(&self.inputs, &self.state)
             .and_then(|()| filters::queue::check(&self.inputs, &self.state, &mut self.versions, app, queue))
             .and_then(|()| self.first_fit(&query));
-        Assessment { versions, verdict, owner, computer }
+        Assessment { verdict, owner, computer }
     }
 
     /// Returns the label of the first version that fits, trying the resources in the order in which they are filled.
@@ -97,13 +107,39 @@ impl RequestContext<'_> {
 
     pub(super) fn log_versions(&mut self, queue: &Queue) {
         if self.inputs.config().logging.versions && self.logged_queues.insert(queue.id) {
-            let Assessment { versions, verdict, .. } = self.assess(queue);
+            let versions = assess_versions(&self.inputs, &self.state, queue);
+            let Assessment { verdict, .. } = self.assess(queue);
             let verdict =
                 verdict.map_or_else(|refusal| format!("no version: {refusal}"), |winner| format!("{winner} wins"));
             let lines = versions.iter().map(ToString::to_string).chain([verdict]);
             self.outcome.log.extend(lines.map(|line| format!("batch {}: {line}", queue.batch)));
         }
     }
+}
+
+fn query_for<'a>(inputs: &RequestInputs<'_>, app: &'a App, queue: &'a Queue) -> VersionQuery<'a> {
+    let is_assigned = queue.attributes.target.is_some() || inputs.is_non_cpu_intensive(app);
+    VersionQuery::new(app, queue, if is_assigned { SendPurpose::Assigned } else { SendPurpose::Fill(None) })
+}
+
+fn assess_versions(inputs: &RequestInputs<'_>, state: &RequestState, queue: &Queue) -> Vec<VersionVerdict> {
+    let Some(app) = inputs.round.catalog.apps.get(&queue.app) else { return Vec::new() };
+    let query = query_for(inputs, app, queue);
+    let mut cache = VersionCache::default();
+    let mut verdicts = Vec::new();
+    for candidate in query.all_candidates(inputs) {
+        let version = label(candidate.number(), candidate.plan_class(), candidate.platform());
+        let check = VersionCheck { inputs, state, query: &query, candidate };
+        let verdict = filters::version::check(&check, &mut cache).map(|matched| VersionRanking {
+            resource: matched.usage.resource.clone(),
+            ranking_flops: matched.ranking_flops,
+            samples: matched.samples,
+            random_factor: matched.random_factor,
+            runtime_flops: matched.flops,
+        });
+        verdicts.push(VersionVerdict { version, verdict });
+    }
+    verdicts
 }
 
 fn label(number: VersionNumber, plan_class: &str, platform: &str) -> String {

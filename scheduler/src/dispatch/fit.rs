@@ -28,7 +28,7 @@ impl RequestContext<'_> {
         let query = VersionQuery::new(app, queue, SendPurpose::Assigned);
         let mut best: Option<Arc<VersionMatch>> = None;
         let mut nearest: Option<Refusal> = None;
-        for candidate in query.candidates(&self.inputs) {
+        for candidate in query.all_candidates(&self.inputs) {
             let check = VersionCheck { inputs: &self.inputs, state: &self.state, query: &query, candidate };
             match filters::version::check_suitability(&check, &mut self.versions) {
                 Ok(matched) => best = best.filter(|best| best.ranking_flops >= matched.ranking_flops).or(Some(matched)),

@@ -15,7 +15,7 @@ mod splitting;
 mod walk;
 mod warnings;
 
-pub use assessment::{Assessment, VersionRanking, VersionVerdict};
+pub use assessment::{Assessment, VersionAssessor, VersionRanking, VersionVerdict};
 pub use fit::VersionOffer;
 
 use crate::request::{RequestInputs, RequestState};
@@ -146,7 +146,7 @@ impl<'a> RequestContext<'a> {
         // A deprecated version may still be needed by a job that is committed to it.
         let is_still_needed = |resource| {
             let committing = catalog.apps.values().filter(|app| app.settings.homogeneous_app_version);
-            committing.flat_map(|app| &app.versions).any(|version| classes.uses(&version.plan_class, resource))
+            committing.flat_map(|app| app.versions.plan_classes()).any(|class| classes.uses(class, resource))
         };
         let (supported, unsupported): (Vec<_>, Vec<_>) = self
             .state

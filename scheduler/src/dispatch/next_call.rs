@@ -100,7 +100,7 @@ impl RequestContext<'_> {
         let round = self.inputs.round;
         let budget = &self.state.budget;
         // A project that has no version yet is being set up.
-        let is_new = round.catalog.live_versions().next().is_none();
+        let is_new = round.catalog.newest_versions().next().is_none();
         let awaits_work = |resource: &&Resource| {
             is_counted(resource)
                 && budget.has_idle(resource)

@@ -7,8 +7,7 @@
 
 use crate::versions::SendPurpose;
 use crate::{Queue, QueueRef, Refusal, RequestContext, WorkingSet};
-use muster_model::{App, Version};
-use muster_plan_classes::JobBounds;
+use muster_model::App;
 use muster_protocol::{QueueId, Resource, SubmissionId};
 use std::cmp::Reverse;
 use std::collections::{HashSet, VecDeque};
@@ -93,8 +92,8 @@ impl RequestContext<'_> {
                 self.refuse(Some(resource), None, Refusal::ResourceDeclined);
                 return Vec::new();
             }
-            let is_used = |version: &Version| classes.uses(&version.plan_class, resource);
-            let unused = !catalog.apps.values().flat_map(|app| &app.versions).any(is_used);
+            let is_used = |class| classes.uses(class, resource);
+            let unused = !catalog.apps.values().flat_map(|app| app.versions.plan_classes()).any(is_used);
             if unused && has_work && !resource.is_cpu() && !self.inputs.effective_host.anonymous {
                 self.refuse(Some(resource), None, Refusal::NoVersionForResource { needs: Vec::new() });
                 return Vec::new();
@@ -190,8 +189,7 @@ impl RequestContext<'_> {
 
     /// Makes the rest of the stage skip queues of the same kind, unless a plan class has bounds on job or batch ids.
     pub(super) fn skip_similar_queues(&mut self, app: &App, queue: &Queue) {
-        let classes = self.inputs.round.classes();
-        if app.versions.iter().all(|version| classes.job_bounds(&version.plan_class) == JobBounds::default()) {
+        if !app.has_job_bounds(self.inputs.round.classes()) {
             self.queue_order.unfit_kinds.extend(self.inputs.round.catalog.queues.kinds.get(&queue.id));
         }
     }

@@ -289,7 +289,7 @@ impl RequestContext<'_> {
     /// The job ids at which one of the app's plan classes starts or stops applying.
     fn id_boundaries(&self, app: &App) -> impl Iterator<Item = i64> {
         let classes = self.inputs.round.classes();
-        let bounds = app.versions.iter().map(move |version| classes.job_bounds(&version.plan_class).jobs);
+        let bounds = app.versions.plan_classes().map(move |class| classes.job_bounds(class).jobs);
         bounds.flat_map(|ids| [*ids.start(), ids.end().saturating_add(1)]).filter(|id| (1..i64::MAX).contains(id))
     }
 

@@ -82,7 +82,7 @@ fn project_is_open(inputs: &RequestInputs<'_>, _: &RequestState) -> Result<(), R
 /// A project without a live version has not started yet, so a host is not told that its platform is unsupported.
 fn platform_is_supported(inputs: &RequestInputs<'_>, state: &RequestState) -> Result<(), Refusal> {
     let host = &inputs.effective_host;
-    let mut versions = inputs.round.catalog.live_versions().peekable();
+    let mut versions = inputs.round.catalog.newest_versions().peekable();
     let is_exempt = !state.budget.is_work_requested() || host.anonymous || versions.peek().is_none();
     if is_exempt || versions.any(|version| host.platforms.contains(&version.platform.as_str())) {
         return Ok(());

@@ -71,7 +71,8 @@ fn is_current(check: &VersionCheck<'_>) -> Result<(), Refusal> {
         return require(is_recent, Refusal::NoAnonymousVersion);
     };
     let is_pinned = check.query.queue.attributes.pinned_version.is_some();
-    let is_superseded = || check.query.app.is_superseded(version, check.inputs.effective_host.preferences.beta);
+    let is_tester = check.inputs.effective_host.preferences.beta;
+    let is_superseded = || check.query.app.versions.is_superseded(version, is_tester);
     let is_current = || check.query.app.is_live(version) && (is_pinned || !is_superseded());
     require(check.query.queue.lane.version.is_some() || is_current(), Refusal::VersionRetired)
 }

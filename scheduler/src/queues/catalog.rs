@@ -48,19 +48,20 @@ impl Catalog {
         self.queues.has_competing_batches || self.has_share_limits
     }
 
-    pub(crate) fn live_versions(&self) -> impl Iterator<Item = &Version> {
-        self.apps.values().filter(|app| !app.settings.deprecated).flat_map(App::live_versions)
+    /// Returns the newest versions of the apps in use. They have every platform and plan class that a live version has.
+    pub(crate) fn newest_versions(&self) -> impl Iterator<Item = &Version> {
+        self.apps.values().filter(|app| !app.settings.deprecated).flat_map(App::newest_versions)
     }
 
     pub(crate) fn has_version_for(&self, resource: &Resource, classes: &PlanClasses) -> bool {
-        self.live_versions().any(|version| classes.uses(&version.plan_class, resource))
+        self.newest_versions().any(|version| classes.uses(&version.plan_class, resource))
     }
 
     /// Lists the CPU, each vendor's GPU and every other coprocessor that a live version's plan class names, each with
     /// whether any version uses it.
     pub fn resources(&self, classes: &PlanClasses) -> Vec<(Resource, bool)> {
         let named: BTreeSet<_> =
-            self.live_versions().filter_map(|version| classes.resource(&version.plan_class)).collect();
+            self.newest_versions().filter_map(|version| classes.resource(&version.plan_class)).collect();
         let mut all: Vec<_> = [Resource::CPU].into_iter().chain(Resource::VENDORS.into_iter().rev()).collect();
         all.extend(named.into_iter().filter(|resource| !resource.is_cpu() && !Resource::VENDORS.contains(resource)));
         all.into_iter().map(|resource| (resource.clone(), self.has_version_for(&resource, classes))).collect()

@@ -12,6 +12,6 @@ pub use catalog::{Catalog, RecentActivity};
 pub use open::{BatchPriorityInputs, Queues};
 pub use openings::{IdleHost, InstanceCounts, Opening};
 pub use pauses::Pauses;
-pub use queue::{Queue, QueueRef};
+pub use queue::{Queue, QueueKey, QueueRef};
 pub use server_load::ServerLoad;
 pub use speeds::HostSpeeds;

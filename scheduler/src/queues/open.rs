@@ -1,7 +1,6 @@
 //! Arranges the open queues by batch and by target.
 
-use super::queue::QueueKey;
-use super::{Pauses, Queue, QueueRef};
+use super::{Pauses, Queue, QueueKey, QueueRef};
 use crate::resources::{DEFAULT_URGENCY, HELD_URGENCY};
 use muster_protocol::{AssociationId, BatchId, Time};
 use muster_validator::{JobTarget, SHORT_TASK_SECONDS};

@@ -86,7 +86,7 @@ impl Queue {
 
 /// Everything about a queue that the choice of a version depends on, apart from ids. Floats are held as their bits.
 #[derive(PartialEq, Eq, Hash)]
-pub(super) struct QueueKey {
+pub struct QueueKey {
     app: AppId,
     fpops_estimate: u64,
     fpops_bound: Option<u64>,
@@ -100,7 +100,7 @@ pub(super) struct QueueKey {
 }
 
 impl QueueKey {
-    pub(super) fn of(queue: &Queue) -> QueueKey {
+    pub fn of(queue: &Queue) -> QueueKey {
         let Cost { fpops_estimate, fpops_bound, memory, disk, time_allowed, credit } = queue.cost;
         QueueKey {
             app: queue.app,

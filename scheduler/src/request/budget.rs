@@ -8,6 +8,7 @@ use muster_protocol::request::{Coprocessor, Demand, SchedulerRequest};
 /// The client stops asking for work once it has this many runnable instances.
 const MAX_INSTANCES_PER_REPLY: u32 = 1000;
 
+#[derive(Clone)]
 pub(crate) struct WorkBudget {
     /// The request for each resource, in the order in which the resources are filled.
     demands: Vec<RemainingDemand>,
@@ -20,6 +21,7 @@ pub(crate) struct WorkBudget {
 }
 
 /// The remaining work request for one of the host's resources.
+#[derive(Clone)]
 struct RemainingDemand {
     resource: Resource,
     demand: Demand,

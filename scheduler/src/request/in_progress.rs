@@ -40,7 +40,7 @@ pub struct ResourceUse {
 }
 
 /// The totals of one host's instances: their number by app and resource, their memory, and how many are exclusive.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct InProgress {
     counts: BTreeMap<(AppId, Resource), u32>,
     memory: u64,

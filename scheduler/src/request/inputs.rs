@@ -17,7 +17,7 @@ pub(crate) struct RequestInputs<'a> {
     pub(crate) request: &'a SchedulerRequest,
     pub(crate) caller: &'a SchedulerCaller,
     pub(crate) effective_host: EffectiveHost<'a>,
-    seed: u64,
+    pub(crate) seed: u64,
     /// The host's redundancy class at each level, worked out when it is first needed.
     fine_class: OnceLock<Option<u32>>,
     coarse_class: OnceLock<Option<u32>>,

@@ -4,6 +4,7 @@ use muster_protocol::VersionId;
 use muster_validator::{Event, HostAppVersion, HostAppVersionKey};
 use std::collections::{BTreeMap, BTreeSet};
 
+#[derive(Clone)]
 pub(crate) struct HostAppVersions {
     all: BTreeMap<HostAppVersionKey, HostAppVersion>,
     changed: BTreeSet<HostAppVersionKey>,

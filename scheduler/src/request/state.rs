@@ -23,6 +23,7 @@ pub struct HostHistory<'a> {
 }
 
 /// The mutable state of the requesting host.
+#[derive(Clone)]
 pub(crate) struct RequestState {
     pub(crate) budget: WorkBudget,
     pub(crate) in_progress: InProgress,

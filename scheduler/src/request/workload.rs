@@ -5,6 +5,7 @@ use muster_protocol::request::QueuedInstance;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+#[derive(Clone)]
 pub(crate) struct Workload {
     /// Each instance's seconds until its deadline and seconds of work left, in order of deadline.
     instances: Vec<(f64, f64)>,

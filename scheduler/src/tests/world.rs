@@ -187,7 +187,7 @@ impl World {
     }
 
     pub(super) fn version(&mut self, id: i64) -> &mut Version {
-        self.apps.values_mut().flat_map(|app| &mut app.versions).find(|version| version.id.0 == id).unwrap()
+        self.apps.values_mut().flat_map(|app| app.versions.iter_mut()).find(|version| version.id.0 == id).unwrap()
     }
 
     /// Returns host 10's record for a version of the app `a`. Version 0 stands for the anonymous platform.

@@ -1,5 +1,6 @@
 //! Caches each version's usage, speed and granted resources on the host, which hold for the whole request.
 
+use super::candidates::versions_for;
 use super::matching::{match_anonymous_version, match_project_version};
 use super::shaping::grant_resources;
 use super::{CandidateVersion, VersionMatch, VersionQuery};
@@ -31,7 +32,9 @@ impl CandidateKey {
 pub(crate) struct VersionCache {
     /// Each version at the size that its plan class gives, before it is fitted to what a submission asks for.
     unshaped: BTreeMap<CandidateKey, Result<VersionMatch, Refusal>>,
-    granted: BTreeMap<(SubmissionId, CandidateKey), Result<Arc<VersionMatch>, Refusal>>,
+    /// Each version as it is fitted to `submission`. Only one submission's are kept, because a request may try them all.
+    granted: BTreeMap<CandidateKey, Result<Arc<VersionMatch>, Refusal>>,
+    submission: Option<SubmissionId>,
 }
 
 impl VersionCache {
@@ -44,13 +47,16 @@ impl VersionCache {
         candidate: CandidateVersion<'_>,
     ) -> Result<Arc<VersionMatch>, Refusal> {
         let VersionQuery { app, queue, .. } = *query;
-        let key = (queue.submission, CandidateKey::of(candidate));
+        if self.submission.replace(queue.submission) != Some(queue.submission) {
+            self.granted.clear();
+        }
+        let key = CandidateKey::of(candidate);
         if let Some(known) = self.granted.get(&key) {
             return known.clone();
         }
         let granted = self.unshaped(inputs, state, app, candidate).clone().and_then(|unshaped| {
             let scaling = queue.attributes.shape.as_ref().filter(|shape| shape.scales_with_gpus());
-            let main_gpu = scaling.and_then(|shape| self.main_gpu(inputs, state, app, shape));
+            let main_gpu = scaling.and_then(|shape| self.main_gpu(inputs, state, app, queue, shape));
             grant_resources(inputs, state, main_gpu.as_ref().map(|(resource, _)| resource), queue, unshaped)
                 .map(Arc::new)
         });
@@ -76,11 +82,12 @@ impl VersionCache {
         inputs: &RequestInputs<'_>,
         state: &RequestState,
         app: &App,
+        queue: &Queue,
         shape: &Shape,
     ) -> Option<(Resource, u32)> {
         let host = &inputs.effective_host;
-        app.live_versions()
-            .filter(|version| host.has_system_for(version))
+        versions_for(app, queue)
+            .filter(|version| app.is_live(version) && host.has_system_for(version))
             .filter_map(|version| {
                 let matched = self.unshaped(inputs, state, app, CandidateVersion::Project(version)).as_ref().ok()?;
                 let resource = &matched.usage.resource;
@@ -101,12 +108,12 @@ impl VersionCache {
     ) -> Option<HostClass> {
         let shape = queue.attributes.shape.as_ref().filter(|shape| shape.gpu_type.is_some());
         let gpus = match shape {
-            Some(shape) => Some(self.main_gpu(inputs, state, app, shape)?),
+            Some(shape) => Some(self.main_gpu(inputs, state, app, queue, shape)?),
             None => None,
         };
         let host = &inputs.effective_host;
         let platform = host.platforms.first()?;
-        let has_version = app.live_versions().any(|version| host.has_system_for(version));
+        let has_version = versions_for(app, queue).any(|version| app.is_live(version) && host.has_system_for(version));
         has_version.then(|| HostClass { platform: platform.to_string(), cores: host.usable_cores, gpus })
     }
 }

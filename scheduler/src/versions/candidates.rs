@@ -47,13 +47,27 @@ impl<'a> VersionQuery<'a> {
         VersionQuery { app, queue, jobs: queue.jobs.clone(), purpose, excluded: Vec::new() }
     }
 
-    /// Returns the app's versions for the host's platforms, best platform first, or the anonymous-platform versions
-    /// that the volunteer supplies.
+    /// Returns the versions to choose from. Retired ones are left out, so that a choice takes no longer as they add up.
     pub(crate) fn candidates(&self, inputs: &'a RequestInputs<'_>) -> impl Iterator<Item = CandidateVersion<'a>> {
+        self.candidates_among(versions_for(self.app, self.queue), inputs)
+    }
+
+    /// Like [`Self::candidates`], but includes retired versions, for an explanation.
+    pub(crate) fn all_candidates(&self, inputs: &'a RequestInputs<'_>) -> impl Iterator<Item = CandidateVersion<'a>> {
+        self.candidates_among(self.app.versions.iter(), inputs)
+    }
+
+    /// Returns those of `versions` that are for the host's platforms, best platform first, or the anonymous-platform
+    /// versions that the volunteer supplies.
+    fn candidates_among(
+        &self,
+        versions: impl Iterator<Item = &'a Version> + Clone,
+        inputs: &'a RequestInputs<'_>,
+    ) -> impl Iterator<Item = CandidateVersion<'a>> {
         let app = self.app;
         let committed = self.queue.lane.version;
         let on_platform =
-            move |&platform: &&'a str| app.versions.iter().filter(move |version| version.platform == platform);
+            move |&platform: &&'a str| versions.clone().filter(move |version| version.platform == platform);
         let on_platforms = inputs.effective_host.platforms.iter().flat_map(on_platform);
         let of_project = on_platforms.filter(move |version| committed.is_none_or(|id| id == version.id));
         let supplied = inputs.request.host_state.anonymous_versions.iter().enumerate();
@@ -63,6 +77,15 @@ impl<'a> VersionQuery<'a> {
             .chain(anonymous.map(|(index, version)| CandidateVersion::Anonymous(index, version)))
             .filter(|candidate| !self.excluded.contains(&candidate.of_project().map(|version| version.id)))
     }
+}
+
+/// Returns the versions that the queue's jobs are committed or pinned to, and the app's newest versions.
+pub(super) fn versions_for<'a>(app: &'a App, queue: &Queue) -> impl Iterator<Item = &'a Version> + Clone + use<'a> {
+    let committed = queue.lane.version;
+    let pinned = queue.attributes.pinned_version;
+    let is_named = move |version: &&Version| committed == Some(version.id) || pinned == Some(version.number);
+    let searched = if committed.is_some() || pinned.is_some() { &app.versions[..] } else { &[] };
+    searched.iter().filter(is_named).chain(app.newest_versions().filter(move |version| !is_named(version)))
 }
 
 #[derive(Clone, Copy)]

@@ -115,7 +115,7 @@ pub(super) async fn list(context: &Context, project: &Project) -> Result<()> {
     let mut session = project.database.snapshot().await?;
     let apps = session.apps().await?;
     let anonymous_platform = 0;
-    let versions = apps.values().flat_map(|app| &app.versions).map(|version| version.id.0);
+    let versions = apps.values().flat_map(|app| app.versions.iter()).map(|version| version.id.0);
     let versions: Vec<_> = versions.chain([anonymous_platform]).collect();
     let credit = session.credit_by_app(CreditHolder::Version, &versions).await?;
     Listing::new(context.output).page(apps.values().map(|app| {

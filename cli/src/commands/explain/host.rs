@@ -10,38 +10,52 @@ use muster_protocol::reply::SentInstance;
 use muster_protocol::units::duration_text;
 use muster_protocol::{BatchId, HostId, VersionNumber};
 use muster_scheduler::{Assessment, Catalog, Queue, VersionVerdict};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
+use std::fmt;
 
 const MAX_INSTANCES_SHOWN: usize = 10;
 
-pub(super) fn show(context: &Context, explanation: &Explanation) -> Result<()> {
-    let Explanation { host, catalog, queues, outcome } = explanation;
-    let instances = &outcome.reply.instances;
-    let subject = host.map_or("A new host with this request".into(), |id| format!("Host {id}"));
-    let mut lines = vec![format!("{subject} would be sent {}.", counted(instances.len() as u64, "task"))];
-    lines.extend(instances.iter().take(MAX_INSTANCES_SHOWN).map(instance_line));
-    if instances.len() > MAX_INSTANCES_SHOWN {
-        lines.push(format!("  and {} more", instances.len() - MAX_INSTANCES_SHOWN));
-    }
-    lines.extend(outcome.reply.messages.iter().map(|message| format!("It would be told: {}", message.text)));
-    for (queue, assessment) in queues {
-        let app = app_name(catalog, queue);
-        let verdict = match &assessment.verdict {
-            Ok(version) => format!("can run with {version}"),
-            Err(refusal) => format!("refused: {refusal}"),
-        };
-        lines.push(String::new());
-        lines.push(format!("Batch {} of {app}, {}: {verdict}", queue.batch, queue_label(&catalog.apps, queue)));
-        lines.extend(assessment.versions.iter().map(|version| format!("  {version}")));
-    }
+/// The output has an entry for each pair of a queue and a version, so a queue's verdicts are made as they are written.
+pub(super) fn show(context: &Context, explanation: &Explanation<'_>) -> Result<()> {
+    let Explanation { host, queues, outcome, .. } = explanation;
     let report = HostReport {
         host: *host,
-        tasks: instances.iter().map(InstanceReport::new).collect(),
+        tasks: outcome.reply.instances.iter().map(InstanceReport::new).collect(),
         reasons: outcome.reasons.iter().map(ToString::to_string).collect(),
         messages: outcome.reply.messages.iter().map(|message| message.text.as_str()).collect(),
-        queues: queues.iter().map(|(queue, assessment)| QueueReport::new(catalog, queue, assessment)).collect(),
+        queues: queues.iter().map(|(queue, assessment)| QueueReport::new(explanation, queue, assessment)).collect(),
     };
-    context.output.result(report, lines.iter().map(|line| without_control_chars(line)).collect::<Vec<_>>().join("\n"))
+    context.output.result(report, HostText(explanation))
+}
+
+struct HostText<'a>(&'a Explanation<'a>);
+
+impl fmt::Display for HostText<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Explanation { host, catalog, queues, outcome, .. } = self.0;
+        let instances = &outcome.reply.instances;
+        let subject = host.map_or("A new host with this request".into(), |id| format!("Host {id}"));
+        write!(f, "{subject} would be sent {}.", counted(instances.len() as u64, "task"))?;
+        let mut add_line = |line: String| write!(f, "\n{}", without_control_chars(&line));
+        instances.iter().take(MAX_INSTANCES_SHOWN).map(instance_line).try_for_each(&mut add_line)?;
+        if instances.len() > MAX_INSTANCES_SHOWN {
+            add_line(format!("  and {} more", instances.len() - MAX_INSTANCES_SHOWN))?;
+        }
+        for message in &outcome.reply.messages {
+            add_line(format!("It would be told: {}", message.text))?;
+        }
+        for (queue, assessment) in queues {
+            let app = app_name(catalog, queue);
+            let verdict = match &assessment.verdict {
+                Ok(version) => format!("can run with {version}"),
+                Err(refusal) => format!("refused: {refusal}"),
+            };
+            add_line(String::new())?;
+            add_line(format!("Batch {} of {app}, {}: {verdict}", queue.batch, queue_label(&catalog.apps, queue)))?;
+            self.0.versions(queue).iter().try_for_each(|version| add_line(format!("  {version}")))?;
+        }
+        Ok(())
+    }
 }
 
 fn instance_line(sent: &SentInstance) -> String {
@@ -100,19 +114,31 @@ struct QueueReport<'a> {
     queue: String,
     version: Option<&'a str>,
     reason: Option<String>,
-    versions: Vec<VersionReport<'a>>,
+    versions: VersionReports<'a>,
 }
 
 impl<'a> QueueReport<'a> {
-    fn new(catalog: &'a Catalog, queue: &Queue, assessment: &'a Assessment) -> QueueReport<'a> {
+    fn new(explanation: &'a Explanation<'a>, queue: &'a Queue, assessment: &'a Assessment) -> QueueReport<'a> {
+        let catalog = &explanation.catalog;
         QueueReport {
             batch: queue.batch,
             app: app_name(catalog, queue),
             queue: queue_label(&catalog.apps, queue),
             version: assessment.verdict.as_deref().ok(),
             reason: assessment.verdict.as_ref().err().map(ToString::to_string),
-            versions: assessment.versions.iter().map(VersionReport::new).collect(),
+            versions: VersionReports { explanation, queue },
         }
+    }
+}
+
+struct VersionReports<'a> {
+    explanation: &'a Explanation<'a>,
+    queue: &'a Queue,
+}
+
+impl Serialize for VersionReports<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.explanation.versions(self.queue).iter().map(VersionReport::new))
     }
 }
 

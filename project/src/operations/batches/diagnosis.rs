@@ -6,8 +6,7 @@ use crate::distinct;
 use crate::error::{Context, Result};
 use crate::operations::active_hosts::ActiveHosts;
 use crate::scheduling::load_priority_state;
-use muster_model::{App, ShareLimits, Version};
-use muster_plan_classes::JobBounds;
+use muster_model::{App, ShareLimits};
 use muster_protocol::units::size_text;
 use muster_protocol::{AppId, BatchId, HostId};
 use muster_scheduler::resources::HELD_URGENCY;
@@ -164,9 +163,8 @@ fn have_same_requirements(round: RoundContext<'_>, one: &Queue, other: &Queue) -
         catalog.queues.priority_inputs_of(queue).urgency != HELD_URGENCY
             && !catalog.queues.pauses().in_batches.contains_key(&queue.batch)
     };
-    let bounds_ids = |version: &Version| project_config.classes.job_bounds(&version.plan_class) != JobBounds::default();
     let depends_on_ids =
-        |app: &App| project_config.config.dispatch.batch_id_is_user_id || app.versions.iter().any(bounds_ids);
+        |app: &App| project_config.config.dispatch.batch_id_is_user_id || app.has_job_bounds(&project_config.classes);
     (one.app, one.cost, one.lane, &one.attributes, &one.layout)
         == (other.app, other.cost, other.lane, &other.attributes, &other.layout)
         && is_ordinary(one)

@@ -64,7 +64,7 @@ pub(super) fn batch_pauses<'a>(catalog: &'a Catalog, app: &'a App, batch: BatchI
         let needs_version = |queue: &&Arc<Queue>| {
             queue.attributes.pinned_version == Some(version.number) || queue.lane.version == Some(version.id)
         };
-        !app.is_superseded(version, false) || queues.iter().any(needs_version)
+        !app.versions.is_superseded(version, false) || queues.iter().any(needs_version)
     };
     app.live_versions().filter(is_in_use).filter_map(|version| Some((version, paused.get(&version.id)?))).collect()
 }

@@ -68,7 +68,7 @@ impl<'a> LocalTask<'a> {
             let version;
             (version, warnings) = new_version::store(project, &scratch, &app, program).await?;
             app.versions.push(version.clone());
-            on_offer.versions = vec![version];
+            *on_offer.versions = vec![version];
         }
 
         let preview = SubmissionPreview::new(project, submitter, submission, &app, &scratch.files, task).await?;

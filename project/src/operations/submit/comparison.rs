@@ -2,8 +2,8 @@
 
 use super::forecast::{Estimate, Feasibility, Forecast, PlanEntry, request_json, status};
 use super::plan::PlanPart;
-use super::survey::{ResolvedRequest, for_each_active_host};
-use crate::Project;
+use super::survey::ResolvedRequest;
+use super::surveyor::Surveyor;
 use crate::error::{Result, bail};
 use muster_model::{App, Association};
 use muster_scheduler::HostSurvey;
@@ -15,12 +15,13 @@ const DEFAULT_MAX_CLASSES: u32 = 8;
 pub(super) const COMPARISON_COLUMNS: [&str; 2] = ["scale", "host_class"];
 
 pub(super) async fn compare_scales(
-    project: &Project,
+    surveyor: &Surveyor<'_>,
     app: &App,
     members: &[ResolvedRequest],
     association: &Association,
     max_classes: Option<u32>,
 ) -> Result<(Vec<PlanPart>, Forecast)> {
+    let project = surveyor.project;
     let columns = &members[0].spec.layout.columns;
     if let Some(taken) = COMPARISON_COLUMNS.iter().find(|name| columns.iter().any(|column| column == *name)) {
         bail!(Invalid, "a scale comparison adds the column {taken:?}; rename that column in the table");
@@ -31,17 +32,18 @@ pub(super) async fn compare_scales(
     for member in members {
         queues.push(member.queue(project, queues.len()).await?);
     }
-    for_each_active_host(project, |context, user| {
-        is_any_active = true;
-        if let Some(class) = context.class_for(app, &queues[0]) {
-            let new_surveys = || members.iter().map(|member| member.new_survey(project)).collect::<Vec<_>>();
-            for (survey, queue) in surveys.entry(class).or_insert_with(new_surveys).iter_mut().zip(&queues) {
-                survey.add_host(user, context.evaluate_fit(app, queue));
+    surveyor
+        .for_each_active_host(|context, user| {
+            is_any_active = true;
+            if let Some(class) = context.class_for(app, &queues[0]) {
+                let new_surveys = || members.iter().map(|member| member.new_survey(project)).collect::<Vec<_>>();
+                for (survey, queue) in surveys.entry(class).or_insert_with(new_surveys).iter_mut().zip(&queues) {
+                    survey.add_host(user, context.evaluate_fit(app, queue));
+                }
             }
-        }
-        true
-    })
-    .await?;
+            true
+        })
+        .await?;
     let requests: Vec<_> = members.iter().map(|member| member.request.clone()).collect();
     let plan = plan_comparison(&requests, &surveys, max_classes.unwrap_or(DEFAULT_MAX_CLASSES) as usize);
     let name = |member: usize| requests[member].scale.map(|scale| scale.to_string()).unwrap_or_default();

@@ -29,6 +29,5 @@ pub(super) fn are_long(request: &ResourceRequest, spec: &SubmissionSpec, has_est
 
 /// Whether a version that new jobs are sent with loses its work in a restart.
 pub(super) fn starts_over(app: &App) -> bool {
-    let for_tester = false;
-    app.live_versions().any(|version| version.package.starts_over() && !app.is_superseded(version, for_tester))
+    app.newest_versions().any(|version| version.package.starts_over())
 }

@@ -30,6 +30,7 @@ mod request;
 mod resources;
 mod stages;
 mod survey;
+mod surveyor;
 mod table;
 mod text_list;
 
@@ -55,6 +56,7 @@ use drafts::{DraftWriter, discard};
 use idempotency::IdempotencyKey;
 use muster_db::{Draft, Submitter};
 use plan::{Purpose, SubmissionPlan, plan};
+use surveyor::Surveyor;
 use tokio_util::sync::CancellationToken;
 
 /// A callback that receives the number of steps just completed and the total. A step is an input stored or a job
@@ -80,9 +82,11 @@ pub async fn submit(
     let mut plans = Vec::new();
     request.submissions.iter().try_for_each(Submission::check_name)?;
     let order = stages::parents_first(&request.submissions)?;
+    let count_all_hosts = request.dry_run;
+    let mut surveyor = Surveyor::new(project, count_all_hosts).await?;
     for submission in order.iter().map(|&index| &request.submissions[index]) {
         let planned = async {
-            let mut plan = plan(project, submitter, submission, purpose, &plans).await?;
+            let mut plan = plan(&mut surveyor, submitter, submission, purpose, &plans).await?;
             check_feasibility(&mut plan, request)?;
             Ok::<_, ProjectError>(plan)
         };
@@ -92,6 +96,7 @@ pub async fn submit(
         })?;
         plans.push(plan);
     }
+    drop(surveyor);
     stages::check_cycles(&mut project.database.snapshot().await?, &plans).await?;
     check_capacity(project, &mut project.database.snapshot().await?, &new_jobs(&plans), NewJobs::Planned).await?;
     if request.dry_run {

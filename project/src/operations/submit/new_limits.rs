@@ -2,6 +2,7 @@
 
 use super::drafts::starting_size;
 use super::survey::{ResolvedRequest, forecast_single};
+use super::surveyor::Surveyor;
 use super::{Resources, Submission};
 use crate::Project;
 use crate::error::ProjectError::Invalid;
@@ -44,6 +45,8 @@ pub(in crate::operations) async fn check_new_limits(
         project.check_config_files()?;
     }
     let coprocessors = project.project_config().classes.coprocessors();
+    let count_all_hosts = false;
+    let mut surveyor = Surveyor::new(project, count_all_hosts).await?;
     let mut surveyed = Vec::new();
     for before in submissions {
         let (after, request) = revise(&before, &given, limits, &coprocessors)?;
@@ -55,8 +58,7 @@ pub(in crate::operations) async fn check_new_limits(
         if !surveyed.contains(&requirements) {
             surveyed.push(requirements);
             let resolved = ResolvedRequest { spec: spec_for_survey(&app, &after), request };
-            let count_all_hosts = false;
-            let forecast = forecast_single(project, &app, &resolved, &payer.association, count_all_hosts).await?;
+            let forecast = forecast_single(&mut surveyor, &app, &resolved, &payer.association).await?;
             if let Some(reason) = forecast.feasibility.reason {
                 ensure!(
                     allow_infeasible,

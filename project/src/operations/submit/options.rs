@@ -77,14 +77,12 @@ pub(super) async fn build_attributes(
 impl Submission {
     /// Returns the versions that the jobs may be sent with.
     pub(super) fn versions_sent<'a>(&self, app: &'a App) -> impl Iterator<Item = &'a Version> {
-        let is_superseded = |version: &Version| {
-            let is_sibling =
-                |other: &&Version| other.platform == version.platform && other.plan_class == version.plan_class;
-            app.live_versions().filter(is_sibling).any(|other| other.number > version.number && !other.settings.beta)
-        };
         let pinned = self.app_version;
-        app.live_versions()
-            .filter(move |version| pinned.map_or_else(|| !is_superseded(version), |pinned| pinned == version.number))
+        let for_tester = false;
+        app.live_versions().filter(move |version| match pinned {
+            Some(number) => number == version.number,
+            None => !app.versions.is_superseded(version, for_tester),
+        })
     }
 }
 

@@ -8,6 +8,7 @@ use super::options::{build_attributes, job_spec};
 use super::placeholders::ArgumentTemplate;
 use super::stages::Parents;
 use super::survey::{self, ResolvedRequest};
+use super::surveyor::Surveyor;
 use super::{Forecast, Submission};
 use super::{limits, long_jobs};
 use crate::Project;
@@ -17,6 +18,7 @@ use crate::files::FileStore;
 use crate::operations::batches::check_urgency;
 use crate::operations::job_spec::Conventions;
 use crate::operations::{Payer, find_batch};
+use crate::project::app_named;
 use muster_config::templates::JobParameters;
 use muster_db::{SubmissionSpec, Submitter};
 use muster_model::App;
@@ -24,6 +26,7 @@ use muster_protocol::client_paths::check_new_job_name;
 use muster_scheduler::resources::{ResourceOptions, ResourceRequest};
 use muster_validator::JobAttributes;
 use muster_validator::credit::Policy;
+use std::sync::Arc;
 
 /// What a plan is made for.
 #[derive(Clone, Copy)]
@@ -43,7 +46,7 @@ pub(super) struct SubmissionPlan<'a> {
     pub(super) parents: Parents,
     pub(super) combinations: Combinations<'a>,
     pub(super) arguments: ArgumentTemplate,
-    pub(super) app: App,
+    pub(super) app: Arc<App>,
     /// The submitter and bank that the jobs are charged to.
     pub(super) payer: Payer,
     /// One request, or for a scale comparison one for each scale.
@@ -67,12 +70,13 @@ pub(super) struct PlanPart {
 
 /// Checks and plans a submission. `earlier` are plans of the same request, which it may name as its parents.
 pub(super) async fn plan<'a>(
-    project: &Project,
+    surveyor: &mut Surveyor<'_>,
     submitter: &Submitter,
     submission: &'a Submission,
     purpose: Purpose<'_>,
     earlier: &[SubmissionPlan<'_>],
 ) -> Result<SubmissionPlan<'a>> {
+    let project = surveyor.project;
     let mut combinations = Combinations::of(submission)?;
     submission.check_parents()?;
     let parents = match purpose {
@@ -85,9 +89,10 @@ pub(super) async fn plan<'a>(
     let templates = AppTemplates::load(project, submission, purpose).await?;
     let (options, requests) = resource_requests(project, submission, &combinations)?;
     ensure!(!submission.app.is_empty(), Invalid, "name the app that runs the tasks, with `app`");
-    let app = match purpose {
-        Purpose::LocalRun { app, .. } => app.clone(),
-        Purpose::Submit | Purpose::DryRun => project.app(&submission.app).await?,
+    let app = match (purpose, earlier.iter().find(|plan| plan.app.name == submission.app)) {
+        (Purpose::LocalRun { app, .. }, _) => Arc::new(app.clone()),
+        (_, Some(plan)) => plan.app.clone(),
+        (_, None) => Arc::new(app_named(&surveyor.catalog.apps, &submission.app)?.clone()),
     };
     submission.check_numbers()?;
     let mut names = combinations.names.clone();
@@ -139,8 +144,7 @@ pub(super) async fn plan<'a>(
     }
     let (parts, mut forecast) = match &members[..] {
         [one] => {
-            let count_all_hosts = matches!(purpose, Purpose::DryRun);
-            let forecast = survey::forecast_single(project, &app, one, &payer.association, count_all_hosts).await?;
+            let forecast = survey::forecast_single(surveyor, &app, one, &payer.association).await?;
             (vec![PlanPart { spec: one.spec.clone(), cells: Vec::new() }], forecast)
         }
         _ => {
@@ -149,7 +153,7 @@ pub(super) async fn plan<'a>(
                 Invalid,
                 "a scale comparison chooses its hosts, so it cannot have a target; give `scale` one name"
             );
-            compare_scales(project, &app, &members, &payer.association, options.max_classes).await?
+            compare_scales(surveyor, &app, &members, &payer.association, options.max_classes).await?
         }
     };
     if app.live_versions().next().is_none() {

@@ -5,6 +5,7 @@ use super::Submission;
 use super::drafts::{disk_bound, mark_executables, starting_size};
 use super::plan::{Purpose, SubmissionPlan, plan};
 use super::survey::NO_ACTIVE_HOST_WARNING;
+use super::surveyor::Surveyor;
 use crate::Project;
 use crate::error::{Result, ensure};
 use crate::files::FileStore;
@@ -56,7 +57,9 @@ impl<'a> SubmissionPreview<'a> {
                  fetch that batch and give a fetched file or folder as {name}=PATH"
             );
         }
-        let mut plan = plan(project, submitter, submission, Purpose::LocalRun { app, files }, &[]).await?;
+        let count_all_hosts = false;
+        let mut surveyor = Surveyor::new(project, count_all_hosts).await?;
+        let mut plan = plan(&mut surveyor, submitter, submission, Purpose::LocalRun { app, files }, &[]).await?;
         let tasks = plan.members[0].request.tasks;
         let first_task = submission.first_task.unwrap_or(0);
         let task = task.unwrap_or(first_task);

@@ -2,15 +2,15 @@
 //! charged to an association, which is a submitter within one bank of the fair-share tree.
 
 use super::forecast::{Estimate, Feasibility, Forecast, request_json, status};
+use super::surveyor::Surveyor;
 use crate::Project;
 use crate::error::ProjectError::Forbidden;
 use crate::error::Result;
-use crate::operations::active_hosts::ActiveHosts;
 use muster_db::SubmissionSpec;
 use muster_model::{App, Association, ShareLimits};
-use muster_protocol::{BatchId, SubmissionId, UserId};
+use muster_protocol::{BatchId, SubmissionId};
 use muster_scheduler::resources::ResourceRequest;
-use muster_scheduler::{HostHistory, HostSurvey, Queue, QueueRef, RequestContext};
+use muster_scheduler::{HostSurvey, Queue, QueueRef};
 use muster_validator::Lane;
 
 /// How long a job with no time limit is assumed to run.
@@ -25,30 +25,16 @@ pub(super) struct ResolvedRequest {
     pub(super) spec: SubmissionSpec,
 }
 
-/// Returns the forecast for a submission with one request. It stops at enough suitable hosts, unless `count_all_hosts`.
+/// Returns the forecast for a submission with one request.
 pub(super) async fn forecast_single(
-    project: &Project,
+    surveyor: &mut Surveyor<'_>,
     app: &App,
     resolved: &ResolvedRequest,
     association: &Association,
-    count_all_hosts: bool,
 ) -> Result<Forecast> {
-    let mut survey = resolved.new_survey(project);
-    let queue = resolved.queue(project, 0).await?;
-    let is_enough = |survey: &HostSurvey| {
-        survey.matching_hosts > 0 && survey.shortfall().is_none() && resolved.check_limits(association, survey).is_ok()
-    };
-    let mut warnings = Vec::new();
-    if resolved.spec.attributes.target.is_none() {
-        for_each_active_host(project, |context, user| {
-            survey.add_host(user, context.evaluate_fit(app, &queue));
-            count_all_hosts || !is_enough(&survey)
-        })
-        .await?;
-        if survey.active_hosts == 0 {
-            warnings.push(NO_ACTIVE_HOST_WARNING.into());
-        }
-    }
+    let is_targeted = resolved.spec.attributes.target.is_some();
+    let survey = if is_targeted { HostSurvey::default() } else { surveyor.survey(app, resolved, association).await? };
+    let warnings = Vec::from_iter((!is_targeted && survey.active_hosts == 0).then(|| NO_ACTIVE_HOST_WARNING.into()));
     resolved.check_limits(association, &survey)?;
     let shortfall = survey.shortfall();
     let (requested, best_on_any_host) = shortfall.as_ref().and_then(|shortfall| shortfall.amounts).unzip();
@@ -72,28 +58,6 @@ pub(super) async fn forecast_single(
     })
 }
 
-/// Calls `inspect` for each active host, until it returns false.
-pub(super) async fn for_each_active_host(
-    project: &Project,
-    mut inspect: impl FnMut(&mut RequestContext<'_>, UserId) -> bool,
-) -> Result<()> {
-    let project_config = project.project_config();
-    let catalog = project.database.snapshot().await?.catalog().await?;
-    let mut hosts = ActiveHosts::new(project);
-    while let Some(page) = hosts.next().await? {
-        project.check_config_files()?;
-        for (request, caller) in &page {
-            let round = project.round_context(&project_config, &catalog);
-            let no_history = HostHistory { held: &[], records: &[] };
-            let mut context = RequestContext::new(round, request, caller, no_history, &mut rand::rng());
-            if !inspect(&mut context, caller.user.id) {
-                return Ok(());
-            }
-        }
-    }
-    Ok(())
-}
-
 impl ResolvedRequest {
     /// Fails if a single job exceeds one of the association's limits, because such a job would wait for ever.
     pub(super) fn check_limits(&self, association: &Association, survey: &HostSurvey) -> Result<()> {
@@ -112,9 +76,14 @@ impl ResolvedRequest {
     }
 
     pub(super) fn new_survey(&self, project: &Project) -> HostSurvey {
+        let (hosts_needed, users_needed) = self.hosts_and_users_needed(project);
+        HostSurvey::new(hosts_needed, users_needed)
+    }
+
+    pub(super) fn hosts_and_users_needed(&self, project: &Project) -> (u64, u32) {
         let hosts_needed = self.request.nodes.unwrap_or(1).max(self.spec.replicas.into());
         let users_needed = if project.config().dispatch.one_per_user { self.spec.replicas } else { 1 };
-        HostSurvey::new(hosts_needed, users_needed)
+        (hosts_needed, users_needed)
     }
 
     /// Builds the queue that the jobs would wait in. `index` is the request's position in its submission.

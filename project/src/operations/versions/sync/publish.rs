@@ -18,7 +18,7 @@ pub(super) struct PhysicalNames(HashMap<String, String>);
 impl PhysicalNames {
     pub(super) fn of(apps: &[App]) -> PhysicalNames {
         let mut names = PhysicalNames(HashMap::new());
-        for version in apps.iter().flat_map(|app| &app.versions) {
+        for version in apps.iter().flat_map(|app| app.versions.iter()) {
             names.record(version);
         }
         names

@@ -13,6 +13,7 @@ use maud::{Markup, html};
 use muster_db::HostOrder;
 use muster_project::operations::{Explanation, change_host, explain_host, queue_label};
 use muster_protocol::text::counted;
+use muster_scheduler::{Refusal, VersionVerdict};
 
 const SORT_ORDERS: [(&str, &str, HostOrder); 3] = [
     ("newest", "Newest", HostOrder::Newest),
@@ -88,17 +89,21 @@ pub(crate) async fn show(web: WebRequest) -> PageResult {
     response::page(format!("Host {} · {}", host.id, name(&listing.known)), body)
 }
 
-fn explanation(web: &WebRequest, Explanation { catalog, queues, outcome, .. }: &Explanation) -> Markup {
+fn explanation(web: &WebRequest, explained: &Explanation<'_>) -> Markup {
+    let Explanation { catalog, queues, outcome, .. } = explained;
     let (queues, pager) = page_of(web, queues);
     let rows = queues.into_iter().map(|(queue, assessment)| {
         let app = catalog.apps.get(&queue.app).map_or("", |app| &app.name);
         let name = link(web, format_args!("admin/batches/{}", queue.batch), format!("{} · {app}", queue.batch));
+        let is_retired = |version: &VersionVerdict| matches!(version.verdict, Err(Refusal::VersionRetired));
+        let (retired, versions): (Vec<_>, Vec<_>) = explained.versions(queue).into_iter().partition(is_retired);
         let verdict = html! {
             @match &assessment.verdict {
                 Ok(version) => { (badge(Tone::Good, "can run")) " with " (version) },
                 Err(refusal) => { (badge(Tone::Busy, "refused")) " " (refusal.describe(app)) },
             }
-            @for version in &assessment.versions { small { (version) } }
+            @for version in &versions { small { (version) } }
+            @if !retired.is_empty() { small { (counted(retired.len() as u64, "deprecated or replaced version")) } }
         };
         [html! { (name) small { (queue_label(&catalog.apps, queue)) } }, verdict]
     });
