@@ -74,7 +74,7 @@ pub use reporting::audit::InvariantViolation;
 pub use reporting::census::{Census, CreditStats, RecentRuns};
 pub use reporting::export::{ExportTotals, ExportedHost};
 pub use reporting::host_listings::{HostListing, HostOrder};
-pub use reporting::instance_listings::{InstanceFilter, InstanceListing};
+pub use reporting::instance_listings::InstanceListing;
 pub use reporting::sent_instances::SentPosition;
 pub use reporting::site_status::SiteStatus;
 pub use reporting::status::{Backlog, InstanceTotals, JobsWaiting, ProjectTotals};

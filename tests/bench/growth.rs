@@ -1,7 +1,7 @@
 //! Measures request latency as the numbers of jobs, batches, hosts and instances grow.
 
 use crate::peak_megabytes;
-use crate::setup::{BACKENDS, BenchProject, FLEET_FLAGS, analyse, finish_one, multiply_hosts, multiply_instances};
+use crate::setup::{BACKENDS, BenchProject, FLEET_FLAGS, finish_one, multiply_hosts, multiply_instances, settle};
 use crate::support::load::Load;
 use crate::support::project::Project;
 use crate::throughput::number;
@@ -37,7 +37,7 @@ pub fn run() {
         for (case, prepare) in CASES {
             let project = BenchProject::new(backend);
             prepare(&project);
-            analyse(&project);
+            settle(&project);
             let server = project.serve();
             crate::await_idle(server.id());
             let figures = Load::start(&project, &format!("{FLEET_FLAGS} {LOAD_FLAGS}")).await_figures();

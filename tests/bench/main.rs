@@ -7,6 +7,7 @@ mod disk;
 mod faults;
 mod growth;
 mod latency;
+mod listings;
 mod memory;
 mod network;
 mod pages;
@@ -24,6 +25,7 @@ const PARTS: &[(&str, fn())] = &[
     ("throughput", throughput::run),
     ("network", network::run),
     ("growth", growth::run),
+    ("listings", listings::run),
     ("pages", pages::run),
     ("transfers", transfers::run),
     ("faults", faults::run),

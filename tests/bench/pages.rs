@@ -3,7 +3,7 @@
 
 use crate::growth::submit_many_batches;
 use crate::setup::{
-    BACKENDS, BenchProject, FLEET_FLAGS, analyse, duplicate_rows, finish_one, multiply_hosts, multiply_instances,
+    BACKENDS, BenchProject, FLEET_FLAGS, duplicate_rows, finish_one, multiply_hosts, multiply_instances, settle,
 };
 use crate::support::load::Load;
 use crate::support::project::Project;
@@ -101,7 +101,7 @@ fn populate(project: &Project) {
     project.sql("UPDATE hosts SET user_id = 1 WHERE id % 1000 = 0");
     project.sql("INSERT INTO host_errors SELECT id, id % 97, id FROM hosts WHERE id % 10 = 1");
     submit_many_batches(project, "--allow-infeasible");
-    analyse(project);
+    settle(project);
 }
 
 /// Measures scheduler latency while `people` threads call `act` in a loop. Each call gets a unique number.

@@ -81,7 +81,7 @@ pub fn multiply_hosts(project: &Project, hosts: u64) {
     project.sql(&format!(
         "UPDATE activity SET amount = {hosts} WHERE span = 0 AND measure IN ('users', 'hosts') AND subject = ''"
     ));
-    analyse(project);
+    settle(project);
 }
 
 /// Copies a project's only job, which has two instances, until there are `results` instances.
@@ -97,13 +97,13 @@ pub fn multiply_instances(project: &Project, results: u64) {
         "UPDATE batches SET tasks = {jobs}, validated = {jobs}, assimilated = {jobs}, last_finished = {jobs},
         valid_instances = {results}"
     ));
-    analyse(project);
+    settle(project);
 }
 
 /// Runs the vacuum and checkpoint that PostgreSQL would have run by itself had the rows arrived gradually.
-pub fn analyse(project: &Project) {
+pub fn settle(project: &Project) {
     if project.database_url.starts_with("postgres") {
-        ["VACUUM ANALYZE", "CHECKPOINT"].iter().for_each(|statement| _ = project.sql(statement));
+        ["VACUUM", "CHECKPOINT"].iter().for_each(|statement| _ = project.sql(statement));
     }
 }
 

@@ -1,13 +1,14 @@
-//! Tests many concurrent hosts on two servers, and the query plans of the statements that they cause.
+//! Tests many concurrent hosts on two servers, and the query plans of all that hosts, commands and pages cause.
 
 use crate::support::host::{Host, sign_up};
-use crate::support::project::{Backend, Project, Server};
-use std::collections::HashSet;
+use crate::support::project::{Backend, Project, Server, expect};
+use crate::support::visitor::Visitor;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 on_both_databases!(
     two_servers_never_send_an_instance_twice_or_two_replicas_to_one_user,
-    no_writer_scans_a_table_that_grows
+    no_statement_reads_the_whole_of_a_table_that_grows
 );
 
 /// Twelve hosts of six users work until the batch has ended. The last user fails or lies on every task.
@@ -64,49 +65,115 @@ fn two_servers_never_send_an_instance_twice_or_two_replicas_to_one_user(backend:
     servers.iter().for_each(|server| assert!(!server.log().contains("ERROR")));
 }
 
-fn no_writer_scans_a_table_that_grows(backend: Backend) {
-    let project = Project::with_app(backend);
-    project.run("app set app --homogeneous-app-version");
-    project.run("submit --app app -n 20 --output out");
-    project.run("submit --app app --each in=batch:1/out --output out");
-    project.run("submit --app app --input in=batch:2/out --output out");
-    let mut serve = project.command("serve");
-    serve.env("MUSTER_LOG", "plans=debug");
-    let server = Server::start(serve, &project.url, &project.path(""));
-    work_until_batch_ends(&project, 3, &[&server], || {});
-    project.run("audit");
+const COMMANDS_BEFORE_WORK: [&str; 11] = [
+    "app set app --homogeneous-app-version",
+    "submit --app app -n 20 --output out",
+    "submit --app app --each in=batch:1/out --output out",
+    "submit --app app --input in=batch:2/out --output out",
+    "bank add physics",
+    "submitter add grace --bank physics --max-cores 100 --max-storage 1G",
+    "token create --submitter grace",
+    "submit --app app --as grace --name spread --key once --input in=app.sh -N 2 -n 4 --allow-infeasible",
+    "batch pause 4",
+    "stage-file --copy app.sh",
+    "batch show 2",
+];
+const COMMANDS_AFTER_WORK: [&str; 20] = [
+    "user set user0@example.org --admin --team Crew",
+    "status",
+    "batch list",
+    "batch show 1",
+    "batch fetch 3 --to fetched",
+    "batch retry 3 --task 0",
+    "batch resume 4",
+    "batch show 4",
+    "batch cancel 4",
+    "batch retire 4",
+    "result list",
+    "result list --batch 1",
+    "result list --host 1",
+    "result credit app_1_0_0",
+    "host list",
+    "user list",
+    "team list",
+    "explain --host 1",
+    "user delete user4@example.org",
+    "submitter remove grace",
+];
+/// These tables and indexes may be read whole. They have a row for each thing that an admin or a submitter has set up,
+/// or only for what is now due or open.
+const SMALL: &str = "apps associations backup_holds banks counters migrations platforms project sqlite_schema submitters \
+    tokens trickle_handlers versions batch_operations troubles batches_suspended batches_watched instances_held \
+    jobs_to_assimilate jobs_to_validate queues_open submissions_unpublished";
+/// The statements that go through all batches, to sum their running totals or to find the unfinished ones.
+const OVER_ALL_BATCHES: [&str; 3] = ["sum(", "< tasks", "FROM batches WHERE app_id = $1 ORDER BY"];
+/// The columns that come first in an index, but by themselves select a large part of its table.
+const KIND_COLUMNS: [(&str, &str); 2] = [("holder_kind", "holder_id"), ("owner_kind", "owner_id")];
 
-    let log = server.log();
-    let plans: Vec<_> = log.lines().filter_map(|line| line.split_once(" => ")).collect();
-    assert!(plans.iter().any(|(statement, _)| statement.contains("FROM queue_entries")) && plans.len() > 30);
-    // Scans of these names are harmless: they have a row for each app or version, or only for what is now due or open.
-    let small = [
-        "apps",
-        "versions",
-        "backup_holds",
-        "counters",
-        "platforms",
-        "queues_open",
-        "batches_suspended",
-        "associations_capped",
-        "given",
-        "CONSTANT",
-        "VALUES",
-        "subquery",
-        "unnest",
-    ];
-    let mut scanning = Vec::new();
-    for (statement, plan) in plans {
-        let steps: Vec<_> = plan.split(" | ").collect();
-        for (index, step) in steps.iter().enumerate() {
-            let keyed = steps.get(index + 1).is_some_and(|next| next.contains("Index Cond"));
-            let scans = step.contains("SCAN") || step.contains("AUTOMATIC") || (step.contains("Scan") && !keyed);
-            // A join that filters on an id reads all of one side for each row of the other. The exception is
-            // the join of one batch with its space, which finds both sides by the same given id.
-            let joins_blindly = step.contains("Join Filter") && step.contains("id") && !step.contains("space_used");
-            let scans = joins_blindly || (scans && !small.iter().any(|it| step.contains(it)));
-            scanning.extend(scans.then(|| format!("{statement}\n{}", steps.join("\n"))));
+fn no_statement_reads_the_whole_of_a_table_that_grows(backend: Backend) {
+    let project = Project::with_app(backend);
+    let with_plans = |line: &str| {
+        let mut command = project.command(line);
+        command.env("MUSTER_LOG", "plans=debug");
+        command
+    };
+    let run = |line: &str| expect(&mut with_plans(line), 0).1;
+    let mut log = String::from_iter(COMMANDS_BEFORE_WORK.map(run));
+    // The export is meant to read every account.
+    let server = Server::start(with_plans("serve --without dump"), &project.url, &project.path(""));
+    work_until_batch_ends(&project, 3, &[&server], || {});
+    log.extend(COMMANDS_AFTER_WORK.map(run));
+    let mut admin = Visitor::logged_in(&project.url, "user0");
+    for (path, _) in muster_server::site_routes() {
+        if !path.contains('.') && !["reset", "{address}"].contains(&path) {
+            admin.page(&path.replace("{id}", "1").replace("{name}", "app_1_0_0"));
         }
     }
-    assert!(scanning.is_empty(), "{}", scanning.join("\n\n"));
+    for path in ["server_status.php?xml=1", "admin/batches/1?show=failed", "admin/hosts?by=errors"] {
+        admin.page(path);
+    }
+    project.run("audit");
+    log += &server.log();
+
+    let plans = log.lines().filter_map(|line| line.split_once("plans: ")?.1.split_once(" => "));
+    let plans = BTreeSet::from_iter(plans);
+    println!("{} statements", plans.len());
+    assert!(plans.iter().any(|(statement, _)| statement.contains("FROM queue_entries")) && plans.len() > 200);
+    let faults = plans.iter().filter_map(|(statement, plan)| {
+        Some(format!("{statement}\n{}\nbecause of: {}", plan.replace(" | ", "\n"), unbounded_step(statement, plan)?))
+    });
+    let faults = Vec::from_iter(faults);
+    assert!(faults.is_empty(), "{}", faults.join("\n\n"));
+}
+
+/// Returns a step of either database's plan that reads all of a growing table, or all rows of one kind.
+fn unbounded_step<'a>(statement: &str, plan: &'a str) -> Option<&'a str> {
+    let steps = Vec::from_iter(plan.split(" | "));
+    let is_subquery = |name: &str| {
+        ["given", "CONSTANT"].contains(&name)
+            || name.starts_with(|first: char| !first.is_alphabetic())
+            || statement.contains(&format!(") AS {name}"))
+    };
+    let is_unbounded = |index: usize, step: &str| {
+        let words = Vec::from_iter(step.split(' '));
+        let condition = steps.get(index + 1).filter(|next| next.starts_with("Index Cond")).copied();
+        let reads_all = match words[..] {
+            ["SCAN", name, ..] => !is_subquery(name),
+            _ => {
+                step.contains("AUTOMATIC")
+                    || step.contains("Seq Scan")
+                    || (step.contains(" using ") && condition.is_none())
+            }
+        };
+        let keys = if words[0] == "SEARCH" { step } else { condition.unwrap_or("") };
+        let reads_kind = KIND_COLUMNS.iter().any(|(kind, id)| keys.contains(kind) && !keys.contains(id));
+        let is_small = words.iter().any(|word| SMALL.split(' ').any(|name| name == *word));
+        let is_summary = ["batches", "space_used"].iter().any(|table| words.contains(table))
+            && OVER_ALL_BATCHES.iter().any(|text| statement.contains(text));
+        let is_small_kind = ["holder_kind = 'version'", "holder_kind = 'batch'", "DESC, holder_id DESC LIMIT"]
+            .iter()
+            .any(|text| statement.contains(text));
+        (reads_all && !is_small && !is_summary) || (reads_kind && !is_small_kind)
+    };
+    steps.iter().enumerate().find(|(index, step)| is_unbounded(*index, step)).map(|(_, step)| *step)
 }

@@ -14,9 +14,9 @@ use std::collections::{BTreeSet, HashMap};
 
 pub(crate) const HOST_COLUMNS: &str = "hosts.id, hosts.user_id, sequence, contacted_at, hosts.created_at, hosts.cpid,
     hosts.hardware, model, computer, network, hosts.settings, profile_digest, total, recent, updated_at";
-/// The join condition for a host's credit. A writer must use `LEFT JOIN`, or PostgreSQL would treat the two constants
-/// as a key and start the join from `credit`.
-pub(crate) const WITH_CREDIT: &str = "credit.holder_kind = 'host' AND credit.holder_id = hosts.id AND for_app = 0";
+/// The join condition for a host's credit. With `for_app = 0`, PostgreSQL would take the two constants for a key, and
+/// read the credit of all hosts.
+pub(crate) const WITH_CREDIT: &str = "credit.holder_kind = 'host' AND credit.holder_id = hosts.id AND for_app <= 0";
 
 /// A host with the profile and state that it last reported.
 pub struct KnownHost {
@@ -50,8 +50,8 @@ impl Session {
     /// Returns a page of the hosts that have called since `since`.
     pub async fn known_hosts(&mut self, after: HostId, since: Time, limit: usize) -> Result<Vec<KnownHost>> {
         let find = format!(
-            "SELECT {HOST_COLUMNS}, situation, profile FROM hosts CROSS JOIN credit CROSS JOIN host_profiles
-            WHERE id > $1 AND holder_id > $1 AND host_id > $1 AND contacted_at >= $2 AND {WITH_CREDIT} AND host_id = id ORDER BY id LIMIT $3"
+            "SELECT {HOST_COLUMNS}, situation, profile FROM hosts CROSS JOIN host_profiles LEFT JOIN credit ON {WITH_CREDIT}
+            WHERE id > $1 AND contacted_at >= $2 AND host_id = id + 0 ORDER BY id LIMIT $3"
         );
         self.query(&find, params![after, since, limit]).await?.iter().map(read_known_host).collect()
     }

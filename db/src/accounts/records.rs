@@ -33,10 +33,10 @@ impl Session {
         let find = "SELECT * FROM (
                 SELECT account_records.*, email,
                     (SELECT hosts.id FROM hosts CROSS JOIN host_errors WHERE hosts.user_id = account_records.user_id
-                        AND host_id = hosts.id AND hosts.settings NOT LIKE '%\"banned\":true%'
+                        AND host_id = hosts.id + 0 AND hosts.settings NOT LIKE '%\"banned\":true%'
                         ORDER BY errors DESC, hosts.id LIMIT 1) AS worst_host
                 FROM account_records CROSS JOIN users
-                WHERE invalid_at > 0 AND invalid_at >= $1 AND users.id = account_records.user_id AND NOT deleted
+                WHERE invalid_at > 0 AND invalid_at >= $1 AND users.id = account_records.user_id + 0 AND NOT deleted
                     AND (strikes >= $2 OR (invalid >= $2 AND 10 * invalid >= valid))
             ) AS found WHERE worst_host IS NOT NULL ORDER BY invalid DESC, user_id LIMIT $3";
         let read = |row: &Row| {

@@ -61,12 +61,13 @@ impl Session {
     /// of an app. Hosts that have had such a version come first, so that a rare platform is found among many hosts.
     async fn active_hosts_for_kind(&mut self, kind: VersionKind, since: Time, limit: usize) -> Result<Vec<HostId>> {
         let experienced = format!(
-            "SELECT id FROM ({LATEST_CALLERS}) AS latest WHERE EXISTS (
+            "SELECT id FROM ({LATEST_CALLERS}) AS latest WHERE (
                 SELECT 1 FROM records CROSS JOIN versions CROSS JOIN versions AS kinds
                 WHERE records.host_id = latest.id AND versions.id = records.version_id AND kinds.id = $4
                     AND (versions.app_id, versions.platform, versions.plan_class)
                         = (kinds.app_id, kinds.platform, kinds.plan_class)
-            ) LIMIT $5"
+                LIMIT 1
+            ) IS NOT NULL LIMIT $5"
         );
         let hour = hour_of(since);
         let mut rows = self.query(&experienced, params![hour, since, MAX_HOSTS_SEARCHED, kind.0, limit / 2]).await?;

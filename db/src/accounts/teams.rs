@@ -36,7 +36,7 @@ pub(crate) const TEAM_COLUMNS: &str =
     listed.created_at AS founded_at, earned.total AS team_total, earned.recent AS team_recent,
     earned.updated_at AS team_updated_at";
 pub(crate) const TEAMS: &str = "teams AS listed
-    JOIN credit AS earned ON earned.holder_kind = 'team' AND earned.holder_id = listed.id AND earned.for_app = 0";
+    LEFT JOIN credit AS earned ON earned.holder_kind = 'team' AND earned.holder_id = listed.id AND earned.for_app <= 0";
 
 impl Session {
     pub async fn team_named(&mut self, name: &str) -> Result<Option<Team>> {
@@ -47,7 +47,7 @@ impl Session {
     /// Returns the teams whose name contains `text`, in order of id. Case is ignored, at least for ASCII letters.
     pub async fn teams(&mut self, text: &str, after: TeamId, limit: usize) -> Result<Vec<TeamListing>> {
         let find = format!(
-            "SELECT {TEAM_COLUMNS} FROM {TEAMS} WHERE listed.id > $1 AND earned.holder_id > $1 AND lower(listed.name) LIKE lower($3) ESCAPE '!'
+            "SELECT {TEAM_COLUMNS} FROM {TEAMS} WHERE listed.id > $1 AND lower(listed.name) LIKE lower($3) ESCAPE '!'
             ORDER BY listed.id LIMIT $2"
         );
         let pattern = format!("%{}%", text.replace('!', "!!").replace('%', "!%").replace('_', "!_"));

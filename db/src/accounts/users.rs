@@ -40,8 +40,9 @@ pub struct UserListing {
 pub(crate) const USER_COLUMNS: &str = "users.id, users.email, users.name, users.cross_project_id, users.settings,
     users.created_at, credit.total, credit.recent, credit.updated_at, users.team_id,
     (SELECT name FROM teams WHERE teams.id = users.team_id) AS team";
+/// The join condition for a user's credit, in the form of [that for a host's](super::hosts::WITH_CREDIT).
 pub(crate) const WITH_CREDIT: &str =
-    "credit.holder_kind = 'user' AND credit.holder_id = users.id AND credit.for_app = 0";
+    "credit.holder_kind = 'user' AND credit.holder_id = users.id AND credit.for_app <= 0";
 
 impl Session {
     pub async fn reserve_user_id(&mut self) -> Result<UserId> {
@@ -93,11 +94,9 @@ impl Session {
     }
 
     pub async fn users(&mut self, after: UserId, limit: usize) -> Result<Vec<UserListing>> {
-        // Without the bound on `holder_id`, PostgreSQL's merge join would read `credit` from its first row.
         let find = format!(
-            "SELECT {USER_COLUMNS}, admin FROM users CROSS JOIN credit
-            WHERE id > $1 AND holder_id > $1 AND NOT deleted AND {WITH_CREDIT}
-            ORDER BY id LIMIT $2"
+            "SELECT {USER_COLUMNS}, admin FROM users LEFT JOIN credit ON {WITH_CREDIT}
+            WHERE id > $1 AND NOT deleted ORDER BY id LIMIT $2"
         );
         let user = |row: &Row| Ok(UserListing { user: read_user(row)?, admin: row.get("admin")? });
         self.query(&find, params![after, limit]).await?.iter().map(user).collect()

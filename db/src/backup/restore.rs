@@ -65,7 +65,6 @@ impl RestoreTransaction {
         for counter in PUBLIC_ID_COUNTERS {
             self.session.reserve(counter, ids_to_skip).await?;
         }
-        self.session.analyze().await?;
         self.session.commit().await
     }
 }

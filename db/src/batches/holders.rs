@@ -30,7 +30,7 @@ impl Session {
             FROM (
                 SELECT host_id, count(*) AS instances, min(sent_at) AS first_sent, max(expected_seconds) AS expected_seconds
                 FROM jobs CROSS JOIN instances
-                WHERE batch_id = $1 AND canonical IS NULL AND failures = 0 AND job_id = jobs.id AND state = 'in_progress'
+                WHERE batch_id = $1 AND canonical IS NULL AND failures = 0 AND job_id = jobs.id + 0 AND state || '' = 'in_progress'
                 GROUP BY host_id
             ) AS held CROSS JOIN hosts WHERE hosts.id = held.host_id ORDER BY held.instances DESC, hosts.id";
         let read = |row: &Row| {

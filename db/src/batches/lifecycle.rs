@@ -71,8 +71,8 @@ pub(crate) const SELECT_BATCHES: &str =
         cancelled_tasks, unsent, in_progress, batches.created_at, batches.name AS batch_name, expires_at, awaits_jobs,
         suspended, batches.paused, batches.removed, apps.settings AS app_settings,
         waiting_tasks, held_tasks, last_finished, input_bytes, output_bytes
-    FROM batches JOIN apps ON apps.id = app_id JOIN associations ON associations.id = association_id
-    JOIN submitters ON submitters.id = submitter_id JOIN banks ON banks.id = bank_id
+    FROM batches LEFT JOIN apps ON apps.id = app_id LEFT JOIN associations ON associations.id = association_id
+    LEFT JOIN submitters ON submitters.id = submitter_id LEFT JOIN banks ON banks.id = bank_id
     LEFT JOIN space_used ON owner_kind = 'batch' AND owner_id = batches.id WHERE published";
 
 impl Session {

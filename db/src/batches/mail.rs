@@ -45,8 +45,8 @@ impl Session {
         let find = format!(
             "SELECT watched.*, mail_state, (batches.paused OR EXISTS (
                 SELECT 1 FROM versions WHERE versions.paused AND versions.app_id = batches.app_id)) AS has_pause
-            FROM ({SELECT_BATCHES} AND batches.id IN (SELECT id FROM batches WHERE mail_state > 0)) AS watched
-            JOIN batches ON batches.id = watched.id ORDER BY watched.id"
+            FROM ({SELECT_BATCHES} AND mail_state > 0) AS watched
+            LEFT JOIN batches ON batches.id = watched.id ORDER BY watched.id"
         );
         let read = |row: &Row| {
             let is_pause_told = row.get::<i64>("mail_state")? == MailState::End as i64;

@@ -47,7 +47,7 @@ impl Session {
         limit: usize,
     ) -> Result<Vec<(u64, JobId)>> {
         let find = "SELECT task, id FROM jobs WHERE batch_id = $1 AND task >= $3 AND canonical IS NULL AND failures = 0
-            AND EXISTS (SELECT 1 FROM instances WHERE job_id = jobs.id AND state = 'in_progress' AND sent_at < $2)
+            AND EXISTS (SELECT 1 FROM instances WHERE job_id = jobs.id + 0 AND state || '' = 'in_progress' AND sent_at < $2)
             ORDER BY task LIMIT $4";
         let read = |row: &Row| Ok((row.get("task")?, row.get("id")?));
         self.query(find, params![batch, sent_before, from, limit]).await?.iter().map(read).collect()

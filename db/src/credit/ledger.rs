@@ -110,7 +110,7 @@ impl Session {
     }
 
     async fn teams_of(&mut self, users: &[UserId]) -> Result<HashMap<UserId, TeamId>> {
-        let find = "SELECT users.id, team_id FROM given CROSS JOIN users WHERE users.id = given.id AND team_id + 0 > 0";
+        let find = "SELECT users.id, team_id FROM given CROSS JOIN users WHERE users.id = given.id AND coalesce(team_id, 0) > 0";
         let rows = self.query_set(find, RowSet::of_ids(users)).await?;
         rows.iter().map(|row| Ok((row.get("id")?, row.get("team_id")?))).collect()
     }

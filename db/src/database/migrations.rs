@@ -1,6 +1,7 @@
 //! Embeds and applies the schema's migrations. A released migration is never edited.
 
 use super::small_outputs::decode_small_outputs;
+use super::statistics;
 use crate::driver::params;
 use crate::session::Session;
 use crate::{Error, Result};
@@ -100,5 +101,5 @@ pub(crate) async fn apply_missing(session: &mut Session, history: &[Migration]) 
         let note = "INSERT INTO migrations (format, digest) VALUES ($1, $2)";
         session.execute(note, params![format, migration.digest()]).await?;
     }
-    Ok(())
+    statistics::turn_off(session, history.len()).await
 }

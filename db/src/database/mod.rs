@@ -3,6 +3,7 @@
 pub(crate) mod migrations;
 pub(crate) mod schema;
 mod small_outputs;
+mod statistics;
 pub(crate) mod upgrade;
 
 use crate::driver::{Location, Pools, SessionMode};
@@ -106,7 +107,7 @@ impl Database {
         self.session(SessionMode::Read).await
     }
 
-    /// Like [`Database::read`], but for frequent queries. As in a write transaction, every row is found by key.
+    /// Like [`Database::read`], but for frequent, short queries. Long reads cannot take up its connections.
     pub async fn poll(&self) -> Result<Session> {
         self.session(SessionMode::Poll).await
     }

@@ -26,7 +26,7 @@ pub(crate) enum ColumnKind {
     Bytes,
 }
 
-/// Returns the format's tables in order of name. Call this only once: it leaks the column names, because rows and sets
+/// Returns the format's tables in order of name. Call this seldom: it leaks the column names, because rows and sets
 /// need `&'static str`.
 pub(crate) fn tables_of(format: usize) -> Result<Vec<SchemaTable>> {
     let steps = MIGRATIONS.iter().take(format).flat_map(|migration| migration.0);

@@ -111,7 +111,7 @@ impl Connection {
         if matches!(&input, StatementInput::Set(set) if set.rows == 0) {
             return Ok(());
         }
-        let explain = matches!(self.mode, SessionMode::Write | SessionMode::Poll) && plans::should_explain(statement);
+        let explain = plans::should_explain(statement);
         match &self.driver {
             Driver::Sqlite(connection) => connection.run(statement, input, explain, &mut callback),
             Driver::Postgres(connection) => connection.run(statement, input, explain, callback).await,

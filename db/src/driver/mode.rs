@@ -4,7 +4,7 @@
 pub(crate) enum SessionMode {
     /// A write transaction.
     Write,
-    /// Frequent reads, which find every row by key.
+    /// Frequent, short reads, which never wait for a connection behind long ones.
     Poll,
     /// Reads that all see the same commit.
     Snapshot,

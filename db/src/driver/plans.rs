@@ -1,4 +1,4 @@
-//! With `MUSTER_LOG=plans=debug`, logs once how the database runs each statement that writes or polls.
+//! With `MUSTER_LOG=plans=debug`, logs once how the database runs each statement.
 
 use super::Row;
 use crate::Result;

@@ -93,7 +93,7 @@ impl Session {
         let or_fail = self.dialect().or_fail();
         let release = format!(
             "UPDATE {or_fail} named_downloads SET held_until = NULL FROM given
-            WHERE name = given.released AND held_until = given.never RETURNING id"
+            WHERE name = given.released AND coalesce(held_until = given.never, FALSE) RETURNING id"
         );
         let set = RowSet::of(names).column("released", |name| *name).column("never", |_| UNTIL_RELEASED);
         let rows = self.query_set(&release, set).await?;

@@ -120,7 +120,7 @@ impl Session {
         let or_fail = self.dialect().or_fail();
         let update = format!(
             "UPDATE {or_fail} {table} SET {column} = given.later FROM given
-            WHERE {table}.id = given.subject AND {column} + 0 = given.earlier RETURNING id"
+            WHERE {table}.id = given.subject AND coalesce({column} = given.earlier, FALSE) RETURNING id"
         );
         let set = RowSet::of(changes)
             .column("subject", |change| change.subject)

@@ -49,10 +49,10 @@ pub struct FailedInstance {
 
 pub(super) const RECORD_COLUMNS: &str =
     "task, jobs.id, name, canonical, failures, finish_number, cleared_at, submission_id, particulars";
-const FAILURE_SOURCE: &str =
+const FAILURE_COLUMNS: &str =
     "state, task, particulars, submission_id, host_id, versions.number AS version, plan_class, exit_status, stderr,
-        batch_id, sent_at, elapsed_seconds
-    FROM jobs JOIN instances ON instances.job_id = jobs.id
+        batch_id, sent_at, elapsed_seconds";
+const FAILURE_JOINS: &str = "JOIN instances ON instances.job_id = jobs.id
     LEFT JOIN instance_logs AS logs ON logs.job_id = jobs.id AND logs.number = instances.number
     LEFT JOIN versions ON versions.id = version_id";
 const FAILED: &str = "canonical IS NULL AND state IN ('failed', 'rejected') AND instances.number >= first_instance";
@@ -136,8 +136,9 @@ impl Session {
     /// Returns the first failed instances of jobs without a canonical instance, in order of task number.
     pub async fn failed_instances(&mut self, batch: BatchId, limit: usize) -> Result<Vec<FailedInstance>> {
         let find = format!(
-            "SELECT {LIMITS_REVISION_COLUMN}, {FAILURE_SOURCE} WHERE batch_id = $1 AND has_errors AND {FAILED}
-            ORDER BY task LIMIT $2"
+            "SELECT {LIMITS_REVISION_COLUMN}, {FAILURE_COLUMNS}
+            FROM (SELECT * FROM jobs WHERE batch_id = $1 AND has_errors ORDER BY task LIMIT $2) AS jobs {FAILURE_JOINS}
+            WHERE {FAILED} ORDER BY task, instances.number LIMIT $2"
         );
         let rows = self.query(&find, params![batch, limit]).await?;
         self.read_failed(rows).await
@@ -147,7 +148,8 @@ impl Session {
     pub async fn last_failures(&mut self, jobs: &[JobId]) -> Result<Vec<FailedInstance>> {
         let is_given = self.dialect().in_given_ids();
         let find = format!(
-            "SELECT {LIMITS_REVISION_COLUMN}, {FAILURE_SOURCE} WHERE jobs.id {is_given} AND {FAILED} AND instances.number =
+            "SELECT {LIMITS_REVISION_COLUMN}, {FAILURE_COLUMNS} FROM jobs {FAILURE_JOINS}
+            WHERE jobs.id {is_given} AND {FAILED} AND instances.number =
             (SELECT max(number) FROM instances AS others WHERE others.job_id = jobs.id AND others.state IN ('failed', 'rejected'))"
         );
         let rows = self.query_set(&find, RowSet::of_ids(jobs)).await?;
@@ -157,7 +159,8 @@ impl Session {
     /// Returns the instance if its host has reported it, whatever its state.
     pub async fn returned_instance(&mut self, key: InstanceKey) -> Result<Option<FailedInstance>> {
         let find = format!(
-            "SELECT {LIMITS_REVISION_COLUMN}, {FAILURE_SOURCE} WHERE jobs.id = $1 AND instances.number = $2 AND returned_at IS NOT NULL"
+            "SELECT {LIMITS_REVISION_COLUMN}, {FAILURE_COLUMNS} FROM jobs {FAILURE_JOINS}
+            WHERE jobs.id = $1 AND instances.number = $2 AND returned_at IS NOT NULL"
         );
         let rows = self.query(&find, params![key.job, key.number]).await?;
         Ok(self.read_failed(rows).await?.pop())

@@ -135,7 +135,7 @@ impl Session {
     /// has left.
     pub async fn paused_batches(&mut self, app: AppId) -> Result<Vec<BatchId>> {
         let find = "SELECT id FROM batches WHERE paused AND app_id = $1 AND NOT cancelled AND NOT retired
-            AND association_id NOT IN (SELECT id FROM associations WHERE removed) ORDER BY id";
+            AND association_id NOT IN (SELECT id FROM associations WHERE removed) ORDER BY id + 0";
         self.query(find, params![app]).await?.iter().map(|row| row.get("id")).collect()
     }
 

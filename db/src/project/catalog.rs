@@ -87,7 +87,8 @@ impl Session {
     }
 
     async fn last_work(&mut self) -> Result<Time> {
-        let find = "SELECT start FROM activity WHERE span = $1 AND measure IN ($2, $3) ORDER BY start DESC LIMIT 1";
+        let find =
+            "SELECT start FROM activity WHERE span = $1 AND measure || '' IN ($2, $3) ORDER BY start DESC LIMIT 1";
         // The counts of minutes are kept for only a few hours.
         for period in [ActivityPeriod::Minute, ActivityPeriod::Hour] {
             let values = params![period as i64, Measure::Sent.name(), Measure::Returned.name()];

@@ -2,7 +2,7 @@
 
 use crate::driver::{RowSet, params};
 use crate::{BatchOperation, Result, Session};
-use muster_protocol::{BatchId, Time};
+use muster_protocol::{AppId, BatchId, Time};
 use std::collections::BTreeSet;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,26 +36,31 @@ impl Session {
     /// Schedules a retry of the jobs whose files hosts failed to download, in the batches that use the `repaired`
     /// files.
     pub async fn retry_failed_downloads(&mut self, repaired: &[String]) -> Result<()> {
-        let mut batches = BTreeSet::<BatchId>::new();
-        for source in [
-            "batches WHERE batches.id = download_uses.batch_id",
-            "versions CROSS JOIN batches WHERE holder_kind = 'version' AND versions.id = holder_id
-                AND batches.id > 0 AND batches.app_id = versions.app_id",
-        ] {
-            let find = format!(
-                "SELECT batches.id FROM given CROSS JOIN download_uses CROSS JOIN {source} AND sha256 = given.digest
-                AND published AND NOT cancelled AND NOT retired AND NOT broadcasts AND validated < tasks
-                AND association_id NOT IN (SELECT id FROM associations WHERE removed)"
-            );
-            for row in self.query_set(&find, RowSet::of(repaired).column("digest", |sha256| sha256)).await? {
-                batches.insert(row.get("id")?);
+        let find = "SELECT DISTINCT batch_id, (SELECT app_id FROM versions WHERE holder_kind = 'version' AND id = holder_id) AS app_id
+            FROM given CROSS JOIN download_uses WHERE sha256 = given.digest";
+        let mut using_batches = BTreeSet::<BatchId>::new();
+        let mut using_apps = BTreeSet::<AppId>::new();
+        for row in self.query_set(find, RowSet::of(repaired).column("digest", |sha256| sha256)).await? {
+            using_batches.extend(row.optional::<BatchId>("batch_id")?);
+            using_apps.extend(row.optional::<AppId>("app_id")?);
+        }
+        if using_batches.is_empty() && using_apps.is_empty() {
+            return Ok(());
+        }
+        let find = "SELECT id, app_id FROM batches WHERE published AND NOT cancelled AND NOT retired AND NOT broadcasts
+            AND validated < tasks AND association_id NOT IN (SELECT id FROM associations WHERE removed) ORDER BY id";
+        let mut batches = Vec::new();
+        for row in self.query(find, params![]).await? {
+            let batch: BatchId = row.get("id")?;
+            if using_batches.contains(&batch) || using_apps.contains(&row.get::<AppId>("app_id")?) {
+                batches.push(batch);
             }
         }
         for &batch in &batches {
             // With this time the operation counts as abandoned, so a server takes it up at once.
             self.begin_operation(batch, &BatchOperation::RetryDownloads, Time(0)).await?;
         }
-        self.reset_trials(&Vec::from_iter(batches)).await
+        self.reset_trials(&batches).await
     }
 
     /// Returns a page of the digests of downloads that are in use, in sorted order.

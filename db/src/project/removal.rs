@@ -40,7 +40,7 @@ impl Session {
             "SELECT id, retired OR NOT published AS is_retired, tasks - purged AS stored_jobs,
                 {ENDED} < tasks OR (broadcasts AND NOT cancelled) AS is_unfinished,
                 EXISTS (SELECT 1 FROM submissions WHERE batch_id = batches.id AND state = 'draft') AS has_draft
-            FROM batches WHERE {owner_column} = $1 ORDER BY id"
+            FROM batches WHERE {owner_column} = $1 ORDER BY id + 0"
         );
         let read = |row: &Row| {
             Ok(BatchRemains {

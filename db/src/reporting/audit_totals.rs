@@ -14,8 +14,8 @@ pub(super) fn invariants() -> [(&'static str, String); 3] {
         (
             "a batch's totals differ from the outcomes of its instances",
             format!(
-                "SELECT 'batch ' || id AS culprit FROM batches LEFT JOIN (
-                    SELECT batch_id, count(*) FILTER (WHERE state IN ('unchecked', 'inconclusive', 'disagreed')) AS undecided,
+                "SELECT 'batch ' || id AS culprit FROM batches WHERE (SELECT 1 FROM (
+                    SELECT count(*) FILTER (WHERE state IN ('unchecked', 'inconclusive', 'disagreed')) AS undecided,
                         count(*) FILTER (WHERE {IS_DIFFERING}) AS differing,
                         count(*) FILTER (WHERE state = 'valid') AS valid,
                         count(*) FILTER (WHERE state IN ('invalid', 'rejected')) AS invalid,
@@ -24,12 +24,13 @@ pub(super) fn invariants() -> [(&'static str, String); 3] {
                         count(*) FILTER (WHERE state IN ('no_reply', 'abandoned')) AS no_reply,
                         sum(CASE WHEN number = canonical THEN credit END) AS credit, sum(cpu_seconds) AS cpu_seconds,
                         max(returned_at) AS last_report
-                    FROM jobs CROSS JOIN instances WHERE job_id = jobs.id GROUP BY batch_id
-                ) AS counted ON batch_id = batches.id
-                WHERE pending_instances <> coalesce(undecided - differing, 0) OR disagreed_instances <> coalesce(differing, 0)
-                    OR valid_instances <> coalesce(valid, 0) OR invalid_instances <> coalesce(invalid, 0)
-                    OR unverified_instances <> coalesce(unverified, 0) OR error_instances <> coalesce(errors, 0)
-                    OR no_reply_instances <> coalesce(no_reply, 0) OR last_report_at < last_report OR {} OR {}",
+                    FROM jobs CROSS JOIN instances WHERE batch_id = batches.id AND job_id = jobs.id + 0
+                ) AS counted
+                WHERE pending_instances <> undecided - differing OR disagreed_instances <> differing
+                    OR valid_instances <> valid OR invalid_instances <> invalid
+                    OR unverified_instances <> unverified OR error_instances <> errors
+                    OR no_reply_instances <> no_reply OR last_report_at < last_report OR {} OR {}
+                ) IS NOT NULL",
                 sums_differ("canonical_credit", "credit"),
                 sums_differ("total_cpu_seconds", "cpu_seconds"),
             ),
@@ -48,7 +49,10 @@ pub(super) fn invariants() -> [(&'static str, String); 3] {
                 "SELECT 'users' AS culprit WHERE {TOTAL_USERS} <> (SELECT count(*) FROM users WHERE NOT deleted)
                 UNION ALL SELECT 'hosts' WHERE {TOTAL_HOSTS} <> (SELECT count(*) FROM hosts)
                 UNION ALL SELECT 'credit' WHERE {}",
-                sums_differ(TOTAL_CREDIT, "(SELECT coalesce(sum(total), 0) FROM credit WHERE holder_kind = 'user' AND for_app = 0)"),
+                sums_differ(
+                    TOTAL_CREDIT,
+                    "(SELECT coalesce(sum(total), 0) FROM credit WHERE holder_kind = 'user' AND for_app = 0)"
+                ),
             ),
         ),
     ]

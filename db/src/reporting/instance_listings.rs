@@ -1,16 +1,12 @@
 //! Lists instances for display, a page at a time.
 
+use super::sent_instances::INDEX_CONDITIONS;
 use crate::batches::health::IS_DIFFERING;
 use crate::driver::{Row, RowSet, params};
 use crate::{Result, Session};
 use muster_protocol::{BatchId, HostId, InstanceKey, Resource, Time, UserId, VersionNumber};
 use muster_validator::InstanceState;
-
-#[derive(Clone, Copy, Default)]
-pub struct InstanceFilter {
-    pub batch: Option<BatchId>,
-    pub host: Option<HostId>,
-}
+use std::collections::HashMap;
 
 pub struct InstanceListing {
     pub key: InstanceKey,
@@ -56,27 +52,44 @@ impl Session {
         let set = RowSet::of(keys).column("job", |key| key.job).column("number", |key| key.number);
         let rows = self.query_set(&find, set).await?;
         let mut listings = rows.iter().map(read_instance_listing).collect::<Result<Vec<_>>>()?;
-        listings.sort_by_cached_key(|listing| keys.iter().position(|key| *key == listing.key));
+        let places: HashMap<_, _> = keys.iter().zip(0_usize..).collect();
+        listings.sort_by_cached_key(|listing| places[&listing.key]);
         Ok(listings)
     }
 
+    /// Returns the instances of the next `max_jobs` published jobs that have any, after the job of `after`. One batch's
+    /// jobs are in order of task number, and otherwise they are in order of id.
     pub async fn instances(
         &mut self,
-        filter: InstanceFilter,
-        after: Option<InstanceKey>,
-        limit: usize,
+        batch: Option<BatchId>,
+        after: Option<&InstanceListing>,
+        max_jobs: usize,
     ) -> Result<Vec<InstanceListing>> {
+        let (order, in_batch, position) = match batch {
+            Some(_) => ("task", "batch_id = $3", after.map_or(-1, |last| last.task.cast_signed())),
+            None => ("jobs.id", "$3 IS NULL", after.map_or(-1, |last| last.key.job.0)),
+        };
         let find = format!(
-            "SELECT {INSTANCE_COLUMNS}, {IS_DIFFERING} AS is_differing
-            FROM instances CROSS JOIN jobs CROSS JOIN submissions LEFT JOIN versions ON versions.id = version_id
-            WHERE (job_id, instances.number) > ($1, $2) AND jobs.id = job_id
-                AND submissions.id = submission_id AND submissions.state = 'published'
-                AND ($3 IS NULL OR jobs.batch_id = $3) AND ($4 IS NULL OR host_id = $4)
-            ORDER BY job_id, instances.number LIMIT $5"
+            "SELECT {INSTANCE_COLUMNS}, {IS_DIFFERING} AS is_differing FROM (
+                SELECT id, name, batch_id, task, quorum FROM jobs WHERE {in_batch} AND {order} > $1
+                    AND (SELECT state FROM submissions WHERE submissions.id = submission_id) = 'published'
+                    AND (SELECT 1 FROM instances WHERE job_id = jobs.id LIMIT 1) IS NOT NULL
+                ORDER BY {order} LIMIT $2
+            ) AS jobs CROSS JOIN instances LEFT JOIN versions ON versions.id = version_id
+            WHERE job_id = jobs.id + 0 ORDER BY {order}, instances.number"
         );
-        let (job, number) = after.map_or((0, 0), |key| (key.job.0, key.number));
-        let rows = self.query(&find, params![job, number, filter.batch, filter.host, limit]).await?;
+        let rows = self.query(&find, params![position, max_jobs, batch]).await?;
         rows.iter().map(read_instance_listing).collect()
+    }
+
+    /// Returns the keys of all instances that were sent to the host, in order.
+    pub async fn instances_of_host(&mut self, host: HostId) -> Result<Vec<InstanceKey>> {
+        let parts =
+            INDEX_CONDITIONS.map(|part| format!("SELECT job_id, number FROM instances WHERE host_id = $1 AND {part}"));
+        let rows = self.query(&parts.join(" UNION ALL "), params![host]).await?;
+        let mut keys = rows.iter().map(Row::instance_key).collect::<Result<Vec<_>>>()?;
+        keys.sort_unstable();
+        Ok(keys)
     }
 }
 

@@ -17,7 +17,8 @@ const MAX_KEY: InstanceKey = InstanceKey { job: JobId(i64::MAX), number: 0 };
 const MIN_KEY: InstanceKey = InstanceKey { job: JobId(0), number: 0 };
 
 /// The conditions of the two partial indexes that together cover all sent instances.
-const INDEX_CONDITIONS: [&str; 2] = ["state = 'in_progress'", "sent_at IS NOT NULL AND state <> 'in_progress'"];
+pub(super) const INDEX_CONDITIONS: [&str; 2] =
+    ["state = 'in_progress'", "sent_at IS NOT NULL AND state <> 'in_progress'"];
 
 /// Builds a subquery for when the current `hosts` row was last sent an instance that meets `condition`.
 pub(crate) fn last_sent_subquery(condition: &str) -> String {

@@ -60,11 +60,6 @@ impl Session {
         self.connection.change_schema(script).await
     }
 
-    /// Updates PostgreSQL's statistics after a bulk load. Otherwise it would plan as if the tables were still empty.
-    pub async fn analyze(&mut self) -> Result<()> {
-        if self.dialect().is_postgres { self.change_schema("ANALYZE").await } else { Ok(()) }
-    }
-
     pub(crate) async fn has_table(&mut self, name: &str) -> Result<bool> {
         let find = match self.dialect().is_postgres {
             false => "SELECT 1 FROM sqlite_schema WHERE type = 'table' AND name = $1",

@@ -126,7 +126,7 @@ impl Session {
 
     /// Returns the batch's own stages, including drafts.
     pub async fn stages_of(&mut self, batch: BatchId) -> Result<Vec<Stage>> {
-        let find = select_stages("stages WHERE stages.batch_id = $1 ORDER BY stages.id");
+        let find = select_stages("stages WHERE stages.batch_id = $1 ORDER BY stages.id + 0");
         self.query(&find, params![batch]).await?.iter().map(read_stage).collect()
     }
 

@@ -166,7 +166,15 @@ fn assert_whole(project: &Project, expected: ExpectedState) {
 
 fn a_project_of_every_format_opens_whole(backend: Backend) {
     for format in 1..=MIGRATIONS.len() {
-        assert_whole(&load_fixture(format, backend), expected_state_of(format));
+        let project = load_fixture(format, backend);
+        let count_statistics = || project.sql("ANALYZE; SELECT 1 FROM pg_stats WHERE schemaname = 'public'");
+        if backend == Backend::Postgres {
+            assert_eq!(count_statistics() > 0, format == 1);
+        }
+        assert_whole(&project, expected_state_of(format));
+        if backend == Backend::Postgres {
+            assert_eq!(count_statistics(), 0);
+        }
     }
 }
 

@@ -12,7 +12,7 @@ use anyhow::{Context as _, Result, ensure};
 use futures::future::try_join_all;
 use indicatif::HumanCount;
 use muster_config::StarterConfig;
-use muster_db::{InstanceFilter, WorkerKind};
+use muster_db::WorkerKind;
 use muster_project::Project;
 use muster_project::accounts::{AccountKeys, SignUp};
 use muster_protocol::{BatchId, UserId};
@@ -189,7 +189,7 @@ struct VolunteerScore {
 async fn volunteer_scores(project: &Project) -> Result<Vec<VolunteerScore>> {
     const ALL: usize = 10_000;
     let mut session = project.database.snapshot().await?;
-    let instances = session.instances(InstanceFilter::default(), None, ALL).await?;
+    let instances = session.instances(None, None, ALL).await?;
     let count = |user, state| {
         instances.iter().filter(|instance| instance.user == Some(user) && instance.state == state).count()
     };

@@ -6,7 +6,7 @@ use super::PAGE_SIZE;
 use crate::context::Context;
 use crate::listing::{Listing, columns};
 use anyhow::Result;
-use muster_db::{InstanceFilter, InstanceListing};
+use muster_db::InstanceListing;
 use muster_protocol::names::instance_name;
 use muster_protocol::{BatchId, HostId, JobId, Resource, UserId, VersionNumber};
 use serde::Serialize;
@@ -42,13 +42,24 @@ impl ResultCommand {
             context.batch(id).await?;
         }
         let mut listing = Listing::new(context.output);
-        let mut after = None;
+        if let Some(host) = host {
+            let keys = project.database.read().await?.instances_of_host(host).await?;
+            for keys in keys.chunks(PAGE_SIZE) {
+                let mut page = project.database.read().await?.instance_listings(keys).await?;
+                page.retain(|instance| batch.is_none_or(|batch| instance.batch == batch));
+                listing.page(page.iter().map(InstanceRow::new))?;
+            }
+            // An empty page prints the headings if no page has.
+            return listing.page(std::iter::empty::<InstanceRow>());
+        }
+        let mut last = None;
         loop {
-            let page =
-                project.database.read().await?.instances(InstanceFilter { batch, host }, after, PAGE_SIZE).await?;
+            let mut page = project.database.read().await?.instances(batch, last.as_ref(), PAGE_SIZE).await?;
             listing.page(page.iter().map(InstanceRow::new))?;
-            let Some(last) = page.last() else { return Ok(()) };
-            after = Some(last.key);
+            last = page.pop();
+            if last.is_none() {
+                return Ok(());
+            }
         }
     }
 }

@@ -1,6 +1,7 @@
 //! One open connection to PostgreSQL with its prepared statements, and how a pool makes and tests such connections.
 
 use super::address::Address;
+use super::settings::MAX_PLAN_AGE;
 use crate::{Error, Result};
 use deadpool::managed::{Manager, Metrics, RecycleError, RecycleResult};
 use std::collections::HashMap;
@@ -23,6 +24,7 @@ pub(super) type StatementKey = (String, Vec<Type>);
 pub(super) struct Backend {
     pub(super) client: Client,
     pub(super) idle_since: Instant,
+    plans_discarded_at: Instant,
     task: AbortHandle,
     prepared: Mutex<HashMap<StatementKey, Statement>>,
 }
@@ -60,7 +62,7 @@ impl Backend {
 pub(super) struct BackendManager {
     pub(super) address: Arc<Address>,
     /// The statements that each new connection runs.
-    pub(super) settings: &'static str,
+    pub(super) settings: String,
 }
 
 impl Manager for BackendManager {
@@ -69,13 +71,21 @@ impl Manager for BackendManager {
 
     async fn create(&self) -> Result<Backend> {
         let (client, task) = self.address.connect().await.map_err(Error::connecting)?;
-        client.batch_execute(self.settings).await?;
-        Ok(Backend { client, task, idle_since: Instant::now(), prepared: Mutex::default() })
+        client.batch_execute(&self.settings).await?;
+        let now = Instant::now();
+        Ok(Backend { client, task, idle_since: now, plans_discarded_at: now, prepared: Mutex::default() })
     }
 
     async fn recycle(&self, backend: &mut Backend, _: &Metrics) -> RecycleResult<Error> {
         let is_fresh = backend.idle_since.elapsed() < MAX_IDLE_WITHOUT_PING && !backend.client.is_closed();
-        if is_fresh || matches!(timeout(PING_TIMEOUT, backend.client.check_connection()).await, Ok(Ok(()))) {
+        let has_old_plans = backend.plans_discarded_at.elapsed() > MAX_PLAN_AGE;
+        if has_old_plans {
+            backend.plans_discarded_at = Instant::now();
+        } else if is_fresh {
+            return Ok(());
+        }
+        let ping = backend.client.batch_execute(if has_old_plans { "DISCARD PLANS" } else { "" });
+        if matches!(timeout(PING_TIMEOUT, ping).await, Ok(Ok(()))) {
             return Ok(());
         }
         backend.abandon();

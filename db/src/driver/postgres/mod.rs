@@ -4,6 +4,7 @@ mod address;
 mod backend;
 mod lease;
 mod pools;
+mod settings;
 mod tls;
 mod values;
 mod watchdog;
@@ -16,6 +17,7 @@ use super::row_set::Columns;
 use super::{Row, plans};
 use crate::{Error, Result};
 use lease::Lease;
+use muster_protocol::md5_hex;
 use std::sync::Arc;
 use values::Query;
 
@@ -77,10 +79,19 @@ impl PostgresConnection {
         self.fetch(query, callback).await
     }
 
-    async fn explain(&self, statement: &str, mut query: Query) -> Result<()> {
-        query.key.0.insert_str(0, "EXPLAIN (COSTS OFF) ");
+    /// Logs the plan that serves all values of the parameters. A plain `EXPLAIN` would make one for the values given.
+    async fn explain(&self, statement: &str, query: Query) -> Result<()> {
+        let (sql, types) = query.key;
+        let name = format!("explained_{}", md5_hex(&sql));
+        let list = |items: Vec<&str>| if items.is_empty() { String::new() } else { format!("({})", items.join(", ")) };
+        let parameters = list(types.iter().map(|sql_type| sql_type.name()).collect());
+        let nulls = list(vec!["NULL"; types.len()]);
         let mut steps = Vec::new();
-        self.fetch(query, collect_into(&mut steps)).await?;
+        for command in
+            [format!("PREPARE {name}{parameters} AS {sql}"), format!("EXPLAIN (COSTS OFF) EXECUTE {name}{nulls}")]
+        {
+            self.fetch(Query::new(&command, StatementInput::Parameters(Vec::new())), collect_into(&mut steps)).await?;
+        }
         plans::log(statement, &steps, "QUERY PLAN")
     }
 

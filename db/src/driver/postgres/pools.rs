@@ -2,6 +2,7 @@
 
 use super::address::Address;
 use super::backend::{Backend, BackendManager};
+use super::settings::{PLAN_SETTINGS, WRITER_TIMEOUTS};
 use super::watchdog::CONNECTION_TIMEOUT;
 use super::{Lease, PostgresConnection};
 use crate::driver::SessionMode;
@@ -13,11 +14,6 @@ use tokio::time::timeout;
 
 const MAX_WRITERS: usize = 12;
 const MAX_READERS: usize = 6;
-/// These settings make a writer find all its rows by key. Otherwise PostgreSQL plans a scan while a table is small, and
-/// keeps that plan as the table grows. The two timeouts keep a stalled server from blocking the others.
-const WRITER_SETTINGS: &str = "SET enable_seqscan = off; SET enable_hashjoin = off; \
-    SET enable_mergejoin = off; SET enable_bitmapscan = off; SET enable_material = off; SET jit = off; \
-    SET lock_timeout = '10s'; SET idle_in_transaction_session_timeout = '30s'";
 
 pub(in crate::driver) struct Pools {
     writers: Pool<BackendManager>,
@@ -34,7 +30,8 @@ impl Pools {
             let pool = pool.wait_timeout(Some(CONNECTION_TIMEOUT)).create_timeout(Some(2 * CONNECTION_TIMEOUT));
             pool.max_size(size).runtime(Runtime::Tokio1).build().expect("the timeouts have their runtime")
         };
-        Ok(Pools { writers: pool(MAX_WRITERS, WRITER_SETTINGS), readers: pool(MAX_READERS, "") })
+        let writers = pool(MAX_WRITERS, format!("{PLAN_SETTINGS}; {WRITER_TIMEOUTS}"));
+        Ok(Pools { writers, readers: pool(MAX_READERS, PLAN_SETTINGS.into()) })
     }
 
     pub(in crate::driver) async fn acquire(&self, mode: SessionMode) -> Result<PostgresConnection> {
