@@ -108,7 +108,7 @@ impl Session {
         rows.iter().map(|row| Ok((read_key(row)?, read(row)?))).collect()
     }
 
-    pub async fn outputs_with_keys(&mut self, keys: &[OutputKey]) -> Result<HashMap<OutputKey, StoredOutput>> {
+    pub async fn outputs_with_keys(&self, keys: &[OutputKey]) -> Result<HashMap<OutputKey, StoredOutput>> {
         let find = format!(
             "SELECT outputs.job_id, outputs.number, outputs.position, {OUTPUT_COLUMNS}, content FROM given CROSS JOIN outputs
             WHERE outputs.job_id = given.job_id AND outputs.number = given.number AND outputs.position = given.position"
@@ -143,7 +143,7 @@ impl Session {
     }
 
     /// Locks the jobs, so that their outputs cannot change once read. Purged jobs are omitted.
-    pub async fn lock_outputs_of(&mut self, jobs: &[JobId]) -> Result<HashMap<JobId, OutputLock>> {
+    pub async fn lock_outputs_of(&self, jobs: &[JobId]) -> Result<HashMap<JobId, OutputLock>> {
         let select =
             "SELECT jobs.id, batch_id, first_instance, assimilated FROM given CROSS JOIN jobs WHERE jobs.id = given.id";
         let lock = self.dialect().lock_in_order(select, "jobs", "jobs.id");

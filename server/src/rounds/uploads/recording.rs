@@ -32,9 +32,10 @@ impl Round for RecordingRound {
         let mut session = self.0.write().await?;
         let jobs: BTreeSet<_> = updates.iter().map(|update| update.key.0.job).collect();
         let jobs = Vec::from_iter(jobs);
-        let locks = session.lock_outputs_of(&jobs).await?;
         let keys = Vec::from_iter(updates.iter().flat_map(|update| update.twin.into_iter().chain([update.key])));
-        let current = session.outputs_with_keys(&keys).await?;
+        // The read shares a round trip with the lock, and starts once that is held.
+        let (locks, current) =
+            tokio::try_join!(biased; session.lock_outputs_of(&jobs), session.outputs_with_keys(&keys))?;
         let mut seen = BTreeSet::new();
         let mut changes = Vec::new();
         let mut outcomes = Vec::new();
