@@ -49,6 +49,7 @@ impl Session {
             .column("id", |&(batch, _)| batch)
             .column("more", |(_, purged)| purged.jobs)
             .column("more_validated", |(_, purged)| purged.validated);
-        self.execute_set(&count, with_outcomes(set, |(_, purged)| purged.outcomes)).await
+        // This waits for all the deletions, because the caller archives the jobs only if they succeed.
+        self.query_set(&count, with_outcomes(set, |(_, purged)| purged.outcomes)).await.map(drop)
     }
 }
