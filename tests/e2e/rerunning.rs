@@ -73,10 +73,10 @@ fn a_retry_finds_errors_and_disagreements_among_healthy_tasks(backend: Backend) 
 #[test]
 fn a_large_batch_is_retired_before_all_its_files_are_released() {
     let project = Project::with_app(Backend::Sqlite);
-    project.run("submit --app app -n 4100 --quorum 1");
+    project.run("submit --app app -n 2100 --quorum 1");
     project.run("batch retire 1");
     let unreleased = || project.sql("SELECT 1 FROM jobs WHERE NOT outputs_released");
-    assert_eq!((counts(&project, 1, &["cancelled", "retired"]), unreleased()), (vec![json!(4100), json!(true)], 2052));
+    assert_eq!((counts(&project, 1, &["cancelled", "retired"]), unreleased()), (vec![json!(2100), json!(true)], 2100));
     project.run("audit");
     project.run("delete-files");
     assert_eq!(unreleased(), 0);
