@@ -30,7 +30,7 @@ fn a_write_that_fails_just_before_the_commit_fails_the_request_and_stores_nothin
 fn a_round_passes_over_locked_jobs_and_their_turn_comes_later() {
     let project = Project::with_app(Backend::Postgres);
     project.run("submit --app app -n 70");
-    project.configure("<new_account_limit>0</new_account_limit>");
+    project.configure("<max_wus_new_account>0</max_wus_new_account>");
     let _server = project.serve_without_workers();
     let mut host = Host::of_user(&project.url, "ann");
     host.cores = 64;
@@ -62,7 +62,8 @@ fn a_crowd_on_one_server_finishes_competing_batches_with_nothing_sent_twice() {
     let load =
         Load::start(&project, "--hosts 64 --users 16 --connections 64 --jobs 2 --hold 0 --upload --duration 3600");
     wait_until("all tasks to be validated", || project.column("SELECT sum(validated) FROM batches") == ["300"]);
-    assert_eq!(load.finish()["jobs"], 600);
+    load.finish();
+    assert_eq!(project.sql("SELECT 1 FROM instances"), 600);
     project.run("audit");
     assert!(!server.log().contains("ERROR"), "{}", server.log());
 }
