@@ -322,6 +322,11 @@ WHERE sha256 = 'e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855
 
 UPDATE hosts SET contacted_hour = contacted_at / 3600000;
 
+-- An import left the hosts of deleted and unknown users out of the total.
+DELETE FROM activity WHERE span = 0 AND start = 0 AND measure = 'hosts' AND subject = '';
+INSERT INTO activity (span, start, measure, subject, amount)
+SELECT 0, 0, 'hosts', '', total FROM (SELECT count(*) AS total FROM hosts) AS counted WHERE total > 0;
+
 -- The users' credit that no version's total includes, because it was imported.
 ALTER TABLE project ADD COLUMN imported_credit DOUBLE PRECISION NOT NULL DEFAULT 0;
 UPDATE project SET imported_credit = (SELECT coalesce(sum(total), 0) FROM credit WHERE holder_kind = 'user' AND for_app = 0)

@@ -71,7 +71,7 @@ impl ImportReport {
 impl Importer<'_> {
     pub(super) async fn finish(mut self, mut notes: Vec<String>) -> Result<ImportReport> {
         let mut session = self.project.database.write().await?;
-        session.record_imported_credit().await?;
+        session.record_imported_totals().await?;
         session.commit().await?;
         let held = self.test_apps(&mut notes).await?;
         (self.progress)(ImportProgress { stage: "audit", done: 0, total: None });

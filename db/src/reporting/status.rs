@@ -158,8 +158,13 @@ impl Session {
         })
     }
 
-    /// Records how much of the users' credit belongs to no version. An import must end with this.
-    pub async fn record_imported_credit(&mut self) -> Result<()> {
+    /// Sets the total of hosts, some of which never called, and records how much of the users' credit belongs to no
+    /// version. An import must end with this.
+    pub async fn record_imported_totals(&mut self) -> Result<()> {
+        let count = "INSERT INTO activity (span, start, measure, subject, amount)
+            VALUES (0, 0, 'hosts', '', (SELECT count(*) FROM hosts WHERE id >= 0))
+            ON CONFLICT (span, start, measure, subject) DO UPDATE SET amount = excluded.amount";
+        self.execute(count, params![]).await?;
         let record = "UPDATE project SET imported_credit =
             (SELECT coalesce(sum(total), 0) FROM credit WHERE holder_kind = 'user' AND for_app = 0)
             - (SELECT coalesce(sum(total), 0) FROM credit WHERE holder_kind = 'version') WHERE id = 1";
