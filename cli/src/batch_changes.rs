@@ -1,6 +1,6 @@
 //! The calls that change a batch, either directly on a local project or through a server's API.
 
-use crate::flag_names::{FlagSpeller, spell_reasons, with_flags};
+use crate::flag_names::{FlagSpeller, spell_reasons, texts_with_backticks, with_flags};
 use crate::project_client::ProjectClient;
 use anyhow::Result;
 use muster_project::operations::{self, BatchChange, RetryOutcome, RetrySelection, find_batch};
@@ -92,7 +92,7 @@ impl ProjectClient {
             }
             Self::Remote(server) => server.post(&format!("batches/{id}/retry"), selection).await,
         };
-        let speller = FlagSpeller::new(|| serde_json::to_string(selection).unwrap_or_default());
+        let speller = FlagSpeller::new(|| texts_with_backticks(selection));
         let mut outcome: RetryOutcome = outcome.map_err(|error| speller.spell_error(error))?;
         spell_reasons(&mut outcome.warnings);
         Ok(outcome)

@@ -1,6 +1,8 @@
 //! Rewrites the fields that the project's messages name, such as `` `max_output` ``, as the options that set them.
 
+use serde::Serialize;
 use std::cell::LazyCell;
+use std::io;
 
 /// Each field as a message names it, with its option.
 const FLAGS: &[(&str, &str)] = &[
@@ -78,6 +80,29 @@ impl<F: FnOnce() -> String> FlagSpeller<F> {
     }
 }
 
+/// Returns the request's texts that have a backtick. Its whole JSON may be far larger than the request itself.
+pub(crate) fn texts_with_backticks(request: &impl Serialize) -> String {
+    struct Kept(String);
+
+    // The serializer splits a text only where it escapes a character, which is never within a field's name.
+    impl io::Write for Kept {
+        fn write(&mut self, piece: &[u8]) -> io::Result<usize> {
+            if piece.contains(&b'`') {
+                self.0.push_str(&String::from_utf8_lossy(piece));
+                self.0.push('\n');
+            }
+            Ok(piece.len())
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+
+    let mut kept = Kept(String::new());
+    serde_json::to_writer(&mut kept, request).map(|()| kept.0).unwrap_or_default()
+}
+
 /// Spells the fields in the reasons why a batch waits.
 pub(crate) fn spell_reasons(reasons: &mut [String]) {
     let speller = FlagSpeller::new(String::new);
@@ -97,7 +122,7 @@ mod tests {
 
     #[test]
     fn fields_become_options_but_commands_and_the_users_text_stay() {
-        let speller = FlagSpeller::new(|| r#"{"name": "my `disk`"}"#.into());
+        let speller = FlagSpeller::new(|| texts_with_backticks(&["deadline_seconds", "my\t`disk`"]));
         assert_eq!(
             speller.spell("in the action my `disk`: raise `deadline_seconds`; see `batch fetch`"),
             "in the action my `disk`: raise --deadline; see `batch fetch`"

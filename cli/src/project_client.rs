@@ -1,7 +1,7 @@
 //! Runs a submitter's operations, either directly on a local project or through a server's API.
 
 use crate::context::stop_on_signal;
-use crate::flag_names::{FlagSpeller, spell_reasons, with_flags};
+use crate::flag_names::{FlagSpeller, spell_reasons, texts_with_backticks, with_flags};
 use crate::progress;
 use crate::remote::Remote;
 use anyhow::{Context, Result};
@@ -40,7 +40,7 @@ impl ProjectClient {
             }
             Self::Remote(server) => server.submit(&mut request).await,
         };
-        let speller = FlagSpeller::new(|| serde_json::to_string(&request).unwrap_or_default());
+        let speller = FlagSpeller::new(|| texts_with_backticks(&request));
         let mut forecasts = outcome.map_err(|error| speller.spell_error(error))?;
         for Forecast { derived, limits, warnings, refusal, feasibility, plan, .. } in &mut forecasts {
             let reasons = plan.iter_mut().flatten().flat_map(|entry| &mut entry.reason).chain(&mut feasibility.reason);

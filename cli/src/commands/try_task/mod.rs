@@ -7,7 +7,7 @@ mod report;
 use super::submit::SubmitOptions;
 use super::version::program_options::ProgramOptions;
 use crate::context::{Context, stop_on_signal};
-use crate::flag_names::FlagSpeller;
+use crate::flag_names::{FlagSpeller, texts_with_backticks};
 use crate::output::{self, without_control_chars};
 use crate::progress;
 use crate::wrappers::wrapper_for;
@@ -92,7 +92,7 @@ impl Try {
         let used_project = project.or(stand_in).context("there is no project")?;
         let submitter =
             Submitter { operator: true, ..find_submitter(used_project, self.submit.options.submitter()).await? };
-        let speller = FlagSpeller::new(|| serde_json::to_string(&submission).unwrap_or_default());
+        let speller = FlagSpeller::new(|| texts_with_backticks(&submission));
         let request = LocalTaskRequest { submission: &submission, task: self.task, program };
         let task = stop.run_until_cancelled(LocalTask::prepare(used_project, &submitter, request)).await;
         let task = task.context("interrupted")?.map_err(|error| speller.spell_error(error.into()))?;
