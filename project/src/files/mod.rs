@@ -23,9 +23,15 @@ use folder_chunks::FolderChunks;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use muster_protocol::Time;
-use object_store::{GetOptions, ObjectStore, ObjectStoreExt};
+use object_store::{GetOptions, GetResultPayload, ObjectStore, ObjectStoreExt};
+use std::io::{Seek, SeekFrom};
 use std::ops::Range;
 use std::sync::Arc;
+use tokio::io::AsyncReadExt;
+use tokio_util::io::ReaderStream;
+
+/// Each read of a folder's file waits for another thread, which on a busy machine makes the store's own steps of 8 KiB slow.
+const READ_STEP_BYTES: u64 = 128 << 10;
 
 /// The file that holds the fingerprint of the project's keys. A store without it is not this project's, or is not
 /// mounted.
@@ -102,7 +108,13 @@ impl FileStore {
 
     pub async fn read(&self, path: &str, range: Option<Range<u64>>) -> Result<BoxStream<'static, Result<Bytes>>> {
         let file = self.store.get_opts(&path.into(), GetOptions::new().with_range(range)).await?;
-        Ok(file.into_stream().err_into().boxed())
+        let GetResultPayload::File(mut local, _) = file.payload else {
+            return Ok(file.into_stream().err_into().boxed());
+        };
+        local.seek(SeekFrom::Start(file.range.start))?;
+        let length = file.range.end - file.range.start;
+        let part = tokio::fs::File::from_std(local).take(length);
+        Ok(ReaderStream::with_capacity(part, length.min(READ_STEP_BYTES) as usize).err_into().boxed())
     }
 
     /// The paths below `folder` that were last written before `before`.
