@@ -16,9 +16,9 @@ fn lab(cores: &[u32], work: &[usize]) -> World {
     world
 }
 
-/// Builds a request for 20 jobs for each core.
+/// Builds a request for 10 jobs for each core.
 fn asking(id: i64, cores: u32, idle: u32) -> TestRequest {
-    host(id).info("p_ncpus", cores).cpu(f64::from(cores) * 20.0 * 3000.0, idle)
+    host(id).info("p_ncpus", cores).cpu(f64::from(cores) * 10.0 * 3000.0, idle)
 }
 
 #[test]
@@ -49,8 +49,8 @@ fn a_host_that_has_taken_nothing_by_its_time_is_left_out() {
 
 #[test]
 fn plentiful_work_fills_the_buffer_and_reads_nothing_more() {
-    for work in [&[80][..], &[10; 8]] {
+    for work in [&[40][..], &[5; 8]] {
         let mut world = lab(&[1, 1, 1, 1], work);
-        assert_eq!((world.count(&asking(10, 1, 1)), world.backlogs_read), (20, 0));
+        assert_eq!((world.count(&asking(10, 1, 1)), world.backlogs_read), (10, 0));
     }
 }
