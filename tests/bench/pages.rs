@@ -89,6 +89,7 @@ fn time_views(label: &str, mut view: impl FnMut()) {
 fn populate(project: &Project) {
     finish_one(project);
     project.run("user set user0@example.org --admin --team Crew");
+    project.run("submitter add ada --operator --account user0@example.org");
     let hosts = std::env::var("BENCH_HOSTS").map_or(DEFAULT_HOSTS, |hosts| hosts.parse().unwrap());
     multiply_hosts(project, hosts);
     multiply_instances(project, RESULTS_PER_HOST * hosts);

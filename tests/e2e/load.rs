@@ -78,8 +78,9 @@ const COMMANDS_BEFORE_WORK: [&str; 11] = [
     "stage-file --copy app.sh",
     "batch show 2",
 ];
-const COMMANDS_AFTER_WORK: [&str; 20] = [
+const COMMANDS_AFTER_WORK: [&str; 21] = [
     "user set user0@example.org --admin --team Crew",
+    "submitter add ada --operator --account user0@example.org",
     "status",
     "batch list",
     "batch show 1",
@@ -104,9 +105,9 @@ const COMMANDS_AFTER_WORK: [&str; 20] = [
 /// or only for what is now due or open.
 const SMALL: &str = "apps associations backup_holds banks counters migrations platforms project sqlite_schema submitters \
     tokens trickle_handlers versions batch_operations troubles batches_suspended batches_watched instances_held \
-    jobs_to_assimilate jobs_to_validate queues_open submissions_unpublished";
+    instances_expiring jobs_to_assimilate jobs_to_validate queues_open submissions_unpublished";
 /// The statements that go through all batches, to sum their running totals or to find the unfinished ones.
-const OVER_ALL_BATCHES: [&str; 3] = ["sum(", "< tasks", "FROM batches WHERE app_id = $1 ORDER BY"];
+const OVER_ALL_BATCHES: [&str; 2] = ["sum(", "< tasks"];
 /// The columns that come first in an index, but by themselves select a large part of its table.
 const KIND_COLUMNS: [(&str, &str); 2] = [("holder_kind", "holder_id"), ("owner_kind", "owner_id")];
 
@@ -134,8 +135,10 @@ fn no_statement_reads_the_whole_of_a_table_that_grows(backend: Backend) {
     }
     project.run("audit");
     log += &server.log();
+    // This keeps the whole log out of the report of a failure.
+    drop(server);
 
-    let plans = log.lines().filter_map(|line| line.split_once("plans: ")?.1.split_once(" => "));
+    let plans = log.lines().filter_map(|line| line.split_once("DEBUG ")?.1.split_once(" => "));
     let plans = BTreeSet::from_iter(plans);
     println!("{} statements", plans.len());
     assert!(plans.iter().any(|(statement, _)| statement.contains("FROM queue_entries")) && plans.len() > 200);
@@ -173,7 +176,9 @@ fn unbounded_step<'a>(statement: &str, plan: &'a str) -> Option<&'a str> {
         let is_small_kind = ["holder_kind = 'version'", "holder_kind = 'batch'", "DESC, holder_id DESC LIMIT"]
             .iter()
             .any(|text| statement.contains(text));
-        (reads_all && !is_small && !is_summary) || (reads_kind && !is_small_kind)
+        // PostgreSQL reads all of one kind with this condition only while the table has under a thousand rows or so.
+        let is_small_yet = keys.contains("for_app <= 0");
+        (reads_all && !is_small && !is_summary) || (reads_kind && !is_small_kind && !is_small_yet)
     };
     steps.iter().enumerate().find(|(index, step)| is_unbounded(*index, step)).map(|(_, step)| *step)
 }

@@ -16,7 +16,7 @@ impl Session {
     pub async fn sending_submitters(&mut self) -> Result<Vec<Submitter>> {
         let find = "SELECT * FROM submitters WHERE id IN (
             SELECT submitter_id FROM queues CROSS JOIN batches CROSS JOIN associations
-            WHERE open AND batches.id = batch_id AND associations.id = association_id
+            WHERE open AND batches.id = batch_id + 0 AND associations.id = association_id + 0
             UNION SELECT submitter_id FROM associations WHERE caps_running)";
         self.query(find, params![]).await?.iter().map(read_submitter).collect()
     }
