@@ -50,9 +50,10 @@ pub fn run() {
         wait_until("the first census", || project.sql("SELECT 1 FROM project WHERE census IS NOT NULL") == 1);
         let mut admin = Visitor::logged_in(&project.url, "user0");
         let paths = muster_server::site_routes().into_iter().map(|(path, _)| path).filter(|it| !it.contains('.'));
-        let page_paths = paths.filter(|it| !["reset", "{address}"].contains(it));
-        let mut routes: Vec<_> =
-            page_paths.map(|path| path.replace("{id}", "1").replace("{name}", "app_1_0_0")).collect();
+        let page_paths = paths.filter(|it| !["reset", "{address}"].contains(it) && !it.ends_with("/output"));
+        let mut routes: Vec<_> = page_paths
+            .map(|path| path.replace("{id}", "1").replace("{task}", "0").replace("{name}", "app_1_0_0"))
+            .collect();
         routes.extend(EXTRA_ROUTES.map(String::from));
         println!("{backend:?}\n  median ms  first ms  page or command");
         for route in &routes {
@@ -89,7 +90,7 @@ fn time_views(label: &str, mut view: impl FnMut()) {
 fn populate(project: &Project) {
     finish_one(project);
     project.run("user set user0@example.org --admin --team Crew");
-    project.run("submitter add ada --operator --account user0@example.org");
+    project.run("submitter set project --account user0@example.org");
     let hosts = std::env::var("BENCH_HOSTS").map_or(DEFAULT_HOSTS, |hosts| hosts.parse().unwrap());
     multiply_hosts(project, hosts);
     multiply_instances(project, RESULTS_PER_HOST * hosts);

@@ -80,7 +80,7 @@ const COMMANDS_BEFORE_WORK: [&str; 11] = [
 ];
 const COMMANDS_AFTER_WORK: [&str; 21] = [
     "user set user0@example.org --admin --team Crew",
-    "submitter add ada --operator --account user0@example.org",
+    "submitter set project --account user0@example.org",
     "status",
     "batch list",
     "batch show 1",
@@ -126,8 +126,8 @@ fn no_statement_reads_the_whole_of_a_table_that_grows(backend: Backend) {
     log.extend(COMMANDS_AFTER_WORK.map(run));
     let mut admin = Visitor::logged_in(&project.url, "user0");
     for (path, _) in muster_server::site_routes() {
-        if !path.contains('.') && !["reset", "{address}"].contains(&path) {
-            admin.page(&path.replace("{id}", "1").replace("{name}", "app_1_0_0"));
+        if !path.contains('.') && !path.ends_with("/output") && !["reset", "{address}"].contains(&path) {
+            admin.page(&path.replace("{id}", "1").replace("{task}", "0").replace("{name}", "app_1_0_0"));
         }
     }
     for path in ["server_status.php?xml=1", "admin/batches/1?show=failed", "admin/hosts?by=errors"] {
