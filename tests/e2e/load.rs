@@ -122,6 +122,8 @@ fn no_statement_reads_the_whole_of_a_table_that_grows(backend: Backend) {
     let mut log = String::from_iter(COMMANDS_BEFORE_WORK.map(run));
     // The export is meant to read every account.
     let server = Server::start(with_plans("serve --without dump"), &project.url, &project.path(""));
+    // The first host is the admin's, so that its pages can be opened.
+    Host::of_user(&project.url, "user0").call(0);
     work_until_batch_ends(&project, 3, &[&server], || {});
     log.extend(COMMANDS_AFTER_WORK.map(run));
     let mut admin = Visitor::logged_in(&project.url, "user0");
@@ -140,7 +142,7 @@ fn no_statement_reads_the_whole_of_a_table_that_grows(backend: Backend) {
 
     let plans = log.lines().filter_map(|line| line.split_once("DEBUG ")?.1.split_once(" => "));
     let plans = BTreeSet::from_iter(plans);
-    println!("{} statements", plans.len());
+    println!("{} statements were planned", plans.len());
     assert!(plans.iter().any(|(statement, _)| statement.contains("FROM queue_entries")) && plans.len() > 200);
     let faults = plans.iter().filter_map(|(statement, plan)| {
         Some(format!("{statement}\n{}\nbecause of: {}", plan.replace(" | ", "\n"), unbounded_step(statement, plan)?))

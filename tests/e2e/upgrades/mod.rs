@@ -167,7 +167,8 @@ fn assert_whole(project: &Project, expected: ExpectedState) {
 fn a_project_of_every_format_opens_whole(backend: Backend) {
     for format in 1..=MIGRATIONS.len() {
         let project = load_fixture(format, backend);
-        let count_statistics = || project.sql("ANALYZE; SELECT 1 FROM pg_stats WHERE schemaname = 'public'");
+        let count_statistics =
+            || project.sql("ANALYZE; SELECT 1 FROM pg_stats WHERE schemaname = 'public' AND tablename <> 'migrations'");
         if backend == Backend::Postgres {
             assert_eq!(count_statistics() > 0, format == 1);
         }
