@@ -89,6 +89,11 @@ impl Lease {
 
     pub(super) async fn commit(mut self) -> Result<()> {
         if self.is_in_transaction {
+            self.check_usable()?;
+            // The statement that was given up may have failed, and PostgreSQL would roll back without an error.
+            if *self.unfinished.get_mut() > 0 {
+                return Err(Error::Statement("a transaction cannot commit after a statement was given up".into()));
+            }
             // After a failed write, PostgreSQL answers COMMIT by rolling back, and the write's error is returned.
             self.run_script("COMMIT".into()).await?;
             self.is_in_transaction = false;
@@ -117,6 +122,10 @@ impl Lease {
         let statement = self.prepare(query.key, &mut unconfirmed).await?;
         let backend = self.backend().clone();
         unconfirmed.send(async move { backend.client.execute_raw(&statement, query.values).map_ok(drop).await }, rows);
+        // A write that cannot be encoded never reaches the server, which would commit the others without it.
+        if matches!(unconfirmed.responses.last(), Some(MaybeDone::Done(Err(_)))) {
+            self.confirm(std::mem::take(&mut unconfirmed)).await?;
+        }
         Ok(())
     }
 
