@@ -96,6 +96,24 @@ fn shares_split_the_fleet_whoever_came_first_with_however_many_batches() {
 }
 
 #[test]
+fn a_page_is_read_with_the_first_unread_queue_of_each_other_association() {
+    let competing = |associations: &[i64], max_competing| {
+        let mut world = World::new("", &[""]);
+        world.tree = tree(&[(1, &[(1, 0.0), (1, 0.0), (1, 0.0)])]);
+        world.max_competing = max_competing;
+        for &id in associations {
+            let attributes = JobAttributes { association: Some(AssociationId(id)), ..JobAttributes::default() };
+            world = world.submit(TestSubmission { attributes, ..jobs(5) });
+        }
+        assert_eq!(world.count(&host(10).cpu(0.0, 3)), 3);
+        Vec::from_iter(world.competing.iter().map(|queues| Vec::from_iter(queues.iter().map(|queue| queue.0))))
+    };
+    assert_eq!(competing(&[1, 1, 2, 2, 3], 15), [vec![3, 5], vec![5], vec![]]);
+    assert_eq!(competing(&[1, 1, 2, 2, 3], 1), [vec![3], vec![5], vec![]]);
+    assert_eq!(competing(&[1, 1], 15), [Vec::<i64>::new()]);
+}
+
+#[test]
 fn longer_tasks_get_no_more_of_the_fleet() {
     assert_eq!(
         split(tree(&[(1, &[(1, 0.0), (1, 0.0)])]), &[(1, 2000, 4.0), (2, 2000, 1.0)]),

@@ -29,6 +29,9 @@ pub(super) struct World {
     pub(super) locked_elsewhere: Vec<JobId>,
     pub(super) tree: ShareTree,
     pub(super) pages_read: usize,
+    /// For each page that was needed, up to `max_competing` queues that a round would read with it.
+    pub(super) competing: Vec<Vec<QueueId>>,
+    pub(super) max_competing: usize,
     pub(super) queues: Vec<Queue>,
     /// The network of each host that has a public address.
     pub(super) networks: BTreeMap<HostId, i64>,
@@ -121,6 +124,8 @@ impl World {
             locked_elsewhere: Vec::new(),
             tree: ShareTree::default(),
             pages_read: 0,
+            competing: Vec::new(),
+            max_competing: 0,
             queues: Vec::new(),
             networks: BTreeMap::new(),
             alternatives: Vec::new(),
@@ -390,6 +395,9 @@ impl World {
             let mut context = RequestContext::new(round, request, caller, history, &mut rng);
             context.begin(&held, &mut working_set);
             while let Some(need) = context.fill(&mut working_set) {
+                if matches!(need, Need::Page(_)) {
+                    self.competing.push(context.competing_queues(&working_set, self.max_competing));
+                }
                 self.meet_need(need, &mut working_set);
             }
             outcomes.push(context.finish());
