@@ -2,7 +2,8 @@
 //!
 //! Statements take and return sets. Writers lock in one order: batch operations, hosts, users, teams, jobs, stages, records,
 //! apps, credit, submissions, queues, batches, associations, versions, the catalog's revisions, accounts' records, the
-//! totals of space and the counts of activity, with each id counter just before the rows that it numbers.
+//! totals of space and the counts of activity, with each id counter just before the rows that it numbers. Where submitters
+//! have limits on running jobs, a writer that charges associations locks them before submissions.
 //!
 //! Some columns differ in name from the code: `tasks` counts jobs, `task` is a task number, `situation` is a host's
 //! state, `traits` are a job's attributes, `particulars` its payload, and `likeness` a submission's similarity key.

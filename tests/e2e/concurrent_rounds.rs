@@ -5,6 +5,7 @@ use crate::support::load::Load;
 use crate::support::project::{Backend, Project};
 use crate::support::{assert_mentions, wait_until};
 use muster_protocol::JobId;
+use std::time::Duration;
 
 on_both_databases!(a_write_that_fails_just_before_the_commit_fails_the_request_and_stores_nothing);
 
@@ -49,6 +50,35 @@ fn a_round_passes_over_locked_jobs_and_their_turn_comes_later() {
     runtime.block_on(other_round.commit()).unwrap();
     host.call(2);
     assert_eq!(held_jobs(&host)[30..], names(0..2));
+}
+
+#[test]
+fn a_writer_that_waits_for_a_round_neither_blocks_it_nor_commits_after_giving_up() {
+    let project = Project::with_app(Backend::Postgres);
+    project.run("submitter add ada --max-running-jobs 5");
+    project.run("submit --app app --as ada");
+    let _server = project.serve_without_workers();
+    Host::of_user(&project.url, "ann").take();
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let _entered = runtime.enter();
+    let opened = runtime.block_on(muster_project::Project::open(&project.path("project"), |_| {})).unwrap();
+    let [round, mut expiry, mut impatient] = [(); 3].map(|()| runtime.block_on(opened.database.write()).unwrap());
+    runtime.block_on(round.share_tree(true)).unwrap();
+    let mut jobs = runtime.block_on(expiry.lock_jobs(&[JobId(1)])).unwrap();
+    let config = opened.config();
+    let later = muster_project::now() + Duration::from_secs(365 * 86_400);
+    jobs[0].expire(&config, later);
+    let storing = runtime.spawn(async move { expiry.store_jobs(&jobs, &config, later).await });
+    let waiting = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
+    wait_until("the expiry to wait for the associations", || project.sql(waiting) > 0);
+    // The round locks the batch next, so it would deadlock if the expiry held that.
+    assert_eq!(project.sql("SELECT 1 FROM batches FOR UPDATE NOWAIT"), 1);
+
+    let attempt = runtime.block_on(tokio::time::timeout(Duration::from_millis(50), impatient.lock_jobs(&[JobId(1)])));
+    assert!(attempt.is_err());
+    assert_mentions(&runtime.block_on(impatient.commit()).unwrap_err().to_string(), &["given up"]);
+    runtime.block_on(round.commit()).unwrap();
+    runtime.block_on(storing).unwrap().unwrap();
 }
 
 #[test]

@@ -36,22 +36,29 @@ struct Changes<'a> {
 impl Session {
     /// Stores the changes to the jobs, which must have been locked in this session.
     pub async fn store_jobs(&mut self, jobs: &[Job], config: &Config, now: Time) -> Result<()> {
-        self.store(jobs.iter().collect(), QueueChanges::default(), config, now).await
+        let mut queues = QueueChanges::default();
+        let changes = self.find_changes(jobs.iter(), &mut queues, now);
+        // Where submitters have limits, a round holds the associations while it waits for queues and batches.
+        if !changes.charges.is_empty() && self.has_share_limits().await? {
+            self.lock_usage(&changes.charges).await?;
+        }
+        self.store(changes, queues, config, now).await
     }
 
     /// Stores a round's changes to jobs and queues.
     pub async fn store_working_set(&mut self, working_set: &WorkingSet, config: &Config, now: Time) -> Result<()> {
         self.store_spreads(&working_set.spreads).await?;
-        self.store(working_set.jobs().collect(), QueueChanges::from(working_set), config, now).await
+        let mut queues = QueueChanges::from(working_set);
+        let changes = self.find_changes(working_set.jobs(), &mut queues, now);
+        self.store(changes, queues, config, now).await
     }
 
-    async fn store<'a>(
+    fn find_changes<'a>(
         &mut self,
-        jobs: Vec<&'a Job>,
-        mut queues: QueueChanges<'a>,
-        config: &Config,
+        jobs: impl Iterator<Item = &'a Job>,
+        queues: &mut QueueChanges<'a>,
         now: Time,
-    ) -> Result<()> {
+    ) -> Changes<'a> {
         let mut changes = Changes::default();
         for job in jobs {
             let Some(LoadedJob { progress, retention, instances }) = self.loaded.jobs.remove(&job.id) else { continue };
@@ -67,6 +74,16 @@ impl Session {
                 queues.joining.push(job);
             }
         }
+        changes
+    }
+
+    async fn store(
+        &mut self,
+        changes: Changes<'_>,
+        queues: QueueChanges<'_>,
+        config: &Config,
+        now: Time,
+    ) -> Result<()> {
         self.update("jobs", progress_set(&changes.progress_changes, |job| job)).await?;
         self.update("jobs", retention_set(&changes.retention_changes)).await?;
         self.release_inputs(&changes.releasing_inputs).await?;

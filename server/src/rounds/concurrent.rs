@@ -62,8 +62,8 @@ impl<R: Round> ConcurrentRounds<R> {
         ConcurrentRounds { queues, max_waiting, hasher: RandomState::new(), in_hand: Mutex::default() }
     }
 
-    /// One caller's requests are never in two rounds at once. So rounds do not wait for each other's hosts, and an
-    /// account's limits hold exactly.
+    /// The requests that one caller awaits share a queue, so that rounds seldom wait for each other's hosts or count
+    /// against the same account's limits. Correctness rests on the database's locks, as it does between servers.
     pub(crate) async fn join(&self, caller: &str, input: R::Input) -> Result<R::Output, RoundError> {
         if self.queues.iter().map(Rounds::waiting).sum::<usize>() >= self.max_waiting {
             return Err(RoundError::Busy);
