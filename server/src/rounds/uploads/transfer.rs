@@ -76,7 +76,7 @@ impl<'a> Transfer<'a> {
         let may_share = may_share(self.project, self.upload) && key.1 != RESULTS_POSITION;
         let mut turn = if may_share { Some(turns.take(key, &sha256, &self.upload.md5).await) } else { None };
         if let Some(turn) = &turn
-            && let Some((twin, output)) = self.find_twin((*turn.stored).clone(), &sha256, &bytes).await
+            && let Some((twin, output)) = self.find_twin((**turn).clone(), &sha256, &bytes).await
         {
             match self.update_row(output, Some(twin)).await? {
                 UpdateOutcome::Done => return Ok(UploadReply::Stored),
@@ -96,7 +96,7 @@ impl<'a> Transfer<'a> {
         drop(share);
         let final_answer = self.record(chunk, Some(sha256)).await?;
         if let (Some(turn), None) = (&mut turn, &final_answer) {
-            *turn.stored = self.target.stored.map(|output| (key, output));
+            **turn = self.target.stored.map(|output| (key, output));
         }
         Ok(final_answer.unwrap_or(UploadReply::Stored))
     }
