@@ -83,6 +83,11 @@ fn a_job_and_its_instances_are_purged_together_or_not_at_all(backend: Backend) {
     project.forbid("DELETE", "jobs");
     assert_mentions(&project.refusal("purge"), &["forbidden"]);
     project.allow();
+    // This is a purge's last statement, so no later one brings its error to light.
+    project.forbid("UPDATE", "batches");
+    assert_mentions(&project.refusal("purge --min-wu-id 300"), &["forbidden"]);
+    project.allow();
+    assert!(!project.path("project/archives").exists(), "a purge that failed has archived its jobs");
     project.write("project/archives", "in the way");
     assert_mentions(&project.refusal("purge"), &["cannot write the archive"]);
     assert_mentions(&project.run("status"), &["purge failed", "cannot write the archive"]);
