@@ -171,6 +171,21 @@ fn the_matching_replica_of_a_damaged_answer_gets_its_own_file_and_is_kept() {
     assert_eq!(files(), [answer]);
 }
 
+#[test]
+fn the_matching_replica_of_a_damaged_answer_in_the_database_is_kept() {
+    let project = Project::with_app(Backend::Sqlite);
+    project.run("submit --app app --output out");
+    let _server = project.serve_without_workers();
+    Host::of_new_users::<2>(&project.url).iter_mut().for_each(|host| host.answer("1"));
+    project.sql("UPDATE outputs SET content = x'32' WHERE number = 0");
+    ["validate", "assimilate", "delete-files"].iter().for_each(|worker| _ = project.run(worker));
+    assert_mentions(&project.run("status"), &["are kept", "is damaged"]);
+    project.sql("UPDATE outputs SET content = (SELECT content FROM outputs WHERE number = 1) WHERE number = 0");
+    project.run("delete-files");
+    assert_eq!(project.sql("SELECT 1 FROM outputs WHERE NOT deleted"), 1);
+    project.run("audit --contents");
+}
+
 fn a_success_without_its_output_is_an_error(backend: Backend) {
     let (project, _server, mut host, output) = one_task(backend, "", "1K");
     assert_eq!(host.upload(output.upload(b"whole", 0).split_last().unwrap().1).0, 1);

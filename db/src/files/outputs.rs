@@ -60,7 +60,8 @@ impl StoredOutput {
         StoredOutput { deleted: true, ..self }
     }
 
-    fn content(&self) -> Option<Vec<u8>> {
+    /// Returns the bytes that are kept in the database, if there are any.
+    pub fn content(&self) -> Option<Vec<u8>> {
         let pieces = Vec::from_iter(self.chunks.iter().filter_map(|chunk| chunk.content.as_deref()));
         (!pieces.is_empty()).then(|| pieces.concat())
     }
@@ -194,7 +195,7 @@ pub(crate) fn read_key(row: &Row) -> Result<OutputKey> {
     Ok((row.instance_key()?, row.get("position")?))
 }
 
-pub(super) fn read_output(row: &Row) -> Result<StoredOutput> {
+pub(crate) fn read_output(row: &Row) -> Result<StoredOutput> {
     let mut output = read_record(row)?;
     let Some(mut content) = row.optional::<Vec<u8>>("content")?.map(Bytes::from) else { return Ok(output) };
     for chunk in output.chunks.iter_mut().filter(|chunk| chunk.path.is_none()) {
@@ -203,7 +204,7 @@ pub(super) fn read_output(row: &Row) -> Result<StoredOutput> {
     Ok(output)
 }
 
-pub(crate) fn read_record(row: &Row) -> Result<StoredOutput> {
+pub(super) fn read_record(row: &Row) -> Result<StoredOutput> {
     Ok(StoredOutput {
         md5: row.get("md5")?,
         sha256: row.optional("sha256")?,

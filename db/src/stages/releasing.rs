@@ -3,7 +3,7 @@
 use super::records::{Gate, Stage};
 use crate::driver::{Json, Row, RowSet, params};
 use crate::files::downloads::{DownloadHolder, DownloadUse};
-use crate::files::outputs::{read_key, read_record, with_outputs};
+use crate::files::outputs::{read_key, read_output, with_outputs};
 use crate::{OutputKey, Result, Session, StoredOutput};
 use muster_protocol::files::{Download, Layout};
 use muster_protocol::{BatchId, JobId};
@@ -68,19 +68,19 @@ impl Session {
         self.execute("UPDATE submissions SET disk = disk + $2 WHERE id = $1", params![stage.id, bytes]).await
     }
 
-    /// Returns the output records of locked jobs, and those of the jobs whose answers a stage has yet to take. This takes one
+    /// Returns the outputs of locked jobs, and those of the jobs whose answers a stage has yet to take. This takes one
     /// statement unless one of their batches is the parent of a stage.
     pub async fn outputs_for_deleter(
         &mut self,
         jobs: &[Job],
     ) -> Result<(HashMap<OutputKey, StoredOutput>, HashSet<JobId>)> {
-        let find = "SELECT job_id, number, position, md5, sha256, chunks, deleted, jobs.batch_id, task,
+        let find = "SELECT job_id, number, position, md5, sha256, chunks, deleted, content, jobs.batch_id, task,
                 (SELECT min(stage_id) FROM stage_parents WHERE parent_id = jobs.batch_id) AS stage_id
             FROM given CROSS JOIN jobs CROSS JOIN outputs WHERE jobs.id = given.id AND job_id = given.id";
         let mut outputs = HashMap::new();
         let mut parents = BTreeMap::<BatchId, BTreeMap<JobId, u64>>::new();
         for row in self.query_set(find, RowSet::of_ids(&with_outputs(jobs))).await? {
-            outputs.insert(read_key(&row)?, read_record(&row)?);
+            outputs.insert(read_key(&row)?, read_output(&row)?);
             if row.optional::<i64>("stage_id")?.is_some() {
                 parents.entry(row.get("batch_id")?).or_default().insert(row.get("job_id")?, row.get("task")?);
             }

@@ -63,12 +63,12 @@ impl<'a> OutputChecker<'a> {
 
     /// Makes a checker that judges by digests alone, for a validator that needs no details of the instances. The caller
     /// must have found the outputs' chunks in the store.
-    pub fn from_records(
+    pub fn by_digests(
         project: &'a Project,
         app: &'a App,
-        records: HashMap<OutputKey, StoredOutput>,
+        outputs: HashMap<OutputKey, StoredOutput>,
     ) -> OutputChecker<'a> {
-        let script_input = ScriptInput::from_outputs(project, app, records);
+        let script_input = ScriptInput::from_outputs(project, app, outputs);
         OutputChecker { can_read: false, ..OutputChecker::new(project, &project.files, app, script_input) }
     }
 

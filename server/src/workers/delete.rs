@@ -3,11 +3,12 @@
 use super::archive_records::job_xml;
 use super::backups::await_backups;
 use super::context::WorkerContext;
-use super::job_handler::{JobAction, JobHandler, JobTransaction, OutputRecords};
+use super::job_handler::{JobAction, JobHandler, JobOutputs, JobTransaction};
 use super::like_pattern::LikePattern;
 use muster_db::{Chunk, OutputKey, StoredOutput};
 use muster_model::App;
 use muster_project::error::Result;
+use muster_project::files::sha256_hex;
 use muster_project::scripts::worker_error::WorkerError;
 use muster_protocol::Time;
 use muster_protocol::group::RESULTS_POSITION;
@@ -63,7 +64,7 @@ fn deletable_outputs(worker: &WorkerContext, job: &Job, stored: &HashMap<OutputK
     keys.filter_map(|key| Some((key, stored.get(&key).filter(|output| !output.deleted)?.clone()))).collect()
 }
 
-fn release_files(worker: &WorkerContext, job: &mut Job, outputs: &OutputRecords, now: Time) -> Outputs {
+fn release_files(worker: &WorkerContext, job: &mut Job, outputs: &JobOutputs, now: Time) -> Outputs {
     let policy = RetentionPolicy { keep_answer: outputs.awaited.contains(&job.id), ..retention(worker) };
     if job.release_unneeded_files(policy, now) { deletable_outputs(worker, job, &outputs.stored) } else { Vec::new() }
 }
@@ -75,36 +76,37 @@ fn kept_paths<'a>(job: &Job, stored: &'a HashMap<OutputKey, StoredOutput>, delet
     kept.filter(|output| !output.deleted).flat_map(StoredOutput::paths).collect()
 }
 
-/// Whether the outputs can be deleted without touching the file store.
-fn needs_no_store(job: &Job, stored: &HashMap<OutputKey, StoredOutput>, deletable: &Outputs) -> bool {
+/// Returns the canonical outputs that must be intact before any other output is deleted. Until they are collected, the
+/// matching outputs of other valid instances could replace them.
+fn replaceable_outputs<'a>(job: &Job, stored: &'a HashMap<OutputKey, StoredOutput>) -> Vec<&'a StoredOutput> {
+    let has_other_valid = job.instances.iter().filter(|instance| instance.state == InstanceState::Valid).count() > 1;
+    let canonical = job.progress.canonical.filter(|_| has_other_valid && job.retention.cleared_at.is_none());
+    let keys = canonical.into_iter().flat_map(|number| output_keys(job, number));
+    keys.filter_map(|key| stored.get(&key)).filter(|output| output.sha256.is_some()).collect()
+}
+
+/// Whether the outputs can be deleted at once: no file is to be removed or checked, and no answer is known to be damaged.
+fn needs_no_run(job: &Job, stored: &HashMap<OutputKey, StoredOutput>, deletable: &Outputs) -> bool {
     let kept = kept_paths(job, stored, deletable);
     // An output in the database may be the spare of one in the store, which must be checked first.
     let is_spared = |chunk: &Chunk| chunk.path.as_ref().map_or(kept.is_empty(), |path| kept.contains(path));
     deletable.iter().flat_map(|(_, output)| &output.chunks).all(is_spared)
+        && !replaceable_outputs(job, stored).into_iter().any(is_damaged_in_database)
 }
 
-/// Fails if the canonical files are damaged. Until they are collected, the matching outputs of other valid instances
-/// may be deleted only if the canonical ones are intact.
+fn is_damaged_in_database(output: &StoredOutput) -> bool {
+    output.paths().next().is_none() && output.sha256 != Some(sha256_hex(&output.content().unwrap_or_default()))
+}
+
 async fn check_canonical_outputs(
     worker: &WorkerContext,
     job: &Job,
     stored: &HashMap<OutputKey, StoredOutput>,
 ) -> Result<()> {
-    let has_other_valid = job.instances.iter().filter(|instance| instance.state == InstanceState::Valid).count() > 1;
-    let Some(canonical) = job.progress.canonical else { return Ok(()) };
-    if !has_other_valid || job.retention.cleared_at.is_some() {
-        return Ok(());
-    }
-    let outputs = output_keys(job, canonical).filter_map(|key| stored.get(&key));
-    for output in outputs.filter(|output| output.sha256.is_some() && output.paths().next().is_some()) {
+    for output in replaceable_outputs(job, stored) {
         worker.project.files.check_content(output).await?;
     }
     Ok(())
-}
-
-/// Compares two outputs without their bytes, which a record lacks.
-fn is_same((key, one): &(OutputKey, StoredOutput), (other_key, other): &(OutputKey, StoredOutput)) -> bool {
-    key == other_key && one.sha256 == other.sha256 && one.paths().eq(other.paths())
 }
 
 impl JobHandler for Delete {
@@ -134,9 +136,7 @@ impl JobHandler for Delete {
             }
             match deletable.is_empty() {
                 true if job.retention == before => JobAction::Skip,
-                false if !worker.options.dry_run && !needs_no_store(job, &outputs.stored, &deletable) => {
-                    JobAction::Lease
-                }
+                false if !worker.options.dry_run && !needs_no_run(job, &outputs.stored, &deletable) => JobAction::Lease,
                 _ => JobAction::Apply(deletable),
             }
         };
@@ -198,7 +198,7 @@ impl JobHandler for Delete {
             // An output uploaded meanwhile is a different file, and is left for the next run.
             let deletable = release_files(transaction.worker, job, &outputs, transaction.now);
             let (done, remaining): (Outputs, Outputs) =
-                deletable.into_iter().partition(|output| removed.iter().any(|gone| is_same(gone, output)));
+                deletable.into_iter().partition(|output| removed.contains(output));
             if !remaining.is_empty() {
                 job.retention.delete_at = Some(transaction.now);
             }

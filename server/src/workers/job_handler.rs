@@ -75,8 +75,8 @@ pub(super) trait JobHandler: Send + Sync + 'static {
     }
 }
 
-/// The outputs of a transaction's jobs, without their bytes.
-pub(super) struct OutputRecords {
+/// The outputs of a transaction's jobs.
+pub(super) struct JobOutputs {
     pub(super) stored: HashMap<OutputKey, StoredOutput>,
     /// The jobs whose answers a stage has yet to take.
     pub(super) awaited: HashSet<JobId>,
@@ -92,7 +92,7 @@ pub(super) struct JobTransaction<'a> {
     pub(super) counts: Vec<(&'static str, usize)>,
     /// The workers and jobs that were settled at once. Each may still have a failure from an earlier leased run.
     settled: Vec<(WorkerKind, i64)>,
-    outputs: Option<Arc<OutputRecords>>,
+    outputs: Option<Arc<JobOutputs>>,
 }
 
 impl<'a> JobTransaction<'a> {
@@ -110,12 +110,12 @@ impl<'a> JobTransaction<'a> {
     }
 
     /// Returns the outputs as they were when the jobs were locked. The first call must name all jobs that later ones do.
-    pub(super) async fn outputs(&mut self, jobs: &[Job]) -> Result<Arc<OutputRecords>> {
+    pub(super) async fn outputs(&mut self, jobs: &[Job]) -> Result<Arc<JobOutputs>> {
         if let Some(known) = &self.outputs {
             return Ok(known.clone());
         }
         let (stored, awaited) = self.session.outputs_for_deleter(jobs).await?;
-        Ok(self.outputs.insert(Arc::new(OutputRecords { stored, awaited })).clone())
+        Ok(self.outputs.insert(Arc::new(JobOutputs { stored, awaited })).clone())
     }
 
     /// Plans the jobs as the worker `kind`, and applies what needs no leased run.

@@ -46,7 +46,7 @@ impl JobHandler for Validate {
                 in_doubt.insert(instance.job);
             }
         }
-        let checker = OutputChecker::from_records(&worker.project, app, outputs.stored.clone());
+        let checker = OutputChecker::by_digests(&worker.project, app, outputs.stored.clone());
         let mut actions = Vec::new();
         for job in jobs {
             actions.push(match if in_doubt.contains(&job.id) { None } else { Some(checker.check_job(job).await) } {
