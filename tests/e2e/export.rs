@@ -225,11 +225,16 @@ fn the_status_page_counts_work_and_people(backend: Backend) {
     project.sql("UPDATE project SET census = NULL, census_due_at = 9000000000000");
     let server = project.serve_without_workers();
     let status = || get(&format!("{}server_status.php?xml=1", project.url));
-    assert_eq!(status().status, 503);
+    let page = status().text();
+    assert_eq!(
+        ["results_ready_to_send", "workunits_waiting_for_validation"].map(|name| first(&page, name)),
+        ["2", "1"]
+    );
+    assert!(!page.contains("users_with_credit") && !page.contains("counted_at"), "{page}");
     drop(server);
     project.sql("UPDATE project SET census_due_at = 0");
     let _server = project.serve_without_workers();
-    crate::support::wait_until("the census", || status().status == 200);
+    crate::support::wait_until("the census", || status().text().contains("counted_at"));
     let page = status().text();
     assert_eq!(counts.map(|(name, _)| (name, first(&page, name))), counts);
     project.sql("UPDATE project SET census_due_at = 9000000000000");

@@ -14,13 +14,13 @@ pub struct SiteStatus {
     pub to_assimilate: u64,
     /// The earliest deadline of an instance that is in progress.
     pub next_expiry: Option<Time>,
-    pub census: Census,
+    /// `None` for a large project until a server has stored its first census.
+    pub census: Option<Census>,
 }
 
 impl Database {
-    /// Returns the status. A small project's census is taken now, and a large project's is the stored one. Returns
-    /// `None` for a large project that has none yet.
-    pub async fn site_status(&self, now: Time) -> Result<Option<SiteStatus>> {
+    /// Returns the status. A small project's census is taken now, and a large project's is the stored one.
+    pub async fn site_status(&self, now: Time) -> Result<SiteStatus> {
         let mut session = self.snapshot().await?;
         let find = "SELECT CAST(sum(value) AS BIGINT) AS rows_created,
                 (SELECT min(expires_at) FROM instances WHERE state = 'in_progress' AND expires_at IS NOT NULL) AS next_expiry
@@ -32,14 +32,14 @@ impl Database {
         drop(session);
         let is_small = row.get::<u64>("rows_created")? <= MAX_ROWS_COUNTED;
         let census = if is_small { Some(self.take_census(now).await?) } else { stored };
-        let Some(census) = census else { return Ok(None) };
+        let (to_validate, to_assimilate) = census.as_ref().map_or((0, 0), |it| (it.to_validate, it.to_assimilate));
         let best = |present: u64, earlier: u64| if present < MAX_ROWS_COUNTED { present } else { present.max(earlier) };
-        Ok(Some(SiteStatus {
+        Ok(SiteStatus {
             backlogs,
-            to_validate: best(waiting.to_validate, census.to_validate),
-            to_assimilate: best(waiting.to_assimilate, census.to_assimilate),
+            to_validate: best(waiting.to_validate, to_validate),
+            to_assimilate: best(waiting.to_assimilate, to_assimilate),
             next_expiry: row.optional("next_expiry")?,
             census,
-        }))
+        })
     }
 }

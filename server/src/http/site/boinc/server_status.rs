@@ -2,10 +2,9 @@
 
 use super::xml;
 use crate::http::site::request::WebRequest;
-use crate::http::site::response::{PageError, PageResult, redirect};
+use crate::http::site::response::{PageResult, redirect};
 use crate::http::{CREDIT_PER_GFLOPS_DAY, Server};
-use axum::http::StatusCode;
-use muster_db::{Backlog, SiteStatus, WorkerKind};
+use muster_db::{Backlog, Census, SiteStatus, WorkerKind};
 use muster_model::App;
 use muster_project::Trigger;
 use muster_protocol::xml::XmlWriter;
@@ -18,10 +17,7 @@ pub(crate) async fn page(web: WebRequest) -> PageResult {
         return redirect("status");
     }
     let now = muster_project::now();
-    let Some(status) = web.server.project.database.site_status(now).await? else {
-        let message = "The server is counting the project's figures for the first time. Try again in a minute.";
-        return Err(PageError::Refused(StatusCode::SERVICE_UNAVAILABLE, message.into()));
-    };
+    let status = web.server.project.database.site_status(now).await?;
     let apps = web.read().await?.apps().await?;
     let document =
         if is_given("counts") { job_counts(&status) } else { server_status(&web.server, &status, &apps, now) };
@@ -35,11 +31,14 @@ fn write_instances<'x>(xml: &'x mut XmlWriter, status: &SiteStatus) -> &'x mut X
 
 fn job_counts(status: &SiteStatus) -> String {
     XmlWriter::document("job_counts", |xml| {
-        write_instances(xml, status)
-            .leaf("results_need_file_delete", status.census.instances_to_delete)
-            .leaf("wus_need_validate", status.to_validate)
-            .leaf("wus_need_assimilate", status.to_assimilate)
-            .leaf("wus_need_file_delete", status.census.to_delete);
+        write_instances(xml, status);
+        if let Some(census) = &status.census {
+            xml.leaf("results_need_file_delete", census.instances_to_delete);
+        }
+        xml.leaf("wus_need_validate", status.to_validate).leaf("wus_need_assimilate", status.to_assimilate);
+        if let Some(census) = &status.census {
+            xml.leaf("wus_need_file_delete", census.to_delete);
+        }
     })
 }
 
@@ -62,18 +61,15 @@ fn server_status(server: &Server, status: &SiteStatus, apps: &BTreeMap<AppId, Ap
         xml.element("database_file_states", |xml| {
             write_instances(xml, status)
                 .leaf("workunits_waiting_for_validation", status.to_validate)
-                .leaf("workunits_waiting_for_assimilation", status.to_assimilate)
-                .leaf("workunits_waiting_for_deletion", status.census.to_delete)
-                .leaf("results_waiting_for_deletion", status.census.instances_to_delete)
-                .leaf("transitioner_backlog_hours", format_args!("{backlog_hours:.2}"));
-            for (kind, population) in [("users", &status.census.users), ("hosts", &status.census.hosts)] {
-                xml.leaf(&format!("{kind}_with_recent_credit"), population.with_recent_credit)
-                    .leaf(&format!("{kind}_with_credit"), population.with_credit)
-                    .leaf(&format!("{kind}_registered_in_past_24_hours"), population.new);
+                .leaf("workunits_waiting_for_assimilation", status.to_assimilate);
+            if let Some(census) = &status.census {
+                xml.leaf("workunits_waiting_for_deletion", census.to_delete)
+                    .leaf("results_waiting_for_deletion", census.instances_to_delete);
             }
-            let gflops = status.census.users.recent_credit / CREDIT_PER_GFLOPS_DAY;
-            xml.leaf("current_floating_point_speed", format_args!("{gflops:.2}"));
-            xml.leaf("counted_at", status.census.taken_at.unix_seconds());
+            xml.leaf("transitioner_backlog_hours", format_args!("{backlog_hours:.2}"));
+            if let Some(census) = &status.census {
+                write_populations(xml, census);
+            }
             xml.element("tasks_by_app", |xml| {
                 for app in apps.values().filter(|app| !app.settings.deprecated) {
                     xml.element("app", |xml| write_app(xml, app, status));
@@ -83,13 +79,24 @@ fn server_status(server: &Server, status: &SiteStatus, apps: &BTreeMap<AppId, Ap
     })
 }
 
+fn write_populations(xml: &mut XmlWriter, census: &Census) {
+    for (kind, population) in [("users", &census.users), ("hosts", &census.hosts)] {
+        xml.leaf(&format!("{kind}_with_recent_credit"), population.with_recent_credit)
+            .leaf(&format!("{kind}_with_credit"), population.with_credit)
+            .leaf(&format!("{kind}_registered_in_past_24_hours"), population.new);
+    }
+    let gflops = census.users.recent_credit / CREDIT_PER_GFLOPS_DAY;
+    xml.leaf("current_floating_point_speed", format_args!("{gflops:.2}"));
+    xml.leaf("counted_at", census.taken_at.unix_seconds());
+}
+
 fn write_app(xml: &mut XmlWriter, app: &App, status: &SiteStatus) {
     let backlog = status.backlogs.get(&app.id).copied().unwrap_or_default();
     xml.leaf("id", app.id)
         .leaf("name", &app.name)
         .leaf("unsent", backlog.unsent)
         .leaf("in_progress", backlog.in_progress);
-    if let Some(runs) = status.census.apps.get(&app.id) {
+    if let Some(runs) = status.census.as_ref().and_then(|census| census.apps.get(&app.id)) {
         let mean = runs.total_seconds / runs.instances as f64;
         for (name, seconds) in
             [("avg_runtime", mean), ("min_runtime", runs.min_seconds), ("max_runtime", runs.max_seconds)]
