@@ -35,11 +35,37 @@ const INSTANCE_COLUMNS: &str = "job_id, instances.number, instances.id, name, jo
     flops_estimate, sent_at, returned_at, credit";
 
 impl Session {
-    /// Returns the job name and instance number for an instance id. Ids have no index, so this reads every instance.
+    /// Returns the job name and instance number for an instance id. Ids have no index, so this reads every instance
+    /// unless the instance was made along with its job.
     pub async fn instance_with_id(&mut self, id: i64) -> Result<Option<(String, u32)>> {
-        let find =
-            "SELECT name, number FROM instances CROSS JOIN jobs WHERE instances.id = $1 AND jobs.id = job_id LIMIT 1";
-        self.query_one(find, params![id]).await?.map(|row| Ok((row.get("name")?, row.get("number")?))).transpose()
+        let find = |jobs: &str| {
+            format!(
+                "SELECT name, number FROM instances CROSS JOIN jobs
+                WHERE instances.id = $1 AND {jobs} AND jobs.id = job_id + 0 LIMIT 1"
+            )
+        };
+        let likely_job = self.job_made_with_instance(id).await?;
+        let mut row = self.query_one(&find("job_id = $2"), params![id, likely_job]).await?;
+        if row.is_none() {
+            row = self.query_one(&find("TRUE"), params![id]).await?;
+        }
+        row.map(|row| Ok((row.get("name")?, row.get("number")?))).transpose()
+    }
+
+    /// Finds by bisection the last job whose first instance has at most this id. Ids rise with job ids, but for those
+    /// of instances that were made later than their jobs, so the answer is only a guess.
+    async fn job_made_with_instance(&mut self, id: i64) -> Result<i64> {
+        let first_from = "SELECT id FROM instances WHERE job_id >= $1 ORDER BY job_id, number LIMIT 1";
+        let mut low = 0;
+        let mut high = self.next_job_id().await?;
+        while high - low > 1 {
+            let middle = low + (high - low) / 2;
+            match self.query_one(first_from, params![middle]).await? {
+                Some(row) if row.get::<i64>("id")? <= id => low = middle,
+                _ => high = middle,
+            }
+        }
+        Ok(low)
     }
 
     /// Returns the instances in the order given, omitting unknown keys.
