@@ -77,8 +77,9 @@ fn a_large_batch_is_retired_before_all_its_files_are_released() {
     project.run("batch retire 1");
     let unreleased = || project.sql("SELECT 1 FROM jobs WHERE NOT outputs_released");
     assert_eq!((counts(&project, 1, &["cancelled", "retired"]), unreleased()), (vec![json!(2100), json!(true)], 2100));
-    project.run("audit");
-    project.run("delete-files");
+    for line in ["status", "batch remove 1", "audit", "delete-files"] {
+        project.run(line);
+    }
     assert_eq!(unreleased(), 0);
 }
 

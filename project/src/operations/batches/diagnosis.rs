@@ -24,8 +24,6 @@ const QUICK_CHECK_JOBS: usize = 16;
 /// How many owners are remembered for a queue. This is more than any job has instances, so one of them is sure to be
 /// free to take the job.
 const MAX_OWNERS: usize = 128;
-/// How many hosts a survey examines at most, unless it is a full one.
-pub(super) const MAX_SAMPLED_HOSTS: usize = 2000;
 
 /// The outcome of checking each queue of one batch against the active hosts.
 pub struct BatchDiagnosis {
@@ -127,10 +125,10 @@ pub(super) async fn survey_batches(
         }
     }
     let hosts = match depth {
-        SurveyDepth::Full => ActiveHosts::new(project),
-        SurveyDepth::UntilSatisfied => ActiveHosts::latest(project, MAX_SAMPLED_HOSTS).await?,
+        SurveyDepth::Full => ActiveHosts::all(project).await?,
+        SurveyDepth::UntilSatisfied => ActiveHosts::sample(project).await?,
     };
-    let is_sample = hosts.sample_size() == Some(MAX_SAMPLED_HOSTS);
+    let is_sample = hosts.may_omit_some();
     let active_hosts = count_hosts(project, round, hosts, &mut shared, depth).await?;
 
     let empty = |&batch: &BatchId| {

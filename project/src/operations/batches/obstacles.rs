@@ -1,8 +1,8 @@
 //! Builds the messages that say why a batch is waiting.
 
-use super::diagnosis::MAX_SAMPLED_HOSTS;
 use super::{BatchDiagnosis, InstanceCounts, QueueDiagnosis, platform_differences};
 use crate::Project;
+use crate::operations::active_hosts::MAX_SAMPLED_HOSTS;
 use muster_model::App;
 use muster_protocol::text::{counted, without_control_chars};
 use muster_scheduler::{InstanceOwner, Queue, Refusal, RefusalRank};

@@ -82,8 +82,8 @@ pub async fn submit(
     let mut plans = Vec::new();
     request.submissions.iter().try_for_each(Submission::check_name)?;
     let order = stages::parents_first(&request.submissions)?;
-    let count_all_hosts = request.dry_run;
-    let mut surveyor = Surveyor::new(project, count_all_hosts).await?;
+    let counts_hosts = request.dry_run;
+    let mut surveyor = Surveyor::new(project, counts_hosts).await?;
     for submission in order.iter().map(|&index| &request.submissions[index]) {
         let planned = async {
             let mut plan = plan(&mut surveyor, submitter, submission, purpose, &plans).await?;

@@ -45,8 +45,8 @@ pub(in crate::operations) async fn check_new_limits(
         project.check_config_files()?;
     }
     let coprocessors = project.project_config().classes.coprocessors();
-    let count_all_hosts = false;
-    let mut surveyor = Surveyor::new(project, count_all_hosts).await?;
+    let counts_hosts = false;
+    let mut surveyor = Surveyor::new(project, counts_hosts).await?;
     let mut surveyed = Vec::new();
     for before in submissions {
         let (after, request) = revise(&before, &given, limits, &coprocessors)?;

@@ -57,8 +57,8 @@ impl<'a> SubmissionPreview<'a> {
                  fetch that batch and give a fetched file or folder as {name}=PATH"
             );
         }
-        let count_all_hosts = false;
-        let mut surveyor = Surveyor::new(project, count_all_hosts).await?;
+        let counts_hosts = false;
+        let mut surveyor = Surveyor::new(project, counts_hosts).await?;
         let mut plan = plan(&mut surveyor, submitter, submission, Purpose::LocalRun { app, files }, &[]).await?;
         let tasks = plan.members[0].request.tasks;
         let first_task = submission.first_task.unwrap_or(0);

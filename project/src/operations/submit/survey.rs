@@ -34,7 +34,8 @@ pub(super) async fn forecast_single(
 ) -> Result<Forecast> {
     let is_targeted = resolved.spec.attributes.target.is_some();
     let survey = if is_targeted { HostSurvey::default() } else { surveyor.survey(app, resolved, association).await? };
-    let warnings = Vec::from_iter((!is_targeted && survey.active_hosts == 0).then(|| NO_ACTIVE_HOST_WARNING.into()));
+    let no_host_warning = (!is_targeted && survey.active_hosts == 0).then(|| NO_ACTIVE_HOST_WARNING.into());
+    let warnings = Vec::from_iter(no_host_warning.or_else(|| surveyor.sample_warning(&survey)));
     resolved.check_limits(association, &survey)?;
     let shortfall = survey.shortfall();
     let (requested, best_on_any_host) = shortfall.as_ref().and_then(|shortfall| shortfall.amounts).unzip();

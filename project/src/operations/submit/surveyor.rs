@@ -4,7 +4,7 @@
 use super::survey::ResolvedRequest;
 use crate::Project;
 use crate::error::Result;
-use crate::operations::active_hosts::ActiveHosts;
+use crate::operations::active_hosts::{ActiveHosts, MAX_SAMPLED_HOSTS};
 use muster_model::{App, Association};
 use muster_protocol::request::SchedulerRequest;
 use muster_protocol::{AssociationId, UserId};
@@ -15,8 +15,8 @@ use std::ops::RangeInclusive;
 pub(super) struct Surveyor<'a> {
     pub(super) project: &'a Project,
     pub(super) catalog: Catalog,
-    /// Without this, a survey stops at enough suitable hosts.
-    count_all_hosts: bool,
+    /// A survey stops at enough suitable hosts. With this, it first counts all hosts of the sample.
+    counts_hosts: bool,
     /// The first page of the active hosts, in which most surveys end.
     first_hosts: Vec<(SchedulerRequest, SchedulerCaller)>,
     later_hosts: ActiveHosts<'a>,
@@ -34,11 +34,11 @@ struct Requirements {
 }
 
 impl<'a> Surveyor<'a> {
-    pub(super) async fn new(project: &'a Project, count_all_hosts: bool) -> Result<Surveyor<'a>> {
+    pub(super) async fn new(project: &'a Project, counts_hosts: bool) -> Result<Surveyor<'a>> {
         let catalog = project.database.snapshot().await?.catalog().await?;
-        let mut later_hosts = ActiveHosts::new(project);
+        let mut later_hosts = ActiveHosts::all(project).await?;
         let first_hosts = later_hosts.next().await?.unwrap_or_default();
-        Ok(Surveyor { project, catalog, count_all_hosts, first_hosts, later_hosts, surveys: HashMap::new() })
+        Ok(Surveyor { project, catalog, counts_hosts, first_hosts, later_hosts, surveys: HashMap::new() })
     }
 
     pub(super) async fn survey(
@@ -66,11 +66,18 @@ impl<'a> Surveyor<'a> {
         };
         self.for_each_active_host(|context, user| {
             survey.add_host(user, context.evaluate_fit(app, &queue));
-            self.count_all_hosts || !is_enough(&survey)
+            (self.counts_hosts && survey.active_hosts < MAX_SAMPLED_HOSTS as u64) || !is_enough(&survey)
         })
         .await?;
         self.surveys.insert(requirements, survey.clone());
         Ok(survey)
+    }
+
+    /// Returns a warning if the survey was meant to count hosts, and may have left some out.
+    pub(super) fn sample_warning(&self, survey: &HostSurvey) -> Option<String> {
+        let examined = survey.active_hosts;
+        (self.counts_hosts && examined >= MAX_SAMPLED_HOSTS as u64 && survey.shortfall().is_none())
+            .then(|| format!("only {examined} active hosts were checked, so more may be able to run these tasks"))
     }
 
     /// Calls `inspect` for each active host, until it returns false.

@@ -27,6 +27,7 @@ pub struct NewVersion {
 pub struct AddedVersion {
     pub version: Version,
     pub program: PreparedProgram,
+    /// How many active hosts were checked, which on a large project are only those that called last.
     pub active_hosts: u64,
     /// How many of the active hosts could run the version.
     pub qualifying_hosts: u64,
@@ -131,7 +132,7 @@ async fn count_qualifying(project: &Project, version: &Version, warnings: &mut V
     let project_config = project.project_config();
     let catalog = project.database.snapshot().await?.catalog().await?;
     let round = project.round_context(&project_config, &catalog);
-    let mut hosts = ActiveHosts::new(project);
+    let mut hosts = ActiveHosts::sample(project).await?;
     let mut active = 0;
     let mut qualifying = 0;
     let mut example = None;
@@ -156,9 +157,13 @@ async fn count_qualifying(project: &Project, version: &Version, warnings: &mut V
             }
         }
     }
+    if hosts.may_omit_some() {
+        warnings.push(format!("only the {active} active hosts that called last were checked"));
+    }
     if active > 0 && qualifying == 0 {
         let reason = example.unwrap_or_else(|| format!("none has the platform {}", version.platform));
-        warnings.push(format!("no active host can run it: {reason}"));
+        let subject = if hosts.may_omit_some() { "none of them" } else { "no active host" };
+        warnings.push(format!("{subject} can run it: {reason}"));
     }
     Ok((active, qualifying))
 }
