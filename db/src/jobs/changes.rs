@@ -20,7 +20,7 @@ use std::collections::BTreeMap;
 #[derive(Default)]
 struct Changes<'a> {
     progress_changes: Vec<&'a Job>,
-    /// Jobs that were decided or reopened. Their progress is written last, with their numbers in the feed.
+    /// Jobs that were decided or reopened. They are written last, with their numbers in the feed.
     decision_changes: Vec<&'a Job>,
     retention_changes: Vec<&'a Job>,
     releasing_inputs: Vec<&'a Job>,
@@ -64,7 +64,7 @@ impl Session {
             let Some(LoadedJob { progress, retention, instances }) = self.loaded.jobs.remove(&job.id) else { continue };
             changes.compare(job, progress, &instances);
             self.pending_counts.accounts.count(job, &instances, now);
-            if job.retention != retention {
+            if job.retention != retention && !decision_changed(progress, job.progress) {
                 changes.retention_changes.push(job);
             }
             if job.retention.inputs_released && !retention.inputs_released {
@@ -85,7 +85,8 @@ impl Session {
         now: Time,
     ) -> Result<()> {
         self.update("jobs", progress_set(&changes.progress_changes, |job| job)).await?;
-        self.update("jobs", retention_set(&changes.retention_changes)).await?;
+        let retained = RowSet::of(&changes.retention_changes).key("id", |job| job.id);
+        self.update("jobs", with_retention(retained, |job| job)).await?;
         self.release_inputs(&changes.releasing_inputs).await?;
         if !changes.new_instances.is_empty() {
             let first_id = self.reserve("instances", changes.new_instances.len() as u64).await?;
@@ -102,7 +103,7 @@ impl Session {
             tokio::try_join!(biased; self.add_to_batch_counts(counts), self.lock_usage(&changes.charges))?;
         let numbered = number_jobs(&changes.decision_changes, &batches)?;
         let decisions = progress_set(&numbered, |(job, _)| job).column("finish_number", |(_, number)| *number);
-        self.update("jobs", decisions).await?;
+        self.update("jobs", with_retention(decisions, |(job, _)| job)).await?;
         let pauses_changed = self.store_observations(&batches, &changes.observations, !config.is_public()).await?;
         let times_changed = self.publish_task_times(&batches).await?;
         self.charge(usage, &changes.charges, &config.sharing).await?;
@@ -184,14 +185,13 @@ fn setbacks_of(job: &Job) -> Setbacks {
     Setbacks::of_job(job.progress, &job.instances)
 }
 
-fn retention_set<'a>(jobs: &'a [&'a Job]) -> RowSet<'a, &'a Job> {
-    RowSet::of(jobs)
-        .key("id", |job| job.id)
-        .column("fetched_at", |job| job.retention.fetched_at)
-        .column("outputs_released", |job| job.retention.outputs_released)
-        .column("inputs_released", |job| job.retention.inputs_released)
-        .column("cleared_at", |job| job.retention.cleared_at)
-        .column("delete_at", |job| job.retention.delete_at)
+fn with_retention<'a, T>(set: RowSet<'a, T>, job_of: fn(&T) -> &Job) -> RowSet<'a, T> {
+    let retention = move |item: &T| job_of(item).retention;
+    set.column("fetched_at", |item| retention(item).fetched_at)
+        .column("outputs_released", |item| retention(item).outputs_released)
+        .column("inputs_released", |item| retention(item).inputs_released)
+        .column("cleared_at", |item| retention(item).cleared_at)
+        .column("delete_at", |item| retention(item).delete_at)
 }
 
 type ChangedInstance<'a> = (JobId, &'a Instance);

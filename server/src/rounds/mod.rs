@@ -18,7 +18,8 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, debug_span};
 
-const MAX_REQUESTS_PER_ROUND: usize = 256;
+/// Larger rounds would save few syncs, and take more memory.
+const MAX_REQUESTS_PER_ROUND: usize = 128;
 /// A round that still conflicts after this many retries is split, so that its requests do not wait long.
 const MAX_CONFLICT_RETRIES: usize = 5;
 

@@ -18,8 +18,9 @@ use rusqlite::{CachedStatement, Statement, ToSql, ffi};
 use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
 use tokio::task::block_in_place;
 
-/// A set is passed as a list of `VALUES`, padded to one of these lengths so that statements can be reused.
-const PADDED_LENGTHS: [usize; 10] = [1, 4, 8, 16, 32, 48, 64, 96, 128, 192];
+/// A set is passed as a list of `VALUES`, padded to one of these lengths so that statements can be reused. The
+/// lengths are few and short, since a prepared statement takes memory for each of its values.
+const PADDED_LENGTHS: [usize; 4] = [1, 4, 16, 32];
 
 pub(super) struct SqliteConnection {
     /// The mutex only lets futures share the connection. A statement holds it without awaiting anything.
@@ -94,13 +95,18 @@ fn run_in_pieces<E: From<Error>>(
     callback: RowCallback<'_, E>,
 ) -> std::result::Result<(), E> {
     let longest = PADDED_LENGTHS[PADDED_LENGTHS.len() - 1];
-    for first in (0..set.rows).step_by(longest) {
+    let mut first = 0;
+    while first < set.rows {
         let length = PADDED_LENGTHS.into_iter().find(|&length| length >= set.rows - first).unwrap_or(longest);
         let sql = with_values(statement, &set.names, length);
         let mut prepared = prepare(lease, &sql, (explain && first == 0).then_some(statement))?;
-        // A cached statement comes with its parameters cleared, so the padding rows are null.
-        bind_in_order(&mut prepared, (first..set.rows.min(first + length)).flat_map(|row| set.row(row)))?;
-        fetch(&mut prepared, callback)?;
+        // A cached statement comes with its parameters cleared, so the padding rows of its first piece are null. Any
+        // further pieces are full.
+        for _ in 0..((set.rows - first) / length).max(1) {
+            bind_in_order(&mut prepared, (first..set.rows.min(first + length)).flat_map(|row| set.row(row)))?;
+            fetch(&mut prepared, callback)?;
+            first += length;
+        }
     }
     Ok(())
 }

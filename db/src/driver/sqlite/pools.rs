@@ -17,11 +17,12 @@ use tokio::task::block_in_place;
 
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 const BUSY_INTERVAL: Duration = Duration::from_millis(1);
-const WRITER_PRAGMAS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -32768;
+/// The caches, whose sizes are in KiB, are small. The system caches the file too, and each commit empties the readers'.
+const WRITER_PRAGMAS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -8192;
     PRAGMA temp_store = MEMORY; PRAGMA wal_autocheckpoint = 8192; PRAGMA journal_size_limit = 67108864";
 const EXCLUSIVE_PRAGMAS: &str = "PRAGMA busy_timeout = 0; PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = FULL;
     BEGIN EXCLUSIVE; COMMIT";
-const READER_PRAGMAS: &str = "PRAGMA query_only = ON";
+const READER_PRAGMAS: &str = "PRAGMA query_only = ON; PRAGMA cache_size = -512";
 
 pub(in crate::driver) struct Pools {
     writer: Arc<Pool>,

@@ -16,7 +16,8 @@ const MAX_DRAINED_BYTES: usize = 32 << 20;
 
 pub(crate) async fn receive(State(server): ServerState, body: Body) -> XmlResponse {
     // A separate tokio task stores what has arrived even if the connection breaks and this handler is dropped.
-    let receiving = tokio::spawn(async move {
+    // The future is large, and a task would copy it several times.
+    let receiving = tokio::spawn(Box::pin(async move {
         // The stream ends at the first error, as if the body were shorter.
         let chunks = body.into_data_stream().take_while(|chunk| ready(chunk.is_ok()));
         let mut body = chunks.map(Result::unwrap_or_default).fuse();
@@ -31,7 +32,7 @@ pub(crate) async fn receive(State(server): ServerState, body: Body) -> XmlRespon
             drained += chunk.len();
         }
         answer
-    });
+    }));
     let answer = receiving.await.unwrap_or_else(|error| {
         UploadReply::TryLater(LoggedError::log("cannot receive an upload", &error.into()).to_string())
     });
