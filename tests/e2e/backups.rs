@@ -156,6 +156,7 @@ fn every_column_of_every_table_survives_the_way_to_postgres_and_back() {
         project.column(&format!("SELECT {each} FROM pragma_table_info('{table}')")).join(", ")
     };
     let extreme = "CASE type WHEN 'TEXT' THEN quote(hex(cid) || char(10, 9, 34, 39, 92, 233, 128512))
+        WHEN 'BYTEA' THEN quote(x'00ff5c27')
         WHEN 'DOUBLE PRECISION' THEN cid || ' + 0.1 + 0.2' WHEN 'BOOLEAN' THEN 'TRUE' ELSE 9223372036854775807 - cid END";
     let least = "CASE WHEN NOT (pk OR \"notnull\") THEN 'NULL' WHEN type = 'TEXT' THEN quote('00') ELSE 0 END";
     for table in tables.iter().filter(|table| project.sql(&format!("SELECT 1 FROM {table}")) == 0) {
