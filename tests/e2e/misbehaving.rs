@@ -268,6 +268,8 @@ fn accounts_with_one_valid_result_do_not_hold_a_batch_up_by_taking_its_spares_to
     let _server = project.serve_without_workers();
     let mut hosts = Host::of_new_users::<3>(&project.url).map(|host| Host { flops: "2e7", ..host });
     grant_valid_results(&project, &mut hosts, 1);
+    // No host is expected to call, so the batch is not split among them.
+    project.sql("UPDATE hosts SET expected_by = 0");
     project.run("submit --app app -n 4 --quorum 1");
     for host in &mut hosts {
         assert_eq!(take_all(host), 4);
