@@ -103,12 +103,9 @@ impl Session {
     async fn open_queues(&mut self) -> Result<Queues> {
         let open = format!(
             "SELECT {LIMITS_REVISION_COLUMN}, queues.id, batch_id, submission_id, lane_again, lane_boost, lane_class, lane_version, lane_kind,
-                (SELECT task_micros FROM batches WHERE batches.id = batch_id) AS task_micros,
-                (SELECT app_id FROM batches WHERE batches.id = batch_id AND NOT cancelled) AS app_id,
-                (SELECT urgency FROM batches WHERE batches.id = batch_id) AS urgency,
-                (SELECT created_at FROM batches WHERE batches.id = batch_id) AS created_at,
-                (SELECT paused FROM batches WHERE batches.id = batch_id) AS paused
-            FROM queues WHERE open ORDER BY batch_id, id");
+                task_micros, app_id, urgency, created_at, paused
+            FROM queues LEFT JOIN batches ON batches.id = batch_id AND NOT cancelled
+            WHERE open ORDER BY batch_id, queues.id");
         let mut queues = Vec::new();
         let mut priority_inputs = HashMap::new();
         let mut paused = Vec::new();
