@@ -21,6 +21,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::net::{TcpListener, TcpSocket};
+use tokio::task::JoinHandle;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -95,7 +96,8 @@ pub async fn serve(
         tasks.spawn(stop.clone().run_until_cancelled_owned(certificate.reload_on_change(project.clone())));
     }
 
-    let outdated = tasks.spawn(stop_if_outdated(project.clone(), addresses.current.clone(), stop.clone()));
+    let outdated =
+        spawn_on_own_thread(&tasks, stop_if_outdated(project.clone(), addresses.current.clone(), stop.clone()));
 
     let former_urls = former_urls(&addresses);
     let mut listeners = listen_on_former_ports(&project, listener.local_addr()?, &former_urls);
@@ -104,7 +106,7 @@ pub async fn serve(
     let rate_limits = Arc::new(RateLimits::new());
     // The future is large, and a debug build would copy it onto the stack in each function that wraps it.
     let housekeeping = Box::pin(run_housekeeping(project.clone(), rate_limits.clone()));
-    tasks.spawn(stop.clone().run_until_cancelled_owned(housekeeping));
+    spawn_on_own_thread(&tasks, stop.clone().run_until_cancelled_owned(housekeeping));
     let server = Arc::new(Server {
         project,
         scheduling,
@@ -145,8 +147,11 @@ fn listen_on_former_ports(project: &Project, own_address: SocketAddr, former_url
 }
 
 /// Runs a Tokio task on its own thread. Use it for database-heavy work, because SQLite calls block the thread.
-fn spawn_on_own_thread(tasks: &TaskTracker, task: impl Future<Output = ()> + Send + 'static) {
-    tasks.spawn_blocking(|| tokio::runtime::Handle::current().block_on(task));
+fn spawn_on_own_thread<T: Send + 'static>(
+    tasks: &TaskTracker,
+    task: impl Future<Output = T> + Send + 'static,
+) -> JoinHandle<T> {
+    tasks.spawn_blocking(|| tokio::runtime::Handle::current().block_on(task))
 }
 
 /// Stops the server, and returns the reason, once it must no longer serve: a newer release has migrated the database,

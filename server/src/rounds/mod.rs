@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, debug_span};
 
 /// Larger rounds would save few syncs, and take more memory.
-const MAX_REQUESTS_PER_ROUND: usize = 128;
+const MAX_REQUESTS_PER_ROUND: usize = 64;
 /// A round that still conflicts after this many retries is split, so that its requests do not wait long.
 const MAX_CONFLICT_RETRIES: usize = 5;
 
