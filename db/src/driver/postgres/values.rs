@@ -100,7 +100,7 @@ impl FromSql<'_> for Value {
             Type::INT4 => Value::Integer(Some(i32::from_sql(sql_type, raw)?.into())),
             Type::FLOAT8 => Value::Real(Some(f64::from_sql(sql_type, raw)?)),
             Type::BOOL => Value::Flag(Some(bool::from_sql(sql_type, raw)?)),
-            Type::BYTEA => Value::Bytes(Some(raw.to_vec().into())),
+            Type::BYTEA => Value::Bytes(Some(raw.to_vec())),
             _ if <String as FromSql>::accepts(sql_type) => Value::Text(Some(String::from_sql(sql_type, raw)?)),
             _ => return Err(format!("muster reads no values of the type {sql_type}").into()),
         })
