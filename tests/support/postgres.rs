@@ -32,7 +32,9 @@ pub struct Server {
     supervisor: Option<Child>,
 }
 
-static SERVER: LazyLock<Server> = LazyLock::new(|| Server::start(""));
+/// No test crashes the shared server, so syncing would only cost time.
+const SHARED_SETTINGS: &str = "-c fsync=off -c full_page_writes=off";
+static SERVER: LazyLock<Server> = LazyLock::new(|| Server::start(SHARED_SETTINGS));
 
 impl Server {
     pub fn start(settings: &'static str) -> Server {
